@@ -1,0 +1,59 @@
+//! SHA-256, for content and tokens.
+
+use std::fmt;
+use std::str::FromStr;
+
+use minicbor::{Decode, Encode};
+use serde::{Serialize, Serializer};
+use sha2::Digest;
+
+use crate::Refusal;
+
+/// A SHA-256 hash, written as 64 hexadecimal digits.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode)]
+#[cbor(transparent)]
+pub struct Sha256(#[cbor(n(0), with = "minicbor::bytes")] pub [u8; 32]);
+
+impl Sha256 {
+    pub fn of(bytes: impl AsRef<[u8]>) -> Self {
+        Self::of_parts(&[bytes.as_ref()])
+    }
+
+    /// The hash of the parts joined together.
+    pub fn of_parts(parts: &[&[u8]]) -> Self {
+        let hasher = parts.iter().fold(sha2::Sha256::new(), Digest::chain_update);
+        Self(hasher.finalize().into())
+    }
+}
+
+impl FromStr for Sha256 {
+    type Err = Refusal;
+
+    fn from_str(text: &str) -> Result<Self, Refusal> {
+        let mut bytes = [0; 32];
+        // The text is not echoed: it may be a token given by mistake.
+        hex::decode_to_slice(text, &mut bytes)
+            .map_err(|_| Refusal::invalid("a SHA-256 is 64 hexadecimal digits"))?;
+        Ok(Self(bytes))
+    }
+}
+
+impl fmt::Display for Sha256 {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut digits = [0; 64];
+        hex::encode_to_slice(self.0, &mut digits).map_err(|_| fmt::Error)?;
+        f.write_str(str::from_utf8(&digits).map_err(|_| fmt::Error)?)
+    }
+}
+
+impl fmt::Debug for Sha256 {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl Serialize for Sha256 {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}

@@ -1,0 +1,68 @@
+//! The kinds of event, and the ways in which a lease ends.
+
+use minicbor::{Decode, Encode};
+
+use crate::word::words;
+
+words! {
+    /// What an event records.
+    pub enum EventKind {
+        /// A kind that a later daemon knows and this library does not.
+        Unknown = "unknown",
+        Create = "create",
+        Replace = "replace",
+        Edit = "edit",
+        Append = "append",
+        Move = "move",
+        Delete = "delete",
+        Revert = "revert",
+        Assign = "assign",
+        Unassign = "unassign",
+        LeaseGrant = "lease_grant",
+        /// The first renewal after a start. Others are not logged.
+        LeaseRenew = "lease_renew",
+        LeaseEnd = "lease_end",
+        Refusal = "refusal",
+        AgentAdd = "agent_add",
+        Grant = "grant",
+        TokenAdd = "token_add",
+        TokenEnd = "token_end",
+        FolderSet = "folder_set",
+        Start = "start",
+        Stop = "stop",
+    }
+}
+
+impl EventKind {
+    /// The kinds that a word names: one kind, or a group (`page`, `owner`, `lease`, `agent`).
+    pub fn named(word: &str) -> Option<Vec<Self>> {
+        use EventKind::*;
+        Some(match word.to_ascii_lowercase().as_str() {
+            "page" => vec![Create, Replace, Edit, Append, Move, Delete, Revert],
+            "owner" => vec![Assign, Unassign],
+            "lease" => vec![LeaseGrant, LeaseRenew, LeaseEnd],
+            "agent" => vec![AgentAdd, Grant, TokenAdd, TokenEnd],
+            word => vec![Self::from_word(word).filter(|kind| *kind != Unknown)?],
+        })
+    }
+}
+
+words! {
+    /// How a lease ended.
+    #[derive(Encode, Decode)]
+    #[cbor(index_only)]
+    pub enum LeaseEnd {
+        /// Its holder let it go.
+        #[n(0)] Released = "released",
+        /// It was not renewed in time.
+        #[n(1)] Expired = "expired",
+        /// It reached its longest hold.
+        #[n(2)] HeldTooLong = "held_too_long",
+        /// A manager ended it.
+        #[n(3)] Broken = "broken",
+        /// The path went to another owner, or to none.
+        #[n(4)] OwnerChanged = "owner_changed",
+        /// The page moved to another path.
+        #[n(5)] PageMoved = "page_moved",
+    }
+}

@@ -1,0 +1,25 @@
+//! The words that memhold's daemon and its clients share.
+//!
+//! Programs should use these types through `memhold-client`, which re-exports the ones that are
+//! part of its API. The `minicbor` indices on them belong to the log format and never change.
+
+mod digest;
+mod event;
+mod level;
+pub mod limits;
+pub mod markdown;
+mod name;
+mod number;
+mod path;
+mod refusal;
+mod token;
+mod word;
+
+pub use digest::Sha256;
+pub use event::{EventKind, LeaseEnd};
+pub use level::Level;
+pub use name::{AgentName, Session};
+pub use number::{Base, Fence, Revision};
+pub use path::{Path, fold};
+pub use refusal::{Details, Outcome, Reason, Refusal};
+pub use token::Token;

@@ -1,0 +1,78 @@
+//! Every limit on input, queues and replies. `docs/reference.md` lists the ones that users meet.
+
+use std::time::Duration;
+
+use crate::{Reason, Refusal};
+
+const KIB: usize = 1024;
+const MIB: usize = 1024 * KIB;
+
+pub const PAGE_BYTES: usize = MIB;
+pub const PATH_BYTES: usize = 1024;
+pub const PATH_SEGMENTS: usize = 32;
+pub const SEGMENT_BYTES: usize = 255;
+pub const SESSION_BYTES: usize = 255;
+pub const REQUEST_ID_BYTES: usize = 128;
+pub const MESSAGE_BYTES: usize = 4 * KIB;
+pub const HEADING_BYTES: usize = KIB;
+
+pub const COMMIT_CHANGES: usize = 1000;
+/// The text and paths that one commit carries.
+pub const COMMIT_BYTES: usize = 3 * MIB;
+/// The pages that one commit edits or appends to, counted once per change. A small change to a
+/// large page still costs the committer a pass over that page.
+pub const COMMIT_REWRITE_BYTES: usize = 64 * MIB;
+/// The assignments that one call can take from beneath a folder.
+pub const TAKEN_ASSIGNMENTS: usize = 50_000;
+
+pub const LEASE_TTL_MIN: Duration = Duration::from_secs(1);
+pub const LEASE_TTL_DEFAULT: Duration = Duration::from_secs(30);
+pub const LEASE_TTL_MAX: Duration = Duration::from_secs(24 * 3600);
+pub const LEASE_HOLD_MAX: Duration = Duration::from_secs(365 * 24 * 3600);
+pub const WAIT_MAX: Duration = Duration::from_secs(24 * 3600);
+pub const TOKEN_TTL_MAX: Duration = Duration::from_secs(3650 * 24 * 3600);
+
+pub const AGENT_GRANTS: usize = 256;
+pub const AGENT_TOKENS: usize = 1024;
+/// How many agents can stand between admin and an agent. Each access check walks that chain.
+pub const AGENT_DEPTH: usize = 8;
+
+/// How long a request id is remembered, at least.
+pub const REQUEST_WINDOW: Duration = Duration::from_secs(600);
+/// How long repeats of one refusal are counted before the count is logged.
+pub const REFUSAL_WINDOW: Duration = Duration::from_secs(10);
+/// The distinct refusals of one agent that are told apart within a window.
+pub const REFUSALS_PER_AGENT: usize = 1000;
+
+/// gRPC's default limit on a message, which requests and replies both stay under.
+pub const WIRE_MESSAGE_BYTES: usize = 4 * MIB;
+/// A paged reply stops at this many items or bytes, whichever comes first.
+pub const REPLY_ITEMS: usize = 1000;
+pub const REPLY_BYTES: usize = MIB;
+/// The rows that one reply may pass over before it returns what it has with a continuation.
+pub const REPLY_SCAN_ROWS: usize = 50_000;
+/// How often an idle stream gets a progress mark.
+pub const PROGRESS_INTERVAL: Duration = Duration::from_secs(5);
+
+/// Requests that are queued or waiting for a lease, in all and for one agent.
+pub const QUEUED_BYTES: usize = 256 * MIB;
+pub const QUEUED_BYTES_PER_AGENT: usize = 64 * MIB;
+/// What a request counts as on top of its own bytes, so that empty ones are bounded too.
+pub const QUEUED_REQUEST_BYTES: usize = 4 * KIB;
+/// Unanswered commits on one commit stream.
+pub const STREAM_COMMITS: usize = 1024;
+pub const CONNECTION_STREAMS: u32 = 16_384;
+
+/// One batch of the log. Recovery skips `BATCH_RECORDS` revisions after a torn batch, so it is
+/// part of the format: it may be lowered and never raised.
+pub const BATCH_RECORDS: usize = 4096;
+pub const BATCH_BYTES: usize = 4 * MIB;
+
+/// Refuses `what` as `TOO_LARGE` if it has more `unit`s than `limit`.
+pub fn check(what: &str, size: usize, limit: usize, unit: &str) -> Result<(), Refusal> {
+    if size <= limit {
+        return Ok(());
+    }
+    let message = format!("{what} has {size} {unit}; the limit is {limit}");
+    Err(Refusal::new(Reason::TooLarge, message).with_limit(limit as u64))
+}

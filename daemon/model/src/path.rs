@@ -1,0 +1,205 @@
+//! Paths of pages and folders.
+
+use std::borrow::Borrow;
+use std::cmp::Ordering;
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use caseless::Caseless;
+use minicbor::data::Type;
+use minicbor::{Decode, Decoder, Encode, Encoder, decode, encode};
+use unicode_normalization::UnicodeNormalization;
+
+use crate::{Refusal, limits};
+
+/// The form in which paths and names are compared: case folded, in NFC.
+pub fn fold(text: &str) -> String {
+    if text.is_ascii() {
+        return text.to_ascii_lowercase();
+    }
+    // Folding is only defined on decomposed text (Unicode's canonical caseless match).
+    text.nfd().default_case_fold().nfc().collect()
+}
+
+/// A valid path: a page, or a folder if it ends in `/`.
+///
+/// It keeps its spelling, and compares by its key. A folder's key ends in `/` and the root's is
+/// empty, so "is inside" is a prefix test that can only match whole segments.
+#[derive(Clone)]
+pub struct Path {
+    spelling: Arc<str>,
+    key: Arc<str>,
+}
+
+impl Path {
+    pub fn root() -> Self {
+        Self::checked("")
+    }
+
+    /// Parses a page or, with a trailing `/`, a folder.
+    pub fn parse(text: &str) -> Result<Self, Refusal> {
+        if text == "/" {
+            return Ok(Self::root());
+        }
+        let text = text.strip_prefix('/').unwrap_or(text);
+        if text.is_empty() {
+            return Err(Refusal::invalid("the path is empty").with_hint("the root is written /"));
+        }
+        limits::check("the path", text.len(), limits::PATH_BYTES, "bytes")?;
+        let segments = text.strip_suffix('/').unwrap_or(text).split('/');
+        limits::check("the path", segments.clone().count(), limits::PATH_SEGMENTS, "segments")?;
+        for segment in segments {
+            limits::check("a path segment", segment.len(), limits::SEGMENT_BYTES, "bytes")?;
+            if let Some(flaw) = segment_flaw(segment) {
+                return Err(Refusal::invalid(format!("the path {text:?} has {flaw}")));
+            }
+        }
+        Ok(Self::checked(text))
+    }
+
+    pub fn parse_page(text: &str) -> Result<Self, Refusal> {
+        let path = Self::parse(text)?;
+        if path.is_folder() {
+            let refusal = Refusal::invalid(format!("{path} is a folder, and a page is needed"));
+            return Err(refusal.with_hint("a page's path does not end in /"));
+        }
+        Ok(path)
+    }
+
+    /// Parses a folder, whose trailing `/` may be left out. Empty text is the root.
+    pub fn parse_folder(text: &str) -> Result<Self, Refusal> {
+        if text.is_empty() { Ok(Self::root()) } else { Ok(Self::parse(text)?.to_folder()) }
+    }
+
+    pub(crate) fn checked(text: &str) -> Self {
+        let spelling: Arc<str> = text.into();
+        let folded = fold(text);
+        let key = if folded == text { spelling.clone() } else { folded.into() };
+        Self { spelling, key }
+    }
+
+    pub fn as_str(&self) -> &str {
+        if self.spelling.is_empty() { "/" } else { &self.spelling }
+    }
+
+    pub fn key(&self) -> &str {
+        &self.key
+    }
+
+    /// The key without a copy, for use in a table.
+    pub fn key_bytes(&self) -> Arc<[u8]> {
+        self.key.clone().into()
+    }
+
+    pub fn is_folder(&self) -> bool {
+        self.key.is_empty() || self.key.ends_with('/')
+    }
+
+    /// The folder of the same name.
+    pub fn to_folder(&self) -> Self {
+        if self.is_folder() { self.clone() } else { Self::checked(&format!("{}/", self.spelling)) }
+    }
+
+    /// Whether `other` is this path, or lies inside this folder.
+    pub fn covers(&self, other: &Self) -> bool {
+        if self.is_folder() { other.key.starts_with(&*self.key) } else { self == other }
+    }
+
+    /// The keys of the folders that cover this path, nearest first, down to the root's. A folder
+    /// covers itself.
+    pub fn folder_keys(&self) -> impl Iterator<Item = &str> {
+        self.key.rmatch_indices('/').map(|(at, _)| &self.key[..=at]).chain([""])
+    }
+
+    /// This path with its first `depth` folders spelled as `model` spells them, unless that would
+    /// break a limit.
+    pub fn respelled_like(&self, model: &Self, depth: usize) -> Self {
+        let folders = model.spelling.split_inclusive('/').take(depth);
+        let text: String = folders.chain(self.spelling.split_inclusive('/').skip(depth)).collect();
+        if *text == *self.spelling {
+            return self.clone();
+        }
+        Self::parse(&text).ok().filter(|path| path == self).unwrap_or_else(|| self.clone())
+    }
+}
+
+pub(crate) fn segment_flaw(segment: &str) -> Option<&'static str> {
+    match segment {
+        "" => Some("an empty segment"),
+        "." | ".." => Some("a . or .. segment"),
+        _ if segment.contains('\\') => Some("a backslash"),
+        _ if segment.contains(char::is_control) => Some("a control character"),
+        _ => None,
+    }
+}
+
+impl PartialEq for Path {
+    fn eq(&self, other: &Self) -> bool {
+        self.key == other.key
+    }
+}
+
+impl Eq for Path {}
+
+impl Ord for Path {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.key.cmp(&other.key)
+    }
+}
+
+impl PartialOrd for Path {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl Hash for Path {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.key.hash(state);
+    }
+}
+
+/// Lets a map of paths be searched by key.
+impl Borrow<str> for Path {
+    fn borrow(&self) -> &str {
+        &self.key
+    }
+}
+
+impl fmt::Display for Path {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.as_str())
+    }
+}
+
+impl fmt::Debug for Path {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.as_str().fmt(f)
+    }
+}
+
+/// The key is stored when it differs, so that replay does not depend on a Unicode version.
+impl<C> Encode<C> for Path {
+    fn encode<W: encode::Write>(
+        &self,
+        e: &mut Encoder<W>,
+        _: &mut C,
+    ) -> Result<(), encode::Error<W::Error>> {
+        if self.spelling != self.key {
+            e.array(2)?.str(&self.spelling)?;
+        }
+        e.str(&self.key)?.ok()
+    }
+}
+
+impl<'b, C> Decode<'b, C> for Path {
+    fn decode(d: &mut Decoder<'b>, context: &mut C) -> Result<Self, decode::Error> {
+        if d.datatype()? == Type::Array {
+            let (spelling, key): (&str, &str) = d.decode_with(context)?;
+            return Ok(Self { spelling: spelling.into(), key: key.into() });
+        }
+        let key: Arc<str> = d.str()?.into();
+        Ok(Self { spelling: key.clone(), key })
+    }
+}

@@ -1,0 +1,22 @@
+//! memhold's gRPC protocol. The files in `memhold/v1/` are its reference.
+//!
+//! The generated structs gain fields as the protocol grows, so build them with
+//! `..Default::default()`. Most programs want `memhold-client` instead.
+
+/// The package `memhold.v1`.
+#[allow(clippy::large_enum_variant)]
+pub mod v1 {
+    include!(concat!(env!("OUT_DIR"), "/memhold.v1.rs"));
+}
+
+/// The encoded `FileDescriptorSet`, for reflection.
+pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
+
+/// The `domain` of the `google.rpc.ErrorInfo` that comes with every refusal.
+pub const ERROR_DOMAIN: &str = "memhold";
+
+/// The header that carries the session label, percent-encoded.
+pub const SESSION_HEADER: &str = "memhold-session";
+
+/// The header in which admin names an agent to act as, percent-encoded.
+pub const ACT_AS_HEADER: &str = "memhold-as";
