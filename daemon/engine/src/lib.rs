@@ -1,0 +1,44 @@
+//! The running daemon, without its wire. Internal: not an API.
+//!
+//! ```text
+//! Engine::submit -> inbox -> Committer: decide, append to the log, publish, answer
+//!                                \-> Indexer: write frozen rows to the tables
+//! Engine::view   -> the published state, which is always on stable storage
+//! ```
+//!
+//! [`open`] gives the three parts unstarted, so that a test can step them on its own disk and
+//! clock. [`Parts::start`] gives the committer and the indexer a thread each.
+
+mod clock;
+mod committer;
+mod deadlines;
+mod engine;
+mod inbox;
+mod indexer;
+mod open;
+pub mod read;
+mod running;
+mod stream;
+mod texts;
+
+pub use clock::{Clock, SystemClock};
+pub use committer::Committer;
+pub use engine::Engine;
+pub use inbox::Pending;
+pub use indexer::Indexer;
+pub use open::{AdminToken, Config, Parts, open};
+pub use running::Running;
+pub use stream::{Follow, Watch};
+
+/// Why the daemon cannot start or go on.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Store(#[from] memhold_store::Error),
+    #[error(transparent)]
+    Append(#[from] memhold_store::AppendError),
+    #[error("cannot start a thread: {0}")]
+    Spawn(std::io::Error),
+    #[error("a thread of the daemon panicked")]
+    Panicked,
+}

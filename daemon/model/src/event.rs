@@ -7,8 +7,6 @@ use crate::word::words;
 words! {
     /// What an event records.
     pub enum EventKind {
-        /// A kind that a later daemon knows and this library does not.
-        Unknown = "unknown",
         Create = "create",
         Replace = "replace",
         Edit = "edit",
@@ -30,6 +28,8 @@ words! {
         FolderSet = "folder_set",
         Start = "start",
         Stop = "stop",
+        /// A kind that a later daemon knows and this library does not.
+        Unknown = "unknown",
     }
 }
 

@@ -5,6 +5,7 @@
 
 mod digest;
 mod event;
+pub mod files;
 mod level;
 pub mod limits;
 pub mod markdown;

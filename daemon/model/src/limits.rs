@@ -48,7 +48,7 @@ pub const REFUSALS_PER_AGENT: usize = 1000;
 pub const WIRE_MESSAGE_BYTES: usize = 4 * MIB;
 /// A paged reply stops at this many items or bytes, whichever comes first.
 pub const REPLY_ITEMS: usize = 1000;
-pub const REPLY_BYTES: usize = MIB;
+pub const REPLY_BYTES: usize = 3 * MIB;
 /// The rows that one reply may pass over before it returns what it has with a continuation.
 pub const REPLY_SCAN_ROWS: usize = 50_000;
 /// How often an idle stream gets a progress mark.

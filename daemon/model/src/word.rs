@@ -22,6 +22,17 @@ macro_rules! words {
             pub fn from_word(word: &str) -> Option<Self> {
                 Self::ALL.iter().copied().find(|known| known.as_str().eq_ignore_ascii_case(word))
             }
+
+            /// The protocol numbers an enum's values from 1, in the order in which they stand here.
+            #[doc(hidden)]
+            pub fn to_wire(self) -> i32 {
+                self as i32 + 1
+            }
+
+            #[doc(hidden)]
+            pub fn from_wire(number: i32) -> Option<Self> {
+                Self::ALL.iter().copied().find(|known| known.to_wire() == number)
+            }
         }
 
         impl std::fmt::Display for $name {

@@ -1,0 +1,33 @@
+//! The memhold daemon: a data folder, an engine, and the gRPC services over it. Internal: not an
+//! API.
+
+mod daemon;
+mod data_folder;
+mod grpc;
+
+use std::io;
+use std::path::PathBuf;
+
+pub use daemon::{Daemon, Options};
+
+/// Why the daemon cannot start or go on.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("another daemon is using {}", .0.display())]
+    InUse(PathBuf),
+    #[error("cannot listen on {address}: {source}")]
+    Listen { address: String, source: io::Error },
+    #[error("cannot use {}: {source}", .path.display())]
+    File { path: PathBuf, source: io::Error },
+    #[error(transparent)]
+    Engine(#[from] memhold_engine::Error),
+    #[error("cannot serve: {0}")]
+    Serve(String),
+}
+
+impl Error {
+    /// Whether the log itself is damaged.
+    pub fn is_damage(&self) -> bool {
+        matches!(self, Self::Engine(memhold_engine::Error::Store(memhold_store::Error::Damaged(_))))
+    }
+}

@@ -1,0 +1,158 @@
+//! Who is calling, and what it may do.
+
+use memhold_model::{AgentName, Level, Path, Reason, Refusal, Session, Sha256};
+
+use crate::agent::Agent;
+use crate::record::Actor;
+use crate::{Result, State, Timestamp};
+
+/// An authenticated caller. It keeps its token's hash, because a stream or a queued request can
+/// outlive the token.
+#[derive(Clone, Debug)]
+pub struct Caller {
+    pub actor: Actor,
+    token: Sha256,
+}
+
+impl State {
+    pub fn authenticate(
+        &self,
+        token: Sha256,
+        act_as: Option<AgentName>,
+        session: Option<Session>,
+        now: Timestamp,
+    ) -> Result<Caller> {
+        let holder = self.token_holder(token, now)?.clone();
+        let actor = match act_as.filter(|name| *name != holder) {
+            None => Actor { agent: holder, session, via: None },
+            Some(name) if holder.is_admin() => {
+                Actor { agent: self.agent(&name)?.name.clone(), session, via: Some(holder) }
+            }
+            Some(_) => {
+                let refusal = Refusal::new(Reason::Forbidden, "only admin can act as another agent");
+                return Err(refusal.with_hint("use that agent's own token"));
+            }
+        };
+        Ok(Caller { actor, token })
+    }
+
+    pub(crate) fn token_holder(&self, token: Sha256, now: Timestamp) -> Result<&AgentName> {
+        let refuse = |message: &str| Err(Refusal::new(Reason::Unauthenticated, message));
+        match self.tokens.get(token.0) {
+            None => refuse("the token is unknown, or was revoked"),
+            Some(row) if row.expires.is_some_and(|end| end <= now) => refuse("the token has expired"),
+            Some(row) => Ok(&row.agent),
+        }
+    }
+
+    /// The caller's rights in this state, if its token still works.
+    pub fn rights(&self, caller: &Caller, now: Timestamp) -> Result<Rights<'_>> {
+        self.token_holder(caller.token, now)?;
+        Ok(Rights { state: self, agent: self.agent(&caller.actor.agent)? })
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Rights<'a> {
+    state: &'a State,
+    pub agent: &'a Agent,
+}
+
+impl<'a> Rights<'a> {
+    pub fn name(&self) -> &'a AgentName {
+        &self.agent.name
+    }
+
+    fn adder(&self) -> Option<Self> {
+        let agent = self.state.agents.get(self.agent.added_by.as_ref()?.key())?;
+        Some(Self { state: self.state, agent })
+    }
+
+    /// This agent, the one that added it, and so on up to admin.
+    pub(crate) fn lineage(&self) -> impl Iterator<Item = &'a Agent> + use<'a> {
+        std::iter::successors(Some(*self), Self::adder).map(|rights| rights.agent)
+    }
+
+    /// The level of the nearest grant, cut down to what the adder can do there now.
+    pub fn level(&self, path: &Path) -> Result<Level> {
+        let nearest = path.folder_keys().find_map(|folder| self.agent.grants.get(folder));
+        let granted = nearest.copied().unwrap_or(Level::None);
+        match self.adder().filter(|adder| !adder.name().is_admin()) {
+            Some(adder) => Ok(granted.min(adder.reach(path)?)),
+            None => Ok(granted),
+        }
+    }
+
+    /// The level, or `write` where the agent is the owner and has less.
+    pub(crate) fn reach(&self, path: &Path) -> Result<Level> {
+        let level = self.level(path)?;
+        Ok(if level < Level::Write && self.owns(path)? { Level::Write } else { level })
+    }
+
+    fn owns(&self, path: &Path) -> Result<bool> {
+        Ok(self.state.owner(path)?.as_ref() == Some(self.name()))
+    }
+
+    pub fn reads(&self, path: &Path) -> Result<bool> {
+        Ok(self.level(path)? >= Level::Read || self.owns(path)?)
+    }
+
+    pub fn manages(&self, path: &Path) -> Result<bool> {
+        Ok(self.level(path)? == Level::Manage)
+    }
+
+    /// The folders at which this agent's level can change.
+    fn boundaries(&self) -> impl Iterator<Item = &'a Path> + use<'a> {
+        self.lineage().flat_map(|agent| agent.grants.keys())
+    }
+
+    pub fn require_read(&self, path: &Path) -> Result<()> {
+        if self.reads(path)? { Ok(()) } else { Err(self.lacks(Level::Read, path)) }
+    }
+
+    pub(crate) fn require(&self, level: Level, path: &Path) -> Result<()> {
+        if self.level(path)? >= level { Ok(()) } else { Err(self.lacks(level, path)) }
+    }
+
+    /// Requires `manage` on a path and on all beneath it, except in subfolders that are `spared`.
+    pub(crate) fn require_manage_all(&self, path: &Path, spared: impl Fn(&Path) -> bool) -> Result<()> {
+        self.require(Level::Manage, path)?;
+        for folder in self.boundaries().filter(|folder| path.covers(folder) && !spared(folder)) {
+            if !self.manages(folder)? {
+                let message = format!("{} does not manage all of {path}", self.name());
+                return Err(Refusal::new(Reason::Forbidden, message).with_path(path));
+            }
+        }
+        Ok(())
+    }
+
+    pub fn is_manager(&self) -> Result<bool> {
+        for folder in self.boundaries() {
+            if self.manages(folder)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Requires `manage` on some folder, in order to do `what`.
+    pub fn require_manager(&self, what: &str) -> Result<()> {
+        if self.is_manager()? {
+            return Ok(());
+        }
+        let message = format!("{} manages no folder, so it cannot {what}", self.name());
+        Err(Refusal::new(Reason::Forbidden, message))
+    }
+
+    /// Whether this is admin, or the agent that added `other`.
+    pub fn answers_for(&self, other: &AgentName) -> bool {
+        let adder = self.state.agents.get(other.key()).and_then(|other| other.added_by.as_ref());
+        self.name().is_admin() || adder == Some(self.name())
+    }
+
+    /// The same whether or not anything is at the path.
+    pub(crate) fn lacks(&self, level: Level, path: &Path) -> Refusal {
+        let message = format!("{} has no {level} access to {path}", self.name());
+        Refusal::new(Reason::Forbidden, message).with_path(path)
+    }
+}

@@ -1,0 +1,165 @@
+//! Changes and commits, and what can be checked of them without the state.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use memhold_model::markdown::Section;
+use memhold_model::{Base, Fence, Path, Refusal, Revision, Sha256, limits};
+
+use crate::Result;
+use crate::page::How;
+use crate::text::Text;
+
+/// A page's whole text. It is hashed where the request arrives, to spare the committer.
+#[derive(Clone, Debug)]
+pub struct Hashed {
+    pub(crate) text: Text,
+    pub(crate) sha256: Sha256,
+}
+
+impl From<String> for Hashed {
+    fn from(text: String) -> Self {
+        Self { sha256: Sha256::of(&text), text: Arc::new(text) }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Change {
+    pub path: Path,
+    pub kind: Kind,
+    pub base: Option<Base>,
+    pub fence: Option<Fence>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Kind {
+    Create(Hashed),
+    Replace(Hashed),
+    Edit { old: String, new: String },
+    Append { text: String, section: Option<Section> },
+    Move { to: Path, to_fence: Option<Fence> },
+    Delete,
+    Revert { to: Revision },
+}
+
+impl Kind {
+    pub(crate) fn how(&self) -> How {
+        match self {
+            Self::Create(_) => How::Create,
+            Self::Replace(_) => How::Replace,
+            Self::Edit { .. } => How::Edit,
+            Self::Append { .. } => How::Append,
+            Self::Move { .. } => How::Move,
+            Self::Delete => How::Delete,
+            Self::Revert { .. } => How::Revert,
+        }
+    }
+
+    /// Whether it works on the text that is there.
+    pub(crate) fn is_partial(&self) -> bool {
+        matches!(self, Self::Edit { .. } | Self::Append { .. })
+    }
+
+    fn bytes(&self) -> usize {
+        match self {
+            Self::Create(whole) | Self::Replace(whole) => whole.text.len(),
+            Self::Edit { old, new } => old.len() + new.len(),
+            Self::Append { text, .. } => text.len(),
+            Self::Move { to, .. } => to.as_str().len(),
+            Self::Delete | Self::Revert { .. } => 0,
+        }
+    }
+}
+
+impl Change {
+    fn check(&self) -> Result<()> {
+        let (path, how) = (&self.path, self.kind.how().kind());
+        let flaw = match (&self.kind, self.base) {
+            (_, Some(Base::Revision(Revision(0)))) => "0 is no revision, so it is no base".into(),
+            (Kind::Create(_), Some(_)) => "a create takes no base".into(),
+            (Kind::Edit { old, .. }, _) if old.is_empty() => "an edit's old text is empty".into(),
+            (Kind::Create(whole) | Kind::Replace(whole), _) if whole.text.len() > limits::PAGE_BYTES => {
+                return check_page_size(path, whole.text.len());
+            }
+            (Kind::Replace(_) | Kind::Move { .. } | Kind::Delete | Kind::Revert { .. }, None) => {
+                format!("a {how} needs a base: the revision or the hash of the page as you read it")
+            }
+            _ => return Ok(()),
+        };
+        Err(Refusal::invalid(format!("{path}: {flaw}")).with_path(path))
+    }
+}
+
+pub(crate) fn check_page_size(path: &Path, size: usize) -> Result<()> {
+    limits::check("the page", size, limits::PAGE_BYTES, "bytes").map_err(|why| why.with_path(path))
+}
+
+/// The changes to one page. They make one version.
+#[derive(Clone, Debug)]
+pub(crate) struct Group {
+    pub first: Change,
+    /// Only edits and appends.
+    pub rest: Vec<Change>,
+}
+
+impl Group {
+    pub fn changes(&self) -> impl Iterator<Item = &Change> + Clone {
+        std::iter::once(&self.first).chain(&self.rest)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Commit {
+    pub(crate) groups: Vec<Group>,
+    pub(crate) message: Option<Text>,
+}
+
+impl Commit {
+    pub fn new(changes: Vec<Change>, message: String) -> Result<Self> {
+        if changes.is_empty() {
+            return Err(Refusal::invalid("the commit has no changes"));
+        }
+        limits::check("the commit", changes.len(), limits::COMMIT_CHANGES, "changes")?;
+        limits::check("the message", message.len(), limits::MESSAGE_BYTES, "bytes")?;
+        changes.iter().try_for_each(Change::check)?;
+        let bytes = changes.iter().map(|change| change.path.as_str().len() + change.kind.bytes());
+        limits::check("the commit", bytes.sum(), limits::COMMIT_BYTES, "bytes")?;
+        let message = (!message.is_empty()).then(|| Arc::new(message));
+        Ok(Self { groups: group(changes)?, message })
+    }
+
+    pub(crate) fn action(&self) -> &'static str {
+        match &self.groups[..] {
+            [only] if only.rest.is_empty() => only.first.kind.how().kind().as_str(),
+            _ => "commit",
+        }
+    }
+}
+
+fn group(changes: Vec<Change>) -> Result<Vec<Group>> {
+    let twice = |path: &Path| {
+        Refusal::invalid(format!("the commit names {path} twice"))
+            .with_hint("only edits and appends can follow another change, and no move or delete")
+            .with_path(path)
+    };
+    let mut groups: Vec<Group> = Vec::with_capacity(changes.len());
+    let mut named: BTreeMap<Path, usize> = BTreeMap::new();
+    for change in changes {
+        if let Some(&at) = named.get(&change.path) {
+            let stays = !matches!(groups[at].first.kind, Kind::Move { .. } | Kind::Delete);
+            if !(stays && change.kind.is_partial()) {
+                return Err(twice(&change.path));
+            }
+            groups[at].rest.push(change);
+            continue;
+        }
+        if let Kind::Move { to, .. } = &change.kind
+            && named.insert(to.clone(), groups.len()).is_some()
+        {
+            return Err(twice(to));
+        }
+        named.insert(change.path.clone(), groups.len());
+        groups.push(Group { first: change, rest: Vec::new() });
+    }
+    Ok(groups)
+}

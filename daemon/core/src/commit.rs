@@ -1,0 +1,258 @@
+//! Deciding a commit. Every change passes the same gate in the same order: fence, owner, lease,
+//! base. Only then is its text looked at.
+
+use std::sync::Arc;
+
+use memhold_model::{Base, Fence, LeaseEnd, Path, Reason, Refusal, Revision, limits, markdown};
+
+use crate::Result;
+use crate::change::{Change, Commit, Group, Hashed, Kind, check_page_size};
+use crate::decide::Deciding;
+use crate::page::{self, How, Page, PageEvent};
+use crate::record::{Event, EventId};
+use crate::table::Layered;
+use crate::text::{Content, Splice, Text};
+
+pub(crate) fn decide(deciding: &mut Deciding<'_>, commit: &Commit) -> Result<()> {
+    let pages = deciding.state.pages.clone();
+    let mut committing = Committing { deciding, pages, rewritten: 0, more: true };
+    for (at, group) in commit.groups.iter().enumerate() {
+        committing.more = at + 1 < commit.groups.len();
+        committing.group(group)?;
+    }
+    if let Some(message) = &commit.message {
+        deciding.draft.texts.push((EventId::message(deciding.revision), message.clone()));
+    }
+    Ok(())
+}
+
+struct Committing<'d, 'a> {
+    deciding: &'d mut Deciding<'a>,
+    /// The pages with this commit's earlier changes, so that a later one cannot clash with them.
+    pages: Layered<Page>,
+    /// Whether another group follows. If not, `pages` need not be kept up.
+    more: bool,
+    rewritten: usize,
+}
+
+/// What a page is about to hold.
+enum Next {
+    Stored(Content),
+    New(Hashed),
+}
+
+impl Committing<'_, '_> {
+    fn group(&mut self, group: &Group) -> Result<()> {
+        let change = &group.first;
+        let path = &change.path;
+        let current = self.pages.get(path.key())?;
+        let current = current.as_deref();
+        let creates = matches!(change.kind, Kind::Create(_) | Kind::Append { .. } | Kind::Revert { .. });
+        let claims = self.gate(path, current, creates, group.changes().map(|change| change.fence))?;
+        group.changes().try_for_each(|each| self.check_base(each, change, current))?;
+
+        let mut reverted_to = None;
+        let next = match (&change.kind, current) {
+            (Kind::Create(_), Some(page)) => return Err(page::exists(page)),
+            (Kind::Create(whole), None) | (Kind::Replace(whole), Some(_)) => Next::New(whole.clone()),
+            (Kind::Append { .. }, None) => Next::New(String::new().into()),
+            (Kind::Edit { .. } | Kind::Append { .. }, Some(page)) => Next::Stored(page.content),
+            (Kind::Revert { to }, _) => {
+                let version = self.version(path, *to)?;
+                reverted_to = Some(version.revision);
+                Next::Stored(version.content)
+            }
+            (Kind::Move { to, to_fence }, Some(page)) => {
+                return self.move_page(page, change.fence, to, *to_fence);
+            }
+            (Kind::Delete, Some(page)) => {
+                let last = Page { revision: self.deciding.revision, ..page.clone() };
+                self.emit(PageEvent::new(How::Delete, last, Some(page), change.fence));
+                return Ok(());
+            }
+            (_, None) => return Err(page::not_found(path)),
+        };
+        let (next, before) = self.rewrite(group, next)?;
+
+        let (sha256, size) = match &next {
+            Next::Stored(content) => (content.sha256, content.size),
+            Next::New(whole) => (whole.sha256, whole.text.len() as u32),
+        };
+        if let Some(page) = current.filter(|page| page.content.sha256 == sha256) {
+            self.deciding.emit(Event::Unchanged(page.clone()));
+            return Ok(());
+        }
+        self.deciding.check_size_cap(path, size, current.map_or(0, |page| page.content.size))?;
+        let path = match current {
+            Some(page) => page.path.clone(),
+            None => self.deciding.settle(&self.pages, path, claims)?,
+        };
+
+        let (content, splice) = match next {
+            Next::Stored(content) => (content, None),
+            Next::New(whole) => self.store(whole, before),
+        };
+        let revision = self.deciding.revision;
+        let (id, arrived) =
+            current.map_or((self.deciding.next_event(), revision), |page| (page.id, page.arrived));
+        let how = if current.is_some() { change.kind.how() } else { How::Create };
+        let page = Page { path, id, revision, arrived, content };
+        self.emit(PageEvent { splice, reverted_to, ..PageEvent::new(how, page, current, change.fence) });
+        Ok(())
+    }
+
+    /// Checks that the caller may write `path` now. Returns whether it would become the owner.
+    fn gate(
+        &self,
+        path: &Path,
+        current: Option<&Page>,
+        creates: bool,
+        mut fences: impl Iterator<Item = Option<Fence>> + Clone,
+    ) -> Result<bool> {
+        // A stalled holder learns that its lease is gone, which tells it more than who owns the page.
+        for fence in fences.clone().flatten() {
+            self.deciding.check_fence(path, fence)?;
+        }
+        let claims = self.deciding.check_owner(path, current.is_some(), creates)?;
+        if fences.any(|fence| fence.is_none()) {
+            self.deciding.check_unleased(path)?;
+            self.deciding.check_lease_optional(path)?;
+        }
+        Ok(claims)
+    }
+
+    fn check_base(&self, change: &Change, first: &Change, current: Option<&Page>) -> Result<()> {
+        let (path, Some(base)) = (&change.path, change.base) else { return Ok(()) };
+        let state = self.deciding.state;
+        let deletion = match (current, &first.kind) {
+            (None, Kind::Revert { .. }) => state.last_change(path, state.revision())?,
+            _ => None,
+        };
+        let deletion = deletion.as_ref().and_then(|entry| entry.event.page());
+        let deleted = deletion.filter(|event| event.how == How::Delete).map(|event| &event.page);
+        let page = current.or(deleted).ok_or_else(|| page::not_found(path))?;
+        let stale = match base {
+            Base::Revision(revision) if revision != page.revision => format!("not {revision}"),
+            Base::Sha256(sha256) if sha256 != page.content.sha256 => "with another hash".into(),
+            _ => return Ok(()),
+        };
+        let message = format!("{} is at revision {}, {stale}", page.path, page.revision);
+        Err(Refusal::new(Reason::Conflict, message).with_path(&page.path).with_revision(page.revision))
+    }
+
+    /// The version to revert to: the page's own, or else that of an earlier page at its path.
+    fn version(&self, path: &Path, at: Revision) -> Result<Page> {
+        let Deciding { state, rights, .. } = &*self.deciding;
+        let missing = || {
+            Refusal::new(Reason::NotFound, format!("{path} had no version at revision {at}"))
+                .with_hint("pick a revision from the page's history")
+                .with_path(path)
+        };
+        if at > state.revision() {
+            return Err(missing());
+        }
+        match state.version_at(path, at)? {
+            Some(page) if rights.reads(&page.path)? => Ok(page),
+            _ => state.page_at(path, at)?.ok_or_else(missing),
+        }
+    }
+
+    /// Applies a group's edits and appends. Also returns the stored content that they started from.
+    fn rewrite(&mut self, group: &Group, start: Next) -> Result<(Next, Option<(Content, Text)>)> {
+        if !group.changes().any(|change| change.kind.is_partial()) {
+            return Ok((start, None));
+        }
+        let (text, stored) = match start {
+            Next::New(whole) => (whole.text, None),
+            Next::Stored(content) => {
+                (self.deciding.state.read(self.deciding.texts, &content)?, Some(content))
+            }
+        };
+        let mut rewritten: Option<String> = None;
+        for change in group.changes() {
+            let page = rewritten.as_deref().unwrap_or(&text);
+            self.rewritten += page.len();
+            let what = "the text that this commit edits";
+            limits::check(what, self.rewritten, limits::COMMIT_REWRITE_BYTES, "bytes")?;
+            let next = match &change.kind {
+                Kind::Edit { old, new } => edit(&change.path, page, old, new)?,
+                Kind::Append { text, section } => markdown::append(page, text, section.as_ref()),
+                _ => continue,
+            };
+            check_page_size(&change.path, next.len())?;
+            rewritten = Some(next);
+        }
+        let next = Next::New(rewritten.unwrap_or_default().into());
+        Ok((next, stored.map(|content| (content, text))))
+    }
+
+    /// Puts new text beside the next event, as a splice on `before` if that is worth it.
+    fn store(&mut self, whole: Hashed, before: Option<(Content, Text)>) -> (Content, Option<Splice>) {
+        let id = self.deciding.next_event();
+        let size = whole.text.len() as u32;
+        let mut content = Content { sha256: whole.sha256, size, text: id, splices: 0 };
+        let (mut stored, mut used) = (whole.text.clone(), None);
+        if let Some((base, old)) = before.filter(|(base, _)| base.takes_splice()) {
+            let (splice, piece) = Splice::between(base.text, &old, &whole.text);
+            if piece.len() < whole.text.len() {
+                content.splices = base.splices + 1;
+                (stored, used) = (Arc::new(piece.to_owned()), Some(splice));
+            }
+        }
+        self.deciding.draft.texts.push((id, stored));
+        self.deciding.draft.contents.push((id, whole.text));
+        (content, used)
+    }
+
+    fn move_page(&mut self, page: &Page, fence: Option<Fence>, to: &Path, to_fence: Option<Fence>) -> Result<()> {
+        let respells = *to == page.path;
+        let mut claims = false;
+        if !respells {
+            let target = self.pages.get(to.key())?;
+            claims = self.gate(to, target.as_deref(), true, std::iter::once(to_fence))?;
+            if let Some(target) = target {
+                return Err(page::exists(&target).with_hint("choose another path, or delete that page"));
+            }
+            self.deciding.check_size_cap(to, page.content.size, 0)?;
+        }
+        self.pages.remove(page.path.key_bytes());
+        let path = self.deciding.settle(&self.pages, to, claims)?;
+        if path.as_str() == page.path.as_str() {
+            self.pages.put(path.key_bytes(), page.clone());
+            self.deciding.emit(Event::Unchanged(page.clone()));
+            return Ok(());
+        }
+
+        let revision = self.deciding.revision;
+        let moved = Page { path, revision, arrived: revision, ..page.clone() };
+        let from = Some(page.path.clone());
+        self.emit(PageEvent { from, ..PageEvent::new(How::Move, moved, Some(page), fence) });
+        if !respells {
+            self.deciding.end_lease_at(&page.path, LeaseEnd::PageMoved);
+        }
+        Ok(())
+    }
+
+    fn emit(&mut self, event: PageEvent) {
+        let key = event.page.path.key_bytes();
+        match event.how {
+            _ if !self.more => {}
+            How::Delete => self.pages.remove(key),
+            _ => self.pages.put(key, event.page.clone()),
+        }
+        self.deciding.emit(Event::Page(event));
+    }
+}
+
+fn edit(path: &Path, page: &str, old: &str, new: &str) -> Result<String> {
+    let refuse = |reason: Reason, how: &str| {
+        Refusal::new(reason, format!("the old text is {how} {path}")).with_path(path)
+    };
+    let at = page.find(old).ok_or_else(|| refuse(Reason::NoMatch, "not in"))?;
+    // Looking again from the next character catches an occurrence that overlaps the first.
+    let next = at + old.chars().next().map_or(0, char::len_utf8);
+    if page[next..].contains(old) {
+        return Err(refuse(Reason::ManyMatches, "more than once in"));
+    }
+    Ok([&page[..at], new, &page[at + old.len()..]].concat())
+}

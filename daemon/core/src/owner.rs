@@ -1,0 +1,263 @@
+//! Owners. A path's owner is its most specific assignment, and only the owner writes there.
+
+use std::sync::Arc;
+
+use memhold_model::{AgentName, LeaseEnd, Level, Path, Reason, Refusal, Revision, limits};
+use minicbor::{Decode, Encode};
+
+use crate::decide::Deciding;
+use crate::page::{self, Page};
+use crate::record::{Event, Handover};
+use crate::table::{Layered, Order, Span};
+use crate::{Result, State};
+
+#[derive(Clone, Debug, Encode, Decode)]
+pub struct Assignment {
+    #[n(0)]
+    pub path: Path,
+    #[n(1)]
+    pub owner: AgentName,
+    #[n(2)]
+    pub revision: Revision,
+}
+
+/// What to do with others' assignments beneath a folder.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Beneath {
+    Refuse,
+    Keep,
+    Take,
+}
+
+/// Who the caller believes owns a path.
+#[derive(Clone, Debug)]
+pub enum Expected {
+    Anyone,
+    Owner(Option<AgentName>),
+}
+
+#[derive(Clone, Debug)]
+pub enum Command {
+    Assign { path: Path, agent: AgentName, expected: Expected, beneath: Beneath },
+    Unassign { path: Path, expected: Expected },
+}
+
+impl Command {
+    pub(crate) fn action(&self) -> &'static str {
+        match self {
+            Self::Assign { .. } => "assign",
+            Self::Unassign { .. } => "unassign",
+        }
+    }
+}
+
+impl State {
+    /// The assignment that decides who owns a path.
+    pub fn assignment(&self, path: &Path) -> Result<Option<Assignment>> {
+        let own = if path.is_folder() { None } else { self.owners.get(path.key())? };
+        Ok(own.as_deref().or_else(|| self.folder_assignments(path).next()).cloned())
+    }
+
+    pub fn owner(&self, path: &Path) -> Result<Option<AgentName>> {
+        Ok(self.assignment(path)?.map(|assignment| assignment.owner))
+    }
+
+    /// The assignments of the folders that cover a path, nearest first.
+    fn folder_assignments(&self, path: &Path) -> impl Iterator<Item = &Assignment> {
+        path.folder_keys().filter_map(|folder| self.folder_owners.get(folder))
+    }
+
+    /// The assignments strictly inside a folder.
+    pub(crate) fn assignments_beneath(
+        &self,
+        folder: &Path,
+    ) -> impl Iterator<Item = Result<Arc<Assignment>>> + use<'_> {
+        self.owners.rows(&Span::prefix(folder.key()).after(folder.key()), Order::Ascending)
+    }
+
+    /// Who would own a path if it had no assignment of its own.
+    fn owner_above(&self, path: &Path) -> Option<AgentName> {
+        let above = self.folder_assignments(path).find(|above| above.path != *path);
+        above.map(|above| above.owner.clone())
+    }
+
+    /// The leases at a path, or anywhere in it if it is a folder.
+    fn leased_paths(&self, path: &Path) -> Vec<Path> {
+        let span = Span::prefix(path.key());
+        let span = if path.is_folder() { span } else { span.through(path.key()) };
+        self.leases.rows(&span).map(|held| held.lease.path.clone()).collect()
+    }
+}
+
+pub(crate) fn decide(deciding: &mut Deciding<'_>, command: &Command) -> Result<()> {
+    let state = deciding.state;
+    match command {
+        Command::Assign { path, agent, expected, beneath } => {
+            deciding.check_handover(path, expected, *beneath == Beneath::Take)?;
+            let agent = &state.agent(agent)?.name;
+            let path = match state.pages.get(path.key())? {
+                Some(page) => page.path.clone(),
+                None => page::make_room(&state.pages, path)?,
+            };
+            let taken = deciding.contested(&path, *beneath, |owner| owner != agent)?;
+            deciding.assign(path.clone(), agent)?;
+            for row in taken {
+                let handover = Handover {
+                    path: row.path.clone(),
+                    owner: Some(agent.clone()),
+                    previous: Some(row.owner.clone()),
+                };
+                deciding.emit(Event::Unassigned(handover));
+            }
+            deciding.end_displaced_leases(&path)
+        }
+        Command::Unassign { path, expected } => {
+            deciding.check_handover(path, expected, false)?;
+            let Some(row) = state.owners.get(path.key())? else {
+                return Err(Refusal::new(Reason::NotFound, format!("{path} has no assignment of its own"))
+                    .with_hint("list the owners to see which path was assigned; a folder ends in /")
+                    .with_path(path));
+            };
+            let (owner, previous) = (state.owner_above(path), Some(row.owner.clone()));
+            deciding.emit(Event::Unassigned(Handover { path: row.path.clone(), owner, previous }));
+            deciding.end_displaced_leases(path)
+        }
+    }
+}
+
+impl Deciding<'_> {
+    /// Checks that the caller owns `path`, or can come to by creating its page. Returns whether it
+    /// is the latter.
+    pub fn check_owner(&self, path: &Path, exists: bool, creates: bool) -> Result<bool> {
+        let owner = self.state.owner(path)?;
+        if owner.as_ref() == Some(self.me()) {
+            return Ok(false);
+        }
+        if self.rights.level(path)? < Level::Read {
+            return Err(self.rights.lacks(Level::Write, path));
+        }
+        let message = match &owner {
+            Some(owner) => format!("{path} belongs to {owner}"),
+            None if exists => format!("{path} has no owner, so nobody can write it"),
+            None if creates => return self.rights.require(Level::Write, path).map(|()| true),
+            None => return Err(page::not_found(path)),
+        };
+        Err(Refusal::new(Reason::NotOwner, message).with_path(path).with_owner(owner))
+    }
+
+    /// Readies a path for a new page and returns its spelling. If the caller `claims` the path, it
+    /// becomes the owner.
+    pub fn settle(&mut self, pages: &Layered<Page>, path: &Path, claims: bool) -> Result<Path> {
+        let path = page::make_room(pages, path)?;
+        if claims {
+            self.check_blocks_nobody(&path)?;
+            self.assign(path.clone(), self.me())?;
+        }
+        Ok(path)
+    }
+
+    /// A page and a folder cannot share a name, so a new page could lock an owner out of a path
+    /// that it has not used yet.
+    fn check_blocks_nobody(&self, path: &Path) -> Result<()> {
+        let as_folder = Span::prefix(format!("{}/", path.key()));
+        let above = path.folder_keys().filter_map(|folder| folder.strip_suffix('/'));
+        let above = above.filter_map(|name| self.state.owners.get(name).transpose());
+        for row in self.state.owners.rows(&as_folder, Order::Ascending).chain(above) {
+            if row?.owner != *self.me() {
+                let message = format!("a page at {path} would block a path that another agent owns");
+                return Err(Refusal::new(Reason::Exists, message).with_path(path));
+            }
+        }
+        Ok(())
+    }
+
+    pub fn assign(&mut self, path: Path, agent: &AgentName) -> Result<()> {
+        let previous = self.state.owner(&path)?;
+        self.emit(Event::Assigned(Handover { path, owner: Some(agent.clone()), previous }));
+        Ok(())
+    }
+
+    fn check_handover(&self, path: &Path, expected: &Expected, takes: bool) -> Result<()> {
+        // A subfolder that stays with an assignment of its own does not change hands.
+        let stays = |folder: &Path| {
+            let nearest = self.state.folder_assignments(folder).next();
+            !takes && nearest.is_some_and(|row| row.path != *path && path.covers(&row.path))
+        };
+        self.rights.require_manage_all(path, stays)?;
+        let owner = self.state.owner(path)?;
+        match expected {
+            Expected::Owner(expected) if *expected != owner => {
+                let name = |agent: &Option<AgentName>| {
+                    agent.as_ref().map_or("nobody".to_owned(), AgentName::to_string)
+                };
+                let message = format!("{path} belongs to {}, not to {}", name(&owner), name(expected));
+                Err(Refusal::new(Reason::Conflict, message)
+                    .with_hint("look at the owners again before you decide")
+                    .with_path(path)
+                    .with_owner(owner))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// The assignments beneath a folder whose owner `is_other`, if the caller said to take them.
+    pub fn contested(
+        &self,
+        folder: &Path,
+        beneath: Beneath,
+        is_other: impl Fn(&AgentName) -> bool,
+    ) -> Result<Vec<Arc<Assignment>>> {
+        let mut taken = Vec::new();
+        if beneath == Beneath::Keep || !folder.is_folder() {
+            return Ok(taken);
+        }
+        for row in self.state.assignments_beneath(folder) {
+            let row = row?;
+            if !is_other(&row.owner) {
+                continue;
+            }
+            if beneath == Beneath::Refuse {
+                if self.rights.reads(&row.path)? {
+                    return Err(undecided(&row));
+                }
+                // What the caller cannot see it cannot take either, so it stays.
+                continue;
+            }
+            taken.push(row);
+            if taken.len() > limits::TAKEN_ASSIGNMENTS {
+                let limit = limits::TAKEN_ASSIGNMENTS;
+                let message = format!("{folder} has more assignments to take than the limit, {limit}");
+                return Err(Refusal::new(Reason::TooLarge, message)
+                    .with_hint("take its subfolders first")
+                    .with_path(folder)
+                    .with_limit(limit as u64));
+            }
+        }
+        Ok(taken)
+    }
+
+    /// Ends the leases in `path` whose holder no longer owns its page once the draft is applied.
+    pub fn end_displaced_leases(&mut self, path: &Path) -> Result<()> {
+        let leased = self.state.leased_paths(path);
+        if leased.is_empty() {
+            return Ok(());
+        }
+        let after = self.state.with_events(self.revision, &self.draft.events);
+        for path in leased {
+            if let Some(lease) = after.lease(&path)
+                && after.owner(&path)?.as_ref() != Some(&lease.agent)
+            {
+                self.end_lease_at(&path, LeaseEnd::OwnerChanged);
+            }
+        }
+        Ok(())
+    }
+}
+
+pub(crate) fn undecided(row: &Assignment) -> Refusal {
+    let message = format!("{} belongs to {}, which this would not change", row.path, row.owner);
+    Refusal::new(Reason::Conflict, message)
+        .with_hint("say whether to keep or to take the assignments that are there")
+        .with_path(&row.path)
+        .with_owner(Some(&row.owner))
+}

@@ -1,0 +1,134 @@
+//! Pages, and the events that change them.
+
+use memhold_model::{EventKind, Fence, Path, Reason, Refusal, Revision};
+use minicbor::{Decode, Encode};
+
+use crate::record::EventId;
+use crate::table::{Layered, Order, Span};
+use crate::text::{Content, Splice};
+use crate::Result;
+
+/// One version of a page.
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub struct Page {
+    #[n(0)]
+    pub path: Path,
+    /// The event that created it.
+    #[n(1)]
+    pub id: EventId,
+    #[n(2)]
+    pub revision: Revision,
+    /// When it was created at this path or moved to it.
+    #[n(3)]
+    pub arrived: Revision,
+    #[n(4)]
+    pub content: Content,
+}
+
+/// The last time that a page was deleted at a path, or moved away from it.
+#[derive(Clone, Debug, Encode, Decode)]
+pub struct Departure {
+    #[n(0)]
+    pub path: Path,
+    #[n(1)]
+    pub revision: Revision,
+}
+
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub struct PageEvent {
+    #[n(0)]
+    pub how: How,
+    /// The new version. For a delete, the last one, under the deletion's revision.
+    #[n(1)]
+    pub page: Page,
+    #[n(2)]
+    pub previous: Option<Revision>,
+    #[n(3)]
+    pub fence: Option<Fence>,
+    /// Present if the text beside this event is only a piece of the new content.
+    #[n(4)]
+    pub splice: Option<Splice>,
+    /// Where a moved page was.
+    #[n(5)]
+    pub from: Option<Path>,
+    #[n(6)]
+    pub reverted_to: Option<Revision>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+#[cbor(index_only)]
+pub enum How {
+    #[n(0)]
+    Create,
+    #[n(1)]
+    Replace,
+    #[n(2)]
+    Edit,
+    #[n(3)]
+    Append,
+    #[n(4)]
+    Move,
+    #[n(5)]
+    Delete,
+    #[n(6)]
+    Revert,
+}
+
+impl How {
+    pub fn kind(self) -> EventKind {
+        match self {
+            Self::Create => EventKind::Create,
+            Self::Replace => EventKind::Replace,
+            Self::Edit => EventKind::Edit,
+            Self::Append => EventKind::Append,
+            Self::Move => EventKind::Move,
+            Self::Delete => EventKind::Delete,
+            Self::Revert => EventKind::Revert,
+        }
+    }
+}
+
+impl PageEvent {
+    pub(crate) fn new(how: How, page: Page, previous: Option<&Page>, fence: Option<Fence>) -> Self {
+        let previous = previous.map(|page| page.revision);
+        Self { how, page, previous, fence, splice: None, from: None, reverted_to: None }
+    }
+
+    /// Whether the page stands at `path` after this event.
+    pub fn leaves_page_at(&self, path: &Path) -> bool {
+        self.how != How::Delete && self.page.path == *path
+    }
+}
+
+pub fn not_found(path: &Path) -> Refusal {
+    Refusal::new(Reason::NotFound, format!("there is no page at {path}")).with_path(path)
+}
+
+pub(crate) fn exists(page: &Page) -> Refusal {
+    Refusal::new(Reason::Exists, format!("{} already exists", page.path))
+        .with_hint("to replace it, read it and give its revision as the base; or append to it")
+        .with_path(&page.path)
+        .with_revision(page.revision)
+}
+
+/// Checks that no page and folder would share a name if `path` were used, and returns it with its
+/// folders spelled as the pages that are already in them spell them.
+pub(crate) fn make_room(pages: &Layered<Page>, path: &Path) -> Result<Path> {
+    let clash = |message: String| Refusal::new(Reason::Exists, message).with_path(path);
+    let first_in = |folder: &str| pages.first(&Span::prefix(folder), Order::Ascending);
+    if !path.is_folder() && first_in(&format!("{}/", path.key()))?.is_some() {
+        let hint = "a page and a folder cannot share a name; to name the folder, end it with /";
+        return Err(clash(format!("{path} is a folder")).with_hint(hint));
+    }
+    for folder in path.folder_keys().take_while(|folder| !folder.is_empty()) {
+        // A folder in use has already passed this check, as have those above it.
+        if let Some(model) = first_in(folder)? {
+            return Ok(path.respelled_like(&model.path, folder.matches('/').count()));
+        }
+        let name = folder.trim_end_matches('/');
+        if pages.get(name)?.is_some() {
+            return Err(clash(format!("{name} is a page, so it cannot be a folder of {path}")));
+        }
+    }
+    Ok(path.clone())
+}

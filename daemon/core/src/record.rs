@@ -1,0 +1,262 @@
+//! What the log holds: records of decided events, without text.
+//!
+//! The indices in this file, and in the types that it names, are the stored format. A field or a
+//! variant may be added under a new index; none is ever changed or reused.
+
+use std::fmt;
+use std::time::Duration;
+
+use memhold_model::{AgentName, LeaseEnd, Level, Path, Refusal, Revision, Session, Sha256};
+use minicbor::{Decode, Encode};
+
+use crate::Timestamp;
+use crate::folder::Settings;
+use crate::lease::Lease;
+use crate::page::{Page, PageEvent};
+use crate::request::RequestId;
+
+/// One commit: events that happened together, under one revision.
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub struct Record {
+    #[n(0)]
+    pub header: Header,
+    /// Never empty.
+    #[n(1)]
+    pub events: Vec<Event>,
+    #[n(2)]
+    pub uptime: Duration,
+    #[n(3)]
+    pub request: Option<RequestId>,
+}
+
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub struct Header {
+    #[n(0)]
+    pub revision: Revision,
+    #[n(1)]
+    pub time: Timestamp,
+    /// Absent when the daemon itself acted.
+    #[n(2)]
+    pub actor: Option<Actor>,
+    /// Whether there is a text at [`EventId::message`].
+    #[n(3)]
+    pub has_message: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
+pub struct Actor {
+    #[n(0)]
+    pub agent: AgentName,
+    #[n(1)]
+    pub session: Option<Session>,
+    /// Admin, when it acted as `agent`.
+    #[n(2)]
+    pub via: Option<AgentName>,
+}
+
+/// An event's place in the log. It also names the text stored beside that event, and the page that
+/// the event created.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode)]
+pub struct EventId {
+    #[n(0)]
+    pub revision: Revision,
+    #[n(1)]
+    pub index: u32,
+}
+
+impl EventId {
+    pub fn first(revision: Revision) -> Self {
+        Self { revision, index: 0 }
+    }
+
+    /// Past every event of the revision.
+    pub fn last(revision: Revision) -> Self {
+        Self { revision, index: u32::MAX }
+    }
+
+    /// Where a commit's message is stored: at the one index that no event has.
+    pub fn message(revision: Revision) -> Self {
+        Self::last(revision)
+    }
+
+    /// Big-endian, so that keys sort as ids do.
+    pub fn to_key(self) -> [u8; 12] {
+        let mut key = [0; 12];
+        key[..8].copy_from_slice(&self.revision.0.to_be_bytes());
+        key[8..].copy_from_slice(&self.index.to_be_bytes());
+        key
+    }
+
+    pub fn parse(text: &str) -> Option<Self> {
+        let (revision, index) = text.split_once('.')?;
+        Some(Self { revision: revision.parse().ok()?, index: index.parse().ok()? })
+    }
+}
+
+impl fmt::Display for EventId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.revision, self.index)
+    }
+}
+
+/// Each event carries all that applying it needs, so replay reads no stored row and no text.
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+#[cbor(flat)]
+pub enum Event {
+    #[n(0)]
+    Started {
+        /// The size of the torn batch that recovery set aside.
+        #[n(0)]
+        torn_bytes: u64,
+    },
+    #[n(1)]
+    Stopped,
+    #[n(2)]
+    Page(#[n(0)] PageEvent),
+    /// A change that altered nothing. No view shows it: it is logged so that a retry gets the
+    /// same answer after the page has moved on.
+    #[n(3)]
+    Unchanged(#[n(0)] Page),
+    #[n(4)]
+    Assigned(#[n(0)] Handover),
+    #[n(5)]
+    Unassigned(#[n(0)] Handover),
+    #[n(6)]
+    LeaseGranted(#[n(0)] Lease),
+    #[n(7)]
+    LeaseRenewed(#[n(0)] Lease),
+    #[n(8)]
+    LeaseEnded(#[n(0)] Lease, #[n(1)] LeaseEnd),
+    #[n(9)]
+    Refused {
+        #[n(0)]
+        action: String,
+        #[n(1)]
+        path: Option<Path>,
+        #[n(2)]
+        refusal: Refusal,
+        #[n(3)]
+        count: u64,
+    },
+    #[n(10)]
+    AgentAdded {
+        #[n(0)]
+        agent: AgentName,
+        #[n(1)]
+        added_by: Option<AgentName>,
+    },
+    #[n(11)]
+    Granted {
+        #[n(0)]
+        agent: AgentName,
+        #[n(1)]
+        folder: Path,
+        /// Absent when the grant is removed.
+        #[n(2)]
+        level: Option<Level>,
+    },
+    #[n(12)]
+    TokenAdded {
+        #[n(0)]
+        agent: AgentName,
+        #[n(1)]
+        token: Sha256,
+        #[n(2)]
+        expires: Option<Timestamp>,
+    },
+    #[n(13)]
+    TokensEnded {
+        #[n(0)]
+        agent: AgentName,
+        #[n(1)]
+        tokens: Vec<Sha256>,
+    },
+    #[n(14)]
+    FolderSet {
+        #[n(0)]
+        folder: Path,
+        #[n(1)]
+        settings: Settings,
+    },
+}
+
+/// A path's owner before and after its own assignment changed.
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub struct Handover {
+    #[n(0)]
+    pub path: Path,
+    #[n(1)]
+    pub owner: Option<AgentName>,
+    #[n(2)]
+    pub previous: Option<AgentName>,
+}
+
+impl Event {
+    /// The path by which the event is judged. A move has a second one, in [`PageEvent::from`].
+    pub fn path(&self) -> Option<&Path> {
+        match self {
+            Self::Page(PageEvent { page, .. }) | Self::Unchanged(page) => Some(&page.path),
+            Self::Assigned(handover) | Self::Unassigned(handover) => Some(&handover.path),
+            Self::LeaseGranted(lease) | Self::LeaseRenewed(lease) | Self::LeaseEnded(lease, _) => {
+                Some(&lease.path)
+            }
+            Self::Granted { folder, .. } | Self::FolderSet { folder, .. } => Some(folder),
+            Self::Refused { path, .. } => path.as_ref(),
+            Self::Started { .. }
+            | Self::Stopped
+            | Self::AgentAdded { .. }
+            | Self::TokenAdded { .. }
+            | Self::TokensEnded { .. } => None,
+        }
+    }
+
+    /// The one or two paths at which the event happened.
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.path().into_iter().chain(self.page().and_then(|event| event.from.as_ref()))
+    }
+
+    pub fn page(&self) -> Option<&PageEvent> {
+        if let Self::Page(event) = self { Some(event) } else { None }
+    }
+
+    pub fn lease(&self) -> Option<&Lease> {
+        match self {
+            Self::LeaseGranted(lease) | Self::LeaseRenewed(lease) | Self::LeaseEnded(lease, _) => {
+                Some(lease)
+            }
+            _ => None,
+        }
+    }
+
+    /// The agent that the event is about.
+    pub fn subject(&self) -> Option<&AgentName> {
+        match self {
+            Self::AgentAdded { agent, .. }
+            | Self::Granted { agent, .. }
+            | Self::TokenAdded { agent, .. }
+            | Self::TokensEnded { agent, .. } => Some(agent),
+            _ => None,
+        }
+    }
+
+    pub fn kind(&self) -> memhold_model::EventKind {
+        use memhold_model::EventKind as Kind;
+        match self {
+            Self::Started { .. } => Kind::Start,
+            Self::Stopped => Kind::Stop,
+            Self::Page(event) => event.how.kind(),
+            Self::Unchanged(_) => Kind::Unknown,
+            Self::Assigned(_) => Kind::Assign,
+            Self::Unassigned(_) => Kind::Unassign,
+            Self::LeaseGranted(_) => Kind::LeaseGrant,
+            Self::LeaseRenewed(_) => Kind::LeaseRenew,
+            Self::LeaseEnded(..) => Kind::LeaseEnd,
+            Self::Refused { .. } => Kind::Refusal,
+            Self::AgentAdded { .. } => Kind::AgentAdd,
+            Self::Granted { .. } => Kind::Grant,
+            Self::TokenAdded { .. } => Kind::TokenAdd,
+            Self::TokensEnded { .. } => Kind::TokenEnd,
+            Self::FolderSet { .. } => Kind::FolderSet,
+        }
+    }
+}

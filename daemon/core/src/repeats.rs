@@ -1,0 +1,79 @@
+//! Keeps a looping agent from filling the audit log: a refusal is logged at once, and its repeats
+//! as one count when their window ends.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
+
+use memhold_model::{AgentName, Path, Reason, Refusal, limits};
+
+use crate::record::{Actor, Event};
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct Alike {
+    actor: Actor,
+    action: &'static str,
+    path: Option<Path>,
+    reason: Reason,
+}
+
+#[derive(Default)]
+pub(crate) struct Repeats {
+    /// The latest repeat of each refusal, and how many there were.
+    open: BTreeMap<Alike, Option<(Refusal, u64)>>,
+    /// The open windows, by when they end.
+    ends: VecDeque<(Duration, Alike)>,
+    per_agent: BTreeMap<AgentName, usize>,
+}
+
+pub(crate) fn refused(action: &str, refusal: &Refusal, count: u64) -> Event {
+    Event::Refused { action: action.to_owned(), path: path_of(refusal), refusal: refusal.clone(), count }
+}
+
+pub(crate) fn path_of(refusal: &Refusal) -> Option<Path> {
+    Path::parse(refusal.path.as_deref()?).ok()
+}
+
+impl Repeats {
+    /// Notes a refusal. Returns whether it is a first, to be logged now.
+    pub fn note(&mut self, actor: &Actor, action: &'static str, refusal: &Refusal, uptime: Duration) -> bool {
+        let mut alike =
+            Alike { actor: actor.clone(), action, path: path_of(refusal), reason: refusal.reason };
+        let mut refusal = refusal.clone();
+        let told_apart = self.per_agent.entry(actor.agent.clone()).or_default();
+        let lumped = *told_apart >= limits::REFUSALS_PER_AGENT && !self.open.contains_key(&alike);
+        if lumped {
+            // The loop varies its path or its session, so those are dropped.
+            (alike.path, alike.actor.session) = (None, None);
+            refusal = Refusal::new(alike.reason, "refused on too many paths or sessions to list");
+        }
+        let is_new = !self.open.contains_key(&alike);
+        if is_new {
+            *told_apart += 1;
+            self.ends.push_back((uptime + limits::REFUSAL_WINDOW, alike.clone()));
+        }
+        let repeats = self.open.entry(alike).or_default();
+        if is_new && !lumped {
+            return true;
+        }
+        *repeats = Some((refusal, repeats.as_ref().map_or(0, |(_, count)| *count) + 1));
+        false
+    }
+
+    pub fn next_end(&self) -> Option<Duration> {
+        self.ends.front().map(|(end, _)| *end)
+    }
+
+    /// Closes windows that have ended, until one has a count to log.
+    pub fn pop_due(&mut self, uptime: Duration) -> Option<(Actor, Event)> {
+        while self.next_end()? <= uptime {
+            let (_, alike) = self.ends.pop_front()?;
+            if let Some(told_apart) = self.per_agent.get_mut(&alike.actor.agent) {
+                *told_apart -= 1;
+            }
+            if let Some((refusal, count)) = self.open.remove(&alike).flatten() {
+                return Some((alike.actor, refused(alike.action, &refusal, count)));
+            }
+        }
+        None
+    }
+}

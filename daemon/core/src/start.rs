@@ -1,0 +1,48 @@
+//! What the daemon logs when it starts and stops.
+
+use memhold_model::{AgentName, Level, Path, Sha256, limits};
+
+use crate::lease::Lease;
+use crate::record::Event;
+use crate::{Batch, Now};
+
+/// What recovery found at the end of the log.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Torn {
+    /// How many batches have been set aside since the last whole one.
+    pub batches: u64,
+    pub bytes: u64,
+}
+
+impl<T> Batch<T> {
+    /// Logs a start, and makes `admin_token` admin's only token. Returns the leases that have had
+    /// their grace, which the caller must now end.
+    pub fn start(&mut self, torn: Torn, admin_token: Option<Sha256>, now: Now) -> Vec<Lease> {
+        // A torn batch looks the same as one that was acknowledged and damaged afterwards, so the
+        // revisions that it could have held are never given out again.
+        self.next_revision.0 += torn.batches * limits::BATCH_RECORDS as u64;
+        let spent = self.state.leases.all().filter(|held| held.on_grace);
+        let spent = spent.map(|held| held.lease.clone()).collect();
+
+        let agent = AgentName::admin();
+        let mut events = vec![Event::Started { torn_bytes: torn.bytes }];
+        match self.state.agents.get(agent.key()) {
+            None => events.extend([
+                Event::AgentAdded { agent: agent.clone(), added_by: None },
+                Event::Granted { agent: agent.clone(), folder: Path::root(), level: Some(Level::Manage) },
+            ]),
+            Some(admin) if admin_token.is_some() => {
+                events.push(Event::TokensEnded { agent: agent.clone(), tokens: admin.tokens.clone() });
+            }
+            Some(_) => {}
+        }
+        events.extend(admin_token.map(|token| Event::TokenAdded { agent, token, expires: None }));
+        self.push_own(events, now);
+        spent
+    }
+
+    /// Logs a clean stop. It is also the seal: it shows that the batch before it was whole.
+    pub fn stop(&mut self, now: Now) {
+        self.push_own(vec![Event::Stopped], now);
+    }
+}

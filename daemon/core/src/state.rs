@@ -1,0 +1,109 @@
+//! Everything that is derived from the log.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use memhold_model::Revision;
+use minicbor::{Decode, Encode};
+
+use crate::agent::{Agent, TokenRow};
+use crate::folder::Settings;
+use crate::history::Entry;
+use crate::lease::Held;
+use crate::owner::Assignment;
+use crate::page::{Departure, Page};
+use crate::record::EventId;
+use crate::request::Receipt;
+use crate::table::{Layered, Resident, Table};
+use crate::{Cold, Result, Timestamp};
+
+/// Where the last record left the counter and the clocks.
+#[derive(Clone, Copy, Debug, Default, Encode, Decode)]
+pub struct Reached {
+    #[n(0)]
+    pub revision: Revision,
+    #[n(1)]
+    pub time: Timestamp,
+    #[n(2)]
+    pub uptime: Duration,
+}
+
+macro_rules! state {
+    ($($(#[$doc:meta])* $name:ident: $kind:ident<$row:ty>,)*) => {
+        /// The tables, as of one revision. A clone is cheap, and is not affected by later records.
+        /// Unless a table says otherwise, its key is a folded path.
+        #[derive(Clone)]
+        pub struct State {
+            pub reached: Reached,
+            $($(#[$doc])* pub $name: $kind<$row>,)*
+        }
+
+        impl Default for State {
+            fn default() -> Self {
+                Self { reached: Reached::default(), $($name: $kind::new(stringify!($name)),)* }
+            }
+        }
+
+        impl State {
+            pub fn tables(&self) -> Vec<&dyn Table> {
+                vec![$(&self.$name,)*]
+            }
+
+            fn tables_mut(&mut self) -> Vec<&mut dyn Table> {
+                vec![$(&mut self.$name,)*]
+            }
+        }
+    };
+}
+
+state! {
+    /// By folded name.
+    agents: Resident<Agent>,
+    /// By the token's hash.
+    tokens: Resident<TokenRow>,
+    leases: Resident<Held>,
+    folders: Resident<Settings>,
+    /// The assignments of folders again, since finding an owner tries each folder above a page.
+    folder_owners: Resident<Assignment>,
+    owners: Layered<Assignment>,
+    pages: Layered<Page>,
+    /// When a page last left each path, so that a list can continue at an earlier revision.
+    departures: Layered<Departure>,
+    /// By [`EventId`].
+    events: Layered<Entry>,
+    /// The events at each path; `history.rs` makes the key.
+    events_by_path: Layered<EventId>,
+    /// Each record that entered another period of the wall clock; `history.rs` makes the key.
+    periods: Layered<Revision>,
+    /// Remembered request ids; `request.rs` makes the key.
+    requests: Layered<Receipt>,
+}
+
+impl State {
+    /// Changes whenever a table's name, key or row does. Stored tables of another version are
+    /// rebuilt from the log.
+    pub const SCHEMA: u32 = 1;
+
+    pub fn load(cold: &Arc<dyn Cold>, reached: Reached) -> Result<Self> {
+        let mut state = Self { reached, ..Self::default() };
+        for table in state.tables_mut() {
+            table.rebase(cold, true);
+            table.load()?;
+        }
+        Ok(state)
+    }
+
+    pub fn revision(&self) -> Revision {
+        self.reached.revision
+    }
+
+    /// See [`Table::freeze`].
+    pub fn freeze(&mut self) {
+        self.tables_mut().into_iter().for_each(Table::freeze);
+    }
+
+    /// See [`Table::rebase`].
+    pub fn rebase(&mut self, cold: &Arc<dyn Cold>, has_frozen: bool) {
+        self.tables_mut().into_iter().for_each(|table| table.rebase(cold, has_frozen));
+    }
+}

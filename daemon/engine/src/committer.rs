@@ -1,0 +1,230 @@
+//! The one writer. It decides a batch, appends it with one sync, and only then publishes it and
+//! answers. While a batch is being synced, the next one gathers in the inbox.
+
+use std::collections::VecDeque;
+use std::io::ErrorKind;
+use std::sync::Arc;
+use std::time::Duration;
+
+use memhold_core::record::Event;
+use memhold_core::start::Torn;
+use memhold_core::{Answer, Arbiter, Batch, Job, State};
+use memhold_model::{LeaseEnd, Reason, Refusal, Sha256, limits};
+use memhold_store::{AppendError, Head, Sealed};
+
+use crate::deadlines::Timers;
+use crate::engine::{Published, Shared};
+use crate::inbox::{self, Reply};
+use crate::indexer::Backlog;
+
+/// How long timers rest after the log has refused a batch.
+const RETRY_INTERVAL: Duration = Duration::from_millis(250);
+
+pub struct Committer {
+    shared: Arc<Shared>,
+    /// What the log has.
+    state: State,
+    head: Head,
+    epoch: u64,
+    arbiter: Arbiter<Reply>,
+    jobs: VecDeque<Job<Reply>>,
+    timers: Timers,
+    backlog: Backlog,
+    rests_until: Duration,
+    is_closed: bool,
+}
+
+impl Committer {
+    pub(crate) fn new(shared: Arc<Shared>, state: State, backlog: Backlog) -> Self {
+        let head = shared.log.head();
+        Self {
+            shared,
+            state,
+            head,
+            epoch: head.epoch + 1,
+            arbiter: Arbiter::default(),
+            jobs: VecDeque::new(),
+            timers: Timers::default(),
+            backlog,
+            rests_until: Duration::ZERO,
+            is_closed: false,
+        }
+    }
+
+    /// Logs the start, and gives each lease that is owed one its fresh time to live.
+    pub(crate) fn begin(&mut self, torn: Torn, admin_token: Option<Sha256>) -> Result<(), AppendError> {
+        let mut batch = Batch::new(self.state.clone());
+        for lease in batch.start(torn, admin_token, self.shared.clock.now()) {
+            if batch.is_full() {
+                self.commit(batch)?;
+                batch = Batch::new(self.state.clone());
+            }
+            self.arbiter.expire(&mut batch, &*self.shared, &lease, LeaseEnd::Expired);
+        }
+        self.commit(batch)?;
+
+        let now = self.shared.clock.now();
+        for held in self.state.leases.all() {
+            // Only the wall clock knows how long the daemon was down.
+            let held_for = now.time.since(held.lease.granted);
+            self.timers.start(&self.shared.deadlines, &held.lease, held_for, now);
+        }
+        Ok(())
+    }
+
+    /// Decides and commits at most one batch. After an error the daemon must stop.
+    pub fn step(&mut self) -> Result<(), AppendError> {
+        self.collect();
+        let world = &*self.shared;
+        let mut batch = Batch::new(self.state.clone());
+        let uptime = world.clock.uptime();
+        for (lease, how) in self.timers.overdue(&world.deadlines, uptime, limits::BATCH_RECORDS) {
+            if !batch.is_full() {
+                self.arbiter.expire(&mut batch, world, &lease, how);
+            }
+        }
+        self.arbiter.catch_up(&mut batch, world);
+        if self.backlog.is_too_long() && (self.backlog.is_failing || self.is_closed) {
+            let refusal = Refusal::new(Reason::Busy, "the daemon's tables have fallen too far behind");
+            self.jobs.drain(..).for_each(|job| job.ticket.send(Err(refusal.clone())));
+        }
+        while !batch.is_full()
+            && !self.backlog.is_too_long()
+            && let Some(job) = self.jobs.pop_front()
+        {
+            self.arbiter.submit(&mut batch, world, job);
+        }
+
+        match self.commit(batch) {
+            Err(AppendError::NotApplied(error)) => {
+                tracing::error!("the log did not take a write: {error}");
+                self.arbiter.recheck_queues();
+                self.rests_until = self.shared.clock.uptime() + RETRY_INTERVAL;
+            }
+            other => other?,
+        }
+        if self.backlog.due().is_some_and(|due| due <= self.shared.clock.uptime()) {
+            self.backlog.flush(&mut self.state, self.head);
+        }
+        Ok(())
+    }
+
+    fn collect(&mut self) {
+        let (reports, is_closed) = self.shared.inbox.collect(&mut self.jobs);
+        self.is_closed = is_closed;
+        if !reports.is_empty() {
+            reports.into_iter().for_each(|report| self.backlog.take(report, &mut self.state));
+            // Readers let go of the old view, so that the tables can reuse its pages.
+            self.publish(false);
+        }
+    }
+
+    /// How long until [`Self::step`] has work, if no request comes. `None` is for ever.
+    pub fn idle_for(&self) -> Option<Duration> {
+        if !self.jobs.is_empty() && !self.backlog.is_too_long() {
+            return Some(Duration::ZERO);
+        }
+        let due = [self.timers.next(), self.arbiter.next_due(), self.backlog.due()];
+        let due = due.into_iter().flatten().min()?;
+        Some(due.max(self.rests_until).saturating_sub(self.shared.clock.uptime()))
+    }
+
+    fn commit(&mut self, batch: Batch<Reply>) -> Result<(), AppendError> {
+        let is_news = !batch.records.is_empty();
+        if is_news {
+            let sealed = Sealed::new(self.head, self.epoch, &batch.records, &batch.texts);
+            if let Err(error) = self.shared.log.append(&sealed) {
+                for (reply, answer) in batch.answers {
+                    reply.send(self.after_failure(answer, &error));
+                }
+                return Err(error);
+            }
+            self.head = sealed.head;
+            self.state = batch.state;
+        }
+
+        let (shared, now) = (&*self.shared, self.shared.clock.now());
+        batch.contents.into_iter().for_each(|(id, content)| shared.texts.keep(id, content));
+        for record in &batch.records {
+            self.backlog.add(record.events.len(), now.uptime);
+            for event in &record.events {
+                match event {
+                    // Its time starts now, however long the sync took.
+                    Event::LeaseGranted(lease) => self.timers.start(&shared.deadlines, lease, Duration::ZERO, now),
+                    Event::LeaseEnded(lease, _) => self.timers.stop(&shared.deadlines, lease.fence),
+                    Event::Page(event) => event.splice.iter().for_each(|splice| shared.texts.forget(splice.base)),
+                    _ => {}
+                }
+            }
+        }
+        self.publish(is_news);
+        batch.answers.into_iter().for_each(|(reply, answer)| reply.send(answer));
+        Ok(())
+    }
+
+    /// What a caller is told when its batch failed.
+    fn after_failure(&self, answer: Answer, error: &AppendError) -> Answer {
+        match (answer, error) {
+            // A retry of something that an earlier batch holds.
+            (Ok(record), _) if record.header.revision <= self.state.revision() => Ok(record),
+            (Err(refusal), _) if refusal.reason == Reason::OutcomeUnknown => Err(refusal),
+            (_, AppendError::Unknown(_)) => Err(inbox::unknown()),
+            (_, AppendError::NotApplied(cause))
+                if matches!(cause.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded) =>
+            {
+                Err(Refusal::new(Reason::StoreFull, "the daemon's disk is full"))
+            }
+            _ => Err(Refusal::new(Reason::Unavailable, "the daemon cannot write to its log")),
+        }
+    }
+
+    fn publish(&self, wake_watchers: bool) {
+        let next = Published { state: self.state.clone(), queues: self.arbiter.queue_lengths(), is_closed: false };
+        let mut swapped = Arc::new(next);
+        // The old state is dropped after the lock is released: freeing it can take a while.
+        self.shared.published.send_if_modified(|published| {
+            std::mem::swap(published, &mut swapped);
+            wake_watchers
+        });
+    }
+
+    /// Serves until the inbox is closed and empty, then seals the log and has it indexed.
+    pub(crate) fn run(mut self) -> Result<(), AppendError> {
+        while !(self.is_closed && self.jobs.is_empty()) {
+            self.shared.inbox.wait(self.idle_for());
+            self.step()?;
+        }
+        loop {
+            let (mut batch, now) = (Batch::new(self.state.clone()), self.shared.clock.now());
+            self.arbiter.close(&mut batch, now, &inbox::stopping());
+            let is_last = batch.records.len() < limits::BATCH_RECORDS;
+            if is_last {
+                batch.stop(now);
+            }
+            self.commit(batch)?;
+            if is_last {
+                break;
+            }
+        }
+        while self.backlog.is_flushing() && !self.backlog.is_failing {
+            self.shared.inbox.wait_for_report();
+            self.collect();
+        }
+        if !self.backlog.is_flushing() {
+            self.backlog.flush(&mut self.state, self.head);
+        }
+        Ok(())
+    }
+}
+
+/// However the committer ends, nobody is left waiting for it.
+impl Drop for Committer {
+    fn drop(&mut self) {
+        self.shared.inbox.close();
+        self.shared.inbox.collect(&mut self.jobs);
+        self.jobs.drain(..).for_each(|job| job.ticket.send(Err(inbox::stopping())));
+        let closed = Published { state: State::default(), queues: Default::default(), is_closed: true };
+        self.shared.published.send_replace(Arc::new(closed));
+        self.shared.has_stopped.send_replace(true);
+    }
+}

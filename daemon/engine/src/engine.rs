@@ -1,0 +1,127 @@
+//! The handle through which servers reach the daemon.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use memhold_core::access::Caller;
+use memhold_core::lease::{self, Lease};
+use memhold_core::record::EventId;
+use memhold_core::text::{Text, Texts};
+use memhold_core::{Command, Now, QueueLengths, Request, Result, State, Timestamp, World};
+use memhold_model::{AgentName, Fence, Path, Revision, Session, Sha256};
+use memhold_store::Log;
+use tokio::sync::watch;
+
+use crate::clock::StoreClock;
+use crate::deadlines::Deadlines;
+use crate::inbox::{self, Inbox, Pending};
+use crate::read::View;
+use crate::texts::TextStore;
+
+/// What readers see. All of it is on stable storage.
+pub(crate) struct Published {
+    pub state: State,
+    pub queues: QueueLengths,
+    pub is_closed: bool,
+}
+
+pub(crate) struct Shared {
+    pub log: Arc<dyn Log>,
+    pub clock: StoreClock,
+    pub started: Timestamp,
+    pub inbox: Inbox,
+    pub published: watch::Sender<Arc<Published>>,
+    /// Apart from `published`, so that those who wait for the end are not woken by every batch.
+    pub has_stopped: watch::Sender<bool>,
+    pub deadlines: Deadlines,
+    pub texts: TextStore,
+}
+
+impl Texts for Shared {
+    fn stored(&self, id: EventId) -> Result<Text> {
+        self.texts.stored(id)
+    }
+
+    fn cached(&self, id: EventId) -> Option<Text> {
+        self.texts.cached(id)
+    }
+}
+
+impl World for Shared {
+    fn now(&self) -> Now {
+        self.clock.now()
+    }
+
+    fn time_left(&self, lease: &Lease) -> Duration {
+        // A lease granted in the open batch has no deadline yet.
+        self.deadlines.time_left(lease.fence, self.clock.uptime()).unwrap_or(lease.terms.first_span())
+    }
+}
+
+#[derive(Clone)]
+pub struct Engine(pub(crate) Arc<Shared>);
+
+impl Engine {
+    fn published(&self) -> Result<Arc<Published>> {
+        let published = self.0.published.borrow().clone();
+        if published.is_closed { Err(inbox::stopping()) } else { Ok(published) }
+    }
+
+    pub fn authenticate(&self, token: Sha256, act_as: Option<AgentName>, session: Option<Session>) -> Result<Caller> {
+        self.published()?.state.authenticate(token, act_as, session, self.0.clock.wall())
+    }
+
+    /// Everything acknowledged so far, as the caller may see it. Do not hold it across a send: it
+    /// keeps the tables from reusing space.
+    pub fn view(&self, caller: &Caller) -> Result<View> {
+        self.0.log.barrier()?;
+        let (published, now) = (self.published()?, self.0.clock.wall());
+        Ok(View { engine: self.clone(), published, caller: caller.clone(), now })
+    }
+
+    /// Queues a request, which takes up about `bytes` of memory. Requests are decided in the order
+    /// in which they are queued.
+    pub fn submit(&self, request: Request, bytes: usize) -> Result<Pending> {
+        self.0.inbox.post(request, bytes, self.0.clock.uptime())
+    }
+
+    pub async fn renew(&self, caller: Caller, path: Path, fence: Fence) -> Result<Lease> {
+        {
+            let state = &self.published()?.state;
+            let me = state.rights(&caller, self.0.clock.wall())?.name();
+            let held = state.leases.get(path.key());
+            if let Some(held) = held.filter(|held| held.lease.fence == fence && held.lease.agent == *me)
+                && self.0.deadlines.renew(&held.lease, &self.0.clock)
+                && !held.on_grace
+            {
+                return Ok(held.lease.clone());
+            }
+        }
+        // The committer logs the first renewal after a start, and says that a lease is lost only
+        // once its end is on stable storage.
+        let command = Command::Lease(lease::Command::Renew { path, fence });
+        let request = Request { caller, command, id: None, age: Duration::ZERO, wait: Duration::ZERO };
+        let record = self.submit(request, 0)?.await?;
+        record.events.iter().find_map(|event| event.lease().cloned()).ok_or_else(inbox::unknown)
+    }
+
+    /// Zero if the lease has ended.
+    pub fn time_left(&self, fence: Fence) -> Duration {
+        self.0.deadlines.time_left(fence, self.0.clock.uptime()).unwrap_or_default()
+    }
+
+    pub fn started(&self) -> Timestamp {
+        self.0.started
+    }
+
+    /// Returns when the log is past `revision`, or the engine has stopped.
+    pub(crate) async fn past(&self, revision: Revision) {
+        let mut published = self.0.published.subscribe();
+        let _ = published.wait_for(|now| now.is_closed || now.state.revision() > revision).await;
+    }
+
+    /// Returns when the engine has stopped, whether it was told to or failed.
+    pub async fn stopped(&self) {
+        let _ = self.0.has_stopped.subscribe().wait_for(|has_stopped| *has_stopped).await;
+    }
+}

@@ -1,0 +1,152 @@
+//! What waits for the committer, and the bound on it.
+
+use std::collections::VecDeque;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use dashmap::DashMap;
+use memhold_core::{Answer, Job, Request, Ticket};
+use memhold_model::{AgentName, Reason, Refusal, limits};
+use parking_lot::{Condvar, Mutex};
+use tokio::sync::oneshot;
+
+use crate::indexer::Report;
+
+/// A request's answer, to come. Dropping it gives up a place in a lease's queue; a request that
+/// is not waiting for a lease still runs.
+pub struct Pending(oneshot::Receiver<Answer>);
+
+impl Pending {
+    /// The answer, if it has come.
+    pub fn try_take(&mut self) -> Option<Answer> {
+        match self.0.try_recv() {
+            Err(oneshot::error::TryRecvError::Empty) => None,
+            answer => Some(answer.unwrap_or_else(|_| Err(unknown()))),
+        }
+    }
+}
+
+impl Future for Pending {
+    type Output = Answer;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Answer> {
+        Pin::new(&mut self.0).poll(context).map(|answer| answer.unwrap_or_else(|_| Err(unknown())))
+    }
+}
+
+pub(crate) fn unknown() -> Refusal {
+    Refusal::new(Reason::OutcomeUnknown, "the daemon failed before it could confirm the request")
+}
+
+pub(crate) fn stopping() -> Refusal {
+    Refusal::new(Reason::Unavailable, "the daemon is stopping")
+}
+
+/// A share of a byte budget, given back on drop.
+struct Share {
+    used: Arc<AtomicUsize>,
+    bytes: usize,
+}
+
+impl Share {
+    fn take(used: &Arc<AtomicUsize>, bytes: usize, limit: usize) -> Option<Self> {
+        let share = Self { used: used.clone(), bytes };
+        (used.fetch_add(bytes, Relaxed) + bytes <= limit).then_some(share)
+    }
+}
+
+impl Drop for Share {
+    fn drop(&mut self) {
+        self.used.fetch_sub(self.bytes, Relaxed);
+    }
+}
+
+pub(crate) struct Reply {
+    sender: oneshot::Sender<Answer>,
+    _shares: [Share; 2],
+}
+
+impl Reply {
+    pub fn send(self, answer: Answer) {
+        // The caller may have hung up.
+        let _ = self.sender.send(answer);
+    }
+}
+
+impl Ticket for Reply {
+    fn is_abandoned(&self) -> bool {
+        self.sender.is_closed()
+    }
+}
+
+#[derive(Default)]
+struct Mail {
+    jobs: VecDeque<Job<Reply>>,
+    reports: Vec<Report>,
+    closed: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Inbox {
+    mail: Mutex<Mail>,
+    arrival: Condvar,
+    queued: Arc<AtomicUsize>,
+    queued_by: DashMap<AgentName, Arc<AtomicUsize>>,
+}
+
+impl Inbox {
+    pub fn post(&self, request: Request, bytes: usize, arrived: Duration) -> Result<Pending, Refusal> {
+        let bytes = bytes + limits::QUEUED_REQUEST_BYTES;
+        let agent = &request.caller.actor.agent;
+        let own = Share::take(&self.queued_by.entry(agent.clone()).or_default(), bytes, limits::QUEUED_BYTES_PER_AGENT)
+            .ok_or_else(|| Refusal::new(Reason::Busy, format!("{agent} has too many requests waiting")))?;
+        let all = Share::take(&self.queued, bytes, limits::QUEUED_BYTES)
+            .ok_or_else(|| Refusal::new(Reason::Busy, "the daemon has too many requests waiting"))?;
+
+        let (sender, receiver) = oneshot::channel();
+        let mut mail = self.mail.lock();
+        if mail.closed {
+            return Err(stopping());
+        }
+        mail.jobs.push_back(Job { request, arrived, ticket: Reply { sender, _shares: [own, all] } });
+        drop(mail);
+        self.arrival.notify_one();
+        Ok(Pending(receiver))
+    }
+
+    pub fn report(&self, report: Report) {
+        self.mail.lock().reports.push(report);
+        self.arrival.notify_one();
+    }
+
+    /// Takes no more requests.
+    pub fn close(&self) {
+        self.mail.lock().closed = true;
+        self.arrival.notify_one();
+    }
+
+    /// Moves the jobs onto `jobs`. Returns the indexer's reports, and whether the inbox is closed.
+    pub fn collect(&self, jobs: &mut VecDeque<Job<Reply>>) -> (Vec<Report>, bool) {
+        let mut mail = self.mail.lock();
+        jobs.append(&mut mail.jobs);
+        (std::mem::take(&mut mail.reports), mail.closed)
+    }
+
+    pub fn wait_for_report(&self) {
+        self.arrival.wait_while(&mut self.mail.lock(), |mail| mail.reports.is_empty());
+    }
+
+    /// Returns when there is something to collect, or after `timeout`.
+    pub fn wait(&self, timeout: Option<Duration>) {
+        let mut mail = self.mail.lock();
+        if mail.jobs.is_empty() && mail.reports.is_empty() && !mail.closed {
+            match timeout {
+                Some(timeout) => drop(self.arrival.wait_for(&mut mail, timeout)),
+                None => self.arrival.wait(&mut mail),
+            }
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! Starting: recover the log, bring the tables up to it, and log the start.
+
+use std::sync::{Arc, mpsc};
+
+use memhold_core::State;
+use memhold_model::{AgentName, Sha256};
+use memhold_store::{Disk, Head, Log, LogId, SegmentLog, Tables};
+use tokio::sync::watch;
+
+use crate::clock::StoreClock;
+use crate::engine::{Published, Shared};
+use crate::indexer::Backlog;
+use crate::texts::TextStore;
+use crate::{Clock, Committer, Engine, Error, Indexer};
+
+pub struct Config {
+    pub disk: Arc<dyn Disk>,
+    pub clock: Arc<dyn Clock>,
+    /// Random. It is used only if there is no log yet.
+    pub new_log_id: LogId,
+    pub segment_bytes: u64,
+    pub admin_token: AdminToken,
+}
+
+/// The hash of the token that the operator holds.
+#[derive(Clone, Copy)]
+pub enum AdminToken {
+    /// It becomes admin's only if the log has no admin, so that a start cannot undo a rotation.
+    Existing(Sha256),
+    /// It takes the place of admin's tokens.
+    New(Sha256),
+}
+
+pub struct Parts {
+    pub engine: Engine,
+    pub committer: Committer,
+    pub indexer: Indexer,
+}
+
+pub fn open(config: Config) -> Result<Parts, Error> {
+    let (mut tables, mut state, checkpoint) = Tables::open(config.disk.clone())?;
+    let seen = checkpoint.map_or(0, |head| head.sequence);
+    let (log, torn) = SegmentLog::open(config.disk, config.new_log_id, seen, config.segment_bytes)?;
+    let log: Arc<dyn Log> = Arc::new(log);
+    let unflushed = replay(&*log, checkpoint, &mut state, &mut tables)?;
+
+    let clock = StoreClock::new(config.clock, state.reached.uptime);
+    let published = Published { state: state.clone(), queues: Default::default(), is_closed: false };
+    let shared = Arc::new(Shared {
+        started: clock.wall(),
+        clock,
+        inbox: Default::default(),
+        published: watch::Sender::new(Arc::new(published)),
+        has_stopped: watch::Sender::new(false),
+        deadlines: Default::default(),
+        texts: TextStore::new(log.clone()),
+        log,
+    });
+    let admin_token = match config.admin_token {
+        AdminToken::Existing(_) if state.agent(&AgentName::admin()).is_ok() => None,
+        AdminToken::Existing(token) | AdminToken::New(token) => Some(token),
+    };
+
+    let (sender, flushes) = mpsc::channel();
+    let mut backlog = Backlog::new(sender);
+    backlog.add(unflushed, shared.clock.uptime());
+    let mut committer = Committer::new(shared.clone(), state, backlog);
+    committer.begin(torn, admin_token)?;
+    let indexer = Indexer { shared: shared.clone(), tables, flushes, unfinished: None };
+    Ok(Parts { engine: Engine(shared), committer, indexer })
+}
+
+/// Applies the log from the checkpoint on. Returns how many events are not yet in the tables.
+fn replay(
+    log: &dyn Log,
+    checkpoint: Option<Head>,
+    state: &mut State,
+    tables: &mut Tables,
+) -> Result<usize, memhold_store::Error> {
+    let mut unflushed = 0;
+    log.follow(checkpoint.unwrap_or(Head::empty(log.head().log)), &mut |head, records| {
+        for record in &records {
+            state.apply(record);
+            unflushed += record.events.len();
+        }
+        if unflushed >= 8 * Backlog::EVENTS {
+            state.freeze();
+            tables.write(state, head)?;
+            state.rebase(&tables.view()?, true);
+            unflushed = 0;
+            tracing::info!(revision = head.revision.0, "replaying the log");
+        }
+        Ok(())
+    })?;
+    Ok(unflushed)
+}

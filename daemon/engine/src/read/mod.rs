@@ -1,0 +1,120 @@
+//! Authorised reads. Each method of [`View`] leaves out what its caller may not see, in items,
+//! cursors and errors alike.
+
+mod audit;
+mod blame;
+mod event;
+mod fleet;
+mod page;
+
+use std::sync::Arc;
+
+use memhold_core::access::{Caller, Rights};
+use memhold_core::{Result, State, Timestamp};
+use memhold_model::{Reason, Refusal, Revision, limits};
+
+pub use self::audit::{Filter, Moment};
+pub use self::blame::{Blame, BlameRange};
+pub(crate) use self::event::Scope;
+pub use self::event::{Shown, Side};
+pub use self::fleet::{AgentSeen, FolderSeen};
+pub use self::page::Owned;
+use crate::Engine;
+use crate::engine::Published;
+
+/// The store at one revision, for one caller.
+pub struct View {
+    pub(crate) engine: Engine,
+    pub(crate) published: Arc<Published>,
+    pub(crate) caller: Caller,
+    pub(crate) now: Timestamp,
+}
+
+impl View {
+    pub fn revision(&self) -> Revision {
+        self.state().revision()
+    }
+
+    pub(crate) fn state(&self) -> &State {
+        &self.published.state
+    }
+
+    fn rights(&self) -> Result<Rights<'_>> {
+        self.state().rights(&self.caller, self.now)
+    }
+
+    /// Runs a read that may take long, or wait for the disk, where it holds up no other call.
+    pub async fn off_thread<T: Send + 'static>(
+        self,
+        read: impl FnOnce(&Self) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let failed = |_| Err(Refusal::new(Reason::Other, "the daemon failed while reading"));
+        tokio::task::spawn_blocking(move || read(&self)).await.unwrap_or_else(failed)
+    }
+}
+
+/// Which part of a list to read.
+#[derive(Clone, Debug, Default)]
+pub struct Paging {
+    /// 0 is as many as a reply may hold.
+    pub limit: u32,
+    pub cursor: String,
+}
+
+impl Paging {
+    fn limit(&self) -> usize {
+        if self.limit == 0 { limits::REPLY_ITEMS } else { limits::REPLY_ITEMS.min(self.limit as usize) }
+    }
+
+    /// A cursor that pins a list's revision: that revision, and where to go on.
+    fn pinned(&self, state: &State) -> Result<Option<(Revision, &str)>> {
+        if self.cursor.is_empty() {
+            return Ok(None);
+        }
+        let (revision, rest) = self.cursor.split_once(':').ok_or_else(bad_cursor)?;
+        let revision = revision.parse().map_err(|_| bad_cursor())?;
+        state.check_cursor(revision)?;
+        Ok(Some((revision, rest)))
+    }
+}
+
+pub(crate) fn bad_cursor() -> Refusal {
+    Refusal::invalid("the cursor is not one that this call gave out")
+}
+
+/// One part of a list.
+pub struct Part<T> {
+    pub items: Vec<T>,
+    /// Empty when the list is complete.
+    pub next_cursor: String,
+}
+
+impl<T> Part<T> {
+    /// Takes items until the reply is full. `bytes` need only be given for items that can be so
+    /// large that a full count of them would not fit.
+    fn collect(
+        items: impl Iterator<Item = Result<T>>,
+        limit: usize,
+        bytes: impl Fn(&T) -> usize,
+        cursor: impl FnOnce(&T) -> String,
+    ) -> Result<Self> {
+        let (mut taken, mut total) = (Vec::new(), 0);
+        for item in items {
+            if taken.len() >= limit || total >= limits::REPLY_BYTES {
+                return Ok(Self { next_cursor: taken.last().map(cursor).unwrap_or_default(), items: taken });
+            }
+            let item = item?;
+            total += bytes(&item);
+            taken.push(item);
+        }
+        Ok(Self { items: taken, next_cursor: String::new() })
+    }
+}
+
+/// Keeps the items that pass a test that can fail.
+fn keep<T>(
+    items: impl Iterator<Item = Result<T>>,
+    test: impl Fn(&T) -> Result<bool>,
+) -> impl Iterator<Item = Result<T>> {
+    items.filter_map(move |item| item.and_then(|item| Ok(test(&item)?.then_some(item))).transpose())
+}

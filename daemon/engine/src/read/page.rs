@@ -1,0 +1,120 @@
+//! Reading pages, lists of them and their history.
+
+use std::collections::BTreeMap;
+
+use memhold_core::Result;
+use memhold_core::history::Window;
+use memhold_core::page::{self, Page};
+use memhold_core::record::EventId;
+use memhold_core::table::{Order, Span};
+use memhold_core::text::{Text, Texts};
+use memhold_model::{AgentName, Path, Reason, Refusal, Revision};
+
+use super::{Paging, Part, Shown, View, bad_cursor, keep};
+
+/// A version of a page, and who owns its path now.
+pub struct Owned {
+    pub page: Page,
+    pub owner: Option<AgentName>,
+}
+
+impl View {
+    fn owned(&self, page: Page) -> Result<Owned> {
+        Ok(Owned { owner: self.state().owner(&page.path)?, page })
+    }
+
+    pub fn page(&self, path: &Path, at: Option<Revision>) -> Result<Owned> {
+        let (state, rights) = (self.state(), self.rights()?);
+        rights.require_read(path)?;
+        let Some(at) = at else {
+            let page = state.pages.get(path.key())?.ok_or_else(|| page::not_found(path))?;
+            return self.owned(Page::clone(&page));
+        };
+        let missing = |why: String| {
+            let refusal = Refusal::new(Reason::NotFound, why).with_path(path);
+            Err(refusal.with_hint("pick a revision from the page's history"))
+        };
+        if at > state.revision() {
+            return missing(format!("there is no revision {at} yet; the latest is {}", state.revision()));
+        }
+        if let Some(page) = state.page_at(path, at)? {
+            return self.owned(page);
+        }
+        match state.version_at(path, at)? {
+            Some(page) if page.path != *path && self.came_from(path, &page, at)? => self.owned(page),
+            _ => missing(format!("there was no page at {path} at revision {at}")),
+        }
+    }
+
+    /// Whether `earlier` is a version that the caller may read, from before the page came to `path`.
+    fn came_from(&self, path: &Path, earlier: &Page, at: Revision) -> Result<bool> {
+        let last = self.state().last_change(path, self.revision())?;
+        Ok(last.is_some_and(|last| last.header.revision > at) && self.rights()?.reads(&earlier.path)?)
+    }
+
+    /// A page's text. Unless it is cached, this waits for the disk off the calling thread.
+    pub async fn content(self, page: &Page) -> Result<Text> {
+        let content = page.content;
+        if let Some(text) = self.engine.0.texts.cached(content.text) {
+            return Ok(text);
+        }
+        self.off_thread(move |view| {
+            let texts = &view.engine.0.texts;
+            let text = view.state().read(texts, &content)?;
+            texts.keep(content.text, text.clone());
+            Ok(text)
+        })
+        .await
+    }
+
+    /// Pages as they were at the revision of the list's first part, which is returned too.
+    pub fn pages(&self, folder: &Path, paging: &Paging) -> Result<(Part<Owned>, Revision)> {
+        let (state, rights, limit) = (self.state(), self.rights()?, paging.limit());
+        let mut span = Span::prefix(folder.key());
+        let mut at = state.revision();
+        if let Some((revision, after)) = paging.pinned(state)? {
+            (at, span) = (revision, span.after(after));
+        }
+
+        // A page that has not changed since then is as it was. The rest are looked up.
+        let mut found = BTreeMap::new();
+        for page in state.pages.rows(&span, Order::Ascending) {
+            let page = page?;
+            if rights.reads(&page.path)? {
+                let then = if page.revision <= at { Some(Page::clone(&page)) } else { state.page_at(&page.path, at)? };
+                found.extend(then.map(|then| (page.path.clone(), then)));
+            }
+            if found.len() > limit {
+                span = span.through(page.path.key());
+                break;
+            }
+        }
+        if at < state.revision() {
+            let departures = state.departures.rows(&span, Order::Ascending);
+            let since = keep(departures, |left| Ok(left.revision > at && rights.reads(&left.path)?));
+            let pages = since.filter_map(|left| left.and_then(|left| state.page_at(&left.path, at)).transpose());
+            for page in pages.take(limit + 1) {
+                let page = page?;
+                found.insert(page.path.clone(), page);
+            }
+        }
+        let pages = found.into_values().map(|page| self.owned(page));
+        Ok((Part::collect(pages, limit, |_| 0, |last| format!("{at}:{}", last.page.path.key()))?, at))
+    }
+
+    pub fn history(&self, path: &Path, order: Order, until: Option<Revision>, paging: &Paging) -> Result<Part<Shown>> {
+        let (state, rights) = (self.state(), self.rights()?);
+        rights.require_read(path)?;
+        let (at, cursor) = match paging.pinned(state)? {
+            Some((at, cursor)) => (at, Some(EventId::parse(cursor).ok_or_else(bad_cursor)?)),
+            None => (state.revision(), None),
+        };
+        state.last_change(path, at)?.ok_or_else(|| page::not_found(path))?;
+        let window = Window::new(Revision(0), until.map_or(at, |until| until.min(at))).past(cursor, order);
+        let versions = state.versions(path, at, window, order)?.filter_map(|entry| {
+            let shown = entry.and_then(|entry| Shown::where_allowed(entry, |path| rights.reads(path)));
+            shown.transpose().map(|shown| self.with_message(shown?))
+        });
+        Part::collect(versions, paging.limit(), Shown::bytes, |last| format!("{at}:{}", last.entry.id()))
+    }
+}

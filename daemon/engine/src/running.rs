@@ -1,0 +1,34 @@
+//! The committer and the indexer on their threads.
+
+use std::thread::{Builder, JoinHandle};
+
+use memhold_store::AppendError;
+
+use crate::{Engine, Error, Parts};
+
+pub struct Running {
+    pub engine: Engine,
+    committer: JoinHandle<Result<(), AppendError>>,
+    indexer: JoinHandle<()>,
+}
+
+impl Parts {
+    pub fn start(self) -> Result<Running, Error> {
+        let Self { engine, committer, indexer } = self;
+        let named = |name: &str| Builder::new().name(name.to_owned());
+        let indexer = named("indexer").spawn(|| indexer.run()).map_err(Error::Spawn)?;
+        let committer = named("committer").spawn(|| committer.run()).map_err(Error::Spawn)?;
+        Ok(Running { engine, committer, indexer })
+    }
+}
+
+impl Running {
+    /// Finishes the queued requests, seals the log and checkpoints the tables. If the engine has
+    /// already failed, this says why.
+    pub fn stop(self) -> Result<(), Error> {
+        self.engine.0.inbox.close();
+        let committed = self.committer.join();
+        self.indexer.join().map_err(|_| Error::Panicked)?;
+        Ok(committed.map_err(|_| Error::Panicked)??)
+    }
+}

@@ -1,0 +1,63 @@
+//! Stored text, behind a cache of whole pages.
+
+use std::sync::Arc;
+
+use memhold_core::record::EventId;
+use memhold_core::text::{Text, Texts};
+use memhold_model::Refusal;
+use memhold_store::Log;
+use quick_cache::sync::{Cache, DefaultLifecycle};
+use quick_cache::{DefaultHashBuilder, OptionsBuilder, Weighter};
+
+const CACHE_BYTES: u64 = 64 << 20;
+const CACHE_ITEMS: usize = 16_384;
+/// Few enough that the largest page fits in one, however many cores there are.
+const CACHE_SHARDS: usize = 8;
+
+#[derive(Clone)]
+struct Bytes;
+
+impl Weighter<EventId, Text> for Bytes {
+    fn weight(&self, _: &EventId, text: &Text) -> u64 {
+        const BOOKKEEPING: u64 = 128;
+        text.capacity() as u64 + BOOKKEEPING
+    }
+}
+
+pub(crate) struct TextStore {
+    log: Arc<dyn Log>,
+    cache: Cache<EventId, Text, Bytes>,
+}
+
+impl TextStore {
+    pub fn new(log: Arc<dyn Log>) -> Self {
+        let mut options = OptionsBuilder::new();
+        options.shards(CACHE_SHARDS).estimated_items_capacity(CACHE_ITEMS).weight_capacity(CACHE_BYTES);
+        let cache = match options.build() {
+            Ok(options) => {
+                Cache::with_options(options, Bytes, DefaultHashBuilder::default(), DefaultLifecycle::default())
+            }
+            Err(_) => Cache::with_weighter(CACHE_ITEMS, CACHE_BYTES, Bytes),
+        };
+        Self { log, cache }
+    }
+
+    /// `id` must be on stable storage: the ids of a dropped batch are given out again.
+    pub fn keep(&self, id: EventId, content: Text) {
+        self.cache.insert(id, content);
+    }
+
+    pub fn forget(&self, id: EventId) {
+        self.cache.remove(&id);
+    }
+}
+
+impl Texts for TextStore {
+    fn stored(&self, id: EventId) -> Result<Text, Refusal> {
+        Ok(Arc::new(self.log.read_text(id)?))
+    }
+
+    fn cached(&self, id: EventId) -> Option<Text> {
+        self.cache.get(&id)
+    }
+}

@@ -1,0 +1,90 @@
+//! The data folder's own files: its lock, the admin token and the address.
+
+use std::fs::{self, DirBuilder, File, OpenOptions, Permissions, TryLockError};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use memhold_engine::AdminToken;
+use memhold_model::{Token, files};
+
+use crate::Error;
+
+const LOCK: &str = "lock";
+const STAGED_TOKEN: &str = "admin.token.staged";
+const STAGED_ADDRESS: &str = "address.staged";
+
+/// A data folder that no other daemon can open until this is dropped or the process ends.
+pub struct DataFolder {
+    path: PathBuf,
+    address: Option<File>,
+    _lock: File,
+}
+
+fn at(path: &Path) -> impl FnOnce(io::Error) -> Error {
+    move |source| Error::File { path: path.to_owned(), source }
+}
+
+impl DataFolder {
+    pub fn lock(path: &Path) -> Result<Self, Error> {
+        let prepare = || {
+            DirBuilder::new().recursive(true).mode(0o700).create(path)?;
+            if fs::read_dir(path)?.next().is_none() {
+                // A mounted volume may not be ours to change; the files in it are private anyway.
+                let _ = fs::set_permissions(path, Permissions::from_mode(0o700));
+                // The folder's own name must outlast a power cut, as what is put in it does.
+                path.join("..").canonicalize().and_then(File::open).iter().try_for_each(File::sync_all)?;
+            }
+            OpenOptions::new().write(true).create(true).truncate(false).mode(0o600).open(path.join(LOCK))
+        };
+        let lock = prepare().map_err(at(path))?;
+        match lock.try_lock() {
+            Ok(()) => Ok(Self { path: path.to_owned(), address: None, _lock: lock }),
+            Err(TryLockError::WouldBlock) => Err(Error::InUse(path.to_owned())),
+            Err(TryLockError::Error(source)) => Err(at(path)(source)),
+        }
+    }
+
+    /// Reads the admin token. If there is none, it stages a new one, which [`Self::keep_token`]
+    /// puts in place once the log has it. A crash between the two leads to another new token.
+    pub fn admin_token(&self) -> Result<AdminToken, Error> {
+        let path = self.path.join(files::ADMIN_TOKEN);
+        let read_or_stage = || match fs::read_to_string(&path) {
+            Ok(text) => match Token::parse(&text) {
+                Ok(token) => Ok(AdminToken::Existing(token.sha256())),
+                Err(why) => Err(io::Error::other(format!("{}; delete the file to get a new one", why.message))),
+            },
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                let token = Token::generate()?;
+                files::write_private(&self.path.join(STAGED_TOKEN), token.expose())?;
+                Ok(AdminToken::New(token.sha256()))
+            }
+            Err(error) => Err(error),
+        };
+        read_or_stage().map_err(at(&path))
+    }
+
+    pub fn keep_token(&self) -> Result<(), Error> {
+        files::rename(&self.path, STAGED_TOKEN, files::ADMIN_TOKEN).map_err(at(&self.path))
+    }
+
+    /// The file is locked before it gets its name, so a client's probe never gets in the way.
+    pub fn announce(&mut self, url: &str) -> Result<(), Error> {
+        let write = || {
+            let file = files::write_private(&self.path.join(STAGED_ADDRESS), url)?;
+            file.lock()?;
+            fs::rename(self.path.join(STAGED_ADDRESS), self.path.join(files::ADDRESS))?;
+            Ok(file)
+        };
+        self.address = Some(write().map_err(at(&self.path))?);
+        Ok(())
+    }
+
+    /// Call this before the port is given up.
+    pub fn withdraw(&mut self) {
+        if self.address.take().is_some() {
+            // Unlocked, it is already void.
+            let _ = fs::remove_file(self.path.join(files::ADDRESS));
+        }
+    }
+}

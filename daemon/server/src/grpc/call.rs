@@ -1,0 +1,130 @@
+//! What every call goes through: authentication, and the way to the engine and back.
+
+use std::pin::Pin;
+use std::time::Duration;
+
+use futures_util::{Stream, stream};
+use memhold_core::access::Caller;
+use memhold_core::request::RequestId;
+use memhold_core::{Answer, Command, Result};
+use memhold_engine::read::View;
+use memhold_engine::{Engine, Pending};
+use memhold_model::{AgentName, Reason, Refusal, Session, Sha256, limits};
+use memhold_proto::{ACT_AS_HEADER, SESSION_HEADER, v1};
+use percent_encoding::percent_decode;
+use prost::Message;
+use tonic::metadata::MetadataMap;
+use tonic::service::Interceptor;
+use tonic::{Request, Response, Status};
+
+use super::{Api, refusal, wire};
+
+pub type Reply<T> = std::result::Result<Response<T>, Status>;
+pub type Replies<T> = Pin<Box<dyn Stream<Item = std::result::Result<T, Status>> + Send>>;
+
+/// Authenticates a call from its headers.
+#[derive(Clone)]
+pub struct Gate(pub Engine);
+
+impl Interceptor for Gate {
+    fn call(&mut self, mut request: Request<()>) -> std::result::Result<Request<()>, Status> {
+        let caller = authenticate(&self.0, request.metadata()).map_err(refusal::status)?;
+        request.extensions_mut().insert(caller);
+        Ok(request)
+    }
+}
+
+fn no_token() -> Refusal {
+    Refusal::new(Reason::Unauthenticated, "the call has no token")
+        .with_hint("send the header `authorization: Bearer TOKEN`")
+}
+
+fn authenticate(engine: &Engine, headers: &MetadataMap) -> Result<Caller> {
+    let credentials = headers.get("authorization").and_then(|value| value.to_str().ok()?.split_once(' '));
+    let (_, token) = credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).ok_or_else(no_token)?;
+    let header = |name: &str| {
+        let decoded = headers.get(name).map(|value| percent_decode(value.as_encoded_bytes()).decode_utf8());
+        decoded.transpose().map_err(|_| Refusal::invalid(format!("the header {name} is not UTF-8")))
+    };
+    let act_as = header(ACT_AS_HEADER)?.map(|name| AgentName::parse(&name)).transpose()?;
+    let session = Session::parse(&header(SESSION_HEADER)?.unwrap_or_default())?;
+    engine.authenticate(Sha256::of(token.trim()), act_as, session)
+}
+
+/// Runs a handler for the call's caller, and puts its refusal on the wire.
+pub async fn answer<Q, A, F>(request: Request<Q>, handler: impl FnOnce(Caller, Q) -> F) -> Reply<A>
+where
+    F: Future<Output = Result<A>>,
+{
+    let (_, mut extensions, message) = request.into_parts();
+    let caller = extensions.remove::<Caller>().ok_or_else(|| refusal::status(no_token()))?;
+    handler(caller, message).await.map(Response::new).map_err(refusal::status)
+}
+
+/// A stream that asks `source` for a reply only when the client has room for one. It ends after
+/// its first refusal.
+pub fn replies<S, A, F>(source: S, next: impl Fn(S) -> F + Copy + Send + 'static) -> Replies<A>
+where
+    S: Send + 'static,
+    A: 'static,
+    F: Future<Output = Result<(A, S)>> + Send,
+{
+    Box::pin(stream::unfold(Some(source), move |source| async move {
+        Some(match next(source?).await {
+            Ok((reply, source)) => (Ok(reply), Some(source)),
+            Err(why) => (Err(refusal::status(why)), None),
+        })
+    }))
+}
+
+/// The parts of a mutating request that say how to deliver it.
+pub struct Envelope {
+    id: Option<RequestId>,
+    age: Duration,
+    wait: Duration,
+    bytes: usize,
+}
+
+impl Envelope {
+    /// `body` must be without its request id and its wait, which differ between tries.
+    pub fn new<M: Message>(id: Option<v1::RequestId>, method: &str, body: &M) -> Result<Self> {
+        let v1::RequestId { id, age } = id.unwrap_or_default();
+        limits::check("the request id", id.len(), limits::REQUEST_ID_BYTES, "bytes")?;
+        let age = wire::read_duration("the request's age", age)?.unwrap_or_default();
+        if id.is_empty() && !age.is_zero() {
+            return Err(Refusal::invalid("a retry needs the request id of its first try"));
+        }
+        let id = (!id.is_empty()).then(|| {
+            let hash = Sha256::of_parts(&[method.as_bytes(), &[0], &body.encode_to_vec()]);
+            RequestId { id, body: std::array::from_fn(|at| hash.0[at]) }
+        });
+        Ok(Self { id, age, wait: Duration::ZERO, bytes: body.encoded_len() })
+    }
+
+    pub fn waiting(self, wait: Option<prost_types::Duration>) -> Result<Self> {
+        match wire::read_duration("the wait", wait)?.unwrap_or_default() {
+            wait if wait <= limits::WAIT_MAX => Ok(Self { wait, ..self }),
+            _ => Err(Refusal::invalid("a wait is at most 24 hours")),
+        }
+    }
+}
+
+impl Api {
+    pub fn submit(&self, caller: Caller, envelope: Envelope, command: Command) -> Result<Pending> {
+        let Envelope { id, age, wait, bytes } = envelope;
+        self.engine.submit(memhold_core::Request { caller, command, id, age, wait }, bytes)
+    }
+
+    pub async fn run(&self, caller: Caller, envelope: Envelope, command: Command) -> Answer {
+        self.submit(caller, envelope, command)?.await
+    }
+
+    /// Answers a read that may take long.
+    pub async fn read<Q: Send + 'static, A: Send + 'static>(
+        &self,
+        request: Request<Q>,
+        read: impl FnOnce(&View, Q) -> Result<A> + Send + 'static,
+    ) -> Reply<A> {
+        answer(request, async |caller, query| self.engine.view(&caller)?.off_thread(|view| read(view, query)).await).await
+    }
+}

@@ -1,0 +1,113 @@
+//! Commits, one to a call or many on a stream.
+
+use futures_util::stream::{self, FuturesUnordered};
+use futures_util::{FutureExt, StreamExt};
+use memhold_core::access::Caller;
+use memhold_core::change::{Change, Commit, Kind};
+use memhold_core::page::How;
+use memhold_core::record::{Event, Record};
+use memhold_core::{Answer, Command, Result};
+use memhold_engine::Pending;
+use memhold_model::markdown::Section;
+use memhold_model::{Base, Fence, Path, Reason, Refusal, Revision, limits};
+use memhold_proto::v1::{self, change, commit_stream_response::Outcome};
+use tonic::Streaming;
+
+use super::call::{Envelope, Replies};
+use super::{Api, refusal, wire};
+
+impl Api {
+    pub fn submit_commit(&self, caller: Caller, mut request: v1::CommitRequest) -> Result<Pending> {
+        limits::check("the commit", request.changes.len(), limits::COMMIT_CHANGES, "changes")?;
+        let (id, wait) = (request.request_id.take(), request.wait.take());
+        let envelope = Envelope::new(id, "Commit", &request)?.waiting(wait)?;
+        let changes = request.changes.into_iter().map(read_change).collect::<Result<_>>()?;
+        self.submit(caller, envelope, Command::Commit(Commit::new(changes, request.message)?))
+    }
+
+    pub fn pipeline(&self, caller: Caller, requests: Streaming<v1::CommitStreamRequest>) -> Replies<v1::CommitStreamResponse> {
+        let engine = self.engine.clone();
+        let stopped = Box::pin(async move { engine.stopped().await }.fuse());
+        let start = (self.clone(), caller, Some(requests), FuturesUnordered::new(), stopped);
+        Box::pin(stream::unfold(start, async |mut state| {
+            let (api, caller, requests, answers, stopped) = &mut state;
+            let reply = loop {
+                let has_room = answers.len() < limits::STREAM_COMMITS;
+                let Some(incoming) = requests.as_mut().filter(|_| has_room) else {
+                    break Ok(answers.next().await?);
+                };
+                tokio::select! {
+                    biased;
+                    Some(answer) = answers.next() => break Ok(answer),
+                    request = incoming.message() => match request {
+                        Ok(Some(v1::CommitStreamRequest { tag, commit })) => {
+                            match api.submit_commit(caller.clone(), commit.unwrap_or_default()) {
+                                Ok(pending) => answers.push(pending.map(move |answer| tagged(tag, answer))),
+                                Err(why) => break Ok(tagged(tag, Err(why))),
+                            }
+                        }
+                        Ok(None) => *requests = None,
+                        Err(status) => break Err(status),
+                    },
+                    () = &mut *stopped => {
+                        break Err(refusal::status(Refusal::new(Reason::OutcomeUnknown, "the daemon has stopped")));
+                    }
+                }
+            };
+            Some((reply, state))
+        }))
+    }
+}
+
+fn tagged(tag: u64, answer: Answer) -> v1::CommitStreamResponse {
+    let outcome = match answer {
+        Ok(record) => Outcome::Committed(committed(&record)),
+        Err(why) => Outcome::Refusal(refusal::message(&why)),
+    };
+    v1::CommitStreamResponse { tag, outcome: Some(outcome) }
+}
+
+fn read_change(change: v1::Change) -> Result<Change> {
+    let path = Path::parse_page(&change.path)?;
+    let kind = match change.kind {
+        Some(change::Kind::Create(create)) => Kind::Create(create.content.into()),
+        Some(change::Kind::Replace(replace)) => Kind::Replace(replace.content.into()),
+        Some(change::Kind::Edit(edit)) => Kind::Edit { old: edit.old_text, new: edit.new_text },
+        Some(change::Kind::Append(v1::Append { text, section })) => {
+            Kind::Append { text, section: (!section.is_empty()).then(|| Section::parse(&section)).transpose()? }
+        }
+        Some(change::Kind::Move(v1::Move { to, to_fence })) => {
+            Kind::Move { to: Path::parse_page(&to)?, to_fence: to_fence.map(Fence) }
+        }
+        Some(change::Kind::Delete(_)) => Kind::Delete,
+        Some(change::Kind::Revert(revert)) => Kind::Revert { to: Revision(revert.to_revision) },
+        None => {
+            let message = format!("the change to {path} does not say what to do");
+            return Err(Refusal::invalid(message).with_path(path));
+        }
+    };
+    let base = match change.base {
+        Some(change::Base::BaseRevision(revision)) => Some(Base::Revision(Revision(revision))),
+        Some(change::Base::BaseSha256(digits)) => Some(Base::Sha256(digits.parse()?)),
+        None => None,
+    };
+    Ok(Change { path, kind, base, fence: change.fence.map(Fence) })
+}
+
+pub fn committed(record: &Record) -> v1::CommitResponse {
+    let results = record.events.iter().filter_map(|event| {
+        let (page, previous, how) = match event {
+            Event::Page(event) => (&event.page, event.previous, Some(event.how)),
+            Event::Unchanged(page) => (page, Some(page.revision), None),
+            _ => return None,
+        };
+        Some(v1::PageResult {
+            path: page.path.to_string(),
+            revision: page.revision.0,
+            sha256: wire::text((how != Some(How::Delete)).then_some(page.content.sha256)),
+            previous_revision: previous.unwrap_or_default().0,
+            changed: how.is_some(),
+        })
+    });
+    v1::CommitResponse { revision: record.header.revision.0, results: results.collect() }
+}

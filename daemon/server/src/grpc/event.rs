@@ -1,0 +1,74 @@
+//! Events on the wire.
+
+use memhold_core::record::Event;
+use memhold_engine::read::{Shown, Side};
+use memhold_model::{EventKind, Level};
+use memhold_proto::v1;
+
+use super::{folder, refusal, wire};
+
+pub fn all(events: &[Shown]) -> Vec<v1::Event> {
+    events.iter().map(one).collect()
+}
+
+pub fn one(shown: &Shown) -> v1::Event {
+    let (header, event, kind) = (&shown.entry.header, &shown.entry.event, shown.kind());
+    let mut paths = shown.paths();
+    let mut out = v1::Event {
+        revision: header.revision.0,
+        time: wire::time(header.time),
+        kind: kind.to_wire(),
+        path: wire::text(paths.next()),
+        from_path: wire::text(paths.next()),
+        message: wire::text(shown.message.as_ref()),
+        subject: wire::text(event.subject()),
+        ..Default::default()
+    };
+    if let Some(actor) = shown.actor() {
+        out.agent = actor.agent.to_string();
+        out.session = wire::text(actor.session);
+        out.via = wire::text(actor.via);
+    }
+    if let Some(lease) = event.lease() {
+        out.fence = lease.fence.0;
+        out.holder = lease.agent.to_string();
+        out.holder_session = wire::text(lease.session.as_ref());
+        out.ttl = wire::duration(lease.terms.ttl);
+        out.max_hold = lease.terms.max_hold.and_then(wire::duration);
+    }
+    match event {
+        Event::Page(change) => {
+            out.page_id = change.page.id.to_string();
+            if kind != EventKind::Delete {
+                out.sha256 = change.page.content.sha256.to_string();
+                out.size = Some(change.page.content.size);
+            }
+            // These describe the page at the path that it left.
+            if shown.side != Side::Arrival {
+                out.previous_revision = change.previous.unwrap_or_default().0;
+                out.fence = change.fence.unwrap_or_default().0;
+            }
+            out.reverted_to = change.reverted_to.unwrap_or_default().0;
+        }
+        Event::Assigned(handover) | Event::Unassigned(handover) => {
+            out.owner = wire::text(handover.owner.as_ref());
+            out.previous_owner = wire::text(handover.previous.as_ref());
+        }
+        Event::LeaseEnded(_, how) => out.lease_end = how.to_wire(),
+        Event::Refused { action, refusal, count, .. } => {
+            (out.action, out.count) = (action.clone(), *count);
+            out.refusal = Some(refusal::message(refusal));
+        }
+        Event::Granted { level, .. } => out.level = level.map_or(0, Level::to_wire),
+        Event::TokenAdded { expires, .. } => out.ttl = expires.and_then(|end| wire::duration(end.since(header.time))),
+        Event::FolderSet { settings, .. } => out.settings = Some(folder::settings(*settings)),
+        Event::Started { torn_bytes } => out.torn_bytes = *torn_bytes,
+        Event::Stopped
+        | Event::Unchanged(_)
+        | Event::LeaseGranted(_)
+        | Event::LeaseRenewed(_)
+        | Event::AgentAdded { .. }
+        | Event::TokensEnded { .. } => {}
+    }
+    out
+}

@@ -1,0 +1,88 @@
+//! The gRPC services, one file each. They translate, and leave every decision to the engine.
+
+mod agent;
+mod audit;
+mod call;
+mod commit;
+mod event;
+mod folder;
+mod lease;
+mod owner;
+mod page;
+mod refusal;
+mod status;
+mod watch;
+mod wire;
+
+use std::time::Duration;
+
+use memhold_engine::Engine;
+use memhold_model::limits;
+use memhold_proto::v1;
+use tokio::net::TcpListener;
+use tonic::transport::Server;
+use tonic::transport::server::TcpIncoming;
+use tonic_health::ServingStatus;
+
+use crate::Error;
+
+/// A peer that vanishes is noticed, and leaves the lease queues, within the sum of these.
+const PING_INTERVAL: Duration = Duration::from_secs(30);
+const PING_TIMEOUT: Duration = Duration::from_secs(60);
+/// How long a stop waits for clients that do not read their last replies.
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// Implements every service.
+#[derive(Clone)]
+struct Api {
+    engine: Engine,
+}
+
+/// Serves until the engine has stopped.
+pub async fn serve(engine: Engine, listener: TcpListener) -> Result<(), Error> {
+    let failed = |error: &dyn std::fmt::Display| Error::Serve(error.to_string());
+    let (reporter, health) = tonic_health::server::health_reporter();
+    let reflection = || {
+        tonic_reflection::server::Builder::configure()
+            .register_encoded_file_descriptor_set(memhold_proto::DESCRIPTORS)
+            .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+            .register_encoded_file_descriptor_set(tonic_types::pb::FILE_DESCRIPTOR_SET)
+    };
+    let api = Api { engine: engine.clone() };
+    // Every service passes the gate, which runs before a request's body is read.
+    let gate = call::Gate(engine.clone());
+    macro_rules! gated {
+        ($server:ty) => {
+            <$server>::with_interceptor(api.clone(), gate.clone())
+        };
+    }
+
+    let router = Server::builder()
+        .http2_keepalive_interval(Some(PING_INTERVAL))
+        .http2_keepalive_timeout(Some(PING_TIMEOUT))
+        .max_concurrent_streams(limits::CONNECTION_STREAMS)
+        .add_service(health)
+        .add_service(reflection().build_v1().map_err(|error| failed(&error))?)
+        .add_service(reflection().build_v1alpha().map_err(|error| failed(&error))?)
+        .add_service(gated!(v1::agent_service_server::AgentServiceServer<Api>))
+        .add_service(gated!(v1::audit_service_server::AuditServiceServer<Api>))
+        .add_service(gated!(v1::folder_service_server::FolderServiceServer<Api>))
+        .add_service(gated!(v1::lease_service_server::LeaseServiceServer<Api>))
+        .add_service(gated!(v1::owner_service_server::OwnerServiceServer<Api>))
+        .add_service(gated!(v1::page_service_server::PageServiceServer<Api>))
+        .add_service(gated!(v1::status_service_server::StatusServiceServer<Api>))
+        .add_service(gated!(v1::watch_service_server::WatchServiceServer<Api>));
+
+    let incoming = TcpIncoming::from(listener).with_nodelay(Some(true));
+    let drained = async {
+        engine.stopped().await;
+        reporter.set_service_status("", ServingStatus::NotServing).await;
+        tokio::time::sleep(DRAIN_TIMEOUT).await;
+    };
+    tokio::select! {
+        served = router.serve_with_incoming_shutdown(incoming, engine.stopped()) => {
+            served.map_err(|error| failed(&error))
+        }
+        () = drained => Ok(()),
+    }
+}

@@ -1,0 +1,23 @@
+//! `StatusService`.
+
+use memhold_proto::v1::{self, status_service_server::StatusService};
+use tonic::Request;
+
+use super::call::Reply;
+use super::{Api, agent, wire};
+
+#[tonic::async_trait]
+impl StatusService for Api {
+    async fn get_status(&self, request: Request<v1::GetStatusRequest>) -> Reply<v1::GetStatusResponse> {
+        let start_time = wire::time(self.engine.started());
+        self.read(request, move |view, _| {
+            Ok(v1::GetStatusResponse {
+                version: env!("CARGO_PKG_VERSION").to_owned(),
+                revision: view.revision().0,
+                start_time,
+                agent: Some(agent::agent(&view.me()?)),
+            })
+        })
+        .await
+    }
+}

@@ -1,0 +1,45 @@
+//! Small values to and from the wire.
+
+use std::fmt::Display;
+use std::time::Duration;
+
+use memhold_core::{Result, Timestamp};
+use memhold_engine::read::Paging;
+use memhold_model::{Path, Refusal};
+
+/// Empty for none.
+pub fn text(value: Option<impl Display>) -> String {
+    value.map(|value| value.to_string()).unwrap_or_default()
+}
+
+/// A page or a folder. Empty is the root.
+pub fn scope(path: &str) -> Result<Path> {
+    if path.is_empty() { Ok(Path::root()) } else { Path::parse(path) }
+}
+
+pub fn paging(limit: u32, cursor: String) -> Paging {
+    Paging { limit, cursor }
+}
+
+pub fn read_duration(field: &str, span: Option<prost_types::Duration>) -> Result<Option<Duration>> {
+    let negative = |_| Refusal::invalid(format!("{field} is negative"));
+    span.map(|span| Duration::try_from(span).map_err(negative)).transpose()
+}
+
+pub fn duration(span: Duration) -> Option<prost_types::Duration> {
+    span.try_into().ok()
+}
+
+/// A time before 1970 is taken as 1970.
+pub fn read_time(time: prost_types::Timestamp) -> Timestamp {
+    let micros = i128::from(time.seconds) * 1_000_000 + i128::from(time.nanos / 1000);
+    Timestamp(micros.clamp(0, i64::MAX.into()) as u64)
+}
+
+pub fn time(time: Timestamp) -> Option<prost_types::Timestamp> {
+    Some(prost_types::Timestamp { seconds: (time.0 / 1_000_000) as i64, nanos: (time.0 % 1_000_000) as i32 * 1000 })
+}
+
+pub fn unknown(field: &str) -> Refusal {
+    Refusal::invalid(format!("{field} is unspecified or unknown"))
+}

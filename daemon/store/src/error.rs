@@ -1,0 +1,54 @@
+//! What can go wrong in storage, grouped by what to do about it.
+
+use std::io;
+
+use memhold_model::{Reason, Refusal};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot {what}: {source}")]
+    Io { what: String, source: io::Error },
+    /// The log is not what was written. Nothing has been changed or skipped.
+    #[error("the log is damaged: {0}")]
+    Damaged(String),
+    #[error(
+        "the log has format {0}, and this memhold reads up to format {known}; use a later memhold",
+        known = crate::FORMAT
+    )]
+    NewerFormat(u32),
+    #[error("the text was erased")]
+    Erased,
+    /// The log is whole, and the tables can be rebuilt from it.
+    #[error("state.redb failed: {0}")]
+    Tables(String),
+}
+
+impl Error {
+    pub(crate) fn io(what: &str, file: &str) -> impl FnOnce(io::Error) -> Self {
+        move |source| Self::Io { what: format!("{what} {file}"), source }
+    }
+}
+
+/// Callers learn only that data is unreadable. The operator gets the particulars.
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        if let Error::Erased = error {
+            return Self::new(Reason::Erased, error.to_string());
+        }
+        tracing::error!("{error}");
+        Self::new(Reason::Damaged, "the daemon cannot read its stored data")
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum AppendError {
+    /// The batch is not in the log and never will be. The log takes further batches.
+    #[error("the log did not take the write: {0}")]
+    NotApplied(io::Error),
+    /// The batch may be in the log. Only recovery can tell, so the log takes no more.
+    #[error("the log could not confirm a write: {0}")]
+    Unknown(io::Error),
+    /// The batch does not follow the log's head: another writer has appended.
+    #[error("another daemon has written to the log")]
+    Deposed,
+}

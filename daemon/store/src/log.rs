@@ -1,0 +1,96 @@
+//! What any log offers, and the batch, which is the same in all of them.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use memhold_core::record::{EventId, Record};
+use memhold_core::table::encode;
+use memhold_core::text::Text;
+use memhold_model::{Revision, Sha256};
+use minicbor::{Decode, Decoder, Encode};
+
+use crate::{AppendError, Error};
+
+/// Random, and fixed when the log is made, so that batches of two logs cannot be mixed up.
+pub type LogId = [u8; 16];
+
+/// The log as of one batch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+pub struct Head {
+    #[cbor(n(0), with = "minicbor::bytes")]
+    pub log: LogId,
+    /// Higher for each writer that takes over the log.
+    #[n(1)]
+    pub epoch: u64,
+    /// Dense, from 1.
+    #[n(2)]
+    pub sequence: u64,
+    /// That of the batch's last record.
+    #[n(3)]
+    pub revision: Revision,
+    /// Covers every record so far, and no text, so that text can be erased.
+    #[n(4)]
+    pub hash: Sha256,
+}
+
+impl Head {
+    pub fn empty(log: LogId) -> Self {
+        Self { log, epoch: 0, sequence: 0, revision: Revision(0), hash: Sha256::default() }
+    }
+
+    /// The head after a batch of these encoded records.
+    pub(crate) fn next(&self, epoch: u64, revision: Revision, records: &[u8]) -> Self {
+        let sequence = self.sequence + 1;
+        let numbers = [epoch, sequence, revision.0].map(u64::to_le_bytes);
+        let hash = Sha256::of_parts(&[&self.hash.0, &self.log, numbers.as_flattened(), records]);
+        Self { log: self.log, epoch, sequence, revision, hash }
+    }
+}
+
+/// A batch that is ready to append.
+pub struct Sealed<'a> {
+    pub previous: Head,
+    pub head: Head,
+    /// CBOR items, one after another.
+    pub records: Vec<u8>,
+    pub texts: &'a BTreeMap<EventId, Text>,
+}
+
+impl<'a> Sealed<'a> {
+    pub fn new(previous: Head, epoch: u64, records: &[Arc<Record>], texts: &'a BTreeMap<EventId, Text>) -> Self {
+        let mut bytes = Vec::with_capacity(records.len() * 256);
+        records.iter().for_each(|record| encode(&**record, &mut bytes));
+        let revision = records.last().map_or(previous.revision, |record| record.header.revision);
+        Self { previous, head: previous.next(epoch, revision, &bytes), records: bytes, texts }
+    }
+}
+
+pub(crate) fn decode_records(bytes: &[u8]) -> Result<Vec<Record>, minicbor::decode::Error> {
+    let (mut decoder, mut records) = (Decoder::new(bytes), Vec::new());
+    while decoder.position() < bytes.len() {
+        records.push(decoder.decode()?);
+    }
+    Ok(records)
+}
+
+pub type Visit<'a> = dyn FnMut(Head, Vec<Record>) -> Result<(), Error> + 'a;
+
+pub trait Log: Send + Sync {
+    fn head(&self) -> Head;
+
+    /// Returns `Ok` only once the batch is on stable storage.
+    fn append(&self, batch: &Sealed<'_>) -> Result<(), AppendError>;
+
+    /// Visits every batch after `after`, in order. It is damage if they do not follow from it.
+    fn follow(&self, after: Head, visit: &mut Visit<'_>) -> Result<(), Error>;
+
+    fn read_text(&self, id: EventId) -> Result<String, Error>;
+
+    /// Removes a text's bytes for good. It must not be in the last batch, where an interrupted
+    /// erasure would look like a torn write. Repeating it finishes an interrupted one.
+    fn erase_text(&self, id: EventId) -> Result<(), Error>;
+
+    /// Every read passes this first. It returns once no other daemon can have acknowledged a write
+    /// that this one lacks.
+    fn barrier(&self) -> Result<(), Error>;
+}

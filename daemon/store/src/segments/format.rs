@@ -1,0 +1,185 @@
+//! The bytes of a segment file. All numbers are little-endian, and all checksums CRC-32.
+
+use memhold_core::record::EventId;
+use memhold_model::{Revision, Sha256};
+
+use crate::{Error, FORMAT, Head, LogId, Sealed};
+
+const SEGMENT_MAGIC: [u8; 8] = *b"memhold\0";
+/// 0xFF is not UTF-8, so a page's text cannot pass for a batch when recovery searches for one.
+pub const BATCH_MAGIC: [u8; 4] = *b"\xFFMH\xFF";
+
+pub const SEGMENT_HEADER_BYTES: usize = 88;
+pub const BATCH_HEADER_BYTES: usize = 96;
+pub const SLOT_BYTES: usize = 20;
+
+struct Fields<'a>(&'a [u8]);
+
+impl Fields<'_> {
+    fn take<const N: usize>(&mut self) -> Option<[u8; N]> {
+        let (field, rest) = self.0.split_first_chunk()?;
+        self.0 = rest;
+        Some(*field)
+    }
+
+    fn u32(&mut self) -> Option<u32> {
+        self.take().map(u32::from_le_bytes)
+    }
+
+    fn u64(&mut self) -> Option<u64> {
+        self.take().map(u64::from_le_bytes)
+    }
+}
+
+fn push_checksum(header: &mut Vec<u8>) {
+    header.extend(crc32fast::hash(header).to_le_bytes());
+}
+
+/// The fields of a header of `size` bytes, if its checksum holds.
+fn checked(bytes: &[u8], size: usize) -> Option<Fields<'_>> {
+    let (fields, checksum) = bytes.get(..size)?.split_last_chunk()?;
+    (crc32fast::hash(fields) == u32::from_le_bytes(*checksum)).then_some(Fields(fields))
+}
+
+/// A segment starts with the head that its first batch follows.
+pub fn encode_segment_header(head: &Head) -> Vec<u8> {
+    let mut out = SEGMENT_MAGIC.to_vec();
+    out.extend(FORMAT.to_le_bytes());
+    out.extend(head.log);
+    out.extend([head.epoch, head.sequence, head.revision.0].map(u64::to_le_bytes).as_flattened());
+    out.extend(head.hash.0);
+    push_checksum(&mut out);
+    out
+}
+
+pub fn decode_segment_header(name: &str, bytes: &[u8]) -> Result<Head, Error> {
+    let damaged = || Error::Damaged(format!("{name} does not start with a valid header"));
+    // The version is read before the checksum, because a later format may move that.
+    let mut start = Fields(bytes);
+    start.take().filter(|magic| *magic == SEGMENT_MAGIC).ok_or_else(damaged)?;
+    if let Some(format) = start.u32().filter(|format| *format > FORMAT) {
+        return Err(Error::NewerFormat(format));
+    }
+    let decode = || {
+        let mut fields = checked(bytes, SEGMENT_HEADER_BYTES)?;
+        fields.take::<12>()?;
+        Some(Head {
+            log: fields.take()?,
+            epoch: fields.u64()?,
+            sequence: fields.u64()?,
+            revision: Revision(fields.u64()?),
+            hash: Sha256(fields.take()?),
+        })
+    };
+    decode().ok_or_else(damaged)
+}
+
+/// A batch is this header, its records, a [`Slot`] for each text, and the texts.
+#[derive(Clone, Copy, Debug)]
+pub struct BatchHeader {
+    pub log: LogId,
+    pub epoch: u64,
+    pub sequence: u64,
+    pub revision: Revision,
+    pub previous_hash: Sha256,
+    pub record_bytes: u32,
+    pub record_checksum: u32,
+    pub text_count: u32,
+    pub text_bytes: u32,
+}
+
+impl BatchHeader {
+    pub fn decode(bytes: &[u8]) -> Option<Self> {
+        let mut fields = checked(bytes, BATCH_HEADER_BYTES)?;
+        fields.take().filter(|magic| *magic == BATCH_MAGIC)?;
+        Some(Self {
+            log: fields.take()?,
+            epoch: fields.u64()?,
+            sequence: fields.u64()?,
+            revision: Revision(fields.u64()?),
+            previous_hash: Sha256(fields.take()?),
+            record_bytes: fields.u32()?,
+            record_checksum: fields.u32()?,
+            text_count: fields.u32()?,
+            text_bytes: fields.u32()?,
+        })
+    }
+
+    pub fn follows(&self, head: &Head) -> bool {
+        (self.log, self.sequence, self.previous_hash) == (head.log, head.sequence + 1, head.hash)
+    }
+
+    /// Offsets from the start of the batch.
+    pub fn slots_at(&self) -> u64 {
+        BATCH_HEADER_BYTES as u64 + u64::from(self.record_bytes)
+    }
+
+    pub fn texts_at(&self) -> u64 {
+        self.slots_at() + u64::from(self.text_count) * SLOT_BYTES as u64
+    }
+
+    pub fn size(&self) -> u64 {
+        self.texts_at() + u64::from(self.text_bytes)
+    }
+}
+
+pub fn encode_batch(batch: &Sealed<'_>, out: &mut Vec<u8>) {
+    let head = &batch.head;
+    let text_bytes: usize = batch.texts.values().map(|text| text.len()).sum();
+    out.clear();
+    out.extend(BATCH_MAGIC);
+    out.extend(head.log);
+    out.extend([head.epoch, head.sequence, head.revision.0].map(u64::to_le_bytes).as_flattened());
+    out.extend(batch.previous.hash.0);
+    // The limits on a batch and on a record keep these far below 4 GiB.
+    let (record_bytes, text_count) = (batch.records.len() as u32, batch.texts.len() as u32);
+    let sizes = [record_bytes, crc32fast::hash(&batch.records), text_count, text_bytes as u32];
+    out.extend(sizes.map(u32::to_le_bytes).as_flattened());
+    push_checksum(out);
+
+    out.extend(&batch.records);
+    for (id, text) in batch.texts {
+        out.extend(Slot::holding(*id, text.as_bytes()).encode());
+    }
+    batch.texts.values().for_each(|text| out.extend(text.as_bytes()));
+}
+
+/// Names and checks one text. It is outside the batch's hash, so that erasure can rewrite it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Slot {
+    pub id: EventId,
+    pub size: u32,
+    checksum: u32,
+}
+
+impl Slot {
+    pub fn holding(id: EventId, text: &[u8]) -> Self {
+        Self::checking(id, text.len() as u32, text)
+    }
+
+    /// An erased text's slot has the checksum of one 0xFF byte, which no text can be.
+    pub fn erased(&self) -> Self {
+        Self::checking(self.id, self.size, &[0xFF])
+    }
+
+    fn checking(id: EventId, size: u32, bytes: &[u8]) -> Self {
+        let mut hasher = crc32fast::Hasher::new();
+        hasher.update(&Self { id, size, checksum: 0 }.encode()[..SLOT_BYTES - 4]);
+        hasher.update(bytes);
+        Self { id, size, checksum: hasher.finalize() }
+    }
+
+    pub fn encode(&self) -> [u8; SLOT_BYTES] {
+        let mut out = [0; SLOT_BYTES];
+        out[..8].copy_from_slice(&self.id.revision.0.to_le_bytes());
+        let rest = [self.id.index, self.size, self.checksum].map(u32::to_le_bytes);
+        out[8..].copy_from_slice(rest.as_flattened());
+        out
+    }
+
+    pub fn decode(bytes: &[u8]) -> Option<Self> {
+        let mut fields = Fields(bytes);
+        let id = EventId { revision: Revision(fields.u64()?), index: fields.u32()? };
+        Some(Self { id, size: fields.u32()?, checksum: fields.u32()? })
+    }
+}

@@ -1,0 +1,198 @@
+//! The log as a folder of checksummed segment files, each named by the last revision before it.
+
+mod format;
+mod reader;
+mod recover;
+
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::Arc;
+
+use memhold_core::record::EventId;
+use memhold_core::start::Torn;
+use memhold_model::Revision;
+use parking_lot::{Mutex, RwLock};
+
+use self::reader::{FIRST_BATCH, Marks, Placed, Reader};
+use crate::log::{Visit, decode_records};
+use crate::{AppendError, Disk, DiskFile, Error, Head, Log, LogId, Sealed};
+
+const DIR: &str = "log";
+
+pub struct SegmentLog {
+    disk: Arc<dyn Disk>,
+    segment_bytes: u64,
+    /// Held through a sync, so readers never take it.
+    writer: Mutex<Writer>,
+    /// An earlier segment's marks are made when it is first read.
+    segments: RwLock<BTreeMap<Revision, Option<Marks>>>,
+}
+
+struct Writer {
+    file: Arc<dyn DiskFile>,
+    end: u64,
+    head: Head,
+    /// After a failed sync a later one proves nothing: the kernel may have dropped the data.
+    poisoned: bool,
+    buffer: Vec<u8>,
+}
+
+fn segment_name(before: Revision) -> String {
+    format!("{DIR}/{:016}.seg", before.0)
+}
+
+/// Makes a file appear whole or not at all.
+fn write_file(disk: &dyn Disk, name: &str, bytes: &[u8]) -> io::Result<Arc<dyn DiskFile>> {
+    let staged = format!("{DIR}/staged");
+    let file = disk.create(&staged)?;
+    file.write_at(0, bytes)?;
+    file.sync()?;
+    disk.rename(&staged, name)?;
+    disk.sync_dir(DIR)?;
+    Ok(file)
+}
+
+fn begin_segment(disk: &dyn Disk, head: &Head) -> io::Result<Arc<dyn DiskFile>> {
+    write_file(disk, &segment_name(head.revision), &format::encode_segment_header(head))
+}
+
+impl SegmentLog {
+    /// Small enough that a start can scan the last segment quickly.
+    pub const SEGMENT_BYTES: u64 = 32 << 20;
+
+    /// Opens the log and recovers its end, or makes one with `new_id` if there is none.
+    /// `checkpoint` is the last sequence number that the tables have seen.
+    pub fn open(disk: Arc<dyn Disk>, new_id: LogId, checkpoint: u64, segment_bytes: u64) -> Result<(Self, Torn), Error> {
+        // An earlier start may have made a name here and died before it was durable.
+        let settle = || disk.create_dir(DIR).and(disk.sync_dir(".")).and(disk.sync_dir(DIR));
+        settle().map_err(Error::io("prepare", DIR))?;
+        let names = disk.list(DIR).map_err(Error::io("list", DIR))?;
+        let starts = names.iter().filter_map(|name| name.strip_suffix(".seg")?.parse().ok());
+        let mut segments: BTreeMap<_, _> = starts.map(|before| (before, None)).collect();
+
+        if segments.is_empty() && checkpoint == 0 {
+            begin_segment(&*disk, &Head::empty(new_id)).map_err(Error::io("write", DIR))?;
+        } else if !segments.contains_key(&Revision(0)) {
+            return Err(Error::Damaged(format!("{} is missing", segment_name(Revision(0)))));
+        }
+        let last = segments.last_key_value().map_or(Revision(0), |(before, _)| *before);
+        let mut reader = Reader::open(&*disk, segment_name(last))?;
+        let tail = recover::recover(&*disk, &mut reader, checkpoint)?;
+        segments.insert(last, Some(tail.marks));
+
+        let (file, end, head) = (reader.file, tail.end, tail.head);
+        let writer = Mutex::new(Writer { file, end, head, poisoned: false, buffer: Vec::new() });
+        Ok((Self { disk, segment_bytes, writer, segments: RwLock::new(segments) }, tail.torn))
+    }
+
+    /// Opens the segment that holds `revision`, and says where in it to start looking.
+    fn seek(&self, revision: Revision) -> Result<(Reader, u64), Error> {
+        let (before, known) = {
+            let segments = self.segments.read();
+            let found = segments.range(..revision).next_back();
+            let missing = || Error::Damaged(format!("no segment holds revision {revision}"));
+            let (before, marks) = found.ok_or_else(missing)?;
+            (*before, marks.as_ref().map(|marks| marks.seek(revision)))
+        };
+        let mut reader = Reader::open(&*self.disk, segment_name(before))?;
+        if let Some(offset) = known {
+            return Ok((reader, offset));
+        }
+        let marks = reader.marks()?;
+        let offset = marks.seek(revision);
+        self.segments.write().insert(before, Some(marks));
+        Ok((reader, offset))
+    }
+
+    fn place(&self, id: EventId) -> Result<(Reader, Placed), Error> {
+        let (mut reader, offset) = self.seek(id.revision)?;
+        let placed = reader.place(offset, id)?;
+        Ok((reader, placed))
+    }
+}
+
+impl Log for SegmentLog {
+    fn head(&self) -> Head {
+        self.writer.lock().head
+    }
+
+    fn append(&self, batch: &Sealed<'_>) -> Result<(), AppendError> {
+        let writer = &mut *self.writer.lock();
+        if writer.poisoned {
+            return Err(AppendError::NotApplied(io::Error::other("an earlier write is in doubt")));
+        }
+        if batch.previous != writer.head {
+            return Err(AppendError::Deposed);
+        }
+        if writer.end >= self.segment_bytes.max(FIRST_BATCH + 1) {
+            writer.file = begin_segment(&*self.disk, &writer.head).map_err(AppendError::NotApplied)?;
+            writer.end = FIRST_BATCH;
+            self.segments.write().insert(writer.head.revision, Some(Marks::default()));
+        }
+
+        format::encode_batch(batch, &mut writer.buffer);
+        writer.poisoned = true;
+        if let Err(error) = writer.file.write_at(writer.end, &writer.buffer) {
+            // Only once the bytes are durably gone can callers be told that nothing was saved.
+            let undone = writer.file.set_size(writer.end).and_then(|()| writer.file.sync());
+            undone.map_err(AppendError::Unknown)?;
+            writer.poisoned = false;
+            return Err(AppendError::NotApplied(error));
+        }
+        writer.file.sync().map_err(AppendError::Unknown)?;
+        writer.poisoned = false;
+
+        if let Some(Some(marks)) = self.segments.write().values_mut().next_back() {
+            marks.note(writer.head.revision, writer.end);
+        }
+        writer.end += writer.buffer.len() as u64;
+        writer.head = batch.head;
+        Ok(())
+    }
+
+    fn follow(&self, after: Head, visit: &mut Visit<'_>) -> Result<(), Error> {
+        let (mut head, last) = (after, self.head());
+        while head.sequence < last.sequence {
+            let next = Revision(head.revision.0 + 1);
+            let (mut reader, offset) = self.seek(next)?;
+            let (mut offset, _) = reader.find(offset, next)?;
+            while offset < reader.size && head.sequence < last.sequence {
+                let Some(batch) = reader.batch(offset, &head)? else {
+                    return Err(reader.damaged(offset, &format!("batch {} is unreadable", head.sequence + 1)));
+                };
+                let (size, records) = (batch.header.size(), decode_records(batch.records));
+                head = batch.head;
+                visit(head, records.map_err(|error| reader.damaged(offset, &error.to_string()))?)?;
+                offset += size;
+            }
+        }
+        if head == last {
+            return Ok(());
+        }
+        Err(Error::Damaged(format!("batch {} is not the one that state.redb has seen", last.sequence)))
+    }
+
+    fn read_text(&self, id: EventId) -> Result<String, Error> {
+        let (mut reader, placed) = self.place(id)?;
+        match reader.text(&placed)?.map(str::from_utf8) {
+            Some(Ok(text)) => Ok(text.to_owned()),
+            _ if placed.slot == placed.slot.erased() => Err(Error::Erased),
+            _ => Err(reader.damaged(placed.text_at, &format!("text {id} fails its checksum"))),
+        }
+    }
+
+    fn erase_text(&self, id: EventId) -> Result<(), Error> {
+        let (reader, placed) = self.place(id)?;
+        let erase = || {
+            reader.file.write_at(placed.slot_at, &placed.slot.erased().encode())?;
+            reader.file.write_at(placed.text_at, &vec![0; placed.slot.size as usize])?;
+            reader.file.sync()
+        };
+        erase().map_err(Error::io("erase text in", &reader.name))
+    }
+
+    /// The folder's lock keeps other daemons out.
+    fn barrier(&self) -> Result<(), Error> {
+        Ok(())
+    }
+}
