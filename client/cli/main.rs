@@ -1,1 +1,62 @@
-fn main(){}
+//! The `memhold` command: the daemon, and a client for people and scripts.
+
+mod change;
+mod child;
+mod commands;
+mod context;
+mod error;
+mod events;
+mod input;
+mod output;
+mod parse;
+mod table;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::commands::Command;
+use crate::context::Context;
+use crate::error::{Error, Result};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Shared memory for fleets of AI agents: one owner per page, and no write lost in silence.
+///
+/// Exit codes: 0 done; 1 refused, or a check failed; 2 wrong usage; 3 unreachable, or outcome
+/// unknown.
+#[derive(Parser)]
+#[command(name = "memhold", version, max_term_width = 100)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    context: Context,
+}
+
+fn main() -> ExitCode {
+    match Cli::try_parse() {
+        Ok(cli) => {
+            let json = cli.context.json;
+            run(cli).map_or_else(|error| error.report(json), |()| ExitCode::SUCCESS)
+        }
+        Err(error) if error.use_stderr() && parse::has_flag("--json") => {
+            Error::from(error).report(true)
+        }
+        Err(error) => error.exit(),
+    }
+}
+
+fn run(Cli { command, context }: Cli) -> Result<()> {
+    let mut builder = if command.needs_threads() {
+        tokio::runtime::Builder::new_multi_thread()
+    } else {
+        tokio::runtime::Builder::new_current_thread()
+    };
+    let runtime = builder.enable_all().build().map_err(Error::io("start"))?;
+    let result = runtime.block_on(command.run(&context));
+    // A read that is stuck on the disk or on stdin must not hold up the exit.
+    runtime.shutdown_background();
+    result
+}

@@ -1,0 +1,71 @@
+//! The Rust client for memhold, shared memory for fleets of AI agents.
+//!
+//! ```no_run
+//! use memhold_client::{Client, LeaseOptions, Refusal};
+//!
+//! # async fn example() -> Result<(), Refusal> {
+//! // Finds the daemon and the token as the command line does.
+//! let memory = Client::from_env()?.with_session("review-7")?;
+//! memory.append("contracts/acme.md", "- Governed by the law of Ohio").await?;
+//!
+//! // Read, change, write; repeated if another session got there first.
+//! memory.update("contracts/acme.md", |text| text.unwrap_or_default().to_uppercase()).await?;
+//!
+//! // For slow work, hold a lease. It renews itself until it is released or dropped.
+//! let lease = memory.lease("contracts/acme.md", LeaseOptions::default()).await?;
+//! lease.update(|text| format!("# Acme\n{}", text.unwrap_or_default())).await?;
+//! lease.release().await?;
+//!
+//! // A list names its revision, so a watch from there misses nothing.
+//! let pages = memory.list("contracts/").await?;
+//! let mut watch = memory.watch("contracts/", Some(pages.revision())).await?;
+//! for event in watch.next_commit().await? {
+//!     println!("{} {:?}", event.kind, event.path);
+//! }
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! Every call retries by itself through restarts and broken connections, and takes effect once.
+//! Every failure is a [`Refusal`]: branch on its `reason`, and see [`Refusal::outcome`] for whether
+//! anything may have been saved. Calls must be made inside a Tokio runtime.
+
+mod agent;
+mod audit;
+mod change;
+mod client;
+mod connection;
+mod event;
+mod folder;
+mod guard;
+mod lease;
+mod listing;
+mod local;
+mod owner;
+mod page;
+mod pipeline;
+mod retry;
+mod watch;
+mod wire;
+
+pub use memhold_model::{
+    Base, Details, EventKind, Fence, LeaseEnd, Level, Outcome, Reason, Refusal, Revision, Sha256,
+    Token,
+};
+
+pub use self::agent::{Agent, Grant, GrantChanges, NewAgent, Status};
+pub use self::audit::{EventFilter, Follow, Moment};
+pub use self::change::{Change, Commit, Committed, PageResult};
+pub use self::client::{Builder, Client};
+pub use self::event::Event;
+pub use self::folder::{Folder, FolderSettings};
+pub use self::guard::LeaseGuard;
+pub use self::lease::{Lease, LeaseOptions};
+pub use self::listing::{Listing, Order};
+pub use self::local::default_data_folder;
+pub use self::owner::{AssignOptions, Assignment, Beneath};
+pub use self::page::{BlameLine, Page, PageInfo};
+pub use self::watch::Watch;
+
+/// The result of any call.
+pub type Result<T, E = Refusal> = std::result::Result<T, E>;

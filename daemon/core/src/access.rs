@@ -29,7 +29,8 @@ impl State {
                 Actor { agent: self.agent(&name)?.name.clone(), session, via: Some(holder) }
             }
             Some(_) => {
-                let refusal = Refusal::new(Reason::Forbidden, "only admin can act as another agent");
+                let refusal =
+                    Refusal::new(Reason::Forbidden, "only admin can act as another agent");
                 return Err(refusal.with_hint("use that agent's own token"));
             }
         };
@@ -40,7 +41,9 @@ impl State {
         let refuse = |message: &str| Err(Refusal::new(Reason::Unauthenticated, message));
         match self.tokens.get(token.0) {
             None => refuse("the token is unknown, or was revoked"),
-            Some(row) if row.expires.is_some_and(|end| end <= now) => refuse("the token has expired"),
+            Some(row) if row.expires.is_some_and(|end| end <= now) => {
+                refuse("the token has expired")
+            }
             Some(row) => Ok(&row.agent),
         }
     }
@@ -115,7 +118,11 @@ impl<'a> Rights<'a> {
     }
 
     /// Requires `manage` on a path and on all beneath it, except in subfolders that are `spared`.
-    pub(crate) fn require_manage_all(&self, path: &Path, spared: impl Fn(&Path) -> bool) -> Result<()> {
+    pub(crate) fn require_manage_all(
+        &self,
+        path: &Path,
+        spared: impl Fn(&Path) -> bool,
+    ) -> Result<()> {
         self.require(Level::Manage, path)?;
         for folder in self.boundaries().filter(|folder| path.covers(folder) && !spared(folder)) {
             if !self.manages(folder)? {

@@ -135,7 +135,12 @@ impl<'a> Deciding<'a> {
                 .with_hint("choose another name, or rotate that agent's token"));
         }
         let depth = self.rights.lineage().count();
-        limits::check("the chain from admin to the new agent", depth, limits::AGENT_DEPTH, "steps")?;
+        limits::check(
+            "the chain from admin to the new agent",
+            depth,
+            limits::AGENT_DEPTH,
+            "steps",
+        )?;
         for (folder, level) in grants {
             self.check_within_reach(folder, *level)?;
         }
@@ -174,7 +179,8 @@ impl<'a> Deciding<'a> {
             let message = format!("its scratchpad, {folder}, is already in use");
             return Err(Refusal::new(Reason::Exists, message).with_hint(hint).with_path(folder));
         }
-        let folder = page::make_room(&self.state.pages, &folder).map_err(|why| why.with_hint(hint))?;
+        let folder =
+            page::make_room(&self.state.pages, &folder).map_err(|why| why.with_hint(hint))?;
         self.assign(folder, name)
     }
 }

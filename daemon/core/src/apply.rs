@@ -42,8 +42,11 @@ impl State {
             Event::Stopped | Event::Unchanged(_) | Event::Refused { .. } => {}
             Event::Page(event) => self.apply_page(event),
             Event::Assigned(Handover { path, owner: Some(owner), .. }) => {
-                let row =
-                    Assignment { path: path.clone(), owner: owner.clone(), revision: header.revision };
+                let row = Assignment {
+                    path: path.clone(),
+                    owner: owner.clone(),
+                    revision: header.revision,
+                };
                 if path.is_folder() {
                     self.folder_owners.put(path.key_bytes(), row.clone());
                 }
@@ -87,7 +90,9 @@ impl State {
                 });
                 tokens.iter().for_each(|token| self.tokens.remove(token.0));
             }
-            Event::FolderSet { folder, settings } => self.folders.put(folder.key_bytes(), *settings),
+            Event::FolderSet { folder, settings } => {
+                self.folders.put(folder.key_bytes(), *settings)
+            }
         }
     }
 
@@ -96,7 +101,8 @@ impl State {
         let deleted = event.how == How::Delete;
         if let Some(left) = if deleted { Some(&page.path) } else { event.from.as_ref() } {
             self.pages.remove(left.key_bytes());
-            self.departures.put(left.key_bytes(), Departure { path: left.clone(), revision: page.revision });
+            self.departures
+                .put(left.key_bytes(), Departure { path: left.clone(), revision: page.revision });
         }
         if !deleted {
             self.pages.put(page.path.key_bytes(), page.clone());

@@ -76,7 +76,9 @@ impl<T: Ticket> Arbiter<T> {
             // A retry takes its first try's place, so that the two cannot both be served.
             turn = earlier;
             let taken_over = Refusal::new(Reason::OutcomeUnknown, "a retry took over this request");
-            batch.answers.extend(self.waiting.remove(turn).map(|first| (first.ticket, Err(taken_over))));
+            batch
+                .answers
+                .extend(self.waiting.remove(turn).map(|first| (first.ticket, Err(taken_over))));
         }
         match recall(batch, world.now(), &job).transpose() {
             Some(answer) => batch.answers.push((job.ticket, answer.map(Arc::new))),
@@ -86,9 +88,16 @@ impl<T: Ticket> Arbiter<T> {
     }
 
     /// Logs the end of a lease that ran out, if it is still live.
-    pub fn expire(&mut self, batch: &mut Batch<T>, world: &dyn World, lease: &Lease, how: LeaseEnd) {
+    pub fn expire(
+        &mut self,
+        batch: &mut Batch<T>,
+        world: &dyn World,
+        lease: &Lease,
+        how: LeaseEnd,
+    ) {
         if batch.state.lease(&lease.path).is_some_and(|live| live.fence == lease.fence) {
-            let record = batch.push(Draft::of(batch.state.ending(lease, how)), None, None, world.now());
+            let record =
+                batch.push(Draft::of(batch.state.ending(lease, how)), None, None, world.now());
             self.note_freed(&record);
         }
     }
@@ -102,7 +111,8 @@ impl<T: Ticket> Arbiter<T> {
         }
         self.wake(batch, world);
         while !batch.is_full()
-            && let Some((_, turn)) = self.waiting.next_deadline().filter(|(at, _)| *at <= now.uptime)
+            && let Some((_, turn)) =
+                self.waiting.next_deadline().filter(|(at, _)| *at <= now.uptime)
         {
             self.resume(batch, world, turn);
             self.wake(batch, world);
@@ -128,7 +138,9 @@ impl<T: Ticket> Arbiter<T> {
 
     /// Turns every waiting request away and logs the open counts, as far as the batch has room.
     pub fn close(&mut self, batch: &mut Batch<T>, now: Now, refusal: &Refusal) {
-        while let Some(job) = self.waiting.next_deadline().and_then(|(_, turn)| self.waiting.remove(turn)) {
+        while let Some(job) =
+            self.waiting.next_deadline().and_then(|(_, turn)| self.waiting.remove(turn))
+        {
             batch.answers.push((job.ticket, Err(refusal.clone())));
         }
         self.log_counts(batch, now, Duration::MAX);
@@ -204,7 +216,8 @@ fn recall<T>(batch: &Batch<T>, now: Now, job: &Job<T>) -> Result<Option<Record>>
     let Request { caller, id: Some(id), age, .. } = &job.request else { return Ok(None) };
     batch.state.rights(caller, now.time)?;
     // A retry has gone on ageing in the committer's queue.
-    let queued = if age.is_zero() { Duration::ZERO } else { now.uptime.saturating_sub(job.arrived) };
+    let queued =
+        if age.is_zero() { Duration::ZERO } else { now.uptime.saturating_sub(job.arrived) };
     batch.state.first_outcome(&caller.actor.agent, id, age.saturating_add(queued), now.uptime)
 }
 

@@ -56,7 +56,8 @@ impl<T> Batch<T> {
         const EVENT_BYTES: usize = 256;
         let revision = self.next_revision;
         self.next_revision.0 += 1;
-        let has_message = draft.texts.last().is_some_and(|(id, _)| *id == EventId::message(revision));
+        let has_message =
+            draft.texts.last().is_some_and(|(id, _)| *id == EventId::message(revision));
         let header = Header { revision, time: now.time, actor, has_message };
         let record = Arc::new(Record { header, events: draft.events, uptime: now.uptime, request });
         self.state.apply(&record);

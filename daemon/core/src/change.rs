@@ -78,7 +78,9 @@ impl Change {
             (_, Some(Base::Revision(Revision(0)))) => "0 is no revision, so it is no base".into(),
             (Kind::Create(_), Some(_)) => "a create takes no base".into(),
             (Kind::Edit { old, .. }, _) if old.is_empty() => "an edit's old text is empty".into(),
-            (Kind::Create(whole) | Kind::Replace(whole), _) if whole.text.len() > limits::PAGE_BYTES => {
+            (Kind::Create(whole) | Kind::Replace(whole), _)
+                if whole.text.len() > limits::PAGE_BYTES =>
+            {
                 return check_page_size(path, whole.text.len());
             }
             (Kind::Replace(_) | Kind::Move { .. } | Kind::Delete | Kind::Revert { .. }, None) => {

@@ -47,14 +47,18 @@ impl Committing<'_, '_> {
         let path = &change.path;
         let current = self.pages.get(path.key())?;
         let current = current.as_deref();
-        let creates = matches!(change.kind, Kind::Create(_) | Kind::Append { .. } | Kind::Revert { .. });
-        let claims = self.gate(path, current, creates, group.changes().map(|change| change.fence))?;
+        let creates =
+            matches!(change.kind, Kind::Create(_) | Kind::Append { .. } | Kind::Revert { .. });
+        let claims =
+            self.gate(path, current, creates, group.changes().map(|change| change.fence))?;
         group.changes().try_for_each(|each| self.check_base(each, change, current))?;
 
         let mut reverted_to = None;
         let next = match (&change.kind, current) {
             (Kind::Create(_), Some(page)) => return Err(page::exists(page)),
-            (Kind::Create(whole), None) | (Kind::Replace(whole), Some(_)) => Next::New(whole.clone()),
+            (Kind::Create(whole), None) | (Kind::Replace(whole), Some(_)) => {
+                Next::New(whole.clone())
+            }
             (Kind::Append { .. }, None) => Next::New(String::new().into()),
             (Kind::Edit { .. } | Kind::Append { .. }, Some(page)) => Next::Stored(page.content),
             (Kind::Revert { to }, _) => {
@@ -97,7 +101,11 @@ impl Committing<'_, '_> {
             current.map_or((self.deciding.next_event(), revision), |page| (page.id, page.arrived));
         let how = if current.is_some() { change.kind.how() } else { How::Create };
         let page = Page { path, id, revision, arrived, content };
-        self.emit(PageEvent { splice, reverted_to, ..PageEvent::new(how, page, current, change.fence) });
+        self.emit(PageEvent {
+            splice,
+            reverted_to,
+            ..PageEvent::new(how, page, current, change.fence)
+        });
         Ok(())
     }
 
@@ -137,7 +145,9 @@ impl Committing<'_, '_> {
             _ => return Ok(()),
         };
         let message = format!("{} is at revision {}, {stale}", page.path, page.revision);
-        Err(Refusal::new(Reason::Conflict, message).with_path(&page.path).with_revision(page.revision))
+        Err(Refusal::new(Reason::Conflict, message)
+            .with_path(&page.path)
+            .with_revision(page.revision))
     }
 
     /// The version to revert to: the page's own, or else that of an earlier page at its path.
@@ -187,7 +197,11 @@ impl Committing<'_, '_> {
     }
 
     /// Puts new text beside the next event, as a splice on `before` if that is worth it.
-    fn store(&mut self, whole: Hashed, before: Option<(Content, Text)>) -> (Content, Option<Splice>) {
+    fn store(
+        &mut self,
+        whole: Hashed,
+        before: Option<(Content, Text)>,
+    ) -> (Content, Option<Splice>) {
         let id = self.deciding.next_event();
         let size = whole.text.len() as u32;
         let mut content = Content { sha256: whole.sha256, size, text: id, splices: 0 };
@@ -204,14 +218,22 @@ impl Committing<'_, '_> {
         (content, used)
     }
 
-    fn move_page(&mut self, page: &Page, fence: Option<Fence>, to: &Path, to_fence: Option<Fence>) -> Result<()> {
+    fn move_page(
+        &mut self,
+        page: &Page,
+        fence: Option<Fence>,
+        to: &Path,
+        to_fence: Option<Fence>,
+    ) -> Result<()> {
         let respells = *to == page.path;
         let mut claims = false;
         if !respells {
             let target = self.pages.get(to.key())?;
             claims = self.gate(to, target.as_deref(), true, std::iter::once(to_fence))?;
             if let Some(target) = target {
-                return Err(page::exists(&target).with_hint("choose another path, or delete that page"));
+                return Err(
+                    page::exists(&target).with_hint("choose another path, or delete that page")
+                );
             }
             self.deciding.check_size_cap(to, page.content.size, 0)?;
         }

@@ -68,7 +68,8 @@ impl Deciding<'_> {
     pub fn check_size_cap(&self, path: &Path, size: u32, size_before: u32) -> Result<()> {
         match self.state.settings(path).max_page_bytes {
             Some(cap) if size > cap.max(size_before) => {
-                let message = format!("{path} would have {size} bytes; its folder's limit is {cap}");
+                let message =
+                    format!("{path} would have {size} bytes; its folder's limit is {cap}");
                 Err(Refusal::new(Reason::TooLarge, message).with_path(path).with_limit(cap.into()))
             }
             _ => Ok(()),

@@ -80,7 +80,8 @@ impl Deciding<'_> {
         let taken = self.contested(folder, beneath, |owner| owner == agent)?;
         if beneath == Beneath::Take {
             self.rights.require_manage_all(folder, |_| false)?;
-            let paths = covering.map(|_| folder).into_iter().chain(taken.iter().map(|row| &row.path));
+            let paths =
+                covering.map(|_| folder).into_iter().chain(taken.iter().map(|row| &row.path));
             for path in paths {
                 self.assign(path.clone(), self.me())?;
             }

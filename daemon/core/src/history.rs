@@ -86,7 +86,8 @@ impl State {
                     self.events_by_path.put(key, id);
                 }
             }
-            self.events.put(id.to_key(), Entry { header: header.clone(), index, event: event.clone() });
+            self.events
+                .put(id.to_key(), Entry { header: header.clone(), index, event: event.clone() });
         }
         if period(header.time) != period(self.reached.time) || self.revision().0 == 0 {
             let key = [period(header.time), header.revision.0.to_be_bytes()].concat();
@@ -99,7 +100,13 @@ impl State {
     }
 
     /// The events at exactly this path: all of them, or only the page events.
-    pub fn entries_at(&self, path: &Path, only_pages: bool, window: Window, order: Order) -> Entries<'_> {
+    pub fn entries_at(
+        &self,
+        path: &Path,
+        only_pages: bool,
+        window: Window,
+        order: Order,
+    ) -> Entries<'_> {
         let ids = |is_page_event: bool| -> crate::table::Rows<'_, EventId> {
             let span = window.span(&path_prefix(path, is_page_event));
             let rows = self.events_by_path.rows(&span, order);
@@ -139,7 +146,9 @@ impl State {
 
     /// The last page event at a path, up to a revision.
     pub fn last_change(&self, path: &Path, at: Revision) -> Result<Option<Arc<Entry>>> {
-        self.entries_at(path, true, Window::new(Revision(0), at), Order::Descending).next().transpose()
+        self.entries_at(path, true, Window::new(Revision(0), at), Order::Descending)
+            .next()
+            .transpose()
     }
 
     /// The page that stood at a path at a revision.
@@ -151,7 +160,13 @@ impl State {
 
     /// The events of the page that stood at `path` last, as of `at`: from its creation, through
     /// its moves, to its latest change or its departure from `path`.
-    pub fn versions(&self, path: &Path, at: Revision, window: Window, order: Order) -> Result<Entries<'_>> {
+    pub fn versions(
+        &self,
+        path: &Path,
+        at: Revision,
+        window: Window,
+        order: Order,
+    ) -> Result<Entries<'_>> {
         let stays = self.stays(path, at)?.into_iter().rev();
         Ok(Box::new(order.arrange(stays).flat_map(move |stay| {
             let after = stay.window.after.max(window.after);

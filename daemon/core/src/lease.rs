@@ -40,7 +40,9 @@ impl Terms {
         if !(limits::LEASE_TTL_MIN..=limits::LEASE_TTL_MAX).contains(&ttl) {
             return Err(Refusal::invalid("a lease's time to live is from 1 second to 24 hours"));
         }
-        if max_hold.is_some_and(|hold| !(limits::LEASE_TTL_MIN..=limits::LEASE_HOLD_MAX).contains(&hold)) {
+        if max_hold
+            .is_some_and(|hold| !(limits::LEASE_TTL_MIN..=limits::LEASE_HOLD_MAX).contains(&hold))
+        {
             return Err(Refusal::invalid("a lease's longest hold is from 1 second to 365 days"));
         }
         Ok(Self { ttl, max_hold })
@@ -65,11 +67,23 @@ pub struct Held {
 
 #[derive(Clone, Debug)]
 pub enum Command {
-    Acquire { path: Path, terms: Terms },
+    Acquire {
+        path: Path,
+        terms: Terms,
+    },
     /// Only the renewals that memory cannot answer come here.
-    Renew { path: Path, fence: Fence },
-    Release { path: Path, fence: Fence },
-    Break { path: Path, fence: Option<Fence> },
+    Renew {
+        path: Path,
+        fence: Fence,
+    },
+    Release {
+        path: Path,
+        fence: Fence,
+    },
+    Break {
+        path: Path,
+        fence: Option<Fence>,
+    },
 }
 
 impl Command {
@@ -184,8 +198,10 @@ impl<'a> Deciding<'a> {
             session.map_or(String::new(), |session| format!(" in session {session}")),
             left.as_secs_f64(),
         );
-        Err(Refusal::new(Reason::LeaseHeld, message)
-            .with_path(&lease.path)
-            .with_holder(lease.agent.as_str(), session, left.as_millis() as u64))
+        Err(Refusal::new(Reason::LeaseHeld, message).with_path(&lease.path).with_holder(
+            lease.agent.as_str(),
+            session,
+            left.as_millis() as u64,
+        ))
     }
 }

@@ -114,9 +114,12 @@ pub(crate) fn decide(deciding: &mut Deciding<'_>, command: &Command) -> Result<(
         Command::Unassign { path, expected } => {
             deciding.check_handover(path, expected, false)?;
             let Some(row) = state.owners.get(path.key())? else {
-                return Err(Refusal::new(Reason::NotFound, format!("{path} has no assignment of its own"))
-                    .with_hint("list the owners to see which path was assigned; a folder ends in /")
-                    .with_path(path));
+                return Err(Refusal::new(
+                    Reason::NotFound,
+                    format!("{path} has no assignment of its own"),
+                )
+                .with_hint("list the owners to see which path was assigned; a folder ends in /")
+                .with_path(path));
             };
             let (owner, previous) = (state.owner_above(path), Some(row.owner.clone()));
             deciding.emit(Event::Unassigned(Handover { path: row.path.clone(), owner, previous }));
@@ -164,7 +167,8 @@ impl Deciding<'_> {
         let above = above.filter_map(|name| self.state.owners.get(name).transpose());
         for row in self.state.owners.rows(&as_folder, Order::Ascending).chain(above) {
             if row?.owner != *self.me() {
-                let message = format!("a page at {path} would block a path that another agent owns");
+                let message =
+                    format!("a page at {path} would block a path that another agent owns");
                 return Err(Refusal::new(Reason::Exists, message).with_path(path));
             }
         }
@@ -190,7 +194,8 @@ impl Deciding<'_> {
                 let name = |agent: &Option<AgentName>| {
                     agent.as_ref().map_or("nobody".to_owned(), AgentName::to_string)
                 };
-                let message = format!("{path} belongs to {}, not to {}", name(&owner), name(expected));
+                let message =
+                    format!("{path} belongs to {}, not to {}", name(&owner), name(expected));
                 Err(Refusal::new(Reason::Conflict, message)
                     .with_hint("look at the owners again before you decide")
                     .with_path(path)
@@ -226,7 +231,8 @@ impl Deciding<'_> {
             taken.push(row);
             if taken.len() > limits::TAKEN_ASSIGNMENTS {
                 let limit = limits::TAKEN_ASSIGNMENTS;
-                let message = format!("{folder} has more assignments to take than the limit, {limit}");
+                let message =
+                    format!("{folder} has more assignments to take than the limit, {limit}");
                 return Err(Refusal::new(Reason::TooLarge, message)
                     .with_hint("take its subfolders first")
                     .with_path(folder)

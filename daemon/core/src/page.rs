@@ -3,10 +3,10 @@
 use memhold_model::{EventKind, Fence, Path, Reason, Refusal, Revision};
 use minicbor::{Decode, Encode};
 
+use crate::Result;
 use crate::record::EventId;
 use crate::table::{Layered, Order, Span};
 use crate::text::{Content, Splice};
-use crate::Result;
 
 /// One version of a page.
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]

@@ -26,7 +26,12 @@ pub(crate) struct Repeats {
 }
 
 pub(crate) fn refused(action: &str, refusal: &Refusal, count: u64) -> Event {
-    Event::Refused { action: action.to_owned(), path: path_of(refusal), refusal: refusal.clone(), count }
+    Event::Refused {
+        action: action.to_owned(),
+        path: path_of(refusal),
+        refusal: refusal.clone(),
+        count,
+    }
 }
 
 pub(crate) fn path_of(refusal: &Refusal) -> Option<Path> {
@@ -35,7 +40,13 @@ pub(crate) fn path_of(refusal: &Refusal) -> Option<Path> {
 
 impl Repeats {
     /// Notes a refusal. Returns whether it is a first, to be logged now.
-    pub fn note(&mut self, actor: &Actor, action: &'static str, refusal: &Refusal, uptime: Duration) -> bool {
+    pub fn note(
+        &mut self,
+        actor: &Actor,
+        action: &'static str,
+        refusal: &Refusal,
+        uptime: Duration,
+    ) -> bool {
         let mut alike =
             Alike { actor: actor.clone(), action, path: path_of(refusal), reason: refusal.reason };
         let mut refusal = refusal.clone();

@@ -29,10 +29,17 @@ impl<T> Batch<T> {
         match self.state.agents.get(agent.key()) {
             None => events.extend([
                 Event::AgentAdded { agent: agent.clone(), added_by: None },
-                Event::Granted { agent: agent.clone(), folder: Path::root(), level: Some(Level::Manage) },
+                Event::Granted {
+                    agent: agent.clone(),
+                    folder: Path::root(),
+                    level: Some(Level::Manage),
+                },
             ]),
             Some(admin) if admin_token.is_some() => {
-                events.push(Event::TokensEnded { agent: agent.clone(), tokens: admin.tokens.clone() });
+                events.push(Event::TokensEnded {
+                    agent: agent.clone(),
+                    tokens: admin.tokens.clone(),
+                });
             }
             Some(_) => {}
         }

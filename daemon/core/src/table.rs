@@ -115,11 +115,13 @@ fn decode<R: Row>(table: &str, bytes: &[u8]) -> Result<Arc<R>> {
     })
 }
 
+/// Encoded rows in key order. `None` is a removal.
+pub type Encoded<'a> = Box<dyn Iterator<Item = (&'a [u8], Option<Vec<u8>>)> + 'a>;
+
 /// What the indexer needs of a table, whatever its rows are.
 pub trait Table {
     fn name(&self) -> &'static str;
-    /// The frozen rows in key order, encoded. `None` is a removal.
-    fn frozen(&self) -> Box<dyn Iterator<Item = (&[u8], Option<Vec<u8>>)> + '_>;
+    fn frozen(&self) -> Encoded<'_>;
     /// Starts a new active layer. The frozen layer must be empty.
     fn freeze(&mut self);
     /// Reads through a new view, and drops the frozen layer if that view `has_frozen`.
@@ -176,7 +178,11 @@ impl<R: Row> Layered<R> {
     }
 
     /// The rows of a span, without their keys.
-    pub fn rows(&self, span: &Span, order: Order) -> impl Iterator<Item = Result<Arc<R>>> + use<'_, R> {
+    pub fn rows(
+        &self,
+        span: &Span,
+        order: Order,
+    ) -> impl Iterator<Item = Result<Arc<R>>> + use<'_, R> {
         self.scan(span, order).map(|row| Ok(row?.1))
     }
 
@@ -194,7 +200,11 @@ impl<R: Row> Layered<R> {
 }
 
 /// Merges two ordered runs. Where both have a key, `upper` hides `lower`.
-pub(crate) fn merge<'a, R: 'a>(upper: Rows<'a, R>, lower: Rows<'a, R>, order: Order) -> Rows<'a, R> {
+pub(crate) fn merge<'a, R: 'a>(
+    upper: Rows<'a, R>,
+    lower: Rows<'a, R>,
+    order: Order,
+) -> Rows<'a, R> {
     let (mut upper, mut lower): (Peekable<_>, Peekable<_>) = (upper.peekable(), lower.peekable());
     Box::new(std::iter::from_fn(move || {
         let side = match (upper.peek(), lower.peek()) {
@@ -215,7 +225,7 @@ impl<R: Row> Table for Layered<R> {
         self.name
     }
 
-    fn frozen(&self) -> Box<dyn Iterator<Item = (&[u8], Option<Vec<u8>>)> + '_> {
+    fn frozen(&self) -> Encoded<'_> {
         Box::new(self.frozen.iter().map(|(key, row)| {
             let encoded = row.as_deref().map(|row| {
                 let mut bytes = Vec::with_capacity(256);
@@ -296,7 +306,7 @@ impl<R: Row> Table for Resident<R> {
         self.stored.name
     }
 
-    fn frozen(&self) -> Box<dyn Iterator<Item = (&[u8], Option<Vec<u8>>)> + '_> {
+    fn frozen(&self) -> Encoded<'_> {
         self.stored.frozen()
     }
 

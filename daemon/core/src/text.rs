@@ -75,7 +75,8 @@ pub fn shared_ends(old: &str, new: &str) -> (usize, usize) {
     let (a, b) = (&a[start..], &b[start..]);
     let blocks = a.rchunks_exact(BLOCK).zip(b.rchunks_exact(BLOCK));
     let mut end = blocks.take_while(|(a, b)| a == b).count() * BLOCK;
-    end += a.iter().rev().skip(end).zip(b.iter().rev().skip(end)).take_while(|(a, b)| a == b).count();
+    end +=
+        a.iter().rev().skip(end).zip(b.iter().rev().skip(end)).take_while(|(a, b)| a == b).count();
     while !old.is_char_boundary(old.len() - end) {
         end -= 1;
     }

@@ -52,7 +52,11 @@ impl Committer {
     }
 
     /// Logs the start, and gives each lease that is owed one its fresh time to live.
-    pub(crate) fn begin(&mut self, torn: Torn, admin_token: Option<Sha256>) -> Result<(), AppendError> {
+    pub(crate) fn begin(
+        &mut self,
+        torn: Torn,
+        admin_token: Option<Sha256>,
+    ) -> Result<(), AppendError> {
         let mut batch = Batch::new(self.state.clone());
         for lease in batch.start(torn, admin_token, self.shared.clock.now()) {
             if batch.is_full() {
@@ -85,7 +89,8 @@ impl Committer {
         }
         self.arbiter.catch_up(&mut batch, world);
         if self.backlog.is_too_long() && (self.backlog.is_failing || self.is_closed) {
-            let refusal = Refusal::new(Reason::Busy, "the daemon's tables have fallen too far behind");
+            let refusal =
+                Refusal::new(Reason::Busy, "the daemon's tables have fallen too far behind");
             self.jobs.drain(..).for_each(|job| job.ticket.send(Err(refusal.clone())));
         }
         while !batch.is_full()
@@ -150,9 +155,13 @@ impl Committer {
             for event in &record.events {
                 match event {
                     // Its time starts now, however long the sync took.
-                    Event::LeaseGranted(lease) => self.timers.start(&shared.deadlines, lease, Duration::ZERO, now),
+                    Event::LeaseGranted(lease) => {
+                        self.timers.start(&shared.deadlines, lease, Duration::ZERO, now)
+                    }
                     Event::LeaseEnded(lease, _) => self.timers.stop(&shared.deadlines, lease.fence),
-                    Event::Page(event) => event.splice.iter().for_each(|splice| shared.texts.forget(splice.base)),
+                    Event::Page(event) => {
+                        event.splice.iter().for_each(|splice| shared.texts.forget(splice.base))
+                    }
                     _ => {}
                 }
             }
@@ -179,7 +188,11 @@ impl Committer {
     }
 
     fn publish(&self, wake_watchers: bool) {
-        let next = Published { state: self.state.clone(), queues: self.arbiter.queue_lengths(), is_closed: false };
+        let next = Published {
+            state: self.state.clone(),
+            queues: self.arbiter.queue_lengths(),
+            is_closed: false,
+        };
         let mut swapped = Arc::new(next);
         // The old state is dropped after the lock is released: freeing it can take a while.
         self.shared.published.send_if_modified(|published| {
@@ -223,7 +236,8 @@ impl Drop for Committer {
         self.shared.inbox.close();
         self.shared.inbox.collect(&mut self.jobs);
         self.jobs.drain(..).for_each(|job| job.ticket.send(Err(inbox::stopping())));
-        let closed = Published { state: State::default(), queues: Default::default(), is_closed: true };
+        let closed =
+            Published { state: State::default(), queues: Default::default(), is_closed: true };
         self.shared.published.send_replace(Arc::new(closed));
         self.shared.has_stopped.send_replace(true);
     }

@@ -53,7 +53,8 @@ impl Timers {
     /// Gives a lease a full time to live from now. It has already been `held` for so long.
     pub fn start(&mut self, deadlines: &Deadlines, lease: &Lease, held: Duration, now: Now) {
         let hold_ends = lease.terms.max_hold.map(|hold| now.uptime + hold.saturating_sub(held));
-        let mut deadline = Deadline { lapses: now.uptime + lease.terms.ttl, hold_ends, timer: now.uptime };
+        let mut deadline =
+            Deadline { lapses: now.uptime + lease.terms.ttl, hold_ends, timer: now.uptime };
         deadline.timer = deadline.end();
         self.0.insert((deadline.timer, lease.fence), lease.clone());
         deadlines.0.insert(lease.fence, deadline);
@@ -71,7 +72,12 @@ impl Timers {
 
     /// Up to `limit` leases that have run out. They stay until they are stopped, in case their
     /// end cannot be logged.
-    pub fn overdue(&mut self, deadlines: &Deadlines, uptime: Duration, limit: usize) -> Vec<(Lease, LeaseEnd)> {
+    pub fn overdue(
+        &mut self,
+        deadlines: &Deadlines,
+        uptime: Duration,
+        limit: usize,
+    ) -> Vec<(Lease, LeaseEnd)> {
         let (mut overdue, mut renewed) = (Vec::new(), Vec::new());
         for (key, lease) in self.0.range(..=(uptime, Fence(u64::MAX))) {
             let Some(mut deadline) = deadlines.0.get_mut(&lease.fence) else { continue };
@@ -81,7 +87,10 @@ impl Timers {
                 continue;
             }
             let lapsed = deadline.hold_ends.is_none_or(|hold_ends| deadline.lapses < hold_ends);
-            overdue.push((lease.clone(), if lapsed { LeaseEnd::Expired } else { LeaseEnd::HeldTooLong }));
+            overdue.push((
+                lease.clone(),
+                if lapsed { LeaseEnd::Expired } else { LeaseEnd::HeldTooLong },
+            ));
             if overdue.len() == limit {
                 break;
             }

@@ -54,7 +54,9 @@ impl World for Shared {
 
     fn time_left(&self, lease: &Lease) -> Duration {
         // A lease granted in the open batch has no deadline yet.
-        self.deadlines.time_left(lease.fence, self.clock.uptime()).unwrap_or(lease.terms.first_span())
+        self.deadlines
+            .time_left(lease.fence, self.clock.uptime())
+            .unwrap_or(lease.terms.first_span())
     }
 }
 
@@ -67,7 +69,12 @@ impl Engine {
         if published.is_closed { Err(inbox::stopping()) } else { Ok(published) }
     }
 
-    pub fn authenticate(&self, token: Sha256, act_as: Option<AgentName>, session: Option<Session>) -> Result<Caller> {
+    pub fn authenticate(
+        &self,
+        token: Sha256,
+        act_as: Option<AgentName>,
+        session: Option<Session>,
+    ) -> Result<Caller> {
         self.published()?.state.authenticate(token, act_as, session, self.0.clock.wall())
     }
 
@@ -90,7 +97,8 @@ impl Engine {
             let state = &self.published()?.state;
             let me = state.rights(&caller, self.0.clock.wall())?.name();
             let held = state.leases.get(path.key());
-            if let Some(held) = held.filter(|held| held.lease.fence == fence && held.lease.agent == *me)
+            if let Some(held) =
+                held.filter(|held| held.lease.fence == fence && held.lease.agent == *me)
                 && self.0.deadlines.renew(&held.lease, &self.0.clock)
                 && !held.on_grace
             {
@@ -100,7 +108,8 @@ impl Engine {
         // The committer logs the first renewal after a start, and says that a lease is lost only
         // once its end is on stable storage.
         let command = Command::Lease(lease::Command::Renew { path, fence });
-        let request = Request { caller, command, id: None, age: Duration::ZERO, wait: Duration::ZERO };
+        let request =
+            Request { caller, command, id: None, age: Duration::ZERO, wait: Duration::ZERO };
         let record = self.submit(request, 0)?.await?;
         record.events.iter().find_map(|event| event.lease().cloned()).ok_or_else(inbox::unknown)
     }

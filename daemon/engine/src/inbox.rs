@@ -98,20 +98,36 @@ pub(crate) struct Inbox {
 }
 
 impl Inbox {
-    pub fn post(&self, request: Request, bytes: usize, arrived: Duration) -> Result<Pending, Refusal> {
+    pub fn post(
+        &self,
+        request: Request,
+        bytes: usize,
+        arrived: Duration,
+    ) -> Result<Pending, Refusal> {
         let bytes = bytes + limits::QUEUED_REQUEST_BYTES;
         let agent = &request.caller.actor.agent;
-        let own = Share::take(&self.queued_by.entry(agent.clone()).or_default(), bytes, limits::QUEUED_BYTES_PER_AGENT)
-            .ok_or_else(|| Refusal::new(Reason::Busy, format!("{agent} has too many requests waiting")))?;
-        let all = Share::take(&self.queued, bytes, limits::QUEUED_BYTES)
-            .ok_or_else(|| Refusal::new(Reason::Busy, "the daemon has too many requests waiting"))?;
+        let own = Share::take(
+            &self.queued_by.entry(agent.clone()).or_default(),
+            bytes,
+            limits::QUEUED_BYTES_PER_AGENT,
+        )
+        .ok_or_else(|| {
+            Refusal::new(Reason::Busy, format!("{agent} has too many requests waiting"))
+        })?;
+        let all = Share::take(&self.queued, bytes, limits::QUEUED_BYTES).ok_or_else(|| {
+            Refusal::new(Reason::Busy, "the daemon has too many requests waiting")
+        })?;
 
         let (sender, receiver) = oneshot::channel();
         let mut mail = self.mail.lock();
         if mail.closed {
             return Err(stopping());
         }
-        mail.jobs.push_back(Job { request, arrived, ticket: Reply { sender, _shares: [own, all] } });
+        mail.jobs.push_back(Job {
+            request,
+            arrived,
+            ticket: Reply { sender, _shares: [own, all] },
+        });
         drop(mail);
         self.arrival.notify_one();
         Ok(Pending(receiver))

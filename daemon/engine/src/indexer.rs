@@ -37,14 +37,17 @@ impl Indexer {
         let Some(flush) = self.unfinished.take().or_else(|| self.flushes.try_recv().ok()) else {
             return false;
         };
-        let report = match self.tables.write(&flush.state, flush.head).and_then(|()| self.tables.view()) {
-            Ok(view) => Report::Stored(view),
-            Err(error) => {
-                tracing::error!("{error}; the log is unharmed, and the write will be tried again");
-                self.unfinished = Some(flush);
-                Report::Failed(self.tables.view().ok())
-            }
-        };
+        let report =
+            match self.tables.write(&flush.state, flush.head).and_then(|()| self.tables.view()) {
+                Ok(view) => Report::Stored(view),
+                Err(error) => {
+                    tracing::error!(
+                        "{error}; the log is unharmed, and the write will be tried again"
+                    );
+                    self.unfinished = Some(flush);
+                    Report::Failed(self.tables.view().ok())
+                }
+            };
         self.shared.inbox.report(report);
         true
     }

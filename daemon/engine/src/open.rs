@@ -45,7 +45,8 @@ pub fn open(config: Config) -> Result<Parts, Error> {
     let unflushed = replay(&*log, checkpoint, &mut state, &mut tables)?;
 
     let clock = StoreClock::new(config.clock, state.reached.uptime);
-    let published = Published { state: state.clone(), queues: Default::default(), is_closed: false };
+    let published =
+        Published { state: state.clone(), queues: Default::default(), is_closed: false };
     let shared = Arc::new(Shared {
         started: clock.wall(),
         clock,

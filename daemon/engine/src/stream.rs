@@ -48,7 +48,12 @@ pub struct Watch {
 }
 
 impl Watch {
-    pub fn new(engine: &Engine, caller: Caller, path: Path, since: Option<Revision>) -> Result<Self> {
+    pub fn new(
+        engine: &Engine,
+        caller: Caller,
+        path: Path,
+        since: Option<Revision>,
+    ) -> Result<Self> {
         let view = engine.view(&caller)?;
         let cursor = since.unwrap_or(view.revision());
         view.state().check_cursor(cursor)?;
@@ -59,7 +64,8 @@ impl Watch {
     pub async fn next(&mut self) -> Result<(Vec<Shown>, Revision)> {
         loop {
             let events;
-            (events, self.cursor) = self.pace.engine.view(&self.pace.caller)?.changes(&self.scope, self.cursor)?;
+            (events, self.cursor) =
+                self.pace.engine.view(&self.pace.caller)?.changes(&self.scope, self.cursor)?;
             if self.pace.is_time(!events.is_empty(), self.cursor).await {
                 return Ok((events, self.cursor));
             }
@@ -76,11 +82,14 @@ pub struct Follow {
 impl Follow {
     pub fn new(engine: &Engine, caller: Caller, filter: Filter, cursor: &str) -> Result<Self> {
         if filter.until.is_some() {
-            return Err(Refusal::invalid("a log that is followed has no end, so it takes no until"));
+            return Err(Refusal::invalid(
+                "a log that is followed has no end, so it takes no until",
+            ));
         }
         let view = engine.view(&caller)?;
         view.require_auditor()?;
-        let cursor = (!cursor.is_empty()).then(|| EventId::parse(cursor).ok_or_else(crate::read::bad_cursor));
+        let cursor = (!cursor.is_empty())
+            .then(|| EventId::parse(cursor).ok_or_else(crate::read::bad_cursor));
         let cursor = cursor.transpose()?;
         cursor.map_or(Ok(()), |cursor| view.state().check_cursor(cursor.revision))?;
         Ok(Self { pace: Pace::new(engine, caller), filter, cursor })
@@ -91,7 +100,8 @@ impl Follow {
         loop {
             let view = self.pace.engine.view(&self.pace.caller)?;
             let (filter, after, until) = (self.filter.clone(), self.cursor, view.revision());
-            let (events, stopped_at) = view.off_thread(move |view| view.follow(&filter, after)).await?;
+            let (events, stopped_at) =
+                view.off_thread(move |view| view.follow(&filter, after)).await?;
             let cursor = stopped_at.unwrap_or(EventId::last(until));
             self.cursor = Some(cursor);
             let seen = if stopped_at.is_some() { Revision(0) } else { until };

@@ -32,11 +32,17 @@ pub(crate) struct TextStore {
 impl TextStore {
     pub fn new(log: Arc<dyn Log>) -> Self {
         let mut options = OptionsBuilder::new();
-        options.shards(CACHE_SHARDS).estimated_items_capacity(CACHE_ITEMS).weight_capacity(CACHE_BYTES);
+        options
+            .shards(CACHE_SHARDS)
+            .estimated_items_capacity(CACHE_ITEMS)
+            .weight_capacity(CACHE_BYTES);
         let cache = match options.build() {
-            Ok(options) => {
-                Cache::with_options(options, Bytes, DefaultHashBuilder::default(), DefaultLifecycle::default())
-            }
+            Ok(options) => Cache::with_options(
+                options,
+                Bytes,
+                DefaultHashBuilder::default(),
+                DefaultLifecycle::default(),
+            ),
             Err(_) => Cache::with_weighter(CACHE_ITEMS, CACHE_BYTES, Bytes),
         };
         Self { log, cache }

@@ -15,7 +15,8 @@ pub const ADMIN_TOKEN: &str = "admin.token";
 
 /// Durably writes one line to a file that only its owner can read.
 pub fn write_private(path: &Path, line: &str) -> io::Result<File> {
-    let mut file = OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(path)?;
+    let mut file =
+        OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(path)?;
     file.write_all(format!("{line}\n").as_bytes())?;
     file.sync_all()?;
     Ok(file)

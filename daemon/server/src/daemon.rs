@@ -22,7 +22,12 @@ pub struct Options {
 impl Options {
     /// With the machine's own disk and clock.
     pub fn new(data: PathBuf, listen: String) -> Self {
-        Self { disk: Arc::new(OsDisk(data.clone())), clock: Arc::new(SystemClock::default()), data, listen }
+        Self {
+            disk: Arc::new(OsDisk(data.clone())),
+            clock: Arc::new(SystemClock::default()),
+            data,
+            listen,
+        }
     }
 }
 
@@ -39,15 +44,23 @@ impl Daemon {
     pub async fn start(options: Options) -> Result<Self, Error> {
         let Options { data, listen, disk, clock } = options;
         let mut folder = DataFolder::lock(&data)?;
-        let bound = TcpListener::bind(&listen).await.and_then(|bound| Ok((bound.local_addr()?, bound)));
-        let (address, listener) = bound.map_err(|source| Error::Listen { address: listen, source })?;
+        let bound =
+            TcpListener::bind(&listen).await.and_then(|bound| Ok((bound.local_addr()?, bound)));
+        let (address, listener) =
+            bound.map_err(|source| Error::Listen { address: listen, source })?;
         if !address.ip().is_loopback() {
             tracing::warn!(%address, "listening beyond loopback, where tokens and pages travel unencrypted");
         }
 
         let admin_token = folder.admin_token()?;
         let new_log_id = uuid::Uuid::new_v4().into_bytes();
-        let config = Config { disk, clock, new_log_id, segment_bytes: SegmentLog::SEGMENT_BYTES, admin_token };
+        let config = Config {
+            disk,
+            clock,
+            new_log_id,
+            segment_bytes: SegmentLog::SEGMENT_BYTES,
+            admin_token,
+        };
         let parts = blocking(|| memhold_engine::open(config)).await?;
         let has_new_token = matches!(admin_token, AdminToken::New(_));
         if has_new_token {
@@ -100,8 +113,12 @@ async fn blocking<T: Send + 'static>(
 
 fn reachable(address: SocketAddr) -> SocketAddr {
     match address {
-        SocketAddr::V4(any) if any.ip().is_unspecified() => (Ipv4Addr::LOCALHOST, any.port()).into(),
-        SocketAddr::V6(any) if any.ip().is_unspecified() => (Ipv6Addr::LOCALHOST, any.port()).into(),
+        SocketAddr::V4(any) if any.ip().is_unspecified() => {
+            (Ipv4Addr::LOCALHOST, any.port()).into()
+        }
+        SocketAddr::V6(any) if any.ip().is_unspecified() => {
+            (Ipv6Addr::LOCALHOST, any.port()).into()
+        }
         address => address,
     }
 }

@@ -33,9 +33,18 @@ impl DataFolder {
                 // A mounted volume may not be ours to change; the files in it are private anyway.
                 let _ = fs::set_permissions(path, Permissions::from_mode(0o700));
                 // The folder's own name must outlast a power cut, as what is put in it does.
-                path.join("..").canonicalize().and_then(File::open).iter().try_for_each(File::sync_all)?;
+                path.join("..")
+                    .canonicalize()
+                    .and_then(File::open)
+                    .iter()
+                    .try_for_each(File::sync_all)?;
             }
-            OpenOptions::new().write(true).create(true).truncate(false).mode(0o600).open(path.join(LOCK))
+            OpenOptions::new()
+                .write(true)
+                .create(true)
+                .truncate(false)
+                .mode(0o600)
+                .open(path.join(LOCK))
         };
         let lock = prepare().map_err(at(path))?;
         match lock.try_lock() {
@@ -52,7 +61,10 @@ impl DataFolder {
         let read_or_stage = || match fs::read_to_string(&path) {
             Ok(text) => match Token::parse(&text) {
                 Ok(token) => Ok(AdminToken::Existing(token.sha256())),
-                Err(why) => Err(io::Error::other(format!("{}; delete the file to get a new one", why.message))),
+                Err(why) => Err(io::Error::other(format!(
+                    "{}; delete the file to get a new one",
+                    why.message
+                ))),
             },
             Err(error) if error.kind() == ErrorKind::NotFound => {
                 let token = Token::generate()?;

@@ -57,7 +57,12 @@ pub struct Sealed<'a> {
 }
 
 impl<'a> Sealed<'a> {
-    pub fn new(previous: Head, epoch: u64, records: &[Arc<Record>], texts: &'a BTreeMap<EventId, Text>) -> Self {
+    pub fn new(
+        previous: Head,
+        epoch: u64,
+        records: &[Arc<Record>],
+        texts: &'a BTreeMap<EventId, Text>,
+    ) -> Self {
         let mut bytes = Vec::with_capacity(records.len() * 256);
         records.iter().for_each(|record| encode(&**record, &mut bytes));
         let revision = records.last().map_or(previous.revision, |record| record.header.revision);

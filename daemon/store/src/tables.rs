@@ -8,7 +8,10 @@ use memhold_core::table::{Order, Rows, Span, encode};
 use memhold_core::{Cold, Reached, State};
 use memhold_model::Refusal;
 use minicbor::{Decode, Encode};
-use redb::{BackendError, Database, ReadOnlyTable, ReadableDatabase, ReadableTable, StorageBackend, TableDefinition};
+use redb::{
+    BackendError, Database, ReadOnlyTable, ReadableDatabase, ReadableTable, StorageBackend,
+    TableDefinition,
+};
 
 use crate::{Disk, DiskFile, Error, Head};
 
@@ -46,7 +49,9 @@ pub struct Tables {
 fn guarded<T>(work: impl FnOnce() -> Result<T, Failure>) -> Result<T, Error> {
     match catch_unwind(AssertUnwindSafe(work)) {
         Ok(result) => result.map_err(|error| Error::Tables(error.to_string())),
-        Err(_) => Err(Error::Tables("it is damaged; delete it, and the next start rebuilds it".into())),
+        Err(_) => {
+            Err(Error::Tables("it is damaged; delete it, and the next start rebuilds it".into()))
+        }
     }
 }
 
@@ -143,7 +148,9 @@ fn write(database: &Database, state: &State, head: Head) -> Result<(), Failure> 
     }
     let mut checkpoint = Vec::new();
     encode(&Checkpoint { head, reached: state.reached }, &mut checkpoint);
-    transaction.open_table(definition(META))?.insert(META_KEY, &*with_checksum(META_KEY, checkpoint))?;
+    transaction
+        .open_table(definition(META))?
+        .insert(META_KEY, &*with_checksum(META_KEY, checkpoint))?;
     Ok(transaction.commit()?)
 }
 
@@ -163,7 +170,9 @@ fn with_checksum(key: &[u8], mut row: Vec<u8>) -> Vec<u8> {
 fn checked(key: &[u8], stored: &[u8]) -> Result<Vec<u8>, Failure> {
     match stored.split_last_chunk() {
         Some((row, sum)) if checksum(key, row) == *sum => Ok(row.to_vec()),
-        _ => Err("a row fails its checksum; delete the file, and the next start rebuilds it".into()),
+        _ => {
+            Err("a row fails its checksum; delete the file, and the next start rebuilds it".into())
+        }
     }
 }
 

@@ -38,8 +38,10 @@ impl Filter {
             lease.map(|lease| &lease.agent),
             entry.event.subject(),
         ];
-        let sessions =
-            [actor.and_then(|actor| actor.session.as_ref()), lease.and_then(|lease| lease.session.as_ref())];
+        let sessions = [
+            actor.and_then(|actor| actor.session.as_ref()),
+            lease.and_then(|lease| lease.session.as_ref()),
+        ];
         self.agent.as_ref().is_none_or(|agent| agents.contains(&Some(agent)))
             && self.session.as_ref().is_none_or(|session| sessions.contains(&Some(session)))
             && !matches!(self.since, Some(Moment::Time(since)) if entry.header.time < since)
@@ -52,11 +54,14 @@ fn audited(rights: &Rights<'_>, entry: Arc<Entry>) -> Result<Option<Shown>> {
     let is_allowed = match (&entry.event, entry.event.path()) {
         (Event::Unchanged(_), _) => false,
         (Event::Started { .. } | Event::Stopped, _) => true,
-        (Event::Granted { agent, folder, .. }, _) if rights.answers_for(agent) => rights.reads(folder)?,
-        (_, Some(_)) => return Shown::where_allowed(entry, |path| rights.manages(path)),
-        (event, None) => {
-            event.subject().or(actor).is_some_and(|agent| agent == rights.name() || rights.answers_for(agent))
+        (Event::Granted { agent, folder, .. }, _) if rights.answers_for(agent) => {
+            rights.reads(folder)?
         }
+        (_, Some(_)) => return Shown::where_allowed(entry, |path| rights.manages(path)),
+        (event, None) => event
+            .subject()
+            .or(actor)
+            .is_some_and(|agent| agent == rights.name() || rights.answers_for(agent)),
     };
     Ok(is_allowed.then(|| Shown::whole(entry)))
 }
@@ -69,7 +74,12 @@ impl View {
     }
 
     /// Events up to the revision of the list's first part, which is returned too.
-    pub fn events(&self, filter: &Filter, order: Order, paging: &Paging) -> Result<(Part<Shown>, Revision)> {
+    pub fn events(
+        &self,
+        filter: &Filter,
+        order: Order,
+        paging: &Paging,
+    ) -> Result<(Part<Shown>, Revision)> {
         let (at, cursor) = match paging.pinned(self.state())? {
             Some((at, cursor)) => (at, Some(EventId::parse(cursor).ok_or_else(bad_cursor)?)),
             None => (self.revision(), None),
@@ -80,13 +90,24 @@ impl View {
         Ok((Part { items, next_cursor }, at))
     }
 
-    pub(crate) fn follow(&self, filter: &Filter, after: Option<EventId>) -> Result<(Vec<Shown>, Option<EventId>)> {
+    pub(crate) fn follow(
+        &self,
+        filter: &Filter,
+        after: Option<EventId>,
+    ) -> Result<(Vec<Shown>, Option<EventId>)> {
         let window = match after {
             // The cursor is already past any time that the filter starts from.
-            Some(_) if matches!(filter.since, Some(Moment::Time(_))) => Window::new(Revision(0), self.revision()),
+            Some(_) if matches!(filter.since, Some(Moment::Time(_))) => {
+                Window::new(Revision(0), self.revision())
+            }
             _ => self.window(filter, self.revision())?,
         };
-        self.search(filter, window.past(after, Order::Ascending), Order::Ascending, limits::REPLY_ITEMS)
+        self.search(
+            filter,
+            window.past(after, Order::Ascending),
+            Order::Ascending,
+            limits::REPLY_ITEMS,
+        )
     }
 
     fn window(&self, filter: &Filter, at: Revision) -> Result<Window> {
@@ -95,12 +116,19 @@ impl View {
             Some(Moment::Time(since)) => self.state().revision_before(since)?,
             None => Revision(0),
         };
-        let until = if let Some(Moment::Revision(until)) = filter.until { until.min(at) } else { at };
+        let until =
+            if let Some(Moment::Revision(until)) = filter.until { until.min(at) } else { at };
         Ok(Window::new(since, until))
     }
 
     /// Returns the events found, and the last one looked at if the window holds more.
-    fn search(&self, filter: &Filter, window: Window, order: Order, limit: usize) -> Result<(Vec<Shown>, Option<EventId>)> {
+    fn search(
+        &self,
+        filter: &Filter,
+        window: Window,
+        order: Order,
+        limit: usize,
+    ) -> Result<(Vec<Shown>, Option<EventId>)> {
         let (state, rights) = (self.state(), self.require_auditor()?);
         let scope = filter.path.clone().map(Scope::new);
         let entries = match &scope {
@@ -116,7 +144,10 @@ impl View {
 
         let (mut found, mut bytes, mut last) = (Vec::new(), 0, None);
         for (scanned, entry) in entries.enumerate() {
-            if found.len() >= limit || bytes >= limits::REPLY_BYTES || scanned >= limits::REPLY_SCAN_ROWS {
+            if found.len() >= limit
+                || bytes >= limits::REPLY_BYTES
+                || scanned >= limits::REPLY_SCAN_ROWS
+            {
                 return Ok((found, last));
             }
             let entry = entry?;

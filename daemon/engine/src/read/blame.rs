@@ -52,10 +52,17 @@ impl View {
         let mut texts = Stepping { stored: &self.engine.0.texts, previous: None };
         // For each line, an index into `versions`.
         let (mut versions, mut lines) = (Vec::new(), Vec::new());
-        for entry in state.versions(&page.page.path, until, Window::new(Revision(0), until), Order::Ascending)? {
+        for entry in state.versions(
+            &page.page.path,
+            until,
+            Window::new(Revision(0), until),
+            Order::Ascending,
+        )? {
             let shown = Shown::where_allowed(entry?, |path| rights.reads(path))?;
             let Some(shown) = shown.filter(|shown| shown.side != Side::Departure) else { continue };
-            let Some(content) = shown.entry.event.page().map(|event| event.page.content) else { continue };
+            let Some(content) = shown.entry.event.page().map(|event| event.page.content) else {
+                continue;
+            };
             let text = state.read(&texts, &content)?;
             let old = texts.previous.as_ref().map_or("", |(_, text)| text);
             carry_over(&mut lines, old, &text, versions.len(), deadline);
@@ -90,7 +97,8 @@ fn carry_over(origins: &mut Vec<usize>, old: &str, new: &str, version: usize, de
     let first = origins.len() - old[start..].lines().count();
 
     let mut middle = vec![version; new_lines.len()];
-    for op in capture_diff_slices_deadline(Algorithm::Myers, &old_lines, &new_lines, Some(deadline)) {
+    for op in capture_diff_slices_deadline(Algorithm::Myers, &old_lines, &new_lines, Some(deadline))
+    {
         if let DiffOp::Equal { old_index, new_index, len } = op {
             middle[new_index..][..len].copy_from_slice(&origins[first + old_index..][..len]);
         }

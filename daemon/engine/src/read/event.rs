@@ -39,7 +39,10 @@ impl Shown {
     }
 
     /// As much of an event as happened at allowed paths.
-    pub(super) fn where_allowed(entry: Arc<Entry>, allowed: impl Fn(&Path) -> Result<bool>) -> Result<Option<Self>> {
+    pub(super) fn where_allowed(
+        entry: Arc<Entry>,
+        allowed: impl Fn(&Path) -> Result<bool>,
+    ) -> Result<Option<Self>> {
         let sees = |path: Option<&Path>| path.map(&allowed).transpose();
         let from = entry.event.page().and_then(|event| event.from.as_ref());
         let side = match (sees(entry.event.path())?, sees(from)?) {
@@ -101,7 +104,9 @@ impl Scope {
 impl View {
     pub(super) fn with_message(&self, shown: Shown) -> Result<Shown> {
         let header = &shown.entry.header;
-        let message = header.has_message.then(|| self.engine.0.texts.stored(EventId::message(header.revision)));
+        let message = header
+            .has_message
+            .then(|| self.engine.0.texts.stored(EventId::message(header.revision)));
         match message.transpose() {
             Err(refusal) if refusal.reason == Reason::Erased => Ok(shown),
             message => Ok(Shown { message: message?, ..shown }),
@@ -115,7 +120,9 @@ impl View {
         let window = Window::new(since, state.revision());
         for (scanned, entry) in state.entries(window, Order::Ascending).enumerate() {
             let entry = entry?;
-            if entry.header.revision > seen && (events.len() >= WATCH_EVENTS || scanned >= WATCH_SCAN_ROWS) {
+            if entry.header.revision > seen
+                && (events.len() >= WATCH_EVENTS || scanned >= WATCH_SCAN_ROWS)
+            {
                 break;
             }
             seen = entry.header.revision;

@@ -37,13 +37,18 @@ impl View {
     fn seen(&self, agent: &Agent) -> Result<AgentSeen> {
         let rights = self.rights()?;
         let grants = agent.grants.iter().map(|(folder, level)| Ok((folder.clone(), *level)));
-        let grants = keep(grants, |(folder, _)| Ok(folder.key().is_empty() || rights.reads(folder)?));
+        let grants =
+            keep(grants, |(folder, _)| Ok(folder.key().is_empty() || rights.reads(folder)?));
         Ok(AgentSeen {
             name: agent.name.clone(),
             added_by: agent.added_by.clone(),
             added: agent.added,
             grants: grants.collect::<Result<_>>()?,
-            tokens: agent.tokens.iter().filter(|token| self.state().token_works(**token, self.now)).count(),
+            tokens: agent
+                .tokens
+                .iter()
+                .filter(|token| self.state().token_works(**token, self.now))
+                .count(),
         })
     }
 
@@ -64,9 +69,11 @@ impl View {
 
     pub fn owners(&self, folder: &Path, paging: &Paging) -> Result<Part<Assignment>> {
         let (state, rights) = (self.state(), self.rights()?);
-        let above = state.assignment(folder)?.filter(|row| paging.cursor.is_empty() && row.path != *folder);
+        let above =
+            state.assignment(folder)?.filter(|row| paging.cursor.is_empty() && row.path != *folder);
         let beneath = state.owners.rows(&paging.span(folder.key()), Order::Ascending);
-        let rows = above.map(Ok).into_iter().chain(beneath.map(|row| Ok(Assignment::clone(&*row?))));
+        let rows =
+            above.map(Ok).into_iter().chain(beneath.map(|row| Ok(Assignment::clone(&*row?))));
         let rows = keep(rows, |row| rights.reads(&row.path));
         Part::collect(rows, paging.limit(), |_| 0, |last| format!("/{}", last.path.key()))
     }
@@ -75,7 +82,10 @@ impl View {
     pub fn leases(&self, folder: &Path, paging: &Paging) -> Result<Part<(Lease, u32)>> {
         let rights = self.rights()?;
         let leases = self.state().leases.rows(&paging.span(folder.key())).map(|held| {
-            Ok((held.lease.clone(), self.published.queues.get(&held.lease.path).copied().unwrap_or(0)))
+            Ok((
+                held.lease.clone(),
+                self.published.queues.get(&held.lease.path).copied().unwrap_or(0),
+            ))
         });
         let leases = keep(leases, |(lease, _)| rights.reads(&lease.path));
         Part::collect(leases, paging.limit(), |_| 0, |(last, _)| format!("/{}", last.path.key()))

@@ -63,7 +63,11 @@ pub struct Paging {
 
 impl Paging {
     fn limit(&self) -> usize {
-        if self.limit == 0 { limits::REPLY_ITEMS } else { limits::REPLY_ITEMS.min(self.limit as usize) }
+        if self.limit == 0 {
+            limits::REPLY_ITEMS
+        } else {
+            limits::REPLY_ITEMS.min(self.limit as usize)
+        }
     }
 
     /// A cursor that pins a list's revision: that revision, and where to go on.
@@ -101,7 +105,10 @@ impl<T> Part<T> {
         let (mut taken, mut total) = (Vec::new(), 0);
         for item in items {
             if taken.len() >= limit || total >= limits::REPLY_BYTES {
-                return Ok(Self { next_cursor: taken.last().map(cursor).unwrap_or_default(), items: taken });
+                return Ok(Self {
+                    next_cursor: taken.last().map(cursor).unwrap_or_default(),
+                    items: taken,
+                });
             }
             let item = item?;
             total += bytes(&item);

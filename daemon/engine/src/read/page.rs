@@ -35,13 +35,18 @@ impl View {
             Err(refusal.with_hint("pick a revision from the page's history"))
         };
         if at > state.revision() {
-            return missing(format!("there is no revision {at} yet; the latest is {}", state.revision()));
+            return missing(format!(
+                "there is no revision {at} yet; the latest is {}",
+                state.revision()
+            ));
         }
         if let Some(page) = state.page_at(path, at)? {
             return self.owned(page);
         }
         match state.version_at(path, at)? {
-            Some(page) if page.path != *path && self.came_from(path, &page, at)? => self.owned(page),
+            Some(page) if page.path != *path && self.came_from(path, &page, at)? => {
+                self.owned(page)
+            }
             _ => missing(format!("there was no page at {path} at revision {at}")),
         }
     }
@@ -49,7 +54,8 @@ impl View {
     /// Whether `earlier` is a version that the caller may read, from before the page came to `path`.
     fn came_from(&self, path: &Path, earlier: &Page, at: Revision) -> Result<bool> {
         let last = self.state().last_change(path, self.revision())?;
-        Ok(last.is_some_and(|last| last.header.revision > at) && self.rights()?.reads(&earlier.path)?)
+        Ok(last.is_some_and(|last| last.header.revision > at)
+            && self.rights()?.reads(&earlier.path)?)
     }
 
     /// A page's text. Unless it is cached, this waits for the disk off the calling thread.
@@ -81,7 +87,11 @@ impl View {
         for page in state.pages.rows(&span, Order::Ascending) {
             let page = page?;
             if rights.reads(&page.path)? {
-                let then = if page.revision <= at { Some(Page::clone(&page)) } else { state.page_at(&page.path, at)? };
+                let then = if page.revision <= at {
+                    Some(Page::clone(&page))
+                } else {
+                    state.page_at(&page.path, at)?
+                };
                 found.extend(then.map(|then| (page.path.clone(), then)));
             }
             if found.len() > limit {
@@ -91,18 +101,29 @@ impl View {
         }
         if at < state.revision() {
             let departures = state.departures.rows(&span, Order::Ascending);
-            let since = keep(departures, |left| Ok(left.revision > at && rights.reads(&left.path)?));
-            let pages = since.filter_map(|left| left.and_then(|left| state.page_at(&left.path, at)).transpose());
+            let since =
+                keep(departures, |left| Ok(left.revision > at && rights.reads(&left.path)?));
+            let pages = since
+                .filter_map(|left| left.and_then(|left| state.page_at(&left.path, at)).transpose());
             for page in pages.take(limit + 1) {
                 let page = page?;
                 found.insert(page.path.clone(), page);
             }
         }
         let pages = found.into_values().map(|page| self.owned(page));
-        Ok((Part::collect(pages, limit, |_| 0, |last| format!("{at}:{}", last.page.path.key()))?, at))
+        Ok((
+            Part::collect(pages, limit, |_| 0, |last| format!("{at}:{}", last.page.path.key()))?,
+            at,
+        ))
     }
 
-    pub fn history(&self, path: &Path, order: Order, until: Option<Revision>, paging: &Paging) -> Result<Part<Shown>> {
+    pub fn history(
+        &self,
+        path: &Path,
+        order: Order,
+        until: Option<Revision>,
+        paging: &Paging,
+    ) -> Result<Part<Shown>> {
         let (state, rights) = (self.state(), self.rights()?);
         rights.require_read(path)?;
         let (at, cursor) = match paging.pinned(state)? {
@@ -110,11 +131,15 @@ impl View {
             None => (state.revision(), None),
         };
         state.last_change(path, at)?.ok_or_else(|| page::not_found(path))?;
-        let window = Window::new(Revision(0), until.map_or(at, |until| until.min(at))).past(cursor, order);
+        let window =
+            Window::new(Revision(0), until.map_or(at, |until| until.min(at))).past(cursor, order);
         let versions = state.versions(path, at, window, order)?.filter_map(|entry| {
-            let shown = entry.and_then(|entry| Shown::where_allowed(entry, |path| rights.reads(path)));
+            let shown =
+                entry.and_then(|entry| Shown::where_allowed(entry, |path| rights.reads(path)));
             shown.transpose().map(|shown| self.with_message(shown?))
         });
-        Part::collect(versions, paging.limit(), Shown::bytes, |last| format!("{at}:{}", last.entry.id()))
+        Part::collect(versions, paging.limit(), Shown::bytes, |last| {
+            format!("{at}:{}", last.entry.id())
+        })
     }
 }

@@ -13,10 +13,10 @@ use super::call::{Envelope, Reply, answer};
 use super::{Api, owner, wire};
 
 pub fn agent(agent: &AgentSeen) -> v1::Agent {
-    let grants = agent.grants.iter().map(|(folder, level)| v1::Grant {
-        folder: folder.to_string(),
-        level: level.to_wire(),
-    });
+    let grants = agent
+        .grants
+        .iter()
+        .map(|(folder, level)| v1::Grant { folder: folder.to_string(), level: level.to_wire() });
     v1::Agent {
         name: agent.name.to_string(),
         added_by: wire::text(agent.added_by.as_ref()),
@@ -33,7 +33,9 @@ fn read_grants(grants: &[v1::Grant], remove: &[String]) -> Result<BTreeMap<Path,
     let mut read = BTreeMap::new();
     for (folder, level) in set.chain(remove.iter().map(|folder| (folder, None))) {
         let folder = Path::parse_folder(folder)?;
-        let level = level.map(|level| Level::from_wire(level).ok_or_else(|| wire::unknown("a grant's level"))).transpose()?;
+        let level = level
+            .map(|level| Level::from_wire(level).ok_or_else(|| wire::unknown("a grant's level")))
+            .transpose()?;
         if read.insert(folder.clone(), level).is_some_and(|other| other != level) {
             return Err(Refusal::invalid(format!("{folder} is given two different grants")));
         }
@@ -47,7 +49,10 @@ fn read_token(sha256: &str, ttl: Option<prost_types::Duration>) -> Result<NewTok
 
 #[tonic::async_trait]
 impl AgentService for Api {
-    async fn add_agent(&self, request: Request<v1::AddAgentRequest>) -> Reply<v1::AddAgentResponse> {
+    async fn add_agent(
+        &self,
+        request: Request<v1::AddAgentRequest>,
+    ) -> Reply<v1::AddAgentResponse> {
         answer(request, async |caller, mut request| {
             let envelope = Envelope::new(request.request_id.take(), "AddAgent", &request)?;
             let grants = read_grants(&request.grants, &[])?.into_iter();
@@ -63,29 +68,44 @@ impl AgentService for Api {
         .await
     }
 
-    async fn list_agents(&self, request: Request<v1::ListAgentsRequest>) -> Reply<v1::ListAgentsResponse> {
+    async fn list_agents(
+        &self,
+        request: Request<v1::ListAgentsRequest>,
+    ) -> Reply<v1::ListAgentsResponse> {
         self.read(request, |view, query| {
             let part = view.agents(&wire::paging(query.limit, query.cursor))?;
-            Ok(v1::ListAgentsResponse { agents: part.items.iter().map(agent).collect(), next_cursor: part.next_cursor })
+            Ok(v1::ListAgentsResponse {
+                agents: part.items.iter().map(agent).collect(),
+                next_cursor: part.next_cursor,
+            })
         })
         .await
     }
 
-    async fn set_grants(&self, request: Request<v1::SetGrantsRequest>) -> Reply<v1::SetGrantsResponse> {
+    async fn set_grants(
+        &self,
+        request: Request<v1::SetGrantsRequest>,
+    ) -> Reply<v1::SetGrantsResponse> {
         answer(request, async |caller, mut request| {
             let envelope = Envelope::new(request.request_id.take(), "SetGrants", &request)?;
             let grants = read_grants(&request.grants, &request.remove)?;
             if grants.is_empty() {
                 return Err(Refusal::invalid("the request names no grant to set or remove"));
             }
-            let (name, beneath) = (AgentName::parse(&request.name)?, owner::read_beneath(request.beneath)?);
-            let record = self.run(caller, envelope, Command::Grant(grant::Command { name, grants, beneath })).await?;
+            let (name, beneath) =
+                (AgentName::parse(&request.name)?, owner::read_beneath(request.beneath)?);
+            let record = self
+                .run(caller, envelope, Command::Grant(grant::Command { name, grants, beneath }))
+                .await?;
             Ok(v1::SetGrantsResponse { revision: record.header.revision.0 })
         })
         .await
     }
 
-    async fn add_token(&self, request: Request<v1::AddTokenRequest>) -> Reply<v1::AddTokenResponse> {
+    async fn add_token(
+        &self,
+        request: Request<v1::AddTokenRequest>,
+    ) -> Reply<v1::AddTokenResponse> {
         answer(request, async |caller, mut request| {
             let envelope = Envelope::new(request.request_id.take(), "AddToken", &request)?;
             let command = agent::Command::AddToken {
@@ -99,11 +119,15 @@ impl AgentService for Api {
         .await
     }
 
-    async fn revoke_tokens(&self, request: Request<v1::RevokeTokensRequest>) -> Reply<v1::RevokeTokensResponse> {
+    async fn revoke_tokens(
+        &self,
+        request: Request<v1::RevokeTokensRequest>,
+    ) -> Reply<v1::RevokeTokensResponse> {
         answer(request, async |caller, mut request| {
             let envelope = Envelope::new(request.request_id.take(), "RevokeTokens", &request)?;
             let token = request.token_sha256.map(|digits| digits.parse()).transpose()?;
-            let command = agent::Command::RevokeTokens { name: AgentName::parse(&request.name)?, token };
+            let command =
+                agent::Command::RevokeTokens { name: AgentName::parse(&request.name)?, token };
             let record = self.run(caller, envelope, Command::Agent(command)).await?;
             Ok(v1::RevokeTokensResponse { revision: record.header.revision.0 })
         })

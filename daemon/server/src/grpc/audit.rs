@@ -21,9 +21,15 @@ fn read_filter(filter: Option<v1::EventFilter>) -> Result<Filter> {
     // Each event is tested against every kind in the list.
     filter.kinds.sort_unstable();
     filter.kinds.dedup();
-    let kinds = filter.kinds.iter().map(|kind| EventKind::from_wire(*kind).ok_or_else(|| wire::unknown("a kind")));
+    let kinds = filter
+        .kinds
+        .iter()
+        .map(|kind| EventKind::from_wire(*kind).ok_or_else(|| wire::unknown("a kind")));
     Ok(Filter {
-        path: (!filter.path.is_empty()).then(|| Path::parse(&filter.path)).transpose()?.filter(|path| *path != Path::root()),
+        path: (!filter.path.is_empty())
+            .then(|| Path::parse(&filter.path))
+            .transpose()?
+            .filter(|path| *path != Path::root()),
         agent: (!filter.agent.is_empty()).then(|| AgentName::parse(&filter.agent)).transpose()?,
         session: Session::parse(&filter.session)?,
         kinds: kinds.collect::<Result<_>>()?,
@@ -34,20 +40,33 @@ fn read_filter(filter: Option<v1::EventFilter>) -> Result<Filter> {
 
 #[tonic::async_trait]
 impl AuditService for Api {
-    async fn list_events(&self, request: Request<v1::ListEventsRequest>) -> Reply<v1::ListEventsResponse> {
+    async fn list_events(
+        &self,
+        request: Request<v1::ListEventsRequest>,
+    ) -> Reply<v1::ListEventsResponse> {
         self.read(request, |view, query| {
-            let (filter, paging) = (read_filter(query.filter)?, wire::paging(query.limit, query.cursor));
-            let (part, revision) = view.events(&filter, page::order(query.newest_first), &paging)?;
-            Ok(v1::ListEventsResponse { events: event::all(&part.items), next_cursor: part.next_cursor, revision: revision.0 })
+            let (filter, paging) =
+                (read_filter(query.filter)?, wire::paging(query.limit, query.cursor));
+            let (part, revision) =
+                view.events(&filter, page::order(query.newest_first), &paging)?;
+            Ok(v1::ListEventsResponse {
+                events: event::all(&part.items),
+                next_cursor: part.next_cursor,
+                revision: revision.0,
+            })
         })
         .await
     }
 
     type FollowEventsStream = Replies<v1::FollowEventsResponse>;
 
-    async fn follow_events(&self, request: Request<v1::FollowEventsRequest>) -> Reply<Self::FollowEventsStream> {
+    async fn follow_events(
+        &self,
+        request: Request<v1::FollowEventsRequest>,
+    ) -> Reply<Self::FollowEventsStream> {
         answer(request, async |caller, query| {
-            let follow = Follow::new(&self.engine, caller, read_filter(query.filter)?, &query.cursor)?;
+            let follow =
+                Follow::new(&self.engine, caller, read_filter(query.filter)?, &query.cursor)?;
             Ok(replies(follow, async |mut follow| {
                 let (events, cursor) = follow.next().await?;
                 Ok((v1::FollowEventsResponse { events: event::all(&events), cursor }, follow))

@@ -40,10 +40,14 @@ fn no_token() -> Refusal {
 }
 
 fn authenticate(engine: &Engine, headers: &MetadataMap) -> Result<Caller> {
-    let credentials = headers.get("authorization").and_then(|value| value.to_str().ok()?.split_once(' '));
-    let (_, token) = credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).ok_or_else(no_token)?;
+    let credentials =
+        headers.get("authorization").and_then(|value| value.to_str().ok()?.split_once(' '));
+    let (_, token) = credentials
+        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+        .ok_or_else(no_token)?;
     let header = |name: &str| {
-        let decoded = headers.get(name).map(|value| percent_decode(value.as_encoded_bytes()).decode_utf8());
+        let decoded =
+            headers.get(name).map(|value| percent_decode(value.as_encoded_bytes()).decode_utf8());
         decoded.transpose().map_err(|_| Refusal::invalid(format!("the header {name} is not UTF-8")))
     };
     let act_as = header(ACT_AS_HEADER)?.map(|name| AgentName::parse(&name)).transpose()?;
@@ -125,6 +129,9 @@ impl Api {
         request: Request<Q>,
         read: impl FnOnce(&View, Q) -> Result<A> + Send + 'static,
     ) -> Reply<A> {
-        answer(request, async |caller, query| self.engine.view(&caller)?.off_thread(|view| read(view, query)).await).await
+        answer(request, async |caller, query| {
+            self.engine.view(&caller)?.off_thread(|view| read(view, query)).await
+        })
+        .await
     }
 }

@@ -25,7 +25,11 @@ impl Api {
         self.submit(caller, envelope, Command::Commit(Commit::new(changes, request.message)?))
     }
 
-    pub fn pipeline(&self, caller: Caller, requests: Streaming<v1::CommitStreamRequest>) -> Replies<v1::CommitStreamResponse> {
+    pub fn pipeline(
+        &self,
+        caller: Caller,
+        requests: Streaming<v1::CommitStreamRequest>,
+    ) -> Replies<v1::CommitStreamResponse> {
         let engine = self.engine.clone();
         let stopped = Box::pin(async move { engine.stopped().await }.fuse());
         let start = (self.clone(), caller, Some(requests), FuturesUnordered::new(), stopped);
@@ -73,9 +77,10 @@ fn read_change(change: v1::Change) -> Result<Change> {
         Some(change::Kind::Create(create)) => Kind::Create(create.content.into()),
         Some(change::Kind::Replace(replace)) => Kind::Replace(replace.content.into()),
         Some(change::Kind::Edit(edit)) => Kind::Edit { old: edit.old_text, new: edit.new_text },
-        Some(change::Kind::Append(v1::Append { text, section })) => {
-            Kind::Append { text, section: (!section.is_empty()).then(|| Section::parse(&section)).transpose()? }
-        }
+        Some(change::Kind::Append(v1::Append { text, section })) => Kind::Append {
+            text,
+            section: (!section.is_empty()).then(|| Section::parse(&section)).transpose()?,
+        },
         Some(change::Kind::Move(v1::Move { to, to_fence })) => {
             Kind::Move { to: Path::parse_page(&to)?, to_fence: to_fence.map(Fence) }
         }

@@ -60,7 +60,9 @@ pub fn one(shown: &Shown) -> v1::Event {
             out.refusal = Some(refusal::message(refusal));
         }
         Event::Granted { level, .. } => out.level = level.map_or(0, Level::to_wire),
-        Event::TokenAdded { expires, .. } => out.ttl = expires.and_then(|end| wire::duration(end.since(header.time))),
+        Event::TokenAdded { expires, .. } => {
+            out.ttl = expires.and_then(|end| wire::duration(end.since(header.time)))
+        }
         Event::FolderSet { settings, .. } => out.settings = Some(folder::settings(*settings)),
         Event::Started { torn_bytes } => out.torn_bytes = *torn_bytes,
         Event::Stopped

@@ -15,10 +15,14 @@ pub fn settings(Settings { require_leases, max_page_bytes }: Settings) -> v1::Fo
 
 #[tonic::async_trait]
 impl FolderService for Api {
-    async fn set_folder(&self, request: Request<v1::SetFolderRequest>) -> Reply<v1::SetFolderResponse> {
+    async fn set_folder(
+        &self,
+        request: Request<v1::SetFolderRequest>,
+    ) -> Reply<v1::SetFolderResponse> {
         answer(request, async |caller, mut request| {
             let envelope = Envelope::new(request.request_id.take(), "SetFolder", &request)?;
-            let v1::FolderSettings { require_leases, max_page_bytes } = request.settings.unwrap_or_default();
+            let v1::FolderSettings { require_leases, max_page_bytes } =
+                request.settings.unwrap_or_default();
             let command = folder::Command {
                 folder: Path::parse_folder(&request.folder)?,
                 settings: Settings { require_leases, max_page_bytes },
@@ -30,7 +34,10 @@ impl FolderService for Api {
         .await
     }
 
-    async fn get_folder(&self, request: Request<v1::GetFolderRequest>) -> Reply<v1::GetFolderResponse> {
+    async fn get_folder(
+        &self,
+        request: Request<v1::GetFolderRequest>,
+    ) -> Reply<v1::GetFolderResponse> {
         self.read(request, |view, query| {
             let folder = Path::parse_folder(&query.folder)?;
             let seen = view.folder(&folder)?;

@@ -10,8 +10,14 @@ use tonic::Request;
 use super::call::{Envelope, Reply, answer};
 use super::{Api, wire};
 
-pub fn read_terms(ttl: Option<prost_types::Duration>, max_hold: Option<prost_types::Duration>) -> Result<Terms> {
-    Terms::new(wire::read_duration("the time to live", ttl)?, wire::read_duration("the longest hold", max_hold)?)
+pub fn read_terms(
+    ttl: Option<prost_types::Duration>,
+    max_hold: Option<prost_types::Duration>,
+) -> Result<Terms> {
+    Terms::new(
+        wire::read_duration("the time to live", ttl)?,
+        wire::read_duration("the longest hold", max_hold)?,
+    )
 }
 
 impl Api {
@@ -37,50 +43,87 @@ impl Api {
 
 #[tonic::async_trait]
 impl LeaseService for Api {
-    async fn acquire_lease(&self, request: Request<v1::AcquireLeaseRequest>) -> Reply<v1::AcquireLeaseResponse> {
+    async fn acquire_lease(
+        &self,
+        request: Request<v1::AcquireLeaseRequest>,
+    ) -> Reply<v1::AcquireLeaseResponse> {
         answer(request, async |caller, mut request| {
             let (id, wait) = (request.request_id.take(), request.wait.take());
             let envelope = Envelope::new(id, "AcquireLease", &request)?.waiting(wait)?;
-            let (path, terms) = (Path::parse_page(&request.path)?, read_terms(request.ttl, request.max_hold)?);
-            let record = self.run(caller, envelope, Command::Lease(lease::Command::Acquire { path, terms })).await?;
+            let (path, terms) =
+                (Path::parse_page(&request.path)?, read_terms(request.ttl, request.max_hold)?);
+            let record = self
+                .run(caller, envelope, Command::Lease(lease::Command::Acquire { path, terms }))
+                .await?;
             Ok(v1::AcquireLeaseResponse { lease: self.lease_in(&record) })
         })
         .await
     }
 
-    async fn renew_lease(&self, request: Request<v1::RenewLeaseRequest>) -> Reply<v1::RenewLeaseResponse> {
+    async fn renew_lease(
+        &self,
+        request: Request<v1::RenewLeaseRequest>,
+    ) -> Reply<v1::RenewLeaseResponse> {
         answer(request, async |caller, request| {
-            let lease = self.engine.renew(caller, Path::parse_page(&request.path)?, Fence(request.fence)).await?;
+            let lease = self
+                .engine
+                .renew(caller, Path::parse_page(&request.path)?, Fence(request.fence))
+                .await?;
             Ok(v1::RenewLeaseResponse { lease: Some(self.lease(&lease, 0)) })
         })
         .await
     }
 
-    async fn release_lease(&self, request: Request<v1::ReleaseLeaseRequest>) -> Reply<v1::ReleaseLeaseResponse> {
+    async fn release_lease(
+        &self,
+        request: Request<v1::ReleaseLeaseRequest>,
+    ) -> Reply<v1::ReleaseLeaseResponse> {
         answer(request, async |caller, mut request| {
             let envelope = Envelope::new(request.request_id.take(), "ReleaseLease", &request)?;
-            let command = lease::Command::Release { path: Path::parse_page(&request.path)?, fence: Fence(request.fence) };
+            let command = lease::Command::Release {
+                path: Path::parse_page(&request.path)?,
+                fence: Fence(request.fence),
+            };
             let record = self.run(caller, envelope, Command::Lease(command)).await?;
-            Ok(v1::ReleaseLeaseResponse { lease: self.lease_in(&record), revision: record.header.revision.0 })
+            Ok(v1::ReleaseLeaseResponse {
+                lease: self.lease_in(&record),
+                revision: record.header.revision.0,
+            })
         })
         .await
     }
 
-    async fn break_lease(&self, request: Request<v1::BreakLeaseRequest>) -> Reply<v1::BreakLeaseResponse> {
+    async fn break_lease(
+        &self,
+        request: Request<v1::BreakLeaseRequest>,
+    ) -> Reply<v1::BreakLeaseResponse> {
         answer(request, async |caller, mut request| {
             let envelope = Envelope::new(request.request_id.take(), "BreakLease", &request)?;
-            let command = lease::Command::Break { path: Path::parse_page(&request.path)?, fence: request.fence.map(Fence) };
+            let command = lease::Command::Break {
+                path: Path::parse_page(&request.path)?,
+                fence: request.fence.map(Fence),
+            };
             let record = self.run(caller, envelope, Command::Lease(command)).await?;
-            Ok(v1::BreakLeaseResponse { lease: self.lease_in(&record), revision: record.header.revision.0 })
+            Ok(v1::BreakLeaseResponse {
+                lease: self.lease_in(&record),
+                revision: record.header.revision.0,
+            })
         })
         .await
     }
 
-    async fn list_leases(&self, request: Request<v1::ListLeasesRequest>) -> Reply<v1::ListLeasesResponse> {
+    async fn list_leases(
+        &self,
+        request: Request<v1::ListLeasesRequest>,
+    ) -> Reply<v1::ListLeasesResponse> {
         let api = self.clone();
         self.read(request, move |view, query| {
-            let part = view.leases(&Path::parse_folder(&query.folder)?, &wire::paging(query.limit, query.cursor))?;
-            let leases = part.items.iter().map(|(lease, waiters)| api.lease(lease, *waiters)).collect();
+            let part = view.leases(
+                &Path::parse_folder(&query.folder)?,
+                &wire::paging(query.limit, query.cursor),
+            )?;
+            let leases =
+                part.items.iter().map(|(lease, waiters)| api.lease(lease, *waiters)).collect();
             Ok(v1::ListLeasesResponse { leases, next_cursor: part.next_cursor })
         })
         .await

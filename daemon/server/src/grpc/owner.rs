@@ -54,22 +54,34 @@ impl OwnerService for Api {
     async fn unassign(&self, request: Request<v1::UnassignRequest>) -> Reply<v1::UnassignResponse> {
         answer(request, async |caller, mut request| {
             let envelope = Envelope::new(request.request_id.take(), "Unassign", &request)?;
-            let (path, expected) = (Path::parse(&request.path)?, read_expected(request.expected_owner.as_deref())?);
-            let record = self.run(caller, envelope, Command::Owner(owner::Command::Unassign { path, expected })).await?;
+            let (path, expected) =
+                (Path::parse(&request.path)?, read_expected(request.expected_owner.as_deref())?);
+            let record = self
+                .run(caller, envelope, Command::Owner(owner::Command::Unassign { path, expected }))
+                .await?;
             Ok(v1::UnassignResponse { assignment: assignment_in(&record) })
         })
         .await
     }
 
-    async fn list_owners(&self, request: Request<v1::ListOwnersRequest>) -> Reply<v1::ListOwnersResponse> {
+    async fn list_owners(
+        &self,
+        request: Request<v1::ListOwnersRequest>,
+    ) -> Reply<v1::ListOwnersResponse> {
         self.read(request, |view, query| {
-            let part = view.owners(&Path::parse_folder(&query.folder)?, &wire::paging(query.limit, query.cursor))?;
+            let part = view.owners(
+                &Path::parse_folder(&query.folder)?,
+                &wire::paging(query.limit, query.cursor),
+            )?;
             let assignments = part.items.iter().map(|row| v1::Assignment {
                 path: row.path.to_string(),
                 owner: row.owner.to_string(),
                 revision: row.revision.0,
             });
-            Ok(v1::ListOwnersResponse { assignments: assignments.collect(), next_cursor: part.next_cursor })
+            Ok(v1::ListOwnersResponse {
+                assignments: assignments.collect(),
+                next_cursor: part.next_cursor,
+            })
         })
         .await
     }

@@ -36,7 +36,10 @@ impl PageService for Api {
         .await
     }
 
-    async fn list_pages(&self, request: Request<v1::ListPagesRequest>) -> Reply<v1::ListPagesResponse> {
+    async fn list_pages(
+        &self,
+        request: Request<v1::ListPagesRequest>,
+    ) -> Reply<v1::ListPagesResponse> {
         self.read(request, |view, query| {
             let folder = Path::parse_folder(&query.folder)?;
             let (part, revision) = view.pages(&folder, &wire::paging(query.limit, query.cursor))?;
@@ -47,33 +50,55 @@ impl PageService for Api {
     }
 
     async fn commit(&self, request: Request<v1::CommitRequest>) -> Reply<v1::CommitResponse> {
-        answer(request, async |caller, request| Ok(commit::committed(&*self.submit_commit(caller, request)?.await?))).await
+        answer(request, async |caller, request| {
+            Ok(commit::committed(&*self.submit_commit(caller, request)?.await?))
+        })
+        .await
     }
 
     type CommitStreamStream = Replies<v1::CommitStreamResponse>;
 
-    async fn commit_stream(&self, request: Request<Streaming<v1::CommitStreamRequest>>) -> Reply<Self::CommitStreamStream> {
+    async fn commit_stream(
+        &self,
+        request: Request<Streaming<v1::CommitStreamRequest>>,
+    ) -> Reply<Self::CommitStreamStream> {
         answer(request, async |caller, requests| Ok(self.pipeline(caller, requests))).await
     }
 
-    async fn list_history(&self, request: Request<v1::ListHistoryRequest>) -> Reply<v1::ListHistoryResponse> {
+    async fn list_history(
+        &self,
+        request: Request<v1::ListHistoryRequest>,
+    ) -> Reply<v1::ListHistoryResponse> {
         self.read(request, |view, query| {
-            let (path, paging) = (Path::parse_page(&query.path)?, wire::paging(query.limit, query.cursor));
-            let part = view.history(&path, order(query.newest_first), query.until.map(Revision), &paging)?;
-            Ok(v1::ListHistoryResponse { events: event::all(&part.items), next_cursor: part.next_cursor })
+            let (path, paging) =
+                (Path::parse_page(&query.path)?, wire::paging(query.limit, query.cursor));
+            let part =
+                view.history(&path, order(query.newest_first), query.until.map(Revision), &paging)?;
+            Ok(v1::ListHistoryResponse {
+                events: event::all(&part.items),
+                next_cursor: part.next_cursor,
+            })
         })
         .await
     }
 
     async fn blame(&self, request: Request<v1::BlameRequest>) -> Reply<v1::BlameResponse> {
         self.read(request, |view, query| {
-            let blame = view.blame(&Path::parse_page(&query.path)?, query.at.map(Revision), query.first_line)?;
+            let blame = view.blame(
+                &Path::parse_page(&query.path)?,
+                query.at.map(Revision),
+                query.first_line,
+            )?;
             let ranges = blame.ranges.iter().map(|range| v1::BlameRange {
                 first_line: range.first_line,
                 line_count: range.line_count,
                 event: Some(event::one(&range.event)),
             });
-            Ok(v1::BlameResponse { page: Some(page(&blame.page)), ranges: ranges.collect(), next_line: blame.next_line })
+            Ok(v1::BlameResponse {
+                page: Some(page(&blame.page)),
+                ranges: ranges.collect(),
+                next_line: blame.next_line,
+            })
         })
         .await
     }

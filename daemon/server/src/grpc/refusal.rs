@@ -11,7 +11,9 @@ pub fn status(refusal: Refusal) -> Status {
         Reason::Unauthenticated => Code::Unauthenticated,
         Reason::Forbidden | Reason::NotOwner => Code::PermissionDenied,
         Reason::LeaseHeld | Reason::Conflict => Code::Aborted,
-        Reason::LeaseLost | Reason::LeaseRequired | Reason::NoMatch | Reason::ManyMatches => Code::FailedPrecondition,
+        Reason::LeaseLost | Reason::LeaseRequired | Reason::NoMatch | Reason::ManyMatches => {
+            Code::FailedPrecondition
+        }
         Reason::Exists => Code::AlreadyExists,
         Reason::NotFound | Reason::Erased => Code::NotFound,
         Reason::Invalid | Reason::TooLarge => Code::InvalidArgument,
@@ -22,10 +24,15 @@ pub fn status(refusal: Refusal) -> Status {
         Reason::OutcomeUnknown => Code::Unknown,
         _ => Code::Internal,
     };
-    let details = ErrorDetails::with_error_info(refusal.reason.as_str(), ERROR_DOMAIN, refusal.to_metadata());
+    let details =
+        ErrorDetails::with_error_info(refusal.reason.as_str(), ERROR_DOMAIN, refusal.to_metadata());
     Status::with_error_details(code, &refusal.message, details)
 }
 
 pub fn message(refusal: &Refusal) -> v1::Refusal {
-    v1::Refusal { reason: refusal.reason.to_string(), message: refusal.message.clone(), metadata: refusal.to_metadata() }
+    v1::Refusal {
+        reason: refusal.reason.to_string(),
+        message: refusal.message.clone(),
+        metadata: refusal.to_metadata(),
+    }
 }

@@ -8,7 +8,10 @@ use super::{Api, agent, wire};
 
 #[tonic::async_trait]
 impl StatusService for Api {
-    async fn get_status(&self, request: Request<v1::GetStatusRequest>) -> Reply<v1::GetStatusResponse> {
+    async fn get_status(
+        &self,
+        request: Request<v1::GetStatusRequest>,
+    ) -> Reply<v1::GetStatusResponse> {
         let start_time = wire::time(self.engine.started());
         self.read(request, move |view, _| {
             Ok(v1::GetStatusResponse {

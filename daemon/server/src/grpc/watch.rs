@@ -14,7 +14,12 @@ impl WatchService for Api {
 
     async fn watch(&self, request: Request<v1::WatchRequest>) -> Reply<Self::WatchStream> {
         answer(request, async |caller, query| {
-            let watch = Watch::new(&self.engine, caller, wire::scope(&query.path)?, query.since.map(Revision))?;
+            let watch = Watch::new(
+                &self.engine,
+                caller,
+                wire::scope(&query.path)?,
+                query.since.map(Revision),
+            )?;
             Ok(replies(watch, async |mut watch| {
                 let (events, revision) = watch.next().await?;
                 Ok((v1::WatchResponse { events: event::all(&events), revision: revision.0 }, watch))

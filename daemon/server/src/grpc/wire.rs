@@ -37,7 +37,10 @@ pub fn read_time(time: prost_types::Timestamp) -> Timestamp {
 }
 
 pub fn time(time: Timestamp) -> Option<prost_types::Timestamp> {
-    Some(prost_types::Timestamp { seconds: (time.0 / 1_000_000) as i64, nanos: (time.0 % 1_000_000) as i32 * 1000 })
+    Some(prost_types::Timestamp {
+        seconds: (time.0 / 1_000_000) as i64,
+        nanos: (time.0 % 1_000_000) as i32 * 1000,
+    })
 }
 
 pub fn unknown(field: &str) -> Refusal {

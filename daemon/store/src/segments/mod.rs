@@ -62,7 +62,12 @@ impl SegmentLog {
 
     /// Opens the log and recovers its end, or makes one with `new_id` if there is none.
     /// `checkpoint` is the last sequence number that the tables have seen.
-    pub fn open(disk: Arc<dyn Disk>, new_id: LogId, checkpoint: u64, segment_bytes: u64) -> Result<(Self, Torn), Error> {
+    pub fn open(
+        disk: Arc<dyn Disk>,
+        new_id: LogId,
+        checkpoint: u64,
+        segment_bytes: u64,
+    ) -> Result<(Self, Torn), Error> {
         // An earlier start may have made a name here and died before it was durable.
         let settle = || disk.create_dir(DIR).and(disk.sync_dir(".")).and(disk.sync_dir(DIR));
         settle().map_err(Error::io("prepare", DIR))?;
@@ -125,7 +130,8 @@ impl Log for SegmentLog {
             return Err(AppendError::Deposed);
         }
         if writer.end >= self.segment_bytes.max(FIRST_BATCH + 1) {
-            writer.file = begin_segment(&*self.disk, &writer.head).map_err(AppendError::NotApplied)?;
+            writer.file =
+                begin_segment(&*self.disk, &writer.head).map_err(AppendError::NotApplied)?;
             writer.end = FIRST_BATCH;
             self.segments.write().insert(writer.head.revision, Some(Marks::default()));
         }
@@ -158,7 +164,8 @@ impl Log for SegmentLog {
             let (mut offset, _) = reader.find(offset, next)?;
             while offset < reader.size && head.sequence < last.sequence {
                 let Some(batch) = reader.batch(offset, &head)? else {
-                    return Err(reader.damaged(offset, &format!("batch {} is unreadable", head.sequence + 1)));
+                    return Err(reader
+                        .damaged(offset, &format!("batch {} is unreadable", head.sequence + 1)));
                 };
                 let (size, records) = (batch.header.size(), decode_records(batch.records));
                 head = batch.head;
@@ -169,7 +176,10 @@ impl Log for SegmentLog {
         if head == last {
             return Ok(());
         }
-        Err(Error::Damaged(format!("batch {} is not the one that state.redb has seen", last.sequence)))
+        Err(Error::Damaged(format!(
+            "batch {} is not the one that state.redb has seen",
+            last.sequence
+        )))
     }
 
     fn read_text(&self, id: EventId) -> Result<String, Error> {

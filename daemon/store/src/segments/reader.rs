@@ -5,7 +5,9 @@ use std::sync::Arc;
 use memhold_core::record::EventId;
 use memhold_model::Revision;
 
-use super::format::{self, BATCH_HEADER_BYTES, BatchHeader, SEGMENT_HEADER_BYTES, SLOT_BYTES, Slot};
+use super::format::{
+    self, BATCH_HEADER_BYTES, BatchHeader, SEGMENT_HEADER_BYTES, SLOT_BYTES, Slot,
+};
 use crate::{Disk, DiskFile, Error, Head};
 
 pub const FIRST_BATCH: u64 = SEGMENT_HEADER_BYTES as u64;
@@ -96,12 +98,15 @@ impl Reader {
     pub fn batch(&mut self, offset: u64, previous: &Head) -> Result<Option<Whole<'_>>, Error> {
         let Some(header) = self.header(offset)? else { return Ok(None) };
         if !header.follows(previous) {
-            let what = format!("batch {} does not follow batch {}", header.sequence, previous.sequence);
+            let what =
+                format!("batch {} does not follow batch {}", header.sequence, previous.sequence);
             return Err(self.damaged(offset, &what));
         }
         let records = self.bytes(offset + BATCH_HEADER_BYTES as u64, header.record_bytes.into())?;
-        Ok((crc32fast::hash(records) == header.record_checksum).then(|| {
-            Whole { header, head: previous.next(header.epoch, header.revision, records), records }
+        Ok((crc32fast::hash(records) == header.record_checksum).then(|| Whole {
+            header,
+            head: previous.next(header.epoch, header.revision, records),
+            records,
         }))
     }
 
@@ -116,7 +121,11 @@ impl Reader {
     }
 
     /// Walks from the batch at `offset` to the one that holds `revision`.
-    pub fn find(&mut self, mut offset: u64, revision: Revision) -> Result<(u64, BatchHeader), Error> {
+    pub fn find(
+        &mut self,
+        mut offset: u64,
+        revision: Revision,
+    ) -> Result<(u64, BatchHeader), Error> {
         while let Some(header) = self.header(offset)? {
             if header.revision >= revision {
                 return Ok((offset, header));
@@ -128,7 +137,8 @@ impl Reader {
 
     pub fn slots(&mut self, offset: u64, header: &BatchHeader) -> Result<Vec<Placed>, Error> {
         let (slots_at, mut text_at) = (offset + header.slots_at(), offset + header.texts_at());
-        let slots = self.bytes(slots_at, text_at - slots_at)?.chunks(SLOT_BYTES).filter_map(Slot::decode);
+        let slots =
+            self.bytes(slots_at, text_at - slots_at)?.chunks(SLOT_BYTES).filter_map(Slot::decode);
         let place = |(slot, slot_at): (Slot, u64)| {
             let placed = Placed { slot, slot_at, text_at };
             text_at += u64::from(slot.size);
@@ -140,7 +150,9 @@ impl Reader {
     /// Finds a text, searching from the batch at `offset`.
     pub fn place(&mut self, offset: u64, id: EventId) -> Result<Placed, Error> {
         let (offset, header) = self.find(offset, id.revision)?;
-        let inside = |placed: &Placed| placed.text_at + u64::from(placed.slot.size) <= offset + header.size();
+        let inside = |placed: &Placed| {
+            placed.text_at + u64::from(placed.slot.size) <= offset + header.size()
+        };
         let found = self.slots(offset, &header)?.into_iter().find(|placed| placed.slot.id == id);
         found.filter(inside).ok_or_else(|| self.damaged(offset, &format!("text {id} is missing")))
     }

@@ -31,14 +31,19 @@ pub fn recover(disk: &dyn Disk, reader: &mut Reader, checkpoint: u64) -> Result<
     let rest = reader.bytes(end, u64::MAX)?;
     let mut is_torn = rest.iter().any(|byte| *byte != 0);
     if let Some(later) = later_batch(rest, &head) {
-        let what = format!("batch {} is unreadable, and batch {later} follows it", head.sequence + 1);
+        let what =
+            format!("batch {} is unreadable, and batch {later} follows it", head.sequence + 1);
         return Err(reader.damaged(end, &what));
     }
     if head.sequence < checkpoint {
-        let what = format!("the log ends at batch {}, and state.redb has seen batch {checkpoint}", head.sequence);
+        let what = format!(
+            "the log ends at batch {}, and state.redb has seen batch {checkpoint}",
+            head.sequence
+        );
         return Err(reader.damaged(end, &what));
     }
-    if let Some((offset, header, before)) = last.filter(|_| !is_torn && head.sequence > checkpoint) {
+    if let Some((offset, header, before)) = last.filter(|_| !is_torn && head.sequence > checkpoint)
+    {
         if texts_are_whole(reader, offset, &header)? {
             // It may be only in the page cache, and after a failed sync no longer marked as dirty.
             let bytes = reader.bytes(offset, header.size())?.to_vec();
@@ -61,7 +66,11 @@ pub fn recover(disk: &dyn Disk, reader: &mut Reader, checkpoint: u64) -> Result<
         let name = format!("{DIR}/{prefix}{}", torn.batches + 1);
         let bytes = reader.bytes(end, u64::MAX)?;
         write_file(disk, &name, bytes).map_err(Error::io("write", &name))?;
-        tracing::warn!(bytes = bytes.len(), file = name, "set aside an unfinished write at the end of the log");
+        tracing::warn!(
+            bytes = bytes.len(),
+            file = name,
+            "set aside an unfinished write at the end of the log"
+        );
         torn = Torn { batches: torn.batches + 1, bytes: torn.bytes + bytes.len() as u64 };
     }
     let settle = || reader.file.set_size(end).and_then(|()| reader.file.sync());
@@ -73,7 +82,8 @@ pub fn recover(disk: &dyn Disk, reader: &mut Reader, checkpoint: u64) -> Result<
 fn later_batch(rest: &[u8], head: &Head) -> Option<u64> {
     let starts = (0..rest.len()).filter(|at| rest[*at..].starts_with(&BATCH_MAGIC));
     let mut headers = starts.filter_map(|at| BatchHeader::decode(&rest[at..]));
-    let later = headers.find(|header| header.log == head.log && header.sequence > head.sequence + 1);
+    let later =
+        headers.find(|header| header.log == head.log && header.sequence > head.sequence + 1);
     later.map(|header| header.sequence)
 }
 

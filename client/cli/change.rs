@@ -1,0 +1,87 @@
+//! The flags and the output that all changes share.
+
+use std::time::Duration;
+
+use memhold_client::{Base, Change, Commit, Fence, PageResult, Revision, Sha256};
+use memhold_model::Path;
+
+use crate::{Context, Error, Result, output, parse};
+
+/// Where `lease run` tells its command which lease it holds.
+pub const PATH_VARIABLE: &str = "MEMHOLD_PATH";
+pub const FENCE_VARIABLE: &str = "MEMHOLD_FENCE";
+
+#[derive(clap::Args)]
+#[group(id = "any_base", multiple = false)]
+pub struct BaseFlags {
+    /// The page's revision when you read it
+    #[arg(long, value_name = "REV")]
+    base: Option<Revision>,
+    /// The hash of the page's content when you read it
+    #[arg(long, value_name = "HEX", value_parser = parse::sha256)]
+    base_sha256: Option<Sha256>,
+}
+
+impl BaseFlags {
+    pub fn get(&self) -> Option<Base> {
+        self.base.map(Base::from).or(self.base_sha256.map(Base::from))
+    }
+
+    pub fn required(&self) -> Result<Base> {
+        let hint = "give the page's revision as --base; `memhold ls` shows it";
+        self.get().ok_or_else(|| Error::usage("this change needs a base", hint))
+    }
+}
+
+#[derive(clap::Args)]
+pub struct ChangeFlags {
+    /// The fence of the page's lease; inside `lease run` it is found by itself
+    #[arg(long, value_name = "N")]
+    fence: Option<Fence>,
+    /// Wait this long for a lease that is in the way
+    #[arg(long, value_name = "DURATION", value_parser = parse::duration)]
+    wait: Option<Duration>,
+    /// Makes it safe to run the same command again: it takes effect once
+    #[arg(long, value_name = "ID")]
+    request_id: Option<String>,
+    /// Why, for the history
+    #[arg(short, long, allow_hyphen_values = true)]
+    pub message: Option<String>,
+}
+
+/// The fence that this command inherited, if it is for `path`.
+pub fn inherited_fence(path: &str) -> Option<Fence> {
+    let leased = Path::parse(&std::env::var(PATH_VARIABLE).ok()?).ok()?;
+    (leased == Path::parse(path).ok()?).then(|| std::env::var(FENCE_VARIABLE).ok()?.parse().ok())?
+}
+
+impl ChangeFlags {
+    pub fn fence(&self, path: &str) -> Option<Fence> {
+        self.fence.or_else(|| inherited_fence(path))
+    }
+
+    pub async fn apply(&self, context: &Context, path: &str, change: Change) -> Result<()> {
+        self.commit(context, vec![change.fence(self.fence(path))]).await
+    }
+
+    pub async fn commit(&self, context: &Context, changes: Vec<Change>) -> Result<()> {
+        let mut commit = Commit::new(changes).wait(self.wait.unwrap_or_default());
+        commit = self.message.iter().fold(commit, Commit::message);
+        commit = self.request_id.iter().fold(commit, Commit::request_id);
+        let committed = context.client()?.commit(commit).await?;
+        committed
+            .results
+            .iter()
+            .try_for_each(|result| output::result(context.json, result, &describe(result)))
+    }
+}
+
+fn describe(result: &PageResult) -> String {
+    let state = match result {
+        PageResult { changed: false, .. } => "is unchanged, at",
+        PageResult { sha256: None, .. } => "was deleted at",
+        PageResult { previous_revision: None, .. } => "was created at",
+        _ => "is now at",
+    };
+    format!("{} {state} revision {}", result.path, result.revision)
+}

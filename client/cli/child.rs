@@ -1,0 +1,129 @@
+//! Running a user's command on its behalf: passing signals on, and stopping it when it must stop.
+
+use std::ffi::OsString;
+use std::io::{self, IsTerminal};
+use std::os::unix::process::ExitStatusExt;
+use std::time::Duration;
+
+use memhold_client::Refusal;
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+use tokio::process::{Child, Command};
+use tokio::signal::unix::{self, SignalKind};
+
+use crate::{Error, Result};
+
+/// How long a command has between SIGTERM and SIGKILL.
+const GRACE: Duration = Duration::from_secs(5);
+
+/// The signals that ask a program to stop. Once this exists they no longer end the process.
+pub struct Signals(Vec<(Signal, unix::Signal)>);
+
+impl Signals {
+    pub fn catch(signals: &[Signal]) -> Result<Self> {
+        let catch =
+            |signal: &Signal| Ok((*signal, unix::signal(SignalKind::from_raw(signal.as_raw()))?));
+        signals
+            .iter()
+            .map(catch)
+            .collect::<io::Result<_>>()
+            .map(Self)
+            .map_err(Error::io("catch signals"))
+    }
+
+    pub fn catch_all() -> Result<Self> {
+        Self::catch(&[Signal::TERM, Signal::INT, Signal::HUP, Signal::QUIT])
+    }
+
+    pub async fn next(&mut self) -> Signal {
+        std::future::poll_fn(|context| {
+            let ready = self.0.iter_mut().find_map(|(signal, stream)| {
+                stream.poll_recv(context).is_ready().then_some(*signal)
+            });
+            ready.map_or(std::task::Poll::Pending, std::task::Poll::Ready)
+        })
+        .await
+    }
+}
+
+/// The exit code that a shell gives a command that a signal ended.
+pub fn code_for(signal: i32) -> u8 {
+    128_u8.saturating_add(signal as u8)
+}
+
+pub fn command(words: &[OsString]) -> Command {
+    let mut command = Command::new(words.first().cloned().unwrap_or_default());
+    command.args(words.iter().skip(1));
+    command
+}
+
+pub struct Ended {
+    pub code: u8,
+    /// Why the command was stopped, if it was.
+    pub lost: Option<Refusal>,
+}
+
+impl Ended {
+    pub fn into_result(self) -> Result<()> {
+        match self {
+            Self { lost: Some(why), .. } => Err(why.into()),
+            Self { code: 0, .. } => Ok(()),
+            Self { code, .. } => Err(Error::Exit(code)),
+        }
+    }
+}
+
+/// Runs a command to its end, or until `lost` comes and it has been stopped.
+pub async fn supervise(
+    mut command: Command,
+    signals: &mut Signals,
+    lost: impl Future<Output = Refusal>,
+) -> Result<Ended> {
+    // In a group of its own its children can be stopped too, but it could not read a terminal.
+    let has_group = !io::stdin().is_terminal();
+    if has_group {
+        command.process_group(0);
+    }
+    let program = command.as_std().get_program().to_string_lossy().into_owned();
+    let mut child = command.spawn().map_err(|error| {
+        Error::usage(format!("cannot run {program}: {error}"), "check the command after `--`")
+    })?;
+    let pid = pid_of(&child);
+    // It fails only if the command has just ended.
+    let send =
+        |signal| {
+            pid.map(|pid| {
+                if has_group { kill_process_group(pid, signal) } else { kill_process(pid, signal) }
+            })
+        };
+
+    let (mut lost, mut why) = (std::pin::pin!(lost), None);
+    let status = loop {
+        tokio::select! {
+            status = child.wait() => break status,
+            signal = signals.next() => {
+                // A terminal has already sent these to the whole group.
+                if has_group || !matches!(signal, Signal::INT | Signal::QUIT) {
+                    send(signal);
+                }
+            }
+            lost = &mut lost => {
+                why = Some(lost);
+                send(Signal::TERM);
+                send(Signal::CONT);
+                if tokio::time::timeout(GRACE, child.wait()).await.is_err() || has_group {
+                    send(Signal::KILL);
+                }
+                break child.wait().await;
+            }
+        }
+    };
+    let status = status.map_err(Error::io("wait for the command"))?;
+    let code = status
+        .code()
+        .map_or_else(|| code_for(status.signal().unwrap_or_default()), |code| code as u8);
+    Ok(Ended { code, lost: why })
+}
+
+fn pid_of(child: &Child) -> Option<Pid> {
+    Pid::from_raw(child.id()?.try_into().ok()?)
+}

@@ -1,0 +1,139 @@
+mod facts;
+mod fleet;
+mod shared;
+mod stage;
+
+use std::path::PathBuf;
+use std::time::Instant;
+
+use indicatif::ProgressBar;
+use memhold_client::{Reason, Refusal};
+use serde::Serialize;
+use serde_json::json;
+
+use self::fleet::Fleet;
+use self::stage::Stage;
+use crate::child::{self, Signals};
+use crate::table::{Row, Table};
+use crate::{Context, Error, Result, output};
+
+/// The runs that share one place take at most this many facts: they write one at a time.
+const SHARED_FACTS: usize = 57;
+
+/// See facts vanish from a shared file and survive in memhold
+///
+/// Scripted agents record contract facts in three ways, against a daemon of the demo's own in a
+/// temporary folder. The facts are then counted by reading them back.
+#[derive(clap::Args)]
+pub struct Args {
+    /// JSON Lines of {"contract","category","quote"} [default: 57 invented facts]
+    #[arg(long, value_name = "FILE")]
+    facts: Option<PathBuf>,
+    /// How many agents work at once
+    #[arg(long, value_name = "N", default_value_t = 8, value_parser = clap::value_parser!(u8).range(1..=128))]
+    agents: u8,
+}
+
+#[derive(Serialize)]
+pub struct Run {
+    name: &'static str,
+    facts: usize,
+    kept: usize,
+    lost: usize,
+    /// Writes that were refused, and made again.
+    retries: usize,
+    seconds: f64,
+}
+
+impl Run {
+    fn new(
+        name: &'static str,
+        facts: usize,
+        kept: usize,
+        retries: usize,
+        started: Instant,
+    ) -> Self {
+        let seconds = started.elapsed().as_millis() as f64 / 1000.0;
+        Self { name, facts, kept, lost: facts - kept, retries, seconds }
+    }
+}
+
+impl Row for Run {
+    const HEADINGS: &[&str] =
+        &["WRITTEN INTO", "FACTS", "KEPT", "LOST IN SILENCE", "RETRIES", "SECONDS"];
+
+    fn cells(&self) -> Vec<String> {
+        let numbers =
+            [self.facts, self.kept, self.lost, self.retries].map(|number| number.to_string());
+        [self.name.to_owned()]
+            .into_iter()
+            .chain(numbers)
+            .chain([format!("{:.1}", self.seconds)])
+            .collect()
+    }
+}
+
+pub async fn run(context: &Context, args: Args) -> Result<()> {
+    let (facts, agents) = (facts::load(args.facts.as_deref())?, usize::from(args.agents));
+    let mut signals = Signals::catch_all()?;
+    let stage = Stage::start().await?;
+    let progress =
+        if context.json { ProgressBar::hidden() } else { ProgressBar::new(facts.len() as u64) };
+    progress.tick();
+    let runs = async {
+        let few = &facts[..facts.len().min(SHARED_FACTS)];
+        let shared = [
+            shared::plain_file(&stage, few, agents).await?,
+            shared::one_page(&stage, few, agents).await?,
+        ];
+        Ok((shared, fleet::page_each(&stage, &facts, agents, &progress).await?))
+    };
+    let runs = tokio::select! {
+        runs = runs => runs,
+        signal = signals.next() => Err(Error::Exit(child::code_for(signal.as_raw()))),
+    };
+    progress.finish_and_clear();
+    stage.stop().await?;
+
+    let (shared, fleet) = runs?;
+    let runs = [&shared[0], &shared[1], &fleet.run];
+    if context.json {
+        let mut fields = json!(fleet);
+        fields["scripted"] = json!(true);
+        fields["runs"] = json!(runs);
+        output::line(&output::to_json(&fields))?;
+    } else {
+        print(&runs, &fleet, args.facts.is_none())?;
+    }
+    if fleet.is_sound() && shared[1].lost == 0 {
+        return Ok(());
+    }
+    let refusal = Refusal::new(Reason::Other, "memhold failed the demo's checks");
+    Err(refusal.with_hint("this is a bug: please report it with the output").into())
+}
+
+fn print(runs: &[&Run], fleet: &Fleet, is_invented: bool) -> Result<()> {
+    let Fleet { agents, contracts, changes, watched, watch_missed, watch_duplicates, .. } = fleet;
+    let invented = if is_invented { " invented" } else { "" };
+    output::line(&format!(
+        "{agents} scripted agents (no model) record facts from {contracts}{invented} contracts.\n"
+    ))?;
+    let mut table = Table::new(false);
+    runs.iter().try_for_each(|run| table.add(*run))?;
+    table.flush()?;
+    output::line("\nIn the last run:")?;
+    let lines = [
+        format!(
+            "A rogue made {} writes to others' pages: {} accepted.",
+            fleet.foreign_writes, fleet.foreign_accepted
+        ),
+        format!(
+            "An agent stalled past its lease, then made {} writes: {} accepted.",
+            fleet.fenced_writes, fleet.fenced_accepted
+        ),
+        format!(
+            "A watcher saw {watched} of {changes} changes: {watch_missed} missed, {watch_duplicates} twice."
+        ),
+    ];
+    lines.iter().try_for_each(|line| output::line(&format!("  {line}")))
+}

@@ -1,0 +1,70 @@
+use clap::builder::BoolishValueParser;
+use memhold_client::FolderSettings;
+
+use crate::{Context, Result, output};
+
+/// Set or show the rules for a folder's pages
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Change a folder's settings, which hold in its subfolders unless they have their own
+    Set {
+        folder: String,
+        #[command(flatten)]
+        settings: SettingFlags,
+    },
+    /// Show a folder's owner and the settings in force
+    Show { folder: String },
+}
+
+#[derive(clap::Args)]
+#[group(required = true, multiple = true)]
+struct SettingFlags {
+    /// Refuse changes that are not made under a lease
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = BoolishValueParser::new())]
+    require_leases: Option<bool>,
+    /// Refuse to let a page grow past this
+    #[arg(long, value_name = "N")]
+    max_page_bytes: Option<u32>,
+    /// First drop all of the folder's own settings
+    #[arg(long)]
+    reset: bool,
+}
+
+pub async fn run(context: &Context, args: Args) -> Result<()> {
+    let client = context.client()?;
+    let (Command::Set { folder, .. } | Command::Show { folder }) = &args.command;
+    if let Command::Set { settings: flags, .. } = &args.command {
+        let settings = FolderSettings::default()
+            .require_leases(flags.require_leases)
+            .max_page_bytes(flags.max_page_bytes);
+        if flags.reset {
+            client.reset_folder(folder, settings).await
+        } else {
+            client.set_folder(folder, settings).await
+        }?;
+    }
+    let folder = client.folder(folder).await?;
+    if context.json {
+        return output::line(&output::to_json(&folder));
+    }
+    let origin = |is_own: bool| if is_own { " (set here)" } else { "" };
+    let (effective, own) = (folder.effective, folder.own);
+    output::fields(&[
+        ("folder", folder.path),
+        ("owner", output::or_dash(folder.owner)),
+        (
+            "require leases",
+            output::or_dash(effective.require_leases) + origin(own.require_leases.is_some()),
+        ),
+        (
+            "max page bytes",
+            output::or_dash(effective.max_page_bytes) + origin(own.max_page_bytes.is_some()),
+        ),
+    ])
+}

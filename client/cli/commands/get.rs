@@ -1,0 +1,31 @@
+use std::io::{self, IsTerminal};
+
+use memhold_client::Revision;
+
+use crate::{Context, Result, output};
+
+/// Print a page: its exact bytes into a pipe or a file
+#[derive(clap::Args)]
+pub struct Args {
+    path: String,
+    /// The page as it was at this revision
+    #[arg(long, value_name = "REV")]
+    at: Option<Revision>,
+}
+
+pub async fn run(context: &Context, args: Args) -> Result<()> {
+    let page = context.client()?.get_at(&args.path, args.at).await?;
+    if context.json {
+        output::line(&output::to_json(&page))
+    } else if io::stdout().is_terminal() {
+        output::print(
+            &page
+                .content
+                .lines()
+                .map(|line| format!("{}\n", output::page_line(line)))
+                .collect::<String>(),
+        )
+    } else {
+        output::exact(&page.content)
+    }
+}

@@ -1,0 +1,184 @@
+use std::ffi::OsString;
+use std::time::Duration;
+
+use memhold_client::{Fence, Lease, LeaseOptions};
+
+use crate::change::{FENCE_VARIABLE, PATH_VARIABLE, inherited_fence};
+use crate::child::{self, Signals};
+use crate::output::{self, or_dash, span};
+use crate::table::{self, Limit, Row};
+use crate::{Context, Error, Result, parse};
+
+/// Hold a page for a read-think-write that takes time
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Take the lease on a page that you own, and print its fence
+    Acquire {
+        path: String,
+        #[command(flatten)]
+        terms: TermFlags,
+        /// Makes it safe to run the same command again: it takes effect once
+        #[arg(long, value_name = "ID")]
+        request_id: Option<String>,
+    },
+    /// Start your lease's time to live again
+    Renew(Held),
+    /// End your lease
+    Release(Held),
+    /// End anyone's lease; needs `manage`
+    Break {
+        path: String,
+        /// Only if the lease still has this fence
+        #[arg(long, value_name = "N")]
+        fence: Option<Fence>,
+    },
+    /// List the live leases below a folder
+    Ls {
+        #[arg(default_value = "/")]
+        folder: String,
+        #[command(flatten)]
+        limit: Limit,
+    },
+    /// Run a command under a lease, renewing it meanwhile, and stop the command if it is lost
+    ///
+    /// The command gets MEMHOLD_PATH and MEMHOLD_FENCE, and `memhold` inside it presents the fence
+    /// by itself. The exit code is the command's.
+    Run {
+        path: String,
+        #[command(flatten)]
+        terms: TermFlags,
+        #[arg(last = true, required = true)]
+        command: Vec<OsString>,
+    },
+}
+
+#[derive(clap::Args)]
+pub struct Held {
+    pub path: String,
+    /// The lease's fence
+    #[arg(long, value_name = "N")]
+    fence: Option<Fence>,
+}
+
+impl Held {
+    pub fn fence(&self) -> Result<Fence> {
+        let missing = || {
+            Error::usage(
+                "the lease's fence is missing",
+                "give it as --fence; `memhold lease ls` shows it",
+            )
+        };
+        self.fence.or_else(|| inherited_fence(&self.path)).ok_or_else(missing)
+    }
+}
+
+#[derive(clap::Args)]
+pub struct TermFlags {
+    /// How long the lease lives without a renewal [default: 30s]
+    #[arg(long, value_name = "DURATION", value_parser = parse::duration)]
+    ttl: Option<Duration>,
+    /// A longest hold that no renewal extends
+    #[arg(long, value_name = "DURATION", value_parser = parse::duration)]
+    max_hold: Option<Duration>,
+    /// Wait this long for your turn, first come first served
+    #[arg(long, value_name = "DURATION", value_parser = parse::duration)]
+    wait: Option<Duration>,
+}
+
+impl TermFlags {
+    pub fn get(&self) -> LeaseOptions {
+        LeaseOptions::default()
+            .ttl(self.ttl)
+            .max_hold(self.max_hold)
+            .wait(self.wait.unwrap_or_default())
+    }
+}
+
+impl Row for Lease {
+    const HEADINGS: &[&str] =
+        &["PATH", "FENCE", "AGENT", "SESSION", "SINCE", "LEFT", "TTL", "MAX HOLD", "WAITERS"];
+
+    fn cells(&self) -> Vec<String> {
+        vec![
+            self.path.clone(),
+            self.fence.to_string(),
+            self.agent.clone(),
+            or_dash(self.session.as_ref()),
+            output::local_time(self.granted),
+            span(self.time_left),
+            span(self.ttl),
+            or_dash(self.max_hold.map(span)),
+            self.waiters.to_string(),
+        ]
+    }
+}
+
+pub async fn run(context: &Context, args: Args) -> Result<()> {
+    let client = context.client()?;
+    let (lease, verb) = match args.command {
+        Command::Acquire { path, terms, request_id } => {
+            let options = request_id.into_iter().fold(terms.get(), LeaseOptions::request_id);
+            (client.acquire_lease(&path, options).await?, "Acquired")
+        }
+        Command::Renew(held) => (client.renew_lease(&held.path, held.fence()?).await?, "Renewed"),
+        Command::Release(held) => {
+            (client.release_lease(&held.path, held.fence()?).await?, "Released")
+        }
+        Command::Break { path, fence } => (client.break_lease(&path, fence).await?, "Broke"),
+        Command::Ls { folder, limit } => {
+            let if_empty = format!("No live leases in the folder {folder}");
+            return table::list(context.json, client.leases(&folder).await?, &limit, &if_empty)
+                .await;
+        }
+        Command::Run { path, terms, command } => {
+            return hold(context, &path, terms.get(), &command).await;
+        }
+    };
+    let left = if lease.time_left.is_zero() {
+        String::new()
+    } else {
+        format!(", {} left", span(lease.time_left))
+    };
+    let sentence = format!(
+        "{verb} the lease of {} on {}: fence {}{left}",
+        lease.agent, lease.path, lease.fence
+    );
+    output::result(context.json, &lease, &sentence)
+}
+
+/// A command that is the same caller as this one, and knows the lease.
+pub fn command_under(
+    context: &Context,
+    lease: &Lease,
+    words: &[OsString],
+) -> Result<tokio::process::Command> {
+    let mut command = child::command(words);
+    context.pass_on(&mut command)?;
+    command.env(PATH_VARIABLE, &lease.path).env(FENCE_VARIABLE, lease.fence.to_string());
+    Ok(command)
+}
+
+async fn hold(
+    context: &Context,
+    path: &str,
+    options: LeaseOptions,
+    words: &[OsString],
+) -> Result<()> {
+    let guard = context.lasting_client().await?.lease(path, options).await?;
+    let command = command_under(context, guard.lease(), words)?;
+    let ended = child::supervise(command, &mut Signals::catch_all()?, guard.lost()).await;
+    // The command's writes were each fenced, so its exit code stands even if the lease has just ended.
+    if !guard.is_lost()
+        && let Err(why) = guard.release().await
+        && !context.json
+    {
+        output::note(&format!("The lease was not released: {}", output::inline(&why.message)));
+    }
+    ended?.into_result()
+}

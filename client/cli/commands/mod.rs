@@ -1,0 +1,72 @@
+//! The commands, one file each.
+
+use crate::{Context, Result};
+
+macro_rules! commands {
+    ($($variant:ident => $module:ident,)*) => {
+        #[derive(clap::Subcommand)]
+        pub enum Command { $($variant($module::Args),)* }
+
+        impl Command {
+            pub async fn run(self, context: &Context) -> Result<()> {
+                match self { $(Self::$variant(args) => $module::run(context, args).await,)* }
+            }
+        }
+    };
+}
+
+mod agent;
+mod append;
+mod assign;
+mod blame;
+mod commit;
+mod demo;
+mod diff;
+mod edit;
+mod folder;
+mod get;
+mod history;
+mod lease;
+mod log;
+mod ls;
+mod mv;
+mod owners;
+mod put;
+mod revert;
+mod rm;
+mod serve;
+mod status;
+mod unassign;
+mod watch;
+
+commands! {
+    Serve => serve,
+    Status => status,
+    Demo => demo,
+    Agent => agent,
+    Assign => assign,
+    Unassign => unassign,
+    Owners => owners,
+    Folder => folder,
+    Get => get,
+    Ls => ls,
+    Put => put,
+    Append => append,
+    Edit => edit,
+    Mv => mv,
+    Rm => rm,
+    Revert => revert,
+    Commit => commit,
+    Lease => lease,
+    Watch => watch,
+    Log => log,
+    History => history,
+    Diff => diff,
+    Blame => blame,
+}
+
+impl Command {
+    pub fn needs_threads(&self) -> bool {
+        matches!(self, Self::Serve(_) | Self::Demo(_))
+    }
+}

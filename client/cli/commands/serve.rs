@@ -1,0 +1,99 @@
+use std::io::{self, IsTerminal};
+
+use memhold_client::{Reason, Refusal, default_data_folder};
+use memhold_model::files;
+use memhold_server::{Daemon, Options};
+use rustix::process::Signal;
+use serde_json::json;
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use crate::child::Signals;
+use crate::{Context, Error, Result, output};
+
+/// Run the daemon until SIGTERM or Ctrl-C
+#[derive(clap::Args)]
+pub struct Args {
+    /// Where to listen; port 0 picks a free one
+    #[arg(long, value_name = "HOST:PORT", default_value = files::DEFAULT_LISTEN)]
+    listen: String,
+    /// How much to say on stderr: off, error, warn, info, debug or trace
+    #[arg(long, value_name = "LEVEL", env = "MEMHOLD_LOG", default_value = "info")]
+    log_level: LevelFilter,
+    /// Stop when stdin closes, so that a daemon started by another program cannot outlive it
+    #[arg(long, hide = true)]
+    until_stdin_closes: bool,
+}
+
+pub async fn run(context: &Context, args: Args) -> Result<()> {
+    // Only memhold's own targets: the HTTP/2 libraries trace headers and bodies.
+    let layer = tracing_subscriber::fmt::layer()
+        .with_writer(io::stderr)
+        .with_ansi(io::stderr().is_terminal());
+    let filter = Targets::new().with_target("memhold", args.log_level);
+    tracing_subscriber::registry().with(layer.with_target(false)).with(filter).init();
+
+    let mut signals = Signals::catch(&[Signal::TERM, Signal::INT])?;
+    let data = context.data()?;
+    let daemon = tokio::select! {
+        daemon = Daemon::start(Options::new(data.clone(), args.listen)) => daemon.map_err(failed)?,
+        // A long rebuild can be cut short at any point, as a crash would cut it.
+        _ = signals.next() => return Ok(()),
+    };
+    // The daemon serves whether or not anyone reads this.
+    let _ = greet(context, &daemon, &data);
+
+    let orphaned = async {
+        if !args.until_stdin_closes {
+            std::future::pending::<()>().await;
+        }
+        let _ = tokio::task::spawn_blocking(|| io::copy(&mut io::stdin(), &mut io::sink())).await;
+    };
+    let stop = async {
+        tokio::select! {
+            _ = signals.next() => {}
+            () = orphaned => {}
+        }
+    };
+    daemon.serve(stop).await.map_err(failed)
+}
+
+fn greet(context: &Context, daemon: &Daemon, data: &std::path::Path) -> Result<()> {
+    let (url, token) = (daemon.url(), data.join(files::ADMIN_TOKEN));
+    if context.json {
+        return output::line(&output::to_json(
+            &json!({"addr": url, "data": data.to_string_lossy()}),
+        ));
+    }
+    let mut lines = vec![format!("memhold is serving {} at {url}", data.display())];
+    if daemon.has_new_token() {
+        lines.push(format!("The admin token is in {}", token.display()));
+    }
+    lines.push("\nIn another terminal, try:".into());
+    if default_data_folder().ok().as_deref() != Some(data) {
+        let data = std::path::absolute(data).map_err(Error::io("find the data folder"))?;
+        lines.push(format!(
+            "  export MEMHOLD_DATA='{}'",
+            data.to_string_lossy().replace('\'', r"'\''")
+        ));
+    }
+    lines.push("  memhold append notes/hello.md \"Hello, fleet.\"\n  memhold get notes/hello.md\n  memhold log".into());
+    output::line(&lines.join("\n"))
+}
+
+fn failed(error: memhold_server::Error) -> Error {
+    let (reason, hint) = match &error {
+        memhold_server::Error::InUse(_) => {
+            (Reason::Busy, "use that daemon, or give this one another --data")
+        }
+        memhold_server::Error::Listen { .. } => {
+            (Reason::Other, "choose another HOST:PORT with --listen")
+        }
+        error if error.is_damage() => {
+            (Reason::Damaged, "nothing was changed; keep a copy of the data folder")
+        }
+        _ => (Reason::Other, "remove the cause and start again"),
+    };
+    Refusal::new(reason, error.to_string()).with_hint(hint).into()
+}

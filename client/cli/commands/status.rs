@@ -1,0 +1,30 @@
+use serde_json::json;
+
+use super::agent;
+use crate::{Context, Result, output};
+
+/// Check that the daemon serves, and show who you are to it
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub async fn run(context: &Context, Args {}: Args) -> Result<()> {
+    let client = context.client()?;
+    let (status, address) = (client.status().await?, client.address().await?);
+    if context.json {
+        return output::line(&output::to_json(&json!({
+            "addr": address,
+            "version": status.version,
+            "revision": status.revision,
+            "started": humantime::format_rfc3339_micros(status.started).to_string(),
+            "agent": status.agent.name,
+            "grants": status.agent.grants,
+        })));
+    }
+    output::fields(&[
+        ("daemon", format!("{address}, version {}", status.version)),
+        ("started", output::local_time(status.started)),
+        ("revision", status.revision.to_string()),
+        ("agent", status.agent.name.clone()),
+        ("grants", agent::grants(&status.agent)),
+    ])
+}

@@ -1,0 +1,100 @@
+//! The flags that every command takes, and the client that they describe.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use memhold_client::{Builder, Client, Token, default_data_folder};
+
+use crate::{Result, input, parse};
+
+/// How long a command that runs on, such as a watch, waits for a daemon that it has already reached.
+const RESTART_ALLOWANCE: Duration = Duration::from_secs(60);
+const TOKEN_FILE_BYTES: usize = 4096;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Everywhere")]
+pub struct Context {
+    /// The data folder, where a local client finds the daemon and the admin token [env: MEMHOLD_DATA]
+    #[arg(long, global = true, value_name = "DIR")]
+    data: Option<PathBuf>,
+    /// The daemon, or several separated by commas [env: MEMHOLD_ADDR]
+    #[arg(long, global = true, value_name = "URL")]
+    addr: Option<String>,
+    /// A file that holds the caller's token [env: MEMHOLD_TOKEN, the token itself]
+    #[arg(long, global = true, value_name = "FILE")]
+    token_file: Option<PathBuf>,
+    /// Admin acts as this agent, with that agent's rights [env: MEMHOLD_AS]
+    #[arg(long = "as", global = true, value_name = "NAME")]
+    pub act_as: Option<String>,
+    /// A label that is logged with what the command does [env: MEMHOLD_SESSION]
+    #[arg(long, global = true, value_name = "ID")]
+    session: Option<String>,
+    /// How long to keep trying while the daemon is unreachable or busy [default: 3s]
+    #[arg(long, global = true, value_name = "DURATION", env = "MEMHOLD_RETRY_FOR", value_parser = parse::duration)]
+    retry_for: Option<Duration>,
+    /// Print one JSON object a line
+    #[arg(long, global = true)]
+    pub json: bool,
+}
+
+impl Context {
+    pub fn data(&self) -> Result<PathBuf> {
+        let from_env =
+            std::env::var_os("MEMHOLD_DATA").filter(|data| !data.is_empty()).map(PathBuf::from);
+        Ok(self.data.clone().or(from_env).map_or_else(default_data_folder, Ok)?)
+    }
+
+    /// Whether the caller is whoever holds the data folder's admin token.
+    pub fn uses_admin_token(&self) -> bool {
+        self.token_file.is_none() && std::env::var_os("MEMHOLD_TOKEN").is_none()
+    }
+
+    /// The token in `--token-file`. It is read once, since the file may be a pipe.
+    fn token(&self) -> Result<Option<&'static Token>> {
+        static TOKEN: std::sync::OnceLock<Token> = std::sync::OnceLock::new();
+        if let (Some(file), None) = (&self.token_file, TOKEN.get()) {
+            let token = Token::parse(&input::document(Some(file), TOKEN_FILE_BYTES)?)?;
+            TOKEN.get_or_init(|| token);
+        }
+        Ok(TOKEN.get())
+    }
+
+    pub fn client(&self) -> Result<Client> {
+        let mut builder = Builder::from_env()?;
+        builder = self.data.iter().fold(builder, Builder::data);
+        builder = self.addr.iter().fold(builder, Builder::address);
+        builder = self.token()?.cloned().into_iter().fold(builder, Builder::token);
+        builder = self.session.iter().fold(builder, Builder::session);
+        builder = self.act_as.iter().fold(builder, Builder::act_as);
+        Ok(builder.build()?.with_retry_for(self.retry_for.unwrap_or(Duration::from_secs(3))))
+    }
+
+    /// A client for a command that runs on. It fails as soon as any other if there is no daemon,
+    /// and from then on rides out a restart.
+    pub async fn lasting_client(&self) -> Result<Client> {
+        let client = self.client()?;
+        client.address().await?;
+        Ok(client.with_retry_for(self.retry_for.unwrap_or(RESTART_ALLOWANCE)))
+    }
+
+    /// Puts the flags into a command's environment, so that `memhold` inside it is the same caller.
+    pub fn pass_on(&self, command: &mut tokio::process::Command) -> Result<()> {
+        let data =
+            self.data.clone().or_else(|| std::env::var_os("MEMHOLD_DATA").map(PathBuf::from));
+        // The command may change its working directory.
+        command.envs(
+            data.and_then(|data| std::path::absolute(data).ok()).map(|data| ("MEMHOLD_DATA", data)),
+        );
+        let retry_for =
+            humantime::format_duration(self.retry_for.unwrap_or(RESTART_ALLOWANCE)).to_string();
+        let values = [
+            ("MEMHOLD_ADDR", self.addr.as_deref()),
+            ("MEMHOLD_TOKEN", self.token()?.map(Token::expose)),
+            ("MEMHOLD_SESSION", self.session.as_deref()),
+            ("MEMHOLD_AS", self.act_as.as_deref()),
+            ("MEMHOLD_RETRY_FOR", Some(&retry_for)),
+        ];
+        command.envs(values.into_iter().filter_map(|(name, value)| Some((name, value?))));
+        Ok(())
+    }
+}

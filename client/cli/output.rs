@@ -1,0 +1,102 @@
+//! Printing. Stored text is written by agents, so its control characters are escaped on the way out.
+
+use std::borrow::Cow;
+use std::io::{self, Write};
+use std::time::{Duration, SystemTime};
+
+use serde::Serialize;
+
+use crate::{Error, Result};
+
+fn finish(written: io::Result<()>) -> Result<()> {
+    match written {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Err(Error::Exit(0)),
+        written => written.map_err(Error::io("write the output")),
+    }
+}
+
+/// Prints text that has been made safe. Its colours are dropped unless stdout is a terminal.
+pub fn print(text: &str) -> Result<()> {
+    let mut stdout = anstream::stdout().lock();
+    finish(stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()))
+}
+
+pub fn line(text: &str) -> Result<()> {
+    print(&format!("{text}\n"))
+}
+
+/// Prints text byte for byte.
+pub fn exact(text: &str) -> Result<()> {
+    let mut stdout = io::stdout().lock();
+    finish(stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()))
+}
+
+/// Prints a line that has been made safe on stderr, where it stays out of a script's way.
+pub fn note(text: &str) {
+    // There is nowhere left to report this failing.
+    let _ = anstream::stderr().write_all(format!("{text}\n").as_bytes());
+}
+
+/// Prints a command's one result, as JSON or else as a sentence.
+pub fn result(json: bool, value: &impl Serialize, sentence: &str) -> Result<()> {
+    line(&if json { to_json(value) } else { inline(sentence).into_owned() })
+}
+
+/// Characters that move the cursor, start an escape sequence or reorder a line.
+fn is_unsafe(character: char) -> bool {
+    character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+fn escape(text: &str, escaped: impl Fn(char) -> String) -> Cow<'_, str> {
+    if !text.contains(is_unsafe) {
+        return text.into();
+    }
+    let mut out = String::with_capacity(text.len());
+    for character in text.chars() {
+        if is_unsafe(character) { out.push_str(&escaped(character)) } else { out.push(character) }
+    }
+    out.into()
+}
+
+/// JSON escapes only the first 32 control characters by itself.
+pub fn to_json(value: &impl Serialize) -> String {
+    let json = serde_json::to_string(value).unwrap_or_default();
+    escape(&json, |character| format!("\\u{:04x}", u32::from(character))).into_owned()
+}
+
+/// Text for one line of a terminal.
+pub fn inline(text: &str) -> Cow<'_, str> {
+    escape(text, |character| character.escape_default().to_string())
+}
+
+/// One line of a page, which keeps its tabs.
+pub fn page_line(text: &str) -> Cow<'_, str> {
+    escape(text, |character| {
+        if character == '\t' { "\t".into() } else { character.escape_default().to_string() }
+    })
+}
+
+pub fn local_time(time: SystemTime) -> String {
+    let zoned = jiff::ZonedDateTime::try_from(time);
+    zoned.map_or_else(|_| "?".into(), |zoned| zoned.strftime("%Y-%m-%d %H:%M:%S").to_string())
+}
+
+/// To a tenth of a second under a minute, and to the second above.
+pub fn span(span: Duration) -> String {
+    if span < Duration::from_secs(60) {
+        format!("{}s", (span.as_secs_f64() * 10.0).round() / 10.0)
+    } else {
+        humantime::format_duration(Duration::from_secs(span.as_secs())).to_string()
+    }
+}
+
+/// A dash for none.
+pub fn or_dash(value: Option<impl ToString>) -> String {
+    value.map_or_else(|| "-".into(), |value| value.to_string())
+}
+
+/// Prints named values, one a line.
+pub fn fields(fields: &[(&str, String)]) -> Result<()> {
+    let width = fields.iter().map(|(name, _)| name.len()).max().unwrap_or_default();
+    fields.iter().try_for_each(|(name, value)| line(&format!("{name:width$}  {}", inline(value))))
+}

@@ -1,0 +1,107 @@
+//! Lists: an aligned table for people, or one JSON object a line.
+
+use anstyle::Style;
+use memhold_client::Listing;
+use serde::Serialize;
+use unicode_width::UnicodeWidthStr;
+
+use crate::{Result, output};
+
+/// Rows are held back this many at a time to size the columns, so that a long list still streams.
+const HELD_ROWS: usize = 2000;
+
+#[derive(clap::Args)]
+pub struct Limit {
+    /// Stop after this many
+    #[arg(long, value_name = "N")]
+    limit: Option<usize>,
+}
+
+impl Limit {
+    pub fn get(&self) -> usize {
+        self.limit.unwrap_or(usize::MAX)
+    }
+}
+
+/// Something that a list shows.
+pub trait Row: Serialize {
+    const HEADINGS: &[&str];
+    fn cells(&self) -> Vec<String>;
+    fn style(&self) -> Style {
+        Style::new()
+    }
+}
+
+pub struct Table {
+    json: bool,
+    /// They only grow, so that later rows line up with earlier ones where they can.
+    widths: Vec<usize>,
+    held: Vec<(Vec<String>, Style)>,
+    pub rows: usize,
+}
+
+impl Table {
+    pub fn new(json: bool) -> Self {
+        Self { json, widths: Vec::new(), held: Vec::new(), rows: 0 }
+    }
+
+    pub fn add<R: Row>(&mut self, row: &R) -> Result<()> {
+        if self.json {
+            self.held.push((vec![output::to_json(row)], Style::new()));
+        } else {
+            if self.rows == 0 {
+                self.held.push((
+                    R::HEADINGS.iter().map(ToString::to_string).collect(),
+                    Style::new().bold(),
+                ));
+            }
+            let cells = row.cells().iter().map(|cell| output::inline(cell).into_owned()).collect();
+            self.held.push((cells, row.style()));
+        }
+        self.rows += 1;
+        if self.held.len() >= HELD_ROWS { self.flush() } else { Ok(()) }
+    }
+
+    pub fn flush(&mut self) -> Result<()> {
+        for (cells, _) in self.held.iter().filter(|_| !self.json) {
+            self.widths.resize(cells.len(), 0);
+            for (width, cell) in self.widths.iter_mut().zip(cells) {
+                *width = cell.width().max(*width);
+            }
+        }
+        let mut text = String::new();
+        for (cells, style) in self.held.drain(..) {
+            let mut line = String::new();
+            for (at, cell) in cells.iter().enumerate() {
+                line.push_str(cell);
+                let padding = self.widths.get(at).map_or(0, |width| width + 2 - cell.width());
+                line.extend(std::iter::repeat_n(' ', padding));
+            }
+            text.push_str(&format!("{style}{}{style:#}\n", line.trim_end()));
+        }
+        output::print(&text)
+    }
+
+    /// Prints what is left. People are told `if_empty` if there were no rows.
+    pub fn finish(mut self, if_empty: &str) -> Result<()> {
+        if self.rows == 0 && !self.json {
+            output::note(&output::inline(if_empty));
+        }
+        self.flush()
+    }
+}
+
+pub async fn list<R: Row>(
+    json: bool,
+    mut listing: Listing<R>,
+    limit: &Limit,
+    if_empty: &str,
+) -> Result<()> {
+    let mut table = Table::new(json);
+    while table.rows < limit.get()
+        && let Some(row) = listing.next().await?
+    {
+        table.add(&row)?;
+    }
+    table.finish(if_empty)
+}

@@ -1,0 +1,178 @@
+//! Agents, their grants and their tokens.
+
+use std::time::{Duration, SystemTime};
+
+use memhold_model::{Level, Reason, Refusal, Revision, Token};
+use memhold_proto::v1::status_service_client::StatusServiceClient;
+use memhold_proto::v1::{self, agent_service_client::AgentServiceClient};
+use serde::Serialize;
+
+use crate::listing::Part;
+use crate::retry::call;
+use crate::{Beneath, Client, Listing, Result, wire};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Grant {
+    pub folder: String,
+    pub level: Level,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Agent {
+    pub name: String,
+    /// Its grants never reach beyond this agent's rights. `None` for admin.
+    pub added_by: Option<String>,
+    #[serde(serialize_with = "wire::as_rfc3339")]
+    pub added: SystemTime,
+    /// Those on folders that the caller may read.
+    pub grants: Vec<Grant>,
+    /// How many of its tokens work now.
+    pub tokens: u32,
+}
+
+impl Agent {
+    fn read(agent: v1::Agent) -> Self {
+        let grants = agent.grants.into_iter().filter_map(|grant| {
+            Some(Grant { level: Level::from_wire(grant.level)?, folder: grant.folder })
+        });
+        Self {
+            name: agent.name,
+            added_by: wire::text(agent.added_by),
+            added: wire::read_time(agent.add_time),
+            grants: grants.collect(),
+            tokens: agent.tokens,
+        }
+    }
+}
+
+/// The daemon, and who the caller is to it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Status {
+    pub version: String,
+    pub revision: Revision,
+    pub started: SystemTime,
+    pub agent: Agent,
+}
+
+/// An agent to add. By default it has `propose` on the root, and owns `agents/NAME/`.
+#[derive(Clone, Debug)]
+pub struct NewAgent(v1::AddAgentRequest);
+
+impl NewAgent {
+    pub fn new(name: impl Into<String>) -> Self {
+        Self(v1::AddAgentRequest { name: name.into(), ..Default::default() })
+    }
+
+    pub fn grant(mut self, folder: impl Into<String>, level: Level) -> Self {
+        self.0.grants.push(v1::Grant { folder: folder.into(), level: level.to_wire() });
+        self
+    }
+
+    /// Makes its first token expire.
+    pub fn token_ttl(self, ttl: impl Into<Option<Duration>>) -> Self {
+        Self(v1::AddAgentRequest { token_ttl: ttl.into().and_then(wire::duration), ..self.0 })
+    }
+
+    /// Whether it gets `agents/NAME/`.
+    pub fn scratchpad(self, wanted: bool) -> Self {
+        Self(v1::AddAgentRequest { no_scratchpad: !wanted, ..self.0 })
+    }
+}
+
+/// Grants to set and remove, all or none.
+#[derive(Clone, Debug, Default)]
+pub struct GrantChanges(v1::SetGrantsRequest);
+
+impl GrantChanges {
+    pub fn grant(mut self, folder: impl Into<String>, level: Level) -> Self {
+        self.0.grants.push(v1::Grant { folder: folder.into(), level: level.to_wire() });
+        self
+    }
+
+    /// Removes a folder's grant, so that a wider one decides there.
+    pub fn remove(mut self, folder: impl Into<String>) -> Self {
+        self.0.remove.push(folder.into());
+        self
+    }
+
+    /// What to do with what the agent owns in a folder that is being hidden from it.
+    pub fn beneath(self, beneath: Beneath) -> Self {
+        Self(v1::SetGrantsRequest { beneath: beneath.to_wire(), ..self.0 })
+    }
+}
+
+fn new_token() -> Result<Token> {
+    Token::generate()
+        .map_err(|error| Refusal::new(Reason::Other, format!("cannot make a token: {error}")))
+}
+
+impl Client {
+    pub async fn status(&self) -> Result<Status> {
+        let reply = call!(self, read StatusServiceClient::get_status(v1::GetStatusRequest {}))?;
+        Ok(Status {
+            version: reply.version,
+            revision: Revision(reply.revision),
+            started: wire::read_time(reply.start_time),
+            agent: Agent::read(wire::required(reply.agent)?),
+        })
+    }
+
+    /// For a manager: adds an agent and returns its token, which the daemon never sees.
+    pub async fn add_agent(&self, agent: NewAgent) -> Result<Token> {
+        let token = new_token()?;
+        let request = v1::AddAgentRequest { token_sha256: token.sha256().to_string(), ..agent.0 };
+        call!(self, write AgentServiceClient::add_agent(request)).map(|_| token)
+    }
+
+    /// Every agent for a manager, and itself for any other caller.
+    pub async fn agents(&self) -> Result<Listing<Agent>> {
+        Listing::start(self, v1::ListAgentsRequest::default(), async |client, request, cursor| {
+            let reply = call!(client, read AgentServiceClient::list_agents(v1::ListAgentsRequest { cursor, ..request }))?;
+            Part::read(reply.agents, Agent::read, reply.next_cursor, 0)
+        })
+        .await
+    }
+
+    pub async fn set_grants(&self, agent: &str, changes: GrantChanges) -> Result<Revision> {
+        let request = v1::SetGrantsRequest { name: agent.to_owned(), ..changes.0 };
+        Ok(Revision(call!(self, write AgentServiceClient::set_grants(request))?.revision))
+    }
+
+    /// Gives an agent one more token.
+    pub async fn add_token(&self, agent: &str, ttl: Option<Duration>) -> Result<Token> {
+        self.new_token_for(agent, ttl, false).await
+    }
+
+    /// Gives an agent a new token, and ends its others.
+    pub async fn rotate_token(&self, agent: &str, ttl: Option<Duration>) -> Result<Token> {
+        self.new_token_for(agent, ttl, true).await
+    }
+
+    async fn new_token_for(
+        &self,
+        agent: &str,
+        ttl: Option<Duration>,
+        revoke_others: bool,
+    ) -> Result<Token> {
+        let token = new_token()?;
+        let request = v1::AddTokenRequest {
+            name: agent.to_owned(),
+            token_sha256: token.sha256().to_string(),
+            token_ttl: ttl.and_then(wire::duration),
+            revoke_others,
+            request_id: None,
+        };
+        call!(self, write AgentServiceClient::add_token(request)).map(|_| token)
+    }
+
+    /// Ends one of an agent's tokens, or all of them. Its pages stay its own.
+    pub async fn revoke_tokens(&self, agent: &str, only: Option<&Token>) -> Result<Revision> {
+        let token_sha256 = only.map(|token| token.sha256().to_string());
+        let request =
+            v1::RevokeTokensRequest { name: agent.to_owned(), token_sha256, request_id: None };
+        Ok(Revision(call!(self, write AgentServiceClient::revoke_tokens(request))?.revision))
+    }
+}

@@ -1,0 +1,124 @@
+//! The client, and how it is set up.
+
+use std::env;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use memhold_model::{AgentName, Refusal, Session, Token};
+
+use crate::Result;
+use crate::connection::{self, Connection, Identity};
+use crate::pipeline::Pipeline;
+
+/// One agent's way to a daemon. Clones share a connection, and can be used from many tasks.
+#[derive(Clone)]
+pub struct Client {
+    pub(crate) connection: Arc<Connection>,
+    pub(crate) identity: Arc<Identity>,
+    pub(crate) pipeline: Arc<Pipeline>,
+    pub(crate) retry_for: Duration,
+}
+
+/// Says where the daemon is and who is calling.
+///
+/// With no address, the client looks in the data folder. With no token, it uses that folder's admin
+/// token, which it only ever sends to the daemon that is serving that folder.
+#[derive(Clone, Debug, Default)]
+pub struct Builder {
+    addresses: Option<String>,
+    data: Option<PathBuf>,
+    token: Option<Token>,
+    session: String,
+    act_as: Option<String>,
+}
+
+impl Builder {
+    /// Starts from `MEMHOLD_ADDR`, `MEMHOLD_DATA`, `MEMHOLD_TOKEN`, `MEMHOLD_SESSION` and
+    /// `MEMHOLD_AS`. An empty token or agent is an error, so that a slip never runs as admin.
+    pub fn from_env() -> Result<Self> {
+        let text = |name: &str| env::var_os(name).map(|value| value.to_string_lossy().into_owned());
+        Ok(Self {
+            addresses: text("MEMHOLD_ADDR").filter(|addresses| !addresses.is_empty()),
+            data: env::var_os("MEMHOLD_DATA").filter(|data| !data.is_empty()).map(PathBuf::from),
+            token: text("MEMHOLD_TOKEN").map(|token| Token::parse(&token)).transpose()?,
+            session: text("MEMHOLD_SESSION").unwrap_or_default(),
+            act_as: text("MEMHOLD_AS"),
+        })
+    }
+
+    /// `HOST:PORT` or `http://HOST:PORT`; or several, separated by commas, to try in turn.
+    pub fn address(self, addresses: impl Into<String>) -> Self {
+        Self { addresses: Some(addresses.into()), ..self }
+    }
+
+    /// The data folder of a daemon on this machine. By default, [`crate::default_data_folder`].
+    pub fn data(self, folder: impl Into<PathBuf>) -> Self {
+        Self { data: Some(folder.into()), ..self }
+    }
+
+    pub fn token(self, token: Token) -> Self {
+        Self { token: Some(token), ..self }
+    }
+
+    /// A label that is logged with everything that the client does.
+    pub fn session(self, label: impl Into<String>) -> Self {
+        Self { session: label.into(), ..self }
+    }
+
+    /// For admin: act as this agent, with its rights. Both names are logged.
+    pub fn act_as(self, agent: impl Into<String>) -> Self {
+        Self { act_as: Some(agent.into()), ..self }
+    }
+
+    /// Checks the settings. The connection is made by the first call.
+    pub fn build(self) -> Result<Client> {
+        let act_as = self.act_as.as_deref().map(AgentName::parse).transpose()?;
+        Ok(Client {
+            connection: Arc::new(Connection::new(
+                self.addresses.as_deref(),
+                self.data,
+                self.token,
+            )?),
+            identity: Arc::new(Identity::new(act_as, Session::parse(&self.session)?)?),
+            pipeline: Arc::default(),
+            retry_for: Client::DEFAULT_RETRY,
+        })
+    }
+}
+
+impl Client {
+    const DEFAULT_RETRY: Duration = Duration::from_secs(30);
+
+    pub fn builder() -> Builder {
+        Builder::default()
+    }
+
+    /// The client that [`Builder::from_env`] describes.
+    pub fn from_env() -> Result<Self, Refusal> {
+        Builder::from_env()?.build()
+    }
+
+    /// The same agent on the same connection, under another session label.
+    pub fn with_session(&self, label: &str) -> Result<Self> {
+        let identity = Identity::new(self.identity.act_as.clone(), Session::parse(label)?)?;
+        Ok(Self { identity: Arc::new(identity), pipeline: Arc::default(), ..self.clone() })
+    }
+
+    /// A client whose calls keep trying for this long after their first failure, and not the usual
+    /// 30 seconds, while the daemon is unreachable or busy.
+    pub fn with_retry_for(&self, retry_for: Duration) -> Self {
+        Self { retry_for, ..self.clone() }
+    }
+
+    /// The URL of the daemon that the client is connected to, connecting first if need be.
+    pub async fn address(&self) -> Result<String> {
+        self.read(async |service| Ok(connection::display(&service.link.url))).await
+    }
+}
+
+impl std::fmt::Debug for Client {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Client").finish_non_exhaustive()
+    }
+}

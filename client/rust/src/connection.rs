@@ -1,0 +1,225 @@
+//! The connection to a daemon, and the headers that say who is calling.
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use hyper_util::rt::TokioIo;
+use memhold_model::{AgentName, Reason, Refusal, Session, Token, files};
+use memhold_proto::{ACT_AS_HEADER, SESSION_HEADER};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use tokio::net::TcpStream;
+use tonic::metadata::AsciiMetadataValue;
+use tonic::service::Interceptor;
+use tonic::service::interceptor::InterceptedService;
+use tonic::transport::{Channel, Endpoint, Uri};
+use tonic::{Request, Status};
+
+use crate::{Result, default_data_folder, local};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+/// A daemon that has gone silent is given up within the sum of these.
+const PING_INTERVAL: Duration = Duration::from_secs(5);
+const PING_TIMEOUT: Duration = Duration::from_secs(10);
+/// The connection's window is far larger than a stream's, so that watches that nobody reads cannot
+/// use it up and hold back other replies, such as a lease's renewals.
+const STREAM_WINDOW_BYTES: u32 = 512 << 10;
+const CONNECTION_WINDOW_BYTES: u32 = 1 << 30;
+
+/// One TCP connection. Once it has failed it is replaced, never reopened, so that each new one goes
+/// through the check of where the admin token may be sent.
+pub(crate) struct Link {
+    pub url: Uri,
+    channel: Channel,
+    authorization: AsciiMetadataValue,
+}
+
+pub(crate) struct Connection {
+    addresses: Vec<Uri>,
+    data: Option<PathBuf>,
+    token: Option<Token>,
+    link: parking_lot::Mutex<Option<Arc<Link>>>,
+    /// Held while connecting. It counts the connections, to start each at the next address.
+    connecting: tokio::sync::Mutex<usize>,
+}
+
+fn parse_address(text: &str) -> Result<Uri> {
+    let text = text.trim();
+    let url = if text.contains("://") { text.to_owned() } else { format!("http://{text}") };
+    let is_plain =
+        |url: &Uri| url.scheme_str() == Some("http") && url.path() == "/" && url.port().is_some();
+    url.parse().ok().filter(is_plain).ok_or_else(|| {
+        Refusal::invalid(format!("{text:?} is not a daemon's address"))
+            .with_hint("write it as HOST:PORT or http://HOST:PORT")
+    })
+}
+
+fn is_same_daemon(given: &Uri, own: &Uri) -> bool {
+    let is_loopback = matches!(own.host(), Some("127.0.0.1" | "[::1]"));
+    given.port_u16() == own.port_u16()
+        && (given.host() == own.host() || (is_loopback && given.host() == Some("localhost")))
+}
+
+impl Connection {
+    pub fn new(
+        addresses: Option<&str>,
+        data: Option<PathBuf>,
+        token: Option<Token>,
+    ) -> Result<Self> {
+        let addresses = addresses.into_iter().flat_map(|list| list.split(',')).map(parse_address);
+        let addresses = addresses.collect::<Result<_>>()?;
+        Ok(Self {
+            addresses,
+            data,
+            token,
+            link: Default::default(),
+            connecting: Default::default(),
+        })
+    }
+
+    pub async fn link(&self) -> Result<Arc<Link>> {
+        if let Some(link) = self.link.lock().clone() {
+            return Ok(link);
+        }
+        let mut turn = self.connecting.lock().await;
+        if let Some(link) = self.link.lock().clone() {
+            return Ok(link);
+        }
+        let (urls, token) = self.route()?;
+        let mut failures = Vec::new();
+        for _ in 0..urls.len() {
+            let url = &urls[*turn % urls.len()];
+            *turn += 1;
+            match connect(url).await {
+                Ok(channel) => {
+                    let mut authorization = header(&format!("Bearer {}", token.expose()))?;
+                    authorization.set_sensitive(true);
+                    let link = Arc::new(Link { url: url.clone(), channel, authorization });
+                    *self.link.lock() = Some(link.clone());
+                    return Ok(link);
+                }
+                Err(error) => failures.push(format!("{}: {error}", display(url))),
+            }
+        }
+        Err(Refusal::new(Reason::Unavailable, format!("cannot reach {}", failures.join("; "))))
+    }
+
+    /// Makes the next call connect again, unless another call has already seen to that.
+    pub fn discard(&self, failed: &Arc<Link>) {
+        self.link.lock().take_if(|link| Arc::ptr_eq(link, failed));
+    }
+
+    /// Where to connect, and with which token. The data folder is read each time, because a daemon
+    /// on port 0 comes back on another.
+    fn route(&self) -> Result<(Vec<Uri>, Token)> {
+        if let Some(token) = self.token.as_ref().filter(|_| !self.addresses.is_empty()) {
+            return Ok((self.addresses.clone(), token.clone()));
+        }
+        let data = self.data.clone().map_or_else(default_data_folder, Ok)?;
+        let own = local::address(&data).and_then(|url| parse_address(&url));
+        match (&self.token, own) {
+            (Some(token), Ok(own)) => Ok((vec![own], token.clone())),
+            (Some(token), Err(_)) if self.data.is_none() => {
+                Ok((vec![parse_address(files::DEFAULT_LISTEN)?], token.clone()))
+            }
+            (None, Ok(own))
+                if self.addresses.is_empty()
+                    || self.addresses.iter().any(|given| is_same_daemon(given, &own)) =>
+            {
+                Ok((vec![own], local::admin_token(&data)?))
+            }
+            // The folder has a daemon, which is not running now.
+            (_, Err(why))
+                if self.addresses.is_empty() || data.join(files::ADMIN_TOKEN).exists() =>
+            {
+                Err(why)
+            }
+            _ => {
+                let message = format!(
+                    "no token was given, and the admin token in {} is only for that folder's daemon",
+                    data.display()
+                );
+                Err(Refusal::new(Reason::Unauthenticated, message)
+                    .with_hint("give a token for this address, or name this daemon's data folder"))
+            }
+        }
+    }
+}
+
+pub(crate) fn display(url: &Uri) -> String {
+    url.to_string().trim_end_matches('/').to_owned()
+}
+
+async fn connect(url: &Uri) -> io::Result<Channel> {
+    let authority = url.authority().map_or("", |authority| authority.as_str());
+    let socket = tokio::time::timeout(CONNECT_TIMEOUT, TcpStream::connect(authority)).await??;
+    socket.set_nodelay(true)?;
+    let mut socket = Some(TokioIo::new(socket));
+    let once = tower::service_fn(move |_| {
+        std::future::ready(
+            socket.take().ok_or_else(|| io::Error::other("the connection has closed")),
+        )
+    });
+    Endpoint::from(url.clone())
+        .http2_keep_alive_interval(PING_INTERVAL)
+        .keep_alive_timeout(PING_TIMEOUT)
+        .initial_stream_window_size(STREAM_WINDOW_BYTES)
+        .initial_connection_window_size(CONNECTION_WINDOW_BYTES)
+        .connect_with_connector(once)
+        .await
+        .map_err(io::Error::other)
+}
+
+fn header(value: &str) -> Result<AsciiMetadataValue> {
+    value.parse().map_err(|_| Refusal::invalid("a header's value is not ASCII"))
+}
+
+pub(crate) struct Identity {
+    pub act_as: Option<AgentName>,
+    headers: Vec<(&'static str, AsciiMetadataValue)>,
+}
+
+impl Identity {
+    pub fn new(act_as: Option<AgentName>, session: Option<Session>) -> Result<Self> {
+        let values = [
+            (ACT_AS_HEADER, act_as.as_ref().map(AgentName::as_str)),
+            (SESSION_HEADER, session.as_ref().map(Session::as_str)),
+        ];
+        let mut headers = Vec::new();
+        for (name, value) in values {
+            if let Some(value) = value {
+                headers.push((
+                    name,
+                    header(&utf8_percent_encode(value, NON_ALPHANUMERIC).to_string())?,
+                ));
+            }
+        }
+        Ok(Self { act_as, headers })
+    }
+}
+
+/// A link and an identity: what one try of a call is made with.
+#[derive(Clone)]
+pub(crate) struct Service {
+    pub link: Arc<Link>,
+    pub identity: Arc<Identity>,
+}
+
+impl Service {
+    /// What a generated client is made from.
+    pub fn channel(self) -> InterceptedService<Channel, Self> {
+        InterceptedService::new(self.link.channel.clone(), self)
+    }
+}
+
+impl Interceptor for Service {
+    fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
+        let headers = request.metadata_mut();
+        headers.insert("authorization", self.link.authorization.clone());
+        for (name, value) in &self.identity.headers {
+            headers.insert(*name, value.clone());
+        }
+        Ok(request)
+    }
+}

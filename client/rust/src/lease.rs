@@ -1,0 +1,142 @@
+//! Leases, call by call. Most programs want [`Client::lease`], whose guard makes these calls.
+
+use std::time::{Duration, SystemTime};
+
+use memhold_model::Fence;
+use memhold_proto::v1::{self, lease_service_client::LeaseServiceClient};
+use serde::Serialize;
+
+use crate::listing::Part;
+use crate::retry::{TRY_TIMEOUT, call};
+use crate::{Client, Listing, Result, wire};
+
+/// An owner's exclusive hold on one page.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Lease {
+    pub path: String,
+    /// Present it with each change.
+    pub fence: Fence,
+    pub agent: String,
+    pub session: Option<String>,
+    #[serde(serialize_with = "wire::as_rfc3339")]
+    pub granted: SystemTime,
+    #[serde(rename = "ttl_ms", serialize_with = "wire::as_ms")]
+    pub ttl: Duration,
+    #[serde(rename = "max_hold_ms", serialize_with = "wire::as_ms")]
+    pub max_hold: Option<Duration>,
+    /// As of the reply. Zero if it has ended.
+    #[serde(rename = "time_left_ms", serialize_with = "wire::as_ms")]
+    pub time_left: Duration,
+    /// How many calls are waiting for it. Only [`Client::leases`] counts them.
+    pub waiters: u32,
+}
+
+impl Lease {
+    pub(crate) fn read(lease: v1::Lease) -> Self {
+        Self {
+            path: lease.path,
+            fence: Fence(lease.fence),
+            agent: lease.agent,
+            session: wire::text(lease.session),
+            granted: wire::read_time(lease.grant_time),
+            ttl: wire::read_duration(lease.ttl).unwrap_or_default(),
+            max_hold: wire::read_duration(lease.max_hold),
+            time_left: wire::read_duration(lease.time_left).unwrap_or_default(),
+            waiters: lease.waiters,
+        }
+    }
+}
+
+/// The terms on which to take a lease. By default it lives 30 seconds from each renewal, and is
+/// refused at once if another has it.
+#[derive(Clone, Debug, Default)]
+pub struct LeaseOptions {
+    pub(crate) ttl: Option<Duration>,
+    pub(crate) max_hold: Option<Duration>,
+    pub(crate) wait: Duration,
+    pub(crate) request_id: Option<String>,
+}
+
+impl LeaseOptions {
+    /// How long it lives without a renewal: from 1 second to 24 hours.
+    pub fn ttl(self, ttl: impl Into<Option<Duration>>) -> Self {
+        Self { ttl: ttl.into(), ..self }
+    }
+
+    /// A longest hold that no renewal extends, for a holder that hangs and still renews.
+    pub fn max_hold(self, max_hold: impl Into<Option<Duration>>) -> Self {
+        Self { max_hold: max_hold.into(), ..self }
+    }
+
+    /// Waits this long for a live lease to end, first come first served.
+    pub fn wait(self, wait: Duration) -> Self {
+        Self { wait, ..self }
+    }
+
+    /// Uses this id in place of a random one, so that even another process can retry the call.
+    pub fn request_id(self, id: impl Into<String>) -> Self {
+        Self { request_id: Some(id.into()), ..self }
+    }
+}
+
+impl Client {
+    /// Takes the lease on a page that the caller owns. The caller must renew it.
+    pub async fn acquire_lease(&self, path: &str, options: LeaseOptions) -> Result<Lease> {
+        let request = v1::AcquireLeaseRequest {
+            path: path.to_owned(),
+            ttl: options.ttl.and_then(wire::duration),
+            max_hold: options.max_hold.and_then(wire::duration),
+            wait: wire::duration(options.wait),
+            request_id: None,
+        };
+        let id = options.request_id.as_deref();
+        let reply =
+            call!(self, write LeaseServiceClient::acquire_lease(request), id, options.wait)?;
+        wire::required(reply.lease).map(Lease::read)
+    }
+
+    /// Starts a lease's time to live again.
+    pub async fn renew_lease(&self, path: &str, fence: Fence) -> Result<Lease> {
+        self.renew_within(path, fence, TRY_TIMEOUT).await
+    }
+
+    pub(crate) async fn renew_within(
+        &self,
+        path: &str,
+        fence: Fence,
+        timeout: Duration,
+    ) -> Result<Lease> {
+        let reply = self.read_within(timeout, |service| async move {
+            let request = v1::RenewLeaseRequest { path: path.to_owned(), fence: fence.0 };
+            Ok(LeaseServiceClient::new(service.channel()).renew_lease(request).await?.into_inner())
+        });
+        wire::required(reply.await?.lease).map(Lease::read)
+    }
+
+    /// Ends the caller's own lease, and returns it.
+    pub async fn release_lease(&self, path: &str, fence: Fence) -> Result<Lease> {
+        let request =
+            v1::ReleaseLeaseRequest { path: path.to_owned(), fence: fence.0, request_id: None };
+        wire::required(call!(self, write LeaseServiceClient::release_lease(request))?.lease)
+            .map(Lease::read)
+    }
+
+    /// For a manager: ends whichever lease a page has, or only the one with this fence.
+    pub async fn break_lease(&self, path: &str, fence: Option<Fence>) -> Result<Lease> {
+        let fence = fence.map(|fence| fence.0);
+        let request = v1::BreakLeaseRequest { path: path.to_owned(), fence, request_id: None };
+        wire::required(call!(self, write LeaseServiceClient::break_lease(request))?.lease)
+            .map(Lease::read)
+    }
+
+    /// The live leases below a folder.
+    pub async fn leases(&self, folder: &str) -> Result<Listing<Lease>> {
+        let request = v1::ListLeasesRequest { folder: folder.to_owned(), ..Default::default() };
+        Listing::start(self, request, async |client, request, cursor| {
+            let reply = call!(client, read LeaseServiceClient::list_leases(v1::ListLeasesRequest { cursor, ..request }))?;
+            Part::read(reply.leases, Lease::read, reply.next_cursor, 0)
+        })
+        .await
+    }
+}

@@ -1,0 +1,112 @@
+//! Owners.
+
+use memhold_model::Revision;
+use memhold_proto::v1::{self, owner_service_client::OwnerServiceClient};
+use serde::Serialize;
+
+use crate::listing::Part;
+use crate::retry::call;
+use crate::{Client, Listing, Result, wire};
+
+/// A page or a folder, and its owner.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Assignment {
+    pub path: String,
+    pub owner: Option<String>,
+    /// The commit that made it so.
+    pub revision: Revision,
+}
+
+impl Assignment {
+    pub(crate) fn read(row: v1::Assignment) -> Self {
+        Self { path: row.path, owner: wire::text(row.owner), revision: Revision(row.revision) }
+    }
+}
+
+/// What to do with other agents' assignments beneath a folder.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Beneath {
+    /// Refuse with `CONFLICT` if there are any.
+    #[default]
+    Refuse,
+    /// Leave them with their owners.
+    Keep,
+    /// Take them from their owners.
+    Take,
+}
+
+impl Beneath {
+    pub(crate) fn to_wire(self) -> i32 {
+        match self {
+            Self::Refuse => v1::Beneath::Unspecified,
+            Self::Keep => v1::Beneath::Keep,
+            Self::Take => v1::Beneath::Take,
+        }
+        .into()
+    }
+}
+
+/// What an assignment assumes. By default, nothing about the path's present owner.
+#[derive(Clone, Debug, Default)]
+pub struct AssignOptions {
+    expected_owner: Option<String>,
+    beneath: Beneath,
+}
+
+impl AssignOptions {
+    /// `CONFLICT` unless this agent owns the path now, so that two orchestrators cannot both win.
+    pub fn expect_owner(self, agent: impl Into<String>) -> Self {
+        Self { expected_owner: Some(agent.into()), ..self }
+    }
+
+    /// `CONFLICT` if anyone owns the path now.
+    pub fn expect_no_owner(self) -> Self {
+        self.expect_owner("")
+    }
+
+    pub fn beneath(self, beneath: Beneath) -> Self {
+        Self { beneath, ..self }
+    }
+}
+
+impl Client {
+    /// For a manager: gives a page, or a folder if `path` ends in `/`, to an agent.
+    pub async fn assign(
+        &self,
+        path: &str,
+        agent: &str,
+        options: AssignOptions,
+    ) -> Result<Assignment> {
+        let request = v1::AssignRequest {
+            path: path.to_owned(),
+            agent: agent.to_owned(),
+            expected_owner: options.expected_owner,
+            beneath: options.beneath.to_wire(),
+            request_id: None,
+        };
+        wire::required(call!(self, write OwnerServiceClient::assign(request))?.assignment)
+            .map(Assignment::read)
+    }
+
+    /// For a manager: removes a path's own assignment, if `expected_owner` has it or is `None`.
+    /// Returns who owns the path now.
+    pub async fn unassign(&self, path: &str, expected_owner: Option<&str>) -> Result<Assignment> {
+        let expected_owner = expected_owner.map(str::to_owned);
+        let request =
+            v1::UnassignRequest { path: path.to_owned(), expected_owner, request_id: None };
+        wire::required(call!(self, write OwnerServiceClient::unassign(request))?.assignment)
+            .map(Assignment::read)
+    }
+
+    /// The assignment that covers a folder, if any, and then those beneath it.
+    pub async fn owners(&self, folder: &str) -> Result<Listing<Assignment>> {
+        let request = v1::ListOwnersRequest { folder: folder.to_owned(), ..Default::default() };
+        Listing::start(self, request, async |client, request, cursor| {
+            let reply = call!(client, read OwnerServiceClient::list_owners(v1::ListOwnersRequest { cursor, ..request }))?;
+            Part::read(reply.assignments, Assignment::read, reply.next_cursor, 0)
+        })
+        .await
+    }
+}

@@ -1,0 +1,130 @@
+//! Reading pages.
+
+use std::sync::Arc;
+
+use memhold_model::{Revision, Sha256};
+use memhold_proto::v1::{self, page_service_client::PageServiceClient};
+use serde::Serialize;
+
+use crate::listing::Part;
+use crate::retry::call;
+use crate::{Client, Event, Listing, Order, Result, wire};
+
+/// One version of a page, without its text.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct PageInfo {
+    pub path: String,
+    /// Give it as the base of a change.
+    pub revision: Revision,
+    /// Who owns the path now.
+    pub owner: Option<String>,
+    /// In bytes.
+    pub size: u32,
+    pub sha256: Sha256,
+    /// Opaque. It survives a move.
+    pub id: String,
+}
+
+impl PageInfo {
+    fn read(page: v1::Page) -> Self {
+        Self {
+            path: page.path,
+            revision: Revision(page.revision),
+            owner: wire::text(page.owner),
+            size: page.size,
+            sha256: page.sha256.parse().unwrap_or_default(),
+            id: page.id,
+        }
+    }
+}
+
+/// One version of a page. It also has the fields of [`PageInfo`].
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Page {
+    #[serde(flatten)]
+    pub info: PageInfo,
+    pub content: String,
+}
+
+impl std::ops::Deref for Page {
+    type Target = PageInfo;
+
+    fn deref(&self) -> &PageInfo {
+        &self.info
+    }
+}
+
+/// A line of a page, and the version that brought it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct BlameLine {
+    /// Without its line ending.
+    pub text: String,
+    pub event: Arc<Event>,
+}
+
+impl Client {
+    pub async fn get(&self, path: &str) -> Result<Page> {
+        self.get_at(path, None).await
+    }
+
+    /// Reads what stood at the path at a revision or, if nothing did, the version that today's page
+    /// had then under an earlier path.
+    pub async fn get_at(&self, path: &str, at: impl Into<Option<Revision>>) -> Result<Page> {
+        let request = v1::GetPageRequest { path: path.to_owned(), at: at.into().map(|at| at.0) };
+        let reply = call!(self, read PageServiceClient::get_page(request))?;
+        Ok(Page { info: PageInfo::read(wire::required(reply.page)?), content: reply.content })
+    }
+
+    /// Every page below a folder, by path, as of one revision.
+    pub async fn list(&self, folder: &str) -> Result<Listing<PageInfo>> {
+        let request = v1::ListPagesRequest { folder: folder.to_owned(), ..Default::default() };
+        Listing::start(self, request, async |client, request, cursor| {
+            let reply = call!(client, read PageServiceClient::list_pages(v1::ListPagesRequest { cursor, ..request }))?;
+            Part::read(reply.pages, PageInfo::read, reply.next_cursor, reply.revision)
+        })
+        .await
+    }
+
+    /// A page's versions through its moves, up to `until` if that is given.
+    pub async fn history(
+        &self,
+        path: &str,
+        order: Order,
+        until: Option<Revision>,
+    ) -> Result<Listing<Event>> {
+        let request = v1::ListHistoryRequest {
+            path: path.to_owned(),
+            newest_first: order == Order::NewestFirst,
+            until: until.map(|until| until.0),
+            ..Default::default()
+        };
+        Listing::start(self, request, async |client, request, cursor| {
+            let reply = call!(client, read PageServiceClient::list_history(v1::ListHistoryRequest { cursor, ..request }))?;
+            Part::read(reply.events, Event::read, reply.next_cursor, 0)
+        })
+        .await
+    }
+
+    /// Each line of a page, at a revision or now.
+    pub async fn blame(&self, path: &str, at: Option<Revision>) -> Result<Vec<BlameLine>> {
+        let page = self.get_at(path, at).await?;
+        let mut request =
+            v1::BlameRequest { path: page.path.clone(), at: Some(page.revision.0), first_line: 1 };
+        let (mut texts, mut lines) = (page.content.lines(), Vec::new());
+        while request.first_line != 0 {
+            let reply = call!(self, read PageServiceClient::blame(request))?;
+            request.first_line = reply.next_line;
+            for range in reply.ranges {
+                let event = Arc::new(Event::read(wire::required(range.event)?));
+                let texts = texts.by_ref().take(range.line_count as usize);
+                lines.extend(
+                    texts.map(|text| BlameLine { text: text.to_owned(), event: event.clone() }),
+                );
+            }
+        }
+        Ok(lines)
+    }
+}

@@ -1,0 +1,237 @@
+//! Trying again, without ever confusing "not applied" with "outcome unknown".
+
+use std::error::Error;
+use std::time::{Duration, Instant, SystemTime};
+
+use memhold_model::{Reason, Refusal, limits};
+use memhold_proto::{ERROR_DOMAIN, v1};
+use tonic::{Code, Status, Streaming};
+use tonic_types::StatusExt;
+
+use crate::connection::Service;
+use crate::{Client, Result, wire};
+
+/// How long one try may take, on top of any wait that the call asks for.
+pub(crate) const TRY_TIMEOUT: Duration = Duration::from_secs(60);
+/// A stream that misses this many progress marks is taken for dead.
+const SILENT_MARKS: u32 = 4;
+
+/// Pauses that grow, with jitter so that a fleet does not return in step.
+pub(crate) struct Backoff(Duration);
+
+impl Backoff {
+    /// Short, because a lease may have only a second to be renewed in after a restart.
+    const LONGEST: Duration = Duration::from_millis(250);
+
+    pub fn new() -> Self {
+        Self(Duration::from_millis(4))
+    }
+
+    pub async fn pause(&mut self) {
+        tokio::time::sleep(self.0.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
+        self.0 = (self.0 * 2).min(Self::LONGEST);
+    }
+}
+
+/// The start of a try, on both clocks: the monotonic one stands still while a laptop sleeps.
+#[derive(Clone, Copy)]
+struct Sent(Instant, SystemTime);
+
+impl Sent {
+    /// Never zero, which would mean a first try.
+    fn age(self) -> Duration {
+        self.0.elapsed().max(self.1.elapsed().unwrap_or_default()).max(Duration::from_micros(1))
+    }
+}
+
+/// What a failed try means. Unless it is known not to have been applied, it may have been.
+pub(crate) fn refusal(status: &Status) -> Refusal {
+    if let Some(info) = status.get_details_error_info().filter(|info| info.domain == ERROR_DOMAIN) {
+        return Refusal::from_metadata(&info.reason, status.message(), info.metadata);
+    }
+    let causes = || std::iter::successors(status.source(), |cause| (*cause).source());
+    let cause = causes().last().map_or_else(|| status.message().to_owned(), ToString::to_string);
+    if causes().any(|cause| cause.is::<tonic::ConnectError>()) {
+        Refusal::new(Reason::Unavailable, format!("cannot reach the daemon: {cause}"))
+    } else if status.code() == Code::Unimplemented {
+        Refusal::new(Reason::Other, "the server does not know this call")
+            .with_hint("check that the address is a memhold daemon's, and that it is not too old")
+    } else if status.code() == Code::OutOfRange {
+        Refusal::new(Reason::TooLarge, cause)
+    } else {
+        Refusal::new(Reason::OutcomeUnknown, format!("the call was cut off: {cause}"))
+    }
+}
+
+/// The errors that one try can end in.
+pub(crate) struct Failed(pub Refusal);
+
+impl From<Status> for Failed {
+    fn from(status: Status) -> Self {
+        Self(refusal(&status))
+    }
+}
+
+impl Client {
+    /// Makes a call that is safe to repeat.
+    pub(crate) async fn read<T, F>(&self, call: impl Fn(Service) -> F) -> Result<T>
+    where
+        F: Future<Output = Result<T, Failed>>,
+    {
+        self.read_within(TRY_TIMEOUT, call).await
+    }
+
+    pub(crate) async fn read_within<T, F>(
+        &self,
+        timeout: Duration,
+        call: impl Fn(Service) -> F,
+    ) -> Result<T>
+    where
+        F: Future<Output = Result<T, Failed>>,
+    {
+        self.persist(timeout, |service, _| call(service)).await.map_err(|(why, _)| {
+            match why.reason {
+                Reason::OutcomeUnknown => Refusal::new(Reason::Unavailable, &why.message),
+                _ => why,
+            }
+        })
+    }
+
+    /// Makes a call that changes something. Every try carries the same request id.
+    pub(crate) async fn write<T, F>(
+        &self,
+        id: Option<&str>,
+        wait: Duration,
+        call: impl Fn(Service, Option<v1::RequestId>) -> F,
+    ) -> Result<T>
+    where
+        F: Future<Output = Result<T, Failed>>,
+    {
+        // Ids in time order land together in the daemon's table.
+        let id = id.filter(|id| !id.is_empty());
+        let id = id.map_or_else(|| uuid::Uuid::now_v7().simple().to_string(), str::to_owned);
+        let outcome = self.persist(TRY_TIMEOUT.saturating_add(wait), |service, age| {
+            call(service, Some(v1::RequestId { id: id.clone(), age: age.and_then(wire::duration) }))
+        });
+        outcome.await.map_err(|(why, in_doubt)| {
+            // These are given before the daemon has looked for the request's id, so they say nothing
+            // of an earlier try.
+            use Reason::*;
+            let is_about_this_try = matches!(
+                why.reason,
+                Unavailable | Busy | Unauthenticated | StoreFull | Damaged | Other | OutcomeUnknown
+            );
+            if !(in_doubt && is_about_this_try) {
+                return why;
+            }
+            let message = format!("request {id} may or may not have been applied: {}", why.message);
+            let unknown = Refusal::new(OutcomeUnknown, message);
+            if why.reason == OutcomeUnknown { unknown.with_hint(&why.hint) } else { unknown }
+        })
+    }
+
+    /// Tries until there is a final answer or `retry_for` has passed. `call` is given the age of the
+    /// first try whose outcome is unknown, and an error says whether there was one.
+    async fn persist<T, F>(
+        &self,
+        timeout: Duration,
+        call: impl Fn(Service, Option<Duration>) -> F,
+    ) -> Result<T, (Refusal, bool)>
+    where
+        F: Future<Output = Result<T, Failed>>,
+    {
+        let (mut in_doubt, mut failing_since, mut backoff) = (None::<Sent>, None, Backoff::new());
+        loop {
+            let why = match self.connection.link().await {
+                Err(why) => why,
+                Ok(link) => {
+                    let sent = Sent(Instant::now(), SystemTime::now());
+                    let service = Service { link: link.clone(), identity: self.identity.clone() };
+                    let why =
+                        match tokio::time::timeout(timeout, call(service, in_doubt.map(Sent::age)))
+                            .await
+                        {
+                            Ok(Ok(reply)) => return Ok(reply),
+                            Ok(Err(Failed(why))) => why,
+                            Err(_) => Refusal::new(
+                                Reason::OutcomeUnknown,
+                                "the daemon did not answer in time",
+                            ),
+                        };
+                    if matches!(why.reason, Reason::OutcomeUnknown | Reason::Unavailable) {
+                        self.connection.discard(&link);
+                    }
+                    if why.reason == Reason::OutcomeUnknown {
+                        in_doubt.get_or_insert(sent);
+                    }
+                    why
+                }
+            };
+            let may_pass =
+                matches!(why.reason, Reason::OutcomeUnknown | Reason::Unavailable | Reason::Busy);
+            if !may_pass
+                || failing_since.get_or_insert_with(Instant::now).elapsed() >= self.retry_for
+            {
+                return Err((why, in_doubt.is_some()));
+            }
+            backoff.pause().await;
+        }
+    }
+
+    /// The next reply of a stream that sends progress marks, which `open` opens again if need be.
+    /// Dropping the future loses no reply.
+    pub(crate) async fn next_reply<R, F>(
+        &self,
+        stream: &mut Option<Streaming<R>>,
+        open: impl Fn(Service) -> F,
+    ) -> Result<R>
+    where
+        F: Future<Output = Result<Streaming<R>, Status>>,
+    {
+        let silence = limits::PROGRESS_INTERVAL * SILENT_MARKS;
+        // However the stream ends, opening it again gives the daemon's final word.
+        if let Some(stream) = stream
+            && let Ok(Ok(Some(reply))) = tokio::time::timeout(silence, stream.message()).await
+        {
+            return Ok(reply);
+        }
+        *stream = None;
+        let (opened, reply) = self
+            .read_within(silence, |service| {
+                let opening = open(service);
+                async {
+                    let mut opened = opening.await?;
+                    let reply =
+                        opened.message().await?.ok_or(Status::unavailable("the stream ended"))?;
+                    Ok((opened, reply))
+                }
+            })
+            .await?;
+        *stream = Some(opened);
+        Ok(reply)
+    }
+}
+
+/// One unary call with its retries: `call!(client, read SomeServiceClient::method(request))`. With
+/// `write`, the request's `request_id` is filled in.
+macro_rules! call {
+    ($client:expr, read $stub:ident::$method:ident($request:expr)) => {{
+        let request = &$request;
+        $client.read(|service| async move {
+            Ok($stub::new(service.channel()).$method(request.clone()).await?.into_inner())
+        }).await
+    }};
+    ($client:expr, write $stub:ident::$method:ident($request:expr)) => {
+        call!($client, write $stub::$method($request), None, std::time::Duration::ZERO)
+    };
+    ($client:expr, write $stub:ident::$method:ident($request:expr), $id:expr, $wait:expr) => {{
+        let request = &$request;
+        $client.write($id, $wait, |service, id| async move {
+            let mut request = request.clone();
+            request.request_id = id;
+            Ok($stub::new(service.channel()).$method(request).await?.into_inner())
+        }).await
+    }};
+}
+
+pub(crate) use call;

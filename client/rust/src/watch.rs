@@ -1,0 +1,65 @@
+//! Watching pages change.
+
+use std::collections::VecDeque;
+
+use memhold_model::Revision;
+use memhold_proto::v1::{self, watch_service_client::WatchServiceClient};
+use tonic::Streaming;
+
+use crate::{Client, Event, Result};
+
+/// Page events in order, once and without gaps. It resumes by itself after a broken connection or
+/// a restart, for as long as its client retries.
+pub struct Watch {
+    client: Client,
+    /// Its `since` is the revision up to which the daemon has sent.
+    request: v1::WatchRequest,
+    stream: Option<Streaming<v1::WatchResponse>>,
+    ready: VecDeque<v1::Event>,
+}
+
+impl Client {
+    /// Watches a folder or a page, after a revision or else from now on.
+    pub async fn watch(&self, path: &str, since: Option<Revision>) -> Result<Watch> {
+        let request = v1::WatchRequest { path: path.to_owned(), since: since.map(|since| since.0) };
+        let mut watch =
+            Watch { client: self.clone(), request, stream: None, ready: VecDeque::new() };
+        watch.receive().await?;
+        Ok(watch)
+    }
+}
+
+impl Watch {
+    /// Waits for the next commit, and returns its events. Dropping the future loses none. After an
+    /// error the watch is where it was, and can be asked again.
+    pub async fn next_commit(&mut self) -> Result<Vec<Event>> {
+        loop {
+            if let Some(revision) = self.ready.front().map(|event| event.revision) {
+                let count =
+                    self.ready.iter().take_while(|event| event.revision == revision).count();
+                return Ok(self.ready.drain(..count).map(Event::read).collect());
+            }
+            self.receive().await?;
+        }
+    }
+
+    /// Everything up to here has been returned. Keep it to go on in another process.
+    pub fn revision(&self) -> Revision {
+        let before_next = self.ready.front().map(|event| event.revision.saturating_sub(1));
+        Revision(before_next.or(self.request.since).unwrap_or_default())
+    }
+
+    async fn receive(&mut self) -> Result<()> {
+        let request = &self.request;
+        let open = |service: crate::connection::Service| async move {
+            Ok(WatchServiceClient::new(service.channel())
+                .watch(request.clone())
+                .await?
+                .into_inner())
+        };
+        let reply = self.client.next_reply(&mut self.stream, open).await?;
+        self.request.since = Some(reply.revision);
+        self.ready.extend(reply.events);
+        Ok(())
+    }
+}
