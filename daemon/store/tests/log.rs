@@ -1,0 +1,192 @@
+#![allow(clippy::unwrap_used)]
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use memhold_core::Timestamp;
+use memhold_core::record::{Event, EventId, Header, Record};
+use memhold_core::start::Torn;
+use memhold_model::Revision;
+use memhold_store::{AppendError, Error, Head, Log, OsDisk, Sealed, SegmentLog};
+use tempfile::TempDir;
+
+const LOG_ID: [u8; 16] = [7; 16];
+
+struct Folder {
+    dir: TempDir,
+    segment_bytes: u64,
+}
+
+fn id(revision: u64) -> EventId {
+    EventId::first(Revision(revision))
+}
+
+fn text(revision: u64) -> String {
+    format!("text of {revision} ").repeat(revision as usize % 7 + 1)
+}
+
+fn append_after(log: &SegmentLog, head: Head) -> Result<(), AppendError> {
+    let revision = Revision(head.revision.0 + 1);
+    let header = Header { revision, time: Timestamp(1), actor: None, has_message: false };
+    let record =
+        Record { header, events: vec![Event::Stopped], uptime: Duration::ZERO, request: None };
+    let texts = BTreeMap::from([(id(revision.0), Arc::new(text(revision.0)))]);
+    log.append(&Sealed::new(head, 1, &[Arc::new(record)], &texts))
+}
+
+fn revisions(log: &SegmentLog) -> Result<Vec<u64>, Error> {
+    let mut seen = Vec::new();
+    log.follow(Head::empty(LOG_ID), &mut |_, records| {
+        seen.extend(records.iter().map(|record| record.header.revision.0));
+        Ok(())
+    })?;
+    Ok(seen)
+}
+
+impl Folder {
+    fn with(batches: u64, segment_bytes: u64) -> Self {
+        let folder = Self { dir: TempDir::new().unwrap(), segment_bytes };
+        folder.append(batches);
+        folder
+    }
+
+    fn append(&self, batches: u64) {
+        let (log, _) = self.open(0).unwrap();
+        (0..batches).for_each(|_| append_after(&log, log.head()).unwrap());
+    }
+
+    fn open(&self, checkpoint: u64) -> Result<(SegmentLog, Torn), Error> {
+        SegmentLog::open(
+            Arc::new(OsDisk(self.dir.path().into())),
+            LOG_ID,
+            checkpoint,
+            self.segment_bytes,
+        )
+    }
+
+    fn files(&self, containing: &str) -> Vec<PathBuf> {
+        let entries =
+            fs::read_dir(self.dir.path().join("log")).unwrap().map(|entry| entry.unwrap());
+        let named =
+            entries.filter(|entry| entry.file_name().to_string_lossy().contains(containing));
+        let mut files: Vec<_> = named.map(|entry| entry.path()).collect();
+        files.sort();
+        files
+    }
+
+    fn segment(&self) -> (PathBuf, Vec<u8>) {
+        let path = self.files(".seg").pop().unwrap();
+        (path.clone(), fs::read(path).unwrap())
+    }
+}
+
+#[test]
+fn records_and_texts_come_back_across_segments_and_marks() {
+    let folder = Folder::with(700, 40_000);
+    assert!(folder.files(".seg").len() >= 3);
+    let (log, torn) = folder.open(700).unwrap();
+    assert_eq!(torn, Torn::default());
+    assert_eq!(revisions(&log).unwrap(), (1..=700).collect::<Vec<_>>());
+    for revision in (1..=700).rev() {
+        assert_eq!(log.read_text(id(revision)).unwrap(), text(revision));
+    }
+}
+
+#[test]
+fn a_last_batch_cut_at_any_byte_is_set_aside() {
+    let folder = Folder::with(2, 1 << 20);
+    let whole = folder.segment().1.len();
+    folder.append(1);
+    let (path, bytes) = folder.segment();
+    for cut in whole + 1..bytes.len() {
+        // The file may be short, or long enough and not filled in.
+        for torn_file in
+            [bytes[..cut].to_vec(), [&bytes[..cut], &vec![0; bytes.len() - cut]].concat()]
+        {
+            fs::write(&path, &torn_file).unwrap();
+            let (log, torn) = folder.open(2).unwrap();
+            assert_eq!((revisions(&log).unwrap(), torn.batches), (vec![1, 2], 1), "cut at {cut}");
+            let aside = folder.files("torn").pop().unwrap();
+            assert_eq!(fs::read(&aside).unwrap(), torn_file[whole..]);
+            fs::remove_file(aside).unwrap();
+        }
+    }
+}
+
+#[test]
+fn a_tear_is_reported_until_a_batch_follows_it() {
+    let folder = Folder::with(3, 1 << 20);
+    let (path, bytes) = folder.segment();
+    fs::write(path, &bytes[..bytes.len() - 1]).unwrap();
+    let first = folder.open(0).unwrap().1;
+    assert_eq!((first.batches, folder.open(0).unwrap().1), (1, first));
+    folder.append(1);
+    assert_eq!(folder.open(0).unwrap().1, Torn::default());
+}
+
+#[test]
+fn damage_is_loud() {
+    let folder = Folder::with(2, 1 << 20);
+    let before_last = folder.segment().1.len();
+    folder.append(1);
+    let (path, bytes) = folder.segment();
+    // Any bit before the last batch, and any bit in it once a checkpoint has seen it.
+    for at in 0..bytes.len() {
+        let mut flipped = bytes.clone();
+        flipped[at] ^= 1 << (at % 8);
+        fs::write(&path, &flipped).unwrap();
+        let read_all = folder.open(if at < before_last { 0 } else { 3 }).and_then(|(log, _)| {
+            assert_eq!(revisions(&log)?, [1, 2, 3], "byte {at}");
+            (1..=3).try_for_each(|revision| {
+                log.read_text(id(revision)).map(|read| assert_eq!(read, text(revision)))
+            })
+        });
+        assert!(
+            matches!(read_all, Err(Error::Damaged(_) | Error::NewerFormat(_))),
+            "byte {at}: {read_all:?}"
+        );
+        assert_eq!(fs::read(&path).unwrap(), flipped, "byte {at}");
+    }
+}
+
+#[test]
+fn a_missing_segment_is_damage() {
+    for missing in 0..3 {
+        let folder = Folder::with(3, 1);
+        fs::remove_file(&folder.files(".seg")[missing]).unwrap();
+        let read = folder.open(3).and_then(|(log, _)| revisions(&log));
+        assert!(matches!(read, Err(Error::Damaged(_))), "segment {missing}: {read:?}");
+    }
+}
+
+#[test]
+fn a_later_format_is_refused() {
+    let folder = Folder::with(1, 1 << 20);
+    let (path, mut bytes) = folder.segment();
+    assert_eq!(&bytes[..12], b"memhold\0\x01\0\0\0");
+    bytes[8] = 2;
+    fs::write(path, bytes).unwrap();
+    assert!(matches!(folder.open(0), Err(Error::NewerFormat(2))));
+}
+
+#[test]
+fn erased_text_is_gone_and_the_log_still_replays() {
+    let folder = Folder::with(3, 1 << 20);
+    folder.open(0).unwrap().0.erase_text(id(2)).unwrap();
+    assert!(!String::from_utf8_lossy(&folder.segment().1).contains("text of 2"));
+    let (log, _) = folder.open(0).unwrap();
+    assert_eq!(revisions(&log).unwrap(), [1, 2, 3]);
+    assert!(matches!(log.read_text(id(2)), Err(Error::Erased)));
+    assert_eq!(log.read_text(id(3)).unwrap(), text(3));
+}
+
+#[test]
+fn a_batch_that_does_not_follow_the_head_is_refused() {
+    let folder = Folder::with(1, 1 << 20);
+    let (log, _) = folder.open(0).unwrap();
+    assert!(matches!(append_after(&log, Head::empty(LOG_ID)), Err(AppendError::Deposed)));
+    assert_eq!(revisions(&log).unwrap(), [1]);
+}

@@ -1,0 +1,169 @@
+//! Every version is kept: history, blame and the audit log.
+
+use std::time::{Duration, SystemTime};
+
+use memhold_client::{
+    Change, Client, Commit, EventFilter, EventKind, Moment, Order, Reason, Revision,
+};
+
+use crate::rig::{Daemon, Staged, refused, seconds};
+
+async fn blame(client: &Client, path: &str) -> Vec<(String, Revision)> {
+    client
+        .blame(path, None)
+        .await
+        .unwrap()
+        .into_iter()
+        .map(|line| (line.text, line.event.revision))
+        .collect()
+}
+
+/// Random changes against a plain string, through splices, whole copies, moves and restarts.
+#[tokio::test]
+async fn every_version_reads_back() {
+    let mut daemon = Daemon::start().await;
+    let (admin, mut random) = (daemon.admin(), fastrand::Rng::with_seed(1));
+    let mut versions = vec![(admin.create("0.md", "start").await.unwrap(), "start".to_owned())];
+    for step in 1..400 {
+        let (last, text) = versions.last().unwrap().clone();
+        let piece = format!("<{step}{}>", ["é", "è", "記", "\n", ""][random.usize(..5)]);
+        let (change, text) = match random.u8(..40) {
+            0 => (Change::replace(&last.path, &piece, last.revision), piece),
+            1 => (Change::move_to(&last.path, format!("{step}.md"), last.revision), text),
+            2 => {
+                let (old, text) = &versions[random.usize(..versions.len())];
+                (Change::revert(&last.path, old.revision, last.revision), text.clone())
+            }
+            3..20 => (Change::append(&last.path, &piece), format!("{text}\n{piece}")),
+            _ => {
+                let old = text
+                    .split_inclusive('>')
+                    .filter_map(|part| part.rfind('<').map(|at| &part[at..]));
+                let old = random.choice(old.collect::<Vec<_>>()).unwrap_or("start");
+                (Change::edit(&last.path, old, &piece), text.replacen(old, &piece, 1))
+            }
+        };
+        versions.extend(
+            Some((admin.apply(change).await.unwrap(), text)).filter(|(result, _)| result.changed),
+        );
+        if step % 150 == 0 {
+            daemon.crash_and_restart().await;
+        }
+    }
+    daemon.stop().await;
+    daemon.start_again().await;
+
+    let (last, text) = versions.last().unwrap();
+    let history =
+        admin.history(&last.path, Order::NewestFirst, None).await.unwrap().collect().await.unwrap();
+    assert!(
+        history
+            .iter()
+            .map(|event| event.revision)
+            .eq(versions.iter().rev().map(|(result, _)| result.revision))
+    );
+    for (result, text) in versions.iter().rev() {
+        assert_eq!(&admin.get_at(&last.path, result.revision).await.unwrap().content, text);
+    }
+    let lines = blame(&admin, &last.path).await;
+    assert!(lines.iter().map(|(line, _)| line).eq(text.lines()));
+    for (line, revision) in lines {
+        let (_, then) = versions.iter().find(|(result, _)| result.revision == revision).unwrap();
+        assert!(then.lines().any(|each| each == line), "{line:?} is not in revision {revision}");
+    }
+}
+
+#[tokio::test]
+async fn blame_names_the_version_that_brought_each_line() {
+    let daemon = Daemon::start().await;
+    let admin = daemon.admin();
+    let first = admin.create("a.md", "one\r\ntwo\r\nthree").await.unwrap().revision;
+    let appended = admin.append("a.md", "four").await.unwrap().revision;
+    let edited = admin.apply(Change::edit("a.md", "two", "2\r\n2b")).await.unwrap().revision;
+    let text = "zero\r\none\r\n2\r\n2b\r\nthree\r\nfour\r\nfive";
+    let replaced = admin.apply(Change::replace("a.md", text, edited)).await.unwrap().revision;
+    admin.apply(Change::move_to("a.md", "b.md", replaced)).await.unwrap();
+    let expected = [replaced, first, edited, edited, first, appended, replaced];
+    assert_eq!(
+        blame(&admin, "b.md").await,
+        text.lines().map(String::from).zip(expected).collect::<Vec<_>>()
+    );
+}
+
+#[tokio::test]
+async fn long_histories_and_large_commits_are_paged() {
+    let daemon = Daemon::start().await;
+    let (admin, message) = (daemon.admin(), "m".repeat(4096));
+    let appends = (0..1500)
+        .map(|_| admin.commit(Commit::from(Change::append("a.md", "x")).message(&message)));
+    futures_util::future::try_join_all(appends).await.unwrap();
+    let creates = (0..1000).map(|number| Change::create(format!("many/{number}"), ""));
+    admin.commit(Commit::new(creates).message(&message)).await.unwrap();
+
+    for order in [Order::OldestFirst, Order::NewestFirst] {
+        let history = admin.history("a.md", order, None).await.unwrap().collect().await.unwrap();
+        assert!(
+            history.len() == 1500
+                && history.iter().all(|event| event.message.as_ref() == Some(&message))
+        );
+        assert!(
+            history.is_sorted_by(|a, b| (a.revision < b.revision) == (order == Order::OldestFirst))
+        );
+        let events = admin
+            .events(EventFilter::default().path("many"), order)
+            .await
+            .unwrap()
+            .collect()
+            .await
+            .unwrap();
+        assert_eq!(events.len(), 2000);
+    }
+}
+
+#[tokio::test]
+async fn the_log_filters_by_time_and_counts_a_loop_of_refusals() {
+    let daemon = Staged::start().await;
+    let (admin, rogue) = (daemon.admin(), daemon.writer("rogue").await);
+    let mut times = Vec::new();
+    for path in ["early", "middle", "late"] {
+        admin.create(path, "").await.unwrap();
+        times.push(daemon.events(EventKind::Create).await.pop().unwrap().time);
+        daemon.advance(seconds(3600));
+    }
+    let between = async |since: SystemTime, until: SystemTime| {
+        let filter = EventFilter::default()
+            .kinds([EventKind::Create])
+            .since(Moment::Time(since))
+            .until(Moment::Time(until));
+        let events =
+            admin.events(filter, Order::OldestFirst).await.unwrap().collect().await.unwrap();
+        events.into_iter().filter_map(|event| event.path).collect::<Vec<_>>()
+    };
+    let instant = Duration::from_micros(1);
+    assert_eq!(between(times[1], times[2]).await, ["middle", "late"]);
+    assert_eq!(between(times[0] + instant, times[2] - instant).await, ["middle"]);
+
+    for _ in 0..100 {
+        refused(rogue.append("early", "the rogue's text").await, Reason::NotOwner);
+    }
+    daemon.pass(seconds(10)).await;
+    let refusals = daemon.events(EventKind::Refusal).await;
+    assert_eq!(refusals.iter().map(|event| event.count.unwrap()).collect::<Vec<_>>(), [1, 99]);
+    assert!(!format!("{refusals:?}").contains("the rogue's text"));
+}
+
+#[tokio::test]
+async fn a_loop_over_ever_new_paths_cannot_fill_the_log() {
+    let daemon = Staged::start().await;
+    let rogue = daemon.agent("rogue", &[]).await;
+    futures_util::future::join_all(
+        (0..1500).map(|number| rogue.apply(Change::create(format!("{number}"), ""))),
+    )
+    .await;
+    daemon.pass(seconds(10)).await;
+    let refusals = daemon.events(EventKind::Refusal).await;
+    assert_eq!(
+        (refusals.len(), refusals.iter().filter_map(|event| event.count).sum::<u64>()),
+        (1001, 1500)
+    );
+}

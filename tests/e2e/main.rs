@@ -1,0 +1,14 @@
+//! End-to-end tests: the real daemon on real files, through the client, raw gRPC and the binary.
+#![allow(clippy::unwrap_used)]
+
+mod access;
+mod cli;
+mod daemon;
+mod demo;
+mod history;
+mod leases;
+mod protocol;
+mod retries;
+mod rig;
+mod watches;
+mod writes;

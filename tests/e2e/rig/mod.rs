@@ -1,0 +1,127 @@
+//! What the tests stand on: a daemon as a process or in this one, and a proxy that can fail.
+
+mod process;
+mod proxy;
+mod staged;
+
+use std::fmt::Debug;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use memhold_client::{
+    Client, Event, EventFilter, EventKind, Level, NewAgent, Order, Reason, Refusal, Token,
+};
+use tempfile::TempDir;
+use tonic::service::interceptor::InterceptedService;
+use tonic::transport::Channel;
+use tonic::{Request, Status};
+use tonic_types::StatusExt;
+
+pub use self::process::{Daemon, Output};
+pub use self::proxy::Proxy;
+pub use self::staged::{Fault, Staged};
+
+/// Only a hung test meets it.
+const DEADLINE: Duration = Duration::from_secs(120);
+
+pub async fn in_time<T>(future: impl Future<Output = T>) -> T {
+    tokio::time::timeout(DEADLINE, future).await.unwrap()
+}
+
+/// Waits until a condition holds.
+pub async fn until(mut holds: impl AsyncFnMut() -> bool) {
+    in_time(async {
+        while !holds().await {
+            tokio::time::sleep(Duration::from_millis(5)).await;
+        }
+    })
+    .await;
+}
+
+#[track_caller]
+pub fn refused<T>(result: Result<T, Refusal>, reason: Reason) -> Refusal {
+    let Err(refusal) = result else { panic!("it succeeded, and {reason} was expected") };
+    assert_eq!(refusal.reason, reason, "{refusal}");
+    refusal
+}
+
+pub fn reason_of(result: Result<impl Debug, Status>) -> String {
+    result.unwrap_err().get_details_error_info().unwrap().reason
+}
+
+pub fn seconds(seconds: u64) -> Duration {
+    Duration::from_secs(seconds)
+}
+
+/// A data folder, and clients of whichever daemon serves it.
+pub struct Home(TempDir);
+
+impl Home {
+    pub fn new() -> Self {
+        Self(TempDir::new().unwrap())
+    }
+
+    pub fn data(&self) -> PathBuf {
+        self.file("data")
+    }
+
+    /// A path beside the data folder.
+    pub fn file(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn url(&self) -> String {
+        std::fs::read_to_string(self.data().join("address")).unwrap().trim().to_owned()
+    }
+
+    pub fn admin_token(&self) -> Token {
+        Token::parse(&std::fs::read_to_string(self.data().join("admin.token")).unwrap()).unwrap()
+    }
+
+    pub fn admin(&self) -> Client {
+        Client::builder().data(self.data()).build().unwrap().with_retry_for(DEADLINE)
+    }
+
+    pub fn client(&self, token: &Token) -> Client {
+        Client::builder()
+            .data(self.data())
+            .token(token.clone())
+            .build()
+            .unwrap()
+            .with_retry_for(DEADLINE)
+    }
+
+    pub async fn agent(&self, name: &str, grants: &[(&str, Level)]) -> Client {
+        let agent = grants
+            .iter()
+            .fold(NewAgent::new(name), |agent, (folder, level)| agent.grant(*folder, *level));
+        self.client(&self.admin().add_agent(agent).await.unwrap())
+    }
+
+    /// An agent that may create pages anywhere.
+    pub async fn writer(&self, name: &str) -> Client {
+        self.agent(name, &[("/", Level::Write)]).await
+    }
+
+    pub async fn events(&self, kind: EventKind) -> Vec<Event> {
+        let events =
+            self.admin().events(EventFilter::default().kinds([kind]), Order::OldestFirst).await;
+        events.unwrap().collect().await.unwrap()
+    }
+
+    pub async fn channel(&self) -> Channel {
+        Channel::from_shared(self.url()).unwrap().connect().await.unwrap()
+    }
+
+    /// For a generated client, with no library in between.
+    pub async fn raw(
+        &self,
+        token: &Token,
+    ) -> InterceptedService<Channel, impl tonic::service::Interceptor + Clone + use<>> {
+        let bearer = format!("Bearer {}", token.expose());
+        InterceptedService::new(self.channel().await, move |mut request: Request<()>| {
+            request.metadata_mut().insert("authorization", bearer.parse().unwrap());
+            Ok(request)
+        })
+    }
+}

@@ -1,0 +1,185 @@
+//! The real daemon in this process, with a clock that stands still and a disk that can fail.
+
+use std::io;
+use std::ops::Deref;
+use std::sync::{Arc, Condvar, Mutex};
+use std::time::Duration;
+
+use memhold_core::Timestamp;
+use memhold_engine::Clock;
+use memhold_server::{Daemon, Error, Options};
+use memhold_store::{Disk, DiskFile, OsDisk};
+use tokio::sync::oneshot;
+use tokio::task::JoinHandle;
+
+use super::{Home, in_time, until};
+
+/// What the log's files do.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Fault {
+    #[default]
+    None,
+    StallSyncs,
+    FailSyncs,
+    /// A write stores half of its bytes, and fails.
+    Full,
+}
+
+#[derive(Default)]
+struct Machine {
+    elapsed: Mutex<Duration>,
+    /// The fault, and whether a sync is stalled.
+    disk: Mutex<(Fault, bool)>,
+    changed: Condvar,
+}
+
+impl Clock for Machine {
+    fn wall(&self) -> Timestamp {
+        Timestamp(1_800_000_000_000_000).after(self.monotonic())
+    }
+
+    fn monotonic(&self) -> Duration {
+        *self.elapsed.lock().unwrap()
+    }
+}
+
+type Serving = JoinHandle<Result<(), Error>>;
+
+pub struct Staged {
+    machine: Arc<Machine>,
+    serving: Option<(oneshot::Sender<()>, Serving)>,
+    home: Home,
+}
+
+impl Deref for Staged {
+    type Target = Home;
+
+    fn deref(&self) -> &Home {
+        &self.home
+    }
+}
+
+impl Staged {
+    pub async fn start() -> Self {
+        let mut staged = Self { machine: Arc::default(), serving: None, home: Home::new() };
+        staged.start_again().await;
+        staged
+    }
+
+    pub async fn start_again(&mut self) {
+        let disk = Arc::new(Faulty(OsDisk(self.data()), self.machine.clone()));
+        let options = Options {
+            disk,
+            clock: self.machine.clone(),
+            ..Options::new(self.data(), "127.0.0.1:0".into())
+        };
+        let (daemon, (stop, stopped)) = (Daemon::start(options).await.unwrap(), oneshot::channel());
+        self.serving = Some((stop, tokio::spawn(daemon.serve(async { drop(stopped.await) }))));
+    }
+
+    pub async fn stop(&mut self) -> Result<(), Error> {
+        let (stop, serving) = self.serving.take().unwrap();
+        drop(stop);
+        in_time(serving).await.unwrap()
+    }
+
+    pub async fn restart(&mut self) {
+        self.stop().await.unwrap();
+        self.start_again().await;
+    }
+
+    /// Moves the clock. The daemon notices at its next request.
+    pub fn advance(&self, span: Duration) {
+        *self.machine.elapsed.lock().unwrap() += span;
+    }
+
+    /// Moves the clock, and returns once the daemon has done what was due.
+    pub async fn pass(&self, span: Duration) {
+        self.advance(span);
+        self.admin().append("clock.md", "tick").await.unwrap();
+    }
+
+    pub fn set(&self, fault: Fault) {
+        self.machine.disk.lock().unwrap().0 = fault;
+        self.machine.changed.notify_all();
+    }
+
+    pub async fn stalled(&self) {
+        until(async || self.machine.disk.lock().unwrap().1).await;
+    }
+}
+
+/// A failed test must not leave the daemon stalled, or its runtime would never shut down.
+impl Drop for Staged {
+    fn drop(&mut self) {
+        self.set(Fault::None);
+    }
+}
+
+struct Faulty<T>(T, Arc<Machine>);
+
+impl Faulty<OsDisk> {
+    fn wrap(&self, name: &str, file: Arc<dyn DiskFile>) -> Arc<dyn DiskFile> {
+        if name.starts_with("log/") { Arc::new(Faulty(file, self.1.clone())) } else { file }
+    }
+}
+
+impl Disk for Faulty<OsDisk> {
+    fn open(&self, name: &str) -> io::Result<Arc<dyn DiskFile>> {
+        Ok(self.wrap(name, self.0.open(name)?))
+    }
+
+    fn create(&self, name: &str) -> io::Result<Arc<dyn DiskFile>> {
+        Ok(self.wrap(name, self.0.create(name)?))
+    }
+
+    fn rename(&self, from: &str, to: &str) -> io::Result<()> {
+        self.0.rename(from, to)
+    }
+
+    fn create_dir(&self, dir: &str) -> io::Result<()> {
+        self.0.create_dir(dir)
+    }
+
+    fn list(&self, dir: &str) -> io::Result<Vec<String>> {
+        self.0.list(dir)
+    }
+
+    fn sync_dir(&self, dir: &str) -> io::Result<()> {
+        self.0.sync_dir(dir)
+    }
+}
+
+impl DiskFile for Faulty<Arc<dyn DiskFile>> {
+    fn size(&self) -> io::Result<u64> {
+        self.0.size()
+    }
+
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
+        self.0.read_at(offset, buffer)
+    }
+
+    fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        if self.1.disk.lock().unwrap().0 == Fault::Full {
+            self.0.write_at(offset, &bytes[..bytes.len() / 2])?;
+            return Err(io::ErrorKind::StorageFull.into());
+        }
+        self.0.write_at(offset, bytes)
+    }
+
+    fn set_size(&self, size: u64) -> io::Result<()> {
+        self.0.set_size(size)
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        let disk = self.1.changed.wait_while(self.1.disk.lock().unwrap(), |(fault, is_stalled)| {
+            *is_stalled = *fault == Fault::StallSyncs;
+            *is_stalled
+        });
+        if disk.unwrap().0 == Fault::FailSyncs {
+            Err(io::Error::other("the disk failed"))
+        } else {
+            self.0.sync()
+        }
+    }
+}
