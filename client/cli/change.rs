@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
+use clap::builder::NonEmptyStringValueParser;
 use memhold_client::{Base, Change, Commit, Fence, PageResult, Revision, Sha256};
 use memhold_model::Path;
 
 use crate::{Context, Error, Result, output, parse};
 
-/// Where `lease run` tells its command which lease it holds.
+/// Where `lease run` and `pool work` tell their command which lease it holds.
 pub const PATH_VARIABLE: &str = "MEMHOLD_PATH";
 pub const FENCE_VARIABLE: &str = "MEMHOLD_FENCE";
 
@@ -35,15 +36,18 @@ impl BaseFlags {
 
 #[derive(clap::Args)]
 pub struct ChangeFlags {
-    /// The fence of the page's lease; inside `lease run` it is found by itself
+    /// The fence of the page's lease; inside `lease run` and `pool work` it is found by itself
     #[arg(long, value_name = "N")]
     fence: Option<Fence>,
     /// Wait this long for a lease that is in the way
     #[arg(long, value_name = "DURATION", value_parser = parse::duration)]
     wait: Option<Duration>,
     /// Makes it safe to run the same command again: it takes effect once
-    #[arg(long, value_name = "ID")]
+    #[arg(long, value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
     request_id: Option<String>,
+    /// For a page claimed from the pool: mark its work done in the same commit
+    #[arg(long)]
+    done: bool,
     /// Why, for the history
     #[arg(short, long, allow_hyphen_values = true)]
     pub message: Option<String>,
@@ -60,12 +64,26 @@ impl ChangeFlags {
         self.fence.or_else(|| inherited_fence(path))
     }
 
-    pub async fn apply(&self, context: &Context, path: &str, change: Change) -> Result<()> {
-        self.commit(context, vec![change.fence(self.fence(path))]).await
+    /// `--done` is for the changes that have a fence, or else for all, so that it is never ignored.
+    fn finish(&self, changes: Vec<(Change, Option<Fence>)>) -> Vec<Change> {
+        let is_any_fenced = changes.iter().any(|(_, fence)| fence.is_some());
+        let finish = |(change, fence): (Change, Option<Fence>)| {
+            if self.done && (fence.is_some() || !is_any_fenced) { change.done() } else { change }
+                .fence(fence)
+        };
+        changes.into_iter().map(finish).collect()
     }
 
-    pub async fn commit(&self, context: &Context, changes: Vec<Change>) -> Result<()> {
-        let mut commit = Commit::new(changes).wait(self.wait.unwrap_or_default());
+    pub async fn apply(&self, context: &Context, path: &str, change: Change) -> Result<()> {
+        self.commit(context, vec![(change, self.fence(path))]).await
+    }
+
+    pub async fn commit(
+        &self,
+        context: &Context,
+        changes: Vec<(Change, Option<Fence>)>,
+    ) -> Result<()> {
+        let mut commit = Commit::new(self.finish(changes)).wait(self.wait.unwrap_or_default());
         commit = self.message.iter().fold(commit, Commit::message);
         commit = self.request_id.iter().fold(commit, Commit::request_id);
         let committed = context.client()?.commit(commit).await?;

@@ -3,9 +3,11 @@
 use std::ffi::OsString;
 use std::io::{self, IsTerminal};
 use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
 use std::time::Duration;
 
 use memhold_client::Refusal;
+use rustix::fs::Access;
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use tokio::process::{Child, Command};
 use tokio::signal::unix::{self, SignalKind};
@@ -15,10 +17,13 @@ use crate::{Error, Result};
 /// How long a command has between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(5);
 
-/// The signals that ask a program to stop. Once this exists they no longer end the process.
+/// Caught signals. Once this exists they no longer end the process.
 pub struct Signals(Vec<(Signal, unix::Signal)>);
 
 impl Signals {
+    /// Those that ask a program to stop.
+    pub const STOPS: [Signal; 4] = [Signal::TERM, Signal::INT, Signal::HUP, Signal::QUIT];
+
     pub fn catch(signals: &[Signal]) -> Result<Self> {
         let catch =
             |signal: &Signal| Ok((*signal, unix::signal(SignalKind::from_raw(signal.as_raw()))?));
@@ -30,8 +35,8 @@ impl Signals {
             .map_err(Error::io("catch signals"))
     }
 
-    pub fn catch_all() -> Result<Self> {
-        Self::catch(&[Signal::TERM, Signal::INT, Signal::HUP, Signal::QUIT])
+    pub fn catch_stops() -> Result<Self> {
+        Self::catch(&Self::STOPS)
     }
 
     pub async fn next(&mut self) -> Signal {
@@ -56,16 +61,40 @@ pub fn command(words: &[OsString]) -> Command {
     command
 }
 
+/// Checks that a command can be started, before anything is taken on its behalf.
+pub fn check(words: &[OsString]) -> Result<()> {
+    let program = Path::new(words.first().map_or("".as_ref(), OsString::as_os_str));
+    let runs = |file: &Path| file.is_file() && rustix::fs::access(file, Access::EXEC_OK).is_ok();
+    let found = match std::env::var_os("PATH").filter(|_| program.components().count() == 1) {
+        Some(folders) => std::env::split_paths(&folders).any(|folder| runs(&folder.join(program))),
+        // Without a PATH the system has a default of its own.
+        None => program.components().count() == 1 || runs(program),
+    };
+    let message = format!(
+        "cannot run {}: there is no such program, or it is not executable",
+        program.display()
+    );
+    if found { Ok(()) } else { Err(Error::usage(message, "check the command after `--`")) }
+}
+
 pub struct Ended {
     pub code: u8,
     /// Why the command was stopped, if it was.
     pub lost: Option<Refusal>,
+    /// The last signal that came for this process meanwhile.
+    pub signal: Option<Signal>,
 }
 
 impl Ended {
     pub fn into_result(self) -> Result<()> {
         match self {
-            Self { lost: Some(why), .. } => Err(why.into()),
+            Self { lost: Some(why), .. } => {
+                let refusal =
+                    Refusal::new(why.reason, format!("the command was stopped: {}", why.message));
+                Err(refusal
+                    .with_hint("`memhold log` shows what ended its lease or its token")
+                    .into())
+            }
             Self { code: 0, .. } => Ok(()),
             Self { code, .. } => Err(Error::Exit(code)),
         }
@@ -96,11 +125,12 @@ pub async fn supervise(
             })
         };
 
-    let (mut lost, mut why) = (std::pin::pin!(lost), None);
+    let (mut lost, mut why, mut last_signal) = (std::pin::pin!(lost), None, None);
     let status = loop {
         tokio::select! {
             status = child.wait() => break status,
             signal = signals.next() => {
+                last_signal = Some(signal);
                 // A terminal has already sent these to the whole group.
                 if has_group || !matches!(signal, Signal::INT | Signal::QUIT) {
                     send(signal);
@@ -121,7 +151,7 @@ pub async fn supervise(
     let code = status
         .code()
         .map_or_else(|| code_for(status.signal().unwrap_or_default()), |code| code as u8);
-    Ok(Ended { code, lost: why })
+    Ok(Ended { code, lost: why, signal: last_signal })
 }
 
 fn pid_of(child: &Child) -> Option<Pid> {

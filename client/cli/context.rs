@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use memhold_client::{Builder, Client, Token, default_data_folder};
+use memhold_client::{Builder, Client, Refusal, Token, default_data_folder};
 
 use crate::{Result, input, parse};
 
@@ -11,7 +11,7 @@ use crate::{Result, input, parse};
 const RESTART_ALLOWANCE: Duration = Duration::from_secs(60);
 const TOKEN_FILE_BYTES: usize = 4096;
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Everywhere")]
 pub struct Context {
     /// The data folder, where a local client finds the daemon and the admin token [env: MEMHOLD_DATA]
@@ -25,10 +25,10 @@ pub struct Context {
     token_file: Option<PathBuf>,
     /// Admin acts as this agent, with that agent's rights [env: MEMHOLD_AS]
     #[arg(long = "as", global = true, value_name = "NAME")]
-    pub act_as: Option<String>,
+    act_as: Option<String>,
     /// A label that is logged with what the command does [env: MEMHOLD_SESSION]
     #[arg(long, global = true, value_name = "ID")]
-    session: Option<String>,
+    pub session: Option<String>,
     /// How long to keep trying while the daemon is unreachable or busy [default: 3s]
     #[arg(long, global = true, value_name = "DURATION", env = "MEMHOLD_RETRY_FOR", value_parser = parse::duration)]
     retry_for: Option<Duration>,
@@ -44,6 +44,21 @@ impl Context {
         Ok(self.data.clone().or(from_env).map_or_else(default_data_folder, Ok)?)
     }
 
+    /// For `run`, to which `--as` names the command's agent and not the caller's.
+    pub fn without_as(&self) -> (Self, Option<String>) {
+        (Self { act_as: None, ..self.clone() }, self.act_as.clone())
+    }
+
+    /// With a session label of its own, unless it was given one.
+    pub fn with_default_session(&self, prefix: &str) -> Self {
+        let given = self.session.clone().or_else(|| std::env::var("MEMHOLD_SESSION").ok());
+        let session = given.filter(|label| !label.is_empty());
+        Self {
+            session: session.or_else(|| Some(format!("{prefix}-{:08x}", fastrand::u32(..)))),
+            ..self.clone()
+        }
+    }
+
     /// Whether the caller is whoever holds the data folder's admin token.
     pub fn uses_admin_token(&self) -> bool {
         self.token_file.is_none() && std::env::var_os("MEMHOLD_TOKEN").is_none()
@@ -53,7 +68,12 @@ impl Context {
     fn token(&self) -> Result<Option<&'static Token>> {
         static TOKEN: std::sync::OnceLock<Token> = std::sync::OnceLock::new();
         if let (Some(file), None) = (&self.token_file, TOKEN.get()) {
-            let token = Token::parse(&input::document(Some(file), TOKEN_FILE_BYTES)?)?;
+            let token =
+                Token::parse(&input::document(Some(file), TOKEN_FILE_BYTES)?).map_err(|why| {
+                    let refusal =
+                        Refusal::new(why.reason, format!("{}: {}", file.display(), why.message));
+                    refusal.with_hint("`memhold agent rotate NAME` prints a new token")
+                })?;
             TOKEN.get_or_init(|| token);
         }
         Ok(TOKEN.get())

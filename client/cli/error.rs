@@ -4,7 +4,7 @@ use std::io;
 use std::process::ExitCode;
 
 use anstyle::{AnsiColor, Style};
-use memhold_client::{Reason, Refusal};
+use memhold_client::{Reason, Refusal, Token};
 use serde_json::json;
 
 use crate::output;
@@ -46,10 +46,11 @@ impl Error {
         if json {
             let mut fields = json!(refusal);
             fields["outcome"] = json!(refusal.outcome());
-            output::note(&output::to_json(&fields));
+            output::note(&Token::mask(&output::to_json(&fields)));
         } else {
             let (red, bold) = (AnsiColor::Red.on_default().bold(), Style::new().bold());
-            let (message, hint) = (output::inline(&refusal.message), output::inline(&refusal.hint));
+            let (message, hint) =
+                (Token::mask(&output::inline(&refusal.message)), output::inline(&refusal.hint));
             output::note(&format!(
                 "{red}error:{red:#} {}: {message}\n{bold}hint:{bold:#} {hint}",
                 refusal.reason

@@ -3,7 +3,7 @@
 use anstyle::{AnsiColor, Style};
 use memhold_client::{Event, EventKind};
 
-use crate::output::{local_time, or_dash, span};
+use crate::output::{counted, local_time, or_dash, span};
 use crate::table::Row;
 
 impl Row for Event {
@@ -42,10 +42,13 @@ fn detail(event: &Event) -> String {
             Some(format!("{}, held by {}{session}", or_dash(event.lease_end), name(&event.holder)))
         }
         EventKind::Refusal => event.refusal.as_ref().map(|refusal| {
-            let times = event
-                .count
-                .filter(|count| *count > 1)
-                .map_or(String::new(), |count| format!(" ({count} times)"));
+            let times = event.last_repeat.map_or(String::new(), |last| {
+                format!(
+                    " again ({}, last at {})",
+                    counted(event.count.unwrap_or(1) as usize, "time"),
+                    local_time(last)
+                )
+            });
             format!(
                 "{}{times} on {}: {}",
                 refusal.reason,
@@ -53,6 +56,11 @@ fn detail(event: &Event) -> String {
                 refusal.message
             )
         }),
+        EventKind::AgentRetire => Some(format!("{subject}, to {}", name(&event.owner))),
+        EventKind::FolderSet if event.settings == Some(Default::default()) => {
+            Some("no settings of its own".into())
+        }
+        _ if event.attempt.is_some() => Some(attempt(event)),
         EventKind::Grant => Some(match event.level {
             Some(level) => format!("{level} for {subject}"),
             None => format!("removed for {subject}"),
@@ -60,12 +68,12 @@ fn detail(event: &Event) -> String {
         _ => event.subject.clone(),
     };
     let settings = event.settings.unwrap_or_default();
-    let has_terms = event.kind != EventKind::LeaseEnd;
+    let has_terms = event.lease_end.is_none() && event.attempt.is_none();
     let parts = [
         headline,
         event.from_path.as_ref().map(|from| format!("from {from}")),
         event.reverted_to.map(|to| format!("to revision {to}")),
-        event.size.map(|size| format!("{size} bytes")),
+        event.size.map(|size| counted(size as usize, "byte")),
         event.fence.map(|fence| format!("fence {fence}")),
         event.ttl.filter(|_| has_terms).map(|ttl| format!("ttl {}", span(ttl))),
         event.max_hold.filter(|_| has_terms).map(|hold| format!("longest hold {}", span(hold))),
@@ -75,4 +83,20 @@ fn detail(event: &Event) -> String {
         event.message.as_ref().map(|message| format!("\"{message}\"")),
     ];
     parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+}
+
+fn attempt(event: &Event) -> String {
+    let (attempt, last) =
+        (event.attempt.unwrap_or_default(), event.max_attempts.unwrap_or_default());
+    match (event.kind, event.lease_end) {
+        (EventKind::PoolOffer, None) => {
+            format!("for {}", counted(last.saturating_sub(attempt) as usize, "attempt"))
+        }
+        (EventKind::PoolOffer, Some(end)) => {
+            format!("again, after attempt {attempt} of {last} ended: {end}")
+        }
+        (EventKind::PoolFail, Some(end)) => format!("attempt {attempt} of {last} ended: {end}"),
+        (EventKind::PoolWithdraw, _) => format!("after {}", counted(attempt as usize, "attempt")),
+        _ => format!("attempt {attempt} of {last}"),
+    }
 }

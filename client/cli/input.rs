@@ -9,7 +9,7 @@ use memhold_client::{Reason, Refusal};
 use crate::{Error, Result, output};
 
 /// A file, or stdin for none or `-`.
-fn name(file: Option<&Path>) -> String {
+pub fn name(file: Option<&Path>) -> String {
     file.filter(|file| *file != Path::new("-"))
         .map_or_else(|| "stdin".into(), |file| file.display().to_string())
 }
@@ -30,7 +30,10 @@ fn bytes(file: Option<&Path>, limit: usize) -> Result<Vec<u8>> {
         source.take(limit as u64 + 1).read_to_end(&mut bytes).map(|_| bytes)
     };
     let bytes = read().map_err(|error| {
-        Error::usage(format!("cannot read {}: {error}", name(file)), "check the file's name")
+        Error::usage(
+            format!("cannot read {}: {error}", name(file)),
+            "this argument names a file, or - for stdin; text or a token cannot go there",
+        )
     })?;
     if bytes.len() > limit {
         let message = format!("{} is larger than the limit, {limit} bytes", name(file));
@@ -111,8 +114,12 @@ impl Object {
 
 /// The objects of a file of JSON Lines, or of a JSON array.
 pub fn objects(file: Option<&Path>, limit: usize) -> Result<Vec<Object>> {
-    let (text, name) = (document(file, limit)?, name(file));
-    let mut values = serde_json::Deserializer::from_str(&text).into_iter::<serde_json::Value>();
+    objects_in(&document(file, limit)?, file)
+}
+
+pub fn objects_in(text: &str, file: Option<&Path>) -> Result<Vec<Object>> {
+    let name = name(file);
+    let mut values = serde_json::Deserializer::from_str(text).into_iter::<serde_json::Value>();
     let (mut objects, mut line, mut counted) = (Vec::new(), 1, 0);
     while let Some(value) = values.next() {
         let value = value.map_err(|error| {

@@ -9,6 +9,7 @@ mod events;
 mod input;
 mod output;
 mod parse;
+mod records;
 mod table;
 
 use std::process::ExitCode;

@@ -100,3 +100,8 @@ pub fn fields(fields: &[(&str, String)]) -> Result<()> {
     let width = fields.iter().map(|(name, _)| name.len()).max().unwrap_or_default();
     fields.iter().try_for_each(|(name, value)| line(&format!("{name:width$}  {}", inline(value))))
 }
+
+/// `1 path`, `2 paths`.
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

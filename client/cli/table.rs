@@ -1,6 +1,7 @@
 //! Lists: an aligned table for people, or one JSON object a line.
 
 use anstyle::Style;
+use indicatif::ProgressBar;
 use memhold_client::Listing;
 use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
@@ -104,4 +105,29 @@ pub async fn list<R: Row>(
         table.add(&row)?;
     }
     table.finish(if_empty)
+}
+
+/// Sends a long request in parts, each all or none, with a progress bar. With `json`, each part's
+/// results are printed as soon as they are certain.
+pub async fn in_parts<I, R: Row>(
+    json: bool,
+    items: &[I],
+    part_size: usize,
+    send: impl AsyncFn(&[I]) -> memhold_client::Result<Vec<R>>,
+) -> Result<Vec<R>> {
+    let progress = if json { ProgressBar::hidden() } else { ProgressBar::new(items.len() as u64) };
+    let (mut results, mut table) = (Vec::new(), Table::new(true));
+    for part in items.chunks(part_size) {
+        let sent = send(part).await.map_err(|why| match results.len() {
+            0 => why,
+            done => why.clone().with_hint(format!("the first {done} were applied; {}", why.hint)),
+        });
+        let sent = sent.inspect_err(|_| progress.finish_and_clear())?;
+        sent.iter().filter(|_| json).try_for_each(|row| table.add(row))?;
+        table.flush()?;
+        progress.inc(part.len() as u64);
+        results.extend(sent);
+    }
+    progress.finish_and_clear();
+    Ok(results)
 }

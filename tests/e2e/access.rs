@@ -42,7 +42,7 @@ async fn hidden_pages_show_in_no_list_and_no_error() {
             boss.history(path, Order::OldestFirst, None).await.err(),
             boss.append(path, "x").await.err(),
             boss.acquire_lease(path, LeaseOptions::default()).await.err(),
-            boss.break_lease(path, None).await.err(),
+            boss.break_lease(path, None, "").await.err(),
             boss.unassign(path, None).await.err(),
         ];
         assert!(

@@ -66,6 +66,7 @@ async fn a_page_goes_through_every_change() {
         pick(&daemon.ask("ls old").await.lines(), "path revision owner size"),
         json!([["old/plan.md", 9, "admin", 4]])
     );
+    assert_eq!(daemon.ask("history old/plan.md").await.lines().len(), 8);
     assert_eq!(daemon.run(&["get", "plan.md", "--at", "2"]).await.ok(), bytes);
 }
 
@@ -126,14 +127,19 @@ async fn bad_input_names_its_cause() {
         "log --since soon",
         "log --kind nope",
         "agent add a --read=",
+        "append a x --request-id=",
     ] {
         daemon.ask(usage).await.error(2, "INVALID");
     }
+    let token = daemon.admin_token();
+    let misplaced =
+        daemon.ask(&format!("status --token-file {}", token.expose())).await.error(2, "INVALID");
+    assert!(!misplaced.to_string().contains(token.expose()), "{misplaced}");
     daemon.ask("append a -- --literal").await.ok();
     let for_people = daemon.run(&["get", "missing.md"]).await;
     assert_eq!(
         for_people.stderr,
-        "error: NOT_FOUND: there is no page at missing.md\nhint: check the spelling\n"
+        "error: NOT_FOUND: there is no page at missing.md\nhint: check the spelling; if it is a folder, list it\n"
     );
 }
 
@@ -194,7 +200,7 @@ async fn the_log_and_the_lease_list_tell_an_operator_the_story() {
         pick(&leases, "path fence agent session ttl_ms"),
         json!([["a.md", fence, "ann", "slow", 3_600_000]])
     );
-    daemon.ask("lease break a.md").await.ok();
+    daemon.ask("lease break a.md -m stuck").await.ok();
     daemon
         .ask(&format!("lease release a.md --fence {fence} --as ann"))
         .await
@@ -221,7 +227,9 @@ async fn the_log_and_the_lease_list_tell_an_operator_the_story() {
     );
     assert_eq!(daemon.ask("log --last 2").await.lines(), log[5..]);
     assert_eq!(daemon.ask("log --since 4 --until 5").await.lines(), log[2..3]);
-    assert!(daemon.run(&["log"]).await.ok().contains("broken, held by ann in slow, fence 4"));
+    assert!(
+        daemon.run(&["log"]).await.ok().contains("broken, held by ann in slow, fence 4, \"stuck\"")
+    );
 }
 
 #[tokio::test]
@@ -268,7 +276,7 @@ async fn lease_run_passes_the_fence_the_caller_and_the_exit_code() {
     let ends = daemon.events(EventKind::LeaseEnd).await;
     assert_eq!(
         ends.iter().map(|event| event.lease_end).collect::<Vec<_>>(),
-        [Some(LeaseEnd::Released); 2]
+        [Some(LeaseEnd::Released)]
     );
 }
 

@@ -149,6 +149,7 @@ async fn the_log_filters_by_time_and_counts_a_loop_of_refusals() {
     daemon.pass(seconds(10)).await;
     let refusals = daemon.events(EventKind::Refusal).await;
     assert_eq!(refusals.iter().map(|event| event.count.unwrap()).collect::<Vec<_>>(), [1, 99]);
+    assert_eq!([refusals[0].last_repeat, refusals[1].last_repeat], [None, Some(refusals[0].time)]);
     assert!(!format!("{refusals:?}").contains("the rogue's text"));
 }
 

@@ -288,7 +288,7 @@ async fn a_guard_tells_its_holder_when_the_lease_is_lost() {
     let mut daemon = Staged::start().await;
     let admin = daemon.admin();
     let broken = admin.lease("a.md", ttl(1)).await.unwrap();
-    admin.break_lease("a.md", None).await.unwrap();
+    admin.break_lease("a.md", None, "").await.unwrap();
     assert_eq!(in_time(broken.lost()).await.reason, Reason::LeaseLost);
     refused(broken.apply(Change::append("a.md", "late")).await, Reason::LeaseLost);
 

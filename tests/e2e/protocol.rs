@@ -1,6 +1,6 @@
 //! The protocol as a generic gRPC client meets it.
 
-use memhold_client::{EventKind, LeaseEnd, Level};
+use memhold_client::{EventKind, LeaseEnd, Level, WorkState};
 use memhold_proto::v1::{self, page_service_client::PageServiceClient};
 use prost::Message;
 use tonic::Code;
@@ -30,6 +30,12 @@ fn enum_numbers_match_the_protocol() {
         assert_eq!(
             v1::Level::try_from(level.to_wire()).unwrap().as_str_name(),
             upper("LEVEL", level.as_str())
+        );
+    }
+    for state in WorkState::ALL {
+        assert_eq!(
+            v1::WorkState::try_from(state.to_wire()).unwrap().as_str_name(),
+            upper("WORK_STATE", state.as_str())
         );
     }
     for end in LeaseEnd::ALL {

@@ -92,7 +92,7 @@ async fn a_missing_empty_or_zero_base_is_never_unconditional() {
                 path: "a.md".into(),
                 kind: Some(kind.clone()),
                 base,
-                fence: None,
+                ..Default::default()
             }];
             assert_eq!(
                 reason_of(raw.commit(v1::CommitRequest { changes, ..Default::default() }).await),

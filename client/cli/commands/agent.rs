@@ -26,12 +26,18 @@ enum Command {
         /// Make the token expire
         #[arg(long, value_name = "DURATION", value_parser = parse::duration)]
         token_ttl: Option<Duration>,
+        /// Retire the agent after this long, handing what it owns to you
+        #[arg(long, value_name = "DURATION", value_parser = parse::duration)]
+        ttl: Option<Duration>,
         /// Do not give it agents/NAME/
         #[arg(long)]
         no_scratchpad: bool,
     },
-    /// List agents and their grants
+    /// List agents, their grants, and when they were last seen
     Ls {
+        /// List retired agents too
+        #[arg(long)]
+        all: bool,
         #[command(flatten)]
         limit: Limit,
     },
@@ -58,6 +64,13 @@ enum Command {
     },
     /// End all of an agent's tokens; its pages stay its own
     Revoke { name: String },
+    /// End an agent's tokens, grants and leases, and hand what it owns to another
+    Retire {
+        name: String,
+        /// Who gets its pages and folders
+        #[arg(long, value_name = "AGENT")]
+        to: String,
+    },
 }
 
 #[derive(clap::Args)]
@@ -68,7 +81,7 @@ pub struct GrantFlags {
     /// Allow get, ls, watch and history
     #[arg(long, value_name = "FOLDER")]
     read: Vec<String>,
-    /// Also allow suggesting changes to others' pages
+    /// The same as --read for now: the level that will allow suggesting changes
     #[arg(long, value_name = "FOLDER")]
     propose: Vec<String>,
     /// Also allow creating pages that nobody owns
@@ -80,6 +93,12 @@ pub struct GrantFlags {
 }
 
 impl GrantFlags {
+    pub fn is_empty(&self) -> bool {
+        [&self.none, &self.read, &self.propose, &self.write, &self.manage]
+            .iter()
+            .all(|folders| folders.is_empty())
+    }
+
     /// Adds each grant to `target`. An empty folder is a script's unset variable, not the root.
     pub fn add_to<T>(&self, mut target: T, grant: fn(T, String, Level) -> T) -> Result<T> {
         let by_level = [
@@ -114,14 +133,18 @@ pub fn grants(agent: &Agent) -> String {
 }
 
 impl Row for Agent {
-    const HEADINGS: &[&str] = &["NAME", "ADDED BY", "TOKENS", "GRANTS"];
+    const HEADINGS: &[&str] = &["NAME", "ADDED BY", "LAST SEEN", "EXPIRES", "TOKENS", "GRANTS"];
 
     fn cells(&self) -> Vec<String> {
         vec![
             self.name.clone(),
             output::or_dash(self.added_by.as_ref()),
+            output::or_dash(self.last_seen.map(output::local_time)),
+            output::or_dash(self.expires.map(output::local_time)),
             self.tokens.to_string(),
-            grants(self),
+            self.retired_to
+                .as_ref()
+                .map_or_else(|| grants(self), |heir| format!("retired to {heir}")),
         ]
     }
 }
@@ -129,13 +152,26 @@ impl Row for Agent {
 pub async fn run(context: &Context, args: Args) -> Result<()> {
     let client = context.client()?;
     match args.command {
-        Command::Add { name, grants, token_ttl, no_scratchpad } => {
-            let agent = NewAgent::new(&name).token_ttl(token_ttl).scratchpad(!no_scratchpad);
+        Command::Add { name, grants, token_ttl, ttl, no_scratchpad } => {
+            let agent =
+                NewAgent::new(&name).token_ttl(token_ttl).ttl(ttl).scratchpad(!no_scratchpad);
             let token = client.add_agent(grants.add_to(agent, NewAgent::grant)?).await?;
             print_token(context, &name, &token)
         }
-        Command::Ls { limit } => {
-            table::list(context.json, client.agents().await?, &limit, "No agents.").await
+        Command::Ls { all, limit } => {
+            let agents = if all { client.all_agents().await? } else { client.agents().await? };
+            table::list(context.json, agents, &limit, "No agents.").await
+        }
+        Command::Retire { name, to } => {
+            let revision = client.retire_agent(&name, &to).await?;
+            let sentence = format!(
+                "{name} was retired at revision {revision}, and what it owned goes to {to}"
+            );
+            output::result(
+                context.json,
+                &json!({"name": name, "to": to, "revision": revision}),
+                &sentence,
+            )
         }
         Command::Grant { name, grants, remove, beneath } => {
             let changes = remove

@@ -1,12 +1,21 @@
-use memhold_client::{AssignOptions, Assignment, Beneath};
+use std::path::PathBuf;
 
-use crate::{Context, Result, output};
+use memhold_client::{AssignOptions, Assignment, Beneath, Handover};
+use memhold_model::limits;
+
+use crate::{Context, Result, output, records, table};
 
 /// Give a page, or a folder that ends in /, to an agent
 #[derive(clap::Args)]
 pub struct Args {
-    path: String,
-    agent: String,
+    #[arg(required_unless_present = "file")]
+    path: Option<String>,
+    #[arg(required_unless_present = "file")]
+    agent: Option<String>,
+    /// Assign every PATH and AGENT that a file lists, as CSV, TSV or JSON Lines; - for stdin. Each
+    /// 1,000 are applied all or none
+    #[arg(long, conflicts_with_all = ["path", "agent"])]
+    file: Option<PathBuf>,
     /// Refuse unless this agent owns the path now
     #[arg(long, value_name = "AGENT")]
     from: Option<String>,
@@ -44,7 +53,34 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
     if args.from_nobody {
         options = options.expect_no_owner();
     }
-    print(context, &context.client()?.assign(&args.path, &args.agent, options).await?)
+    let client = context.client()?;
+    let Some(file) = args.file else {
+        let assignment = client
+            .assign(&args.path.unwrap_or_default(), &args.agent.unwrap_or_default(), options)
+            .await?;
+        let name = assignment.path.rsplit('/').next().unwrap_or_default();
+        if !context.json && !name.is_empty() && !name.contains('.') {
+            output::note("That names a page. To assign a folder, end its path with /");
+        }
+        return print(context, &assignment);
+    };
+
+    let handovers = records::assignments(&file)?.into_iter().map(|row| {
+        Handover::new(
+            row.path,
+            row.agent,
+            row.from.into_iter().fold(options.clone(), AssignOptions::expect_owner),
+        )
+    });
+    let assign = async |part: &[Handover]| client.assign_all(part.to_vec()).await;
+    let assigned =
+        table::in_parts(context.json, &handovers.collect::<Vec<_>>(), limits::BULK_PATHS, assign)
+            .await?;
+    if context.json {
+        Ok(())
+    } else {
+        output::line(&format!("{} assigned", output::counted(assigned.len(), "path")))
+    }
 }
 
 pub fn print(context: &Context, assignment: &Assignment) -> Result<()> {

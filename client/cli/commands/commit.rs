@@ -80,7 +80,7 @@ pub async fn run(context: &Context, Args { file, mut flags }: Args) -> Result<()
     flags.commit(context, changes).await
 }
 
-fn read_change(mut object: Object, flags: &ChangeFlags) -> Result<Change> {
+fn read_change(mut object: Object, flags: &ChangeFlags) -> Result<(Change, Option<Fence>)> {
     let Common { path, base, base_sha256, fence, rest } = object.parse()?;
     object.fields = rest;
     if let Some(serde_json::Value::String(kind)) = object.fields.get_mut("kind") {
@@ -109,8 +109,8 @@ fn read_change(mut object: Object, flags: &ChangeFlags) -> Result<Change> {
         Kind::Delete {} => Change::delete(&path, required()?),
         Kind::Revert { to } => Change::revert(&path, Revision(to), required()?),
     };
-    Ok(base
-        .into_iter()
-        .fold(change, Change::base)
-        .fence(fence.map(Fence).or_else(|| flags.fence(&path))))
+    Ok((
+        base.into_iter().fold(change, Change::base),
+        fence.map(Fence).or_else(|| flags.fence(&path)),
+    ))
 }

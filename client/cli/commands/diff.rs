@@ -53,6 +53,9 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
             json!({"path": args.path, "from": old.revision, "to": new.revision, "diff": diff});
         return output::line(&output::to_json(&fields));
     }
+    if diff.is_empty() {
+        output::note("The two versions have the same text.");
+    }
     let coloured = diff.split_terminator('\n').map(|line| {
         let style = match line.as_bytes().first() {
             Some(b'+') => AnsiColor::Green.on_default(),

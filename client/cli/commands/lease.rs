@@ -1,6 +1,7 @@
 use std::ffi::OsString;
 use std::time::Duration;
 
+use clap::builder::NonEmptyStringValueParser;
 use memhold_client::{Fence, Lease, LeaseOptions};
 
 use crate::change::{FENCE_VARIABLE, PATH_VARIABLE, inherited_fence};
@@ -24,7 +25,7 @@ enum Command {
         #[command(flatten)]
         terms: TermFlags,
         /// Makes it safe to run the same command again: it takes effect once
-        #[arg(long, value_name = "ID")]
+        #[arg(long, value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
         request_id: Option<String>,
     },
     /// Start your lease's time to live again
@@ -37,6 +38,9 @@ enum Command {
         /// Only if the lease still has this fence
         #[arg(long, value_name = "N")]
         fence: Option<Fence>,
+        /// Why, for the log
+        #[arg(short, long, default_value = "", hide_default_value = true)]
+        message: String,
     },
     /// List the live leases below a folder
     Ls {
@@ -124,13 +128,20 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
     let (lease, verb) = match args.command {
         Command::Acquire { path, terms, request_id } => {
             let options = request_id.into_iter().fold(terms.get(), LeaseOptions::request_id);
-            (client.acquire_lease(&path, options).await?, "Acquired")
+            let lease = client.acquire_lease(&path, options).await?;
+            if !context.json {
+                output::note(&output::inline(&describe("Acquired", &lease)));
+            }
+            // Stdout gets only the fence, so that it can go straight into a variable.
+            return output::result(context.json, &lease, &lease.fence.to_string());
         }
         Command::Renew(held) => (client.renew_lease(&held.path, held.fence()?).await?, "Renewed"),
         Command::Release(held) => {
             (client.release_lease(&held.path, held.fence()?).await?, "Released")
         }
-        Command::Break { path, fence } => (client.break_lease(&path, fence).await?, "Broke"),
+        Command::Break { path, fence, message } => {
+            (client.break_lease(&path, fence, &message).await?, "Broke")
+        }
         Command::Ls { folder, limit } => {
             let if_empty = format!("No live leases in the folder {folder}");
             return table::list(context.json, client.leases(&folder).await?, &limit, &if_empty)
@@ -140,16 +151,16 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
             return hold(context, &path, terms.get(), &command).await;
         }
     };
+    output::result(context.json, &lease, &describe(verb, &lease))
+}
+
+fn describe(verb: &str, lease: &Lease) -> String {
     let left = if lease.time_left.is_zero() {
         String::new()
     } else {
         format!(", {} left", span(lease.time_left))
     };
-    let sentence = format!(
-        "{verb} the lease of {} on {}: fence {}{left}",
-        lease.agent, lease.path, lease.fence
-    );
-    output::result(context.json, &lease, &sentence)
+    format!("{verb} the lease of {} on {}: fence {}{left}", lease.agent, lease.path, lease.fence)
 }
 
 /// A command that is the same caller as this one, and knows the lease.
@@ -170,9 +181,10 @@ async fn hold(
     options: LeaseOptions,
     words: &[OsString],
 ) -> Result<()> {
+    child::check(words)?;
     let guard = context.lasting_client().await?.lease(path, options).await?;
     let command = command_under(context, guard.lease(), words)?;
-    let ended = child::supervise(command, &mut Signals::catch_all()?, guard.lost()).await;
+    let ended = child::supervise(command, &mut Signals::catch_stops()?, guard.lost()).await;
     // The command's writes were each fenced, so its exit code stands even if the lease has just ended.
     if !guard.is_lost()
         && let Err(why) = guard.release().await

@@ -1,13 +1,14 @@
 use memhold_client::{Client, EventFilter, EventKind, Moment, Order};
 
 use crate::table::{self, Limit, Table};
-use crate::{Context, Result, parse};
+use crate::{Context, Result, output, parse};
 
 const IF_EMPTY: &str = "No events match, at the paths that you manage.";
 
 /// Show everything that happened: writes, owners, leases, refusals and agents; needs `manage`
 ///
-/// T is a revision, an age such as 8h, or a time such as 2026-03-01T09:30.
+/// T is a revision, an age such as 8h, or a time such as 2026-03-01T09:30. Times are
+/// read and shown in the local time zone.
 #[derive(clap::Args)]
 pub struct Args {
     /// A page or a folder
@@ -18,7 +19,7 @@ pub struct Args {
     /// Only where this session acted or held the lease
     #[arg(long, value_name = "ID")]
     of_session: Option<String>,
-    /// Only this kind, such as append or refusal, or this group: page, owner, lease or agent
+    /// Only this kind, such as append or refusal, or this group: page, owner, lease, pool or agent
     #[arg(long, value_name = "K", value_delimiter = ',', value_parser = kinds)]
     kind: Vec<Kinds>,
     /// After this revision, or from this time on
@@ -47,13 +48,16 @@ fn kinds(word: &str) -> std::result::Result<Kinds, String> {
             .filter(|kind| **kind != EventKind::Unknown)
             .map(|kind| kind.as_str());
         format!(
-            "the kinds are {}; the groups are page, owner, lease and agent",
+            "the kinds are {}; the groups are page, owner, lease, pool and agent",
             known.collect::<Vec<_>>().join(", ")
         )
     })
 }
 
 pub async fn run(context: &Context, args: Args) -> Result<()> {
+    if context.session.is_some() && args.of_session.is_none() && !context.json {
+        output::note("--session only labels this call. To filter by session, use --of-session.");
+    }
     let client = if args.follow { context.lasting_client().await? } else { context.client()? };
     let mut filter = EventFilter::default()
         .path(args.path.unwrap_or_default())

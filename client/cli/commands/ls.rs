@@ -31,7 +31,7 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
         context.json,
         pages,
         &args.limit,
-        &format!("No pages in the folder {}", args.folder),
+        &format!("No pages below {}, taken as a folder", args.folder),
     )
     .await
 }

@@ -31,9 +31,12 @@ mod log;
 mod ls;
 mod mv;
 mod owners;
+mod pool;
+mod pool_work;
 mod put;
 mod revert;
 mod rm;
+mod run;
 mod serve;
 mod status;
 mod unassign;
@@ -44,10 +47,12 @@ commands! {
     Status => status,
     Demo => demo,
     Agent => agent,
+    Run => run,
     Assign => assign,
     Unassign => unassign,
     Owners => owners,
     Folder => folder,
+    Pool => pool,
     Get => get,
     Ls => ls,
     Put => put,

@@ -30,6 +30,14 @@ pub struct Agent {
     pub grants: Vec<Grant>,
     /// How many of its tokens work now.
     pub tokens: u32,
+    /// When the daemon will retire it.
+    #[serde(serialize_with = "wire::as_rfc3339")]
+    pub expires: Option<SystemTime>,
+    /// Its last call. After a start, and until it calls again, its last logged one, to the minute.
+    #[serde(serialize_with = "wire::as_rfc3339")]
+    pub last_seen: Option<SystemTime>,
+    /// Who got its pages, if it was retired.
+    pub retired_to: Option<String>,
 }
 
 impl Agent {
@@ -43,6 +51,9 @@ impl Agent {
             added: wire::read_time(agent.add_time),
             grants: grants.collect(),
             tokens: agent.tokens,
+            expires: agent.expire_time.map(|time| wire::read_time(Some(time))),
+            last_seen: agent.last_seen_time.map(|time| wire::read_time(Some(time))),
+            retired_to: wire::text(agent.retired_to),
         }
     }
 }
@@ -74,6 +85,11 @@ impl NewAgent {
     /// Makes its first token expire.
     pub fn token_ttl(self, ttl: impl Into<Option<Duration>>) -> Self {
         Self(v1::AddAgentRequest { token_ttl: ttl.into().and_then(wire::duration), ..self.0 })
+    }
+
+    /// Has the daemon retire it after this long, to the agent that adds it.
+    pub fn ttl(self, ttl: impl Into<Option<Duration>>) -> Self {
+        Self(v1::AddAgentRequest { ttl: ttl.into().and_then(wire::duration), ..self.0 })
     }
 
     /// Whether it gets `agents/NAME/`.
@@ -127,9 +143,32 @@ impl Client {
         call!(self, write AgentServiceClient::add_agent(request)).map(|_| token)
     }
 
-    /// Every agent for a manager, and itself for any other caller.
+    /// One agent, even a retired one. Only a manager can look at others.
+    pub async fn agent(&self, name: &str) -> Result<Agent> {
+        let reply = call!(self, read AgentServiceClient::get_agent(v1::GetAgentRequest { name: name.to_owned() }))?;
+        wire::required(reply.agent).map(Agent::read)
+    }
+
+    /// Ends an agent's tokens, grants and leases, offers its claims again, and hands what it owns
+    /// to another. Its name stays taken.
+    pub async fn retire_agent(&self, name: &str, to: &str) -> Result<Revision> {
+        let request =
+            v1::RetireAgentRequest { name: name.to_owned(), to: to.to_owned(), request_id: None };
+        Ok(Revision(call!(self, write AgentServiceClient::retire_agent(request))?.revision))
+    }
+
+    /// For a manager, every agent that is not retired; for any other caller, itself.
     pub async fn agents(&self) -> Result<Listing<Agent>> {
-        Listing::start(self, v1::ListAgentsRequest::default(), async |client, request, cursor| {
+        self.list_agents(false).await
+    }
+
+    /// [`Self::agents`], with the retired ones.
+    pub async fn all_agents(&self) -> Result<Listing<Agent>> {
+        self.list_agents(true).await
+    }
+
+    async fn list_agents(&self, with_retired: bool) -> Result<Listing<Agent>> {
+        Listing::start(self, v1::ListAgentsRequest { with_retired, ..Default::default() }, async |client, request, cursor| {
             let reply = call!(client, read AgentServiceClient::list_agents(v1::ListAgentsRequest { cursor, ..request }))?;
             Part::read(reply.agents, Agent::read, reply.next_cursor, 0)
         })
@@ -166,6 +205,18 @@ impl Client {
             request_id: None,
         };
         call!(self, write AgentServiceClient::add_token(request)).map(|_| token)
+    }
+
+    /// Gives a token that expires a new time to live, from now.
+    pub async fn renew_token(&self, agent: &str, token: &Token, ttl: Duration) -> Result<()> {
+        let (name, token_sha256) = (agent.to_owned(), token.sha256().to_string());
+        let request = v1::RenewTokenRequest {
+            name,
+            token_sha256,
+            token_ttl: wire::duration(ttl),
+            request_id: None,
+        };
+        call!(self, write AgentServiceClient::renew_token(request)).map(drop)
     }
 
     /// Ends one of an agent's tokens, or all of them. Its pages stay its own.

@@ -82,6 +82,12 @@ impl Change {
         self
     }
 
+    /// For a page claimed from the pool, marks its work done in the same commit.
+    pub fn done(mut self) -> Self {
+        self.0.done = true;
+        self
+    }
+
     /// For a move, presents the fence of the lease on its target. Other changes have no target.
     pub fn to_fence(mut self, fence: impl Into<Option<Fence>>) -> Self {
         if let Some(Kind::Move(change)) = &mut self.0.kind {

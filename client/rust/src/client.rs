@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use memhold_model::{AgentName, Refusal, Session, Token};
+use memhold_model::{AgentName, Reason, Refusal, Session, Token};
 
 use crate::Result;
 use crate::connection::{self, Connection, Identity};
@@ -41,9 +41,11 @@ impl Builder {
         Ok(Self {
             addresses: text("MEMHOLD_ADDR").filter(|addresses| !addresses.is_empty()),
             data: env::var_os("MEMHOLD_DATA").filter(|data| !data.is_empty()).map(PathBuf::from),
-            token: text("MEMHOLD_TOKEN").map(|token| Token::parse(&token)).transpose()?,
+            token: text("MEMHOLD_TOKEN").map(|token| token_from_env(&token)).transpose()?,
             session: text("MEMHOLD_SESSION").unwrap_or_default(),
-            act_as: text("MEMHOLD_AS"),
+            act_as: text("MEMHOLD_AS")
+                .map(|name| AgentName::parse(&name).map(|_| name).map_err(about("MEMHOLD_AS")))
+                .transpose()?,
         })
     }
 
@@ -85,6 +87,22 @@ impl Builder {
             retry_for: Client::DEFAULT_RETRY,
         })
     }
+}
+
+/// Names the variable that a refusal is about.
+fn about(variable: &str) -> impl Fn(Refusal) -> Refusal {
+    move |why| {
+        Refusal::new(why.reason, format!("{variable}: {}", why.message))
+            .with_hint("correct the variable, or unset it")
+    }
+}
+
+fn token_from_env(text: &str) -> Result<Token> {
+    if std::path::Path::new(text).is_file() {
+        let refusal = Refusal::new(Reason::Unauthenticated, "MEMHOLD_TOKEN names a file");
+        return Err(refusal.with_hint("it holds the token itself; give a file with --token-file"));
+    }
+    Token::parse(text).map_err(about("MEMHOLD_TOKEN"))
 }
 
 impl Client {

@@ -49,7 +49,7 @@ pub struct Event {
     pub holder: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub holder_session: Option<String>,
-    /// Of a lease or a new token.
+    /// Of a lease, or a new token or agent.
     #[serde(
         rename = "ttl_ms",
         serialize_with = "wire::as_ms",
@@ -80,6 +80,9 @@ pub struct Event {
     pub count: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub refusal: Option<Refusal>,
+    /// Present if the event counts repeats of an earlier refusal: when the last of them was.
+    #[serde(serialize_with = "wire::as_rfc3339", skip_serializing_if = "Option::is_none")]
+    pub last_repeat: Option<SystemTime>,
 
     /// The agent that an agent, grant or token event is about.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -92,6 +95,12 @@ pub struct Event {
     /// For a start, the size of the unfinished write that it set aside.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub torn_bytes: Option<u64>,
+
+    /// For the pool's events, how many times the path has been claimed, and may be.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub attempt: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_attempts: Option<u32>,
 }
 
 impl Event {
@@ -128,6 +137,9 @@ impl Event {
             level: Level::from_wire(event.level),
             settings: event.settings.map(FolderSettings::read),
             torn_bytes: wire::number(event.torn_bytes, u64::from),
+            attempt: event.attempt,
+            max_attempts: event.attempt.and(Some(event.max_attempts)),
+            last_repeat: event.last_repeat_time.map(|time| wire::read_time(Some(time))),
         }
     }
 }

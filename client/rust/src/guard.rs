@@ -84,8 +84,14 @@ impl LeaseGuard {
 
     /// Ends the lease. `LEASE_LOST` means that it had already ended.
     pub async fn release(self) -> Result<()> {
+        let (client, lease) = self.into_parts();
+        client.release_lease(&lease.path, lease.fence).await.map(drop)
+    }
+
+    /// Stops the renewals, and leaves the lease's end to the caller.
+    pub(crate) fn into_parts(self) -> (Client, Lease) {
         let _ = self.stop.send(());
-        self.client.release_lease(&self.lease.path, self.lease.fence).await.map(drop)
+        (self.client, self.lease)
     }
 }
 

@@ -122,10 +122,21 @@ impl Client {
             .map(Lease::read)
     }
 
-    /// For a manager: ends whichever lease a page has, or only the one with this fence.
-    pub async fn break_lease(&self, path: &str, fence: Option<Fence>) -> Result<Lease> {
+    /// For a manager: ends whichever lease a page has, or only the one with this fence. The
+    /// message says why, for the log, and may be empty.
+    pub async fn break_lease(
+        &self,
+        path: &str,
+        fence: Option<Fence>,
+        message: &str,
+    ) -> Result<Lease> {
         let fence = fence.map(|fence| fence.0);
-        let request = v1::BreakLeaseRequest { path: path.to_owned(), fence, request_id: None };
+        let request = v1::BreakLeaseRequest {
+            path: path.to_owned(),
+            fence,
+            message: message.to_owned(),
+            request_id: None,
+        };
         wire::required(call!(self, write LeaseServiceClient::break_lease(request))?.lease)
             .map(Lease::read)
     }

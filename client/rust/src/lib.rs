@@ -44,13 +44,14 @@ mod local;
 mod owner;
 mod page;
 mod pipeline;
+mod pool;
 mod retry;
 mod watch;
 mod wire;
 
 pub use memhold_model::{
     Base, Details, EventKind, Fence, LeaseEnd, Level, Outcome, Reason, Refusal, Revision, Sha256,
-    Token,
+    Token, WorkState,
 };
 
 pub use self::agent::{Agent, Grant, GrantChanges, NewAgent, Status};
@@ -63,9 +64,15 @@ pub use self::guard::LeaseGuard;
 pub use self::lease::{Lease, LeaseOptions};
 pub use self::listing::{Listing, Order};
 pub use self::local::default_data_folder;
-pub use self::owner::{AssignOptions, Assignment, Beneath};
+pub use self::owner::{AssignOptions, Assignment, Beneath, Handover};
 pub use self::page::{BlameLine, Page, PageInfo};
+pub use self::pool::{Claim, OfferOptions, Work, WorkCounts};
 pub use self::watch::Watch;
 
 /// The result of any call.
 pub type Result<T, E = Refusal> = std::result::Result<T, E>;
+
+/// Keeps the manual's examples compiling.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/rust.md")]
+struct Manual;

@@ -71,6 +71,22 @@ impl AssignOptions {
     }
 }
 
+/// One of several paths to assign together.
+#[derive(Clone, Debug)]
+pub struct Handover(v1::Handover);
+
+impl Handover {
+    pub fn new(path: impl Into<String>, agent: impl Into<String>, options: AssignOptions) -> Self {
+        let AssignOptions { expected_owner, beneath } = options;
+        Self(v1::Handover {
+            path: path.into(),
+            agent: agent.into(),
+            expected_owner,
+            beneath: beneath.to_wire(),
+        })
+    }
+}
+
 impl Client {
     /// For a manager: gives a page, or a folder if `path` ends in `/`, to an agent.
     pub async fn assign(
@@ -79,15 +95,26 @@ impl Client {
         agent: &str,
         options: AssignOptions,
     ) -> Result<Assignment> {
-        let request = v1::AssignRequest {
-            path: path.to_owned(),
-            agent: agent.to_owned(),
-            expected_owner: options.expected_owner,
-            beneath: options.beneath.to_wire(),
-            request_id: None,
-        };
-        wire::required(call!(self, write OwnerServiceClient::assign(request))?.assignment)
-            .map(Assignment::read)
+        wire::required(self.assign_all([Handover::new(path, agent, options)]).await?.pop())
+    }
+
+    /// For a manager: makes up to 1,000 assignments in order, all or none.
+    pub async fn assign_all(
+        &self,
+        handovers: impl IntoIterator<Item = Handover>,
+    ) -> Result<Vec<Assignment>> {
+        let handovers: Vec<_> = handovers.into_iter().map(|handover| handover.0).collect();
+        if handovers.is_empty() {
+            return Ok(Vec::new());
+        }
+        let reply = call!(self, write OwnerServiceClient::assign(v1::AssignRequest { handovers, request_id: None }))?;
+        Ok(reply.assignments.into_iter().map(Assignment::read).collect())
+    }
+
+    /// The assignment that decides who owns a path: its own, or a folder's above it.
+    pub async fn owner(&self, path: &str) -> Result<Option<Assignment>> {
+        let reply = call!(self, read OwnerServiceClient::get_owner(v1::GetOwnerRequest { path: path.to_owned() }))?;
+        Ok(reply.assignment.map(Assignment::read))
     }
 
     /// For a manager: removes a path's own assignment, if `expected_owner` has it or is `None`.

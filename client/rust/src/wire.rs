@@ -40,12 +40,15 @@ pub fn required<T>(field: Option<T>) -> Result<T> {
     field.ok_or_else(|| Refusal::new(Reason::OutcomeUnknown, "the daemon's reply is incomplete"))
 }
 
-pub fn as_rfc3339<S: Serializer>(time: &SystemTime, serializer: S) -> Result<S::Ok, S::Error> {
+pub fn as_rfc3339<S: Serializer>(
+    time: &(impl Into<Option<SystemTime>> + Copy),
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    let Some(time) = (*time).into() else { return serializer.serialize_none() };
     // The formatter knows only the years 1970 to 9999.
     let latest = SystemTime::UNIX_EPOCH + Duration::from_secs(253_402_300_799);
-    serializer.collect_str(&humantime::format_rfc3339_micros(
-        (*time).clamp(SystemTime::UNIX_EPOCH, latest),
-    ))
+    serializer
+        .collect_str(&humantime::format_rfc3339_micros(time.clamp(SystemTime::UNIX_EPOCH, latest)))
 }
 
 pub fn as_ms<S: Serializer>(

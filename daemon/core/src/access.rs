@@ -44,6 +44,16 @@ impl State {
             Some(row) if row.expires.is_some_and(|end| end <= now) => {
                 refuse("the token has expired")
             }
+            // Its retirement is logged a moment later, or longer if the disk is stalled.
+            Some(row)
+                if self
+                    .agents
+                    .get(row.agent.key())
+                    .and_then(|agent| agent.expires)
+                    .is_some_and(|end| end <= now) =>
+            {
+                refuse("the agent has expired")
+            }
             Some(row) => Ok(&row.agent),
         }
     }
@@ -51,7 +61,11 @@ impl State {
     /// The caller's rights in this state, if its token still works.
     pub fn rights(&self, caller: &Caller, now: Timestamp) -> Result<Rights<'_>> {
         self.token_holder(caller.token, now)?;
-        Ok(Rights { state: self, agent: self.agent(&caller.actor.agent)? })
+        self.rights_of(&caller.actor.agent)
+    }
+
+    pub(crate) fn rights_of(&self, name: &AgentName) -> Result<Rights<'_>> {
+        Ok(Rights { state: self, agent: self.agent(name)? })
     }
 }
 
@@ -105,7 +119,7 @@ impl<'a> Rights<'a> {
     }
 
     /// The folders at which this agent's level can change.
-    fn boundaries(&self) -> impl Iterator<Item = &'a Path> + use<'a> {
+    pub(crate) fn boundaries(&self) -> impl Iterator<Item = &'a Path> + use<'a> {
         self.lineage().flat_map(|agent| agent.grants.keys())
     }
 

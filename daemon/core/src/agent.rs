@@ -11,6 +11,9 @@ use crate::record::Event;
 use crate::table::{Order, Span};
 use crate::{Result, State, Timestamp, page};
 
+/// An hour, in microseconds.
+const LAPSED_TOKEN_GRACE: u64 = 3_600_000_000;
+
 #[derive(Clone, Debug, Encode, Decode)]
 pub struct Agent {
     #[n(0)]
@@ -24,6 +27,13 @@ pub struct Agent {
     pub grants: BTreeMap<Path, Level>,
     #[n(4)]
     pub tokens: Vec<Sha256>,
+    #[n(5)]
+    pub expires: Option<Timestamp>,
+    #[n(6)]
+    pub retired_to: Option<AgentName>,
+    /// Within a minute of its last record.
+    #[n(7)]
+    pub active: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, Encode, Decode)]
@@ -42,18 +52,45 @@ pub struct NewToken {
 
 impl NewToken {
     pub fn new(sha256: Sha256, ttl: Option<Duration>) -> Result<Self> {
-        if ttl.is_some_and(|ttl| ttl.is_zero() || ttl > limits::TOKEN_TTL_MAX) {
-            return Err(Refusal::invalid("a token's time to live is above 0 and at most 10 years"));
-        }
-        Ok(Self { sha256, ttl })
+        check_ttl("a token's", ttl).map(|()| Self { sha256, ttl })
     }
+}
+
+fn check_ttl(whose: &str, ttl: Option<Duration>) -> Result<()> {
+    if ttl.is_some_and(|ttl| ttl.is_zero() || ttl > limits::TOKEN_TTL_MAX) {
+        return Err(Refusal::invalid(format!(
+            "{whose} time to live is above 0 and at most 10 years"
+        )));
+    }
+    Ok(())
 }
 
 #[derive(Clone, Debug)]
 pub enum Command {
-    Add { name: AgentName, token: NewToken, grants: BTreeMap<Path, Level>, scratchpad: bool },
-    AddToken { name: AgentName, token: NewToken, revoke_others: bool },
-    RevokeTokens { name: AgentName, token: Option<Sha256> },
+    Add {
+        name: AgentName,
+        token: NewToken,
+        grants: BTreeMap<Path, Level>,
+        scratchpad: bool,
+        ttl: Option<Duration>,
+    },
+    AddToken {
+        name: AgentName,
+        token: NewToken,
+        revoke_others: bool,
+    },
+    RevokeTokens {
+        name: AgentName,
+        token: Option<Sha256>,
+    },
+    RenewToken {
+        name: AgentName,
+        token: NewToken,
+    },
+    Retire {
+        name: AgentName,
+        heir: AgentName,
+    },
 }
 
 impl Command {
@@ -62,16 +99,24 @@ impl Command {
             Self::Add { .. } => "agent_add",
             Self::AddToken { .. } => "token_add",
             Self::RevokeTokens { .. } => "token_revoke",
+            Self::RenewToken { .. } => "token_renew",
+            Self::Retire { .. } => "agent_retire",
         }
     }
 }
 
 impl State {
+    /// An agent that has not been retired.
     pub fn agent(&self, name: &AgentName) -> Result<&Agent> {
-        self.agents.get(name.key()).ok_or_else(|| {
-            Refusal::new(Reason::NotFound, format!("there is no agent named {name}"))
-                .with_hint("check the spelling, or add the agent first")
-        })
+        let (message, hint) = match self.agents.get(name.key()) {
+            Some(agent) if agent.retired_to.is_none() => return Ok(agent),
+            Some(_) => (format!("the agent {name} was retired"), "use another agent"),
+            None => (
+                format!("there is no agent named {name}"),
+                "check the spelling, or add the agent first",
+            ),
+        };
+        Err(Refusal::new(Reason::NotFound, message).with_hint(hint))
     }
 
     pub fn token_works(&self, token: Sha256, now: Timestamp) -> bool {
@@ -81,8 +126,32 @@ impl State {
 
 pub(crate) fn decide(deciding: &mut Deciding<'_>, command: &Command) -> Result<()> {
     match command {
-        Command::Add { name, token, grants, scratchpad } => {
-            deciding.add_agent(name, grants)?;
+        Command::Retire { name, heir } => deciding.retire(name, heir),
+        Command::RenewToken { name, token } => {
+            let agent = deciding.charge(name)?;
+            let row =
+                deciding.state.tokens.get(token.sha256.0).filter(|row| row.agent == agent.name);
+            match (row.map(|row| row.expires), token.ttl) {
+                (Some(Some(_)), Some(ttl)) => {
+                    deciding.emit(Event::TokenRenewed {
+                        token: token.sha256,
+                        expires: deciding.now.time.after(ttl),
+                    });
+                    Ok(())
+                }
+                (Some(_), _) => Err(Refusal::invalid(
+                    "only a token with a time to live is renewed, and to another",
+                )),
+                (None, _) => Err(Refusal::new(
+                    Reason::NotFound,
+                    format!("the token of {name} has been ended"),
+                )
+                .with_hint("give the agent a new token")),
+            }
+        }
+        Command::Add { name, token, grants, scratchpad, ttl } => {
+            check_ttl("an agent's", *ttl)?;
+            deciding.add_agent(name, grants, *ttl)?;
             deciding.add_token(name, token)?;
             if *scratchpad { deciding.give_scratchpad(name) } else { Ok(()) }
         }
@@ -91,10 +160,16 @@ pub(crate) fn decide(deciding: &mut Deciding<'_>, command: &Command) -> Result<(
             if name.is_admin() && token.ttl.is_some() {
                 return Err(Refusal::invalid("admin's token cannot expire"));
             }
-            // Expired tokens go now, so that short-lived ones do not pile up.
-            let works = |token: &Sha256| deciding.state.token_works(*token, deciding.now.time);
-            let (kept, tokens): (Vec<_>, Vec<_>) =
-                agent.tokens.iter().partition(|token| !revoke_others && works(token));
+            // Expired tokens go now, so that short-lived ones do not pile up. One that lapsed only
+            // lately is spared while there is room: the daemon may have been down when it was due
+            // to be renewed.
+            let spared =
+                if agent.tokens.len() < limits::AGENT_TOKENS { LAPSED_TOKEN_GRACE } else { 0 };
+            let cutoff = Timestamp(deciding.now.time.0.saturating_sub(spared));
+            let (kept, tokens): (Vec<_>, Vec<_>) = agent
+                .tokens
+                .iter()
+                .partition(|token| !revoke_others && deciding.state.token_works(**token, cutoff));
             limits::check("the agent", kept.len() + 1, limits::AGENT_TOKENS, "tokens")?;
             if !tokens.is_empty() {
                 deciding.emit(Event::TokensEnded { agent: agent.name.clone(), tokens });
@@ -120,7 +195,7 @@ pub(crate) fn decide(deciding: &mut Deciding<'_>, command: &Command) -> Result<(
 
 impl<'a> Deciding<'a> {
     /// An agent that the caller answers for.
-    fn charge(&self, name: &AgentName) -> Result<&'a Agent> {
+    pub fn charge(&self, name: &AgentName) -> Result<&'a Agent> {
         if self.rights.answers_for(name) {
             return self.state.agent(name);
         }
@@ -128,11 +203,22 @@ impl<'a> Deciding<'a> {
         Err(Refusal::new(Reason::Forbidden, message).with_hint("ask one of them"))
     }
 
-    fn add_agent(&mut self, name: &AgentName, grants: &BTreeMap<Path, Level>) -> Result<()> {
+    fn add_agent(
+        &mut self,
+        name: &AgentName,
+        grants: &BTreeMap<Path, Level>,
+        ttl: Option<Duration>,
+    ) -> Result<()> {
         self.rights.require_manager("add agents")?;
         if let Some(agent) = self.state.agents.get(name.key()) {
-            return Err(Refusal::new(Reason::Exists, format!("the agent {} exists", agent.name))
-                .with_hint("choose another name, or rotate that agent's token"));
+            let (state, hint) = match agent.retired_to {
+                None => {
+                    ("exists", "choose another name; `memhold agent rotate` gives it a new token")
+                }
+                Some(_) => ("was retired", "choose another name: a name is never used twice"),
+            };
+            return Err(Refusal::new(Reason::Exists, format!("the agent {} {state}", agent.name))
+                .with_hint(hint));
         }
         let depth = self.rights.lineage().count();
         limits::check(
@@ -148,7 +234,12 @@ impl<'a> Deciding<'a> {
         grants.entry(Path::root()).or_insert(Level::Propose);
         limits::check("the agent", grants.len(), limits::AGENT_GRANTS, "grants")?;
 
-        self.emit(Event::AgentAdded { agent: name.clone(), added_by: Some(self.me().clone()) });
+        let expires = ttl.map(|ttl| self.now.time.after(ttl));
+        self.emit(Event::AgentAdded {
+            agent: name.clone(),
+            added_by: Some(self.me().clone()),
+            expires,
+        });
         for (folder, level) in grants {
             self.emit(Event::Granted { agent: name.clone(), folder, level: Some(level) });
         }
@@ -172,6 +263,7 @@ impl<'a> Deciding<'a> {
         let inside = Span::prefix(folder.key());
         let in_use = self.state.owners.first(&inside, Order::Ascending)?.is_some()
             || self.state.pages.first(&inside, Order::Ascending)?.is_some()
+            || self.state.counts(folder.key()).has_unfinished()
             || self.state.leases.rows(&inside).next().is_some()
             || (self.state.owner(&folder)?.is_some() && !self.rights.manages(&folder)?);
         let hint = "choose another name, or add the agent without a scratchpad";

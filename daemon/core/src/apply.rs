@@ -2,36 +2,48 @@
 
 use std::collections::BTreeMap;
 
-use memhold_model::Revision;
+use memhold_model::AgentName;
 
 use crate::agent::{Agent, TokenRow};
 use crate::lease::Held;
 use crate::owner::Assignment;
 use crate::page::{Departure, How, PageEvent};
-use crate::record::{Event, Handover, Header, Record};
-use crate::{Reached, State};
+use crate::record::{Event, EventId, Handover, Header, Record};
+use crate::retire::{due_key, owned_key};
+use crate::{Reached, State, Timestamp};
 
 impl State {
     pub fn apply(&mut self, record: &Record) {
         let header = &record.header;
-        for event in &record.events {
-            self.apply_event(header, event);
-        }
+        self.apply_events(header, 0, &record.events);
+        self.note_activity(header);
         self.index_events(record);
         self.remember_request(record);
         self.reached =
             Reached { revision: header.revision, time: header.time, uptime: record.uptime };
     }
 
-    /// The state as a draft's events would leave it, without their history.
-    pub(crate) fn with_events(&self, revision: Revision, events: &[Event]) -> Self {
-        let header = Header { revision, time: self.reached.time, actor: None, has_message: false };
-        let mut state = self.clone();
-        events.iter().for_each(|event| state.apply_event(&header, event));
-        state
+    /// Applies a record's events from the one at index `first`, without their history. A draft
+    /// uses it on a clone, to see what its own events lead to.
+    pub(crate) fn apply_events(&mut self, header: &Header, first: usize, events: &[Event]) {
+        for (index, event) in (first as u32..).zip(events) {
+            self.apply_event(header, EventId { revision: header.revision, index }, event);
+        }
     }
 
-    fn apply_event(&mut self, header: &Header, event: &Event) {
+    /// To the minute, so that few records touch an agent's row.
+    fn note_activity(&mut self, header: &Header) {
+        let Some(actor) = header.actor.as_ref().filter(|actor| actor.via.is_none()) else { return };
+        let is_news = |agent: &Agent| {
+            agent.active.is_none_or(|active| header.time.since(active).as_secs() >= 60)
+        };
+        if self.agents.get(actor.agent.key()).is_some_and(is_news) {
+            self.agents
+                .update(actor.agent.key().as_bytes(), |agent| agent.active = Some(header.time));
+        }
+    }
+
+    fn apply_event(&mut self, header: &Header, id: EventId, event: &Event) {
         match event {
             Event::Started { .. } => {
                 let leases: Vec<_> = self.leases.all().map(|held| held.lease.clone()).collect();
@@ -41,36 +53,33 @@ impl State {
             }
             Event::Stopped | Event::Unchanged(_) | Event::Refused { .. } => {}
             Event::Page(event) => self.apply_page(event),
-            Event::Assigned(Handover { path, owner: Some(owner), .. }) => {
-                let row = Assignment {
-                    path: path.clone(),
-                    owner: owner.clone(),
-                    revision: header.revision,
-                };
-                if path.is_folder() {
-                    self.folder_owners.put(path.key_bytes(), row.clone());
-                }
-                self.owners.put(path.key_bytes(), row);
-            }
-            Event::Assigned(Handover { path, owner: None, .. })
-            | Event::Unassigned(Handover { path, .. }) => {
-                if path.is_folder() {
-                    self.folder_owners.remove(path.key_bytes());
-                }
-                self.owners.remove(path.key_bytes());
-            }
+            Event::Assigned(handover) => self.apply_handover(handover, handover.owner.as_ref(), id),
+            Event::Unassigned(handover) => self.apply_handover(handover, None, id),
+            Event::Work(event) => self.apply_work(id, event),
             Event::LeaseGranted(lease) | Event::LeaseRenewed(lease) => {
                 let held = Held { lease: lease.clone(), on_grace: false };
                 self.leases.put(lease.path.key_bytes(), held);
             }
             Event::LeaseEnded(lease, _) => self.leases.remove(lease.path.key_bytes()),
-            Event::AgentAdded { agent, added_by } => {
+            Event::AgentRetired { agent, heir, is_finished } => {
+                self.apply_retirement(agent, heir, *is_finished)
+            }
+            Event::TokenRenewed { token, expires } => {
+                self.tokens.update(&token.0, |row| row.expires = Some(*expires))
+            }
+            Event::AgentAdded { agent, added_by, expires } => {
+                if let Some(at) = *expires {
+                    self.retirements.put(due_key(at, agent), (at, agent.clone()));
+                }
                 let row = Agent {
                     name: agent.clone(),
                     added_by: added_by.clone(),
                     added: header.time,
                     grants: BTreeMap::new(),
                     tokens: Vec::new(),
+                    expires: *expires,
+                    retired_to: None,
+                    active: None,
                 };
                 self.agents.put(agent.key().as_bytes(), row);
             }
@@ -94,6 +103,41 @@ impl State {
                 self.folders.put(folder.key_bytes(), *settings)
             }
         }
+    }
+
+    /// Makes `assigned` the path's own assignment.
+    fn apply_handover(&mut self, handover: &Handover, assigned: Option<&AgentName>, id: EventId) {
+        let path = &handover.path;
+        if let Some(previous) = &handover.previous {
+            self.owned.remove(owned_key(previous, path.key()));
+        }
+        let Some(owner) = assigned else {
+            if path.is_folder() {
+                self.folder_owners.remove(path.key_bytes());
+            }
+            return self.owners.remove(path.key_bytes());
+        };
+        let row = Assignment { path: path.clone(), owner: owner.clone(), revision: id.revision };
+        if path.is_folder() {
+            self.folder_owners.put(path.key_bytes(), row.clone());
+        }
+        self.owners.put(path.key_bytes(), row);
+        self.owned.put(owned_key(owner, path.key()), path.clone());
+    }
+
+    fn apply_retirement(&mut self, name: &AgentName, heir: &AgentName, is_finished: bool) {
+        const AT_ONCE: Timestamp = Timestamp(0);
+        let expires = self.agents.get(name.key()).and_then(|agent| agent.expires);
+        for at in expires.into_iter().chain([AT_ONCE]) {
+            self.retirements.remove(due_key(at, name));
+        }
+        if !is_finished {
+            self.retirements.put(due_key(AT_ONCE, name), (AT_ONCE, name.clone()));
+        }
+        self.agents.update(name.key().as_bytes(), |agent| {
+            agent.retired_to = Some(heir.clone());
+            agent.grants.clear();
+        });
     }
 
     fn apply_page(&mut self, event: &PageEvent) {

@@ -3,18 +3,19 @@
 //! Waiting is fair because a lease's end is followed at once by its path's queue: [`Arbiter::submit`]
 //! is only for a batch in which [`Arbiter::catch_up`] has left room, and so has nobody left to wake.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use memhold_model::{LeaseEnd, Path, Reason, Refusal};
+use memhold_model::{LeaseEnd, Path, Reason, Refusal, WorkState};
 
 use crate::decide::{Deciding, Draft};
 use crate::lease::Lease;
 use crate::record::{Event, Record};
 use crate::repeats::{self, Repeats};
 use crate::waiting::{Turn, Waiting};
-use crate::{Batch, Now, Request, Result, World, request};
+use crate::work::Step;
+use crate::{Batch, Command, Now, Request, Result, World, pool, request};
 
 /// How often callers that hung up are cleared from the queues. They are never served either way.
 const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
@@ -45,8 +46,8 @@ impl<T> Job<T> {
 
 pub struct Arbiter<T> {
     waiting: Waiting<T>,
-    /// Paths whose queue may be able to move.
-    freed: VecDeque<Path>,
+    /// Paths whose queue may be able to move, each with the last turn that has been tried.
+    freed: VecDeque<(Path, Turn)>,
     repeats: Repeats,
     turns: Turn,
     next_sweep: Duration,
@@ -87,19 +88,32 @@ impl<T: Ticket> Arbiter<T> {
         self.wake(batch, world);
     }
 
-    /// Logs the end of a lease that ran out, if it is still live.
+    /// Logs the end of a lease that ran out, if it is still live. It fails only if the tables
+    /// cannot be read, and the lease is then still live.
     pub fn expire(
         &mut self,
         batch: &mut Batch<T>,
         world: &dyn World,
         lease: &Lease,
         how: LeaseEnd,
-    ) {
+    ) -> Result<()> {
         if batch.state.lease(&lease.path).is_some_and(|live| live.fence == lease.fence) {
             let record =
-                batch.push(Draft::of(batch.state.ending(lease, how)), None, None, world.now());
+                batch.push(Draft::of(batch.state.ending(lease, how)?), None, None, world.now());
             self.note_freed(&record);
         }
+        Ok(())
+    }
+
+    /// Retires the agents whose time is up. It fails as [`Self::expire`] does.
+    pub fn retire_due(&mut self, batch: &mut Batch<T>, now: Now) -> Result<()> {
+        while !batch.is_full()
+            && let Some(events) = batch.state.due_retirement(now.time)?
+        {
+            let record = batch.push(Draft::of(events), None, None, now);
+            self.note_freed(&record);
+        }
+        Ok(())
     }
 
     /// Does what is owed before new requests: serves freed queues, ends waits, logs counts.
@@ -129,7 +143,7 @@ impl<T: Ticket> Arbiter<T> {
 
     /// Call this when a batch was dropped: requests may be queued behind leases that never were.
     pub fn recheck_queues(&mut self) {
-        self.freed = self.waiting.lengths().keys().cloned().collect();
+        self.freed = self.waiting.lengths().keys().map(|path| (path.clone(), 0)).collect();
     }
 
     pub fn queue_lengths(&self) -> QueueLengths {
@@ -156,10 +170,20 @@ impl<T: Ticket> Arbiter<T> {
 
     fn wake(&mut self, batch: &mut Batch<T>, world: &dyn World) {
         while !batch.is_full()
-            && let Some(path) = self.freed.front()
+            && let Some((path, tried)) = self.freed.front_mut()
         {
-            match self.waiting.first(path).filter(|_| batch.state.lease(path).is_none()) {
-                Some(turn) => self.resume(batch, world, turn),
+            // A claim that finds nothing goes back in line, since the next may have other rights.
+            let may_move = if path.is_folder() {
+                let counts = batch.state.counts(path.key());
+                counts.get(WorkState::Waiting) > 0 || counts.get(WorkState::Held) == 0
+            } else {
+                batch.state.lease(path).is_none()
+            };
+            match self.waiting.next(path, *tried).filter(|_| may_move) {
+                Some(turn) => {
+                    *tried = turn;
+                    self.resume(batch, world, turn);
+                }
                 None => drop(self.freed.pop_front()),
             }
         }
@@ -182,7 +206,7 @@ impl<T: Ticket> Arbiter<T> {
             }
             Err(refusal) => refusal,
         };
-        if refusal.reason == Reason::LeaseHeld
+        if is_worth_waiting(&request.command, &refusal)
             && now.uptime < job.deadline()
             && let Some(path) = repeats::path_of(&refusal)
         {
@@ -193,8 +217,10 @@ impl<T: Ticket> Arbiter<T> {
             // applied after the caller was told that nothing was.
             let id = request.id.clone().filter(|_| !request.age.is_zero());
             let action = request.command.action();
-            if id.is_some() || self.repeats.note(actor, action, &refusal, now.uptime) {
-                let draft = Draft::of(vec![repeats::refused(action, &refusal, 1)]);
+            // An empty pool is how every worker's loop ends, and nothing that an operator looks for.
+            let is_notable = refusal.reason != Reason::PoolEmpty;
+            if id.is_some() || (is_notable && self.repeats.note(actor, action, &refusal, now)) {
+                let draft = Draft::of(vec![repeats::refused(action, &refusal, 1, None)]);
                 batch.push(draft, Some(actor.clone()), id, now);
             }
         }
@@ -202,13 +228,36 @@ impl<T: Ticket> Arbiter<T> {
     }
 
     fn note_freed(&mut self, record: &Record) {
+        let queues = self.waiting.lengths();
+        let mut freed = BTreeSet::new();
         for event in &record.events {
-            if let Event::LeaseEnded(lease, _) = event
-                && self.waiting.first(&lease.path).is_some()
-            {
-                self.freed.push_back(lease.path.clone());
+            match event {
+                Event::LeaseEnded(lease, _) => freed.extend(queues.get_key_value(&lease.path)),
+                Event::Work(event) if event.step != Step::Claim => {
+                    freed.extend(
+                        event
+                            .work
+                            .path
+                            .folder_keys()
+                            .filter_map(|folder| queues.get_key_value(folder)),
+                    );
+                }
+                _ => {}
             }
         }
+        // Queues at several folders can want the same work, so the longest waiting goes first.
+        let mut freed: Vec<_> = freed.into_iter().map(|(path, _)| (path.clone(), 0)).collect();
+        freed.sort_by_key(|(path, _)| self.waiting.next(path, 0));
+        self.freed.extend(freed);
+    }
+}
+
+fn is_worth_waiting(command: &Command, refusal: &Refusal) -> bool {
+    match (refusal.reason, command) {
+        (Reason::PoolEmpty, Command::Pool(pool::Command::Claim { until_finished, .. })) => {
+            !(*until_finished && refusal.held == Some(0))
+        }
+        (reason, _) => reason == Reason::LeaseHeld,
     }
 }
 

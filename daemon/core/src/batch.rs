@@ -61,6 +61,7 @@ impl<T> Batch<T> {
         let header = Header { revision, time: now.time, actor, has_message };
         let record = Arc::new(Record { header, events: draft.events, uptime: now.uptime, request });
         self.state.apply(&record);
+        self.state.queue_starts.extend(draft.queue_starts);
 
         self.bytes += record.events.len() * EVENT_BYTES;
         self.bytes += draft.contents.iter().map(|(_, text)| text.len()).sum::<usize>();

@@ -29,6 +29,8 @@ pub struct Change {
     pub kind: Kind,
     pub base: Option<Base>,
     pub fence: Option<Fence>,
+    /// Marks the claimed work as done, in the same commit.
+    pub done: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -76,6 +78,7 @@ impl Change {
         let (path, how) = (&self.path, self.kind.how().kind());
         let flaw = match (&self.kind, self.base) {
             (_, Some(Base::Revision(Revision(0)))) => "0 is no revision, so it is no base".into(),
+            _ if self.done && self.fence.is_none() => "marking work done needs its fence".into(),
             (Kind::Create(_), Some(_)) => "a create takes no base".into(),
             (Kind::Edit { old, .. }, _) if old.is_empty() => "an edit's old text is empty".into(),
             (Kind::Create(whole) | Kind::Replace(whole), _)
@@ -122,12 +125,10 @@ impl Commit {
             return Err(Refusal::invalid("the commit has no changes"));
         }
         limits::check("the commit", changes.len(), limits::COMMIT_CHANGES, "changes")?;
-        limits::check("the message", message.len(), limits::MESSAGE_BYTES, "bytes")?;
         changes.iter().try_for_each(Change::check)?;
         let bytes = changes.iter().map(|change| change.path.as_str().len() + change.kind.bytes());
         limits::check("the commit", bytes.sum(), limits::COMMIT_BYTES, "bytes")?;
-        let message = (!message.is_empty()).then(|| Arc::new(message));
-        Ok(Self { groups: group(changes)?, message })
+        Ok(Self { groups: group(changes)?, message: self::message(message)? })
     }
 
     pub(crate) fn action(&self) -> &'static str {
@@ -136,6 +137,12 @@ impl Commit {
             _ => "commit",
         }
     }
+}
+
+/// A record's message. Empty text is none.
+pub fn message(text: String) -> Result<Option<Text>> {
+    limits::check("the message", text.len(), limits::MESSAGE_BYTES, "bytes")?;
+    Ok((!text.is_empty()).then(|| Arc::new(text)))
 }
 
 fn group(changes: Vec<Change>) -> Result<Vec<Group>> {

@@ -9,7 +9,7 @@ use crate::Result;
 use crate::change::{Change, Commit, Group, Hashed, Kind, check_page_size};
 use crate::decide::Deciding;
 use crate::page::{self, How, Page, PageEvent};
-use crate::record::{Event, EventId};
+use crate::record::Event;
 use crate::table::Layered;
 use crate::text::{Content, Splice, Text};
 
@@ -19,10 +19,9 @@ pub(crate) fn decide(deciding: &mut Deciding<'_>, commit: &Commit) -> Result<()>
     for (at, group) in commit.groups.iter().enumerate() {
         committing.more = at + 1 < commit.groups.len();
         committing.group(group)?;
+        committing.end_lease(group)?;
     }
-    if let Some(message) = &commit.message {
-        deciding.draft.texts.push((EventId::message(deciding.revision), message.clone()));
-    }
+    deciding.say(&commit.message);
     Ok(())
 }
 
@@ -51,7 +50,10 @@ impl Committing<'_, '_> {
             matches!(change.kind, Kind::Create(_) | Kind::Append { .. } | Kind::Revert { .. });
         let claims =
             self.gate(path, current, creates, group.changes().map(|change| change.fence))?;
-        group.changes().try_for_each(|each| self.check_base(each, change, current))?;
+        // A revert undoes a deletion, so to it a deleted page is still there.
+        let is_revert = matches!(change.kind, Kind::Revert { .. });
+        let deleted = if is_revert && current.is_none() { self.deleted(path)? } else { None };
+        group.changes().try_for_each(|each| self.check_base(each, current, deleted.as_ref()))?;
 
         let mut reverted_to = None;
         let next = match (&change.kind, current) {
@@ -74,7 +76,7 @@ impl Committing<'_, '_> {
                 self.emit(PageEvent::new(How::Delete, last, Some(page), change.fence));
                 return Ok(());
             }
-            (_, None) => return Err(page::not_found(path)),
+            (_, None) => return Err(self.deciding.state.not_found(path)),
         };
         let (next, before) = self.rewrite(group, next)?;
 
@@ -97,16 +99,32 @@ impl Committing<'_, '_> {
             Next::New(whole) => self.store(whole, before),
         };
         let revision = self.deciding.revision;
+        let previous = current.or(deleted.as_ref());
         let (id, arrived) =
-            current.map_or((self.deciding.next_event(), revision), |page| (page.id, page.arrived));
-        let how = if current.is_some() { change.kind.how() } else { How::Create };
+            previous.map_or((self.deciding.next_event(), revision), |page| (page.id, page.arrived));
+        let how = if previous.is_some() { change.kind.how() } else { How::Create };
         let page = Page { path, id, revision, arrived, content };
         self.emit(PageEvent {
             splice,
             reverted_to,
-            ..PageEvent::new(how, page, current, change.fence)
+            ..PageEvent::new(how, page, previous, change.fence)
         });
         Ok(())
+    }
+
+    /// A change ends its lease if it marks its work done, or moves the page away.
+    fn end_lease(&mut self, group: &Group) -> Result<()> {
+        let path = &group.first.path;
+        match (
+            group.changes().find(|change| change.done).and_then(|change| change.fence),
+            &group.first.kind,
+        ) {
+            (Some(fence), _) => self.deciding.mark_done(path, fence),
+            (None, Kind::Move { to, .. }) if to != path => {
+                self.deciding.end_lease_at(path, LeaseEnd::PageMoved)
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Checks that the caller may write `path` now. Returns whether it would become the owner.
@@ -129,25 +147,36 @@ impl Committing<'_, '_> {
         Ok(claims)
     }
 
-    fn check_base(&self, change: &Change, first: &Change, current: Option<&Page>) -> Result<()> {
+    /// The page that was deleted at a path, under the revision of its deletion.
+    fn deleted(&self, path: &Path) -> Result<Option<Page>> {
+        let last = self.deciding.state.last_change(path, self.deciding.state.revision())?;
+        let event = last.as_ref().and_then(|entry| entry.event.page());
+        Ok(event.filter(|event| event.how == How::Delete).map(|event| event.page.clone()))
+    }
+
+    fn check_base(
+        &self,
+        change: &Change,
+        current: Option<&Page>,
+        deleted: Option<&Page>,
+    ) -> Result<()> {
         let (path, Some(base)) = (&change.path, change.base) else { return Ok(()) };
-        let state = self.deciding.state;
-        let deletion = match (current, &first.kind) {
-            (None, Kind::Revert { .. }) => state.last_change(path, state.revision())?,
-            _ => None,
-        };
-        let deletion = deletion.as_ref().and_then(|entry| entry.event.page());
-        let deleted = deletion.filter(|event| event.how == How::Delete).map(|event| &event.page);
-        let page = current.or(deleted).ok_or_else(|| page::not_found(path))?;
+        let page = current.or(deleted).ok_or_else(|| self.deciding.state.not_found(path))?;
         let stale = match base {
             Base::Revision(revision) if revision != page.revision => format!("not {revision}"),
             Base::Sha256(sha256) if sha256 != page.content.sha256 => "with another hash".into(),
             _ => return Ok(()),
         };
-        let message = format!("{} is at revision {}, {stale}", page.path, page.revision);
-        Err(Refusal::new(Reason::Conflict, message)
+        let is = if current.is_some() { "is" } else { "was deleted" };
+        let message = format!("{} {is} at revision {}, {stale}", page.path, page.revision);
+        let refusal = Refusal::new(Reason::Conflict, message)
             .with_path(&page.path)
-            .with_revision(page.revision))
+            .with_revision(page.revision);
+        Err(if current.is_some() {
+            refusal
+        } else {
+            refusal.with_hint("give the deletion's revision as the base")
+        })
     }
 
     /// The version to revert to: the page's own, or else that of an earlier page at its path.
@@ -249,9 +278,7 @@ impl Committing<'_, '_> {
         let moved = Page { path, revision, arrived: revision, ..page.clone() };
         let from = Some(page.path.clone());
         self.emit(PageEvent { from, ..PageEvent::new(How::Move, moved, Some(page), fence) });
-        if !respells {
-            self.deciding.end_lease_at(&page.path, LeaseEnd::PageMoved);
-        }
+
         Ok(())
     }
 
@@ -270,7 +297,12 @@ fn edit(path: &Path, page: &str, old: &str, new: &str) -> Result<String> {
     let refuse = |reason: Reason, how: &str| {
         Refusal::new(reason, format!("the old text is {how} {path}")).with_path(path)
     };
-    let at = page.find(old).ok_or_else(|| refuse(Reason::NoMatch, "not in"))?;
+    let at = page.find(old).ok_or_else(|| match refuse(Reason::NoMatch, "not in") {
+        refusal if page.contains(&old.replace('\n', "\r\n")) => {
+            refusal.with_hint("the page's lines end in CRLF, so the old text's must too")
+        }
+        refusal => refusal,
+    })?;
     // Looking again from the next character catches an occurrence that overlaps the first.
     let next = at + old.chars().next().map_or(0, char::len_utf8);
     if page[next..].contains(old) {

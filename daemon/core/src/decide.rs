@@ -2,15 +2,15 @@
 
 use std::time::Duration;
 
-use memhold_model::{AgentName, Revision};
+use memhold_model::{AgentName, Path, Refusal, Revision, limits};
 
 use crate::access::{Caller, Rights};
 use crate::change::Commit;
 use crate::lease::Lease;
-use crate::record::{Actor, Event, EventId};
+use crate::record::{Actor, Event, EventId, Header};
 use crate::request::RequestId;
 use crate::text::{Text, Texts};
-use crate::{Now, Result, State, agent, commit, folder, grant, lease, owner};
+use crate::{Now, Result, State, agent, commit, folder, grant, lease, owner, pool};
 
 /// What the rules need from outside.
 pub trait World: Texts {
@@ -38,6 +38,7 @@ pub enum Command {
     Agent(agent::Command),
     Grant(grant::Command),
     Folder(folder::Command),
+    Pool(pool::Command),
 }
 
 impl Command {
@@ -50,6 +51,7 @@ impl Command {
             Self::Agent(command) => command.action(),
             Self::Grant(_) => "grant",
             Self::Folder(_) => "folder_set",
+            Self::Pool(command) => command.action(),
         }
     }
 }
@@ -62,6 +64,8 @@ pub(crate) struct Draft {
     pub texts: Vec<(EventId, Text)>,
     /// The whole content of each new version.
     pub contents: Vec<(EventId, Text)>,
+    /// See `State::queue_starts`.
+    pub queue_starts: Vec<(Path, EventId)>,
 }
 
 impl Draft {
@@ -92,8 +96,54 @@ impl<'a> Deciding<'a> {
         self.draft.events.push(event);
     }
 
+    /// Gives the record a message. It comes after every other text.
+    pub fn say(&mut self, message: &Option<Text>) {
+        self.draft
+            .texts
+            .extend(message.clone().map(|message| (EventId::message(self.revision), message)));
+    }
+
     pub fn next_event(&self) -> EventId {
         EventId { revision: self.revision, index: self.draft.events.len() as u32 }
+    }
+
+    fn header(&self) -> Header {
+        Header { revision: self.revision, time: self.now.time, actor: None, has_message: false }
+    }
+
+    /// The state as the draft's events would leave it.
+    pub fn state_after(&self) -> State {
+        let mut state = self.state.clone();
+        state.apply_events(&self.header(), 0, &self.draft.events);
+        state
+    }
+
+    /// Decides the items of a bulk request, each on the state that those before it leave. `decide`
+    /// may only emit events.
+    pub fn in_turn<I>(
+        &mut self,
+        items: &[I],
+        decide: impl Fn(&mut Deciding<'_>, &I) -> Result<()>,
+    ) -> Result<()> {
+        if items.is_empty() {
+            return Err(Refusal::invalid("the request names no path"));
+        }
+        let mut state = self.state.clone();
+        for item in items {
+            let rights = state.rights_of(self.me())?;
+            let mut turn = Deciding { state: &state, rights, draft: Draft::default(), ..*self };
+            decide(&mut turn, item)?;
+            let events = turn.draft.events;
+            state.apply_events(&self.header(), self.draft.events.len(), &events);
+            self.draft.events.extend(events);
+            limits::check(
+                "the request",
+                self.draft.events.len(),
+                4 * limits::TAKEN_ASSIGNMENTS,
+                "effects",
+            )?;
+        }
+        Ok(())
     }
 
     pub fn decide(mut self, command: &Command) -> Result<Draft> {
@@ -104,6 +154,7 @@ impl<'a> Deciding<'a> {
             Command::Agent(command) => agent::decide(&mut self, command),
             Command::Grant(command) => grant::decide(&mut self, command),
             Command::Folder(command) => folder::decide(&mut self, command),
+            Command::Pool(command) => pool::decide(&mut self, command),
         }?;
         Ok(self.draft)
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use memhold_model::{AgentName, Level, Path, Reason, Refusal, limits};
+use memhold_model::{AgentName, LeaseEnd, Level, Path, Reason, Refusal, limits};
 
 use crate::Result;
 use crate::decide::Deciding;
@@ -83,7 +83,11 @@ impl Deciding<'_> {
             let paths =
                 covering.map(|_| folder).into_iter().chain(taken.iter().map(|row| &row.path));
             for path in paths {
-                self.assign(path.clone(), self.me())?;
+                match self.state.unfinished(path.key())? {
+                    // A claim is not handed over: it goes back to the pool with its lease.
+                    Some(_) => self.end_lease_at(path, LeaseEnd::OwnerChanged)?,
+                    None => self.assign(path.clone(), self.me())?,
+                }
             }
             self.end_displaced_leases(folder)?;
         }

@@ -79,7 +79,7 @@ impl State {
         let header = &record.header;
         for (index, event) in (0..).zip(&record.events) {
             let id = EventId { revision: header.revision, index };
-            if !matches!(event, Event::Unchanged(_)) {
+            if !event.is_hidden() {
                 for path in event.paths() {
                     let mut key = path_prefix(path, event.page().is_some());
                     key.extend(id.to_key());

@@ -8,6 +8,7 @@ use minicbor::{Decode, Encode};
 
 use crate::decide::Deciding;
 use crate::record::Event;
+use crate::text::Text;
 use crate::{Result, State, Timestamp};
 
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
@@ -83,6 +84,7 @@ pub enum Command {
     Break {
         path: Path,
         fence: Option<Fence>,
+        message: Option<Text>,
     },
 }
 
@@ -116,9 +118,9 @@ pub(crate) fn decide(deciding: &mut Deciding<'_>, command: &Command) -> Result<(
         }
         Command::Release { path, fence } => {
             deciding.own_lease(path, *fence)?;
-            deciding.end_lease_at(path, LeaseEnd::Released);
+            deciding.end_lease_at(path, LeaseEnd::Released)?;
         }
-        Command::Break { path, fence } => {
+        Command::Break { path, fence, message } => {
             deciding.rights.require(Level::Manage, path)?;
             let Some(lease) = deciding.state.lease(path) else {
                 let refusal = Refusal::new(Reason::NotFound, format!("{path} has no lease"));
@@ -129,7 +131,8 @@ pub(crate) fn decide(deciding: &mut Deciding<'_>, command: &Command) -> Result<(
                 let refusal = Refusal::new(Reason::Conflict, message).with_path(path);
                 return Err(refusal.with_hint("list the leases again"));
             }
-            deciding.end_lease_at(path, LeaseEnd::Broken);
+            deciding.end_lease_at(path, LeaseEnd::Broken)?;
+            deciding.say(message);
         }
     }
     Ok(())
@@ -139,29 +142,28 @@ impl State {
     pub fn lease(&self, path: &Path) -> Option<&Lease> {
         self.leases.get(path.key()).map(|held| &held.lease)
     }
-
-    /// The events that end a lease, whatever ends it.
-    pub(crate) fn ending(&self, lease: &Lease, how: LeaseEnd) -> Vec<Event> {
-        vec![Event::LeaseEnded(lease.clone(), how)]
-    }
 }
 
 impl<'a> Deciding<'a> {
-    pub fn grant_lease(&mut self, path: Path, terms: Terms) {
-        self.emit(Event::LeaseGranted(Lease {
+    pub fn grant_lease(&mut self, path: Path, terms: Terms) -> Lease {
+        let (agent, session) = (self.me().clone(), self.actor.session.clone());
+        let lease = Lease {
             path,
             fence: Fence(self.revision.0),
-            agent: self.me().clone(),
-            session: self.actor.session.clone(),
+            agent,
+            session,
             granted: self.now.time,
             terms,
-        }));
+        };
+        self.emit(Event::LeaseGranted(lease.clone()));
+        lease
     }
 
-    pub fn end_lease_at(&mut self, path: &Path, how: LeaseEnd) {
+    pub fn end_lease_at(&mut self, path: &Path, how: LeaseEnd) -> Result<()> {
         if let Some(lease) = self.state.lease(path) {
-            self.draft.events.extend(self.state.ending(lease, how));
+            self.draft.events.extend(self.state.ending(lease, how)?);
         }
+        Ok(())
     }
 
     /// The live lease that has this fence. At a path that the caller may not read, a right guess

@@ -21,15 +21,18 @@ pub mod history;
 pub mod lease;
 pub mod owner;
 pub mod page;
+pub mod pool;
 pub mod record;
 mod repeats;
 pub mod request;
+mod retire;
 pub mod start;
 mod state;
 pub mod table;
 pub mod text;
 mod time;
 mod waiting;
+pub mod work;
 
 pub use arbiter::{Answer, Arbiter, Job, QueueLengths, Ticket};
 pub use batch::Batch;

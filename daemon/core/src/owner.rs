@@ -9,7 +9,7 @@ use crate::decide::Deciding;
 use crate::page::{self, Page};
 use crate::record::{Event, Handover};
 use crate::table::{Layered, Order, Span};
-use crate::{Result, State};
+use crate::{Result, State, pool};
 
 #[derive(Clone, Debug, Encode, Decode)]
 pub struct Assignment {
@@ -37,15 +37,23 @@ pub enum Expected {
 }
 
 #[derive(Clone, Debug)]
+pub struct Assign {
+    pub path: Path,
+    pub agent: AgentName,
+    pub expected: Expected,
+    pub beneath: Beneath,
+}
+
+#[derive(Clone, Debug)]
 pub enum Command {
-    Assign { path: Path, agent: AgentName, expected: Expected, beneath: Beneath },
+    Assign(Vec<Assign>),
     Unassign { path: Path, expected: Expected },
 }
 
 impl Command {
     pub(crate) fn action(&self) -> &'static str {
         match self {
-            Self::Assign { .. } => "assign",
+            Self::Assign(_) => "assign",
             Self::Unassign { .. } => "unassign",
         }
     }
@@ -55,6 +63,10 @@ impl State {
     /// The assignment that decides who owns a path.
     pub fn assignment(&self, path: &Path) -> Result<Option<Assignment>> {
         let own = if path.is_folder() { None } else { self.owners.get(path.key())? };
+        // Work that waits, or has failed, is not even its folder's owner's.
+        if own.is_none() && self.unfinished(path.key())?.is_some() {
+            return Ok(None);
+        }
         Ok(own.as_deref().or_else(|| self.folder_assignments(path).next()).cloned())
     }
 
@@ -76,7 +88,7 @@ impl State {
     }
 
     /// Who would own a path if it had no assignment of its own.
-    fn owner_above(&self, path: &Path) -> Option<AgentName> {
+    pub(crate) fn owner_above(&self, path: &Path) -> Option<AgentName> {
         let above = self.folder_assignments(path).find(|above| above.path != *path);
         above.map(|above| above.owner.clone())
     }
@@ -92,25 +104,7 @@ impl State {
 pub(crate) fn decide(deciding: &mut Deciding<'_>, command: &Command) -> Result<()> {
     let state = deciding.state;
     match command {
-        Command::Assign { path, agent, expected, beneath } => {
-            deciding.check_handover(path, expected, *beneath == Beneath::Take)?;
-            let agent = &state.agent(agent)?.name;
-            let path = match state.pages.get(path.key())? {
-                Some(page) => page.path.clone(),
-                None => page::make_room(&state.pages, path)?,
-            };
-            let taken = deciding.contested(&path, *beneath, |owner| owner != agent)?;
-            deciding.assign(path.clone(), agent)?;
-            for row in taken {
-                let handover = Handover {
-                    path: row.path.clone(),
-                    owner: Some(agent.clone()),
-                    previous: Some(row.owner.clone()),
-                };
-                deciding.emit(Event::Unassigned(handover));
-            }
-            deciding.end_displaced_leases(&path)
-        }
+        Command::Assign(items) => deciding.in_turn(items, assign),
         Command::Unassign { path, expected } => {
             deciding.check_handover(path, expected, false)?;
             let Some(row) = state.owners.get(path.key())? else {
@@ -128,6 +122,23 @@ pub(crate) fn decide(deciding: &mut Deciding<'_>, command: &Command) -> Result<(
     }
 }
 
+fn assign(deciding: &mut Deciding<'_>, item: &Assign) -> Result<()> {
+    let (state, Assign { path, agent, expected, beneath }) = (deciding.state, item);
+    deciding.check_handover(path, expected, *beneath == Beneath::Take)?;
+    let agent = &state.agent(agent)?.name;
+    let path = match state.pages.get(path.key())? {
+        Some(page) => page.path.clone(),
+        None => page::make_room(&state.pages, path)?,
+    };
+    let taken = deciding.contested(&path, *beneath, |owner| owner != agent)?;
+    deciding.assign(path.clone(), agent)?;
+    for row in taken {
+        let (owner, previous) = (Some(agent.clone()), Some(row.owner.clone()));
+        deciding.emit(Event::Unassigned(Handover { path: row.path.clone(), owner, previous }));
+    }
+    deciding.end_displaced_leases(&path)
+}
+
 impl Deciding<'_> {
     /// Checks that the caller owns `path`, or can come to by creating its page. Returns whether it
     /// is the latter.
@@ -139,19 +150,25 @@ impl Deciding<'_> {
         if self.rights.level(path)? < Level::Read {
             return Err(self.rights.lacks(Level::Write, path));
         }
+        if let Some(offered) = self.state.unfinished(path.key())?.filter(|_| owner.is_none()) {
+            return Err(pool::in_the_pool(Reason::NotOwner, &offered.work));
+        }
         let message = match &owner {
             Some(owner) => format!("{path} belongs to {owner}"),
             None if exists => format!("{path} has no owner, so nobody can write it"),
             None if creates => return self.rights.require(Level::Write, path).map(|()| true),
-            None => return Err(page::not_found(path)),
+            None => return Err(self.state.not_found(path)),
         };
-        Err(Refusal::new(Reason::NotOwner, message).with_path(path).with_owner(owner))
+        let refusal = Refusal::new(Reason::NotOwner, message).with_path(path).with_owner(owner);
+        let hint = "only its owner writes it; as a manager you can assign it, and admin can act as the owner";
+        Err(if self.rights.manages(path)? { refusal.with_hint(hint) } else { refusal })
     }
 
     /// Readies a path for a new page and returns its spelling. If the caller `claims` the path, it
     /// becomes the owner.
     pub fn settle(&mut self, pages: &Layered<Page>, path: &Path, claims: bool) -> Result<Path> {
         let path = page::make_room(pages, path)?;
+        self.state.check_blocks_no_work(&path)?;
         if claims {
             self.check_blocks_nobody(&path)?;
             self.assign(path.clone(), self.me())?;
@@ -188,6 +205,9 @@ impl Deciding<'_> {
             !takes && nearest.is_some_and(|row| row.path != *path && path.covers(&row.path))
         };
         self.rights.require_manage_all(path, stays)?;
+        if let Some(listed) = self.state.unfinished(path.key())? {
+            return Err(pool::in_the_pool(Reason::Conflict, &listed.work));
+        }
         let owner = self.state.owner(path)?;
         match expected {
             Expected::Owner(expected) if *expected != owner => {
@@ -248,12 +268,12 @@ impl Deciding<'_> {
         if leased.is_empty() {
             return Ok(());
         }
-        let after = self.state.with_events(self.revision, &self.draft.events);
+        let after = self.state_after();
         for path in leased {
             if let Some(lease) = after.lease(&path)
                 && after.owner(&path)?.as_ref() != Some(&lease.agent)
             {
-                self.end_lease_at(&path, LeaseEnd::OwnerChanged);
+                self.end_lease_at(&path, LeaseEnd::OwnerChanged)?;
             }
         }
         Ok(())
@@ -261,9 +281,9 @@ impl Deciding<'_> {
 }
 
 pub(crate) fn undecided(row: &Assignment) -> Refusal {
-    let message = format!("{} belongs to {}, which this would not change", row.path, row.owner);
+    let message = format!("{} is assigned to {}, and that would outrank this", row.path, row.owner);
     Refusal::new(Reason::Conflict, message)
-        .with_hint("say whether to keep or to take the assignments that are there")
+        .with_hint("choose: --keep leaves such assignments as they are, and --take takes them")
         .with_path(&row.path)
         .with_owner(Some(&row.owner))
 }

@@ -3,10 +3,10 @@
 use memhold_model::{EventKind, Fence, Path, Reason, Refusal, Revision};
 use minicbor::{Decode, Encode};
 
-use crate::Result;
 use crate::record::EventId;
 use crate::table::{Layered, Order, Span};
 use crate::text::{Content, Splice};
+use crate::{Result, State};
 
 /// One version of a page.
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
@@ -100,8 +100,20 @@ impl PageEvent {
     }
 }
 
-pub fn not_found(path: &Path) -> Refusal {
-    Refusal::new(Reason::NotFound, format!("there is no page at {path}")).with_path(path)
+impl State {
+    /// For a caller that may read the path. It says what is or was there instead.
+    pub fn not_found(&self, path: &Path) -> Refusal {
+        let refusal =
+            Refusal::new(Reason::NotFound, format!("there is no page at {path}")).with_path(path);
+        match self.departures.get(path.key()) {
+            Ok(Some(left)) => refusal.with_hint(format!(
+                "it was deleted or moved away at revision {}; see its history",
+                left.revision
+            )),
+            Ok(None) => refusal.with_hint("check the spelling; if it is a folder, list it"),
+            Err(damaged) => damaged,
+        }
+    }
 }
 
 pub(crate) fn exists(page: &Page) -> Refusal {

@@ -14,6 +14,7 @@ use crate::folder::Settings;
 use crate::lease::Lease;
 use crate::page::{Page, PageEvent};
 use crate::request::RequestId;
+use crate::work::{Step, WorkEvent};
 
 /// One commit: events that happened together, under one revision.
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
@@ -137,6 +138,9 @@ pub enum Event {
         refusal: Refusal,
         #[n(3)]
         count: u64,
+        /// Present if these are repeats of a refusal that is already logged: when the last was.
+        #[n(4)]
+        last_repeat: Option<Timestamp>,
     },
     #[n(10)]
     AgentAdded {
@@ -144,6 +148,9 @@ pub enum Event {
         agent: AgentName,
         #[n(1)]
         added_by: Option<AgentName>,
+        /// When the daemon will retire it.
+        #[n(2)]
+        expires: Option<Timestamp>,
     },
     #[n(11)]
     Granted {
@@ -178,6 +185,26 @@ pub enum Event {
         #[n(1)]
         settings: Settings,
     },
+    #[n(15)]
+    Work(#[n(0)] WorkEvent),
+    #[n(16)]
+    AgentRetired {
+        #[n(0)]
+        agent: AgentName,
+        #[n(1)]
+        heir: AgentName,
+        /// If not, it owned more than one record hands over, and more such records follow.
+        #[n(2)]
+        is_finished: bool,
+    },
+    /// No view shows it: a token that is kept alive is renewed every few seconds.
+    #[n(17)]
+    TokenRenewed {
+        #[n(0)]
+        token: Sha256,
+        #[n(1)]
+        expires: Timestamp,
+    },
 }
 
 /// A path's owner before and after its own assignment changed.
@@ -202,10 +229,13 @@ impl Event {
             }
             Self::Granted { folder, .. } | Self::FolderSet { folder, .. } => Some(folder),
             Self::Refused { path, .. } => path.as_ref(),
+            Self::Work(event) => Some(&event.work.path),
             Self::Started { .. }
             | Self::Stopped
             | Self::AgentAdded { .. }
             | Self::TokenAdded { .. }
+            | Self::AgentRetired { .. }
+            | Self::TokenRenewed { .. }
             | Self::TokensEnded { .. } => None,
         }
     }
@@ -224,6 +254,7 @@ impl Event {
             Self::LeaseGranted(lease) | Self::LeaseRenewed(lease) | Self::LeaseEnded(lease, _) => {
                 Some(lease)
             }
+            Self::Work(event) => event.claim(),
             _ => None,
         }
     }
@@ -232,11 +263,22 @@ impl Event {
     pub fn subject(&self) -> Option<&AgentName> {
         match self {
             Self::AgentAdded { agent, .. }
+            | Self::AgentRetired { agent, .. }
             | Self::Granted { agent, .. }
             | Self::TokenAdded { agent, .. }
             | Self::TokensEnded { agent, .. } => Some(agent),
             _ => None,
         }
+    }
+
+    /// Whether it is only the daemon's bookkeeping, which no view shows.
+    pub fn is_hidden(&self) -> bool {
+        matches!(
+            self,
+            Self::Unchanged(_)
+                | Self::TokenRenewed { .. }
+                | Self::Work(WorkEvent { step: Step::Unchanged, .. })
+        )
     }
 
     pub fn kind(&self) -> memhold_model::EventKind {
@@ -245,7 +287,9 @@ impl Event {
             Self::Started { .. } => Kind::Start,
             Self::Stopped => Kind::Stop,
             Self::Page(event) => event.how.kind(),
-            Self::Unchanged(_) => Kind::Unknown,
+            Self::Unchanged(_) | Self::TokenRenewed { .. } => Kind::Unknown,
+            Self::Work(event) => event.step.kind(),
+            Self::AgentRetired { .. } => Kind::AgentRetire,
             Self::Assigned(_) => Kind::Assign,
             Self::Unassigned(_) => Kind::Unassign,
             Self::LeaseGranted(_) => Kind::LeaseGrant,

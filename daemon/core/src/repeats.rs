@@ -7,6 +7,7 @@ use std::time::Duration;
 use memhold_model::{AgentName, Path, Reason, Refusal, limits};
 
 use crate::record::{Actor, Event};
+use crate::{Now, Timestamp};
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 struct Alike {
@@ -14,23 +15,31 @@ struct Alike {
     action: &'static str,
     path: Option<Path>,
     reason: Reason,
+    /// Tells one lost lease from another. Other messages change as a loop runs.
+    message: Option<String>,
 }
 
 #[derive(Default)]
 pub(crate) struct Repeats {
-    /// The latest repeat of each refusal, and how many there were.
-    open: BTreeMap<Alike, Option<(Refusal, u64)>>,
+    /// The latest repeat of each refusal, how many there were, and when.
+    open: BTreeMap<Alike, Option<(Refusal, u64, Timestamp)>>,
     /// The open windows, by when they end.
     ends: VecDeque<(Duration, Alike)>,
     per_agent: BTreeMap<AgentName, usize>,
 }
 
-pub(crate) fn refused(action: &str, refusal: &Refusal, count: u64) -> Event {
+pub(crate) fn refused(
+    action: &str,
+    refusal: &Refusal,
+    count: u64,
+    last_repeat: Option<Timestamp>,
+) -> Event {
     Event::Refused {
         action: action.to_owned(),
         path: path_of(refusal),
         refusal: refusal.clone(),
         count,
+        last_repeat,
     }
 }
 
@@ -45,28 +54,34 @@ impl Repeats {
         actor: &Actor,
         action: &'static str,
         refusal: &Refusal,
-        uptime: Duration,
+        now: Now,
     ) -> bool {
-        let mut alike =
-            Alike { actor: actor.clone(), action, path: path_of(refusal), reason: refusal.reason };
+        let mut alike = Alike {
+            actor: actor.clone(),
+            action,
+            path: path_of(refusal),
+            reason: refusal.reason,
+            message: (refusal.reason == Reason::LeaseLost).then(|| refusal.message.clone()),
+        };
         let mut refusal = refusal.clone();
         let told_apart = self.per_agent.entry(actor.agent.clone()).or_default();
         let lumped = *told_apart >= limits::REFUSALS_PER_AGENT && !self.open.contains_key(&alike);
         if lumped {
             // The loop varies its path or its session, so those are dropped.
-            (alike.path, alike.actor.session) = (None, None);
+            (alike.path, alike.actor.session, alike.message) = (None, None, None);
             refusal = Refusal::new(alike.reason, "refused on too many paths or sessions to list");
         }
         let is_new = !self.open.contains_key(&alike);
         if is_new {
             *told_apart += 1;
-            self.ends.push_back((uptime + limits::REFUSAL_WINDOW, alike.clone()));
+            self.ends.push_back((now.uptime + limits::REFUSAL_WINDOW, alike.clone()));
         }
         let repeats = self.open.entry(alike).or_default();
         if is_new && !lumped {
             return true;
         }
-        *repeats = Some((refusal, repeats.as_ref().map_or(0, |(_, count)| *count) + 1));
+        *repeats =
+            Some((refusal, repeats.as_ref().map_or(0, |(_, count, _)| *count) + 1, now.time));
         false
     }
 
@@ -81,8 +96,8 @@ impl Repeats {
             if let Some(told_apart) = self.per_agent.get_mut(&alike.actor.agent) {
                 *told_apart -= 1;
             }
-            if let Some((refusal, count)) = self.open.remove(&alike).flatten() {
-                return Some((alike.actor, refused(alike.action, &refusal, count)));
+            if let Some((refusal, count, last)) = self.open.remove(&alike).flatten() {
+                return Some((alike.actor, refused(alike.action, &refusal, count, Some(last))));
             }
         }
         None

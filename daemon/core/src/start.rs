@@ -28,7 +28,7 @@ impl<T> Batch<T> {
         let mut events = vec![Event::Started { torn_bytes: torn.bytes }];
         match self.state.agents.get(agent.key()) {
             None => events.extend([
-                Event::AgentAdded { agent: agent.clone(), added_by: None },
+                Event::AgentAdded { agent: agent.clone(), added_by: None, expires: None },
                 Event::Granted {
                     agent: agent.clone(),
                     folder: Path::root(),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use memhold_model::Revision;
+use memhold_model::{AgentName, Path, Revision};
 use minicbor::{Decode, Encode};
 
 use crate::agent::{Agent, TokenRow};
@@ -15,6 +15,7 @@ use crate::page::{Departure, Page};
 use crate::record::EventId;
 use crate::request::Receipt;
 use crate::table::{Layered, Resident, Table};
+use crate::work::{Counts, Listed};
 use crate::{Cold, Result, Timestamp};
 
 /// Where the last record left the counter and the clocks.
@@ -35,12 +36,19 @@ macro_rules! state {
         #[derive(Clone)]
         pub struct State {
             pub reached: Reached,
+            /// For some folders, a place before which their work queue is empty. It spares a claim
+            /// from passing over the removals of earlier claims. Being only a hint, it is not stored.
+            pub(crate) queue_starts: imbl::OrdMap<Path, EventId>,
             $($(#[$doc])* pub $name: $kind<$row>,)*
         }
 
         impl Default for State {
             fn default() -> Self {
-                Self { reached: Reached::default(), $($name: $kind::new(stringify!($name)),)* }
+                Self {
+                    reached: Reached::default(),
+                    queue_starts: imbl::OrdMap::new(),
+                    $($name: $kind::new(stringify!($name)),)*
+                }
             }
         }
 
@@ -66,6 +74,15 @@ state! {
     /// The assignments of folders again, since finding an owner tries each folder above a page.
     folder_owners: Resident<Assignment>,
     owners: Layered<Assignment>,
+    /// The assigned paths by owner; `retire.rs` makes the key.
+    owned: Layered<Path>,
+    /// The agents that the daemon must retire, by when; `retire.rs` makes the key.
+    retirements: Resident<(Timestamp, AgentName)>,
+    work: Layered<Listed>,
+    /// `work.rs` makes the key.
+    work_queue: Layered<(EventId, Path)>,
+    /// For each folder that has work beneath it.
+    work_counts: Resident<Counts>,
     pages: Layered<Page>,
     /// When a page last left each path, so that a list can continue at an earlier revision.
     departures: Layered<Departure>,
@@ -82,7 +99,7 @@ state! {
 impl State {
     /// Changes whenever a table's name, key or row does. Stored tables of another version are
     /// rebuilt from the log.
-    pub const SCHEMA: u32 = 1;
+    pub const SCHEMA: u32 = 2;
 
     pub fn load(cold: &Arc<dyn Cold>, reached: Reached) -> Result<Self> {
         let mut state = Self { reached, ..Self::default() };

@@ -1,4 +1,4 @@
-//! The requests that wait for a lease, in one queue for each path.
+//! The requests that wait: for a lease, in a queue at its page, or for work, at its folder.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -57,9 +57,9 @@ impl<T: Ticket> Waiting<T> {
         Some(job)
     }
 
-    /// The first in a path's queue.
-    pub fn first(&self, path: &Path) -> Option<Turn> {
-        let (queued_at, turn) = self.queues.range((path.clone(), 0)..).next()?;
+    /// The first in a path's queue whose turn comes after `after`.
+    pub fn next(&self, path: &Path, after: Turn) -> Option<Turn> {
+        let (queued_at, turn) = self.queues.range((path.clone(), after + 1)..).next()?;
         (queued_at == path).then_some(*turn)
     }
 

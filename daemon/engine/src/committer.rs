@@ -17,7 +17,7 @@ use crate::engine::{Published, Shared};
 use crate::inbox::{self, Reply};
 use crate::indexer::Backlog;
 
-/// How long timers rest after the log has refused a batch.
+/// How long timers rest after what they asked for could not be logged.
 const RETRY_INTERVAL: Duration = Duration::from_millis(250);
 
 pub struct Committer {
@@ -63,7 +63,8 @@ impl Committer {
                 self.commit(batch)?;
                 batch = Batch::new(self.state.clone());
             }
-            self.arbiter.expire(&mut batch, &*self.shared, &lease, LeaseEnd::Expired);
+            // If the tables cannot be read, the lease gets another grace and its timer ends it.
+            let _ = self.arbiter.expire(&mut batch, &*self.shared, &lease, LeaseEnd::Expired);
         }
         self.commit(batch)?;
 
@@ -82,10 +83,13 @@ impl Committer {
         let world = &*self.shared;
         let mut batch = Batch::new(self.state.clone());
         let uptime = world.clock.uptime();
+        let mut is_stuck = false;
         for (lease, how) in self.timers.overdue(&world.deadlines, uptime, limits::BATCH_RECORDS) {
-            if !batch.is_full() {
-                self.arbiter.expire(&mut batch, world, &lease, how);
-            }
+            is_stuck |=
+                !batch.is_full() && self.arbiter.expire(&mut batch, world, &lease, how).is_err();
+        }
+        if self.arbiter.retire_due(&mut batch, world.clock.now()).is_err() || is_stuck {
+            self.rests_until = uptime + RETRY_INTERVAL;
         }
         self.arbiter.catch_up(&mut batch, world);
         if self.backlog.is_too_long() && (self.backlog.is_failing || self.is_closed) {
@@ -129,9 +133,15 @@ impl Committer {
         if !self.jobs.is_empty() && !self.backlog.is_too_long() {
             return Some(Duration::ZERO);
         }
-        let due = [self.timers.next(), self.arbiter.next_due(), self.backlog.due()];
+        let now = self.shared.clock.now();
+        // The wall clock may step, so a retirement that is far off is looked at again.
+        let retirement = self
+            .state
+            .next_retirement()
+            .map(|at| now.uptime + at.since(now.time).min(Duration::from_secs(60)));
+        let due = [self.timers.next(), self.arbiter.next_due(), self.backlog.due(), retirement];
         let due = due.into_iter().flatten().min()?;
-        Some(due.max(self.rests_until).saturating_sub(self.shared.clock.uptime()))
+        Some(due.max(self.rests_until).saturating_sub(now.uptime))
     }
 
     fn commit(&mut self, batch: Batch<Reply>) -> Result<(), AppendError> {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use dashmap::DashMap;
 use memhold_core::access::Caller;
 use memhold_core::lease::{self, Lease};
 use memhold_core::record::EventId;
@@ -35,6 +36,8 @@ pub(crate) struct Shared {
     pub has_stopped: watch::Sender<bool>,
     pub deadlines: Deadlines,
     pub texts: TextStore,
+    /// When each agent last called, since this start.
+    pub seen: DashMap<AgentName, Timestamp>,
 }
 
 impl Texts for Shared {
@@ -75,7 +78,15 @@ impl Engine {
         act_as: Option<AgentName>,
         session: Option<Session>,
     ) -> Result<Caller> {
-        self.published()?.state.authenticate(token, act_as, session, self.0.clock.wall())
+        let caller =
+            self.published()?.state.authenticate(token, act_as, session, self.0.clock.wall())?;
+        self.saw(&caller);
+        Ok(caller)
+    }
+
+    fn saw(&self, caller: &Caller) {
+        let actor = &caller.actor;
+        self.0.seen.insert(actor.via.as_ref().unwrap_or(&actor.agent).clone(), self.0.clock.wall());
     }
 
     /// Everything acknowledged so far, as the caller may see it. Do not hold it across a send: it
@@ -89,6 +100,8 @@ impl Engine {
     /// Queues a request, which takes up about `bytes` of memory. Requests are decided in the order
     /// in which they are queued.
     pub fn submit(&self, request: Request, bytes: usize) -> Result<Pending> {
+        // A commit stream authenticates only once.
+        self.saw(&request.caller);
         self.0.inbox.post(request, bytes, self.0.clock.uptime())
     }
 

@@ -54,6 +54,7 @@ pub fn open(config: Config) -> Result<Parts, Error> {
         published: watch::Sender::new(Arc::new(published)),
         has_stopped: watch::Sender::new(false),
         deadlines: Default::default(),
+        seen: Default::default(),
         texts: TextStore::new(log.clone()),
         log,
     });

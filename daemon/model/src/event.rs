@@ -1,4 +1,4 @@
-//! The kinds of event, and the ways in which a lease ends.
+//! The kinds of event, the ways in which a lease ends, and the states of work.
 
 use minicbor::{Decode, Encode};
 
@@ -28,20 +28,29 @@ words! {
         FolderSet = "folder_set",
         Start = "start",
         Stop = "stop",
+        /// A path was offered as work, by a manager or because a claim ended undone.
+        PoolOffer = "pool_offer",
+        PoolClaim = "pool_claim",
+        PoolDone = "pool_done",
+        PoolFail = "pool_fail",
+        PoolWithdraw = "pool_withdraw",
+        AgentRetire = "agent_retire",
         /// A kind that a later daemon knows and this library does not.
         Unknown = "unknown",
     }
 }
 
 impl EventKind {
-    /// The kinds that a word names: one kind, or a group (`page`, `owner`, `lease`, `agent`).
+    /// The kinds that a word names: one kind, or a group (`page`, `owner`, `lease`, `agent`,
+    /// `pool`).
     pub fn named(word: &str) -> Option<Vec<Self>> {
         use EventKind::*;
         Some(match word.to_ascii_lowercase().as_str() {
             "page" => vec![Create, Replace, Edit, Append, Move, Delete, Revert],
             "owner" => vec![Assign, Unassign],
             "lease" => vec![LeaseGrant, LeaseRenew, LeaseEnd],
-            "agent" => vec![AgentAdd, Grant, TokenAdd, TokenEnd],
+            "agent" => vec![AgentAdd, AgentRetire, Grant, TokenAdd, TokenEnd],
+            "pool" => vec![PoolOffer, PoolClaim, PoolDone, PoolFail, PoolWithdraw],
             word => vec![Self::from_word(word).filter(|kind| *kind != Unknown)?],
         })
     }
@@ -64,5 +73,23 @@ words! {
         #[n(4)] OwnerChanged = "owner_changed",
         /// The page moved to another path.
         #[n(5)] PageMoved = "page_moved",
+        /// It was a claim, and its work was marked done.
+        #[n(6)] Done = "done",
+    }
+}
+
+words! {
+    /// Where a path stands in the pool.
+    #[derive(Encode, Decode)]
+    #[cbor(index_only)]
+    pub enum WorkState {
+        /// Offered, and not claimed.
+        #[n(0)] Waiting = "waiting",
+        /// Claimed, under a live lease.
+        #[n(1)] Held = "held",
+        /// Marked done. The page is an ordinary one again.
+        #[n(2)] Done = "done",
+        /// Out of attempts, until a manager offers it again or withdraws it.
+        #[n(3)] Failed = "failed",
     }
 }

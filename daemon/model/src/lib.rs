@@ -17,7 +17,7 @@ mod token;
 mod word;
 
 pub use digest::Sha256;
-pub use event::{EventKind, LeaseEnd};
+pub use event::{EventKind, LeaseEnd, WorkState};
 pub use level::Level;
 pub use name::{AgentName, Session};
 pub use number::{Base, Fence, Revision};

@@ -24,6 +24,12 @@ pub const COMMIT_BYTES: usize = 3 * MIB;
 pub const COMMIT_REWRITE_BYTES: usize = 64 * MIB;
 /// The assignments that one call can take from beneath a folder.
 pub const TAKEN_ASSIGNMENTS: usize = 50_000;
+/// The assignments that one record of a retirement hands over.
+pub const RETIRED_ASSIGNMENTS: usize = 10_000;
+/// The paths that one call offers, withdraws or assigns.
+pub const BULK_PATHS: usize = 1000;
+pub const POOL_ATTEMPTS_DEFAULT: u32 = 3;
+pub const POOL_ATTEMPTS_MAX: usize = 1000;
 
 pub const LEASE_TTL_MIN: Duration = Duration::from_secs(1);
 pub const LEASE_TTL_DEFAULT: Duration = Duration::from_secs(30);

@@ -44,7 +44,9 @@ impl Path {
         }
         let text = text.strip_prefix('/').unwrap_or(text);
         if text.is_empty() {
-            return Err(Refusal::invalid("the path is empty").with_hint("the root is written /"));
+            return Err(
+                Refusal::invalid("the path is empty").with_hint("check for an unset variable")
+            );
         }
         limits::check("the path", text.len(), limits::PATH_BYTES, "bytes")?;
         let segments = text.strip_suffix('/').unwrap_or(text).split('/');

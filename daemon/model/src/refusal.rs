@@ -53,6 +53,8 @@ words! {
         #[n(19)] OutcomeUnknown = "OUTCOME_UNKNOWN",
         /// A failure with no reason that this library knows.
         #[n(20)] Other = "OTHER",
+        /// No path is waiting to be claimed.
+        #[n(21)] PoolEmpty = "POOL_EMPTY",
     }
 }
 
@@ -80,6 +82,7 @@ impl Reason {
             Self::Unavailable => "check the address, and that the daemon is running",
             Self::OutcomeUnknown => "retry with the same request id, or read to see what happened",
             Self::Other => "see the daemon's output",
+            Self::PoolEmpty => "wait for more work, or stop if nothing is held either",
         }
     }
 }
@@ -139,6 +142,10 @@ pub struct Details {
     #[n(9)]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub limit: Option<u64>,
+    /// For an empty pool, how many paths are held and may yet come back.
+    #[n(10)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub held: Option<u64>,
 }
 
 impl Refusal {
@@ -154,6 +161,7 @@ impl Refusal {
             time_left_ms: None,
             revision: None,
             limit: None,
+            held: None,
         }))
     }
 
@@ -201,6 +209,11 @@ impl Refusal {
         self
     }
 
+    pub fn with_held(mut self, held: u64) -> Self {
+        self.0.held = Some(held);
+        self
+    }
+
     /// The details as the metadata of a `google.rpc.ErrorInfo`.
     pub fn to_metadata(&self) -> HashMap<String, String> {
         let entries = [
@@ -213,6 +226,7 @@ impl Refusal {
             ("time_left_ms", self.time_left_ms.map(|left| left.to_string())),
             ("revision", self.revision.map(|revision| revision.to_string())),
             ("limit", self.limit.map(|limit| limit.to_string())),
+            ("held", self.held.map(|held| held.to_string())),
         ];
         entries.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect()
     }
@@ -229,6 +243,7 @@ impl Refusal {
             time_left_ms: number("time_left_ms"),
             revision: number("revision").map(Revision),
             limit: number("limit"),
+            held: number("held"),
             hint: data.remove("hint").unwrap_or_else(|| reason.hint().to_owned()),
             path: data.remove("path"),
             owner: data.remove("owner"),

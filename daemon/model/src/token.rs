@@ -4,6 +4,9 @@ use std::{fmt, io};
 
 use crate::{Reason, Refusal, Sha256};
 
+const PREFIX: &str = "memhold_";
+const DIGITS: usize = 64;
+
 /// An agent's secret. The client makes it, and the daemon stores only its hash.
 ///
 /// It has no `Display`, and its `Debug` hides it, so that it cannot slip into a log.
@@ -13,9 +16,9 @@ pub struct Token(String);
 impl Token {
     /// Makes a token from 256 random bits. The prefix lets secret scanners recognise it.
     pub fn generate() -> io::Result<Self> {
-        let mut bytes = [0; 32];
+        let mut bytes = [0; DIGITS / 2];
         getrandom::fill(&mut bytes).map_err(|error| io::Error::other(error.to_string()))?;
-        Ok(Self(format!("memhold_{}", hex::encode(bytes))))
+        Ok(Self(format!("{PREFIX}{}", hex::encode(bytes))))
     }
 
     /// Reads a token as it comes from a file or a variable, with or without a byte order mark
@@ -30,6 +33,19 @@ impl Token {
             return Ok(Self(text.to_owned()));
         };
         Err(Refusal::new(Reason::Unauthenticated, flaw))
+    }
+
+    /// Hides any token in a message, such as one that was given where a file's name belongs.
+    #[doc(hidden)]
+    pub fn mask(text: &str) -> String {
+        let mut parts = text.split(PREFIX);
+        let first = parts.next().unwrap_or_default().to_owned();
+        parts.fold(first, |masked, part| match part.split_at_checked(DIGITS) {
+            Some((digits, rest)) if digits.bytes().all(|byte| byte.is_ascii_hexdigit()) => {
+                format!("{masked}(a token){rest}")
+            }
+            _ => format!("{masked}{PREFIX}{part}"),
+        })
     }
 
     /// The secret itself.

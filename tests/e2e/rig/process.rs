@@ -147,10 +147,15 @@ impl Output {
 impl Home {
     /// `memhold` with this data folder, and none of the tester's own settings.
     pub fn command(&self, arguments: &[&str]) -> Command {
+        self.program(env!("CARGO_BIN_EXE_memhold"), arguments)
+    }
+
+    /// Any program, with `memhold` on its PATH.
+    pub fn program(&self, program: &str, arguments: &[&str]) -> Command {
         let binary = std::path::Path::new(env!("CARGO_BIN_EXE_memhold"));
         let path =
             format!("{}:{}", binary.parent().unwrap().display(), std::env::var("PATH").unwrap());
-        let mut command = Command::new(binary);
+        let mut command = Command::new(program);
         command.env_clear().env("PATH", path).env("MEMHOLD_DATA", self.data()).env("TZ", "UTC");
         command.args(arguments).current_dir(self.file("")).kill_on_drop(true);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());

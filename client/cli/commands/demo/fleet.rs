@@ -1,12 +1,13 @@
 //! The run with a page for each contract, and a rogue, a staller and a watcher among the workers.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::time::{Duration, Instant};
 
 use futures_util::future::try_join_all;
 use indicatif::ProgressBar;
 use memhold_client::{
-    AssignOptions, Change, Client, LeaseOptions, Level, NewAgent, PageResult, Reason, Revision,
+    Change, Claim, Client, LeaseOptions, Level, NewAgent, OfferOptions, PageResult, Reason,
+    Revision,
 };
 use serde::Serialize;
 
@@ -85,35 +86,15 @@ pub async fn page_each(
     let (rogue, staller) = (hire("rogue").await?, hire("staller").await?);
     let watcher = stage.hire(&orchestrator, NewAgent::new("watcher")).await?;
 
-    // The first contract goes to the staller, and to the first worker once the staller has lost it.
-    let owners = std::iter::once("staller").chain(names.iter().map(String::as_str).cycle().skip(1));
-    let assign = |(contract, owner): (&Contract, _)| {
-        let (orchestrator, path) = (&orchestrator, contract.path.clone());
-        async move {
-            orchestrator.assign(&path, owner, AssignOptions::default().expect_no_owner()).await
-        }
-    };
-    for some in contracts.iter().zip(owners).collect::<Vec<_>>().chunks(256) {
-        try_join_all(some.iter().copied().map(assign)).await?;
-    }
-
+    orchestrator
+        .offer(contracts.iter().map(|contract| &contract.path), OfferOptions::default())
+        .await?;
     let since = watcher.status().await?.revision;
-    let thinks = facts.len() <= SHARED_FACTS;
-    let work = async |(number, worker): (usize, &Client)| {
-        let mut results = Vec::new();
-        for contract in contracts.iter().skip(number).step_by(agents).skip(usize::from(number == 0))
-        {
-            results.extend(record(worker, contract, thinks, progress).await?);
-        }
-        Ok::<_, Error>(results)
-    };
+    // The staller is first in line, and never renews.
+    let (_, lease) =
+        staller.claim(FOLDER, LeaseOptions::default().ttl(Duration::from_secs(1))).await?;
     let stalled = async {
-        let (contract, mut tries) = (&contracts[0], Tries::default());
-        let lease = staller
-            .acquire_lease(&contract.path, LeaseOptions::default().ttl(Duration::from_secs(1)))
-            .await?;
-        let late =
-            Change::append(&contract.path, "written after the lease ended").fence(lease.fence);
+        let late = Change::append(&lease.path, "written after the lease ended");
         while orchestrator
             .leases(FOLDER)
             .await?
@@ -124,20 +105,28 @@ pub async fn page_each(
         {
             think().await;
         }
-        tries.make(&staller, late.clone(), Reason::LeaseLost).await?;
-        orchestrator
-            .assign(&contract.path, &names[0], AssignOptions::default().expect_owner("staller"))
-            .await?;
-        let results = record(&workers[0], contract, thinks, progress).await?;
-        tries.make(&staller, late, Reason::LeaseLost).await?;
-        Ok((tries, results))
+        let mut tries = Tries::default();
+        tries.make(&staller, late.clone().fence(lease.fence), Reason::LeaseLost).await?;
+        tries.make(&staller, late, Reason::NotOwner).await?;
+        Ok(tries)
+    };
+
+    let by_path: HashMap<_, _> =
+        contracts.iter().map(|contract| (&contract.path, &contract.facts)).collect();
+    let work = async |worker: &Client| {
+        let mut results = Vec::new();
+        while let Some(claim) = worker.next_claim(FOLDER, LeaseOptions::default()).await? {
+            let own = by_path.get(&claim.work().path).map_or(&[][..], |facts| facts);
+            results.extend(record(claim, own, facts.len() <= SHARED_FACTS, progress).await?);
+        }
+        Ok::<_, Error>(results)
     };
     let writers = async {
-        let workers = try_join_all(workers.iter().enumerate().map(work));
-        let (results, (fenced, late), foreign) =
+        let workers = try_join_all(workers.iter().map(work));
+        let (results, fenced, foreign) =
             tokio::try_join!(workers, stalled, intrude(&rogue, &contracts))?;
         orchestrator.create(END, "").await?;
-        Ok((results.into_iter().flatten().chain(late).collect::<Vec<_>>(), fenced, foreign))
+        Ok((results.into_iter().flatten().collect::<Vec<_>>(), fenced, foreign))
     };
     let ((results, fenced, foreign), seen) = tokio::try_join!(writers, follow(&watcher, since))?;
 
@@ -167,21 +156,20 @@ pub async fn page_each(
 }
 
 async fn record(
-    worker: &Client,
-    contract: &Contract,
+    claim: Claim,
+    facts: &[Fact],
     thinks: bool,
     progress: &ProgressBar,
 ) -> Result<Vec<PageResult>> {
-    let lease = worker.lease(&contract.path, LeaseOptions::default()).await?;
     let mut results = Vec::new();
-    for fact in &contract.facts {
+    for fact in facts {
         if thinks {
             think().await;
         }
-        results.push(lease.apply(Change::append(&contract.path, fact.entry())).await?);
+        results.push(claim.lease().apply(Change::append(&claim.work().path, fact.entry())).await?);
         progress.inc(1);
     }
-    lease.release().await?;
+    claim.done().await?;
     Ok(results)
 }
 

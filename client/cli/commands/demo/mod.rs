@@ -75,7 +75,7 @@ impl Row for Run {
 
 pub async fn run(context: &Context, args: Args) -> Result<()> {
     let (facts, agents) = (facts::load(args.facts.as_deref())?, usize::from(args.agents));
-    let mut signals = Signals::catch_all()?;
+    let mut signals = Signals::catch_stops()?;
     let stage = Stage::start().await?;
     let progress =
         if context.json { ProgressBar::hidden() } else { ProgressBar::new(facts.len() as u64) };

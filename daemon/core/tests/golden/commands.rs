@@ -10,7 +10,7 @@ use memhold_core::change::{Change, Commit, Kind};
 use memhold_core::folder::Settings;
 use memhold_core::lease::Terms;
 use memhold_core::owner::{Beneath, Expected};
-use memhold_core::{Command, agent, folder, grant, lease, owner};
+use memhold_core::{Command, agent, folder, grant, lease, owner, pool};
 use memhold_model::markdown::Section;
 use memhold_model::{AgentName, Base, Level, Path, Sha256};
 
@@ -25,6 +25,10 @@ impl<'a> Words<'a> {
 
     pub fn path(&mut self) -> Result<Path> {
         Ok(Path::parse(self.word()?)?)
+    }
+
+    fn paths(&mut self) -> Result<Vec<Path>> {
+        std::iter::from_fn(|| self.0.next_pos()).map(|path| Ok(Path::parse(path)?)).collect()
     }
 
     fn agent(&mut self) -> Result<AgentName> {
@@ -103,6 +107,7 @@ pub fn change(name: &str, words: &mut Words<'_>) -> Result<Change> {
         kind,
         base: words.value("base")?.map(Base::Revision).or(by_hash),
         fence: words.value("fence")?,
+        done: words.value("done")?.unwrap_or(false),
     })
 }
 
@@ -122,19 +127,48 @@ pub fn command(name: &str, words: &mut Words<'_>, staged: &mut Vec<Change>) -> R
         "break" => Command::Lease(lease::Command::Break {
             path: words.path()?,
             fence: words.value("fence")?,
+            message: None,
         }),
-        "assign" => Command::Owner(owner::Command::Assign {
+        "assign" => {
+            let (expected, beneath, mut items) = (words.expected()?, words.beneath(), Vec::new());
+            while let Some(path) = words.0.next_pos() {
+                items.push(owner::Assign {
+                    path: Path::parse(path)?,
+                    agent: words.agent()?,
+                    expected: expected.clone(),
+                    beneath,
+                });
+            }
+            Command::Owner(owner::Command::Assign(items))
+        }
+        "offer" => Command::Pool(pool::Command::Offer {
+            paths: words.paths()?,
+            attempts: words.value("attempts")?.unwrap_or(3),
+            only_new: words.value("only_new")?.unwrap_or(false),
+        }),
+        "claim" => Command::Pool(pool::Command::Claim {
+            folder: words.path()?,
+            terms: words.terms()?,
+            until_finished: words.value("until_finished")?.unwrap_or(false),
+        }),
+        "done" => Command::Pool(pool::Command::Done {
             path: words.path()?,
-            agent: words.agent()?,
-            expected: words.expected()?,
-            beneath: words.beneath(),
+            fence: words.required("fence")?,
         }),
+        "withdraw" => Command::Pool(pool::Command::Withdraw { paths: words.paths()? }),
+        "retire" => {
+            Command::Agent(agent::Command::Retire { name: words.agent()?, heir: words.agent()? })
+        }
+        "renew_token" => {
+            let name = words.agent()?;
+            Command::Agent(agent::Command::RenewToken { token: words.token(&name)?, name })
+        }
         "unassign" => Command::Owner(owner::Command::Unassign {
             path: words.path()?,
             expected: words.expected()?,
         }),
         "agent" => {
-            let name = words.agent()?;
+            let (name, ttl) = (words.agent()?, words.duration("lasts")?);
             let (token, scratchpad) =
                 (words.token(&name)?, words.value("scratchpad")?.unwrap_or(false));
             let grants =
@@ -144,6 +178,7 @@ pub fn command(name: &str, words: &mut Words<'_>, staged: &mut Vec<Change>) -> R
                 token,
                 grants: grants.collect(),
                 scratchpad,
+                ttl,
             })
         }
         "add_token" | "rotate" => {

@@ -14,7 +14,9 @@ use memhold_core::start::Torn;
 use memhold_core::table::{Order, encode};
 use memhold_core::text::{Text, Texts};
 use memhold_core::{Arbiter, Batch, Job, Now, Request, State, Ticket, Timestamp, World};
-use memhold_model::{AgentName, LeaseEnd, Reason, Refusal, Revision, Session, Sha256};
+use memhold_model::{
+    AgentName, LeaseEnd, Level, Reason, Refusal, Revision, Session, Sha256, WorkState,
+};
 
 use crate::commands::{self, Result, Words};
 use crate::story;
@@ -142,7 +144,7 @@ impl Runner {
         self.arbiter = Arbiter::default();
         let mut batch = Batch::new(state);
         for lease in batch.start(Torn::default(), None, self.outside.now) {
-            self.arbiter.expire(&mut batch, &self.outside, &lease, LeaseEnd::Expired);
+            self.arbiter.expire(&mut batch, &self.outside, &lease, LeaseEnd::Expired)?;
         }
         Ok(batch)
     }
@@ -174,6 +176,17 @@ impl Runner {
                 }
                 versions.join(", ")
             }
+            "count" => {
+                let (folder, time) = (words.path()?, self.outside.now.time);
+                let rights = state
+                    .rights(&state.authenticate(Sha256::of(agent), None, None, time)?, time)?;
+                let counts = rights.count_work(state, &folder, Level::Read)?;
+                WorkState::ALL
+                    .iter()
+                    .map(|each| format!("{} {each}", counts.get(*each)))
+                    .collect::<Vec<_>>()
+                    .join(", ")
+            }
             "level" => {
                 let (path, time) = (words.path()?, self.outside.now.time);
                 let rights = state
@@ -203,7 +216,7 @@ impl Runner {
             "restart" => batch = self.restart()?,
             "expire" => {
                 let lease = self.state.lease(&words.path()?).ok_or("no lease")?;
-                self.arbiter.expire(&mut batch, &self.outside, lease, LeaseEnd::Expired);
+                self.arbiter.expire(&mut batch, &self.outside, lease, LeaseEnd::Expired)?;
             }
             "pass" => {
                 let (span, now) = (humantime::parse_duration(words.word()?)?, self.outside.now);
@@ -216,6 +229,7 @@ impl Runner {
             _ => self.call(&mut batch, agent, name, &mut words)?,
         }
         words.0.reject_next()?;
+        self.arbiter.retire_due(&mut batch, self.outside.now)?;
         self.arbiter.catch_up(&mut batch, &self.outside);
         Ok(seen.map_or(String::new(), |seen| seen + "\n") + &self.commit(batch))
     }

@@ -18,6 +18,17 @@ fn describe(event: &Event) -> String {
         |agent: &Option<AgentName>| agent.as_ref().map_or("nobody".into(), ToString::to_string);
     let detail = match event {
         Event::Unchanged(page) => return format!("unchanged {} at r{}", page.path, page.revision),
+        Event::TokenRenewed { .. } => return "token renewed".into(),
+        Event::Work(change) if event.is_hidden() => {
+            return format!("unchanged {}, {}", change.work.path, change.work.state);
+        }
+        Event::Work(change) => {
+            format!(
+                "attempt {} of {}, offered at r{}",
+                change.work.attempt, change.work.max_attempts, change.work.offered
+            )
+        }
+        Event::AgentRetired { heir, .. } => format!("-> {heir}"),
         Event::Page(change) => [
             change.from.as_ref().map(|from| format!("from {from}")),
             Some(format!("id={}", change.page.id)),

@@ -52,7 +52,7 @@ impl Filter {
 fn audited(rights: &Rights<'_>, entry: Arc<Entry>) -> Result<Option<Shown>> {
     let actor = entry.header.actor.as_ref().map(|actor| &actor.agent);
     let is_allowed = match (&entry.event, entry.event.path()) {
-        (Event::Unchanged(_), _) => false,
+        (event, _) if event.is_hidden() => false,
         (Event::Started { .. } | Event::Stopped, _) => true,
         (Event::Granted { agent, folder, .. }, _) if rights.answers_for(agent) => {
             rights.reads(folder)?

@@ -16,6 +16,9 @@ pub struct AgentSeen {
     pub added: Timestamp,
     pub grants: Vec<(Path, Level)>,
     pub tokens: usize,
+    pub expires: Option<Timestamp>,
+    pub retired_to: Option<AgentName>,
+    pub last_seen: Option<Timestamp>,
 }
 
 pub struct FolderSeen {
@@ -27,7 +30,7 @@ pub struct FolderSeen {
 impl Paging {
     /// The keys under `prefix` that follow the cursor. A `/` leads the key in the cursor, because
     /// the root's key is empty.
-    fn span(&self, prefix: &str) -> Span {
+    pub(super) fn span(&self, prefix: &str) -> Span {
         let span = Span::prefix(prefix);
         self.cursor.strip_prefix('/').into_iter().fold(span, Span::after)
     }
@@ -43,6 +46,9 @@ impl View {
             name: agent.name.clone(),
             added_by: agent.added_by.clone(),
             added: agent.added,
+            expires: agent.expires,
+            retired_to: agent.retired_to.clone(),
+            last_seen: self.engine.0.seen.get(&agent.name).map(|seen| *seen).or(agent.active),
             grants: grants.collect::<Result<_>>()?,
             tokens: agent
                 .tokens
@@ -56,15 +62,31 @@ impl View {
         self.seen(self.rights()?.agent)
     }
 
-    pub fn agents(&self, paging: &Paging) -> Result<Part<AgentSeen>> {
+    pub fn agent(&self, name: &AgentName) -> Result<AgentSeen> {
+        let rights = self.rights()?;
+        if name != rights.name() {
+            rights.require_manager("look at other agents")?;
+        }
+        self.seen(self.state().agents.get(name.key()).map_or_else(|| self.state().agent(name), Ok)?)
+    }
+
+    pub fn agents(&self, with_retired: bool, paging: &Paging) -> Result<Part<AgentSeen>> {
         if !self.rights()?.is_manager()? {
             return Ok(Part { items: vec![self.me()?], next_cursor: String::new() });
         }
-        let agents = self.state().agents.rows(&paging.span("")).map(|agent| self.seen(agent));
+        let agents = self.state().agents.rows(&paging.span(""));
+        let agents = agents
+            .filter(|agent| with_retired || agent.retired_to.is_none())
+            .map(|agent| self.seen(agent));
         let bytes = |agent: &AgentSeen| {
-            600 + agent.grants.iter().map(|(folder, _)| folder.as_str().len() + 16).sum::<usize>()
+            900 + agent.grants.iter().map(|(folder, _)| folder.as_str().len() + 16).sum::<usize>()
         };
         Part::collect(agents, paging.limit(), bytes, |last| format!("/{}", last.name.key()))
+    }
+
+    pub fn assignment(&self, path: &Path) -> Result<Option<Assignment>> {
+        self.rights()?.require_read(path)?;
+        self.state().assignment(path)
     }
 
     pub fn owners(&self, folder: &Path, paging: &Paging) -> Result<Part<Assignment>> {

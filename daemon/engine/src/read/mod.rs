@@ -6,6 +6,7 @@ mod blame;
 mod event;
 mod fleet;
 mod page;
+mod pool;
 
 use std::sync::Arc;
 

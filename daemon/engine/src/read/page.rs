@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use memhold_core::Result;
 use memhold_core::history::Window;
-use memhold_core::page::{self, Page};
+use memhold_core::page::Page;
 use memhold_core::record::EventId;
 use memhold_core::table::{Order, Span};
 use memhold_core::text::{Text, Texts};
@@ -27,7 +27,7 @@ impl View {
         let (state, rights) = (self.state(), self.rights()?);
         rights.require_read(path)?;
         let Some(at) = at else {
-            let page = state.pages.get(path.key())?.ok_or_else(|| page::not_found(path))?;
+            let page = state.pages.get(path.key())?.ok_or_else(|| state.not_found(path))?;
             return self.owned(Page::clone(&page));
         };
         let missing = |why: String| {
@@ -130,7 +130,7 @@ impl View {
             Some((at, cursor)) => (at, Some(EventId::parse(cursor).ok_or_else(bad_cursor)?)),
             None => (state.revision(), None),
         };
-        state.last_change(path, at)?.ok_or_else(|| page::not_found(path))?;
+        state.last_change(path, at)?.ok_or_else(|| state.not_found(path))?;
         let window =
             Window::new(Revision(0), until.map_or(at, |until| until.min(at))).past(cursor, order);
         let versions = state.versions(path, at, window, order)?.filter_map(|entry| {

@@ -23,6 +23,9 @@ pub fn agent(agent: &AgentSeen) -> v1::Agent {
         add_time: wire::time(agent.added),
         grants: grants.collect(),
         tokens: agent.tokens as u32,
+        expire_time: agent.expires.and_then(wire::time),
+        last_seen_time: agent.last_seen.and_then(wire::time),
+        retired_to: wire::text(agent.retired_to.as_ref()),
     }
 }
 
@@ -61,9 +64,54 @@ impl AgentService for Api {
                 token: read_token(&request.token_sha256, request.token_ttl)?,
                 grants: grants.filter_map(|(folder, level)| Some((folder, level?))).collect(),
                 scratchpad: !request.no_scratchpad,
+                ttl: wire::read_duration("the agent's time to live", request.ttl)?,
             };
             let record = self.run(caller, envelope, Command::Agent(command)).await?;
             Ok(v1::AddAgentResponse { revision: record.header.revision.0 })
+        })
+        .await
+    }
+
+    async fn get_agent(
+        &self,
+        request: Request<v1::GetAgentRequest>,
+    ) -> Reply<v1::GetAgentResponse> {
+        self.read(request, |view, query| {
+            Ok(v1::GetAgentResponse {
+                agent: Some(agent(&view.agent(&AgentName::parse(&query.name)?)?)),
+            })
+        })
+        .await
+    }
+
+    async fn retire_agent(
+        &self,
+        request: Request<v1::RetireAgentRequest>,
+    ) -> Reply<v1::RetireAgentResponse> {
+        answer(request, async |caller, mut request| {
+            let envelope = Envelope::new(request.request_id.take(), "RetireAgent", &request)?;
+            let (name, heir) = (AgentName::parse(&request.name)?, AgentName::parse(&request.to)?);
+            let record = self
+                .run(caller, envelope, Command::Agent(agent::Command::Retire { name, heir }))
+                .await?;
+            Ok(v1::RetireAgentResponse { revision: record.header.revision.0 })
+        })
+        .await
+    }
+
+    async fn renew_token(
+        &self,
+        request: Request<v1::RenewTokenRequest>,
+    ) -> Reply<v1::RenewTokenResponse> {
+        answer(request, async |caller, mut request| {
+            let envelope = Envelope::new(request.request_id.take(), "RenewToken", &request)?;
+            let (name, token) = (
+                AgentName::parse(&request.name)?,
+                read_token(&request.token_sha256, request.token_ttl)?,
+            );
+            self.run(caller, envelope, Command::Agent(agent::Command::RenewToken { name, token }))
+                .await?;
+            Ok(v1::RenewTokenResponse {})
         })
         .await
     }
@@ -73,7 +121,7 @@ impl AgentService for Api {
         request: Request<v1::ListAgentsRequest>,
     ) -> Reply<v1::ListAgentsResponse> {
         self.read(request, |view, query| {
-            let part = view.agents(&wire::paging(query.limit, query.cursor))?;
+            let part = view.agents(query.with_retired, &wire::paging(query.limit, query.cursor))?;
             Ok(v1::ListAgentsResponse {
                 agents: part.items.iter().map(agent).collect(),
                 next_cursor: part.next_cursor,

@@ -96,7 +96,7 @@ fn read_change(change: v1::Change) -> Result<Change> {
         Some(change::Base::BaseSha256(digits)) => Some(Base::Sha256(digits.parse()?)),
         None => None,
     };
-    Ok(Change { path, kind, base, fence: change.fence.map(Fence) })
+    Ok(Change { path, kind, base, fence: change.fence.map(Fence), done: change.done })
 }
 
 pub fn committed(record: &Record) -> v1::CommitResponse {

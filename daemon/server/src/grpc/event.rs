@@ -2,7 +2,7 @@
 
 use memhold_core::record::Event;
 use memhold_engine::read::{Shown, Side};
-use memhold_model::{EventKind, Level};
+use memhold_model::{EventKind, LeaseEnd, Level};
 use memhold_proto::v1;
 
 use super::{folder, refusal, wire};
@@ -55,21 +55,27 @@ pub fn one(shown: &Shown) -> v1::Event {
             out.previous_owner = wire::text(handover.previous.as_ref());
         }
         Event::LeaseEnded(_, how) => out.lease_end = how.to_wire(),
-        Event::Refused { action, refusal, count, .. } => {
+        Event::Refused { action, refusal, count, last_repeat, .. } => {
+            out.last_repeat_time = last_repeat.and_then(wire::time);
             (out.action, out.count) = (action.clone(), *count);
             out.refusal = Some(refusal::message(refusal));
         }
         Event::Granted { level, .. } => out.level = level.map_or(0, Level::to_wire),
-        Event::TokenAdded { expires, .. } => {
+        Event::TokenAdded { expires, .. } | Event::AgentAdded { expires, .. } => {
             out.ttl = expires.and_then(|end| wire::duration(end.since(header.time)))
         }
         Event::FolderSet { settings, .. } => out.settings = Some(folder::settings(*settings)),
         Event::Started { torn_bytes } => out.torn_bytes = *torn_bytes,
+        Event::Work(change) => {
+            (out.attempt, out.max_attempts) = (Some(change.work.attempt), change.work.max_attempts);
+            out.lease_end = change.claim().and(change.work.ended).map_or(0, LeaseEnd::to_wire);
+        }
+        Event::AgentRetired { heir, .. } => out.owner = heir.to_string(),
         Event::Stopped
         | Event::Unchanged(_)
         | Event::LeaseGranted(_)
         | Event::LeaseRenewed(_)
-        | Event::AgentAdded { .. }
+        | Event::TokenRenewed { .. }
         | Event::TokensEnded { .. } => {}
     }
     out

@@ -2,7 +2,7 @@
 
 use memhold_core::lease::{self, Lease, Terms};
 use memhold_core::record::Record;
-use memhold_core::{Command, Result};
+use memhold_core::{Command, Result, change};
 use memhold_model::{Fence, Path};
 use memhold_proto::v1::{self, lease_service_server::LeaseService};
 use tonic::Request;
@@ -102,6 +102,7 @@ impl LeaseService for Api {
             let command = lease::Command::Break {
                 path: Path::parse_page(&request.path)?,
                 fence: request.fence.map(Fence),
+                message: change::message(request.message)?,
             };
             let record = self.run(caller, envelope, Command::Lease(command)).await?;
             Ok(v1::BreakLeaseResponse {

@@ -9,6 +9,7 @@ mod folder;
 mod lease;
 mod owner;
 mod page;
+mod pool;
 mod refusal;
 mod status;
 mod watch;
@@ -70,6 +71,7 @@ pub async fn serve(engine: Engine, listener: TcpListener) -> Result<(), Error> {
         .add_service(gated!(v1::lease_service_server::LeaseServiceServer<Api>))
         .add_service(gated!(v1::owner_service_server::OwnerServiceServer<Api>))
         .add_service(gated!(v1::page_service_server::PageServiceServer<Api>))
+        .add_service(gated!(v1::pool_service_server::PoolServiceServer<Api>))
         .add_service(gated!(v1::status_service_server::StatusServiceServer<Api>))
         .add_service(gated!(v1::watch_service_server::WatchServiceServer<Api>));
 

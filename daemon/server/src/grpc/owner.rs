@@ -1,7 +1,7 @@
 //! `OwnerService`.
 
-use memhold_core::owner::{self, Beneath, Expected};
-use memhold_core::record::{Event, Record};
+use memhold_core::owner::{self, Assignment, Beneath, Expected};
+use memhold_core::record::{Event, Handover, Record};
 use memhold_core::{Command, Result};
 use memhold_model::{AgentName, Path};
 use memhold_proto::v1::{self, owner_service_server::OwnerService};
@@ -26,12 +26,26 @@ fn read_expected(owner: Option<&str>) -> Result<Expected> {
     })
 }
 
-fn assignment_in(record: &Record) -> Option<v1::Assignment> {
-    record.events.iter().find_map(|event| {
-        let (Event::Assigned(handover) | Event::Unassigned(handover)) = event else { return None };
-        let (path, owner) = (handover.path.to_string(), wire::text(handover.owner.as_ref()));
-        Some(v1::Assignment { path, owner, revision: record.header.revision.0 })
+fn read_handover(handover: &v1::Handover) -> Result<owner::Assign> {
+    Ok(owner::Assign {
+        path: Path::parse(&handover.path)?,
+        agent: AgentName::parse(&handover.agent)?,
+        expected: read_expected(handover.expected_owner.as_deref())?,
+        beneath: read_beneath(handover.beneath)?,
     })
+}
+
+fn assignment(row: &Assignment) -> v1::Assignment {
+    v1::Assignment {
+        path: row.path.to_string(),
+        owner: row.owner.to_string(),
+        revision: row.revision.0,
+    }
+}
+
+fn outcome(record: &Record, handover: &Handover) -> v1::Assignment {
+    let (path, owner) = (handover.path.to_string(), wire::text(handover.owner.as_ref()));
+    v1::Assignment { path, owner, revision: record.header.revision.0 }
 }
 
 #[tonic::async_trait]
@@ -39,14 +53,14 @@ impl OwnerService for Api {
     async fn assign(&self, request: Request<v1::AssignRequest>) -> Reply<v1::AssignResponse> {
         answer(request, async |caller, mut request| {
             let envelope = Envelope::new(request.request_id.take(), "Assign", &request)?;
-            let command = owner::Command::Assign {
-                path: Path::parse(&request.path)?,
-                agent: AgentName::parse(&request.agent)?,
-                expected: read_expected(request.expected_owner.as_deref())?,
-                beneath: read_beneath(request.beneath)?,
-            };
+            let command =
+                owner::Command::Assign(wire::read_bulk(&request.handovers, read_handover)?);
             let record = self.run(caller, envelope, Command::Owner(command)).await?;
-            Ok(v1::AssignResponse { assignment: assignment_in(&record) })
+            let assignments = record.events.iter().filter_map(|event| match event {
+                Event::Assigned(handover) => Some(outcome(&record, handover)),
+                _ => None,
+            });
+            Ok(v1::AssignResponse { assignments: assignments.collect() })
         })
         .await
     }
@@ -59,7 +73,22 @@ impl OwnerService for Api {
             let record = self
                 .run(caller, envelope, Command::Owner(owner::Command::Unassign { path, expected }))
                 .await?;
-            Ok(v1::UnassignResponse { assignment: assignment_in(&record) })
+            let Some(Event::Unassigned(handover)) = record.events.first() else {
+                return Ok(Default::default());
+            };
+            Ok(v1::UnassignResponse { assignment: Some(outcome(&record, handover)) })
+        })
+        .await
+    }
+
+    async fn get_owner(
+        &self,
+        request: Request<v1::GetOwnerRequest>,
+    ) -> Reply<v1::GetOwnerResponse> {
+        self.read(request, |view, query| {
+            Ok(v1::GetOwnerResponse {
+                assignment: view.assignment(&Path::parse(&query.path)?)?.as_ref().map(assignment),
+            })
         })
         .await
     }
@@ -73,15 +102,8 @@ impl OwnerService for Api {
                 &Path::parse_folder(&query.folder)?,
                 &wire::paging(query.limit, query.cursor),
             )?;
-            let assignments = part.items.iter().map(|row| v1::Assignment {
-                path: row.path.to_string(),
-                owner: row.owner.to_string(),
-                revision: row.revision.0,
-            });
-            Ok(v1::ListOwnersResponse {
-                assignments: assignments.collect(),
-                next_cursor: part.next_cursor,
-            })
+            let assignments = part.items.iter().map(assignment).collect();
+            Ok(v1::ListOwnersResponse { assignments, next_cursor: part.next_cursor })
         })
         .await
     }

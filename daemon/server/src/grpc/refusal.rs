@@ -15,7 +15,7 @@ pub fn status(refusal: Refusal) -> Status {
             Code::FailedPrecondition
         }
         Reason::Exists => Code::AlreadyExists,
-        Reason::NotFound | Reason::Erased => Code::NotFound,
+        Reason::NotFound | Reason::Erased | Reason::PoolEmpty => Code::NotFound,
         Reason::Invalid | Reason::TooLarge => Code::InvalidArgument,
         Reason::StoreFull | Reason::Busy => Code::ResourceExhausted,
         Reason::Resync => Code::OutOfRange,

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use memhold_core::{Result, Timestamp};
 use memhold_engine::read::Paging;
-use memhold_model::{Path, Refusal};
+use memhold_model::{Path, Refusal, limits};
 
 /// Empty for none.
 pub fn text(value: Option<impl Display>) -> String {
@@ -15,6 +15,12 @@ pub fn text(value: Option<impl Display>) -> String {
 /// A page or a folder. Empty is the root.
 pub fn scope(path: &str) -> Result<Path> {
     if path.is_empty() { Ok(Path::root()) } else { Path::parse(path) }
+}
+
+/// The items of a request that names many paths.
+pub fn read_bulk<W, T>(items: &[W], read: impl Fn(&W) -> Result<T>) -> Result<Vec<T>> {
+    limits::check("the request", items.len(), limits::BULK_PATHS, "paths")?;
+    items.iter().map(read).collect()
 }
 
 pub fn paging(limit: u32, cursor: String) -> Paging {

@@ -1,0 +1,185 @@
+use std::ffi::OsString;
+use std::time::Duration;
+
+use memhold_client::{
+    AssignOptions, Client, GrantChanges, Handover, NewAgent, Reason, Refusal, Token,
+};
+use memhold_model::{AgentName, Path};
+use rustix::process::Signal;
+
+use super::agent::GrantFlags;
+use crate::child::{self, Signals};
+use crate::{Context, Error, Result, output, parse};
+
+/// Run a command as the agent that --as names; needs `manage`
+///
+/// It adds the agent if need be, and gives the command a token that ends with the run. Signals and
+/// the exit code pass through.
+#[derive(clap::Args)]
+pub struct Args {
+    /// A page, or a folder that ends in /, that the agent owns until the command ends. It must be
+    /// nobody's, yours, or the agent's already
+    #[arg(long, value_name = "PATH")]
+    owns: Vec<String>,
+    #[command(flatten)]
+    grants: GrantFlags,
+    /// How long the token outlives a `run` that was killed
+    #[arg(long, value_name = "DURATION", default_value = "15s", value_parser = parse::duration)]
+    token_ttl: Duration,
+    #[arg(last = true, required = true)]
+    command: Vec<OsString>,
+}
+
+/// A path that was lent to the agent, and whose own assignment it had.
+struct Loan {
+    path: String,
+    assigned_to: Option<String>,
+}
+
+pub async fn run(context: &Context, args: Args) -> Result<()> {
+    let (context, name) = context.without_as();
+    let name = name.ok_or_else(|| Error::usage("run needs an agent", "name it with --as NAME"))?;
+    if AgentName::parse(&name)?.is_admin() || args.token_ttl < Duration::from_secs(1) {
+        return Err(Error::usage(
+            "run cannot be as admin, or with a token of under a second",
+            "see `memhold help run`",
+        ));
+    }
+    child::check(&args.command)?;
+    let context = context.with_default_session("run");
+    let client = context.lasting_client().await?;
+    let mut signals =
+        Signals::catch(&[&Signals::STOPS[..], &[Signal::USR1, Signal::USR2]].concat())?;
+
+    // Before anything is made, so that a refusal leaves nothing behind.
+    let (loans, handovers) = plan_loans(&client, &name, &args.owns).await?;
+    let token = enlist(&client, &name, &args).await?;
+    let lent = client.assign_all(handovers).await;
+    let loans = if lent.is_ok() { loans } else { Vec::new() };
+    let ended = async {
+        lent?;
+        let mut command = child::command(&args.command);
+        context.pass_on(&mut command)?;
+        command.env("MEMHOLD_TOKEN", token.expose()).env_remove("MEMHOLD_AS");
+        child::supervise(command, &mut signals, keep_alive(&client, &name, &token, args.token_ttl))
+            .await
+    };
+    let ended = ended.await;
+
+    // The token goes first, so that nothing that the command left running writes meanwhile.
+    let mut tidied = client
+        .revoke_tokens(&name, Some(&token))
+        .await
+        .map(drop)
+        .or_else(already(Reason::NotFound));
+    for loan in loans.iter().rev() {
+        if tidied.is_ok() {
+            tidied = hand_back(&client, &name, loan).await;
+        }
+    }
+    let ended = ended?;
+    if let Err(why) = &tidied {
+        if ended.code == 0 && ended.lost.is_none() {
+            return Err(why
+                .clone()
+                .with_hint("the command succeeded; assign its paths back by hand")
+                .into());
+        }
+        output::note(&format!(
+            "The run's paths were not handed back: {}",
+            output::inline(&why.message)
+        ));
+    }
+    ended.into_result()
+}
+
+/// Takes a refusal that means someone else has seen to it as success.
+fn already(reason: Reason) -> impl Fn(Refusal) -> std::result::Result<(), Refusal> {
+    move |why| if why.reason == reason { Ok(()) } else { Err(why) }
+}
+
+async fn plan_loans(
+    client: &Client,
+    name: &str,
+    paths: &[String],
+) -> Result<(Vec<Loan>, Vec<Handover>)> {
+    let (me, agent) =
+        (AgentName::parse(&client.status().await?.agent.name)?, AgentName::parse(name)?);
+    let mut paths: Vec<_> =
+        paths.iter().map(|path| Path::parse(path)).collect::<std::result::Result<_, _>>()?;
+    paths.sort();
+    // A folder comes before what is in it, and covers it.
+    paths.dedup_by(|path, earlier| earlier.covers(path));
+
+    let (mut loans, mut handovers) = (Vec::new(), Vec::new());
+    for path in paths {
+        let deciding = client.owner(path.as_str()).await?;
+        let owner = deciding.as_ref().and_then(|assignment| assignment.owner.clone());
+        match owner.as_deref().map(AgentName::parse).transpose()? {
+            Some(owner) if owner == agent => continue,
+            Some(owner) if owner != me => {
+                let refusal = Refusal::new(Reason::NotOwner, format!("{path} belongs to {owner}"));
+                let hint = "wait until it is handed back, or assign it away first";
+                return Err(refusal.with_hint(hint).with_path(path).with_owner(Some(owner)).into());
+            }
+            _ => {}
+        }
+        let options = AssignOptions::default().expect_owner(owner.clone().unwrap_or_default());
+        handovers.push(Handover::new(path.as_str(), name, options));
+        let is_own = deciding
+            .is_some_and(|assignment| Path::parse(&assignment.path).is_ok_and(|at| at == path));
+        loans.push(Loan { path: path.to_string(), assigned_to: owner.filter(|_| is_own) });
+    }
+    Ok((loans, handovers))
+}
+
+/// Makes sure that the agent exists with the grants asked for, and gives it a short-lived token.
+async fn enlist(client: &Client, name: &str, args: &Args) -> Result<Token> {
+    if client.agent(name).await.is_err_and(|why| why.reason == Reason::NotFound) {
+        let agent =
+            args.grants.add_to(NewAgent::new(name).token_ttl(args.token_ttl), NewAgent::grant)?;
+        match client.add_agent(agent).await {
+            // Another run has just added it.
+            Err(why) if why.reason == Reason::Exists && why.path.is_none() => {}
+            added => return Ok(added?),
+        }
+    }
+    if !args.grants.is_empty() {
+        client
+            .set_grants(name, args.grants.add_to(GrantChanges::default(), GrantChanges::grant)?)
+            .await?;
+    }
+    Ok(client.add_token(name, Some(args.token_ttl)).await?)
+}
+
+/// Renews the token until someone ends it.
+async fn keep_alive(client: &Client, name: &str, token: &Token, ttl: Duration) -> Refusal {
+    loop {
+        tokio::time::sleep(ttl / 3).await;
+        match client.renew_token(name, token, ttl).await {
+            Err(why)
+                if matches!(
+                    why.reason,
+                    Reason::NotFound | Reason::Unauthenticated | Reason::Forbidden
+                ) =>
+            {
+                return why;
+            }
+            // The command decides for itself what to do about a daemon that is away.
+            _ => {}
+        }
+    }
+}
+
+/// A path that a manager has meanwhile given to someone else stays there.
+async fn hand_back(client: &Client, name: &str, loan: &Loan) -> std::result::Result<(), Refusal> {
+    let handed = match &loan.assigned_to {
+        Some(owner) => {
+            let options =
+                AssignOptions::default().expect_owner(name).beneath(memhold_client::Beneath::Keep);
+            client.assign(&loan.path, owner, options).await
+        }
+        None => client.unassign(&loan.path, Some(name)).await,
+    };
+    handed.map(drop).or_else(already(Reason::Conflict)).or_else(already(Reason::NotFound))
+}

@@ -1,0 +1,134 @@
+//! `PoolService`.
+
+use memhold_core::record::{Event, Record};
+use memhold_core::work::Work;
+use memhold_core::{Command, pool};
+use memhold_model::{Fence, LeaseEnd, Path, WorkState, limits};
+use memhold_proto::v1::{self, pool_service_server::PoolService};
+use tonic::Request;
+
+use super::call::{Envelope, Reply, answer};
+use super::{Api, lease, wire};
+
+fn work(work: &Work) -> v1::Work {
+    let claim = work.claim.as_ref();
+    v1::Work {
+        path: work.path.to_string(),
+        state: work.state.to_wire(),
+        attempt: work.attempt,
+        max_attempts: work.max_attempts,
+        offered_revision: work.offered.0,
+        manager: work.manager.to_string(),
+        worker: wire::text(claim.map(|claim| &claim.agent)),
+        session: wire::text(claim.and_then(|claim| claim.session.as_ref())),
+        fence: claim.map_or(0, |claim| claim.fence.0),
+        lease_end: work.ended.map_or(0, LeaseEnd::to_wire),
+    }
+}
+
+fn work_in(record: &Record) -> impl Iterator<Item = v1::Work> {
+    record.events.iter().filter_map(|event| {
+        if let Event::Work(event) = event { Some(work(&event.work)) } else { None }
+    })
+}
+
+#[tonic::async_trait]
+impl PoolService for Api {
+    async fn offer(&self, request: Request<v1::OfferRequest>) -> Reply<v1::OfferResponse> {
+        answer(request, async |caller, mut request| {
+            let envelope = Envelope::new(request.request_id.take(), "Offer", &request)?;
+            let command = pool::Command::Offer {
+                paths: wire::read_bulk(&request.paths, |path| Path::parse_page(path))?,
+                attempts: if request.max_attempts == 0 {
+                    limits::POOL_ATTEMPTS_DEFAULT
+                } else {
+                    request.max_attempts
+                },
+                only_new: request.only_new,
+            };
+            let record = self.run(caller, envelope, Command::Pool(command)).await?;
+            Ok(v1::OfferResponse { work: work_in(&record).collect() })
+        })
+        .await
+    }
+
+    async fn claim(&self, request: Request<v1::ClaimRequest>) -> Reply<v1::ClaimResponse> {
+        answer(request, async |caller, mut request| {
+            let (id, wait) = (request.request_id.take(), request.wait.take());
+            let envelope = Envelope::new(id, "Claim", &request)?.waiting(wait)?;
+            let command = pool::Command::Claim {
+                folder: Path::parse_folder(&request.folder)?,
+                terms: lease::read_terms(request.ttl, request.max_hold)?,
+                until_finished: request.until_finished,
+            };
+            let record = self.run(caller, envelope, Command::Pool(command)).await?;
+            Ok(v1::ClaimResponse { work: work_in(&record).next(), lease: self.lease_in(&record) })
+        })
+        .await
+    }
+
+    async fn mark_done(
+        &self,
+        request: Request<v1::MarkDoneRequest>,
+    ) -> Reply<v1::MarkDoneResponse> {
+        answer(request, async |caller, mut request| {
+            let envelope = Envelope::new(request.request_id.take(), "MarkDone", &request)?;
+            let command = pool::Command::Done {
+                path: Path::parse_page(&request.path)?,
+                fence: Fence(request.fence),
+            };
+            let record = self.run(caller, envelope, Command::Pool(command)).await?;
+            Ok(v1::MarkDoneResponse { work: work_in(&record).next() })
+        })
+        .await
+    }
+
+    async fn withdraw(&self, request: Request<v1::WithdrawRequest>) -> Reply<v1::WithdrawResponse> {
+        answer(request, async |caller, mut request| {
+            let envelope = Envelope::new(request.request_id.take(), "Withdraw", &request)?;
+            let paths = wire::read_bulk(&request.paths, |path| Path::parse_page(path))?;
+            let record = self
+                .run(caller, envelope, Command::Pool(pool::Command::Withdraw { paths }))
+                .await?;
+            Ok(v1::WithdrawResponse { work: work_in(&record).collect() })
+        })
+        .await
+    }
+
+    async fn list_work(
+        &self,
+        request: Request<v1::ListWorkRequest>,
+    ) -> Reply<v1::ListWorkResponse> {
+        self.read(request, |view, query| {
+            let only = (query.state != 0).then(|| {
+                WorkState::from_wire(query.state).ok_or_else(|| wire::unknown("the state"))
+            });
+            let part = view.work(
+                &wire::scope(&query.path)?,
+                only.transpose()?,
+                &wire::paging(query.limit, query.cursor),
+            )?;
+            Ok(v1::ListWorkResponse {
+                work: part.items.iter().map(work).collect(),
+                next_cursor: part.next_cursor,
+            })
+        })
+        .await
+    }
+
+    async fn count_work(
+        &self,
+        request: Request<v1::CountWorkRequest>,
+    ) -> Reply<v1::CountWorkResponse> {
+        self.read(request, |view, query| {
+            let counts = view.count_work(&Path::parse_folder(&query.folder)?)?;
+            Ok(v1::CountWorkResponse {
+                waiting: counts.get(WorkState::Waiting),
+                held: counts.get(WorkState::Held),
+                done: counts.get(WorkState::Done),
+                failed: counts.get(WorkState::Failed),
+            })
+        })
+        .await
+    }
+}
