@@ -56,6 +56,9 @@ fn detail(event: &Event) -> String {
                 refusal.message
             )
         }),
+        EventKind::Jump => {
+            event.previous_revision.map(|restored| format!("restored as of revision {restored}"))
+        }
         EventKind::AgentRetire => Some(format!("{subject}, to {}", name(&event.owner))),
         EventKind::FolderSet if event.settings == Some(Default::default()) => {
             Some("no settings of its own".into())

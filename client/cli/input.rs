@@ -85,7 +85,7 @@ pub fn document(file: Option<&Path>, limit: usize) -> Result<String> {
 pub struct Object {
     pub fields: serde_json::Map<String, serde_json::Value>,
     /// Where it is, for an error.
-    place: String,
+    pub place: String,
 }
 
 impl Object {

@@ -3,6 +3,8 @@
 //! The generated structs gain fields as the protocol grows, so build them with
 //! `..Default::default()`. Most programs want `memhold-client` instead.
 
+mod codec;
+
 /// The package `memhold.v1`.
 #[allow(clippy::large_enum_variant)]
 pub mod v1 {

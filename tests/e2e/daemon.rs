@@ -10,7 +10,7 @@ use memhold_client::{
 
 use crate::rig::{Daemon, in_time, refused, seconds, until};
 
-fn last_segment(daemon: &Daemon) -> std::path::PathBuf {
+pub fn last_segment(daemon: &Daemon) -> std::path::PathBuf {
     let files = fs::read_dir(daemon.data().join("log")).unwrap().map(|entry| entry.unwrap().path());
     files.filter(|path| path.extension().is_some_and(|extension| extension == "seg")).max().unwrap()
 }

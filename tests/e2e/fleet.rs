@@ -108,7 +108,7 @@ async fn an_assignment_file_may_be_as_people_save_it() {
     let files = [
         "c/a, b.md\tann\nc/d/\tadmin\n",
         "\u{feff}Path,Agent\r\n\r\n\"c/a, b.md\",ANN\r\n,\r\nc/d/ , admin,\r\n",
-        "agent;note;path\nann;x;c/a, b.md\nadmin;;c/d/",
+        "sep=;\n# who has what\nagent;path\nann;c/a, b.md\nadmin;c/d/",
         "c/a, b.md ann\nc/d/   admin",
         "{\"path\": \"c/a, b.md\", \"agent\": \"ann\"}\n{\"Path\": \"c/d/\", \"owner\": \"admin\", \"revision\": 3}",
     ];
@@ -128,6 +128,14 @@ async fn an_assignment_file_may_be_as_people_save_it() {
         .feed("assign --file -", "path,agent,from\nx.md,ann,\nc/d/,ann,ann\n")
         .await
         .error(1, "CONFLICT");
+    daemon.feed("assign --file -", "path,agent,from\nc/d/,ann,\n").await.error(1, "CONFLICT");
+    for (file, reason, message) in [
+        ("path,agent,form\nx.md,ann,bob", "INVALID", "stdin, line 1: \"form\" is not a heading"),
+        ("x.md,ann\nX.md,admin", "INVALID", "stdin, line 2: X.md is listed twice"),
+        ("x.md,ann\ny.md,nope", "NOT_FOUND", "stdin, line 2: there is no agent named nope"),
+    ] {
+        assert_eq!(daemon.feed("assign --file -", file).await.error(1, reason)["message"], message);
+    }
     assert_eq!(daemon.admin().owner("x.md").await.unwrap(), None);
 }
 

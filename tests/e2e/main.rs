@@ -2,14 +2,18 @@
 #![allow(clippy::unwrap_used)]
 
 mod access;
+mod backup;
+mod chaos;
 mod cli;
 mod daemon;
 mod demo;
 mod docs;
 mod fleet;
+mod guarded;
 mod history;
 mod leases;
 mod pool;
+mod pressure;
 mod protocol;
 mod retries;
 mod rig;

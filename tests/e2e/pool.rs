@@ -105,7 +105,10 @@ async fn hidden_work_is_neither_listed_nor_counted() {
 async fn the_pool_by_hand() {
     let daemon = Daemon::start().await;
     daemon
-        .feed("pool offer --file - --max-attempts 1", "\u{feff}w/b, c.md\r\n\r\nw/a.md\r\n")
+        .feed(
+            "pool offer --file - --max-attempts 1",
+            "\u{feff}Path\r\n\"w/b, c.md\"\r\n\r\nw/a.md\r\n",
+        )
         .await
         .ok();
     daemon.feed("pool offer --file -", "w/fine\nw/../bad\n").await.error(1, "INVALID");
@@ -195,4 +198,33 @@ async fn workers_that_are_killed_stopped_or_told_to_stop_lose_nothing() {
     let ends = daemon.ask("log w/a --kind lease_end").await.lines();
     assert_eq!(pick(&ends, "lease_end"), json!([["expired"], ["released"], ["expired"], ["done"]]));
     assert_eq!(daemon.run(&["get", "w/a"]).await.ok(), "by attempt 4");
+}
+
+#[tokio::test]
+async fn clean_undoes_earlier_attempts_and_the_log_says_why_they_failed() {
+    let daemon = Daemon::start().await;
+    daemon.ask("append w/old original").await.ok();
+    daemon.ask("pool offer w/old w/new").await.ok();
+    let script = "memhold append $MEMHOLD_PATH \"attempt $MEMHOLD_ATTEMPT\" >&2; [ $MEMHOLD_ATTEMPT = 3 ] || exit 9";
+    Output::wait(worker(&daemon, "--clean", script)).await.ok();
+    assert_eq!(daemon.run(&["get", "w/old"]).await.ok(), "original\nattempt 3");
+    assert_eq!(daemon.run(&["get", "w/new"]).await.ok(), "attempt 3");
+    assert_eq!(
+        daemon.ask("log w/new --kind pool_offer --last 1").await.json()["message"],
+        "the command exited with code 9"
+    );
+}
+
+#[tokio::test]
+async fn the_longest_hold_also_ends_a_command_that_hangs_after_it_is_done() {
+    let daemon = Daemon::start().await;
+    daemon.ask("pool offer w/a --max-attempts 99").await.ok();
+    let lines = Output::wait(worker(
+        &daemon,
+        "--max-hold 2s",
+        "memhold append w/a x --done >&2; sleep 1000",
+    ))
+    .await
+    .lines();
+    assert_eq!(pick(&lines[lines.len() - 1..], "outcome exit_code"), json!([["done", 143]]));
 }

@@ -9,9 +9,9 @@ use tonic_health::pb::{
 };
 use tonic_types::StatusExt;
 
-use crate::rig::{Daemon, reason_of};
+use crate::rig::Daemon;
 
-fn services() -> Vec<prost_types::ServiceDescriptorProto> {
+pub fn services() -> Vec<prost_types::ServiceDescriptorProto> {
     let files = prost_types::FileDescriptorSet::decode(memhold_proto::DESCRIPTORS).unwrap().file;
     files.into_iter().flat_map(|file| file.service).collect()
 }
@@ -47,23 +47,7 @@ fn enum_numbers_match_the_protocol() {
 }
 
 #[tokio::test]
-async fn every_call_needs_a_token() {
-    let daemon = Daemon::start().await;
-    let mut grpc = tonic::client::Grpc::new(daemon.channel().await);
-    assert!(services().len() >= 8);
-    for service in services() {
-        for method in &service.method {
-            let path = format!("/memhold.v1.{}/{}", service.name(), method.name());
-            grpc.ready().await.unwrap();
-            let codec = tonic_prost::ProstCodec::<(), ()>::default();
-            let reply = grpc.unary(tonic::Request::new(()), path.parse().unwrap(), codec).await;
-            assert_eq!(reason_of(reply), "UNAUTHENTICATED", "{path}");
-        }
-    }
-}
-
-#[tokio::test]
-async fn health_and_both_reflections_need_none() {
+async fn health_and_both_reflections_need_no_token() {
     let daemon = Daemon::start().await;
     let health = HealthClient::new(daemon.channel().await)
         .check(HealthCheckRequest::default())

@@ -1,3 +1,4 @@
+use std::collections::HashSet;
 use std::path::PathBuf;
 
 use memhold_client::{AssignOptions, Assignment, Beneath, Handover};
@@ -65,7 +66,12 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
         return print(context, &assignment);
     };
 
-    let handovers = records::assignments(&file)?.into_iter().map(|row| {
+    let rows = records::assignments(&file)?;
+    let mut known = HashSet::new();
+    for row in rows.iter().filter(|row| known.insert(&row.agent)) {
+        client.agent(&row.agent).await.map_err(|why| row.flaw(why))?;
+    }
+    let handovers = rows.into_iter().map(|row| {
         Handover::new(
             row.path,
             row.agent,

@@ -18,6 +18,7 @@ macro_rules! commands {
 mod agent;
 mod append;
 mod assign;
+mod backup;
 mod blame;
 mod commit;
 mod demo;
@@ -34,12 +35,14 @@ mod owners;
 mod pool;
 mod pool_work;
 mod put;
+mod restore;
 mod revert;
 mod rm;
 mod run;
 mod serve;
 mod status;
 mod unassign;
+mod verify;
 mod watch;
 
 commands! {
@@ -68,6 +71,9 @@ commands! {
     History => history,
     Diff => diff,
     Blame => blame,
+    Backup => backup,
+    Restore => restore,
+    Verify => verify,
 }
 
 impl Command {

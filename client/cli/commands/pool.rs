@@ -80,6 +80,9 @@ enum Command {
         folder: String,
         #[command(flatten)]
         terms: TermFlags,
+        /// Before a second or later attempt, put the page back as it was when it was offered
+        #[arg(long)]
+        clean: bool,
         #[arg(last = true, required = true)]
         command: Vec<OsString>,
     },
@@ -100,7 +103,8 @@ impl Paths {
         self.paths
             .extend(self.file.map(|file| records::paths(&file)).transpose()?.unwrap_or_default());
         for path in &self.paths {
-            memhold_model::Path::parse_page(path)?;
+            let hint = "name each page; `pool ls FOLDER --json` prints a list that --file reads";
+            memhold_model::Path::parse_page(path).map_err(|why| why.with_hint(hint))?;
         }
         Ok(self.paths)
     }
@@ -138,7 +142,7 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
             let waiting = work.iter().filter(|work| work.state == WorkState::Waiting).count();
             summary(
                 context,
-                &format!("{} offered: {waiting} now waiting", output::counted(work.len(), "path")),
+                &format!("Of {}, {waiting} now waiting", output::counted(work.len(), "path")),
             )
         }
         Command::Withdraw(paths) => {
@@ -187,8 +191,8 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
             }
             Ok(())
         }
-        Command::Work { folder, terms, command } => {
-            super::pool_work::run(context, &folder, terms.get(), &command).await
+        Command::Work { folder, terms, clean, command } => {
+            super::pool_work::run(context, &folder, terms.get(), clean, &command).await
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 
-use memhold_client::{Claim, Client, LeaseOptions, Reason, Refusal, Work, WorkState};
+use memhold_client::{Change, Claim, Client, LeaseOptions, Reason, Refusal, Work, WorkState};
 use serde_json::json;
 
 use super::lease::command_under;
@@ -13,6 +13,7 @@ pub async fn run(
     context: &Context,
     folder: &str,
     options: LeaseOptions,
+    cleans: bool,
     words: &[OsString],
 ) -> Result<()> {
     // A mistyped command must not use up an attempt.
@@ -20,12 +21,18 @@ pub async fn run(
     // Workers often share an agent, and the log should still tell them apart.
     let context = &context.with_default_session("work");
     let (client, mut signals) = (context.lasting_client().await?, Signals::catch_stops()?);
+    let mut has_worked = false;
     loop {
         let claim = tokio::select! {
             claim = client.next_claim(folder, options.clone()) => claim?,
             signal = signals.next() => return Err(Error::Exit(child::code_for(signal.as_raw()))),
         };
-        let Some(claim) = claim else { return Ok(()) };
+        let Some(claim) = claim else { break };
+        has_worked = true;
+        match if cleans { clean(&client, &claim).await } else { Ok(()) } {
+            Err(why) if why.reason == Reason::LeaseLost => continue,
+            cleaned => cleaned?,
+        }
         let work = claim.work().clone();
         let mut command = command_under(context, claim.lease().lease(), words)?;
         command
@@ -34,7 +41,10 @@ pub async fn run(
         let ended = match child::supervise(command, &mut signals, lost(&client, &claim)).await {
             Ok(ended) => ended,
             Err(error) => {
-                return claim.give_back().await.map_or_else(|why| Err(why.into()), |()| Err(error));
+                return claim
+                    .give_back("the command did not start")
+                    .await
+                    .map_or_else(|why| Err(why.into()), |()| Err(error));
             }
         };
 
@@ -59,6 +69,29 @@ pub async fn run(
             return Err(Error::Exit(child::code_for(signal.as_raw())));
         }
     }
+    if !has_worked && !context.json {
+        output::note(&format!("Found no work in {}", output::inline(folder)));
+    }
+    Ok(())
+}
+
+/// Puts the page back as it was when the work was first offered.
+async fn clean(client: &Client, claim: &Claim) -> memhold_client::Result<()> {
+    let Work { path, offered, attempt, .. } = claim.work();
+    let page = async |at| match client.get_at(path, at).await {
+        Err(why) if why.reason == Reason::NotFound => Ok(None),
+        page => page.map(Some),
+    };
+    if *attempt == 1 {
+        return Ok(());
+    }
+    let change = match (page(Some(*offered)).await?, page(None).await?) {
+        (Some(then), Some(now)) => Change::replace(path, then.content, now.revision),
+        (Some(then), None) => Change::create(path, then.content),
+        (None, Some(now)) => Change::delete(path, now.revision),
+        (None, None) => return Ok(()),
+    };
+    claim.lease().apply(change).await.map(drop)
 }
 
 /// The command may have marked its work done by itself, which also ends the lease.
@@ -68,9 +101,14 @@ async fn is_done(client: &Client, claimed: &Work) -> std::result::Result<bool, R
 }
 
 async fn lost(client: &Client, claim: &Claim) -> Refusal {
+    let claimed = tokio::time::Instant::now();
     let why = claim.lease().lost().await;
     if why.reason == Reason::LeaseLost && is_done(client, claim.work()).await == Ok(true) {
-        std::future::pending::<()>().await;
+        // It may run on, but no longer than it could have held the work.
+        match claim.lease().lease().max_hold {
+            Some(max_hold) => tokio::time::sleep_until(claimed + max_hold).await,
+            None => std::future::pending().await,
+        }
     }
     why
 }
@@ -78,14 +116,21 @@ async fn lost(client: &Client, claim: &Claim) -> Refusal {
 async fn settle(client: &Client, claim: Claim, ended: &Ended) -> Result<&'static str> {
     let work = claim.work().clone();
     let settled = match &ended.lost {
-        Some(why) => Err(why.clone()),
-        None if is_done(client, &work).await? => {
+        Some(why) if why.reason != Reason::LeaseLost => Err(why.clone()),
+        _ if is_done(client, &work).await? => {
             claim.forget();
             return Ok("done");
         }
+        Some(why) => Err(why.clone()),
         // A command that was told to stop may exit 0 with its work half done.
         None if ended.code == 0 && ended.signal.is_none() => claim.done().await.map(|()| "done"),
-        None => claim.give_back().await.map(|()| "given_back"),
+        None => {
+            let why = match ended.signal {
+                Some(_) => "the worker was told to stop".to_owned(),
+                None => format!("the command exited with code {}", ended.code),
+            };
+            claim.give_back(&why).await.map(|()| "given_back")
+        }
     };
     match settled {
         Err(why) if why.reason == Reason::LeaseLost => Ok("lease_lost"),

@@ -119,7 +119,7 @@ async fn plan_loans(
             Some(owner) if owner == agent => continue,
             Some(owner) if owner != me => {
                 let refusal = Refusal::new(Reason::NotOwner, format!("{path} belongs to {owner}"));
-                let hint = "wait until it is handed back, or assign it away first";
+                let hint = "if another run has it, wait for that; if that run was killed, unassign the path";
                 return Err(refusal.with_hint(hint).with_path(path).with_owner(Some(owner)).into());
             }
             _ => {}
@@ -135,7 +135,12 @@ async fn plan_loans(
 
 /// Makes sure that the agent exists with the grants asked for, and gives it a short-lived token.
 async fn enlist(client: &Client, name: &str, args: &Args) -> Result<Token> {
-    if client.agent(name).await.is_err_and(|why| why.reason == Reason::NotFound) {
+    if client
+        .agent(name)
+        .await
+        .map(|_| false)
+        .or_else(|why| already(Reason::NotFound)(why).map(|()| true))?
+    {
         let agent =
             args.grants.add_to(NewAgent::new(name).token_ttl(args.token_ttl), NewAgent::grant)?;
         match client.add_agent(agent).await {

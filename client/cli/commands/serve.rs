@@ -18,6 +18,9 @@ pub struct Args {
     /// Where to listen; port 0 picks a free one
     #[arg(long, value_name = "HOST:PORT", default_value = files::DEFAULT_LISTEN)]
     listen: String,
+    /// Refuse writes once the log has reached this size, such as 10GiB
+    #[arg(long, value_name = "SIZE")]
+    quota: Option<bytesize::ByteSize>,
     /// How much to say on stderr: off, error, warn, info, debug or trace
     #[arg(long, value_name = "LEVEL", env = "MEMHOLD_LOG", default_value = "info")]
     log_level: LevelFilter,
@@ -37,7 +40,7 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
     let mut signals = Signals::catch(&[Signal::TERM, Signal::INT])?;
     let data = context.data()?;
     let daemon = tokio::select! {
-        daemon = Daemon::start(Options::new(data.clone(), args.listen)) => daemon.map_err(failed)?,
+        daemon = Daemon::start(Options { quota_bytes: args.quota.map(|quota| quota.as_u64()), ..Options::new(data.clone(), args.listen) }) => daemon.map_err(failed)?,
         // A long rebuild can be cut short at any point, as a crash would cut it.
         _ = signals.next() => return Ok(()),
     };
@@ -82,16 +85,22 @@ fn greet(context: &Context, daemon: &Daemon, data: &std::path::Path) -> Result<(
     output::line(&lines.join("\n"))
 }
 
-fn failed(error: memhold_server::Error) -> Error {
+pub fn failed(error: memhold_server::Error) -> Error {
     let (reason, hint) = match &error {
         memhold_server::Error::InUse(_) => {
             (Reason::Busy, "use that daemon, or give this one another --data")
+        }
+        memhold_server::Error::NotEmpty(_) => {
+            (Reason::Exists, "a restore never overwrites; name a new folder with --data")
+        }
+        memhold_server::Error::HalfRestored(_) => {
+            (Reason::Other, "delete that folder, and restore again")
         }
         memhold_server::Error::Listen { .. } => {
             (Reason::Other, "choose another HOST:PORT with --listen")
         }
         error if error.is_damage() => {
-            (Reason::Damaged, "nothing was changed; keep a copy of the data folder")
+            (Reason::Damaged, "nothing was changed; `memhold verify` says what can be saved")
         }
         _ => (Reason::Other, "remove the cause and start again"),
     };

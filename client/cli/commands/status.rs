@@ -18,6 +18,7 @@ pub async fn run(context: &Context, Args {}: Args) -> Result<()> {
             "started": humantime::format_rfc3339_micros(status.started).to_string(),
             "agent": status.agent.name,
             "grants": status.agent.grants,
+            "jump": status.jump,
         })));
     }
     output::fields(&[
@@ -26,5 +27,12 @@ pub async fn run(context: &Context, Args {}: Args) -> Result<()> {
         ("revision", status.revision.to_string()),
         ("agent", status.agent.name.clone()),
         ("grants", agent::grants(&status.agent)),
-    ])
+    ])?;
+    status.jump.map_or(Ok(()), |jump| {
+        let (time, restored) = (output::local_time(jump.time), jump.restored_revision);
+        output::fields(&[(
+            "restored",
+            format!("{time}, as of revision {restored}; went on from {}", jump.revision),
+        )])
+    })
 }

@@ -66,6 +66,18 @@ pub struct Status {
     pub revision: Revision,
     pub started: SystemTime,
     pub agent: Agent,
+    /// The last restore or salvage.
+    pub jump: Option<Jump>,
+}
+
+/// A restore or a salvage. What came between its two revisions is lost.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Jump {
+    pub restored_revision: Revision,
+    pub revision: Revision,
+    #[serde(serialize_with = "wire::as_rfc3339")]
+    pub time: SystemTime,
 }
 
 /// An agent to add. By default it has `propose` on the root, and owns `agents/NAME/`.
@@ -132,6 +144,11 @@ impl Client {
             version: reply.version,
             revision: Revision(reply.revision),
             started: wire::read_time(reply.start_time),
+            jump: reply.jump.map(|jump| Jump {
+                restored_revision: Revision(jump.restored_revision),
+                revision: Revision(jump.revision),
+                time: wire::read_time(jump.time),
+            }),
             agent: Agent::read(wire::required(reply.agent)?),
         })
     }

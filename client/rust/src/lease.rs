@@ -116,8 +116,21 @@ impl Client {
 
     /// Ends the caller's own lease, and returns it.
     pub async fn release_lease(&self, path: &str, fence: Fence) -> Result<Lease> {
-        let request =
-            v1::ReleaseLeaseRequest { path: path.to_owned(), fence: fence.0, request_id: None };
+        self.release_saying(path, fence, "").await
+    }
+
+    pub(crate) async fn release_saying(
+        &self,
+        path: &str,
+        fence: Fence,
+        message: &str,
+    ) -> Result<Lease> {
+        let request = v1::ReleaseLeaseRequest {
+            path: path.to_owned(),
+            fence: fence.0,
+            message: message.to_owned(),
+            request_id: None,
+        };
         wire::required(call!(self, write LeaseServiceClient::release_lease(request))?.lease)
             .map(Lease::read)
     }

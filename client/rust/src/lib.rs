@@ -32,6 +32,7 @@
 
 mod agent;
 mod audit;
+mod backup;
 mod change;
 mod client;
 mod connection;
@@ -54,8 +55,9 @@ pub use memhold_model::{
     Token, WorkState,
 };
 
-pub use self::agent::{Agent, Grant, GrantChanges, NewAgent, Status};
+pub use self::agent::{Agent, Grant, GrantChanges, Jump, NewAgent, Status};
 pub use self::audit::{EventFilter, Follow, Moment};
+pub use self::backup::Backup;
 pub use self::change::{Change, Commit, Committed, PageResult};
 pub use self::client::{Builder, Client};
 pub use self::event::Event;

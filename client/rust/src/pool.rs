@@ -115,9 +115,10 @@ impl Claim {
         self.guard.into_parts();
     }
 
-    /// Gives the work back, which uses up this attempt.
-    pub async fn give_back(self) -> Result<()> {
-        self.guard.release().await
+    /// Gives the work back, which uses up this attempt. The message says why, for the log.
+    pub async fn give_back(self, message: &str) -> Result<()> {
+        let (client, lease) = self.guard.into_parts();
+        client.release_saying(&lease.path, lease.fence, message).await.map(drop)
     }
 }
 

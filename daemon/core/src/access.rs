@@ -40,7 +40,7 @@ impl State {
     pub(crate) fn token_holder(&self, token: Sha256, now: Timestamp) -> Result<&AgentName> {
         let refuse = |message: &str| Err(Refusal::new(Reason::Unauthenticated, message));
         match self.tokens.get(token.0) {
-            None => refuse("the token is unknown, or was revoked"),
+            None => refuse("the token is unknown, was revoked, or is a retired agent's"),
             Some(row) if row.expires.is_some_and(|end| end <= now) => {
                 refuse("the token has expired")
             }

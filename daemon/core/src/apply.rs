@@ -10,6 +10,7 @@ use crate::owner::Assignment;
 use crate::page::{Departure, How, PageEvent};
 use crate::record::{Event, EventId, Handover, Header, Record};
 use crate::retire::{due_key, owned_key};
+use crate::start::Jumped;
 use crate::{Reached, State, Timestamp};
 
 impl State {
@@ -57,10 +58,22 @@ impl State {
             Event::Unassigned(handover) => self.apply_handover(handover, None, id),
             Event::Work(event) => self.apply_work(id, event),
             Event::LeaseGranted(lease) | Event::LeaseRenewed(lease) => {
+                if matches!(event, Event::LeaseGranted(_)) {
+                    self.count_lease(&lease.agent, 1);
+                }
                 let held = Held { lease: lease.clone(), on_grace: false };
                 self.leases.put(lease.path.key_bytes(), held);
             }
-            Event::LeaseEnded(lease, _) => self.leases.remove(lease.path.key_bytes()),
+            Event::LeaseEnded(lease, _) => {
+                self.leases.remove(lease.path.key_bytes());
+                self.count_lease(&lease.agent, -1);
+            }
+            Event::Jumped { restored } => {
+                self.jump.put(
+                    [],
+                    Jumped { restored: *restored, revision: header.revision, time: header.time },
+                );
+            }
             Event::AgentRetired { agent, heir, is_finished } => {
                 self.apply_retirement(agent, heir, *is_finished)
             }
@@ -103,6 +116,11 @@ impl State {
                 self.folders.put(folder.key_bytes(), *settings)
             }
         }
+    }
+
+    fn count_lease(&mut self, agent: &AgentName, change: i64) {
+        let count = self.lease_counts.get(agent.key()).copied().unwrap_or_default();
+        self.lease_counts.put(agent.key().as_bytes(), count.saturating_add_signed(change));
     }
 
     /// Makes `assigned` the path's own assignment.

@@ -66,6 +66,13 @@ impl<T> Default for Arbiter<T> {
 }
 
 impl<T: Ticket> Arbiter<T> {
+    /// Refuses a request without logging it, unless it is a retry of one that was decided.
+    pub fn turn_away(&self, batch: &mut Batch<T>, now: Now, job: Job<T>, refusal: &Refusal) {
+        let answer =
+            recall(batch, now, &job).and_then(|first| first.ok_or_else(|| refusal.clone()));
+        batch.answers.push((job.ticket, answer.map(Arc::new)));
+    }
+
     pub fn submit(&mut self, batch: &mut Batch<T>, world: &dyn World, job: Job<T>) {
         self.turns += 1;
         let mut turn = self.turns;
@@ -212,7 +219,7 @@ impl<T: Ticket> Arbiter<T> {
         {
             return self.waiting.push(turn, path, job);
         }
-        if !matches!(refusal.reason, Reason::Unauthenticated | Reason::Damaged) {
+        if !matches!(refusal.reason, Reason::Unauthenticated | Reason::Damaged | Reason::Busy) {
             // A refused retry is remembered. Its first try may still be on the way, and must not be
             // applied after the caller was told that nothing was.
             let id = request.id.clone().filter(|_| !request.age.is_zero());

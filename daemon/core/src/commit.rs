@@ -187,7 +187,7 @@ impl Committing<'_, '_> {
                 .with_hint("pick a revision from the page's history")
                 .with_path(path)
         };
-        if at > state.revision() {
+        if !state.has_revision(at)? {
             return Err(missing());
         }
         match state.version_at(path, at)? {

@@ -42,6 +42,18 @@ pub enum Command {
 }
 
 impl Command {
+    /// Whether it only keeps or ends something, and so is taken even when the store is full.
+    pub fn is_essential(&self) -> bool {
+        use agent::Command::{RenewToken, RevokeTokens};
+        use lease::Command::{Break, Release, Renew};
+        matches!(
+            self,
+            Self::Lease(Renew { .. } | Release { .. } | Break { .. })
+                | Self::Agent(RenewToken { .. } | RevokeTokens { .. })
+                | Self::Pool(pool::Command::Done { .. })
+        )
+    }
+
     /// Its name in the audit log.
     pub(crate) fn action(&self) -> &'static str {
         match self {

@@ -131,16 +131,24 @@ impl State {
         later.try_fold(self.revision(), |before, first| Ok(before.min(Revision(first?.0 - 1))))
     }
 
-    /// Refuses a cursor that this log never gave out: one from its future, from a torn batch or
-    /// from another store.
+    /// Whether this log has the revision: it is not from its future, a torn batch, a stretch that a
+    /// restore lost, or another store. It has 0, which is before everything.
+    pub fn has_revision(&self, revision: Revision) -> Result<bool> {
+        Ok(revision.0 == 0 || self.events.get(EventId::first(revision).to_key())?.is_some())
+    }
+
+    /// Refuses a cursor whose reader may have seen what this store does not have.
     pub fn check_cursor(&self, revision: Revision) -> Result<()> {
-        if revision.0 == 0 || self.events.get(EventId::first(revision).to_key())?.is_some() {
-            return Ok(());
-        }
-        let message = format!(
-            "revision {revision} is not in this store's history, which has reached {}",
-            self.revision()
-        );
+        let message = match self.jump.get([]) {
+            Some(jump) if (1..jump.revision.0).contains(&revision.0) => {
+                format!("revision {revision} is from before the store was restored")
+            }
+            _ if self.has_revision(revision)? => return Ok(()),
+            _ => format!(
+                "revision {revision} is not in this store's history, which has reached {}",
+                self.revision()
+            ),
+        };
         Err(Refusal::new(Reason::Resync, message))
     }
 

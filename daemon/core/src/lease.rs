@@ -3,7 +3,9 @@
 
 use std::time::Duration;
 
-use memhold_model::{AgentName, Fence, LeaseEnd, Level, Path, Reason, Refusal, Session, limits};
+use memhold_model::{
+    AgentName, Fence, LeaseEnd, Level, Path, Reason, Refusal, Session, WorkState, limits,
+};
 use minicbor::{Decode, Encode};
 
 use crate::decide::Deciding;
@@ -80,6 +82,7 @@ pub enum Command {
     Release {
         path: Path,
         fence: Fence,
+        message: Option<Text>,
     },
     Break {
         path: Path,
@@ -110,15 +113,16 @@ pub(crate) fn decide(deciding: &mut Deciding<'_>, command: &Command) -> Result<(
                 Some(page) => page.path.clone(),
                 None => deciding.settle(pages, path, claims)?,
             };
-            deciding.grant_lease(path, *terms);
+            deciding.grant_lease(path, *terms)?;
         }
         Command::Renew { path, fence } => {
             let lease = deciding.own_lease(path, *fence)?;
             deciding.emit(Event::LeaseRenewed(lease.clone()));
         }
-        Command::Release { path, fence } => {
+        Command::Release { path, fence, message } => {
             deciding.own_lease(path, *fence)?;
             deciding.end_lease_at(path, LeaseEnd::Released)?;
+            deciding.say(message);
         }
         Command::Break { path, fence, message } => {
             deciding.rights.require(Level::Manage, path)?;
@@ -145,7 +149,15 @@ impl State {
 }
 
 impl<'a> Deciding<'a> {
-    pub fn grant_lease(&mut self, path: Path, terms: Terms) -> Lease {
+    pub fn grant_lease(&mut self, path: Path, terms: Terms) -> Result<Lease> {
+        let limit = limits::LEASES_PER_AGENT as u64;
+        if self.state.lease_counts.get(self.me().key()).is_some_and(|count| *count >= limit) {
+            let refusal = Refusal::new(
+                Reason::Busy,
+                format!("{} holds {limit} leases, which is the limit", self.me()),
+            );
+            return Err(refusal.with_hint("release some of them").with_limit(limit));
+        }
         let (agent, session) = (self.me().clone(), self.actor.session.clone());
         let lease = Lease {
             path,
@@ -156,7 +168,7 @@ impl<'a> Deciding<'a> {
             terms,
         };
         self.emit(Event::LeaseGranted(lease.clone()));
-        lease
+        Ok(lease)
     }
 
     pub fn end_lease_at(&mut self, path: &Path, how: LeaseEnd) -> Result<()> {
@@ -173,7 +185,18 @@ impl<'a> Deciding<'a> {
             Some(lease) if lease.agent == *self.me() || self.rights.reads(path)? => Ok(lease),
             _ => {
                 let message = format!("{path} has no live lease with fence {fence}");
-                Err(Refusal::new(Reason::LeaseLost, message).with_path(path))
+                let refusal = Refusal::new(Reason::LeaseLost, message).with_path(path);
+                let work = self.state.work.get(path.key())?.map(|listed| listed.work.clone());
+                let claimed = work.filter(|work| {
+                    work.claim
+                        .as_ref()
+                        .is_some_and(|claim| claim.fence == fence && claim.agent == *self.me())
+                });
+                Err(match claimed.map(|work| work.state) {
+                    Some(WorkState::Done) => refusal.with_hint("its work is already marked done"),
+                    Some(_) => refusal.with_hint("its work went back to the pool; claim the next"),
+                    None => refusal,
+                })
             }
         }
     }

@@ -168,7 +168,7 @@ impl Deciding<'_> {
 
         let path = &waiting.work.path;
         self.assign(path.clone(), self.me())?;
-        let claim = Some(self.grant_lease(path.clone(), terms));
+        let claim = Some(self.grant_lease(path.clone(), terms)?);
         let attempt = waiting.work.attempt + 1;
         self.emit(step(
             Step::Claim,

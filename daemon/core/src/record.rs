@@ -205,6 +205,12 @@ pub enum Event {
         #[n(1)]
         expires: Timestamp,
     },
+    #[n(18)]
+    Jumped {
+        /// The last revision that was restored.
+        #[n(0)]
+        restored: Revision,
+    },
 }
 
 /// A path's owner before and after its own assignment changed.
@@ -232,6 +238,7 @@ impl Event {
             Self::Work(event) => Some(&event.work.path),
             Self::Started { .. }
             | Self::Stopped
+            | Self::Jumped { .. }
             | Self::AgentAdded { .. }
             | Self::TokenAdded { .. }
             | Self::AgentRetired { .. }
@@ -286,6 +293,7 @@ impl Event {
         match self {
             Self::Started { .. } => Kind::Start,
             Self::Stopped => Kind::Stop,
+            Self::Jumped { .. } => Kind::Jump,
             Self::Page(event) => event.how.kind(),
             Self::Unchanged(_) | Self::TokenRenewed { .. } => Kind::Unknown,
             Self::Work(event) => event.step.kind(),

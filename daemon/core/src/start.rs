@@ -1,10 +1,11 @@
-//! What the daemon logs when it starts and stops.
+//! What the daemon logs when it starts, stops, or is restored.
 
-use memhold_model::{AgentName, Level, Path, Sha256, limits};
+use memhold_model::{AgentName, Level, Path, Revision, Sha256, limits};
+use minicbor::{Decode, Encode};
 
 use crate::lease::Lease;
 use crate::record::Event;
-use crate::{Batch, Now};
+use crate::{Batch, Now, Timestamp};
 
 /// What recovery found at the end of the log.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -14,7 +15,52 @@ pub struct Torn {
     pub bytes: u64,
 }
 
+/// A restore or a salvage to log.
+#[derive(Clone, Copy, Debug)]
+pub struct Jump {
+    /// The highest revision that is known to have been given out.
+    pub past: Revision,
+    pub keeps_tokens: bool,
+}
+
+#[derive(Clone, Copy, Debug, Encode, Decode)]
+pub struct Jumped {
+    #[n(0)]
+    pub restored: Revision,
+    #[n(1)]
+    pub revision: Revision,
+    #[n(2)]
+    pub time: Timestamp,
+}
+
 impl<T> Batch<T> {
+    /// Logs a jump, with `admin_token` as a new token of admin's. Returns the leases, which the
+    /// caller must now end.
+    pub fn jump(&mut self, jump: Jump, admin_token: Sha256, now: Now) -> Vec<Lease> {
+        // No store makes a million revisions a second, so the lost ones are all below the time in
+        // microseconds, even if they came after an earlier jump.
+        let restored = self.state.revision();
+        self.next_revision =
+            Revision(now.time.0.max(jump.past.max(restored).0 + 1 + limits::BATCH_RECORDS as u64));
+        let mut events = vec![Event::Jumped { restored }];
+        // A token that was revoked in the lost stretch would otherwise work again.
+        for agent in
+            self.state.agents.all().filter(|agent| !jump.keeps_tokens && !agent.tokens.is_empty())
+        {
+            events.push(Event::TokensEnded {
+                agent: agent.name.clone(),
+                tokens: agent.tokens.clone(),
+            });
+        }
+        events.push(Event::TokenAdded {
+            agent: AgentName::admin(),
+            token: admin_token,
+            expires: None,
+        });
+        self.push_own(events, now);
+        self.state.leases.all().map(|held| held.lease.clone()).collect()
+    }
+
     /// Logs a start, and makes `admin_token` admin's only token. Returns the leases that have had
     /// their grace, which the caller must now end.
     pub fn start(&mut self, torn: Torn, admin_token: Option<Sha256>, now: Now) -> Vec<Lease> {

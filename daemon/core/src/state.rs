@@ -14,6 +14,7 @@ use crate::owner::Assignment;
 use crate::page::{Departure, Page};
 use crate::record::EventId;
 use crate::request::Receipt;
+use crate::start::Jumped;
 use crate::table::{Layered, Resident, Table};
 use crate::work::{Counts, Listed};
 use crate::{Cold, Result, Timestamp};
@@ -70,6 +71,10 @@ state! {
     /// By the token's hash.
     tokens: Resident<TokenRow>,
     leases: Resident<Held>,
+    /// How many leases each agent holds, by folded name.
+    lease_counts: Resident<u64>,
+    /// The last restore, under the empty key.
+    jump: Resident<Jumped>,
     folders: Resident<Settings>,
     /// The assignments of folders again, since finding an owner tries each folder above a page.
     folder_owners: Resident<Assignment>,
@@ -99,7 +104,7 @@ state! {
 impl State {
     /// Changes whenever a table's name, key or row does. Stored tables of another version are
     /// rebuilt from the log.
-    pub const SCHEMA: u32 = 2;
+    pub const SCHEMA: u32 = 3;
 
     pub fn load(cold: &Arc<dyn Cold>, reached: Reached) -> Result<Self> {
         let mut state = Self { reached, ..Self::default() };

@@ -2,12 +2,12 @@
 //! answers. While a batch is being synced, the next one gathers in the inbox.
 
 use std::collections::VecDeque;
-use std::io::ErrorKind;
 use std::sync::Arc;
 use std::time::Duration;
 
-use memhold_core::record::Event;
-use memhold_core::start::Torn;
+use memhold_core::lease::Lease;
+use memhold_core::record::{Event, EventId};
+use memhold_core::start::{Jump, Torn};
 use memhold_core::{Answer, Arbiter, Batch, Job, State};
 use memhold_model::{LeaseEnd, Reason, Refusal, Sha256, limits};
 use memhold_store::{AppendError, Head, Sealed};
@@ -16,6 +16,7 @@ use crate::deadlines::Timers;
 use crate::engine::{Published, Shared};
 use crate::inbox::{self, Reply};
 use crate::indexer::Backlog;
+use crate::space::{self, Space};
 
 /// How long timers rest after what they asked for could not be logged.
 const RETRY_INTERVAL: Duration = Duration::from_millis(250);
@@ -30,12 +31,13 @@ pub struct Committer {
     jobs: VecDeque<Job<Reply>>,
     timers: Timers,
     backlog: Backlog,
+    space: Space,
     rests_until: Duration,
     is_closed: bool,
 }
 
 impl Committer {
-    pub(crate) fn new(shared: Arc<Shared>, state: State, backlog: Backlog) -> Self {
+    pub(crate) fn new(shared: Arc<Shared>, state: State, backlog: Backlog, space: Space) -> Self {
         let head = shared.log.head();
         Self {
             shared,
@@ -46,6 +48,7 @@ impl Committer {
             jobs: VecDeque::new(),
             timers: Timers::default(),
             backlog,
+            space,
             rests_until: Duration::ZERO,
             is_closed: false,
         }
@@ -58,15 +61,8 @@ impl Committer {
         admin_token: Option<Sha256>,
     ) -> Result<(), AppendError> {
         let mut batch = Batch::new(self.state.clone());
-        for lease in batch.start(torn, admin_token, self.shared.clock.now()) {
-            if batch.is_full() {
-                self.commit(batch)?;
-                batch = Batch::new(self.state.clone());
-            }
-            // If the tables cannot be read, the lease gets another grace and its timer ends it.
-            let _ = self.arbiter.expire(&mut batch, &*self.shared, &lease, LeaseEnd::Expired);
-        }
-        self.commit(batch)?;
+        let spent = batch.start(torn, admin_token, self.shared.clock.now());
+        self.commit_ending(batch, spent, LeaseEnd::Expired)?;
 
         let now = self.shared.clock.now();
         for held in self.state.leases.all() {
@@ -75,6 +71,30 @@ impl Committer {
             self.timers.start(&self.shared.deadlines, &held.lease, held_for, now);
         }
         Ok(())
+    }
+
+    /// Logs a restore.
+    pub(crate) fn jump(&mut self, jump: Jump, admin_token: Sha256) -> Result<(), AppendError> {
+        let mut batch = Batch::new(self.state.clone());
+        let leases = batch.jump(jump, admin_token, self.shared.clock.now());
+        self.commit_ending(batch, leases, LeaseEnd::Restored)
+    }
+
+    fn commit_ending(
+        &mut self,
+        mut batch: Batch<Reply>,
+        leases: Vec<Lease>,
+        how: LeaseEnd,
+    ) -> Result<(), AppendError> {
+        for lease in leases {
+            if batch.is_full() {
+                self.commit(batch)?;
+                batch = Batch::new(self.state.clone());
+            }
+            // If the tables cannot be read, the lease gets another grace and its timer ends it.
+            let _ = self.arbiter.expire(&mut batch, &*self.shared, &lease, how);
+        }
+        self.commit(batch)
     }
 
     /// Decides and commits at most one batch. After an error the daemon must stop.
@@ -97,11 +117,20 @@ impl Committer {
                 Refusal::new(Reason::Busy, "the daemon's tables have fallen too far behind");
             self.jobs.drain(..).for_each(|job| job.ticket.send(Err(refusal.clone())));
         }
+        let mut room = None;
         while !batch.is_full()
             && !self.backlog.is_too_long()
             && let Some(job) = self.jobs.pop_front()
         {
-            self.arbiter.submit(&mut batch, world, job);
+            let needs_room = !job.request.command.is_essential();
+            match needs_room
+                .then(|| &*room.get_or_insert_with(|| self.space.admit(world.log.bytes())))
+            {
+                Some(Err(refusal)) => {
+                    self.arbiter.turn_away(&mut batch, world.clock.now(), job, refusal)
+                }
+                _ => self.arbiter.submit(&mut batch, world, job),
+            }
         }
 
         match self.commit(batch) {
@@ -112,10 +141,30 @@ impl Committer {
             }
             other => other?,
         }
-        if self.backlog.due().is_some_and(|due| due <= self.shared.clock.uptime()) {
+        if self.flush_due().is_some_and(|due| due <= self.shared.clock.uptime()) {
             self.backlog.flush(&mut self.state, self.head);
         }
         Ok(())
+    }
+
+    /// On a full disk the tables wait, or they would take the room that the reserve made.
+    fn flush_due(&self) -> Option<Duration> {
+        self.backlog.due().filter(|_| !self.space.is_full)
+    }
+
+    /// A batch without page text that finds the disk full is tried again in the reserve's room, since it
+    /// may well end a lease.
+    fn append(&mut self, sealed: &Sealed<'_>) -> Result<(), AppendError> {
+        let appended = self.shared.log.append(sealed);
+        let is_full =
+            matches!(&appended, Err(AppendError::NotApplied(cause)) if space::is_full(cause));
+        if is_full
+            && self.space.give_up_reserve()
+            && sealed.texts.keys().all(|id| *id == EventId::message(id.revision))
+        {
+            return self.shared.log.append(sealed);
+        }
+        appended
     }
 
     fn collect(&mut self) {
@@ -139,7 +188,7 @@ impl Committer {
             .state
             .next_retirement()
             .map(|at| now.uptime + at.since(now.time).min(Duration::from_secs(60)));
-        let due = [self.timers.next(), self.arbiter.next_due(), self.backlog.due(), retirement];
+        let due = [self.timers.next(), self.arbiter.next_due(), self.flush_due(), retirement];
         let due = due.into_iter().flatten().min()?;
         Some(due.max(self.rests_until).saturating_sub(now.uptime))
     }
@@ -148,7 +197,7 @@ impl Committer {
         let is_news = !batch.records.is_empty();
         if is_news {
             let sealed = Sealed::new(self.head, self.epoch, &batch.records, &batch.texts);
-            if let Err(error) = self.shared.log.append(&sealed) {
+            if let Err(error) = self.append(&sealed) {
                 for (reply, answer) in batch.answers {
                     reply.send(self.after_failure(answer, &error));
                 }
@@ -188,11 +237,7 @@ impl Committer {
             (Ok(record), _) if record.header.revision <= self.state.revision() => Ok(record),
             (Err(refusal), _) if refusal.reason == Reason::OutcomeUnknown => Err(refusal),
             (_, AppendError::Unknown(_)) => Err(inbox::unknown()),
-            (_, AppendError::NotApplied(cause))
-                if matches!(cause.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded) =>
-            {
-                Err(Refusal::new(Reason::StoreFull, "the daemon's disk is full"))
-            }
+            (_, AppendError::NotApplied(cause)) if space::is_full(cause) => Err(space::full()),
             _ => Err(Refusal::new(Reason::Unavailable, "the daemon cannot write to its log")),
         }
     }

@@ -7,11 +7,12 @@ use dashmap::DashMap;
 use memhold_core::access::Caller;
 use memhold_core::lease::{self, Lease};
 use memhold_core::record::EventId;
+use memhold_core::start::Jumped;
 use memhold_core::text::{Text, Texts};
 use memhold_core::{Command, Now, QueueLengths, Request, Result, State, Timestamp, World};
 use memhold_model::{AgentName, Fence, Path, Revision, Session, Sha256};
 use memhold_store::Log;
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
 
 use crate::clock::StoreClock;
 use crate::deadlines::Deadlines;
@@ -38,6 +39,7 @@ pub(crate) struct Shared {
     pub texts: TextStore,
     /// When each agent last called, since this start.
     pub seen: DashMap<AgentName, Timestamp>,
+    pub read_turns: DashMap<AgentName, Arc<Semaphore>>,
 }
 
 impl Texts for Shared {
@@ -130,6 +132,10 @@ impl Engine {
     /// Zero if the lease has ended.
     pub fn time_left(&self, fence: Fence) -> Duration {
         self.0.deadlines.time_left(fence, self.0.clock.uptime()).unwrap_or_default()
+    }
+
+    pub fn last_jump(&self) -> Option<Jumped> {
+        self.0.published.borrow().state.jump.get([]).copied()
     }
 
     pub fn started(&self) -> Timestamp {

@@ -2,18 +2,16 @@
 
 use std::collections::VecDeque;
 use std::pin::Pin;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use dashmap::DashMap;
 use memhold_core::{Answer, Job, Request, Ticket};
-use memhold_model::{AgentName, Reason, Refusal, limits};
+use memhold_model::{Reason, Refusal, limits};
 use parking_lot::{Condvar, Mutex};
 use tokio::sync::oneshot;
 
 use crate::indexer::Report;
+use crate::{Budget, Share};
 
 /// A request's answer, to come. Dropping it gives up a place in a lease's queue; a request that
 /// is not waiting for a lease still runs.
@@ -45,28 +43,9 @@ pub(crate) fn stopping() -> Refusal {
     Refusal::new(Reason::Unavailable, "the daemon is stopping")
 }
 
-/// A share of a byte budget, given back on drop.
-struct Share {
-    used: Arc<AtomicUsize>,
-    bytes: usize,
-}
-
-impl Share {
-    fn take(used: &Arc<AtomicUsize>, bytes: usize, limit: usize) -> Option<Self> {
-        let share = Self { used: used.clone(), bytes };
-        (used.fetch_add(bytes, Relaxed) + bytes <= limit).then_some(share)
-    }
-}
-
-impl Drop for Share {
-    fn drop(&mut self) {
-        self.used.fetch_sub(self.bytes, Relaxed);
-    }
-}
-
 pub(crate) struct Reply {
     sender: oneshot::Sender<Answer>,
-    _shares: [Share; 2],
+    _share: Share,
 }
 
 impl Reply {
@@ -89,12 +68,18 @@ struct Mail {
     closed: bool,
 }
 
-#[derive(Default)]
 pub(crate) struct Inbox {
     mail: Mutex<Mail>,
     arrival: Condvar,
-    queued: Arc<AtomicUsize>,
-    queued_by: DashMap<AgentName, Arc<AtomicUsize>>,
+    queued: Budget,
+}
+
+impl Default for Inbox {
+    fn default() -> Self {
+        let queued =
+            Budget::new("requests waiting", limits::QUEUED_BYTES_PER_AGENT, limits::QUEUED_BYTES);
+        Self { mail: Mutex::default(), arrival: Condvar::new(), queued }
+    }
 }
 
 impl Inbox {
@@ -104,30 +89,15 @@ impl Inbox {
         bytes: usize,
         arrived: Duration,
     ) -> Result<Pending, Refusal> {
-        let bytes = bytes + limits::QUEUED_REQUEST_BYTES;
-        let agent = &request.caller.actor.agent;
-        let own = Share::take(
-            &self.queued_by.entry(agent.clone()).or_default(),
-            bytes,
-            limits::QUEUED_BYTES_PER_AGENT,
-        )
-        .ok_or_else(|| {
-            Refusal::new(Reason::Busy, format!("{agent} has too many requests waiting"))
-        })?;
-        let all = Share::take(&self.queued, bytes, limits::QUEUED_BYTES).ok_or_else(|| {
-            Refusal::new(Reason::Busy, "the daemon has too many requests waiting")
-        })?;
-
+        let share = self
+            .queued
+            .take(Some(&request.caller.actor.agent), bytes + limits::QUEUED_REQUEST_BYTES)?;
         let (sender, receiver) = oneshot::channel();
         let mut mail = self.mail.lock();
         if mail.closed {
             return Err(stopping());
         }
-        mail.jobs.push_back(Job {
-            request,
-            arrived,
-            ticket: Reply { sender, _shares: [own, all] },
-        });
+        mail.jobs.push_back(Job { request, arrived, ticket: Reply { sender, _share: share } });
         drop(mail);
         self.arrival.notify_one();
         Ok(Pending(receiver))

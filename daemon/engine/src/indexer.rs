@@ -20,7 +20,7 @@ pub(crate) struct Flush {
 
 pub(crate) enum Report {
     Stored(Arc<dyn Cold>),
-    /// The write will be tried again. The tables were reopened, so earlier views are dead.
+    /// The write will be tried again. It may have been stored after all, so readers move to a new view.
     Failed(Option<Arc<dyn Cold>>),
 }
 

@@ -9,6 +9,8 @@
 //! [`open`] gives the three parts unstarted, so that a test can step them on its own disk and
 //! clock. [`Parts::start`] gives the committer and the indexer a thread each.
 
+mod backup;
+mod budget;
 mod clock;
 mod committer;
 mod deadlines;
@@ -18,9 +20,12 @@ mod indexer;
 mod open;
 pub mod read;
 mod running;
+mod space;
 mod stream;
 mod texts;
 
+pub use backup::Backup;
+pub use budget::{Budget, Share};
 pub use clock::{Clock, SystemClock};
 pub use committer::Committer;
 pub use engine::Engine;

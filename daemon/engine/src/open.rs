@@ -3,6 +3,7 @@
 use std::sync::{Arc, mpsc};
 
 use memhold_core::State;
+use memhold_core::start::Jump;
 use memhold_model::{AgentName, Sha256};
 use memhold_store::{Disk, Head, Log, LogId, SegmentLog, Tables};
 use tokio::sync::watch;
@@ -10,6 +11,7 @@ use tokio::sync::watch;
 use crate::clock::StoreClock;
 use crate::engine::{Published, Shared};
 use crate::indexer::Backlog;
+use crate::space::Space;
 use crate::texts::TextStore;
 use crate::{Clock, Committer, Engine, Error, Indexer};
 
@@ -19,7 +21,12 @@ pub struct Config {
     /// Random. It is used only if there is no log yet.
     pub new_log_id: LogId,
     pub segment_bytes: u64,
+    pub reserve_bytes: usize,
+    /// The size at which the log stops taking what it can do without.
+    pub quota_bytes: Option<u64>,
     pub admin_token: AdminToken,
+    /// For the first start of a log that was restored.
+    pub jump: Option<Jump>,
 }
 
 /// The hash of the token that the operator holds.
@@ -38,6 +45,7 @@ pub struct Parts {
 }
 
 pub fn open(config: Config) -> Result<Parts, Error> {
+    let space = Space::new(config.disk.clone(), config.reserve_bytes, config.quota_bytes);
     let (mut tables, mut state, checkpoint) = Tables::open(config.disk.clone())?;
     let seen = checkpoint.map_or(0, |head| head.sequence);
     let (log, torn) = SegmentLog::open(config.disk, config.new_log_id, seen, config.segment_bytes)?;
@@ -55,6 +63,7 @@ pub fn open(config: Config) -> Result<Parts, Error> {
         has_stopped: watch::Sender::new(false),
         deadlines: Default::default(),
         seen: Default::default(),
+        read_turns: Default::default(),
         texts: TextStore::new(log.clone()),
         log,
     });
@@ -66,8 +75,13 @@ pub fn open(config: Config) -> Result<Parts, Error> {
     let (sender, flushes) = mpsc::channel();
     let mut backlog = Backlog::new(sender);
     backlog.add(unflushed, shared.clock.uptime());
-    let mut committer = Committer::new(shared.clone(), state, backlog);
-    committer.begin(torn, admin_token)?;
+    let mut committer = Committer::new(shared.clone(), state, backlog, space);
+    match (config.jump, admin_token) {
+        (Some(jump), Some(token)) => {
+            committer.jump(jump, token).and_then(|()| committer.begin(torn, None))?
+        }
+        _ => committer.begin(torn, admin_token)?,
+    }
     let indexer = Indexer { shared: shared.clone(), tables, flushes, unfinished: None };
     Ok(Parts { engine: Engine(shared), committer, indexer })
 }

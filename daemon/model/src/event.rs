@@ -35,6 +35,8 @@ words! {
         PoolFail = "pool_fail",
         PoolWithdraw = "pool_withdraw",
         AgentRetire = "agent_retire",
+        /// The store was restored or salvaged, and its counter jumped.
+        Jump = "jump",
         /// A kind that a later daemon knows and this library does not.
         Unknown = "unknown",
     }
@@ -75,6 +77,8 @@ words! {
         #[n(5)] PageMoved = "page_moved",
         /// It was a claim, and its work was marked done.
         #[n(6)] Done = "done",
+        /// The store was restored.
+        #[n(7)] Restored = "restored",
     }
 }
 

@@ -67,6 +67,18 @@ pub const QUEUED_BYTES_PER_AGENT: usize = 64 * MIB;
 pub const QUEUED_REQUEST_BYTES: usize = 4 * KIB;
 /// Unanswered commits on one commit stream.
 pub const STREAM_COMMITS: usize = 1024;
+/// Open calls and streams: in all, for one agent, and for health and reflection.
+pub const CALLS: usize = 32_768;
+pub const CALLS_PER_AGENT: usize = 4096;
+pub const CALLS_WITHOUT_TOKEN: usize = 256;
+/// Large requests that have begun to arrive.
+pub const ARRIVING_BYTES: usize = 128 * MIB;
+pub const ARRIVING_BYTES_PER_AGENT: usize = 32 * MIB;
+/// One agent's lists, histories and blames that run at once. More wait their turn.
+pub const READS_PER_AGENT: usize = 8;
+pub const LEASES_PER_AGENT: usize = 16_384;
+/// The disk space that is held back for ending leases and tokens when the disk is full.
+pub const RESERVE_BYTES: usize = 4 * MIB;
 pub const CONNECTION_STREAMS: u32 = 16_384;
 
 /// One batch of the log. Recovery skips `BATCH_RECORDS` revisions after a torn batch, so it is

@@ -78,7 +78,7 @@ impl Reason {
             Self::Busy => "try again shortly, with fewer calls at once",
             Self::Resync => "list the pages again, and continue from that list's revision",
             Self::Erased => "use another version of the page",
-            Self::Damaged => "tell the operator: the daemon's output names the damage",
+            Self::Damaged => "tell the operator: `memhold verify` names the damage",
             Self::Unavailable => "check the address, and that the daemon is running",
             Self::OutcomeUnknown => "retry with the same request id, or read to see what happened",
             Self::Other => "see the daemon's output",

@@ -15,6 +15,7 @@ pub struct Options {
     pub data: PathBuf,
     /// `HOST:PORT`. Port 0 picks a free one.
     pub listen: String,
+    pub quota_bytes: Option<u64>,
     pub disk: Arc<dyn Disk>,
     pub clock: Arc<dyn Clock>,
 }
@@ -27,6 +28,20 @@ impl Options {
             clock: Arc::new(SystemClock::default()),
             data,
             listen,
+            quota_bytes: None,
+        }
+    }
+
+    pub(crate) fn config(self, admin_token: AdminToken) -> Config {
+        Config {
+            disk: self.disk,
+            clock: self.clock,
+            new_log_id: uuid::Uuid::new_v4().into_bytes(),
+            segment_bytes: SegmentLog::SEGMENT_BYTES,
+            reserve_bytes: memhold_model::limits::RESERVE_BYTES,
+            quota_bytes: self.quota_bytes,
+            admin_token,
+            jump: None,
         }
     }
 }
@@ -42,8 +57,7 @@ pub struct Daemon {
 impl Daemon {
     /// Recovers the store and takes the port. Calls wait until [`Self::serve`].
     pub async fn start(options: Options) -> Result<Self, Error> {
-        let Options { data, listen, disk, clock } = options;
-        let mut folder = DataFolder::lock(&data)?;
+        let (mut folder, listen) = (DataFolder::lock(&options.data)?, options.listen.clone());
         let bound =
             TcpListener::bind(&listen).await.and_then(|bound| Ok((bound.local_addr()?, bound)));
         let (address, listener) =
@@ -53,14 +67,7 @@ impl Daemon {
         }
 
         let admin_token = folder.admin_token()?;
-        let new_log_id = uuid::Uuid::new_v4().into_bytes();
-        let config = Config {
-            disk,
-            clock,
-            new_log_id,
-            segment_bytes: SegmentLog::SEGMENT_BYTES,
-            admin_token,
-        };
+        let config = options.config(admin_token);
         let parts = blocking(|| memhold_engine::open(config)).await?;
         let has_new_token = matches!(admin_token, AdminToken::New(_));
         if has_new_token {

@@ -11,6 +11,7 @@ use memhold_model::{Token, files};
 use crate::Error;
 
 const LOCK: &str = "lock";
+const RESTORING: &str = "restoring";
 const STAGED_TOKEN: &str = "admin.token.staged";
 const STAGED_ADDRESS: &str = "address.staged";
 
@@ -21,7 +22,7 @@ pub struct DataFolder {
     _lock: File,
 }
 
-fn at(path: &Path) -> impl FnOnce(io::Error) -> Error {
+pub fn at(path: &Path) -> impl FnOnce(io::Error) -> Error {
     move |source| Error::File { path: path.to_owned(), source }
 }
 
@@ -48,10 +49,27 @@ impl DataFolder {
         };
         let lock = prepare().map_err(at(path))?;
         match lock.try_lock() {
+            Ok(()) if path.join(RESTORING).exists() => Err(Error::HalfRestored(path.to_owned())),
             Ok(()) => Ok(Self { path: path.to_owned(), address: None, _lock: lock }),
             Err(TryLockError::WouldBlock) => Err(Error::InUse(path.to_owned())),
             Err(TryLockError::Error(source)) => Err(at(path)(source)),
         }
+    }
+
+    /// Whether a daemon is serving the folder, found without getting in the way of one that starts.
+    pub fn is_served(path: &Path) -> bool {
+        File::open(path.join(files::ADDRESS)).is_ok_and(|file| file.try_lock_shared().is_err())
+    }
+
+    /// While it is set, no daemon starts on the folder.
+    pub fn set_restoring(&self, is_restoring: bool) -> Result<(), Error> {
+        let marker = self.path.join(RESTORING);
+        let set = if is_restoring {
+            files::write_private(&marker, "").map(drop)
+        } else {
+            fs::remove_file(&marker)
+        };
+        set.and_then(|()| File::open(&self.path)?.sync_all()).map_err(at(&marker))
     }
 
     /// Reads the admin token. If there is none, it stages a new one, which [`Self::keep_token`]

@@ -4,17 +4,24 @@
 mod daemon;
 mod data_folder;
 mod grpc;
+mod offline;
 
 use std::io;
 use std::path::PathBuf;
 
 pub use daemon::{Daemon, Options};
+pub use memhold_store::Survey;
+pub use offline::{Origin, TablesReport};
 
 /// Why the daemon cannot start or go on.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("another daemon is using {}", .0.display())]
     InUse(PathBuf),
+    #[error("{} is not empty", .0.display())]
+    NotEmpty(PathBuf),
+    #[error("{} holds a restore that did not finish", .0.display())]
+    HalfRestored(PathBuf),
     #[error("cannot listen on {address}: {source}")]
     Listen { address: String, source: io::Error },
     #[error("cannot use {}: {source}", .path.display())]
@@ -23,6 +30,12 @@ pub enum Error {
     Engine(#[from] memhold_engine::Error),
     #[error("cannot serve: {0}")]
     Serve(String),
+}
+
+impl From<memhold_store::Error> for Error {
+    fn from(error: memhold_store::Error) -> Self {
+        Self::Engine(error.into())
+    }
 }
 
 impl Error {

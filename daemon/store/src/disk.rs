@@ -14,6 +14,7 @@ pub trait Disk: Send + Sync {
     /// Opens a file as empty, whether or not it existed.
     fn create(&self, name: &str) -> io::Result<Arc<dyn DiskFile>>;
     fn rename(&self, from: &str, to: &str) -> io::Result<()>;
+    fn remove(&self, name: &str) -> io::Result<()>;
     /// Makes a folder, if it is missing.
     fn create_dir(&self, dir: &str) -> io::Result<()>;
     fn list(&self, dir: &str) -> io::Result<Vec<String>>;
@@ -52,6 +53,10 @@ impl Disk for OsDisk {
 
     fn rename(&self, from: &str, to: &str) -> io::Result<()> {
         fs::rename(self.0.join(from), self.0.join(to))
+    }
+
+    fn remove(&self, name: &str) -> io::Result<()> {
+        fs::remove_file(self.0.join(name))
     }
 
     fn create_dir(&self, dir: &str) -> io::Result<()> {

@@ -89,6 +89,13 @@ pub trait Log: Send + Sync {
     /// Visits every batch after `after`, in order. It is damage if they do not follow from it.
     fn follow(&self, after: Head, visit: &mut Visit<'_>) -> Result<(), Error>;
 
+    /// The batches after `after` as a backup holds them, up to `until` or just past `bytes`, and the
+    /// head that they lead to. Their texts are checked.
+    fn export(&self, after: Head, until: Head, bytes: usize) -> Result<(Vec<u8>, Head), Error>;
+
+    /// The space that it takes.
+    fn bytes(&self) -> u64;
+
     fn read_text(&self, id: EventId) -> Result<String, Error>;
 
     /// Removes a text's bytes for good. It must not be in the last batch, where an interrupted

@@ -1,21 +1,24 @@
 //! The core's tables in redb. They hold no text, and nothing that the log cannot give again.
 
+use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::{fmt, io};
 
 use memhold_core::table::{Order, Rows, Span, encode};
 use memhold_core::{Cold, Reached, State};
 use memhold_model::Refusal;
 use minicbor::{Decode, Encode};
-use redb::{
-    BackendError, Database, ReadOnlyTable, ReadableDatabase, ReadableTable, StorageBackend,
-    TableDefinition,
-};
+use redb::{Database, ReadOnlyTable, ReadableDatabase, ReadableTable, TableDefinition};
 
-use crate::{Disk, DiskFile, Error, Head};
+use crate::backend::Backend;
+use crate::{Disk, Error, Head};
 
 const FILE: &str = "state.redb";
+/// Its presence tells the next start to rebuild the tables.
+const DOUBT: &str = "state.doubt";
+/// Up to this size, a start has redb check the whole file. Damage to a larger one's structure could
+/// hide a row, and only `verify` finds that.
+const CHECKED_BYTES: u64 = 256 << 20;
 const CACHE_BYTES: usize = 64 << 20;
 /// Holds the checkpoint, under the schema's number.
 const META: &str = "meta";
@@ -41,17 +44,25 @@ struct Checkpoint {
 
 pub struct Tables {
     disk: Arc<dyn Disk>,
-    /// Absent after a failure, which redb latches until it is opened again.
-    database: Option<Database>,
+    /// Absent after a failure, until it is next needed.
+    database: Option<(Arc<Database>, Backend)>,
+}
+
+fn exists(disk: &dyn Disk, name: &str) -> bool {
+    !disk.open(name).is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
+}
+
+/// Has the next start rebuild the tables. If even that cannot be noted, its check may still find
+/// the damage.
+fn doubt(disk: &dyn Disk) {
+    let _ = disk.create(DOUBT).and_then(|_| disk.sync_dir("."));
 }
 
 /// redb can panic on a damaged file.
 fn guarded<T>(work: impl FnOnce() -> Result<T, Failure>) -> Result<T, Error> {
     match catch_unwind(AssertUnwindSafe(work)) {
         Ok(result) => result.map_err(|error| Error::Tables(error.to_string())),
-        Err(_) => {
-            Err(Error::Tables("it is damaged; delete it, and the next start rebuilds it".into()))
-        }
+        Err(_) => Err(Error::Tables("it is damaged".into())),
     }
 }
 
@@ -60,16 +71,49 @@ impl Tables {
     /// of another schema are begun again, and have no checkpoint.
     pub fn open(disk: Arc<dyn Disk>) -> Result<(Self, State, Option<Head>), Error> {
         let mut tables = Self { disk, database: None };
-        if !tables.disk.open(FILE).is_err_and(|error| error.kind() == io::ErrorKind::NotFound) {
-            match tables.load() {
+        let is_doubted = exists(&*tables.disk, DOUBT);
+        if !is_doubted && exists(&*tables.disk, FILE) {
+            match tables.check(CHECKED_BYTES).and_then(|()| tables.load()) {
                 Ok(Some((state, head))) => return Ok((tables, state, Some(head))),
                 Ok(None) => {}
                 Err(error) => tracing::warn!("rebuilding from the log, because {error}"),
             }
         }
         tables.close();
-        tables.disk.create(FILE).map_err(Error::io("create", FILE))?;
+        tables.disk.create(FILE).and_then(|file| file.sync()).map_err(Error::io("create", FILE))?;
+        if exists(&*tables.disk, DOUBT) {
+            tables.disk.remove(DOUBT).map_err(Error::io("remove", DOUBT))?;
+        }
         Ok((tables, State::default(), None))
+    }
+
+    /// Checks all of the tables, if there are any, and returns the last batch that they have seen.
+    pub fn inspect(disk: Arc<dyn Disk>) -> Result<Option<Head>, Error> {
+        if !exists(&*disk, FILE) {
+            return Ok(None);
+        }
+        let mut tables = Self { disk, database: None };
+        let loaded = tables.check(u64::MAX).and_then(|()| tables.load());
+        tables.close();
+        Ok(loaded?.map(|(_, head)| head))
+    }
+
+    /// Opens the file with every checksum in it verified, unless it is larger than `bytes`.
+    fn check(&mut self, bytes: u64) -> Result<(), Error> {
+        guarded(|| {
+            let is_small = self.disk.open(FILE)?.size()? <= bytes;
+            self.database = Some(self.connect(is_small)?);
+            Ok(())
+        })
+    }
+
+    fn connect(&self, checks: bool) -> Result<(Arc<Database>, Backend), Failure> {
+        let disk = self.disk.clone();
+        // What a sync failed to store may still be read back from memory, and be built upon.
+        let backend = Backend::new(self.disk.open(FILE)?, move || doubt(&*disk));
+        let mut builder = Database::builder();
+        builder.set_cache_size(CACHE_BYTES).set_check_integrity_on_open(checks);
+        Ok((Arc::new(builder.create_with_backend(backend.clone())?), backend))
     }
 
     fn load(&mut self) -> Result<Option<(State, Head)>, Error> {
@@ -81,27 +125,25 @@ impl Tables {
         })
     }
 
+    /// Views that are in use keep the database open, but it no longer writes to the file.
     fn close(&mut self) {
-        let database = self.database.take();
-        // Dropping it writes to the file, which may be what is damaged.
-        let _ = catch_unwind(AssertUnwindSafe(|| drop(database)));
+        if let Some((database, backend)) = self.database.take() {
+            let _ = backend.let_go(&"it was closed");
+            // Dropping it reads the file, which may be what is damaged.
+            let _ = catch_unwind(AssertUnwindSafe(|| drop(database)));
+        }
     }
 
-    fn database(&mut self) -> Result<&Database, Failure> {
-        let database = match self.database.take() {
-            Some(database) => database,
-            None => {
-                let backend = Backend(self.disk.open(FILE)?);
-                Database::builder().set_cache_size(CACHE_BYTES).create_with_backend(backend)?
-            }
-        };
-        Ok(self.database.insert(database))
+    fn database(&mut self) -> Result<(Arc<Database>, Backend), Failure> {
+        let open = self.database.take().map_or_else(|| self.connect(false), Ok)?;
+        Ok(self.database.insert(open).clone())
     }
 
     /// The rows as they are now. Later writes do not change it.
     pub fn view(&mut self) -> Result<Arc<dyn Cold>, Error> {
         guarded(|| {
-            let transaction = self.database()?.begin_read()?;
+            let (database, _) = self.database()?;
+            let transaction = database.begin_read()?;
             let mut tables = Vec::new();
             for name in State::default().tables().iter().map(|table| table.name()).chain([META]) {
                 match transaction.open_table(definition(name)) {
@@ -110,14 +152,22 @@ impl Tables {
                     Err(error) => return Err(error.into()),
                 }
             }
-            Ok(Arc::new(View(tables)) as Arc<dyn Cold>)
+            Ok(Arc::new(View { tables, disk: self.disk.clone(), _database: database })
+                as Arc<dyn Cold>)
         })
     }
 
-    /// Durably stores the frozen rows of a state that has reached `head`. After a failure, earlier
-    /// views no longer work, and the same write can be tried again.
+    /// Durably stores the frozen rows of a state that has reached `head`. After a failure, the same
+    /// write can be tried again.
     pub fn write(&mut self, state: &State, head: Head) -> Result<(), Error> {
-        let written = guarded(|| write(self.database()?, state, head));
+        if self.database.as_ref().is_some_and(|(_, backend)| backend.failure().is_some()) {
+            self.close();
+        }
+        let written = guarded(|| {
+            let (database, backend) = self.database()?;
+            write(&database, state, head)?;
+            backend.failure().map_or(Ok(()), |failure| Err(failure.into()))
+        });
         if written.is_err() {
             self.close();
         }
@@ -170,69 +220,48 @@ fn with_checksum(key: &[u8], mut row: Vec<u8>) -> Vec<u8> {
 fn checked(key: &[u8], stored: &[u8]) -> Result<Vec<u8>, Failure> {
     match stored.split_last_chunk() {
         Some((row, sum)) if checksum(key, row) == *sum => Ok(row.to_vec()),
-        _ => {
-            Err("a row fails its checksum; delete the file, and the next start rebuilds it".into())
-        }
+        _ => Err("a row fails its checksum".into()),
     }
 }
 
-struct View(Vec<(&'static str, ReadOnlyTable<Bytes, Bytes>)>);
+struct View {
+    tables: Vec<(&'static str, ReadOnlyTable<Bytes, Bytes>)>,
+    disk: Arc<dyn Disk>,
+    _database: Arc<Database>,
+}
 
 impl View {
+    fn read<T>(&self, read: impl FnOnce() -> Result<T, Failure>) -> Result<T, Refusal> {
+        guarded(read).map_err(|error| {
+            doubt(&*self.disk);
+            Refusal::from(error)
+                .with_hint("restart the daemon, which rebuilds its tables from the log")
+        })
+    }
+
     fn table(&self, name: &str) -> Option<&ReadOnlyTable<Bytes, Bytes>> {
-        self.0.iter().find(|(each, _)| *each == name).map(|(_, table)| table)
+        self.tables.iter().find(|(each, _)| *each == name).map(|(_, table)| table)
     }
 }
 
 impl Cold for View {
     fn get(&self, table: &'static str, key: &[u8]) -> Result<Option<Vec<u8>>, Refusal> {
         let Some(table) = self.table(table) else { return Ok(None) };
-        Ok(guarded(|| table.get(key)?.map(|row| checked(key, row.value())).transpose())?)
+        self.read(|| table.get(key)?.map(|row| checked(key, row.value())).transpose())
     }
 
     fn scan(&self, table: &'static str, span: &Span, order: Order) -> Rows<'_, Vec<u8>> {
         let Some(table) = self.table(table) else { return Box::new(std::iter::empty()) };
-        let mut rows = match guarded(|| Ok(table.range(span.bounds())?)) {
+        let mut rows = match self.read(|| Ok(table.range(span.bounds())?)) {
             Ok(rows) => order.arrange(rows),
-            Err(error) => return Box::new(std::iter::once(Err(error.into()))),
+            Err(error) => return Box::new(std::iter::once(Err(error))),
         };
         Box::new(std::iter::from_fn(move || {
-            let row = guarded(|| {
+            let row = self.read(|| {
                 let Some((key, row)) = rows.next().transpose()? else { return Ok(None) };
                 Ok(Some((key.value().into(), checked(key.value(), row.value())?)))
             });
-            row.map_err(Refusal::from).transpose()
+            row.transpose()
         }))
-    }
-}
-
-/// It offers redb no locks: the data folder's own lock keeps other daemons out.
-struct Backend(Arc<dyn DiskFile>);
-
-impl fmt::Debug for Backend {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(FILE)
-    }
-}
-
-impl StorageBackend for Backend {
-    fn len(&self) -> Result<u64, BackendError> {
-        Ok(self.0.size()?)
-    }
-
-    fn read(&self, offset: u64, out: &mut [u8]) -> Result<(), BackendError> {
-        Ok(self.0.read_at(offset, out)?)
-    }
-
-    fn set_len(&self, len: u64) -> Result<(), BackendError> {
-        Ok(self.0.set_size(len)?)
-    }
-
-    fn sync_data(&self) -> Result<(), BackendError> {
-        Ok(self.0.sync()?)
-    }
-
-    fn write(&self, offset: u64, data: &[u8]) -> Result<(), BackendError> {
-        Ok(self.0.write_at(offset, data)?)
     }
 }

@@ -2,6 +2,7 @@
 
 mod process;
 mod proxy;
+mod raw;
 mod staged;
 
 use std::fmt::Debug;
@@ -19,6 +20,7 @@ use tonic_types::StatusExt;
 
 pub use self::process::{Daemon, Output};
 pub use self::proxy::Proxy;
+pub use self::raw::Raw;
 pub use self::staged::{Fault, Staged};
 
 /// Only a hung test meets it.

@@ -13,6 +13,7 @@ use super::{Home, in_time};
 
 pub struct Daemon {
     child: Child,
+    flags: &'static [&'static str],
     home: Home,
 }
 
@@ -26,12 +27,20 @@ impl Deref for Daemon {
 
 impl Daemon {
     pub async fn start() -> Self {
+        Self::start_with(&[]).await
+    }
+
+    pub async fn start_with(flags: &'static [&'static str]) -> Self {
         let home = Home::new();
-        Self { child: serve(&home).await, home }
+        Self { child: serve(&home, flags).await, flags, home }
     }
 
     pub async fn start_again(&mut self) {
-        self.child = serve(&self.home).await;
+        self.child = serve(&self.home, self.flags).await;
+    }
+
+    pub fn signal_it(&self, signal: Signal) {
+        Home::signal(&self.child, signal);
     }
 
     /// SIGKILL.
@@ -56,9 +65,25 @@ impl Daemon {
     }
 
     pub async fn resident_mib(&self) -> u64 {
+        self.memory_mib("VmRSS:").await
+    }
+
+    /// The most that it has ever held, where the system says; otherwise what it holds now.
+    pub async fn peak_mib(&self) -> u64 {
+        self.memory_mib("VmHWM:").await
+    }
+
+    async fn memory_mib(&self, field: &str) -> u64 {
         let pid = self.child.id().unwrap().to_string();
-        if let Ok(pages) = fs::read_to_string(format!("/proc/{pid}/statm")) {
-            return pages.split(' ').nth(1).unwrap().parse::<u64>().unwrap() / 256;
+        if let Ok(status) = fs::read_to_string(format!("/proc/{pid}/status")) {
+            return status
+                .split_whitespace()
+                .skip_while(|word| *word != field)
+                .nth(1)
+                .unwrap()
+                .parse::<u64>()
+                .unwrap()
+                / 1024;
         }
         let kib =
             Command::new("ps").args(["-o", "rss=", "-p", &pid]).output().await.unwrap().stdout;
@@ -66,7 +91,7 @@ impl Daemon {
     }
 }
 
-async fn serve(home: &Home) -> Child {
+async fn serve(home: &Home, flags: &[&str]) -> Child {
     let trace = File::options().create(true).append(true).open(home.file("trace")).unwrap();
     let mut command = home.command(&[
         "serve",
@@ -76,7 +101,7 @@ async fn serve(home: &Home) -> Child {
         "trace",
         "--until-stdin-closes",
     ]);
-    let mut child = command.stderr(trace).spawn().unwrap();
+    let mut child = command.args(flags).stderr(trace).spawn().unwrap();
     let greeting =
         in_time(BufReader::new(child.stdout.take().unwrap()).lines().next_line()).await.unwrap();
     let greeting =

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::ops::Deref;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Condvar, Mutex};
 use std::time::Duration;
 
@@ -23,6 +24,8 @@ pub enum Fault {
     FailSyncs,
     /// A write stores half of its bytes, and fails.
     Full,
+    /// The only room is what the daemon's reserve takes, and that cannot be made again.
+    FullButForTheReserve,
 }
 
 #[derive(Default)]
@@ -31,6 +34,7 @@ struct Machine {
     /// The fault, and whether a sync is stalled.
     disk: Mutex<(Fault, bool)>,
     changed: Condvar,
+    has_reserve: AtomicBool,
 }
 
 impl Clock for Machine {
@@ -130,11 +134,22 @@ impl Disk for Faulty<OsDisk> {
     }
 
     fn create(&self, name: &str) -> io::Result<Arc<dyn DiskFile>> {
+        if name == "reserve" {
+            if self.1.disk.lock().unwrap().0 == Fault::FullButForTheReserve {
+                return Err(io::ErrorKind::StorageFull.into());
+            }
+            self.1.has_reserve.store(true, SeqCst);
+        }
         Ok(self.wrap(name, self.0.create(name)?))
     }
 
     fn rename(&self, from: &str, to: &str) -> io::Result<()> {
         self.0.rename(from, to)
+    }
+
+    fn remove(&self, name: &str) -> io::Result<()> {
+        self.1.has_reserve.fetch_and(name != "reserve", SeqCst);
+        self.0.remove(name)
     }
 
     fn create_dir(&self, dir: &str) -> io::Result<()> {
@@ -160,7 +175,10 @@ impl DiskFile for Faulty<Arc<dyn DiskFile>> {
     }
 
     fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
-        if self.1.disk.lock().unwrap().0 == Fault::Full {
+        let fault = self.1.disk.lock().unwrap().0;
+        if fault == Fault::Full
+            || (fault == Fault::FullButForTheReserve && self.1.has_reserve.load(SeqCst))
+        {
             self.0.write_at(offset, &bytes[..bytes.len() / 2])?;
             return Err(io::ErrorKind::StorageFull.into());
         }

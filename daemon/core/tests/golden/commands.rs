@@ -123,6 +123,7 @@ pub fn command(name: &str, words: &mut Words<'_>, staged: &mut Vec<Change>) -> R
         "release" => Command::Lease(lease::Command::Release {
             path: words.path()?,
             fence: words.required("fence")?,
+            message: None,
         }),
         "break" => Command::Lease(lease::Command::Break {
             path: words.path()?,

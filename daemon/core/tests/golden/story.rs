@@ -58,6 +58,7 @@ fn describe(event: &Event) -> String {
         }
         Event::Started { .. }
         | Event::Stopped
+        | Event::Jumped { .. }
         | Event::AgentAdded { .. }
         | Event::TokenAdded { .. } => String::new(),
     };

@@ -53,7 +53,7 @@ fn audited(rights: &Rights<'_>, entry: Arc<Entry>) -> Result<Option<Shown>> {
     let actor = entry.header.actor.as_ref().map(|actor| &actor.agent);
     let is_allowed = match (&entry.event, entry.event.path()) {
         (event, _) if event.is_hidden() => false,
-        (Event::Started { .. } | Event::Stopped, _) => true,
+        (Event::Started { .. } | Event::Stopped | Event::Jumped { .. }, _) => true,
         (Event::Granted { agent, folder, .. }, _) if rights.answers_for(agent) => {
             rights.reads(folder)?
         }

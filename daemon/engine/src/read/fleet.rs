@@ -65,7 +65,7 @@ impl View {
     pub fn agent(&self, name: &AgentName) -> Result<AgentSeen> {
         let rights = self.rights()?;
         if name != rights.name() {
-            rights.require_manager("look at other agents")?;
+            rights.require_manager("look at other agents, or act for them")?;
         }
         self.seen(self.state().agents.get(name.key()).map_or_else(|| self.state().agent(name), Ok)?)
     }

@@ -13,6 +13,7 @@ use std::sync::Arc;
 use memhold_core::access::{Caller, Rights};
 use memhold_core::{Result, State, Timestamp};
 use memhold_model::{Reason, Refusal, Revision, limits};
+use tokio::sync::Semaphore;
 
 pub use self::audit::{Filter, Moment};
 pub use self::blame::{Blame, BlameRange};
@@ -50,7 +51,12 @@ impl View {
         read: impl FnOnce(&Self) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let failed = |_| Err(Refusal::new(Reason::Other, "the daemon failed while reading"));
-        tokio::task::spawn_blocking(move || read(&self)).await.unwrap_or_else(failed)
+        let turns = self.engine.0.read_turns.entry(self.caller.actor.agent.clone());
+        let turns =
+            turns.or_insert_with(|| Arc::new(Semaphore::new(limits::READS_PER_AGENT))).clone();
+        // It goes to the thread, which runs on even if the caller hangs up.
+        let turn = turns.acquire_owned().await;
+        tokio::task::spawn_blocking(move || (read(&self), turn).0).await.unwrap_or_else(failed)
     }
 }
 

@@ -34,9 +34,9 @@ impl View {
             let refusal = Refusal::new(Reason::NotFound, why).with_path(path);
             Err(refusal.with_hint("pick a revision from the page's history"))
         };
-        if at > state.revision() {
+        if !state.has_revision(at)? {
             return missing(format!(
-                "there is no revision {at} yet; the latest is {}",
+                "this store has no revision {at}; its latest is {}",
                 state.revision()
             ));
         }

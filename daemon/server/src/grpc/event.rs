@@ -70,6 +70,7 @@ pub fn one(shown: &Shown) -> v1::Event {
             (out.attempt, out.max_attempts) = (Some(change.work.attempt), change.work.max_attempts);
             out.lease_end = change.claim().and(change.work.ended).map_or(0, LeaseEnd::to_wire);
         }
+        Event::Jumped { restored } => out.previous_revision = restored.0,
         Event::AgentRetired { heir, .. } => out.owner = heir.to_string(),
         Event::Stopped
         | Event::Unchanged(_)

@@ -83,6 +83,7 @@ impl LeaseService for Api {
             let command = lease::Command::Release {
                 path: Path::parse_page(&request.path)?,
                 fence: Fence(request.fence),
+                message: change::message(request.message)?,
             };
             let record = self.run(caller, envelope, Command::Lease(command)).await?;
             Ok(v1::ReleaseLeaseResponse {

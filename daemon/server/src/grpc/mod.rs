@@ -2,11 +2,13 @@
 
 mod agent;
 mod audit;
+mod backup;
 mod call;
 mod commit;
 mod event;
 mod folder;
 mod lease;
+mod meter;
 mod owner;
 mod page;
 mod pool;
@@ -21,10 +23,12 @@ use memhold_engine::Engine;
 use memhold_model::limits;
 use memhold_proto::v1;
 use tokio::net::TcpListener;
+use tonic::service::interceptor::InterceptedService;
 use tonic::transport::Server;
 use tonic::transport::server::TcpIncoming;
 use tonic_health::ServingStatus;
 
+use self::meter::{Budgets, Metered};
 use crate::Error;
 
 /// A peer that vanishes is noticed, and leaves the lease queues, within the sum of these.
@@ -52,9 +56,13 @@ pub async fn serve(engine: Engine, listener: TcpListener) -> Result<(), Error> {
     let api = Api { engine: engine.clone() };
     // Every service passes the gate, which runs before a request's body is read.
     let gate = call::Gate(engine.clone());
+    let (agents, anyone) = (Budgets::for_agents(), Budgets::for_anyone());
     macro_rules! gated {
         ($server:ty) => {
-            <$server>::with_interceptor(api.clone(), gate.clone())
+            InterceptedService::new(
+                Metered(<$server>::new(api.clone()), agents.clone()),
+                gate.clone(),
+            )
         };
     }
 
@@ -62,11 +70,18 @@ pub async fn serve(engine: Engine, listener: TcpListener) -> Result<(), Error> {
         .http2_keepalive_interval(Some(PING_INTERVAL))
         .http2_keepalive_timeout(Some(PING_TIMEOUT))
         .max_concurrent_streams(limits::CONNECTION_STREAMS)
-        .add_service(health)
-        .add_service(reflection().build_v1().map_err(|error| failed(&error))?)
-        .add_service(reflection().build_v1alpha().map_err(|error| failed(&error))?)
+        .add_service(Metered(health, anyone.clone()))
+        .add_service(Metered(
+            reflection().build_v1().map_err(|error| failed(&error))?,
+            anyone.clone(),
+        ))
+        .add_service(Metered(
+            reflection().build_v1alpha().map_err(|error| failed(&error))?,
+            anyone.clone(),
+        ))
         .add_service(gated!(v1::agent_service_server::AgentServiceServer<Api>))
         .add_service(gated!(v1::audit_service_server::AuditServiceServer<Api>))
+        .add_service(gated!(v1::backup_service_server::BackupServiceServer<Api>))
         .add_service(gated!(v1::folder_service_server::FolderServiceServer<Api>))
         .add_service(gated!(v1::lease_service_server::LeaseServiceServer<Api>))
         .add_service(gated!(v1::owner_service_server::OwnerServiceServer<Api>))

@@ -13,11 +13,17 @@ impl StatusService for Api {
         request: Request<v1::GetStatusRequest>,
     ) -> Reply<v1::GetStatusResponse> {
         let start_time = wire::time(self.engine.started());
+        let jump = self.engine.last_jump().map(|jump| v1::Jump {
+            restored_revision: jump.restored.0,
+            revision: jump.revision.0,
+            time: wire::time(jump.time),
+        });
         self.read(request, move |view, _| {
             Ok(v1::GetStatusResponse {
                 version: env!("CARGO_PKG_VERSION").to_owned(),
                 revision: view.revision().0,
                 start_time,
+                jump,
                 agent: Some(agent::agent(&view.me()?)),
             })
         })

@@ -7,7 +7,7 @@ use crate::{Error, FORMAT, Head, LogId, Sealed};
 
 const SEGMENT_MAGIC: [u8; 8] = *b"memhold\0";
 /// 0xFF is not UTF-8, so a page's text cannot pass for a batch when recovery searches for one.
-pub const BATCH_MAGIC: [u8; 4] = *b"\xFFMH\xFF";
+const BATCH_MAGIC: [u8; 4] = *b"\xFFMH\xFF";
 
 pub const SEGMENT_HEADER_BYTES: usize = 88;
 pub const BATCH_HEADER_BYTES: usize = 96;
@@ -121,6 +121,12 @@ impl BatchHeader {
     pub fn size(&self) -> u64 {
         self.texts_at() + u64::from(self.text_bytes)
     }
+}
+
+/// The valid batch headers that start within the first `starts` bytes, wherever they stand.
+pub fn headers_in(bytes: &[u8], starts: usize) -> impl Iterator<Item = BatchHeader> {
+    let starts = (0..starts.min(bytes.len())).filter(|at| bytes[*at..].starts_with(&BATCH_MAGIC));
+    starts.filter_map(|at| BatchHeader::decode(&bytes[at..]))
 }
 
 pub fn encode_batch(batch: &Sealed<'_>, out: &mut Vec<u8>) {

@@ -3,17 +3,21 @@
 mod format;
 mod reader;
 mod recover;
+mod survey;
 
 use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use memhold_core::record::EventId;
 use memhold_core::start::Torn;
 use memhold_model::Revision;
 use parking_lot::{Mutex, RwLock};
 
-use self::reader::{FIRST_BATCH, Marks, Placed, Reader};
+use self::format::BatchHeader;
+use self::reader::{FIRST_BATCH, Marks, Placed, Reader, Whole};
+pub use self::survey::{DamagedText, Source, Survey, backup_ends};
 use crate::log::{Visit, decode_records};
 use crate::{AppendError, Disk, DiskFile, Error, Head, Log, LogId, Sealed};
 
@@ -22,6 +26,7 @@ const DIR: &str = "log";
 pub struct SegmentLog {
     disk: Arc<dyn Disk>,
     segment_bytes: u64,
+    bytes: AtomicU64,
     /// Held through a sync, so readers never take it.
     writer: Mutex<Writer>,
     /// An earlier segment's marks are made when it is first read.
@@ -39,6 +44,15 @@ struct Writer {
 
 fn segment_name(before: Revision) -> String {
     format!("{DIR}/{:016}.seg", before.0)
+}
+
+/// In order.
+fn segment_starts(disk: &dyn Disk) -> Result<Vec<Revision>, Error> {
+    let names = disk.list(DIR).map_err(Error::io("list", DIR))?;
+    let mut starts: Vec<_> =
+        names.iter().filter_map(|name| name.strip_suffix(".seg")?.parse().ok()).collect();
+    starts.sort();
+    Ok(starts)
 }
 
 /// Makes a file appear whole or not at all.
@@ -71,10 +85,8 @@ impl SegmentLog {
         // An earlier start may have made a name here and died before it was durable.
         let settle = || disk.create_dir(DIR).and(disk.sync_dir(".")).and(disk.sync_dir(DIR));
         settle().map_err(Error::io("prepare", DIR))?;
-        let names = disk.list(DIR).map_err(Error::io("list", DIR))?;
-        let starts = names.iter().filter_map(|name| name.strip_suffix(".seg")?.parse().ok());
-        let mut segments: BTreeMap<_, _> = starts.map(|before| (before, None)).collect();
-
+        let mut segments: BTreeMap<_, _> =
+            segment_starts(&*disk)?.into_iter().map(|before| (before, None)).collect();
         if segments.is_empty() && checkpoint == 0 {
             begin_segment(&*disk, &Head::empty(new_id)).map_err(Error::io("write", DIR))?;
         } else if !segments.contains_key(&Revision(0)) {
@@ -85,9 +97,23 @@ impl SegmentLog {
         let tail = recover::recover(&*disk, &mut reader, checkpoint)?;
         segments.insert(last, Some(tail.marks));
 
+        let mut bytes = tail.end;
+        for (before, _) in segments.range(..last) {
+            bytes += Reader::open(&*disk, segment_name(*before))?.size;
+        }
+
         let (file, end, head) = (reader.file, tail.end, tail.head);
         let writer = Mutex::new(Writer { file, end, head, poisoned: false, buffer: Vec::new() });
-        Ok((Self { disk, segment_bytes, writer, segments: RwLock::new(segments) }, tail.torn))
+        Ok((
+            Self {
+                disk,
+                segment_bytes,
+                bytes: bytes.into(),
+                writer,
+                segments: RwLock::new(segments),
+            },
+            tail.torn,
+        ))
     }
 
     /// Opens the segment that holds `revision`, and says where in it to start looking.
@@ -107,6 +133,34 @@ impl SegmentLog {
         let offset = marks.seek(revision);
         self.segments.write().insert(before, Some(marks));
         Ok((reader, offset))
+    }
+
+    /// Visits the batches after `after` up to `until`, for as long as `visit` says to go on. Returns
+    /// the last head visited.
+    fn walk(
+        &self,
+        after: Head,
+        until: Head,
+        mut visit: impl FnMut(&mut Reader, u64, &BatchHeader, Head) -> Result<bool, Error>,
+    ) -> Result<Head, Error> {
+        let mut head = after;
+        while head.sequence < until.sequence {
+            let next = Revision(head.revision.0 + 1);
+            let (mut reader, offset) = self.seek(next)?;
+            let (mut offset, _) = reader.find(offset, next)?;
+            while offset < reader.size && head.sequence < until.sequence {
+                let Some(Whole { header, head: next, .. }) = reader.batch(offset, &head)? else {
+                    return Err(reader
+                        .damaged(offset, &format!("batch {} is unreadable", head.sequence + 1)));
+                };
+                head = next;
+                if !visit(&mut reader, offset, &header, head)? {
+                    return Ok(head);
+                }
+                offset += header.size();
+            }
+        }
+        Ok(head)
     }
 
     fn place(&self, id: EventId) -> Result<(Reader, Placed), Error> {
@@ -153,33 +207,41 @@ impl Log for SegmentLog {
         }
         writer.end += writer.buffer.len() as u64;
         writer.head = batch.head;
+        self.bytes.fetch_add(writer.buffer.len() as u64, Relaxed);
         Ok(())
     }
 
     fn follow(&self, after: Head, visit: &mut Visit<'_>) -> Result<(), Error> {
-        let (mut head, last) = (after, self.head());
-        while head.sequence < last.sequence {
-            let next = Revision(head.revision.0 + 1);
-            let (mut reader, offset) = self.seek(next)?;
-            let (mut offset, _) = reader.find(offset, next)?;
-            while offset < reader.size && head.sequence < last.sequence {
-                let Some(batch) = reader.batch(offset, &head)? else {
-                    return Err(reader
-                        .damaged(offset, &format!("batch {} is unreadable", head.sequence + 1)));
-                };
-                let (size, records) = (batch.header.size(), decode_records(batch.records));
-                head = batch.head;
-                visit(head, records.map_err(|error| reader.damaged(offset, &error.to_string()))?)?;
-                offset += size;
-            }
-        }
-        if head == last {
+        let last = self.head();
+        let reached = self.walk(after, last, |reader, offset, header, head| {
+            let records = decode_records(reader.records(offset, header)?);
+            visit(head, records.map_err(|error| reader.damaged(offset, &error.to_string()))?)
+                .map(|()| true)
+        })?;
+        if reached == last {
             return Ok(());
         }
         Err(Error::Damaged(format!(
             "batch {} is not the one that state.redb has seen",
             last.sequence
         )))
+    }
+
+    fn export(&self, after: Head, until: Head, bytes: usize) -> Result<(Vec<u8>, Head), Error> {
+        let mut out = Vec::new();
+        let reached = self.walk(after, until, |reader, offset, header, _| {
+            let (batch, damaged) = reader.mended(offset, header)?;
+            if let Some(id) = damaged.first() {
+                return Err(reader.damaged(offset, &format!("text {id} fails its checksum")));
+            }
+            out.extend(batch);
+            Ok(out.len() < bytes)
+        })?;
+        Ok((out, reached))
+    }
+
+    fn bytes(&self) -> u64 {
+        self.bytes.load(Relaxed)
     }
 
     fn read_text(&self, id: EventId) -> Result<String, Error> {

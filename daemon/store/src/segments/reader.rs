@@ -102,12 +102,16 @@ impl Reader {
                 format!("batch {} does not follow batch {}", header.sequence, previous.sequence);
             return Err(self.damaged(offset, &what));
         }
-        let records = self.bytes(offset + BATCH_HEADER_BYTES as u64, header.record_bytes.into())?;
+        let records = self.records(offset, &header)?;
         Ok((crc32fast::hash(records) == header.record_checksum).then(|| Whole {
             header,
             head: previous.next(header.epoch, header.revision, records),
             records,
         }))
+    }
+
+    pub fn records(&mut self, offset: u64, header: &BatchHeader) -> Result<&[u8], Error> {
+        self.bytes(offset + BATCH_HEADER_BYTES as u64, header.record_bytes.into())
     }
 
     pub fn marks(&mut self) -> Result<Marks, Error> {
@@ -155,6 +159,28 @@ impl Reader {
         };
         let found = self.slots(offset, &header)?.into_iter().find(|placed| placed.slot.id == id);
         found.filter(inside).ok_or_else(|| self.damaged(offset, &format!("text {id} is missing")))
+    }
+
+    /// A batch's bytes with each damaged text erased, and the ids of those texts.
+    pub fn mended(
+        &mut self,
+        offset: u64,
+        header: &BatchHeader,
+    ) -> Result<(Vec<u8>, Vec<EventId>), Error> {
+        let (mut bytes, mut damaged) = (self.bytes(offset, header.size())?.to_vec(), Vec::new());
+        for Placed { slot, slot_at, text_at } in self.slots(offset, header)? {
+            let (slot_at, text_at) = ((slot_at - offset) as usize, (text_at - offset) as usize);
+            let text = bytes.get_mut(text_at..text_at + slot.size as usize);
+            if slot == slot.erased()
+                || text.as_ref().is_some_and(|text| Slot::holding(slot.id, text) == slot)
+            {
+                continue;
+            }
+            damaged.push(slot.id);
+            text.into_iter().for_each(|text| text.fill(0));
+            bytes[slot_at..][..SLOT_BYTES].copy_from_slice(&slot.erased().encode());
+        }
+        Ok((bytes, damaged))
     }
 
     /// A text's bytes, if they pass its checksum.

@@ -5,7 +5,7 @@
 
 use memhold_core::start::Torn;
 
-use super::format::{BATCH_MAGIC, BatchHeader};
+use super::format::headers_in;
 use super::reader::{FIRST_BATCH, Marks, Reader};
 use super::{DIR, write_file};
 use crate::{Disk, Error, Head};
@@ -44,7 +44,7 @@ pub fn recover(disk: &dyn Disk, reader: &mut Reader, checkpoint: u64) -> Result<
     }
     if let Some((offset, header, before)) = last.filter(|_| !is_torn && head.sequence > checkpoint)
     {
-        if texts_are_whole(reader, offset, &header)? {
+        if reader.mended(offset, &header)?.1.is_empty() {
             // It may be only in the page cache, and after a failed sync no longer marked as dirty.
             let bytes = reader.bytes(offset, header.size())?.to_vec();
             reader.file.write_at(offset, &bytes).map_err(Error::io("write", &reader.name))?;
@@ -80,18 +80,8 @@ pub fn recover(disk: &dyn Disk, reader: &mut Reader, checkpoint: u64) -> Result<
 
 /// The sequence number of any batch in `rest` that comes after the one following `head`.
 fn later_batch(rest: &[u8], head: &Head) -> Option<u64> {
-    let starts = (0..rest.len()).filter(|at| rest[*at..].starts_with(&BATCH_MAGIC));
-    let mut headers = starts.filter_map(|at| BatchHeader::decode(&rest[at..]));
+    let mut headers = headers_in(rest, rest.len());
     let later =
         headers.find(|header| header.log == head.log && header.sequence > head.sequence + 1);
     later.map(|header| header.sequence)
-}
-
-fn texts_are_whole(reader: &mut Reader, offset: u64, header: &BatchHeader) -> Result<bool, Error> {
-    for placed in reader.slots(offset, header)? {
-        if reader.text(&placed)?.is_none() {
-            return Ok(false);
-        }
-    }
-    Ok(true)
 }

@@ -1,0 +1,73 @@
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use indicatif::{HumanBytes, ProgressBar};
+use memhold_client::{Reason, Refusal};
+use memhold_server::Origin;
+use serde_json::json;
+
+use super::serve::failed;
+use crate::child::{self, Signals};
+use crate::{Context, Error, Result, output};
+
+/// Copy the whole store into one checksummed file, while the daemon serves; only for admin
+#[derive(clap::Args)]
+pub struct Args {
+    file: PathBuf,
+    /// Replace the file if it exists, once the new backup is whole
+    #[arg(long)]
+    force: bool,
+}
+
+pub async fn run(context: &Context, Args { file, force }: Args) -> Result<()> {
+    if !force && file.exists() {
+        let refusal = Refusal::new(Reason::Exists, format!("{} already exists", file.display()));
+        return Err(refusal.with_hint("choose another name, or add --force").into());
+    }
+    let (mut backup, mut signals) = (context.client()?.backup().await?, Signals::catch_stops()?);
+    let cannot_write = || Error::io("write the backup");
+    let folder = file.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
+    // Only its owner can read it, and it has its name only once it is whole.
+    let mut staged = tempfile::Builder::new()
+        .prefix(".memhold-backup-")
+        .tempfile_in(folder)
+        .map_err(cannot_write())?;
+
+    let (progress, mut bytes) =
+        (if context.json { ProgressBar::hidden() } else { ProgressBar::new_spinner() }, 0);
+    loop {
+        let piece = tokio::select! {
+            piece = backup.next_piece() => piece?,
+            signal = signals.next() => return Err(Error::Exit(child::code_for(signal.as_raw()))),
+        };
+        let Some(piece) = piece else { break };
+        staged.write_all(&piece).map_err(cannot_write())?;
+        bytes += piece.len() as u64;
+        progress.set_message(HumanBytes(bytes).to_string());
+    }
+    staged.as_file().sync_all().map_err(cannot_write())?;
+    let (survey, _) = Origin::Backup(staged.path().to_owned()).verify().map_err(failed)?;
+    progress.finish_and_clear();
+    if !survey.is_whole() {
+        return Err(Refusal::new(Reason::Damaged, "the backup did not read back whole")
+            .with_hint("check the disk, and try again")
+            .into());
+    }
+    let named = if force { staged.persist(&file) } else { staged.persist_noclobber(&file) };
+    named
+        .map_err(|error| error.error)
+        .and_then(|_| std::fs::File::open(folder)?.sync_all())
+        .map_err(cannot_write())?;
+
+    let sentence = format!(
+        "{} holds everything up to revision {}, in {}",
+        file.display(),
+        survey.revision,
+        HumanBytes(bytes)
+    );
+    output::result(
+        context.json,
+        &json!({"file": file.to_string_lossy(), "revision": survey.revision, "bytes": bytes}),
+        &sentence,
+    )
+}

@@ -1,0 +1,112 @@
+use std::path::PathBuf;
+
+use memhold_client::{Reason, Refusal};
+use memhold_server::{Origin, Survey, TablesReport};
+use serde_json::{Value, json};
+
+use super::serve::failed;
+use crate::{Context, Error, Result, output};
+
+/// Read the whole data folder, or a backup, and say what is damaged and what can be saved
+///
+/// It changes nothing, and can run beside the daemon.
+#[derive(clap::Args)]
+pub struct Args {
+    /// A backup, or a data folder [default: the data folder]
+    file: Option<PathBuf>,
+}
+
+pub fn origin(path: PathBuf) -> Result<Origin> {
+    match path {
+        path if path.join("log").is_dir() => Ok(Origin::Folder(path)),
+        path if path.is_file() => Ok(Origin::Backup(path)),
+        path => Err(Error::usage(
+            format!("{} is neither a backup nor a data folder", path.display()),
+            "check the name",
+        )),
+    }
+}
+
+pub fn to_json(survey: &Survey) -> Value {
+    let texts = survey.damaged_texts.iter().map(|text| {
+        json!({"revision": text.revision, "path": text.path.as_ref().map(ToString::to_string)})
+    });
+    json!({
+        "whole": survey.is_whole(),
+        "revision": survey.revision,
+        "batches": survey.batches,
+        "damage": survey.damage,
+        "batches_beyond": survey.batches_beyond,
+        "last_revision": survey.last_revision,
+        "damaged_texts": texts.collect::<Value>(),
+        "torn_bytes": survey.torn_bytes,
+    })
+}
+
+/// A sentence for each thing that cannot be saved.
+pub fn losses(survey: &Survey) -> Vec<String> {
+    let texts = survey.damaged_texts.iter().map(|text| {
+        let what =
+            text.path.as_ref().map_or("a message".into(), |path| format!("the text of {path}"));
+        format!(
+            "Damaged: {what} at revision {}, and any later version that builds on it.",
+            text.revision
+        )
+    });
+    let events = survey.damage.iter().flat_map(|damage| {
+        let beyond = format!(
+            "Beyond that, {} readable batches up to revision {} cannot be saved.",
+            survey.batches_beyond, survey.last_revision
+        );
+        std::iter::once(format!("Damaged: {damage}."))
+            .chain((survey.batches_beyond > 0).then_some(beyond))
+    });
+    let torn = (survey.torn_bytes > 0)
+        .then(|| format!("The last {} bytes are an unfinished write.", survey.torn_bytes));
+    texts.chain(events).chain(torn).collect()
+}
+
+pub async fn run(context: &Context, args: Args) -> Result<()> {
+    let path = args.file.map_or_else(|| context.data(), Ok)?;
+    let (survey, tables) = origin(path.clone())?.verify().map_err(failed)?;
+    let (word, note) = match &tables {
+        TablesReport::Whole => ("whole", None),
+        TablesReport::NotChecked => (
+            "not_checked",
+            path.is_dir().then(|| "state.redb was not checked, since a daemon is using it.".into()),
+        ),
+        TablesReport::Missing => {
+            ("missing", Some("state.redb is missing; the next start rebuilds it.".into()))
+        }
+        TablesReport::Damaged(why) => ("damaged", Some(format!("Damaged: {why}."))),
+    };
+    if context.json {
+        let mut fields = to_json(&survey);
+        fields["tables"] = json!(word);
+        output::line(&output::to_json(&fields))?;
+    } else {
+        let verdict = match survey.is_whole() {
+            true => format!("The log is whole, up to revision {}.", survey.revision),
+            false => format!("All else up to revision {} can be saved.", survey.revision),
+        };
+        losses(&survey)
+            .into_iter()
+            .chain([verdict])
+            .chain(note)
+            .try_for_each(|line| output::line(&output::inline(&line)))?;
+    }
+
+    let hint = match tables {
+        _ if !survey.is_whole() => format!(
+            "restore a backup, or run `memhold restore --salvage {} --data NEW`",
+            path.display()
+        ),
+        TablesReport::Damaged(_) => {
+            "delete state.redb, and the next start rebuilds it; nothing is lost".into()
+        }
+        _ => return Ok(()),
+    };
+    Err(Refusal::new(Reason::Damaged, format!("{} is damaged", path.display()))
+        .with_hint(hint)
+        .into())
+}

@@ -1,0 +1,46 @@
+//! Backing up.
+
+use memhold_model::{Reason, Refusal, Revision};
+use memhold_proto::v1::{self, backup_service_client::BackupServiceClient};
+use tonic::Streaming;
+
+use crate::{Client, Result, retry};
+
+/// A backup file on its way. It is whole once [`Self::next_piece`] has returned `None`.
+pub struct Backup {
+    pieces: Streaming<v1::BackupResponse>,
+    revision: Revision,
+}
+
+impl Client {
+    /// For admin: starts a backup of everything acknowledged so far. It does not resume: after an
+    /// error, start another.
+    pub async fn backup(&self) -> Result<Backup> {
+        let pieces = self.read(async |service| {
+            Ok(BackupServiceClient::new(service.channel())
+                .backup(v1::BackupRequest {})
+                .await?
+                .into_inner())
+        });
+        Ok(Backup { pieces: pieces.await?, revision: Revision(0) })
+    }
+}
+
+impl Backup {
+    pub async fn next_piece(&mut self) -> Result<Option<Vec<u8>>> {
+        let piece =
+            self.pieces.message().await.map_err(|status| match retry::refusal(&status) {
+                why if why.reason == Reason::OutcomeUnknown => {
+                    Refusal::new(Reason::Unavailable, &why.message)
+                }
+                why => why,
+            })?;
+        self.revision = piece.as_ref().map_or(self.revision, |piece| Revision(piece.revision));
+        Ok(piece.map(|piece| piece.data))
+    }
+
+    /// The last revision in the backup, known from the first piece on.
+    pub fn revision(&self) -> Revision {
+        self.revision
+    }
+}

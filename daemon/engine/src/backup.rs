@@ -1,0 +1,61 @@
+//! A backup of the log as it was when the backup began, read piece by piece while writes go on.
+
+use memhold_core::Result;
+use memhold_core::access::Caller;
+use memhold_model::{Reason, Refusal, Revision};
+use memhold_store::{Head, backup_ends};
+
+use crate::Engine;
+
+const PIECE_BYTES: usize = 1 << 20;
+
+pub struct Backup {
+    engine: Engine,
+    caller: Caller,
+    read: Head,
+    until: Head,
+    unsent: Vec<u8>,
+    /// Until it has joined `unsent`.
+    closing: Option<Vec<u8>>,
+}
+
+impl Backup {
+    pub async fn new(engine: &Engine, caller: Caller) -> Result<Self> {
+        if !caller.actor.agent.is_admin() {
+            return Err(Refusal::new(Reason::Forbidden, "only admin can back up")
+                .with_hint("use the admin token"));
+        }
+        let until = engine.view(&caller)?.off_thread(|view| Ok(view.engine.0.log.head())).await?;
+        let (unsent, closing) = backup_ends(&until);
+        Ok(Self {
+            engine: engine.clone(),
+            caller,
+            read: Head::empty(until.log),
+            until,
+            unsent,
+            closing: Some(closing),
+        })
+    }
+
+    /// The last revision that it holds.
+    pub fn revision(&self) -> Revision {
+        self.until.revision
+    }
+
+    pub async fn next(&mut self) -> Result<Option<Vec<u8>>> {
+        if self.unsent.is_empty() && self.read == self.until {
+            return Ok(self.closing.take());
+        }
+        if self.unsent.is_empty() {
+            let (after, until) = (self.read, self.until);
+            let export = self.engine.view(&self.caller)?.off_thread(move |view| {
+                view.me()?;
+                Ok(view.engine.0.log.export(after, until, PIECE_BYTES)?)
+            });
+            (self.unsent, self.read) = export.await?;
+        }
+        // One batch can be larger than a message.
+        let rest = self.unsent.split_off(self.unsent.len().min(2 * PIECE_BYTES));
+        Ok(Some(std::mem::replace(&mut self.unsent, rest)))
+    }
+}

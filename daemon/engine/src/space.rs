@@ -1,0 +1,72 @@
+//! Whether the store may grow.
+//!
+//! A file is held in reserve. When the disk fills, it is given up so that leases can still
+//! end and tokens be revoked, and nothing else is taken until it can be made again.
+
+use std::io;
+use std::sync::Arc;
+
+use memhold_model::{Reason, Refusal};
+use memhold_store::Disk;
+
+const RESERVE: &str = "reserve";
+
+pub(crate) struct Space {
+    disk: Arc<dyn Disk>,
+    reserve_bytes: usize,
+    quota_bytes: Option<u64>,
+    has_reserve: bool,
+    pub is_full: bool,
+}
+
+pub(crate) fn is_full(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
+}
+
+pub(crate) fn full() -> Refusal {
+    Refusal::new(Reason::StoreFull, "the daemon's disk is full")
+}
+
+impl Space {
+    /// Gives up any earlier reserve, so that a start has room on a full disk.
+    pub fn new(disk: Arc<dyn Disk>, reserve_bytes: usize, quota_bytes: Option<u64>) -> Self {
+        let _ = disk.remove(RESERVE);
+        Self { disk, reserve_bytes, quota_bytes, has_reserve: false, is_full: false }
+    }
+
+    /// Call this when the disk is full. Returns whether it made room.
+    pub fn give_up_reserve(&mut self) -> bool {
+        self.is_full = true;
+        std::mem::take(&mut self.has_reserve) && self.disk.remove(RESERVE).is_ok()
+    }
+
+    /// Whether a log of this size may take requests that it could do without.
+    pub fn admit(&mut self, log_bytes: u64) -> Result<(), Refusal> {
+        if let Some(quota) = self.quota_bytes.filter(|quota| log_bytes >= *quota) {
+            let refusal = Refusal::new(
+                Reason::StoreFull,
+                format!("the log has reached its quota of {quota} bytes"),
+            );
+            return Err(refusal
+                .with_hint("restart the daemon with a larger --quota")
+                .with_limit(quota));
+        }
+        if self.has_reserve {
+            return Ok(());
+        }
+        // A disk that compresses would store zeros in no space at all.
+        let mut random = fastrand::Rng::with_seed(0);
+        let filler: Vec<u8> =
+            std::iter::repeat_with(|| random.u8(..)).take(self.reserve_bytes).collect();
+        let made = self
+            .disk
+            .create(RESERVE)
+            .and_then(|file| file.write_at(0, &filler).and_then(|()| file.sync()));
+        (self.has_reserve, self.is_full) = (made.is_ok(), made.as_ref().is_err_and(is_full));
+        if made.is_err() {
+            let _ = self.disk.remove(RESERVE);
+        }
+        // Any other failure is for the log to find.
+        if self.is_full { Err(full()) } else { Ok(()) }
+    }
+}

@@ -1,0 +1,104 @@
+//! The real core, committer, log and redb on a virtual clock and a fake disk, checked against a small
+//! model. A failure names the promise that was broken and the seed, which replays it exactly:
+//!
+//! ```text
+//! MEMHOLD_SEED=123 cargo test -p memhold-engine --test sim seeds
+//! ```
+//!
+//! To add a command, give it a variant of `Op`, a rule in `model.rs` and a line in `ops.rs`.
+#![allow(clippy::unwrap_used)]
+
+mod disk;
+mod model;
+mod ops;
+mod world;
+
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use disk::Fault;
+use world::{Plan, World};
+
+fn setting(name: &str) -> Option<u64> {
+    std::env::var(name).ok().map(|value| value.parse().unwrap())
+}
+
+/// Runs the plans on every core, and adds up what happened in them.
+fn run_all(count: u64, plan: impl Fn(u64) -> Plan + Sync) -> BTreeMap<String, u64> {
+    let (next, totals) = (AtomicU64::new(0), Mutex::new(BTreeMap::new()));
+    let work = || {
+        while let Some(plan) = Some(next.fetch_add(1, Relaxed)).filter(|at| *at < count).map(&plan)
+        {
+            let world = World::run(plan).inspect_err(|_| next.store(count, Relaxed));
+            for (what, times) in world.unwrap_or_else(|violation| panic!("{violation}")).tally {
+                *totals.lock().unwrap().entry(what).or_default() += times;
+            }
+        }
+    };
+    std::thread::scope(|scope| {
+        for _ in 0..std::thread::available_parallelism().unwrap().get() {
+            scope.spawn(work);
+        }
+    });
+    totals.into_inner().unwrap()
+}
+
+#[test]
+fn seeds() {
+    if let Some(seed) = setting("MEMHOLD_SEED") {
+        run_all(1, |_| Plan::random(seed));
+        return;
+    }
+    let count = setting("MEMHOLD_SEEDS").unwrap_or(200);
+    let tally = run_all(count, Plan::random);
+    println!("{count} seeds: {tally:?}");
+    // A run in which these never came up would have shown nothing about them.
+    let expected = [
+        "ok",
+        "NOT_OWNER",
+        "LEASE_HELD",
+        "LEASE_LOST",
+        "CONFLICT",
+        "replayed",
+        "waited",
+        "expired",
+        "torn",
+    ];
+    for what in expected.into_iter().chain([
+        "unknown, kept",
+        "unknown, lost",
+        "not applied",
+        "power cut",
+        "restored",
+    ]) {
+        assert!(tally.contains_key(what), "no {what}");
+    }
+}
+
+#[test]
+fn a_seed_replays_exactly() {
+    for seed in 0..5 {
+        let [first, second] = [(); 2].map(|()| World::run(Plan::random(seed)).unwrap());
+        assert_eq!(
+            (first.story, first.disk.operations()),
+            (second.story, second.disk.operations())
+        );
+    }
+}
+
+/// The same short life, with segment changes, checkpoints and recoveries, once for each disk
+/// operation in it and each way in which that can go wrong.
+#[test]
+fn a_fault_at_every_step() {
+    let plan = |fault| Plan { seed: 1, rounds: 8, random_faults: false, fault };
+    let clean = World::run(plan(None)).unwrap();
+    assert!(
+        clean.disk.segments() > 2 && clean.tally["power cut"] > 0 && clean.tally["checkpoint"] > 1
+    );
+    let steps = clean.disk.operations();
+    let faults = [Fault::Fail, Fault::Full, Fault::Crash];
+    let tally = run_all(3 * steps, |at| plan(Some((at / 3, faults[at as usize % 3]))));
+    println!("{steps} disk operations: {tally:?}");
+    assert!(tally["failed start"] > 0 && tally["unknown, kept"] > 0 && tally["not applied"] > 0);
+}

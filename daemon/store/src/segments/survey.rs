@@ -1,0 +1,217 @@
+//! Reading a whole log or backup without trusting it: to say what is damaged, and to copy what is not.
+//!
+//! A backup is one segment that holds every batch, followed by the header that a next segment would
+//! have. That closing header names the last batch's hash, so a backup that was cut short shows.
+
+use std::sync::Arc;
+
+use memhold_core::record::EventId;
+use memhold_model::{Path, Revision};
+
+use super::format::{
+    SEGMENT_HEADER_BYTES, decode_segment_header, encode_segment_header, headers_in,
+};
+use super::reader::{FIRST_BATCH, Reader};
+use super::{DIR, begin_segment, segment_name, segment_starts};
+use crate::log::decode_records;
+use crate::{Disk, DiskFile, Error, Head};
+
+/// How much is read at a time in the search for batches beyond damage.
+const SEARCH_BYTES: u64 = 1 << 20;
+
+/// What opens a backup of the log up to `head`, and what closes it. Its batches go between.
+pub fn backup_ends(head: &Head) -> (Vec<u8>, Vec<u8>) {
+    (encode_segment_header(&Head::empty(head.log)), encode_segment_header(head))
+}
+
+pub enum Source<'a> {
+    /// The log in a data folder, and the last batch that its tables have seen.
+    Log {
+        disk: &'a dyn Disk,
+        checkpoint: u64,
+    },
+    Backup {
+        disk: &'a dyn Disk,
+        name: &'a str,
+    },
+}
+
+#[derive(Debug, Default)]
+pub struct Survey {
+    /// How far the log is whole. Everything up to there can be saved.
+    pub batches: u64,
+    pub revision: Revision,
+    /// Where it breaks off, if that is before its end.
+    pub damage: Option<String>,
+    /// The readable batches beyond the damage, which depend on what was lost.
+    pub batches_beyond: u64,
+    pub last_revision: Revision,
+    pub damaged_texts: Vec<DamagedText>,
+    /// An unfinished last write, which is no damage: a start sets it aside.
+    pub torn_bytes: u64,
+}
+
+#[derive(Debug)]
+pub struct DamagedText {
+    pub revision: Revision,
+    /// `None` for a commit's message.
+    pub path: Option<Path>,
+}
+
+impl Survey {
+    pub fn is_whole(&self) -> bool {
+        self.damage.is_none() && self.damaged_texts.is_empty()
+    }
+}
+
+/// Takes each batch's bytes, and the head that it follows.
+type Keep<'a> = dyn FnMut(&Head, &[u8]) -> Result<(), Error> + 'a;
+
+impl Source<'_> {
+    pub fn survey(&self) -> Result<Survey, Error> {
+        self.walk(&mut |_, _| Ok(()))
+    }
+
+    /// Makes a log on `target` of what can be saved. A damaged text is erased in the copy.
+    pub fn copy_to(&self, target: &dyn Disk, segment_bytes: u64) -> Result<Survey, Error> {
+        target.create_dir(DIR).map_err(Error::io("create", DIR))?;
+        let mut open: Option<(Arc<dyn DiskFile>, u64)> = None;
+        let survey = self.walk(&mut |previous, batch| {
+            let mut append = || {
+                let (file, end) = match open.take() {
+                    Some((file, end)) if end < segment_bytes => (file, end),
+                    full => {
+                        full.map_or(Ok(()), |(file, _)| file.sync())?;
+                        (begin_segment(target, previous)?, FIRST_BATCH)
+                    }
+                };
+                file.write_at(end, batch)?;
+                open = Some((file, end + batch.len() as u64));
+                Ok(())
+            };
+            append().map_err(Error::io("write", DIR))
+        })?;
+        open.map_or(Ok(()), |(file, _)| file.sync()).map_err(Error::io("sync", DIR))?;
+        Ok(survey)
+    }
+
+    fn walk(&self, keep: &mut Keep<'_>) -> Result<Survey, Error> {
+        let (disk, names) = match *self {
+            Self::Log { disk, .. } => {
+                (disk, segment_starts(disk)?.into_iter().map(segment_name).collect())
+            }
+            Self::Backup { disk, name } => (disk, vec![name.to_owned()]),
+        };
+        let (mut survey, mut head) = (Survey::default(), None);
+        for (at, name) in names.iter().enumerate() {
+            let (mut reader, mut offset) = (Reader::open(disk, name.clone())?, 0);
+            if survey.damage.is_none() {
+                let is_last = at + 1 == names.len();
+                match self.walk_file(
+                    &mut reader,
+                    is_last,
+                    &mut offset,
+                    &mut head,
+                    &mut survey,
+                    keep,
+                ) {
+                    Err(Error::Damaged(damage)) => survey.damage = Some(damage),
+                    walked => walked?,
+                }
+            }
+            while survey.damage.is_some() && offset < reader.size {
+                let whole = head.map_or(0, |head: Head| head.sequence);
+                let bytes = reader.bytes(offset, 2 * SEARCH_BYTES)?;
+                for header in headers_in(bytes, SEARCH_BYTES as usize)
+                    .filter(|header| header.sequence > whole)
+                {
+                    survey.batches_beyond += u64::from(header.sequence > whole + 1);
+                    survey.last_revision = survey.last_revision.max(header.revision);
+                }
+                offset += SEARCH_BYTES;
+            }
+        }
+        (survey.batches, survey.revision) =
+            head.map_or(Default::default(), |head| (head.sequence, head.revision));
+        survey.last_revision = survey.last_revision.max(survey.revision);
+        if let Self::Log { checkpoint, .. } = *self
+            && (survey.batches < checkpoint || names.is_empty())
+        {
+            let ends = format!(
+                "the log ends at batch {}, and state.redb has seen batch {checkpoint}",
+                survey.batches
+            );
+            survey.damage.get_or_insert(ends);
+            survey.torn_bytes = 0;
+        }
+        Ok(survey)
+    }
+
+    /// Leaves `offset` and `head` at the last whole batch.
+    fn walk_file(
+        &self,
+        reader: &mut Reader,
+        is_last: bool,
+        offset: &mut u64,
+        head: &mut Option<Head>,
+        survey: &mut Survey,
+        keep: &mut Keep<'_>,
+    ) -> Result<(), Error> {
+        let mut previous = reader.start()?;
+        if previous != head.unwrap_or(Head::empty(previous.log)) {
+            return Err(reader.damaged(
+                0,
+                &format!("the log before its batch {} is missing", previous.sequence + 1),
+            ));
+        }
+        *offset = FIRST_BATCH;
+        while let Some(batch) = reader.batch(*offset, &previous)? {
+            let (header, next, records) = (batch.header, batch.head, decode_records(batch.records));
+            let records = records.map_err(|error| reader.damaged(*offset, &error.to_string()))?;
+            let (bytes, damaged) = reader.mended(*offset, &header)?;
+            let is_unsealed =
+                matches!(*self, Self::Log { checkpoint, .. } if checkpoint < next.sequence);
+            if !damaged.is_empty()
+                && is_last
+                && is_unsealed
+                && *offset + header.size() == reader.size
+            {
+                break;
+            }
+            survey.damaged_texts.extend(damaged.into_iter().map(|EventId { revision, index }| {
+                let record = records.iter().find(|record| record.header.revision == revision);
+                DamagedText {
+                    revision,
+                    path: record
+                        .and_then(|record| record.events.get(index as usize)?.path().cloned()),
+                }
+            }));
+            keep(&previous, &bytes)?;
+            (previous, *head, *offset) = (next, Some(next), *offset + header.size());
+        }
+
+        let name = reader.name.clone();
+        let is_backup = matches!(self, Self::Backup { .. });
+        let rest = reader
+            .bytes(*offset, if is_backup { SEGMENT_HEADER_BYTES as u64 + 1 } else { u64::MAX })?;
+        let is_end = if is_backup {
+            rest.len() == SEGMENT_HEADER_BYTES
+                && decode_segment_header(&name, rest).is_ok_and(|closing| closing == previous)
+        } else if is_last
+            && !headers_in(rest, rest.len()).any(|header| header.sequence > previous.sequence + 1)
+        {
+            survey.torn_bytes =
+                if rest.iter().any(|byte| *byte != 0) { rest.len() as u64 } else { 0 };
+            true
+        } else {
+            rest.is_empty()
+        };
+        if is_end {
+            return Ok(());
+        }
+        Err(reader.damaged(
+            *offset,
+            &format!("what follows batch {} is unreadable or cut short", previous.sequence),
+        ))
+    }
+}

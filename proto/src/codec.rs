@@ -1,0 +1,69 @@
+//! Prost's codec, with a bound on what a message can cost to decode.
+//!
+//! An empty item of a list is two bytes on the wire and over a hundred in memory, so a message that
+//! is within gRPC's size limit could otherwise take hundreds of megabytes.
+
+use std::any::TypeId;
+use std::marker::PhantomData;
+
+use prost::Message;
+use prost::bytes::Buf;
+use prost::encoding::{DecodeContext, WireType, decode_key, decode_varint, skip_field};
+use tonic::Status;
+use tonic::codec::{Codec, DecodeBuf, Decoder};
+use tonic_prost::{ProstCodec, ProstEncoder};
+
+use crate::v1::CommitStreamRequest;
+
+/// Far more than any list in a valid request or reply.
+const FIELDS: usize = 100_000;
+
+#[derive(Default)]
+pub struct Bounded<T, U>(ProstCodec<T, U>);
+
+impl<T: Message + Send + 'static, U: Message + Default + Send + 'static> Codec for Bounded<T, U> {
+    type Encode = T;
+    type Decode = U;
+    type Encoder = ProstEncoder<T>;
+    type Decoder = BoundedDecoder<U>;
+
+    fn encoder(&mut self) -> Self::Encoder {
+        self.0.encoder()
+    }
+
+    fn decoder(&mut self) -> Self::Decoder {
+        BoundedDecoder(PhantomData)
+    }
+}
+
+pub struct BoundedDecoder<U>(PhantomData<U>);
+
+impl<U: Message + Default + 'static> Decoder for BoundedDecoder<U> {
+    type Item = U;
+    type Error = Status;
+
+    fn decode(&mut self, buffer: &mut DecodeBuf<'_>) -> Result<Option<U>, Status> {
+        // Only this request has a list of messages below its top level.
+        let depth = usize::from(TypeId::of::<U>() == TypeId::of::<CommitStreamRequest>());
+        if buffer.remaining() > 2 * FIELDS && count_fields(buffer.chunk(), depth) > FIELDS {
+            return Err(Status::out_of_range(format!("the message has over {FIELDS} items")));
+        }
+        U::decode(buffer).map(Some).map_err(|error| Status::invalid_argument(error.to_string()))
+    }
+}
+
+/// Stops at anything malformed, where decoding will stop too.
+fn count_fields(mut bytes: &[u8], depth: usize) -> usize {
+    let mut count = 0;
+    while let Ok((tag, kind)) = decode_key(&mut bytes) {
+        let mut inner = bytes;
+        if skip_field(kind, tag, &mut bytes, DecodeContext::default()).is_err() {
+            break;
+        }
+        count += 1;
+        if depth > 0 && kind == WireType::LengthDelimited && decode_varint(&mut inner).is_ok() {
+            count += count_fields(&inner[..inner.len() - bytes.len()], depth - 1);
+        }
+    }
+    count
+}

@@ -1,0 +1,167 @@
+//! Walks every RPC in the protocol's descriptor with each kind of caller, so that a new one cannot
+//! ship without saying here who may call it.
+
+use memhold_client::{AssignOptions, LeaseOptions, Level, NewAgent, OfferOptions, Token};
+use memhold_proto::v1;
+use prost::Message;
+use tonic_types::StatusExt;
+
+use crate::protocol::services;
+use crate::rig::{Daemon, Raw};
+
+/// Who gets anything out of a call.
+#[derive(Clone, Copy)]
+enum Needs {
+    Token,
+    /// Anyone may ask, and only readers see the marker in the reply.
+    ReadToSee,
+    Level(Level),
+    /// The page's owner, the agent's adder or admin: none of the callers here.
+    More,
+}
+
+/// Everything that `none` must not see has this in its name.
+const MARKER: &str = "marker";
+
+#[allow(clippy::needless_update)]
+fn request(method: &str, caller: &str, fence: u64) -> (Needs, Vec<u8>) {
+    macro_rules! ask {
+        ($needs:expr, $request:ident $(, $field:ident: $value:expr)*) => {
+            ($needs, v1::$request { $($field: $value.into(),)* ..Default::default() }.encode_to_vec())
+        };
+    }
+    let (read, write, manage) =
+        (Needs::Level(Level::Read), Needs::Level(Level::Write), Needs::Level(Level::Manage));
+    let (page, own, hash) = (
+        "f/marker",
+        format!("f/{method}-{caller}"),
+        memhold_client::Sha256::of(caller).to_string(),
+    );
+    let kind = Some(v1::change::Kind::Create(v1::Create::default()));
+    let changes = vec![v1::Change { path: own.clone(), kind, ..Default::default() }];
+    match method {
+        "GetStatus" => ask!(Needs::Token, GetStatusRequest),
+        "GetPage" => ask!(read, GetPageRequest, path: page),
+        "ListHistory" => ask!(read, ListHistoryRequest, path: page),
+        "Blame" => ask!(read, BlameRequest, path: page),
+        "GetOwner" => ask!(read, GetOwnerRequest, path: page),
+        "GetFolder" => ask!(read, GetFolderRequest, folder: "f"),
+        "ListPages" => ask!(Needs::ReadToSee, ListPagesRequest),
+        "ListOwners" => ask!(Needs::ReadToSee, ListOwnersRequest),
+        "ListLeases" => ask!(Needs::ReadToSee, ListLeasesRequest),
+        "ListWork" => ask!(Needs::ReadToSee, ListWorkRequest),
+        "CountWork" => ask!(Needs::ReadToSee, CountWorkRequest),
+        "Watch" => ask!(Needs::ReadToSee, WatchRequest, since: 0),
+        "ListAgents" => ask!(Needs::Token, ListAgentsRequest),
+        "Commit" => ask!(write, CommitRequest, changes: changes),
+        "CommitStream" => {
+            ask!(write, CommitStreamRequest, commit: v1::CommitRequest { changes, ..Default::default() })
+        }
+        "AcquireLease" => ask!(write, AcquireLeaseRequest, path: own),
+        "Claim" => ask!(write, ClaimRequest, folder: "f"),
+        "RenewLease" => ask!(Needs::More, RenewLeaseRequest, path: page, fence: fence),
+        "ReleaseLease" => ask!(Needs::More, ReleaseLeaseRequest, path: page, fence: fence),
+        "MarkDone" => ask!(Needs::More, MarkDoneRequest, path: page, fence: fence),
+        "BreakLease" => ask!(manage, BreakLeaseRequest, path: "f/leased"),
+        "Assign" => {
+            ask!(manage, AssignRequest, handovers: [v1::Handover { path: own, agent: "other".into(), ..Default::default() }])
+        }
+        "Unassign" => ask!(manage, UnassignRequest, path: "f/assigned"),
+        "Offer" => ask!(manage, OfferRequest, paths: [own]),
+        "Withdraw" => ask!(manage, WithdrawRequest, paths: ["f/marker-3".to_owned()]),
+        "SetFolder" => ask!(manage, SetFolderRequest, folder: "f"),
+        "ListEvents" => ask!(manage, ListEventsRequest),
+        "FollowEvents" => ask!(manage, FollowEventsRequest),
+        "GetAgent" => ask!(manage, GetAgentRequest, name: "other"),
+        "AddAgent" => ask!(manage, AddAgentRequest, name: "added", token_sha256: hash),
+        "SetGrants" => {
+            ask!(manage, SetGrantsRequest, name: "other", grants: [v1::Grant { folder: "f".into(), level: 2 }])
+        }
+        "AddToken" => ask!(Needs::More, AddTokenRequest, name: "other", token_sha256: hash),
+        "RenewToken" => ask!(Needs::More, RenewTokenRequest, name: "other", token_sha256: hash),
+        "RevokeTokens" => ask!(Needs::More, RevokeTokensRequest, name: "other"),
+        "RetireAgent" => ask!(Needs::More, RetireAgentRequest, name: "other", to: caller),
+        "Backup" => ask!(Needs::More, BackupRequest),
+        _ => panic!("say here who may call {method}"),
+    }
+}
+
+/// The first reply, or the reason for the refusal.
+async fn call(
+    daemon: &Daemon,
+    token: Option<&Token>,
+    path: &str,
+    request: Vec<u8>,
+) -> Result<Vec<u8>, String> {
+    let reply = Raw::new(daemon, token).await.call(path, request).await;
+    let reply = reply.map_err(|status| status.get_details_error_info().unwrap().reason)?;
+    match v1::CommitStreamResponse::decode(&*reply).ok().and_then(|reply| reply.outcome) {
+        Some(v1::commit_stream_response::Outcome::Refusal(refusal))
+            if path.ends_with("CommitStream") =>
+        {
+            Err(refusal.reason)
+        }
+        _ => Ok(reply),
+    }
+}
+
+#[tokio::test]
+async fn every_rpc_is_guarded() {
+    let daemon = Daemon::start().await;
+    let (admin, hour) = (daemon.admin(), LeaseOptions::default().ttl(crate::rig::seconds(3600)));
+    admin.create("f/marker", "").await.unwrap();
+    let fence = admin.acquire_lease("f/marker", hour.clone()).await.unwrap().fence.0;
+    admin.acquire_lease("f/leased", hour).await.unwrap();
+    admin.assign("f/assigned", "admin", AssignOptions::default()).await.unwrap();
+    admin
+        .offer([1, 2, 3].map(|number| format!("f/marker-{number}")), OfferOptions::default())
+        .await
+        .unwrap();
+    admin.add_agent(NewAgent::new("other")).await.unwrap();
+    let revoked =
+        admin.add_agent(NewAgent::new("revoked").grant("/", Level::Manage)).await.unwrap();
+    admin.revoke_tokens("revoked", None).await.unwrap();
+    let mut callers = Vec::new();
+    for level in Level::ALL {
+        let agent = NewAgent::new(level.as_str()).grant("/", Level::None).grant("f/", *level);
+        callers.push((*level, admin.add_agent(agent).await.unwrap()));
+    }
+
+    for service in services() {
+        for method in service.method.iter().map(|method| method.name()) {
+            let path = format!("/memhold.v1.{}/{method}", service.name());
+            for token in [None, Some(&revoked)] {
+                assert_eq!(
+                    call(&daemon, token, &path, request(method, "x", fence).1).await.unwrap_err(),
+                    "UNAUTHENTICATED",
+                    "{path}"
+                );
+            }
+            for (level, token) in &callers {
+                let (needs, request) = request(method, level.as_str(), fence);
+                let reply = call(&daemon, Some(token), &path, request).await;
+                let is_allowed = match needs {
+                    Needs::Token | Needs::ReadToSee => true,
+                    Needs::Level(needed) => *level >= needed,
+                    Needs::More => false,
+                };
+                let is_denial =
+                    |reason: &String| ["FORBIDDEN", "NOT_OWNER", "LEASE_LOST"].contains(&&**reason);
+                assert!(
+                    if is_allowed { reply.is_ok() } else { reply.as_ref().is_err_and(is_denial) },
+                    "{path} as {level}: {reply:?}"
+                );
+
+                let reply = reply.unwrap_or_default();
+                let sees = if method == "CountWork" {
+                    !reply.is_empty()
+                } else {
+                    String::from_utf8_lossy(&reply).contains(MARKER)
+                };
+                if *level == Level::None || matches!(needs, Needs::ReadToSee) {
+                    assert_eq!(sees, *level >= Level::Read, "{path} as {level}");
+                }
+            }
+        }
+    }
+}
