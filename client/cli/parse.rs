@@ -28,6 +28,12 @@ pub fn duration(text: &str) -> Result<Duration, String> {
     span.ok_or_else(|| "write a duration as 500ms, 30s, 5m, 8h or 2d".into())
 }
 
+pub fn size(text: &str) -> Result<u64, String> {
+    text.parse::<bytesize::ByteSize>()
+        .map(|size| size.as_u64())
+        .map_err(|_| "write a size as 500MB or 10GiB".into())
+}
+
 pub fn sha256(text: &str) -> Result<Sha256, String> {
     text.parse().map_err(|why: memhold_client::Refusal| why.message.clone())
 }

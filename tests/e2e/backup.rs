@@ -95,6 +95,7 @@ async fn a_backup_during_writes_is_one_revision_across_segments() {
     writer.abort();
     assert_eq!(fs::metadata(daemon.file("b")).unwrap().permissions().mode() & 0o777, 0o600);
     daemon.ask("backup b").await.error(1, "EXISTS");
+    daemon.ask("backup data/log/0000000000000000.seg --force").await.error(2, "INVALID");
     daemon.ask("restore b").await.error(1, "EXISTS");
 
     assert_eq!(restore(&mut daemon, "b").await["revision"], revision);
@@ -147,6 +148,7 @@ async fn verify_names_the_damage_and_a_salvage_keeps_the_damaged_files() {
     daemon.stop().await;
     assert_eq!(daemon.ask("verify").await.json()["tables"], "whole");
     let segment = last_segment(&daemon);
+    flip(&segment, b"memhold");
     flip(&segment, b"damaged text");
     flip(&segment, b"the-break");
     let files = |folder: std::path::PathBuf| {
@@ -168,6 +170,7 @@ async fn verify_names_the_damage_and_a_salvage_keeps_the_damaged_files() {
     assert_eq!(admin.get("kept").await.unwrap().content, "fine");
     refused(admin.get("hurt").await, Reason::Erased);
     admin.apply(Change::replace("hurt", "written again", Revision(3))).await.unwrap();
+    assert_eq!(admin.blame("hurt", None).await.unwrap()[0].text, "written again");
     refused(admin.get("beyond").await, Reason::NotFound);
     daemon.ask("backup b").await.ok();
 }
@@ -185,4 +188,20 @@ async fn a_flipped_bit_in_the_tables_is_found_and_never_served() {
     assert_eq!((&found["whole"], &found["tables"]), (&json!(true), &json!("damaged")));
     daemon.start_again().await;
     assert_eq!(daemon.admin().get("the-path").await.unwrap().content, "text");
+}
+
+#[tokio::test]
+async fn a_log_that_lost_its_end_is_refused_even_without_the_tables() {
+    let mut daemon = Daemon::start().await;
+    let early = fs::read(last_segment(&daemon)).unwrap();
+    daemon.admin().create("a.md", "acknowledged").await.unwrap();
+    daemon.stop().await;
+    fs::remove_file(daemon.data().join("state.redb")).unwrap();
+    let segment = last_segment(&daemon);
+    fs::write(&segment, early).unwrap();
+    for _ in 0..2 {
+        assert_eq!(report(daemon.ask("verify").await)["whole"], false);
+        daemon.ask("serve --listen 127.0.0.1:0").await.error(1, "DAMAGED");
+        let _ = fs::remove_file(&segment);
+    }
 }

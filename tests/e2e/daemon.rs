@@ -127,7 +127,9 @@ async fn a_torn_tail_is_reported_and_its_revisions_are_not_reused() {
     let torn = admin.create("torn.md", "torn").await.unwrap().revision;
     daemon.kill().await;
     // No checkpoint may have seen the batch, or it would be damage.
-    fs::remove_file(daemon.data().join("state.redb")).unwrap();
+    for name in ["state.redb", "reached"] {
+        let _ = fs::remove_file(daemon.data().join(name));
+    }
     let (segment, bytes) = (last_segment(&daemon), fs::read(last_segment(&daemon)).unwrap());
     fs::write(segment, &bytes[..bytes.len() - 2]).unwrap();
     daemon.start_again().await;

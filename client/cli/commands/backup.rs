@@ -7,6 +7,7 @@ use memhold_server::Origin;
 use serde_json::json;
 
 use super::serve::failed;
+use super::verify;
 use crate::child::{self, Signals};
 use crate::{Context, Error, Result, output};
 
@@ -20,13 +21,26 @@ pub struct Args {
 }
 
 pub async fn run(context: &Context, Args { file, force }: Args) -> Result<()> {
+    let folder = file.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
+    let flaw = match folder.canonicalize() {
+        Err(_) => Some("its folder does not exist"),
+        Ok(folder) if folder.ancestors().any(verify::is_data_folder) => {
+            Some("it is inside a data folder")
+        }
+        Ok(_) => file.is_dir().then_some("it is a folder"),
+    };
+    if let Some(flaw) = flaw {
+        return Err(Error::usage(
+            format!("cannot back up to {}: {flaw}", file.display()),
+            "name a file elsewhere",
+        ));
+    }
     if !force && file.exists() {
         let refusal = Refusal::new(Reason::Exists, format!("{} already exists", file.display()));
         return Err(refusal.with_hint("choose another name, or add --force").into());
     }
     let (mut backup, mut signals) = (context.client()?.backup().await?, Signals::catch_stops()?);
     let cannot_write = || Error::io("write the backup");
-    let folder = file.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
     // Only its owner can read it, and it has its name only once it is whole.
     let mut staged = tempfile::Builder::new()
         .prefix(".memhold-backup-")

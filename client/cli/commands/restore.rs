@@ -40,7 +40,7 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
     }
     verify::losses(&survey).iter().try_for_each(|loss| output::line(&output::inline(loss)))?;
     let tokens = if args.keep_tokens {
-        "Tokens were kept."
+        "The backup's tokens work, admin's too, even those that were revoked since."
     } else {
         "All tokens have ended: give agents new ones with `memhold agent rotate`."
     };
@@ -49,5 +49,8 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
         data.display(),
         survey.revision
     );
-    output::line(&format!("{}\n{tokens}", output::inline(&restored)))
+    output::line(&format!(
+        "{}\n{tokens}\nServe it, and point clients at it, with --data or MEMHOLD_DATA.",
+        output::inline(&restored)
+    ))
 }

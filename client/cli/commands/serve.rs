@@ -10,7 +10,7 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 use crate::child::Signals;
-use crate::{Context, Error, Result, output};
+use crate::{Context, Error, Result, output, parse};
 
 /// Run the daemon until SIGTERM or Ctrl-C
 #[derive(clap::Args)]
@@ -19,8 +19,8 @@ pub struct Args {
     #[arg(long, value_name = "HOST:PORT", default_value = files::DEFAULT_LISTEN)]
     listen: String,
     /// Refuse writes once the log has reached this size, such as 10GiB
-    #[arg(long, value_name = "SIZE")]
-    quota: Option<bytesize::ByteSize>,
+    #[arg(long, value_name = "SIZE", value_parser = parse::size)]
+    quota: Option<u64>,
     /// How much to say on stderr: off, error, warn, info, debug or trace
     #[arg(long, value_name = "LEVEL", env = "MEMHOLD_LOG", default_value = "info")]
     log_level: LevelFilter,
@@ -40,7 +40,7 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
     let mut signals = Signals::catch(&[Signal::TERM, Signal::INT])?;
     let data = context.data()?;
     let daemon = tokio::select! {
-        daemon = Daemon::start(Options { quota_bytes: args.quota.map(|quota| quota.as_u64()), ..Options::new(data.clone(), args.listen) }) => daemon.map_err(failed)?,
+        daemon = Daemon::start(Options { quota_bytes: args.quota, ..Options::new(data.clone(), args.listen) }) => daemon.map_err(failed)?,
         // A long rebuild can be cut short at any point, as a crash would cut it.
         _ = signals.next() => return Ok(()),
     };
@@ -89,6 +89,15 @@ pub fn failed(error: memhold_server::Error) -> Error {
     let (reason, hint) = match &error {
         memhold_server::Error::InUse(_) => {
             (Reason::Busy, "use that daemon, or give this one another --data")
+        }
+        memhold_server::Error::StillServed(_) => {
+            (Reason::Busy, "stop it first, or take a backup instead")
+        }
+        memhold_server::Error::Unrestorable { can_be_salvaged: true, .. } => {
+            (Reason::Damaged, "`memhold verify` on it says what --salvage would save")
+        }
+        memhold_server::Error::Unrestorable { .. } => {
+            (Reason::Damaged, "nothing in it can be saved; use another backup")
         }
         memhold_server::Error::NotEmpty(_) => {
             (Reason::Exists, "a restore never overwrites; name a new folder with --data")

@@ -1,4 +1,4 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use memhold_client::{Reason, Refusal};
 use memhold_server::{Origin, Survey, TablesReport};
@@ -16,10 +16,19 @@ pub struct Args {
     file: Option<PathBuf>,
 }
 
+pub fn is_data_folder(path: &Path) -> bool {
+    ["log/0000000000000000.seg", "state.redb", "reached"]
+        .iter()
+        .any(|name| path.join(name).is_file())
+}
+
 pub fn origin(path: PathBuf) -> Result<Origin> {
     match path {
-        path if path.join("log").is_dir() => Ok(Origin::Folder(path)),
+        path if is_data_folder(&path) => Ok(Origin::Folder(path)),
         path if path.is_file() => Ok(Origin::Backup(path)),
+        path if !path.exists() => {
+            Err(Error::usage(format!("{} does not exist", path.display()), "check the name"))
+        }
         path => Err(Error::usage(
             format!("{} is neither a backup nor a data folder", path.display()),
             "check the name",
@@ -38,6 +47,7 @@ pub fn to_json(survey: &Survey) -> Value {
         "damage": survey.damage,
         "batches_beyond": survey.batches_beyond,
         "last_revision": survey.last_revision,
+        "damaged_headers": survey.damaged_headers,
         "damaged_texts": texts.collect::<Value>(),
         "torn_bytes": survey.torn_bytes,
     })
@@ -63,7 +73,9 @@ pub fn losses(survey: &Survey) -> Vec<String> {
     });
     let torn = (survey.torn_bytes > 0)
         .then(|| format!("The last {} bytes are an unfinished write.", survey.torn_bytes));
-    texts.chain(events).chain(torn).collect()
+    let headers =
+        survey.damaged_headers.iter().map(|name| format!("Damaged: the header of {name}."));
+    headers.chain(texts).chain(events).chain(torn).collect()
 }
 
 pub async fn run(context: &Context, args: Args) -> Result<()> {
@@ -87,6 +99,7 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
     } else {
         let verdict = match survey.is_whole() {
             true => format!("The log is whole, up to revision {}.", survey.revision),
+            false if survey.batches == 0 => "Nothing can be saved.".into(),
             false => format!("All else up to revision {} can be saved.", survey.revision),
         };
         losses(&survey)
@@ -97,6 +110,7 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
     }
 
     let hint = match tables {
+        _ if survey.batches == 0 && !survey.is_whole() => "restore a backup".into(),
         _ if !survey.is_whole() => format!(
             "restore a backup, or run `memhold restore --salvage {} --data NEW`",
             path.display()

@@ -16,6 +16,7 @@ pub(crate) struct Space {
     reserve_bytes: usize,
     quota_bytes: Option<u64>,
     has_reserve: bool,
+    is_refusing: bool,
     pub is_full: bool,
 }
 
@@ -31,7 +32,14 @@ impl Space {
     /// Gives up any earlier reserve, so that a start has room on a full disk.
     pub fn new(disk: Arc<dyn Disk>, reserve_bytes: usize, quota_bytes: Option<u64>) -> Self {
         let _ = disk.remove(RESERVE);
-        Self { disk, reserve_bytes, quota_bytes, has_reserve: false, is_full: false }
+        Self {
+            disk,
+            reserve_bytes,
+            quota_bytes,
+            has_reserve: false,
+            is_refusing: false,
+            is_full: false,
+        }
     }
 
     /// Call this when the disk is full. Returns whether it made room.
@@ -42,6 +50,17 @@ impl Space {
 
     /// Whether a log of this size may take requests that it could do without.
     pub fn admit(&mut self, log_bytes: u64) -> Result<(), Refusal> {
+        let admitted = self.find_room(log_bytes);
+        // These refusals cannot go into the log, so the operator hears of them here.
+        match (&admitted, std::mem::replace(&mut self.is_refusing, admitted.is_err())) {
+            (Err(why), false) => tracing::error!("refusing writes, because {}", why.message),
+            (Ok(()), true) => tracing::info!("there is room again"),
+            _ => {}
+        }
+        admitted
+    }
+
+    fn find_room(&mut self, log_bytes: u64) -> Result<(), Refusal> {
         if let Some(quota) = self.quota_bytes.filter(|quota| log_bytes >= *quota) {
             let refusal = Refusal::new(
                 Reason::StoreFull,

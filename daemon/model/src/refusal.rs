@@ -77,7 +77,7 @@ impl Reason {
             Self::StoreFull => "free space on the daemon's disk, then try again",
             Self::Busy => "try again shortly, with fewer calls at once",
             Self::Resync => "list the pages again, and continue from that list's revision",
-            Self::Erased => "use another version of the page",
+            Self::Erased => "its owner can replace the page, or revert it to an earlier version",
             Self::Damaged => "tell the operator: `memhold verify` names the damage",
             Self::Unavailable => "check the address, and that the daemon is running",
             Self::OutcomeUnknown => "retry with the same request id, or read to see what happened",

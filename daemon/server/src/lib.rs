@@ -18,7 +18,11 @@ pub use offline::{Origin, TablesReport};
 pub enum Error {
     #[error("another daemon is using {}", .0.display())]
     InUse(PathBuf),
-    #[error("{} is not empty", .0.display())]
+    #[error("a daemon is serving {}", .0.display())]
+    StillServed(PathBuf),
+    #[error("cannot restore from that: {why}")]
+    Unrestorable { why: String, can_be_salvaged: bool },
+    #[error("{} is not an empty folder", .0.display())]
     NotEmpty(PathBuf),
     #[error("{} holds a restore that did not finish", .0.display())]
     HalfRestored(PathBuf),

@@ -71,10 +71,12 @@ impl Origin {
         if let Self::Folder(folder) = self
             && DataFolder::is_served(folder)
         {
-            return Err(Error::InUse(folder.clone()));
+            return Err(Error::StillServed(folder.clone()));
         }
-        if fs::read_dir(data)
-            .is_ok_and(|entries| entries.flatten().any(|entry| entry.file_name() != "lost+found"))
+        if data.is_file()
+            || fs::read_dir(data).is_ok_and(|entries| {
+                entries.flatten().any(|entry| entry.file_name() != "lost+found")
+            })
         {
             return Err(Error::NotEmpty(data.to_owned()));
         }
@@ -82,10 +84,8 @@ impl Origin {
             // Before anything is made, so that a bad backup leaves the folder empty.
             let survey = source.survey()?;
             if survey.batches == 0 || !(salvages || survey.is_whole()) {
-                let damage = survey
-                    .damage
-                    .unwrap_or_else(|| "a text fails its checksum, or it is empty".into());
-                return Err(memhold_store::Error::Damaged(damage).into());
+                let why = survey.damage.unwrap_or_else(|| "a checksum in it fails".into());
+                return Err(Error::Unrestorable { why, can_be_salvaged: survey.batches > 0 });
             }
             let folder = DataFolder::lock(data)?;
             // Until the jump is logged, a daemon here would give out the lost revisions again.

@@ -33,7 +33,10 @@ impl Error {
 impl From<Error> for Refusal {
     fn from(error: Error) -> Self {
         if let Error::Erased = error {
-            return Self::new(Reason::Erased, error.to_string());
+            return Self::new(
+                Reason::Erased,
+                "that version's text, or one that it builds on, was lost or erased",
+            );
         }
         tracing::error!("{error}");
         Self::new(Reason::Damaged, "the daemon cannot read its stored data")

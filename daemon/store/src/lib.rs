@@ -10,6 +10,7 @@ mod log;
 mod segments;
 mod tables;
 mod untouched;
+mod witness;
 
 pub use disk::{Disk, DiskFile, OsDisk};
 pub use error::{AppendError, Error};

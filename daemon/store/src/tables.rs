@@ -11,7 +11,7 @@ use minicbor::{Decode, Encode};
 use redb::{Database, ReadOnlyTable, ReadableDatabase, ReadableTable, TableDefinition};
 
 use crate::backend::Backend;
-use crate::{Disk, Error, Head};
+use crate::{Disk, Error, Head, witness};
 
 const FILE: &str = "state.redb";
 /// Its presence tells the next start to rebuild the tables.
@@ -168,6 +168,7 @@ impl Tables {
             write(&database, state, head)?;
             backend.failure().map_or(Ok(()), |failure| Err(failure.into()))
         });
+        witness::note(&*self.disk, head.sequence);
         if written.is_err() {
             self.close();
         }

@@ -7,7 +7,7 @@ use memhold_core::history::Window;
 use memhold_core::record::EventId;
 use memhold_core::table::Order;
 use memhold_core::text::{Text, Texts, shared_ends};
-use memhold_model::{Path, Revision, limits};
+use memhold_model::{Path, Reason, Revision, limits};
 use similar::{Algorithm, DiffOp, capture_diff_slices_deadline};
 
 use super::{Owned, Shown, Side, View};
@@ -63,7 +63,12 @@ impl View {
             let Some(content) = shown.entry.event.page().map(|event| event.page.content) else {
                 continue;
             };
-            let text = state.read(&texts, &content)?;
+            let text = match state.read(&texts, &content) {
+                Err(why) if why.reason == Reason::Erased && content != page.page.content => {
+                    continue;
+                }
+                text => text?,
+            };
             let old = texts.previous.as_ref().map_or("", |(_, text)| text);
             carry_over(&mut lines, old, &text, versions.len(), deadline);
             texts.previous = Some((content.text, text));

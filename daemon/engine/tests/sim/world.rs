@@ -21,7 +21,7 @@ use crate::disk::{FakeDisk, Fault};
 use crate::model::{Call, Change, Edit, Model, Op, WINDOW};
 use crate::ops::{self, Memory};
 
-/// Each batch starts by appending to this page, which shows after a crash whether the batch is there.
+/// Each batch starts by appending to this page, which shows what became of the batch.
 const MARKER: &str = "m/batches";
 const SEGMENT_BYTES: u64 = 2000;
 
@@ -61,6 +61,20 @@ type Checked<T = ()> = Result<T, String>;
 
 fn poll(pending: &mut Pending) -> Poll<Told> {
     pending.as_mut().poll(&mut Context::from_waker(Waker::noop()))
+}
+
+/// The model after a batch. Without room, only retries and calls that need none get through.
+fn decided(before: &Model, calls: &[Call], has_room: bool) -> Model {
+    let mut model = before.clone();
+    model.begin_batch();
+    for call in calls {
+        let is_answered_early =
+            model.decided.contains_key(&call.id) || !model.tokens.contains_key(&call.token);
+        if has_room || is_answered_early || ops::command(&call.op).is_essential() {
+            model.call(call);
+        }
+    }
+    model
 }
 
 pub struct World {
@@ -198,8 +212,10 @@ impl World {
             Op::Commit(changes) if matches!(changes[0].edit, Edit::Revert(..)) => {
                 self.model.decided.contains_key(&call.id)
             }
+            // Whether it keeps its place in the queue depends on when its hang-up was noticed.
+            Op::Acquire { waits: true, .. } => self.model.decided.contains_key(&call.id),
             Op::Commit(changes) => changes[0].path != MARKER,
-            op => !matches!(op, Op::Renew(..)) && !self.pending.contains_key(&call.id),
+            op => !matches!(op, Op::Renew(..)),
         };
         let retry = self.random.choice(recent).filter(|(call, _)| is_retried(call));
         let retry = retry
@@ -266,8 +282,8 @@ impl World {
         }
 
         let before = self.model.clone();
-        self.model.begin_batch();
-        queued.iter().for_each(|call| self.model.call(call));
+        let [with_room, without_room] =
+            [true, false].map(|has_room| decided(&before, &queued, has_room));
         let is_halted = self.parts.as_mut().unwrap().committer.step().is_err();
         let mut told = BTreeMap::new();
         self.pending.retain(|id, pending| {
@@ -275,48 +291,36 @@ impl World {
         });
         self.story.push(format!("  told {told:?}"));
 
-        match told.get(&marker) {
-            Some(Ok(_)) => {
-                self.check_answers(&before, &told, &too_old, marker)?;
-                if self.disk.is_dead() {
-                    self.restart(None)
-                } else {
-                    self.check_state("linearizable")
-                }
-            }
-            // Not even the marker was taken, and yet calls that need no room may have been.
-            Some(Err(Reason::StoreFull)) if self.has_grown() => {
-                self.model = before.clone();
-                self.model.begin_batch();
-                let is_taken = |call: &&Call| {
-                    ops::command(&call.op).is_essential() || before.decided.contains_key(&call.id)
-                };
-                queued.iter().filter(is_taken).for_each(|call| self.model.call(call));
+        let marker_told = told.get(&marker).copied();
+        // Even if the marker found no room, calls that need none may have been taken.
+        let is_short_of_room = marker_told == Some(Err(Reason::StoreFull)) && self.has_grown();
+        if is_short_of_room || matches!(marker_told, Some(Ok(_))) {
+            self.model = with_room;
+            if is_short_of_room {
+                self.model = without_room;
                 told.retain(|_, told| *told != Err(Reason::StoreFull));
                 self.note("only what needs no room");
-                self.check_answers(&before, &told, &too_old, marker)?;
-                if self.disk.is_dead() {
-                    self.restart(None)
-                } else {
-                    self.check_state("linearizable")
-                }
             }
-            failed => {
-                self.check_nothing_acknowledged(&before, &told)?;
-                let after = std::mem::replace(&mut self.model, before);
-                let is_unknown = failed == Some(&Err(Reason::OutcomeUnknown));
-                if !is_unknown {
-                    self.note("not applied");
-                }
-                // Those who wait hang up, so that the model need not know which of them were answered.
-                self.pending.clear();
-                self.model.waiting.clear();
-                if is_halted || self.disk.is_dead() {
-                    self.restart(is_unknown.then_some(after))
-                } else {
-                    self.check_state("durable")
-                }
-            }
+            self.check_answers(&before, &told, &too_old, marker)?;
+            return if self.disk.is_dead() {
+                self.restart(None)
+            } else {
+                self.check_state("linearizable")
+            };
+        }
+
+        self.check_nothing_acknowledged(&before, &told)?;
+        let is_unknown = marker_told == Some(Err(Reason::OutcomeUnknown));
+        if !is_unknown {
+            self.note("not applied");
+        }
+        // Those who wait hang up, so that the model need not know which of them were answered.
+        self.pending.clear();
+        self.model.waiting.clear();
+        if is_halted || self.disk.is_dead() {
+            self.restart(is_unknown.then_some([with_room, without_room]))
+        } else {
+            self.check_state("durable")
         }
     }
 
@@ -338,8 +342,8 @@ impl World {
     }
 
     /// Kills the daemon and starts it until it stays up. `unknown` is the model with a batch that may
-    /// or may not have survived.
-    fn restart(&mut self, unknown: Option<Model>) -> Checked {
+    /// or may not have survived, as it would be with room and without.
+    fn restart(&mut self, unknown: Option<[Model; 2]>) -> Checked {
         self.pending.clear();
         for tries in 0.. {
             let loses_power = !self.plan.random_faults || self.random.bool();
@@ -360,14 +364,17 @@ impl World {
                 break;
             }
         }
-        if let Some(after) = unknown {
-            let is_kept =
-                self.text(MARKER).as_ref() == after.pages.get(MARKER).map(|(text, _)| text);
-            self.note(if is_kept { "unknown, kept" } else { "unknown, lost" });
-            self.model = if is_kept { after } else { self.model.clone() };
+        let (starts, has_survivors) = self.count_starts()?;
+        if let Some([with_room, without_room]) = unknown {
+            self.note(if has_survivors { "unknown, kept" } else { "unknown, lost" });
+            let had_room =
+                self.text(MARKER).as_ref() == with_room.pages.get(MARKER).map(|(text, _)| text);
+            if has_survivors {
+                self.model = if had_room { with_room } else { without_room };
+            }
         }
         self.model.answers.clear();
-        for _ in 0..self.count_starts()? {
+        for _ in 0..starts {
             self.model.start();
         }
         self.check_state("durable")

@@ -19,7 +19,7 @@ use self::format::BatchHeader;
 use self::reader::{FIRST_BATCH, Marks, Placed, Reader, Whole};
 pub use self::survey::{DamagedText, Source, Survey, backup_ends};
 use crate::log::{Visit, decode_records};
-use crate::{AppendError, Disk, DiskFile, Error, Head, Log, LogId, Sealed};
+use crate::{AppendError, Disk, DiskFile, Error, Head, Log, LogId, Sealed, witness};
 
 const DIR: &str = "log";
 
@@ -48,7 +48,10 @@ fn segment_name(before: Revision) -> String {
 
 /// In order.
 fn segment_starts(disk: &dyn Disk) -> Result<Vec<Revision>, Error> {
-    let names = disk.list(DIR).map_err(Error::io("list", DIR))?;
+    let names = match disk.list(DIR) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
+        names => names.map_err(Error::io("list", DIR))?,
+    };
     let mut starts: Vec<_> =
         names.iter().filter_map(|name| name.strip_suffix(".seg")?.parse().ok()).collect();
     starts.sort();
@@ -82,6 +85,7 @@ impl SegmentLog {
         checkpoint: u64,
         segment_bytes: u64,
     ) -> Result<(Self, Torn), Error> {
+        let checkpoint = checkpoint.max(witness::read(&*disk));
         // An earlier start may have made a name here and died before it was durable.
         let settle = || disk.create_dir(DIR).and(disk.sync_dir(".")).and(disk.sync_dir(DIR));
         settle().map_err(Error::io("prepare", DIR))?;

@@ -37,7 +37,7 @@ pub fn recover(disk: &dyn Disk, reader: &mut Reader, checkpoint: u64) -> Result<
     }
     if head.sequence < checkpoint {
         let what = format!(
-            "the log ends at batch {}, and state.redb has seen batch {checkpoint}",
+            "the log ends at batch {}, and it had reached batch {checkpoint}",
             head.sequence
         );
         return Err(reader.damaged(end, &what));

@@ -14,7 +14,7 @@ use super::format::{
 use super::reader::{FIRST_BATCH, Reader};
 use super::{DIR, begin_segment, segment_name, segment_starts};
 use crate::log::decode_records;
-use crate::{Disk, DiskFile, Error, Head};
+use crate::{Disk, DiskFile, Error, Head, witness};
 
 /// How much is read at a time in the search for batches beyond damage.
 const SEARCH_BYTES: u64 = 1 << 20;
@@ -46,6 +46,8 @@ pub struct Survey {
     /// The readable batches beyond the damage, which depend on what was lost.
     pub batches_beyond: u64,
     pub last_revision: Revision,
+    /// Files whose header is damaged. Nothing is lost with it.
+    pub damaged_headers: Vec<String>,
     pub damaged_texts: Vec<DamagedText>,
     /// An unfinished last write, which is no damage: a start sets it aside.
     pub torn_bytes: u64,
@@ -60,7 +62,7 @@ pub struct DamagedText {
 
 impl Survey {
     pub fn is_whole(&self) -> bool {
-        self.damage.is_none() && self.damaged_texts.is_empty()
+        self.damage.is_none() && self.damaged_headers.is_empty() && self.damaged_texts.is_empty()
     }
 }
 
@@ -93,6 +95,14 @@ impl Source<'_> {
         })?;
         open.map_or(Ok(()), |(file, _)| file.sync()).map_err(Error::io("sync", DIR))?;
         Ok(survey)
+    }
+
+    /// The last batch that is known to have been there.
+    fn checkpoint(&self) -> u64 {
+        match *self {
+            Self::Log { disk, checkpoint } => checkpoint.max(witness::read(disk)),
+            Self::Backup { .. } => 0,
+        }
     }
 
     fn walk(&self, keep: &mut Keep<'_>) -> Result<Survey, Error> {
@@ -134,14 +144,17 @@ impl Source<'_> {
         (survey.batches, survey.revision) =
             head.map_or(Default::default(), |head| (head.sequence, head.revision));
         survey.last_revision = survey.last_revision.max(survey.revision);
-        if let Self::Log { checkpoint, .. } = *self
-            && (survey.batches < checkpoint || names.is_empty())
-        {
+        let checkpoint = self.checkpoint();
+        if survey.batches < checkpoint || names.is_empty() {
             let ends = format!(
-                "the log ends at batch {}, and state.redb has seen batch {checkpoint}",
+                "the log ends at batch {}, and it had reached batch {checkpoint}",
                 survey.batches
             );
-            survey.damage.get_or_insert(ends);
+            survey.damage.get_or_insert(if names.is_empty() {
+                "there is no log".into()
+            } else {
+                ends
+            });
             survey.torn_bytes = 0;
         }
         Ok(survey)
@@ -157,7 +170,18 @@ impl Source<'_> {
         survey: &mut Survey,
         keep: &mut Keep<'_>,
     ) -> Result<(), Error> {
-        let mut previous = reader.start()?;
+        let checkpoint = self.checkpoint();
+        let mut previous = match (reader.start(), reader.header(FIRST_BATCH)?) {
+            // The header says nothing that the batches do not.
+            (Err(Error::Damaged(_)), Some(first)) => {
+                survey.damaged_headers.push(reader.name.clone());
+                head.unwrap_or(Head::empty(first.log))
+            }
+            (Err(Error::Damaged(_)), None) if matches!(self, Self::Backup { .. }) => {
+                return Err(Error::Damaged(format!("{} is not a memhold backup", reader.name)));
+            }
+            (start, _) => start?,
+        };
         if previous != head.unwrap_or(Head::empty(previous.log)) {
             return Err(reader.damaged(
                 0,
@@ -169,8 +193,7 @@ impl Source<'_> {
             let (header, next, records) = (batch.header, batch.head, decode_records(batch.records));
             let records = records.map_err(|error| reader.damaged(*offset, &error.to_string()))?;
             let (bytes, damaged) = reader.mended(*offset, &header)?;
-            let is_unsealed =
-                matches!(*self, Self::Log { checkpoint, .. } if checkpoint < next.sequence);
+            let is_unsealed = matches!(self, Self::Log { .. }) && checkpoint < next.sequence;
             if !damaged.is_empty()
                 && is_last
                 && is_unsealed

@@ -6,7 +6,7 @@ use memhold_core::record::Event;
 use memhold_core::table::Order;
 use memhold_engine::Watch;
 use memhold_engine::read::{Filter, Moment, Paging, View};
-use memhold_model::{EventKind, Reason, Revision, WorkState};
+use memhold_model::{EventKind, Reason, Revision, WorkState, limits};
 
 use super::{Checked, MARKER, Told, World};
 use crate::model::{Model, Stage};
@@ -130,8 +130,9 @@ impl World {
         same("durable", "what a failed batch acknowledged", acknowledged.collect(), Vec::new())
     }
 
-    /// How many starts have been logged since the last look.
-    pub(super) fn count_starts(&mut self) -> Checked<usize> {
+    /// How many starts have been logged since the last look, and whether records that nobody has
+    /// seen come before them.
+    pub(super) fn count_starts(&mut self) -> Checked<(usize, bool)> {
         let since = Some(Moment::Revision(Revision(self.seen.last_start)));
         let filter = Filter { kinds: vec![EventKind::Start], since, ..Filter::default() };
         let starts = self
@@ -153,7 +154,11 @@ impl World {
                 self.note("torn");
             }
         }
-        Ok(starts.len())
+        // A start after a tear skips a whole number of batches.
+        Ok((
+            starts.len(),
+            !(first - 1 - self.seen.latest).is_multiple_of(limits::BATCH_RECORDS as u64),
+        ))
     }
 
     pub(super) fn check_jump(&mut self) -> Checked {
