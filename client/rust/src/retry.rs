@@ -13,6 +13,8 @@ use crate::{Client, Result, wire};
 
 /// How long one try may take, on top of any wait that the call asks for.
 pub(crate) const TRY_TIMEOUT: Duration = Duration::from_secs(60);
+/// Longer than it takes the connection's pings to give up a silent daemon.
+const STEADY: Duration = Duration::from_secs(20);
 /// A stream that misses this many progress marks is taken for dead.
 const SILENT_MARKS: u32 = 4;
 
@@ -160,6 +162,10 @@ impl Client {
                         };
                     if matches!(why.reason, Reason::OutcomeUnknown | Reason::Unavailable) {
                         self.connection.discard(&link);
+                    }
+                    // A call that waited its turn for long was being served, so this is a new outage.
+                    if (STEADY..timeout).contains(&sent.0.elapsed()) && timeout > TRY_TIMEOUT {
+                        failing_since = None;
                     }
                     if why.reason == Reason::OutcomeUnknown {
                         in_doubt.get_or_insert(sent);
