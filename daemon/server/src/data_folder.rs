@@ -19,7 +19,15 @@ const STAGED_ADDRESS: &str = "address.staged";
 pub struct DataFolder {
     path: PathBuf,
     address: Option<File>,
-    _lock: File,
+    lock: File,
+}
+
+/// Closing is not enough: a child that the program has just forked shares its locks until it execs.
+impl Drop for DataFolder {
+    fn drop(&mut self) {
+        self.withdraw();
+        let _ = self.lock.unlock();
+    }
 }
 
 pub fn at(path: &Path) -> impl FnOnce(io::Error) -> Error {
@@ -50,7 +58,7 @@ impl DataFolder {
         let lock = prepare().map_err(at(path))?;
         match lock.try_lock() {
             Ok(()) if path.join(RESTORING).exists() => Err(Error::HalfRestored(path.to_owned())),
-            Ok(()) => Ok(Self { path: path.to_owned(), address: None, _lock: lock }),
+            Ok(()) => Ok(Self { path: path.to_owned(), address: None, lock }),
             Err(TryLockError::WouldBlock) => Err(Error::InUse(path.to_owned())),
             Err(TryLockError::Error(source)) => Err(at(path)(source)),
         }
