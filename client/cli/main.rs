@@ -10,6 +10,7 @@ mod input;
 mod output;
 mod parse;
 mod records;
+mod stage;
 mod table;
 
 use std::process::ExitCode;

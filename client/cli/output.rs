@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::io::{self, Write};
 use std::time::{Duration, SystemTime};
 
+use indicatif::{ProgressBar, ProgressFinish};
 use serde::Serialize;
 
 use crate::{Error, Result};
@@ -104,4 +105,10 @@ pub fn fields(fields: &[(&str, String)]) -> Result<()> {
 /// `1 path`, `2 paths`.
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// A bar for long work. It shows only on a terminal, and goes when it is dropped.
+pub fn progress(json: bool, steps: usize) -> ProgressBar {
+    let bar = if json { ProgressBar::hidden() } else { ProgressBar::new(steps as u64) };
+    bar.with_finish(ProgressFinish::AndClear)
 }

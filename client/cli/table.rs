@@ -1,7 +1,6 @@
 //! Lists: an aligned table for people, or one JSON object a line.
 
 use anstyle::Style;
-use indicatif::ProgressBar;
 use memhold_client::Listing;
 use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
@@ -115,19 +114,18 @@ pub async fn in_parts<I, R: Row>(
     part_size: usize,
     send: impl AsyncFn(&[I]) -> memhold_client::Result<Vec<R>>,
 ) -> Result<Vec<R>> {
-    let progress = if json { ProgressBar::hidden() } else { ProgressBar::new(items.len() as u64) };
+    let progress = output::progress(json, items.len());
     let (mut results, mut table) = (Vec::new(), Table::new(true));
     for part in items.chunks(part_size) {
         let sent = send(part).await.map_err(|why| match results.len() {
             0 => why,
             done => why.clone().with_hint(format!("the first {done} were applied; {}", why.hint)),
         });
-        let sent = sent.inspect_err(|_| progress.finish_and_clear())?;
+        let sent = sent?;
         sent.iter().filter(|_| json).try_for_each(|row| table.add(row))?;
         table.flush()?;
         progress.inc(part.len() as u64);
         results.extend(sent);
     }
-    progress.finish_and_clear();
     Ok(results)
 }

@@ -19,6 +19,7 @@ mod agent;
 mod append;
 mod assign;
 mod backup;
+mod bench;
 mod blame;
 mod commit;
 mod demo;
@@ -74,6 +75,7 @@ commands! {
     Backup => backup,
     Restore => restore,
     Verify => verify,
+    Bench => bench,
 }
 
 impl Command {

@@ -1,3 +1,4 @@
+use bytesize::ByteSize;
 use serde_json::json;
 
 use super::agent;
@@ -19,20 +20,22 @@ pub async fn run(context: &Context, Args {}: Args) -> Result<()> {
             "agent": status.agent.name,
             "grants": status.agent.grants,
             "jump": status.jump,
+            "log_bytes": status.log_bytes,
+            "quota_bytes": status.quota_bytes,
         })));
     }
-    output::fields(&[
+    let mut fields = vec![
         ("daemon", format!("{address}, version {}", status.version)),
         ("started", output::local_time(status.started)),
         ("revision", status.revision.to_string()),
         ("agent", status.agent.name.clone()),
         ("grants", agent::grants(&status.agent)),
-    ])?;
-    status.jump.map_or(Ok(()), |jump| {
+    ];
+    fields.extend(status.log_bytes.map(|bytes| ("log", ByteSize(bytes).to_string())));
+    fields.extend(status.quota_bytes.map(|bytes| ("quota", ByteSize(bytes).to_string())));
+    fields.extend(status.jump.map(|jump| {
         let (time, restored) = (output::local_time(jump.time), jump.restored_revision);
-        output::fields(&[(
-            "restored",
-            format!("{time}, as of revision {restored}; went on from {}", jump.revision),
-        )])
-    })
+        ("restored", format!("{time}, as of revision {restored}; went on from {}", jump.revision))
+    }));
+    output::fields(&fields)
 }

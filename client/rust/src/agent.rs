@@ -68,6 +68,10 @@ pub struct Status {
     pub agent: Agent,
     /// The last restore or salvage.
     pub jump: Option<Jump>,
+    /// The size of the log. Only admin is told.
+    pub log_bytes: Option<u64>,
+    /// The size of the log at which writes are refused. Only admin is told.
+    pub quota_bytes: Option<u64>,
 }
 
 /// A restore or a salvage. What came between its two revisions is lost.
@@ -149,6 +153,8 @@ impl Client {
                 revision: Revision(jump.revision),
                 time: wire::read_time(jump.time),
             }),
+            log_bytes: reply.log_bytes,
+            quota_bytes: reply.quota_bytes,
             agent: Agent::read(wire::required(reply.agent)?),
         })
     }

@@ -1,7 +1,7 @@
 //! Finding a daemon on this machine through its data folder.
 
-use std::fs::{self, File, TryLockError};
-use std::io::{self, ErrorKind};
+use std::fs;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use etcetera::BaseStrategy;
@@ -20,15 +20,7 @@ pub fn default_data_folder() -> Result<PathBuf> {
 
 /// The URL of the daemon that is serving the folder now.
 pub(crate) fn address(data: &Path) -> Result<String> {
-    let read = || {
-        let file = File::open(data.join(files::ADDRESS))?;
-        match file.try_lock_shared() {
-            Err(TryLockError::WouldBlock) => io::read_to_string(file),
-            Err(TryLockError::Error(error)) => Err(error),
-            Ok(()) => Err(ErrorKind::NotFound.into()),
-        }
-    };
-    read().map(|url| url.trim().to_owned()).map_err(|error| match error.kind() {
+    files::served_address(data).map_err(|error| match error.kind() {
         ErrorKind::NotFound => {
             Refusal::new(Reason::Unavailable, format!("no daemon is serving {}", data.display()))
                 .with_hint("start one with `memhold serve`, or give another's address and a token")

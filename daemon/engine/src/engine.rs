@@ -31,6 +31,7 @@ pub(crate) struct Shared {
     pub log: Arc<dyn Log>,
     pub clock: StoreClock,
     pub started: Timestamp,
+    pub quota_bytes: Option<u64>,
     pub inbox: Inbox,
     pub published: watch::Sender<Arc<Published>>,
     /// Apart from `published`, so that those who wait for the end are not woken by every batch.

@@ -58,6 +58,7 @@ pub fn open(config: Config) -> Result<Parts, Error> {
     let shared = Arc::new(Shared {
         started: clock.wall(),
         clock,
+        quota_bytes: config.quota_bytes,
         inbox: Default::default(),
         published: watch::Sender::new(Arc::new(published)),
         has_stopped: watch::Sender::new(false),

@@ -1,6 +1,6 @@
 //! The files in a data folder through which a local client finds its daemon.
 
-use std::fs::{File, OpenOptions};
+use std::fs::{File, OpenOptions, TryLockError};
 use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
@@ -12,6 +12,17 @@ pub const DEFAULT_LISTEN: &str = "127.0.0.1:7411";
 pub const ADDRESS: &str = "address";
 
 pub const ADMIN_TOKEN: &str = "admin.token";
+
+/// The URL of the daemon that is serving the folder now, found without getting in the way of one
+/// that starts. `NotFound` means that none is.
+pub fn served_address(folder: &Path) -> io::Result<String> {
+    let file = File::open(folder.join(ADDRESS))?;
+    match file.try_lock_shared() {
+        Err(TryLockError::WouldBlock) => Ok(io::read_to_string(file)?.trim().to_owned()),
+        Err(TryLockError::Error(error)) => Err(error),
+        Ok(()) => Err(io::ErrorKind::NotFound.into()),
+    }
+}
 
 /// Durably writes one line to a file that only its owner can read.
 pub fn write_private(path: &Path, line: &str) -> io::Result<File> {

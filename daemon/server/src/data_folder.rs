@@ -64,11 +64,6 @@ impl DataFolder {
         }
     }
 
-    /// Whether a daemon is serving the folder, found without getting in the way of one that starts.
-    pub fn is_served(path: &Path) -> bool {
-        File::open(path.join(files::ADDRESS)).is_ok_and(|file| file.try_lock_shared().is_err())
-    }
-
     /// While it is set, no daemon starts on the folder.
     pub fn set_restoring(&self, is_restoring: bool) -> Result<(), Error> {
         let marker = self.path.join(RESTORING);

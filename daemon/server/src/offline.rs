@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use memhold_core::start::Jump;
 use memhold_model::Revision;
+use memhold_model::files;
 use memhold_store::{Source, Survey, Tables, Untouched};
 
 use crate::data_folder::{DataFolder, at};
@@ -43,7 +44,7 @@ impl Origin {
             Self::Folder(folder) => {
                 let disk = Arc::new(Untouched(folder.clone()));
                 let inspected =
-                    (!DataFolder::is_served(folder)).then(|| Tables::inspect(disk.clone()));
+                    files::served_address(folder).is_err().then(|| Tables::inspect(disk.clone()));
                 let (checkpoint, tables) = match inspected {
                     None => (0, TablesReport::NotChecked),
                     Some(Ok(None)) => (0, TablesReport::Missing),
@@ -69,7 +70,7 @@ impl Origin {
         keeps_tokens: bool,
     ) -> Result<(Survey, Revision), Error> {
         if let Self::Folder(folder) = self
-            && DataFolder::is_served(folder)
+            && files::served_address(folder).is_ok()
         {
             return Err(Error::StillServed(folder.clone()));
         }

@@ -12,8 +12,9 @@ use memhold_client::{
 use serde::Serialize;
 
 use super::facts::{self, Contract, Fact};
-use super::stage::{Stage, think};
+use super::think;
 use super::{Run, SHARED_FACTS};
+use crate::stage::Stage;
 use crate::{Error, Result};
 
 const FOLDER: &str = "contracts/";

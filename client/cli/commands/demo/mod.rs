@@ -1,19 +1,17 @@
 mod facts;
 mod fleet;
 mod shared;
-mod stage;
 
 use std::path::PathBuf;
 use std::time::Instant;
 
-use indicatif::ProgressBar;
 use memhold_client::{Reason, Refusal};
 use serde::Serialize;
 use serde_json::json;
 
 use self::fleet::Fleet;
-use self::stage::Stage;
 use crate::child::{self, Signals};
+use crate::stage::Stage;
 use crate::table::{Row, Table};
 use crate::{Context, Error, Result, output};
 
@@ -76,9 +74,8 @@ impl Row for Run {
 pub async fn run(context: &Context, args: Args) -> Result<()> {
     let (facts, agents) = (facts::load(args.facts.as_deref())?, usize::from(args.agents));
     let mut signals = Signals::catch_stops()?;
-    let stage = Stage::start().await?;
-    let progress =
-        if context.json { ProgressBar::hidden() } else { ProgressBar::new(facts.len() as u64) };
+    let mut stage = Stage::start().await?;
+    let progress = output::progress(context.json, facts.len());
     progress.tick();
     let runs = async {
         let few = &facts[..facts.len().min(SHARED_FACTS)];
@@ -93,7 +90,7 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
         signal = signals.next() => Err(Error::Exit(child::code_for(signal.as_raw()))),
     };
     progress.finish_and_clear();
-    stage.stop().await?;
+    stage.kill().await?;
 
     let (shared, fleet) = runs?;
     let runs = [&shared[0], &shared[1], &fleet.run];
@@ -136,4 +133,9 @@ fn print(runs: &[&Run], fleet: &Fleet, is_invented: bool) -> Result<()> {
         ),
     ];
     lines.iter().try_for_each(|line| output::line(&format!("  {line}")))
+}
+
+/// Stands in for a model's turn.
+async fn think() {
+    tokio::time::sleep(std::time::Duration::from_millis(fastrand::u64(5..=50))).await;
 }

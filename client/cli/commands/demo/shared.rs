@@ -7,7 +7,8 @@ use memhold_client::{Change, Client, NewAgent, Reason};
 
 use super::Run;
 use super::facts::{self, Fact};
-use super::stage::{Stage, think};
+use super::think;
+use crate::stage::Stage;
 use crate::{Error, Result};
 
 const PAGE: &str = "agents/scribe/facts.md";

@@ -37,6 +37,12 @@ impl Paging {
 }
 
 impl View {
+    /// For admin, the log's size and its quota.
+    pub fn log_size(&self) -> Result<Option<(u64, Option<u64>)>> {
+        let shared = &self.engine.0;
+        Ok(self.rights()?.name().is_admin().then(|| (shared.log.bytes(), shared.quota_bytes)))
+    }
+
     fn seen(&self, agent: &Agent) -> Result<AgentSeen> {
         let rights = self.rights()?;
         let grants = agent.grants.iter().map(|(folder, level)| Ok((folder.clone(), *level)));

@@ -19,7 +19,10 @@ impl StatusService for Api {
             time: wire::time(jump.time),
         });
         self.read(request, move |view, _| {
+            let (log_bytes, quota_bytes) = view.log_size()?.unzip();
             Ok(v1::GetStatusResponse {
+                log_bytes,
+                quota_bytes: quota_bytes.flatten(),
                 version: env!("CARGO_PKG_VERSION").to_owned(),
                 revision: view.revision().0,
                 start_time,

@@ -1,0 +1,156 @@
+mod agent;
+mod load;
+mod scale;
+
+use std::time::Duration;
+
+use clap::builder::RangedU64ValueParser;
+use memhold_client::{Reason, Refusal};
+
+use self::load::{Failure, Measured, Store};
+use crate::child::{self, Signals};
+use crate::stage::Stage;
+use crate::{Context, Error, Result, output};
+
+/// Measure a daemon of its own, in a temporary folder under TMPDIR
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    work: Work,
+}
+
+#[derive(clap::Subcommand)]
+enum Work {
+    /// Replace pages by compare-and-swap, each writer cycling over 16 of its own
+    Write {
+        /// How many writes are in flight
+        #[arg(long, value_name = "N", default_value_t = 64, value_parser = up_to(1024))]
+        writers: usize,
+        /// Make a call for each write, and not one stream for all
+        #[arg(long)]
+        unary: bool,
+        #[command(flatten)]
+        size: Size,
+        #[command(flatten)]
+        run: Run,
+    },
+    /// Get pages, a call for each
+    Read {
+        /// How many reads are in flight
+        #[arg(long, value_name = "N", default_value_t = 64, value_parser = up_to(1024))]
+        readers: usize,
+        #[command(flatten)]
+        size: Size,
+        #[command(flatten)]
+        run: Run,
+    },
+    /// Acquire a lease and release it; the two count as one cycle
+    Lease {
+        /// How many cycles are in flight
+        #[arg(long, value_name = "N", default_value_t = 64, value_parser = up_to(1024))]
+        holders: usize,
+        #[command(flatten)]
+        run: Run,
+    },
+    /// Time the way from a write to each watcher of its folder
+    Watch {
+        /// How many watches are open
+        #[arg(long, value_name = "N", default_value_t = 1000, value_parser = up_to(4000))]
+        watchers: usize,
+        /// Writes a second
+        #[arg(long, value_name = "N", default_value_t = 100, value_parser = up_to(1000))]
+        rate: usize,
+        #[command(flatten)]
+        run: Run,
+    },
+    /// Fill a store, kill it, and report its memory, its size on disk and the cost of one call
+    Scale {
+        /// How many pages to make
+        #[arg(long, value_name = "N", default_value_t = 100_000, value_parser = up_to(100_000_000))]
+        pages: usize,
+        #[command(flatten)]
+        size: Size,
+        /// How long to time each kind of call
+        #[arg(long, value_name = "N", default_value = "5", value_parser = seconds)]
+        seconds: Duration,
+    },
+}
+
+#[derive(clap::Args)]
+struct Size {
+    /// The size of each page
+    #[arg(long, value_name = "N", default_value_t = 1024, value_parser = up_to(load::LARGEST_TEXT))]
+    bytes: usize,
+}
+
+#[derive(clap::Args)]
+struct Run {
+    /// How long to measure
+    #[arg(long, value_name = "N", default_value = "10", value_parser = seconds)]
+    seconds: Duration,
+    /// How many agents share the work, each on a connection of its own
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = up_to(1024))]
+    agents: usize,
+}
+
+fn up_to(most: usize) -> RangedU64ValueParser<usize> {
+    RangedU64ValueParser::new().range(1..=most as u64)
+}
+
+fn seconds(text: &str) -> std::result::Result<Duration, String> {
+    let span = crate::parse::duration(text)?;
+    let is_fit = !span.is_zero() && span <= Duration::from_secs(3600);
+    is_fit.then_some(span).ok_or_else(|| "a run lasts more than 0 and at most 3600 seconds".into())
+}
+
+fn failed(failure: Failure) -> Error {
+    match failure.downcast::<Refusal>() {
+        Ok(refusal) => Error::Refused(*refusal),
+        Err(other) => Refusal::new(Reason::Other, format!("the run failed: {other}")).into(),
+    }
+}
+
+pub async fn run(context: &Context, Args { work }: Args) -> Result<()> {
+    // Caught, so that the temporary folder is removed.
+    let mut signals = Signals::catch_stops()?;
+    let mut stage = Stage::start().await?;
+    let measured = tokio::select! {
+        measured = measure(&mut stage, work, context.json) => measured,
+        signal = signals.next() => Err(Error::Exit(child::code_for(signal.as_raw()))),
+    };
+    stage.kill().await.and(measured)
+}
+
+async fn measure(stage: &mut Stage, work: Work, json: bool) -> Result<()> {
+    let (measured, what) = match work {
+        Work::Write { writers, unary, size, run } => {
+            let agents = agent::hire(stage, run.agents.min(writers), unary).await?;
+            (load::writes(&agents, writers, size.bytes, run.seconds).await, "writes")
+        }
+        Work::Read { readers, size, run } => {
+            let agents = agent::hire(stage, run.agents.min(readers), false).await?;
+            (load::reads(&agents, readers, size.bytes, run.seconds).await, "reads")
+        }
+        Work::Lease { holders, run } => {
+            let agents = agent::hire(stage, run.agents.min(holders), false).await?;
+            let holders = (0..holders).zip(agents.iter().cycle()).map(agent::Holder::new);
+            (load::drive(holders.collect(), run.seconds).await, "lease cycles")
+        }
+        Work::Watch { watchers, rate, run } => {
+            let mut agents = agent::hire(stage, 1 + run.agents.min(watchers), false).await?;
+            let (writer, mut watches) = (agents.remove(0), Vec::new());
+            for agent in agents.iter().cycle().take(watchers) {
+                watches.push(agent.client.watch(&writer.folder(), None).await?);
+            }
+            (load::fan_out(writer, watches, rate as u32, run.seconds).await, "events")
+        }
+        Work::Scale { pages, size, seconds } => {
+            let report = scale::run(stage, pages, size.bytes, seconds, json).await?;
+            return if json { output::line(&output::to_json(&report)) } else { report.print() };
+        }
+    };
+    let measured = measured.map_err(failed)?;
+    let Measured { per_second, p50_us, p99_us, max_us, .. } = measured;
+    let times = format!("median {p50_us} µs, p99 {p99_us} µs, slowest {max_us} µs");
+    output::result(json, &measured, &format!("{per_second} {what} a second; {times}"))
+}

@@ -1,0 +1,83 @@
+//! A daemon for `demo` and `bench`, in a process and a temporary folder of its own.
+
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+
+use memhold_client::{Client, NewAgent, Token};
+use tempfile::TempDir;
+use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::process::{Child, Command};
+
+use crate::{Error, Result};
+
+pub struct Stage {
+    /// Dropped before the folder. The daemon also stops when its stdin closes.
+    daemon: Child,
+    folder: TempDir,
+    pub admin: Client,
+}
+
+/// Returns once the daemon has greeted, which it does when it has its port, or has died.
+async fn serve(data: &Path) -> Result<Child> {
+    let start = async {
+        let mut daemon = Command::new(std::env::current_exe()?)
+            .args(["serve", "--listen", "127.0.0.1:0", "--log-level", "warn", "--json"])
+            .args(["--until-stdin-closes", "--data"])
+            .arg(data)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .kill_on_drop(true)
+            .spawn()?;
+        if let Some(greeting) = daemon.stdout.as_mut() {
+            BufReader::new(greeting).read_line(&mut String::new()).await?;
+        }
+        Ok(daemon)
+    };
+    start.await.map_err(Error::io("start a daemon"))
+}
+
+impl Stage {
+    pub async fn start() -> Result<Self> {
+        let folder = tempfile::Builder::new()
+            .prefix("memhold-")
+            .tempdir()
+            .map_err(Error::io("make a temporary folder"))?;
+        let data = folder.path().join("data");
+        let daemon = serve(&data).await?;
+        let admin = Client::builder().data(data).build()?;
+        admin.status().await?;
+        Ok(Self { daemon, folder, admin })
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
+    }
+
+    pub fn data(&self) -> PathBuf {
+        self.folder().join("data")
+    }
+
+    pub fn process_id(&self) -> Option<u32> {
+        self.daemon.id()
+    }
+
+    /// A client with a connection of its own.
+    pub fn connect(&self, token: &Token, session: &str) -> Result<Client> {
+        Ok(Client::builder().data(self.data()).token(token.clone()).session(session).build()?)
+    }
+
+    /// Has `manager` add an agent, and connects as it.
+    pub async fn hire(&self, manager: &Client, agent: NewAgent) -> Result<Client> {
+        self.connect(&manager.add_agent(agent).await?, "demo")
+    }
+
+    /// Ends the daemon with SIGKILL.
+    pub async fn kill(&mut self) -> Result<()> {
+        self.daemon.kill().await.map_err(Error::io("stop the daemon"))
+    }
+
+    pub async fn start_again(&mut self) -> Result<()> {
+        self.daemon = serve(&self.data()).await?;
+        Ok(())
+    }
+}
