@@ -51,11 +51,13 @@ fn main() -> ExitCode {
 }
 
 fn run(Cli { command, context }: Cli) -> Result<()> {
-    let mut builder = if command.needs_threads() {
-        tokio::runtime::Builder::new_multi_thread()
-    } else {
-        tokio::runtime::Builder::new_current_thread()
-    };
+    let mut builder = tokio::runtime::Builder::new_current_thread();
+    if command.needs_threads() {
+        // One core is left to the committer, which every write waits for.
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        builder = tokio::runtime::Builder::new_multi_thread();
+        builder.worker_threads((cores - 1).max(1));
+    }
     let runtime = builder.enable_all().build().map_err(Error::io("start"))?;
     let result = runtime.block_on(command.run(&context));
     // A read that is stuck on the disk or on stdin must not hold up the exit.

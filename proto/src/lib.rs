@@ -4,6 +4,10 @@
 //! `..Default::default()`. Most programs want `memhold-client` instead.
 
 mod codec;
+mod socket;
+
+#[doc(hidden)]
+pub use socket::Socket;
 
 /// The package `memhold.v1`.
 #[allow(clippy::large_enum_variant)]

@@ -22,7 +22,7 @@ use self::report::Runs;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// How long each client set-up is tried, to pick the best.
-const TRIAL: Duration = Duration::from_secs(2);
+const TRIAL: Duration = Duration::from_secs(1);
 const WATCHERS: usize = 1000;
 const WATCHED_WRITES_PER_SECOND: u32 = 100;
 

@@ -131,7 +131,8 @@ async fn a_torn_tail_is_reported_and_its_revisions_are_not_reused() {
         let _ = fs::remove_file(daemon.data().join(name));
     }
     let (segment, bytes) = (last_segment(&daemon), fs::read(last_segment(&daemon)).unwrap());
-    fs::write(segment, &bytes[..bytes.len() - 2]).unwrap();
+    let last_written = bytes.iter().rposition(|byte| *byte != 0).unwrap();
+    fs::write(segment, &bytes[..last_written - 1]).unwrap();
     daemon.start_again().await;
 
     assert_eq!(admin.get("kept.md").await.unwrap().content, "kept");

@@ -3,6 +3,7 @@
 
 mod access;
 mod backup;
+mod bench;
 mod chaos;
 mod cli;
 mod daemon;

@@ -186,3 +186,48 @@ async fn nothing_shows_before_it_is_on_stable_storage() {
     daemon.set(Fault::None);
     assert_eq!(write.await.unwrap().unwrap().revision.0, before.0 + 1);
 }
+
+/// A watch that keeps up is handed its events, and one that lags reads them from the state. Here
+/// each does both by turns, and must see what a watch that starts afterwards sees.
+#[tokio::test]
+async fn a_watch_sees_the_same_whether_it_keeps_up_or_not() {
+    const PLACES: [&str; 5] = ["a/", "a/b/", "ab/", "a/b/c/", "z/"];
+    let daemon = Daemon::start().await;
+    let (admin, mut random) = (daemon.admin(), fastrand::Rng::with_seed(5));
+    let follow = async |scope: &str, since| {
+        let mut watch = admin.watch(scope, since).await.unwrap();
+        tokio::spawn(async move {
+            let mut seen = Vec::new();
+            while !seen.last().is_some_and(|event: &Event| event.size == Some(3)) {
+                seen.extend(next(&mut watch).await);
+            }
+            seen
+        })
+    };
+    let (scopes, mut live) = (["/", "a/", "A/b", "a/b/0", "ab", "z/"], Vec::new());
+    for scope in scopes {
+        live.push(follow(scope, None).await);
+    }
+    for round in 0..60 {
+        let mut place = || random.choice(PLACES).unwrap();
+        let (from, to) = (format!("{}moves-{round}", place()), format!("{}moved-{round}", place()));
+        let base = admin.create(&from, "").await.unwrap().revision;
+        let sizes = [1, 2, if round % 10 == 0 { 400 } else { 3 }];
+        let appends = sizes.map(|size| {
+            Commit::new((0..size).map(|page| Change::append(format!("{}{page}", place()), "x\n")))
+        });
+        let commits = appends.into_iter().chain([Change::move_to(from, to, base).into()]);
+        futures_util::future::try_join_all(commits.map(|commit| admin.commit(commit)))
+            .await
+            .unwrap();
+    }
+    let end = async |path: &str| drop(admin.update(path, |_| "end".into()).await.unwrap());
+    for path in ["a/b/0", "ab/0", "z/0"] {
+        end(path).await;
+    }
+    for (scope, live) in scopes.into_iter().zip(live) {
+        let (live, late) =
+            (live.await.unwrap(), follow(scope, Some(Revision(0))).await.await.unwrap());
+        assert!(live.len() > 10 && live == late, "{scope}: {} and {}", live.len(), late.len());
+    }
+}

@@ -3,11 +3,12 @@
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use hyper_util::rt::TokioIo;
 use memhold_model::{AgentName, Reason, Refusal, Session, Token, files};
-use memhold_proto::{ACT_AS_HEADER, SESSION_HEADER};
+use memhold_proto::{ACT_AS_HEADER, SESSION_HEADER, Socket};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use tokio::net::TcpStream;
 use tonic::metadata::AsciiMetadataValue;
@@ -42,6 +43,9 @@ pub(crate) struct Connection {
     link: parking_lot::Mutex<Option<Arc<Link>>>,
     /// Held while connecting. It counts the connections, to start each at the next address.
     connecting: tokio::sync::Mutex<usize>,
+    /// Request ids count up from a random one, and so land together in the daemon's table.
+    first_id: u128,
+    ids: AtomicU64,
 }
 
 fn parse_address(text: &str) -> Result<Uri> {
@@ -75,7 +79,14 @@ impl Connection {
             token,
             link: Default::default(),
             connecting: Default::default(),
+            first_id: uuid::Uuid::new_v4().as_u128() >> 1,
+            ids: AtomicU64::new(0),
         })
+    }
+
+    pub fn new_request_id(&self) -> String {
+        let id = self.first_id + u128::from(self.ids.fetch_add(1, Relaxed));
+        uuid::Uuid::from_u128(id).simple().to_string()
     }
 
     pub async fn link(&self) -> Result<Arc<Link>> {
@@ -154,8 +165,7 @@ pub(crate) fn display(url: &Uri) -> String {
 async fn connect(url: &Uri) -> io::Result<Channel> {
     let authority = url.authority().map_or("", |authority| authority.as_str());
     let socket = tokio::time::timeout(CONNECT_TIMEOUT, TcpStream::connect(authority)).await??;
-    socket.set_nodelay(true)?;
-    let mut socket = Some(TokioIo::new(socket));
+    let mut socket = Some(TokioIo::new(Socket::new(socket)?));
     let once = tower::service_fn(move |_| {
         std::future::ready(
             socket.take().ok_or_else(|| io::Error::other("the connection has closed")),

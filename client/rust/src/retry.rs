@@ -109,9 +109,8 @@ impl Client {
     where
         F: Future<Output = Result<T, Failed>>,
     {
-        // Ids in time order land together in the daemon's table.
         let id = id.filter(|id| !id.is_empty());
-        let id = id.map_or_else(|| uuid::Uuid::now_v7().simple().to_string(), str::to_owned);
+        let id = id.map_or_else(|| self.connection.new_request_id(), str::to_owned);
         let outcome = self.persist(TRY_TIMEOUT.saturating_add(wait), |service, age| {
             call(service, Some(v1::RequestId { id: id.clone(), age: age.and_then(wire::duration) }))
         });

@@ -21,6 +21,8 @@ pub struct Batch<T> {
     pub texts: BTreeMap<EventId, Text>,
     /// The whole content of each new version, for the cache.
     pub contents: BTreeMap<EventId, Text>,
+    /// The contents that those replace, which the cache can let go.
+    pub superseded: Vec<EventId>,
     /// Refusals and duplicates are among these, since they may rest on the batch's records.
     pub answers: Vec<(T, Answer)>,
     pub(crate) next_revision: Revision,
@@ -35,6 +37,7 @@ impl<T> Batch<T> {
             records: Vec::new(),
             texts: BTreeMap::new(),
             contents: BTreeMap::new(),
+            superseded: Vec::new(),
             answers: Vec::new(),
             bytes: 0,
         }
@@ -67,6 +70,7 @@ impl<T> Batch<T> {
         self.bytes += draft.contents.iter().map(|(_, text)| text.len()).sum::<usize>();
         self.texts.extend(draft.texts);
         self.contents.extend(draft.contents);
+        self.superseded.extend(draft.superseded);
         self.records.push(record.clone());
         record
     }

@@ -17,6 +17,12 @@ pub struct Hashed {
     pub(crate) sha256: Sha256,
 }
 
+impl Hashed {
+    pub fn sha256(&self) -> Sha256 {
+        self.sha256
+    }
+}
+
 impl From<String> for Hashed {
     fn from(text: String) -> Self {
         Self { sha256: Sha256::of(&text), text: Arc::new(text) }

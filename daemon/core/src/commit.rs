@@ -98,6 +98,7 @@ impl Committing<'_, '_> {
             Next::Stored(content) => (content, None),
             Next::New(whole) => self.store(whole, before),
         };
+        self.deciding.draft.superseded.extend(current.map(|page| page.content.text));
         let revision = self.deciding.revision;
         let previous = current.or(deleted.as_ref());
         let (id, arrived) =

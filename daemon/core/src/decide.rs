@@ -76,6 +76,8 @@ pub(crate) struct Draft {
     pub texts: Vec<(EventId, Text)>,
     /// The whole content of each new version.
     pub contents: Vec<(EventId, Text)>,
+    /// The contents that those replace.
+    pub superseded: Vec<EventId>,
     /// See `State::queue_starts`.
     pub queue_starts: Vec<(Path, EventId)>,
 }

@@ -60,7 +60,11 @@ impl Window {
 /// Page events are indexed apart from the rest, so that finding a version passes over no leases
 /// or refusals. No path has a NUL, so one path's keys are never a prefix of another's.
 fn path_prefix(path: &Path, is_page_event: bool) -> Vec<u8> {
-    [path.key().as_bytes(), &[0, u8::from(is_page_event)]].concat()
+    // With room for the id that follows.
+    let mut prefix = Vec::with_capacity(path.key().len() + 2 + size_of::<EventId>());
+    prefix.extend(path.key().as_bytes());
+    prefix.extend([0, u8::from(is_page_event)]);
+    prefix
 }
 
 /// The ten-minute period of the wall clock that a time falls in.
@@ -96,7 +100,11 @@ impl State {
     }
 
     pub fn entries(&self, window: Window, order: Order) -> Entries<'_> {
-        Box::new(self.events.rows(&window.span(&[]), order))
+        let span = window.span(&[]);
+        if window.after < EventId::last(self.stored) {
+            return Box::new(self.events.rows(&span, order));
+        }
+        Box::new(self.events.scan_recent(&span, order).map(|row| Ok(row?.1)))
     }
 
     /// The events at exactly this path: all of them, or only the page events.

@@ -18,6 +18,7 @@ mod decide;
 pub mod folder;
 pub mod grant;
 pub mod history;
+mod layer;
 pub mod lease;
 pub mod owner;
 pub mod page;

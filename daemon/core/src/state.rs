@@ -15,7 +15,7 @@ use crate::page::{Departure, Page};
 use crate::record::EventId;
 use crate::request::Receipt;
 use crate::start::Jumped;
-use crate::table::{Layered, Resident, Table};
+use crate::table::{Journal, Layered, Resident, Table};
 use crate::work::{Counts, Listed};
 use crate::{Cold, Result, Timestamp};
 
@@ -37,6 +37,9 @@ macro_rules! state {
         #[derive(Clone)]
         pub struct State {
             pub reached: Reached,
+            /// The revisions that the cold store and the frozen layers have reached.
+            pub(crate) stored: Revision,
+            frozen: Revision,
             /// For some folders, a place before which their work queue is empty. It spares a claim
             /// from passing over the removals of earlier claims. Being only a hint, it is not stored.
             pub(crate) queue_starts: imbl::OrdMap<Path, EventId>,
@@ -47,6 +50,8 @@ macro_rules! state {
             fn default() -> Self {
                 Self {
                     reached: Reached::default(),
+                    stored: Revision(0),
+                    frozen: Revision(0),
                     queue_starts: imbl::OrdMap::new(),
                     $($name: $kind::new(stringify!($name)),)*
                 }
@@ -92,13 +97,13 @@ state! {
     /// When a page last left each path, so that a list can continue at an earlier revision.
     departures: Layered<Departure>,
     /// By [`EventId`].
-    events: Layered<Entry>,
+    events: Journal<Entry>,
     /// The events at each path; `history.rs` makes the key.
-    events_by_path: Layered<EventId>,
+    events_by_path: Journal<EventId>,
     /// Each record that entered another period of the wall clock; `history.rs` makes the key.
     periods: Layered<Revision>,
     /// Remembered request ids; `request.rs` makes the key.
-    requests: Layered<Receipt>,
+    requests: Journal<Receipt>,
 }
 
 impl State {
@@ -107,7 +112,7 @@ impl State {
     pub const SCHEMA: u32 = 3;
 
     pub fn load(cold: &Arc<dyn Cold>, reached: Reached) -> Result<Self> {
-        let mut state = Self { reached, ..Self::default() };
+        let mut state = Self { reached, stored: reached.revision, ..Self::default() };
         for table in state.tables_mut() {
             table.rebase(cold, true);
             table.load()?;
@@ -121,11 +126,15 @@ impl State {
 
     /// See [`Table::freeze`].
     pub fn freeze(&mut self) {
+        self.frozen = self.revision();
         self.tables_mut().into_iter().for_each(Table::freeze);
     }
 
     /// See [`Table::rebase`].
     pub fn rebase(&mut self, cold: &Arc<dyn Cold>, has_frozen: bool) {
+        if has_frozen {
+            self.stored = self.frozen;
+        }
         self.tables_mut().into_iter().for_each(|table| table.rebase(cold, has_frozen));
     }
 }

@@ -2,10 +2,11 @@
 //!
 //! A table has three layers. New rows go into `active`. Now and then that layer is frozen and
 //! handed to the indexer, which writes it to the [`Cold`] store; once it is there it is dropped.
-//! The maps are persistent, so a clone is a consistent view that never waits for the indexer.
+//! A clone is a consistent view that never waits for the indexer.
 
 use std::cmp::Ordering;
 use std::iter::Peekable;
+use std::marker::PhantomData;
 use std::ops::Bound;
 use std::sync::Arc;
 
@@ -14,6 +15,7 @@ use memhold_model::{Reason, Refusal};
 use minicbor::{Decode, Encode};
 
 use crate::Result;
+use crate::layer::{Layer, Run, Slot, Tree};
 
 pub type Key = Arc<[u8]>;
 pub type Rows<'a, R> = Box<dyn Iterator<Item = Result<(Key, R)>> + 'a>;
@@ -115,13 +117,15 @@ fn decode<R: Row>(table: &str, bytes: &[u8]) -> Result<Arc<R>> {
     })
 }
 
-/// Encoded rows in key order. `None` is a removal.
-pub type Encoded<'a> = Box<dyn Iterator<Item = (&'a [u8], Option<Vec<u8>>)> + 'a>;
+/// Appends a row's encoding to a buffer.
+pub type Encoder = Box<dyn Fn(&mut Vec<u8>)>;
+/// Rows in key order. `None` is a removal.
+pub type Frozen<'a> = Box<dyn Iterator<Item = (Key, Option<Encoder>)> + 'a>;
 
 /// What the indexer needs of a table, whatever its rows are.
 pub trait Table {
     fn name(&self) -> &'static str;
-    fn frozen(&self) -> Encoded<'_>;
+    fn frozen(&self) -> Frozen<'_>;
     /// Starts a new active layer. The frozen layer must be empty.
     fn freeze(&mut self);
     /// Reads through a new view, and drops the frozen layer if that view `has_frozen`.
@@ -132,32 +136,35 @@ pub trait Table {
     }
 }
 
-type Layer<R> = OrdMap<Key, Option<Arc<R>>>;
-
 /// A table of any size, of which only recent changes are in memory.
-pub struct Layered<R> {
+pub struct Layered<R, L = Tree<R>> {
     name: &'static str,
-    active: Layer<R>,
-    frozen: Layer<R>,
+    active: L,
+    frozen: L,
     cold: Arc<dyn Cold>,
+    rows: PhantomData<R>,
 }
 
-impl<R> Clone for Layered<R> {
+/// A table whose rows are never changed or removed.
+pub type Journal<R> = Layered<R, Run<R>>;
+
+impl<R, L: Clone> Clone for Layered<R, L> {
     fn clone(&self) -> Self {
         let (active, frozen) = (self.active.clone(), self.frozen.clone());
-        Self { name: self.name, active, frozen, cold: self.cold.clone() }
+        Self { active, frozen, cold: self.cold.clone(), ..*self }
     }
 }
 
-impl<R: Row> Layered<R> {
+impl<R: Row, L: Layer<R>> Layered<R, L> {
     pub(crate) fn new(name: &'static str) -> Self {
-        Self { name, active: Layer::new(), frozen: Layer::new(), cold: Arc::new(NoRows) }
+        let (active, frozen) = Default::default();
+        Self { name, active, frozen, cold: Arc::new(NoRows), rows: PhantomData }
     }
 
     pub fn get(&self, key: impl AsRef<[u8]>) -> Result<Option<Arc<R>>> {
         let key = key.as_ref();
-        match self.active.get(key).or_else(|| self.frozen.get(key)) {
-            Some(row) => Ok(row.clone()),
+        match self.active.find(key).or_else(|| self.frozen.find(key)) {
+            Some(row) => Ok(row),
             None => self.cold.get(self.name, key)?.map(|row| decode(self.name, &row)).transpose(),
         }
     }
@@ -168,13 +175,18 @@ impl<R: Row> Layered<R> {
             let (key, bytes) = row?;
             Ok((key, Some(decode(name, &bytes)?)))
         });
-        let recent = [&self.active, &self.frozen].map(|layer| -> Rows<'_, _> {
-            let rows = layer.range::<_, [u8]>(span.bounds());
-            order.arrange(rows.map(|(key, row)| Ok((key.clone(), row.clone()))))
-        });
-        let [active, frozen] = recent;
-        let merged = merge(merge(active, frozen, order), Box::new(cold), order);
-        Box::new(merged.filter_map(|row| row.map(|(key, row)| Some((key, row?))).transpose()))
+        present(merge(self.recent(span, order), Box::new(cold), order))
+    }
+
+    /// For a span of which the cold store is known to have nothing.
+    pub(crate) fn scan_recent(&self, span: &Span, order: Order) -> Rows<'_, Arc<R>> {
+        present(self.recent(span, order))
+    }
+
+    fn recent(&self, span: &Span, order: Order) -> Rows<'_, Slot<R>> {
+        let [active, frozen] = [&self.active, &self.frozen]
+            .map(|layer| -> Rows<'_, _> { Box::new(layer.slots(span, order).map(Ok)) });
+        merge(active, frozen, order)
     }
 
     /// The rows of a span, without their keys.
@@ -182,7 +194,7 @@ impl<R: Row> Layered<R> {
         &self,
         span: &Span,
         order: Order,
-    ) -> impl Iterator<Item = Result<Arc<R>>> + use<'_, R> {
+    ) -> impl Iterator<Item = Result<Arc<R>>> + use<'_, R, L> {
         self.scan(span, order).map(|row| Ok(row?.1))
     }
 
@@ -191,12 +203,18 @@ impl<R: Row> Layered<R> {
     }
 
     pub(crate) fn put(&mut self, key: impl Into<Key>, row: impl Into<Arc<R>>) {
-        self.active.insert(key.into(), Some(row.into()));
+        self.active.put(key.into(), row.into());
     }
+}
 
+impl<R: Row> Layered<R> {
     pub(crate) fn remove(&mut self, key: impl Into<Key>) {
         self.active.insert(key.into(), None);
     }
+}
+
+fn present<'a, R: 'a>(slots: Rows<'a, Slot<R>>) -> Rows<'a, Arc<R>> {
+    Box::new(slots.filter_map(|row| row.map(|(key, row)| Some((key, row?))).transpose()))
 }
 
 /// Merges two ordered runs. Where both have a key, `upper` hides `lower`.
@@ -220,31 +238,26 @@ pub(crate) fn merge<'a, R: 'a>(
     }))
 }
 
-impl<R: Row> Table for Layered<R> {
+impl<R: Row, L: Layer<R>> Table for Layered<R, L> {
     fn name(&self) -> &'static str {
         self.name
     }
 
-    fn frozen(&self) -> Encoded<'_> {
-        Box::new(self.frozen.iter().map(|(key, row)| {
-            let encoded = row.as_deref().map(|row| {
-                let mut bytes = Vec::with_capacity(256);
-                encode(row, &mut bytes);
-                bytes
-            });
-            (&**key, encoded)
-        }))
+    fn frozen(&self) -> Frozen<'_> {
+        let encoder = |row: Arc<R>| Box::new(move |out: &mut _| encode(&*row, out)) as Encoder;
+        let rows = self.frozen.slots(&Span::all(), Order::Ascending);
+        Box::new(rows.map(move |(key, row)| (key, row.map(encoder))))
     }
 
     fn freeze(&mut self) {
-        debug_assert!(self.frozen.is_empty());
+        debug_assert!(self.frozen().next().is_none());
         self.frozen = std::mem::take(&mut self.active);
     }
 
     fn rebase(&mut self, cold: &Arc<dyn Cold>, has_frozen: bool) {
         self.cold = cold.clone();
         if has_frozen {
-            self.frozen = Layer::new();
+            self.frozen = L::default();
         }
     }
 }
@@ -306,7 +319,7 @@ impl<R: Row> Table for Resident<R> {
         self.stored.name
     }
 
-    fn frozen(&self) -> Encoded<'_> {
+    fn frozen(&self) -> Frozen<'_> {
         self.stored.frozen()
     }
 

@@ -171,9 +171,13 @@ impl Committer {
         let (reports, is_closed) = self.shared.inbox.collect(&mut self.jobs);
         self.is_closed = is_closed;
         if !reports.is_empty() {
+            let before = self.state.clone();
             reports.into_iter().for_each(|report| self.backlog.take(report, &mut self.state));
             // Readers let go of the old view, so that the tables can reuse its pages.
             self.publish(false);
+            if !self.backlog.is_failing {
+                self.backlog.free(before);
+            }
         }
     }
 
@@ -209,6 +213,7 @@ impl Committer {
 
         let (shared, now) = (&*self.shared, self.shared.clock.now());
         batch.contents.into_iter().for_each(|(id, content)| shared.texts.keep(id, content));
+        batch.superseded.into_iter().for_each(|id| shared.texts.forget(id));
         for record in &batch.records {
             self.backlog.add(record.events.len(), now.uptime);
             for event in &record.events {
@@ -218,15 +223,14 @@ impl Committer {
                         self.timers.start(&shared.deadlines, lease, Duration::ZERO, now)
                     }
                     Event::LeaseEnded(lease, _) => self.timers.stop(&shared.deadlines, lease.fence),
-                    Event::Page(event) => {
-                        event.splice.iter().for_each(|splice| shared.texts.forget(splice.base))
-                    }
                     _ => {}
                 }
             }
         }
-        self.publish(is_news);
+        let outdated = self.publish(is_news);
+        shared.bells.ring(&batch.records, self.state.revision());
         batch.answers.into_iter().for_each(|(reply, answer)| reply.send(answer));
+        drop(outdated);
         Ok(())
     }
 
@@ -242,18 +246,19 @@ impl Committer {
         }
     }
 
-    fn publish(&self, wake_watchers: bool) {
+    /// Returns what was published before. Freeing that can take a while, so it is done last.
+    fn publish(&self, wake_followers: bool) -> Arc<Published> {
         let next = Published {
             state: self.state.clone(),
             queues: self.arbiter.queue_lengths(),
             is_closed: false,
         };
         let mut swapped = Arc::new(next);
-        // The old state is dropped after the lock is released: freeing it can take a while.
         self.shared.published.send_if_modified(|published| {
             std::mem::swap(published, &mut swapped);
-            wake_watchers
+            wake_followers
         });
+        swapped
     }
 
     /// Serves until the inbox is closed and empty, then seals the log and has it indexed.
@@ -294,6 +299,7 @@ impl Drop for Committer {
         let closed =
             Published { state: State::default(), queues: Default::default(), is_closed: true };
         self.shared.published.send_replace(Arc::new(closed));
+        self.shared.bells.close();
         self.shared.has_stopped.send_replace(true);
     }
 }

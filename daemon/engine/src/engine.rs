@@ -14,6 +14,7 @@ use memhold_model::{AgentName, Fence, Path, Revision, Session, Sha256};
 use memhold_store::Log;
 use tokio::sync::{Semaphore, watch};
 
+use crate::bells::Bells;
 use crate::clock::StoreClock;
 use crate::deadlines::Deadlines;
 use crate::inbox::{self, Inbox, Pending};
@@ -36,6 +37,7 @@ pub(crate) struct Shared {
     pub published: watch::Sender<Arc<Published>>,
     /// Apart from `published`, so that those who wait for the end are not woken by every batch.
     pub has_stopped: watch::Sender<bool>,
+    pub bells: Bells,
     pub deadlines: Deadlines,
     pub texts: TextStore,
     /// When each agent last called, since this start.
@@ -81,15 +83,18 @@ impl Engine {
         act_as: Option<AgentName>,
         session: Option<Session>,
     ) -> Result<Caller> {
-        let caller =
-            self.published()?.state.authenticate(token, act_as, session, self.0.clock.wall())?;
-        self.saw(&caller);
+        let now = self.0.clock.wall();
+        let caller = self.published()?.state.authenticate(token, act_as, session, now)?;
+        self.saw(&caller, now);
         Ok(caller)
     }
 
-    fn saw(&self, caller: &Caller) {
-        let actor = &caller.actor;
-        self.0.seen.insert(actor.via.as_ref().unwrap_or(&actor.agent).clone(), self.0.clock.wall());
+    /// To the second, so that most calls only read.
+    fn saw(&self, caller: &Caller, now: Timestamp) {
+        let agent = caller.actor.via.as_ref().unwrap_or(&caller.actor.agent);
+        if self.0.seen.get(agent).is_none_or(|seen| now.since(*seen).as_secs() > 0) {
+            self.0.seen.insert(agent.clone(), now);
+        }
     }
 
     /// Everything acknowledged so far, as the caller may see it. Do not hold it across a send: it
@@ -104,7 +109,7 @@ impl Engine {
     /// in which they are queued.
     pub fn submit(&self, request: Request, bytes: usize) -> Result<Pending> {
         // A commit stream authenticates only once.
-        self.saw(&request.caller);
+        self.saw(&request.caller, self.0.clock.wall());
         self.0.inbox.post(request, bytes, self.0.clock.uptime())
     }
 

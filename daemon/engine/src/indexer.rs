@@ -2,7 +2,7 @@
 //! replays only the log that follows it.
 
 use std::sync::Arc;
-use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender};
 use std::time::Duration;
 
 use memhold_core::{Cold, State};
@@ -18,6 +18,12 @@ pub(crate) struct Flush {
     pub head: Head,
 }
 
+pub(crate) enum Chore {
+    Flush(Flush),
+    /// Rows that are stored. Freeing them takes milliseconds, which the committer cannot spare.
+    Free(State),
+}
+
 pub(crate) enum Report {
     Stored(Arc<dyn Cold>),
     /// The write will be tried again. It may have been stored after all, so readers move to a new view.
@@ -27,19 +33,23 @@ pub(crate) enum Report {
 pub struct Indexer {
     pub(crate) shared: Arc<Shared>,
     pub(crate) tables: Tables,
-    pub(crate) flushes: Receiver<Flush>,
+    pub(crate) chores: Receiver<Chore>,
     pub(crate) unfinished: Option<Flush>,
 }
 
 impl Indexer {
     /// Tries the flush that is waiting, if there is one, and returns whether there was.
     pub fn step(&mut self) -> bool {
-        let Some(flush) = self.unfinished.take().or_else(|| self.flushes.try_recv().ok()) else {
-            return false;
-        };
+        while let Ok(chore) = self.chores.try_recv() {
+            self.take(chore);
+        }
+        let Some(flush) = self.unfinished.take() else { return false };
         let report =
             match self.tables.write(&flush.state, flush.head).and_then(|()| self.tables.view()) {
-                Ok(view) => Report::Stored(view),
+                Ok(view) => {
+                    drop(flush);
+                    Report::Stored(view)
+                }
                 Err(error) => {
                     tracing::error!(
                         "{error}; the log is unharmed, and the write will be tried again"
@@ -52,15 +62,22 @@ impl Indexer {
         true
     }
 
+    fn take(&mut self, chore: Chore) {
+        match chore {
+            Chore::Flush(flush) => self.unfinished = Some(flush),
+            Chore::Free(state) => drop(state),
+        }
+    }
+
     /// Runs until the committer is gone.
     pub(crate) fn run(mut self) {
         loop {
             let next = match self.unfinished {
-                Some(_) => self.flushes.recv_timeout(RETRY_INTERVAL),
-                None => self.flushes.recv().map_err(RecvTimeoutError::from),
+                Some(_) => self.chores.recv_timeout(RETRY_INTERVAL),
+                None => self.chores.recv().map_err(RecvTimeoutError::from),
             };
             match next {
-                Ok(flush) => self.unfinished = Some(flush),
+                Ok(chore) => self.take(chore),
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => return,
             }
@@ -71,7 +88,7 @@ impl Indexer {
 
 /// The committer's side: when to freeze, and whether the indexer keeps up.
 pub(crate) struct Backlog {
-    flushes: std::sync::mpsc::Sender<Flush>,
+    chores: Sender<Chore>,
     /// Events since the last freeze, and the uptime of the first.
     events: usize,
     since: Option<Duration>,
@@ -81,13 +98,13 @@ pub(crate) struct Backlog {
 
 impl Backlog {
     /// A flush begins at this many events, or this long after the first.
-    pub const EVENTS: usize = 8192;
+    pub const EVENTS: usize = 16_384;
     const DELAY: Duration = Duration::from_secs(1);
     /// With this many events behind an unfinished flush, requests wait, which bounds memory.
-    const MAX_EVENTS: usize = 4 * Self::EVENTS;
+    const MAX_EVENTS: usize = 2 * Self::EVENTS;
 
-    pub fn new(flushes: std::sync::mpsc::Sender<Flush>) -> Self {
-        Self { flushes, events: 0, since: None, is_flushing: false, is_failing: false }
+    pub fn new(chores: Sender<Chore>) -> Self {
+        Self { chores, events: 0, since: None, is_flushing: false, is_failing: false }
     }
 
     pub fn add(&mut self, events: usize, uptime: Duration) {
@@ -113,7 +130,13 @@ impl Backlog {
         state.freeze();
         (self.events, self.since, self.is_flushing) = (0, None, true);
         // Without an indexer the rows stay in memory, and requests are soon refused.
-        self.is_failing = self.flushes.send(Flush { state: state.clone(), head }).is_err();
+        self.is_failing =
+            self.chores.send(Chore::Flush(Flush { state: state.clone(), head })).is_err();
+    }
+
+    pub fn free(&self, state: State) {
+        // Without an indexer it is freed here.
+        let _ = self.chores.send(Chore::Free(state));
     }
 
     pub fn take(&mut self, report: Report, state: &mut State) {

@@ -10,6 +10,7 @@
 //! clock. [`Parts::start`] gives the committer and the indexer a thread each.
 
 mod backup;
+mod bells;
 mod budget;
 mod clock;
 mod committer;

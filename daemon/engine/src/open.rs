@@ -62,6 +62,7 @@ pub fn open(config: Config) -> Result<Parts, Error> {
         inbox: Default::default(),
         published: watch::Sender::new(Arc::new(published)),
         has_stopped: watch::Sender::new(false),
+        bells: Default::default(),
         deadlines: Default::default(),
         seen: Default::default(),
         read_turns: Default::default(),
@@ -73,7 +74,7 @@ pub fn open(config: Config) -> Result<Parts, Error> {
         AdminToken::Existing(token) | AdminToken::New(token) => Some(token),
     };
 
-    let (sender, flushes) = mpsc::channel();
+    let (sender, chores) = mpsc::channel();
     let mut backlog = Backlog::new(sender);
     backlog.add(unflushed, shared.clock.uptime());
     let mut committer = Committer::new(shared.clone(), state, backlog, space);
@@ -83,7 +84,7 @@ pub fn open(config: Config) -> Result<Parts, Error> {
         }
         _ => committer.begin(torn, admin_token)?,
     }
-    let indexer = Indexer { shared: shared.clone(), tables, flushes, unfinished: None };
+    let indexer = Indexer { shared: shared.clone(), tables, chores, unfinished: None };
     Ok(Parts { engine: Engine(shared), committer, indexer })
 }
 
@@ -100,7 +101,7 @@ fn replay(
             state.apply(record);
             unflushed += record.events.len();
         }
-        if unflushed >= 8 * Backlog::EVENTS {
+        if unflushed >= 5 * Backlog::EVENTS {
             state.freeze();
             tables.write(state, head)?;
             state.rebase(&tables.view()?, true);

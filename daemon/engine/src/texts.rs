@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use memhold_core::record::EventId;
-use memhold_core::text::{Text, Texts};
+use memhold_core::text::{Content, Text, Texts};
 use memhold_model::Refusal;
 use memhold_store::Log;
 use quick_cache::sync::{Cache, DefaultLifecycle};
@@ -51,6 +51,17 @@ impl TextStore {
     /// `id` must be on stable storage: the ids of a dropped batch are given out again.
     pub fn keep(&self, id: EventId, content: Text) {
         self.cache.insert(id, content);
+    }
+
+    /// A page's text, if it can be had in a few microseconds.
+    pub fn at_hand(&self, content: &Content) -> Option<Text> {
+        const QUICK_BYTES: u32 = 64 << 10;
+        self.cached(content.text).or_else(|| {
+            let is_quick = content.splices == 0 && content.size <= QUICK_BYTES;
+            let text = Arc::new(is_quick.then(|| self.log.text_at_hand(content.text))??);
+            self.keep(content.text, text.clone());
+            Some(text)
+        })
     }
 
     pub fn forget(&self, id: EventId) {

@@ -32,7 +32,7 @@ impl FromStr for Sha256 {
     fn from_str(text: &str) -> Result<Self, Refusal> {
         let mut bytes = [0; 32];
         // The text is not echoed: it may be a token given by mistake.
-        hex::decode_to_slice(text, &mut bytes)
+        const_hex::decode_to_slice(text, &mut bytes)
             .map_err(|_| Refusal::invalid("a SHA-256 is 64 hexadecimal digits"))?;
         Ok(Self(bytes))
     }
@@ -40,9 +40,7 @@ impl FromStr for Sha256 {
 
 impl fmt::Display for Sha256 {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut digits = [0; 64];
-        hex::encode_to_slice(self.0, &mut digits).map_err(|_| fmt::Error)?;
-        f.write_str(str::from_utf8(&digits).map_err(|_| fmt::Error)?)
+        f.write_str(const_hex::Buffer::<32>::new().format(&self.0))
     }
 }
 

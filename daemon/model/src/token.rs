@@ -18,7 +18,7 @@ impl Token {
     pub fn generate() -> io::Result<Self> {
         let mut bytes = [0; DIGITS / 2];
         getrandom::fill(&mut bytes).map_err(|error| io::Error::other(error.to_string()))?;
-        Ok(Self(format!("{PREFIX}{}", hex::encode(bytes))))
+        Ok(Self(format!("{PREFIX}{}", const_hex::encode(bytes))))
     }
 
     /// Reads a token as it comes from a file or a variable, with or without a byte order mark

@@ -5,6 +5,7 @@
 //! and whoever wrote asks afterwards whether it reached the disk.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::{fmt, io};
 
 use parking_lot::{Mutex, RwLock};
@@ -12,6 +13,9 @@ use redb::{BackendError, StorageBackend};
 
 use crate::DiskFile;
 use crate::untouched::overlay;
+
+/// The log shares the disk, and its syncs wait behind these. So a checkpoint is synced in pieces.
+const UNSYNCED_BYTES: usize = 1 << 20;
 
 /// It offers redb no locks: the data folder's own lock keeps other daemons out.
 #[derive(Clone)]
@@ -21,6 +25,7 @@ struct Inner {
     file: RwLock<Arc<dyn DiskFile>>,
     /// Why it let go of the file.
     failure: Mutex<Option<String>>,
+    unsynced: AtomicUsize,
     on_failed_sync: Box<dyn Fn() + Send + Sync>,
 }
 
@@ -29,6 +34,7 @@ impl Backend {
         Self(Arc::new(Inner {
             file: RwLock::new(file),
             failure: Mutex::new(None),
+            unsynced: AtomicUsize::new(0),
             on_failed_sync: Box::new(on_failed_sync),
         }))
     }
@@ -78,10 +84,13 @@ impl StorageBackend for Backend {
     }
 
     fn sync_data(&self) -> Result<(), BackendError> {
+        self.0.unsynced.store(0, Relaxed);
         self.change(|file| file.sync().inspect_err(|_| (self.0.on_failed_sync)()))
     }
 
     fn write(&self, offset: u64, data: &[u8]) -> Result<(), BackendError> {
-        self.change(|file| file.write_at(offset, data))
+        self.change(|file| file.write_at(offset, data))?;
+        let unsynced = self.0.unsynced.fetch_add(data.len(), Relaxed) + data.len();
+        if unsynced < UNSYNCED_BYTES { Ok(()) } else { self.sync_data() }
     }
 }

@@ -26,6 +26,10 @@ pub trait DiskFile: Send + Sync {
     fn size(&self) -> io::Result<u64>;
     /// Fills all of `buffer`, or fails.
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()>;
+    /// Like [`Self::read_at`], but it fails sooner than wait for the disk.
+    fn read_from_memory(&self, _offset: u64, _buffer: &mut [u8]) -> io::Result<()> {
+        Err(io::ErrorKind::WouldBlock.into())
+    }
     fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()>;
     fn set_size(&self, size: u64) -> io::Result<()>;
     fn sync(&self) -> io::Result<()>;
@@ -80,6 +84,14 @@ impl DiskFile for File {
 
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
         self.read_exact_at(buffer, offset)
+    }
+
+    #[cfg(target_os = "linux")]
+    fn read_from_memory(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
+        use rustix::io::{ReadWriteFlags, preadv2};
+        let read =
+            preadv2(self, &mut [io::IoSliceMut::new(buffer)], offset, ReadWriteFlags::NOWAIT)?;
+        if read == buffer.len() { Ok(()) } else { Err(io::ErrorKind::WouldBlock.into()) }
     }
 
     fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {

@@ -98,6 +98,9 @@ pub trait Log: Send + Sync {
 
     fn read_text(&self, id: EventId) -> Result<String, Error>;
 
+    /// The text, if it can be read without waiting for a disk or a network.
+    fn text_at_hand(&self, id: EventId) -> Option<String>;
+
     /// Removes a text's bytes for good. It must not be in the last batch, where an interrupted
     /// erasure would look like a torn write. Repeating it finishes an interrupted one.
     fn erase_text(&self, id: EventId) -> Result<(), Error>;

@@ -1,10 +1,11 @@
 //! The core's tables in redb. They hold no text, and nothing that the log cannot give again.
 
 use std::io;
+use std::ops::Bound;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use memhold_core::table::{Order, Rows, Span, encode};
+use memhold_core::table::{Frozen, Key, Order, Rows, Span, encode};
 use memhold_core::{Cold, Reached, State};
 use memhold_model::Refusal;
 use minicbor::{Decode, Encode};
@@ -183,26 +184,46 @@ fn write(database: &Database, state: &State, head: Head) -> Result<(), Failure> 
     let (requests, forgotten) = state.forgotten_requests();
     for source in state.tables() {
         let mut table = transaction.open_table(definition(source.name()))?;
-        let mut rows = 0;
-        for (key, row) in source.frozen() {
-            match row {
-                Some(row) => table.insert(key, &*with_checksum(key, row))?,
-                None => table.remove(key)?,
-            };
-            rows += 1;
-        }
+        let rows = store(&mut table, source.frozen())?;
         if source.name() == requests {
             // Twice as many as came in, so that the sweep gains on any load.
             let swept = table.extract_if(forgotten.bounds(), |_, _| true)?;
             swept.take(2 * rows + SWEEP_ROWS).try_for_each(|row| row.map(drop))?;
         }
     }
-    let mut checkpoint = Vec::new();
-    encode(&Checkpoint { head, reached: state.reached }, &mut checkpoint);
-    transaction
-        .open_table(definition(META))?
-        .insert(META_KEY, &*with_checksum(META_KEY, checkpoint))?;
+    let checkpoint = Checkpoint { head, reached: state.reached };
+    transaction.open_table(definition(META))?.insert(
+        META_KEY,
+        with_checksum(META_KEY, &|out| encode(&checkpoint, out), &mut Vec::new()),
+    )?;
     Ok(transaction.commit()?)
+}
+
+/// Returns how many rows there were.
+fn store(table: &mut redb::Table<'_, Bytes, Bytes>, rows: Frozen<'_>) -> Result<usize, Failure> {
+    let (mut count, mut buffer) = (0, Vec::new());
+    let mut rows = rows.inspect(|_| count += 1).peekable();
+    while let Some((key, row)) = rows.next() {
+        let Some(row) = row else {
+            table.remove(&*key)?;
+            continue;
+        };
+        if table.insert(&*key, with_checksum(&key, &row, &mut buffer))?.is_some() {
+            continue;
+        }
+        // New keys come in runs, which a cursor takes without a search for each.
+        let mut cursor = table.lower_bound_mut(Bound::Excluded(&*key))?;
+        let next = cursor.peek_next()?.map(|(next, _)| next.value().to_vec());
+        let fits = |(key, row): &(Key, Option<_>)| {
+            row.is_some() && next.as_ref().is_none_or(|next| key[..] < next[..])
+        };
+        while let Some((key, Some(row))) = rows.next_if(fits) {
+            cursor.insert_before(&*key, with_checksum(&key, &row, &mut buffer))?;
+        }
+        cursor.close()?;
+    }
+    drop(rows);
+    Ok(count)
 }
 
 /// redb verifies no checksum on an ordinary read, so each row carries its own.
@@ -213,9 +234,11 @@ fn checksum(key: &[u8], row: &[u8]) -> [u8; 4] {
     hasher.finalize().to_le_bytes()
 }
 
-fn with_checksum(key: &[u8], mut row: Vec<u8>) -> Vec<u8> {
-    row.extend(checksum(key, &row));
-    row
+fn with_checksum<'a>(key: &[u8], row: &dyn Fn(&mut Vec<u8>), buffer: &'a mut Vec<u8>) -> &'a [u8] {
+    buffer.clear();
+    row(buffer);
+    buffer.extend(checksum(key, buffer));
+    buffer
 }
 
 fn checked(key: &[u8], stored: &[u8]) -> Result<Vec<u8>, Failure> {

@@ -75,7 +75,9 @@ fn a_mangled_segment_gives_a_true_prefix_or_an_error() {
         log.append(&Sealed::new(log.head(), 1, std::slice::from_ref(record), &texts)).unwrap();
     }
     let segment = folder.path().join("log/0000000000000000.seg");
-    let (original, mut opened) = (fs::read(&segment).unwrap(), 0);
+    let (mut original, mut opened) = (fs::read(&segment).unwrap(), 0);
+    // Keep a little of the zeroed room, so that most mangling falls on the batches.
+    original.truncate(original.iter().rposition(|&byte| byte != 0).unwrap() + 200);
 
     for seed in 0..cases(2000) {
         fs::write(&segment, mangle(&mut Rng::with_seed(seed), &original)).unwrap();

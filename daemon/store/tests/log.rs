@@ -10,7 +10,7 @@ use memhold_core::Timestamp;
 use memhold_core::record::{Event, EventId, Header, Record};
 use memhold_core::start::Torn;
 use memhold_model::Revision;
-use memhold_store::{AppendError, Error, Head, Log, OsDisk, Sealed, SegmentLog};
+use memhold_store::{AppendError, Error, Head, Log, OsDisk, Sealed, SegmentLog, Source, Survey};
 use tempfile::TempDir;
 
 const LOG_ID: [u8; 16] = [7; 16];
@@ -46,6 +46,10 @@ fn revisions(log: &SegmentLog) -> Result<Vec<u64>, Error> {
     Ok(seen)
 }
 
+fn without_room(bytes: &[u8]) -> &[u8] {
+    &bytes[..bytes.iter().rposition(|byte| *byte != 0).map_or(0, |last| last + 1)]
+}
+
 impl Folder {
     fn with(batches: u64, segment_bytes: u64) -> Self {
         let folder = Self { dir: TempDir::new().unwrap(), segment_bytes };
@@ -67,6 +71,10 @@ impl Folder {
         )
     }
 
+    fn survey(&self, checkpoint: u64) -> Survey {
+        Source::Log { disk: &OsDisk(self.dir.path().into()), checkpoint }.survey().unwrap()
+    }
+
     fn files(&self, containing: &str) -> Vec<PathBuf> {
         let entries =
             fs::read_dir(self.dir.path().join("log")).unwrap().map(|entry| entry.unwrap());
@@ -77,9 +85,10 @@ impl Folder {
         files
     }
 
+    /// The last segment, without the room at its end.
     fn segment(&self) -> (PathBuf, Vec<u8>) {
         let path = self.files(".seg").pop().unwrap();
-        (path.clone(), fs::read(path).unwrap())
+        (path.clone(), without_room(&fs::read(path).unwrap()).to_vec())
     }
 }
 
@@ -102,15 +111,19 @@ fn a_last_batch_cut_at_any_byte_is_set_aside() {
     folder.append(1);
     let (path, bytes) = folder.segment();
     for cut in whole + 1..bytes.len() {
-        // The file may be short, or long enough and not filled in.
-        for torn_file in
-            [bytes[..cut].to_vec(), [&bytes[..cut], &vec![0; bytes.len() - cut]].concat()]
-        {
+        // The file may be short, or long enough and not filled in, or have room beyond that.
+        for zeros in [0, bytes.len() - cut, 5000] {
+            let torn_file = [&bytes[..cut], &vec![0; zeros]].concat();
             fs::write(&path, &torn_file).unwrap();
+            let survey = folder.survey(2);
+            assert!(
+                survey.is_whole() && survey.batches == 2 && survey.torn_bytes > 0,
+                "{survey:?}"
+            );
             let (log, torn) = folder.open(2).unwrap();
             assert_eq!((revisions(&log).unwrap(), torn.batches), (vec![1, 2], 1), "cut at {cut}");
             let aside = folder.files("torn").pop().unwrap();
-            assert_eq!(fs::read(&aside).unwrap(), torn_file[whole..]);
+            assert_eq!(fs::read(&aside).unwrap(), without_room(&torn_file[whole..]));
             fs::remove_file(aside).unwrap();
         }
     }
@@ -189,4 +202,33 @@ fn a_batch_that_does_not_follow_the_head_is_refused() {
     let (log, _) = folder.open(0).unwrap();
     assert!(matches!(append_after(&log, Head::empty(LOG_ID)), Err(AppendError::Deposed)));
     assert_eq!(revisions(&log).unwrap(), [1]);
+}
+
+#[test]
+fn room_is_no_part_of_the_log_and_a_full_segment_has_none() {
+    let folder = Folder::with(700, 40_000);
+    let mut files: Vec<_> =
+        folder.files(".seg").iter().map(|file| fs::read(file).unwrap()).collect();
+    let last = files.pop().unwrap();
+    assert!(last.len() == 40_000 && without_room(&last).len() < 40_000);
+    assert!(files.iter().all(|full| without_room(full) == full));
+
+    let survey = folder.survey(0);
+    assert!(survey.is_whole() && (survey.batches, survey.torn_bytes) == (700, 0), "{survey:?}");
+    let written = files.concat().len() + without_room(&last).len();
+    assert_eq!(folder.open(0).unwrap().0.bytes(), written as u64);
+}
+
+#[test]
+fn a_log_that_is_being_written_is_never_taken_for_damaged() {
+    let folder = Folder::with(1, 1 << 20);
+    let (log, _) = folder.open(0).unwrap();
+    std::thread::scope(|scope| {
+        let writer =
+            scope.spawn(|| (0..1500).for_each(|_| append_after(&log, log.head()).unwrap()));
+        while !writer.is_finished() {
+            let (before, survey) = (log.head().sequence, folder.survey(0));
+            assert!(survey.is_whole() && survey.batches >= before, "{survey:?}");
+        }
+    });
 }

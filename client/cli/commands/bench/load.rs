@@ -8,6 +8,7 @@ use std::sync::{Arc, LazyLock, OnceLock};
 use std::time::{Duration, Instant};
 
 use hdrhistogram::Histogram;
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::task::JoinSet;
 
@@ -62,38 +63,51 @@ pub struct Measured {
     pub count: u64,
 }
 
-/// Waits for the tasks, each of which returns the times that it took.
-async fn tally(mut tasks: JoinSet<Tried<Histogram<u32>>>, started: Instant) -> Tried<Measured> {
-    let mut all = Histogram::<u32>::new(2)?;
-    let mut ended = started;
-    while let Some(times) = tasks.join_next().await {
-        ended = Instant::now();
-        all.add(times??)?;
+/// The times that all the tasks of a run took.
+#[derive(Clone)]
+struct Times(Arc<Mutex<Histogram<u64>>>);
+
+impl Times {
+    fn new() -> Tried<Self> {
+        Ok(Self(Arc::new(Mutex::new(Histogram::new(2)?))))
     }
-    Ok(Measured {
-        per_second: (all.len() as f64 / (ended - started).as_secs_f64()) as u64,
-        p50_us: all.value_at_quantile(0.5),
-        p99_us: all.value_at_quantile(0.99),
-        max_us: all.max(),
-        count: all.len(),
-    })
+
+    fn note(&self, time: Duration) -> Tried<()> {
+        Ok(self.0.lock().record(time.as_micros() as u64)?)
+    }
+
+    async fn tally(self, mut tasks: JoinSet<Tried<()>>, started: Instant) -> Tried<Measured> {
+        while let Some(ended) = tasks.join_next().await {
+            ended??;
+        }
+        let all = self.0.lock();
+        Ok(Measured {
+            per_second: (all.len() as f64 / started.elapsed().as_secs_f64()) as u64,
+            p50_us: all.value_at_quantile(0.5),
+            p99_us: all.value_at_quantile(0.99),
+            max_us: all.max(),
+            count: all.len(),
+        })
+    }
 }
 
 pub async fn drive(workers: Vec<impl Worker>, span: Duration) -> Tried<Measured> {
-    let (started, mut tasks) = (Instant::now(), JoinSet::new());
+    let (started, mut tasks, all) = (Instant::now(), JoinSet::new(), Times::new()?);
     for mut worker in workers {
+        let times = all.clone();
         tasks.spawn(async move {
-            let (mut times, mut sent) = (Histogram::new(2)?, Instant::now());
-            while times.is_empty() || sent < started + span {
+            let mut sent = Instant::now();
+            loop {
                 worker.step().await?;
                 let answered = Instant::now();
-                times.record((answered - sent).as_micros() as u64)?;
-                sent = answered;
+                times.note(answered - std::mem::replace(&mut sent, answered))?;
+                if answered >= started + span {
+                    return Ok(());
+                }
             }
-            Ok(times)
         });
     }
-    tally(tasks, started).await
+    all.tally(tasks, started).await
 }
 
 /// Made-up words, which compress no better than prose. No two in a row start with the same `turn`.
@@ -190,23 +204,23 @@ pub async fn fan_out(
 ) -> Tried<Measured> {
     let writes = ((span.as_secs_f64() * f64::from(per_second)) as usize).max(1);
     let sent: Arc<[OnceLock<Instant>]> = (0..writes).map(|_| OnceLock::new()).collect();
-    let (started, mut tasks) = (Instant::now(), JoinSet::new());
+    let (started, mut tasks, all) = (Instant::now(), JoinSet::new(), Times::new()?);
     for mut watcher in watchers {
-        let sent = sent.clone();
+        let (sent, times) = (sent.clone(), all.clone());
         tasks.spawn(async move {
-            let (mut times, mut events) = (Histogram::new(2)?, Vec::new());
-            let mut seen = vec![0; watcher.watches()];
-            while (times.len() as usize) < writes * seen.len() {
+            let (mut seen, mut events) = (vec![0; watcher.watches()], Vec::new());
+            let mut left = writes * seen.len();
+            while left > 0 {
                 watcher.next(&mut events).await?;
                 for watch in events.drain(..) {
                     let seen = seen.get_mut(watch).ok_or("an event came for no watch")?;
                     let sent = sent.get(*seen).and_then(OnceLock::get);
                     let sent = sent.ok_or("an event came for no write")?;
-                    times.record(sent.elapsed().as_micros() as u64)?;
-                    *seen += 1;
+                    times.note(sent.elapsed())?;
+                    (*seen, left) = (*seen + 1, left - 1);
                 }
             }
-            Ok(times)
+            Ok(())
         });
     }
     tasks.spawn(async move {
@@ -219,7 +233,7 @@ pub async fn fan_out(
             slot.get_or_init(|| if is_late { due } else { Instant::now() });
             base = Some(store.write(&path, text(turn, WATCHED_BYTES), base).await?);
         }
-        Ok(Histogram::new(2)?)
+        Ok(())
     });
-    tally(tasks, started).await
+    all.tally(tasks, started).await
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use memhold_core::Result;
+use memhold_core::access::Rights;
 use memhold_core::history::{Entry, Window};
 use memhold_core::record::{Actor, EventId};
 use memhold_core::table::{Order, encode};
@@ -13,7 +14,7 @@ use super::View;
 
 /// A watch's reply takes no new commit past this many events, which with the largest commit on
 /// top still fits in a message.
-const WATCH_EVENTS: usize = 256;
+pub(crate) const WATCH_EVENTS: usize = 256;
 /// A watch reads on the thread that serves calls, so each turn is kept short.
 const WATCH_SCAN_ROWS: usize = 2048;
 
@@ -24,7 +25,7 @@ pub struct Shown {
 }
 
 /// How much of a move the caller may see.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Side {
     Whole,
     /// Only where it went: it shows as a create.
@@ -99,6 +100,11 @@ impl Scope {
     pub fn covers(&self, path: &Path) -> bool {
         self.path == *path || self.folder.covers(path)
     }
+
+    fn show(&self, entry: Arc<Entry>, rights: Rights<'_>) -> Result<Option<Shown>> {
+        let shown = Shown::where_allowed(entry, |path| rights.reads(path))?;
+        Ok(shown.filter(|shown| shown.paths().any(|path| self.covers(path))))
+    }
 }
 
 impl View {
@@ -127,10 +133,15 @@ impl View {
             }
             seen = entry.header.revision;
             if entry.event.page().is_some() && entry.event.paths().any(|path| scope.covers(path)) {
-                let shown = Shown::where_allowed(entry, |path| rights.reads(path))?;
-                events.extend(shown.filter(|shown| shown.paths().any(|path| scope.covers(path))));
+                events.extend(scope.show(entry, rights)?);
             }
         }
         Ok((events, seen))
+    }
+
+    /// What the caller may see of page events that are in the scope.
+    pub(crate) fn show(&self, scope: &Scope, entries: Vec<Arc<Entry>>) -> Result<Vec<Shown>> {
+        let rights = self.rights()?;
+        entries.into_iter().filter_map(|entry| scope.show(entry, rights).transpose()).collect()
     }
 }

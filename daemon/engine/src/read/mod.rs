@@ -17,7 +17,7 @@ use tokio::sync::Semaphore;
 
 pub use self::audit::{Filter, Moment};
 pub use self::blame::{Blame, BlameRange};
-pub(crate) use self::event::Scope;
+pub(crate) use self::event::{Scope, WATCH_EVENTS};
 pub use self::event::{Shown, Side};
 pub use self::fleet::{AgentSeen, FolderSeen};
 pub use self::page::Owned;

@@ -7,7 +7,7 @@ use memhold_core::history::Window;
 use memhold_core::page::Page;
 use memhold_core::record::EventId;
 use memhold_core::table::{Order, Span};
-use memhold_core::text::{Text, Texts};
+use memhold_core::text::Text;
 use memhold_model::{AgentName, Path, Reason, Refusal, Revision};
 
 use super::{Paging, Part, Shown, View, bad_cursor, keep};
@@ -58,10 +58,10 @@ impl View {
             && self.rights()?.reads(&earlier.path)?)
     }
 
-    /// A page's text. Unless it is cached, this waits for the disk off the calling thread.
+    /// A page's text. If that means waiting for the disk, it waits off the calling thread.
     pub async fn content(self, page: &Page) -> Result<Text> {
         let content = page.content;
-        if let Some(text) = self.engine.0.texts.cached(content.text) {
+        if let Some(text) = self.engine.0.texts.at_hand(&content) {
             return Ok(text);
         }
         self.off_thread(move |view| {

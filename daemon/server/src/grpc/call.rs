@@ -91,7 +91,12 @@ pub struct Envelope {
 
 impl Envelope {
     /// `body` must be without its request id and its wait, which differ between tries.
-    pub fn new<M: Message>(id: Option<v1::RequestId>, method: &str, body: &M) -> Result<Self> {
+    pub fn new(id: Option<v1::RequestId>, method: &str, body: &impl Message) -> Result<Self> {
+        Self::of_parts(id, &[method.as_bytes(), &[0], &body.encode_to_vec()], 0)
+    }
+
+    /// For a body that the `parts` identify, with `more_bytes` than they have.
+    pub fn of_parts(id: Option<v1::RequestId>, parts: &[&[u8]], more_bytes: usize) -> Result<Self> {
         let v1::RequestId { id, age } = id.unwrap_or_default();
         limits::check("the request id", id.len(), limits::REQUEST_ID_BYTES, "bytes")?;
         let age = wire::read_duration("the request's age", age)?.unwrap_or_default();
@@ -99,10 +104,11 @@ impl Envelope {
             return Err(Refusal::invalid("a retry needs the request id of its first try"));
         }
         let id = (!id.is_empty()).then(|| {
-            let hash = Sha256::of_parts(&[method.as_bytes(), &[0], &body.encode_to_vec()]);
+            let hash = Sha256::of_parts(parts);
             RequestId { id, body: std::array::from_fn(|at| hash.0[at]) }
         });
-        Ok(Self { id, age, wait: Duration::ZERO, bytes: body.encoded_len() })
+        let bytes = more_bytes + parts.iter().map(|part| part.len()).sum::<usize>();
+        Ok(Self { id, age, wait: Duration::ZERO, bytes })
     }
 
     pub fn waiting(self, wait: Option<prost_types::Duration>) -> Result<Self> {

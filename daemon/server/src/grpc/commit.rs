@@ -1,9 +1,11 @@
 //! Commits, one to a call or many on a stream.
 
+use std::mem::take;
+
 use futures_util::stream::{self, FuturesUnordered};
 use futures_util::{FutureExt, StreamExt};
 use memhold_core::access::Caller;
-use memhold_core::change::{Change, Commit, Kind};
+use memhold_core::change::{Change, Commit, Hashed, Kind};
 use memhold_core::page::How;
 use memhold_core::record::{Event, Record};
 use memhold_core::{Answer, Command, Result};
@@ -11,6 +13,7 @@ use memhold_engine::Pending;
 use memhold_model::markdown::Section;
 use memhold_model::{Base, Fence, Path, Reason, Refusal, Revision, limits};
 use memhold_proto::v1::{self, change, commit_stream_response::Outcome};
+use prost::Message;
 use tonic::Streaming;
 
 use super::call::{Envelope, Replies};
@@ -20,8 +23,17 @@ impl Api {
     pub fn submit_commit(&self, caller: Caller, mut request: v1::CommitRequest) -> Result<Pending> {
         limits::check("the commit", request.changes.len(), limits::COMMIT_CHANGES, "changes")?;
         let (id, wait) = (request.request_id.take(), request.wait.take());
-        let envelope = Envelope::new(id, "Commit", &request)?.waiting(wait)?;
-        let changes = request.changes.into_iter().map(read_change).collect::<Result<_>>()?;
+        let (mut hashes, mut bytes) = (Vec::new(), 0);
+        let mut hash = |text: String| {
+            bytes += text.len();
+            let whole = Hashed::from(text);
+            hashes.extend(whole.sha256().0);
+            whole
+        };
+        let changes = request.changes.iter_mut().map(|change| read_change(change, &mut hash));
+        let changes = changes.collect::<Result<_>>()?;
+        let body: [&[u8]; _] = [b"Commit\0", &request.encode_to_vec(), &hashes];
+        let envelope = Envelope::of_parts(id, &body, bytes)?.waiting(wait)?;
         self.submit(caller, envelope, Command::Commit(Commit::new(changes, request.message)?))
     }
 
@@ -71,18 +83,22 @@ fn tagged(tag: u64, answer: Answer) -> v1::CommitStreamResponse {
     v1::CommitStreamResponse { tag, outcome: Some(outcome) }
 }
 
-fn read_change(change: v1::Change) -> Result<Change> {
+/// Whole pages are taken out of the request, so that they are hashed only once: their hashes stand
+/// for them in the request's own.
+fn read_change(change: &mut v1::Change, mut hash: impl FnMut(String) -> Hashed) -> Result<Change> {
     let path = Path::parse_page(&change.path)?;
-    let kind = match change.kind {
-        Some(change::Kind::Create(create)) => Kind::Create(create.content.into()),
-        Some(change::Kind::Replace(replace)) => Kind::Replace(replace.content.into()),
-        Some(change::Kind::Edit(edit)) => Kind::Edit { old: edit.old_text, new: edit.new_text },
+    let kind = match &mut change.kind {
+        Some(change::Kind::Create(create)) => Kind::Create(hash(take(&mut create.content))),
+        Some(change::Kind::Replace(replace)) => Kind::Replace(hash(take(&mut replace.content))),
+        Some(change::Kind::Edit(v1::Edit { old_text, new_text })) => {
+            Kind::Edit { old: old_text.clone(), new: new_text.clone() }
+        }
         Some(change::Kind::Append(v1::Append { text, section })) => Kind::Append {
-            text,
-            section: (!section.is_empty()).then(|| Section::parse(&section)).transpose()?,
+            text: text.clone(),
+            section: (!section.is_empty()).then(|| Section::parse(section)).transpose()?,
         },
         Some(change::Kind::Move(v1::Move { to, to_fence })) => {
-            Kind::Move { to: Path::parse_page(&to)?, to_fence: to_fence.map(Fence) }
+            Kind::Move { to: Path::parse_page(to)?, to_fence: to_fence.map(Fence) }
         }
         Some(change::Kind::Delete(_)) => Kind::Delete,
         Some(change::Kind::Revert(revert)) => Kind::Revert { to: Revision(revert.to_revision) },
@@ -91,8 +107,8 @@ fn read_change(change: v1::Change) -> Result<Change> {
             return Err(Refusal::invalid(message).with_path(path));
         }
     };
-    let base = match change.base {
-        Some(change::Base::BaseRevision(revision)) => Some(Base::Revision(Revision(revision))),
+    let base = match &change.base {
+        Some(change::Base::BaseRevision(revision)) => Some(Base::Revision(Revision(*revision))),
         Some(change::Base::BaseSha256(digits)) => Some(Base::Sha256(digits.parse()?)),
         None => None,
     };

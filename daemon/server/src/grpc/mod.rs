@@ -19,9 +19,10 @@ mod wire;
 
 use std::time::Duration;
 
+use futures_util::StreamExt;
 use memhold_engine::Engine;
 use memhold_model::limits;
-use memhold_proto::v1;
+use memhold_proto::{Socket, v1};
 use tokio::net::TcpListener;
 use tonic::service::interceptor::InterceptedService;
 use tonic::transport::Server;
@@ -58,11 +59,8 @@ pub async fn serve(engine: Engine, listener: TcpListener) -> Result<(), Error> {
     let gate = call::Gate(engine.clone());
     let (agents, anyone) = (Budgets::for_agents(), Budgets::for_anyone());
     macro_rules! gated {
-        ($server:ty) => {
-            InterceptedService::new(
-                Metered(<$server>::new(api.clone()), agents.clone()),
-                gate.clone(),
-            )
+        ($service:expr) => {
+            InterceptedService::new(Metered($service, agents.clone()), gate.clone())
         };
     }
 
@@ -79,18 +77,18 @@ pub async fn serve(engine: Engine, listener: TcpListener) -> Result<(), Error> {
             reflection().build_v1alpha().map_err(|error| failed(&error))?,
             anyone.clone(),
         ))
-        .add_service(gated!(v1::agent_service_server::AgentServiceServer<Api>))
-        .add_service(gated!(v1::audit_service_server::AuditServiceServer<Api>))
-        .add_service(gated!(v1::backup_service_server::BackupServiceServer<Api>))
-        .add_service(gated!(v1::folder_service_server::FolderServiceServer<Api>))
-        .add_service(gated!(v1::lease_service_server::LeaseServiceServer<Api>))
-        .add_service(gated!(v1::owner_service_server::OwnerServiceServer<Api>))
-        .add_service(gated!(v1::page_service_server::PageServiceServer<Api>))
-        .add_service(gated!(v1::pool_service_server::PoolServiceServer<Api>))
-        .add_service(gated!(v1::status_service_server::StatusServiceServer<Api>))
-        .add_service(gated!(v1::watch_service_server::WatchServiceServer<Api>));
+        .add_service(gated!(v1::agent_service_server::AgentServiceServer::new(api.clone())))
+        .add_service(gated!(v1::audit_service_server::AuditServiceServer::new(api.clone())))
+        .add_service(gated!(v1::backup_service_server::BackupServiceServer::new(api.clone())))
+        .add_service(gated!(v1::folder_service_server::FolderServiceServer::new(api.clone())))
+        .add_service(gated!(v1::lease_service_server::LeaseServiceServer::new(api.clone())))
+        .add_service(gated!(v1::owner_service_server::OwnerServiceServer::new(api.clone())))
+        .add_service(gated!(v1::page_service_server::PageServiceServer::new(api.clone())))
+        .add_service(gated!(v1::pool_service_server::PoolServiceServer::new(api.clone())))
+        .add_service(gated!(v1::status_service_server::StatusServiceServer::new(api.clone())))
+        .add_service(gated!(watch::Watches::new(engine.clone())));
 
-    let incoming = TcpIncoming::from(listener).with_nodelay(Some(true));
+    let incoming = TcpIncoming::from(listener).map(|stream| Socket::new(stream?));
     let drained = async {
         engine.stopped().await;
         reporter.set_service_status("", ServingStatus::NotServing).await;

@@ -22,6 +22,10 @@ use crate::log::{Visit, decode_records};
 use crate::{AppendError, Disk, DiskFile, Error, Head, Log, LogId, Sealed, witness};
 
 const DIR: &str = "log";
+/// A sync that grows a file must also commit the file system's journal, which can double its cost.
+/// So zeros are written ahead, except of batches so large that writing twice would cost more.
+const ROOM_BYTES: u64 = 1 << 20;
+const LARGE_BATCH_BYTES: usize = 128 << 10;
 
 pub struct SegmentLog {
     disk: Arc<dyn Disk>,
@@ -36,6 +40,8 @@ pub struct SegmentLog {
 struct Writer {
     file: Arc<dyn DiskFile>,
     end: u64,
+    /// Where the zeros ahead end. It is never past a segment's size, so a full one has none.
+    zeroed: u64,
     head: Head,
     /// After a failed sync a later one proves nothing: the kernel may have dropped the data.
     poisoned: bool,
@@ -107,7 +113,14 @@ impl SegmentLog {
         }
 
         let (file, end, head) = (reader.file, tail.end, tail.head);
-        let writer = Mutex::new(Writer { file, end, head, poisoned: false, buffer: Vec::new() });
+        let writer = Mutex::new(Writer {
+            file,
+            end,
+            zeroed: end,
+            head,
+            poisoned: false,
+            buffer: Vec::new(),
+        });
         Ok((
             Self {
                 disk,
@@ -120,15 +133,17 @@ impl SegmentLog {
         ))
     }
 
+    /// The segment that holds `revision` and, if it has its marks, where in it to start looking.
+    fn find(&self, revision: Revision) -> Result<(Revision, Option<u64>), Error> {
+        let segments = self.segments.read();
+        let missing = || Error::Damaged(format!("no segment holds revision {revision}"));
+        let (before, marks) = segments.range(..revision).next_back().ok_or_else(missing)?;
+        Ok((*before, marks.as_ref().map(|marks| marks.seek(revision))))
+    }
+
     /// Opens the segment that holds `revision`, and says where in it to start looking.
     fn seek(&self, revision: Revision) -> Result<(Reader, u64), Error> {
-        let (before, known) = {
-            let segments = self.segments.read();
-            let found = segments.range(..revision).next_back();
-            let missing = || Error::Damaged(format!("no segment holds revision {revision}"));
-            let (before, marks) = found.ok_or_else(missing)?;
-            (*before, marks.as_ref().map(|marks| marks.seek(revision)))
-        };
+        let (before, known) = self.find(revision)?;
         let mut reader = Reader::open(&*self.disk, segment_name(before))?;
         if let Some(offset) = known {
             return Ok((reader, offset));
@@ -190,7 +205,7 @@ impl Log for SegmentLog {
         if writer.end >= self.segment_bytes.max(FIRST_BATCH + 1) {
             writer.file =
                 begin_segment(&*self.disk, &writer.head).map_err(AppendError::NotApplied)?;
-            writer.end = FIRST_BATCH;
+            (writer.end, writer.zeroed) = (FIRST_BATCH, FIRST_BATCH);
             self.segments.write().insert(writer.head.revision, Some(Marks::default()));
         }
 
@@ -200,8 +215,15 @@ impl Log for SegmentLog {
             // Only once the bytes are durably gone can callers be told that nothing was saved.
             let undone = writer.file.set_size(writer.end).and_then(|()| writer.file.sync());
             undone.map_err(AppendError::Unknown)?;
-            writer.poisoned = false;
+            (writer.poisoned, writer.zeroed) = (false, writer.end);
             return Err(AppendError::NotApplied(error));
+        }
+        let end = writer.end + writer.buffer.len() as u64;
+        if end > writer.zeroed && writer.buffer.len() < LARGE_BATCH_BYTES {
+            let room = self.segment_bytes.saturating_sub(end).min(ROOM_BYTES);
+            // The batch does not need them, so on a full disk it goes on without.
+            let _ = writer.file.write_at(end, &vec![0; room as usize]);
+            writer.zeroed = end + room;
         }
         writer.file.sync().map_err(AppendError::Unknown)?;
         writer.poisoned = false;
@@ -209,8 +231,7 @@ impl Log for SegmentLog {
         if let Some(Some(marks)) = self.segments.write().values_mut().next_back() {
             marks.note(writer.head.revision, writer.end);
         }
-        writer.end += writer.buffer.len() as u64;
-        writer.head = batch.head;
+        (writer.end, writer.head) = (end, batch.head);
         self.bytes.fetch_add(writer.buffer.len() as u64, Relaxed);
         Ok(())
     }
@@ -255,6 +276,14 @@ impl Log for SegmentLog {
             _ if placed.slot == placed.slot.erased() => Err(Error::Erased),
             _ => Err(reader.damaged(placed.text_at, &format!("text {id} fails its checksum"))),
         }
+    }
+
+    fn text_at_hand(&self, id: EventId) -> Option<String> {
+        let (before, offset) = self.find(id.revision).ok()?;
+        let mut reader = Reader::open(&*self.disk, segment_name(before)).ok()?;
+        reader.may_wait = false;
+        let placed = reader.place(offset?, id).ok()?;
+        Some(str::from_utf8(reader.text(&placed).ok()??).ok()?.to_owned())
     }
 
     fn erase_text(&self, id: EventId) -> Result<(), Error> {

@@ -52,6 +52,8 @@ pub struct Reader {
     pub name: String,
     pub file: Arc<dyn DiskFile>,
     pub size: u64,
+    /// If not, a read fails unless its bytes are in memory.
+    pub may_wait: bool,
     buffer: Vec<u8>,
     buffer_at: u64,
 }
@@ -60,7 +62,7 @@ impl Reader {
     pub fn open(disk: &dyn Disk, name: String) -> Result<Self, Error> {
         let file = disk.open(&name).map_err(Error::io("open", &name))?;
         let size = file.size().map_err(Error::io("read", &name))?;
-        Ok(Self { name, file, size, buffer: Vec::new(), buffer_at: 0 })
+        Ok(Self { name, file, size, may_wait: true, buffer: Vec::new(), buffer_at: 0 })
     }
 
     pub fn damaged(&self, offset: u64, what: &str) -> Error {
@@ -75,11 +77,30 @@ impl Reader {
             let ahead = (MARK_BYTES + BATCH_HEADER_BYTES as u64).min(self.size - offset);
             let mut buffer = std::mem::take(&mut self.buffer);
             buffer.resize(len.max(ahead) as usize, 0);
-            self.file.read_at(offset, &mut buffer).map_err(Error::io("read", &self.name))?;
+            let read = if self.may_wait { DiskFile::read_at } else { DiskFile::read_from_memory };
+            read(&*self.file, offset, &mut buffer).map_err(Error::io("read", &self.name))?;
             (self.buffer, self.buffer_at) = (buffer, offset);
         }
         let start = (offset - self.buffer_at) as usize;
         Ok(&self.buffer[start..start + len as usize])
+    }
+
+    /// Where the zeros at the end of the file begin. They are room that no write has reached, though
+    /// the last batch may end among them. Every batch that starts before there, except the last, is
+    /// complete even if a daemon is appending.
+    pub fn written(&mut self) -> Result<u64, Error> {
+        const STEP: u64 = 256 << 10;
+        let mut end = self.size;
+        while end > 0 {
+            let start = end.saturating_sub(STEP);
+            let last = self.bytes(start, end - start)?.iter().rposition(|byte| *byte != 0);
+            self.buffer.clear();
+            if let Some(last) = last {
+                return Ok(start + last as u64 + 1);
+            }
+            end = start;
+        }
+        Ok(0)
     }
 
     /// The head that the segment's first batch follows.
@@ -139,16 +160,20 @@ impl Reader {
         Err(self.damaged(offset, &format!("no valid batch, in the search for revision {revision}")))
     }
 
-    pub fn slots(&mut self, offset: u64, header: &BatchHeader) -> Result<Vec<Placed>, Error> {
+    fn slots(
+        &mut self,
+        offset: u64,
+        header: &BatchHeader,
+    ) -> Result<impl Iterator<Item = Placed>, Error> {
         let (slots_at, mut text_at) = (offset + header.slots_at(), offset + header.texts_at());
         let slots =
             self.bytes(slots_at, text_at - slots_at)?.chunks(SLOT_BYTES).filter_map(Slot::decode);
-        let place = |(slot, slot_at): (Slot, u64)| {
+        let place = move |(slot, slot_at): (Slot, u64)| {
             let placed = Placed { slot, slot_at, text_at };
             text_at += u64::from(slot.size);
             placed
         };
-        Ok(slots.zip((slots_at..).step_by(SLOT_BYTES)).map(place).collect())
+        Ok(slots.zip((slots_at..).step_by(SLOT_BYTES)).map(place))
     }
 
     /// Finds a text, searching from the batch at `offset`.
@@ -157,7 +182,7 @@ impl Reader {
         let inside = |placed: &Placed| {
             placed.text_at + u64::from(placed.slot.size) <= offset + header.size()
         };
-        let found = self.slots(offset, &header)?.into_iter().find(|placed| placed.slot.id == id);
+        let found = self.slots(offset, &header)?.find(|placed| placed.slot.id == id);
         found.filter(inside).ok_or_else(|| self.damaged(offset, &format!("text {id} is missing")))
     }
 

@@ -27,9 +27,9 @@ pub fn recover(disk: &dyn Disk, reader: &mut Reader, checkpoint: u64) -> Result<
         (head, end) = (batch.head, end + batch.header.size());
     }
 
-    // Zeros are space that a write never reached.
+    let written = reader.written()?;
+    let mut is_torn = written > end;
     let rest = reader.bytes(end, u64::MAX)?;
-    let mut is_torn = rest.iter().any(|byte| *byte != 0);
     if let Some(later) = later_batch(rest, &head) {
         let what =
             format!("batch {} is unreadable, and batch {later} follows it", head.sequence + 1);
@@ -64,7 +64,7 @@ pub fn recover(disk: &dyn Disk, reader: &mut Reader, checkpoint: u64) -> Result<
     }
     if is_torn {
         let name = format!("{DIR}/{prefix}{}", torn.batches + 1);
-        let bytes = reader.bytes(end, u64::MAX)?;
+        let bytes = reader.bytes(end, written.saturating_sub(end))?;
         write_file(disk, &name, bytes).map_err(Error::io("write", &name))?;
         tracing::warn!(
             bytes = bytes.len(),

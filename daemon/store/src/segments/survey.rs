@@ -189,16 +189,16 @@ impl Source<'_> {
             ));
         }
         *offset = FIRST_BATCH;
-        while let Some(batch) = reader.batch(*offset, &previous)? {
+        let is_backup = matches!(self, Self::Backup { .. });
+        let written = if is_last && !is_backup { reader.written()? } else { reader.size };
+        while *offset < written
+            && let Some(batch) = reader.batch(*offset, &previous)?
+        {
             let (header, next, records) = (batch.header, batch.head, decode_records(batch.records));
             let records = records.map_err(|error| reader.damaged(*offset, &error.to_string()))?;
             let (bytes, damaged) = reader.mended(*offset, &header)?;
             let is_unsealed = matches!(self, Self::Log { .. }) && checkpoint < next.sequence;
-            if !damaged.is_empty()
-                && is_last
-                && is_unsealed
-                && *offset + header.size() == reader.size
-            {
+            if !damaged.is_empty() && is_last && is_unsealed && *offset + header.size() >= written {
                 break;
             }
             survey.damaged_texts.extend(damaged.into_iter().map(|EventId { revision, index }| {
@@ -214,17 +214,16 @@ impl Source<'_> {
         }
 
         let name = reader.name.clone();
-        let is_backup = matches!(self, Self::Backup { .. });
+        let left = written.saturating_sub(*offset);
         let rest = reader
-            .bytes(*offset, if is_backup { SEGMENT_HEADER_BYTES as u64 + 1 } else { u64::MAX })?;
+            .bytes(*offset, if is_backup { SEGMENT_HEADER_BYTES as u64 + 1 } else { left })?;
         let is_end = if is_backup {
             rest.len() == SEGMENT_HEADER_BYTES
                 && decode_segment_header(&name, rest).is_ok_and(|closing| closing == previous)
         } else if is_last
             && !headers_in(rest, rest.len()).any(|header| header.sequence > previous.sequence + 1)
         {
-            survey.torn_bytes =
-                if rest.iter().any(|byte| *byte != 0) { rest.len() as u64 } else { 0 };
+            survey.torn_bytes = left;
             true
         } else {
             rest.is_empty()
