@@ -4,7 +4,8 @@ use std::io;
 use std::process::ExitCode;
 
 use anstyle::{AnsiColor, Style};
-use memhold_client::{Reason, Refusal, Token};
+use memhold_client::{Reason, Refusal};
+use memhold_model::secret;
 use serde_json::json;
 
 use crate::output;
@@ -46,11 +47,11 @@ impl Error {
         if json {
             let mut fields = json!(refusal);
             fields["outcome"] = json!(refusal.outcome());
-            output::note(&Token::mask(&output::to_json(&fields)));
+            output::note(&secret::mask(&output::to_json(&fields)));
         } else {
             let (red, bold) = (AnsiColor::Red.on_default().bold(), Style::new().bold());
             let (message, hint) =
-                (Token::mask(&output::inline(&refusal.message)), output::inline(&refusal.hint));
+                (secret::mask(&output::inline(&refusal.message)), output::inline(&refusal.hint));
             output::note(&format!(
                 "{red}error:{red:#} {}: {message}\n{bold}hint:{bold:#} {hint}",
                 refusal.reason

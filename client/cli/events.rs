@@ -74,6 +74,7 @@ fn detail(event: &Event) -> String {
     let has_terms = event.lease_end.is_none() && event.attempt.is_none();
     let parts = [
         headline,
+        event.act.map(|act| format!("by {act}")),
         event.from_path.as_ref().map(|from| format!("from {from}")),
         event.reverted_to.map(|to| format!("to revision {to}")),
         event.size.map(|size| counted(size as usize, "byte")),
@@ -82,6 +83,7 @@ fn detail(event: &Event) -> String {
         event.max_hold.filter(|_| has_terms).map(|hold| format!("longest hold {}", span(hold))),
         settings.require_leases.map(|required| format!("require leases: {required}")),
         settings.max_page_bytes.map(|bytes| format!("max page bytes: {bytes}")),
+        settings.allow_secrets.map(|allowed| format!("allow secrets: {allowed}")),
         event.torn_bytes.map(|bytes| format!("set aside an unfinished write of {bytes} bytes")),
         event.message.as_ref().map(|message| format!("\"{message}\"")),
     ];

@@ -6,6 +6,7 @@ mod commands;
 mod context;
 mod error;
 mod events;
+mod files;
 mod input;
 mod output;
 mod parse;
@@ -45,6 +46,10 @@ fn main() -> ExitCode {
         }
         Err(error) if error.use_stderr() && parse::has_flag("--json") => {
             Error::from(error).report(true)
+        }
+        // clap would repeat the argument as it is.
+        Err(error) if memhold_model::secret::find(&error.to_string()).is_some() => {
+            Error::from(error).report(false)
         }
         Err(error) => error.exit(),
     }

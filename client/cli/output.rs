@@ -1,7 +1,7 @@
 //! Printing. Stored text is written by agents, so its control characters are escaped on the way out.
 
 use std::borrow::Cow;
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 use std::time::{Duration, SystemTime};
 
 use indicatif::{ProgressBar, ProgressFinish};
@@ -111,4 +111,23 @@ pub fn counted(count: usize, noun: &str) -> String {
 pub fn progress(json: bool, steps: usize) -> ProgressBar {
     let bar = if json { ProgressBar::hidden() } else { ProgressBar::new(steps as u64) };
     bar.with_finish(ProgressFinish::AndClear)
+}
+
+/// Prints stored text: byte for byte into a pipe or a file, and made safe on a terminal.
+pub fn page(text: &str) -> Result<()> {
+    if !io::stdout().is_terminal() {
+        return exact(text);
+    }
+    print(&text.lines().map(|line| format!("{}\n", page_line(line))).collect::<String>())
+}
+
+/// Text of several lines, which keeps its tabs and line feeds.
+pub fn lines(text: &str) -> Cow<'_, str> {
+    escape(text, |character| {
+        if "\t\n".contains(character) {
+            character.into()
+        } else {
+            character.escape_default().to_string()
+        }
+    })
 }

@@ -53,3 +53,16 @@ async fn the_orchestrator_example() {
     );
     assert_eq!(daemon.ask("get contracts/flaky.md").await.json()["owner"], "boss");
 }
+
+#[tokio::test]
+async fn the_memory_files_and_repair_examples() {
+    let daemon = Daemon::start().await;
+    let output = run(&daemon, include_str!("../../docs/memory.md"), "brief").await.ok();
+    assert!(
+        output.contains("[[rollback]]  (dead)") && output.contains("- Deploy only on Tuesdays")
+    );
+    let output = run(&daemon, include_str!("../../docs/files.md"), "sync").await.ok();
+    assert!(output.ends_with("# Plan\n- a step\n"), "{output}");
+    let output = run(&daemon, include_str!("../../docs/repair.md"), "undo").await.ok();
+    assert!(output.ends_with("- It runs on Postgres\n- Backups run nightly"), "{output}");
+}

@@ -39,6 +39,7 @@ fn request(method: &str, caller: &str, fence: u64) -> (Needs, Vec<u8>) {
     );
     let kind = Some(v1::change::Kind::Create(v1::Create::default()));
     let changes = vec![v1::Change { path: own.clone(), kind, ..Default::default() }];
+    let selection = v1::UndoSelection { agent: "other".into(), ..Default::default() };
     match method {
         "GetStatus" => ask!(Needs::Token, GetStatusRequest),
         "GetPage" => ask!(read, GetPageRequest, path: page),
@@ -81,6 +82,19 @@ fn request(method: &str, caller: &str, fence: u64) -> (Needs, Vec<u8>) {
         "RenewToken" => ask!(Needs::More, RenewTokenRequest, name: "other", token_sha256: hash),
         "RevokeTokens" => ask!(Needs::More, RevokeTokensRequest, name: "other"),
         "RetireAgent" => ask!(Needs::More, RetireAgentRequest, name: "other", to: caller),
+        "Search" => ask!(Needs::ReadToSee, SearchRequest, query: MARKER),
+        "Grep" => ask!(Needs::ReadToSee, GrepRequest, text: "link", history: true),
+        "ListLinks" => ask!(Needs::ReadToSee, ListLinksRequest),
+        "ListOrphans" => ask!(Needs::ReadToSee, ListOrphansRequest),
+        "ListRows" => ask!(Needs::ReadToSee, ListRowsRequest),
+        "GetBrief" => ask!(Needs::ReadToSee, GetBriefRequest),
+        "ListPromotions" => ask!(Needs::ReadToSee, ListPromotionsRequest),
+        "Promote" => ask!(manage, PromoteRequest, path: page, line: "a line"),
+        "Demote" => ask!(manage, DemoteRequest, path: "f/promoted"),
+        "Trace" => ask!(manage, TraceRequest, path: page),
+        "PreviewUndo" => ask!(manage, PreviewUndoRequest, selection: selection),
+        "ApplyUndo" => ask!(manage, ApplyUndoRequest, selection: selection),
+        "Purge" => ask!(Needs::More, PurgeRequest, path: page),
         "Backup" => ask!(Needs::More, BackupRequest),
         _ => panic!("say here who may call {method}"),
     }
@@ -109,7 +123,10 @@ async fn call(
 async fn every_rpc_is_guarded() {
     let daemon = Daemon::start().await;
     let (admin, hour) = (daemon.admin(), LeaseOptions::default().ttl(crate::rig::seconds(3600)));
-    admin.create("f/marker", "").await.unwrap();
+    for page in ["f/marker", "f/promoted"] {
+        admin.create(page, "a [[link]]").await.unwrap();
+        admin.promote(page, "a line", Default::default()).await.unwrap();
+    }
     let fence = admin.acquire_lease("f/marker", hour.clone()).await.unwrap().fence.0;
     admin.acquire_lease("f/leased", hour).await.unwrap();
     admin.assign("f/assigned", "admin", AssignOptions::default()).await.unwrap();

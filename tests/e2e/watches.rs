@@ -194,11 +194,12 @@ async fn a_watch_sees_the_same_whether_it_keeps_up_or_not() {
     const PLACES: [&str; 5] = ["a/", "a/b/", "ab/", "a/b/c/", "z/"];
     let daemon = Daemon::start().await;
     let (admin, mut random) = (daemon.admin(), fastrand::Rng::with_seed(5));
+    #[allow(clippy::async_yields_async, reason = "the watch is open before its task is awaited")]
     let follow = async |scope: &str, since| {
         let mut watch = admin.watch(scope, since).await.unwrap();
         tokio::spawn(async move {
             let mut seen = Vec::new();
-            while !seen.last().is_some_and(|event: &Event| event.size == Some(3)) {
+            while seen.last().is_none_or(|event: &Event| event.size != Some(3)) {
                 seen.extend(next(&mut watch).await);
             }
             seen

@@ -31,6 +31,9 @@ struct SettingFlags {
     /// Refuse to let a page grow past this
     #[arg(long, value_name = "N")]
     max_page_bytes: Option<u32>,
+    /// Take page text that holds what looks like a key
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = BoolishValueParser::new())]
+    allow_secrets: Option<bool>,
     /// First drop all of the folder's own settings
     #[arg(long)]
     reset: bool,
@@ -42,7 +45,8 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
     if let Command::Set { settings: flags, .. } = &args.command {
         let settings = FolderSettings::default()
             .require_leases(flags.require_leases)
-            .max_page_bytes(flags.max_page_bytes);
+            .max_page_bytes(flags.max_page_bytes)
+            .allow_secrets(flags.allow_secrets);
         if flags.reset {
             client.reset_folder(folder, settings).await
         } else {
@@ -65,6 +69,10 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
         (
             "max page bytes",
             output::or_dash(effective.max_page_bytes) + origin(own.max_page_bytes.is_some()),
+        ),
+        (
+            "allow secrets",
+            output::or_dash(effective.allow_secrets) + origin(own.allow_secrets.is_some()),
         ),
     ])
 }

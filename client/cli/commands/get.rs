@@ -1,5 +1,3 @@
-use std::io::{self, IsTerminal};
-
 use memhold_client::Revision;
 
 use crate::{Context, Result, output};
@@ -15,17 +13,5 @@ pub struct Args {
 
 pub async fn run(context: &Context, args: Args) -> Result<()> {
     let page = context.client()?.get_at(&args.path, args.at).await?;
-    if context.json {
-        output::line(&output::to_json(&page))
-    } else if io::stdout().is_terminal() {
-        output::print(
-            &page
-                .content
-                .lines()
-                .map(|line| format!("{}\n", output::page_line(line)))
-                .collect::<String>(),
-        )
-    } else {
-        output::exact(&page.content)
-    }
+    if context.json { output::line(&output::to_json(&page)) } else { output::page(&page.content) }
 }

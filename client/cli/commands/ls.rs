@@ -1,4 +1,4 @@
-use memhold_client::PageInfo;
+use memhold_client::{About, PageInfo};
 
 use crate::table::{self, Limit, Row};
 use crate::{Context, Result, output};
@@ -12,8 +12,22 @@ pub struct Args {
     limit: Limit,
 }
 
+/// What helps to choose whether to open a page.
+pub fn about(about: &About) -> String {
+    let expiry =
+        if about.outdated && about.superseded_by.is_none() { "expired" } else { "expires" };
+    let parts = [
+        about.description.clone(),
+        about.verified.as_ref().map(|date| format!("(verified {date})")),
+        about.superseded_by.as_ref().map(|page| format!("(superseded by {page})")),
+        about.expires.as_ref().map(|date| format!("({expiry} {date})")),
+        about.warning.as_ref().map(|warning| format!("(warning: {warning})")),
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join(" ")
+}
+
 impl Row for PageInfo {
-    const HEADINGS: &[&str] = &["PATH", "REV", "OWNER", "BYTES"];
+    const HEADINGS: &[&str] = &["PATH", "REV", "OWNER", "BYTES", "ABOUT"];
 
     fn cells(&self) -> Vec<String> {
         vec![
@@ -21,6 +35,7 @@ impl Row for PageInfo {
             self.revision.to_string(),
             output::or_dash(self.owner.as_ref()),
             self.size.to_string(),
+            about(&self.about),
         ]
     }
 }

@@ -21,28 +21,42 @@ mod assign;
 mod backup;
 mod bench;
 mod blame;
+mod brief;
 mod commit;
 mod demo;
+mod demote;
 mod diff;
 mod edit;
+mod export;
 mod folder;
 mod get;
+mod grep;
 mod history;
+mod import;
 mod lease;
+mod links;
 mod log;
 mod ls;
 mod mv;
 mod owners;
 mod pool;
 mod pool_work;
+mod promote;
+mod promotions;
+mod purge;
 mod put;
 mod restore;
 mod revert;
 mod rm;
 mod run;
+mod search;
 mod serve;
 mod status;
+mod sync;
+mod table;
+mod trace;
 mod unassign;
+mod undo;
 mod verify;
 mod watch;
 
@@ -72,6 +86,20 @@ commands! {
     History => history,
     Diff => diff,
     Blame => blame,
+    Import => import,
+    Export => export,
+    Sync => sync,
+    Search => search,
+    Grep => grep,
+    Links => links,
+    Brief => brief,
+    Promote => promote,
+    Demote => demote,
+    Promotions => promotions,
+    Table => table,
+    Trace => trace,
+    Undo => undo,
+    Purge => purge,
     Backup => backup,
     Restore => restore,
     Verify => verify,

@@ -19,7 +19,7 @@ pub enum Moment {
 }
 
 impl Moment {
-    fn to_wire(self) -> Option<v1::Moment> {
+    pub(crate) fn to_wire(self) -> Option<v1::Moment> {
         let kind = match self {
             Self::Revision(revision) => moment::Kind::Revision(revision.0),
             Self::Time(time) => moment::Kind::Time(time.into()),

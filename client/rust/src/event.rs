@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use memhold_model::{EventKind, Fence, LeaseEnd, Level, Reason, Refusal, Revision, Sha256};
+use memhold_model::{Act, EventKind, Fence, LeaseEnd, Level, Reason, Refusal, Revision, Sha256};
 use memhold_proto::v1;
 use serde::Serialize;
 
@@ -41,6 +41,9 @@ pub struct Event {
     pub from_path: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reverted_to: Option<Revision>,
+    /// Present if a manager's act made the change, and not the page's owner as such.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub act: Option<Act>,
 
     /// The lease that the event is about, or under which a page was changed.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -121,6 +124,7 @@ impl Event {
             previous_revision: wire::number(event.previous_revision, Revision),
             from_path: wire::text(event.from_path),
             reverted_to: wire::number(event.reverted_to, Revision),
+            act: Act::from_wire(event.act),
             fence: wire::number(event.fence, Fence),
             holder: wire::text(event.holder),
             holder_session: wire::text(event.holder_session),

@@ -15,6 +15,8 @@ pub struct FolderSettings {
     pub require_leases: Option<bool>,
     /// Refuse to let a page grow past this.
     pub max_page_bytes: Option<u32>,
+    /// Take page text that holds what looks like a key.
+    pub allow_secrets: Option<bool>,
 }
 
 impl FolderSettings {
@@ -26,8 +28,13 @@ impl FolderSettings {
         Self { max_page_bytes: bytes.into(), ..self }
     }
 
+    pub fn allow_secrets(self, allowed: impl Into<Option<bool>>) -> Self {
+        Self { allow_secrets: allowed.into(), ..self }
+    }
+
     pub(crate) fn read(settings: v1::FolderSettings) -> Self {
-        Self { require_leases: settings.require_leases, max_page_bytes: settings.max_page_bytes }
+        let v1::FolderSettings { require_leases, max_page_bytes, allow_secrets } = settings;
+        Self { require_leases, max_page_bytes, allow_secrets }
     }
 }
 
@@ -70,8 +77,8 @@ impl Client {
         settings: FolderSettings,
         reset: bool,
     ) -> Result<Revision> {
-        let FolderSettings { require_leases, max_page_bytes } = settings;
-        let settings = Some(v1::FolderSettings { require_leases, max_page_bytes });
+        let FolderSettings { require_leases, max_page_bytes, allow_secrets } = settings;
+        let settings = Some(v1::FolderSettings { require_leases, max_page_bytes, allow_secrets });
         let request =
             v1::SetFolderRequest { folder: folder.to_owned(), settings, reset, request_id: None };
         Ok(Revision(call!(self, write FolderServiceClient::set_folder(request))?.revision))

@@ -33,6 +33,7 @@
 mod agent;
 mod audit;
 mod backup;
+mod brief;
 mod change;
 mod client;
 mod connection;
@@ -40,35 +41,44 @@ mod event;
 mod folder;
 mod guard;
 mod lease;
+mod link;
 mod listing;
 mod local;
 mod owner;
 mod page;
 mod pipeline;
 mod pool;
+mod repair;
 mod retry;
+mod search;
+mod table;
 mod watch;
 mod wire;
 
 pub use memhold_model::{
-    Base, Details, EventKind, Fence, LeaseEnd, Level, Outcome, Reason, Refusal, Revision, Sha256,
-    Token, WorkState,
+    Act, Base, Details, EventKind, Fence, LeaseEnd, Level, Outcome, ReadBy, Reason, Refusal,
+    Revision, Sha256, Token, UndoAction, WorkState,
 };
 
 pub use self::agent::{Agent, Grant, GrantChanges, Jump, NewAgent, Status};
 pub use self::audit::{EventFilter, Follow, Moment};
 pub use self::backup::Backup;
+pub use self::brief::{Brief, BriefOptions, PromoteOptions, Promotion};
 pub use self::change::{Change, Commit, Committed, PageResult};
 pub use self::client::{Builder, Client};
 pub use self::event::Event;
 pub use self::folder::{Folder, FolderSettings};
 pub use self::guard::LeaseGuard;
 pub use self::lease::{Lease, LeaseOptions};
+pub use self::link::{Link, LinkFilter};
 pub use self::listing::{Listing, Order};
 pub use self::local::default_data_folder;
 pub use self::owner::{AssignOptions, Assignment, Beneath, Handover};
-pub use self::page::{BlameLine, Page, PageInfo};
+pub use self::page::{About, BlameLine, Page, PageInfo};
 pub use self::pool::{Claim, OfferOptions, Work, WorkCounts};
+pub use self::repair::{Purged, Reader, Trace, Undo, UndoStep};
+pub use self::search::{GrepOptions, Hit, Match, SearchOptions};
+pub use self::table::TableRow;
 pub use self::watch::Watch;
 
 /// The result of any call.

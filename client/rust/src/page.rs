@@ -24,10 +24,58 @@ pub struct PageInfo {
     pub sha256: Sha256,
     /// Opaque. It survives a move.
     pub id: String,
+    /// Lists and hits have it. It is empty in a page that comes with its text.
+    #[serde(flatten)]
+    pub about: About,
+}
+
+/// What a page's front matter says. Each value is on one line, and a long one is cut.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct About {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub description: Option<String>,
+    #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
+    pub kind: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tags: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub aliases: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub verified: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub superseded_by: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expires: Option<String>,
+    /// It is superseded or expired, so it is in no brief and ranks last.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub outdated: bool,
+    /// What is wrong with the front matter.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub warning: Option<String>,
+}
+
+impl About {
+    fn read(about: v1::About) -> Self {
+        Self {
+            name: wire::text(about.name),
+            description: wire::text(about.description),
+            kind: wire::text(about.r#type),
+            tags: about.tags,
+            aliases: about.aliases,
+            verified: wire::text(about.verified),
+            superseded_by: wire::text(about.superseded_by),
+            expires: wire::text(about.expires),
+            outdated: about.outdated,
+            warning: wire::text(about.warning),
+        }
+    }
 }
 
 impl PageInfo {
-    fn read(page: v1::Page) -> Self {
+    pub(crate) fn read(page: v1::Page) -> Self {
         Self {
             path: page.path,
             revision: Revision(page.revision),
@@ -35,6 +83,7 @@ impl PageInfo {
             size: page.size,
             sha256: page.sha256.parse().unwrap_or_default(),
             id: page.id,
+            about: page.about.map(About::read).unwrap_or_default(),
         }
     }
 }
@@ -80,7 +129,17 @@ impl Client {
 
     /// Every page below a folder, by path, as of one revision.
     pub async fn list(&self, folder: &str) -> Result<Listing<PageInfo>> {
-        let request = v1::ListPagesRequest { folder: folder.to_owned(), ..Default::default() };
+        self.list_pages(folder, false).await
+    }
+
+    /// The same without each page's [`About`], which is quicker.
+    pub async fn list_bare(&self, folder: &str) -> Result<Listing<PageInfo>> {
+        self.list_pages(folder, true).await
+    }
+
+    async fn list_pages(&self, folder: &str, bare: bool) -> Result<Listing<PageInfo>> {
+        let request =
+            v1::ListPagesRequest { folder: folder.to_owned(), bare, ..Default::default() };
         Listing::start(self, request, async |client, request, cursor| {
             let reply = call!(client, read PageServiceClient::list_pages(v1::ListPagesRequest { cursor, ..request }))?;
             Part::read(reply.pages, PageInfo::read, reply.next_cursor, reply.revision)

@@ -123,11 +123,33 @@ impl<'a> Rights<'a> {
         self.lineage().flat_map(|agent| agent.grants.keys())
     }
 
+    /// Paths that together cover all that the agent can read in a folder, in order and none inside
+    /// another. They may cover more, so they narrow a search and decide nothing.
+    pub fn readable_in(&self, folder: &Path) -> Result<Vec<Path>> {
+        const FEW: usize = 1000;
+        let nearest = folder.folder_keys().find_map(|above| self.agent.grants.get(above));
+        if nearest.is_some_and(|level| *level >= Level::Read) || self.owns(folder)? {
+            return Ok(vec![folder.clone()]);
+        }
+        let owned = self.state.assigned_to(self.name(), folder).take(FEW);
+        let mut paths = owned.map(|path| Ok(Path::clone(&*path?))).collect::<Result<Vec<_>>>()?;
+        if paths.len() == FEW {
+            return Ok(vec![folder.clone()]);
+        }
+        let grants = self.agent.grants.iter();
+        let granted =
+            grants.filter(|(inner, level)| **level >= Level::Read && folder.covers(inner));
+        paths.extend(granted.map(|(inner, _)| inner.clone()));
+        paths.sort();
+        paths.dedup_by(|inner, outer| outer.covers(inner));
+        Ok(paths)
+    }
+
     pub fn require_read(&self, path: &Path) -> Result<()> {
         if self.reads(path)? { Ok(()) } else { Err(self.lacks(Level::Read, path)) }
     }
 
-    pub(crate) fn require(&self, level: Level, path: &Path) -> Result<()> {
+    pub fn require(&self, level: Level, path: &Path) -> Result<()> {
         if self.level(path)? >= level { Ok(()) } else { Err(self.lacks(level, path)) }
     }
 

@@ -57,6 +57,9 @@ impl State {
             Event::Assigned(handover) => self.apply_handover(handover, handover.owner.as_ref(), id),
             Event::Unassigned(handover) => self.apply_handover(handover, None, id),
             Event::Work(event) => self.apply_work(id, event),
+            Event::Promotion(event) => self.apply_promotion(event),
+            Event::Purged(event) => self.apply_purge(id, event),
+            Event::Erased(purge) => self.erasures.remove(purge.0.to_be_bytes()),
             Event::LeaseGranted(lease) | Event::LeaseRenewed(lease) => {
                 if matches!(event, Event::LeaseGranted(_)) {
                     self.count_lease(&lease.agent, 1);
@@ -165,6 +168,9 @@ impl State {
             self.pages.remove(left.key_bytes());
             self.departures
                 .put(left.key_bytes(), Departure { path: left.clone(), revision: page.revision });
+        }
+        if let Some(from) = &event.from {
+            self.move_promotion(from, &page.path);
         }
         if !deleted {
             self.pages.put(page.path.key_bytes(), page.clone());

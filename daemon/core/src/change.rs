@@ -4,20 +4,29 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use memhold_model::markdown::Section;
-use memhold_model::{Base, Fence, Path, Refusal, Revision, Sha256, limits};
+use memhold_model::secret::{self, Found};
+use memhold_model::{Act, Base, Fence, Path, Refusal, Revision, Sha256, limits};
 
-use crate::Result;
 use crate::page::How;
-use crate::text::Text;
+use crate::text::{Text, shared_ends};
+use crate::{Result, promotion};
 
-/// A page's whole text. It is hashed where the request arrives, to spare the committer.
+/// A page's whole text. It is hashed and scanned where the request arrives, to spare the committer.
 #[derive(Clone, Debug)]
 pub struct Hashed {
     pub(crate) text: Text,
     pub(crate) sha256: Sha256,
+    pub(crate) secret: Option<Found>,
 }
 
 impl Hashed {
+    /// For text that was made from `old`. A key that was there already does not count against it.
+    pub fn changed_from(old: &str, text: String) -> Self {
+        let (start, end) = shared_ends(old, &text);
+        let secret = secret::find_touching(&text, start..text.len() - end);
+        Self { sha256: Sha256::of(&text), secret, text: Arc::new(text) }
+    }
+
     pub fn sha256(&self) -> Sha256 {
         self.sha256
     }
@@ -25,7 +34,7 @@ impl Hashed {
 
 impl From<String> for Hashed {
     fn from(text: String) -> Self {
-        Self { sha256: Sha256::of(&text), text: Arc::new(text) }
+        Self::changed_from("", text)
     }
 }
 
@@ -122,23 +131,42 @@ impl Group {
 #[derive(Clone, Debug)]
 pub struct Commit {
     pub(crate) groups: Vec<Group>,
+    /// They follow the changes.
+    pub(crate) promotions: Vec<promotion::Change>,
     pub(crate) message: Option<Text>,
+    /// With it, the changes need `manage` in place of ownership.
+    pub(crate) act: Option<Act>,
 }
 
 impl Commit {
     pub fn new(changes: Vec<Change>, message: String) -> Result<Self> {
-        if changes.is_empty() {
+        Self::of(changes, Vec::new(), message, None)
+    }
+
+    /// A promotion's page may be changed by the same commit, and not moved or deleted.
+    pub fn of(
+        changes: Vec<Change>,
+        promotions: Vec<promotion::Change>,
+        message: String,
+        act: Option<Act>,
+    ) -> Result<Self> {
+        if changes.is_empty() && promotions.is_empty() {
             return Err(Refusal::invalid("the commit has no changes"));
         }
         limits::check("the commit", changes.len(), limits::COMMIT_CHANGES, "changes")?;
         changes.iter().try_for_each(Change::check)?;
         let bytes = changes.iter().map(|change| change.path.as_str().len() + change.kind.bytes());
         limits::check("the commit", bytes.sum(), limits::COMMIT_BYTES, "bytes")?;
-        Ok(Self { groups: group(changes)?, message: self::message(message)? })
+        Ok(Self { groups: group(changes)?, promotions, message: self::message(message)?, act })
     }
 
     pub(crate) fn action(&self) -> &'static str {
+        if let Some(act) = self.act {
+            return act.as_str();
+        }
         match &self.groups[..] {
+            [] if self.promotions.iter().all(|change| change.line.is_none()) => "demote",
+            [] => "promote",
             [only] if only.rest.is_empty() => only.first.kind.how().kind().as_str(),
             _ => "commit",
         }
@@ -148,6 +176,7 @@ impl Commit {
 /// A record's message. Empty text is none.
 pub fn message(text: String) -> Result<Option<Text>> {
     limits::check("the message", text.len(), limits::MESSAGE_BYTES, "bytes")?;
+    secret::check("the message", &text)?;
     Ok((!text.is_empty()).then(|| Arc::new(text)))
 }
 

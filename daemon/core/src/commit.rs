@@ -3,23 +3,29 @@
 
 use std::sync::Arc;
 
-use memhold_model::{Base, Fence, LeaseEnd, Path, Reason, Refusal, Revision, limits, markdown};
+use memhold_model::{
+    Act, Fence, LeaseEnd, Level, Path, Reason, Refusal, Revision, limits, markdown, secret,
+};
 
-use crate::Result;
-use crate::change::{Change, Commit, Group, Hashed, Kind, check_page_size};
+use crate::change::{Commit, Group, Hashed, Kind, check_page_size};
 use crate::decide::Deciding;
 use crate::page::{self, How, Page, PageEvent};
 use crate::record::Event;
 use crate::table::Layered;
 use crate::text::{Content, Splice, Text};
+use crate::{Result, pool};
 
 pub(crate) fn decide(deciding: &mut Deciding<'_>, commit: &Commit) -> Result<()> {
     let pages = deciding.state.pages.clone();
-    let mut committing = Committing { deciding, pages, rewritten: 0, more: true };
+    let mut committing = Committing { deciding, pages, rewritten: 0, more: true, act: commit.act };
     for (at, group) in commit.groups.iter().enumerate() {
-        committing.more = at + 1 < commit.groups.len();
+        committing.more = at + 1 < commit.groups.len() + commit.promotions.len();
         committing.group(group)?;
         committing.end_lease(group)?;
+    }
+    for change in &commit.promotions {
+        let page = committing.pages.get(change.path.key())?;
+        committing.deciding.change_promotion(change, page.as_deref())?;
     }
     deciding.say(&commit.message);
     Ok(())
@@ -32,11 +38,12 @@ struct Committing<'d, 'a> {
     /// Whether another group follows. If not, `pages` need not be kept up.
     more: bool,
     rewritten: usize,
+    act: Option<Act>,
 }
 
 /// What a page is about to hold.
 enum Next {
-    Stored(Content),
+    Stored(Page),
     New(Hashed),
 }
 
@@ -51,9 +58,13 @@ impl Committing<'_, '_> {
         let claims =
             self.gate(path, current, creates, group.changes().map(|change| change.fence))?;
         // A revert undoes a deletion, so to it a deleted page is still there.
-        let is_revert = matches!(change.kind, Kind::Revert { .. });
+        let is_revert = matches!(change.kind, Kind::Revert { .. })
+            || (self.act.is_some() && matches!(change.kind, Kind::Replace(_)));
         let deleted = if is_revert && current.is_none() { self.deleted(path)? } else { None };
-        group.changes().try_for_each(|each| self.check_base(each, current, deleted.as_ref()))?;
+        for each in group.changes() {
+            self.deciding.check_base(path, each.base, current, deleted.as_ref())?;
+        }
+        let previous = current.or(deleted.as_ref());
 
         let mut reverted_to = None;
         let next = match (&change.kind, current) {
@@ -61,12 +72,19 @@ impl Committing<'_, '_> {
             (Kind::Create(whole), None) | (Kind::Replace(whole), Some(_)) => {
                 Next::New(whole.clone())
             }
+            (Kind::Replace(whole), None) if deleted.is_some() => Next::New(whole.clone()),
             (Kind::Append { .. }, None) => Next::New(String::new().into()),
-            (Kind::Edit { .. } | Kind::Append { .. }, Some(page)) => Next::Stored(page.content),
+            (Kind::Edit { .. } | Kind::Append { .. }, Some(page)) => Next::Stored(page.clone()),
             (Kind::Revert { to }, _) => {
                 let version = self.version(path, *to)?;
                 reverted_to = Some(version.revision);
-                Next::Stored(version.content)
+                let text = self.read(&version)?;
+                self.deciding.check_secret(path, secret::find(&text))?;
+                if previous.is_some_and(|page| page.id == version.id) {
+                    Next::Stored(version)
+                } else {
+                    Next::New(Hashed { text, sha256: version.content.sha256, secret: None })
+                }
             }
             (Kind::Move { to, to_fence }, Some(page)) => {
                 return self.move_page(page, change.fence, to, *to_fence);
@@ -74,6 +92,7 @@ impl Committing<'_, '_> {
             (Kind::Delete, Some(page)) => {
                 let last = Page { revision: self.deciding.revision, ..page.clone() };
                 self.emit(PageEvent::new(How::Delete, last, Some(page), change.fence));
+                self.deciding.demote(page);
                 return Ok(());
             }
             (_, None) => return Err(self.deciding.state.not_found(path)),
@@ -81,7 +100,7 @@ impl Committing<'_, '_> {
         let (next, before) = self.rewrite(group, next)?;
 
         let (sha256, size) = match &next {
-            Next::Stored(content) => (content.sha256, content.size),
+            Next::Stored(page) => (page.content.sha256, page.content.size),
             Next::New(whole) => (whole.sha256, whole.text.len() as u32),
         };
         if let Some(page) = current.filter(|page| page.content.sha256 == sha256) {
@@ -95,19 +114,28 @@ impl Committing<'_, '_> {
         };
 
         let (content, splice) = match next {
-            Next::Stored(content) => (content, None),
-            Next::New(whole) => self.store(whole, before),
+            Next::Stored(page) => (page.content, None),
+            Next::New(whole) => {
+                self.deciding.check_secret(&path, whole.secret)?;
+                self.store(whole, before)
+            }
         };
         self.deciding.draft.superseded.extend(current.map(|page| page.content.text));
         let revision = self.deciding.revision;
-        let previous = current.or(deleted.as_ref());
         let (id, arrived) =
             previous.map_or((self.deciding.next_event(), revision), |page| (page.id, page.arrived));
-        let how = if previous.is_some() { change.kind.how() } else { How::Create };
+        let how = match (current, previous) {
+            (Some(_), _) => change.kind.how(),
+            (None, Some(_)) => How::Revert,
+            (None, None) => How::Create,
+        };
         let page = Page { path, id, revision, arrived, content };
         self.emit(PageEvent {
             splice,
             reverted_to,
+            under_heading: group
+                .changes()
+                .any(|change| matches!(change.kind, Kind::Append { section: Some(_), .. })),
             ..PageEvent::new(how, page, previous, change.fence)
         });
         Ok(())
@@ -136,6 +164,9 @@ impl Committing<'_, '_> {
         creates: bool,
         mut fences: impl Iterator<Item = Option<Fence>> + Clone,
     ) -> Result<bool> {
+        if self.act.is_some() {
+            return self.gate_act(path).map(|()| false);
+        }
         // A stalled holder learns that its lease is gone, which tells it more than who owns the page.
         for fence in fences.clone().flatten() {
             self.deciding.check_fence(path, fence)?;
@@ -148,36 +179,33 @@ impl Committing<'_, '_> {
         Ok(claims)
     }
 
+    /// A manager's act leaves the owner as it is, and gets past no lease.
+    fn gate_act(&self, path: &Path) -> Result<()> {
+        self.deciding.rights.require(Level::Manage, path)?;
+        self.deciding.check_unleased(path)?;
+        match self.deciding.state.unfinished(path.key())? {
+            Some(offered) => Err(pool::in_the_pool(Reason::NotOwner, &offered.work)),
+            None => Ok(()),
+        }
+    }
+
+    /// Reads a version that is not being edited, within the commit's limit.
+    fn read(&mut self, page: &Page) -> Result<Text> {
+        self.count_work(page.content.size as usize)?;
+        self.deciding.state.read(self.deciding.texts, page)
+    }
+
+    fn count_work(&mut self, bytes: usize) -> Result<()> {
+        self.rewritten += bytes;
+        let what = "the text that this commit edits";
+        limits::check(what, self.rewritten, limits::COMMIT_REWRITE_BYTES, "bytes")
+    }
+
     /// The page that was deleted at a path, under the revision of its deletion.
     fn deleted(&self, path: &Path) -> Result<Option<Page>> {
         let last = self.deciding.state.last_change(path, self.deciding.state.revision())?;
         let event = last.as_ref().and_then(|entry| entry.event.page());
         Ok(event.filter(|event| event.how == How::Delete).map(|event| event.page.clone()))
-    }
-
-    fn check_base(
-        &self,
-        change: &Change,
-        current: Option<&Page>,
-        deleted: Option<&Page>,
-    ) -> Result<()> {
-        let (path, Some(base)) = (&change.path, change.base) else { return Ok(()) };
-        let page = current.or(deleted).ok_or_else(|| self.deciding.state.not_found(path))?;
-        let stale = match base {
-            Base::Revision(revision) if revision != page.revision => format!("not {revision}"),
-            Base::Sha256(sha256) if sha256 != page.content.sha256 => "with another hash".into(),
-            _ => return Ok(()),
-        };
-        let is = if current.is_some() { "is" } else { "was deleted" };
-        let message = format!("{} {is} at revision {}, {stale}", page.path, page.revision);
-        let refusal = Refusal::new(Reason::Conflict, message)
-            .with_path(&page.path)
-            .with_revision(page.revision);
-        Err(if current.is_some() {
-            refusal
-        } else {
-            refusal.with_hint("give the deletion's revision as the base")
-        })
     }
 
     /// The version to revert to: the page's own, or else that of an earlier page at its path.
@@ -202,18 +230,17 @@ impl Committing<'_, '_> {
         if !group.changes().any(|change| change.kind.is_partial()) {
             return Ok((start, None));
         }
+        // What a create or a replace brings counts as changed, like the edits that follow it.
         let (text, stored) = match start {
             Next::New(whole) => (whole.text, None),
-            Next::Stored(content) => {
-                (self.deciding.state.read(self.deciding.texts, &content)?, Some(content))
+            Next::Stored(page) => {
+                (self.deciding.state.read(self.deciding.texts, &page)?, Some(page.content))
             }
         };
         let mut rewritten: Option<String> = None;
         for change in group.changes() {
             let page = rewritten.as_deref().unwrap_or(&text);
-            self.rewritten += page.len();
-            let what = "the text that this commit edits";
-            limits::check(what, self.rewritten, limits::COMMIT_REWRITE_BYTES, "bytes")?;
+            self.count_work(page.len())?;
             let next = match &change.kind {
                 Kind::Edit { old, new } => edit(&change.path, page, old, new)?,
                 Kind::Append { text, section } => markdown::append(page, text, section.as_ref()),
@@ -222,7 +249,8 @@ impl Committing<'_, '_> {
             check_page_size(&change.path, next.len())?;
             rewritten = Some(next);
         }
-        let next = Next::New(rewritten.unwrap_or_default().into());
+        let old = if stored.is_some() { text.as_str() } else { "" };
+        let next = Next::New(Hashed::changed_from(old, rewritten.unwrap_or_default()));
         Ok((next, stored.map(|content| (content, text))))
     }
 
@@ -266,6 +294,10 @@ impl Committing<'_, '_> {
                 );
             }
             self.deciding.check_size_cap(to, page.content.size, 0)?;
+            if self.deciding.allows_secrets(&page.path) && !self.deciding.allows_secrets(to) {
+                let text = self.read(page)?;
+                self.deciding.check_secret(to, secret::find(&text))?;
+            }
         }
         self.pages.remove(page.path.key_bytes());
         let path = self.deciding.settle(&self.pages, to, claims)?;
@@ -290,7 +322,7 @@ impl Committing<'_, '_> {
             How::Delete => self.pages.remove(key),
             _ => self.pages.put(key, event.page.clone()),
         }
-        self.deciding.emit(Event::Page(event));
+        self.deciding.emit(Event::Page(PageEvent { act: self.act, ..event }));
     }
 }
 

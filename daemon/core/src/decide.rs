@@ -10,7 +10,7 @@ use crate::lease::Lease;
 use crate::record::{Actor, Event, EventId, Header};
 use crate::request::RequestId;
 use crate::text::{Text, Texts};
-use crate::{Now, Result, State, agent, commit, folder, grant, lease, owner, pool};
+use crate::{Now, Result, State, agent, commit, folder, grant, lease, owner, pool, purge};
 
 /// What the rules need from outside.
 pub trait World: Texts {
@@ -39,6 +39,7 @@ pub enum Command {
     Grant(grant::Command),
     Folder(folder::Command),
     Pool(pool::Command),
+    Purge(Path),
 }
 
 impl Command {
@@ -51,6 +52,7 @@ impl Command {
             Self::Lease(Renew { .. } | Release { .. } | Break { .. })
                 | Self::Agent(RenewToken { .. } | RevokeTokens { .. })
                 | Self::Pool(pool::Command::Done { .. })
+                | Self::Purge(_)
         )
     }
 
@@ -64,6 +66,7 @@ impl Command {
             Self::Grant(_) => "grant",
             Self::Folder(_) => "folder_set",
             Self::Pool(command) => command.action(),
+            Self::Purge(_) => "purge",
         }
     }
 }
@@ -169,6 +172,7 @@ impl<'a> Deciding<'a> {
             Command::Grant(command) => grant::decide(&mut self, command),
             Command::Folder(command) => folder::decide(&mut self, command),
             Command::Pool(command) => pool::decide(&mut self, command),
+            Command::Purge(path) => purge::decide(&mut self, path),
         }?;
         Ok(self.draft)
     }

@@ -1,5 +1,6 @@
 //! Folder settings. For each one, the nearest folder that has it decides.
 
+use memhold_model::secret::Found;
 use memhold_model::{Path, Reason, Refusal, limits};
 use minicbor::{Decode, Encode};
 
@@ -13,16 +14,22 @@ pub struct Settings {
     pub require_leases: Option<bool>,
     #[n(1)]
     pub max_page_bytes: Option<u32>,
+    #[n(2)]
+    pub allow_secrets: Option<bool>,
 }
 
 impl Settings {
-    const DEFAULTS: Self =
-        Self { require_leases: Some(false), max_page_bytes: Some(limits::PAGE_BYTES as u32) };
+    const DEFAULTS: Self = Self {
+        require_leases: Some(false),
+        max_page_bytes: Some(limits::PAGE_BYTES as u32),
+        allow_secrets: Some(false),
+    };
 
     fn or(self, other: Self) -> Self {
         Self {
             require_leases: self.require_leases.or(other.require_leases),
             max_page_bytes: self.max_page_bytes.or(other.max_page_bytes),
+            allow_secrets: self.allow_secrets.or(other.allow_secrets),
         }
     }
 }
@@ -62,6 +69,17 @@ impl Deciding<'_> {
         }
         let message = format!("{path} is in a folder that requires a lease for every change");
         Err(Refusal::new(Reason::LeaseRequired, message).with_path(path))
+    }
+
+    pub fn allows_secrets(&self, path: &Path) -> bool {
+        self.state.settings(path).allow_secrets == Some(true)
+    }
+
+    pub fn check_secret(&self, path: &Path, found: Option<Found>) -> Result<()> {
+        match found.filter(|_| !self.allows_secrets(path)) {
+            Some(found) => Err(found.refusal(path).with_path(path)),
+            None => Ok(()),
+        }
     }
 
     /// A page that is over a cap set after it was written may still shrink.

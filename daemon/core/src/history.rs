@@ -5,7 +5,7 @@ use std::sync::Arc;
 use memhold_model::{Path, Reason, Refusal, Revision};
 use minicbor::{Decode, Encode};
 
-use crate::page::{How, Page};
+use crate::page::{How, Page, PageEvent};
 use crate::record::{Event, EventId, Header, Record};
 use crate::table::{Order, Span, merge};
 use crate::{Result, State, Timestamp};
@@ -73,9 +73,9 @@ fn period(time: Timestamp) -> [u8; 8] {
 }
 
 /// A stretch of a page's life at one path.
-struct Stay {
-    path: Path,
-    window: Window,
+pub(crate) struct Stay {
+    pub path: Path,
+    pub window: Window,
 }
 
 impl State {
@@ -128,6 +128,62 @@ impl State {
         }))
     }
 
+    /// The page events in a folder or at a page, by path and then by revision, from `start` on. Each
+    /// comes with the folded path at which it is listed: a move is listed at both of its own.
+    pub fn changes_in<'a>(
+        &'a self,
+        scope: &Path,
+        start: Option<(&str, EventId)>,
+    ) -> impl Iterator<Item = Result<(String, Arc<Entry>)>> + use<'a> {
+        let span = match scope.is_folder() {
+            true => Span::prefix(scope.key()),
+            false => Span::prefix(path_prefix(scope, true)),
+        };
+        let start = start.map(|(key, id)| [key.as_bytes(), &[0, 1], &id.to_key()].concat());
+        let rows =
+            self.events_by_path.scan(&span.from(start.unwrap_or_default()), Order::Ascending);
+        let change = |row: Result<(crate::table::Key, Arc<EventId>)>| {
+            let (key, id) = row?;
+            let prefix = &key[..key.len().saturating_sub(id.to_key().len())];
+            let Some(path) = prefix.strip_suffix(&[0, 1]) else { return Ok(None) };
+            let entry = self.events.get(id.to_key())?;
+            Ok(entry.map(|entry| (String::from_utf8_lossy(path).into_owned(), entry)))
+        };
+        rows.filter_map(move |row| change(row).transpose())
+    }
+
+    /// The events of one page from `first` on, through its moves.
+    pub fn versions_from(&self, first: Arc<Entry>) -> Result<Vec<Arc<Entry>>> {
+        let mut versions = vec![first];
+        while let Some(last) = versions.last().cloned()
+            && let Some(known) = last.event.page().map(|event| &event.page)
+        {
+            let (window, count) = (Window::new(known.revision, self.revision()), versions.len());
+            for entry in self.entries_at(&known.path, true, window, Order::Ascending) {
+                let entry = entry?;
+                let Some(event) = entry.event.page().filter(|event| event.page.id == known.id)
+                else {
+                    return Ok(versions);
+                };
+                let has_left = event.page.path != known.path;
+                versions.push(entry);
+                if has_left {
+                    break;
+                }
+            }
+            if versions.len() == count {
+                break;
+            }
+        }
+        Ok(versions)
+    }
+
+    /// The version that a page event changed.
+    pub fn version_before(&self, event: &PageEvent) -> Result<Option<Page>> {
+        let path = event.from.as_ref().unwrap_or(&event.page.path);
+        event.previous.map_or(Ok(None), |previous| self.page_at(path, previous))
+    }
+
     /// Whether anything ever happened in a folder.
     pub fn has_events_in(&self, folder: &Path) -> Result<bool> {
         Ok(self.events_by_path.first(&Span::prefix(folder.key()), Order::Ascending)?.is_some())
@@ -143,6 +199,13 @@ impl State {
     /// restore lost, or another store. It has 0, which is before everything.
     pub fn has_revision(&self, revision: Revision) -> Result<bool> {
         Ok(revision.0 == 0 || self.events.get(EventId::first(revision).to_key())?.is_some())
+    }
+
+    /// The last revision before this one that the log has.
+    pub fn revision_preceding(&self, revision: Revision) -> Result<Revision> {
+        let earlier = Window { after: EventId::default(), before: EventId::first(revision) };
+        let last = self.entries(earlier, Order::Descending).next().transpose()?;
+        Ok(last.map_or(Revision(0), |entry| entry.header.revision))
     }
 
     /// Refuses a cursor whose reader may have seen what this store does not have.
@@ -201,7 +264,7 @@ impl State {
     }
 
     /// Newest first.
-    fn stays(&self, path: &Path, at: Revision) -> Result<Vec<Stay>> {
+    pub(crate) fn stays(&self, path: &Path, at: Revision) -> Result<Vec<Stay>> {
         let mut stays = Vec::new();
         let mut next = Some((path.clone(), at));
         while let Some((path, until)) = next.take() {

@@ -23,6 +23,8 @@ pub mod lease;
 pub mod owner;
 pub mod page;
 pub mod pool;
+pub mod promotion;
+pub mod purge;
 pub mod record;
 mod repeats;
 pub mod request;

@@ -8,6 +8,7 @@ use minicbor::{Decode, Encode};
 use crate::decide::Deciding;
 use crate::page::{self, Page};
 use crate::record::{Event, Handover};
+use crate::retire::owned_key;
 use crate::table::{Layered, Order, Span};
 use crate::{Result, State, pool};
 
@@ -91,6 +92,15 @@ impl State {
     pub(crate) fn owner_above(&self, path: &Path) -> Option<AgentName> {
         let above = self.folder_assignments(path).find(|above| above.path != *path);
         above.map(|above| above.owner.clone())
+    }
+
+    /// The paths that are assigned to an agent, inside a folder.
+    pub fn assigned_to<'a>(
+        &'a self,
+        agent: &AgentName,
+        folder: &Path,
+    ) -> impl Iterator<Item = Result<Arc<Path>>> + use<'a> {
+        self.owned.rows(&Span::prefix(owned_key(agent, folder.key())), Order::Ascending)
     }
 
     /// The leases at a path, or anywhere in it if it is a folder.

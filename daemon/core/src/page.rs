@@ -1,8 +1,9 @@
 //! Pages, and the events that change them.
 
-use memhold_model::{EventKind, Fence, Path, Reason, Refusal, Revision};
+use memhold_model::{Act, Base, EventKind, Fence, Path, Reason, Refusal, Revision};
 use minicbor::{Decode, Encode};
 
+use crate::decide::Deciding;
 use crate::record::EventId;
 use crate::table::{Layered, Order, Span};
 use crate::text::{Content, Splice};
@@ -53,6 +54,12 @@ pub struct PageEvent {
     pub from: Option<Path>,
     #[n(6)]
     pub reverted_to: Option<Revision>,
+    /// Present if a manager made the change, and not the page's owner as such.
+    #[n(7)]
+    pub act: Option<Act>,
+    /// Whether text was appended under a heading.
+    #[cbor(n(8), default)]
+    pub under_heading: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
@@ -91,7 +98,17 @@ impl How {
 impl PageEvent {
     pub(crate) fn new(how: How, page: Page, previous: Option<&Page>, fence: Option<Fence>) -> Self {
         let previous = previous.map(|page| page.revision);
-        Self { how, page, previous, fence, splice: None, from: None, reverted_to: None }
+        Self {
+            how,
+            page,
+            previous,
+            fence,
+            splice: None,
+            from: None,
+            reverted_to: None,
+            act: None,
+            under_heading: false,
+        }
     }
 
     /// Whether the page stands at `path` after this event.
@@ -143,4 +160,32 @@ pub(crate) fn make_room(pages: &Layered<Page>, path: &Path) -> Result<Path> {
         }
     }
     Ok(path.clone())
+}
+
+impl Deciding<'_> {
+    pub fn check_base(
+        &self,
+        path: &Path,
+        base: Option<Base>,
+        current: Option<&Page>,
+        deleted: Option<&Page>,
+    ) -> Result<()> {
+        let Some(base) = base else { return Ok(()) };
+        let page = current.or(deleted).ok_or_else(|| self.state.not_found(path))?;
+        let stale = match base {
+            Base::Revision(revision) if revision != page.revision => format!("not {revision}"),
+            Base::Sha256(sha256) if sha256 != page.content.sha256 => "with another hash".into(),
+            _ => return Ok(()),
+        };
+        let is = if current.is_some() { "is" } else { "was deleted" };
+        let message = format!("{} {is} at revision {}, {stale}", page.path, page.revision);
+        let refusal = Refusal::new(Reason::Conflict, message)
+            .with_path(&page.path)
+            .with_revision(page.revision);
+        Err(if current.is_some() {
+            refusal
+        } else {
+            refusal.with_hint("give the deletion's revision as the base")
+        })
+    }
 }

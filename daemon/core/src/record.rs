@@ -13,6 +13,8 @@ use crate::Timestamp;
 use crate::folder::Settings;
 use crate::lease::Lease;
 use crate::page::{Page, PageEvent};
+use crate::promotion::PromotionEvent;
+use crate::purge::PurgeEvent;
 use crate::request::RequestId;
 use crate::work::{Step, WorkEvent};
 
@@ -211,6 +213,13 @@ pub enum Event {
         #[n(0)]
         restored: Revision,
     },
+    #[n(19)]
+    Promotion(#[n(0)] PromotionEvent),
+    #[n(20)]
+    Purged(#[n(0)] PurgeEvent),
+    /// The bytes of the purge at this revision are gone. No view shows it.
+    #[n(21)]
+    Erased(#[n(0)] Revision),
 }
 
 /// A path's owner before and after its own assignment changed.
@@ -236,8 +245,11 @@ impl Event {
             Self::Granted { folder, .. } | Self::FolderSet { folder, .. } => Some(folder),
             Self::Refused { path, .. } => path.as_ref(),
             Self::Work(event) => Some(&event.work.path),
+            Self::Promotion(event) => Some(&event.path),
+            Self::Purged(event) => Some(&event.path),
             Self::Started { .. }
             | Self::Stopped
+            | Self::Erased(_)
             | Self::Jumped { .. }
             | Self::AgentAdded { .. }
             | Self::TokenAdded { .. }
@@ -283,6 +295,7 @@ impl Event {
         matches!(
             self,
             Self::Unchanged(_)
+                | Self::Erased(_)
                 | Self::TokenRenewed { .. }
                 | Self::Work(WorkEvent { step: Step::Unchanged, .. })
         )
@@ -295,7 +308,10 @@ impl Event {
             Self::Stopped => Kind::Stop,
             Self::Jumped { .. } => Kind::Jump,
             Self::Page(event) => event.how.kind(),
-            Self::Unchanged(_) | Self::TokenRenewed { .. } => Kind::Unknown,
+            Self::Unchanged(_) | Self::TokenRenewed { .. } | Self::Erased(_) => Kind::Unknown,
+            Self::Promotion(event) if event.after.is_some() => Kind::Promote,
+            Self::Promotion(_) => Kind::Demote,
+            Self::Purged(_) => Kind::Purge,
             Self::Work(event) => event.step.kind(),
             Self::AgentRetired { .. } => Kind::AgentRetire,
             Self::Assigned(_) => Kind::Assign,

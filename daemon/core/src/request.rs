@@ -54,7 +54,7 @@ impl State {
     }
 
     /// What a request came to the first time, or `None` if it is safe to decide it now.
-    pub(crate) fn first_outcome(
+    pub fn first_outcome(
         &self,
         agent: &AgentName,
         request: &RequestId,

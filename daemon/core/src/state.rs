@@ -12,6 +12,8 @@ use crate::history::Entry;
 use crate::lease::Held;
 use crate::owner::Assignment;
 use crate::page::{Departure, Page};
+use crate::promotion::Promoted;
+use crate::purge::{Erasure, Purge};
 use crate::record::EventId;
 use crate::request::Receipt;
 use crate::start::Jumped;
@@ -94,6 +96,13 @@ state! {
     /// For each folder that has work beneath it.
     work_counts: Resident<Counts>,
     pages: Layered<Page>,
+    promotions: Resident<Promoted>,
+    /// Each page's last purge, by its id.
+    purges: Resident<Purge>,
+    /// The purges whose bytes may still be on disk, by revision.
+    erasures: Resident<Erasure>,
+    /// The revision of the last purge, under the empty key.
+    last_purge: Resident<Revision>,
     /// When a page last left each path, so that a list can continue at an earlier revision.
     departures: Layered<Departure>,
     /// By [`EventId`].
@@ -109,7 +118,7 @@ state! {
 impl State {
     /// Changes whenever a table's name, key or row does. Stored tables of another version are
     /// rebuilt from the log.
-    pub const SCHEMA: u32 = 3;
+    pub const SCHEMA: u32 = 4;
 
     pub fn load(cold: &Arc<dyn Cold>, reached: Reached) -> Result<Self> {
         let mut state = Self { reached, stored: reached.revision, ..Self::default() };

@@ -287,6 +287,10 @@ impl<R: Row> Resident<R> {
         self.all.range::<_, [u8]>(span.bounds()).map(|(_, row)| &**row)
     }
 
+    pub fn count(&self) -> usize {
+        self.all.len()
+    }
+
     pub fn all(&self) -> impl Iterator<Item = &R> {
         self.all.values().map(|row| &**row)
     }

@@ -5,12 +5,14 @@ use std::sync::Arc;
 use memhold_model::{Reason, Refusal, Sha256};
 use minicbor::{Decode, Encode};
 
+use crate::page::Page;
 use crate::record::EventId;
 use crate::{Result, State};
 
 pub type Text = Arc<String>;
 
-/// A page's content, by reference. A move or a revert shares it with the version it came from.
+/// A page's content, by reference. A move or a revert shares it with the version it came from, but
+/// no two pages share one, so that either can be purged.
 #[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
 pub struct Content {
     #[n(0)]
@@ -92,7 +94,9 @@ pub trait Texts {
 }
 
 impl State {
-    pub fn read(&self, texts: &dyn Texts, content: &Content) -> Result<Text> {
+    pub fn read(&self, texts: &dyn Texts, page: &Page) -> Result<Text> {
+        self.check_not_purged(page)?;
+        let (content, purge) = (&page.content, self.purges.get(page.id.to_key()));
         let damaged = || {
             let message = format!("the text of revision {} is damaged", content.text.revision);
             Refusal::new(Reason::Damaged, message)
@@ -102,6 +106,9 @@ impl State {
         let mut text = loop {
             if let Some(text) = texts.cached(id) {
                 break text;
+            }
+            if let Some(purge) = purge.filter(|purge| purge.kept == Some(id)) {
+                break texts.stored(purge.event)?;
             }
             if chain.len() == content.splices as usize {
                 break texts.stored(id)?;

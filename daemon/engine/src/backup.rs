@@ -50,7 +50,17 @@ impl Backup {
             let (after, until) = (self.read, self.until);
             let export = self.engine.view(&self.caller)?.off_thread(move |view| {
                 view.me()?;
-                Ok(view.engine.0.log.export(after, until, PIECE_BYTES)?)
+                let piece = view.engine.0.log.export(after, until, PIECE_BYTES)?;
+                // The piece may lack text whose copy is past the end of this backup.
+                let last_purge = view.engine.0.published.borrow().state.last_purge.get([]).copied();
+                if last_purge.is_some_and(|purge| purge > until.revision) {
+                    return Err(Refusal::new(
+                        Reason::Conflict,
+                        "a page was purged during the backup",
+                    )
+                    .with_hint("back up again"));
+                }
+                Ok(piece)
             });
             (self.unsent, self.read) = export.await?;
         }

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use memhold_core::lease::Lease;
-use memhold_core::record::{Event, EventId};
+use memhold_core::record::Event;
 use memhold_core::start::{Jump, Torn};
-use memhold_core::{Answer, Arbiter, Batch, Job, State};
+use memhold_core::{Answer, Arbiter, Batch, Command, Job, State};
 use memhold_model::{LeaseEnd, Reason, Refusal, Sha256, limits};
 use memhold_store::{AppendError, Head, Sealed};
 
@@ -112,6 +112,12 @@ impl Committer {
             self.rests_until = uptime + RETRY_INTERVAL;
         }
         self.arbiter.catch_up(&mut batch, world);
+        // The librarian says it again if this batch is full or fails.
+        for purge in world.inbox.take_erased() {
+            if !batch.is_full() && batch.state.erasures.get(purge.0.to_be_bytes()).is_some() {
+                batch.erased(purge, world.clock.now());
+            }
+        }
         if self.backlog.is_too_long() && (self.backlog.is_failing || self.is_closed) {
             let refusal =
                 Refusal::new(Reason::Busy, "the daemon's tables have fallen too far behind");
@@ -122,6 +128,11 @@ impl Committer {
             && !self.backlog.is_too_long()
             && let Some(job) = self.jobs.pop_front()
         {
+            // What a purge erases must not be in the last batch, so it comes before any text.
+            if matches!(job.request.command, Command::Purge(_)) && !batch.texts.is_empty() {
+                self.jobs.push_front(job);
+                break;
+            }
             let needs_room = !job.request.command.is_essential();
             match needs_room
                 .then(|| &*room.get_or_insert_with(|| self.space.admit(world.log.bytes())))
@@ -152,16 +163,13 @@ impl Committer {
         self.backlog.due().filter(|_| !self.space.is_full)
     }
 
-    /// A batch without page text that finds the disk full is tried again in the reserve's room, since it
-    /// may well end a lease.
-    fn append(&mut self, sealed: &Sealed<'_>) -> Result<(), AppendError> {
+    /// A batch without new page text that finds the disk full is tried again in the reserve's room,
+    /// since it may well end a lease or purge a page.
+    fn append(&mut self, sealed: &Sealed<'_>, has_new_text: bool) -> Result<(), AppendError> {
         let appended = self.shared.log.append(sealed);
         let is_full =
             matches!(&appended, Err(AppendError::NotApplied(cause)) if space::is_full(cause));
-        if is_full
-            && self.space.give_up_reserve()
-            && sealed.texts.keys().all(|id| *id == EventId::message(id.revision))
-        {
+        if is_full && self.space.give_up_reserve() && !has_new_text {
             return self.shared.log.append(sealed);
         }
         appended
@@ -201,7 +209,7 @@ impl Committer {
         let is_news = !batch.records.is_empty();
         if is_news {
             let sealed = Sealed::new(self.head, self.epoch, &batch.records, &batch.texts);
-            if let Err(error) = self.append(&sealed) {
+            if let Err(error) = self.append(&sealed, !batch.contents.is_empty()) {
                 for (reply, answer) in batch.answers {
                     reply.send(self.after_failure(answer, &error));
                 }
@@ -214,6 +222,7 @@ impl Committer {
         let (shared, now) = (&*self.shared, self.shared.clock.now());
         batch.contents.into_iter().for_each(|(id, content)| shared.texts.keep(id, content));
         batch.superseded.into_iter().for_each(|id| shared.texts.forget(id));
+        let (mut changes_pages, mut purges) = (false, false);
         for record in &batch.records {
             self.backlog.add(record.events.len(), now.uptime);
             for event in &record.events {
@@ -223,11 +232,19 @@ impl Committer {
                         self.timers.start(&shared.deadlines, lease, Duration::ZERO, now)
                     }
                     Event::LeaseEnded(lease, _) => self.timers.stop(&shared.deadlines, lease.fence),
+                    Event::Page(_) => changes_pages = true,
+                    Event::Purged(_) => purges = true,
                     _ => {}
                 }
             }
         }
         let outdated = self.publish(is_news);
+        if changes_pages {
+            shared.desk.note_change(self.state.revision());
+        }
+        if purges {
+            shared.desk.call_within(Duration::ZERO);
+        }
         shared.bells.ring(&batch.records, self.state.revision());
         batch.answers.into_iter().for_each(|(reply, answer)| reply.send(answer));
         drop(outdated);
@@ -300,6 +317,7 @@ impl Drop for Committer {
             Published { state: State::default(), queues: Default::default(), is_closed: true };
         self.shared.published.send_replace(Arc::new(closed));
         self.shared.bells.close();
+        self.shared.desk.close();
         self.shared.has_stopped.send_replace(true);
     }
 }

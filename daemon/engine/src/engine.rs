@@ -18,7 +18,9 @@ use crate::bells::Bells;
 use crate::clock::StoreClock;
 use crate::deadlines::Deadlines;
 use crate::inbox::{self, Inbox, Pending};
-use crate::read::View;
+use crate::read::{Indexed, View};
+use crate::receipts::Receipts;
+use crate::search::Desk;
 use crate::texts::TextStore;
 
 /// What readers see. All of it is on stable storage.
@@ -40,6 +42,8 @@ pub(crate) struct Shared {
     pub bells: Bells,
     pub deadlines: Deadlines,
     pub texts: TextStore,
+    pub desk: Desk,
+    pub receipts: Receipts,
     /// When each agent last called, since this start.
     pub seen: DashMap<AgentName, Timestamp>,
     pub read_turns: DashMap<AgentName, Arc<Semaphore>>,
@@ -105,6 +109,13 @@ impl Engine {
         Ok(View { engine: self.clone(), published, caller: caller.clone(), now })
     }
 
+    /// A view, and the search index with all that has been acknowledged.
+    pub async fn indexed_view(&self, caller: &Caller) -> Result<Indexed> {
+        self.0.log.barrier()?;
+        let index = self.0.desk.caught_up().await?;
+        Ok(Indexed { view: self.view(caller)?, index })
+    }
+
     /// Queues a request, which takes up about `bytes` of memory. Requests are decided in the order
     /// in which they are queued.
     pub fn submit(&self, request: Request, bytes: usize) -> Result<Pending> {
@@ -133,6 +144,13 @@ impl Engine {
             Request { caller, command, id: None, age: Duration::ZERO, wait: Duration::ZERO };
         let record = self.submit(request, 0)?.await?;
         record.events.iter().find_map(|event| event.lease().cloned()).ok_or_else(inbox::unknown)
+    }
+
+    /// Returns when the bytes of the purge at this revision are gone.
+    pub async fn erased(&self, purge: Revision) -> Result<()> {
+        let mut published = self.0.published.subscribe();
+        let now = published.wait_for(|now| now.state.erasures.get(purge.0.to_be_bytes()).is_none());
+        now.await.ok().filter(|now| !now.is_closed).map(drop).ok_or_else(inbox::unknown)
     }
 
     /// Zero if the lease has ended.

@@ -6,7 +6,7 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use memhold_core::{Answer, Job, Request, Ticket};
-use memhold_model::{Reason, Refusal, limits};
+use memhold_model::{Reason, Refusal, Revision, limits};
 use parking_lot::{Condvar, Mutex};
 use tokio::sync::oneshot;
 
@@ -65,6 +65,8 @@ impl Ticket for Reply {
 struct Mail {
     jobs: VecDeque<Job<Reply>>,
     reports: Vec<Report>,
+    /// Purges whose bytes are gone.
+    erased: Vec<Revision>,
     closed: bool,
 }
 
@@ -108,6 +110,15 @@ impl Inbox {
         self.arrival.notify_one();
     }
 
+    pub fn report_erased(&self, purge: Revision) {
+        self.mail.lock().erased.push(purge);
+        self.arrival.notify_one();
+    }
+
+    pub fn take_erased(&self) -> Vec<Revision> {
+        std::mem::take(&mut self.mail.lock().erased)
+    }
+
     /// Takes no more requests.
     pub fn close(&self) {
         self.mail.lock().closed = true;
@@ -128,7 +139,8 @@ impl Inbox {
     /// Returns when there is something to collect, or after `timeout`.
     pub fn wait(&self, timeout: Option<Duration>) {
         let mut mail = self.mail.lock();
-        if mail.jobs.is_empty() && mail.reports.is_empty() && !mail.closed {
+        if mail.jobs.is_empty() && mail.reports.is_empty() && mail.erased.is_empty() && !mail.closed
+        {
             match timeout {
                 Some(timeout) => drop(self.arrival.wait_for(&mut mail, timeout)),
                 None => self.arrival.wait(&mut mail),

@@ -3,11 +3,12 @@
 //! ```text
 //! Engine::submit -> inbox -> Committer: decide, append to the log, publish, answer
 //!                                \-> Indexer: write frozen rows to the tables
+//!                                \-> Librarian: keep the search index, erase what was purged
 //! Engine::view   -> the published state, which is always on stable storage
 //! ```
 //!
-//! [`open`] gives the three parts unstarted, so that a test can step them on its own disk and
-//! clock. [`Parts::start`] gives the committer and the indexer a thread each.
+//! [`open`] gives the parts unstarted, so that a test can step them on its own disk and
+//! clock. [`Parts::start`] gives each its thread.
 
 mod backup;
 mod bells;
@@ -18,12 +19,16 @@ mod deadlines;
 mod engine;
 mod inbox;
 mod indexer;
+mod librarian;
 mod open;
 pub mod read;
+mod receipts;
 mod running;
+mod search;
 mod space;
 mod stream;
 mod texts;
+pub mod undo;
 
 pub use backup::Backup;
 pub use budget::{Budget, Share};
@@ -32,6 +37,8 @@ pub use committer::Committer;
 pub use engine::Engine;
 pub use inbox::Pending;
 pub use indexer::Indexer;
+pub use librarian::Librarian;
+pub use memhold_search::Snapshot;
 pub use open::{AdminToken, Config, Parts, open};
 pub use running::Running;
 pub use stream::{Follow, Watch};

@@ -1,5 +1,6 @@
 //! Starting: recover the log, bring the tables up to it, and log the start.
 
+use std::path::PathBuf;
 use std::sync::{Arc, mpsc};
 
 use memhold_core::State;
@@ -11,13 +12,16 @@ use tokio::sync::watch;
 use crate::clock::StoreClock;
 use crate::engine::{Published, Shared};
 use crate::indexer::Backlog;
+use crate::receipts::Receipts;
 use crate::space::Space;
 use crate::texts::TextStore;
-use crate::{Clock, Committer, Engine, Error, Indexer};
+use crate::{Clock, Committer, Engine, Error, Indexer, Librarian};
 
 pub struct Config {
     pub disk: Arc<dyn Disk>,
     pub clock: Arc<dyn Clock>,
+    /// The search index maps its files into memory, so it does not go through `disk`.
+    pub search_folder: PathBuf,
     /// Random. It is used only if there is no log yet.
     pub new_log_id: LogId,
     pub segment_bytes: u64,
@@ -42,13 +46,15 @@ pub struct Parts {
     pub engine: Engine,
     pub committer: Committer,
     pub indexer: Indexer,
+    pub librarian: Librarian,
 }
 
 pub fn open(config: Config) -> Result<Parts, Error> {
     let space = Space::new(config.disk.clone(), config.reserve_bytes, config.quota_bytes);
     let (mut tables, mut state, checkpoint) = Tables::open(config.disk.clone())?;
     let seen = checkpoint.map_or(0, |head| head.sequence);
-    let (log, torn) = SegmentLog::open(config.disk, config.new_log_id, seen, config.segment_bytes)?;
+    let (log, torn) =
+        SegmentLog::open(config.disk.clone(), config.new_log_id, seen, config.segment_bytes)?;
     let log: Arc<dyn Log> = Arc::new(log);
     let unflushed = replay(&*log, checkpoint, &mut state, &mut tables)?;
 
@@ -67,8 +73,13 @@ pub fn open(config: Config) -> Result<Parts, Error> {
         seen: Default::default(),
         read_turns: Default::default(),
         texts: TextStore::new(log.clone()),
+        desk: Default::default(),
+        receipts: Receipts::open(config.disk),
         log,
     });
+    shared.desk.note_change(state.revision());
+    shared.desk.call_within(std::time::Duration::ZERO);
+
     let admin_token = match config.admin_token {
         AdminToken::Existing(_) if state.agent(&AgentName::admin()).is_ok() => None,
         AdminToken::Existing(token) | AdminToken::New(token) => Some(token),
@@ -85,7 +96,8 @@ pub fn open(config: Config) -> Result<Parts, Error> {
         _ => committer.begin(torn, admin_token)?,
     }
     let indexer = Indexer { shared: shared.clone(), tables, chores, unfinished: None };
-    Ok(Parts { engine: Engine(shared), committer, indexer })
+    let librarian = Librarian::new(shared.clone(), config.search_folder);
+    Ok(Parts { engine: Engine(shared), committer, indexer, librarian })
 }
 
 /// Applies the log from the checkpoint on. Returns how many events are not yet in the tables.

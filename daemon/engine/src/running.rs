@@ -1,4 +1,4 @@
-//! The committer and the indexer on their threads.
+//! The committer, the indexer and the librarian on their threads.
 
 use std::thread::{Builder, JoinHandle};
 
@@ -10,15 +10,17 @@ pub struct Running {
     pub engine: Engine,
     committer: JoinHandle<Result<(), AppendError>>,
     indexer: JoinHandle<()>,
+    librarian: JoinHandle<()>,
 }
 
 impl Parts {
     pub fn start(self) -> Result<Running, Error> {
-        let Self { engine, committer, indexer } = self;
+        let Self { engine, committer, indexer, librarian } = self;
         let named = |name: &str| Builder::new().name(name.to_owned());
         let indexer = named("indexer").spawn(|| indexer.run()).map_err(Error::Spawn)?;
+        let librarian = named("librarian").spawn(|| librarian.run()).map_err(Error::Spawn)?;
         let committer = named("committer").spawn(|| committer.run()).map_err(Error::Spawn)?;
-        Ok(Running { engine, committer, indexer })
+        Ok(Running { engine, committer, indexer, librarian })
     }
 }
 
@@ -28,7 +30,7 @@ impl Running {
     pub fn stop(self) -> Result<(), Error> {
         self.engine.0.inbox.close();
         let committed = self.committer.join();
-        self.indexer.join().map_err(|_| Error::Panicked)?;
+        self.indexer.join().and(self.librarian.join()).map_err(|_| Error::Panicked)?;
         Ok(committed.map_err(|_| Error::Panicked)??)
     }
 }

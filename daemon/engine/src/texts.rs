@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use memhold_core::State;
+use memhold_core::page::Page;
 use memhold_core::record::EventId;
 use memhold_core::text::{Content, Text, Texts};
 use memhold_model::Refusal;
@@ -66,6 +68,35 @@ impl TextStore {
 
     pub fn forget(&self, id: EventId) {
         self.cache.remove(&id);
+    }
+}
+
+/// Reads a page's versions in order. It offers the previous one as the only cached one, so that each
+/// splice is read once and the real cache is left alone.
+pub(crate) struct Stepping<'a> {
+    stored: &'a TextStore,
+    previous: Option<(EventId, Text)>,
+}
+
+impl<'a> Stepping<'a> {
+    pub fn new(stored: &'a TextStore) -> Self {
+        Self { stored, previous: None }
+    }
+
+    pub fn read(&mut self, state: &State, page: &Page) -> Result<Text, Refusal> {
+        let text = state.read(self, page)?;
+        self.previous = Some((page.content.text, text.clone()));
+        Ok(text)
+    }
+}
+
+impl Texts for Stepping<'_> {
+    fn stored(&self, id: EventId) -> Result<Text, Refusal> {
+        self.stored.stored(id)
+    }
+
+    fn cached(&self, id: EventId) -> Option<Text> {
+        self.previous.as_ref().filter(|(previous, _)| *previous == id).map(|(_, text)| text.clone())
     }
 }
 

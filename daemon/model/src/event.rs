@@ -1,4 +1,4 @@
-//! The kinds of event, the ways in which a lease ends, and the states of work.
+//! The kinds of event, and the other small sets of words that describe what happened.
 
 use minicbor::{Decode, Encode};
 
@@ -37,6 +37,11 @@ words! {
         AgentRetire = "agent_retire",
         /// The store was restored or salvaged, and its counter jumped.
         Jump = "jump",
+        /// A line about a page was put into the brief.
+        Promote = "promote",
+        Demote = "demote",
+        /// A page's past text was erased.
+        Purge = "purge",
         /// A kind that a later daemon knows and this library does not.
         Unknown = "unknown",
     }
@@ -95,5 +100,43 @@ words! {
         #[n(2)] Done = "done",
         /// Out of attempts, until a manager offers it again or withdraws it.
         #[n(3)] Failed = "failed",
+    }
+}
+
+words! {
+    /// The named act by which a manager changed a page that it may not own.
+    #[derive(Encode, Decode)]
+    #[cbor(index_only)]
+    pub enum Act {
+        #[n(0)] Undo = "undo",
+    }
+}
+
+words! {
+    /// What an undo does to a page.
+    pub enum UndoAction {
+        /// Its text changes.
+        Rewrite = "rewrite",
+        Delete = "delete",
+        /// It was deleted, and comes back.
+        Restore = "restore",
+        Move = "move",
+        Promote = "promote",
+        Demote = "demote",
+        /// Nothing, because of a conflict.
+        Skip = "skip",
+    }
+}
+
+words! {
+    /// How an agent came to read a page.
+    #[derive(Encode, Decode)]
+    #[cbor(index_only)]
+    pub enum ReadBy {
+        #[n(0)] Get = "get",
+        #[n(1)] Search = "search",
+        #[n(2)] Grep = "grep",
+        #[n(3)] Brief = "brief",
+        #[n(4)] Table = "table",
     }
 }

@@ -31,6 +31,32 @@ pub const BULK_PATHS: usize = 1000;
 pub const POOL_ATTEMPTS_DEFAULT: u32 = 3;
 pub const POOL_ATTEMPTS_MAX: usize = 1000;
 
+pub const PROMOTED_LINE_BYTES: usize = 512;
+pub const PROMOTIONS: usize = 10_000;
+pub const BRIEF_LINES_DEFAULT: usize = 200;
+pub const BRIEF_BYTES_DEFAULT: usize = 25_000;
+pub const BRIEF_LINES_MAX: usize = 10_000;
+pub const BRIEF_BYTES_MAX: usize = MIB;
+
+/// A search's query, or the text to grep for.
+pub const QUERY_BYTES: usize = 4 * KIB;
+pub const HITS_DEFAULT: usize = 10;
+pub const HITS_MAX: usize = 1000;
+pub const FRONT_MATTER_BYTES: usize = 64 * KIB;
+/// A page's links past this many are not read.
+pub const PAGE_LINKS: usize = 10_000;
+/// The text that one reply may read through before it returns what it has with a continuation.
+pub const REPLY_SCAN_BYTES: usize = 64 * MIB;
+
+/// The changes that one undo selects.
+pub const UNDO_CHANGES: usize = 200_000;
+/// The versions of one page that an undo compares.
+pub const UNDO_PAGE_BYTES: usize = 512 * MIB;
+/// Read receipts are kept in two generations of this many.
+pub const RECEIPTS: usize = 100_000;
+/// The events that one trace looks through.
+pub const TRACE_SCAN_ROWS: usize = 2_000_000;
+
 pub const LEASE_TTL_MIN: Duration = Duration::from_secs(1);
 pub const LEASE_TTL_DEFAULT: Duration = Duration::from_secs(30);
 pub const LEASE_TTL_MAX: Duration = Duration::from_secs(24 * 3600);

@@ -1,4 +1,4 @@
-//! Appending to a markdown page, at its end or under a heading.
+//! The structure of a markdown page, and appending to it at its end or under a heading.
 
 use std::ops::Range;
 
@@ -37,16 +37,15 @@ fn split_marks(line: &str) -> (Option<usize>, &str) {
     (marked.then_some(marks), title.trim())
 }
 
-struct Heading<'a> {
-    level: usize,
-    title: &'a str,
-    span: Range<usize>,
+pub struct Heading<'a> {
+    pub level: usize,
+    pub title: &'a str,
+    pub span: Range<usize>,
 }
 
 /// The page's own headings: not those inside code, quotes, lists or front matter.
-fn headings(page: &str) -> impl Iterator<Item = Heading<'_>> {
-    let body = page.trim_start_matches('\u{feff}');
-    let body = &body[front_matter_len(body)..];
+pub fn headings(page: &str) -> impl Iterator<Item = Heading<'_>> {
+    let (_, body) = split_front_matter(page);
     let skipped = page.len() - body.len();
     let mut depth = 0_usize;
     Parser::new_ext(body, Options::empty()).into_offset_iter().filter_map(move |(event, span)| {
@@ -64,19 +63,43 @@ fn headings(page: &str) -> impl Iterator<Item = Heading<'_>> {
     })
 }
 
-/// The parser's own option for this also takes `---` rules further down for front matter, which
-/// would hide the headings between them.
-fn front_matter_len(body: &str) -> usize {
-    let mut lines = body.split_inclusive('\n');
-    let Some(first) = lines.next().filter(|line| line.trim_end() == "---") else { return 0 };
-    let mut len = first.len();
-    for line in lines {
-        len += line.len();
+/// The lines between the front matter's rules, and the end of the page that follows them. The
+/// parser's own option for this also takes `---` rules further down for front matter, which would
+/// hide the headings between them.
+pub fn split_front_matter(page: &str) -> (&str, &str) {
+    let page = page.trim_start_matches('\u{feff}');
+    let mut lines = page.trim_start_matches(['\r', '\n']).splitn(2, '\n');
+    let (Some("---"), Some(rest)) = (lines.next().map(str::trim_end), lines.next()) else {
+        return ("", page);
+    };
+    let mut len = 0;
+    for line in rest.split_inclusive('\n') {
         if matches!(line.trim_end(), "---" | "...") {
-            return len;
+            return (&rest[..len], &rest[len + line.len()..]);
+        }
+        len += line.len();
+    }
+    ("", page)
+}
+
+/// At most `bytes` of the text, cut between characters.
+pub fn cut(text: &str, bytes: usize) -> &str {
+    &text[..(0..=bytes.min(text.len())).rfind(|at| text.is_char_boundary(*at)).unwrap_or(0)]
+}
+
+/// The text on one line of at most `bytes`, which ends in `…` if it was cut.
+pub fn one_line(text: &str, bytes: usize) -> String {
+    let mut line = String::new();
+    for word in text.split(|c: char| c.is_whitespace() || c.is_control() || c == '\u{feff}') {
+        if !line.is_empty() && !word.is_empty() {
+            line.push(' ');
+        }
+        line.push_str(word);
+        if line.len() > bytes {
+            return format!("{}…", cut(&line, bytes.saturating_sub('…'.len_utf8())));
         }
     }
-    0
+    line
 }
 
 /// The page with `text` added on a new line: at the end, or after the last line under the first

@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock};
 use minicbor::{Decode, Decoder, Encode, Encoder, decode, encode};
 
 use crate::path::segment_flaw;
-use crate::{Path, Refusal, limits};
+use crate::{Path, Refusal, limits, secret};
 
 /// An agent's name: one path segment, compared as paths are.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode)]
@@ -21,6 +21,7 @@ impl AgentName {
 
     pub fn parse(text: &str) -> Result<Self, Refusal> {
         limits::check("the agent's name", text.len(), limits::SEGMENT_BYTES, "bytes")?;
+        secret::check("the agent's name", text)?;
         if text.is_empty() {
             return Err(Refusal::invalid("the agent's name is empty"));
         }
@@ -62,6 +63,7 @@ impl Session {
     /// Empty text is no label.
     pub fn parse(text: &str) -> Result<Option<Self>, Refusal> {
         limits::check("the session label", text.len(), limits::SESSION_BYTES, "bytes")?;
+        secret::check("the session label", text)?;
         if text.contains(char::is_control) {
             let message = format!("the session label {text:?} has a control character");
             return Err(Refusal::invalid(message));

@@ -11,7 +11,7 @@ use minicbor::data::Type;
 use minicbor::{Decode, Decoder, Encode, Encoder, decode, encode};
 use unicode_normalization::UnicodeNormalization;
 
-use crate::{Refusal, limits};
+use crate::{Refusal, limits, secret};
 
 /// The form in which paths and names are compared: case folded, in NFC.
 pub fn fold(text: &str) -> String {
@@ -49,6 +49,7 @@ impl Path {
             );
         }
         limits::check("the path", text.len(), limits::PATH_BYTES, "bytes")?;
+        secret::check("the path", text)?;
         let segments = text.strip_suffix('/').unwrap_or(text).split('/');
         limits::check("the path", segments.clone().count(), limits::PATH_SEGMENTS, "segments")?;
         for segment in segments {
@@ -79,6 +80,13 @@ impl Path {
         let folded = fold(text);
         let key = if folded == text { spelling.clone() } else { folded.into() };
         Self { spelling, key }
+    }
+
+    /// The path that has this key, spelled as the key is.
+    #[doc(hidden)]
+    pub fn from_key(key: &str) -> Self {
+        let key: Arc<str> = key.into();
+        Self { spelling: key.clone(), key }
     }
 
     pub fn as_str(&self) -> &str {
@@ -112,6 +120,13 @@ impl Path {
     /// covers itself.
     pub fn folder_keys(&self) -> impl Iterator<Item = &str> {
         self.key.rmatch_indices('/').map(|(at, _)| &self.key[..=at]).chain([""])
+    }
+
+    /// The folder of this path's first `depth` segments, if it lies that deep.
+    #[doc(hidden)]
+    pub fn ancestor(&self, depth: usize) -> Option<Self> {
+        let (end, _) = self.spelling.match_indices('/').nth(depth.checked_sub(1)?)?;
+        Some(Self::checked(&self.spelling[..=end]))
     }
 
     /// This path with its first `depth` folders spelled as `model` spells them, unless that would

@@ -55,6 +55,8 @@ words! {
         #[n(20)] Other = "OTHER",
         /// No path is waiting to be claimed.
         #[n(21)] PoolEmpty = "POOL_EMPTY",
+        /// The text holds what looks like a key.
+        #[n(22)] Secret = "SECRET",
     }
 }
 
@@ -77,11 +79,16 @@ impl Reason {
             Self::StoreFull => "free space on the daemon's disk, then try again",
             Self::Busy => "try again shortly, with fewer calls at once",
             Self::Resync => "list the pages again, and continue from that list's revision",
-            Self::Erased => "its owner can replace the page, or revert it to an earlier version",
+            Self::Erased => {
+                "pick another version; if it is the latest, its owner can replace the page"
+            }
             Self::Damaged => "tell the operator: `memhold verify` names the damage",
             Self::Unavailable => "check the address, and that the daemon is running",
             Self::OutcomeUnknown => "retry with the same request id, or read to see what happened",
             Self::Other => "see the daemon's output",
+            Self::Secret => {
+                "take the key out and say where it is kept; a manager can exempt a folder"
+            }
             Self::PoolEmpty => "wait for more work, or stop if nothing is held either",
         }
     }

@@ -35,19 +35,6 @@ impl Token {
         Err(Refusal::new(Reason::Unauthenticated, flaw))
     }
 
-    /// Hides any token in a message, such as one that was given where a file's name belongs.
-    #[doc(hidden)]
-    pub fn mask(text: &str) -> String {
-        let mut parts = text.split(PREFIX);
-        let first = parts.next().unwrap_or_default().to_owned();
-        parts.fold(first, |masked, part| match part.split_at_checked(DIGITS) {
-            Some((digits, rest)) if digits.bytes().all(|byte| byte.is_ascii_hexdigit()) => {
-                format!("{masked}(a token){rest}")
-            }
-            _ => format!("{masked}{PREFIX}{part}"),
-        })
-    }
-
     /// The secret itself.
     pub fn expose(&self) -> &str {
         &self.0

@@ -36,6 +36,7 @@ impl Options {
         Config {
             disk: self.disk,
             clock: self.clock,
+            search_folder: self.data.join("search"),
             new_log_id: uuid::Uuid::new_v4().into_bytes(),
             segment_bytes: SegmentLog::SEGMENT_BYTES,
             reserve_bytes: memhold_model::limits::RESERVE_BYTES,

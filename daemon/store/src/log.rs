@@ -1,6 +1,6 @@
 //! What any log offers, and the batch, which is the same in all of them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use memhold_core::record::{EventId, Record};
@@ -101,9 +101,10 @@ pub trait Log: Send + Sync {
     /// The text, if it can be read without waiting for a disk or a network.
     fn text_at_hand(&self, id: EventId) -> Option<String>;
 
-    /// Removes a text's bytes for good. It must not be in the last batch, where an interrupted
-    /// erasure would look like a torn write. Repeating it finishes an interrupted one.
-    fn erase_text(&self, id: EventId) -> Result<(), Error>;
+    /// Removes these texts' bytes for good, with any stray copies that the log has. None may be in
+    /// the last batch, where an interrupted erasure would look like a torn write. Repeating it
+    /// finishes an interrupted one.
+    fn erase_texts(&self, ids: &BTreeSet<EventId>) -> Result<(), Error>;
 
     /// Every read passes this first. It returns once no other daemon can have acknowledged a write
     /// that this one lacks.

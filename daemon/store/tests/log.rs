@@ -188,7 +188,7 @@ fn a_later_format_is_refused() {
 #[test]
 fn erased_text_is_gone_and_the_log_still_replays() {
     let folder = Folder::with(3, 1 << 20);
-    folder.open(0).unwrap().0.erase_text(id(2)).unwrap();
+    folder.open(0).unwrap().0.erase_texts(&[id(2)].into()).unwrap();
     assert!(!String::from_utf8_lossy(&folder.segment().1).contains("text of 2"));
     let (log, _) = folder.open(0).unwrap();
     assert_eq!(revisions(&log).unwrap(), [1, 2, 3]);

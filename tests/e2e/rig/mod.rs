@@ -5,12 +5,14 @@ mod proxy;
 mod raw;
 mod staged;
 
+use std::collections::BTreeMap;
 use std::fmt::Debug;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use memhold_client::{
-    Client, Event, EventFilter, EventKind, Level, NewAgent, Order, Reason, Refusal, Token,
+    Change, Client, Commit, Event, EventFilter, EventKind, Level, NewAgent, Order, Reason, Refusal,
+    Token,
 };
 use tempfile::TempDir;
 use tonic::service::interceptor::InterceptedService;
@@ -51,6 +53,17 @@ pub fn reason_of(result: Result<impl Debug, Status>) -> String {
     result.unwrap_err().get_details_error_info().unwrap().reason
 }
 
+pub async fn text_of(client: &Client, path: &str) -> Option<String> {
+    client.get(path).await.ok().map(|page| page.content)
+}
+
+pub async fn create_all(client: &Client, pages: &[(&str, &str)]) {
+    client
+        .commit(Commit::new(pages.iter().map(|(path, text)| Change::create(*path, *text))))
+        .await
+        .unwrap();
+}
+
 pub fn seconds(seconds: u64) -> Duration {
     Duration::from_secs(seconds)
 }
@@ -70,6 +83,44 @@ impl Home {
     /// A path beside the data folder.
     pub fn file(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
+    }
+
+    /// Writes a file beside the data folder, with its folders.
+    pub fn put(&self, name: &str, bytes: impl AsRef<[u8]>) {
+        std::fs::create_dir_all(self.file(name).parent().unwrap()).unwrap();
+        std::fs::write(self.file(name), bytes).unwrap();
+    }
+
+    pub fn read(&self, name: &str) -> Option<String> {
+        std::fs::read_to_string(self.file(name)).ok()
+    }
+
+    /// Every file below a folder beside the data folder, by its name within it.
+    pub fn tree(&self, name: &str) -> BTreeMap<String, Vec<u8>> {
+        let (mut files, mut folders) = (BTreeMap::new(), vec![self.file(name)]);
+        while let Some(folder) = folders.pop() {
+            for path in
+                std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+            {
+                match std::fs::read(&path) {
+                    Ok(bytes) => drop(files.insert(
+                        path.strip_prefix(self.file(name)).unwrap().display().to_string(),
+                        bytes,
+                    )),
+                    Err(_) => folders.push(path),
+                }
+            }
+        }
+        files
+    }
+
+    /// The files below a folder that hold a text.
+    pub fn holding(&self, name: &str, text: &str) -> Vec<String> {
+        let files = self.tree(name).into_iter();
+        files
+            .filter(|(_, bytes)| String::from_utf8_lossy(bytes).contains(text))
+            .map(|(name, _)| name)
+            .collect()
     }
 
     pub fn url(&self) -> String {

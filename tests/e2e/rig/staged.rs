@@ -26,6 +26,8 @@ pub enum Fault {
     Full,
     /// The only room is what the daemon's reserve takes, and that cannot be made again.
     FullButForTheReserve,
+    /// A write of nothing but zeros stores half of them, and fails.
+    FailErasures,
 }
 
 #[derive(Default)]
@@ -177,6 +179,7 @@ impl DiskFile for Faulty<Arc<dyn DiskFile>> {
     fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
         let fault = self.1.disk.lock().unwrap().0;
         if fault == Fault::Full
+            || (fault == Fault::FailErasures && bytes.iter().all(|byte| *byte == 0))
             || (fault == Fault::FullButForTheReserve && self.1.has_reserve.load(SeqCst))
         {
             self.0.write_at(offset, &bytes[..bytes.len() / 2])?;

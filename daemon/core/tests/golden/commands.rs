@@ -202,6 +202,7 @@ pub fn command(name: &str, words: &mut Words<'_>, staged: &mut Vec<Change>) -> R
         "folder" => Command::Folder(folder::Command {
             folder: words.path()?,
             settings: Settings {
+                allow_secrets: None,
                 require_leases: words.value("leases")?,
                 max_page_bytes: words.value("cap")?,
             },

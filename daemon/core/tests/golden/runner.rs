@@ -158,7 +158,7 @@ impl Runner {
                 let owner = state.owner(&path)?.map_or("nobody".into(), |owner| owner.to_string());
                 match state.page_at(&path, words.value("at")?.unwrap_or(state.revision()))? {
                     Some(page) => {
-                        let text = state.read(&self.outside, &page.content)?;
+                        let text = state.read(&self.outside, &page)?;
                         assert_eq!(Sha256::of(&*text), page.content.sha256);
                         format!("{} r{} {text:?}, owned by {owner}", page.path, page.revision)
                     }

@@ -58,6 +58,9 @@ fn describe(event: &Event) -> String {
         }
         Event::Started { .. }
         | Event::Stopped
+        | Event::Promotion(_)
+        | Event::Purged(_)
+        | Event::Erased(_)
         | Event::Jumped { .. }
         | Event::AgentAdded { .. }
         | Event::TokenAdded { .. } => String::new(),

@@ -30,7 +30,7 @@ pub struct Filter {
 
 impl Filter {
     /// The tests that do not depend on what the caller may see.
-    fn admits(&self, entry: &Entry) -> bool {
+    pub(crate) fn admits(&self, entry: &Entry) -> bool {
         let (actor, lease) = (entry.header.actor.as_ref(), entry.event.lease());
         let agents = [
             actor.map(|actor| &actor.agent),
@@ -110,7 +110,7 @@ impl View {
         )
     }
 
-    fn window(&self, filter: &Filter, at: Revision) -> Result<Window> {
+    pub(crate) fn window(&self, filter: &Filter, at: Revision) -> Result<Window> {
         let since = match filter.since {
             Some(Moment::Revision(since)) => since,
             Some(Moment::Time(since)) => self.state().revision_before(since)?,

@@ -4,13 +4,13 @@ use std::time::{Duration, Instant};
 
 use memhold_core::Result;
 use memhold_core::history::Window;
-use memhold_core::record::EventId;
 use memhold_core::table::Order;
-use memhold_core::text::{Text, Texts, shared_ends};
+use memhold_core::text::{Text, shared_ends};
 use memhold_model::{Path, Reason, Revision, limits};
 use similar::{Algorithm, DiffOp, capture_diff_slices_deadline};
 
 use super::{Owned, Shown, Side, View};
+use crate::texts::Stepping;
 
 /// Past this, diffs are coarser: a line may be put down to a later version than brought it.
 const DIFF_BUDGET: Duration = Duration::from_secs(10);
@@ -28,28 +28,11 @@ pub struct BlameRange {
     pub event: Shown,
 }
 
-/// Offers the previous version as the only cached one, so that each splice is read once and the
-/// real cache is left alone.
-struct Stepping<'a> {
-    stored: &'a dyn Texts,
-    previous: Option<(EventId, Text)>,
-}
-
-impl Texts for Stepping<'_> {
-    fn stored(&self, id: EventId) -> Result<Text> {
-        self.stored.stored(id)
-    }
-
-    fn cached(&self, id: EventId) -> Option<Text> {
-        self.previous.as_ref().filter(|(previous, _)| *previous == id).map(|(_, text)| text.clone())
-    }
-}
-
 impl View {
     pub fn blame(&self, path: &Path, at: Option<Revision>, first_line: u32) -> Result<Blame> {
         let (state, rights, page) = (self.state(), self.rights()?, self.page(path, at)?);
         let (until, deadline) = (page.page.revision, Instant::now() + DIFF_BUDGET);
-        let mut texts = Stepping { stored: &self.engine.0.texts, previous: None };
+        let (mut texts, mut old) = (Stepping::new(&self.engine.0.texts), Text::default());
         // For each line, an index into `versions`.
         let (mut versions, mut lines) = (Vec::new(), Vec::new());
         for entry in state.versions(
@@ -60,18 +43,17 @@ impl View {
         )? {
             let shown = Shown::where_allowed(entry?, |path| rights.reads(path))?;
             let Some(shown) = shown.filter(|shown| shown.side != Side::Departure) else { continue };
-            let Some(content) = shown.entry.event.page().map(|event| event.page.content) else {
-                continue;
-            };
-            let text = match state.read(&texts, &content) {
-                Err(why) if why.reason == Reason::Erased && content != page.page.content => {
+            let Some(version) = shown.entry.event.page().map(|event| &event.page) else { continue };
+            let text = match texts.read(state, version) {
+                Err(why)
+                    if why.reason == Reason::Erased && version.content != page.page.content =>
+                {
                     continue;
                 }
                 text => text?,
             };
-            let old = texts.previous.as_ref().map_or("", |(_, text)| text);
-            carry_over(&mut lines, old, &text, versions.len(), deadline);
-            texts.previous = Some((content.text, text));
+            carry_over(&mut lines, &old, &text, versions.len(), deadline);
+            old = text;
             versions.push(shown);
         }
 
@@ -93,10 +75,7 @@ impl View {
 
 /// Turns the origins of `old`'s lines into those of `new`'s. Lines that differ come from `version`.
 fn carry_over(origins: &mut Vec<usize>, old: &str, new: &str, version: usize, deadline: Instant) {
-    // Only the whole lines between the shared start and end need a diff.
-    let (start, end) = shared_ends(old, new);
-    let start = old[..start].rfind('\n').map_or(0, |at| at + 1);
-    let end = old[old.len() - end..].find('\n').map_or(0, |at| end - at - 1);
+    let (start, end) = shared_lines(old, new);
     let old_lines: Vec<_> = old[start..old.len() - end].lines().collect();
     let new_lines: Vec<_> = new[start..new.len() - end].lines().collect();
     let first = origins.len() - old[start..].lines().count();
@@ -109,4 +88,11 @@ fn carry_over(origins: &mut Vec<usize>, old: &str, new: &str, version: usize, de
         }
     }
     origins.splice(first..first + old_lines.len(), middle);
+}
+
+/// The lengths of the start and the end that two texts share, in whole lines.
+pub(super) fn shared_lines(old: &str, new: &str) -> (usize, usize) {
+    let (start, end) = shared_ends(old, new);
+    let start = old[..start].rfind('\n').map_or(0, |at| at + 1);
+    (start, old[old.len() - end..].find('\n').map_or(0, |at| end - at - 1))
 }

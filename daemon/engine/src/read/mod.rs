@@ -3,26 +3,42 @@
 
 mod audit;
 mod blame;
+mod brief;
 mod event;
 mod fleet;
+mod grep;
+mod links;
 mod page;
 mod pool;
+mod search;
+mod table;
+mod trace;
 
 use std::sync::Arc;
 
 use memhold_core::access::{Caller, Rights};
+use memhold_core::page::Page;
+use memhold_core::record::{Actor, EventId};
+use memhold_core::text::Text;
 use memhold_core::{Result, State, Timestamp};
-use memhold_model::{Reason, Refusal, Revision, limits};
+use memhold_model::{ReadBy, Reason, Refusal, Revision, limits};
 use tokio::sync::Semaphore;
 
 pub use self::audit::{Filter, Moment};
 pub use self::blame::{Blame, BlameRange};
+pub use self::brief::{Brief, Budget, PromotedLine};
 pub(crate) use self::event::{Scope, WATCH_EVENTS};
 pub use self::event::{Shown, Side};
 pub use self::fleet::{AgentSeen, FolderSeen};
+pub use self::grep::{Grep, Match};
+pub use self::links::{Direction, Resolved};
 pub use self::page::Owned;
+pub use self::search::{Described, Hit, Indexed};
+pub use self::table::Row;
+pub use self::trace::{Reader, Trace};
 use crate::Engine;
 use crate::engine::Published;
+use crate::receipts::Receipt;
 
 /// The store at one revision, for one caller.
 pub struct View {
@@ -41,8 +57,23 @@ impl View {
         &self.published.state
     }
 
-    fn rights(&self) -> Result<Rights<'_>> {
+    pub(crate) fn rights(&self) -> Result<Rights<'_>> {
         self.state().rights(&self.caller, self.now)
+    }
+
+    /// A version's text. It may wait for the disk.
+    pub(crate) fn text(&self, page: &Page) -> Result<Text> {
+        self.state().read(&self.engine.0.texts, page)
+    }
+
+    /// Notes that the caller was shown a version.
+    fn leave_receipt(&self, page: EventId, revision: Revision, by: ReadBy) {
+        let Actor { agent, session, .. } = self.caller.actor.clone();
+        let (time, store_revision) = (self.now, self.revision());
+        let receipt = Receipt { page, revision, agent, session, by, time, store_revision };
+        if self.engine.0.receipts.add(receipt) {
+            self.engine.0.desk.call_later();
+        }
     }
 
     /// Runs a read that may take long, or wait for the disk, where it holds up no other call.
@@ -122,6 +153,14 @@ impl<T> Part<T> {
             taken.push(item);
         }
         Ok(Self { items: taken, next_cursor: String::new() })
+    }
+}
+
+/// Nothing, if the text is lost or purged.
+fn unless_erased<T>(read: Result<T>) -> Result<Option<T>> {
+    match read {
+        Err(why) if why.reason == Reason::Erased => Ok(None),
+        read => read.map(Some),
     }
 }
 

@@ -8,7 +8,7 @@ use memhold_core::page::Page;
 use memhold_core::record::EventId;
 use memhold_core::table::{Order, Span};
 use memhold_core::text::Text;
-use memhold_model::{AgentName, Path, Reason, Refusal, Revision};
+use memhold_model::{AgentName, Path, ReadBy, Reason, Refusal, Revision, limits};
 
 use super::{Paging, Part, Shown, View, bad_cursor, keep};
 
@@ -19,7 +19,7 @@ pub struct Owned {
 }
 
 impl View {
-    fn owned(&self, page: Page) -> Result<Owned> {
+    pub(super) fn owned(&self, page: Page) -> Result<Owned> {
         Ok(Owned { owner: self.state().owner(&page.path)?, page })
     }
 
@@ -60,17 +60,40 @@ impl View {
 
     /// A page's text. If that means waiting for the disk, it waits off the calling thread.
     pub async fn content(self, page: &Page) -> Result<Text> {
-        let content = page.content;
-        if let Some(text) = self.engine.0.texts.at_hand(&content) {
+        self.state().check_not_purged(page)?;
+        self.leave_receipt(page.id, page.revision, ReadBy::Get);
+        if let Some(text) = self.engine.0.texts.at_hand(&page.content) {
             return Ok(text);
         }
+        let page = page.clone();
         self.off_thread(move |view| {
-            let texts = &view.engine.0.texts;
-            let text = view.state().read(texts, &content)?;
-            texts.keep(content.text, text.clone());
+            let text = view.text(&page)?;
+            view.engine.0.texts.keep(page.content.text, text.clone());
             Ok(text)
         })
         .await
+    }
+
+    /// Makes something of each page of a list. `make` also says how much of the reply that takes.
+    pub(super) fn map_pages<T>(
+        &self,
+        folder: &Path,
+        paging: &Paging,
+        mut make: impl FnMut(Owned) -> Result<(Option<T>, usize)>,
+    ) -> Result<(Part<T>, Revision)> {
+        let (Part { items: pages, next_cursor }, at) = self.pages(folder, paging)?;
+        let (mut items, mut total, mut last) = (Vec::new(), 0, String::new());
+        for page in pages {
+            let key = page.page.path.key().to_owned();
+            let (item, bytes) = make(page)?;
+            total += bytes;
+            if total > limits::REPLY_BYTES && !last.is_empty() {
+                return Ok((Part { items, next_cursor: format!("{at}:{last}") }, at));
+            }
+            items.extend(item);
+            last = key;
+        }
+        Ok((Part { items, next_cursor }, at))
     }
 
     /// Pages as they were at the revision of the list's first part, which is returned too.
@@ -141,5 +164,14 @@ impl View {
         Part::collect(versions, paging.limit(), Shown::bytes, |last| {
             format!("{at}:{}", last.entry.id())
         })
+    }
+}
+
+impl Owned {
+    /// At least its size in a reply.
+    pub(super) fn bytes(&self) -> usize {
+        self.page.path.as_str().len()
+            + self.owner.as_ref().map_or(0, |owner| owner.as_str().len())
+            + 128
     }
 }

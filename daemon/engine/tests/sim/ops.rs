@@ -231,7 +231,7 @@ pub fn command(op: &Op) -> Command {
         }
         Op::RequireLeases(folder, required) => {
             let settings =
-                folder::Settings { require_leases: Some(required), max_page_bytes: None };
+                folder::Settings { require_leases: Some(required), ..Default::default() };
             Command::Folder(folder::Command { folder: real_path(folder), settings, reset: false })
         }
     }

@@ -326,6 +326,8 @@ impl World {
 
     fn config(&self, jump: Option<Jump>) -> Config {
         Config {
+            // The librarian is not run here.
+            search_folder: Default::default(),
             disk: Arc::new(self.disk.clone()),
             clock: self.clocks.clone(),
             new_log_id: [1; 16],

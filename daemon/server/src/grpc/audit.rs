@@ -10,7 +10,7 @@ use tonic::Request;
 use super::call::{Replies, Reply, answer, replies};
 use super::{Api, event, page, wire};
 
-fn read_filter(filter: Option<v1::EventFilter>) -> Result<Filter> {
+pub fn read_filter(filter: Option<v1::EventFilter>) -> Result<Filter> {
     let mut filter = filter.unwrap_or_default();
     let moment = |moment: Option<v1::Moment>| {
         Some(match moment?.kind? {

@@ -8,8 +8,8 @@ use memhold_core::access::Caller;
 use memhold_core::request::RequestId;
 use memhold_core::{Answer, Command, Result};
 use memhold_engine::read::View;
-use memhold_engine::{Engine, Pending};
-use memhold_model::{AgentName, Reason, Refusal, Session, Sha256, limits};
+use memhold_engine::{Engine, Pending, Snapshot};
+use memhold_model::{AgentName, Reason, Refusal, Session, Sha256, limits, secret};
 use memhold_proto::{ACT_AS_HEADER, SESSION_HEADER, v1};
 use percent_encoding::percent_decode;
 use prost::Message;
@@ -83,8 +83,8 @@ where
 
 /// The parts of a mutating request that say how to deliver it.
 pub struct Envelope {
-    id: Option<RequestId>,
-    age: Duration,
+    pub id: Option<RequestId>,
+    pub age: Duration,
     wait: Duration,
     bytes: usize,
 }
@@ -99,6 +99,7 @@ impl Envelope {
     pub fn of_parts(id: Option<v1::RequestId>, parts: &[&[u8]], more_bytes: usize) -> Result<Self> {
         let v1::RequestId { id, age } = id.unwrap_or_default();
         limits::check("the request id", id.len(), limits::REQUEST_ID_BYTES, "bytes")?;
+        secret::check("the request id", &id)?;
         let age = wire::read_duration("the request's age", age)?.unwrap_or_default();
         if id.is_empty() && !age.is_zero() {
             return Err(Refusal::invalid("a retry needs the request id of its first try"));
@@ -127,6 +128,19 @@ impl Api {
 
     pub async fn run(&self, caller: Caller, envelope: Envelope, command: Command) -> Answer {
         self.submit(caller, envelope, command)?.await
+    }
+
+    /// Answers a read that needs the search index.
+    pub async fn read_indexed<Q: Send + 'static, A: Send + 'static>(
+        &self,
+        request: Request<Q>,
+        read: impl FnOnce(&View, &Snapshot, Q) -> Result<A> + Send + 'static,
+    ) -> Reply<A> {
+        answer(request, async |caller, query| {
+            let indexed = self.engine.indexed_view(&caller).await?;
+            indexed.off_thread(|view, index| read(view, index, query)).await
+        })
+        .await
     }
 
     /// Answers a read that may take long.

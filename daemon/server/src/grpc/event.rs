@@ -2,7 +2,7 @@
 
 use memhold_core::record::Event;
 use memhold_engine::read::{Shown, Side};
-use memhold_model::{EventKind, LeaseEnd, Level};
+use memhold_model::{Act, EventKind, LeaseEnd, Level};
 use memhold_proto::v1;
 
 use super::{folder, refusal, wire};
@@ -49,7 +49,10 @@ pub fn one(shown: &Shown) -> v1::Event {
                 out.fence = change.fence.unwrap_or_default().0;
             }
             out.reverted_to = change.reverted_to.unwrap_or_default().0;
+            out.act = change.act.map_or(0, Act::to_wire);
         }
+        Event::Promotion(change) => out.page_id = change.page.to_string(),
+        Event::Purged(purge) => out.page_id = purge.page.to_string(),
         Event::Assigned(handover) | Event::Unassigned(handover) => {
             out.owner = wire::text(handover.owner.as_ref());
             out.previous_owner = wire::text(handover.previous.as_ref());
@@ -73,6 +76,7 @@ pub fn one(shown: &Shown) -> v1::Event {
         Event::Jumped { restored } => out.previous_revision = restored.0,
         Event::AgentRetired { heir, .. } => out.owner = heir.to_string(),
         Event::Stopped
+        | Event::Erased(_)
         | Event::Unchanged(_)
         | Event::LeaseGranted(_)
         | Event::LeaseRenewed(_)

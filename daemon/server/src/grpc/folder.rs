@@ -9,8 +9,10 @@ use tonic::Request;
 use super::call::{Envelope, Reply, answer};
 use super::{Api, wire};
 
-pub fn settings(Settings { require_leases, max_page_bytes }: Settings) -> v1::FolderSettings {
-    v1::FolderSettings { require_leases, max_page_bytes }
+pub fn settings(
+    Settings { require_leases, max_page_bytes, allow_secrets }: Settings,
+) -> v1::FolderSettings {
+    v1::FolderSettings { require_leases, max_page_bytes, allow_secrets }
 }
 
 #[tonic::async_trait]
@@ -21,11 +23,11 @@ impl FolderService for Api {
     ) -> Reply<v1::SetFolderResponse> {
         answer(request, async |caller, mut request| {
             let envelope = Envelope::new(request.request_id.take(), "SetFolder", &request)?;
-            let v1::FolderSettings { require_leases, max_page_bytes } =
+            let v1::FolderSettings { require_leases, max_page_bytes, allow_secrets } =
                 request.settings.unwrap_or_default();
             let command = folder::Command {
                 folder: Path::parse_folder(&request.folder)?,
-                settings: Settings { require_leases, max_page_bytes },
+                settings: Settings { require_leases, max_page_bytes, allow_secrets },
                 reset: request.reset,
             };
             let record = self.run(caller, envelope, Command::Folder(command)).await?;

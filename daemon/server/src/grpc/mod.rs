@@ -3,17 +3,22 @@
 mod agent;
 mod audit;
 mod backup;
+mod brief;
 mod call;
 mod commit;
 mod event;
 mod folder;
 mod lease;
+mod link;
 mod meter;
 mod owner;
 mod page;
 mod pool;
 mod refusal;
+mod repair;
+mod search;
 mod status;
+mod table;
 mod watch;
 mod wire;
 
@@ -86,6 +91,11 @@ pub async fn serve(engine: Engine, listener: TcpListener) -> Result<(), Error> {
         .add_service(gated!(v1::page_service_server::PageServiceServer::new(api.clone())))
         .add_service(gated!(v1::pool_service_server::PoolServiceServer::new(api.clone())))
         .add_service(gated!(v1::status_service_server::StatusServiceServer::new(api.clone())))
+        .add_service(gated!(v1::brief_service_server::BriefServiceServer::new(api.clone())))
+        .add_service(gated!(v1::link_service_server::LinkServiceServer::new(api.clone())))
+        .add_service(gated!(v1::repair_service_server::RepairServiceServer::new(api.clone())))
+        .add_service(gated!(v1::search_service_server::SearchServiceServer::new(api.clone())))
+        .add_service(gated!(v1::table_service_server::TableServiceServer::new(api.clone())))
         .add_service(gated!(watch::Watches::new(engine.clone())));
 
     let incoming = TcpIncoming::from(listener).map(|stream| Socket::new(stream?));

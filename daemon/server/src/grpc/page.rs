@@ -1,7 +1,7 @@
 //! `PageService`.
 
 use memhold_core::table::Order;
-use memhold_engine::read::Owned;
+use memhold_engine::read::{Described, Owned};
 use memhold_model::{Path, Revision};
 use memhold_proto::v1::{self, page_service_server::PageService};
 use tonic::{Request, Streaming};
@@ -9,7 +9,7 @@ use tonic::{Request, Streaming};
 use super::call::{Replies, Reply, answer};
 use super::{Api, commit, event, wire};
 
-fn page(Owned { page, owner }: &Owned) -> v1::Page {
+pub fn page(Owned { page, owner }: &Owned) -> v1::Page {
     v1::Page {
         path: page.path.to_string(),
         id: page.id.to_string(),
@@ -17,7 +17,24 @@ fn page(Owned { page, owner }: &Owned) -> v1::Page {
         sha256: page.content.sha256.to_string(),
         size: page.content.size,
         owner: wire::text(owner.as_ref()),
+        about: None,
     }
+}
+
+pub fn described(Described { page: owned, about, is_outdated }: Described) -> v1::Page {
+    let about = v1::About {
+        name: about.name.unwrap_or_default(),
+        description: about.description.unwrap_or_default(),
+        r#type: about.kind.unwrap_or_default(),
+        tags: about.tags,
+        aliases: about.aliases,
+        verified: about.verified.unwrap_or_default(),
+        superseded_by: about.superseded_by.unwrap_or_default(),
+        expires: about.expires.unwrap_or_default(),
+        outdated: is_outdated,
+        warning: about.warning.unwrap_or_default(),
+    };
+    v1::Page { about: Some(about), ..page(&owned) }
 }
 
 pub fn order(newest_first: bool) -> Order {
@@ -42,9 +59,15 @@ impl PageService for Api {
     ) -> Reply<v1::ListPagesResponse> {
         self.read(request, |view, query| {
             let folder = Path::parse_folder(&query.folder)?;
-            let (part, revision) = view.pages(&folder, &wire::paging(query.limit, query.cursor))?;
-            let pages = part.items.iter().map(page).collect();
-            Ok(v1::ListPagesResponse { pages, revision: revision.0, next_cursor: part.next_cursor })
+            let paging = wire::paging(query.limit, query.cursor);
+            let (pages, next_cursor, revision) = if query.bare {
+                let (part, revision) = view.pages(&folder, &paging)?;
+                (part.items.iter().map(page).collect(), part.next_cursor, revision)
+            } else {
+                let (part, revision) = view.described_pages(&folder, &paging)?;
+                (part.items.into_iter().map(described).collect(), part.next_cursor, revision)
+            };
+            Ok(v1::ListPagesResponse { pages, revision: revision.0, next_cursor })
         })
         .await
     }

@@ -5,7 +5,7 @@ mod reader;
 mod recover;
 mod survey;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -35,6 +35,8 @@ pub struct SegmentLog {
     writer: Mutex<Writer>,
     /// An earlier segment's marks are made when it is first read.
     segments: RwLock<BTreeMap<Revision, Option<Marks>>>,
+    /// Keeps a reader from taking a text that is half erased for a damaged one.
+    erasing: RwLock<()>,
 }
 
 struct Writer {
@@ -128,6 +130,7 @@ impl SegmentLog {
                 bytes: bytes.into(),
                 writer,
                 segments: RwLock::new(segments),
+                erasing: RwLock::new(()),
             },
             tail.torn,
         ))
@@ -253,7 +256,7 @@ impl Log for SegmentLog {
     }
 
     fn export(&self, after: Head, until: Head, bytes: usize) -> Result<(Vec<u8>, Head), Error> {
-        let mut out = Vec::new();
+        let (mut out, _whole) = (Vec::new(), self.erasing.read());
         let reached = self.walk(after, until, |reader, offset, header, _| {
             let (batch, damaged) = reader.mended(offset, header)?;
             if let Some(id) = damaged.first() {
@@ -270,6 +273,7 @@ impl Log for SegmentLog {
     }
 
     fn read_text(&self, id: EventId) -> Result<String, Error> {
+        let _whole = self.erasing.read();
         let (mut reader, placed) = self.place(id)?;
         match reader.text(&placed)?.map(str::from_utf8) {
             Some(Ok(text)) => Ok(text.to_owned()),
@@ -286,14 +290,32 @@ impl Log for SegmentLog {
         Some(str::from_utf8(reader.text(&placed).ok()??).ok()?.to_owned())
     }
 
-    fn erase_text(&self, id: EventId) -> Result<(), Error> {
-        let (reader, placed) = self.place(id)?;
-        let erase = || {
-            reader.file.write_at(placed.slot_at, &placed.slot.erased().encode())?;
-            reader.file.write_at(placed.text_at, &vec![0; placed.slot.size as usize])?;
-            reader.file.sync()
+    fn erase_texts(&self, ids: &BTreeSet<EventId>) -> Result<(), Error> {
+        let sync = |reader: Reader| reader.file.sync().map_err(Error::io("sync", &reader.name));
+        let mut unsynced: Option<Reader> = None;
+        for id in ids {
+            let (reader, placed) = self.place(*id)?;
+            unsynced.take().filter(|last| last.name != reader.name).map_or(Ok(()), sync)?;
+            let _erasing = self.erasing.write();
+            (reader.file.write_at(placed.slot_at, &placed.slot.erased().encode()))
+                .and_then(|()| {
+                    reader.file.write_at(placed.text_at, &vec![0; placed.slot.size as usize])
+                })
+                .map_err(Error::io("erase text in", &reader.name))?;
+            unsynced = Some(reader);
+        }
+        unsynced.map_or(Ok(()), sync)?;
+
+        // A write that was torn may have held one of the texts. The lock is for `staged`.
+        let _writer = self.writer.lock();
+        let remove_strays = || {
+            let names = self.disk.list(DIR)?;
+            let mut strays =
+                names.iter().filter(|name| name.starts_with("torn-") || *name == "staged");
+            strays.try_for_each(|name| self.disk.remove(&format!("{DIR}/{name}")))?;
+            self.disk.sync_dir(DIR)
         };
-        erase().map_err(Error::io("erase text in", &reader.name))
+        remove_strays().map_err(Error::io("remove torn writes from", DIR))
     }
 
     /// The folder's lock keeps other daemons out.

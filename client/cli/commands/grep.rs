@@ -1,0 +1,63 @@
+use memhold_client::{GrepOptions, Match};
+use serde_json::json;
+
+use crate::output::{self, inline, or_dash};
+use crate::table::Limit;
+use crate::{Context, Result, parse};
+
+/// Print the lines that hold an exact text
+#[derive(clap::Args)]
+pub struct Args {
+    /// Not a pattern: it is matched as it stands
+    #[arg(allow_hyphen_values = true, value_parser = parse::text)]
+    text: String,
+    /// A folder or a page
+    #[arg(default_value = "/")]
+    folder: String,
+    /// Look through every version, and say who brought each line
+    #[arg(long)]
+    history: bool,
+    /// Match whatever the case
+    #[arg(short, long)]
+    ignore_case: bool,
+    #[command(flatten)]
+    limit: Limit,
+}
+
+fn show(json: bool, Match { path, revision, line, text, event, .. }: &Match) -> String {
+    if json {
+        let mut fields = json!({ "path": path, "line": line, "text": text, "revision": revision });
+        if let Some(event) = event.as_ref().map(|event| json!(event)) {
+            ["kind", "agent", "session", "time"]
+                .iter()
+                .for_each(|name| fields[name] = event[name].clone());
+        }
+        return output::to_json(&fields);
+    }
+    let origin = event.as_ref().map_or(String::new(), |event| {
+        format!(
+            " [revision {revision}, {}, session {}]",
+            or_dash(event.agent.as_ref()),
+            or_dash(event.session.as_ref())
+        )
+    });
+    format!("{}: {}", inline(&format!("{path}:{line}{origin}")), output::page_line(text))
+}
+
+pub async fn run(context: &Context, args: Args) -> Result<()> {
+    let options = GrepOptions::default()
+        .path(args.folder)
+        .history(args.history)
+        .ignore_case(args.ignore_case);
+    let (mut matches, mut count) = (context.client()?.grep(&args.text, options).await?, 0);
+    while count < args.limit.get()
+        && let Some(found) = matches.next().await?
+    {
+        output::line(&show(context.json, &found))?;
+        count += 1;
+    }
+    if count == 0 && !context.json {
+        output::note("No line matches.");
+    }
+    Ok(())
+}

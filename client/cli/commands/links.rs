@@ -1,0 +1,64 @@
+use memhold_client::{Link, LinkFilter};
+
+use crate::table::{self, Limit, Row};
+use crate::{Context, Result};
+
+/// List the links in a folder's pages, or those in a page and those that lead to it
+#[derive(clap::Args)]
+pub struct Args {
+    /// A page or a folder
+    #[arg(default_value = "/")]
+    path: String,
+    /// Only those that lead to no page
+    #[arg(long, group = "which")]
+    dead: bool,
+    /// Only those in the page
+    #[arg(long, group = "which")]
+    out: bool,
+    /// Only those that lead to the page
+    #[arg(long, group = "which")]
+    back: bool,
+    /// List the folder's pages to which no other page links
+    #[arg(long, group = "which")]
+    orphans: bool,
+    #[command(flatten)]
+    limit: Limit,
+}
+
+impl Row for Link {
+    const HEADINGS: &[&str] = &["FROM", "LINE", "TARGET", "TO"];
+
+    fn cells(&self) -> Vec<String> {
+        let target = if self.wiki { format!("[[{}]]", self.target) } else { self.target.clone() };
+        vec![
+            self.from.clone(),
+            self.line.to_string(),
+            target,
+            self.to.clone().unwrap_or_else(|| "(dead)".into()),
+        ]
+    }
+}
+
+pub async fn run(context: &Context, args: Args) -> Result<()> {
+    let client = context.client()?;
+    if args.orphans {
+        return table::list(
+            context.json,
+            client.orphans(&args.path).await?,
+            &args.limit,
+            "No orphans.",
+        )
+        .await;
+    }
+    let filters =
+        [(args.dead, LinkFilter::Dead), (args.out, LinkFilter::Out), (args.back, LinkFilter::Back)];
+    let filter = filters.into_iter().find_map(|(is_given, filter)| is_given.then_some(filter));
+    let links = client.links(&args.path, filter.unwrap_or_default()).await?;
+    table::list(
+        context.json,
+        links,
+        &args.limit,
+        if args.dead { "No dead links." } else { "No links." },
+    )
+    .await
+}

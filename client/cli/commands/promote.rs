@@ -1,0 +1,31 @@
+use memhold_client::{PromoteOptions, Revision};
+use serde_json::json;
+
+use crate::{Context, Result, output, parse};
+
+/// Put a line about a page into the brief of everyone who may read it; needs `manage`
+#[derive(clap::Args)]
+pub struct Args {
+    path: String,
+    /// The very text to show, in place of any that the page has. No edit to the page changes it
+    #[arg(allow_hyphen_values = true, value_parser = parse::text)]
+    line: String,
+    /// Only if the page is still at this revision
+    #[arg(long, value_name = "REV")]
+    base: Option<Revision>,
+    /// Why, for the log
+    #[arg(short, long, allow_hyphen_values = true)]
+    message: Option<String>,
+}
+
+pub async fn run(context: &Context, args: Args) -> Result<()> {
+    let options =
+        PromoteOptions::default().base(args.base).message(args.message.unwrap_or_default());
+    let revision = context.client()?.promote(&args.path, &args.line, options).await?;
+    let fields = json!({ "path": args.path, "line": args.line, "revision": revision });
+    output::result(
+        context.json,
+        &fields,
+        &format!("The brief now says of {}: {}", args.path, args.line),
+    )
+}

@@ -1,0 +1,39 @@
+use anstyle::Style;
+use memhold_client::SearchOptions;
+
+use super::ls::about;
+use crate::output::{self, inline};
+use crate::{Context, Result, parse};
+
+/// Find the pages that best match some words
+///
+/// The query is plain text. A page needs only some of the words, and every "phrase in quotes".
+#[derive(clap::Args)]
+pub struct Args {
+    #[arg(allow_hyphen_values = true, value_parser = parse::text)]
+    query: String,
+    /// Only in this folder
+    #[arg(long = "in", value_name = "FOLDER", default_value = "/")]
+    folder: String,
+    /// The most hits to show, up to 1,000
+    #[arg(long, value_name = "N", default_value_t = 10, value_parser = clap::value_parser!(u32).range(1..))]
+    limit: u32,
+}
+
+pub async fn run(context: &Context, args: Args) -> Result<()> {
+    let options = SearchOptions::default().folder(args.folder).limit(args.limit);
+    let hits = context.client()?.search(&args.query, options).await?;
+    if hits.is_empty() && !context.json {
+        output::note("No page matches.");
+    }
+    let bold = Style::new().bold();
+    hits.iter().try_for_each(|hit| {
+        if context.json {
+            return output::line(&output::to_json(hit));
+        }
+        let (path, about) = (inline(&hit.path), about(&hit.about));
+        let heading =
+            format!("{bold}{path}{bold:#}:{}  {:.2}  {}", hit.line, hit.score, inline(&about));
+        output::line(&format!("{}\n    {}", heading.trim_end(), inline(&hit.snippet)))
+    })
+}

@@ -1,0 +1,132 @@
+use std::collections::HashMap;
+
+use memhold_client::TableRow;
+use memhold_model::{fold, limits};
+
+use crate::{Context, Result, output};
+
+/// A spreadsheet's own limits.
+const COLUMNS: usize = 16_383;
+const CELL_CHARACTERS: usize = 32_767;
+
+/// Print a row for each page, with columns from its front matter and second-level headings
+///
+/// It is a markdown table unless --csv or --json is given.
+#[derive(clap::Args)]
+pub struct Args {
+    folder: String,
+    /// Print CSV that is safe to open in a spreadsheet
+    #[arg(long, conflicts_with = "json")]
+    csv: bool,
+    /// Only this column; give it again for more
+    #[arg(long = "column", value_name = "NAME")]
+    columns: Vec<String>,
+}
+
+/// A spreadsheet runs a cell that starts with one of these as a formula, and not after a `'`.
+fn csv_cell(text: &str) -> String {
+    let is_formula = text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠'])
+        || text.starts_with('\t');
+    let guard = if is_formula { "'" } else { "" };
+    if text.is_empty() {
+        String::new()
+    } else {
+        format!("\"{guard}{}\"", output::lines(text).replace('"', "\"\""))
+    }
+}
+
+fn markdown_cell(text: &str) -> String {
+    let text = output::lines(text).replace('\\', "\\\\").replace('|', "\\|");
+    text.replace('&', "&amp;").replace('<', "&lt;").replace('\n', "<br>")
+}
+
+/// The columns in the order in which they were first met, each spelled as it was then.
+#[derive(Default)]
+struct Columns {
+    names: Vec<String>,
+    places: HashMap<String, usize>,
+}
+
+impl Columns {
+    fn place(&mut self, name: &str, adds: bool) -> Option<usize> {
+        if adds && !self.places.contains_key(&fold(name)) {
+            self.places.insert(fold(name), self.names.len());
+            self.names.push(name.to_owned());
+        }
+        self.places.get(&fold(name)).copied()
+    }
+
+    /// Respells a row's columns, and drops those that are not wanted.
+    fn fit(&mut self, row: &mut TableRow, adds: bool) {
+        row.cells.retain_mut(|(name, _)| {
+            self.place(name, adds).map(|at| name.clone_from(&self.names[at])).is_some()
+        });
+    }
+}
+
+pub async fn run(context: &Context, args: Args) -> Result<()> {
+    let (mut columns, mut rows) = (Columns::default(), Vec::new());
+    args.columns.iter().for_each(|name| _ = columns.place(name, true));
+    let mut listing = context.client()?.table(&args.folder).await?;
+    while let Some(mut row) = listing.next().await? {
+        columns.fit(&mut row, args.columns.is_empty());
+        if context.json {
+            output::line(&output::to_json(&row))?;
+            continue;
+        }
+        limits::check("the table", columns.names.len(), COLUMNS, "columns or more")
+            .map_err(|why| why.with_hint("choose some with --column, or use --json"))?;
+        rows.push(row);
+    }
+    if context.json {
+        return Ok(());
+    }
+    if rows.is_empty() {
+        output::note(&output::inline(&format!(
+            "No pages below {}, taken as a folder",
+            args.folder
+        )));
+    }
+
+    for name in &args.columns {
+        if !rows.iter().flat_map(|row| &row.cells).any(|(column, _)| fold(column) == fold(name)) {
+            output::note(&output::inline(&format!("warning: no page has the column {name}")));
+        }
+    }
+
+    let print = |cells: &[&str]| match args.csv {
+        true => output::exact(
+            &(cells.iter().map(|cell| csv_cell(cell)).collect::<Vec<_>>().join(",") + "\r\n"),
+        ),
+        false => output::line(&format!(
+            "| {} |",
+            cells.iter().map(|cell| markdown_cell(cell)).collect::<Vec<_>>().join(" | ")
+        )),
+    };
+    let names = columns
+        .names
+        .iter()
+        .map(|name| if fold(name) == "path" { "path (in the page)" } else { name });
+    let headings: Vec<_> = ["path"].into_iter().chain(names).collect();
+    print(&headings)?;
+    if !args.csv {
+        print(&vec!["---"; headings.len()])?;
+    }
+    let mut long_cells = 0;
+    for row in &rows {
+        let mut cells = vec![""; headings.len()];
+        cells[0] = &row.path;
+        for (name, text) in &row.cells {
+            cells[1 + columns.places[&fold(name)]] = text;
+            long_cells += usize::from(args.csv && text.chars().count() > CELL_CHARACTERS);
+        }
+        print(&cells)?;
+    }
+    if long_cells > 0 {
+        let cells = output::counted(long_cells, "cell");
+        output::note(&format!(
+            "warning: a spreadsheet may cut {cells} at {CELL_CHARACTERS} characters"
+        ));
+    }
+    Ok(())
+}

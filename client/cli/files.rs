@@ -1,0 +1,97 @@
+//! Telling what became of each file in an import, an export or a mirror.
+
+use std::collections::BTreeMap;
+
+use indicatif::ProgressBar;
+use memhold_client::{Reason, Refusal};
+use memhold_model::secret;
+use memhold_sync::{Outcome, Report, Reporter};
+use serde_json::{Value, json};
+
+use crate::{Result, output};
+
+pub struct Files {
+    json: bool,
+    /// Whether people hear of every change, and not only of what needs their attention.
+    tells_all: bool,
+    progress: ProgressBar,
+    counts: BTreeMap<Outcome, usize>,
+    /// Why the first file that failed did.
+    failure: Option<Reason>,
+}
+
+fn word(outcome: Outcome) -> String {
+    json!(outcome).as_str().unwrap_or_default().to_owned()
+}
+
+impl Reporter for Files {
+    fn expect(&mut self, count: usize) {
+        self.progress = output::progress(self.json, count);
+    }
+
+    fn report(&mut self, report: Report) {
+        *self.counts.entry(report.outcome).or_default() += 1;
+        self.progress.inc(1);
+        if matches!(report.outcome, Outcome::Conflict | Outcome::Failed | Outcome::Waiting) {
+            self.failure.get_or_insert(report.reason.unwrap_or(Reason::Conflict));
+        }
+        let line = if self.json {
+            output::to_json(&report)
+        } else if self.tells_all || report.message.is_some() {
+            let message = report.message.map_or(String::new(), |message| format!(": {message}"));
+            let kept =
+                report.kept.map_or(String::new(), |kept| format!("; the edit is kept as {kept}"));
+            output::inline(&format!("{:9} {}{message}{kept}", word(report.outcome), report.file))
+                .into_owned()
+        } else {
+            return;
+        };
+        // The work goes on even if nobody reads of it. A file's name can hold a key.
+        let _ = self.progress.suspend(|| output::line(&secret::mask(&line)));
+    }
+}
+
+impl Files {
+    pub fn new(json: bool, tells_all: bool) -> Self {
+        Self {
+            json,
+            tells_all,
+            progress: ProgressBar::hidden(),
+            counts: BTreeMap::new(),
+            failure: None,
+        }
+    }
+
+    pub fn count(&self, outcome: Outcome) -> usize {
+        self.counts.get(&outcome).copied().unwrap_or_default()
+    }
+
+    /// Prints the summary, which in JSON has `fields` and always counts `usual`. It fails if any file did.
+    pub fn finish(
+        self,
+        headline: &str,
+        mut fields: Value,
+        usual: &[Outcome],
+        hint: &str,
+    ) -> Result<()> {
+        self.progress.finish_and_clear();
+        let problems = [Outcome::Conflict, Outcome::Failed, Outcome::Waiting];
+        for outcome in usual.iter().chain(&problems[..2]).chain(self.counts.keys()) {
+            fields[word(*outcome)] = json!(self.count(*outcome));
+        }
+        let counts = self.counts.iter().map(|(outcome, count)| match outcome {
+            Outcome::Conflict => output::counted(*count, "conflict"),
+            _ => format!("{count} {}", word(*outcome)),
+        });
+        let counts =
+            Some(counts.collect::<Vec<_>>().join(", ")).filter(|counts| !counts.is_empty());
+        let sentence = format!("{headline}: {}", counts.as_deref().unwrap_or("nothing to do"));
+        output::result(self.json, &json!({ "summary": fields }), &sentence)?;
+        let Some(reason) = self.failure else { return Ok(()) };
+        let count = problems.map(|outcome| self.count(outcome)).iter().sum();
+        let hint = if self.count(Outcome::Conflict) > 0 { hint } else { "the lines above say why" };
+        Err(Refusal::new(reason, format!("{} could not be copied", output::counted(count, "file")))
+            .with_hint(hint)
+            .into())
+    }
+}

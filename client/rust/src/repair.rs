@@ -1,0 +1,192 @@
+//! Tracing, undoing and purging.
+
+use std::time::SystemTime;
+
+use memhold_model::{ReadBy, Revision, UndoAction};
+use memhold_proto::v1::{self, repair_service_client::RepairServiceClient};
+use serde::Serialize;
+
+use crate::listing::Part;
+use crate::retry::call;
+use crate::{Client, Event, Listing, Moment, PageInfo, Result, wire};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Trace {
+    /// The version that was traced.
+    pub page: PageInfo,
+    pub readers: Vec<Reader>,
+    /// A limit left readers or writes out.
+    pub truncated: bool,
+}
+
+/// A session that read a version, or a later one that still had a line that it brought.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Reader {
+    pub agent: String,
+    pub session: Option<String>,
+    /// The first such version that it read.
+    pub revision: Revision,
+    /// `None` for a way that a later daemon knows and this library does not.
+    pub read_by: Option<ReadBy>,
+    #[serde(serialize_with = "wire::as_rfc3339")]
+    pub time: SystemTime,
+    /// Its first change to each page after that.
+    pub wrote: Vec<Event>,
+}
+
+/// What to undo: the page changes and promotions that match every part that is given. It must name
+/// an agent, a session, a commit or a start.
+#[derive(Clone, Debug, Default)]
+pub struct Undo(v1::UndoSelection);
+
+impl Undo {
+    /// At this page, or in this folder.
+    pub fn path(self, path: impl Into<String>) -> Self {
+        Self(v1::UndoSelection { path: path.into(), ..self.0 })
+    }
+
+    pub fn agent(self, agent: impl Into<String>) -> Self {
+        Self(v1::UndoSelection { agent: agent.into(), ..self.0 })
+    }
+
+    /// If several agents used the label, the agent is needed too.
+    pub fn session(self, session: impl Into<String>) -> Self {
+        Self(v1::UndoSelection { session: session.into(), ..self.0 })
+    }
+
+    /// In any of these commits.
+    pub fn commits(self, commits: impl IntoIterator<Item = Revision>) -> Self {
+        Self(v1::UndoSelection {
+            commits: commits.into_iter().map(|commit| commit.0).collect(),
+            ..self.0
+        })
+    }
+
+    /// After this revision, or from this time on.
+    pub fn since(self, since: impl Into<Option<Moment>>) -> Self {
+        Self(v1::UndoSelection { since: since.into().and_then(Moment::to_wire), ..self.0 })
+    }
+
+    /// Up to and including this revision or time.
+    pub fn until(self, until: impl Into<Option<Moment>>) -> Self {
+        Self(v1::UndoSelection { until: until.into().and_then(Moment::to_wire), ..self.0 })
+    }
+
+    /// Does only what the preview with this revision showed: a page that has changed since is skipped.
+    pub fn pin(self, revision: impl Into<Option<Revision>>) -> Self {
+        Self(v1::UndoSelection { pin: revision.into().map(|pin| pin.0), ..self.0 })
+    }
+}
+
+/// What an undo does, or cannot do, to one page. A very long list of lines is cut short of its count.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct UndoStep {
+    pub path: String,
+    /// `None` for one that a later daemon knows and this library does not.
+    pub action: Option<UndoAction>,
+    /// Where a page moves back to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub to: Option<String>,
+    pub removed: Vec<String>,
+    pub removed_count: u32,
+    pub restored: Vec<String>,
+    pub restored_count: u32,
+    /// What cannot be undone, and the lines that stay because of it.
+    pub conflict: Option<String>,
+    pub conflict_lines: Vec<String>,
+    /// The commit that applied it.
+    pub revision: Option<Revision>,
+}
+
+impl UndoStep {
+    fn read(step: v1::UndoStep) -> Self {
+        let (removed, restored) =
+            (step.removed.unwrap_or_default(), step.restored.unwrap_or_default());
+        Self {
+            path: step.path,
+            action: UndoAction::from_wire(step.action),
+            to: wire::text(step.to),
+            removed: removed.listed,
+            removed_count: removed.count,
+            restored: restored.listed,
+            restored_count: restored.count,
+            conflict: wire::text(step.conflict),
+            conflict_lines: step.conflict_lines.unwrap_or_default().listed,
+            revision: None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Purged {
+    pub path: String,
+    pub revision: Revision,
+    /// Whether a page is at the path, whose present text was kept.
+    pub kept: bool,
+}
+
+impl Client {
+    /// For a manager: who read a version, and what they wrote afterwards.
+    pub async fn trace(&self, path: &str, at: impl Into<Option<Revision>>) -> Result<Trace> {
+        let request = v1::TraceRequest { path: path.to_owned(), at: at.into().map(|at| at.0) };
+        let reply = call!(self, read RepairServiceClient::trace(request))?;
+        let readers = reply.readers.into_iter().map(|reader| Reader {
+            agent: reader.agent,
+            session: wire::text(reader.session),
+            revision: Revision(reader.revision),
+            read_by: ReadBy::from_wire(reader.read_by),
+            time: wire::read_time(reader.time),
+            wrote: reader.wrote.into_iter().map(Event::read).collect(),
+        });
+        let page = PageInfo::read(wire::required(reply.page)?);
+        Ok(Trace { page, readers: readers.collect(), truncated: reply.truncated })
+    }
+
+    /// For a manager: what an undo would do. The list's revision is the one to [pin](Undo::pin).
+    pub async fn preview_undo(&self, undo: Undo) -> Result<Listing<UndoStep>> {
+        let request = v1::PreviewUndoRequest { selection: Some(undo.0), cursor: String::new() };
+        Listing::start(self, request, async |client, request, cursor| {
+            let reply = call!(client, read RepairServiceClient::preview_undo(v1::PreviewUndoRequest { cursor, ..request }))?;
+            Part::read(reply.steps, UndoStep::read, reply.next_cursor, reply.as_of)
+        })
+        .await
+    }
+
+    /// For a manager: undoes, and keeps others' later changes. A large undo is several commits, and
+    /// `on_step` hears of each step once it is certain. After an error, running it again finishes it.
+    pub async fn apply_undo(
+        &self,
+        undo: Undo,
+        message: &str,
+        mut on_step: impl FnMut(UndoStep),
+    ) -> Result<()> {
+        let mut request = v1::ApplyUndoRequest {
+            selection: Some(undo.0),
+            message: message.to_owned(),
+            ..Default::default()
+        };
+        loop {
+            let reply = call!(self, write RepairServiceClient::apply_undo(request))?;
+            for step in reply.steps.into_iter().map(UndoStep::read) {
+                let revision = wire::number(reply.revision, Revision)
+                    .filter(|_| step.action != Some(UndoAction::Skip));
+                on_step(UndoStep { revision, ..step });
+            }
+            request.cursor = reply.next_cursor;
+            if request.cursor.is_empty() {
+                return Ok(());
+            }
+        }
+    }
+
+    /// For admin: erases a page's past text from the data folder, and keeps its present text.
+    pub async fn purge(&self, path: &str) -> Result<Purged> {
+        let request = v1::PurgeRequest { path: path.to_owned(), request_id: None };
+        let reply = call!(self, write RepairServiceClient::purge(request))?;
+        Ok(Purged { path: request.path, revision: Revision(reply.revision), kept: reply.kept })
+    }
+}

@@ -1,0 +1,28 @@
+//! Pages as files: import, export and a live mirror. Internal: not an API.
+//!
+//! All three keep one hidden manifest of the version that each file was last the same as. It tells
+//! which side has moved, so nothing is overwritten that its author has not seen.
+
+mod export;
+mod folder;
+mod import;
+mod manifest;
+mod mirror;
+mod report;
+mod text;
+
+pub use export::export;
+pub use import::import;
+pub use mirror::Mirror;
+pub use report::{Outcome, Report, Reporter};
+
+use memhold_client::{Reason, Refusal};
+
+/// Calls that are in flight at once. The daemon syncs them together.
+const IN_FLIGHT: usize = 64;
+
+/// Whether a refusal is about the daemon or the caller, so that the next file would fare no better.
+fn stops_everything(why: &Refusal) -> bool {
+    use Reason::*;
+    matches!(why.reason, Unavailable | OutcomeUnknown | Unauthenticated | StoreFull)
+}

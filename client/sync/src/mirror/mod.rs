@@ -1,0 +1,221 @@
+//! The live two-way mirror. Changes on either side only mark names as worth a look; what to do is
+//! always decided from the file, the page and their base, so a missed or repeated mark does no harm.
+
+mod round;
+mod settle;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use memhold_client::{Client, Reason, Refusal, Result, Revision, Sha256};
+use memhold_model::fold;
+use notify::{RecursiveMode, Watcher};
+use tokio::sync::mpsc;
+use tokio::time::{Instant, sleep_until};
+
+use crate::folder::{Folder, Stamp, file_of, is_passed_over};
+use crate::manifest::Manifest;
+use crate::{Outcome, Report, Reporter};
+
+/// A round waits until the files have been still for this long, and no longer than `LONGEST_WAIT`.
+const STILL: Duration = Duration::from_millis(200);
+const LONGEST_WAIT: Duration = Duration::from_secs(2);
+/// How soon it looks again at what had to wait.
+const RETRY: Duration = Duration::from_secs(1);
+/// Some changes send no event, such as a new owner or a write on a network drive.
+const SWEEP: Duration = Duration::from_secs(30);
+const QUEUED_EVENTS: usize = 4096;
+
+pub struct Mirror {
+    client: Client,
+    me: String,
+    directory: PathBuf,
+    folder: Folder,
+    lock: Option<std::fs::File>,
+    manifest: Manifest,
+    allows_mass_delete: bool,
+    /// The hash of each file as of its stamp, to spare reading it again.
+    hashes: HashMap<String, (Stamp, Sha256)>,
+    /// Files that were deleted here, by folded name, and when that was first seen.
+    missing: BTreeMap<String, Instant>,
+    /// What was last reported of each file that is left as it is.
+    said: HashMap<String, Option<String>>,
+}
+
+/// Names, by their folded forms.
+type Names = BTreeMap<String, String>;
+
+/// Also leaves out the files that editors make in passing.
+fn is_ignored(file: &str) -> bool {
+    let name = file.rsplit('/').next().unwrap_or_default();
+    let endings = ["~", ".swp", ".swx", ".tmp", ".crswap", "___jb_tmp___", "___jb_old___"];
+    let is_numbered = |rest: &str| rest.starts_with(|c: char| c.is_ascii_digit());
+    is_passed_over(file).is_some()
+        || endings.iter().any(|ending| name.ends_with(ending))
+        || (name.starts_with('#') && name.ends_with('#'))
+        || name.split_once(".tmp.").is_some_and(|(_, rest)| is_numbered(rest))
+        || name == "4913"
+}
+
+impl Mirror {
+    /// `root` is by default the folder that the manifest names, or else the root.
+    pub async fn open(
+        client: Client,
+        directory: PathBuf,
+        root: Option<&str>,
+        allows_mass_delete: bool,
+    ) -> Result<Self> {
+        let (me, folder) = (client.status().await?.agent.name, Folder::create(&directory)?);
+        let (lock, manifest) = (Some(folder.lock()?), Manifest::load_for(&folder, root)?);
+        let (hashes, missing, said) = Default::default();
+        Ok(Self {
+            client,
+            me,
+            directory,
+            folder,
+            lock,
+            manifest,
+            allows_mass_delete,
+            hashes,
+            missing,
+            said,
+        })
+    }
+
+    pub fn root(&self) -> &str {
+        self.manifest.root.as_str()
+    }
+
+    /// Brings the two sides together once.
+    pub async fn once(&mut self, reporter: &mut dyn Reporter) -> Result<()> {
+        let (mut names, _) = self.differing(reporter).await?;
+        // A page that changes under a round is merged by the next.
+        for _ in 0..3 {
+            names = self.round(names, Duration::ZERO, reporter).await?;
+        }
+        for file in names.values().filter(|file| !self.said.contains_key(*file)) {
+            reporter.report(Report::new(file, None, Outcome::Waiting).saying("it keeps changing"));
+        }
+        Ok(())
+    }
+
+    /// Keeps them together until it is dropped, or the caller's token ends. It waits out a daemon
+    /// that is away.
+    pub async fn run(&mut self, reporter: &mut dyn Reporter) -> Result<()> {
+        loop {
+            if !self.folder.is_in_place() {
+                self.lock = None;
+                self.folder = Folder::create(&self.directory)?;
+                self.lock = Some(self.folder.lock()?);
+            }
+            match self.follow(reporter).await {
+                Err(why) if why.reason == Reason::Resync => {}
+                Err(why)
+                    if crate::stops_everything(&why) && why.reason != Reason::Unauthenticated =>
+                {
+                    self.say_once(
+                        reporter,
+                        Report { outcome: Outcome::Waiting, ..Report::refused(".", None, &why) },
+                    );
+                    tokio::time::sleep(RETRY).await;
+                }
+                followed => followed?,
+            }
+        }
+    }
+
+    /// Returns if the folder is removed or replaced.
+    async fn follow(&mut self, reporter: &mut dyn Reporter) -> Result<()> {
+        let (sender, mut events) = mpsc::channel(QUEUED_EVENTS);
+        // What does not fit in the queue is found by a sweep.
+        let watcher = notify::recommended_watcher(move |event: notify::Result<notify::Event>| {
+            if !event.as_ref().is_ok_and(|event| event.kind.is_access()) {
+                let _ = sender.try_send(event);
+            }
+        });
+        let watcher = watcher.and_then(|mut watcher| {
+            watcher.watch(&self.folder.path, RecursiveMode::Recursive).map(|()| watcher)
+        });
+        let _watcher = watcher.map_err(|error| {
+            Refusal::new(
+                Reason::Other,
+                format!("cannot watch {}: {error}", self.folder.path.display()),
+            )
+            .with_hint("raise the system's limit on watched files, or run with --once")
+        })?;
+        let (mut names, since): (Names, Revision) = self.differing(reporter).await?;
+        let mut watch = self.client.watch(self.root(), Some(since)).await?;
+        self.said.remove(".");
+
+        let (mut sweep_at, mut first_change) = (Instant::now() + SWEEP, None);
+        let mut round_at = Instant::now();
+        while self.folder.is_in_place() {
+            tokio::select! {
+                () = sleep_until(round_at) => {
+                    if sweep_at <= Instant::now() {
+                        names.append(&mut self.differing(reporter).await?.0);
+                        sweep_at = Instant::now() + SWEEP;
+                    }
+                    names = self.round(names, RETRY, reporter).await?;
+                    first_change = None;
+                    round_at = if names.is_empty() { sweep_at } else { Instant::now() + RETRY };
+                    continue;
+                }
+                commit = watch.next_commit() => {
+                    let events = commit?;
+                    let paths = events.iter().flat_map(|event| [&event.path, &event.from_path]).flatten();
+                    let inside = paths.filter(|path| fold(path).starts_with(self.manifest.root.key()));
+                    for file in inside.map(|path| file_of(&self.manifest.root, path)).filter(|file| !is_ignored(file)) {
+                        names.entry(fold(&file)).or_insert(file);
+                    }
+                    round_at = round_at.min(Instant::now() + STILL);
+                    continue;
+                }
+                Some(event) = events.recv() => {
+                    let is_lossy = events.len() + 1 >= QUEUED_EVENTS;
+                    match event.ok().filter(|_| !is_lossy).and_then(|event| self.files_in(&event)) {
+                        Some(files) if files.is_empty() => continue,
+                        Some(files) => names.extend(files.into_iter().map(|file| (fold(&file), file))),
+                        None => sweep_at = Instant::now(),
+                    }
+                }
+            }
+            round_at = (Instant::now() + STILL)
+                .min(*first_change.get_or_insert_with(Instant::now) + LONGEST_WAIT);
+        }
+        Ok(())
+    }
+
+    /// The files that an event is about, or `None` if only a sweep can tell.
+    fn files_in(&self, event: &notify::Event) -> Option<BTreeSet<String>> {
+        let mut files = BTreeSet::new();
+        for path in &event.paths {
+            let file = path.strip_prefix(&self.folder.path).ok()?.to_str()?;
+            if is_ignored(file) {
+                continue;
+            }
+            let inside = format!("{}/", fold(file));
+            let was_folder = self
+                .manifest
+                .bases
+                .range(inside.clone()..)
+                .next()
+                .is_some_and(|(key, _)| key.starts_with(&inside));
+            let is_respelled = self.manifest.get(file).is_some_and(|base| base.file != file);
+            if was_folder || is_respelled || path.is_dir() {
+                return None;
+            }
+            files.insert(file.to_owned());
+        }
+        (!event.need_rescan()).then_some(files)
+    }
+
+    fn say_once(&mut self, reporter: &mut dyn Reporter, report: Report) {
+        if self.said.insert(report.file.clone(), report.message.clone()).as_ref()
+            != Some(&report.message)
+        {
+            reporter.report(report);
+        }
+    }
+}

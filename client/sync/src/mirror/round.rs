@@ -1,0 +1,183 @@
+//! One round: finding the names at which the two sides differ, and what needs a view of them all,
+//! which is renames and deletions.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use futures_util::{StreamExt, stream};
+use memhold_client::{Change, Result, Revision};
+use memhold_model::fold;
+use tokio::time::Instant;
+
+use super::settle::{Deletions, Settled};
+use super::{Mirror, Names, is_ignored};
+use crate::folder::{Local, file_of, page_of};
+use crate::report::conflict;
+use crate::{IN_FLIGHT, Outcome, Report, Reporter, stops_everything};
+
+/// This many files that go at once are taken for an accident, as is the going of all.
+const MASS_DELETE: usize = 10;
+
+impl Mirror {
+    /// Looks at every file and page. Returns the names that need settling, and the list's revision.
+    pub(super) async fn differing(
+        &mut self,
+        reporter: &mut dyn Reporter,
+    ) -> Result<(Names, Revision)> {
+        let listing = self.client.list_bare(self.root()).await?;
+        let (revision, pages) = (listing.revision(), listing.collect().await?);
+        let scan = self.folder.scan();
+        for (file, why) in &scan.unreadable {
+            self.say_once(reporter, Report::refused(file, None, why));
+        }
+
+        let mut files = Names::new();
+        let mut known = std::mem::take(&mut self.hashes);
+        // Of files that would be one page, the one that is already mirrored counts, or else the first.
+        let (mirrored, new): (Vec<_>, Vec<_>) =
+            (scan.files.into_iter().filter(|(file, _)| !is_ignored(file))).partition(
+                |(file, _)| self.manifest.get(file).is_some_and(|base| base.file == *file),
+            );
+        for (file, stamp) in mirrored.into_iter().chain(new) {
+            if let Some(twin) = files.get(&fold(&file)) {
+                let why = conflict(format!("it would be the same page as {twin}; rename it"));
+                self.say_once(reporter, Report::refused(&file, None, &why));
+                continue;
+            }
+            let hash =
+                known.remove(&file).filter(|(then, _)| *then == stamp).map(|(_, sha256)| sha256);
+            let hash = hash.or_else(|| self.folder.read(&file).ok()?.sha256());
+            self.hashes.extend(hash.map(|sha256| (file.clone(), (stamp, sha256))));
+            if let Some(base) = self.manifest.bases.get_mut(&fold(&file)) {
+                base.file.clone_from(&file);
+            }
+            files.insert(fold(&file), file);
+        }
+
+        let mut names: Names = self
+            .manifest
+            .bases
+            .iter()
+            .map(|(key, base)| (key.clone(), base.file.clone()))
+            .collect();
+        names.extend(files);
+        for page in pages {
+            let file = file_of(&self.manifest.root, &page.path);
+            if is_ignored(&file) {
+                let skipped = Report::new(&file, Some(&page.path), Outcome::Skipped);
+                self.say_once(
+                    reporter,
+                    skipped.saying("its name is that of a hidden or temporary file"),
+                );
+                continue;
+            }
+            let file = names.entry(fold(&file)).or_insert(file).clone();
+            let here = self.hashes.get(&file).map(|(_, sha256)| *sha256);
+            let base = self.manifest.get(&file).map(|base| (base.revision, base.sha256));
+            if (here, base) == (Some(page.sha256), Some((page.revision, page.sha256))) {
+                self.folder.set_writable(&file, page.owner.as_ref() == Some(&self.me));
+                names.remove(&fold(&file));
+            }
+        }
+        Ok((names, revision))
+    }
+
+    /// A file that is gone, and a new one with its text, are a move, which keeps the page's history.
+    async fn find_moves(&mut self, names: &Names, reporter: &mut dyn Reporter) -> Result<()> {
+        let gone = self.missing.keys().filter_map(|key| self.manifest.bases.get(key));
+        let mut by_hash: HashMap<_, Vec<_>> = HashMap::new();
+        gone.rev().for_each(|base| by_hash.entry(base.sha256).or_default().push(base.clone()));
+        for (key, file) in names.iter().filter(|_| !self.missing.is_empty()).collect::<Vec<_>>() {
+            let is_new = !self.manifest.bases.contains_key(key);
+            let sha256 = is_new.then(|| self.folder.read(file).ok()?.sha256()).flatten();
+            let Some(old) = sha256.and_then(|sha256| by_hash.get_mut(&sha256)?.pop()) else {
+                continue;
+            };
+            let (Ok(from), Ok(to)) =
+                (page_of(&self.manifest.root, &old.file), page_of(&self.manifest.root, file))
+            else {
+                continue;
+            };
+            match self.client.apply(Change::move_to(from.as_str(), to.as_str(), old.sha256)).await {
+                Ok(moved) => {
+                    self.missing.remove(&fold(&old.file));
+                    self.manifest.remove(&old.file);
+                    self.manifest.set(file, moved.revision, old.sha256);
+                    let report =
+                        Report::new(file, Some(&moved.path), Outcome::Moved).at(moved.revision);
+                    reporter.report(report.saying(format!("from {}", old.file)));
+                }
+                Err(why) if stops_everything(&why) => return Err(why),
+                // The two are then settled apart, and each says what became of it.
+                Err(_) => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// Settles the names, and returns those to come back to. A page is deleted only once no file has
+    /// gone for `grace`, since editors remove a file on their way to saving it.
+    pub(super) async fn round(
+        &mut self,
+        mut names: Names,
+        grace: Duration,
+        reporter: &mut dyn Reporter,
+    ) -> Result<Names> {
+        if names.is_empty() {
+            return Ok(names);
+        }
+        let before = self.manifest.bases.clone();
+        for (key, file) in &mut names {
+            let base = self.manifest.bases.get(key);
+            base.into_iter().for_each(|base| file.clone_from(&base.file));
+            if base.is_some() && matches!(self.folder.read(file), Ok(Local::Missing)) {
+                self.missing.entry(key.clone()).or_insert_with(Instant::now);
+            } else {
+                self.missing.remove(key);
+            }
+        }
+        let mut stopped = self.find_moves(&names, reporter).await;
+        let gone = self.missing.len();
+        let deletions = if self.missing.values().any(|since| since.elapsed() < grace) {
+            Deletions::Wait
+        } else if !self.allows_mass_delete
+            && (gone >= MASS_DELETE || gone == self.manifest.bases.len())
+        {
+            Deletions::Refuse
+        } else {
+            Deletions::Apply
+        };
+
+        let each = stream::iter(names.values().filter(|_| stopped.is_ok()))
+            .map(async |file| (file, self.settle(file, deletions).await));
+        let settled: Vec<_> = each.buffered(IN_FLIGHT).collect().await;
+        let mut again = Names::new();
+        for (file, settled) in settled {
+            match settled {
+                Ok(Settled::Done(base, report)) => {
+                    self.said.remove(file);
+                    self.missing.remove(&fold(file));
+                    match base {
+                        Some((revision, sha256)) => self.manifest.set(file, revision, sha256),
+                        None => self.manifest.remove(file),
+                    }
+                    report.into_iter().for_each(|report| reporter.report(report));
+                }
+                Ok(Settled::Later(report)) => {
+                    again.insert(fold(file), file.clone());
+                    report.into_iter().for_each(|report| self.say_once(reporter, report));
+                }
+                Ok(Settled::Left(report)) => self.say_once(reporter, report),
+                Err(why) if stops_everything(&why) => stopped = Err(why),
+                Err(why) => self.say_once(reporter, Report::refused(file, None, &why)),
+            }
+        }
+        if self.manifest.bases != before || deletions == Deletions::Refuse {
+            self.manifest.revision = None;
+            self.manifest
+                .save(&self.folder)
+                .or_else(|why| if self.folder.is_in_place() { Err(why) } else { Ok(()) })?;
+        }
+        stopped.map(|()| again)
+    }
+}

@@ -1,0 +1,76 @@
+//! What became of each file.
+
+use memhold_client::{Reason, Refusal, Revision};
+use serde::Serialize;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    /// These four are changes to the page.
+    Created,
+    Replaced,
+    Moved,
+    Deleted,
+    /// Both sides changed, and now have both changes.
+    Merged,
+    /// These three are changes to the file.
+    Written,
+    Removed,
+    /// It was deleted, and has been put back.
+    Restored,
+    Unchanged,
+    /// It is not something that is copied.
+    Skipped,
+    /// The mirror will try again.
+    Waiting,
+    Conflict,
+    Failed,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Report {
+    /// Within the local folder.
+    pub file: String,
+    pub path: Option<String>,
+    pub outcome: Outcome,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub revision: Option<Revision>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<Reason>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    /// The file that holds an edit that could not be stored.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kept: Option<String>,
+}
+
+pub trait Reporter {
+    /// How many reports will follow.
+    fn expect(&mut self, _count: usize) {}
+    fn report(&mut self, report: Report);
+}
+
+impl Report {
+    pub(crate) fn new(file: &str, path: Option<&str>, outcome: Outcome) -> Self {
+        let (file, path) = (file.to_owned(), path.map(str::to_owned));
+        Self { file, path, outcome, revision: None, reason: None, message: None, kept: None }
+    }
+
+    pub(crate) fn at(self, revision: Revision) -> Self {
+        Self { revision: Some(revision), ..self }
+    }
+
+    pub(crate) fn saying(self, message: impl Into<String>) -> Self {
+        Self { message: Some(message.into()), ..self }
+    }
+
+    pub(crate) fn refused(file: &str, path: Option<&str>, why: &Refusal) -> Self {
+        let outcome =
+            if why.reason == Reason::Conflict { Outcome::Conflict } else { Outcome::Failed };
+        Self { reason: Some(why.reason), ..Self::new(file, path, outcome) }.saying(&why.message)
+    }
+}
+
+pub(crate) fn conflict(message: impl Into<String>) -> Refusal {
+    Refusal::new(Reason::Conflict, message)
+}

@@ -1,0 +1,150 @@
+//! Purging a page's past text. The record makes that text unreadable at once, and holds a whole
+//! copy of the present version, which may have been built on it. The engine then removes the bytes
+//! and logs that it has; until it has, every start tries again.
+
+use std::collections::BTreeSet;
+
+use memhold_model::{Path, Reason, Refusal, Revision, limits};
+use minicbor::{Decode, Encode};
+
+use crate::decide::Deciding;
+use crate::history::Window;
+use crate::page::{How, Page};
+use crate::record::{Event, EventId};
+use crate::table::Order;
+use crate::{Batch, Now, Result, State};
+
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub struct PurgeEvent {
+    #[n(0)]
+    pub path: Path,
+    #[n(1)]
+    pub page: EventId,
+    /// The text of the present version, whose copy is stored beside this event. Absent for a page
+    /// that is deleted.
+    #[n(2)]
+    pub kept: Option<EventId>,
+    /// The revision at which the page last stood at `path`, or was deleted there.
+    #[n(3)]
+    pub last_change: Revision,
+}
+
+#[derive(Clone, Copy, Debug, Encode, Decode)]
+pub struct Purge {
+    #[n(0)]
+    pub event: EventId,
+    #[n(1)]
+    pub kept: Option<EventId>,
+}
+
+/// A purge's revision.
+pub type Erasure = Revision;
+
+impl Purge {
+    pub(crate) fn erases(&self, text: EventId) -> bool {
+        text < self.event && Some(text) != self.kept
+    }
+}
+
+pub(crate) fn erased(page: &Page) -> Refusal {
+    let message = format!("the text of {} at revision {} was purged", page.path, page.revision);
+    Refusal::new(Reason::Erased, message).with_path(&page.path)
+}
+
+/// Every page that is at the path or was deleted there. One that moved away is not among them.
+pub(crate) fn decide(deciding: &mut Deciding<'_>, path: &Path) -> Result<()> {
+    if !deciding.me().is_admin() {
+        return Err(Refusal::new(Reason::Forbidden, "only admin can purge")
+            .with_hint("ask the operator, who holds the admin token")
+            .with_path(path));
+    }
+    let state = deciding.state;
+    let (mut until, mut seen, mut moved) = (state.revision(), BTreeSet::new(), None);
+    while let Some(entry) = state.last_change(path, until)?
+        && let Some(event) = entry.event.page()
+    {
+        let page = &event.page;
+        let is_here = page.path == *path;
+        // The arrival of a page that left is that at its new path.
+        until = Revision(if is_here { page.arrived.0 } else { page.revision.0 } - 1);
+        if !seen.insert(page.id) {
+            continue;
+        }
+        if !is_here {
+            moved.get_or_insert(page.path.clone());
+            continue;
+        }
+        limits::check("the path", seen.len(), limits::TAKEN_ASSIGNMENTS, "past pages")?;
+        let mut kept = None;
+        if event.how != How::Delete {
+            deciding.demote(page);
+            let text = state.read(deciding.texts, page)?;
+            deciding.draft.texts.push((deciding.next_event(), text));
+            kept = Some(page.content.text);
+        }
+        let (path, last_change) = (page.path.clone(), page.revision);
+        deciding.emit(Event::Purged(PurgeEvent { path, page: page.id, kept, last_change }));
+    }
+    match moved {
+        _ if !deciding.draft.events.is_empty() => Ok(()),
+        Some(to) => Err(state.not_found(path).with_hint(format!("it moved to {to}; purge that"))),
+        None => Err(state.not_found(path)),
+    }
+}
+
+impl State {
+    pub(crate) fn apply_purge(&mut self, id: EventId, event: &PurgeEvent) {
+        self.purges.put(event.page.to_key(), Purge { event: id, kept: event.kept });
+        self.erasures.put(id.revision.0.to_be_bytes(), id.revision);
+        self.last_purge.put([], id.revision);
+    }
+
+    pub fn check_not_purged(&self, page: &Page) -> Result<()> {
+        match self.purges.get(page.id.to_key()) {
+            Some(purge) if purge.erases(page.content.text) => Err(erased(page)),
+            _ => Ok(()),
+        }
+    }
+
+    /// The texts that the purge at a revision erases: its pages' versions with their commits'
+    /// messages, their promoted lines, and the copies that earlier purges made.
+    pub fn purged_texts(&self, revision: Revision) -> Result<BTreeSet<EventId>> {
+        let mut texts = BTreeSet::new();
+        for entry in self.entries(Window::new(Revision(revision.0 - 1), revision), Order::Ascending)
+        {
+            let entry = entry?;
+            let Event::Purged(purge) = &entry.event else { continue };
+            for (at, stay) in self.stays(&purge.path, purge.last_change)?.into_iter().enumerate() {
+                // A line can be promoted after the page's last change.
+                let is_last = at == 0 && purge.kept.is_some();
+                let before = if is_last { EventId::first(revision) } else { stay.window.before };
+                let window = Window { before, ..stay.window };
+                for past in self.entries_at(&stay.path, false, window, Order::Ascending) {
+                    let past = past?;
+                    let (page, text) = match &past.event {
+                        Event::Page(event) => (event.page.id, Some(event.page.content.text)),
+                        Event::Promotion(event) => {
+                            (event.page, event.after.as_ref().map(|after| after.line))
+                        }
+                        Event::Purged(event) => (event.page, event.kept.map(|_| past.id())),
+                        _ => continue,
+                    };
+                    if page == purge.page {
+                        let message = EventId::message(past.header.revision);
+                        texts.extend(
+                            text.into_iter().chain(past.header.has_message.then_some(message)),
+                        );
+                    }
+                }
+            }
+        }
+        Ok(texts)
+    }
+}
+
+impl<T> Batch<T> {
+    /// Logs that a purge's bytes are gone.
+    pub fn erased(&mut self, purge: Revision, now: Now) {
+        self.push_own(vec![Event::Erased(purge)], now);
+    }
+}

@@ -1,0 +1,181 @@
+//! The work that follows the log and reads its text: keeping the search index, and removing the
+//! bytes of what was purged. It also saves the read receipts.
+
+use std::collections::BTreeSet;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use memhold_core::history::Window;
+use memhold_core::table::Order;
+use memhold_core::{Result, State};
+use memhold_model::{Path, Reason, Refusal, Revision};
+use memhold_search::Index;
+use memhold_store::LogId;
+
+use crate::engine::Shared;
+use crate::inbox;
+use crate::search::Ready;
+
+/// One commit of the index takes in about this many pages, or looks through this many events.
+const COMMIT_PAGES: usize = 10_000;
+const COMMIT_EVENTS: usize = 500_000;
+
+pub struct Librarian {
+    shared: Arc<Shared>,
+    folder: PathBuf,
+    log: LogId,
+    index: Option<Index>,
+    /// Purges whose bytes are gone, which the log may not say yet.
+    erased: BTreeSet<Revision>,
+}
+
+fn failed(error: memhold_search::Error) -> Refusal {
+    tracing::error!("{error}");
+    Refusal::new(Reason::Other, "the daemon cannot write its search index")
+        .with_hint("see the daemon's output, and check its disk; grep needs no index")
+}
+
+impl Librarian {
+    pub(crate) fn new(shared: Arc<Shared>, folder: PathBuf) -> Self {
+        let log = shared.log.head().log;
+        Self { shared, folder, log, index: None, erased: BTreeSet::new() }
+    }
+
+    /// Runs until the committer is gone.
+    pub(crate) fn run(mut self) {
+        while self.shared.desk.wait() {
+            self.step();
+        }
+        self.shared.receipts.save();
+    }
+
+    /// Does all that is owed. What fails is tried again a little later.
+    pub fn step(&mut self) {
+        self.shared.receipts.save();
+        let purges = self.state().map(|state| state.erasures.all().copied().collect());
+        let purges: BTreeSet<_> = purges.unwrap_or_default();
+        self.erased.retain(|purge| purges.contains(purge));
+        let new: Vec<_> = purges.difference(&self.erased).copied().collect();
+
+        let is_erased = new.iter().try_for_each(|purge| self.erase(*purge)).is_ok();
+        // tantivy can panic on a damaged file.
+        let indexed = catch_unwind(AssertUnwindSafe(|| self.update(!new.is_empty())));
+        let indexed =
+            indexed.unwrap_or_else(|_| Err(self.shared.desk.failed("the search index panicked")));
+        let mut is_scrubbed = true;
+        if let Err(failure) = indexed {
+            self.index = None;
+            // On a full disk there is no room to merge, but the index can always be made again.
+            is_scrubbed = new.is_empty() || Index::remove(&self.folder).is_ok();
+            self.shared.desk.ready.send_modify(|ready| ready.failure = Some(failure));
+        }
+        if is_erased && is_scrubbed {
+            self.erased.extend(new);
+        }
+        self.erased.iter().for_each(|purge| self.shared.inbox.report_erased(*purge));
+        if self.index.is_none() || !purges.is_empty() {
+            self.shared.desk.call_later();
+        }
+    }
+
+    /// Not to be held for long: it keeps the tables from reusing space.
+    fn state(&self) -> Result<State> {
+        let published = self.shared.published.borrow().clone();
+        if published.is_closed { Err(inbox::stopping()) } else { Ok(published.state.clone()) }
+    }
+
+    fn erase(&self, purge: Revision) -> Result<()> {
+        let texts = self.state()?.purged_texts(purge)?;
+        self.shared.log.erase_texts(&texts)?;
+        texts.into_iter().for_each(|text| self.shared.texts.forget(text));
+        Ok(())
+    }
+
+    fn open(&mut self) -> Result<Index> {
+        let is_damaged = self.shared.desk.is_damaged.swap(false, Relaxed);
+        if let Some(index) = self.index.take().filter(|_| !is_damaged) {
+            return Ok(index);
+        }
+        let has_one = self.folder.exists();
+        match (has_one && !is_damaged).then(|| Index::open(self.folder.clone(), self.log)) {
+            Some(Ok(index)) if self.state()?.has_revision(index.reached)? => return Ok(index),
+            _ if has_one => tracing::warn!("rebuilding the search index from the log"),
+            _ => {}
+        }
+        self.shared.desk.ready.send_replace(Ready::default());
+        Index::create(self.folder.clone(), self.log).map_err(failed)
+    }
+
+    fn update(&mut self, scrubs: bool) -> Result<()> {
+        let (mut index, target) = (self.open()?, self.state()?.revision());
+        while index.reached < target {
+            let (paths, reached) = changed_paths(&self.state()?, index.reached, target)?;
+            for part in Vec::from_iter(&paths).chunks(256) {
+                let state = self.state()?;
+                part.iter()
+                    .try_for_each(|path| self.take_in(&mut index, &state, path, reached, target))?;
+            }
+            if paths.is_empty() {
+                index.reached = reached;
+            } else {
+                index.commit(reached).map_err(failed)?;
+            }
+        }
+        if scrubs {
+            index.scrub().map_err(failed)?;
+        }
+        let ready = Ready { snapshot: Some(index.snapshot()), reached: target, failure: None };
+        if !self.shared.desk.is_closed() {
+            self.shared.desk.ready.send_replace(ready);
+        }
+        self.index = Some(index);
+        Ok(())
+    }
+
+    /// Indexes what is at the path now, unless this round will come to the path again.
+    fn take_in(
+        &self,
+        index: &mut Index,
+        state: &State,
+        path: &Path,
+        reached: Revision,
+        target: Revision,
+    ) -> Result<()> {
+        match state.pages.get(path.key())? {
+            Some(page) if page.revision > reached && page.revision <= target => Ok(()),
+            Some(page) => {
+                // A page whose text is lost can still be found by its name.
+                let text = state.read(&self.shared.texts, &page).unwrap_or_default();
+                index.put(&page.path, page.revision, &text)
+            }
+            None => index.forget(path),
+        }
+        .map_err(failed)
+    }
+}
+
+/// The paths at which pages changed after `since`, and the revision up to which it looked.
+fn changed_paths(
+    state: &State,
+    since: Revision,
+    until: Revision,
+) -> Result<(BTreeSet<Path>, Revision)> {
+    const COMMIT_BYTES: usize = 64 << 20;
+    let (mut paths, mut seen, mut bytes) = (BTreeSet::new(), since, 0);
+    for (scanned, entry) in state.entries(Window::new(since, until), Order::Ascending).enumerate() {
+        let entry = entry?;
+        let is_full =
+            paths.len() >= COMMIT_PAGES || bytes >= COMMIT_BYTES || scanned >= COMMIT_EVENTS;
+        if is_full && entry.header.revision > seen {
+            return Ok((paths, seen));
+        }
+        seen = entry.header.revision;
+        let Some(event) = entry.event.page() else { continue };
+        for path in entry.event.paths() {
+            bytes += if paths.insert(path.clone()) { event.page.content.size as usize } else { 0 };
+        }
+    }
+    Ok((paths, until))
+}

@@ -1,0 +1,249 @@
+//! The brief: the small index that a session starts with. Nobody writes it.
+
+mod layout;
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use memhold_core::Result;
+use memhold_core::page::Page;
+use memhold_core::promotion::{Promoted, Vouched};
+use memhold_core::record::Header;
+use memhold_core::table::{Order, Span};
+use memhold_core::text::{Text, Texts};
+use memhold_model::markdown::one_line;
+use memhold_model::{Path, ReadBy, Refusal, Revision, limits};
+
+pub use self::layout::Budget;
+use self::layout::{Section, lay_out};
+use super::{Described, Paging, Part, View, unless_erased};
+
+/// Counting stops here, so that a brief costs much the same in a store of any size.
+const COUNTED_PAGES: usize = 10_000;
+const COUNTED_IN_ALL: usize = 100_000;
+const COUNTED_AT_LEAST: usize = 100;
+const DESCRIPTION_BYTES: usize = 200;
+
+pub struct Brief {
+    pub text: String,
+    pub revision: Revision,
+    /// Promoted lines, own pages and folders.
+    pub left_out: [usize; 3],
+}
+
+pub struct PromotedLine {
+    pub page: Described,
+    pub line: Text,
+    pub vouched: Vouched,
+    pub promoted: Header,
+    /// The page has changed or moved since.
+    pub needs_review: bool,
+}
+
+impl PromotedLine {
+    /// With the path that the manager saw, since a page's owner can move it to any name.
+    fn for_brief(&self) -> String {
+        let page = &self.page.page.page;
+        let flag = match self.needs_review {
+            false => "",
+            true if page.path == self.vouched.path => "; changed since, needs review",
+            true => "; moved since, needs review",
+        };
+        format!(
+            "- {} ({}{flag})",
+            self.line.strip_prefix("- ").unwrap_or(&self.line),
+            self.vouched.path
+        )
+    }
+}
+
+fn own_line(Described { page, about, .. }: &Described) -> String {
+    let description =
+        about.description.as_ref().map(|text| format!(": {}", one_line(text, DESCRIPTION_BYTES)));
+    let verified =
+        about.verified.as_ref().map(|date| format!(" (verified {})", one_line(date, 40)));
+    format!(
+        "- {}{}{}",
+        page.page.path,
+        description.unwrap_or_default(),
+        verified.unwrap_or_default()
+    )
+}
+
+/// The readable pages in one subfolder, or directly in the folder.
+#[derive(Default)]
+struct Tally {
+    pages: usize,
+    has_others: bool,
+    has_more: bool,
+}
+
+impl View {
+    fn promoted_line(&self, row: &Promoted) -> Result<Option<PromotedLine>> {
+        let (state, rights, id) = (self.state(), self.rights()?, row.promotion.line);
+        let vouched = row.promotion.vouched.clone();
+        if !(rights.reads(&row.path)? && rights.reads(&vouched.path)?) {
+            return Ok(None);
+        }
+        let (page, entry) = (state.pages.get(row.path.key())?, state.events.get(id.to_key())?);
+        let (Some(page), Some(entry), Some(line)) =
+            (page, entry, unless_erased(self.engine.0.texts.stored(id))?)
+        else {
+            return Ok(None);
+        };
+        let (needs_review, promoted) = (!vouched.still_holds(&page), entry.header.clone());
+        let page = self.describe(self.owned(Page::clone(&page))?);
+        Ok(Some(PromotedLine { page, line, vouched, promoted, needs_review }))
+    }
+
+    pub fn promotions(&self, folder: &Path, paging: &Paging) -> Result<Part<PromotedLine>> {
+        let rows = self.state().promotions.rows(&paging.span(folder.key()));
+        let lines = rows.filter_map(|row| self.promoted_line(row).transpose());
+        let bytes =
+            |line: &PromotedLine| line.page.bytes() + line.line.len() + 2 * limits::PATH_BYTES;
+        Part::collect(lines, paging.limit(), bytes, |last| {
+            format!("/{}", last.page.page.page.path.key())
+        })
+    }
+
+    /// The caller's pages in a folder, most recently changed first, and whether there are more.
+    fn own_pages(&self, folder: &Path) -> Result<(Vec<Page>, bool)> {
+        let (state, me) = (self.state(), &self.caller.actor.agent);
+        let whole = (state.owner(folder)?.as_ref() == Some(me)).then(|| Ok(folder.clone().into()));
+        let (mut pages, mut covered) = (Vec::new(), None::<Path>);
+        for scope in whole.into_iter().chain(state.assigned_to(me, folder)) {
+            let scope = scope?;
+            if covered.as_ref().is_some_and(|outer| outer.covers(&scope)) {
+                continue;
+            }
+            covered = Some(Path::clone(&scope));
+            if !scope.is_folder() {
+                pages.extend(state.pages.get(scope.key())?.map(|page| Page::clone(&page)));
+            }
+            for page in scope
+                .is_folder()
+                .then(|| state.pages.rows(&Span::prefix(scope.key()), Order::Ascending))
+                .into_iter()
+                .flatten()
+            {
+                let page = page?;
+                pages.extend(
+                    (state.owner(&page.path)?.as_ref() == Some(me)).then(|| Page::clone(&page)),
+                );
+                if pages.len() > COUNTED_PAGES {
+                    break;
+                }
+            }
+            if pages.len() > COUNTED_PAGES {
+                break;
+            }
+        }
+        let has_more = pages.len() > COUNTED_PAGES;
+        pages.sort_by_key(|page| Reverse(page.revision));
+        Ok((pages, has_more))
+    }
+
+    /// By subfolder, and whether there are more subfolders.
+    fn tallies(&self, folder: &Path) -> Result<(BTreeMap<Path, Tally>, bool)> {
+        let (state, rights) = (self.state(), self.rights()?);
+        let depth = folder.key().matches('/').count();
+        let (mut tallies, mut counted) = (BTreeMap::<Path, Tally>::new(), 0);
+        for scope in rights.readable_in(folder)? {
+            let mut span = Some(Span::prefix(scope.key()));
+            span =
+                span.map(|span| if scope.is_folder() { span } else { span.through(scope.key()) });
+            while let Some(rest) = span.take() {
+                for page in state.pages.rows(&rest, Order::Ascending) {
+                    let page = page?;
+                    if !rights.reads(&page.path)? {
+                        continue;
+                    }
+                    let child = page.path.ancestor(depth + 1).unwrap_or_else(|| folder.clone());
+                    let tally = tallies.entry(child.clone()).or_default();
+                    let most =
+                        if counted < COUNTED_IN_ALL { COUNTED_PAGES } else { COUNTED_AT_LEAST };
+                    if tally.pages >= most && child != *folder {
+                        tally.has_more = true;
+                        span = Some(rest.clone().from([child.key().as_bytes(), &[0xFF]].concat()));
+                        break;
+                    }
+                    (tally.pages, counted) = (tally.pages + 1, counted + 1);
+                    tally.has_others = tally.has_others
+                        || state.owner(&page.path)?.as_ref() != Some(rights.name());
+                    if counted >= 2 * COUNTED_IN_ALL {
+                        tally.has_more = true;
+                        return Ok((tallies, true));
+                    }
+                }
+            }
+        }
+        Ok((tallies, false))
+    }
+
+    pub fn brief(&self, folder: &Path, budget: Budget) -> Result<Brief> {
+        limits::check("the budget", budget.lines, limits::BRIEF_LINES_MAX, "lines")?;
+        limits::check("the budget", budget.bytes, limits::BRIEF_BYTES_MAX, "bytes")?;
+        if budget.lines == 0 || budget.bytes == 0 {
+            return Err(Refusal::invalid("a budget is at least one line and one byte"));
+        }
+        let mut sections: [Section; 3] = Default::default();
+        // The version that each line shows.
+        let mut versions = [Vec::new(), Vec::new()];
+
+        for row in self.state().promotions.rows(&Span::prefix(folder.key())) {
+            if sections[0].lines.len() >= budget.lines {
+                sections[0].total += usize::from(self.rights()?.reads(&row.path)?);
+            } else if let Some(line) =
+                self.promoted_line(row)?.filter(|line| !line.page.is_outdated)
+            {
+                sections[0].lines.push(line.for_brief());
+                sections[0].total += 1;
+                versions[0].push((line.page.page.page.id, line.vouched.revision));
+            }
+        }
+
+        let own;
+        (own, sections[1].has_more) = self.own_pages(folder)?;
+        sections[1].total = own.len();
+        for page in own {
+            if sections[1].lines.len() >= budget.lines {
+                break;
+            }
+            let page = self.describe(self.owned(page)?);
+            if page.is_outdated {
+                sections[1].total -= 1;
+            } else {
+                sections[1].lines.push(own_line(&page));
+                versions[1].push((page.page.page.id, page.page.page.revision));
+            }
+        }
+
+        let tallies;
+        (tallies, sections[2].has_more) = self.tallies(folder)?;
+        let mut with_folders = |all: bool| {
+            let listed =
+                tallies.iter().filter(|(_, tally)| all || tally.has_others || tally.has_more);
+            let line = |(path, Tally { pages, has_more, .. }): (&Path, &Tally)| {
+                let (more, plural) =
+                    (if *has_more { "+" } else { "" }, if *pages == 1 { "" } else { "s" });
+                let directly = if path == folder { " directly in it" } else { "" };
+                format!("- {path} ({pages}{more} page{plural}{directly})")
+            };
+            sections[2].lines = listed.map(line).collect();
+            sections[2].total = sections[2].lines.len();
+            let (text, shown) = lay_out(&sections, budget);
+            (text, shown, [0, 1, 2].map(|at| sections[at].total - shown[at]))
+        };
+        // The caller's own folders are only worth a line if their pages did not all get one.
+        let (text, shown, left_out) = match with_folders(false) {
+            (_, _, [_, own_pages, _]) if own_pages > 0 => with_folders(true),
+            whole => whole,
+        };
+        for (versions, shown) in versions.iter().zip(shown) {
+            versions[..shown]
+                .iter()
+                .for_each(|(page, revision)| self.leave_receipt(*page, *revision, ReadBy::Brief));
+        }
+        Ok(Brief { text, revision: self.revision(), left_out })
+    }
+}

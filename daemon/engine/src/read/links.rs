@@ -1,0 +1,196 @@
+//! Links, backlinks and orphans, among the pages that the caller may read. A link to any other page
+//! is as dead as one to no page.
+
+use std::cell::RefCell;
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::rc::Rc;
+
+use memhold_core::Result;
+use memhold_core::access::Rights;
+use memhold_core::page::Page;
+use memhold_core::table::{Order, Span};
+use memhold_model::{Path, Refusal, limits};
+use memhold_search::{Link, Naming, Pages, Snapshot, link_names};
+
+use super::{Described, Paging, Part, View, bad_cursor};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Direction {
+    Both,
+    Out,
+    In,
+}
+
+pub struct Resolved {
+    pub from: Path,
+    pub link: Link,
+    /// Absent if it is dead.
+    pub to: Option<Path>,
+}
+
+type Named = HashMap<(Naming, String), Rc<[Path]>>;
+
+struct Graph<'a> {
+    view: &'a View,
+    index: &'a Snapshot,
+    rights: Rights<'a>,
+    named: RefCell<Named>,
+}
+
+impl Pages for Graph<'_> {
+    fn at(&self, key: &str) -> Result<Option<Path>> {
+        Ok(self.page(key)?.map(|page| page.path))
+    }
+
+    fn named(&self, naming: Naming, name: &str) -> Result<Rc<[Path]>> {
+        let key = (naming, name.to_owned());
+        if let Some(known) = self.named.borrow().get(&key) {
+            return Ok(known.clone());
+        }
+        let found = self
+            .index
+            .named(naming, name)
+            .map_err(|error| self.view.engine.0.desk.failed(error))?;
+        let paths: Rc<[_]> =
+            found.iter().filter_map(|key| self.at(key).transpose()).collect::<Result<_>>()?;
+        self.named.borrow_mut().insert(key, paths.clone());
+        Ok(paths)
+    }
+}
+
+impl<'a> Graph<'a> {
+    fn new(view: &'a View, index: &'a Snapshot) -> Result<Self> {
+        Ok(Self { view, index, rights: view.rights()?, named: RefCell::default() })
+    }
+
+    fn page(&self, key: &str) -> Result<Option<Page>> {
+        match self.view.state().pages.get(key)? {
+            Some(page) if self.rights.reads(&page.path)? => Ok(Some(Page::clone(&page))),
+            _ => Ok(None),
+        }
+    }
+
+    /// The pages that a name leads to from other pages.
+    fn linked_as(&self, name: &str) -> Result<HashSet<Path>> {
+        let mut linked = HashSet::new();
+        for from in self.named(Naming::Link, name)?.iter() {
+            let links = self.page(from.key())?.map(|page| self.view.notes(&page).links);
+            for link in links.iter().flatten().filter(|link| link.name(from) == name) {
+                linked.extend(link.resolve(from, self)?.filter(|to| to != from));
+            }
+        }
+        Ok(linked)
+    }
+}
+
+impl View {
+    /// The links from the pages in a folder, or from and to one page, by the page that they are in.
+    pub fn links(
+        &self,
+        index: &Snapshot,
+        path: &Path,
+        direction: Direction,
+        only_dead: bool,
+        paging: &Paging,
+    ) -> Result<Part<Resolved>> {
+        let (state, graph) = (self.state(), Graph::new(self, index)?);
+        let (skipped, start) = match paging.cursor.split_once(':') {
+            None if paging.cursor.is_empty() => (0, ""),
+            parts => {
+                parts.and_then(|(at, key)| Some((at.parse().ok()?, key))).ok_or_else(bad_cursor)?
+            }
+        };
+        let subject = graph.page(path.key())?;
+        let mut names = Vec::new();
+        let sources: Box<dyn Iterator<Item = Result<Option<Page>>>> = match &subject {
+            Some(page) => {
+                let mut sources = BTreeSet::from([page.path.clone()]);
+                if direction != Direction::Out && !only_dead {
+                    names = link_names(&page.path, &self.notes(page).about);
+                }
+                for name in &names {
+                    sources.extend(graph.named(Naming::Link, name)?.iter().cloned());
+                }
+                let sources = sources.into_iter().filter(|source| source.key() >= start);
+                Box::new(sources.map(|source| graph.page(source.key())))
+            }
+            None => {
+                let span = Span::prefix(path.to_folder().key());
+                if !path.is_folder()
+                    && self
+                        .pages(&path.to_folder(), &Paging { limit: 1, ..Paging::default() })?
+                        .0
+                        .items
+                        .is_empty()
+                {
+                    graph.rights.require_read(path)?;
+                    return Err(state.not_found(path));
+                }
+                if direction == Direction::In {
+                    return Err(Refusal::invalid(format!(
+                        "{path} is a folder, and only a page has backlinks"
+                    )));
+                }
+                let pages = state.pages.rows(&span.from(start), Order::Ascending);
+                Box::new(pages.map(|page| graph.page(page?.path.key())))
+            }
+        };
+
+        let (mut items, mut bytes, mut work) = (Vec::new(), 0, 0);
+        for source in sources {
+            let Some(source) = source? else { continue };
+            let (from, links) = (&source.path, self.notes(&source).links);
+            let first = if from.key() == start { skipped } else { 0 };
+            let is_own = subject
+                .as_ref()
+                .is_none_or(|page| page.path == *from && direction != Direction::In);
+            // One more turn than it has links, so that pages with none count as work too.
+            for at in first..=links.len() {
+                if items.len() >= paging.limit()
+                    || bytes >= limits::REPLY_BYTES
+                    || work >= limits::REPLY_SCAN_ROWS
+                {
+                    return Ok(Part { items, next_cursor: format!("{at}:{}", from.key()) });
+                }
+                work += 1;
+                let link = links.get(at).filter(|link| is_own || names.contains(&link.name(from)));
+                let Some(link) = link else { continue };
+                let to = link.resolve(from, &graph)?;
+                let is_wanted = match &to {
+                    None => is_own && !link.is_to_attachment(),
+                    Some(to) => !only_dead && (is_own || to == path),
+                };
+                if is_wanted {
+                    bytes += from.as_str().len() + link.target.len() + limits::PATH_BYTES + 32;
+                    items.push(Resolved { from: from.clone(), link: link.clone(), to });
+                }
+            }
+        }
+        Ok(Part { items, next_cursor: String::new() })
+    }
+
+    /// The pages in a folder to which no other page links.
+    pub fn orphans(
+        &self,
+        index: &Snapshot,
+        folder: &Path,
+        paging: &Paging,
+    ) -> Result<Part<Described>> {
+        let (graph, mut linked) = (Graph::new(self, index)?, HashMap::new());
+        let part = self.map_pages(folder, paging, |page| {
+            let page = self.describe(page);
+            let path = &page.page.page.path;
+            for name in link_names(path, &page.about) {
+                if !linked.contains_key(&name) {
+                    linked.insert(name.clone(), graph.linked_as(&name)?);
+                }
+                if linked[&name].contains(path) {
+                    return Ok((None, 0));
+                }
+            }
+            let bytes = page.bytes();
+            Ok((Some(page), bytes))
+        });
+        Ok(part?.0)
+    }
+}

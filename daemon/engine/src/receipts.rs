@@ -1,0 +1,133 @@
+//! Who read which version. Receipts are outside the log and are never synced: a crash loses the last
+//! few seconds, and the oldest make way for new ones.
+
+use std::collections::HashSet;
+use std::hash::{BuildHasher, RandomState};
+use std::io;
+use std::sync::Arc;
+
+use memhold_core::Timestamp;
+use memhold_core::record::EventId;
+use memhold_core::table::encode;
+use memhold_model::{AgentName, ReadBy, Revision, Session, limits};
+use memhold_store::Disk;
+use minicbor::{Decode, Decoder, Encode};
+use parking_lot::Mutex;
+
+const OLDER: &str = "receipts.old";
+const NEWER: &str = "receipts";
+
+#[derive(Clone, Debug, Encode, Decode)]
+pub struct Receipt {
+    #[n(0)]
+    pub page: EventId,
+    #[n(1)]
+    pub revision: Revision,
+    #[n(2)]
+    pub agent: AgentName,
+    #[n(3)]
+    pub session: Option<Session>,
+    #[n(4)]
+    pub by: ReadBy,
+    #[n(5)]
+    pub time: Timestamp,
+    /// The store's revision at the time: what the reader wrote afterwards comes after it.
+    #[n(6)]
+    pub store_revision: Revision,
+}
+
+#[derive(Default)]
+struct Book {
+    older: Vec<Receipt>,
+    newer: Vec<Receipt>,
+    /// Hashes of the newer ones. A session's reads of one version on one day count once.
+    known: HashSet<u64>,
+    /// How many of the newer ones are in their file, and its size. Absent if both files are outdated.
+    saved: Option<(usize, u64)>,
+}
+
+pub(crate) struct Receipts {
+    disk: Arc<dyn Disk>,
+    hasher: RandomState,
+    book: Mutex<Book>,
+}
+
+/// As many as are whole, and the bytes that they take.
+fn load(disk: &dyn Disk, name: &str) -> io::Result<(Vec<Receipt>, u64)> {
+    const FILE_BYTES: u64 = 1024 * limits::RECEIPTS as u64;
+    let file = disk.open(name)?;
+    let mut bytes = vec![0; file.size()?.min(FILE_BYTES) as usize];
+    file.read_at(0, &mut bytes)?;
+    let (mut decoder, mut receipts, mut end) = (Decoder::new(&bytes), Vec::new(), 0);
+    while let Ok(receipt) = decoder.decode() {
+        receipts.push(receipt);
+        end = decoder.position() as u64;
+    }
+    Ok((receipts, end))
+}
+
+fn encoded(receipts: &[Receipt]) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    receipts.iter().for_each(|receipt| encode(receipt, &mut bytes));
+    bytes
+}
+
+impl Receipts {
+    pub fn open(disk: Arc<dyn Disk>) -> Self {
+        let [(older, _), (newer, end)] =
+            [OLDER, NEWER].map(|name| load(&*disk, name).unwrap_or_default());
+        let mut receipts = Self { disk, hasher: RandomState::new(), book: Mutex::default() };
+        let known = newer.iter().map(|receipt| receipts.hash(receipt)).collect();
+        receipts.book = Mutex::new(Book { saved: Some((newer.len(), end)), older, newer, known });
+        receipts
+    }
+
+    fn hash(&self, receipt: &Receipt) -> u64 {
+        let day = receipt.time.0 / 86_400_000_000;
+        self.hasher.hash_one((
+            receipt.page,
+            receipt.revision,
+            &receipt.agent,
+            &receipt.session,
+            day,
+        ))
+    }
+
+    /// Returns whether it is new, and so has to be saved.
+    pub fn add(&self, receipt: Receipt) -> bool {
+        let (hash, book) = (self.hash(&receipt), &mut *self.book.lock());
+        if book.newer.len() >= limits::RECEIPTS {
+            *book = Book { older: std::mem::take(&mut book.newer), ..Book::default() };
+        }
+        let is_new = book.known.insert(hash);
+        book.newer.extend(is_new.then_some(receipt));
+        is_new
+    }
+
+    /// Oldest first.
+    pub fn matching(&self, wanted: impl Fn(&Receipt) -> bool) -> Vec<Receipt> {
+        let book = self.book.lock();
+        book.older.iter().chain(&book.newer).filter(|receipt| wanted(receipt)).cloned().collect()
+    }
+
+    pub fn save(&self) {
+        let mut book = self.book.lock();
+        let older = book.saved.is_none().then(|| encoded(&book.older));
+        let (count, end) = book.saved.unwrap_or_default();
+        let bytes = encoded(&book.newer[count..]);
+        book.saved = Some((book.newer.len(), end + bytes.len() as u64));
+        drop(book);
+
+        let write = || {
+            older.map_or(Ok(()), |older| self.disk.create(OLDER)?.write_at(0, &older))?;
+            let file = if end == 0 { self.disk.create(NEWER) } else { self.disk.open(NEWER) }?;
+            file.set_size(end).and_then(|()| file.write_at(end, &bytes))
+        };
+        if !bytes.is_empty()
+            && let Err(error) = write()
+        {
+            tracing::warn!("cannot save the read receipts: {error}");
+            self.book.lock().saved = None;
+        }
+    }
+}

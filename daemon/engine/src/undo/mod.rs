@@ -1,0 +1,260 @@
+//! Undoing what a session, an agent or a commit did.
+//!
+//! The selected changes give a fixed list of steps (`select.rs`). Each step is planned against the
+//! pages as they are now (`plan.rs`), so one that has been done comes to nothing, and an undo that
+//! was cut short can be run again. One call previews a part of the list, or applies it as one commit.
+
+mod plan;
+mod select;
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use memhold_core::access::Caller;
+use memhold_core::change::{Change, Commit};
+use memhold_core::record::{Event, Record};
+use memhold_core::request::RequestId;
+use memhold_core::{Command, Request, Result, promotion};
+use memhold_model::{Act, Path, Reason, Refusal, Revision, UndoAction, limits};
+
+use self::plan::Planner;
+pub use self::select::Selection;
+use crate::Engine;
+use crate::read::{View, bad_cursor};
+
+/// How often a part is planned again because a page changed under it.
+const REPLANS: usize = 8;
+
+/// What happens, or cannot happen, to one page.
+#[derive(Clone)]
+pub struct Item {
+    pub path: Path,
+    pub action: UndoAction,
+    /// For a move.
+    pub to: Option<Path>,
+    pub removed: Lines,
+    pub restored: Lines,
+    /// What could not be undone, and the lines that stay because of it.
+    pub conflict: Option<String>,
+    pub conflict_lines: Lines,
+}
+
+/// As many lines as suit a reply, and how many there are.
+#[derive(Clone, Default)]
+pub struct Lines {
+    pub listed: Vec<String>,
+    pub count: usize,
+}
+
+#[derive(Clone)]
+enum Effect {
+    Page(Change),
+    Line(promotion::Change),
+}
+
+#[derive(Clone)]
+struct Planned {
+    item: Item,
+    effect: Option<Effect>,
+    /// At least the size of its change, and of its item in a reply.
+    bytes: usize,
+}
+
+pub struct Undone {
+    pub items: Vec<Item>,
+    /// Later changes are not selected. Give it as the pin to apply just what was previewed.
+    pub as_of: Revision,
+    pub commit: Option<Revision>,
+    pub next_cursor: String,
+}
+
+#[derive(Clone)]
+pub struct Undo {
+    pub selection: Selection,
+    /// Select nothing after this revision, and leave alone the pages that have changed since.
+    pub pin: Option<Revision>,
+    pub cursor: String,
+}
+
+struct Part {
+    planned: Vec<Planned>,
+    as_of: Revision,
+    next_cursor: String,
+}
+
+impl Undo {
+    /// The revision that the selection is as of, one before the first selected, and the next step.
+    fn place(&self, view: &View) -> Result<(Revision, Revision, usize)> {
+        let numbers: Option<Vec<u64>> =
+            self.cursor.split(':').map(|part| part.parse().ok()).collect();
+        let (as_of, since, step) = match numbers.as_deref() {
+            Some(&[as_of, since, step]) => (Revision(as_of), Revision(since), step as usize),
+            _ if self.cursor.is_empty() => (self.pin.unwrap_or(view.revision()), Revision(0), 0),
+            _ => return Err(bad_cursor()),
+        };
+        view.state().check_cursor(as_of).map_err(|why| why.with_hint("preview the undo again"))?;
+        Ok((as_of, since, step))
+    }
+
+    fn plan(&self, view: &View, is_preview: bool) -> Result<Part> {
+        let (as_of, since, first) = self.place(view)?;
+        let selected = self.selection.select(view, since, as_of)?;
+        let planner = Planner { view, selected: &selected, pin: self.pin, is_preview };
+        let (mut planned, mut bytes, mut named) = (Vec::new(), 0, HashSet::new());
+        for (at, step) in selected.steps.iter().enumerate().skip(first) {
+            let (paths, next) = planner.plan(step)?;
+            bytes += next.as_ref().map_or(0, |next| next.bytes);
+            // A step at a path that this commit already changes must see how that came out.
+            let must_wait = !is_preview && paths.iter().any(|path| named.contains(path));
+            let is_full = at - first == limits::COMMIT_CHANGES || bytes > limits::COMMIT_BYTES;
+            if must_wait || (is_full && at > first) {
+                let next_cursor = format!("{as_of}:{}:{at}", selected.since);
+                return Ok(Part { planned, as_of, next_cursor });
+            }
+            if next.as_ref().is_some_and(|next| next.effect.is_some()) {
+                named.extend(paths);
+            }
+            planned.extend(next);
+        }
+        Ok(Part { planned, as_of, next_cursor: String::new() })
+    }
+
+    pub fn preview(&self, view: &View) -> Result<Undone> {
+        Ok(self.plan(view, true)?.finish(None))
+    }
+
+    /// What a retry is told. Its cursor goes over the same steps again, which are now done.
+    fn recall(&self, view: &View, record: &Record) -> Result<Undone> {
+        let revision = record.header.revision;
+        let (as_of, since, step) = self.place(view)?;
+        let as_of = as_of.min(view.state().revision_preceding(revision)?);
+        let items = record.events.iter().filter_map(Item::recalled).collect();
+        Ok(Undone {
+            items,
+            as_of,
+            commit: Some(revision),
+            next_cursor: format!("{as_of}:{since}:{step}"),
+        })
+    }
+
+    pub async fn apply(
+        self,
+        engine: &Engine,
+        caller: Caller,
+        message: String,
+        id: Option<RequestId>,
+        age: Duration,
+    ) -> Result<Undone> {
+        memhold_core::change::message(message.clone())?;
+        let view = engine.view(&caller)?;
+        let first = id.as_ref().map(|id| {
+            view.state().first_outcome(&caller.actor.agent, id, age, engine.0.clock.uptime())
+        });
+        if let Some(record) = first.transpose()?.flatten() {
+            return self.recall(&view, &record);
+        }
+        let plan = async |view: View| {
+            let undo = self.clone();
+            view.off_thread(move |view| undo.plan(view, false)).await
+        };
+        let (mut part, mut replans) = (plan(view).await?, 0);
+        loop {
+            let Some((commit, bytes)) = part.commit(&message)? else {
+                return Ok(part.finish(None));
+            };
+            // The age has been checked. With one, a refusal that is met below would be remembered.
+            let (caller, id, command) = (caller.clone(), id.clone(), Command::Commit(commit));
+            let request = Request {
+                caller: caller.clone(),
+                command,
+                id,
+                age: Duration::ZERO,
+                wait: Duration::ZERO,
+            };
+            match engine.submit(request, bytes)?.await {
+                Ok(record) => return Ok(part.finish(Some(record.header.revision))),
+                Err(why) if why.reason == Reason::Conflict && replans < REPLANS => {
+                    (part, replans) = (plan(engine.view(&caller)?).await?, replans + 1);
+                }
+                Err(why) => part.skip(why)?,
+            }
+        }
+    }
+}
+
+impl Part {
+    fn commit(&self, message: &str) -> Result<Option<(Commit, usize)>> {
+        let (mut changes, mut lines) = (Vec::new(), Vec::new());
+        for effect in self.planned.iter().filter_map(|planned| planned.effect.clone()) {
+            match effect {
+                Effect::Page(change) => changes.push(change),
+                Effect::Line(change) => lines.push(change),
+            }
+        }
+        let bytes = self.planned.iter().map(|planned| planned.bytes).sum();
+        let is_empty = changes.is_empty() && lines.is_empty();
+        (!is_empty)
+            .then(|| Ok((Commit::of(changes, lines, message.into(), Some(Act::Undo))?, bytes)))
+            .transpose()
+    }
+
+    /// Leaves out the page that a refusal is about, so that it does not stop the others.
+    fn skip(&mut self, why: Refusal) -> Result<()> {
+        let path = why.path.as_deref().and_then(|path| Path::parse(path).ok());
+        let is_meant = |planned: &&mut Planned| {
+            planned.effect.is_some()
+                && (path.as_ref() == Some(&planned.item.path)
+                    || (path.is_some() && path == planned.item.to))
+        };
+        let Some(planned) = self.planned.iter_mut().find(is_meant) else { return Err(why) };
+        *planned = Planned::skip(&planned.item.path, why.message.clone());
+        Ok(())
+    }
+
+    fn finish(self, commit: Option<Revision>) -> Undone {
+        let items = self.planned.into_iter().map(|planned| planned.item).collect();
+        Undone { items, as_of: self.as_of, commit, next_cursor: self.next_cursor }
+    }
+}
+
+impl Item {
+    fn new(path: &Path, action: UndoAction) -> Self {
+        let (removed, restored, conflict_lines) = Default::default();
+        Self {
+            path: path.clone(),
+            action,
+            to: None,
+            removed,
+            restored,
+            conflict: None,
+            conflict_lines,
+        }
+    }
+
+    /// What an event of an undo shows of it, which is all but the lines.
+    fn recalled(event: &Event) -> Option<Self> {
+        use memhold_model::EventKind as Kind;
+        let action = match event.kind() {
+            Kind::Replace => UndoAction::Rewrite,
+            Kind::Create | Kind::Revert => UndoAction::Restore,
+            Kind::Delete => UndoAction::Delete,
+            Kind::Move => UndoAction::Move,
+            Kind::Promote => UndoAction::Promote,
+            Kind::Demote => UndoAction::Demote,
+            _ => return None,
+        };
+        let to = event.path().filter(|_| action == UndoAction::Move).cloned();
+        Some(Self { to, ..Self::new(event.paths().last()?, action) })
+    }
+}
+
+impl Planned {
+    fn skip(path: &Path, why: String) -> Self {
+        let bytes = path.as_str().len() + why.len() + 32;
+        Self {
+            item: Item { conflict: Some(why), ..Item::new(path, UndoAction::Skip) },
+            effect: None,
+            bytes,
+        }
+    }
+}

@@ -1,0 +1,371 @@
+//! What one step of an undo comes to, given the pages as they are now.
+
+use std::sync::Arc;
+
+use memhold_core::Result;
+use memhold_core::change::{Change, Hashed, Kind};
+use memhold_core::history::Entry;
+use memhold_core::page::{How, Page, PageEvent};
+use memhold_core::promotion::{self, Promotion};
+use memhold_core::record::{Event, EventId};
+use memhold_core::text::{Text, Texts};
+use memhold_model::markdown::cut;
+use memhold_model::merge::changed_lines;
+use memhold_model::weave::{Turns, Unwoven, Version, Weave};
+use memhold_model::{Act, Base, Path, Reason, Refusal, Revision, UndoAction, limits};
+
+use super::select::{Selected, Step};
+use super::{Effect, Item, Lines, Planned};
+use crate::read::View;
+use crate::texts::Stepping;
+
+/// What one list of lines may take of a reply.
+const LISTED_BYTES: usize = 256 << 10;
+const LINE_BYTES: usize = 4 << 10;
+
+impl Lines {
+    fn of(lines: Vec<String>) -> Self {
+        let (count, mut bytes) = (lines.len(), 0);
+        let listed = lines.iter().map(|line| cut(line, LINE_BYTES).to_owned()).take_while(|line| {
+            bytes += line.len() + 4;
+            bytes <= LISTED_BYTES
+        });
+        Self { listed: listed.collect(), count }
+    }
+
+    fn bytes(&self) -> usize {
+        self.listed.iter().map(|line| line.len() + 4).sum()
+    }
+}
+
+impl Planned {
+    fn new(item: Item, effect: Option<Effect>, text_bytes: usize) -> Self {
+        let listed = item.removed.bytes() + item.restored.bytes() + item.conflict_lines.bytes();
+        let paths = item.path.as_str().len() + item.to.as_ref().map_or(0, |to| to.as_str().len());
+        Self { bytes: listed.max(text_bytes) + paths + 128, item, effect }
+    }
+}
+
+fn change(path: &Path, kind: Kind, base: Option<Revision>) -> Option<Effect> {
+    let base = base.map(Base::Revision);
+    Some(Effect::Page(Change { path: path.clone(), kind, base, fence: None, done: false }))
+}
+
+/// A reason to leave a page as it is.
+fn conflict(why: impl Into<String>) -> Refusal {
+    Refusal::new(Reason::Conflict, why)
+}
+
+/// A page's versions from one of them to its latest. Never empty.
+struct Story(Vec<Arc<Entry>>);
+
+impl Story {
+    fn events(&self) -> impl DoubleEndedIterator<Item = (&Entry, &PageEvent)> {
+        self.0.iter().filter_map(|entry| Some((&**entry, entry.event.page()?)))
+    }
+
+    fn last(&self) -> Result<(&Entry, &PageEvent)> {
+        self.events()
+            .next_back()
+            .ok_or_else(|| Refusal::new(Reason::Damaged, "a page has no version"))
+    }
+}
+
+pub(super) struct Planner<'a> {
+    pub view: &'a View,
+    pub selected: &'a Selected,
+    pub pin: Option<Revision>,
+    /// If so, the earlier steps have not been applied, and have to be allowed for.
+    pub is_preview: bool,
+}
+
+impl Planner<'_> {
+    /// Also returns the paths that the outcome depends on.
+    pub fn plan(&self, step: &Step) -> Result<(Vec<Path>, Option<Planned>)> {
+        let state = self.view.state();
+        let first_of = |page: &EventId| self.selected.firsts.get(page).cloned();
+        let (first, subject) = match step {
+            Step::Text(page) => (first_of(page), None),
+            Step::Place(entry) => {
+                (entry.event.page().and_then(|event| first_of(&event.page.id)), Some(entry))
+            }
+            Step::Line(_, last) => {
+                let path =
+                    last.event.path().map(|path| state.last_change(path, last.header.revision));
+                (path.transpose()?.flatten(), Some(last))
+            }
+        };
+        let Some(first) = first else { return Ok((Vec::new(), None)) };
+        let story = Story(state.versions_from(first.clone())?);
+        let rights = self.view.rights()?;
+        for path in story.0.iter().flat_map(|entry| entry.event.paths()) {
+            if !rights.manages(path)? {
+                let why = "the page has also been at a path that you do not manage";
+                let path = first.event.path().filter(|_| matches!(step, Step::Text(_)));
+                return Ok((Vec::new(), path.map(|path| Planned::skip(path, why.into()))));
+            }
+        }
+
+        let now = &story.last()?.1.page.path;
+        let paths =
+            subject.iter().flat_map(|entry| entry.event.paths()).chain([now]).cloned().collect();
+        let planned = match step {
+            Step::Text(_) => self.text(&story),
+            Step::Place(entry) if entry.event.kind() == How::Move.kind() => {
+                self.move_back(&story, entry)
+            }
+            Step::Place(entry) => self.restore(&story, entry),
+            Step::Line(first, last) => self.line(&story, first, last),
+        };
+        let checked = planned.and_then(|planned| match planned {
+            Some(Planned { effect: Some(Effect::Page(_)), .. }) => {
+                self.check_free(&story).map(|()| planned)
+            }
+            planned => Ok(planned),
+        });
+        match checked {
+            Err(why)
+                if matches!(why.reason, Reason::Conflict | Reason::Erased | Reason::TooLarge) =>
+            {
+                Ok((paths, Some(Planned::skip(now, why.message.clone()))))
+            }
+            planned => Ok((paths, planned?)),
+        }
+    }
+
+    fn is_selected(&self, entry: &Entry) -> bool {
+        self.selected.events.contains(&entry.id())
+    }
+
+    /// Checks that the page has no lease, and has not changed since the pin except by this undo.
+    fn check_free(&self, story: &Story) -> Result<()> {
+        let me = Some(&self.view.caller.actor);
+        let is_mine = |entry: &Entry, event: &PageEvent| {
+            event.act == Some(Act::Undo) && entry.header.actor.as_ref() == me
+        };
+        let mut later = story
+            .events()
+            .filter(|(entry, _)| self.pin.is_some_and(|pin| entry.header.revision > pin));
+        if let Some((entry, _)) = later.find(|(entry, event)| !is_mine(entry, event)) {
+            return Err(conflict(format!(
+                "it changed at revision {}, after the preview",
+                entry.header.revision
+            )));
+        }
+        match self.view.state().lease(&story.last()?.1.page.path) {
+            Some(lease) => {
+                Err(conflict(format!("it is leased to {}; wait, or break the lease", lease.agent)))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// The page's text without the selected changes, or `None` if there would be no page.
+    fn unwind(&self, story: &Story) -> Result<Option<Unwoven>> {
+        let state = self.view.state();
+        let (mut texts, mut bytes) = (Stepping::new(&self.view.engine.0.texts), 0);
+        let mut read = |page: Option<&Page>| -> Result<Option<Text>> {
+            bytes += page.map_or(0, |page| page.content.size as usize);
+            limits::check(
+                "the history to compare",
+                bytes,
+                limits::UNDO_PAGE_BYTES,
+                "bytes or more",
+            )?;
+            page.map(|page| texts.read(state, page)).transpose()
+        };
+        let before =
+            story.events().next().map_or(Ok(None), |(_, first)| state.version_before(first))?;
+        let before = read(before.as_ref())?;
+        let versions: Vec<_> = story.events().filter(|(_, event)| event.how != How::Move).collect();
+        let kind = |(entry, event): &(&Entry, &PageEvent)| match event {
+            _ if self.is_selected(entry) => Version::Undone,
+            PageEvent { act: Some(Act::Undo), .. } | PageEvent { how: How::Revert, .. } => {
+                Version::Reversal
+            }
+            PageEvent { under_heading: true, .. } => Version::KeptUnderHeading,
+            _ => Version::Kept,
+        };
+        // Of a run of selected versions, or of others' appends, only the end matters.
+        let runs = versions.chunk_by(|one, next| {
+            let are_appends = one.1.how == How::Append && next.1.how == How::Append;
+            kind(one) == kind(next) && (are_appends || kind(one) == Version::Undone)
+        });
+        let ends: Vec<_> = runs.filter_map(<[_]>::last).collect();
+        if matches!(ends[..], [(entry, _)] if self.is_selected(entry)) {
+            return Ok(
+                before.map(|text| Unwoven { text: String::clone(&text), conflicts: Vec::new() })
+            );
+        }
+
+        let mut weave = Weave::new(before.as_deref().map_or("", String::as_str));
+        let (mut exists, mut turns) = (before.is_some(), Turns::default());
+        for version @ (_, event) in ends {
+            let text = read((event.how != How::Delete).then_some(&event.page))?;
+            if std::mem::replace(&mut exists, text.is_some()) != exists {
+                turns.add(kind(version));
+            }
+            weave.add(&text.unwrap_or_default(), kind(version));
+        }
+        let (unwoven, is_turned) = (weave.finish(), turns.is_undone());
+        let stays = if exists { !is_turned || !unwoven.text.trim().is_empty() } else { is_turned };
+        Ok(stays.then_some(unwoven))
+    }
+
+    fn rewrite(
+        &self,
+        path: &Path,
+        action: UndoAction,
+        old: &str,
+        new: Unwoven,
+        base: Option<Revision>,
+    ) -> Planned {
+        let (removed, restored) = changed_lines(old, &new.text);
+        let mut item = Item {
+            removed: Lines::of(removed),
+            restored: Lines::of(restored),
+            ..Item::new(path, action)
+        };
+        if !new.conflicts.is_empty() {
+            item.conflict =
+                Some("others have changed some of the lines since, and those stay".into());
+            item.conflict_lines = Lines::of(new.conflicts);
+        }
+        let (bytes, whole) = (new.text.len(), Hashed::changed_from(old, new.text));
+        let effect = match (action, base) {
+            (UndoAction::Skip, _) => None,
+            (UndoAction::Delete, _) => change(path, Kind::Delete, base),
+            (_, Some(_)) => change(path, Kind::Replace(whole), base),
+            (_, None) => change(path, Kind::Create(whole), None),
+        };
+        Planned::new(item, effect, bytes)
+    }
+
+    fn text(&self, story: &Story) -> Result<Option<Planned>> {
+        let (_, last) = story.last()?;
+        let is_changed =
+            story.events().any(|(entry, event)| event.how != How::Move && self.is_selected(entry));
+        if last.how == How::Delete || !is_changed {
+            return Ok(None);
+        }
+        let (new, old) = (self.unwind(story)?, self.view.text(&last.page)?);
+        let action = match &new {
+            None => UndoAction::Delete,
+            Some(new) if new.text != *old => UndoAction::Rewrite,
+            Some(new) if new.conflicts.is_empty() => return Ok(None),
+            Some(_) => UndoAction::Skip,
+        };
+        let new = new.unwrap_or(Unwoven { text: String::new(), conflicts: Vec::new() });
+        Ok(Some(self.rewrite(&last.page.path, action, &old, new, Some(last.page.revision))))
+    }
+
+    /// The other page that stands at a path and will stay there.
+    fn occupant(&self, path: &Path, page: &Page) -> Result<Option<Arc<Page>>> {
+        let leaves = |other: &Page| self.is_preview && self.selected.arrivals.contains(&other.id);
+        Ok(self
+            .view
+            .state()
+            .pages
+            .get(path.key())?
+            .filter(|other| other.id != page.id && !leaves(other)))
+    }
+
+    fn restore(&self, story: &Story, deletion: &Entry) -> Result<Option<Planned>> {
+        let (last, PageEvent { page, how, .. }) = story.last()?;
+        let latest = story
+            .events()
+            .rfind(|(entry, event)| event.how == How::Delete && self.is_selected(entry));
+        let is_due =
+            *how == How::Delete && latest.is_some_and(|(entry, _)| entry.id() == deletion.id());
+        let new = if is_due { self.unwind(story)? } else { None };
+        let Some(new) = new else { return Ok(None) };
+        match self.occupant(&page.path, page)? {
+            Some(other) if other.content.sha256 == memhold_model::Sha256::of(&new.text) => {
+                return Ok(None);
+            }
+            Some(_) => return Err(conflict("it was deleted, and another page has its path now")),
+            None => {}
+        }
+        // If another page has been there since, it comes back as a new page.
+        let latest = self.view.state().last_change(&page.path, self.view.revision())?;
+        let base = latest.filter(|latest| latest.id() == last.id()).map(|_| page.revision);
+        Ok(Some(self.rewrite(&page.path, UndoAction::Restore, "", new, base)))
+    }
+
+    fn move_back(&self, story: &Story, step: &Entry) -> Result<Option<Planned>> {
+        // The moves that stand. Another's move straight back cancels one: first another's, so that
+        // an undo that was itself undone counts for nothing, and then a selected one.
+        let mut moves: Vec<_> =
+            story.events().filter(|(_, event)| event.how == How::Move).collect();
+        for cancels_selected in [false, true] {
+            for (entry, event) in std::mem::take(&mut moves) {
+                let is_reversed = |(earlier, last): &mut (&Entry, &PageEvent)| {
+                    !self.is_selected(entry)
+                        && (cancels_selected || !self.is_selected(earlier))
+                        && last.from.as_ref().map(Path::as_str) == Some(event.page.path.as_str())
+                };
+                if moves.pop_if(is_reversed).is_none() {
+                    moves.push((entry, event));
+                }
+            }
+        }
+        let Some(at) = moves.iter().position(|(entry, _)| entry.id() == step.id()) else {
+            return Ok(None);
+        };
+        let ((_, last), (_, event)) = (story.last()?, moves[at]);
+        let may_go = last.how == How::Delete
+            || story.events().next().is_some_and(|(_, first)| first.how == How::Create);
+        let is_there = if self.is_preview && may_go {
+            self.unwind(story)?.is_some()
+        } else {
+            last.how != How::Delete
+        };
+        let Some(from) = event.from.as_ref().filter(|_| is_there) else { return Ok(None) };
+        if moves[at + 1..].iter().any(|(entry, _)| !(self.is_preview && self.is_selected(entry))) {
+            return Err(conflict(format!(
+                "it was moved from {from}, and has been moved again since"
+            )));
+        }
+        if self.occupant(from, &last.page)?.is_some() {
+            return Err(conflict(format!(
+                "it was moved from {from}, where there is another page now"
+            )));
+        }
+        let (path, kind) = (&event.page.path, Kind::Move { to: from.clone(), to_fence: None });
+        let item = Item { to: Some(from.clone()), ..Item::new(path, UndoAction::Move) };
+        Ok(Some(Planned::new(item, change(path, kind, Some(last.page.revision)), 0)))
+    }
+
+    fn line(&self, story: &Story, first: &Entry, last: &Entry) -> Result<Option<Planned>> {
+        let (Event::Promotion(first), Event::Promotion(last)) = (&first.event, &last.event) else {
+            return Ok(None);
+        };
+        let (state, (entry, PageEvent { page, how, .. })) = (self.view.state(), story.last()?);
+        if *how == How::Delete && !(self.is_preview && self.is_selected(entry)) {
+            return Ok(None);
+        }
+        let purge = state.purges.get(page.id.to_key());
+        let text = |promotion: Option<&Promotion>| match promotion.map(|promotion| promotion.line) {
+            Some(line) if purge.is_some_and(|purge| line < purge.event) => {
+                Err(conflict("its promoted line was purged"))
+            }
+            line => line.map(|line| self.view.engine.0.texts.stored(line)).transpose(),
+        };
+        let now = text(state.promotion(&page.path).filter(|_| *how != How::Delete))?;
+        let line = text(first.before.as_ref())?;
+        if now == line {
+            return Ok(None);
+        }
+        if now != text(last.after.as_ref())? {
+            return Err(conflict("its promoted line has been changed again since"));
+        }
+        let lines =
+            |line: &Option<Text>| Lines::of(line.iter().map(|line| String::clone(line)).collect());
+        let action = if line.is_some() { UndoAction::Promote } else { UndoAction::Demote };
+        let item =
+            Item { removed: lines(&now), restored: lines(&line), ..Item::new(&page.path, action) };
+        let vouched = first.before.clone().map(|before| before.vouched);
+        let change = promotion::Change { path: page.path.clone(), line, base: None, vouched };
+        Ok(Some(Planned::new(item, Some(Effect::Line(change)), 0)))
+    }
+}

@@ -1,0 +1,126 @@
+//! Three-way merge by lines. Unlike git's, it keeps changes that only touch, and both of two
+//! additions at one place, since agents mostly append.
+
+use std::borrow::Cow;
+use std::ops::Range;
+use std::time::{Duration, Instant};
+
+use similar::{Algorithm, DiffOp, capture_diff_slices_deadline};
+
+/// Past this a diff is coarser, which can turn a merge into a conflict and never loses a line.
+const DIFF_BUDGET: Duration = Duration::from_secs(2);
+
+/// A page's lines, each with its ending. The last is given one if it has none, so that it is the
+/// same line after an append.
+pub(crate) fn lines(text: &str) -> Vec<Cow<'_, str>> {
+    let is_crlf = text.find('\n').is_some_and(|at| text[..at].ends_with('\r'));
+    let ended = |line| match line {
+        line if str::ends_with(line, '\n') => Cow::Borrowed(line),
+        line => Cow::Owned([line, if is_crlf { "\r\n" } else { "\n" }].concat()),
+    };
+    text.split_inclusive('\n').map(ended).collect()
+}
+
+pub(crate) fn is_unended(text: &str) -> bool {
+    !text.is_empty() && !text.ends_with('\n')
+}
+
+pub(crate) fn join<'a>(lines: impl Iterator<Item = &'a str>, is_unended: bool) -> String {
+    let mut text: String = lines.collect();
+    if is_unended && let Some(open) = text.strip_suffix('\n') {
+        let open = open.strip_suffix('\r').unwrap_or(open);
+        // A blank last line is nothing but its ending.
+        if !open.is_empty() && !open.ends_with('\n') {
+            text.truncate(open.len());
+        }
+    }
+    text
+}
+
+/// Lines of the old text, and the lines of the new one that take their place.
+pub(crate) struct Hunk {
+    pub old: Range<usize>,
+    pub new: Range<usize>,
+}
+
+pub(crate) fn hunks<T: Eq + std::hash::Hash + Ord>(old: &[T], new: &[T]) -> Vec<Hunk> {
+    // Taking the shared start first makes an append an append, even if it repeats the last line.
+    let start = old.iter().zip(new).take_while(|(old, new)| old == new).count();
+    let deadline = Some(Instant::now() + DIFF_BUDGET);
+    let (mut hunks, mut old_at, mut new_at) = (Vec::<Hunk>::new(), start, start);
+    for op in capture_diff_slices_deadline(Algorithm::Myers, &old[start..], &new[start..], deadline)
+    {
+        let (old_end, new_end) = (old_at + op.old_range().len(), new_at + op.new_range().len());
+        match hunks.last_mut().filter(|last| (last.old.end, last.new.end) == (old_at, new_at)) {
+            _ if matches!(op, DiffOp::Equal { .. }) => {}
+            Some(last) => (last.old.end, last.new.end) = (old_end, new_end),
+            None => hunks.push(Hunk { old: old_at..old_end, new: new_at..new_end }),
+        }
+        (old_at, new_at) = (old_end, new_end);
+    }
+    hunks
+}
+
+/// The lines of `old` that `new` lacks, and those that it adds, without their endings.
+pub fn changed_lines(old: &str, new: &str) -> (Vec<String>, Vec<String>) {
+    let (old, new): (Vec<_>, Vec<_>) = (old.lines().collect(), new.lines().collect());
+    let (mut removed, mut added) = (Vec::new(), Vec::new());
+    for hunk in hunks(&old, &new) {
+        removed.extend(old[hunk.old].iter().map(ToString::to_string));
+        added.extend(new[hunk.new].iter().map(ToString::to_string));
+    }
+    (removed, added)
+}
+
+/// Both sides' changes to `base`, or `None` if they changed the same line in different ways. Where
+/// both added lines, `first`'s come first.
+pub fn three_way(base: &str, first: &str, second: &str) -> Option<String> {
+    if first == second || base == second {
+        return Some(first.to_owned());
+    }
+    if base == first {
+        return Some(second.to_owned());
+    }
+    // A side that only converted its line endings has changed no line.
+    let is_crlf = |text: &str| {
+        text.contains('\n') && text.matches("\r\n").count() == text.matches('\n').count()
+    };
+    let all = [base, first, second];
+    if all.iter().any(|text| is_crlf(text))
+        && all.iter().any(|text| !is_crlf(text))
+        && all.iter().all(|text| is_crlf(text) || !text.contains('\r'))
+    {
+        let [old, one, other] = all.map(|text| text.replace("\r\n", "\n"));
+        let decider = if is_crlf(base) == is_crlf(first) { second } else { first };
+        let merged = three_way(&old, &one, &other)?;
+        return Some(if is_crlf(decider) { merged.replace('\n', "\r\n") } else { merged });
+    }
+    let (old, sides) = (lines(base), [lines(first), lines(second)]);
+    let mut changes: Vec<_> = sides
+        .iter()
+        .flat_map(|side| hunks(&old, side).into_iter().map(|hunk| (hunk.old, &side[hunk.new])))
+        .collect();
+    changes.sort_by_key(|(replaced, _)| (replaced.start, replaced.end));
+
+    let (mut merged, mut done) = (Vec::<&[Cow<'_, str>]>::new(), 0);
+    let mut previous = None;
+    for (replaced, added) in changes {
+        let twin = merged.last_mut().filter(|_| previous.as_ref() == Some(&replaced));
+        match twin {
+            Some(theirs) if *theirs == added => {}
+            // One side already holds what the other added.
+            Some(theirs) if replaced.is_empty() && holds(theirs, added) => {}
+            Some(theirs) if replaced.is_empty() && holds(added, theirs) => *theirs = added,
+            _ if replaced.start < done => return None,
+            _ => merged.extend([&old[done..replaced.start], added]),
+        }
+        (done, previous) = (replaced.end, Some(replaced));
+    }
+    merged.push(&old[done..]);
+    let decider = if is_unended(base) == is_unended(first) { second } else { first };
+    Some(join(merged.into_iter().flatten().map(|line| &**line), is_unended(decider)))
+}
+
+fn holds(longer: &[Cow<'_, str>], shorter: &[Cow<'_, str>]) -> bool {
+    format!("\n{}", longer.concat()).contains(&format!("\n{}", shorter.concat()))
+}

@@ -1,0 +1,34 @@
+//! What can be learnt from pages' text: words, front matter, links and table cells, and the index
+//! that holds them. It knows nothing of the log or of rights. Internal: not an API.
+
+mod about;
+mod cells;
+mod front_matter;
+mod index;
+mod link;
+mod query;
+mod resolve;
+mod snapshot;
+mod snippet;
+mod words;
+
+pub use about::About;
+pub use cells::cells;
+pub use index::{Index, Notes};
+pub use link::Link;
+pub use query::Query;
+pub use resolve::{Pages, link_names};
+pub use snapshot::{Naming, Snapshot};
+pub use snippet::Snippet;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("the search index failed: {0}")]
+    Index(#[from] tantivy::TantivyError),
+    #[error("the search index failed: {0}")]
+    Io(#[from] std::io::Error),
+    #[error("the search index is damaged")]
+    Damaged,
+}
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;

@@ -1,0 +1,97 @@
+//! `BriefService`.
+
+use memhold_core::change::Commit;
+use memhold_core::{Command, Result, promotion};
+use memhold_engine::read::Budget;
+use memhold_model::{Base, Path, Revision, limits};
+use memhold_proto::v1::{self, brief_service_server::BriefService};
+use tonic::Request;
+
+use super::call::{Envelope, Reply, answer};
+use super::{Api, page, wire};
+
+fn command(path: &str, line: Option<&str>, base: Option<u64>, message: String) -> Result<Command> {
+    let change = promotion::Change {
+        path: Path::parse_page(path)?,
+        line: line.map(promotion::line).transpose()?,
+        base: base.map(|base| Base::Revision(Revision(base))),
+        vouched: None,
+    };
+    Ok(Command::Commit(Commit::of(Vec::new(), vec![change], message, None)?))
+}
+
+#[tonic::async_trait]
+impl BriefService for Api {
+    async fn get_brief(
+        &self,
+        request: Request<v1::GetBriefRequest>,
+    ) -> Reply<v1::GetBriefResponse> {
+        self.read(request, |view, query| {
+            let budget = Budget {
+                lines: query.max_lines.map_or(limits::BRIEF_LINES_DEFAULT, |lines| lines as usize),
+                bytes: query.max_bytes.map_or(limits::BRIEF_BYTES_DEFAULT, |bytes| bytes as usize),
+            };
+            let brief = view.brief(&Path::parse_folder(&query.folder)?, budget)?;
+            let [left_out_promotions, left_out_pages, left_out_folders] =
+                brief.left_out.map(|count| count as u32);
+            Ok(v1::GetBriefResponse {
+                text: brief.text,
+                revision: brief.revision.0,
+                left_out_promotions,
+                left_out_pages,
+                left_out_folders,
+            })
+        })
+        .await
+    }
+
+    async fn promote(&self, request: Request<v1::PromoteRequest>) -> Reply<v1::PromoteResponse> {
+        answer(request, async |caller, mut request| {
+            let envelope = Envelope::new(request.request_id.take(), "Promote", &request)?;
+            let command = command(
+                &request.path,
+                Some(&request.line),
+                request.base_revision,
+                request.message,
+            )?;
+            Ok(v1::PromoteResponse {
+                revision: self.run(caller, envelope, command).await?.header.revision.0,
+            })
+        })
+        .await
+    }
+
+    async fn demote(&self, request: Request<v1::DemoteRequest>) -> Reply<v1::DemoteResponse> {
+        answer(request, async |caller, mut request| {
+            let envelope = Envelope::new(request.request_id.take(), "Demote", &request)?;
+            let command = command(&request.path, None, None, request.message)?;
+            Ok(v1::DemoteResponse {
+                revision: self.run(caller, envelope, command).await?.header.revision.0,
+            })
+        })
+        .await
+    }
+
+    async fn list_promotions(
+        &self,
+        request: Request<v1::ListPromotionsRequest>,
+    ) -> Reply<v1::ListPromotionsResponse> {
+        self.read(request, |view, query| {
+            let folder = Path::parse_folder(&query.folder)?;
+            let part = view.promotions(&folder, &wire::paging(query.limit, query.cursor))?;
+            let promotions = part.items.into_iter().map(|line| v1::Promotion {
+                page: Some(page::described(line.page)),
+                line: String::clone(&line.line),
+                promoted_revision: line.vouched.revision.0,
+                needs_review: line.needs_review,
+                agent: wire::text(line.promoted.actor.map(|actor| actor.agent)),
+                time: wire::time(line.promoted.time),
+            });
+            Ok(v1::ListPromotionsResponse {
+                promotions: promotions.collect(),
+                next_cursor: part.next_cursor,
+            })
+        })
+        .await
+    }
+}

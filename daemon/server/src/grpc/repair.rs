@@ -1,0 +1,108 @@
+//! `RepairService`.
+
+use memhold_core::record::Event;
+use memhold_core::{Command, Result};
+use memhold_engine::read::Reader;
+use memhold_engine::undo::{Item, Lines, Selection, Undo};
+use memhold_model::{Path, Revision};
+use memhold_proto::v1::{self, repair_service_server::RepairService};
+use tonic::Request;
+
+use super::call::{Envelope, Reply, answer};
+use super::{Api, audit, event, page, wire};
+
+fn read_undo(selection: Option<v1::UndoSelection>, cursor: String) -> Result<Undo> {
+    let v1::UndoSelection { path, agent, session, commits, since, until, pin } =
+        selection.unwrap_or_default();
+    let filter = v1::EventFilter { path, agent, session, kinds: Vec::new(), since, until };
+    let (filter, commits) =
+        (audit::read_filter(Some(filter))?, commits.into_iter().map(Revision).collect());
+    Ok(Undo { selection: Selection { filter, commits }, pin: pin.map(Revision), cursor })
+}
+
+fn steps(items: Vec<Item>) -> Vec<v1::UndoStep> {
+    let lines = |Lines { listed, count }| Some(v1::Lines { listed, count: count as u32 });
+    let step = |item: Item| v1::UndoStep {
+        path: item.path.to_string(),
+        action: item.action.to_wire(),
+        to: wire::text(item.to),
+        removed: lines(item.removed),
+        restored: lines(item.restored),
+        conflict: item.conflict.unwrap_or_default(),
+        conflict_lines: lines(item.conflict_lines),
+    };
+    items.into_iter().map(step).collect()
+}
+
+#[tonic::async_trait]
+impl RepairService for Api {
+    async fn trace(&self, request: Request<v1::TraceRequest>) -> Reply<v1::TraceResponse> {
+        self.read(request, |view, query| {
+            let trace = view.trace(&Path::parse_page(&query.path)?, query.at.map(Revision))?;
+            let readers = trace.readers.into_iter().map(|Reader { receipt, wrote }| v1::Reader {
+                agent: receipt.agent.to_string(),
+                session: wire::text(receipt.session),
+                revision: receipt.revision.0,
+                read_by: receipt.by.to_wire(),
+                time: wire::time(receipt.time),
+                wrote: event::all(&wrote),
+            });
+            Ok(v1::TraceResponse {
+                page: Some(page::page(&trace.page)),
+                readers: readers.collect(),
+                truncated: trace.is_cut,
+            })
+        })
+        .await
+    }
+
+    async fn preview_undo(
+        &self,
+        request: Request<v1::PreviewUndoRequest>,
+    ) -> Reply<v1::PreviewUndoResponse> {
+        self.read(request, |view, query| {
+            let undone = read_undo(query.selection, query.cursor)?.preview(view)?;
+            Ok(v1::PreviewUndoResponse {
+                steps: steps(undone.items),
+                as_of: undone.as_of.0,
+                next_cursor: undone.next_cursor,
+            })
+        })
+        .await
+    }
+
+    async fn apply_undo(
+        &self,
+        request: Request<v1::ApplyUndoRequest>,
+    ) -> Reply<v1::ApplyUndoResponse> {
+        answer(request, async |caller, mut request| {
+            let Envelope { id, age, .. } =
+                Envelope::new(request.request_id.take(), "ApplyUndo", &request)?;
+            let undo = read_undo(request.selection, request.cursor)?;
+            let undone = undo.apply(&self.engine, caller, request.message, id, age).await?;
+            Ok(v1::ApplyUndoResponse {
+                steps: steps(undone.items),
+                revision: undone.commit.unwrap_or_default().0,
+                next_cursor: undone.next_cursor,
+            })
+        })
+        .await
+    }
+
+    async fn purge(&self, request: Request<v1::PurgeRequest>) -> Reply<v1::PurgeResponse> {
+        answer(request, async |caller, mut request| {
+            let envelope = Envelope::new(request.request_id.take(), "Purge", &request)?;
+            let record = self
+                .run(caller, envelope, Command::Purge(Path::parse_page(&request.path)?))
+                .await?;
+            self.engine.erased(record.header.revision).await?;
+            let keeps =
+                |event: &Event| matches!(event, Event::Purged(purge) if purge.kept.is_some());
+            Ok(v1::PurgeResponse {
+                revision: record.header.revision.0,
+                kept: record.events.iter().any(keeps),
+            })
+        })
+        .await
+    }
+}
