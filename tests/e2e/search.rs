@@ -133,6 +133,7 @@ async fn front_matter_reads_the_same_however_it_was_saved() {
     let clean = "---\nname: no\ndescription: 'Ports: 80 and 443'\ntype: project\ntags: [a, b]\nverified: 2026-01-10\n---\nbody\n";
     let variants = [
         clean.to_owned(),
+        clean.to_owned() + &"long ".repeat(4000),
         format!("\u{feff}{clean}"),
         clean.replace('\n', "\r\n"),
         format!("\n{}", clean.replace("type:", "\n\nTYPE:")),
@@ -153,7 +154,7 @@ async fn front_matter_reads_the_same_however_it_was_saved() {
     let expected =
         json!(["no", "Ports: 80 and 443", "project", ["a", "b"], "2026-01-10", "absent"]);
     // From the text, and then from the index.
-    for line in ["ls v", "search body", "ls v"] {
+    for line in ["ls v", "search body --limit 20", "ls v"] {
         let pages = daemon.ask(line).await.lines();
         assert_eq!(
             pick(&pages, "name description type tags verified warning"),

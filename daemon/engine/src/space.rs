@@ -75,12 +75,14 @@ impl Space {
         }
         // A disk that compresses would store zeros in no space at all.
         let mut random = fastrand::Rng::with_seed(0);
-        let filler: Vec<u8> =
-            std::iter::repeat_with(|| random.u8(..)).take(self.reserve_bytes).collect();
-        let made = self
-            .disk
-            .create(RESERVE)
-            .and_then(|file| file.write_at(0, &filler).and_then(|()| file.sync()));
+        let mut filler = vec![0; self.reserve_bytes.min(64 << 10)];
+        let made = self.disk.create(RESERVE).and_then(|file| {
+            for at in (0..self.reserve_bytes).step_by(filler.len().max(1)) {
+                random.fill(&mut filler);
+                file.write_at(at as u64, &filler)?;
+            }
+            file.sync()
+        });
         (self.has_reserve, self.is_full) = (made.is_ok(), made.as_ref().is_err_and(is_full));
         if made.is_err() {
             let _ = self.disk.remove(RESERVE);

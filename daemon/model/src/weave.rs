@@ -112,7 +112,7 @@ impl Weave {
         if version == Version::Undone || !self.take_as_done(&new, version) {
             self.follow(&new, version);
         }
-        if version != Version::Undone {
+        if matches!(version, Version::Kept | Version::KeptUnderHeading) {
             self.is_unended = merge::is_unended(text);
         }
         let present = self.lines.iter_mut().filter(|line| line.is_present);

@@ -30,6 +30,8 @@ pub struct Report {
     list: Measured,
     peak_memory_bytes: Option<u64>,
     restart_ms: u64,
+    /// From the restart until the search index had caught up.
+    indexed_ms: u64,
 }
 
 impl Report {
@@ -48,6 +50,7 @@ impl Report {
             ("list", times(&self.list)),
             ("peak memory", size(self.peak_memory_bytes)),
             ("restart", format!("{} ms after kill -9", self.restart_ms)),
+            ("indexed", format!("{} ms after it", self.indexed_ms)),
         ])
     }
 }
@@ -158,6 +161,10 @@ pub async fn run(
     shelf.agent.client.get(&shelf.path(pages - 1)).await?;
     let restart_ms = started.elapsed().as_millis() as u64;
 
+    let client = shelf.agent.client.with_retry_for(Duration::from_secs(3600));
+    client.search("caught up", Default::default()).await?;
+    let indexed_ms = started.elapsed().as_millis() as u64;
+
     let time = async |call| load::drive(vec![Visitor(shelf.clone(), call)], span).await;
     let get = time(Call::Get).await.map_err(failed)?;
     let list = time(Call::List).await.map_err(failed)?;
@@ -178,5 +185,6 @@ pub async fn run(
         list,
         peak_memory_bytes: filled_peak.max(memory(stage, "VmHWM:")),
         restart_ms,
+        indexed_ms,
     })
 }

@@ -53,7 +53,12 @@ impl View {
     }
 
     pub(super) fn describe(&self, page: Owned) -> Described {
-        let about = self.notes(&page.page).about;
+        // Reading a small page costs less than looking in each of the index's segments.
+        const SMALL_BYTES: u32 = 8 << 10;
+        let about = match page.page.content.size <= SMALL_BYTES {
+            true => About::of(&self.text(&page.page).unwrap_or_default()),
+            false => self.notes(&page.page).about,
+        };
         self.with_about(page, about)
     }
 
