@@ -34,7 +34,7 @@ impl BaseFlags {
     }
 }
 
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 pub struct ChangeFlags {
     /// The fence of the page's lease; inside `lease run` and `pool work` it is found by itself
     #[arg(long, value_name = "N")]
@@ -48,6 +48,9 @@ pub struct ChangeFlags {
     /// For a page claimed from the pool: mark its work done in the same commit
     #[arg(long)]
     done: bool,
+    /// If it is refused for ownership or a lease, keep it as a proposal
+    #[arg(long)]
+    or_propose: bool,
     /// Why, for the history
     #[arg(short, long, allow_hyphen_values = true)]
     pub message: Option<String>,
@@ -83,7 +86,9 @@ impl ChangeFlags {
         context: &Context,
         changes: Vec<(Change, Option<Fence>)>,
     ) -> Result<()> {
-        let mut commit = Commit::new(self.finish(changes)).wait(self.wait.unwrap_or_default());
+        let mut commit = Commit::new(self.finish(changes))
+            .wait(self.wait.unwrap_or_default())
+            .or_propose(self.or_propose);
         commit = self.message.iter().fold(commit, Commit::message);
         commit = self.request_id.iter().fold(commit, Commit::request_id);
         let committed = context.client()?.commit(commit).await?;

@@ -75,6 +75,9 @@ fn detail(event: &Event) -> String {
     let parts = [
         headline,
         event.act.map(|act| format!("by {act}")),
+        event.proposal.map(|id| format!("proposal {id}")),
+        event.proposal_state.map(|state| state.to_string()),
+        event.sources.first().map(|id| format!("source {id}")),
         event.from_path.as_ref().map(|from| format!("from {from}")),
         event.reverted_to.map(|to| format!("to revision {to}")),
         event.size.map(|size| counted(size as usize, "byte")),

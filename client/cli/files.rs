@@ -41,8 +41,14 @@ impl Reporter for Files {
             let message = report.message.map_or(String::new(), |message| format!(": {message}"));
             let kept =
                 report.kept.map_or(String::new(), |kept| format!("; the edit is kept as {kept}"));
-            output::inline(&format!("{:9} {}{message}{kept}", word(report.outcome), report.file))
-                .into_owned()
+            let proposed =
+                report.proposal.map_or(String::new(), |id| format!("; filed as proposal {id}"));
+            output::inline(&format!(
+                "{:9} {}{message}{kept}{proposed}",
+                word(report.outcome),
+                report.file
+            ))
+            .into_owned()
         } else {
             return;
         };

@@ -8,6 +8,7 @@ mod error;
 mod events;
 mod files;
 mod input;
+mod model;
 mod output;
 mod parse;
 mod records;

@@ -1,7 +1,10 @@
 //! Walks every RPC in the protocol's descriptor with each kind of caller, so that a new one cannot
 //! ship without saying here who may call it.
 
-use memhold_client::{AssignOptions, LeaseOptions, Level, NewAgent, OfferOptions, Token};
+use memhold_client::{
+    AssignOptions, Change, LeaseOptions, Level, NewAgent, NewProposal, NewSource, OfferOptions,
+    Token, Turn, TurnKind,
+};
 use memhold_proto::v1;
 use prost::Message;
 use tonic_types::StatusExt;
@@ -23,8 +26,16 @@ enum Needs {
 /// Everything that `none` must not see has this in its name.
 const MARKER: &str = "marker";
 
+#[derive(Clone, Copy)]
+struct Ids {
+    fence: u64,
+    source: u64,
+    proposals: [u64; 2],
+}
+
 #[allow(clippy::needless_update)]
-fn request(method: &str, caller: &str, fence: u64) -> (Needs, Vec<u8>) {
+fn request(method: &str, caller: &str, ids: Ids) -> (Needs, Vec<u8>) {
+    let fence = ids.fence;
     macro_rules! ask {
         ($needs:expr, $request:ident $(, $field:ident: $value:expr)*) => {
             ($needs, v1::$request { $($field: $value.into(),)* ..Default::default() }.encode_to_vec())
@@ -95,6 +106,22 @@ fn request(method: &str, caller: &str, fence: u64) -> (Needs, Vec<u8>) {
         "PreviewUndo" => ask!(manage, PreviewUndoRequest, selection: selection),
         "ApplyUndo" => ask!(manage, ApplyUndoRequest, selection: selection),
         "Purge" => ask!(Needs::More, PurgeRequest, path: page),
+        "ListUsage" => ask!(Needs::ReadToSee, ListUsageRequest),
+        "Propose" => {
+            ask!(Needs::Level(Level::Propose), ProposeRequest, changes: changes, reason: "why")
+        }
+        "ListProposals" => ask!(Needs::Token, ListProposalsRequest),
+        "GetProposal" => ask!(manage, GetProposalRequest, id: ids.proposals[0]),
+        "AcceptProposal" => ask!(manage, AcceptProposalRequest, id: ids.proposals[0]),
+        "RejectProposal" => ask!(manage, RejectProposalRequest, id: ids.proposals[1]),
+        "AppendSource" => {
+            ask!(Needs::Token, AppendSourceRequest, name: "own", turns: [v1::Turn { kind: 1, ..Default::default() }])
+        }
+        "ListSources" => ask!(Needs::Token, ListSourcesRequest),
+        "SearchSources" => ask!(Needs::Token, SearchSourcesRequest, query: MARKER),
+        "GetSource" => ask!(Needs::More, GetSourceRequest, source: MARKER),
+        "ListTurns" => ask!(Needs::More, ListTurnsRequest, source: MARKER),
+        "ShareSource" => ask!(Needs::More, ShareSourceRequest, id: ids.source, public: true),
         "Backup" => ask!(Needs::More, BackupRequest),
         _ => panic!("say here who may call {method}"),
     }
@@ -138,6 +165,17 @@ async fn every_rpc_is_guarded() {
     let revoked =
         admin.add_agent(NewAgent::new("revoked").grant("/", Level::Manage)).await.unwrap();
     admin.revoke_tokens("revoked", None).await.unwrap();
+    let turns = vec![Turn::new(TurnKind::User, MARKER)];
+    let source = admin.append_source(&NewSource::new(MARKER, "chat"), 0, turns).await.unwrap().id;
+    let propose = async |path| {
+        admin
+            .propose(NewProposal::new(MARKER).change(Change::create(path, "")))
+            .await
+            .unwrap()
+            .proposal
+            .id
+    };
+    let ids = Ids { fence, source, proposals: [propose("f/one").await, propose("f/two").await] };
     let mut callers = Vec::new();
     for level in Level::ALL {
         let agent = NewAgent::new(level.as_str()).grant("/", Level::None).grant("f/", *level);
@@ -149,21 +187,25 @@ async fn every_rpc_is_guarded() {
             let path = format!("/memhold.v1.{}/{method}", service.name());
             for token in [None, Some(&revoked)] {
                 assert_eq!(
-                    call(&daemon, token, &path, request(method, "x", fence).1).await.unwrap_err(),
+                    call(&daemon, token, &path, request(method, "x", ids).1).await.unwrap_err(),
                     "UNAUTHENTICATED",
                     "{path}"
                 );
             }
             for (level, token) in &callers {
-                let (needs, request) = request(method, level.as_str(), fence);
+                let (needs, request) = request(method, level.as_str(), ids);
                 let reply = call(&daemon, Some(token), &path, request).await;
                 let is_allowed = match needs {
                     Needs::Token | Needs::ReadToSee => true,
                     Needs::Level(needed) => *level >= needed,
                     Needs::More => false,
                 };
-                let is_denial =
-                    |reason: &String| ["FORBIDDEN", "NOT_OWNER", "LEASE_LOST"].contains(&&**reason);
+                let is_denial = |reason: &String| {
+                    // A source or a proposal that the caller may not see is not there.
+                    let is_hidden = *reason == "NOT_FOUND"
+                        && ["SourceService", "ProposalService"].contains(&service.name());
+                    is_hidden || ["FORBIDDEN", "NOT_OWNER", "LEASE_LOST"].contains(&&**reason)
+                };
                 assert!(
                     if is_allowed { reply.is_ok() } else { reply.as_ref().is_err_and(is_denial) },
                     "{path} as {level}: {reply:?}"

@@ -106,9 +106,11 @@ async fn what_changed_on_both_sides_is_merged_or_kept_and_never_dropped() {
     for (_, edit) in &edits[1..] {
         assert_eq!(daemon.holding("m", edit).len(), 1, "{edit}");
     }
+    let proposal = daemon.ask("--as bob proposal ls").await.json();
+    daemon.ask(&format!("--as bob proposal accept {}", proposal["id"])).await.ok();
     lease.release().await.unwrap();
     daemon.ask("folder set / --require-leases").await.ok();
-    assert_eq!(once(&daemon).await, json!({"leased": "replaced"}));
+    assert_eq!(once(&daemon).await, json!({"leased": "replaced", "bobs.md": "written"}));
     assert_eq!(once(&daemon).await, json!({}));
 }
 

@@ -81,7 +81,7 @@ async fn a_refusal_has_a_code_and_typed_details() {
     let daemon = Daemon::start().await;
     daemon.writer("ann").await.create("a.md", "").await.unwrap();
     let kind =
-        Some(v1::change::Kind::Append(v1::Append { text: "x".into(), section: String::new() }));
+        Some(v1::change::Kind::Append(v1::Append { text: "x".into(), ..Default::default() }));
     let request = v1::CommitRequest {
         changes: vec![v1::Change { path: "a.md".into(), kind, ..Default::default() }],
         ..Default::default()
@@ -106,6 +106,7 @@ async fn the_commit_stream_keeps_its_order_and_goes_on_after_a_refusal() {
     let daemon = Daemon::start().await;
     let requests = (0..3000).map(|tag| {
         let kind = Some(v1::change::Kind::Append(v1::Append {
+            cite: String::new(),
             text: tag.to_string(),
             section: String::new(),
         }));

@@ -60,7 +60,7 @@ async fn a_retry_from_beyond_the_window_is_never_applied() {
     let mut daemon = Staged::start().await;
     let request = |age: u64| {
         let kind =
-            Some(v1::change::Kind::Append(v1::Append { text: "x".into(), section: String::new() }));
+            Some(v1::change::Kind::Append(v1::Append { text: "x".into(), ..Default::default() }));
         v1::CommitRequest {
             changes: vec![v1::Change { path: "a.md".into(), kind, ..Default::default() }],
             request_id: Some(v1::RequestId { id: "old".into(), age: seconds(age).try_into().ok() }),

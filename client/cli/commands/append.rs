@@ -14,6 +14,9 @@ pub struct Args {
     /// Add it under this markdown heading, creating that if need be
     #[arg(long, value_name = "HEADING")]
     section: Option<String>,
+    /// A source's id or name, in which the text must stand word for word
+    #[arg(long, value_name = "SOURCE", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    cite: Option<String>,
     #[command(flatten)]
     base: BaseFlags,
     #[command(flatten)]
@@ -22,7 +25,8 @@ pub struct Args {
 
 pub async fn run(context: &Context, args: Args) -> Result<()> {
     let text = args.text.map_or_else(|| input::document(None, limits::PAGE_BYTES), Ok)?;
-    let change = Change::append_under(&args.path, args.section.unwrap_or_default(), text);
+    let change = Change::append_under(&args.path, args.section.unwrap_or_default(), text)
+        .cite(args.cite.unwrap_or_default());
     args.flags
         .apply(context, &args.path, args.base.get().into_iter().fold(change, Change::base))
         .await

@@ -1,3 +1,5 @@
+use std::collections::HashMap;
+
 use memhold_client::Revision;
 use serde::Serialize;
 
@@ -22,6 +24,11 @@ struct Line<'a> {
     session: Option<&'a str>,
     time: String,
     text: &'a str,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    sources: &'a [u64],
+    /// Of those that the caller may read.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    source_names: Vec<String>,
     #[serde(skip)]
     local_time: String,
 }
@@ -36,16 +43,35 @@ impl Row for Line<'_> {
             or_dash(self.agent),
             or_dash(self.session),
             self.line.to_string(),
-            self.text.replace('\t', "    "),
+            self.text.replace('\t', "    ")
+                + &match (self.sources, &self.source_names[..]) {
+                    ([], _) => String::new(),
+                    ([id], [name]) => format!("  [source {id}: {name}]"),
+                    (ids, _) => format!(
+                        "  [source {}]",
+                        ids.iter().map(u64::to_string).collect::<Vec<_>>().join(", ")
+                    ),
+                },
         ]
     }
 }
 
 pub async fn run(context: &Context, args: Args) -> Result<()> {
-    let mut table = Table::new(context.json);
-    for (line, blamed) in (1..).zip(context.client()?.blame(&args.path, args.at).await?) {
+    let (client, mut table, mut names) =
+        (context.client()?, Table::new(context.json), HashMap::new());
+    for (line, blamed) in (1..).zip(client.blame(&args.path, args.at).await?) {
         let event = &blamed.event;
+        for id in &event.sources {
+            if !names.contains_key(id) {
+                names.insert(
+                    *id,
+                    client.source(&id.to_string()).await.ok().map(|source| source.name),
+                );
+            }
+        }
         table.add(&Line {
+            sources: &event.sources,
+            source_names: event.sources.iter().filter_map(|id| names[id].clone()).collect(),
             line,
             revision: event.revision,
             agent: event.agent.as_deref(),

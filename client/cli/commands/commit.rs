@@ -9,7 +9,7 @@ use crate::input::{self, Object};
 use crate::{Context, Result, parse};
 
 /// JSON can take six bytes to write one.
-const FILE_BYTES: usize = 8 * limits::COMMIT_BYTES;
+pub const FILE_BYTES: usize = 8 * limits::COMMIT_BYTES;
 
 /// Apply several changes, all or none
 ///
@@ -18,13 +18,13 @@ const FILE_BYTES: usize = 8 * limits::COMMIT_BYTES;
 ///   {"kind": "create",  "path": P, "content": TEXT}
 ///   {"kind": "replace", "path": P, "content": TEXT, "base": REV}
 ///   {"kind": "edit",    "path": P, "old": TEXT, "new": TEXT}
-///   {"kind": "append",  "path": P, "text": TEXT, "section": HEADING}
+///   {"kind": "append",  "path": P, "text": TEXT, "section": HEADING, "cite": SOURCE}
 ///   {"kind": "move",    "path": P, "to": P2, "base": REV}
 ///   {"kind": "delete",  "path": P, "base": REV}
 ///   {"kind": "revert",  "path": P, "to": REV, "base": REV}
 ///
-/// "section" is optional. Any change may have a "fence", a move a "to_fence", and an edit or an
-/// append a "base". "base_sha256" can stand for "base". --fence is for changes without their own.
+/// "section" and "cite" are optional. Any change may have a "fence", a move a "to_fence", and an edit
+/// or an append a "base". "base_sha256" can stand for "base". --fence is for changes without their own.
 #[derive(clap::Args)]
 #[command(verbatim_doc_comment)]
 pub struct Args {
@@ -58,7 +58,7 @@ enum Kind {
     Create { content: String },
     Replace { content: String },
     Edit { old: String, new: String },
-    Append { text: String, section: Option<String> },
+    Append { text: String, section: Option<String>, cite: Option<String> },
     Move { to: String, to_fence: Option<u64> },
     Delete {},
     Revert { to: u64 },
@@ -80,7 +80,7 @@ pub async fn run(context: &Context, Args { file, mut flags }: Args) -> Result<()
     flags.commit(context, changes).await
 }
 
-fn read_change(mut object: Object, flags: &ChangeFlags) -> Result<(Change, Option<Fence>)> {
+pub fn read_change(mut object: Object, flags: &ChangeFlags) -> Result<(Change, Option<Fence>)> {
     let Common { path, base, base_sha256, fence, rest } = object.parse()?;
     object.fields = rest;
     if let Some(serde_json::Value::String(kind)) = object.fields.get_mut("kind") {
@@ -99,8 +99,9 @@ fn read_change(mut object: Object, flags: &ChangeFlags) -> Result<(Change, Optio
         Kind::Create { content } => Change::create(&path, content),
         Kind::Replace { content } => Change::replace(&path, content, required()?),
         Kind::Edit { old, new } => Change::edit(&path, old, new),
-        Kind::Append { text, section } => {
+        Kind::Append { text, section, cite } => {
             Change::append_under(&path, section.unwrap_or_default(), text)
+                .cite(cite.unwrap_or_default())
         }
         Kind::Move { to, to_fence } => {
             let to_fence = to_fence.map(Fence).or_else(|| inherited_fence(&to));

@@ -19,7 +19,7 @@ pub struct Args {
     /// Only where this session acted or held the lease
     #[arg(long, value_name = "ID")]
     of_session: Option<String>,
-    /// Only this kind, such as append or refusal, or this group: page, owner, lease, pool or agent
+    /// Only this kind, such as append or refusal, or this group: page, owner, lease, pool, proposal, source or agent
     #[arg(long, value_name = "K", value_delimiter = ',', value_parser = kinds)]
     kind: Vec<Kinds>,
     /// After this revision, or from this time on
@@ -48,7 +48,7 @@ fn kinds(word: &str) -> std::result::Result<Kinds, String> {
             .filter(|kind| **kind != EventKind::Unknown)
             .map(|kind| kind.as_str());
         format!(
-            "the kinds are {}; the groups are page, owner, lease, pool and agent",
+            "the kinds are {}; the groups are page, owner, lease, pool, proposal, source and agent",
             known.collect::<Vec<_>>().join(", ")
         )
     })

@@ -26,6 +26,7 @@ mod commit;
 mod demo;
 mod demote;
 mod diff;
+mod dream;
 mod edit;
 mod export;
 mod folder;
@@ -43,6 +44,8 @@ mod pool;
 mod pool_work;
 mod promote;
 mod promotions;
+mod proposal;
+mod propose;
 mod purge;
 mod put;
 mod restore;
@@ -51,6 +54,7 @@ mod rm;
 mod run;
 mod search;
 mod serve;
+mod source;
 mod status;
 mod sync;
 mod table;
@@ -100,6 +104,10 @@ commands! {
     Trace => trace,
     Undo => undo,
     Purge => purge,
+    Propose => propose,
+    Proposal => proposal,
+    Source => source,
+    Dream => dream,
     Backup => backup,
     Restore => restore,
     Verify => verify,

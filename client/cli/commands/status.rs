@@ -20,6 +20,7 @@ pub async fn run(context: &Context, Args {}: Args) -> Result<()> {
             "agent": status.agent.name,
             "grants": status.agent.grants,
             "jump": status.jump,
+            "proposals": status.proposals,
             "log_bytes": status.log_bytes,
             "quota_bytes": status.quota_bytes,
         })));
@@ -31,6 +32,9 @@ pub async fn run(context: &Context, Args {}: Args) -> Result<()> {
         ("agent", status.agent.name.clone()),
         ("grants", agent::grants(&status.agent)),
     ];
+    fields.extend((status.proposals > 0).then(|| {
+        ("proposals", format!("{} open for pages that you own or manage", status.proposals))
+    }));
     fields.extend(status.log_bytes.map(|bytes| ("log", ByteSize(bytes).to_string())));
     fields.extend(status.quota_bytes.map(|bytes| ("quota", ByteSize(bytes).to_string())));
     fields.extend(status.jump.map(|jump| {

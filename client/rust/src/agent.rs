@@ -72,6 +72,8 @@ pub struct Status {
     pub log_bytes: Option<u64>,
     /// The size of the log at which writes are refused. Only admin is told.
     pub quota_bytes: Option<u64>,
+    /// The open proposals for pages that the caller owns or manages.
+    pub proposals: u32,
 }
 
 /// A restore or a salvage. What came between its two revisions is lost.
@@ -155,6 +157,7 @@ impl Client {
             }),
             log_bytes: reply.log_bytes,
             quota_bytes: reply.quota_bytes,
+            proposals: reply.proposals,
             agent: Agent::read(wire::required(reply.agent)?),
         })
     }

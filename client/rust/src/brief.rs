@@ -1,6 +1,6 @@
 //! The brief, and promoting lines into it.
 
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use memhold_model::Revision;
 use memhold_proto::v1::{self, brief_service_client::BriefServiceClient};
@@ -85,7 +85,39 @@ impl Promotion {
     }
 }
 
+/// How much a page is read, as far as the read receipts tell.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Usage {
+    pub path: String,
+    pub unchanged_for: Duration,
+    pub sessions: u32,
+    /// How long it is known not to have been read.
+    pub unread_for: Duration,
+}
+
+impl Usage {
+    fn read(usage: v1::Usage) -> Self {
+        let span = |span| wire::read_duration(span).unwrap_or_default();
+        Self {
+            path: usage.path,
+            unchanged_for: span(usage.unchanged_for),
+            sessions: usage.sessions,
+            unread_for: span(usage.unread_for),
+        }
+    }
+}
+
 impl Client {
+    pub async fn usage(&self, folder: &str) -> Result<Listing<Usage>> {
+        let request = v1::ListUsageRequest { folder: folder.to_owned(), ..Default::default() };
+        Listing::start(self, request, async |client, request, cursor| {
+            let reply = call!(client, read BriefServiceClient::list_usage(v1::ListUsageRequest { cursor, ..request }))?;
+            Part::read(reply.pages, Usage::read, reply.next_cursor, 0)
+        })
+        .await
+    }
+
     pub async fn brief(&self, options: BriefOptions) -> Result<Brief> {
         let reply = call!(self, read BriefServiceClient::get_brief(options.0))?;
         Ok(Brief {

@@ -13,7 +13,7 @@ use crate::{Client, Result, wire};
 
 /// One change to one page. Each states what it assumes: there is no blind overwrite.
 #[derive(Clone, Debug)]
-pub struct Change(v1::Change);
+pub struct Change(pub(crate) v1::Change);
 
 impl Change {
     fn new(path: impl Into<String>, kind: Kind) -> Self {
@@ -49,7 +49,14 @@ impl Change {
         heading: impl Into<String>,
         text: impl Into<String>,
     ) -> Self {
-        Self::new(path, Kind::Append(v1::Append { text: text.into(), section: heading.into() }))
+        Self::new(
+            path,
+            Kind::Append(v1::Append {
+                text: text.into(),
+                section: heading.into(),
+                cite: String::new(),
+            }),
+        )
     }
 
     /// Gives a page another path. It keeps its id and its history.
@@ -73,6 +80,14 @@ impl Change {
             Base::Revision(revision) => v1::change::Base::BaseRevision(revision.0),
             Base::Sha256(sha256) => v1::change::Base::BaseSha256(sha256.to_string()),
         });
+        self
+    }
+
+    /// For an append: its text must be a quote from the source with this id or name.
+    pub fn cite(mut self, source: impl Into<String>) -> Self {
+        if let Some(Kind::Append(append)) = &mut self.0.kind {
+            append.cite = source.into();
+        }
         self
     }
 
@@ -104,12 +119,19 @@ pub struct Commit {
     message: String,
     wait: Duration,
     request_id: Option<String>,
+    or_propose: bool,
 }
 
 impl Commit {
     pub fn new(changes: impl IntoIterator<Item = Change>) -> Self {
         let changes = changes.into_iter().map(|change| change.0).collect();
-        Self { changes, message: String::new(), wait: Duration::ZERO, request_id: None }
+        Self {
+            changes,
+            message: String::new(),
+            wait: Duration::ZERO,
+            request_id: None,
+            or_propose: false,
+        }
     }
 
     /// Says why, for the history.
@@ -120,6 +142,11 @@ impl Commit {
     /// Waits this long for a lease that is in the way.
     pub fn wait(self, wait: Duration) -> Self {
         Self { wait, ..self }
+    }
+
+    /// If it is refused for ownership or a lease, keeps it as a proposal, which the refusal names.
+    pub fn or_propose(self, or_propose: bool) -> Self {
+        Self { or_propose, ..self }
     }
 
     /// Uses this id in place of a random one, so that even another process can retry the commit.
@@ -160,8 +187,8 @@ pub struct PageResult {
 
 impl Client {
     pub async fn commit(&self, commit: impl Into<Commit>) -> Result<Committed> {
-        let Commit { changes, message, wait, request_id } = commit.into();
-        let request = v1::CommitRequest { changes, message, ..Default::default() };
+        let Commit { changes, message, wait, request_id, or_propose } = commit.into();
+        let request = v1::CommitRequest { changes, message, or_propose, ..Default::default() };
         // The daemon would refuse it too, but a message too large for gRPC ends the whole stream.
         if request.encoded_len() + request_id.as_ref().map_or(0, String::len)
             > limits::WIRE_MESSAGE_BYTES - 1024
@@ -175,7 +202,9 @@ impl Client {
             )?;
         }
         let id = request_id.as_deref();
-        let reply = if wait.is_zero() {
+        let cites = |change: &v1::Change| matches!(&change.kind, Some(Kind::Append(append)) if !append.cite.is_empty());
+        // Looking for a quote would hold up the commits behind it on the stream.
+        let reply = if wait.is_zero() && !request.changes.iter().any(cites) {
             self.write(id, wait, |service, request_id| {
                 let request = v1::CommitRequest { request_id, ..request.clone() };
                 async { self.pipeline.commit(service, request).await.map_err(Failed) }

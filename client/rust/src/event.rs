@@ -2,7 +2,9 @@
 
 use std::time::{Duration, SystemTime};
 
-use memhold_model::{Act, EventKind, Fence, LeaseEnd, Level, Reason, Refusal, Revision, Sha256};
+use memhold_model::{
+    Act, EventKind, Fence, LeaseEnd, Level, ProposalState, Reason, Refusal, Revision, Sha256,
+};
 use memhold_proto::v1;
 use serde::Serialize;
 
@@ -44,6 +46,14 @@ pub struct Event {
     /// Present if a manager's act made the change, and not the page's owner as such.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub act: Option<Act>,
+    /// The proposal that the event is about, or whose acceptance made it, and how that ended.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub proposal: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub proposal_state: Option<ProposalState>,
+    /// The sources that an append cites, or the one that the event is about.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub sources: Vec<u64>,
 
     /// The lease that the event is about, or under which a page was changed.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -124,6 +134,9 @@ impl Event {
             previous_revision: wire::number(event.previous_revision, Revision),
             from_path: wire::text(event.from_path),
             reverted_to: wire::number(event.reverted_to, Revision),
+            proposal: wire::number(event.proposal, u64::from),
+            proposal_state: ProposalState::from_wire(event.proposal_state),
+            sources: event.sources,
             act: Act::from_wire(event.act),
             fence: wire::number(event.fence, Fence),
             holder: wire::text(event.holder),

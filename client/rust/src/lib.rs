@@ -48,9 +48,11 @@ mod owner;
 mod page;
 mod pipeline;
 mod pool;
+mod proposal;
 mod repair;
 mod retry;
 mod search;
+mod source;
 mod table;
 mod watch;
 mod wire;
@@ -63,7 +65,7 @@ pub use memhold_model::{
 pub use self::agent::{Agent, Grant, GrantChanges, Jump, NewAgent, Status};
 pub use self::audit::{EventFilter, Follow, Moment};
 pub use self::backup::Backup;
-pub use self::brief::{Brief, BriefOptions, PromoteOptions, Promotion};
+pub use self::brief::{Brief, BriefOptions, PromoteOptions, Promotion, Usage};
 pub use self::change::{Change, Commit, Committed, PageResult};
 pub use self::client::{Builder, Client};
 pub use self::event::Event;
@@ -76,10 +78,17 @@ pub use self::local::default_data_folder;
 pub use self::owner::{AssignOptions, Assignment, Beneath, Handover};
 pub use self::page::{About, BlameLine, Page, PageInfo};
 pub use self::pool::{Claim, OfferOptions, Work, WorkCounts};
+pub use self::proposal::{
+    AcceptOptions, Check, Evidence, Fact, Filed, NewProposal, Proposal, ProposedPage, Review,
+};
 pub use self::repair::{Purged, Reader, Trace, Undo, UndoStep};
 pub use self::search::{GrepOptions, Hit, Match, SearchOptions};
+pub use self::source::{NewSource, Source, SourceTurn};
 pub use self::table::TableRow;
 pub use self::watch::Watch;
+pub use memhold_model::facts::FactKind;
+pub use memhold_model::turn::{Turn, TurnKind};
+pub use memhold_model::{ProposalState, ProposedAction};
 
 /// The result of any call.
 pub type Result<T, E = Refusal> = std::result::Result<T, E>;

@@ -183,9 +183,21 @@ impl Client {
         }
     }
 
+    /// For admin: erases a source, and proposals' quotes of it.
+    pub async fn purge_source(&self, source: u64) -> Result<Revision> {
+        let request = v1::PurgeRequest { source, ..Default::default() };
+        Ok(Revision(call!(self, write RepairServiceClient::purge(request))?.revision))
+    }
+
+    /// For admin: erases a proposal's text, and closes it.
+    pub async fn purge_proposal(&self, proposal: u64) -> Result<Revision> {
+        let request = v1::PurgeRequest { proposal, ..Default::default() };
+        Ok(Revision(call!(self, write RepairServiceClient::purge(request))?.revision))
+    }
+
     /// For admin: erases a page's past text from the data folder, and keeps its present text.
     pub async fn purge(&self, path: &str) -> Result<Purged> {
-        let request = v1::PurgeRequest { path: path.to_owned(), request_id: None };
+        let request = v1::PurgeRequest { path: path.to_owned(), ..Default::default() };
         let reply = call!(self, write RepairServiceClient::purge(request))?;
         Ok(Purged { path: request.path, revision: Revision(reply.revision), kept: reply.kept })
     }

@@ -42,6 +42,9 @@ pub struct Report {
     /// The file that holds an edit that could not be stored.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kept: Option<String>,
+    /// The proposal as which a refused edit was filed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub proposal: Option<u64>,
 }
 
 pub trait Reporter {
@@ -53,7 +56,16 @@ pub trait Reporter {
 impl Report {
     pub(crate) fn new(file: &str, path: Option<&str>, outcome: Outcome) -> Self {
         let (file, path) = (file.to_owned(), path.map(str::to_owned));
-        Self { file, path, outcome, revision: None, reason: None, message: None, kept: None }
+        Self {
+            file,
+            path,
+            outcome,
+            revision: None,
+            reason: None,
+            message: None,
+            kept: None,
+            proposal: None,
+        }
     }
 
     pub(crate) fn at(self, revision: Revision) -> Self {
@@ -67,7 +79,8 @@ impl Report {
     pub(crate) fn refused(file: &str, path: Option<&str>, why: &Refusal) -> Self {
         let outcome =
             if why.reason == Reason::Conflict { Outcome::Conflict } else { Outcome::Failed };
-        Self { reason: Some(why.reason), ..Self::new(file, path, outcome) }.saying(&why.message)
+        Self { reason: Some(why.reason), proposal: why.proposal, ..Self::new(file, path, outcome) }
+            .saying(&why.message)
     }
 }
 

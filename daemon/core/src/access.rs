@@ -106,7 +106,7 @@ impl<'a> Rights<'a> {
         Ok(if level < Level::Write && self.owns(path)? { Level::Write } else { level })
     }
 
-    fn owns(&self, path: &Path) -> Result<bool> {
+    pub fn owns(&self, path: &Path) -> Result<bool> {
         Ok(self.state.owner(path)?.as_ref() == Some(self.name()))
     }
 

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use memhold_model::AgentName;
+use memhold_model::{AgentName, ProposalState};
 
 use crate::agent::{Agent, TokenRow};
 use crate::lease::Held;
 use crate::owner::Assignment;
 use crate::page::{Departure, How, PageEvent};
+use crate::proposal::ProposalEvent;
 use crate::record::{Event, EventId, Handover, Header, Record};
 use crate::retire::{due_key, owned_key};
 use crate::start::Jumped;
@@ -59,6 +60,14 @@ impl State {
             Event::Work(event) => self.apply_work(id, event),
             Event::Promotion(event) => self.apply_promotion(event),
             Event::Purged(event) => self.apply_purge(id, event),
+            Event::Proposal(event) => {
+                self.apply_proposal(header, id, event);
+                if let ProposalEvent::Ended(proposal, _, ProposalState::Purged) = event {
+                    self.apply_scrapping(id, *proposal);
+                }
+            }
+            Event::Source(event) => self.apply_source(id, event),
+            Event::SourcePurged(source) => self.apply_scrapping(id, *source),
             Event::Erased(purge) => self.erasures.remove(purge.0.to_be_bytes()),
             Event::LeaseGranted(lease) | Event::LeaseRenewed(lease) => {
                 if matches!(event, Event::LeaseGranted(_)) {

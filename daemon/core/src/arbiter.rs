@@ -205,19 +205,46 @@ impl<T: Ticket> Arbiter<T> {
     fn attempt(&mut self, batch: &mut Batch<T>, world: &dyn World, turn: Turn, job: Job<T>) {
         let (now, request) = (world.now(), &job.request);
         let actor = &request.caller.actor;
-        let refusal = match decide(batch, world, request) {
-            Ok(draft) => {
-                let record = batch.push(draft, Some(actor.clone()), job.request.id, now);
-                self.note_freed(&record);
-                return batch.answers.push((job.ticket, Ok(record)));
-            }
-            Err(refusal) => refusal,
-        };
+        let mut refusal =
+            match deciding(batch, world, request, |deciding| deciding.decide(&request.command)) {
+                Ok(draft) => {
+                    let record = batch.push(draft, Some(actor.clone()), job.request.id, now);
+                    self.note_freed(&record);
+                    return batch.answers.push((job.ticket, Ok(record)));
+                }
+                Err(refusal) => refusal,
+            };
         if is_worth_waiting(&request.command, &refusal)
             && now.uptime < job.deadline()
             && let Some(path) = repeats::path_of(&refusal)
         {
             return self.waiting.push(turn, path, job);
+        }
+        if let Command::Commit(commit) = &request.command
+            && commit.or_propose
+            && matches!(
+                refusal.reason,
+                Reason::NotOwner
+                    | Reason::Forbidden
+                    | Reason::LeaseHeld
+                    | Reason::LeaseLost
+                    | Reason::LeaseRequired
+            )
+        {
+            match deciding(batch, world, request, |deciding| {
+                deciding.keep_refused(commit, &refusal)
+            }) {
+                Ok((draft, refusal)) => {
+                    batch.push(draft, Some(actor.clone()), job.request.id, now);
+                    return batch.answers.push((job.ticket, Err(refusal)));
+                }
+                Err(why) => {
+                    refusal = refusal.with_hint(format!(
+                        "it could not be kept as a proposal either: {}",
+                        why.message
+                    ))
+                }
+            }
         }
         if !matches!(refusal.reason, Reason::Unauthenticated | Reason::Damaged | Reason::Busy) {
             // A refused retry is remembered. Its first try may still be on the way, and must not be
@@ -277,7 +304,12 @@ fn recall<T>(batch: &Batch<T>, now: Now, job: &Job<T>) -> Result<Option<Record>>
     batch.state.first_outcome(&caller.actor.agent, id, age.saturating_add(queued), now.uptime)
 }
 
-fn decide<T>(batch: &Batch<T>, world: &dyn World, request: &Request) -> Result<Draft> {
+fn deciding<T, R>(
+    batch: &Batch<T>,
+    world: &dyn World,
+    request: &Request,
+    decide: impl FnOnce(Deciding<'_>) -> Result<R>,
+) -> Result<R> {
     let (state, now) = (&batch.state, world.now());
     let deciding = Deciding {
         state,
@@ -289,5 +321,5 @@ fn decide<T>(batch: &Batch<T>, world: &dyn World, request: &Request) -> Result<D
         revision: batch.next_revision,
         draft: Draft::default(),
     };
-    deciding.decide(&request.command)
+    decide(deciding)
 }

@@ -67,7 +67,9 @@ impl<T> Batch<T> {
         self.state.queue_starts.extend(draft.queue_starts);
 
         self.bytes += record.events.len() * EVENT_BYTES;
-        self.bytes += draft.contents.iter().map(|(_, text)| text.len()).sum::<usize>();
+        let bytes =
+            |texts: &[(EventId, Text)]| texts.iter().map(|(_, text)| text.len()).sum::<usize>();
+        self.bytes += bytes(&draft.contents).max(bytes(&draft.texts));
         self.texts.extend(draft.texts);
         self.contents.extend(draft.contents);
         self.superseded.extend(draft.superseded);

@@ -52,11 +52,24 @@ pub struct Change {
 pub enum Kind {
     Create(Hashed),
     Replace(Hashed),
-    Edit { old: String, new: String },
-    Append { text: String, section: Option<Section> },
-    Move { to: Path, to_fence: Option<Fence> },
+    Edit {
+        old: String,
+        new: String,
+    },
+    /// `source` is one in which the engine has found the text.
+    Append {
+        text: String,
+        section: Option<Section>,
+        source: Option<Revision>,
+    },
+    Move {
+        to: Path,
+        to_fence: Option<Fence>,
+    },
     Delete,
-    Revert { to: Revision },
+    Revert {
+        to: Revision,
+    },
 }
 
 impl Kind {
@@ -136,6 +149,8 @@ pub struct Commit {
     pub(crate) message: Option<Text>,
     /// With it, the changes need `manage` in place of ownership.
     pub(crate) act: Option<Act>,
+    /// If it is refused for ownership or a lease, keep it as a proposal.
+    pub or_propose: bool,
 }
 
 impl Commit {
@@ -154,10 +169,27 @@ impl Commit {
             return Err(Refusal::invalid("the commit has no changes"));
         }
         limits::check("the commit", changes.len(), limits::COMMIT_CHANGES, "changes")?;
+        limits::check("the commit", promotions.len(), limits::COMMIT_CHANGES, "promotions")?;
+        let promoted: BTreeMap<_, _> = promotions.iter().map(|change| (&change.path, ())).collect();
+        if promoted.len() < promotions.len() {
+            return Err(Refusal::invalid("the commit promotes or demotes one page twice"));
+        }
         changes.iter().try_for_each(Change::check)?;
         let bytes = changes.iter().map(|change| change.path.as_str().len() + change.kind.bytes());
         limits::check("the commit", bytes.sum(), limits::COMMIT_BYTES, "bytes")?;
-        Ok(Self { groups: group(changes)?, promotions, message: self::message(message)?, act })
+        Ok(Self {
+            groups: group(changes)?,
+            promotions,
+            message: self::message(message)?,
+            act,
+            or_propose: false,
+        })
+    }
+
+    pub(crate) fn only_appends_to(&self, path: &Path) -> bool {
+        let mut changes =
+            self.groups.iter().filter(|group| group.first.path == *path).flat_map(Group::changes);
+        changes.all(|change| matches!(change.kind, Kind::Append { .. }))
     }
 
     pub(crate) fn action(&self) -> &'static str {

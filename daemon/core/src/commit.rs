@@ -4,10 +4,10 @@
 use std::sync::Arc;
 
 use memhold_model::{
-    Act, Fence, LeaseEnd, Level, Path, Reason, Refusal, Revision, limits, markdown, secret,
+    Act, Base, Fence, LeaseEnd, Level, Path, Reason, Refusal, Revision, limits, markdown, secret,
 };
 
-use crate::change::{Commit, Group, Hashed, Kind, check_page_size};
+use crate::change::{Change, Commit, Group, Hashed, Kind, check_page_size};
 use crate::decide::Deciding;
 use crate::page::{self, How, Page, PageEvent};
 use crate::record::Event;
@@ -15,9 +15,15 @@ use crate::table::Layered;
 use crate::text::{Content, Splice, Text};
 use crate::{Result, pool};
 
-pub(crate) fn decide(deciding: &mut Deciding<'_>, commit: &Commit) -> Result<()> {
+pub(crate) fn run(
+    deciding: &mut Deciding<'_>,
+    commit: &Commit,
+    act: Option<Act>,
+    proposal: Option<Revision>,
+) -> Result<()> {
     let pages = deciding.state.pages.clone();
-    let mut committing = Committing { deciding, pages, rewritten: 0, more: true, act: commit.act };
+    let mut committing =
+        Committing { deciding, pages, rewritten: 0, more: true, act, proposal, is_trial: false };
     for (at, group) in commit.groups.iter().enumerate() {
         committing.more = at + 1 < commit.groups.len() + commit.promotions.len();
         committing.group(group)?;
@@ -31,6 +37,41 @@ pub(crate) fn decide(deciding: &mut Deciding<'_>, commit: &Commit) -> Result<()>
     Ok(())
 }
 
+/// Drafts the page events that a commit would make, for a caller that may only propose it. Each
+/// change is made to the version that it names as its base, even if the page has moved on.
+pub(crate) fn try_out(deciding: &mut Deciding<'_>, commit: &Commit) -> Result<()> {
+    let pages = deciding.state.pages.clone();
+    let mut trial = Committing {
+        deciding,
+        pages,
+        rewritten: 0,
+        more: true,
+        act: None,
+        proposal: None,
+        is_trial: true,
+    };
+    for group in &commit.groups {
+        let (path, state) = (&group.first.path, trial.deciding.state);
+        if let (Some(Base::Revision(base)), Some(now)) =
+            (group.first.base, state.pages.get(path.key())?)
+            && let Some(then) = state.page_at(path, base)?.filter(|then| then.id == now.id)
+        {
+            trial.pages.put(path.key_bytes(), then);
+        }
+        trial.group(group)?;
+    }
+    for change in &commit.promotions {
+        trial.gate(&change.path, None, false, std::iter::empty())?;
+        trial
+            .pages
+            .get(change.path.key())?
+            .ok_or_else(|| trial.deciding.state.not_found(&change.path))?;
+        let page = trial.deciding.state.pages.get(change.path.key())?;
+        trial.deciding.check_base(&change.path, change.base, page.as_deref(), None)?;
+    }
+    Ok(())
+}
+
 struct Committing<'d, 'a> {
     deciding: &'d mut Deciding<'a>,
     /// The pages with this commit's earlier changes, so that a later one cannot clash with them.
@@ -39,6 +80,8 @@ struct Committing<'d, 'a> {
     more: bool,
     rewritten: usize,
     act: Option<Act>,
+    proposal: Option<Revision>,
+    is_trial: bool,
 }
 
 /// What a page is about to hold.
@@ -59,7 +102,7 @@ impl Committing<'_, '_> {
             self.gate(path, current, creates, group.changes().map(|change| change.fence))?;
         // A revert undoes a deletion, so to it a deleted page is still there.
         let is_revert = matches!(change.kind, Kind::Revert { .. })
-            || (self.act.is_some() && matches!(change.kind, Kind::Replace(_)));
+            || (self.act == Some(Act::Undo) && matches!(change.kind, Kind::Replace(_)));
         let deleted = if is_revert && current.is_none() { self.deleted(path)? } else { None };
         for each in group.changes() {
             self.deciding.check_base(path, each.base, current, deleted.as_ref())?;
@@ -109,6 +152,10 @@ impl Committing<'_, '_> {
         }
         self.deciding.check_size_cap(path, size, current.map_or(0, |page| page.content.size))?;
         let path = match current {
+            Some(page) if claims => {
+                self.deciding.assign(page.path.clone(), self.deciding.me())?;
+                page.path.clone()
+            }
             Some(page) => page.path.clone(),
             None => self.deciding.settle(&self.pages, path, claims)?,
         };
@@ -130,7 +177,12 @@ impl Committing<'_, '_> {
             (None, None) => How::Create,
         };
         let page = Page { path, id, revision, arrived, content };
+        let cited = |change: &Change| {
+            if let Kind::Append { source, .. } = change.kind { source } else { None }
+        };
+        let sources: Vec<_> = group.changes().filter_map(cited).collect();
         self.emit(PageEvent {
+            sources: (!sources.is_empty()).then_some(sources),
             splice,
             reverted_to,
             under_heading: group
@@ -164,8 +216,15 @@ impl Committing<'_, '_> {
         creates: bool,
         mut fences: impl Iterator<Item = Option<Fence>> + Clone,
     ) -> Result<bool> {
-        if self.act.is_some() {
-            return self.gate_act(path).map(|()| false);
+        let rights = self.deciding.rights;
+        if self.is_trial {
+            let may = rights.reach(path)? >= Level::Propose;
+            return if may { Ok(false) } else { Err(rights.lacks(Level::Propose, path)) };
+        }
+        // An owner that accepts a proposal writes as it always does.
+        if self.act == Some(Act::Undo) || (self.act.is_some() && rights.manages(path)?) {
+            self.gate_act(path, fences.next().flatten())?;
+            return Ok(self.act == Some(Act::Accept) && self.deciding.state.owner(path)?.is_none());
         }
         // A stalled holder learns that its lease is gone, which tells it more than who owns the page.
         for fence in fences.clone().flatten() {
@@ -179,10 +238,13 @@ impl Committing<'_, '_> {
         Ok(claims)
     }
 
-    /// A manager's act leaves the owner as it is, and gets past no lease.
-    fn gate_act(&self, path: &Path) -> Result<()> {
+    /// A manager's act needs no ownership, and gets past no lease but the manager's own.
+    fn gate_act(&self, path: &Path, fence: Option<Fence>) -> Result<()> {
         self.deciding.rights.require(Level::Manage, path)?;
-        self.deciding.check_unleased(path)?;
+        match fence {
+            Some(fence) => drop(self.deciding.own_lease(path, fence)?),
+            None => self.deciding.check_unleased(path)?,
+        }
         match self.deciding.state.unfinished(path.key())? {
             Some(offered) => Err(pool::in_the_pool(Reason::NotOwner, &offered.work)),
             None => Ok(()),
@@ -243,7 +305,9 @@ impl Committing<'_, '_> {
             self.count_work(page.len())?;
             let next = match &change.kind {
                 Kind::Edit { old, new } => edit(&change.path, page, old, new)?,
-                Kind::Append { text, section } => markdown::append(page, text, section.as_ref()),
+                Kind::Append { text, section, .. } => {
+                    markdown::append(page, text, section.as_ref())
+                }
                 _ => continue,
             };
             check_page_size(&change.path, next.len())?;
@@ -322,7 +386,11 @@ impl Committing<'_, '_> {
             How::Delete => self.pages.remove(key),
             _ => self.pages.put(key, event.page.clone()),
         }
-        self.deciding.emit(Event::Page(PageEvent { act: self.act, ..event }));
+        self.deciding.emit(Event::Page(PageEvent {
+            act: self.act,
+            proposal: self.proposal,
+            ..event
+        }));
     }
 }
 

@@ -10,7 +10,9 @@ use crate::lease::Lease;
 use crate::record::{Actor, Event, EventId, Header};
 use crate::request::RequestId;
 use crate::text::{Text, Texts};
-use crate::{Now, Result, State, agent, commit, folder, grant, lease, owner, pool, purge};
+use crate::{
+    Now, Result, State, agent, commit, folder, grant, lease, owner, pool, proposal, purge, source,
+};
 
 /// What the rules need from outside.
 pub trait World: Texts {
@@ -39,7 +41,11 @@ pub enum Command {
     Grant(grant::Command),
     Folder(folder::Command),
     Pool(pool::Command),
-    Purge(Path),
+    Purge(purge::Target),
+    Proposal(proposal::Command),
+    Source(source::Command),
+    /// The engine found a request wanting. It comes here to be logged, and in case it is a retry.
+    Refuse(&'static str, Refusal),
 }
 
 impl Command {
@@ -67,6 +73,11 @@ impl Command {
             Self::Folder(_) => "folder_set",
             Self::Pool(command) => command.action(),
             Self::Purge(_) => "purge",
+            Self::Proposal(proposal::Command::Propose(_)) => "propose",
+            Self::Proposal(proposal::Command::Accept { .. }) => "accept",
+            Self::Proposal(proposal::Command::End { .. }) => "reject",
+            Self::Source(_) => "source",
+            Self::Refuse(action, _) => action,
         }
     }
 }
@@ -124,7 +135,7 @@ impl<'a> Deciding<'a> {
         EventId { revision: self.revision, index: self.draft.events.len() as u32 }
     }
 
-    fn header(&self) -> Header {
+    pub fn header(&self) -> Header {
         Header { revision: self.revision, time: self.now.time, actor: None, has_message: false }
     }
 
@@ -165,14 +176,17 @@ impl<'a> Deciding<'a> {
 
     pub fn decide(mut self, command: &Command) -> Result<Draft> {
         match command {
-            Command::Commit(command) => commit::decide(&mut self, command),
+            Command::Commit(command) => commit::run(&mut self, command, command.act, None),
             Command::Lease(command) => lease::decide(&mut self, command),
             Command::Owner(command) => owner::decide(&mut self, command),
             Command::Agent(command) => agent::decide(&mut self, command),
             Command::Grant(command) => grant::decide(&mut self, command),
             Command::Folder(command) => folder::decide(&mut self, command),
             Command::Pool(command) => pool::decide(&mut self, command),
-            Command::Purge(path) => purge::decide(&mut self, path),
+            Command::Purge(target) => purge::decide(&mut self, target),
+            Command::Proposal(command) => proposal::decide(&mut self, command),
+            Command::Source(command) => source::decide(&mut self, command),
+            Command::Refuse(_, why) => Err(why.clone()),
         }?;
         Ok(self.draft)
     }

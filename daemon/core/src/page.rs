@@ -60,6 +60,12 @@ pub struct PageEvent {
     /// Whether text was appended under a heading.
     #[cbor(n(8), default)]
     pub under_heading: bool,
+    /// The proposal that was accepted.
+    #[n(9)]
+    pub proposal: Option<Revision>,
+    /// The sources in which its appended text was found.
+    #[n(10)]
+    pub sources: Option<Vec<Revision>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
@@ -108,6 +114,8 @@ impl PageEvent {
             reverted_to: None,
             act: None,
             under_heading: false,
+            proposal: None,
+            sources: None,
         }
     }
 

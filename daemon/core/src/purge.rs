@@ -4,14 +4,16 @@
 
 use std::collections::BTreeSet;
 
-use memhold_model::{Path, Reason, Refusal, Revision, limits};
+use memhold_model::{Path, ProposalState, Reason, Refusal, Revision, limits};
 use minicbor::{Decode, Encode};
 
 use crate::decide::Deciding;
 use crate::history::Window;
 use crate::page::{How, Page};
+use crate::proposal::{ProposalEvent, Step, path_key};
 use crate::record::{Event, EventId};
-use crate::table::Order;
+use crate::source::key;
+use crate::table::{Order, Span};
 use crate::{Batch, Now, Result, State};
 
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
@@ -51,13 +53,40 @@ pub(crate) fn erased(page: &Page) -> Refusal {
     Refusal::new(Reason::Erased, message).with_path(&page.path)
 }
 
-/// Every page that is at the path or was deleted there. One that moved away is not among them.
-pub(crate) fn decide(deciding: &mut Deciding<'_>, path: &Path) -> Result<()> {
+#[derive(Clone, Debug)]
+pub enum Target {
+    Page(Path),
+    Source(Revision),
+    Proposal(Revision),
+}
+
+pub(crate) fn decide(deciding: &mut Deciding<'_>, target: &Target) -> Result<()> {
     if !deciding.me().is_admin() {
-        return Err(Refusal::new(Reason::Forbidden, "only admin can purge")
-            .with_hint("ask the operator, who holds the admin token")
-            .with_path(path));
+        let refusal = Refusal::new(Reason::Forbidden, "only admin can purge")
+            .with_hint("ask the operator, who holds the admin token");
+        return Err(if let Target::Page(path) = target {
+            refusal.with_path(path)
+        } else {
+            refusal
+        });
     }
+    match target {
+        Target::Page(path) => return purge_pages(deciding, path),
+        Target::Source(id) => {
+            deciding.emit(Event::SourcePurged(deciding.rights.source(deciding.state, *id)?.id))
+        }
+        Target::Proposal(id) => {
+            let proposal = deciding.rights.proposal(deciding.state, *id)?;
+            deciding.end_proposal(*id, &proposal.filing, ProposalState::Purged);
+        }
+    }
+    Ok(())
+}
+
+/// Every page that is at the path or was deleted there, with the proposals for it. One that moved
+/// away is not among them.
+fn purge_pages(deciding: &mut Deciding<'_>, path: &Path) -> Result<()> {
+    let mut paths = BTreeSet::from([path.clone()]);
     let state = deciding.state;
     let (mut until, mut seen, mut moved) = (state.revision(), BTreeSet::new(), None);
     while let Some(entry) = state.last_change(path, until)?
@@ -75,6 +104,7 @@ pub(crate) fn decide(deciding: &mut Deciding<'_>, path: &Path) -> Result<()> {
             continue;
         }
         limits::check("the path", seen.len(), limits::TAKEN_ASSIGNMENTS, "past pages")?;
+        paths.extend(state.stays(path, page.revision)?.into_iter().map(|stay| stay.path));
         let mut kept = None;
         if event.how != How::Delete {
             deciding.demote(page);
@@ -84,6 +114,14 @@ pub(crate) fn decide(deciding: &mut Deciding<'_>, path: &Path) -> Result<()> {
         }
         let (path, last_change) = (page.path.clone(), page.revision);
         deciding.emit(Event::Purged(PurgeEvent { path, page: page.id, kept, last_change }));
+    }
+    let proposals = paths.iter().flat_map(|path| {
+        state.proposals_at.rows(&Span::prefix(path_key(path, None)), Order::Ascending)
+    });
+    for id in proposals.map(|id| Ok(*id?)).collect::<Result<BTreeSet<_>>>()? {
+        if let Some(proposal) = state.proposals.get(key(id))?.filter(|_| !state.is_scrapped(id)) {
+            deciding.end_proposal(id, &proposal.filing, ProposalState::Purged);
+        }
     }
     match moved {
         _ if !deciding.draft.events.is_empty() => Ok(()),
@@ -95,6 +133,16 @@ pub(crate) fn decide(deciding: &mut Deciding<'_>, path: &Path) -> Result<()> {
 impl State {
     pub(crate) fn apply_purge(&mut self, id: EventId, event: &PurgeEvent) {
         self.purges.put(event.page.to_key(), Purge { event: id, kept: event.kept });
+        self.note_purge(id);
+    }
+
+    /// For a source or a proposal.
+    pub(crate) fn apply_scrapping(&mut self, id: EventId, scrapped: Revision) {
+        self.scrapped.put(key(scrapped), id.revision);
+        self.note_purge(id);
+    }
+
+    fn note_purge(&mut self, id: EventId) {
         self.erasures.put(id.revision.0.to_be_bytes(), id.revision);
         self.last_purge.put([], id.revision);
     }
@@ -109,11 +157,22 @@ impl State {
     /// The texts that the purge at a revision erases: its pages' versions with their commits'
     /// messages, their promoted lines, and the copies that earlier purges made.
     pub fn purged_texts(&self, revision: Revision) -> Result<BTreeSet<EventId>> {
-        let mut texts = BTreeSet::new();
+        let (mut texts, mut proposals) = (BTreeSet::new(), BTreeSet::new());
         for entry in self.entries(Window::new(Revision(revision.0 - 1), revision), Order::Ascending)
         {
             let entry = entry?;
-            let Event::Purged(purge) = &entry.event else { continue };
+            let purge = match &entry.event {
+                Event::Purged(purge) => purge,
+                Event::SourcePurged(id) => {
+                    self.source_texts(*id, &mut texts)?;
+                    continue;
+                }
+                Event::Proposal(ProposalEvent::Ended(id, ..)) if proposals.insert(*id) => {
+                    self.proposal_texts(*id, &mut texts)?;
+                    continue;
+                }
+                _ => continue,
+            };
             for (at, stay) in self.stays(&purge.path, purge.last_change)?.into_iter().enumerate() {
                 // A line can be promoted after the page's last change.
                 let is_last = at == 0 && purge.kept.is_some();
@@ -139,6 +198,48 @@ impl State {
             }
         }
         Ok(texts)
+    }
+
+    /// Its pieces, and proposals' quotes of it.
+    fn source_texts(&self, id: Revision, texts: &mut BTreeSet<EventId>) -> Result<()> {
+        let pieces = self.pieces_from(id, 0)?.map(|piece| piece.map(|piece| piece.text));
+        let quotes =
+            self.quotes.rows(&Span::prefix(key(id)), Order::Ascending).map(|id| id.map(|id| *id));
+        pieces.chain(quotes).try_for_each(|text| text.map(|text| _ = texts.insert(text)))
+    }
+
+    /// Its changes, quotes, checks and reason, and what its reviewer said.
+    fn proposal_texts(&self, id: Revision, texts: &mut BTreeSet<EventId>) -> Result<()> {
+        let mut first = None;
+        for entry in self.entries(Window::new(Revision(id.0 - 1), id), Order::Ascending) {
+            let entry = entry?;
+            let has_text = match &entry.event {
+                Event::Proposal(ProposalEvent::Item(item)) => {
+                    first.get_or_insert(item.path.clone());
+                    matches!(item.step, Step::Write { .. } | Step::Promote)
+                }
+                event => matches!(
+                    event,
+                    Event::Proposal(ProposalEvent::Cited(_) | ProposalEvent::Checked(_))
+                ),
+            };
+            texts.extend(has_text.then(|| entry.id()));
+            texts.extend(entry.header.has_message.then(|| EventId::message(id)));
+        }
+        let later = Window::new(id, self.revision());
+        for entry in
+            first.iter().flat_map(|path| self.entries_at(path, false, later, Order::Ascending))
+        {
+            let entry = entry?;
+            if matches!(entry.event, Event::Proposal(ProposalEvent::Ended(ended, ..)) if ended == id)
+            {
+                texts.extend(
+                    entry.header.has_message.then(|| EventId::message(entry.header.revision)),
+                );
+                break;
+            }
+        }
+        Ok(())
     }
 }
 

@@ -6,7 +6,9 @@
 use std::fmt;
 use std::time::Duration;
 
-use memhold_model::{AgentName, LeaseEnd, Level, Path, Refusal, Revision, Session, Sha256};
+use memhold_model::{
+    AgentName, LeaseEnd, Level, Path, ProposalState, Refusal, Revision, Session, Sha256,
+};
 use minicbor::{Decode, Encode};
 
 use crate::Timestamp;
@@ -14,8 +16,10 @@ use crate::folder::Settings;
 use crate::lease::Lease;
 use crate::page::{Page, PageEvent};
 use crate::promotion::PromotionEvent;
+use crate::proposal::ProposalEvent;
 use crate::purge::PurgeEvent;
 use crate::request::RequestId;
+use crate::source::SourceEvent;
 use crate::work::{Step, WorkEvent};
 
 /// One commit: events that happened together, under one revision.
@@ -220,6 +224,13 @@ pub enum Event {
     /// The bytes of the purge at this revision are gone. No view shows it.
     #[n(21)]
     Erased(#[n(0)] Revision),
+    #[n(22)]
+    Proposal(#[n(0)] ProposalEvent),
+    #[n(23)]
+    Source(#[n(0)] SourceEvent),
+    /// The source with this id was purged.
+    #[n(24)]
+    SourcePurged(#[n(0)] Revision),
 }
 
 /// A path's owner before and after its own assignment changed.
@@ -247,6 +258,9 @@ impl Event {
             Self::Work(event) => Some(&event.work.path),
             Self::Promotion(event) => Some(&event.path),
             Self::Purged(event) => Some(&event.path),
+            Self::Proposal(ProposalEvent::Item(item)) => Some(&item.path),
+            Self::Proposal(ProposalEvent::Ended(_, path, _)) => Some(path),
+            Self::Proposal(_) | Self::Source(_) | Self::SourcePurged(_) => None,
             Self::Started { .. }
             | Self::Stopped
             | Self::Erased(_)
@@ -266,6 +280,11 @@ impl Event {
 
     pub fn page(&self) -> Option<&PageEvent> {
         if let Self::Page(event) = self { Some(event) } else { None }
+    }
+
+    /// Whether a watch may send it.
+    pub fn is_watched(&self) -> bool {
+        matches!(self, Self::Page(_) | Self::Proposal(ProposalEvent::Item(_)))
     }
 
     pub fn lease(&self) -> Option<&Lease> {
@@ -292,6 +311,9 @@ impl Event {
 
     /// Whether it is only the daemon's bookkeeping, which no view shows.
     pub fn is_hidden(&self) -> bool {
+        if let Self::Proposal(_) = self {
+            return self.path().is_none();
+        }
         matches!(
             self,
             Self::Unchanged(_)
@@ -311,7 +333,15 @@ impl Event {
             Self::Unchanged(_) | Self::TokenRenewed { .. } | Self::Erased(_) => Kind::Unknown,
             Self::Promotion(event) if event.after.is_some() => Kind::Promote,
             Self::Promotion(_) => Kind::Demote,
-            Self::Purged(_) => Kind::Purge,
+            Self::Purged(_) | Self::SourcePurged(_) => Kind::Purge,
+            Self::Proposal(ProposalEvent::Item(_)) => Kind::Propose,
+            Self::Proposal(ProposalEvent::Ended(.., ProposalState::Accepted)) => {
+                Kind::ProposalAccept
+            }
+            Self::Proposal(ProposalEvent::Ended(..)) => Kind::ProposalEnd,
+            Self::Proposal(_) => Kind::Unknown,
+            Self::Source(event) if event.first_turn.is_some() => Kind::SourceAdd,
+            Self::Source(_) => Kind::SourceShare,
             Self::Work(event) => event.step.kind(),
             Self::AgentRetired { .. } => Kind::AgentRetire,
             Self::Assigned(_) => Kind::Assign,

@@ -13,9 +13,11 @@ use crate::lease::Held;
 use crate::owner::Assignment;
 use crate::page::{Departure, Page};
 use crate::promotion::Promoted;
+use crate::proposal::{Ending, Proposal};
 use crate::purge::{Erasure, Purge};
 use crate::record::EventId;
 use crate::request::Receipt;
+use crate::source::{Piece, Source};
 use crate::start::Jumped;
 use crate::table::{Journal, Layered, Resident, Table};
 use crate::work::{Counts, Listed};
@@ -97,6 +99,21 @@ state! {
     work_counts: Resident<Counts>,
     pages: Layered<Page>,
     promotions: Resident<Promoted>,
+    /// These three are by the proposal's id.
+    proposals: Layered<Proposal>,
+    open_proposals: Resident<Proposal>,
+    proposal_endings: Layered<Ending>,
+    /// The proposals at each path, and each author's by fingerprint; `proposal.rs` makes the keys.
+    proposals_at: Layered<Revision>,
+    fingerprints: Layered<Revision>,
+    /// By id.
+    sources: Layered<Source>,
+    /// `source.rs` makes the keys of these three.
+    source_names: Layered<Revision>,
+    pieces: Layered<Piece>,
+    quotes: Layered<EventId>,
+    /// The sources and proposals that were purged, by id.
+    scrapped: Resident<Revision>,
     /// Each page's last purge, by its id.
     purges: Resident<Purge>,
     /// The purges whose bytes may still be on disk, by revision.
@@ -118,7 +135,7 @@ state! {
 impl State {
     /// Changes whenever a table's name, key or row does. Stored tables of another version are
     /// rebuilt from the log.
-    pub const SCHEMA: u32 = 4;
+    pub const SCHEMA: u32 = 5;
 
     pub fn load(cold: &Arc<dyn Cold>, reached: Reached) -> Result<Self> {
         let mut state = Self { reached, stored: reached.revision, ..Self::default() };

@@ -55,7 +55,7 @@ impl Bells {
                         news.entry(scope).or_default();
                     }
                 }
-                let paths = event.paths().filter(|_| event.page().is_some());
+                let paths = event.paths().filter(|_| event.is_watched());
                 let scopes = paths.flat_map(|path| path.folder_keys().chain([path.key()]));
                 let scopes = scopes.map(|key| key.trim_end_matches('/'));
                 let mut entry = None;

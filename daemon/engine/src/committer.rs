@@ -6,10 +6,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use memhold_core::lease::Lease;
+use memhold_core::proposal::ProposalEvent;
 use memhold_core::record::Event;
 use memhold_core::start::{Jump, Torn};
 use memhold_core::{Answer, Arbiter, Batch, Command, Job, State};
-use memhold_model::{LeaseEnd, Reason, Refusal, Sha256, limits};
+use memhold_model::{LeaseEnd, ProposalState, Reason, Refusal, Sha256, limits};
 use memhold_store::{AppendError, Head, Sealed};
 
 use crate::deadlines::Timers;
@@ -208,8 +209,13 @@ impl Committer {
     fn commit(&mut self, batch: Batch<Reply>) -> Result<(), AppendError> {
         let is_news = !batch.records.is_empty();
         if is_news {
+            let mut events = batch.records.iter().flat_map(|record| &record.events);
+            let is_upload = |event: &Event| {
+                matches!(event, Event::Source(_) | Event::Proposal(ProposalEvent::Item(_)))
+            };
+            let has_new_text = !batch.contents.is_empty() || events.any(is_upload);
             let sealed = Sealed::new(self.head, self.epoch, &batch.records, &batch.texts);
-            if let Err(error) = self.append(&sealed, !batch.contents.is_empty()) {
+            if let Err(error) = self.append(&sealed, has_new_text) {
                 for (reply, answer) in batch.answers {
                     reply.send(self.after_failure(answer, &error));
                 }
@@ -233,7 +239,11 @@ impl Committer {
                     }
                     Event::LeaseEnded(lease, _) => self.timers.stop(&shared.deadlines, lease.fence),
                     Event::Page(_) => changes_pages = true,
-                    Event::Purged(_) => purges = true,
+                    Event::Purged(_)
+                    | Event::SourcePurged(_)
+                    | Event::Proposal(ProposalEvent::Ended(.., ProposalState::Purged)) => {
+                        purges = true
+                    }
                     _ => {}
                 }
             }

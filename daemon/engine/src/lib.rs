@@ -21,6 +21,7 @@ mod inbox;
 mod indexer;
 mod librarian;
 mod open;
+pub mod proposal;
 pub mod read;
 mod receipts;
 mod running;

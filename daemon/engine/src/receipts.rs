@@ -110,6 +110,11 @@ impl Receipts {
         book.older.iter().chain(&book.newer).filter(|receipt| wanted(receipt)).cloned().collect()
     }
 
+    pub fn oldest(&self) -> Option<Timestamp> {
+        let book = self.book.lock();
+        book.older.first().or(book.newer.first()).map(|receipt| receipt.time)
+    }
+
     pub fn save(&self) {
         let mut book = self.book.lock();
         let older = book.saved.is_none().then(|| encoded(&book.older));

@@ -42,6 +42,13 @@ words! {
         Demote = "demote",
         /// A page's past text was erased.
         Purge = "purge",
+        /// A change to the page was proposed.
+        Propose = "propose",
+        ProposalAccept = "proposal_accept",
+        /// A proposal was rejected, withdrawn or found stale.
+        ProposalEnd = "proposal_end",
+        SourceAdd = "source_add",
+        SourceShare = "source_share",
         /// A kind that a later daemon knows and this library does not.
         Unknown = "unknown",
     }
@@ -49,7 +56,7 @@ words! {
 
 impl EventKind {
     /// The kinds that a word names: one kind, or a group (`page`, `owner`, `lease`, `agent`,
-    /// `pool`).
+    /// `pool`, `proposal`, `source`).
     pub fn named(word: &str) -> Option<Vec<Self>> {
         use EventKind::*;
         Some(match word.to_ascii_lowercase().as_str() {
@@ -58,6 +65,8 @@ impl EventKind {
             "lease" => vec![LeaseGrant, LeaseRenew, LeaseEnd],
             "agent" => vec![AgentAdd, AgentRetire, Grant, TokenAdd, TokenEnd],
             "pool" => vec![PoolOffer, PoolClaim, PoolDone, PoolFail, PoolWithdraw],
+            "proposal" => vec![Propose, ProposalAccept, ProposalEnd],
+            "source" => vec![SourceAdd, SourceShare],
             word => vec![Self::from_word(word).filter(|kind| *kind != Unknown)?],
         })
     }
@@ -109,6 +118,8 @@ words! {
     #[cbor(index_only)]
     pub enum Act {
         #[n(0)] Undo = "undo",
+        /// Accepting a proposal.
+        #[n(1)] Accept = "accept",
     }
 }
 
@@ -138,5 +149,34 @@ words! {
         #[n(2)] Grep = "grep",
         #[n(3)] Brief = "brief",
         #[n(4)] Table = "table",
+    }
+}
+
+words! {
+    /// Where a proposal stands.
+    #[derive(Encode, Decode)]
+    #[cbor(index_only)]
+    pub enum ProposalState {
+        #[n(0)] Open = "open",
+        #[n(1)] Accepted = "accepted",
+        #[n(2)] Rejected = "rejected",
+        /// Its pages have changed in a way that it cannot be merged with.
+        #[n(3)] Stale = "stale",
+        /// Its author took it back.
+        #[n(4)] Withdrawn = "withdrawn",
+        /// Its text was erased.
+        #[n(5)] Purged = "purged",
+    }
+}
+
+words! {
+    /// What a proposal does to a page.
+    pub enum ProposedAction {
+        Create = "create",
+        Rewrite = "rewrite",
+        Delete = "delete",
+        Move = "move",
+        Promote = "promote",
+        Demote = "demote",
     }
 }

@@ -5,6 +5,7 @@
 
 mod digest;
 mod event;
+pub mod facts;
 pub mod files;
 mod level;
 pub mod limits;
@@ -13,14 +14,18 @@ pub mod merge;
 mod name;
 mod number;
 mod path;
+pub mod recall;
 mod refusal;
 pub mod secret;
 mod token;
+pub mod turn;
 pub mod weave;
 mod word;
 
 pub use digest::Sha256;
-pub use event::{Act, EventKind, LeaseEnd, ReadBy, UndoAction, WorkState};
+pub use event::{
+    Act, EventKind, LeaseEnd, ProposalState, ProposedAction, ReadBy, UndoAction, WorkState,
+};
 pub use level::Level;
 pub use name::{AgentName, Session};
 pub use number::{Base, Fence, Revision};

@@ -48,6 +48,25 @@ pub const PAGE_LINKS: usize = 10_000;
 /// The text that one reply may read through before it returns what it has with a continuation.
 pub const REPLY_SCAN_BYTES: usize = 64 * MIB;
 
+pub const OPEN_PROPOSALS_PER_AGENT: usize = 200;
+pub const OPEN_PROPOSALS: usize = 10_000;
+/// One proposal's quotes, or the citations of one commit.
+pub const QUOTES: usize = 100;
+pub const QUOTE_BYTES: usize = 16 * KIB;
+pub const EXAMINED_SOURCES: usize = 10_000;
+pub const CHECKS: usize = 16;
+pub const CHECK_BYTES: usize = 16 * KIB;
+
+/// A longer text is sent as several turns, each continuing the last.
+pub const TURN_BYTES: usize = 256 * KIB;
+/// One upload to a source.
+pub const PIECE_BYTES: usize = MIB;
+pub const PIECE_TURNS: usize = 1000;
+pub const SOURCE_BYTES: usize = 1024 * MIB;
+/// A source's name, format and session, and a turn's tool, call and time.
+pub const LABEL_BYTES: usize = 512;
+pub const SOURCE_READERS: usize = 256;
+
 /// The changes that one undo selects.
 pub const UNDO_CHANGES: usize = 200_000;
 /// The versions of one page that an undo compares.

@@ -57,6 +57,8 @@ words! {
         #[n(21)] PoolEmpty = "POOL_EMPTY",
         /// The text holds what looks like a key.
         #[n(22)] Secret = "SECRET",
+        /// A quote is not in its source, or is only memory that was read back.
+        #[n(23)] BadEvidence = "BAD_EVIDENCE",
     }
 }
 
@@ -89,6 +91,7 @@ impl Reason {
             Self::Secret => {
                 "take the key out and say where it is kept; a manager can exempt a folder"
             }
+            Self::BadEvidence => "copy the words exactly as the source has them",
             Self::PoolEmpty => "wait for more work, or stop if nothing is held either",
         }
     }
@@ -153,6 +156,10 @@ pub struct Details {
     #[n(10)]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub held: Option<u64>,
+    /// The proposal as which the refused change was kept.
+    #[n(11)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub proposal: Option<u64>,
 }
 
 impl Refusal {
@@ -169,6 +176,7 @@ impl Refusal {
             revision: None,
             limit: None,
             held: None,
+            proposal: None,
         }))
     }
 
@@ -221,6 +229,11 @@ impl Refusal {
         self
     }
 
+    pub fn with_proposal(mut self, id: u64) -> Self {
+        self.0.proposal = Some(id);
+        self
+    }
+
     /// The details as the metadata of a `google.rpc.ErrorInfo`.
     pub fn to_metadata(&self) -> HashMap<String, String> {
         let entries = [
@@ -234,6 +247,7 @@ impl Refusal {
             ("revision", self.revision.map(|revision| revision.to_string())),
             ("limit", self.limit.map(|limit| limit.to_string())),
             ("held", self.held.map(|held| held.to_string())),
+            ("proposal", self.proposal.map(|id| id.to_string())),
         ];
         entries.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect()
     }
@@ -251,6 +265,7 @@ impl Refusal {
             revision: number("revision").map(Revision),
             limit: number("limit"),
             held: number("held"),
+            proposal: number("proposal"),
             hint: data.remove("hint").unwrap_or_else(|| reason.hint().to_owned()),
             path: data.remove("path"),
             owner: data.remove("owner"),

@@ -1,4 +1,5 @@
 mod agent;
+mod dream;
 mod load;
 mod scale;
 
@@ -9,6 +10,7 @@ use memhold_client::{Reason, Refusal};
 
 use self::load::{Failure, Measured, Store};
 use crate::child::{self, Signals};
+use crate::model::ModelFlags;
 use crate::stage::Stage;
 use crate::{Context, Error, Result, output};
 
@@ -74,6 +76,15 @@ enum Work {
         #[arg(long, value_name = "N", default_value = "5", value_parser = seconds)]
         seconds: Duration,
     },
+    /// Score a model's dreaming on invented notes and transcripts, with every proposal accepted
+    Dream(ModelFlags),
+    /// A gate for `dream`: fails if a model answers fewer questions rightly with the proposal applied
+    Quiz {
+        /// JSON Lines of {"question", "answer"}, with an optional "misled"
+        questions: std::path::PathBuf,
+        #[command(flatten)]
+        model: ModelFlags,
+    },
 }
 
 #[derive(clap::Args)]
@@ -111,6 +122,9 @@ fn failed(failure: Failure) -> Error {
 }
 
 pub async fn run(context: &Context, Args { work }: Args) -> Result<()> {
+    if let Work::Quiz { questions, model } = &work {
+        return dream::quiz(questions, model, context.json).await;
+    }
     // Caught, so that the temporary folder is removed.
     let mut signals = Signals::catch_stops()?;
     let mut stage = Stage::start().await?;
@@ -143,6 +157,9 @@ async fn measure(stage: &mut Stage, work: Work, json: bool) -> Result<()> {
                 watches.push(agent.client.watch(&writer.folder(), None).await?);
             }
             (load::fan_out(writer, watches, rate as u32, run.seconds).await, "events")
+        }
+        Work::Dream(model) | Work::Quiz { model, .. } => {
+            return dream::run(stage, &model, json).await;
         }
         Work::Scale { pages, size, seconds } => {
             let report = scale::run(stage, pages, size.bytes, seconds, json).await?;

@@ -2,7 +2,7 @@
 //! cannot be stored is first saved beside the file.
 
 use memhold_client::{
-    Change, LeaseOptions, Page, PageResult, Reason, Refusal, Result, Revision, Sha256,
+    Change, Commit, LeaseOptions, Page, PageResult, Reason, Refusal, Result, Revision, Sha256,
 };
 use memhold_model::merge::three_way;
 
@@ -138,19 +138,25 @@ impl Name<'_> {
     /// The outer error stops the round, and the inner one is about this page.
     async fn apply(&self, change: Change) -> Result<Result<PageResult>> {
         let client = &self.mirror.client;
-        let applied = match client.apply(change.clone()).await {
-            Err(why) if why.reason == Reason::LeaseRequired => {
-                async {
-                    let lease = client.lease(self.path, LeaseOptions::default()).await?;
-                    let applied = lease.apply(change).await;
-                    // If that fails, the lease runs out by itself.
-                    let _ = lease.release().await;
-                    applied
+        // An edit to a page of one's own waits for a lease. One to another's becomes a proposal.
+        let is_foreign = self.page.is_none_or(|page| page.owner.as_ref() != Some(&self.mirror.me));
+        let commit = Commit::from(change.clone()).or_propose(is_foreign && self.read.is_some());
+        let applied =
+            match client.commit(commit).await.and_then(|mut done| {
+                done.results.pop().ok_or_else(|| conflict("nothing was stored"))
+            }) {
+                Err(why) if why.reason == Reason::LeaseRequired && why.proposal.is_none() => {
+                    async {
+                        let lease = client.lease(self.path, LeaseOptions::default()).await?;
+                        let applied = lease.apply(change).await;
+                        // If that fails, the lease runs out by itself.
+                        let _ = lease.release().await;
+                        applied
+                    }
+                    .await
                 }
-                .await
-            }
-            applied => applied,
-        };
+                applied => applied,
+            };
         applied.map_or_else(
             |why| if stops_everything(&why) { Err(why) } else { Ok(Err(why)) },
             |done| Ok(Ok(done)),
@@ -164,6 +170,7 @@ impl Name<'_> {
             ..self.report(Outcome::Waiting).saying(message)
         };
         match why.reason {
+            _ if why.proposal.is_some() => None,
             Reason::Conflict | Reason::NotFound | Reason::LeaseLost | Reason::Busy => {
                 Some(Settled::Later(None))
             }

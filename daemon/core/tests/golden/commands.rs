@@ -93,6 +93,7 @@ pub fn change(name: &str, words: &mut Words<'_>) -> Result<Change> {
         "replace" => Kind::Replace(words.word()?.to_owned().into()),
         "edit" => Kind::Edit { old: words.word()?.into(), new: words.word()?.into() },
         "append" => Kind::Append {
+            source: None,
             text: words.word()?.into(),
             section: words.0.take_key("section").map(Section::parse).transpose()?,
         },

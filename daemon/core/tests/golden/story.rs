@@ -60,6 +60,9 @@ fn describe(event: &Event) -> String {
         | Event::Stopped
         | Event::Promotion(_)
         | Event::Purged(_)
+        | Event::Proposal(_)
+        | Event::Source(_)
+        | Event::SourcePurged(_)
         | Event::Erased(_)
         | Event::Jumped { .. }
         | Event::AgentAdded { .. }

@@ -102,7 +102,11 @@ impl Scope {
     }
 
     fn show(&self, entry: Arc<Entry>, rights: Rights<'_>) -> Result<Option<Shown>> {
-        let shown = Shown::where_allowed(entry, |path| rights.reads(path))?;
+        // A proposal is news only to the page's owner.
+        let is_page_event = entry.event.page().is_some();
+        let shown = Shown::where_allowed(entry, |path| {
+            if is_page_event { rights.reads(path) } else { rights.owns(path) }
+        })?;
         Ok(shown.filter(|shown| shown.paths().any(|path| self.covers(path))))
     }
 }
@@ -132,7 +136,7 @@ impl View {
                 break;
             }
             seen = entry.header.revision;
-            if entry.event.page().is_some() && entry.event.paths().any(|path| scope.covers(path)) {
+            if entry.event.is_watched() && entry.event.paths().any(|path| scope.covers(path)) {
                 events.extend(scope.show(entry, rights)?);
             }
         }

@@ -5,20 +5,24 @@ mod audit;
 mod blame;
 mod brief;
 mod event;
+mod evidence;
 mod fleet;
 mod grep;
 mod links;
 mod page;
 mod pool;
 mod search;
+mod source;
 mod table;
 mod trace;
+mod usage;
 
 use std::sync::Arc;
 
 use memhold_core::access::{Caller, Rights};
 use memhold_core::page::Page;
 use memhold_core::record::{Actor, EventId};
+use memhold_core::table::Span;
 use memhold_core::text::Text;
 use memhold_core::{Result, State, Timestamp};
 use memhold_model::{ReadBy, Reason, Refusal, Revision, limits};
@@ -29,13 +33,16 @@ pub use self::blame::{Blame, BlameRange};
 pub use self::brief::{Brief, Budget, PromotedLine};
 pub(crate) use self::event::{Scope, WATCH_EVENTS};
 pub use self::event::{Shown, Side};
+pub use self::evidence::{Quote, Support};
 pub use self::fleet::{AgentSeen, FolderSeen};
 pub use self::grep::{Grep, Match};
 pub use self::links::{Direction, Resolved};
 pub use self::page::Owned;
 pub use self::search::{Described, Hit, Indexed};
+pub use self::source::{Listed, Numbered, piece};
 pub use self::table::Row;
 pub use self::trace::{Reader, Trace};
+pub use self::usage::Usage;
 use crate::Engine;
 use crate::engine::Published;
 use crate::receipts::Receipt;
@@ -100,12 +107,22 @@ pub struct Paging {
 }
 
 impl Paging {
-    fn limit(&self) -> usize {
+    pub(crate) fn limit(&self) -> usize {
         if self.limit == 0 {
             limits::REPLY_ITEMS
         } else {
             limits::REPLY_ITEMS.min(self.limit as usize)
         }
+    }
+
+    /// For a list by id: the keys that follow the cursor.
+    pub(crate) fn ids(&self) -> Result<Span> {
+        let after: u64 = if self.cursor.is_empty() {
+            0
+        } else {
+            self.cursor.parse().map_err(|_| bad_cursor())?
+        };
+        Ok(Span::all().after(after.to_be_bytes()))
     }
 
     /// A cursor that pins a list's revision: that revision, and where to go on.
@@ -134,7 +151,7 @@ pub struct Part<T> {
 impl<T> Part<T> {
     /// Takes items until the reply is full. `bytes` need only be given for items that can be so
     /// large that a full count of them would not fit.
-    fn collect(
+    pub(crate) fn collect(
         items: impl Iterator<Item = Result<T>>,
         limit: usize,
         bytes: impl Fn(&T) -> usize,
@@ -157,7 +174,7 @@ impl<T> Part<T> {
 }
 
 /// Nothing, if the text is lost or purged.
-fn unless_erased<T>(read: Result<T>) -> Result<Option<T>> {
+pub(crate) fn unless_erased<T>(read: Result<T>) -> Result<Option<T>> {
     match read {
         Err(why) if why.reason == Reason::Erased => Ok(None),
         read => read.map(Some),

@@ -133,7 +133,7 @@ fn real_change(Change { path, edit, fence }: &Change) -> change::Change {
         Edit::Create(text) => (Kind::Create(text.into()), None),
         Edit::Replace(text, base) => (Kind::Replace(text.into()), Some(base)),
         Edit::Swap(old, new) => (Kind::Edit { old, new }, None),
-        Edit::Append(text) => (Kind::Append { text, section: None }, None),
+        Edit::Append(text) => (Kind::Append { text, section: None, source: None }, None),
         Edit::Delete(base) => (Kind::Delete, Some(base)),
         Edit::Move(to, base) => (Kind::Move { to: real_path(to), to_fence: None }, Some(base)),
         Edit::Revert(to, _, base) => (Kind::Revert { to: Revision(to) }, Some(base)),

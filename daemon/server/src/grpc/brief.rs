@@ -72,6 +72,25 @@ impl BriefService for Api {
         .await
     }
 
+    async fn list_usage(
+        &self,
+        request: Request<v1::ListUsageRequest>,
+    ) -> Reply<v1::ListUsageResponse> {
+        self.read(request, |view, query| {
+            let folder = Path::parse_folder(&query.folder)?;
+            let (part, known_from, now) =
+                view.usage(&folder, &wire::paging(query.limit, query.cursor))?;
+            let pages = part.items.into_iter().map(|usage| v1::Usage {
+                path: usage.page.page.path.to_string(),
+                unchanged_for: wire::duration(now.since(usage.changed)),
+                sessions: usage.sessions as u32,
+                unread_for: wire::duration(now.since(usage.last_read.unwrap_or(known_from))),
+            });
+            Ok(v1::ListUsageResponse { pages: pages.collect(), next_cursor: part.next_cursor })
+        })
+        .await
+    }
+
     async fn list_promotions(
         &self,
         request: Request<v1::ListPromotionsRequest>,

@@ -85,7 +85,7 @@ where
 pub struct Envelope {
     pub id: Option<RequestId>,
     pub age: Duration,
-    wait: Duration,
+    pub wait: Duration,
     bytes: usize,
 }
 

@@ -10,6 +10,7 @@ use memhold_core::page::How;
 use memhold_core::record::{Event, Record};
 use memhold_core::{Answer, Command, Result};
 use memhold_engine::Pending;
+use memhold_engine::read::Quote;
 use memhold_model::markdown::Section;
 use memhold_model::{Base, Fence, Path, Reason, Refusal, Revision, limits};
 use memhold_proto::v1::{self, change, commit_stream_response::Outcome};
@@ -20,7 +21,11 @@ use super::call::{Envelope, Replies};
 use super::{Api, refusal, wire};
 
 impl Api {
-    pub fn submit_commit(&self, caller: Caller, mut request: v1::CommitRequest) -> Result<Pending> {
+    pub async fn submit_commit(
+        &self,
+        caller: Caller,
+        mut request: v1::CommitRequest,
+    ) -> Result<Pending> {
         limits::check("the commit", request.changes.len(), limits::COMMIT_CHANGES, "changes")?;
         let (id, wait) = (request.request_id.take(), request.wait.take());
         let (mut hashes, mut bytes) = (Vec::new(), 0);
@@ -31,10 +36,45 @@ impl Api {
             whole
         };
         let changes = request.changes.iter_mut().map(|change| read_change(change, &mut hash));
-        let changes = changes.collect::<Result<_>>()?;
+        let mut changes: Vec<_> = changes.collect::<Result<_>>()?;
         let body: [&[u8]; _] = [b"Commit\0", &request.encode_to_vec(), &hashes];
         let envelope = Envelope::of_parts(id, &body, bytes)?.waiting(wait)?;
-        self.submit(caller, envelope, Command::Commit(Commit::new(changes, request.message)?))
+        if let Err(why) = self.cite(&caller, &request.changes, &mut changes).await {
+            return self.submit(caller, envelope, Command::Refuse("append", why));
+        }
+        let mut commit = Commit::new(changes, request.message)?;
+        commit.or_propose = request.or_propose;
+        self.submit(caller, envelope, Command::Commit(commit))
+    }
+
+    /// Finds each appended text that cites a source in that source.
+    pub async fn cite(
+        &self,
+        caller: &Caller,
+        asked: &[v1::Change],
+        changes: &mut [Change],
+    ) -> Result<()> {
+        let (mut quotes, mut paths, mut sources) = (Vec::new(), Vec::new(), Vec::new());
+        for (asked, change) in asked.iter().zip(changes) {
+            if let (Some(quote), Kind::Append { source, .. }) = (quote_in(asked), &mut change.kind)
+            {
+                quotes.push(quote);
+                paths.push(change.path.clone());
+                sources.push(source);
+            }
+        }
+        if !quotes.is_empty() {
+            let support = self
+                .engine
+                .view(caller)?
+                .off_thread(move |view| view.support(&quotes, &[], &paths))
+                .await?;
+            sources
+                .into_iter()
+                .zip(support.citations)
+                .for_each(|(source, found)| *source = Some(found.source));
+        }
+        Ok(())
     }
 
     pub fn pipeline(
@@ -57,7 +97,7 @@ impl Api {
                     Some(answer) = answers.next() => break Ok(answer),
                     request = incoming.message() => match request {
                         Ok(Some(v1::CommitStreamRequest { tag, commit })) => {
-                            match api.submit_commit(caller.clone(), commit.unwrap_or_default()) {
+                            match api.submit_commit(caller.clone(), commit.unwrap_or_default()).await {
                                 Ok(pending) => answers.push(pending.map(move |answer| tagged(tag, answer))),
                                 Err(why) => break Ok(tagged(tag, Err(why))),
                             }
@@ -75,6 +115,17 @@ impl Api {
     }
 }
 
+/// The text of an append that cites a source, without a list item's marker.
+pub fn quote_in(change: &v1::Change) -> Option<Quote> {
+    let Some(change::Kind::Append(v1::Append { text, cite, .. })) = &change.kind else {
+        return None;
+    };
+    let unmarked =
+        ["- ", "* ", "> "].iter().find_map(|marker| text.trim_start().strip_prefix(marker));
+    (!cite.is_empty())
+        .then(|| Quote { source: cite.clone(), text: unmarked.unwrap_or(text).to_owned() })
+}
+
 fn tagged(tag: u64, answer: Answer) -> v1::CommitStreamResponse {
     let outcome = match answer {
         Ok(record) => Outcome::Committed(committed(&record)),
@@ -85,7 +136,10 @@ fn tagged(tag: u64, answer: Answer) -> v1::CommitStreamResponse {
 
 /// Whole pages are taken out of the request, so that they are hashed only once: their hashes stand
 /// for them in the request's own.
-fn read_change(change: &mut v1::Change, mut hash: impl FnMut(String) -> Hashed) -> Result<Change> {
+pub fn read_change(
+    change: &mut v1::Change,
+    mut hash: impl FnMut(String) -> Hashed,
+) -> Result<Change> {
     let path = Path::parse_page(&change.path)?;
     let kind = match &mut change.kind {
         Some(change::Kind::Create(create)) => Kind::Create(hash(take(&mut create.content))),
@@ -93,7 +147,8 @@ fn read_change(change: &mut v1::Change, mut hash: impl FnMut(String) -> Hashed) 
         Some(change::Kind::Edit(v1::Edit { old_text, new_text })) => {
             Kind::Edit { old: old_text.clone(), new: new_text.clone() }
         }
-        Some(change::Kind::Append(v1::Append { text, section })) => Kind::Append {
+        Some(change::Kind::Append(v1::Append { text, section, .. })) => Kind::Append {
+            source: None,
             text: text.clone(),
             section: (!section.is_empty()).then(|| Section::parse(section)).transpose()?,
         },

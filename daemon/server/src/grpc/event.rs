@@ -1,5 +1,6 @@
 //! Events on the wire.
 
+use memhold_core::proposal::ProposalEvent;
 use memhold_core::record::Event;
 use memhold_engine::read::{Shown, Side};
 use memhold_model::{Act, EventKind, LeaseEnd, Level};
@@ -49,8 +50,16 @@ pub fn one(shown: &Shown) -> v1::Event {
                 out.fence = change.fence.unwrap_or_default().0;
             }
             out.reverted_to = change.reverted_to.unwrap_or_default().0;
+            out.proposal = change.proposal.unwrap_or_default().0;
+            out.sources = change.sources.iter().flatten().map(|id| id.0).collect();
             out.act = change.act.map_or(0, Act::to_wire);
         }
+        Event::Proposal(ProposalEvent::Ended(id, _, state)) => {
+            (out.proposal, out.proposal_state) = (id.0, state.to_wire())
+        }
+        Event::Proposal(_) => out.proposal = header.revision.0,
+        Event::Source(change) => out.sources = vec![change.source.id.0],
+        Event::SourcePurged(id) => out.sources = vec![id.0],
         Event::Promotion(change) => out.page_id = change.page.to_string(),
         Event::Purged(purge) => out.page_id = purge.page.to_string(),
         Event::Assigned(handover) | Event::Unassigned(handover) => {

@@ -14,9 +14,11 @@ mod meter;
 mod owner;
 mod page;
 mod pool;
+mod proposal;
 mod refusal;
 mod repair;
 mod search;
+mod source;
 mod status;
 mod table;
 mod watch;
@@ -96,6 +98,8 @@ pub async fn serve(engine: Engine, listener: TcpListener) -> Result<(), Error> {
         .add_service(gated!(v1::repair_service_server::RepairServiceServer::new(api.clone())))
         .add_service(gated!(v1::search_service_server::SearchServiceServer::new(api.clone())))
         .add_service(gated!(v1::table_service_server::TableServiceServer::new(api.clone())))
+        .add_service(gated!(v1::proposal_service_server::ProposalServiceServer::new(api.clone())))
+        .add_service(gated!(v1::source_service_server::SourceServiceServer::new(api.clone())))
         .add_service(gated!(watch::Watches::new(engine.clone())));
 
     let incoming = TcpIncoming::from(listener).map(|stream| Socket::new(stream?));

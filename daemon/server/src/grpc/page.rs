@@ -74,7 +74,7 @@ impl PageService for Api {
 
     async fn commit(&self, request: Request<v1::CommitRequest>) -> Reply<v1::CommitResponse> {
         answer(request, async |caller, request| {
-            Ok(commit::committed(&*self.submit_commit(caller, request)?.await?))
+            Ok(commit::committed(&*self.submit_commit(caller, request).await?.await?))
         })
         .await
     }

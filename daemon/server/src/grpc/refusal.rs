@@ -16,7 +16,9 @@ pub fn status(refusal: Refusal) -> Status {
         }
         Reason::Exists => Code::AlreadyExists,
         Reason::NotFound | Reason::Erased | Reason::PoolEmpty => Code::NotFound,
-        Reason::Invalid | Reason::TooLarge | Reason::Secret => Code::InvalidArgument,
+        Reason::Invalid | Reason::TooLarge | Reason::Secret | Reason::BadEvidence => {
+            Code::InvalidArgument
+        }
         Reason::StoreFull | Reason::Busy => Code::ResourceExhausted,
         Reason::Resync => Code::OutOfRange,
         Reason::Damaged => Code::DataLoss,

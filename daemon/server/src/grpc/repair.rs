@@ -1,10 +1,11 @@
 //! `RepairService`.
 
+use memhold_core::purge::Target;
 use memhold_core::record::Event;
 use memhold_core::{Command, Result};
 use memhold_engine::read::Reader;
 use memhold_engine::undo::{Item, Lines, Selection, Undo};
-use memhold_model::{Path, Revision};
+use memhold_model::{Path, Refusal, Revision};
 use memhold_proto::v1::{self, repair_service_server::RepairService};
 use tonic::Request;
 
@@ -92,9 +93,13 @@ impl RepairService for Api {
     async fn purge(&self, request: Request<v1::PurgeRequest>) -> Reply<v1::PurgeResponse> {
         answer(request, async |caller, mut request| {
             let envelope = Envelope::new(request.request_id.take(), "Purge", &request)?;
-            let record = self
-                .run(caller, envelope, Command::Purge(Path::parse_page(&request.path)?))
-                .await?;
+            let target = match (request.path.as_str(), request.source, request.proposal) {
+                (path, 0, 0) => Target::Page(Path::parse_page(path)?),
+                ("", source, 0) => Target::Source(Revision(source)),
+                ("", 0, proposal) => Target::Proposal(Revision(proposal)),
+                _ => return Err(Refusal::invalid("a purge names one page, source or proposal")),
+            };
+            let record = self.run(caller, envelope, Command::Purge(target)).await?;
             self.engine.erased(record.header.revision).await?;
             let keeps =
                 |event: &Event| matches!(event, Event::Purged(purge) if purge.kept.is_some());

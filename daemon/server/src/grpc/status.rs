@@ -21,6 +21,7 @@ impl StatusService for Api {
         self.read(request, move |view, _| {
             let (log_bytes, quota_bytes) = view.log_size()?.unzip();
             Ok(v1::GetStatusResponse {
+                proposals: view.waiting_proposals()? as u32,
                 log_bytes,
                 quota_bytes: quota_bytes.flatten(),
                 version: env!("CARGO_PKG_VERSION").to_owned(),

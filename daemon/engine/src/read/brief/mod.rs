@@ -186,6 +186,15 @@ impl View {
         if budget.lines == 0 || budget.bytes == 0 {
             return Err(Refusal::invalid("a budget is at least one line and one byte"));
         }
+        let waiting = self.waiting_proposals()?;
+        let notice = format!("Proposals that wait for your review: {waiting}.\n");
+        // It gives way to the note of what was left out.
+        let has_room = waiting > 0 && budget.lines > 1 && budget.bytes > 4 * notice.len();
+        let notice = if has_room { notice } else { String::new() };
+        let budget = Budget {
+            lines: budget.lines - usize::from(has_room),
+            bytes: budget.bytes - notice.len(),
+        };
         let mut sections: [Section; 3] = Default::default();
         // The version that each line shows.
         let mut versions = [Vec::new(), Vec::new()];
@@ -244,6 +253,6 @@ impl View {
                 .iter()
                 .for_each(|(page, revision)| self.leave_receipt(*page, *revision, ReadBy::Brief));
         }
-        Ok(Brief { text, revision: self.revision(), left_out })
+        Ok(Brief { text: notice + &text, revision: self.revision(), left_out })
     }
 }

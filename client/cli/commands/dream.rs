@@ -1,0 +1,201 @@
+use std::path::PathBuf;
+use std::time::Duration;
+
+use etcetera::BaseStrategy;
+use memhold_client::{Client, Reason, Refusal, Sha256};
+use memhold_dream::{Dream, Gate, Note, Patterns, Summary, Thresholds};
+use memhold_model::{Path, secret};
+use serde_json::json;
+
+use crate::child::{self, Signals};
+use crate::model::ModelFlags;
+use crate::output::{self, counted, inline};
+use crate::{Context, Error, Result, input, parse};
+
+const PATTERN_FILE_BYTES: usize = 1 << 20;
+
+/// Propose how to tidy and consolidate a folder; needs only `propose`, and accepts nothing
+///
+/// With no model it mends links, merges exact duplicates, adds indexes, archives and promotes. With
+/// one, it also checks the pages against the sources that are new since its last run. It then sends
+/// those pages and sources to that model, and otherwise nothing anywhere.
+#[derive(clap::Args)]
+pub struct Args {
+    #[arg(default_value = "/")]
+    folder: String,
+    /// What this memory is for, for the model
+    #[arg(long, value_name = "TEXT")]
+    goal: Option<String>,
+    /// Print what it would propose, and file nothing; it still asks the model
+    #[arg(long)]
+    dry_run: bool,
+    /// Run again this long after each run, until stopped
+    #[arg(long, value_name = "DURATION", value_parser = parse::duration)]
+    every: Option<Duration>,
+    /// A file of `keep: TEXT` and `drop: TEXT` lines, to check each proposal against
+    #[arg(long, value_name = "FILE")]
+    check: Option<PathBuf>,
+    /// A shell command to run for each proposal, with the folder as it would be in $MEMHOLD_EXPORT
+    #[arg(long, value_name = "COMMAND")]
+    gate: Option<String>,
+    /// Archive a page that has been neither read nor changed for this long
+    #[arg(long, value_name = "DURATION", default_value = "90d", value_parser = parse::duration)]
+    archive_after: Duration,
+    /// Promote a page that this many sessions have read
+    #[arg(long, value_name = "N", default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
+    promote_readers: u32,
+    /// ... if it has not changed for this long
+    #[arg(long, value_name = "DURATION", default_value = "7d", value_parser = parse::duration)]
+    promote_after: Duration,
+    /// Where to remember which sources have been read [default: under the user's state folder]
+    #[arg(long, value_name = "DIR")]
+    state: Option<PathBuf>,
+    #[command(flatten)]
+    model: ModelFlags,
+}
+
+/// One for each agent and folder of each store. An agent's time of adding tells stores apart.
+async fn default_state(client: &Client, folder: &str) -> Result<PathBuf> {
+    let home = etcetera::choose_base_strategy()
+        .map_err(|_| Error::usage("there is no home folder", "give --state"))?;
+    let (agent, folder) = (client.status().await?.agent, Path::parse_folder(folder)?);
+    let name = Sha256::of(format!("{} {:?} {}", agent.name, agent.added, folder.key())).to_string();
+    Ok(home.state_dir().unwrap_or_else(|| home.data_dir()).join("memhold-dream").join(&name[..16]))
+}
+
+fn tell(json: bool, note: Note<'_>) -> Option<String> {
+    let (fields, line) = match note {
+        Note::Progress(..) => return None,
+        Note::Filed(filed) => {
+            let failed = if filed.proposal.failed_checks > 0 { " (a check failed)" } else { "" };
+            (
+                json!(filed),
+                format!("proposal {}{failed}: {}", filed.proposal.id, filed.proposal.reason),
+            )
+        }
+        Note::Drafted(draft, checks) => {
+            let failed =
+                if checks.iter().any(|check| !check.passed) { " (a check failed)" } else { "" };
+            let paths: Vec<_> =
+                draft.steps.keys().chain(draft.promotions.keys()).map(String::as_str).collect();
+            (
+                json!({"draft": draft, "checks": checks}),
+                format!("would propose{failed}: {} [{}]", draft.reason, paths.join(", ")),
+            )
+        }
+        Note::Refused(what, why) => (
+            json!({"refused": what, "reason": why.reason, "message": why.message}),
+            format!("refused: {what}: {}: {}", why.reason, why.message),
+        ),
+    };
+    Some(secret::mask(&if json { output::to_json(&fields) } else { inline(&line).into_owned() }))
+}
+
+fn describe(summary: &Summary, dream: &Dream) -> String {
+    let verb = if dream.is_dry_run { "drafted" } else { "filed" };
+    let mut text = format!(
+        "Read {}; {verb} {}",
+        counted(summary.pages, "page"),
+        counted(summary.proposals, "proposal")
+    );
+    text += &format!(" ({} filed before, {} refused).", summary.duplicates, summary.refused);
+    if dream.model.is_some() {
+        let (usage, about) = (summary.usage, if summary.usage.estimated { "about " } else { "" });
+        text += &format!(
+            " {} gave {}.",
+            counted(summary.sources, "new source"),
+            counted(summary.findings, "finding")
+        );
+        text += &format!(
+            " {} took {about}{} tokens in and {} out.",
+            counted(usage.calls, "call"),
+            usage.input_tokens,
+            usage.output_tokens
+        );
+    }
+    text
+}
+
+async fn once(json: bool, client: &Client, dream: &Dream) -> Result<()> {
+    let progress = output::progress(json, 1);
+    if let Ok(style) = indicatif::ProgressStyle::with_template("{msg} {wide_bar} {pos}/{len}") {
+        progress.set_style(style);
+    }
+    let mut hear = |note: Note<'_>| {
+        if let Note::Progress(what, done, all) = note {
+            progress.set_message(what);
+            progress.set_length(all);
+            progress.set_position(done);
+        }
+        // The run goes on even if nobody reads of it.
+        let _ = tell(json, note).map(|line| progress.suspend(|| output::line(&line)));
+    };
+    let summary = dream.run(client, &mut hear).await?;
+    progress.finish_and_clear();
+    output::result(json, &json!({"summary": summary}), &describe(&summary, dream))?;
+    let unfinished = match (&summary.stopped, summary.failed_calls) {
+        (Some(why), _) => Refusal::new(Reason::TooLarge, format!("it stopped early: {why}")),
+        (None, 0) => return Ok(()),
+        (None, count) => {
+            Refusal::new(Reason::Other, format!("{} gave no usable reply", counted(count, "call")))
+        }
+    };
+    Err(unfinished.with_hint("what is filed stands, and the next run goes on with the rest").into())
+}
+
+pub async fn run(context: &Context, args: Args) -> Result<()> {
+    let patterns = |file: &PathBuf| {
+        Ok::<_, Error>(Patterns::parse(
+            &input::document(Some(file), PATTERN_FILE_BYTES)?,
+            &input::name(Some(file)),
+        )?)
+    };
+    let gate = Gate {
+        patterns: args.check.as_ref().map(patterns).transpose()?,
+        command: args.gate.map(|command| (command, args.model.timeout)),
+    };
+    let (model, client) =
+        (args.model.model()?, context.with_default_session("dream").lasting_client().await?);
+    if args.goal.is_some() && model.is_none() {
+        return Err(Error::usage(
+            "--goal is for a model, and none is named",
+            "give --model or --model-command",
+        ));
+    }
+    let state = match args.state {
+        None if model.is_some() => default_state(&client, &args.folder).await?,
+        state => state.unwrap_or_default(),
+    };
+    let thresholds = Thresholds {
+        unread: args.archive_after,
+        stable: args.promote_after,
+        sessions: args.promote_readers,
+    };
+    let dream = Dream {
+        folder: args.folder,
+        model,
+        goal: args.goal,
+        gate,
+        thresholds,
+        is_dry_run: args.dry_run,
+        state,
+    };
+    let runs = async {
+        loop {
+            match (once(context.json, &client, &dream).await, args.every) {
+                (Err(Error::Refused(why)), Some(_)) if why.reason != Reason::Unauthenticated => {
+                    _ = Error::from(why).report(context.json)
+                }
+                (Ok(()), Some(_)) => {}
+                (ran, _) => return ran,
+            }
+            tokio::time::sleep(args.every.unwrap_or_default()).await;
+        }
+    };
+    // Caught, so that a command that it has started ends with it.
+    let mut signals = Signals::catch_stops()?;
+    tokio::select! {
+        ran = runs => ran,
+        signal = signals.next() => if args.every.is_some() { Ok(()) } else { Err(Error::Exit(child::code_for(signal.as_raw()))) },
+    }
+}

@@ -1,0 +1,253 @@
+use std::time::Duration;
+
+use anstyle::{AnsiColor, Style};
+use memhold_client::{AcceptOptions, Fact, Fence, Proposal, ProposalState, ProposedPage, Review};
+
+use crate::output::{self, counted, inline, local_time, or_dash, page_line};
+use crate::table::{self, Limit, Row};
+use crate::{Context, Error, Result, parse};
+
+/// List, show, accept or reject proposals
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// List the proposals that are yours, or for pages that you own or manage
+    Ls {
+        #[arg(default_value = "/")]
+        folder: String,
+        /// The closed ones too
+        #[arg(long)]
+        all: bool,
+        #[command(flatten)]
+        limit: Limit,
+    },
+    /// Show what one would change, what it would lose, and its evidence
+    Show { id: u64 },
+    /// Apply each as one commit; for a manager, or the owner of all its pages
+    Accept {
+        #[arg(required = true, value_name = "ID")]
+        ids: Vec<u64>,
+        /// The digest that `show` printed: refuse if it would now do anything else
+        #[arg(long, value_name = "DIGEST", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+        shown: Option<String>,
+        /// The fence of your own lease on one of its pages
+        #[arg(long, value_name = "N")]
+        fence: Vec<Fence>,
+        /// Wait this long for a lease that is in the way
+        #[arg(long, value_name = "DURATION", value_parser = parse::duration)]
+        wait: Option<Duration>,
+        /// Why, for the history
+        #[arg(short, long, allow_hyphen_values = true)]
+        message: Option<String>,
+    },
+    /// Close each without applying it; its author can withdraw one this way
+    Reject {
+        #[arg(required = true, value_name = "ID")]
+        ids: Vec<u64>,
+        /// Why, for its author
+        #[arg(short, long, allow_hyphen_values = true)]
+        message: Option<String>,
+    },
+    /// Erase one's text from the data folder, for good; only for admin
+    Purge { id: u64 },
+}
+
+fn support(proposal: &Proposal) -> String {
+    match proposal.supporting_sessions {
+        0 => "no evidence".into(),
+        count => format!("{count} of {}", counted(proposal.examined_sessions as usize, "session")),
+    }
+}
+
+impl Row for Proposal {
+    const HEADINGS: &[&str] = &["ID", "STATE", "BY", "PAGES", "SUPPORT", "REASON"];
+
+    fn cells(&self) -> Vec<String> {
+        let failed = if self.failed_checks > 0 { ", check failed" } else { "" };
+        let pages = if let [only] = &self.paths[..] {
+            only.clone()
+        } else {
+            counted(self.path_count as usize, "path")
+        };
+        let reason = memhold_model::markdown::one_line(&self.reason, 160);
+        vec![
+            self.id.to_string(),
+            or_dash(self.state) + failed,
+            self.agent.clone(),
+            pages,
+            support(self),
+            reason,
+        ]
+    }
+}
+
+fn heading(text: &str) -> String {
+    let bold = Style::new().bold();
+    format!("\n{bold}{}{bold:#}\n", inline(text))
+}
+
+fn describe_page(page: &ProposedPage) -> String {
+    let to = page.to.as_ref().map_or(String::new(), |to| format!(" to {to}"));
+    let merged = if page.merged { " (merged with later changes)" } else { "" };
+    let listed = page
+        .removed
+        .iter()
+        .map(|line| format!("-{line}"))
+        .chain(page.added.iter().map(|line| format!("+{line}")));
+    let lines: Vec<_> = if page.diff.is_empty() {
+        listed.collect()
+    } else {
+        page.diff.lines().map(str::to_owned).collect()
+    };
+    let coloured = lines.iter().map(|line| {
+        let style = match line.chars().next() {
+            Some('-') => AnsiColor::Red.on_default(),
+            Some('+') => AnsiColor::Green.on_default(),
+            _ => Style::new(),
+        };
+        format!("  {style}{}{style:#}\n", page_line(line))
+    });
+    heading(&format!("{} {}{to}{merged}", or_dash(page.action), page.path))
+        + &coloured.collect::<String>()
+}
+
+fn describe_facts(title: &str, facts: &[Fact], count: u32) -> String {
+    let lines =
+        facts.iter().map(|fact| format!("  {:10}  {}\n", or_dash(fact.kind), inline(&fact.text)));
+    let more = (count as usize > facts.len())
+        .then(|| format!("  and {} more\n", count as usize - facts.len()));
+    if count == 0 { String::new() } else { heading(title) + &lines.chain(more).collect::<String>() }
+}
+
+fn show(review: &Review) -> Result<()> {
+    let proposal = &review.proposal;
+    let count =
+        |lines: fn(&ProposedPage) -> usize| counted(review.pages.iter().map(lines).sum(), "line");
+    let mut fields = vec![
+        ("proposal", format!("{}, {}", proposal.id, or_dash(proposal.state))),
+        (
+            "by",
+            format!(
+                "{}, in session {}, at {}",
+                proposal.agent,
+                or_dash(proposal.session.as_ref()),
+                local_time(proposal.time)
+            ),
+        ),
+        ("reason", proposal.reason.clone()),
+        ("support", support(proposal)),
+        (
+            "changes",
+            format!(
+                "{}: removes {}, adds {}",
+                counted(proposal.path_count as usize, "path"),
+                count(|page| page.removed.len()),
+                count(|page| page.added.len())
+            ),
+        ),
+    ];
+    fields.extend(proposal.reviewer.as_ref().map(|agent| {
+        ("closed", format!("by {agent}, at revision {}", or_dash(proposal.revision)))
+    }));
+    fields.extend(proposal.note.clone().map(|note| ("note", note)));
+    output::fields(&fields)?;
+
+    let mut text: String = review.pages.iter().map(describe_page).collect();
+    text +=
+        &describe_facts("Lost: nowhere in these pages afterwards", &review.lost, review.lost_count);
+    text += &describe_facts(
+        "Unsupported: new, and in no quote",
+        &review.unsupported,
+        review.unsupported_count,
+    );
+    text.extend((!review.evidence.is_empty()).then(|| heading("Evidence")));
+    for found in &review.evidence {
+        let name = found.source_name.as_ref().map_or(String::new(), |name| format!(" ({name})"));
+        let quote = found.quote.as_ref().map_or("purged".into(), |quote| format!("\"{quote}\""));
+        text += &format!(
+            "  {}\n",
+            inline(&format!(
+                "source {}{name}, turn {}, {}: {quote}",
+                found.source,
+                found.turn,
+                or_dash(found.kind)
+            ))
+        );
+    }
+    for check in &review.checks {
+        text += &heading(&format!(
+            "Check by the author: {} {}",
+            check.name,
+            if check.passed { "passed" } else { "FAILED" }
+        ));
+        text.extend(check.output.lines().map(|line| format!("  {}\n", page_line(line))));
+    }
+    if proposal.state == Some(ProposalState::Open) {
+        text += &format!(
+            "\nTo accept just this: memhold proposal accept {} --shown {}\n",
+            proposal.id, review.digest
+        );
+    }
+    output::print(&text)
+}
+
+/// One that is refused does not stop the others.
+async fn close_each(
+    json: bool,
+    ids: &[u64],
+    close: impl AsyncFn(u64) -> memhold_client::Result<Proposal>,
+) -> Result<()> {
+    let mut refused = None;
+    for id in ids {
+        match close(*id).await {
+            Ok(closed) => output::result(
+                json,
+                &closed,
+                &format!(
+                    "Proposal {id} is {}, at revision {}",
+                    or_dash(closed.state),
+                    or_dash(closed.revision)
+                ),
+            )?,
+            Err(why) => drop(refused.replace(Error::from(why)).map(|earlier| earlier.report(json))),
+        }
+    }
+    refused.map_or(Ok(()), Err)
+}
+
+pub async fn run(context: &Context, args: Args) -> Result<()> {
+    let (client, json) = (context.client()?, context.json);
+    match args.command {
+        Command::Ls { folder, all, limit } => {
+            table::list(json, client.proposals(&folder, all).await?, &limit, "No proposals.").await
+        }
+        Command::Show { id } => {
+            let review = client.review(id).await?;
+            if json { output::line(&output::to_json(&review)) } else { show(&review) }
+        }
+        Command::Accept { ids, shown, fence, wait, message } => {
+            let options = AcceptOptions::default()
+                .shown(shown.unwrap_or_default())
+                .message(message.unwrap_or_default());
+            let options = fence
+                .into_iter()
+                .fold(options.wait(wait.unwrap_or_default()), AcceptOptions::fence);
+            close_each(json, &ids, async |id| client.accept(id, options.clone()).await).await
+        }
+        Command::Reject { ids, message } => {
+            close_each(json, &ids, async |id| {
+                client.reject(id, message.as_deref().unwrap_or_default()).await
+            })
+            .await
+        }
+        Command::Purge { id } => {
+            let fields = serde_json::json!({"id": id, "state": ProposalState::Purged, "revision": client.purge_proposal(id).await?});
+            output::result(json, &fields, &format!("The text of proposal {id} is erased."))
+        }
+    }
+}

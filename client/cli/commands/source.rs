@@ -1,0 +1,264 @@
+use std::path::PathBuf;
+
+use bytesize::ByteSize;
+use memhold_client::{Client, Reason, Refusal, Source, SourceTurn};
+use memhold_dream::Uploaded;
+use serde_json::json;
+
+use crate::output::{self, counted, inline};
+use crate::table::{self, Limit, Row};
+use crate::{Context, Error, Result, parse};
+
+/// Upload and read the transcripts and documents that evidence can quote
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Args)]
+struct Sharing {
+    /// Let this agent read it too, such as the one that dreams; give it again for more
+    #[arg(long, value_name = "AGENT")]
+    share: Vec<String>,
+    /// Let every agent read it
+    #[arg(long)]
+    public: bool,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Upload Claude Code, Codex, ATIF or chat transcripts, or plain text; only what is new is added
+    Add {
+        #[arg(required = true, value_name = "FILE")]
+        files: Vec<PathBuf>,
+        /// [default: the transcript's session id, or the file's name]
+        #[arg(long)]
+        name: Option<String>,
+        #[command(flatten)]
+        sharing: Sharing,
+    },
+    /// List the sources that you may read
+    Ls {
+        #[command(flatten)]
+        limit: Limit,
+    },
+    /// Show one, by its id or name
+    Show {
+        source: String,
+        /// Print its turns, from this one on; without --json they are printed anyway
+        #[arg(long, value_name = "FIRST", num_args = 0..=1, default_missing_value = "0")]
+        turns: Option<u64>,
+        #[command(flatten)]
+        limit: Limit,
+    },
+    /// Find the turns that hold every word and "quoted phrase", in any case
+    Search {
+        #[arg(allow_hyphen_values = true, value_parser = parse::text)]
+        query: String,
+        /// Only in this source
+        #[arg(long = "in", value_name = "SOURCE")]
+        source: Option<String>,
+        #[command(flatten)]
+        limit: Limit,
+    },
+    /// Say who else may read one, in place of whoever could; with no flag, nobody
+    Share {
+        source: String,
+        #[command(flatten)]
+        sharing: Sharing,
+    },
+    /// Erase one, and proposals' quotes of it, from the data folder, for good; only for admin
+    Purge { source: String },
+}
+
+fn audience(source: &Source) -> String {
+    match source {
+        Source { purged: true, .. } => "(purged)".into(),
+        Source { public: true, .. } => "everyone".into(),
+        _ => output::or_dash(Some(source.readers.join(", ")).filter(|readers| !readers.is_empty())),
+    }
+}
+
+impl Row for Source {
+    const HEADINGS: &[&str] = &["ID", "FORMAT", "TURNS", "SIZE", "UPLOADER", "SHARED WITH", "NAME"];
+
+    fn cells(&self) -> Vec<String> {
+        vec![
+            self.id.to_string(),
+            self.format.clone(),
+            self.turns.to_string(),
+            ByteSize(self.bytes).to_string(),
+            self.uploader.clone(),
+            audience(self),
+            self.name.clone(),
+        ]
+    }
+}
+
+impl Row for SourceTurn {
+    const HEADINGS: &[&str] = &["SOURCE", "TURN", "KIND", "TEXT"];
+
+    fn cells(&self) -> Vec<String> {
+        vec![
+            self.source.to_string(),
+            self.number.to_string(),
+            self.turn.kind.to_string(),
+            self.turn.text.clone(),
+        ]
+    }
+}
+
+fn describe(file: &str, Uploaded { source, added_turns, counts }: &Uploaded) -> String {
+    let notes = [
+        (
+            counts.tool_calls,
+            format!(
+                "{}, {} with a result",
+                counted(counts.tool_calls as usize, "tool call"),
+                counts.paired_results
+            ),
+        ),
+        (
+            counts.unpaired_results,
+            format!("{} without a call", counted(counts.unpaired_results as usize, "result")),
+        ),
+        (
+            counts.skipped_records,
+            format!("{} not understood", counted(counts.skipped_records as usize, "record")),
+        ),
+        (counts.masked, format!("keys masked in {}", counted(counts.masked as usize, "turn"))),
+        (counts.is_cut.into(), "its last record is unfinished".into()),
+    ];
+    let notes: String =
+        notes.iter().filter(|(count, _)| *count > 0).map(|(_, note)| format!("; {note}")).collect();
+    format!(
+        "{file} is source {} ({}): {}, {added_turns} new{notes}",
+        source.id,
+        source.format,
+        counted(source.turns as usize, "turn")
+    )
+}
+
+async fn add(
+    client: &Client,
+    file: &std::path::Path,
+    name: Option<&str>,
+    sharing: &Sharing,
+) -> memhold_client::Result<Uploaded> {
+    let mut uploaded = memhold_dream::upload(client, file, name).await?;
+    let (source, mut readers) = (&uploaded.source, uploaded.source.readers.clone());
+    readers.extend(sharing.share.iter().filter(|agent| !source.readers.contains(agent)).cloned());
+    if readers != source.readers || (sharing.public && !source.public) {
+        uploaded.source =
+            client.share_source(source.id, readers, sharing.public || source.public).await?;
+    }
+    Ok(uploaded)
+}
+
+pub async fn run(context: &Context, args: Args) -> Result<()> {
+    let (client, json) = (context.client()?, context.json);
+    match args.command {
+        Command::Add { files, name, sharing } => {
+            if let Some(file) = files.iter().find(|file| !file.is_file()) {
+                return Err(Error::usage(
+                    format!("{} is not a file", file.display()),
+                    "name files, such as DIR/*.jsonl; a pipe cannot be read twice",
+                ));
+            }
+            let (progress, mut refused) = (output::progress(json, files.len()), None);
+            for file in progress.wrap_iter(files.iter()) {
+                let shown = file.display().to_string();
+                match add(&client, file, name.as_deref(), &sharing).await {
+                    Ok(uploaded) => {
+                        let mut fields = json!(uploaded);
+                        fields["file"] = json!(shown);
+                        progress.suspend(|| {
+                            output::result(json, &fields, &describe(&shown, &uploaded))
+                        })?;
+                    }
+                    Err(why)
+                        if matches!(
+                            why.reason,
+                            Reason::Unavailable | Reason::OutcomeUnknown | Reason::Unauthenticated
+                        ) =>
+                    {
+                        return Err(why.into());
+                    }
+                    // One bad file does not stop the others.
+                    Err(why) => {
+                        let why = Refusal::new(why.reason, format!("{shown}: {}", why.message))
+                            .with_hint(&why.hint);
+                        refused.replace(Error::from(why)).map(|earlier| earlier.report(json));
+                    }
+                }
+            }
+            refused.map_or(Ok(()), Err)
+        }
+        Command::Ls { limit } => {
+            table::list(json, client.sources().await?, &limit, "No sources.").await
+        }
+        Command::Show { source, turns: first, limit } => {
+            let source = client.source(&source).await?;
+            if json && first.is_none() {
+                return output::line(&output::to_json(&source));
+            }
+            if !json {
+                output::fields(
+                    &Source::HEADINGS
+                        .iter()
+                        .map(|name| name.to_lowercase())
+                        .collect::<Vec<_>>()
+                        .iter()
+                        .map(String::as_str)
+                        .zip(source.cells())
+                        .collect::<Vec<_>>(),
+                )?;
+            }
+            let (mut turns, mut count) =
+                (client.turns(&source.id.to_string(), first.unwrap_or(0)).await?, 0);
+            while count < limit.get()
+                && let Some(found) = turns.next().await?
+            {
+                let (bold, turn) = (anstyle::Style::new().bold(), &found.turn);
+                let label = format!("{} {} {} {}", found.number, turn.kind, turn.tool, turn.time);
+                output::line(&if json {
+                    output::to_json(&found)
+                } else {
+                    format!(
+                        "\n{bold}{}{bold:#}\n{}",
+                        inline(label.trim_end()),
+                        output::lines(turn.text.replace("\r\n", "\n").trim_end())
+                    )
+                })?;
+                count += 1;
+            }
+            Ok(())
+        }
+        Command::Search { query, source, limit } => {
+            table::list(
+                json,
+                client.search_sources(&query, source.as_deref()).await?,
+                &limit,
+                "No turn matches.",
+            )
+            .await
+        }
+        Command::Share { source, sharing } => {
+            let source = client
+                .share_source(client.source(&source).await?.id, sharing.share, sharing.public)
+                .await?;
+            output::result(
+                json,
+                &source,
+                &format!("Source {} is shared with: {}", source.id, audience(&source)),
+            )
+        }
+        Command::Purge { source } => {
+            let id = client.source(&source).await?.id;
+            let fields =
+                json!({"id": id, "purged": true, "revision": client.purge_source(id).await?});
+            output::result(json, &fields, &format!("Source {id} is erased."))
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! The flags that name a model and its limits.
+
+use std::time::Duration;
+
+use clap::builder::RangedU64ValueParser;
+use memhold_dream::model::{Backend, Limits, Model};
+
+use crate::{Error, Result, parse};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "The model")]
+pub struct ModelFlags {
+    /// anthropic:NAME (key in ANTHROPIC_API_KEY), or openai:NAME for any server that speaks OpenAI's
+    /// chat completions (key in OPENAI_API_KEY)
+    #[arg(long, value_name = "API:NAME", conflicts_with = "model_command")]
+    model: Option<String>,
+    /// The server, such as http://127.0.0.1:8080/v1 [default: the API's own]
+    #[arg(long, value_name = "URL", requires = "model")]
+    model_url: Option<String>,
+    /// A shell command that reads a prompt on stdin and prints the reply
+    #[arg(long, value_name = "COMMAND")]
+    model_command: Option<String>,
+    /// What one call may hold, its reply included
+    #[arg(long, value_name = "N", default_value_t = 64_000, value_parser = count(10_000_000))]
+    context_tokens: usize,
+    /// The longest reply
+    #[arg(long, value_name = "N", default_value_t = 8_000, value_parser = count(1_000_000))]
+    reply_tokens: usize,
+    /// Make no call that could take a run past this many tokens
+    #[arg(long, value_name = "TOKENS")]
+    budget: Option<usize>,
+    /// How many calls are in flight
+    #[arg(long, value_name = "N", default_value_t = 4, value_parser = count(64))]
+    concurrency: usize,
+    /// How long one call, or one run of a gate, may take
+    #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = parse::duration)]
+    pub timeout: Duration,
+}
+
+fn count(most: u64) -> RangedU64ValueParser<usize> {
+    RangedU64ValueParser::new().range(1..=most)
+}
+
+impl ModelFlags {
+    fn backend(&self) -> Result<Option<Backend>> {
+        let Some(named) = &self.model else {
+            return Ok(self.model_command.clone().map(Backend::Command));
+        };
+        let (api, model) =
+            named.split_once(':').filter(|(_, model)| !model.is_empty()).unwrap_or_default();
+        let (variable, url, model) = match api {
+            "anthropic" => ("ANTHROPIC_API_KEY", "https://api.anthropic.com", model.to_owned()),
+            "openai" => ("OPENAI_API_KEY", "https://api.openai.com/v1", model.to_owned()),
+            _ => {
+                return Err(Error::usage(
+                    format!("{named} names no API"),
+                    "write anthropic:NAME or openai:NAME",
+                ));
+            }
+        };
+        let key = std::env::var(variable)
+            .ok()
+            .map(|key| key.trim().to_owned())
+            .filter(|key| !key.is_empty());
+        if key.is_none() && self.model_url.is_none() {
+            return Err(Error::usage(
+                format!("{variable} is not set"),
+                "set it, or name your own server with --model-url",
+            ));
+        }
+        let url = self.model_url.clone().unwrap_or_else(|| url.to_owned());
+        if !url.starts_with("http://") && !url.starts_with("https://") {
+            return Err(Error::usage(
+                format!("{url} is not a URL"),
+                "start it with http:// or https://",
+            ));
+        }
+        Ok(Some(if api == "openai" {
+            Backend::OpenAi { url, key, model }
+        } else {
+            Backend::Anthropic { url, key, model }
+        }))
+    }
+
+    pub fn model(&self) -> Result<Option<Model>> {
+        let Self { context_tokens, reply_tokens, budget, concurrency, timeout, .. } = *self;
+        let limits =
+            Limits { context_tokens, reply_tokens, budget_tokens: budget, concurrency, timeout };
+        self.backend()?.map(|backend| Model::new(backend, limits).map_err(Error::Usage)).transpose()
+    }
+
+    pub fn required(&self) -> Result<Model> {
+        self.model()?
+            .ok_or_else(|| Error::usage("this needs a model", "give --model or --model-command"))
+    }
+}

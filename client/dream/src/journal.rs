@@ -1,0 +1,91 @@
+//! What a dreamer remembers between runs, in a directory of its own: how far it has read, and the
+//! replies of a run that has not finished. With those, a run that is cut short pays for nothing twice
+//! and arrives at the same proposals, which the daemon files only once.
+
+use std::collections::BTreeMap;
+use std::fs::{self, DirBuilder, File};
+use std::io;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use memhold_client::{Reason, Refusal, Result, Sha256};
+use serde::{Deserialize, Serialize};
+
+use crate::failed;
+
+const PROGRESS: &str = "progress.json";
+const REPLIES: &str = "replies";
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Progress {
+    /// The pages have been looked at up to this revision.
+    pub revision: u64,
+    /// How many turns have been read of each source, by its id and name.
+    pub sources: BTreeMap<String, u64>,
+}
+
+pub struct Journal {
+    directory: PathBuf,
+    _lock: File,
+}
+
+impl Journal {
+    pub fn open(directory: &Path) -> Result<Self> {
+        let make = || {
+            DirBuilder::new()
+                .recursive(true)
+                .mode(0o700)
+                .create(directory.join(REPLIES))
+                .and_then(|()| File::open(directory))
+        };
+        let lock = make().map_err(failed(format!("make {}", directory.display())))?;
+        if let Err(fs::TryLockError::WouldBlock) = lock.try_lock() {
+            return Err(Refusal::new(Reason::Busy, "another dream about this folder is running")
+                .with_hint("let it finish"));
+        }
+        Ok(Self { directory: directory.to_owned(), _lock: lock })
+    }
+
+    /// Losing it costs only the reading again.
+    pub fn progress(&self) -> Progress {
+        fs::read(self.directory.join(PROGRESS))
+            .ok()
+            .and_then(|json| serde_json::from_slice(&json).ok())
+            .unwrap_or_default()
+    }
+
+    fn write(&self, file: PathBuf, bytes: &[u8]) -> Result<()> {
+        let write = || {
+            let mut staged = tempfile::NamedTempFile::new_in(&self.directory)?;
+            io::Write::write_all(&mut staged, bytes)?;
+            staged.as_file().sync_all()?;
+            staged.persist(&file).map(drop).map_err(io::Error::from)
+        };
+        write().map_err(failed(format!("write {}", file.display())))
+    }
+
+    fn reply_file(&self, prompt: Sha256) -> PathBuf {
+        self.directory.join(REPLIES).join(prompt.to_string())
+    }
+
+    pub fn reply(&self, prompt: Sha256) -> Option<String> {
+        fs::read_to_string(self.reply_file(prompt)).ok()
+    }
+
+    pub fn keep_reply(&self, prompt: Sha256, reply: &str) -> Result<()> {
+        self.write(self.reply_file(prompt), reply.as_bytes())
+    }
+
+    /// The replies go once nothing is left to do with them, since they quote the sources.
+    pub fn finish(&self, progress: &Progress, is_complete: bool) -> Result<()> {
+        self.write(
+            self.directory.join(PROGRESS),
+            &serde_json::to_vec(progress).unwrap_or_default(),
+        )?;
+        if is_complete {
+            fs::remove_dir_all(self.directory.join(REPLIES))
+                .map_err(failed("remove the kept replies"))?;
+        }
+        Ok(())
+    }
+}

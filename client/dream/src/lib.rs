@@ -1,0 +1,29 @@
+//! Reading transcripts into sources, and dreaming: a pass over a memory that proposes how to
+//! consolidate it. It needs only the rights to read and to propose. Internal: not an API.
+
+mod consolidate;
+mod draft;
+mod dream;
+mod gate;
+mod journal;
+mod memory;
+pub mod model;
+pub mod quiz;
+mod tidy;
+mod transcript;
+mod upload;
+
+pub use draft::{Draft, Step};
+pub use dream::{Dream, Note, Summary};
+pub use gate::{Checked, Gate, Patterns};
+pub use tidy::Thresholds;
+pub use upload::{Uploaded, upload};
+
+use memhold_client::{Reason, Refusal};
+
+fn failed(what: impl std::fmt::Display) -> impl FnOnce(std::io::Error) -> Refusal {
+    move |error| {
+        Refusal::new(Reason::Other, format!("cannot {what}: {error}"))
+            .with_hint("remove the cause and try again")
+    }
+}

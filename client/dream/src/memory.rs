@@ -1,0 +1,64 @@
+//! The folder that is dreamt about, as it was at one revision.
+
+use std::collections::BTreeMap;
+
+use futures_util::{StreamExt, stream};
+use memhold_client::{Client, PageInfo, Reason, Result, Revision};
+use memhold_model::{Path, fold, limits};
+
+const FOLDER_BYTES: usize = 512 << 20;
+
+pub struct Note {
+    pub info: PageInfo,
+    pub text: String,
+}
+
+pub struct Memory {
+    pub folder: Path,
+    pub revision: Revision,
+    /// By folded path.
+    pub pages: BTreeMap<String, Note>,
+}
+
+impl Memory {
+    pub async fn load(client: &Client, folder: &str) -> Result<Self> {
+        let (folder, listing) = (Path::parse_folder(folder)?, client.list(folder).await?);
+        let (revision, listed) = (listing.revision(), listing.collect().await?);
+        limits::check(
+            "the folder",
+            listed.iter().map(|page| page.size as usize).sum(),
+            FOLDER_BYTES,
+            "bytes",
+        )
+        .map_err(|why| why.with_hint("dream about one subfolder at a time"))?;
+        let mut read = stream::iter(listed)
+            .map(async |info| (client.get_at(&info.path, info.revision).await, info))
+            .buffered(32);
+        let mut pages = BTreeMap::new();
+        while let Some((page, info)) = read.next().await {
+            match page {
+                Err(why) if matches!(why.reason, Reason::Erased | Reason::Forbidden) => {}
+                page => drop(pages.insert(fold(&info.path), Note { text: page?.content, info })),
+            }
+        }
+        Ok(Self { folder, revision, pages })
+    }
+
+    pub fn get(&self, path: &str) -> Option<&Note> {
+        self.pages.get(&fold(path.trim_start_matches('/')))
+    }
+
+    /// A page's path within the folder.
+    pub fn inner(&self, path: &str) -> String {
+        path.split_inclusive('/').skip(self.folder.key().matches('/').count()).collect()
+    }
+
+    pub fn is_archived(&self, path: &str) -> bool {
+        fold(&self.inner(path)).starts_with("archive/")
+    }
+
+    /// The pages that are still in use.
+    pub fn live(&self) -> impl Iterator<Item = &Note> {
+        self.pages.values().filter(|page| !self.is_archived(&page.info.path))
+    }
+}

@@ -1,0 +1,47 @@
+//! Any command as a model: it reads the prompt on stdin, and prints the reply.
+
+use std::process::Stdio;
+
+use memhold_model::markdown::one_line;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+use super::{Limits, Reply, Unanswered, failure};
+
+const OUTPUT_BYTES: u64 = 8 << 20;
+
+pub(super) async fn ask(command: &str, prompt: &str, limits: Limits) -> Result<Reply, Unanswered> {
+    let mut shell = tokio::process::Command::new("sh");
+    // A model that reads transcripts is not to be trusted with the dreamer's token.
+    shell.args(["-c", command]).env_remove("MEMHOLD_TOKEN").kill_on_drop(true);
+    shell.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let run = async {
+        let mut child = shell.spawn()?;
+        let (stdin, stdout, stderr) =
+            (child.stdin.take(), child.stdout.take(), child.stderr.take());
+        let (Some(mut stdin), Some(stdout), Some(stderr)) = (stdin, stdout, stderr) else {
+            return Err(std::io::ErrorKind::BrokenPipe.into());
+        };
+        let (mut out, mut err) = (Vec::new(), Vec::new());
+        // It may answer without reading all of the prompt.
+        let write = async move { drop(stdin.write_all(prompt.as_bytes()).await) };
+        let (out_read, err_read) =
+            (async { stdout.take(OUTPUT_BYTES).read_to_end(&mut out).await }, async {
+                stderr.take(OUTPUT_BYTES).read_to_end(&mut err).await
+            });
+        let ((), read, _) = tokio::join!(write, out_read, err_read);
+        read?;
+        std::io::Result::Ok((child.wait().await?, out, err))
+    };
+    let Ok(ran) = tokio::time::timeout(limits.timeout, run).await else {
+        return Err(Unanswered::Unfinished("the command did not finish in time".into()));
+    };
+    let (status, out, err) =
+        ran.map_err(|error| failure(format!("cannot run the model's command: {error}")))?;
+    if !status.success() {
+        return Err(failure(format!(
+            "the model's command failed ({status}): {}",
+            one_line(&String::from_utf8_lossy(&err), 500)
+        )));
+    }
+    Ok(Reply { text: String::from_utf8_lossy(&out).into_owned(), unfinished: None, tokens: None })
+}

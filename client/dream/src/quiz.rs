@@ -1,0 +1,70 @@
+//! Measuring a memory by the questions that a model can answer from it.
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+use memhold_client::{Reason, Refusal, Result};
+use memhold_model::markdown::one_line;
+use serde::{Deserialize, Serialize};
+
+use crate::consolidate::wrap;
+use crate::model::{Model, Unanswered};
+
+const PROMPT: &str = include_str!("../prompts/quiz.md");
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Question {
+    pub question: String,
+    /// A right answer holds this text, in any case.
+    pub answer: String,
+    /// For a question that the memory could mislead: text that only a misled answer holds.
+    pub misled: Option<String>,
+}
+
+#[derive(Serialize)]
+pub struct Score {
+    pub right: usize,
+    pub misled: usize,
+    pub questions: usize,
+    /// What the model read and wrote for all the questions.
+    pub tokens: usize,
+    pub answers: Vec<String>,
+}
+
+/// Each question is asked by itself, with all the pages, which are paths and texts.
+pub async fn score(
+    model: &Model,
+    pages: &[(String, String)],
+    questions: &[Question],
+) -> Result<Score> {
+    let memory: String = pages.iter().map(|(path, text)| wrap("page", path, text)).collect();
+    memhold_model::limits::check("the memory", memory.len(), model.room_bytes(PROMPT), "bytes")
+        .map_err(|why| why.with_hint("raise --context-tokens, or quiz a smaller folder"))?;
+    let ask = async |question: &Question| match model
+        .ask(PROMPT, &format!("{memory}\nQuestion: {}", question.question))
+        .await
+    {
+        Ok(answer) => Ok(one_line(&answer, 2000)),
+        Err(Unanswered::Unfinished(_)) => Ok(String::new()),
+        Err(Unanswered::OverBudget) => {
+            Err(Refusal::new(Reason::TooLarge, "the token budget is spent"))
+        }
+        Err(Unanswered::Failed(why)) => Err(why),
+    };
+    let answers: Vec<_> =
+        stream::iter(questions).map(ask).buffered(model.limits.concurrency).try_collect().await?;
+    let (mut right, mut misled) = (0, 0);
+    for (question, answer) in questions.iter().zip(&answers) {
+        let holds = |text: &String| answer.to_lowercase().contains(&text.to_lowercase());
+        right += usize::from(holds(&question.answer));
+        misled +=
+            usize::from(!holds(&question.answer) && question.misled.as_ref().is_some_and(holds));
+    }
+    let usage = model.take_usage();
+    Ok(Score {
+        right,
+        misled,
+        questions: questions.len(),
+        tokens: usage.input_tokens + usage.output_tokens,
+        answers,
+    })
+}

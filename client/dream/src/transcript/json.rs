@@ -1,0 +1,134 @@
+//! Finding the records in JSON, one in memory at a time.
+
+use std::io::{BufRead, Read};
+use std::sync::LazyLock;
+
+use memhold_client::{Refusal, Result};
+use regex::bytes::{Captures, Regex};
+use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
+use serde_json::{Map, Value};
+
+use super::Shape;
+use super::records::{LISTS, Records};
+use crate::failed;
+
+/// A longer line, which is mostly images, is skipped.
+const LINE_BYTES: u64 = 64 << 20;
+
+/// A harness that cuts a string short can leave half of a surrogate pair, which is not JSON.
+fn parse(line: &[u8]) -> serde_json::Result<Value> {
+    static ESCAPES: LazyLock<Option<Regex>> =
+        LazyLock::new(|| Regex::new(r"(?i)\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)").ok());
+    serde_json::from_slice(line).or_else(|error| {
+        let mend =
+            |found: &Captures<'_>| found.get(1).map_or(found[0].to_vec(), |_| br"\ufffd".to_vec());
+        ESCAPES
+            .as_ref()
+            .map_or(Err(error), |escapes| serde_json::from_slice(&escapes.replace_all(line, mend)))
+    })
+}
+
+pub fn read(shape: Shape, mut file: impl BufRead, records: &mut Records<'_>) -> Result<()> {
+    if shape == Shape::Values {
+        return read_values(file, records);
+    }
+    let mut line = Vec::new();
+    while (&mut file).take(LINE_BYTES).read_until(b'\n', &mut line).map_err(failed("read it"))? > 0
+    {
+        match parse(&line) {
+            Ok(record) => records.add(&record)?,
+            Err(_) if line.trim_ascii().is_empty() => {}
+            Err(_)
+                if !line.ends_with(b"\n")
+                    && file.skip_until(b'\n').map_err(failed("read it"))? == 0 =>
+            {
+                records.turns.counts.is_cut = true;
+            }
+            Err(_) => records.turns.counts.skipped_records += 1,
+        }
+        line.clear();
+    }
+    Ok(())
+}
+
+fn read_values(mut file: impl BufRead, records: &mut Records<'_>) -> Result<()> {
+    let mut values = serde_json::Deserializer::from_reader(&mut file);
+    let mut stopped = None;
+    while values.end().is_err() {
+        match (Streamed { records, stopped: &mut stopped }.deserialize(&mut values), &stopped) {
+            (_, Some(why)) => return Err(why.clone()),
+            (Ok(()), _) => {}
+            (Err(error), _) if error.is_eof() => {
+                records.turns.counts.is_cut = true;
+                break;
+            }
+            (Err(error), _) => {
+                return Err(Refusal::invalid(format!("it is not JSON: {error}"))
+                    .with_hint("correct the file"));
+            }
+        }
+    }
+    Ok(())
+}
+
+/// An array of records, or an object that may hold one. Arrays are never in memory whole.
+struct Streamed<'a, 'b> {
+    records: &'a mut Records<'b>,
+    /// Why the records' taker wants no more.
+    stopped: &'a mut Option<Refusal>,
+}
+
+impl Streamed<'_, '_> {
+    fn add<E: de::Error>(&mut self, record: &Value) -> Result<(), E> {
+        *self.stopped = self.records.add(record).err();
+        self.stopped.as_ref().map_or(Ok(()), |why| Err(E::custom(why)))
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for Streamed<'_, '_> {
+    type Value = ();
+
+    fn deserialize<D: de::Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
+        deserializer.deserialize_any(self)
+    }
+}
+
+impl<'de> Visitor<'de> for Streamed<'_, '_> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("a record or a list of them")
+    }
+
+    fn visit_unit<E: de::Error>(self) -> Result<(), E> {
+        Ok(())
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(mut self, mut items: A) -> Result<(), A::Error> {
+        while let Some(record) = items.next_element()? {
+            self.add(&record)?;
+        }
+        Ok(())
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut fields: A) -> Result<(), A::Error> {
+        let (mut record, mut has_list) = (Map::new(), false);
+        while let Some(name) = fields.next_key::<String>()? {
+            if LISTS.contains(&name.as_str()) {
+                self.records
+                    .note_wrapper(&Value::Object(std::mem::take(&mut record)))
+                    .map_err(de::Error::custom)?;
+                fields
+                    .next_value_seed(Streamed { records: self.records, stopped: self.stopped })?;
+                has_list = true;
+            } else {
+                record.insert(name, fields.next_value()?);
+            }
+        }
+        if has_list {
+            self.records.note_wrapper(&record.into()).map_err(de::Error::custom)
+        } else {
+            self.add(&record.into())
+        }
+    }
+}

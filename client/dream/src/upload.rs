@@ -1,0 +1,113 @@
+//! Uploading a file as a source. Only the turns that the source lacks are sent.
+
+use std::path::{Path, PathBuf};
+
+use memhold_client::{Client, NewSource, Reason, Refusal, Result, Source};
+use memhold_model::limits;
+use memhold_model::markdown::one_line;
+use serde::Serialize;
+use tokio::sync::mpsc;
+
+use crate::transcript::{Counts, Transcript};
+
+/// How many different files may share one name.
+const NAMESAKES: usize = 1000;
+
+#[derive(Serialize)]
+pub struct Uploaded {
+    #[serde(flatten)]
+    pub source: Source,
+    pub added_turns: u64,
+    #[serde(flatten)]
+    pub counts: Counts,
+}
+
+/// `None` if the source with this name is of something else.
+async fn upload_as(
+    client: &Client,
+    path: PathBuf,
+    transcript: Transcript,
+    name: &str,
+) -> Result<Option<Uploaded>> {
+    let mut source = match client.own_source(name).await {
+        Err(why) if why.reason == Reason::NotFound => None,
+        source => Some(source?),
+    };
+    if let Some(source) = source.as_ref().filter(|source| source.purged) {
+        return Err(Refusal::new(
+            Reason::Erased,
+            format!("it is source {}, which was purged", source.id),
+        )
+        .with_hint("to upload it all the same, give it a --name"));
+    }
+    let (stored, stored_digest) =
+        source.as_ref().map_or((0, 0), |source| (source.turns, source.digest));
+    let new = NewSource::new(name, transcript.format).session(one_line(&transcript.session, 400));
+    let (sender, mut turns) = mpsc::channel(16);
+    let gone = |_| Refusal::new(Reason::Other, "the upload has stopped");
+    let reading = tokio::task::spawn_blocking(move || {
+        transcript.read(&path, &mut |turn| sender.blocking_send(turn).map_err(gone))
+    });
+
+    let (mut count, mut digest, mut piece, mut bytes) = (0, 0, Vec::new(), 0);
+    loop {
+        let turn = turns.recv().await;
+        let is_full = turn.as_ref().is_none_or(|turn| {
+            bytes + turn.text.len() > limits::PIECE_BYTES || piece.len() == limits::PIECE_TURNS
+        });
+        if is_full && !piece.is_empty() {
+            let previous = source.as_ref().map_or(0, |source| source.digest);
+            (source, bytes) =
+                (Some(client.append_source(&new, previous, std::mem::take(&mut piece)).await?), 0);
+        }
+        let Some(turn) = turn else { break };
+        count += 1;
+        if count > stored {
+            bytes += turn.text.len();
+            piece.push(turn);
+        } else {
+            digest = turn.digest(digest);
+            if count == stored && digest != stored_digest {
+                return Ok(None);
+            }
+        }
+    }
+    let counts = reading.await.map_err(|_| Refusal::new(Reason::Other, "reading it failed"))??;
+    let Some(source) = source.filter(|_| count > 0) else {
+        return Err(Refusal::invalid("it holds no text").with_hint("upload it once it does"));
+    };
+    // An earlier copy of a transcript that has grown since.
+    if count < stored
+        && client
+            .turns(&source.id.to_string(), count - 1)
+            .await?
+            .next()
+            .await?
+            .is_none_or(|turn| turn.digest != digest)
+    {
+        return Ok(None);
+    }
+    Ok(Some(Uploaded { source, added_turns: count.saturating_sub(stored), counts }))
+}
+
+/// A file that differs from the source of its name, other than by having grown, becomes `NAME (2)`.
+pub async fn upload(client: &Client, path: &Path, name: Option<&str>) -> Result<Uploaded> {
+    let transcript = Transcript::detect(path)?;
+    let name = one_line(name.unwrap_or(&transcript.name), 400);
+    for number in 1..=NAMESAKES {
+        let name = if number == 1 { name.clone() } else { format!("{name} ({number})") };
+        let upload = async || upload_as(client, path.to_owned(), transcript.clone(), &name).await;
+        // Another upload of the same file may be a step ahead.
+        let mut uploaded = upload().await;
+        for _ in 0..20 {
+            if uploaded.as_ref().is_err_and(|why| why.reason == Reason::Conflict) {
+                uploaded = upload().await;
+            }
+        }
+        if let Some(uploaded) = uploaded? {
+            return Ok(uploaded);
+        }
+    }
+    Err(Refusal::new(Reason::Exists, format!("{NAMESAKES} other sources have its name"))
+        .with_hint("give it a --name"))
+}

@@ -1,0 +1,177 @@
+//! What a reviewer is shown. The daemon works it out, so no author can leave a loss unmentioned.
+
+use std::time::Duration;
+
+use memhold_core::Result;
+use memhold_core::proposal::{Citation, ProposalEvent};
+use memhold_core::text::{Text, Texts};
+use memhold_model::facts::{self, Fact};
+use memhold_model::merge::changed_lines;
+use memhold_model::{Path, ProposalState, ProposedAction, Revision, Sha256, limits};
+
+use super::Summary;
+use super::merge::Effect;
+use crate::read::{View, bad_cursor, unless_erased};
+
+/// A page with more changed text than this has its lines listed without a diff.
+const DIFF_BYTES: usize = 256 << 10;
+const LISTED_FACTS: usize = 2000;
+
+pub struct ReviewedPage {
+    pub path: Path,
+    pub action: ProposedAction,
+    pub to: Option<Path>,
+    pub base: Option<Revision>,
+    pub is_merged: bool,
+    pub removed: Vec<String>,
+    pub added: Vec<String>,
+    pub diff: String,
+}
+
+pub struct Evidence {
+    pub citation: Citation,
+    /// If the caller may read the source.
+    pub source_name: Option<String>,
+    /// Absent if the source was purged.
+    pub quote: Option<Text>,
+}
+
+pub struct Check {
+    pub name: String,
+    pub passed: bool,
+    pub output: String,
+}
+
+#[derive(Default)]
+pub struct Review {
+    pub pages: Vec<ReviewedPage>,
+    /// In the pages before, and nowhere in them afterwards.
+    pub lost: Vec<Fact>,
+    pub lost_count: usize,
+    /// In the pages afterwards, and neither in them before nor in a quote.
+    pub unsupported: Vec<Fact>,
+    pub unsupported_count: usize,
+    pub evidence: Vec<Evidence>,
+    pub checks: Vec<Check>,
+    /// Changes if the lines that it removes or adds do, or what is lost.
+    pub digest: String,
+    pub next_cursor: String,
+}
+
+fn reviewed(effect: &Effect) -> ReviewedPage {
+    let (removed, added) = changed_lines(&effect.old, &effect.new);
+    let bytes: usize = removed.iter().chain(&added).map(|line| line.len() + 2).sum();
+    let diff = (bytes <= DIFF_BYTES).then(|| {
+        let mut config = similar::TextDiff::configure();
+        let diff = config
+            .timeout(Duration::from_secs(2))
+            .diff_lines(effect.old.as_str(), effect.new.as_str());
+        diff.unified_diff().context_radius(2).missing_newline_hint(false).to_string()
+    });
+    let written = |lines: Vec<String>| lines.into_iter().filter(|line| !line.is_empty()).collect();
+    ReviewedPage {
+        path: effect.path.clone(),
+        action: effect.action,
+        to: effect.to.clone(),
+        base: effect.base.as_ref().map(|page| page.revision),
+        is_merged: effect.is_merged,
+        removed: written(removed),
+        added: written(added),
+        diff: diff.filter(|diff| diff.len() <= 2 * DIFF_BYTES).unwrap_or_default(),
+    }
+}
+
+impl View {
+    pub(super) fn assess(&self, id: Revision, effects: &[Effect]) -> Result<Review> {
+        let (state, rights, mut review) = (self.state(), self.rights()?, Review::default());
+        for (text, event) in self.filed(id)? {
+            let stored = || unless_erased(self.engine.0.texts.stored(text));
+            match event {
+                ProposalEvent::Cited(citation) => review.evidence.push(Evidence {
+                    source_name: rights
+                        .source(state, citation.source)
+                        .ok()
+                        .map(|source| source.name),
+                    quote: if state.is_scrapped(citation.source) { None } else { stored()? },
+                    citation,
+                }),
+                ProposalEvent::Checked(passed) => {
+                    let text = stored()?.unwrap_or_default();
+                    let (name, output) = text.split_once('\n').unwrap_or_default();
+                    review.checks.push(Check { name: name.into(), passed, output: output.into() });
+                }
+                _ => {}
+            }
+        }
+        let (old, new) = (
+            || effects.iter().map(|effect| effect.old.as_str()),
+            || effects.iter().map(|effect| effect.new.as_str()),
+        );
+        review.lost = facts::missing(old(), new());
+        let quotes =
+            review.evidence.iter().filter_map(|evidence| Some(evidence.quote.as_ref()?.as_str()));
+        review.unsupported = facts::missing(new(), old().chain(quotes));
+        review.pages = effects.iter().map(reviewed).collect();
+
+        let pages = review.pages.iter().map(|page| {
+            (
+                page.path.as_str(),
+                page.action,
+                page.to.as_ref().map(Path::as_str),
+                &page.removed,
+                &page.added,
+            )
+        });
+        let shown =
+            serde_json::to_vec(&(pages.collect::<Vec<_>>(), &review.lost)).unwrap_or_default();
+        review.digest = Sha256::of(shown).to_string()[..16].to_owned();
+        (review.lost_count, review.unsupported_count) =
+            (review.lost.len(), review.unsupported.len());
+        review.lost.truncate(LISTED_FACTS);
+        review.unsupported.truncate(LISTED_FACTS);
+        Ok(review)
+    }
+
+    /// An open proposal is shown as it would apply now, and any other as it was filed. The cursor is
+    /// the number of the first page; a later part has only pages and the digest.
+    pub fn review(&self, id: Revision, cursor: &str) -> Result<(Summary, Review)> {
+        let summary = self.summary(id)?;
+        let effects = match summary.state {
+            ProposalState::Purged => return Ok((summary, Review::default())),
+            ProposalState::Open => self.merged(id)?.unwrap_or_default(),
+            _ => unless_erased(self.as_filed(id))?.unwrap_or_default(),
+        };
+        let mut review = self.assess(id, &effects)?;
+        let (mut first, mut bytes) = (0, 64 << 10);
+        if cursor.is_empty() {
+            let facts =
+                review.lost.iter().chain(&review.unsupported).map(|(_, fact)| fact.len() + 8);
+            let quotes = review
+                .evidence
+                .iter()
+                .map(|evidence| 600 + evidence.quote.as_ref().map_or(0, |quote| quote.len()));
+            bytes += facts.chain(quotes).sum::<usize>() + review.checks.len() * limits::CHECK_BYTES;
+        } else {
+            first = cursor.parse().map_err(|_| bad_cursor())?;
+            review = Review { pages: review.pages, digest: review.digest, ..Review::default() };
+        }
+        let total = review.pages.len();
+        review.pages = (0..)
+            .zip(review.pages.drain(first.min(total)..))
+            .map_while(|(at, page): (usize, _)| {
+                bytes += page.diff.len()
+                    + 2200
+                    + page
+                        .removed
+                        .iter()
+                        .chain(&page.added)
+                        .map(|line| line.len() + 4)
+                        .sum::<usize>();
+                (bytes <= limits::REPLY_BYTES || (at == 0 && !cursor.is_empty())).then_some(page)
+            })
+            .collect();
+        let next = first + review.pages.len();
+        review.next_cursor = if next < total { next.to_string() } else { String::new() };
+        Ok((summary, review))
+    }
+}

@@ -1,0 +1,233 @@
+//! Storing, reading and searching the turns of sources.
+
+use std::sync::Arc;
+
+use memhold_core::Result;
+use memhold_core::source::{self, Append, Source};
+use memhold_core::table::{Order, Span};
+use memhold_core::text::Texts;
+use memhold_model::markdown::{cut, one_line};
+use memhold_model::turn::{Turn, TurnKind};
+use memhold_model::{Reason, Refusal, Revision, limits, secret};
+
+use super::{Paging, Part, View, bad_cursor, keep};
+
+/// A turn as a piece holds it, in a JSON array: kind, text, tool, call, time, whether it continues
+/// the last, and the source's digest with it.
+type Stored = (String, String, String, String, String, bool, u64);
+
+pub struct Numbered {
+    pub source: Revision,
+    /// Counted from 0.
+    pub number: u64,
+    pub turn: Turn,
+    pub digest: u64,
+}
+
+impl Numbered {
+    fn bytes(&self) -> usize {
+        self.turn.text.len()
+            + self.turn.tool.len()
+            + self.turn.call.len()
+            + self.turn.time.len()
+            + 64
+    }
+}
+
+pub struct Listed {
+    pub source: Source,
+    pub is_purged: bool,
+}
+
+/// Checks an upload, masks its keys, and puts it in the form that is stored.
+pub fn piece(
+    [name, format, session]: [String; 3],
+    previous_digest: u64,
+    turns: Vec<Turn>,
+) -> Result<Append> {
+    for (what, label) in [("the name", &name), ("the format", &format), ("the session", &session)] {
+        limits::check(what, label.len(), limits::LABEL_BYTES, "bytes")?;
+        secret::check(what, label)?;
+    }
+    if name.is_empty() || name.contains(char::is_control) || turns.is_empty() {
+        return Err(Refusal::invalid("an upload has a name of one line, and at least one turn"));
+    }
+    limits::check("the upload", turns.len(), limits::PIECE_TURNS, "turns")?;
+    let bytes: usize = turns.iter().map(|turn| turn.text.len()).sum();
+    limits::check("the upload", bytes, limits::PIECE_BYTES, "bytes")?;
+    let (mut stored, mut digest) = (Vec::<Stored>::new(), previous_digest);
+    for mut turn in turns {
+        limits::check("a turn", turn.text.len(), limits::TURN_BYTES, "bytes")?;
+        let longest = turn.tool.len().max(turn.call.len()).max(turn.time.len());
+        limits::check("a turn's tool, call or time", longest, limits::LABEL_BYTES, "bytes")?;
+        turn.mask();
+        digest = turn.digest(digest);
+        stored.push((
+            turn.kind.to_string(),
+            turn.text,
+            turn.tool,
+            turn.call,
+            turn.time,
+            turn.continues,
+            digest,
+        ));
+    }
+    let text = Arc::new(
+        serde_json::to_string(&stored).map_err(|error| Refusal::invalid(error.to_string()))?,
+    );
+    Ok(Append {
+        name,
+        format,
+        session,
+        previous_digest,
+        digest,
+        turns: stored.len() as u64,
+        bytes: bytes as u64,
+        text,
+    })
+}
+
+impl View {
+    /// By its id, or by its name: the caller's own, or else the latest that it may read.
+    pub(crate) fn find_source(&self, name: &str) -> Result<Source> {
+        let (state, rights) = (self.state(), self.rights()?);
+        if let Some(found) = name.parse().ok().and_then(|id| rights.source(state, id).ok()) {
+            return Ok(found);
+        }
+        if let Some(own) = state.source_named(rights.name(), name)? {
+            return Ok(own);
+        }
+        let all = state.sources.rows(&Span::all(), Order::Descending);
+        let found =
+            keep(all, |source| Ok(source.name == name && rights.reads_source(state, source)?))
+                .next();
+        found
+            .transpose()?
+            .as_deref()
+            .cloned()
+            .ok_or_else(|| source::not_found(secret::mask(cut(name, limits::LABEL_BYTES))))
+    }
+
+    fn listed(&self, source: Source) -> Listed {
+        Listed { is_purged: self.state().is_scrapped(source.id), source }
+    }
+
+    /// With `only_own`, `name` is the name of one of the caller's own.
+    pub fn source(&self, name: &str, only_own: bool) -> Result<Listed> {
+        let own = || {
+            self.state()
+                .source_named(self.rights()?.name(), name)?
+                .ok_or_else(|| source::not_found("of that name"))
+        };
+        Ok(self.listed(if only_own { own() } else { self.find_source(name) }?))
+    }
+
+    pub fn sources(&self, paging: &Paging) -> Result<Part<Listed>> {
+        let (state, rights) = (self.state(), self.rights()?);
+        let rows = state.sources.rows(&paging.ids()?, Order::Ascending);
+        let sources = keep(rows, |source| rights.reads_source(state, source))
+            .map(|source| Ok(self.listed(Source::clone(&*source?))));
+        let bytes =
+            |listed: &Listed| 2048 + listed.source.readers.len() * (limits::SEGMENT_BYTES + 4);
+        Part::collect(sources, paging.limit(), bytes, |last| last.source.id.to_string())
+    }
+
+    /// One piece is in memory at a time.
+    pub(crate) fn turns_from(
+        &self,
+        id: Revision,
+        first: u64,
+    ) -> Result<impl Iterator<Item = Result<Numbered>> + use<'_>> {
+        if self.state().is_scrapped(id) {
+            return Err(source::scrapped("source", id));
+        }
+        let read = move |piece: Result<source::Piece>| {
+            let piece = piece?;
+            let stored: Vec<Stored> =
+                serde_json::from_str(&self.engine.0.texts.stored(piece.text)?).map_err(|_| {
+                    Refusal::new(Reason::Damaged, format!("a piece of source {id} is unreadable"))
+                })?;
+            let numbered = (piece.first_turn..).zip(stored).map(
+                move |(number, (kind, text, tool, call, time, continues, digest))| {
+                    let mut turn =
+                        Turn::new(TurnKind::from_word(&kind).unwrap_or(TurnKind::System), text);
+                    (turn.tool, turn.call, turn.time, turn.continues) =
+                        (tool, call, time, continues);
+                    Ok(Numbered { source: id, number, turn, digest })
+                },
+            );
+            Ok(numbered.skip(first.saturating_sub(piece.first_turn) as usize).collect())
+        };
+        Ok(self
+            .state()
+            .pieces_from(id, first)?
+            .flat_map(move |piece| read(piece).unwrap_or_else(|why| vec![Err(why)])))
+    }
+
+    /// The cursor is the number of the first turn.
+    pub fn turns(&self, name: &str, paging: &Paging) -> Result<Part<Numbered>> {
+        let first = if paging.cursor.is_empty() {
+            0
+        } else {
+            paging.cursor.parse().map_err(|_| bad_cursor())?
+        };
+        let turns = self.turns_from(self.find_source(name)?.id, first)?;
+        Part::collect(turns, paging.limit(), Numbered::bytes, |last| (last.number + 1).to_string())
+    }
+
+    /// The turns that hold every word and quoted phrase of the query, in any case, each cut to a snippet.
+    pub fn search_sources(
+        &self,
+        query: &str,
+        name: &str,
+        paging: &Paging,
+    ) -> Result<Part<Numbered>> {
+        limits::check("the query", query.len(), limits::QUERY_BYTES, "bytes")?;
+        let query = query.to_lowercase();
+        let pieces = query.split('"').enumerate();
+        let words = pieces
+            .flat_map(|(at, piece)| piece.split(move |c: char| at % 2 == 0 && c.is_whitespace()));
+        let words: Vec<_> = words.filter(|word| !word.is_empty()).collect();
+        let Some(longest) = words.iter().max_by_key(|word| word.len()) else {
+            return Err(Refusal::invalid("the query is empty"));
+        };
+        let (id, first): (u64, u64) = match paging.cursor.split_once(':') {
+            None if paging.cursor.is_empty() => (0, 0),
+            parts => parts
+                .and_then(|(id, turn)| id.parse().ok().zip(turn.parse().ok()))
+                .ok_or_else(bad_cursor)?,
+        };
+        let (state, rights, mut span) =
+            (self.state(), self.rights()?, Span::all().from(id.to_be_bytes()));
+        if !name.is_empty() {
+            let only = source::key(self.find_source(name)?.id);
+            span = span.from(only).through(only);
+        }
+        let (mut items, mut read) = (Vec::new(), 0);
+        for source in keep(state.sources.rows(&span, Order::Ascending), |source| {
+            Ok(!state.is_scrapped(source.id) && rights.reads_source(state, source)?)
+        }) {
+            let source = source?.id;
+            for turn in self.turns_from(source, if source.0 == id { first } else { 0 })? {
+                let mut turn = turn?;
+                if items.len() >= paging.limit() || read >= limits::REPLY_SCAN_BYTES {
+                    return Ok(Part { items, next_cursor: format!("{source}:{}", turn.number) });
+                }
+                read += turn.bytes();
+                let lower = turn.turn.text.to_lowercase();
+                if let Some(at) =
+                    lower.find(longest).filter(|_| words.iter().all(|word| lower.contains(word)))
+                {
+                    let start = cut(&turn.turn.text, at.saturating_sub(80)).len();
+                    turn.turn.text = [
+                        if start > 0 { "…" } else { "" },
+                        &one_line(&turn.turn.text[start..], 300),
+                    ]
+                    .concat();
+                    items.push(turn);
+                }
+            }
+        }
+        Ok(Part { items, next_cursor: String::new() })
+    }
+}

@@ -1,0 +1,59 @@
+//! How much each page is read, without saying by whom.
+
+use std::collections::{HashMap, HashSet};
+
+use memhold_core::record::EventId;
+use memhold_core::{Result, Timestamp};
+use memhold_model::{Path, ReadBy};
+
+use super::{Owned, Paging, Part, View};
+
+/// Sessions whose labels start so read everything, which says nothing of what is useful.
+const SWEEPING_SESSIONS: [&str; 2] = ["dream-", "export-"];
+
+pub struct Usage {
+    pub page: Owned,
+    pub changed: Timestamp,
+    pub sessions: usize,
+    pub last_read: Option<Timestamp>,
+}
+
+impl View {
+    /// Also returns the time of the oldest receipt, before which nothing is known, and the time now.
+    pub fn usage(
+        &self,
+        folder: &Path,
+        paging: &Paging,
+    ) -> Result<(Part<Usage>, Timestamp, Timestamp)> {
+        let (Part { items, next_cursor }, _) = self.pages(folder, paging)?;
+        let mut reads: HashMap<EventId, (HashSet<_>, _)> =
+            items.iter().map(|owned| (owned.page.id, Default::default())).collect();
+        let receipts = self.engine.0.receipts.matching(|receipt| {
+            let label = receipt.session.as_ref().map_or("", |session| session.as_str());
+            reads.contains_key(&receipt.page)
+                && receipt.by != ReadBy::Brief
+                && !SWEEPING_SESSIONS.iter().any(|start| label.starts_with(start))
+        });
+        for receipt in receipts {
+            let (sessions, last) = reads.entry(receipt.page).or_default();
+            *last = Some(receipt.time);
+            sessions.insert((receipt.agent, receipt.session));
+        }
+        let usage = |page: Owned| {
+            let made = self.state().events.get(EventId::first(page.page.revision).to_key())?;
+            let (sessions, last_read) = reads.remove(&page.page.id).unwrap_or_default();
+            Ok(Usage {
+                changed: made.map_or(self.now, |entry| entry.header.time),
+                sessions: sessions.len(),
+                last_read,
+                page,
+            })
+        };
+        let items = items.into_iter().map(usage).collect::<Result<_>>()?;
+        Ok((
+            Part { items, next_cursor },
+            self.engine.0.receipts.oldest().unwrap_or(self.now),
+            self.now,
+        ))
+    }
+}

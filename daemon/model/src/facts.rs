@@ -1,0 +1,139 @@
+//! The particulars that a rewrite most easily drops or invents: numbers, dates, identifiers and links.
+
+use std::collections::{BTreeSet, HashSet};
+
+use crate::markdown::cut;
+use crate::word::words;
+
+const FACT_BYTES: usize = 200;
+const MONTHS: [&str; 12] = [
+    "January",
+    "February",
+    "March",
+    "April",
+    "May",
+    "June",
+    "July",
+    "August",
+    "September",
+    "October",
+    "November",
+    "December",
+];
+
+words! {
+    pub enum FactKind {
+        Number = "number",
+        Date = "date",
+        Identifier = "identifier",
+        Link = "link",
+    }
+}
+
+pub type Fact = (FactKind, String);
+
+fn is_digit(c: char) -> bool {
+    c.is_ascii_digit()
+}
+
+fn classify(token: &str) -> Option<FactKind> {
+    let is_date = |mark| {
+        let parts: Vec<_> = token.split('T').next().unwrap_or_default().split(mark).collect();
+        parts.len() == 3 && parts.iter().all(|part| !part.is_empty() && part.chars().all(is_digit))
+    };
+    let has_hump = token
+        .as_bytes()
+        .windows(2)
+        .any(|pair| pair[0].is_ascii_alphabetic() && pair[1].is_ascii_uppercase());
+    let is_abbreviation = token.split('.').all(|part| part.len() == 1);
+    if token.contains("://") {
+        Some(FactKind::Link)
+    } else if is_date('-') || is_date('/') {
+        Some(FactKind::Date)
+    } else if !token.contains(char::is_alphabetic) {
+        token.contains(is_digit).then_some(FactKind::Number)
+    } else {
+        let is_marked = token.contains(['_', '/', '@', ':', '.']) || token.starts_with("--");
+        (token.contains(is_digit) || has_hump || (is_marked && !is_abbreviation))
+            .then_some(FactKind::Identifier)
+    }
+}
+
+/// Without the number of an item in a list, which changes whenever the list does.
+fn without_marker(line: &str) -> &str {
+    let (line, rest) = (line.trim_start(), line.trim_start().trim_start_matches(is_digit));
+    let after = rest.strip_prefix(". ").or_else(|| rest.strip_prefix(") "));
+    after.filter(|_| line.len() - rest.len() <= 2).unwrap_or(line)
+}
+
+fn tokens(line: &str) -> impl Iterator<Item = &str> {
+    let is_part = |c: char| (c.is_alphanumeric() && c < '\u{2e80}') || "_./:@-,%?&#~+".contains(c);
+    let tokens = line.split(move |c| !is_part(c)).flat_map(|token| {
+        // A comma is part only of a number or an address.
+        let is_whole = token.contains("://") || !token.contains(char::is_alphabetic);
+        token.split(move |c| c == ',' && !is_whole)
+    });
+    let trimmed = tokens.map(|token| {
+        token
+            .trim_end_matches(|c| "_.:,?-#&~+".contains(c))
+            .trim_start_matches(|c| "_:,?#&~+".contains(c))
+    });
+    trimmed.filter(|token| !token.is_empty())
+}
+
+fn each(text: &str, mut visit: impl FnMut(FactKind, &str)) {
+    for line in text.lines().map(without_marker) {
+        for (open, close) in [("[[", "]]"), ("](", ")")] {
+            for inside in line.split(open).skip(1).filter_map(|rest| rest.split_once(close)) {
+                visit(FactKind::Link, inside.0.split('|').next().unwrap_or_default().trim());
+            }
+        }
+        line.split('`')
+            .skip(1)
+            .step_by(2)
+            .filter(|code| !code.contains(' '))
+            .for_each(|code| visit(FactKind::Identifier, code));
+        let tokens: Vec<_> = tokens(line).collect();
+        for (at, token) in tokens.iter().enumerate() {
+            let is_month = token.len() >= 3 && MONTHS.iter().any(|month| month.starts_with(token));
+            let beside = [at.checked_sub(1), Some(at + 1)]
+                .map(|at| tokens.get(at?).filter(|day| day.starts_with(is_digit)));
+            if is_month && beside.iter().any(Option::is_some) {
+                visit(
+                    FactKind::Date,
+                    &[beside[0], Some(token), beside[1]]
+                        .into_iter()
+                        .flatten()
+                        .copied()
+                        .collect::<Vec<_>>()
+                        .join(" "),
+                );
+            }
+            classify(token).into_iter().for_each(|kind| visit(kind, token));
+        }
+    }
+}
+
+/// The facts of `texts` that appear in none of `others`, each once.
+pub fn missing<'a>(
+    texts: impl IntoIterator<Item = &'a str>,
+    others: impl IntoIterator<Item = &'a str>,
+) -> Vec<Fact> {
+    let mut present = HashSet::new();
+    for other in others {
+        each(other, |_, fact| _ = present.insert(fact.to_owned()));
+        for token in other.lines().map(without_marker).flat_map(tokens) {
+            // `8080` appears in `localhost:8080`, and not in `18080`.
+            present.extend(token.split([':', '/', '@']).chain([token]).map(str::to_owned));
+        }
+    }
+    let mut missing = BTreeSet::new();
+    for text in texts {
+        each(text, |kind, fact| {
+            if !fact.is_empty() && present.insert(fact.to_owned()) {
+                missing.insert((kind, cut(fact, FACT_BYTES).to_owned()));
+            }
+        });
+    }
+    missing.into_iter().collect()
+}

@@ -1,0 +1,76 @@
+//! The turns of which a source is made, and how a quote is compared with them.
+
+use minicbor::{Decode, Encode};
+use serde::Serialize;
+
+use crate::word::words;
+use crate::{Sha256, secret};
+
+words! {
+    /// Whose words a turn holds.
+    #[derive(Encode, Decode)]
+    #[cbor(index_only)]
+    pub enum TurnKind {
+        /// A person's.
+        #[n(0)] User = "user",
+        #[n(1)] Assistant = "assistant",
+        #[n(2)] Thinking = "thinking",
+        /// Instructions, summaries and whatever else a harness puts in.
+        #[n(3)] System = "system",
+        /// The arguments of a tool call.
+        #[n(4)] Call = "call",
+        /// What a tool answered.
+        #[n(5)] Result = "result",
+        #[n(6)] Document = "document",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Turn {
+    pub kind: TurnKind,
+    pub text: String,
+    /// For a call or its result, the tool's name and the id that the two share. Otherwise empty.
+    pub tool: String,
+    pub call: String,
+    /// As the transcript writes it. It may be empty.
+    pub time: String,
+    /// It goes on with the text of the turn before.
+    pub continues: bool,
+}
+
+impl Turn {
+    pub fn new(kind: TurnKind, text: impl Into<String>) -> Self {
+        let (tool, call, time) = Default::default();
+        Self { kind, text: text.into(), tool, call, time, continues: false }
+    }
+
+    /// Replaces every key in it, and returns whether there was one.
+    #[doc(hidden)]
+    pub fn mask(&mut self) -> bool {
+        let fields = [&mut self.text, &mut self.tool, &mut self.call, &mut self.time];
+        let with_keys = fields.into_iter().filter(|field| secret::find(field).is_some());
+        with_keys.map(|field| *field = secret::mask(field)).count() > 0
+    }
+
+    /// Stands for a source up to this turn, given the digest up to the one before, which is 0 at first.
+    pub fn digest(&self, previous: u64) -> u64 {
+        let (previous, kind) = (previous.to_be_bytes(), self.kind.as_str().as_bytes());
+        let hash = Sha256::of_parts(&[&previous, kind, &[0], self.text.as_bytes()]);
+        u64::from_be_bytes(std::array::from_fn(|at| hash.0[at]))
+    }
+}
+
+/// The text as quotes are compared: without white space, except one space where it parts two words
+/// or numbers, since `1 5` is not `15`.
+pub fn squeeze(text: &str) -> String {
+    let is_spaced = |c: char| c.is_alphanumeric() && c < '\u{2e80}';
+    let mut out = String::with_capacity(text.len());
+    for word in text.split_whitespace() {
+        if out.ends_with(is_spaced) && word.starts_with(is_spaced) {
+            out.push(' ');
+        }
+        out.push_str(word);
+    }
+    out
+}

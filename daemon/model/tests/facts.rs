@@ -1,0 +1,36 @@
+use memhold_model::facts::missing;
+use memhold_model::turn::squeeze;
+
+#[test]
+fn particulars_that_appear_nowhere_else_are_listed() {
+    for (old, new, lost) in [
+        ("It listens on port 5432.", "It listens on a port.", "number 5432"),
+        ("port 8080", "port 18080", "number 8080"),
+        ("port 8080", "see localhost:8080", ""),
+        ("端口是5432号", "端口", "number 5432"),
+        ("costs 1,250.50, e.g. today", "costs 1,250", "number 1,250.50"),
+        ("due 2026-03-01", "due 2026-03-02", "date 2026-03-01"),
+        ("due March 3", "due April 3", "date March 3"),
+        (
+            "set MAX_CONN, call getUser or `make`",
+            "set it",
+            "identifier MAX_CONN; identifier getUser; identifier make",
+        ),
+        (
+            "see [[Other page|this]] and https://a.example/x.",
+            "see",
+            "link Other page; link https://a.example/x",
+        ),
+        ("1. one\n2. two", "- two\n- one", ""),
+    ] {
+        let found: Vec<_> =
+            missing([old], [new]).iter().map(|(kind, text)| format!("{kind} {text}")).collect();
+        assert_eq!(found.join("; "), lost, "{old}");
+    }
+}
+
+#[test]
+fn white_space_does_not_count_unless_it_parts_words() {
+    assert_eq!(squeeze(" a ,\r\n\tb\u{a0} c 部\n署 "), "a,b c部署");
+    assert_ne!(squeeze("1 5"), squeeze("15"));
+}
