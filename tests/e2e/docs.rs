@@ -66,3 +66,12 @@ async fn the_memory_files_and_repair_examples() {
     let output = run(&daemon, include_str!("../../docs/repair.md"), "undo").await.ok();
     assert!(output.ends_with("- It runs on Postgres\n- Backups run nightly"), "{output}");
 }
+
+#[tokio::test]
+async fn the_proposal_and_dream_examples() {
+    let daemon = Daemon::start().await;
+    run(&daemon, include_str!("../../docs/proposals.md"), "propose").await.ok();
+    assert_eq!(daemon.run(&["get", "notes/db.md"]).await.ok(), "- The port is 6543");
+    run(&daemon, include_str!("../../docs/dreaming.md"), "dream").await.ok();
+    assert_eq!(daemon.ask("proposal ls").await.json()["paths"], json!(["wiki/start.md"]));
+}

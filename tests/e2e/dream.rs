@@ -152,6 +152,20 @@ async fn with_no_model_it_tidies_and_one_undo_restores_every_byte() {
 }
 
 #[tokio::test]
+async fn a_merge_of_duplicates_is_stale_once_the_kept_page_loses_their_text() {
+    let daemon = Daemon::start().await;
+    let (admin, text) = (daemon.admin(), "Port 99 is used for the long running thing.\n");
+    create_all(&admin, &[("a.md", text), ("bb.md", text)]).await;
+    let id = daemon.ask("dream").await.lines()[0]["id"].as_u64().unwrap();
+    admin.append("a.md", "more").await.unwrap();
+    let review = daemon.ask(&format!("proposal show {id}")).await.json();
+    assert_eq!(pick(&[review], "state lost"), json!([["open", []]]));
+    admin.apply(Change::edit("a.md", "99", "98")).await.unwrap();
+    daemon.ask(&format!("proposal accept {id}")).await.error(1, "CONFLICT");
+    assert_eq!(text_of(&admin, "bb.md").await.unwrap(), text);
+}
+
+#[tokio::test]
 async fn a_bad_reply_changes_no_page_and_is_refused_or_plain_to_see() {
     let write =
         |path: &str| json!({"kind": "write", "path": path, "content": "- Deploys use Buildkite\n"});

@@ -136,6 +136,7 @@ async fn front_matter_reads_the_same_however_it_was_saved() {
         clean.to_owned() + &"long ".repeat(4000),
         format!("\u{feff}{clean}"),
         clean.replace('\n', "\r\n"),
+        clean.replace('\n', "\r"),
         format!("\n{}", clean.replace("type:", "\n\nTYPE:")),
         clean.replace('\'', ""),
         clean.replace(

@@ -91,6 +91,13 @@ async fn every_format_gives_the_same_turns_however_it_was_saved() {
     }
     daemon.put("other.json", "{\"a\": 1}");
     daemon.ask("source add other.json").await.error(1, "INVALID");
+    daemon.put("other.json", "{\n\"steps\": [],\n}");
+    assert!(
+        daemon.ask("source add other.json").await.error(1, "INVALID")["message"]
+            .as_str()
+            .unwrap()
+            .contains("line 3")
+    );
     daemon.put("latin.txt", b"ok\ncaf\xe9");
     assert!(
         daemon.ask("source add latin.txt").await.error(1, "INVALID")["message"]

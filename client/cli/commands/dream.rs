@@ -132,6 +132,9 @@ async fn once(json: bool, client: &Client, dream: &Dream) -> Result<()> {
     };
     let summary = dream.run(client, &mut hear).await?;
     progress.finish_and_clear();
+    if summary.pages == 0 && !json {
+        output::note(&inline(&format!("warning: {} has no page that you may read", dream.folder)));
+    }
     output::result(json, &json!({"summary": summary}), &describe(&summary, dream))?;
     let unfinished = match (&summary.stopped, summary.failed_calls) {
         (Some(why), _) => Refusal::new(Reason::TooLarge, format!("it stopped early: {why}")),
@@ -156,6 +159,9 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
     };
     let (model, client) =
         (args.model.model()?, context.with_default_session("dream").lasting_client().await?);
+    if args.every.is_some_and(|every| every < Duration::from_secs(1)) {
+        return Err(Error::usage("--every is at least a second", "write a duration such as 6h"));
+    }
     if args.goal.is_some() && model.is_none() {
         return Err(Error::usage(
             "--goal is for a model, and none is named",

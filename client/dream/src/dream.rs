@@ -82,12 +82,14 @@ impl Run<'_> {
         match answer {
             Ok(answer) => return Ok(Some(answer)),
             Err(Unanswered::Failed(why)) => return Err(why),
-            Err(Unanswered::OverBudget) => {
-                self.summary.stopped = Some("the token budget is spent".into())
+            Err(Unanswered::OverBudget(most)) => {
+                self.summary.stopped = Some(format!(
+                    "a call can take {most} tokens with its longest reply, and the budget has no room for that; see --reply-tokens"
+                ))
             }
             Err(Unanswered::Unfinished(why)) => {
                 self.summary.failed_calls += 1;
-                (self.tell)(Note::Refused(what, &Refusal::invalid(why)));
+                (self.tell)(Note::Refused(what, &Refusal::new(Reason::Other, why)));
             }
         }
         Ok(None)

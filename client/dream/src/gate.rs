@@ -54,7 +54,9 @@ impl Patterns {
                     .multi_line(true)
                     .crlf(true)
                     .build()
-                    .map_err(|error| flawed(&error))?,
+                    .map_err(|error| {
+                        flawed(&error.to_string().lines().last().unwrap_or_default())
+                    })?,
             );
         }
         if patterns.keep.is_empty() && patterns.drop.is_empty() {

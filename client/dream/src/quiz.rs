@@ -45,7 +45,7 @@ pub async fn score(
     {
         Ok(answer) => Ok(one_line(&answer, 2000)),
         Err(Unanswered::Unfinished(_)) => Ok(String::new()),
-        Err(Unanswered::OverBudget) => {
+        Err(Unanswered::OverBudget(_)) => {
             Err(Refusal::new(Reason::TooLarge, "the token budget is spent"))
         }
         Err(Unanswered::Failed(why)) => Err(why),

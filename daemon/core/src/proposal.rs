@@ -51,6 +51,9 @@ pub enum Step {
     Promote,
     #[n(4)]
     Demote,
+    /// Nothing, but the rest counts on this page's text.
+    #[n(5)]
+    Keep,
 }
 
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
@@ -371,6 +374,13 @@ impl Deciding<'_> {
         }
         if items.is_empty() {
             return Err(Refusal::invalid("the proposal would change nothing"));
+        }
+        for event in &trial.events {
+            if let Event::Unchanged(page) = event {
+                let item =
+                    Item { path: page.path.clone(), base: Some(page.clone()), step: Step::Keep };
+                items.push((item, None, Sha256::default()));
+            }
         }
 
         let (mut paths, mut fingerprint) = (Vec::new(), Sha256::default());

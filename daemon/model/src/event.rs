@@ -178,5 +178,7 @@ words! {
         Move = "move",
         Promote = "promote",
         Demote = "demote",
+        /// Nothing, but the proposal counts on its text.
+        Keep = "keep",
     }
 }

@@ -67,10 +67,29 @@ pub fn squeeze(text: &str) -> String {
     let is_spaced = |c: char| c.is_alphanumeric() && c < '\u{2e80}';
     let mut out = String::with_capacity(text.len());
     for word in text.split_whitespace() {
-        if out.ends_with(is_spaced) && word.starts_with(is_spaced) {
+        let ends_number =
+            out.strip_suffix(['.', ',']).unwrap_or(&out).ends_with(|c: char| c.is_ascii_digit());
+        let parts_numbers = ends_number && word.starts_with(|c: char| c.is_ascii_digit());
+        if parts_numbers || (out.ends_with(is_spaced) && word.starts_with(is_spaced)) {
             out.push(' ');
         }
         out.push_str(word);
     }
     out
+}
+
+/// Whether a squeezed quote is in a squeezed text. It may begin or end inside a word, as people's
+/// selections do, but not inside a number: `15000` does not say `1500`.
+pub fn holds(text: &str, quote: &str) -> bool {
+    let is_digit = |c: char| c.is_ascii_digit();
+    let goes_on = |beyond: &mut dyn Iterator<Item = char>| match beyond.next() {
+        Some('.' | ',') => beyond.next().is_some_and(is_digit),
+        next => next.is_some_and(is_digit),
+    };
+    text.match_indices(quote).any(|(at, _)| {
+        let is_cut_before = quote.starts_with(is_digit) && goes_on(&mut text[..at].chars().rev());
+        let is_cut_after =
+            quote.ends_with(is_digit) && goes_on(&mut text[at + quote.len()..].chars());
+        !is_cut_before && !is_cut_after
+    })
 }

@@ -1,5 +1,5 @@
 use memhold_model::facts::missing;
-use memhold_model::turn::squeeze;
+use memhold_model::turn::{holds, squeeze};
 
 #[test]
 fn particulars_that_appear_nowhere_else_are_listed() {
@@ -33,4 +33,20 @@ fn particulars_that_appear_nowhere_else_are_listed() {
 fn white_space_does_not_count_unless_it_parts_words() {
     assert_eq!(squeeze(" a ,\r\n\tb\u{a0} c 部\n署 "), "a,b c部署");
     assert_ne!(squeeze("1 5"), squeeze("15"));
+}
+
+#[test]
+fn a_quote_cannot_cut_a_number() {
+    let text = squeeze("The limit is 15,000 since 2026. 3 agree.");
+    for (quote, is_held) in [
+        ("is 15,000", true),
+        ("he limit", true),
+        ("since 2026", true),
+        ("is 15", false),
+        ("is 15,00", false),
+        ("000 since", false),
+        ("026", false),
+    ] {
+        assert_eq!(holds(&text, &squeeze(quote)), is_held, "{quote}");
+    }
 }

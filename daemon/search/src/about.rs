@@ -46,7 +46,7 @@ fn unix_seconds(text: &str) -> Option<u64> {
 
 impl About {
     pub fn of(page: &str) -> Self {
-        let matter = FrontMatter::of(page);
+        let matter = FrontMatter::of(&crate::with_line_feeds(page));
         let text = |names: &[&str], bytes| {
             Some(one_line(&matter.get(names).join(", "), bytes)).filter(|text| !text.is_empty())
         };

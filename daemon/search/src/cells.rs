@@ -12,6 +12,7 @@ const COLUMN_BYTES: usize = 200;
 /// Columns and their texts: the front matter's fields, then `title` for a first-level heading that
 /// opens the page, then each second-level heading. All other text is under `text`, so none is lost.
 pub fn cells(page: &str) -> Vec<(String, String)> {
+    let page = &*crate::with_line_feeds(page);
     let (mut cells, mut places) = (Vec::<(String, String)>::new(), HashMap::new());
     let mut add = |column: &str, text: &str| {
         let text = text.replace("\r\n", "\n");

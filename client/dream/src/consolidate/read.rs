@@ -3,7 +3,7 @@
 use memhold_client::{Client, Listing, Result, Source, SourceTurn, TurnKind};
 use memhold_model::markdown::{cut, one_line};
 use memhold_model::recall::Recall;
-use memhold_model::turn::squeeze;
+use memhold_model::turn::{holds, squeeze};
 use serde::Deserialize;
 
 use super::{Asker, wrap};
@@ -132,7 +132,7 @@ impl Asker<'_> {
             let is_fit = (1..=2000).contains(&quote.len());
             let origin = squeezed
                 .iter()
-                .find(|(_, text)| is_fit && text.contains(&quote))
+                .find(|(_, text)| is_fit && holds(text, &quote))
                 .map(|(label, _)| String::clone(label));
             Finding { source: chunk.source, origin: origin.unwrap_or_default(), ..finding }
         });

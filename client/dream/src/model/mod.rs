@@ -56,7 +56,8 @@ struct Reply {
 /// Why a call gave no answer.
 #[derive(Debug)]
 pub enum Unanswered {
-    OverBudget,
+    /// It could take this many tokens.
+    OverBudget(usize),
     /// This reply is no use, though the next may be.
     Unfinished(String),
     /// No call will do better.
@@ -74,10 +75,9 @@ pub struct Model {
 
 fn failure(message: String) -> Unanswered {
     let message = memhold_model::secret::mask(&message);
-    Unanswered::Failed(
-        Refusal::new(Reason::Other, message)
-            .with_hint("check the model's name, address and key; the next run goes on from here"),
-    )
+    Unanswered::Failed(Refusal::new(Reason::Other, message).with_hint(
+        "check the model's name, address and key, or its command; the next run goes on from here",
+    ))
 }
 
 impl Model {
@@ -130,7 +130,7 @@ impl Model {
             if self.allowance.lock().is_some_and(|budget| {
                 used.input_tokens + used.output_tokens + *reserved + most > budget
             }) {
-                return Err(Unanswered::OverBudget);
+                return Err(Unanswered::OverBudget(most));
             }
             *reserved += most;
         }

@@ -107,7 +107,9 @@ impl<'a> Tidy<'a> {
             let kept = &pages[0].info.path;
             let mut draft =
                 Draft::new(format!("Merge exact duplicates of {kept}, which keeps their text"));
-            for copy in pages[1..].iter().take(limits::COMMIT_CHANGES) {
+            // Naming it makes the proposal stale if it loses that text before the review.
+            draft = draft.write(kept, pages[0].text.clone());
+            for copy in pages[1..].iter().take(limits::COMMIT_CHANGES - 1) {
                 let (path, name) = (&copy.info.path, serde_json::Value::from(kept.as_str()));
                 draft = draft.write(
                     path,

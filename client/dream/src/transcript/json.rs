@@ -9,7 +9,7 @@ use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
 
 use super::Shape;
-use super::records::{LISTS, Records};
+use super::records::{LISTS, Records, SUBAGENTS};
 use crate::failed;
 
 /// A longer line, which is mostly images, is skipped.
@@ -114,10 +114,13 @@ impl<'de> Visitor<'de> for Streamed<'_, '_> {
     fn visit_map<A: MapAccess<'de>>(mut self, mut fields: A) -> Result<(), A::Error> {
         let (mut record, mut has_list) = (Map::new(), false);
         while let Some(name) = fields.next_key::<String>()? {
-            if LISTS.contains(&name.as_str()) {
+            // Subagents come after their parent's own steps, wherever the file has them.
+            if LISTS.contains(&name.as_str()) && (has_list || name != SUBAGENTS) {
+                let subagents = record.remove(SUBAGENTS);
                 self.records
                     .note_wrapper(&Value::Object(std::mem::take(&mut record)))
                     .map_err(de::Error::custom)?;
+                record.extend(subagents.map(|subagents| (SUBAGENTS.to_owned(), subagents)));
                 fields
                     .next_value_seed(Streamed { records: self.records, stopped: self.stopped })?;
                 has_list = true;
@@ -125,10 +128,11 @@ impl<'de> Visitor<'de> for Streamed<'_, '_> {
                 record.insert(name, fields.next_value()?);
             }
         }
-        if has_list {
-            self.records.note_wrapper(&record.into()).map_err(de::Error::custom)
-        } else {
-            self.add(&record.into())
+        let record = Value::Object(record);
+        if !has_list {
+            return self.add(&record);
         }
+        self.records.note_wrapper(&record).map_err(de::Error::custom)?;
+        record.get(SUBAGENTS).map_or(Ok(()), |subagents| self.add(subagents))
     }
 }

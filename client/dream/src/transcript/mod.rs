@@ -77,10 +77,12 @@ impl Transcript {
         } else {
             &[Shape::Lines]
         };
+        let mut flaw = None;
         for shape in shapes.iter().copied().filter(|_| opens_value || is_named_json) {
             let mut ignore = |_| Ok(());
             let mut records = Records::new(Turns::new(&mut ignore));
             let read = json::read(shape, &head[..], &mut records);
+            flaw = flaw.or(read.clone().err());
             // One record can be longer than the head, and one that is not JSON can hide the rest.
             let is_unfinished = is_named_json
                 && shape == Shape::Values
@@ -99,6 +101,7 @@ impl Transcript {
             }
         }
         if is_named_json {
+            flaw.map_or(Ok(()), Err)?;
             return Err(Refusal::invalid("it holds no Claude Code, Codex, ATIF or chat messages")
                 .with_hint(
                     "to upload it as a plain document, give it another ending, such as .txt",

@@ -8,7 +8,8 @@ use serde_json::Value;
 use super::turns::Turns;
 
 /// The fields in which an object holds its records.
-pub const LISTS: [&str; 4] = ["steps", "messages", "history", "subagent_trajectories"];
+pub const LISTS: [&str; 4] = ["steps", "messages", "history", SUBAGENTS];
+pub const SUBAGENTS: &str = "subagent_trajectories";
 const CLAUDE_CODE_BOOKKEEPING: [&str; 9] = [
     "file-history-snapshot",
     "queue-operation",
@@ -59,7 +60,9 @@ fn text(content: &Value) -> String {
         Value::Array(blocks) => {
             blocks.iter().map(text).filter(|text| !text.is_empty()).collect::<Vec<_>>().join("\n")
         }
-        block if block["text"].is_string() => word(block, "text").to_owned(),
+        block if block["text"].is_string() || word(block, "type").ends_with("text") => {
+            word(block, "text").to_owned()
+        }
         block if word(block, "type").contains("image") => "(an image)".into(),
         other => arguments(other),
     }

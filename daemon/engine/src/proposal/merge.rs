@@ -10,7 +10,7 @@ use memhold_core::record::{Event, EventId};
 use memhold_core::table::Order;
 use memhold_core::text::{Text, Texts};
 use memhold_core::{Result, State, promotion};
-use memhold_model::merge::three_way;
+use memhold_model::merge::{changed_lines, three_way};
 use memhold_model::{Base, Fence, Path, ProposedAction, Reason, Refusal, Revision};
 
 use crate::read::{View, unless_erased};
@@ -68,6 +68,7 @@ impl View {
                 )
             }
             Step::Move(to) => (ProposedAction::Move, Some(to), page_text()?, page_text()?),
+            Step::Keep => (ProposedAction::Keep, None, page_text()?, page_text()?),
             Step::Delete => (ProposedAction::Delete, None, page_text()?, Text::default()),
             Step::Promote => (ProposedAction::Promote, None, line_now()?, stored()?),
             Step::Demote => (ProposedAction::Demote, None, line_now()?, Text::default()),
@@ -124,6 +125,9 @@ impl View {
                                 (ProposedAction::Rewrite, text, Arc::new(merged));
                         }
                         ProposedAction::Move => (effect.old, effect.new) = (text.clone(), text),
+                        ProposedAction::Keep if changed_lines(&effect.old, &text).0.is_empty() => {
+                            (effect.old, effect.new) = (text.clone(), text)
+                        }
                         ProposedAction::Demote => {}
                         _ => return stale("has changed"),
                     }
@@ -153,6 +157,10 @@ pub(super) fn commit(
         let kind = match (action, to) {
             (ProposedAction::Create, _) => Kind::Create(whole()),
             (ProposedAction::Rewrite, _) => Kind::Replace(whole()),
+            // Appending nothing checks the base, and makes no version.
+            (ProposedAction::Keep, _) => {
+                Kind::Append { text: String::new(), section: None, source: None }
+            }
             (ProposedAction::Delete, _) => Kind::Delete,
             (_, Some(to)) => Kind::Move { to_fence: fence_at(&to), to },
             (ProposedAction::Demote, _) if state.promotion(&path).is_none() => continue,

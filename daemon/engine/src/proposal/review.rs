@@ -63,10 +63,11 @@ fn reviewed(effect: &Effect) -> ReviewedPage {
     let bytes: usize = removed.iter().chain(&added).map(|line| line.len() + 2).sum();
     let diff = (bytes <= DIFF_BYTES).then(|| {
         let mut config = similar::TextDiff::configure();
-        let diff = config
-            .timeout(Duration::from_secs(2))
-            .diff_lines(effect.old.as_str(), effect.new.as_str());
-        diff.unified_diff().context_radius(2).missing_newline_hint(false).to_string()
+        // Or a last line without its ending would show as changed by an append.
+        let ended = |text: &str| text.lines().flat_map(|line| [line, "\n"]).collect::<String>();
+        let (old, new) = (ended(&effect.old), ended(&effect.new));
+        let diff = config.timeout(Duration::from_secs(2)).diff_lines(&old, &new);
+        diff.unified_diff().context_radius(2).to_string()
     });
     let written = |lines: Vec<String>| lines.into_iter().filter(|line| !line.is_empty()).collect();
     ReviewedPage {

@@ -7,7 +7,7 @@ use memhold_core::proposal::Citation;
 use memhold_core::source::Source;
 use memhold_model::markdown::cut;
 use memhold_model::recall::Recall;
-use memhold_model::turn::{TurnKind, squeeze};
+use memhold_model::turn::{TurnKind, holds, squeeze};
 use memhold_model::{Path, Reason, Refusal, Revision, fold, limits};
 
 use super::View;
@@ -58,8 +58,7 @@ impl View {
                 if is_memory && turn.kind != TurnKind::Call { words(&text) } else { Vec::new() };
             let runs: HashSet<_> = recalled.windows(ECHO_WORDS).collect();
             for sought in sought.iter_mut().filter(|sought| sought.found.is_none()) {
-                let is_here =
-                    memchr::memmem::find(squeezed.as_bytes(), sought.squeezed.as_bytes()).is_some();
+                let is_here = holds(&squeezed, &sought.squeezed);
                 sought.has_echo |= !recalled.is_empty()
                     && (is_here || sought.words.windows(ECHO_WORDS).any(|run| runs.contains(run)));
                 let is_witness =
