@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use memhold_client::{Client, Filed, Reason, Refusal, Result, Source};
+use memhold_model::limits::{EXAMINED_SOURCES, OPEN_PROPOSALS, OPEN_PROPOSALS_PER_AGENT};
 use memhold_model::markdown::one_line;
 use serde::Serialize;
 
@@ -116,7 +117,11 @@ impl Run<'_> {
                 (self.tell)(Note::Filed(&filed));
             }
             Err(why)
-                if why.reason == Reason::TooLarge && why.message.contains("open proposals") =>
+                if why.reason == Reason::TooLarge
+                    && why.path.is_none()
+                    && why.limit.is_some_and(|limit| {
+                        [OPEN_PROPOSALS_PER_AGENT, OPEN_PROPOSALS].contains(&(limit as usize))
+                    }) =>
             {
                 (self.is_full, self.summary.stopped) = (true, Some(why.message.clone()));
             }
@@ -149,7 +154,7 @@ impl Run<'_> {
         let new: Vec<_> = sources
             .map(|source| (progress.sources.get(&key(&source)).copied().unwrap_or(0), source))
             .filter(|(read, source)| *read < source.turns)
-            .take(memhold_model::limits::EXAMINED_SOURCES)
+            .take(EXAMINED_SOURCES)
             .collect();
         let chunks = stream::iter(new.iter().enumerate()).then(async |(at, (first, source))| {
             let chunks = Chunks::new(client, source, *first).await?;

@@ -15,6 +15,7 @@ mod batch;
 pub mod change;
 mod commit;
 mod decide;
+mod filing;
 pub mod folder;
 pub mod grant;
 pub mod history;
