@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 
 use aho_corasick::{AhoCorasick, MatchKind};
 
+use crate::markdown::cut;
 use crate::{Reason, Refusal};
 
 /// What follows a prefix.
@@ -123,8 +124,8 @@ fn armour(rest: &str, near: &[u8]) -> Option<usize> {
         return None;
     }
     // One that was cut short reaches as far as it could have.
-    let longest = (0..=rest.len().min(16 << 10)).rfind(|at| rest.is_char_boundary(*at))?;
-    Some(rest[..longest].find("-----END ").unwrap_or(longest))
+    let reach = cut(rest, 16 << 10);
+    Some(reach.find("-----END ").unwrap_or(reach.len()))
 }
 
 /// After an escape such as `\n` or `%20`, a word starts too.

@@ -7,17 +7,17 @@ use std::time::Duration;
 
 use memhold_core::access::Caller;
 use memhold_core::proposal::{self, Ending, Proposal};
-use memhold_core::record::{EventId, Record};
+use memhold_core::record::Record;
 use memhold_core::request::RequestId;
 use memhold_core::source::key;
 use memhold_core::table::Order;
-use memhold_core::text::{Text, Texts};
+use memhold_core::text::Text;
 use memhold_core::{Command, Request, Result};
 use memhold_model::{Fence, Path, ProposalState, Reason, Refusal, Revision};
 
 pub use self::review::{Check, Evidence, Review, ReviewedPage};
 use crate::Engine;
-use crate::read::{Paging, Part, View, unless_erased};
+use crate::read::{Paging, Part, View};
 
 /// How often a proposal is merged again because a page changed under it.
 const REMERGES: usize = 8;
@@ -33,11 +33,6 @@ pub struct Summary {
 }
 
 impl View {
-    fn message_at(&self, header: &memhold_core::record::Header) -> Result<Option<Text>> {
-        let read = || unless_erased(self.engine.0.texts.stored(EventId::message(header.revision)));
-        Ok(header.has_message.then(read).transpose()?.flatten())
-    }
-
     pub fn summary(&self, id: Revision) -> Result<Summary> {
         let state = self.state();
         let proposal = self.rights()?.proposal(state, id)?;
@@ -166,10 +161,7 @@ impl Accept {
         let mut remerges = 0;
         let record = loop {
             let (view, accept) = (engine.view(&caller)?, self.clone());
-            let first = id.as_ref().map(|id| {
-                view.state().first_outcome(&caller.actor.agent, id, age, engine.0.clock.uptime())
-            });
-            if let Some(record) = first.transpose()?.flatten() {
+            if let Some(record) = view.first_outcome(id.as_ref(), age)? {
                 break record;
             }
             let planned = view.off_thread(move |view| accept.plan(view)).await;

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use memhold_core::Result;
 use memhold_core::access::Rights;
 use memhold_core::history::{Entry, Window};
-use memhold_core::record::{Actor, EventId};
+use memhold_core::record::{Actor, EventId, Header};
 use memhold_core::table::{Order, encode};
 use memhold_core::text::{Text, Texts};
-use memhold_model::{EventKind, Path, Reason, Revision};
+use memhold_model::{EventKind, Path, Revision};
 
-use super::View;
+use super::{View, unless_erased};
 
 /// A watch's reply takes no new commit past this many events, which with the largest commit on
 /// top still fits in a message.
@@ -112,15 +112,14 @@ impl Scope {
 }
 
 impl View {
+    /// A record's message, if it has one that has not been erased.
+    pub(crate) fn message_at(&self, header: &Header) -> Result<Option<Text>> {
+        let read = || unless_erased(self.engine.0.texts.stored(EventId::message(header.revision)));
+        Ok(header.has_message.then(read).transpose()?.flatten())
+    }
+
     pub(super) fn with_message(&self, shown: Shown) -> Result<Shown> {
-        let header = &shown.entry.header;
-        let message = header
-            .has_message
-            .then(|| self.engine.0.texts.stored(EventId::message(header.revision)));
-        match message.transpose() {
-            Err(refusal) if refusal.reason == Reason::Erased => Ok(shown),
-            message => Ok(Shown { message: message?, ..shown }),
-        }
+        Ok(Shown { message: self.message_at(&shown.entry.header)?, ..shown })
     }
 
     /// The page events of whole commits after `since`, and the revision up to which it looked.

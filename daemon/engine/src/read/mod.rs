@@ -18,10 +18,12 @@ mod trace;
 mod usage;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use memhold_core::access::{Caller, Rights};
 use memhold_core::page::Page;
-use memhold_core::record::{Actor, EventId};
+use memhold_core::record::{Actor, EventId, Record};
+use memhold_core::request::RequestId;
 use memhold_core::table::Span;
 use memhold_core::text::Text;
 use memhold_core::{Result, State, Timestamp};
@@ -71,6 +73,16 @@ impl View {
     /// A version's text. It may wait for the disk.
     pub(crate) fn text(&self, page: &Page) -> Result<Text> {
         self.state().read(&self.engine.0.texts, page)
+    }
+
+    /// What the caller's request came to the first time, for one that is planned before it is queued.
+    pub(crate) fn first_outcome(
+        &self,
+        id: Option<&RequestId>,
+        age: Duration,
+    ) -> Result<Option<Record>> {
+        let Some(id) = id else { return Ok(None) };
+        self.state().first_outcome(&self.caller.actor.agent, id, age, self.engine.0.clock.uptime())
     }
 
     /// Notes that the caller was shown a version.

@@ -147,10 +147,7 @@ impl Undo {
     ) -> Result<Undone> {
         memhold_core::change::message(message.clone())?;
         let view = engine.view(&caller)?;
-        let first = id.as_ref().map(|id| {
-            view.state().first_outcome(&caller.actor.agent, id, age, engine.0.clock.uptime())
-        });
-        if let Some(record) = first.transpose()?.flatten() {
+        if let Some(record) = view.first_outcome(id.as_ref(), age)? {
             return self.recall(&view, &record);
         }
         let plan = async |view: View| {
