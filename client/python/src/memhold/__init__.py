@@ -1,0 +1,116 @@
+"""The client for memhold, shared memory for fleets of AI agents.
+
+Start with `Memory` or `AsyncMemory`. The adapters are `memhold.anthropic`, `memhold.langgraph` and
+`memhold.tools`. Every name with a leading underscore is private.
+"""
+
+from memhold._agent import Agent, Grant, Status
+from memhold._async import AsyncMemory
+from memhold._blocking import Claim, LeaseGuard, Listing, Memory, Watch
+from memhold._brief import Brief, Promotion
+from memhold._change import Change
+from memhold._commit import Committed, PageResult
+from memhold._event import Event
+from memhold._lease import AsyncLeaseGuard, Lease
+from memhold._listing import AsyncListing
+from memhold._owner import Assignment
+from memhold._page import About, Page, PageInfo
+from memhold._pool import AsyncClaim, Work, WorkCounts
+from memhold._proposal import Check, Evidence, Fact, Proposal, ProposedPage, Review
+from memhold._refusal import (
+    BadEvidence,
+    Busy,
+    Conflict,
+    Damaged,
+    Erased,
+    Exists,
+    Forbidden,
+    Invalid,
+    LeaseHeld,
+    LeaseLost,
+    LeaseRequired,
+    ManyMatches,
+    NoMatch,
+    NotFound,
+    NotOwner,
+    OutcomeUnknown,
+    PoolEmpty,
+    Refusal,
+    Resync,
+    Secret,
+    StoreFull,
+    TooLarge,
+    Unauthenticated,
+    Unavailable,
+)
+from memhold._search import Hit, Match
+from memhold._source import Source, SourceTurn, Turn
+from memhold._watch import AsyncWatch
+
+__all__ = [
+    "About",
+    "Agent",
+    "Assignment",
+    "AsyncClaim",
+    "AsyncLeaseGuard",
+    "AsyncListing",
+    "AsyncMemory",
+    "AsyncWatch",
+    "BadEvidence",
+    "Brief",
+    "Busy",
+    "Change",
+    "Check",
+    "Claim",
+    "Committed",
+    "Conflict",
+    "Damaged",
+    "Erased",
+    "Event",
+    "Evidence",
+    "Exists",
+    "Fact",
+    "Forbidden",
+    "Grant",
+    "Hit",
+    "Invalid",
+    "Lease",
+    "LeaseGuard",
+    "LeaseHeld",
+    "LeaseLost",
+    "LeaseRequired",
+    "Listing",
+    "ManyMatches",
+    "Match",
+    "Memory",
+    "NoMatch",
+    "NotFound",
+    "NotOwner",
+    "OutcomeUnknown",
+    "Page",
+    "PageInfo",
+    "PageResult",
+    "PoolEmpty",
+    "Promotion",
+    "Proposal",
+    "ProposedPage",
+    "Refusal",
+    "Resync",
+    "Review",
+    "Secret",
+    "Source",
+    "SourceTurn",
+    "Status",
+    "StoreFull",
+    "TooLarge",
+    "Turn",
+    "Unauthenticated",
+    "Unavailable",
+    "Watch",
+    "Work",
+    "WorkCounts",
+]
+
+# So that tracebacks show the names by which these are caught.
+for _refusal_class in (Refusal, *Refusal.__subclasses__()):
+    _refusal_class.__module__ = __name__

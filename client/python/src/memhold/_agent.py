@@ -1,0 +1,151 @@
+"""Agents, their grants and their tokens."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+from memhold import _listing, _token, _wire
+from memhold._client import Client
+from memhold._generated import v1
+from memhold._listing import AsyncListing
+from memhold._owner import Beneath
+from memhold._wire import Seconds
+
+Level = Literal["none", "read", "propose", "write", "manage"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Grant:
+    """A level on a folder. The grant nearest to a path decides."""
+
+    folder: str
+    level: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Agent:
+    """A durable name with tokens and grants."""
+
+    name: str
+    added_by: str | None
+    """Its grants never reach beyond this agent's rights. `None` for admin."""
+    added: datetime = _wire.named("add_time")
+    grants: tuple[Grant, ...]
+    """Those on folders that the caller may read."""
+    tokens: int
+    """How many of its tokens work now."""
+    expires: datetime | None = _wire.named("expire_time")
+    last_seen: datetime | None = _wire.named("last_seen_time")
+    retired_to: str | None
+    """Who got its pages, if it was retired."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Status:
+    """The daemon, and who the caller is to it."""
+
+    version: str
+    revision: int
+    started: datetime = _wire.named("start_time")
+    agent: Agent
+    proposals: int
+    """The open proposals for pages that the caller owns or manages."""
+
+
+def _grants(levels: Mapping[str, Level | None]) -> list[v1.Grant]:
+    return [
+        v1.Grant(folder=_wire.text("folder", folder), level=_wire.enum("Level", level))
+        for folder, level in levels.items()
+        if level is not None
+    ]
+
+
+class Agents(Client):
+    async def status(self) -> Status:
+        """The daemon's revision, and the agent that the client acts as."""
+        reply = await self._caller.read(v1.GetStatusRequest(), v1.GetStatusResponse)
+        return _wire.read(Status, reply)
+
+    async def add_agent(
+        self,
+        name: str,
+        *,
+        grants: Mapping[str, Level] | None = None,
+        scratchpad: bool = True,
+        ttl: Seconds | None = None,
+        token_ttl: Seconds | None = None,
+    ) -> str:
+        """For a manager: adds an agent and returns its token, which the daemon does not keep.
+
+        `grants` maps folders to levels. By default the agent also has `propose` on the root, and
+        owns `agents/NAME/`. After `ttl` the daemon retires it, to the caller.
+        """
+        token = _token.generate()
+        request = v1.AddAgentRequest(
+            name=_wire.text("name", name),
+            token_sha256=_token.sha256(token),
+            token_ttl=_wire.duration("token_ttl", token_ttl),
+            grants=_grants(grants or {}),
+            no_scratchpad=not scratchpad,
+            ttl=_wire.duration("ttl", ttl),
+        )
+        await self._caller.write(request, v1.AddAgentResponse)
+        return token
+
+    async def agent(self, name: str) -> Agent:
+        """One agent, even a retired one. Only a manager can look at others."""
+        request = v1.GetAgentRequest(name=_wire.text("name", name))
+        return _wire.read(Agent, (await self._caller.read(request, v1.GetAgentResponse)).agent)
+
+    async def agents(self, *, with_retired: bool = False) -> AsyncListing[Agent]:
+        """For a manager, every agent; for any other caller, itself."""
+        request = v1.ListAgentsRequest(with_retired=with_retired)
+        return await _listing.start(self._caller, request, v1.ListAgentsResponse, "agents", Agent)
+
+    async def set_grants(
+        self, name: str, grants: Mapping[str, Level | None], *, beneath: Beneath | None = None
+    ) -> int:
+        """Sets these folders' levels, all or none. `None` removes a grant; `"none"` hides a folder.
+
+        `beneath` says what becomes of what the agent owns in a folder that is hidden from it.
+        """
+        request = v1.SetGrantsRequest(
+            name=_wire.text("name", name),
+            grants=_grants(grants),
+            remove=[folder for folder, level in grants.items() if level is None],
+            beneath=_wire.enum("Beneath", beneath),
+        )
+        return (await self._caller.write(request, v1.SetGrantsResponse)).revision
+
+    async def add_token(self, name: str, *, ttl: Seconds | None = None) -> str:
+        """Gives an agent one more token."""
+        return await self._new_token(name, ttl, revoke_others=False)
+
+    async def rotate_token(self, name: str, *, ttl: Seconds | None = None) -> str:
+        """Gives an agent a new token, and ends its others."""
+        return await self._new_token(name, ttl, revoke_others=True)
+
+    async def _new_token(self, name: str, ttl: Seconds | None, *, revoke_others: bool) -> str:
+        token = _token.generate()
+        request = v1.AddTokenRequest(
+            name=_wire.text("name", name),
+            token_sha256=_token.sha256(token),
+            token_ttl=_wire.duration("ttl", ttl),
+            revoke_others=revoke_others,
+        )
+        await self._caller.write(request, v1.AddTokenResponse)
+        return token
+
+    async def revoke_tokens(self, name: str, *, only: str | None = None) -> int:
+        """Ends all of an agent's tokens, or only this one. Its pages stay its own."""
+        request = v1.RevokeTokensRequest(
+            name=_wire.text("name", name),
+            token_sha256=None if only is None else _token.sha256(_token.parse(only, "the token")),
+        )
+        return (await self._caller.write(request, v1.RevokeTokensResponse)).revision
+
+    async def retire_agent(self, name: str, *, to: str) -> int:
+        """Ends an agent's tokens, grants and leases, and hands what it owns to another."""
+        request = v1.RetireAgentRequest(name=_wire.text("name", name), to=_wire.text("to", to))
+        return (await self._caller.write(request, v1.RetireAgentResponse)).revision

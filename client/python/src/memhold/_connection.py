@@ -1,0 +1,154 @@
+"""The channel to a daemon, and what its failures mean."""
+
+import os
+import threading
+import weakref
+from dataclasses import dataclass, field
+
+from typing import Any
+
+import grpc
+from google.rpc import error_details_pb2, status_pb2
+
+from memhold._pace import Pace
+from memhold._refusal import OutcomeUnknown, Refusal, Unavailable, from_metadata
+from memhold._route import Address, Route
+
+_CONNECT_SECONDS = 3
+_OPTIONS = (
+    # Only `Caller` tries again, since a retry must state its age.
+    ("grpc.enable_retries", 0),
+    # The token goes to the address, and never to a proxy that the environment names.
+    ("grpc.enable_http_proxy", 0),
+    # Otherwise a new channel would inherit a failed one's pause before reconnecting.
+    ("grpc.use_local_subchannel_pool", 1),
+    # A daemon that has gone silent is given up within the sum of these.
+    ("grpc.keepalive_time_ms", 5_000),
+    ("grpc.keepalive_timeout_ms", 10_000),
+    ("grpc.http2.ping_timeout_ms", 10_000),
+    ("grpc.http2.max_pings_without_data", 0),
+)
+
+
+def open_channel(address: Address) -> grpc.Channel:
+    return grpc.insecure_channel(f"dns:///{address.authority}", _OPTIONS)
+
+
+@dataclass(eq=False)
+class Link:
+    """One channel. A failed one is dropped, and closes when its last call has ended."""
+
+    address: Address
+    channel: grpc.Channel
+    authorization: str = field(repr=False)
+    has_answered: bool = False
+    is_closed: bool = False
+
+    def close(self) -> None:
+        self.is_closed = True
+        self.channel.close()
+
+    def refusal(self, error: grpc.RpcError | ValueError) -> Refusal:
+        """What a failed try means. Unless it is known not to have been sent, it may be applied."""
+        if isinstance(error, ValueError):
+            if not self.is_closed:
+                raise error
+            return Unavailable("the connection was closed")
+        code, details = error.code(), error.details() or ""
+        if refusal := _daemons_refusal(error.trailing_metadata()):
+            return refusal
+        if code == grpc.StatusCode.UNIMPLEMENTED:
+            hint = "check that the address is a memhold daemon's, and that it is not too old"
+            return Refusal(f"{self.address} does not know this call", hint=hint)
+        # gRPC says this only in words. If they change, the outcome is unknown, which is safe.
+        if code == grpc.StatusCode.UNAVAILABLE and details.startswith("failed to connect to all"):
+            return _unreachable([f"{self.address}: {details}"])
+        if code == grpc.StatusCode.DEADLINE_EXCEEDED:
+            return OutcomeUnknown("the daemon did not answer in time")
+        return OutcomeUnknown(f"the call was cut off: {details}")
+
+
+def _daemons_refusal(trailers: Any) -> Refusal | None:
+    details = dict(trailers or ()).get("grpc-status-details-bin", b"")
+    status, info = status_pb2.Status.FromString(details), error_details_pb2.ErrorInfo()
+    for detail in status.details:
+        if detail.Unpack(info) and info.domain == "memhold":
+            return from_metadata(info.reason, status.message, info.metadata)
+    return None
+
+
+def _unreachable(failures: list[str]) -> Unavailable:
+    hint = "check the address, and that the daemon is running"
+    return Unavailable(f"cannot reach {'; '.join(failures)}", hint=hint)
+
+
+_opening = threading.RLock()
+_links: "weakref.WeakSet[Link]" = weakref.WeakSet()
+
+
+def _close_before_fork() -> None:
+    """gRPC cannot carry a channel through a fork. The calls that this cuts off are tried again."""
+    _opening.acquire()
+    for link in list(_links):
+        link.close()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_close_before_fork, after_in_parent=_opening.release, after_in_child=_opening.release
+    )
+
+
+class Connection:
+    """Shared by threads, tasks and event loops."""
+
+    def __init__(self, route: Route) -> None:
+        self.route = route
+        self._link: Link | None = None
+        self._turn = 0
+
+    async def link(self, pace: Pace) -> Link:
+        """A link to the first address that answers, starting after the last one that failed."""
+        addresses, failures = self.route.find(), []
+        for _ in addresses:
+            link = self._open(addresses)
+            if link.has_answered or not (failure := await _probe(link, pace)):
+                link.has_answered = True
+                return link
+            self.discard(link)
+            failures.append(f"{link.address}: {failure}")
+        raise _unreachable(failures)
+
+    def _open(self, addresses: tuple[Address, ...]) -> Link:
+        with _opening:
+            if not self._link or self._link.is_closed or self._link.address not in addresses:
+                address = addresses[self._turn % len(addresses)]
+                authorization = self.route.authorization()
+                self._link = Link(address, open_channel(address), authorization)
+                _links.add(self._link)
+            return self._link
+
+    def discard(self, failed: Link) -> None:
+        """Makes the next call connect again, unless another call has already seen to that."""
+        with _opening:
+            if self._link is failed and not failed.is_closed:
+                self._link = None
+                self._turn += 1
+
+    def close(self) -> None:
+        with _opening:
+            if self._link:
+                self._link.close()
+
+
+async def _probe(link: Link, pace: Pace) -> str | None:
+    """Connects without sending a change, so that a failure here leaves nothing in doubt."""
+    codes = grpc.StatusCode
+    try:
+        await pace.call(link.channel, "/grpc.health.v1.Health/Check", b"", (), _CONNECT_SECONDS)
+    except grpc.RpcError as error:
+        if error.code() in (codes.UNAVAILABLE, codes.DEADLINE_EXCEEDED, codes.CANCELLED):
+            return error.details() or error.code().name
+    except ValueError as error:
+        return link.refusal(error).message
+    return None

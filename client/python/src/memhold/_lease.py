@@ -1,0 +1,173 @@
+"""Leases, and the guard that renews one."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+import threading
+import weakref
+from collections.abc import AsyncIterator
+from concurrent.futures import Future
+from contextlib import AbstractContextManager, asynccontextmanager, suppress
+from dataclasses import dataclass
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+from memhold import _listing, _wire
+from memhold._caller import Caller
+from memhold._change import Change
+from memhold._commit import CommitOptions, Commits, PageResult, Rewrite
+from memhold._generated import v1
+from memhold._listing import AsyncListing
+from memhold._pace import Blocking, finish
+from memhold._refusal import LeaseLost, Refusal, StoreFull
+from memhold._wire import Seconds
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+# However long the lease, its holder hears this soon that it was broken.
+_LONGEST_INTERVAL = 5
+_SHORTEST_INTERVAL = 0.01
+
+
+@dataclass(frozen=True, kw_only=True)
+class Lease:
+    """An owner's exclusive hold on one page. Its spans of time are in seconds."""
+
+    path: str
+    fence: int
+    agent: str
+    session: str | None
+    granted: datetime = _wire.named("grant_time")
+    ttl: float
+    max_hold: float | None
+    time_left: float
+    """As of the reply. Zero if it has ended."""
+    waiters: int
+    """How many calls are waiting for it. Only `leases` counts them."""
+
+
+def _renew(caller: Caller, lease: Lease, stopped: threading.Event, lost: Future[Refusal]) -> None:
+    # A daemon that comes back gives the lease a fresh time to live, so it is worth waiting for.
+    caller = dataclasses.replace(caller, pace=Blocking(), retry_for=caller.retry_for + lease.ttl)
+    request = v1.RenewLeaseRequest(path=lease.path, fence=lease.fence)
+    interval, time_left = min(lease.ttl / 3, _LONGEST_INTERVAL), lease.time_left
+    why: Refusal = LeaseLost("the lease is no longer being renewed")
+    try:
+        # Less is left than an interval only as the longest hold comes to its end.
+        while not stopped.wait(max(min(interval, time_left), _SHORTEST_INTERVAL)):
+            # On a full disk the daemon renews it, and leaves logging that to the next renewal.
+            with suppress(StoreFull):
+                reply = finish(caller.read(request, v1.RenewLeaseResponse, lease.ttl / 2))
+                time_left = _wire.read(Lease, reply.lease).time_left
+    except Refusal as refusal:
+        why = refusal
+    finally:
+        lost.set_result(why)
+
+
+class AsyncLeaseGuard:
+    """A lease that is renewed from a thread of its own, so it survives a blocked event loop."""
+
+    def __init__(self, memory: Commits, lease: Lease) -> None:
+        self._memory, self._lease, self._pid = memory, lease, os.getpid()
+        self._lost: Future[Refusal] = Future()
+        stopped = threading.Event()
+        self._stop_renewing = weakref.finalize(self, stopped.set)
+        self._stop_renewing.atexit = False
+        arguments = (memory._caller, lease, stopped, self._lost)
+        threading.Thread(target=_renew, args=arguments, name="memhold-lease", daemon=True).start()
+
+    @property
+    def lease(self) -> Lease:
+        """The lease as it was granted."""
+        return self._lease
+
+    @property
+    def fence(self) -> int:
+        return self._lease.fence
+
+    @property
+    def is_lost(self) -> bool:
+        """Whether `lost` would return a refusal at once."""
+        return self._lost.done()
+
+    async def lost(self, *, timeout: Seconds | None = None) -> Refusal | None:
+        """Waits until the lease is lost and says why, or returns `None` after `timeout`.
+
+        Safety does not depend on it: a change under a lost lease is always refused.
+        """
+        limit = None if timeout is None else _wire.seconds("timeout", timeout)
+        await self._memory._caller.pace.wait(self._lost, limit)
+        return self._lost.result() if self._lost.done() else None
+
+    async def apply(self, change: Change, **options: Unpack[CommitOptions]) -> PageResult:
+        """Commits a change to the leased page with the fence, from any thread or task."""
+        return await self._memory.apply(change.fence(self.fence), **options)
+
+    async def update(self, rewrite: Rewrite, *, message: str = "") -> PageResult:
+        """`update` on the leased page with the fence, from any thread or task."""
+        with self._carry():
+            return await self._memory.update(self._lease.path, rewrite, message=message)
+
+    def _carry(self) -> AbstractContextManager[None]:
+        return self._memory._caller.fences.carry(self._lease.path, self.fence)
+
+    def _is_held(self) -> bool:
+        """False in a forked child, which must not end its parent's lease."""
+        return self._stop_renewing.alive and self._pid == os.getpid()
+
+    async def _release(self, message: str = "") -> None:
+        self._stop_renewing()
+        request = v1.ReleaseLeaseRequest(path=self._lease.path, fence=self.fence, message=message)
+        await self._memory._caller.write(request, v1.ReleaseLeaseResponse)
+
+    async def _let_go(self, message: str = "") -> None:
+        # If this fails the lease has ended, or will lapse. Each change has had its own answer.
+        if self._is_held():
+            with suppress(Refusal):
+                await self._release(message)
+
+
+class Leases(Commits):
+    @asynccontextmanager
+    async def lease(
+        self,
+        path: str,
+        *,
+        ttl: Seconds | None = None,
+        max_hold: Seconds | None = None,
+        wait: Seconds = 0,
+    ) -> AsyncIterator[AsyncLeaseGuard]:
+        """Holds the lease on a page that the caller owns, for the length of a `with` block.
+
+        The block's changes to that page carry the fence. Those of other threads and tasks do not,
+        even if the block started them: hand them the guard.
+
+        Without a renewal the lease lives for `ttl`, 30 seconds by default, and no renewal takes it
+        past `max_hold`. It waits up to `wait` for a live lease to end.
+        """
+        request = v1.AcquireLeaseRequest(
+            path=_wire.text("path", path),
+            ttl=_wire.duration("ttl", ttl),
+            max_hold=_wire.duration("max_hold", max_hold),
+            wait=_wire.duration("wait", wait or None),
+        )
+        reply = await self._caller.write(request, v1.AcquireLeaseResponse)
+        guard = AsyncLeaseGuard(self, _wire.read(Lease, reply.lease))
+        try:
+            with guard._carry():
+                yield guard
+        finally:
+            await guard._let_go()
+
+    async def break_lease(self, path: str, *, fence: int | None = None, message: str = "") -> Lease:
+        """For a manager: ends whichever lease a page has, or only the one with this fence."""
+        request = v1.BreakLeaseRequest(path=_wire.text("path", path), fence=fence, message=message)
+        return _wire.read(Lease, (await self._caller.write(request, v1.BreakLeaseResponse)).lease)
+
+    async def leases(self, folder: str = "") -> AsyncListing[Lease]:
+        """The live leases below a folder."""
+        request = v1.ListLeasesRequest(folder=_wire.text("folder", folder))
+        return await _listing.start(self._caller, request, v1.ListLeasesResponse, "leases", Lease)

@@ -1,0 +1,63 @@
+"""Who may write what."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from memhold import _listing, _wire
+from memhold._client import Client
+from memhold._generated import v1
+from memhold._listing import AsyncListing
+
+Beneath = Literal["keep", "take"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Assignment:
+    """A page or a folder, and its owner."""
+
+    path: str
+    owner: str | None
+    revision: int
+
+
+class Owners(Client):
+    async def assign(
+        self,
+        path: str,
+        agent: str,
+        *,
+        expected_owner: str | None = None,
+        beneath: Beneath | None = None,
+    ) -> Assignment:
+        """For a manager: gives an agent a page, or a folder if the path ends in `/`.
+
+        It is a `Conflict` unless `expected_owner` owns it now, where `""` is nobody. `beneath`
+        says whether others keep what they own in the folder.
+        """
+        handover = v1.Handover(
+            path=_wire.text("path", path),
+            agent=_wire.text("agent", agent),
+            expected_owner=expected_owner,
+            beneath=_wire.enum("Beneath", beneath),
+        )
+        reply = await self._caller.write(v1.AssignRequest(handovers=[handover]), v1.AssignResponse)
+        return _wire.read(Assignment, reply.assignments[0])
+
+    async def unassign(self, path: str, *, expected_owner: str | None = None) -> Assignment:
+        """For a manager: lets a path fall to its folder's owner, or to nobody."""
+        request = v1.UnassignRequest(path=_wire.text("path", path), expected_owner=expected_owner)
+        reply = await self._caller.write(request, v1.UnassignResponse)
+        return _wire.read(Assignment, reply.assignment)
+
+    async def owner(self, path: str) -> Assignment | None:
+        """The assignment that decides who owns a path, whether or not a page is there."""
+        request = v1.GetOwnerRequest(path=_wire.text("path", path))
+        reply = await self._caller.read(request, v1.GetOwnerResponse)
+        return _wire.read(Assignment, reply.assignment) if reply.HasField("assignment") else None
+
+    async def owners(self, folder: str = "") -> AsyncListing[Assignment]:
+        """The assignment that covers a folder, if any, and then those beneath it."""
+        request = v1.ListOwnersRequest(folder=_wire.text("folder", folder))
+        return await _listing.start(
+            self._caller, request, v1.ListOwnersResponse, "assignments", Assignment
+        )

@@ -1,0 +1,90 @@
+"""How a call waits, which is all that tells the two clients apart.
+
+Each call is written once, as a coroutine that waits only through a `Pace`. At the blocking pace it
+never suspends, so `finish` can run it to its end without an event loop.
+"""
+
+import asyncio
+import concurrent.futures
+import contextlib
+import time
+from collections.abc import Coroutine
+from typing import Any, Protocol, TypeVar
+
+import grpc
+
+T = TypeVar("T")
+Headers = tuple[tuple[str, str], ...]
+
+
+class Pace(Protocol):
+    async def sleep(self, seconds: float) -> None: ...
+
+    async def wait(self, future: "concurrent.futures.Future[Any]", timeout: float | None) -> None:
+        """Returns when the future is done or the time is up, and never cancels it."""
+
+    async def call(
+        self, channel: grpc.Channel, method: str, body: bytes, headers: Headers, timeout: float
+    ) -> bytes: ...
+
+
+def _unary(channel: grpc.Channel, method: str) -> "grpc.UnaryUnaryMultiCallable[bytes, bytes]":
+    return channel.unary_unary(method)
+
+
+class Blocking:
+    async def sleep(self, seconds: float) -> None:
+        time.sleep(seconds)
+
+    async def wait(self, future: "concurrent.futures.Future[Any]", timeout: float | None) -> None:
+        concurrent.futures.wait([future], timeout)
+
+    async def call(
+        self, channel: grpc.Channel, method: str, body: bytes, headers: Headers, timeout: float
+    ) -> bytes:
+        return _unary(channel, method)(body, timeout=timeout, metadata=headers)
+
+
+class Asyncio:
+    """Uses the ordinary channel's futures: a `grpc.aio` channel is tied to one event loop."""
+
+    async def sleep(self, seconds: float) -> None:
+        await asyncio.sleep(seconds)
+
+    async def wait(
+        self, future: "concurrent.futures.Future[Any] | grpc.Future[Any]", timeout: float | None
+    ) -> None:
+        loop, woken = asyncio.get_running_loop(), asyncio.Event()
+
+        def wake(_: object) -> None:
+            # The loop may have closed meanwhile.
+            with contextlib.suppress(RuntimeError):
+                loop.call_soon_threadsafe(woken.set)
+
+        future.add_done_callback(wake)
+        with contextlib.ExitStack() as timers:
+            if timeout is not None:
+                timers.callback(loop.call_later(timeout, woken.set).cancel)
+            await woken.wait()
+
+    async def call(
+        self, channel: grpc.Channel, method: str, body: bytes, headers: Headers, timeout: float
+    ) -> bytes:
+        future = _unary(channel, method).future(body, timeout=timeout, metadata=headers)
+        try:
+            await self.wait(future, None)
+            return future.result()
+        finally:
+            # A cancelled task leaves the lease's queue.
+            future.cancel()
+
+
+def finish(call: Coroutine[Any, Any, T]) -> T:
+    """Runs a call that was made at the blocking pace."""
+    try:
+        call.send(None)
+    except StopIteration as stop:
+        result: T = stop.value
+        return result
+    call.close()
+    raise TypeError("Memory cannot wait for a coroutine: use AsyncMemory")

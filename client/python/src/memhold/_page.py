@@ -1,0 +1,73 @@
+"""Reading pages."""
+
+from dataclasses import dataclass
+
+from memhold import _listing, _wire
+from memhold._client import Client
+from memhold._event import Event
+from memhold._generated import v1
+from memhold._listing import AsyncListing
+
+
+@dataclass(frozen=True, kw_only=True)
+class About:
+    """What a page's front matter says. Each value is on one line, and a long one is cut."""
+
+    name: str | None
+    description: str | None
+    type: str | None
+    tags: tuple[str, ...]
+    aliases: tuple[str, ...]
+    verified: str | None
+    superseded_by: str | None
+    expires: str | None
+    outdated: bool
+    """It is superseded or expired, so it is in no brief and ranks last."""
+    warning: str | None
+    """What is wrong with the front matter."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class PageInfo:
+    """One version of a page, without its text."""
+
+    path: str
+    revision: int
+    """Give it as the base of a change."""
+    owner: str | None
+    size: int
+    """In bytes."""
+    sha256: str
+    id: str
+    """Opaque. It survives a move."""
+    about: About
+    """Lists and hits have it. It is empty in a page that comes with its text."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Page(PageInfo):
+    """One version of a page."""
+
+    content: str
+
+
+class Pages(Client):
+    async def get(self, path: str, *, at: int | None = None) -> Page:
+        """Reads a page as it is now, or as it was at a revision."""
+        request = v1.GetPageRequest(path=_wire.text("path", path), at=at)
+        reply = await self._caller.read(request, v1.GetPageResponse)
+        return _wire.read(Page, reply.page, content=reply.content)
+
+    async def history(
+        self, path: str, *, newest_first: bool = False, until: int | None = None
+    ) -> AsyncListing[Event]:
+        """A page's versions through its moves, up to the revision `until` if that is given."""
+        request = v1.ListHistoryRequest(
+            path=_wire.text("path", path), newest_first=newest_first, until=until
+        )
+        return await _listing.start(self._caller, request, v1.ListHistoryResponse, "events", Event)
+
+    async def list(self, folder: str = "", *, bare: bool = False) -> AsyncListing[PageInfo]:
+        """Every page below a folder, by path. `bare` leaves `about` empty, which is quicker."""
+        request = v1.ListPagesRequest(folder=_wire.text("folder", folder), bare=bare)
+        return await _listing.start(self._caller, request, v1.ListPagesResponse, "pages", PageInfo)

@@ -1,0 +1,55 @@
+"""Finding pages."""
+
+from dataclasses import dataclass
+
+from memhold import _listing, _wire
+from memhold._client import Client
+from memhold._event import Event
+from memhold._generated import v1
+from memhold._listing import AsyncListing
+from memhold._page import PageInfo
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hit:
+    """A page that a search found."""
+
+    page: PageInfo
+    score: float
+    """Higher is better. It compares only with the same search's other scores."""
+    snippet: str
+    line: int
+    """That of the best match, counted from 1."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Match:
+    """A line that holds the text."""
+
+    path: str
+    revision: int
+    line: int
+    text: str
+    event: Event | None
+    """With `history`, the version that brought the line."""
+
+
+class Search(Client):
+    async def search(self, query: str, *, folder: str = "", limit: int = 10) -> list[Hit]:
+        """The best pages for some words. Each phrase in double quotes must be in the page."""
+        request = v1.SearchRequest(
+            query=_wire.text("query", query), folder=_wire.text("folder", folder), limit=limit
+        )
+        return _wire.read_all(Hit, (await self._caller.read(request, v1.SearchResponse)).hits)
+
+    async def grep(
+        self, text: str, *, path: str = "", ignore_case: bool = False, history: bool = False
+    ) -> AsyncListing[Match]:
+        """The lines that hold an exact text, in a page or a folder, now or in any version."""
+        request = v1.GrepRequest(
+            text=_wire.text("text", text),
+            path=_wire.text("path", path),
+            ignore_case=ignore_case,
+            history=history,
+        )
+        return await _listing.start(self._caller, request, v1.GrepResponse, "matches", Match)

@@ -1,0 +1,165 @@
+"""Transcripts and documents that evidence can quote."""
+
+import hashlib
+from collections import deque
+from itertools import islice
+from collections.abc import Iterable, Iterator
+from dataclasses import KW_ONLY, dataclass
+
+from memhold import _listing, _wire
+from memhold._client import Client
+from memhold._generated import v1
+from memhold._listing import AsyncListing
+from memhold._refusal import Conflict, Invalid, NotFound
+
+# At four bytes each, the most that always fit in a turn.
+_TURN_CHARACTERS = 64 << 10
+_PIECE_BYTES = 1 << 20
+_PIECE_TURNS = 1000
+
+
+@dataclass(frozen=True)
+class Turn:
+    """One message, tool call or result, or part of a document."""
+
+    kind: str
+    """`user`, `assistant`, `thinking`, `system`, `call`, `result` or `document`."""
+    text: str
+    _: KW_ONLY
+    tool: str | None = None
+    call: str | None = None
+    """The id that a call and its result share."""
+    time: str | None = None
+    """As the transcript writes it."""
+    continues: bool = False
+    """It goes on with the text of the turn before."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class SourceTurn:
+    """A turn in its place."""
+
+    source: int
+    number: int
+    """Counted from 0."""
+    turn: Turn
+
+
+@dataclass(frozen=True, kw_only=True)
+class Source:
+    """A source, without its text."""
+
+    id: int
+    name: str
+    uploader: str
+    format: str
+    session: str | None
+    turns: int
+    bytes: int
+    readers: tuple[str, ...]
+    public: bool
+    purged: bool
+
+
+def _split(turns: Iterable[Turn]) -> Iterator[tuple[v1.Turn, int]]:
+    """Turns that fit the limit, each with the digest of the source up to it."""
+    digest = bytes(8)
+    for turn in turns:
+        kind, text = _wire.enum("TurnKind", turn.kind), _wire.text("a turn's text", turn.text)
+        for at in range(0, len(text) or 1, _TURN_CHARACTERS):
+            part = text[at : at + _TURN_CHARACTERS]
+            digest = hashlib.sha256(digest + f"{turn.kind}\0{part}".encode()).digest()[:8]
+            message = v1.Turn(
+                kind=kind,
+                text=part,
+                tool=turn.tool,
+                call=turn.call,
+                time=turn.time,
+                continues=turn.continues or at > 0,
+            )
+            yield message, int.from_bytes(digest, "big")
+
+
+def _pieces(turns: Iterable[v1.Turn]) -> Iterator[list[v1.Turn]]:
+    piece: list[v1.Turn] = []
+    size = 0
+    for turn in turns:
+        if len(piece) == _PIECE_TURNS or size + turn.ByteSize() > _PIECE_BYTES:
+            yield piece
+            piece, size = [], 0
+        piece.append(turn)
+        size += turn.ByteSize()
+    if piece:
+        yield piece
+
+
+class Sources(Client):
+    async def add_source(
+        self, name: str, turns: Iterable[Turn], *, format: str = "chat", session: str = ""
+    ) -> Source:
+        """Uploads a transcript or a document as one of the caller's sources.
+
+        Give all its turns each time: only the new ones are sent. A source only grows, so it is a
+        `Conflict` if those that it has are not the first of these.
+        """
+        own = v1.GetSourceRequest(source=_wire.text("name", name), own=True)
+        try:
+            source = (await self._caller.read(own, v1.GetSourceResponse)).source
+        except NotFound:
+            source = v1.Source()
+        rest = _split(turns)
+        # This takes the turns that the source already has out of `rest`.
+        last = deque(islice(rest, source.turns), maxlen=1)
+        if source.digest != (last[0][1] if last else 0):
+            hint = "a source only grows: give these turns another name"
+            raise Conflict(f"the source {name} has other turns", hint=hint)
+        for piece in _pieces(turn for turn, _ in rest):
+            request = v1.AppendSourceRequest(
+                name=name,
+                format=format,
+                session=session,
+                previous_digest=source.digest,
+                turns=piece,
+            )
+            source = (await self._caller.write(request, v1.AppendSourceResponse)).source
+        if not source.id:
+            raise Invalid(f"the source {name} has no turns")
+        return _wire.read(Source, source)
+
+    async def share_source(
+        self, id: int, *, readers: Iterable[str] = (), public: bool = False
+    ) -> Source:
+        """Lets these agents read a source, or with `public` all, in place of whoever could."""
+        request = v1.ShareSourceRequest(
+            id=id, readers=_wire.several("readers", readers), public=public
+        )
+        reply = await self._caller.write(request, v1.ShareSourceResponse)
+        return _wire.read(Source, reply.source)
+
+    async def source(self, source: int | str) -> Source:
+        """One source, by its id or its name."""
+        request = v1.GetSourceRequest(source=str(source))
+        return _wire.read(Source, (await self._caller.read(request, v1.GetSourceResponse)).source)
+
+    async def sources(self) -> AsyncListing[Source]:
+        """The sources that the caller may read, oldest first."""
+        request = v1.ListSourcesRequest()
+        return await _listing.start(
+            self._caller, request, v1.ListSourcesResponse, "sources", Source
+        )
+
+    async def turns(self, source: int | str, *, first: int = 0) -> AsyncListing[SourceTurn]:
+        """A source's turns, from the one numbered `first` on."""
+        request = v1.ListTurnsRequest(source=str(source), cursor=str(first))
+        return await _listing.start(
+            self._caller, request, v1.ListTurnsResponse, "turns", SourceTurn
+        )
+
+    async def search_sources(
+        self, query: str, *, source: int | str = ""
+    ) -> AsyncListing[SourceTurn]:
+        """The turns that hold every word and quoted phrase of the query, each cut to a snippet."""
+        request = v1.SearchSourcesRequest(query=_wire.text("query", query), source=str(source))
+        return await _listing.start(
+            self._caller, request, v1.SearchSourcesResponse, "turns", SourceTurn
+        )

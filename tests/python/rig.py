@@ -1,0 +1,63 @@
+"""The real daemon, in a data folder of its own."""
+
+import json
+import os
+import subprocess
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+TARGET = ROOT / os.environ.get("CARGO_TARGET_DIR", "target")
+BINARY = ROOT / os.environ.get("MEMHOLD_BIN", TARGET / "debug/memhold")
+
+
+def wait_until(condition, seconds=30):
+    """Returns the first true value of `condition()`."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.01)
+    return value
+
+
+class Daemon:
+    def __init__(self, data):
+        self.data = data
+        self.start()
+
+    def start(self, listen="127.0.0.1:0"):
+        """Returns once it serves. It stops with the tests, however they end."""
+        flags = ["--json", "--listen", listen, "--log-level", "warn", "--until-stdin-closes"]
+        self.process = subprocess.Popen(
+            [BINARY, "serve", *flags],
+            env=self.env(),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+        )
+        self.address = json.loads(self.process.stdout.readline())["addr"]
+
+    def kill(self):
+        with self.process:
+            self.process.kill()
+
+    def env(self, **variables):
+        """The environment of a process that should find this daemon, and `memhold` on its path."""
+        kept = {name: value for name, value in os.environ.items() if "MEMHOLD_" not in name}
+        path = f"{BINARY.parent}{os.pathsep}{os.environ['PATH']}"
+        return {**kept, "PATH": path, "MEMHOLD_DATA": str(self.data), **variables}
+
+    def cli(self, *arguments, stdin="", **variables):
+        """Runs a command, as admin unless a variable says otherwise, and returns its JSON lines."""
+        done = subprocess.run(
+            [BINARY, "--json", *arguments],
+            env=self.env(**variables),
+            input=stdin,
+            capture_output=True,
+            text=True,
+        )
+        assert done.returncode == 0, done.stderr
+        return [json.loads(line) for line in done.stdout.split("\n") if line]
+
+    def add_agent(self, name, *flags):
+        """Returns the new agent's token. The flags are those of `memhold agent add`."""
+        return self.cli("agent", "add", name, *flags)[0]["token"]
