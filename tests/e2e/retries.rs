@@ -1,7 +1,9 @@
 //! Request ids, lost replies and failing disks: a write takes effect once, and the caller is told
 //! the truth about it.
 
-use memhold_client::{Change, Commit, EventKind, LeaseOptions, Outcome, Reason};
+use memhold_client::{Change, Commit, EventKind, LeaseOptions, NewProposal, Outcome, Reason};
+use memhold_proto::v1::proposal_service_client::ProposalServiceClient;
+use memhold_proto::v1::repair_service_client::RepairServiceClient;
 use memhold_proto::v1::{self, page_service_client::PageServiceClient};
 
 use crate::rig::{Daemon, Fault, Proxy, Staged, in_time, reason_of, refused, seconds, until};
@@ -156,4 +158,36 @@ async fn bounded() {
     daemon.set(Fault::None);
     let stored = writes.join_all().await.iter().filter(|result| result.is_ok()).count();
     assert_eq!(looper.list("big/").await.unwrap().collect().await.unwrap().len(), stored);
+}
+
+/// The retry overtakes its first try, and meets a lease that is gone when the first try arrives.
+#[tokio::test]
+async fn a_slow_accept_or_undo_is_not_applied_after_its_retry_was_turned_away() {
+    let daemon = Daemon::start().await;
+    let (admin, ann) = (daemon.admin(), daemon.writer("ann").await);
+    let commit = ann.create("a.md", "first").await.unwrap().revision.0;
+    let proposal = NewProposal::new("why").change(Change::append("a.md", "proposed"));
+    let id = admin.propose(proposal).await.unwrap().proposal.id;
+    let raw = daemon.raw(&daemon.admin_token()).await;
+    let request_id =
+        |id: &str, age| Some(v1::RequestId { id: id.into(), age: seconds(age).try_into().ok() });
+    let accept = async |age| {
+        let request_id = request_id("accept", age);
+        let request = v1::AcceptProposalRequest { id, request_id, ..Default::default() };
+        ProposalServiceClient::new(raw.clone()).accept_proposal(request).await
+    };
+    let undo = async |age| {
+        let selection = Some(v1::UndoSelection { commits: vec![commit], ..Default::default() });
+        let request_id = request_id("undo", age);
+        let request = v1::ApplyUndoRequest { selection, request_id, ..Default::default() };
+        RepairServiceClient::new(raw.clone()).apply_undo(request).await
+    };
+
+    let lease = ann.lease("a.md", LeaseOptions::default()).await.unwrap();
+    assert_eq!(reason_of(accept(1).await), "LEASE_HELD");
+    assert_eq!(undo(1).await.unwrap().get_ref().revision, 0);
+    lease.release().await.unwrap();
+    assert_eq!(reason_of(accept(0).await), "LEASE_HELD");
+    assert_eq!(reason_of(undo(0).await), "CONFLICT");
+    assert_eq!(admin.get("a.md").await.unwrap().content, "first");
 }

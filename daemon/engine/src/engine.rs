@@ -7,10 +7,11 @@ use dashmap::DashMap;
 use memhold_core::access::Caller;
 use memhold_core::lease::{self, Lease};
 use memhold_core::record::EventId;
+use memhold_core::request::RequestId;
 use memhold_core::start::Jumped;
 use memhold_core::text::{Text, Texts};
-use memhold_core::{Command, Now, QueueLengths, Request, Result, State, Timestamp, World};
-use memhold_model::{AgentName, Fence, Path, Revision, Session, Sha256};
+use memhold_core::{Answer, Command, Now, QueueLengths, Request, Result, State, Timestamp, World};
+use memhold_model::{AgentName, Fence, Path, Refusal, Revision, Session, Sha256};
 use memhold_store::Log;
 use tokio::sync::{Semaphore, watch};
 
@@ -122,6 +123,23 @@ impl Engine {
         // A commit stream authenticates only once.
         self.saw(&request.caller, self.0.clock.wall());
         self.0.inbox.post(request, bytes, self.0.clock.uptime())
+    }
+
+    /// Ends a call that was planned outside the committer and changed nothing. If it is a retry, its
+    /// first try may still be on the way: either that has been applied by now, and this is its
+    /// record, or the refusal is remembered and it never will be.
+    pub(crate) async fn settle(
+        &self,
+        caller: Caller,
+        (id, age): (Option<RequestId>, Duration),
+        action: &'static str,
+        why: Refusal,
+    ) -> Answer {
+        if age.is_zero() {
+            return Err(why);
+        }
+        let command = Command::Refuse(action, why);
+        self.submit(Request { caller, command, id, age, wait: Duration::ZERO }, 0)?.await
     }
 
     pub async fn renew(&self, caller: Caller, path: Path, fence: Fence) -> Result<Lease> {

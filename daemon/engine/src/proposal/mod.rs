@@ -168,7 +168,7 @@ impl Accept {
             let is_planned = planned.is_ok();
             let (command, bytes) =
                 planned.unwrap_or_else(|why| (Command::Refuse("accept", why), 0));
-            // The age has been checked. With one, a refusal that is met below would be remembered.
+            // Without an age, so that a refusal that only leads to another merge is not remembered.
             let request = Request {
                 caller: caller.clone(),
                 command,
@@ -187,7 +187,11 @@ impl Accept {
                 {
                     remerges += 1
                 }
-                answer => break Record::clone(&*answer?),
+                Err(why) => {
+                    let settled = engine.settle(caller.clone(), (id, age), "accept", why);
+                    break Record::clone(&*settled.await?);
+                }
+                Ok(record) => break Record::clone(&record),
             }
         };
         if record

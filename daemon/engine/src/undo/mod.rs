@@ -150,16 +150,37 @@ impl Undo {
         if let Some(record) = view.first_outcome(id.as_ref(), age)? {
             return self.recall(&view, &record);
         }
+        let tried = self.try_apply(view, &caller, &message, &id).await;
+        let why = match &tried {
+            Ok(undone) if undone.commit.is_some() => return tried,
+            Ok(_) => Refusal::new(Reason::Conflict, "this part of the undo changed nothing"),
+            Err(why) => why.clone(),
+        };
+        match engine.settle(caller.clone(), (id, age), "undo", why.clone()).await {
+            Ok(record) => self.recall(&engine.view(&caller)?, &record),
+            Err(settled) if settled == why => tried,
+            Err(settled) => Err(settled),
+        }
+    }
+
+    async fn try_apply(
+        &self,
+        view: View,
+        caller: &Caller,
+        message: &str,
+        id: &Option<RequestId>,
+    ) -> Result<Undone> {
+        let engine = view.engine.clone();
         let plan = async |view: View| {
             let undo = self.clone();
             view.off_thread(move |view| undo.plan(view, false)).await
         };
         let (mut part, mut replans) = (plan(view).await?, 0);
         loop {
-            let Some((commit, bytes)) = part.commit(&message)? else {
+            let Some((commit, bytes)) = part.commit(message)? else {
                 return Ok(part.finish(None));
             };
-            // The age has been checked. With one, a refusal that is met below would be remembered.
+            // Without an age, so that a refusal that only leads to another plan is not remembered.
             let (caller, id, command) = (caller.clone(), id.clone(), Command::Commit(commit));
             let request = Request {
                 caller: caller.clone(),
