@@ -13,14 +13,19 @@ pub struct Args {
     /// Only if the page is still at this revision
     #[arg(long, value_name = "REV")]
     base: Option<Revision>,
+    /// Put it only into the brief of the page's owner
+    #[arg(long)]
+    owner_only: bool,
     /// Why, for the log
     #[arg(short, long, allow_hyphen_values = true)]
     message: Option<String>,
 }
 
 pub async fn run(context: &Context, args: Args) -> Result<()> {
-    let options =
-        PromoteOptions::default().base(args.base).message(args.message.unwrap_or_default());
+    let options = PromoteOptions::default()
+        .base(args.base)
+        .owner_only(args.owner_only)
+        .message(args.message.unwrap_or_default());
     let revision = context.client()?.promote(&args.path, &args.line, options).await?;
     let fields = json!({ "path": args.path, "line": args.line, "revision": revision });
     output::result(

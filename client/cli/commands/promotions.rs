@@ -25,7 +25,7 @@ impl Row for Promotion {
             self.page.path.clone(),
             self.agent.clone(),
             self.promoted_revision.to_string(),
-            state.into(),
+            format!("{state}{}", if self.owner_only { ", owner only" } else { "" }),
             self.line.clone(),
         ]
     }

@@ -50,6 +50,11 @@ impl PromoteOptions {
         Self(v1::PromoteRequest { base_revision: base.into().map(|base| base.0), ..self.0 })
     }
 
+    /// Only into the brief of the page's owner.
+    pub fn owner_only(self, owner_only: bool) -> Self {
+        Self(v1::PromoteRequest { owner_only, ..self.0 })
+    }
+
     /// Says why, for the log.
     pub fn message(self, message: impl Into<String>) -> Self {
         Self(v1::PromoteRequest { message: message.into(), ..self.0 })
@@ -67,6 +72,8 @@ pub struct Promotion {
     pub promoted_revision: Revision,
     /// The page has changed or moved since.
     pub needs_review: bool,
+    /// It is only in the brief of the page's owner.
+    pub owner_only: bool,
     pub agent: String,
     #[serde(serialize_with = "wire::as_rfc3339")]
     pub time: SystemTime,
@@ -79,6 +86,7 @@ impl Promotion {
             line: promotion.line,
             promoted_revision: Revision(promotion.promoted_revision),
             needs_review: promotion.needs_review,
+            owner_only: promotion.owner_only,
             agent: promotion.agent,
             time: wire::read_time(promotion.time),
         }

@@ -19,6 +19,9 @@ pub struct Promotion {
     pub line: EventId,
     #[n(1)]
     pub vouched: Vouched,
+    /// Only the page's owner gets the line.
+    #[cbor(n(2), default)]
+    pub owner_only: bool,
 }
 
 /// The page as it was when a manager chose the line.
@@ -67,6 +70,7 @@ pub struct Change {
     pub base: Option<Base>,
     /// For a line that is put back, what it was first chosen for.
     pub vouched: Option<Vouched>,
+    pub owner_only: bool,
 }
 
 pub fn line(text: &str) -> Result<Text> {
@@ -128,7 +132,8 @@ impl Deciding<'_> {
             revision: page.revision,
             sha256: page.content.sha256,
         });
-        let promotion = Promotion { line: self.next_event(), vouched };
+        let promotion =
+            Promotion { line: self.next_event(), vouched, owner_only: change.owner_only };
         self.draft.texts.push((promotion.line, line.clone()));
         let (path, after) = (page.path.clone(), Some(promotion));
         self.emit(Event::Promotion(PromotionEvent { path, page: page.id, before, after }));

@@ -172,6 +172,7 @@ pub(super) fn commit(
                     path,
                     base,
                     vouched: None,
+                    owner_only: false,
                 });
                 continue;
             }

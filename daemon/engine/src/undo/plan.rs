@@ -365,7 +365,9 @@ impl Planner<'_> {
         let item =
             Item { removed: lines(&now), restored: lines(&line), ..Item::new(&page.path, action) };
         let vouched = first.before.clone().map(|before| before.vouched);
-        let change = promotion::Change { path: page.path.clone(), line, base: None, vouched };
+        let owner_only = first.before.as_ref().is_some_and(|before| before.owner_only);
+        let change =
+            promotion::Change { path: page.path.clone(), line, base: None, vouched, owner_only };
         Ok(Some(Planned::new(item, Some(Effect::Line(change)), 0)))
     }
 }

@@ -10,12 +10,19 @@ use tonic::Request;
 use super::call::{Envelope, Reply, answer};
 use super::{Api, page, wire};
 
-fn command(path: &str, line: Option<&str>, base: Option<u64>, message: String) -> Result<Command> {
+fn command(
+    path: &str,
+    line: Option<&str>,
+    base: Option<u64>,
+    owner_only: bool,
+    message: String,
+) -> Result<Command> {
     let change = promotion::Change {
         path: Path::parse_page(path)?,
         line: line.map(promotion::line).transpose()?,
         base: base.map(|base| Base::Revision(Revision(base))),
         vouched: None,
+        owner_only,
     };
     Ok(Command::Commit(Commit::of(Vec::new(), vec![change], message, None)?))
 }
@@ -52,6 +59,7 @@ impl BriefService for Api {
                 &request.path,
                 Some(&request.line),
                 request.base_revision,
+                request.owner_only,
                 request.message,
             )?;
             Ok(v1::PromoteResponse {
@@ -64,7 +72,7 @@ impl BriefService for Api {
     async fn demote(&self, request: Request<v1::DemoteRequest>) -> Reply<v1::DemoteResponse> {
         answer(request, async |caller, mut request| {
             let envelope = Envelope::new(request.request_id.take(), "Demote", &request)?;
-            let command = command(&request.path, None, None, request.message)?;
+            let command = command(&request.path, None, None, false, request.message)?;
             Ok(v1::DemoteResponse {
                 revision: self.run(caller, envelope, command).await?.header.revision.0,
             })
@@ -103,6 +111,7 @@ impl BriefService for Api {
                 line: String::clone(&line.line),
                 promoted_revision: line.vouched.revision.0,
                 needs_review: line.needs_review,
+                owner_only: line.owner_only,
                 agent: wire::text(line.promoted.actor.map(|actor| actor.agent)),
                 time: wire::time(line.promoted.time),
             });

@@ -113,6 +113,7 @@ impl Api {
                 line: (!line.line.is_empty()).then(|| promotion::line(&line.line)).transpose()?,
                 base: line.base_revision.map(|base| Base::Revision(Revision(base))),
                 vouched: None,
+                owner_only: false,
             })
         })?;
         let checks = request.checks.iter().map(|check| {

@@ -38,6 +38,7 @@ pub struct PromotedLine {
     pub promoted: Header,
     /// The page has changed or moved since.
     pub needs_review: bool,
+    pub owner_only: bool,
 }
 
 impl PromotedLine {
@@ -93,7 +94,8 @@ impl View {
         };
         let (needs_review, promoted) = (!vouched.still_holds(&page), entry.header.clone());
         let page = self.describe(self.owned(Page::clone(&page))?);
-        Ok(Some(PromotedLine { page, line, vouched, promoted, needs_review }))
+        let owner_only = row.promotion.owner_only;
+        Ok(Some(PromotedLine { page, line, vouched, promoted, needs_review, owner_only }))
     }
 
     pub fn promotions(&self, folder: &Path, paging: &Paging) -> Result<Part<PromotedLine>> {
@@ -200,6 +202,11 @@ impl View {
         let mut versions = [Vec::new(), Vec::new()];
 
         for row in self.state().promotions.rows(&Span::prefix(folder.key())) {
+            if row.promotion.owner_only
+                && self.state().owner(&row.path)?.as_ref() != Some(&self.caller.actor.agent)
+            {
+                continue;
+            }
             if sections[0].lines.len() >= budget.lines {
                 sections[0].total += usize::from(self.rights()?.reads(&row.path)?);
             } else if let Some(line) =
