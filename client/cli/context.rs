@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use memhold_client::{Builder, Client, Refusal, Token, default_data_folder};
 
-use crate::{Result, input, parse};
+use crate::{Error, Result, input, parse};
 
 /// How long a command that runs on, such as a watch, waits for a daemon that it has already reached.
 const RESTART_ALLOWANCE: Duration = Duration::from_secs(60);
@@ -35,6 +35,13 @@ pub struct Context {
     /// Print one JSON object a line
     #[arg(long, global = true)]
     pub json: bool,
+    /// In place of any that the flags name.
+    #[arg(skip)]
+    own_token: Option<Token>,
+}
+
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
 impl Context {
@@ -49,10 +56,33 @@ impl Context {
         (Self { act_as: None, ..self.clone() }, self.act_as.clone())
     }
 
+    pub fn acts_as(&self) -> Option<String> {
+        self.act_as.clone().or_else(|| variable("MEMHOLD_AS"))
+    }
+
+    pub fn has_address(&self) -> bool {
+        self.addr.is_some() || variable("MEMHOLD_ADDR").is_some()
+    }
+
+    pub fn given_session(&self) -> Option<String> {
+        self.session.clone().or_else(|| variable("MEMHOLD_SESSION")).filter(|it| !it.is_empty())
+    }
+
+    pub fn with_token(&self, token: Token) -> Self {
+        Self { own_token: Some(token), ..self.clone() }
+    }
+
+    pub fn with_default_retry(&self, retry_for: Duration) -> Self {
+        Self { retry_for: self.retry_for.or(Some(retry_for)), ..self.clone() }
+    }
+
+    pub fn retry_for(&self) -> Duration {
+        self.retry_for.unwrap_or(Duration::from_secs(3))
+    }
+
     /// With a session label of its own, unless it was given one.
     pub fn with_default_session(&self, prefix: &str) -> Self {
-        let given = self.session.clone().or_else(|| std::env::var("MEMHOLD_SESSION").ok());
-        let session = given.filter(|label| !label.is_empty());
+        let session = self.given_session();
         Self {
             session: session.or_else(|| Some(format!("{prefix}-{:08x}", fastrand::u32(..)))),
             ..self.clone()
@@ -61,11 +91,13 @@ impl Context {
 
     /// Whether the caller is whoever holds the data folder's admin token.
     pub fn uses_admin_token(&self) -> bool {
-        self.token_file.is_none() && std::env::var_os("MEMHOLD_TOKEN").is_none()
+        self.own_token.is_none()
+            && self.token_file.is_none()
+            && std::env::var_os("MEMHOLD_TOKEN").is_none()
     }
 
     /// The token in `--token-file`. It is read once, since the file may be a pipe.
-    fn token(&self) -> Result<Option<&'static Token>> {
+    fn token(&self) -> Result<Option<&Token>> {
         static TOKEN: std::sync::OnceLock<Token> = std::sync::OnceLock::new();
         if let (Some(file), None) = (&self.token_file, TOKEN.get()) {
             let token =
@@ -76,17 +108,20 @@ impl Context {
                 })?;
             TOKEN.get_or_init(|| token);
         }
-        Ok(TOKEN.get())
+        Ok(self.own_token.as_ref().or(TOKEN.get()))
     }
 
-    pub fn client(&self) -> Result<Client> {
+    pub fn builder(&self) -> Result<Builder> {
         let mut builder = Builder::from_env()?;
         builder = self.data.iter().fold(builder, Builder::data);
         builder = self.addr.iter().fold(builder, Builder::address);
         builder = self.token()?.cloned().into_iter().fold(builder, Builder::token);
         builder = self.session.iter().fold(builder, Builder::session);
-        builder = self.act_as.iter().fold(builder, Builder::act_as);
-        Ok(builder.build()?.with_retry_for(self.retry_for.unwrap_or(Duration::from_secs(3))))
+        Ok(self.act_as.iter().fold(builder, Builder::act_as))
+    }
+
+    pub fn client(&self) -> Result<Client> {
+        Ok(self.builder()?.build()?.with_retry_for(self.retry_for()))
     }
 
     /// A client for a command that runs on. It fails as soon as any other if there is no daemon,
@@ -95,6 +130,26 @@ impl Context {
         let client = self.client()?;
         client.address().await?;
         Ok(client.with_retry_for(self.retry_for.unwrap_or(RESTART_ALLOWANCE)))
+    }
+
+    /// Flags that name the same daemon and caller from any folder and shell. No token is among them.
+    pub fn lasting_flags(&self) -> Result<Vec<String>> {
+        let absolute = |path: PathBuf| {
+            let path = std::path::absolute(path).map_err(Error::io("find a file"))?;
+            Ok::<_, Error>(path.to_string_lossy().into_owned())
+        };
+        let data = Some(self.data()?).filter(|data| default_data_folder().as_ref() != Ok(data));
+        let flags = [
+            ("--data", data.map(absolute).transpose()?),
+            ("--addr", self.addr.clone().or_else(|| variable("MEMHOLD_ADDR"))),
+            ("--token-file", self.token_file.clone().map(absolute).transpose()?),
+            ("--as", self.acts_as()),
+        ];
+        Ok(flags
+            .into_iter()
+            .filter_map(|(flag, value)| Some([flag.into(), value?]))
+            .flatten()
+            .collect())
     }
 
     /// Puts the flags into a command's environment, so that `memhold` inside it is the same caller.

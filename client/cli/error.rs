@@ -33,6 +33,14 @@ impl Error {
         }
     }
 
+    /// For a caller that reports it in a way of its own.
+    pub fn into_refusal(self) -> Refusal {
+        match self {
+            Self::Refused(refusal) | Self::Usage(refusal) => refusal,
+            Self::Exit(code) => Refusal::new(Reason::Other, format!("it ended with code {code}")),
+        }
+    }
+
     pub fn report(self, json: bool) -> ExitCode {
         let (refusal, code) = match self {
             Self::Exit(code) => return code.into(),

@@ -18,6 +18,7 @@ pub struct Files {
     counts: BTreeMap<Outcome, usize>,
     /// Why the first file that failed did.
     failure: Option<Reason>,
+    expects_conflicts: bool,
 }
 
 fn word(outcome: Outcome) -> String {
@@ -32,7 +33,9 @@ impl Reporter for Files {
     fn report(&mut self, report: Report) {
         *self.counts.entry(report.outcome).or_default() += 1;
         self.progress.inc(1);
-        if matches!(report.outcome, Outcome::Conflict | Outcome::Failed | Outcome::Waiting) {
+        if matches!(report.outcome, Outcome::Failed | Outcome::Waiting)
+            || (report.outcome == Outcome::Conflict && !self.expects_conflicts)
+        {
             self.failure.get_or_insert(report.reason.unwrap_or(Reason::Conflict));
         }
         let line = if self.json {
@@ -65,7 +68,13 @@ impl Files {
             progress: ProgressBar::hidden(),
             counts: BTreeMap::new(),
             failure: None,
+            expects_conflicts: false,
         }
+    }
+
+    /// A conflict is still reported, but is no failure.
+    pub fn expect_conflicts(&mut self) {
+        self.expects_conflicts = true;
     }
 
     pub fn count(&self, outcome: Outcome) -> usize {

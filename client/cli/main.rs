@@ -8,6 +8,8 @@ mod error;
 mod events;
 mod files;
 mod input;
+mod local;
+mod logging;
 mod model;
 mod output;
 mod parse;
@@ -44,6 +46,11 @@ fn main() -> ExitCode {
         Ok(cli) => {
             let json = cli.context.json;
             run(cli).map_or_else(|error| error.report(json), |()| ExitCode::SUCCESS)
+        }
+        // Claude Code takes a hook's exit code 2 as an order to block the agent.
+        Err(error) if error.use_stderr() && parse::names_command::<Cli>("hook") => {
+            Error::from(error).report(false);
+            ExitCode::FAILURE
         }
         Err(error) if error.use_stderr() && parse::has_flag("--json") => {
             Error::from(error).report(true)

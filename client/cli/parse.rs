@@ -9,6 +9,15 @@ pub fn has_flag(flag: &str) -> bool {
     std::env::args_os().take_while(|argument| argument != "--").any(|argument| argument == flag)
 }
 
+/// Whether a command line that cannot be understood is at least meant for this command.
+pub fn names_command<C: clap::CommandFactory>(name: &str) -> bool {
+    let matches = C::command().ignore_errors(true).try_get_matches().ok();
+    matches
+        .as_ref()
+        .and_then(clap::ArgMatches::subcommand_name)
+        .map_or_else(|| has_flag(name), |it| it == name)
+}
+
 /// Free text, which may start with a dash as a list item does. What looks like a flag is taken for
 /// a mistyped one, unless it comes after `--`.
 pub fn text(text: &str) -> Result<String, String> {

@@ -33,11 +33,13 @@ mod folder;
 mod get;
 mod grep;
 mod history;
+mod hook;
 mod import;
 mod lease;
 mod links;
 mod log;
 mod ls;
+mod mcp;
 mod mv;
 mod owners;
 mod pool;
@@ -54,8 +56,10 @@ mod rm;
 mod run;
 mod search;
 mod serve;
+mod setup;
 mod source;
 mod status;
+mod stop;
 mod sync;
 mod table;
 mod trace;
@@ -66,6 +70,7 @@ mod watch;
 
 commands! {
     Serve => serve,
+    Stop => stop,
     Status => status,
     Demo => demo,
     Agent => agent,
@@ -108,6 +113,9 @@ commands! {
     Proposal => proposal,
     Source => source,
     Dream => dream,
+    Mcp => mcp,
+    Hook => hook,
+    Setup => setup,
     Backup => backup,
     Restore => restore,
     Verify => verify,

@@ -1,4 +1,4 @@
-use std::io::{self, IsTerminal};
+use std::io;
 
 use memhold_client::{Reason, Refusal, default_data_folder};
 use memhold_model::files;
@@ -6,11 +6,10 @@ use memhold_server::{Daemon, Options};
 use rustix::process::Signal;
 use serde_json::json;
 use tracing::level_filters::LevelFilter;
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::prelude::*;
 
 use crate::child::Signals;
-use crate::{Context, Error, Result, output, parse};
+use crate::local::background;
+use crate::{Context, Error, Result, logging, output, parse};
 
 /// Run the daemon until SIGTERM or Ctrl-C
 #[derive(clap::Args)]
@@ -24,26 +23,42 @@ pub struct Args {
     /// How much to say on stderr: off, error, warn, info, debug or trace
     #[arg(long, value_name = "LEVEL", env = "MEMHOLD_LOG", default_value = "info")]
     log_level: LevelFilter,
+    /// Run in the background, and return once it serves; `memhold stop` stops it
+    #[arg(long)]
+    detach: bool,
+    /// This is the process that `--detach` started
+    #[arg(long, hide = true)]
+    detached: bool,
     /// Stop when stdin closes, so that a daemon started by another program cannot outlive it
     #[arg(long, hide = true)]
     until_stdin_closes: bool,
 }
 
 pub async fn run(context: &Context, args: Args) -> Result<()> {
-    // Only memhold's own targets: the HTTP/2 libraries trace headers and bodies.
-    let layer = tracing_subscriber::fmt::layer()
-        .with_writer(io::stderr)
-        .with_ansi(io::stderr().is_terminal());
-    let filter = Targets::new().with_target("memhold", args.log_level);
-    tracing_subscriber::registry().with(layer.with_target(false)).with(filter).init();
+    let data = std::path::absolute(context.data()?).map_err(Error::io("find the data folder"))?;
+    if args.detach && !args.detached {
+        let (url, log) = (background::detach(&data).await?, background::log_file(&data));
+        let sentence = format!(
+            "memhold is serving {} at {url}. Its output goes to {}, and `memhold stop` stops it.",
+            data.display(),
+            log.display()
+        );
+        let fields = json!({"addr": url, "data": data.to_string_lossy()});
+        return output::result(context.json, &fields, &sentence);
+    }
+    let _pid_file = args.detached.then(|| background::settle(&data)).transpose()?;
+    logging::start(args.log_level);
 
     let mut signals = Signals::catch(&[Signal::TERM, Signal::INT])?;
-    let data = context.data()?;
     let daemon = tokio::select! {
         daemon = Daemon::start(Options { quota_bytes: args.quota, ..Options::new(data.clone(), args.listen) }) => daemon.map_err(failed)?,
         // A long rebuild can be cut short at any point, as a crash would cut it.
         _ = signals.next() => return Ok(()),
     };
+    if args.detached {
+        // It must not keep a project's folder, or its disk, in use.
+        std::env::set_current_dir("/").map_err(Error::io("leave the working directory"))?;
+    }
     // The daemon serves whether or not anyone reads this.
     let _ = greet(context, &daemon, &data);
 
@@ -75,7 +90,6 @@ fn greet(context: &Context, daemon: &Daemon, data: &std::path::Path) -> Result<(
     }
     lines.push("\nIn another terminal, try:".into());
     if default_data_folder().ok().as_deref() != Some(data) {
-        let data = std::path::absolute(data).map_err(Error::io("find the data folder"))?;
         lines.push(format!(
             "  export MEMHOLD_DATA='{}'",
             data.to_string_lossy().replace('\'', r"'\''")

@@ -132,7 +132,21 @@ impl Client {
         self.list_pages(folder, false).await
     }
 
-    /// The same without each page's [`About`], which is quicker.
+    /// At most `limit` pages of a list, up to 1,000, and the cursor of the rest if there is any.
+    /// The first cursor is empty.
+    pub async fn list_part(
+        &self,
+        folder: &str,
+        cursor: &str,
+        limit: u32,
+    ) -> Result<(Vec<PageInfo>, Option<String>)> {
+        let (folder, cursor) = (folder.to_owned(), cursor.to_owned());
+        let request = v1::ListPagesRequest { folder, cursor, limit, bare: false };
+        let reply = call!(self, read PageServiceClient::list_pages(request))?;
+        Ok((reply.pages.into_iter().map(PageInfo::read).collect(), wire::text(reply.next_cursor)))
+    }
+
+    /// [`Self::list`] without each page's [`About`], which is quicker.
     pub async fn list_bare(&self, folder: &str) -> Result<Listing<PageInfo>> {
         self.list_pages(folder, true).await
     }
@@ -165,6 +179,20 @@ impl Client {
             Part::read(reply.events, Event::read, reply.next_cursor, 0)
         })
         .await
+    }
+
+    /// The last entry of a page's history. Unlike [`Self::get`], it does not count as a read.
+    pub async fn last_change(&self, path: &str) -> Result<Option<Event>> {
+        let request = v1::ListHistoryRequest {
+            path: path.to_owned(),
+            newest_first: true,
+            limit: 1,
+            ..Default::default()
+        };
+        Ok(call!(self, read PageServiceClient::list_history(request))?
+            .events
+            .pop()
+            .map(Event::read))
     }
 
     /// Each line of a page, at a revision or now.

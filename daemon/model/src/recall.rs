@@ -27,7 +27,12 @@ impl Recall {
 
     /// Whether the next turn went to memory or came from it.
     pub fn is_memory(&mut self, turn: &Turn) -> bool {
-        let names_memory = |tool: &str| tool == "memory" || tool.to_lowercase().contains("memhold");
+        let names_memory = |tool: &str| {
+            let name = tool.rsplit("__").next().unwrap_or(tool);
+            name == "memory"
+                || name.starts_with("memory_")
+                || tool.to_lowercase().contains("memhold")
+        };
         let is_memory = (turn.continues && self.was_last)
             || match turn.kind {
                 TurnKind::Call => {

@@ -1,5 +1,6 @@
 //! What the tests stand on: a daemon as a process or in this one, and a proxy that can fail.
 
+mod mcp;
 mod model;
 mod process;
 mod proxy;
@@ -21,6 +22,7 @@ use tonic::transport::Channel;
 use tonic::{Request, Status};
 use tonic_types::StatusExt;
 
+pub use self::mcp::{Desktop, Mcp, after};
 pub use self::model::Scripted;
 pub use self::process::{Daemon, Output};
 pub use self::proxy::Proxy;

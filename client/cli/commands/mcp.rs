@@ -1,0 +1,136 @@
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use futures_util::future::BoxFuture;
+use memhold_client::{Client, Reason, Refusal};
+use memhold_mcp::{Http, Wording};
+use serde_json::json;
+use tokio::net::TcpListener;
+use tokio::sync::Mutex;
+use tracing::level_filters::LevelFilter;
+
+use crate::child::Signals;
+use crate::local::{agent, window};
+use crate::{Context, Error, Result, logging, output};
+
+/// Long enough for a daemon to restart, and well short of a client's own timeout.
+const RETRY_FOR: Duration = Duration::from_secs(10);
+
+/// Serve memory to a model over MCP, on stdin and stdout or over HTTP
+///
+/// With no token, it works as an agent named after you and the project, and starts the daemon if
+/// none is running.
+#[derive(clap::Args)]
+pub struct Args {
+    /// Serve Streamable HTTP at /mcp. Each request then brings its own agent's token
+    #[arg(long, value_name = "HOST:PORT")]
+    listen: Option<String>,
+    /// A name by which clients reach it, beside those of loopback; give it again for more
+    #[arg(long, value_name = "HOST", requires = "listen")]
+    allow_host: Vec<String>,
+    /// A web origin that may call it, beside those of loopback, such as https://app.example:443
+    #[arg(long, value_name = "ORIGIN", requires = "listen")]
+    allow_origin: Vec<String>,
+    /// Listen beyond loopback although tokens then travel unencrypted, as behind a TLS proxy
+    #[arg(long, requires = "listen")]
+    allow_plaintext: bool,
+    /// For weaker models: also tell them to read first, and to test what they note
+    #[arg(long)]
+    strict: bool,
+    /// The project that names the agent [default: the working directory's repository]
+    #[arg(long, value_name = "DIR", conflicts_with = "listen")]
+    project: Option<PathBuf>,
+    /// How much to say on stderr: off, error, warn, info, debug or trace
+    #[arg(long, value_name = "LEVEL", env = "MEMHOLD_LOG", default_value = "warn")]
+    log_level: LevelFilter,
+}
+
+/// The one client of a server on stdio. It is made by the first call, so that the tools are listed
+/// even while the daemon is away.
+struct Caller {
+    context: Context,
+    folder: PathBuf,
+    started: SystemTime,
+    /// Whether the user gave the label.
+    keeps_session: bool,
+    /// With the window's session, if it has one.
+    client: Mutex<Option<(Client, Option<String>)>>,
+}
+
+impl Caller {
+    async fn client(&self) -> Result<Client> {
+        let mut known = self.client.lock().await;
+        let data = self.context.data().ok().filter(|_| !self.keeps_session);
+        let session = data.and_then(|data| window::session(&data, self.started));
+        let client = match &*known {
+            Some((client, its)) if *its == session => {
+                agent::wake(&self.context).await?;
+                return Ok(client.clone());
+            }
+            _ => agent::identify(&self.context, &self.folder).await?.1,
+        };
+        let client = session.as_ref().map_or(Ok(client.clone()), |id| client.with_session(id))?;
+        Ok(known.insert((client, session)).0.clone())
+    }
+}
+
+pub async fn run(context: &Context, args: Args) -> Result<()> {
+    logging::start(args.log_level);
+    let wording = if args.strict { Wording::Strict } else { Wording::Plain };
+    let keeps_session = context.given_session().is_some();
+    let context = context.with_default_session("mcp").with_default_retry(RETRY_FOR);
+    // Flags that cannot work are better refused now than at each call.
+    context.client()?;
+    if let Some(listen) = &args.listen {
+        return serve_http(&context, listen, wording, &args).await;
+    }
+    let (folder, started) = (agent::start_folder(args.project.as_deref())?, SystemTime::now());
+    let caller =
+        Arc::new(Caller { context, folder, started, keeps_session, client: Mutex::default() });
+    let connect = move || -> BoxFuture<'static, memhold_client::Result<Client>> {
+        let caller = caller.clone();
+        Box::pin(async move { caller.client().await.map_err(Error::into_refusal) })
+    };
+    // So that the first call does not wait for the daemon to start.
+    let warming = connect();
+    tokio::spawn(async {
+        if let Err(why) = warming.await {
+            tracing::warn!("memory is unavailable: {}", why.message);
+        }
+    });
+    memhold_mcp::serve_stdio(wording, Box::new(connect)).await.map_err(Error::io("serve MCP"))
+}
+
+async fn serve_http(context: &Context, listen: &str, wording: Wording, args: &Args) -> Result<()> {
+    if context.acts_as().is_some() {
+        let hint = "leave out --as: each request works as the agent whose token it brings";
+        return Err(Error::usage("a server on HTTP has no agent of its own", hint));
+    }
+    let mut signals = Signals::catch_stops()?;
+    let listener =
+        TcpListener::bind(listen).await.map_err(Error::io(&format!("listen on {listen}")))?;
+    let address = listener.local_addr().map_err(Error::io("listen"))?;
+    if !(address.ip().is_loopback() || args.allow_plaintext) {
+        let why =
+            Refusal::new(Reason::Invalid, format!("{listen} is beyond loopback, without TLS"));
+        return Err(Error::Usage(
+            why.with_hint("put a TLS proxy in front, and add --allow-plaintext"),
+        ));
+    }
+    let url = format!("http://{address}/mcp");
+    output::result(context.json, &json!({ "url": url }), &format!("MCP is served at {url}"))?;
+    let own = Some(address.ip()).filter(|ip| !ip.is_unspecified()).map(|ip| ip.to_string());
+    let settings = Http {
+        wording,
+        daemon: context.builder()?,
+        retry_for: context.retry_for(),
+        session: context.session.clone().unwrap_or_default(),
+        hosts: args.allow_host.iter().cloned().chain(own).collect(),
+        origins: args.allow_origin.clone(),
+    };
+    let stop = async move {
+        signals.next().await;
+    };
+    memhold_mcp::serve_http(listener, settings, stop).await.map_err(Error::io("serve MCP"))
+}

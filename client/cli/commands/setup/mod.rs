@@ -1,0 +1,249 @@
+mod file;
+mod memory;
+mod settings;
+
+use std::io::{self, IsTerminal, Write};
+use std::path::{Path, PathBuf};
+
+use memhold_client::{Refusal, Sha256};
+use serde_json::{Value, json};
+
+use self::file::JsonFile;
+use self::settings::{BUILTIN_MEMORY, Launch};
+use crate::local::{self, agent};
+use crate::{Context, Error, Result, output};
+
+/// Connect an agent's harness to memhold
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    harness: Harness,
+}
+
+#[derive(clap::Subcommand)]
+enum Harness {
+    /// Add the MCP server to a project's .mcp.json, and the hooks to its .claude/settings.local.json
+    ///
+    /// It shows what it changes and keeps the rest. Running it again keeps the choices that are not given.
+    ClaudeCode(Choices),
+}
+
+#[derive(clap::Args)]
+struct Choices {
+    /// [default: the working directory]
+    #[arg(long, value_name = "DIR")]
+    project: Option<PathBuf>,
+    /// Import the project's memory folder, or DIR, as the agent's own pages
+    #[arg(long, value_name = "DIR", num_args = 0..=1)]
+    import: Option<Option<PathBuf>>,
+    /// Switch Claude Code's own memory off for the project, so that there is one way to write
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    disable_builtin: Option<bool>,
+    /// Upload each session's transcript as a source, for evidence and dreaming
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    upload_transcripts: Option<bool>,
+    /// For weaker models: also tell them to read first, and to test what they note
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    strict: Option<bool>,
+    /// Ask nothing, and take both offers: the import, and switching the built-in memory off
+    #[arg(short, long)]
+    yes: bool,
+    /// Only show what would change
+    #[arg(long)]
+    dry_run: bool,
+    /// Take out what was added. The pages stay in memhold
+    #[arg(long, conflicts_with_all = ["import", "disable_builtin", "upload_transcripts", "strict"])]
+    remove: bool,
+}
+
+impl Choices {
+    /// `None` if there is nobody to ask.
+    fn ask(&self, context: &Context, question: &str) -> Result<Option<bool>> {
+        if self.yes {
+            return Ok(Some(true));
+        }
+        if context.json || self.dry_run || !io::stdin().is_terminal() {
+            return Ok(None);
+        }
+        let mut answer = String::new();
+        let asked = write!(io::stderr(), "{} [Y/n] ", output::inline(question));
+        asked.and_then(|()| io::stdin().read_line(&mut answer)).map_err(Error::io("ask"))?;
+        Ok(Some(!answer.is_empty() && matches!(&*answer.trim().to_lowercase(), "" | "y" | "yes")))
+    }
+}
+
+/// `memhold` if that finds this program, so that the file suits a teammate's machine too.
+fn program() -> Result<String> {
+    let own = std::env::current_exe().map_err(Error::io("find memhold"))?;
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let found = std::env::split_paths(&path).find_map(|it| it.join("memhold").canonicalize().ok());
+    Ok(if found.as_ref() == Some(&own) { "memhold".into() } else { own.to_string_lossy().into() })
+}
+
+/// Switches Claude Code's own memory, and remembers in `memo` what to put back.
+struct Builtin {
+    memo: PathBuf,
+    /// What the setting was, if it is `setup` that switched it off.
+    earlier: Option<Value>,
+}
+
+impl Builtin {
+    fn read(data: &Path, folder: &Path) -> Self {
+        let name = Sha256::of(folder.as_os_str().as_encoded_bytes()).to_string();
+        let memo = data.join("local/projects").join(name);
+        Self { earlier: local::load(&memo), memo }
+    }
+
+    fn disable(&mut self, settings: &mut JsonFile) {
+        let earlier = settings.fields.insert(BUILTIN_MEMORY.into(), json!(false));
+        if earlier != Some(json!(false)) {
+            self.earlier = Some(earlier.unwrap_or_default());
+        }
+    }
+
+    fn restore(&mut self, settings: &mut JsonFile) {
+        match self.earlier.take().filter(|_| is_disabled(settings)) {
+            Some(Value::Null) => drop(settings.fields.shift_remove(BUILTIN_MEMORY)),
+            Some(earlier) => drop(settings.fields.insert(BUILTIN_MEMORY.into(), earlier)),
+            None => {}
+        }
+    }
+
+    fn save(&self, data: &Path) -> Result<()> {
+        match &self.earlier {
+            Some(earlier) => local::folder(data, "projects").and(local::save(&self.memo, earlier)),
+            None => {
+                // Usually there is none.
+                let _ = std::fs::remove_file(&self.memo);
+                Ok(())
+            }
+        }
+    }
+}
+
+fn is_disabled(settings: &JsonFile) -> bool {
+    settings.fields.get(BUILTIN_MEMORY) == Some(&json!(false))
+}
+
+fn misfit(file: &JsonFile) -> impl FnOnce(String) -> Refusal + use<> {
+    let path = file.path.display().to_string();
+    move |key| {
+        Refusal::invalid(format!(
+            "in {path}, {key:?} is not the kind of value that Claude Code expects"
+        ))
+        .with_hint("correct the file; nothing was changed")
+    }
+}
+
+/// The folder to import, and what is left to offer when nobody could be asked.
+fn choose(
+    context: &Context,
+    choices: &Choices,
+    folder: &Path,
+    settings: &JsonFile,
+) -> Result<(Option<PathBuf>, Option<bool>, Vec<String>)> {
+    let (mut offers, found) = (Vec::new(), memory::find(folder));
+    let mut offer = |question: String, flag: &str| {
+        let answer = choices.ask(context, &question)?;
+        offers.extend(answer.is_none().then(|| format!("{question} Add {flag}.")));
+        Ok::<_, Error>(answer.filter(|yes| *yes))
+    };
+    let import = match (&choices.import, found) {
+        (Some(Some(given)), _) if given.is_dir() => Some(given.clone()),
+        (Some(Some(given)), _) => {
+            let message = format!("{} is not a directory", given.display());
+            return Err(Error::usage(message, "name the folder that holds MEMORY.md"));
+        }
+        (Some(None), None) => {
+            let message = "no memory folder of Claude Code's was found for this project";
+            return Err(Error::usage(message, "name it: --import DIR"));
+        }
+        (Some(None), found) => found,
+        (None, Some(found)) if !is_disabled(settings) => {
+            let question = format!("Import {} as this agent's pages?", found.display());
+            offer(question, "--import")?.map(|_| found)
+        }
+        (None, _) => None,
+    };
+    let disable = match choices.disable_builtin {
+        None if !is_disabled(settings) => offer(
+            "Switch Claude Code's own memory off here, so that there is one way to write?".into(),
+            "--disable-builtin",
+        )?,
+        given => given,
+    };
+    Ok((import, disable, offers))
+}
+
+pub async fn run(context: &Context, Args { harness }: Args) -> Result<()> {
+    let Harness::ClaudeCode(choices) = harness;
+    let folder = agent::start_folder(choices.project.as_deref().or(Some(Path::new("."))))?;
+    let data = context.data()?;
+    let mut servers = JsonFile::read(folder.join(".mcp.json"))?;
+    let mut settings = JsonFile::read(folder.join(".claude/settings.local.json"))?;
+    let mut builtin = Builtin::read(&data, &folder);
+    let (import, disable, offers) = if choices.remove {
+        settings::remove_server(&mut servers.fields);
+        settings::remove_settings(&mut settings.fields);
+        (None, Some(false), Vec::new())
+    } else {
+        let launch = Launch {
+            program: program()?,
+            flags: context.lasting_flags()?,
+            strict: choices.strict.unwrap_or(settings::is_strict(&servers.fields)),
+            uploads: choices.upload_transcripts.unwrap_or(settings::uploads(&settings.fields)),
+        };
+        launch.add_server(&mut servers.fields).map_err(misfit(&servers))?;
+        launch.add_settings(&mut settings.fields).map_err(misfit(&settings))?;
+        choose(context, &choices, &folder, &settings)?
+    };
+    match disable {
+        Some(true) => builtin.disable(&mut settings),
+        Some(false) => builtin.restore(&mut settings),
+        None => {}
+    }
+
+    let changed: Vec<_> = [&servers, &settings].into_iter().filter(|it| it.is_changed()).collect();
+    for file in &changed {
+        let (path, diff) = (file.path.to_string_lossy(), file.diff());
+        output::line(&match context.json {
+            true => output::to_json(&json!({ "file": path, "diff": diff })),
+            false => {
+                format!("{}\n{}", output::inline(&path), output::lines(&diff.replace('\r', "")))
+            }
+        })?;
+    }
+    let is_declined =
+        !changed.is_empty() && choices.ask(context, "Make these changes?")? == Some(false);
+    let applies = !(choices.dry_run || is_declined);
+    if applies {
+        // First, so that the built-in memory is never switched off with part of it left behind.
+        if let Some(memory) = &import {
+            memory::import(context, &folder, memory).await?;
+        }
+        builtin.save(&data)?;
+        changed.iter().try_for_each(|file| file.write())?;
+    }
+
+    let is_local = context.uses_admin_token() && !choices.remove;
+    let name = is_local.then(|| context.acts_as().map_or_else(|| agent::name(&data, &folder), Ok));
+    let name = name.transpose()?;
+    let who = name.as_ref().map_or(String::new(), |name| format!(" It works as the agent {name}."));
+    let sentence = match &import {
+        Some(memory) if choices.dry_run => {
+            format!("Nothing was changed. It would also import {}.", memory.display())
+        }
+        _ if !applies => "Nothing was changed.".into(),
+        _ if choices.remove => {
+            "Claude Code no longer uses memhold here. The pages are kept.".into()
+        }
+        _ if changed.is_empty() => format!("Claude Code was already set up here.{who}"),
+        _ => format!("Claude Code uses memhold here from its next start.{who}"),
+    };
+    let fields = json!({ "project": folder.to_string_lossy(), "agent": name, "applied": applies, "offers": offers });
+    output::result(context.json, &fields, &sentence)?;
+    offers
+        .iter()
+        .filter(|_| !context.json)
+        .try_for_each(|offer| output::line(&output::inline(offer)))
+}

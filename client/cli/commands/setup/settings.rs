@@ -1,0 +1,146 @@
+//! What memhold puts into Claude Code's two files, and takes out again.
+
+use serde_json::{Map, Value, json};
+
+use crate::commands::hook::Event;
+
+type Fields = Map<String, Value>;
+/// The key whose value is not of the kind that Claude Code expects.
+pub type Misfit = String;
+
+const SERVER: &str = "memhold";
+const TOOLS: &str = "mcp__memhold";
+const UPLOAD_FLAG: &str = "--upload-transcripts";
+pub const BUILTIN_MEMORY: &str = "autoMemoryEnabled";
+
+fn object<'a>(fields: &'a mut Fields, key: &str) -> Result<&'a mut Fields, Misfit> {
+    fields.entry(key).or_insert_with(|| json!({})).as_object_mut().ok_or_else(|| key.into())
+}
+
+fn array<'a>(fields: &'a mut Fields, key: &str) -> Result<&'a mut Vec<Value>, Misfit> {
+    fields.entry(key).or_insert_with(|| json!([])).as_array_mut().ok_or_else(|| key.into())
+}
+
+/// Changes a value, and drops it if that leaves it empty.
+fn prune(fields: &mut Fields, key: &str, change: impl FnOnce(&mut Value)) {
+    let Some(value) = fields.get_mut(key) else { return };
+    let before = value.clone();
+    change(value);
+    if *value != before && [json!([]), json!({})].contains(value) {
+        fields.shift_remove(key);
+    }
+}
+
+fn enlist(fields: &mut Fields, key: &str, name: &str) -> Result<(), Misfit> {
+    let list = array(fields, key)?;
+    if !list.contains(&json!(name)) {
+        list.push(json!(name));
+    }
+    Ok(())
+}
+
+fn delist(fields: &mut Fields, key: &str, name: &str) {
+    prune(fields, key, |list| {
+        list.as_array_mut().into_iter().for_each(|list| list.retain(|it| it != name))
+    });
+}
+
+/// The words of a hook's command, if it is one that `setup` writes.
+fn own_words(hook: &Value) -> Option<Vec<String>> {
+    let words = shlex::split(hook["command"].as_str()?)?;
+    let is_own =
+        words.first()?.rsplit('/').next()?.starts_with("memhold") && words.get(1)? == "hook";
+    is_own.then_some(words)
+}
+
+fn hooks_in(groups: &Value) -> impl Iterator<Item = &Value> {
+    groups.as_array().into_iter().flatten().filter_map(|group| group["hooks"].as_array()).flatten()
+}
+
+pub fn uploads(settings: &Fields) -> bool {
+    let events = settings.get("hooks").and_then(Value::as_object).into_iter().flat_map(Map::values);
+    events.flat_map(hooks_in).filter_map(own_words).flatten().any(|word| word == UPLOAD_FLAG)
+}
+
+fn remove_hook(events: &mut Fields, event: Event) {
+    prune(events, event.name(), |groups| {
+        let Some(groups) = groups.as_array_mut() else { return };
+        groups.retain_mut(|group| {
+            let Some(hooks) = group.get_mut("hooks").and_then(Value::as_array_mut) else {
+                return true;
+            };
+            let count = hooks.len();
+            hooks.retain(|hook| own_words(hook).is_none());
+            count == 0 || !hooks.is_empty()
+        });
+    });
+}
+
+/// How Claude Code is to run memhold.
+pub struct Launch {
+    pub program: String,
+    /// Those that say where the daemon is, and who calls.
+    pub flags: Vec<String>,
+    pub strict: bool,
+    pub uploads: bool,
+}
+
+impl Launch {
+    pub fn add_server(&self, servers: &mut Fields) -> Result<(), Misfit> {
+        let server = object(object(servers, "mcpServers")?, SERVER)?;
+        let strict = self.strict.then_some("--strict");
+        let args = ["mcp"].into_iter().chain(strict).chain(self.flags.iter().map(String::as_str));
+        server.extend([
+            ("type".into(), json!("stdio")),
+            ("command".into(), json!(self.program)),
+            ("args".into(), args.collect()),
+        ]);
+        Ok(())
+    }
+
+    pub fn add_settings(&self, settings: &mut Fields) -> Result<(), Misfit> {
+        enlist(settings, "enabledMcpjsonServers", SERVER)?;
+        enlist(object(settings, "permissions")?, "allow", TOOLS)?;
+        let events = object(settings, "hooks")?;
+        for event in Event::ALL {
+            let words = [&self.program, "hook", event.name()].into_iter();
+            let words = words.chain(event.uploads().then_some(UPLOAD_FLAG));
+            let words: Vec<_> = words.chain(self.flags.iter().map(String::as_str)).collect();
+            let present = events.get(event.name()).into_iter().flat_map(hooks_in);
+            let present: Vec<_> = present.filter_map(own_words).collect();
+            let is_wanted = self.uploads || !event.uploads();
+            if is_wanted && present == [&words[..]] {
+                continue;
+            }
+            remove_hook(events, event);
+            if is_wanted {
+                let command = shlex::try_join(words).map_err(|_| "command")?;
+                let group = json!({ "hooks": [{ "type": "command", "command": command }] });
+                array(events, event.name())?.push(group);
+            }
+        }
+        Ok(())
+    }
+}
+
+pub fn is_strict(servers: &Fields) -> bool {
+    let args = servers.get("mcpServers").and_then(|servers| servers[SERVER]["args"].as_array());
+    args.is_some_and(|args| args.contains(&json!("--strict")))
+}
+
+pub fn remove_server(servers: &mut Fields) {
+    prune(servers, "mcpServers", |servers| {
+        drop(servers.as_object_mut().map(|it| it.shift_remove(SERVER)))
+    });
+}
+
+pub fn remove_settings(settings: &mut Fields) {
+    delist(settings, "enabledMcpjsonServers", SERVER);
+    prune(settings, "permissions", |permissions| {
+        permissions.as_object_mut().into_iter().for_each(|it| delist(it, "allow", TOOLS));
+    });
+    prune(settings, "hooks", |events| {
+        let Some(events) = events.as_object_mut() else { return };
+        Event::ALL.into_iter().for_each(|event| remove_hook(events, event));
+    });
+}

@@ -1,0 +1,122 @@
+//! A daemon that outlives whatever started it.
+
+use std::fs::{self, File, TryLockError};
+use std::io;
+use std::net::TcpListener;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::time::Duration;
+
+use memhold_client::{Reason, Refusal, default_data_folder};
+use memhold_model::files;
+use rustix::process::Pid;
+use tokio::process::Command;
+
+use crate::{Error, Result};
+
+const POLL: Duration = Duration::from_millis(10);
+/// Its output starts afresh at a start that finds more than this.
+const LOG_BYTES: u64 = 8 << 20;
+
+pub fn log_file(data: &Path) -> PathBuf {
+    data.join("local/daemon.log")
+}
+
+fn pid_file(data: &Path) -> PathBuf {
+    data.join("local/daemon.pid")
+}
+
+fn memhold(data: &Path) -> Result<Command> {
+    let mut command = Command::new(std::env::current_exe().map_err(Error::io("find memhold"))?);
+    command.env("MEMHOLD_DATA", data).env_remove("MEMHOLD_TOKEN");
+    command.stdin(Stdio::null()).stdout(Stdio::null());
+    Ok(command)
+}
+
+/// Starts the folder's daemon unless it is running.
+///
+/// That is left to `serve --detach`, which then exits. The daemon is so no descendant of this
+/// process, and survives an editor that kills the whole tree below it.
+pub async fn ensure(data: &Path) -> Result<()> {
+    if files::served_address(data).is_ok() {
+        return Ok(());
+    }
+    let is_usual = default_data_folder().is_ok_and(|usual| usual == data)
+        && TcpListener::bind(files::DEFAULT_LISTEN).is_ok();
+    let listen = if is_usual { files::DEFAULT_LISTEN } else { "127.0.0.1:0" };
+    let mut command = memhold(data)?;
+    command.args(["serve", "--detach", "--json", "--listen", listen]).stderr(Stdio::piped());
+    let child = command.process_group(0).spawn().map_err(Error::io("start the daemon"))?;
+    let output = child.wait_with_output().await.map_err(Error::io("start the daemon"))?;
+    if files::served_address(data).is_ok() {
+        return Ok(());
+    }
+    let said: serde_json::Value = serde_json::from_slice(&output.stderr).unwrap_or_default();
+    let message = said["message"].as_str().unwrap_or("the daemon did not start");
+    Err(Refusal::new(Reason::Unavailable, message).into())
+}
+
+/// Runs this process's command line again in the background, and returns the daemon's URL.
+pub async fn detach(data: &Path) -> Result<String> {
+    // Of several that start together, the first starts the daemon and the rest find it.
+    let _turn = super::lock(super::folder(data, "")?.join("start.lock")).await?;
+    if let Ok(url) = files::served_address(data) {
+        return Ok(url);
+    }
+    let path = log_file(data);
+    let kept = fs::metadata(&path).map_or(0, |file| file.len());
+    let kept = if kept > LOG_BYTES { 0 } else { kept };
+    let log = File::options().create(true).append(true).open(&path);
+    let log =
+        log.and_then(|log| log.set_len(kept).map(|()| log)).map_err(Error::io("open the log"))?;
+    let mut command = memhold(data)?;
+    command.args(std::env::args_os().skip(1)).arg("--detached").stderr(log);
+    let mut child = command.spawn().map_err(Error::io("start the daemon"))?;
+    loop {
+        if let Ok(url) = files::served_address(data) {
+            return Ok(url);
+        }
+        if tokio::time::timeout(POLL, child.wait()).await.is_ok() {
+            let said = fs::read(&path).unwrap_or_default();
+            let said = String::from_utf8_lossy(said.get(kept as usize..).unwrap_or_default());
+            let message = format!("the daemon did not start: {}", last_error(&said));
+            let hint = format!("its output is in {}", path.display());
+            return Err(Refusal::new(Reason::Unavailable, message).with_hint(hint).into());
+        }
+    }
+}
+
+fn last_error(output: &str) -> String {
+    let error = |line: &str| match serde_json::from_str::<serde_json::Value>(line) {
+        Ok(fields) => fields["message"].as_str().map(str::to_owned),
+        Err(_) => line.strip_prefix("error: ").map(str::to_owned),
+    };
+    output.lines().rev().find_map(error).unwrap_or_else(|| "it gave no reason".into())
+}
+
+/// For the daemon itself: leaves its terminal, and says which process it is for as long as the
+/// returned file is open.
+pub fn settle(data: &Path) -> Result<File> {
+    let settle = || {
+        rustix::process::setsid()?;
+        let mut file = File::options().create(true).append(true).open(pid_file(data))?;
+        file.try_lock().map_err(|_| io::Error::other("another daemon is starting or stopping"))?;
+        file.set_len(0)?;
+        io::Write::write_all(&mut file, format!("{}\n", std::process::id()).as_bytes())?;
+        Ok(file)
+    };
+    settle().map_err(Error::io("go into the background"))
+}
+
+/// The daemon that is running in the background. An unlocked file's number may be another program's.
+pub fn running(data: &Path) -> Option<Pid> {
+    let file = File::open(pid_file(data)).ok()?;
+    matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)).then_some(())?;
+    Pid::from_raw(io::read_to_string(file).ok()?.trim().parse().ok().filter(|pid| *pid > 1)?)
+}
+
+pub async fn until_stopped(data: &Path) {
+    while running(data).is_some() {
+        tokio::time::sleep(POLL).await;
+    }
+}

@@ -1,0 +1,76 @@
+//! What the hooks keep about a Claude Code session, and how the MCP server learns which one it serves.
+//!
+//! Claude Code tells its MCP servers the session's id only when it starts them, and `/clear` or
+//! `/resume` changes it. The hooks are told each time, so they leave it under Claude Code's process id.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use memhold_client::{Revision, Sha256};
+use serde::{Deserialize, Serialize};
+
+use crate::Result;
+
+const KEPT_FOR: Duration = Duration::from_secs(30 * 24 * 3600);
+const FOLDER: &str = "sessions";
+
+/// How far a session has been told of what happens.
+#[derive(Serialize, Deserialize)]
+pub struct Told {
+    revision: u64,
+    pub proposals: u32,
+}
+
+impl Told {
+    pub fn new(revision: Revision, proposals: u32) -> Self {
+        Self { revision: revision.0, proposals }
+    }
+
+    pub fn revision(&self) -> Revision {
+        Revision(self.revision)
+    }
+
+    fn file(data: &Path, session: &str) -> Result<PathBuf> {
+        Ok(super::folder(data, FOLDER)?.join(Sha256::of(session).to_string()))
+    }
+
+    pub fn load(data: &Path, session: &str) -> Result<Option<Self>> {
+        Ok(super::load(&Self::file(data, session)?))
+    }
+
+    pub fn save(&self, data: &Path, session: &str) -> Result<()> {
+        super::save(&Self::file(data, session)?, self)
+    }
+}
+
+/// For a hook: notes the session that its window is in now.
+pub fn enter(data: &Path, session: &str) -> Result<()> {
+    let named = std::env::var("CLAUDE_PID").ok().and_then(|pid| pid.parse().ok());
+    let window: u32 = named.unwrap_or_else(std::os::unix::process::parent_id);
+    super::save(&super::folder(data, FOLDER)?.join(format!("window-{window}")), &session)
+}
+
+/// For an MCP server that started at `started`: the session of the window that started it.
+pub fn session(data: &Path, started: SystemTime) -> Option<String> {
+    let told = std::env::var("CLAUDE_CODE_SESSION_ID").ok().filter(|id| !id.is_empty());
+    let window = std::os::unix::process::parent_id();
+    let file = data.join("local").join(FOLDER).join(format!("window-{window}"));
+    // An older note may be from another process that had this id. A window's first hook can run a
+    // moment before its servers start.
+    let since = if told.is_some() { started } else { started - Duration::from_secs(60) };
+    let is_current =
+        fs::metadata(&file).and_then(|file| file.modified()).is_ok_and(|at| at >= since);
+    is_current.then(|| super::load(&file)).flatten().or(told)
+}
+
+/// Removes what was kept of sessions that have long been idle.
+pub fn sweep(data: &Path) {
+    for entry in fs::read_dir(data.join("local").join(FOLDER)).into_iter().flatten().flatten() {
+        let age = entry.metadata().and_then(|file| file.modified()).map(|at| at.elapsed());
+        if matches!(age, Ok(Ok(age)) if age > KEPT_FOR) {
+            // Another hook may have been quicker.
+            let _ = fs::remove_file(entry.path());
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! Streamable HTTP. It keeps no MCP sessions and has no rights of its own: each request brings an
+//! agent's token, which goes to the daemon.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::extract::{Request, State};
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::middleware::{Next, from_fn_with_state};
+use axum::response::{IntoResponse, Response};
+use memhold_client::{Builder, Client, Reason, Refusal, Result, Sha256, Token};
+use memhold_model::limits;
+use percent_encoding::percent_decode;
+use quick_cache::sync::Cache;
+use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
+use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
+use tokio::net::TcpListener;
+
+use crate::catalogue::Wording;
+use crate::server::{Caller, Server};
+
+/// Each has a connection to the daemon. One that is dropped only loses its notices.
+const CALLERS: usize = 512;
+/// JSON can take six bytes for one of a page's.
+const BODY_BYTES: usize = 7 * limits::PAGE_BYTES;
+
+pub struct Http {
+    pub wording: Wording,
+    /// Says where the daemon is.
+    pub daemon: Builder,
+    pub retry_for: Duration,
+    /// The session label of requests that name none.
+    pub session: String,
+    /// Beside those of loopback.
+    pub hosts: Vec<String>,
+    pub origins: Vec<String>,
+}
+
+struct Gate {
+    settings: Http,
+    callers: Cache<(Sha256, String), (Client, Arc<Caller>)>,
+}
+
+impl Gate {
+    async fn admit(&self, headers: &HeaderMap) -> Result<Arc<Caller>> {
+        let bearer = headers.get(header::AUTHORIZATION).and_then(|value| {
+            value
+                .to_str()
+                .ok()?
+                .split_once(' ')
+                .filter(|(word, _)| word.eq_ignore_ascii_case("bearer"))
+        });
+        let no_token = || {
+            Refusal::new(Reason::Unauthenticated, "send the header `Authorization: Bearer TOKEN`")
+        };
+        let token = Token::parse(bearer.ok_or_else(no_token)?.1)?;
+        let session = headers.get("memhold-session").filter(|label| !label.is_empty());
+        let session = session.map(|label| percent_decode(label.as_bytes()).decode_utf8_lossy());
+        let key =
+            (token.sha256(), session.map_or_else(|| self.settings.session.clone(), Into::into));
+
+        let (client, caller) = match self.callers.get(&key) {
+            Some(known) => known,
+            None => {
+                let client = self.settings.daemon.clone().token(token).session(&key.1).build()?;
+                let client = client.with_retry_for(self.settings.retry_for);
+                let same = client.clone();
+                let connect = move || Box::pin(std::future::ready(Ok(same.clone()))) as _;
+                (client, Caller::new(Box::new(connect)))
+            }
+        };
+        match client.with_retry_for(Duration::ZERO).status().await {
+            Ok(_) => self.callers.insert(key, (client, caller.clone())),
+            Err(why) if why.reason == Reason::Unauthenticated => return Err(why),
+            // The daemon checks the token of every call too. The tool will say that it is away.
+            Err(_) => {}
+        }
+        Ok(caller)
+    }
+}
+
+async fn authenticate(State(gate): State<Arc<Gate>>, mut request: Request, next: Next) -> Response {
+    match gate.admit(request.headers()).await {
+        Ok(caller) => {
+            request.extensions_mut().insert(caller);
+            next.run(request).await
+        }
+        Err(why) if why.reason == Reason::Unauthenticated => {
+            let challenge = [(header::WWW_AUTHENTICATE, "Bearer")];
+            (StatusCode::UNAUTHORIZED, challenge, why.to_string()).into_response()
+        }
+        Err(why) => (StatusCode::BAD_REQUEST, why.to_string()).into_response(),
+    }
+}
+
+/// Serves `/mcp` until `stop`, and then finishes the calls that have begun.
+pub async fn serve_http(
+    listener: TcpListener,
+    settings: Http,
+    stop: impl Future<Output = ()> + Send + 'static,
+) -> io::Result<()> {
+    let loopback = ["localhost", "127.0.0.1", "[::1]"];
+    let origins = loopback.map(|host| format!("http://{host}:*")).into_iter();
+    let mut config = StreamableHttpServerConfig::default()
+        .with_allowed_origins(origins.chain(settings.origins.iter().cloned()));
+    config.allowed_hosts.extend(settings.hosts.iter().cloned());
+    (config.legacy_session_mode, config.json_response) = (false, true);
+    config.max_request_body_bytes = BODY_BYTES;
+
+    let server = Server { wording: settings.wording, caller: None };
+    let sessions = Arc::new(NeverSessionManager::default());
+    let service = StreamableHttpService::new(move || Ok(server.clone()), sessions, config);
+    let gate = Arc::new(Gate { settings, callers: Cache::new(CALLERS) });
+    let routes = axum::Router::new()
+        .route_service("/mcp", service)
+        .route_layer(from_fn_with_state(gate, authenticate));
+    axum::serve(listener, routes).with_graceful_shutdown(stop).await
+}

@@ -1,0 +1,67 @@
+//! The pages that a client read last, so that its replies can mention those that have changed.
+
+use std::collections::VecDeque;
+
+use futures_util::future::join_all;
+use memhold_client::{Client, EventKind, PageResult, Revision};
+use memhold_model::{fold, markdown::one_line};
+use parking_lot::Mutex;
+
+use crate::reply;
+
+/// Each is looked up after every call, so a call's cost does not grow with the store's traffic.
+const PAGES: usize = 32;
+const NOTICE_BYTES: usize = 1500;
+
+#[derive(Default)]
+pub struct Seen(Mutex<VecDeque<(String, Revision)>>);
+
+impl Seen {
+    pub fn read(&self, path: &str, revision: Revision) {
+        self.forget(path);
+        let mut pages = self.0.lock();
+        pages.push_front((path.to_owned(), revision));
+        pages.truncate(PAGES);
+    }
+
+    pub fn forget(&self, path: &str) {
+        let key = fold(path);
+        self.0.lock().retain(|(known, _)| fold(known) != key);
+    }
+
+    /// A client knows what it wrote itself, but only if nobody wrote in between.
+    pub fn wrote(&self, result: &PageResult) {
+        let key = fold(&result.path);
+        for (path, revision) in self.0.lock().iter_mut() {
+            if Some(*revision) == result.previous_revision && fold(path) == key {
+                *revision = result.revision;
+            }
+        }
+    }
+
+    /// Names the pages that have changed. Each is mentioned once for each read.
+    pub async fn notice(&self, client: &Client) -> Option<String> {
+        let pages = self.0.lock().clone();
+        let lookups = join_all(pages.iter().map(|(path, _)| client.last_change(path))).await;
+        let mut lines = Vec::new();
+        for (page, last) in pages.iter().zip(lookups) {
+            let Some(last) = last.ok().flatten() else { continue };
+            // Unless another call has just moved it on.
+            let mut known = self.0.lock();
+            let at = known.iter().position(|known| known == page);
+            if at.filter(|_| last.revision > page.1).and_then(|at| known.remove(at)).is_some() {
+                let how = match last.kind {
+                    EventKind::Delete => " (deleted)",
+                    EventKind::Move => " (moved)",
+                    _ => "",
+                };
+                lines.push(format!("- {}{how}", one_line(&page.0, 300)));
+            }
+        }
+        let total = lines.len();
+        let (list, shown) = reply::fit(lines, NOTICE_BYTES);
+        let more =
+            if shown < total { format!("- and {} more", total - shown) } else { String::new() };
+        (total > 0).then(|| format!("Changed since you read it:\n{list}{more}").trim_end().into())
+    }
+}

@@ -1,0 +1,90 @@
+//! The protocol's side of the tools, and its stdio transport.
+
+use std::io;
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+use memhold_client::{Client, Result};
+use rmcp::model::{
+    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
+    ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig,
+};
+use rmcp::service::{RequestContext, ServerInitializeError};
+use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
+
+use crate::catalogue::{TOOLS, Tool, Wording};
+use crate::seen::Seen;
+use crate::tools;
+
+/// Gives the client for the next call. It may start a daemon, or follow a change of session.
+pub type Connect = Box<dyn Fn() -> BoxFuture<'static, Result<Client>> + Send + Sync>;
+
+/// One MCP client.
+pub struct Caller {
+    connect: Connect,
+    seen: Seen,
+}
+
+impl Caller {
+    pub fn new(connect: Connect) -> Arc<Self> {
+        Arc::new(Self { connect, seen: Seen::default() })
+    }
+}
+
+#[derive(Clone)]
+pub struct Server {
+    pub wording: Wording,
+    /// Absent over HTTP, where each request brings its own.
+    pub caller: Option<Arc<Caller>>,
+}
+
+impl ServerHandler for Server {
+    fn get_info(&self) -> ServerConfig {
+        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+            .with_server_info(Implementation::new("memhold", env!("CARGO_PKG_VERSION")))
+            .with_instructions(self.wording.instructions())
+    }
+
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        Ok(ListToolsResult::with_all_items(TOOLS.iter().map(Tool::describe).collect()))
+    }
+
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        let tool = TOOLS.iter().find(|tool| tool.name == request.name);
+        let tool = tool.ok_or_else(|| ErrorData::invalid_params("there is no such tool", None))?;
+        let of_request =
+            || context.extensions.get::<axum::http::request::Parts>()?.extensions.get();
+        let caller: &Arc<Caller> = (self.caller.as_ref().or_else(of_request))
+            .ok_or_else(|| ErrorData::internal_error("the call has no caller", None))?;
+        let arguments = request.arguments.unwrap_or_default();
+        let run =
+            async { tools::run(tool, arguments, (caller.connect)().await, &caller.seen).await };
+        // Dropping a change takes it out of a lease's queue.
+        let answer = context.ct.run_until_cancelled(run).await;
+        let answer = answer.ok_or_else(|| ErrorData::internal_error("it was cancelled", None))?;
+        tracing::debug!(tool = tool.name, done = answer.is_ok(), "call");
+        Ok(match answer {
+            Ok(text) => CallToolResult::success(vec![ContentBlock::text(text)]),
+            Err(text) => CallToolResult::error(vec![ContentBlock::text(text)]),
+        }
+        .into())
+    }
+}
+
+/// Serves one client until stdin closes.
+pub async fn serve_stdio(wording: Wording, connect: Connect) -> io::Result<()> {
+    let server = Server { wording, caller: Some(Caller::new(connect)) };
+    match server.serve(rmcp::transport::stdio()).await {
+        Ok(running) => running.waiting().await.map(drop).map_err(io::Error::other),
+        Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
+        Err(error) => Err(io::Error::other(error)),
+    }
+}

@@ -1,0 +1,99 @@
+//! Running a tool, and telling the model how it went.
+
+mod change;
+mod find;
+mod read;
+mod review;
+
+use std::time::Duration;
+
+use memhold_client::{Client, Outcome, Reason, Refusal, Result, Status};
+use memhold_model::{fold, markdown::one_line, secret};
+use rmcp::model::JsonObject;
+
+use crate::arguments::Arguments;
+use crate::catalogue::{Action, Tool};
+use crate::reply::sentence;
+use crate::seen::Seen;
+
+/// How long a change waits for a lease that is in its way.
+const LEASE_WAIT: Duration = Duration::from_secs(10);
+
+/// `Err` is a tool error: it did not do what was asked.
+pub type Answer = Result<String, String>;
+
+struct Call<'a> {
+    client: &'a Client,
+    seen: &'a Seen,
+    arguments: Arguments,
+}
+
+pub async fn run(
+    tool: &Tool,
+    arguments: JsonObject,
+    client: Result<Client>,
+    seen: &Seen,
+) -> Answer {
+    let arguments = Arguments::read(tool, arguments);
+    let changes = match tool.action {
+        Action::Search | Action::Read | Action::Changes => false,
+        Action::Review => arguments.as_ref().is_ok_and(|given| given.get("decision").is_some()),
+        _ => true,
+    };
+    let refused = |why| explain(&why, changes);
+    let (arguments, client) = (arguments.map_err(refused)?, client.map_err(refused)?);
+    let call = Call { client: &client, seen, arguments };
+    let answer = match tool.action {
+        Action::Search => call.search().await.map(Ok),
+        Action::Changes => call.changes().await.map(Ok),
+        Action::Read => call.read().await.map(Ok),
+        Action::Review => call.review().await.map(Ok),
+        action => call.change(action).await,
+    };
+    let answer = match answer {
+        Err(why) if is_outage(&why) => return Err(refused(why)),
+        answer => answer.unwrap_or_else(|why| Err(refused(why))),
+    };
+    // A notice is not worth waiting for a daemon that has just gone.
+    let notice = seen.notice(&client.with_retry_for(Duration::ZERO)).await;
+    let with_notice = |text| notice.iter().fold(text, |text, notice| format!("{text}\n\n{notice}"));
+    answer.map(with_notice).map_err(with_notice)
+}
+
+fn is_outage(why: &Refusal) -> bool {
+    matches!(why.reason, Reason::Unavailable | Reason::OutcomeUnknown)
+}
+
+/// The daemon's hints are for people with a command line. These are for a model with these tools.
+fn explain(why: &Refusal, changes: bool) -> String {
+    let next = match why.reason {
+        Reason::Unavailable | Reason::StoreFull | Reason::Damaged | Reason::Unauthenticated => {
+            "memory is unavailable for now; go on without it, and tell the user"
+        }
+        Reason::OutcomeUnknown => "read the page to see, before you send it again",
+        Reason::Busy | Reason::LeaseHeld => "try again in a minute",
+        Reason::Secret => "take the key out, and say where it is kept instead",
+        _ => &why.hint,
+    };
+    let verdict = match why.outcome() {
+        _ if !changes => "Failed",
+        Outcome::NotApplied => "Not saved",
+        _ => "Unknown whether it was saved",
+    };
+    let message = secret::mask(&one_line(&why.message, 2500));
+    format!("{verdict} ({}): {message}. {}", why.reason, sentence(next))
+}
+
+fn is_own(status: &Status, owner: Option<&str>) -> bool {
+    owner.is_some_and(|owner| fold(owner) == fold(&status.agent.name))
+}
+
+/// Who the caller is, and where it can surely write.
+pub async fn whereabouts(client: &Client, status: &Status) -> String {
+    let (name, folder) = (&status.agent.name, format!("agents/{}/", status.agent.name));
+    let owner = client.owner(&folder).await.ok().flatten().and_then(|row| row.owner);
+    match is_own(status, owner.as_deref()) {
+        true => format!("You are {name}, and the folder {folder} is yours."),
+        false => format!("You are {name}."),
+    }
+}
