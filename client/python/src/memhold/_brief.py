@@ -32,6 +32,8 @@ class Promotion:
     """The version that the line was chosen for."""
     needs_review: bool
     """The page has changed or moved since."""
+    owner_only: bool
+    """It is only in the brief of the page's owner."""
     agent: str
     time: datetime
 
@@ -47,13 +49,20 @@ class Briefs(Client):
         return _wire.read(Brief, await self._caller.read(request, v1.GetBriefResponse))
 
     async def promote(
-        self, path: str, line: str, *, base: int | None = None, message: str = ""
+        self,
+        path: str,
+        line: str,
+        *,
+        base: int | None = None,
+        message: str = "",
+        owner_only: bool = False,
     ) -> int:
-        """For a manager: gives a page a line in the brief of everyone who may read it."""
+        """For a manager: gives a page a line in the brief of all its readers, or only its owner."""
         request = v1.PromoteRequest(
             path=_wire.text("path", path),
             line=_wire.text("line", line),
             base_revision=base,
+            owner_only=owner_only,
             message=message,
         )
         return (await self._caller.write(request, v1.PromoteResponse)).revision

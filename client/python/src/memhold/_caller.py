@@ -133,6 +133,8 @@ class Caller:
     async def _send(self, link: Link, request: Message, reply: type[M], timeout: float) -> M:
         method, body = _wire.METHODS[request.DESCRIPTOR.name], request.SerializeToString()
         answer = await self.pace.call(link.channel, method, body, self.headers(link), timeout)
+        if answer is None:
+            raise OutcomeUnknown("the call was cut off: its reply was dropped")
         return reply.FromString(answer)
 
     async def _persist(

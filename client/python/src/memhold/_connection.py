@@ -2,9 +2,9 @@
 
 import os
 import threading
+import time
 import weakref
 from dataclasses import dataclass, field
-
 from typing import Any
 
 import grpc
@@ -15,6 +15,7 @@ from memhold._refusal import OutcomeUnknown, Refusal, Unavailable, from_metadata
 from memhold._route import Address, Route
 
 _CONNECT_SECONDS = 3
+_SETTLE_SECONDS = 0.1
 _OPTIONS = (
     # Only `Caller` tries again, since a retry must state its age.
     ("grpc.enable_retries", 0),
@@ -89,8 +90,12 @@ _links: "weakref.WeakSet[Link]" = weakref.WeakSet()
 def _close_before_fork() -> None:
     """gRPC cannot carry a channel through a fork. The calls that this cuts off are tried again."""
     _opening.acquire()
-    for link in list(_links):
-        link.close()
+    if links := [link for link in _links if not link.is_closed]:
+        for link in links:
+            link.close()
+        # gRPC's threads finish closing in the background, and do not say when. A lock that one of
+        # them held at the fork would be held in the child for ever.
+        time.sleep(_SETTLE_SECONDS)
 
 
 if hasattr(os, "register_at_fork"):

@@ -6,15 +6,16 @@ from google.protobuf.descriptor_pool import DescriptorPool
 
 
 def load(serialized: bytes) -> dict[str, object]:
-    """The last file's messages by name, and its `DESCRIPTOR`.
+    """All the messages by name, and the last file's `DESCRIPTOR`.
 
-    They get a pool of their own, so that a program can also import stubs that it generated.
+    They get a pool of their own, so that a program can also import stubs that it generated. The
+    imported files' classes are kept too: protobuf 4 crashes if they are collected.
     """
     pool = DescriptorPool()
-    files = FileDescriptorSet.FromString(serialized).file
-    for file in files:
-        pool.AddSerializedFile(file.SerializeToString())
-    last = pool.FindFileByName(files[-1].name)
-    messages = last.message_types_by_name.items()
-    classes = {name: message_factory.GetMessageClass(message) for name, message in messages}
-    return {"DESCRIPTOR": last, **classes}
+    names: dict[str, object] = {}
+    for proto in FileDescriptorSet.FromString(serialized).file:
+        pool.AddSerializedFile(proto.SerializeToString())
+        file = names["DESCRIPTOR"] = pool.FindFileByName(proto.name)
+        for name, message in file.message_types_by_name.items():
+            names[name] = message_factory.GetMessageClass(message)
+    return names

@@ -25,7 +25,8 @@ class Pace(Protocol):
 
     async def call(
         self, channel: grpc.Channel, method: str, body: bytes, headers: Headers, timeout: float
-    ) -> bytes: ...
+    ) -> bytes | None:
+        """gRPC gives `None` if the channel closes between a reply's status and its message."""
 
 
 def _unary(channel: grpc.Channel, method: str) -> "grpc.UnaryUnaryMultiCallable[bytes, bytes]":

@@ -2,9 +2,9 @@
 
 import hashlib
 from collections import deque
-from itertools import islice
 from collections.abc import Iterable, Iterator
 from dataclasses import KW_ONLY, dataclass
+from itertools import islice
 
 from memhold import _listing, _wire
 from memhold._client import Client

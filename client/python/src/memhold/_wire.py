@@ -65,7 +65,8 @@ def duration(name: str, span: Seconds | None) -> dict[str, int] | None:
 def _words(enum: EnumDescriptor) -> dict[int, str]:
     """`EVENT_KIND_APPEND` is `append`, as in the command line's JSON."""
     prefix = enum.values_by_number[0].name.removesuffix("UNSPECIFIED")
-    return {each.number: each.name.removeprefix(prefix).lower() for each in enum.values[1:]}
+    values = [each for each in enum.values if each.number]
+    return {each.number: each.name.removeprefix(prefix).lower() for each in values}
 
 
 def enum(name: str, word: str | None) -> str | None:

@@ -1,0 +1,1 @@
+"""What `memhold.anthropic`, `memhold.langgraph` and `memhold.tools` are made of."""

@@ -1,0 +1,263 @@
+"""The commands of Anthropic's memory tool, on pages. The replies are those that models expect."""
+
+import re
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from itertools import islice
+
+from memhold._adapters.desk import Desk
+from memhold._adapters.pictures import Picture, Pictures, inserted, split
+from memhold._adapters.wording import TEXT_BYTES, Mistake, cut, not_yours, size, within_budget
+from memhold._caller import Patience
+from memhold._change import Change
+from memhold._commit import was_overtaken
+from memhold._page import Page, PageInfo
+from memhold._path import as_prefix, below, fold
+from memhold._refusal import ManyMatches, NoMatch, NotFound, Refusal
+
+ROOT = "/memories"
+# Files or lines, in one refusal.
+_MOST_NAMED = 20
+_CHANGES_PER_COMMIT = 1000
+
+
+def _numbered(lines: list[str], first: int) -> str:
+    return "\n".join(f"{number:>6}\t{line}" for number, line in enumerate(lines, first))
+
+
+def _amount(count: int) -> str:
+    power = min(max(count.bit_length() - 1, 0) // 10, 3)
+    value = count / 1024**power
+    return f"{value:.{0 if value.is_integer() else 1}f}{'BKMG'[power]}"
+
+
+def _missing(path: str) -> Mistake:
+    return Mistake(f"The path {path} does not exist. Please provide a valid path.")
+
+
+def _inside(path: str) -> str:
+    if path != ROOT and not path.startswith(f"{ROOT}/"):
+        raise Mistake(f"Path must start with {ROOT}, got: {path}")
+    return "/".join(part for part in path[len(ROOT) :].split("/") if part not in ("", "."))
+
+
+class Files:
+    """One conversation's view of a folder."""
+
+    def __init__(self, desk: Desk) -> None:
+        self._desk, self._memory, self._pictures = desk, desk.memory, Pictures()
+
+    async def view(self, path: str, view_range: list[int] | None = None) -> str:
+        inside, prefix = _inside(path), await self._desk.prefix()
+        if inside and (page := await self._memory._find(prefix + inside)):
+            return await self._view_file(path, page, view_range or [1, -1])
+        pages = await self._pages_in(prefix + inside)
+        if inside and not pages:
+            raise _missing(path)
+        return _view_folder(path, as_prefix(inside), as_prefix(prefix + inside), pages)
+
+    async def _view_file(self, path: str, page: Page, view_range: list[int]) -> str:
+        first, last = max(view_range[0], 1), view_range[1]
+        wanted = page.content.split("\n")[first - 1 : None if last == -1 else last]
+        whole = _numbered(wanted, first)
+        text = cut(whole, TEXT_BYTES)
+        count = len(wanted) if text == whole else text.count("\n")
+        reply = f"Here's the content of {path} with line numbers:\n{text}"
+        if text != whole and count:
+            reply += f"[{len(wanted) - count} more lines were cut. View from line {first + count}.]"
+        elif text != whole:
+            reply += f"\n[Line {first} is too long to show whole. View from line {first + 1}.]"
+        reply = await self._marked(page, reply)
+        self._pictures.show(page, wanted[:count])
+        return reply
+
+    async def create(self, path: str, file_text: str) -> str:
+        target = await self._target(path)
+
+        async def plan() -> list[Change]:
+            if not (page := await self._memory._find(target)):
+                return [Change.create(target, file_text)]
+            if page.content != file_text and not self._pictures.has_seen(page):
+                raise Mistake(
+                    f"File {path} already exists, and holds text that you have not seen. "
+                    "Add to it with insert or str_replace, or view all of it and create it again."
+                )
+            return [Change.replace(target, file_text, base=page.revision)]
+
+        await self._save(plan)
+        self._pictures.put(target, Picture(file_text))
+        return f"File created successfully at: {path}"
+
+    async def str_replace(self, path: str, old_str: str, new_str: str = "") -> str:
+        target = await self._target(path)
+        try:
+            (result,) = (await self._desk.save([Change.edit(target, old_str, new_str)])).results
+        except NotFound:
+            raise _missing(path) from None
+        except NoMatch:
+            raise Mistake(
+                f"No replacement was performed, old_str `{cut(old_str, TEXT_BYTES)}` did not "
+                f"appear verbatim in {path}. View the file, and copy the text exactly."
+            ) from None
+        except ManyMatches:
+            raise await self._not_unique(path, target, old_str) from None
+        self._pictures.edit(target, old_str, new_str)
+        done = "The memory file has been edited."
+        try:
+            before = await self._memory.get(target, at=result.previous_revision)
+        except Refusal:
+            # It is saved all the same.
+            return done
+        line = before.content.count("\n", 0, before.content.find(old_str))
+        start, lines = max(line - 2, 0), before.content.replace(old_str, new_str).split("\n")
+        snippet = _numbered(lines[start : line + 3], start + 1)
+        return within_budget(
+            f"{done} Here is the snippet showing the change (with line numbers):\n{snippet}"
+        )
+
+    async def _not_unique(self, path: str, target: str, old_str: str) -> Mistake:
+        content = (await self._file(path, target)).content
+        matches = islice(re.finditer(f"(?={re.escape(old_str)})", content), _MOST_NAMED)
+        lines = [str(content.count("\n", 0, match.start()) + 1) for match in matches]
+        return Mistake(
+            f"No replacement was performed. Multiple occurrences of old_str "
+            f"`{cut(old_str, TEXT_BYTES)}` in lines: {', '.join(lines)}. Please ensure it is unique"
+        )
+
+    async def insert(self, path: str, insert_line: int, insert_text: str) -> str:
+        target = await self._target(path)
+
+        async def plan() -> list[Change]:
+            page = await self._file(path, target)
+            # The model counts the lines that it was shown, whatever has been written since.
+            picture = self._pictures.get(target)
+            if not picture or insert_line > len(split(picture.text)):
+                picture = Picture(page.content)
+            count = len(split(picture.text))
+            if not 0 <= insert_line <= count:
+                raise Mistake(
+                    f"Invalid `insert_line` parameter: {insert_line}. "
+                    f"It should be within the range [0, {count}]."
+                )
+            if insert_line == count:
+                return [Change.append(target, inserted("", 0, insert_text))]
+            line = picture.place(insert_line, split(page.content))
+            text = inserted(page.content, line, insert_text)
+            return [Change.replace(target, text, base=page.revision)]
+
+        await self._save(plan)
+        self._pictures.insert(target, insert_line, insert_text)
+        return f"The file {path} has been edited."
+
+    async def delete(self, path: str) -> str:
+        target, prefix = await self._target(path), await self._desk.prefix()
+
+        async def plan() -> list[Change]:
+            pages = [await self._memory.get(each.path) for each in await self._all_at(path, target)]
+            if unseen := [page for page in pages if not self._pictures.has_seen(page)]:
+                names = [f"{ROOT}/{below(prefix, page.path)}" for page in unseen[:_MOST_NAMED]]
+                more = f" and {len(unseen) - len(names)} more" if len(unseen) > len(names) else ""
+                raise Mistake(
+                    f"Nothing was deleted, because you have not seen all of the current text of "
+                    f"{', '.join(names)}{more}. View it, then delete again if it should still go."
+                )
+            return [Change.delete(page.path, base=page.revision) for page in pages]
+
+        for change in await self._save(plan):
+            self._pictures.put(change.path, None)
+        return f"Successfully deleted {path}"
+
+    async def rename(self, old_path: str, new_path: str) -> str:
+        source, target = await self._target(old_path), await self._target(new_path)
+        if fold(target).startswith(fold(f"{source}/")):
+            raise Mistake(f"{new_path} is inside {old_path}. Choose another destination.")
+
+        async def plan() -> list[Change]:
+            pages = await self._all_at(old_path, source)
+            if await self._memory._find(target) or await self._pages_in(target):
+                raise Mistake(f"The destination {new_path} already exists. Choose another.")
+            depth = source.count("/") + 1
+            return [
+                Change.move(
+                    page.path, "/".join([target, *page.path.split("/")[depth:]]), base=page.revision
+                )
+                for page in pages
+            ]
+
+        for change in await self._save(plan):
+            old, new = change._paths()
+            self._pictures.put(new, self._pictures.get(old))
+            self._pictures.put(old, None)
+        return f"Successfully renamed {old_path} to {new_path}"
+
+    async def clear(self) -> str:
+        """For the program, not the model, so it needs no view."""
+
+        async def plan() -> list[Change]:
+            pages = await self._pages_in(await self._desk.prefix())
+            return [
+                Change.delete(page.path, base=page.revision) for page in pages[:_CHANGES_PER_COMMIT]
+            ]
+
+        while await self._save(plan):
+            pass
+        self._pictures = Pictures()
+        return "All memory cleared"
+
+    async def _save(self, plan: Callable[[], Awaitable[list[Change]]]) -> list[Change]:
+        """A write that slips in between a plan's reads and its commit costs the model no turn."""
+        patience = Patience(self._memory._caller)
+        while True:
+            try:
+                if changes := await plan():
+                    await self._desk.save(changes)
+                return changes
+            except Refusal as why:
+                if not was_overtaken(why) or not await patience.pause():
+                    raise
+
+    async def _target(self, path: str) -> str:
+        if not (inside := _inside(path)):
+            raise Mistake(f"{ROOT} itself cannot be changed. Name a path inside it.")
+        return await self._desk.prefix() + inside
+
+    async def _file(self, path: str, target: str) -> Page:
+        if not (page := await self._memory._find(target)):
+            raise _missing(path)
+        return page
+
+    async def _pages_in(self, folder: str) -> list[PageInfo]:
+        return await (await self._memory.list(folder, bare=True)).collect()
+
+    async def _all_at(self, path: str, target: str) -> list[PageInfo]:
+        """The page, or those in the folder."""
+        page = await self._memory._find(target)
+        if not (pages := [page] if page else await self._pages_in(target)):
+            raise _missing(path)
+        return list(pages)
+
+    async def _marked(self, page: Page, reply: str) -> str:
+        owner = await self._desk.other(page.owner)
+        return f"{not_yours(owner)}\n{reply}" if owner else reply
+
+
+def _view_folder(path: str, inside: str, prefix: str, pages: list[PageInfo]) -> str:
+    sizes: Counter[tuple[str, ...]] = Counter()
+    for page in pages:
+        parts = below(prefix, page.path).split("/")
+        for depth, name in enumerate(parts[:2], 1):
+            if name.startswith("."):
+                break
+            # An empty last part makes a folder's name end in a slash.
+            sizes[(*parts[:depth], *([""] if depth < len(parts) else []))] += page.size
+    rows = [f"{_amount(sum(page.size for page in pages))}\t{path}"]
+    rows += [
+        f"{_amount(sizes[parts])}\t{ROOT}/{inside}{'/'.join(parts)}" for parts in sorted(sizes)
+    ]
+    text = "\n".join(rows)
+    if size(text) > TEXT_BYTES:
+        text = cut(text, TEXT_BYTES)
+        left = len(rows) - text.count("\n")
+        text += f"[{left} more entries were cut. View a directory to see what is in it.]"
+    heading = f"Here're the files and directories up to 2 levels deep in {path}"
+    return f"{heading}, excluding hidden items:\n{text}"

@@ -1,0 +1,93 @@
+"""A LangGraph item as a page: its path, its text, and what it matches."""
+
+import hashlib
+import json
+import operator
+import re
+from collections.abc import Callable, Mapping
+from datetime import datetime
+from typing import Any
+
+from langgraph.store.base import Item, MatchCondition, PutOp
+
+from memhold._page import Page
+from memhold._path import fold
+
+_ORDERS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
+
+
+def _segment(label: str) -> str:
+    """Paths ignore case and forbid some characters, so any but a plain label gets a hash."""
+    if re.fullmatch(r"[a-z0-9_-]{1,64}", label):
+        return label
+    readable = re.sub(r"[^a-z0-9_]+", "-", label.lower())[:32].strip("-")
+    return f"{readable}~{hashlib.sha256(label.encode(errors='surrogatepass')).hexdigest()[:32]}"
+
+
+def folder(prefix: str, namespace: tuple[str, ...]) -> str:
+    return prefix + "".join(f"{_segment(label)}/" for label in namespace)
+
+
+def path(prefix: str, namespace: tuple[str, ...], key: str) -> str:
+    """No segment has a dot, so no page can clash with a folder."""
+    return f"{folder(prefix, namespace)}{_segment(key)}.json"
+
+
+def encode(op: PutOp, created_at: datetime, updated_at: datetime) -> str:
+    if not isinstance(op.value, Mapping):
+        raise TypeError(f"an item's value must be a mapping, not {type(op.value).__name__}")
+    item = Item(
+        namespace=op.namespace,
+        key=op.key,
+        value=dict(op.value),
+        created_at=created_at,
+        updated_at=updated_at,
+    )
+    return json.dumps(item.dict(), ensure_ascii=False, indent=2, allow_nan=False) + "\n"
+
+
+def decode(prefix: str, page: Page) -> Item | None:
+    """`None` for any other page that is in the folder."""
+    try:
+        fields = json.loads(page.content)
+        item = Item(
+            namespace=tuple(fields["namespace"]),
+            key=fields["key"],
+            value={**fields["value"]},
+            created_at=datetime.fromisoformat(fields["created_at"]),
+            updated_at=datetime.fromisoformat(fields["updated_at"]),
+        )
+        return item if fold(path(prefix, item.namespace, item.key)) == fold(page.path) else None
+    except (ValueError, TypeError, KeyError, RecursionError):
+        return None
+
+
+def passes(value: Any, test: Any) -> bool:
+    """Whether a value passes one of LangGraph's filters."""
+    if isinstance(test, list | tuple):
+        return isinstance(value, list) and len(value) == len(test) and all(map(passes, value, test))
+    if not isinstance(test, Mapping):
+        return bool(value == test)
+    if any(name.startswith("$") for name in test):
+        return all(_compare(value, name, operand) for name, operand in test.items())
+    return isinstance(value, dict) and all(passes(value.get(name), test[name]) for name in test)
+
+
+def _compare(value: Any, name: str, operand: Any) -> bool:
+    if name in ("$eq", "$ne"):
+        return bool(value == operand) == (name == "$eq")
+    if name not in _ORDERS:
+        raise ValueError(f"the filter's operator {name} is not $eq, $ne, {', '.join(_ORDERS)}")
+    order: Callable[[Any, Any], bool] = _ORDERS[name]
+    try:
+        return order(float(value), float(operand))
+    except (TypeError, ValueError):
+        # Texts, such as dates, have an order too. A field that is missing has none.
+        return isinstance(value, str) and isinstance(operand, str) and order(value, operand)
+
+
+def meets(namespace: tuple[str, ...], condition: MatchCondition) -> bool:
+    count = len(condition.path)
+    start = 0 if condition.match_type == "prefix" else len(namespace) - count
+    pairs = zip(condition.path, namespace[start:], strict=False)
+    return len(namespace) >= count and all(wanted in ("*", label) for wanted, label in pairs)

@@ -1,0 +1,88 @@
+"""What a model believes each page to hold, since the memory tool's commands carry no base."""
+
+import difflib
+import threading
+from collections import OrderedDict
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+
+from memhold._page import Page
+from memhold._path import fold
+
+# Forgetting is safe: the model is asked to view the page again.
+_REMEMBERED_CHARACTERS = 32 << 20
+
+
+def split(text: str) -> list[str]:
+    """Lines as `insert` counts them: a last line feed starts no line."""
+    return text.removesuffix("\n").split("\n") if text else []
+
+
+@dataclass(frozen=True)
+class Picture:
+    """The version that the model last viewed, with its own changes since."""
+
+    text: str
+    unseen: frozenset[str] = field(default_factory=frozenset)
+    """The lines of it that no view has shown."""
+
+    def place(self, line: int, now: list[str]) -> int:
+        """Where the gap after this line of the picture is in the page as it is now."""
+        old = split(self.text)
+        if old == now or line == 0:
+            return line
+        steps = difflib.SequenceMatcher(None, old, now).get_opcodes()
+        for kind, start, end, now_start, now_end in steps:
+            if start < line <= end:
+                return now_start + line - start if kind == "equal" else now_end
+        return len(now)
+
+
+class Pictures:
+    def __init__(self) -> None:
+        self._by_path: OrderedDict[str, Picture] = OrderedDict()
+        self._characters = 0
+        self._lock = threading.RLock()
+
+    def get(self, path: str) -> Picture | None:
+        return self._by_path.get(fold(path))
+
+    def has_seen(self, page: Page) -> bool:
+        """Whether replacing this version would lose nothing that the model does not know of."""
+        return not page.content.strip() or self.get(page.path) == Picture(page.content)
+
+    def put(self, path: str, picture: Picture | None) -> None:
+        with self._lock:
+            if old := self._by_path.pop(fold(path), None):
+                self._characters -= len(old.text)
+            if picture:
+                self._by_path[fold(path)] = picture
+                self._characters += len(picture.text)
+            while self._characters > _REMEMBERED_CHARACTERS:
+                self._characters -= len(self._by_path.popitem(last=False)[1].text)
+
+    def show(self, page: Page, lines: Iterable[str]) -> None:
+        """Views of one version add up."""
+        with self._lock:
+            known = self.get(page.path)
+            is_same = known and known.text == page.content
+            unseen = known.unseen if known and is_same else frozenset(split(page.content))
+            self.put(page.path, Picture(page.content, unseen - {"", *lines}))
+
+    def insert(self, path: str, line: int, text: str) -> None:
+        with self._lock:
+            if known := self.get(path):
+                self.put(path, replace(known, text=inserted(known.text, line, text)))
+
+    def edit(self, path: str, old: str, new: str) -> None:
+        with self._lock:
+            if (known := self.get(path)) and known.text.count(old) == 1:
+                text = known.text.replace(old, new)
+                seen = set(split(known.text)) - known.unseen
+                unseen = frozenset(split(text)) - seen if known.unseen else known.unseen
+                self.put(path, Picture(text, unseen - {""}))
+
+
+def inserted(content: str, line: int, text: str) -> str:
+    lines = split(content)
+    return "\n".join([*lines[:line], text.rstrip("\n"), *lines[line:]]) + "\n"

@@ -1,0 +1,176 @@
+"""LangGraph's store operations, on pages."""
+
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from datetime import datetime, timezone
+
+from langgraph.store.base import (
+    GetOp,
+    Item,
+    ListNamespacesOp,
+    Op,
+    PutOp,
+    Result,
+    SearchItem,
+    SearchOp,
+)
+
+from memhold._adapters import items
+from memhold._adapters.desk import Desk
+from memhold._adapters.readings import Reading, Readings
+from memhold._caller import Patience
+from memhold._change import Change
+from memhold._commit import was_overtaken
+from memhold._path import fold
+from memhold._refusal import Conflict, Exists, Refusal
+
+_MOST_HITS = 1000
+
+
+def _conflict(op: PutOp, path: str, cause: str) -> Conflict:
+    hint = "get the item in the same node, thread or task, and put what follows from that"
+    conflict = Conflict(f"the item {op.key!r} in {op.namespace} {cause}", hint=hint)
+    conflict.path = path
+    return conflict
+
+
+class Shelf:
+    def __init__(self, desk: Desk, readings: Readings, *, overwrite_unread: bool) -> None:
+        self._desk, self._memory = desk, desk.memory
+        self._readings, self._overwrite_unread = readings, overwrite_unread
+
+    async def batch(self, ops: list[Op]) -> list[Result]:
+        prefix = await self._desk.prefix()
+        puts = {items.path(prefix, op.namespace, op.key): op for op in ops if isinstance(op, PutOp)}
+        # Taken first: the caller made these puts before it saw what this batch's gets return.
+        bases = {path: base for path in puts if (base := self._readings.get(path))}
+        results = [await self._read(prefix, op) for op in ops]
+        if puts:
+            await self._write(prefix, puts, bases)
+        return results
+
+    async def _read(self, prefix: str, op: Op) -> Result:
+        if isinstance(op, GetOp):
+            path = items.path(prefix, op.namespace, op.key)
+            item, reading = await self._get(prefix, path)
+            self._readings.put(path, reading._replace(awaits_put=True))
+            return item
+        if isinstance(op, SearchOp):
+            return await self._search(prefix, op)
+        if isinstance(op, ListNamespacesOp):
+            return await self._namespaces(prefix, op)
+        if not isinstance(op, PutOp):
+            raise TypeError(f"{type(op).__name__} is not one of the store's operations")
+        return None
+
+    async def _get(self, prefix: str, path: str) -> tuple[Item | None, Reading]:
+        page = await self._memory._find(path)
+        if page is None:
+            return None, Reading(None, None)
+        if item := items.decode(prefix, page):
+            return item, Reading(page.revision, item.created_at)
+        raise Exists(f"{path} is a page that is not this store's item", hint="move or delete it")
+
+    async def _item(self, prefix: str, path: str) -> tuple[Item, Reading] | None:
+        page = await self._memory._find(path) if path.endswith(".json") else None
+        item = page and items.decode(prefix, page)
+        return (item, Reading(page.revision, item.created_at)) if page and item else None
+
+    async def _candidates(
+        self, folder: str, op: SearchOp
+    ) -> AsyncGenerator[tuple[str, float | None], None]:
+        if op.query and op.query.strip():
+            for hit in await self._memory.search(op.query, folder=folder, limit=_MOST_HITS):
+                yield hit.page.path, hit.score
+        else:
+            async for page in await self._memory.list(folder, bare=True):
+                yield page.path, None
+
+    async def _search(self, prefix: str, op: SearchOp) -> list[SearchItem]:
+        found: list[SearchItem] = []
+        skip = op.offset
+        async with aclosing(
+            self._candidates(items.folder(prefix, op.namespace_prefix), op)
+        ) as each:
+            async for path, score in each:
+                if len(found) >= op.limit:
+                    break
+                read = await self._item(prefix, path)
+                if not read or not items.passes(read[0].value, op.filter or {}):
+                    continue
+                if (skip := skip - 1) < 0:
+                    found.append(self._hand_out(prefix, *read, score))
+        return found
+
+    def _hand_out(
+        self, prefix: str, item: Item, reading: Reading, score: float | None
+    ) -> SearchItem:
+        path = items.path(prefix, item.namespace, item.key)
+        earlier = self._readings.get(path)
+        if not (earlier and earlier.awaits_put):
+            self._readings.put(path, reading)
+        return SearchItem(
+            item.namespace, item.key, item.value, item.created_at, item.updated_at, score
+        )
+
+    async def _namespaces(self, prefix: str, op: ListNamespacesOp) -> list[tuple[str, ...]]:
+        # A path may hold only a label's hash, so one item of each folder is read for its name.
+        named: dict[str, tuple[str, ...]] = {}
+        async for page in await self._memory.list(prefix, bare=True):
+            folder = fold(page.path.rpartition("/")[0])
+            if folder not in named and (read := await self._item(prefix, page.path)):
+                named[folder] = read[0].namespace
+        matching = {
+            namespace[: op.max_depth]
+            for namespace in named.values()
+            if all(items.meets(namespace, condition) for condition in op.match_conditions or ())
+        }
+        return sorted(matching)[op.offset : op.offset + op.limit]
+
+    async def _write(self, prefix: str, puts: dict[str, PutOp], bases: dict[str, Reading]) -> None:
+        for path, base in bases.items():
+            self._readings.put(path, base._replace(awaits_put=False))
+        patience = Patience(self._memory._caller)
+        while True:
+            planned = {
+                path: bases.get(path) or await self._unread_base(prefix, path, op)
+                for path, op in puts.items()
+            }
+            try:
+                return await self._commit(puts, planned)
+            except Refusal as why:
+                if not was_overtaken(why):
+                    raise
+                for path in bases:
+                    if fold(path) == fold(why.path or ""):
+                        raise _conflict(puts[path], path, "has changed since it was read") from why
+                # Only an item that was not read can have been overtaken, so look at it again.
+                if not await patience.pause():
+                    raise
+
+    async def _unread_base(self, prefix: str, path: str, op: PutOp) -> Reading:
+        item, reading = await self._get(prefix, path)
+        if item and item.value != op.value and not self._overwrite_unread:
+            raise _conflict(op, path, "exists, and was not read before this change")
+        return reading
+
+    async def _commit(self, puts: dict[str, PutOp], bases: dict[str, Reading]) -> None:
+        now, changes = datetime.now(timezone.utc), []
+        for path, op in puts.items():
+            revision, created_at, _ = bases[path]
+            if op.value is not None:
+                text = items.encode(op, created_at or now, now)
+                changes.append(
+                    Change.replace(path, text, base=revision)
+                    if revision
+                    else Change.create(path, text)
+                )
+            elif revision:
+                changes.append(Change.delete(path, base=revision))
+            elif await self._memory._find(path):
+                raise _conflict(op, path, "was created since it was read")
+        results = (await self._desk.save(changes)).results if changes else ()
+        for change, result in zip(changes, results, strict=True):
+            created_at = bases[change.path].created_at or now
+            saved = Reading(result.revision, created_at) if result.sha256 else Reading(None, None)
+            self._readings.put(change.path, saved)

@@ -1,0 +1,113 @@
+"""Anthropic's memory tool, kept in memhold."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from inspect import signature
+from typing import Any, ClassVar
+
+from memhold import _wire
+from memhold._adapters.desk import Desk
+from memhold._adapters.files import Files
+from memhold._adapters.wording import Mistake, explain
+from memhold._async import AsyncMemory
+from memhold._blocking import Memory
+from memhold._pace import Pace, finish
+from memhold._refusal import Refusal
+
+try:
+    from anthropic.lib.tools import ToolError
+    from anthropic.tools.memory import BetaAbstractMemoryTool, BetaAsyncAbstractMemoryTool
+    from anthropic.types.beta import BetaCacheControlEphemeralParam, BetaMemoryTool20250818Command
+except ModuleNotFoundError as error:
+    raise ImportError("memhold.anthropic needs the extra `memhold[anthropic]`") from error
+
+__all__ = ["AsyncMemoryTool", "MemoryTool"]
+
+_COMMANDS = ("view", "create", "str_replace", "insert", "delete", "rename")
+
+
+def _check(name: str, value: object) -> None:
+    """The SDK builds a command from whatever the model sent."""
+    if name == "view_range":
+        if not (isinstance(value, list) and [type(each) for each in value] in ([], [int, int])):
+            raise Mistake("view_range must be two line numbers, such as [1, 50]. Send it again.")
+    elif name == "insert_line":
+        if type(value) is not int:
+            raise Mistake("insert_line must be a whole number. Send it again.")
+    elif not isinstance(value, str):
+        raise Mistake(f"{name} must be given, as a string. Send it again.")
+    else:
+        _wire.text(name, value)
+
+
+def _arguments(command: Callable[..., object], given: Mapping[str, Any]) -> dict[str, Any]:
+    arguments = {}
+    for name, parameter in signature(command).parameters.items():
+        if given.get(name) not in (None, "") or parameter.default is parameter.empty:
+            _check(name, given.get(name))
+            arguments[name] = given[name]
+    return arguments
+
+
+class _Commands:
+    _PACE: ClassVar[Pace]
+
+    def __init__(
+        self,
+        memory: Memory | AsyncMemory | None = None,
+        *,
+        folder: str | None = None,
+        cache_control: BetaCacheControlEphemeralParam | None = None,
+    ) -> None:
+        """`/memories` is `folder`: by default the agent's own `agents/NAME/`; `/` for all pages."""
+        super().__init__(cache_control=cache_control)  # type: ignore[call-arg]
+        self._files = Files(Desk(memory, self._PACE, folder))
+
+    async def _run(self, command: object) -> str:
+        given = command if isinstance(command, Mapping) else getattr(command, "__dict__", {})
+        name = given.get("command")
+        try:
+            if name not in _COMMANDS:
+                raise Mistake(f"there is no command {name!r}. Use one of {', '.join(_COMMANDS)}.")
+            function: Callable[..., Awaitable[str]] = getattr(self._files, name)
+            return await function(**_arguments(function, given))
+        except (Refusal, Mistake) as why:
+            raise ToolError(explain(why, is_change=name != "view")) from why
+
+
+class MemoryTool(_Commands, BetaAbstractMemoryTool):
+    """Takes the place of the SDK's `BetaLocalFilesystemMemoryTool`.
+
+    It never overwrites or deletes text that it has not shown, so make one for each conversation.
+    """
+
+    _PACE = Memory._PACE
+
+    def call(self, input: object) -> str:
+        return finish(self._run(input))
+
+    def execute(self, command: BetaMemoryTool20250818Command) -> str:
+        return self.call(command)
+
+    view = create = str_replace = insert = delete = rename = execute
+
+    def clear_all_memory(self) -> str:
+        """Deletes every page in the folder, seen or not. Their history stays."""
+        return finish(self._files.clear())
+
+
+class AsyncMemoryTool(_Commands, BetaAsyncAbstractMemoryTool):
+    """`MemoryTool` for `AsyncAnthropic`."""
+
+    _PACE = AsyncMemory._PACE
+
+    async def call(self, input: object) -> str:
+        return await self._run(input)
+
+    async def execute(self, command: BetaMemoryTool20250818Command) -> str:
+        return await self._run(command)
+
+    view = create = str_replace = insert = delete = rename = execute
+
+    async def clear_all_memory(self) -> str:
+        """Deletes every page in the folder, seen or not. Their history stays."""
+        return await self._files.clear()

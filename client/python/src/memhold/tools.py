@@ -1,0 +1,171 @@
+"""Memory as plain function tools, for any loop that calls a model."""
+
+import json
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Generic, NamedTuple, TypeVar, overload
+
+from memhold import _wire
+from memhold._adapters.desk import Desk
+from memhold._adapters.functions import Functions
+from memhold._adapters.wording import Mistake, explain
+from memhold._async import AsyncMemory
+from memhold._blocking import Memory
+from memhold._pace import finish
+from memhold._refusal import Refusal
+
+__all__ = ["Tool", "function_tools"]
+
+_R = TypeVar("_R", covariant=True)
+_PATH = "The page, such as notes/deploys.md."
+_CURSOR = "From the previous reply, to go on."
+
+
+class _Spec(NamedTuple):
+    function: Callable[..., Awaitable[str]]
+    description: str
+    required: dict[str, str]
+    optional: dict[str, str]
+    is_change: bool = True
+
+
+_SPECS = {
+    "memory_search": _Spec(
+        Functions.search,
+        "Search shared memory by keywords. Without a query, list its pages.",
+        {},
+        {"query": "Words to look for.", "folder": "Only in this folder.", "cursor": _CURSOR},
+        is_change=False,
+    ),
+    "memory_read": _Spec(
+        Functions.read,
+        "Read a page. A long one comes in parts, and the last part has the page's base.",
+        {"path": _PATH},
+        {"cursor": _CURSOR},
+        is_change=False,
+    ),
+    "memory_append": _Spec(
+        Functions.append,
+        "Add text to a page, creating it if need be. It needs no read, and never conflicts.",
+        {"path": _PATH, "text": "Markdown, which starts on a new line."},
+        {"section": "The heading to put it under. By default, the end of the page."},
+    ),
+    "memory_edit": _Spec(
+        Functions.edit,
+        "Replace one piece of a page.",
+        {
+            "path": _PATH,
+            "old_text": "Exactly as in the page, where it must occur once.",
+            "new_text": "What takes its place. Empty to remove it.",
+        },
+        {},
+    ),
+    "memory_write": _Spec(
+        Functions.write,
+        "Create a page or, with a base, replace all its text.",
+        {"path": _PATH, "text": "The whole page."},
+        {"base": "From memory_read. Leave it out for a new page."},
+    ),
+    "memory_delete": _Spec(
+        Functions.delete,
+        "Delete a page that you have read.",
+        {"path": _PATH, "base": "From memory_read."},
+        {},
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Tool(Generic[_R]):
+    """A function that a model can call. Its reply is text for the model, also when it fails."""
+
+    name: str
+    _call: Callable[[object], _R] = field(repr=False)
+
+    @property
+    def description(self) -> str:
+        return _SPECS[self.name].description
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """The JSON schema of its arguments."""
+        spec = _SPECS[self.name]
+        every = {**spec.required, **spec.optional}
+        return {
+            "type": "object",
+            "properties": {name: {"type": "string", "description": every[name]} for name in every},
+            "required": list(spec.required),
+            "additionalProperties": False,
+        }
+
+    def to_anthropic(self) -> dict[str, Any]:
+        """An entry of `tools` for Anthropic's Messages API."""
+        return {"name": self.name, "description": self.description, "input_schema": self.parameters}
+
+    def to_openai(self) -> dict[str, Any]:
+        """An entry of `tools` for OpenAI's Chat Completions API, and the servers that follow it."""
+        about = {"name": self.name, "description": self.description, "parameters": self.parameters}
+        return {"type": "function", "function": about}
+
+    def to_openai_responses(self) -> dict[str, Any]:
+        """An entry of `tools` for OpenAI's Responses API."""
+        return {"type": "function", **self.to_openai()["function"], "strict": False}
+
+    def __call__(
+        self, arguments: Mapping[str, object] | str | None = None, /, **named: object
+    ) -> _R:
+        """Takes the model's arguments as it sent them, in JSON or as a mapping, or by name."""
+        if arguments is not None and named:
+            raise TypeError("give the arguments together or by name, not both")
+        return self._call(named if arguments is None else arguments)
+
+
+def _check(spec: _Spec, arguments: object) -> dict[str, str]:
+    if isinstance(arguments, str):
+        try:
+            arguments = json.loads(arguments.strip() or "{}")
+        except ValueError as error:
+            raise Mistake(f"the arguments are not JSON ({error}). Send them again.") from None
+    names = [*spec.required, *spec.optional]
+    usage = f"The arguments are {', '.join(names)}. Correct the call and send it again."
+    if not isinstance(arguments, Mapping):
+        raise Mistake(f"the arguments are not an object. {usage}")
+    given = {name: value for name, value in arguments.items() if value is not None}
+    for name, value in given.items():
+        if name not in names:
+            raise Mistake(f"there is no argument {name!r}. {usage}")
+        if not isinstance(value, str):
+            raise Mistake(f"{name} is not a string. {usage}")
+        _wire.text(name, value)
+    if missing := [name for name in spec.required if name not in given]:
+        raise Mistake(f"{missing[0]} is missing. {usage}")
+    return given
+
+
+async def _run(functions: Functions, spec: _Spec, arguments: object) -> str:
+    try:
+        return await spec.function(functions, **_check(spec, arguments))
+    except (Refusal, Mistake) as why:
+        return explain(why, is_change=spec.is_change)
+
+
+@overload
+def function_tools(memory: Memory | None = None) -> list[Tool[str]]: ...
+@overload
+def function_tools(memory: AsyncMemory) -> list[Tool[Coroutine[Any, Any, str]]]: ...
+def function_tools(memory: Memory | AsyncMemory | None = None) -> list[Tool[Any]]:
+    """The six memory tools. With an `AsyncMemory`, their calls are awaited.
+
+    They remember nothing, so conversations can share them.
+    """
+    is_async = isinstance(memory, AsyncMemory)
+    functions = Functions(Desk(memory, AsyncMemory._PACE if is_async else Memory._PACE))
+
+    def tool(name: str) -> Tool[Any]:
+        def call(arguments: object) -> object:
+            running = _run(functions, _SPECS[name], arguments)
+            return running if is_async else finish(running)
+
+        return Tool(name, call)
+
+    return [tool(name) for name in _SPECS]
