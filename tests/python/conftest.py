@@ -1,8 +1,12 @@
 import os
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from memhold import Memory
+from proxy import Proxy
 from rig import BINARY, Daemon
+from scripted_model import ScriptedModel
 
 
 @pytest.fixture(autouse=True)
@@ -21,3 +25,39 @@ def daemon(tmp_path):
     daemon = Daemon(tmp_path / "data")
     yield daemon
     daemon.kill()
+
+
+@pytest.fixture
+def admin(daemon):
+    with Memory() as memory:
+        yield memory
+
+
+@pytest.fixture
+def ann(admin):
+    """An agent that may create pages in `wiki/`."""
+    return Memory(token=admin.add_agent("ann", grants={"wiki/": "write"}))
+
+
+@pytest.fixture
+def ben(admin):
+    """Another."""
+    return Memory(token=admin.add_agent("ben", grants={"wiki/": "write"}))
+
+
+@pytest.fixture
+def proxy(daemon):
+    with Proxy(daemon) as proxy:
+        yield proxy
+
+
+@pytest.fixture
+def threads():
+    with ThreadPoolExecutor(8) as pool:
+        yield pool
+
+
+@pytest.fixture
+def model():
+    with ScriptedModel() as model:
+        yield model

@@ -35,10 +35,16 @@ class Daemon:
             stdout=subprocess.PIPE,
         )
         self.address = json.loads(self.process.stdout.readline())["addr"]
+        self.port = int(self.address.rpartition(":")[2])
 
     def kill(self):
         with self.process:
             self.process.kill()
+
+    def restart(self):
+        """Crashes, and comes back on another port."""
+        self.kill()
+        self.start()
 
     def env(self, **variables):
         """The environment of a process that should find this daemon, and `memhold` on its path."""

@@ -1,0 +1,40 @@
+from datetime import timedelta
+
+import pytest
+
+from memhold import Conflict, Forbidden, Memory, Unauthenticated
+
+
+def test_grants_and_tokens(admin):
+    first = admin.add_agent("ann", grants={"wiki/": "write"}, ttl=timedelta(hours=1))
+    agent = admin.agent("ann")
+    assert agent.added_by == "admin" and agent.expires > agent.added
+    admin.create("hr/pay.md", "")
+    admin.set_grants("ann", {"hr/": "none", "wiki/": None})
+    grants = {grant.folder: grant.level for grant in admin.agent("ann").grants}
+    assert grants == {"/": "propose", "hr/": "none"}
+    with pytest.raises(Forbidden):
+        Memory(token=first).get("hr/pay.md")
+
+    second, third = admin.rotate_token("ann"), admin.add_token("ann", ttl=60)
+    admin.revoke_tokens("ann", only=second)
+    assert Memory(token=third).status().agent.tokens == 1
+    for ended in (first, second):
+        with pytest.raises(Unauthenticated):
+            Memory(token=ended).status()
+
+
+def test_owners_and_retirement(admin, ann, ben):
+    assert admin.owner("wiki/a.md") is None
+    admin.assign("wiki/a.md", "ann", expected_owner="")
+    with pytest.raises(Conflict):
+        admin.assign("wiki/a.md", "ben", expected_owner="")
+    admin.assign("wiki/", "ben", beneath="keep")
+    owners = [(each.path, each.owner) for each in admin.owners("wiki/")]
+    assert owners == [("wiki/", "ben"), ("wiki/a.md", "ann")]
+    assert admin.unassign("wiki/a.md", expected_owner="ann").owner == "ben"
+
+    admin.retire_agent("ben", to="ann")
+    assert admin.owner("wiki/a.md").owner == "ann"
+    assert [agent.name for agent in admin.agents()] == ["admin", "ann"]
+    assert list(admin.agents(with_retired=True))[-1].retired_to == "ann"

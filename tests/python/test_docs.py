@@ -1,0 +1,29 @@
+"""The manual's Python, run as it is written. A page's blocks run in order, as one program."""
+
+import re
+
+import pytest
+
+from rig import ROOT
+
+PAGES = [*sorted(ROOT.glob("docs/*.md")), ROOT / "README.md", ROOT / "client/python/README.md"]
+BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
+
+
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if BLOCK.search(page.read_text())],
+    ids=lambda page: str(page.relative_to(ROOT)),
+)
+def test_the_snippets_run(page, daemon, model, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", model.url)
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "none")
+    model.script.append(
+        ("memory", {"command": "create", "path": "/memories/a.md", "file_text": ""})
+    )
+    text, names = page.read_text(), {"__name__": __name__}
+    for block in BLOCK.finditer(text):
+        # So that a traceback names the page's own line.
+        padding = "\n" * text.count("\n", 0, block.start(1))
+        exec(compile(padding + block[1], page, "exec"), names)
+    assert not any(result.get("is_error") for result in model.results())
