@@ -37,7 +37,8 @@ def clone(tmp_path):
 def install_and_run_the_example(requirement, daemon, tmp_path):
     venv.create(tmp_path / "venv", symlinks=True)
     python = tmp_path / "venv/bin/python"
-    run(sys.executable, "-m", "pip", "--python", python, "install", "-c", PINS, requirement)
+    install = ["install", "--no-compile", "--constraint", PINS, requirement]
+    run(sys.executable, "-m", "pip", "--python", python, *install)
     shutil.copy(ROOT / "client/python/examples/fleet.py", tmp_path)
     lines = run(python, "-I", "fleet.py", cwd=tmp_path, env=daemon.env()).splitlines()
     assert lines[:5] == [

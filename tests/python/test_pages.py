@@ -147,5 +147,7 @@ def test_search_grep_and_the_brief(admin, ann):
     admin.promote("wiki/db.md", "The port is 6543", base=hit.page.revision)
     assert "The port is 6543" in ann.brief().text
     assert [(each.line, each.agent) for each in ann.promotions()] == [("The port is 6543", "admin")]
+    admin.promote("wiki/db.md", "The port is 6543", owner_only=True)
+    assert next(ann.promotions()).owner_only and "The port" not in admin.brief().text
     admin.demote("wiki/db.md")
     assert "The port is 6543" not in ann.brief(max_lines=50).text

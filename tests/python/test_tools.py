@@ -180,6 +180,7 @@ def test_a_write_to_anothers_page_becomes_a_proposal(ben, tools):
     (proposal,) = ben.proposals()
     assert reply.startswith("Not saved") and "belongs to ben" in reply
     assert f"proposal {proposal.id}" in reply and "Do not resend" in reply
+    assert reply.endswith("Your own folder is agents/ann/")
     ben.accept(proposal.id)
     assert ben.get("wiki/a.md").content == "his\na fact"
 

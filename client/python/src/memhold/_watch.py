@@ -63,7 +63,10 @@ class AsyncWatch:
         return self._ready[0].revision - 1 if self._ready else self._request.since
 
     async def next_commit(self, *, timeout: Seconds | None = None) -> list[Event]:
-        """The events of the next commit. There are none after `timeout`, or once it is closed."""
+        """The events of the next commit. There are none after `timeout`, or once it is closed.
+
+        Reconnecting may take longer than `timeout`.
+        """
         span = math.inf if timeout is None else _wire.seconds("timeout", timeout)
         await self._fill(time.monotonic() + span)
         events: list[Event] = []

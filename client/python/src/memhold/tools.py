@@ -12,7 +12,7 @@ from memhold._adapters.wording import Mistake, explain
 from memhold._async import AsyncMemory
 from memhold._blocking import Memory
 from memhold._pace import finish
-from memhold._refusal import Refusal
+from memhold._refusal import Forbidden, NotOwner, Refusal
 
 __all__ = ["Tool", "function_tools"]
 
@@ -146,7 +146,10 @@ async def _run(functions: Functions, spec: _Spec, arguments: object) -> str:
     try:
         return await spec.function(functions, **_check(spec, arguments))
     except (Refusal, Mistake) as why:
-        return explain(why, is_change=spec.is_change)
+        is_foreign = spec.is_change and isinstance(why, NotOwner | Forbidden)
+        return explain(why, is_change=spec.is_change) + (
+            await functions.home() if is_foreign else ""
+        )
 
 
 @overload

@@ -4,6 +4,7 @@ import difflib
 import html
 import re
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 
 from memhold import _wire
 from memhold._adapters import tickets
@@ -132,6 +133,14 @@ class Functions:
     async def delete(self, path: str, base: str) -> str:
         revision = _revision(path, base)
         return await self._save_on(revision, Change.delete(path, base=revision), "deleted {}")
+
+    async def home(self) -> str:
+        """Where the model can write, for a reply that says where it cannot."""
+        with suppress(Refusal):
+            scratchpad = await self._memory.owner(await self._desk.prefix())
+            if scratchpad and not await self._desk.other(scratchpad.owner):
+                return f" Your own folder is {scratchpad.path}"
+        return ""
 
     async def _save(self, change: Change, done: str) -> str:
         (result,) = (await self._desk.save([change])).results
