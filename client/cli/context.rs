@@ -132,6 +132,22 @@ impl Context {
         Ok(client.with_retry_for(self.retry_for.unwrap_or(RESTART_ALLOWANCE)))
     }
 
+    /// The flags that [`Self::lasting_flags`] writes, each of which takes a value.
+    pub const LASTING_FLAGS: [&str; 4] = ["--data", "--addr", "--token-file", "--as"];
+
+    /// With the daemon and the caller that `words` name, where this command line names none.
+    pub fn or_flags(&self, words: &[String]) -> Self {
+        let [data, addr, token_file, act_as] = Self::LASTING_FLAGS
+            .map(|flag| words.windows(2).find(|pair| pair[0] == flag).map(|pair| pair[1].clone()));
+        Self {
+            data: self.data.clone().or(data.map(PathBuf::from)),
+            addr: self.addr.clone().or(addr),
+            token_file: self.token_file.clone().or(token_file.map(PathBuf::from)),
+            act_as: self.act_as.clone().or(act_as),
+            ..self.clone()
+        }
+    }
+
     /// Flags that name the same daemon and caller from any folder and shell. No token is among them.
     pub fn lasting_flags(&self) -> Result<Vec<String>> {
         let absolute = |path: PathBuf| {
@@ -139,17 +155,14 @@ impl Context {
             Ok::<_, Error>(path.to_string_lossy().into_owned())
         };
         let data = Some(self.data()?).filter(|data| default_data_folder().as_ref() != Ok(data));
-        let flags = [
-            ("--data", data.map(absolute).transpose()?),
-            ("--addr", self.addr.clone().or_else(|| variable("MEMHOLD_ADDR"))),
-            ("--token-file", self.token_file.clone().map(absolute).transpose()?),
-            ("--as", self.acts_as()),
+        let values = [
+            data.map(absolute).transpose()?,
+            self.addr.clone().or_else(|| variable("MEMHOLD_ADDR")),
+            self.token_file.clone().map(absolute).transpose()?,
+            self.acts_as(),
         ];
-        Ok(flags
-            .into_iter()
-            .filter_map(|(flag, value)| Some([flag.into(), value?]))
-            .flatten()
-            .collect())
+        let flags = Self::LASTING_FLAGS.into_iter().zip(values);
+        Ok(flags.filter_map(|(flag, value)| Some([flag.into(), value?])).flatten().collect())
     }
 
     /// Puts the flags into a command's environment, so that `memhold` inside it is the same caller.

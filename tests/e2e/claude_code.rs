@@ -127,3 +127,22 @@ async fn imported_memory_is_the_agents_own_and_three_windows_edit_it_at_once() {
     setup(&home, &["--import"]).await.ok();
     assert_eq!(text_of(&home.admin(), &path).await.unwrap(), edited);
 }
+
+#[tokio::test]
+async fn a_second_run_keeps_the_caller_and_what_the_user_added() {
+    let home = Desktop::new();
+    let theirs =
+        json!([{ "hooks": [{ "type": "command", "command": "memhold hook Stop && say done" }] }]);
+    home.put(SETTINGS, json!({ "hooks": { "Stop": theirs } }).to_string());
+    let server = json!({ "command": "memhold", "args": ["mcp", "--session", "mine"] });
+    home.put(SERVERS, json!({ "mcpServers": { "memhold": server } }).to_string());
+    setup(&home, &["--as", "scout"]).await.error(1, "UNAUTHENTICATED");
+    home.writer("scout").await;
+    setup(&home, &["--as", "scout"]).await.ok();
+    setup(&home, &["--strict", "--upload-transcripts"]).await.ok();
+    let args =
+        json!(["mcp", "--strict", "--data", home.data(), "--as", "scout", "--session", "mine"]);
+    assert_eq!(parsed(&home, SERVERS)["mcpServers"]["memhold"]["args"], args);
+    setup(&home, &["--remove"]).await.ok();
+    assert_eq!(parsed(&home, SETTINGS), json!({ "hooks": { "Stop": theirs } }));
+}

@@ -72,7 +72,20 @@ async fn a_stale_rewrite_on_a_shared_connection_conflicts_and_is_not_given_the_n
 
     ann.ok("delete", json!({ "path": "A.md", "base": fresh })).await;
     let late = ann.refused("write", json!({ "path": "a.md", "text": "x", "base": fresh })).await;
-    says(&late, &["Not saved", "deleted or moved"]);
+    says(&late, &["Not saved", "deleted since you read it"]);
+
+    let base = ann.base("./b.md").await;
+    let revision = daemon.admin().get("b.md").await.unwrap().revision;
+    daemon.ask(&format!("--as ann mv b.md c.md --base {revision}")).await.ok();
+    for (tool, mut arguments) in [
+        ("read", json!({})),
+        ("append", json!({ "text": "x" })),
+        ("edit", json!({ "old_text": "other", "new_text": "x" })),
+        ("write", json!({ "text": "x", "base": base })),
+    ] {
+        arguments["path"] = json!("b.md");
+        says(&ann.refused(tool, arguments).await, &["b.md has moved to c.md"]);
+    }
 }
 
 #[tokio::test]
@@ -366,5 +379,8 @@ async fn with_no_token_it_starts_one_daemon_and_works_as_the_projects_agent() {
 
     let mut admin = Mcp::start(home.command(&["mcp", "--as", "Admin"])).await;
     says(&admin.refused("search", json!({})).await, &["does not work as admin"]);
+    let mut nobody = Mcp::start(home.command(&["mcp", "--as", "nobody"])).await;
+    says(&nobody.refused("search", json!({})).await, &["no agent named nobody", "tell the user"]);
+    home.ask("serve --detach --listen 127.0.0.1:0").await.error(1, "BUSY");
     home.ask("mcp --listen 0.0.0.0:0").await.error(2, "INVALID");
 }

@@ -81,7 +81,7 @@ pub struct GrantFlags {
     /// Allow get, ls, watch and history
     #[arg(long, value_name = "FOLDER")]
     read: Vec<String>,
-    /// The same as --read for now: the level that will allow suggesting changes
+    /// Let it also propose changes to the pages in this folder
     #[arg(long, value_name = "FOLDER")]
     propose: Vec<String>,
     /// Also allow creating pages that nobody owns

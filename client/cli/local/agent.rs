@@ -124,7 +124,13 @@ pub async fn identify(context: &Context, folder: &Path) -> Result<(Context, Clie
         Some(name) if AgentName::parse(&name)?.is_admin() => {
             return Err(Error::usage("a model does not work as admin", "name another agent"));
         }
-        Some(_) => context.clone(),
+        Some(_) => match context.client()?.status().await {
+            Err(why) if why.reason == Reason::NotFound => {
+                let why = Refusal::new(Reason::Unauthenticated, &why.message);
+                return Err(why.with_hint("add it with `memhold agent add`").into());
+            }
+            known => known.map(|_| context.clone())?,
+        },
         None => context.with_token(token(context, folder).await?),
     };
     let client = context.client()?;

@@ -61,7 +61,10 @@ pub async fn detach(data: &Path) -> Result<String> {
     // Of several that start together, the first starts the daemon and the rest find it.
     let _turn = super::lock(super::folder(data, "")?.join("start.lock")).await?;
     if let Ok(url) = files::served_address(data) {
-        return Ok(url);
+        let why = Refusal::new(Reason::Busy, format!("a daemon is already serving, at {url}"));
+        return Err(why
+            .with_hint("use that daemon, or stop it to start one with other flags")
+            .into());
     }
     let path = log_file(data);
     let kept = fs::metadata(&path).map_or(0, |file| file.len());

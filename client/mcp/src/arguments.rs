@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use memhold_client::{Refusal, Result};
+use memhold_model::Path;
 use memhold_model::markdown::one_line;
 use rmcp::model::JsonObject;
 use serde_json::Value;
@@ -51,6 +52,11 @@ impl Arguments {
 
     pub fn get(&self, name: &str) -> Option<&str> {
         self.0.get(name).map(String::as_str)
+    }
+
+    /// Models often write a path as they would a file's.
+    pub fn page(&self) -> Result<Path> {
+        Path::parse_page(self.text("path").trim_start_matches("./"))
     }
 
     /// Empty if it is absent.

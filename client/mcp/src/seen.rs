@@ -50,12 +50,12 @@ impl Seen {
             let mut known = self.0.lock();
             let at = known.iter().position(|known| known == page);
             if at.filter(|_| last.revision > page.1).and_then(|at| known.remove(at)).is_some() {
-                let how = match last.kind {
-                    EventKind::Delete => " (deleted)",
-                    EventKind::Move => " (moved)",
-                    _ => "",
+                let how = match (last.kind, last.path) {
+                    (EventKind::Delete, _) => " (deleted)".into(),
+                    (EventKind::Move, Some(to)) => format!(" (moved to {to})"),
+                    _ => String::new(),
                 };
-                lines.push(format!("- {}{how}", one_line(&page.0, 300)));
+                lines.push(one_line(&format!("- {}{how}", page.0), 600));
             }
         }
         let total = lines.len();

@@ -101,15 +101,22 @@ async fn promote(manager: &Client, folder: &str) -> Result<(usize, usize)> {
     Ok((lines.len(), loose))
 }
 
-/// Copies the folder into the agent's own. A page that has changed since an earlier import is kept.
+/// Copies the folder into the agent's own. A page that differs from its file is kept.
 pub async fn import(context: &Context, project: &Path, memory: &Path) -> Result<()> {
     let context = context.with_default_session("import");
     let (_, client) = agent::identify(&context, project).await?;
-    let folder = format!("agents/{}/", client.status().await?.agent.name);
+    let name = client.status().await?.agent.name;
+    let folder = format!("agents/{name}/");
     let mut files = Files::new(context.json, false);
     files.expect_conflicts();
     let message = "imported from Claude Code's memory";
     memhold_sync::import(&client, memory, Some(&folder), false, message, &mut files).await?;
+    if files.count(Outcome::Conflict) > 0 {
+        let hint = format!(
+            "To let the files win: memhold --as {name} import DIR --into {folder} --replace"
+        );
+        output::note(&output::inline(&hint));
+    }
     let manager = context.without_as().0.client()?;
     let (promoted, loose) = match promote(&manager, &folder).await {
         Err(crate::Error::Refused(why)) if why.reason == Reason::Forbidden => {

@@ -5,7 +5,7 @@ mod settings;
 use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
-use memhold_client::{Refusal, Sha256};
+use memhold_client::{Reason, Refusal, Sha256};
 use serde_json::{Value, json};
 
 use self::file::JsonFile;
@@ -65,10 +65,16 @@ impl Choices {
         if context.json || self.dry_run || !io::stdin().is_terminal() {
             return Ok(None);
         }
-        let mut answer = String::new();
-        let asked = write!(io::stderr(), "{} [Y/n] ", output::inline(question));
-        asked.and_then(|()| io::stdin().read_line(&mut answer)).map_err(Error::io("ask"))?;
-        Ok(Some(!answer.is_empty() && matches!(&*answer.trim().to_lowercase(), "" | "y" | "yes")))
+        loop {
+            let mut answer = String::new();
+            let asked = write!(io::stderr(), "{} [Y/n] ", output::inline(question));
+            let read = asked.and_then(|()| io::stdin().read_line(&mut answer));
+            match (read.map_err(Error::io("ask"))?, &*answer.trim().to_lowercase()) {
+                (0, _) | (_, "n" | "no") => return Ok(Some(false)),
+                (_, "" | "y" | "yes") => return Ok(Some(true)),
+                _ => {}
+            }
+        }
     }
 }
 
@@ -135,6 +141,30 @@ fn misfit(file: &JsonFile) -> impl FnOnce(String) -> Refusal + use<> {
     }
 }
 
+/// Finds out now what would otherwise show only in a session.
+async fn check(
+    context: &Context,
+    choices: &Choices,
+    folder: &Path,
+    settings: &JsonFile,
+) -> Result<()> {
+    for key in settings::obstacles(&settings.fields) {
+        let path = output::inline(&settings.path.to_string_lossy()).into_owned();
+        output::note(&format!("warning: {key} in {path} switches part of memhold off"));
+    }
+    if choices.dry_run || (context.uses_admin_token() && context.acts_as().is_none()) {
+        return Ok(());
+    }
+    match async { Ok(agent::identify(context, folder).await?.1.status().await?) }.await {
+        Err(Error::Refused(why)) if why.reason == Reason::Unavailable => {
+            let why = output::inline(&why.message);
+            output::note(&format!("warning: the agent could not be checked: {why}"));
+            Ok(())
+        }
+        checked => checked.map(drop),
+    }
+}
+
 /// The folder to import, and what is left to offer when nobody could be asked.
 fn choose(
     context: &Context,
@@ -178,8 +208,10 @@ fn choose(
 pub async fn run(context: &Context, Args { harness }: Args) -> Result<()> {
     let Harness::ClaudeCode(choices) = harness;
     let folder = agent::start_folder(choices.project.as_deref().or(Some(Path::new("."))))?;
-    let data = context.data()?;
     let mut servers = JsonFile::read(folder.join(".mcp.json"))?;
+    let earlier = settings::server_args(&servers.fields);
+    let context = &context.or_flags(&earlier);
+    let data = context.data()?;
     let mut settings = JsonFile::read(folder.join(".claude/settings.local.json"))?;
     let mut builtin = Builtin::read(&data, &folder);
     let (import, disable, offers) = if choices.remove {
@@ -190,11 +222,14 @@ pub async fn run(context: &Context, Args { harness }: Args) -> Result<()> {
         let launch = Launch {
             program: program()?,
             flags: context.lasting_flags()?,
-            strict: choices.strict.unwrap_or(settings::is_strict(&servers.fields)),
+            strict: choices
+                .strict
+                .unwrap_or(earlier.iter().any(|word| word == settings::STRICT_FLAG)),
             uploads: choices.upload_transcripts.unwrap_or(settings::uploads(&settings.fields)),
         };
         launch.add_server(&mut servers.fields).map_err(misfit(&servers))?;
         launch.add_settings(&mut settings.fields).map_err(misfit(&settings))?;
+        check(context, &choices, &folder, &settings).await?;
         choose(context, &choices, &folder, &settings)?
     };
     match disable {
@@ -234,6 +269,7 @@ pub async fn run(context: &Context, Args { harness }: Args) -> Result<()> {
             format!("Nothing was changed. It would also import {}.", memory.display())
         }
         _ if !applies => "Nothing was changed.".into(),
+        _ if choices.remove && changed.is_empty() => "There is nothing to remove here.".into(),
         _ if choices.remove => {
             "Claude Code no longer uses memhold here. The pages are kept.".into()
         }

@@ -2,6 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
+use crate::Context;
 use crate::commands::hook::Event;
 
 type Fields = Map<String, Value>;
@@ -11,6 +12,7 @@ pub type Misfit = String;
 const SERVER: &str = "memhold";
 const TOOLS: &str = "mcp__memhold";
 const UPLOAD_FLAG: &str = "--upload-transcripts";
+pub const STRICT_FLAG: &str = "--strict";
 pub const BUILTIN_MEMORY: &str = "autoMemoryEnabled";
 
 fn object<'a>(fields: &'a mut Fields, key: &str) -> Result<&'a mut Fields, Misfit> {
@@ -45,12 +47,44 @@ fn delist(fields: &mut Fields, key: &str, name: &str) {
     });
 }
 
-/// The words of a hook's command, if it is one that `setup` writes.
-fn own_words(hook: &Value) -> Option<Vec<String>> {
+/// The words of a hook's command, if it runs `memhold hook`.
+fn hook_words(hook: &Value) -> Option<Vec<String>> {
     let words = shlex::split(hook["command"].as_str()?)?;
-    let is_own =
-        words.first()?.rsplit('/').next()?.starts_with("memhold") && words.get(1)? == "hook";
-    is_own.then_some(words)
+    let program = words.first()?.rsplit('/').next()?;
+    (program.starts_with("memhold") && words.get(1)? == "hook").then_some(words)
+}
+
+/// The words after a subcommand that `setup` does not write, and so are the user's.
+fn users_words(words: &[String]) -> Vec<&str> {
+    let (mut words, mut theirs) = (words.iter().map(String::as_str), Vec::new());
+    while let Some(word) = words.next() {
+        match word {
+            UPLOAD_FLAG | STRICT_FLAG => {}
+            flag if Context::LASTING_FLAGS.contains(&flag) => drop(words.next()),
+            word => theirs.push(word),
+        }
+    }
+    theirs
+}
+
+/// The same, if the user has added nothing to it.
+fn own_words(hook: &Value) -> Option<Vec<String>> {
+    hook_words(hook).filter(|words| users_words(words.get(3..).unwrap_or_default()).is_empty())
+}
+
+pub fn server_args(servers: &Fields) -> Vec<String> {
+    let args = servers.get("mcpServers").map(|servers| servers[SERVER]["args"].clone());
+    args.and_then(|args| serde_json::from_value(args).ok()).unwrap_or_default()
+}
+
+/// The settings that would keep Claude Code from using what `setup` adds.
+pub fn obstacles(settings: &Fields) -> impl Iterator<Item = &'static str> {
+    let disabled = settings.get("disabledMcpjsonServers").and_then(Value::as_array);
+    let has_no_server = disabled.is_some_and(|servers| servers.contains(&json!(SERVER)));
+    let has_no_hooks = settings.get("disableAllHooks") == Some(&json!(true));
+    [has_no_server.then_some("disabledMcpjsonServers"), has_no_hooks.then_some("disableAllHooks")]
+        .into_iter()
+        .flatten()
 }
 
 fn hooks_in(groups: &Value) -> impl Iterator<Item = &Value> {
@@ -87,10 +121,11 @@ pub struct Launch {
 
 impl Launch {
     pub fn add_server(&self, servers: &mut Fields) -> Result<(), Misfit> {
-        let server = object(object(servers, "mcpServers")?, SERVER)?;
-        let strict = self.strict.then_some("--strict");
-        let args = ["mcp"].into_iter().chain(strict).chain(self.flags.iter().map(String::as_str));
-        server.extend([
+        let earlier = server_args(servers);
+        let args = ["mcp"].into_iter().chain(self.strict.then_some(STRICT_FLAG));
+        let args = args.chain(self.flags.iter().map(String::as_str));
+        let args = args.chain(users_words(earlier.get(1..).unwrap_or_default()));
+        object(object(servers, "mcpServers")?, SERVER)?.extend([
             ("type".into(), json!("stdio")),
             ("command".into(), json!(self.program)),
             ("args".into(), args.collect()),
@@ -113,7 +148,12 @@ impl Launch {
                 continue;
             }
             remove_hook(events, event);
-            if is_wanted {
+            let has_theirs = events
+                .get(event.name())
+                .into_iter()
+                .flat_map(hooks_in)
+                .any(|it| hook_words(it).is_some());
+            if is_wanted && !has_theirs {
                 let command = shlex::try_join(words).map_err(|_| "command")?;
                 let group = json!({ "hooks": [{ "type": "command", "command": command }] });
                 array(events, event.name())?.push(group);
@@ -121,11 +161,6 @@ impl Launch {
         }
         Ok(())
     }
-}
-
-pub fn is_strict(servers: &Fields) -> bool {
-    let args = servers.get("mcpServers").and_then(|servers| servers[SERVER]["args"].as_array());
-    args.is_some_and(|args| args.contains(&json!("--strict")))
 }
 
 pub fn remove_server(servers: &mut Fields) {

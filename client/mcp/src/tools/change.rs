@@ -8,7 +8,7 @@ use memhold_client::{
 use memhold_model::Path;
 use similar::TextDiff;
 
-use super::{Answer, Call, LEASE_WAIT, whereabouts};
+use super::{Answer, Call, LEASE_WAIT, moved, whereabouts};
 use crate::catalogue::Action;
 use crate::reply::{BODY_BYTES, head, tagged};
 use crate::ticket;
@@ -20,11 +20,15 @@ const DIFF_TIME: Duration = Duration::from_secs(1);
 impl Call<'_> {
     pub(super) async fn change(&self, action: Action) -> Result<Answer> {
         let text = |name| self.arguments.text(name);
-        let path = Path::parse_page(text("path"))?;
+        let path = self.arguments.page()?;
         let base = self.arguments.get("base").map(|base| ticket::read_base(&path, base));
         let (base, page) = (base.transpose()?, path.as_str());
         let (change, done) = match (action, base) {
             (Action::Append, _) => {
+                // It would start a second page under the old name.
+                if let Some(to) = self.moved_to(&path).await {
+                    return Err(moved(&path, &to));
+                }
                 (Change::append_under(page, text("section"), text("text")), "added to")
             }
             (Action::Edit, _) => (Change::edit(page, text("old_text"), text("new_text")), "edited"),
@@ -47,7 +51,7 @@ impl Call<'_> {
             return Ok(Err(proposed(&path, &why, id)));
         }
         let hint = match (why.reason, base) {
-            (Reason::Conflict | Reason::NotFound, Some(base)) => {
+            (Reason::Conflict, Some(base)) => {
                 return Ok(Err(self.conflict(&path, base).await));
             }
             (Reason::Exists, _) if why.revision.is_some() => {
@@ -57,7 +61,15 @@ impl Call<'_> {
                 ));
             }
             (Reason::NotFound, _) => {
-                "memory_search finds pages, and memory_append creates one".into()
+                self.seen.forget(page);
+                let hint = match (action, base) {
+                    (Action::Delete, _) => "it is gone already",
+                    (_, Some(_)) => {
+                        "it was deleted since you read it; to bring it back, pass no base"
+                    }
+                    _ => "memory_search finds pages, and memory_append creates one",
+                };
+                return Err(self.missing(&path, hint).await);
             }
             (Reason::NotOwner | Reason::Forbidden, _) => {
                 let me = whereabouts(self.client, &self.client.status().await?).await;
@@ -100,12 +112,6 @@ impl Call<'_> {
         self.seen.forget(path.as_str());
         let page = path.as_str();
         let what = match tokio::join!(self.client.get_at(page, base), self.client.get(page)) {
-            (_, Err(why)) if why.reason == Reason::NotFound => {
-                return format!(
-                    "Not saved (CONFLICT): {path} has been deleted or moved since you read it. If it \
-                     should exist, create it with memory_write and no base."
-                );
-            }
             (Ok(old), Ok(new)) if old.content != new.content => {
                 let diff =
                     TextDiff::configure().timeout(DIFF_TIME).diff_lines(&old.content, &new.content);

@@ -7,8 +7,8 @@ mod review;
 
 use std::time::Duration;
 
-use memhold_client::{Client, Outcome, Reason, Refusal, Result, Status};
-use memhold_model::{fold, markdown::one_line, secret};
+use memhold_client::{Client, EventKind, Outcome, Reason, Refusal, Result, Status};
+use memhold_model::{Path, fold, markdown::one_line, secret};
 use rmcp::model::JsonObject;
 
 use crate::arguments::Arguments;
@@ -58,6 +58,28 @@ pub async fn run(
     let notice = seen.notice(&client.with_retry_for(Duration::ZERO)).await;
     let with_notice = |text| notice.iter().fold(text, |text, notice| format!("{text}\n\n{notice}"));
     answer.map(with_notice).map_err(with_notice)
+}
+
+impl Call<'_> {
+    /// Where the page that was last at a path has gone, if the path is free because it moved.
+    async fn moved_to(&self, path: &Path) -> Option<String> {
+        let last =
+            self.client.with_retry_for(Duration::ZERO).last_change(path.as_str()).await.ok()??;
+        last.path.filter(|to| last.kind == EventKind::Move && fold(to) != path.key())
+    }
+
+    /// Says of a page that is not there where it is, or else gives `hint`.
+    async fn missing(&self, path: &Path, hint: &str) -> Refusal {
+        match self.moved_to(path).await {
+            Some(to) => moved(path, &to),
+            None => Refusal::new(Reason::NotFound, format!("there is no page at {path}"))
+                .with_hint(hint),
+        }
+    }
+}
+
+fn moved(path: &Path, to: &str) -> Refusal {
+    Refusal::new(Reason::NotFound, format!("{path} has moved to {to}")).with_hint("use that path")
 }
 
 fn is_outage(why: &Refusal) -> bool {

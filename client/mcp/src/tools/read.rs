@@ -1,7 +1,6 @@
 //! `memory_read`.
 
 use memhold_client::{Reason, Result};
-use memhold_model::Path;
 
 use super::{Call, is_own};
 use crate::reply::{BODY_BYTES, head, tagged};
@@ -11,16 +10,16 @@ impl Call<'_> {
     /// A long page comes in parts of one version. Only the last has the base, so a model cannot
     /// replace text that it has not been shown.
     pub(super) async fn read(&self) -> Result<String> {
-        let path = Path::parse_page(self.arguments.text("path"))?;
+        let path = self.arguments.page()?;
         let place = self.arguments.get("cursor").map(|cursor| ticket::read_cursor(&path, cursor));
         let (at, start) = place.transpose()?.unzip();
         let (page, status) =
-            tokio::try_join!(self.client.get_at(path.as_str(), at), self.client.status()).map_err(
-                |why| match why.reason {
-                    Reason::NotFound => why.with_hint("memory_search finds and lists pages"),
-                    _ => why,
-                },
-            )?;
+            match tokio::try_join!(self.client.get_at(path.as_str(), at), self.client.status()) {
+                Err(why) if why.reason == Reason::NotFound => {
+                    return Err(self.missing(&path, "memory_search finds and lists pages").await);
+                }
+                read => read?,
+            };
         self.seen.read(&page.path, page.revision);
 
         let (start, size) = (start.unwrap_or(0), page.content.len());

@@ -72,7 +72,16 @@ impl Call<'_> {
                 })?
             }
             (Some("accept"), None) => {
-                return Err(Refusal::invalid("accepting needs a base").with_hint(show_it));
+                let state = self.client.review(id).await?.proposal.state;
+                return Err(match state {
+                    Some(ProposalState::Open) => {
+                        Refusal::invalid("accepting needs a base").with_hint(show_it)
+                    }
+                    _ => {
+                        Refusal::new(Reason::Conflict, format!("proposal {id} is {}", word(state)))
+                            .with_hint("it cannot be accepted now")
+                    }
+                });
             }
             _ => return Err(Refusal::invalid("decision is accept or reject")),
         };
@@ -110,22 +119,29 @@ impl Call<'_> {
 
     /// The base is the review's digest, so what is accepted is just what was shown.
     async fn show_proposal(&self, id: u64) -> Result<String> {
-        let review = self.client.review(id).await?;
+        let (review, status) = tokio::try_join!(self.client.review(id), self.client.status())?;
         let (proposal, text) = (&review.proposal, describe(&review));
         let shown = head(&text, BODY_BYTES);
         let next = if proposal.state != Some(ProposalState::Open) {
             let note = proposal.note.as_ref().map(|note| format!(": {}", one_line(note, 500)));
-            format!("It is {}{}.", word(proposal.state), note.unwrap_or_default())
+            let is_stale = proposal.state == Some(ProposalState::Stale);
+            let next = if is_stale { " If it is right, make the change yourself." } else { "" };
+            format!("It is {}{}.{next}", word(proposal.state), note.unwrap_or_default())
         } else if shown.len() < text.len() {
             format!(
                 "Cut: {} more bytes, so it cannot be accepted here. Ask the user to run `memhold \
                  proposal show {id}`.",
                 text.len() - shown.len()
             )
+        } else if is_own(&status, Some(&proposal.agent)) && status.proposals == 0 {
+            "It is yours, and waits for its page's owner. Rejecting it withdraws it.".into()
         } else if proposal.needs_manager {
             "Only a manager can accept it.\nbase: ".to_owned() + &review.digest
         } else {
-            format!("To accept it, pass decision and\nbase: {}", review.digest)
+            format!(
+                "If its pages are yours, you can accept it: pass decision and\nbase: {}",
+                review.digest
+            )
         };
         let attributes = [("id", &*id.to_string()), ("author", &proposal.agent)];
         Ok(format!("{}\n{NOT_YOURS}\n{next}", tagged("proposal", &attributes, shown)))

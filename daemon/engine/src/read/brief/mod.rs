@@ -225,8 +225,9 @@ impl View {
             if sections[1].lines.len() >= budget.lines {
                 break;
             }
+            let has_line = self.state().promotion(&page.path).is_some_and(|line| line.owner_only);
             let page = self.describe(self.owned(page)?);
-            if page.is_outdated {
+            if page.is_outdated || has_line {
                 sections[1].total -= 1;
             } else {
                 sections[1].lines.push(own_line(&page));
