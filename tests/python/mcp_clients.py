@@ -1,4 +1,4 @@
-"""The official MCP client SDKs behind one blocking face: the tools' names, and a way to call them."""
+"""The official MCP client SDKs behind one blocking face: the tools' names, and a call."""
 
 import json
 import os
@@ -23,7 +23,10 @@ def python_client(token, url=None, mode="auto"):
     else:
         env = {**os.environ, "MEMHOLD_TOKEN": token}
         server = StdioServerParameters(command=str(BINARY), args=["mcp"], env=env)
-    with start_blocking_portal() as portal, portal.wrap_async_context_manager(Client(server, mode=mode)) as client:
+    with (
+        start_blocking_portal() as portal,
+        portal.wrap_async_context_manager(Client(server, mode=mode)) as client,
+    ):
 
         def call(name, **arguments):
             result = portal.call(client.call_tool, name, arguments)

@@ -29,7 +29,7 @@ def join(barrier):
 def fleet():
     # The SDKs take seconds to import, so one server imports them for all eight.
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["anthropic.tools.memory", "langgraph.config", "pytest"])
+    context.set_forkserver_preload(["anthropic.tools.memory", "langgraph.config", "mcp", "pytest"])
     with ProcessPoolExecutor(WRITERS, context, join, (context.Barrier(WRITERS),)) as pool:
         yield pool
 

@@ -3,10 +3,13 @@
 A `name` is that of a folder below `fleet/`, in which the way keeps one page.
 """
 
+import os
 import re
+from contextlib import ExitStack
 
 from anthropic.lib.tools import ToolError
 
+from mcp_clients import python_client
 from memhold import Conflict, Memory, NotOwner
 from memhold.anthropic import MemoryTool
 from memhold.langgraph import MemholdStore
@@ -70,8 +73,25 @@ class FunctionTools(Way):
 
     def overwrite(self, name):
         path = f"fleet/{name}/facts.md"
-        base = re.search(r'base="(\w+)"', self.call("memory_read", path=path))[1]
+        base = re.search(r'base(?:="|: )([\w-]+)', self.call("memory_read", path=path))[1]
         return self.call("memory_write", path=path, text="mine", base=base).startswith("Saved")
+
+
+class Mcp(FunctionTools):
+    def __init__(self):
+        self.stack = ExitStack()
+
+    def __enter__(self):
+        # The test's own checks have no token, and need no server.
+        if token := os.environ.get("MEMHOLD_TOKEN"):
+            _, self.call_tool = self.stack.enter_context(python_client(token))
+        return self
+
+    def __exit__(self, *_):
+        self.stack.close()
+
+    def call(self, tool, **arguments):
+        return self.call_tool(tool, **arguments)[0]
 
 
 class AnthropicMemoryTool(Way):
@@ -115,4 +135,4 @@ class LangGraph(Way):
         return self.store.get((name,), "facts").value["facts"]
 
 
-WAYS = [Python, FunctionTools, AnthropicMemoryTool, LangGraph]
+WAYS = [Python, FunctionTools, Mcp, AnthropicMemoryTool, LangGraph]
