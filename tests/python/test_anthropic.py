@@ -4,6 +4,7 @@ import anthropic
 import pytest
 from anthropic.lib.tools import ToolError
 from anthropic.tools.memory import BetaLocalFilesystemMemoryTool
+from anthropic.types.beta import BetaMemoryTool20250818StrReplaceCommand
 
 from memhold import AsyncMemory
 from memhold.anthropic import AsyncMemoryTool, MemoryTool
@@ -132,6 +133,26 @@ def test_it_destroys_only_what_it_has_shown(ann, tool, command):
     assert [page.size for page in ann.list()] == ([4] if command["command"] == "create" else [])
 
 
+@pytest.mark.parametrize(("first", "second"), [("US.md", "us.md"), ("US/a.md", "us/a.md")])
+def test_a_name_in_another_case_replaces_nothing(ann, first, second):
+    ann.create("wiki/other.md", "")
+    tool = MemoryTool(ann, folder="WIKI")
+    tool.call(create(f"/memories/{first}", "the country"))
+    assert f"existing file /memories/{first}" in refused(tool, create(f"/memories/{second}", "we"))
+    assert ann.get(f"wiki/{first}").content == "the country"
+    assert tool.call(create(f"/memories/{first}", "the states"))
+
+
+def test_new_text_under_a_wrong_name_removes_nothing(ann, tool):
+    tool.call(create(A, "likes tea"))
+    removal = {"command": "str_replace", "path": A, "old_str": " tea"}
+    slip = {**removal, "new_string": " coffee"}
+    for command in (slip, BetaMemoryTool20250818StrReplaceCommand.construct(**slip)):
+        assert refused(tool, command).startswith("Not saved: str_replace has no argument")
+    tool.call({**removal, "file_text": None})
+    assert ann.get("wiki/a.md").content == "likes"
+
+
 def test_a_directory_goes_only_when_all_of_it_was_seen(ann, tool):
     tool.call(create("/memories/d/mine.md", "text"))
     ann.create("wiki/d/.theirs.md", "text")
@@ -182,6 +203,7 @@ def test_bad_commands_are_explained(ann, tool):
         (view(A, 1), "two line numbers"),
         (create("/memories/../agents/ann/x.md", "x"), ".. segment"),
         (create("/memoriesx/a.md", "x"), "must start with /memories"),
+        (create("/memories/notes/", ""), "Create a file inside it"),
         (create(f"{A}/b.md", "x"), "is a page"),
         (rename("/memories", "/memories/x"), "itself"),
         (rename(A, f"{A}/b.md"), "inside"),

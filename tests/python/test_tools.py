@@ -163,7 +163,7 @@ def test_lists_and_searches_go_on_through_cursors(ann, tools):
     found = [path for part in every_part(tools.search, query="heron") for path, _ in texts(part)]
     assert listed == paths and sorted(found) == paths[:25]
     assert tools.search(query="heron", cursor="10").startswith("Not read")
-    assert tools.search(cursor="10").startswith("Not read")
+    assert re.fullmatch("Not read.*Start again without one.", tools.search(cursor="10"))
 
 
 def test_anothers_text_is_marked_and_cannot_close_its_tag(ben, tools):
@@ -209,6 +209,7 @@ def test_a_folder_that_requires_leases_gets_them(daemon, ann, tools):
     [
         ('{"path": ', "not JSON"),
         ("[]", "not an object"),
+        ('{"path": "wiki/a.md", "old_text": "x x", "new_text": "a", "new_text": "b"}', "twice"),
         ({"path": "wiki/a.md", "old_text": "x"}, "new_text is missing"),
         ({"path": "wiki/a.md", "old_text": "x", "new_text": 1}, "not a string"),
         ({"path": "wiki/a.md", "old_text": "x", "new_text": "", "force": "yes"}, "'force'"),
@@ -222,6 +223,15 @@ def test_a_bad_call_is_explained(ann, tools, arguments, cause):
     ann.create("wiki/a.md", "x x")
     reply = tools.edit(arguments)
     assert reply.startswith("Not saved") and cause in reply
+
+
+def test_a_raw_line_feed_in_json_is_taken_as_meant(ann, tools):
+    assert tools.append('{"path": "wiki/a.md", "text": "one\n\ttwo"}').startswith("Saved")
+    assert ann.get("wiki/a.md").content == "one\n\ttwo"
+
+
+def test_a_made_up_base_for_a_new_page_says_to_leave_it_out(tools):
+    assert tools.write(path="wiki/a.md", text="one", base="0").endswith("leave base out.")
 
 
 def test_with_no_daemon_the_model_is_told_to_carry_on():

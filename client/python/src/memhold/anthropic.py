@@ -40,12 +40,27 @@ def _check(name: str, value: object) -> None:
 
 
 def _arguments(command: Callable[..., object], given: Mapping[str, Any]) -> dict[str, Any]:
-    arguments = {}
-    for name, parameter in signature(command).parameters.items():
+    arguments, parameters = {}, signature(command).parameters
+    for name, parameter in parameters.items():
         if given.get(name) not in (None, "") or parameter.default is parameter.empty:
             _check(name, given.get(name))
             arguments[name] = given[name]
+    # Without new_str the old text is removed, so the new text under another name must not pass.
+    if "new_str" in parameters and "new_str" not in arguments:
+        for name, value in given.items():
+            if name != "command" and name not in parameters and value not in (None, ""):
+                raise Mistake(
+                    f"str_replace has no argument {name!r}. "
+                    "Send it again with only path, old_str and new_str."
+                )
     return arguments
+
+
+def _given(command: object) -> Mapping[str, Any]:
+    """The SDK's classes keep the arguments that they do not know apart."""
+    if isinstance(command, Mapping):
+        return command
+    return {**getattr(command, "__dict__", {}), **(getattr(command, "model_extra", None) or {})}
 
 
 class _Commands:
@@ -63,7 +78,7 @@ class _Commands:
         self._files = Files(Desk(memory, self._PACE, folder))
 
     async def _run(self, command: object) -> str:
-        given = command if isinstance(command, Mapping) else getattr(command, "__dict__", {})
+        given = _given(command)
         name = given.get("command")
         try:
             if name not in _COMMANDS:

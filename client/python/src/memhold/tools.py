@@ -120,10 +120,22 @@ class Tool(Generic[_R]):
         return self._call(named if arguments is None else arguments)
 
 
+def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
+    """A JSON parser would keep the last of two texts, and drop the first."""
+    values: dict[str, object] = {}
+    for name, value in pairs:
+        if values.setdefault(name, value) != value:
+            raise Mistake(f"{name!r} is given twice. Send it again, with each argument once.")
+    return values
+
+
 def _check(spec: _Spec, arguments: object) -> dict[str, str]:
     if isinstance(arguments, str):
         try:
-            arguments = json.loads(arguments.strip() or "{}")
+            # Not strict, since models leave line feeds and tabs in a string unescaped.
+            arguments = json.loads(
+                arguments.strip() or "{}", strict=False, object_pairs_hook=_without_repeats
+            )
         except ValueError as error:
             raise Mistake(f"the arguments are not JSON ({error}). Send them again.") from None
     names = [*spec.required, *spec.optional]

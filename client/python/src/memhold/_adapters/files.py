@@ -1,6 +1,7 @@
 """The commands of Anthropic's memory tool, on pages. The replies are those that models expect."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Awaitable, Callable
 from itertools import islice
@@ -41,6 +42,10 @@ def _inside(path: str) -> str:
     return "/".join(part for part in path[len(ROOT) :].split("/") if part not in ("", "."))
 
 
+def _is_spelled_alike(one: str, other: str) -> bool:
+    return unicodedata.normalize("NFC", one) == unicodedata.normalize("NFC", other)
+
+
 class Files:
     """One conversation's view of a folder."""
 
@@ -72,11 +77,22 @@ class Files:
         return reply
 
     async def create(self, path: str, file_text: str) -> str:
-        target = await self._target(path)
+        target, prefix = await self._target(path), await self._desk.prefix()
+        if path.endswith("/"):
+            raise Mistake(
+                f"{path} names a directory, which needs no creating. Create a file inside it."
+            )
 
         async def plan() -> list[Change]:
             if not (page := await self._memory._find(target)):
                 return [Change.create(target, file_text)]
+            # A model that has written US.md takes us.md for a new file.
+            name = below(prefix, page.path)
+            if page.content != file_text and not _is_spelled_alike(name, _inside(path)):
+                raise Mistake(
+                    f"Names ignore case, so {path} is the existing file {ROOT}/{name}. "
+                    "Choose another name, or use that spelling to replace it."
+                )
             if page.content != file_text and not self._pictures.has_seen(page):
                 raise Mistake(
                     f"File {path} already exists, and holds text that you have not seen. "

@@ -13,7 +13,7 @@ from memhold._adapters.wording import TEXT_BYTES, Mistake, cut, not_yours, size
 from memhold._change import Change
 from memhold._generated import v1
 from memhold._page import PageInfo
-from memhold._refusal import Conflict, Exists, Refusal
+from memhold._refusal import Conflict, Exists, Invalid, Refusal
 
 _PAGES_PER_LIST = 100
 _HITS_PER_SEARCH = 10
@@ -83,7 +83,12 @@ class Functions:
     async def _pages(self, folder: str, cursor: str) -> Part:
         async def part(count: int) -> Part:
             request = v1.ListPagesRequest(folder=folder, limit=count, cursor=cursor)
-            reply = await self._memory._caller.read(request, v1.ListPagesResponse)
+            try:
+                reply = await self._memory._caller.read(request, v1.ListPagesResponse)
+            except Invalid:
+                if cursor:
+                    raise Mistake(_BAD_CURSOR.format("list")) from None
+                raise
             pages = _wire.read_all(PageInfo, reply.pages)
             return [_wrap(page, page.about.description or "") for page in pages], reply.next_cursor
 
@@ -117,7 +122,7 @@ class Functions:
 
     async def write(self, path: str, text: str, base: str = "") -> str:
         if base:
-            revision = _revision(path, base)
+            revision = _revision(path, base, " For a new page, leave base out.")
             change = Change.replace(path, text, base=revision)
             return await self._save_on(revision, change, "replaced {}")
         try:
@@ -182,9 +187,11 @@ def _wrap(page: PageInfo, text: str) -> str:
     return f'<memhold-page path="{path}" owner="{owner}">{_escape(text)}</memhold-page>'
 
 
-def _revision(path: str, base: str) -> int:
+def _revision(path: str, base: str, otherwise: str = "") -> int:
     if not (numbers := tickets.redeem("base", path, base)):
-        raise Mistake(f"that is no base of {path}. Read all of it with memory_read to get one.")
+        raise Mistake(
+            f"that is no base of {path}. Read all of it with memory_read to get one.{otherwise}"
+        )
     return numbers[0]
 
 
