@@ -20,6 +20,9 @@ pub struct Context {
     /// The daemon, or several separated by commas [env: MEMHOLD_ADDR]
     #[arg(long, global = true, value_name = "URL")]
     addr: Option<String>,
+    /// For an https:// address: trust the authorities in this PEM file [env: MEMHOLD_CA_FILE]
+    #[arg(long, global = true, value_name = "FILE")]
+    ca_file: Option<PathBuf>,
     /// A file that holds the caller's token [env: MEMHOLD_TOKEN, the token itself]
     #[arg(long, global = true, value_name = "FILE")]
     token_file: Option<PathBuf>,
@@ -44,11 +47,19 @@ fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
+fn path_in(name: &str) -> Option<PathBuf> {
+    std::env::var_os(name).filter(|path| !path.is_empty()).map(PathBuf::from)
+}
+
 impl Context {
     pub fn data(&self) -> Result<PathBuf> {
-        let from_env =
-            std::env::var_os("MEMHOLD_DATA").filter(|data| !data.is_empty()).map(PathBuf::from);
-        Ok(self.data.clone().or(from_env).map_or_else(default_data_folder, Ok)?)
+        self.data_or(None)
+    }
+
+    /// `otherwise` comes after the flag and the variable, and before the default.
+    pub fn data_or(&self, otherwise: Option<PathBuf>) -> Result<PathBuf> {
+        let given = self.data.clone().or_else(|| path_in("MEMHOLD_DATA"));
+        Ok(given.or(otherwise).map_or_else(default_data_folder, Ok)?)
     }
 
     /// For `run`, to which `--as` names the command's agent and not the caller's.
@@ -115,6 +126,7 @@ impl Context {
         let mut builder = Builder::from_env()?;
         builder = self.data.iter().fold(builder, Builder::data);
         builder = self.addr.iter().fold(builder, Builder::address);
+        builder = self.ca_file.iter().fold(builder, Builder::ca_file);
         builder = self.token()?.cloned().into_iter().fold(builder, Builder::token);
         builder = self.session.iter().fold(builder, Builder::session);
         Ok(self.act_as.iter().fold(builder, Builder::act_as))
@@ -133,15 +145,16 @@ impl Context {
     }
 
     /// The flags that [`Self::lasting_flags`] writes, each of which takes a value.
-    pub const LASTING_FLAGS: [&str; 4] = ["--data", "--addr", "--token-file", "--as"];
+    pub const LASTING_FLAGS: [&str; 5] = ["--data", "--addr", "--ca-file", "--token-file", "--as"];
 
     /// With the daemon and the caller that `words` name, where this command line names none.
     pub fn or_flags(&self, words: &[String]) -> Self {
-        let [data, addr, token_file, act_as] = Self::LASTING_FLAGS
+        let [data, addr, ca_file, token_file, act_as] = Self::LASTING_FLAGS
             .map(|flag| words.windows(2).find(|pair| pair[0] == flag).map(|pair| pair[1].clone()));
         Self {
             data: self.data.clone().or(data.map(PathBuf::from)),
             addr: self.addr.clone().or(addr),
+            ca_file: self.ca_file.clone().or(ca_file.map(PathBuf::from)),
             token_file: self.token_file.clone().or(token_file.map(PathBuf::from)),
             act_as: self.act_as.clone().or(act_as),
             ..self.clone()
@@ -158,6 +171,11 @@ impl Context {
         let values = [
             data.map(absolute).transpose()?,
             self.addr.clone().or_else(|| variable("MEMHOLD_ADDR")),
+            self.ca_file
+                .clone()
+                .or_else(|| path_in("MEMHOLD_CA_FILE"))
+                .map(absolute)
+                .transpose()?,
             self.token_file.clone().map(absolute).transpose()?,
             self.acts_as(),
         ];
@@ -167,12 +185,12 @@ impl Context {
 
     /// Puts the flags into a command's environment, so that `memhold` inside it is the same caller.
     pub fn pass_on(&self, command: &mut tokio::process::Command) -> Result<()> {
-        let data =
-            self.data.clone().or_else(|| std::env::var_os("MEMHOLD_DATA").map(PathBuf::from));
-        // The command may change its working directory.
-        command.envs(
-            data.and_then(|data| std::path::absolute(data).ok()).map(|data| ("MEMHOLD_DATA", data)),
-        );
+        for (name, given) in [("MEMHOLD_DATA", &self.data), ("MEMHOLD_CA_FILE", &self.ca_file)] {
+            // The command may change its working directory.
+            let path =
+                given.clone().or_else(|| path_in(name)).and_then(|it| std::path::absolute(it).ok());
+            command.envs(path.map(|path| (name, path)));
+        }
         let retry_for =
             humantime::format_duration(self.retry_for.unwrap_or(RESTART_ALLOWANCE)).to_string();
         let values = [

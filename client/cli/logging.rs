@@ -6,11 +6,22 @@ use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-pub fn start(level: LevelFilter) {
-    let layer = tracing_subscriber::fmt::layer()
-        .with_writer(io::stderr)
-        .with_ansi(io::stderr().is_terminal());
+#[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    #[default]
+    Text,
+    Json,
+}
+
+pub fn start(level: LevelFilter, format: Format) {
+    let layer = tracing_subscriber::fmt::layer().with_writer(io::stderr).with_target(false);
+    let layer = match format {
+        Format::Text => layer.with_ansi(io::stderr().is_terminal()).boxed(),
+        Format::Json => layer.json().flatten_event(true).boxed(),
+    };
     // Only memhold's own targets: the HTTP/2 and MCP libraries trace headers and bodies.
-    let filter = Targets::new().with_target("memhold", level);
-    tracing_subscriber::registry().with(layer.with_target(false)).with(filter).init();
+    tracing_subscriber::registry()
+        .with(layer)
+        .with(Targets::new().with_target("memhold", level))
+        .init();
 }

@@ -8,6 +8,7 @@ mod error;
 mod events;
 mod files;
 mod input;
+mod listen;
 mod local;
 mod logging;
 mod model;

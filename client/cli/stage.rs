@@ -8,11 +8,13 @@ use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{Child, Command};
 
+use crate::local::background;
 use crate::{Error, Result};
 
 pub struct Stage {
     /// Dropped before the folder. The daemon also stops when its stdin closes.
-    daemon: Child,
+    /// Absent if it runs in the background.
+    daemon: Option<Child>,
     folder: TempDir,
     pub admin: Client,
 }
@@ -24,6 +26,8 @@ async fn serve(data: &Path) -> Result<Child> {
             .args(["serve", "--listen", "127.0.0.1:0", "--log-level", "warn", "--json"])
             .args(["--until-stdin-closes", "--data"])
             .arg(data)
+            // The user's own daemon may be set up by variables.
+            .env_clear()
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .kill_on_drop(true)
@@ -38,6 +42,18 @@ async fn serve(data: &Path) -> Result<Child> {
 
 impl Stage {
     pub async fn start() -> Result<Self> {
+        Self::start_with(async |data| serve(data).await.map(Some)).await
+    }
+
+    /// One whose daemon and folder outlive it.
+    pub async fn start_to_keep() -> Result<Self> {
+        let mut stage =
+            Self::start_with(async |data| background::ensure(data).await.map(|()| None)).await?;
+        stage.folder.disable_cleanup(true);
+        Ok(stage)
+    }
+
+    async fn start_with(serve: impl AsyncFnOnce(&Path) -> Result<Option<Child>>) -> Result<Self> {
         let folder = tempfile::Builder::new()
             .prefix("memhold-")
             .tempdir()
@@ -58,7 +74,7 @@ impl Stage {
     }
 
     pub fn process_id(&self) -> Option<u32> {
-        self.daemon.id()
+        self.daemon.as_ref()?.id()
     }
 
     /// A client with a connection of its own.
@@ -71,13 +87,19 @@ impl Stage {
         self.connect(&manager.add_agent(agent).await?, "demo")
     }
 
-    /// Ends the daemon with SIGKILL.
+    /// Ends the daemon, with SIGKILL if it is a child.
     pub async fn kill(&mut self) -> Result<()> {
-        self.daemon.kill().await.map_err(Error::io("stop the daemon"))
+        match &mut self.daemon {
+            Some(daemon) => daemon.kill().await.map_err(Error::io("stop the daemon")),
+            None => {
+                self.folder.disable_cleanup(false);
+                background::stop(&self.data()).await.map(drop)
+            }
+        }
     }
 
     pub async fn start_again(&mut self) -> Result<()> {
-        self.daemon = serve(&self.data()).await?;
+        self.daemon = Some(serve(&self.data()).await?);
         Ok(())
     }
 }

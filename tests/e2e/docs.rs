@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::cli::pick;
-use crate::rig::{Daemon, Output};
+use crate::rig::{Daemon, Home, Output};
 
 /// Runs the page's first `sh` block that mentions `marker`.
 async fn run(daemon: &Daemon, page: &str, marker: &str) -> Output {
@@ -74,4 +74,42 @@ async fn the_proposal_and_dream_examples() {
     assert_eq!(daemon.run(&["get", "notes/db.md"]).await.ok(), "- The port is 6543");
     run(&daemon, include_str!("../../docs/dreaming.md"), "dream").await.ok();
     assert_eq!(daemon.ask("proposal ls").await.json()["paths"], json!(["wiki/start.md"]));
+}
+
+/// Run with `UPDATE_GOLDENFILES=1` to write it afresh.
+#[tokio::test]
+async fn the_list_of_flags_is_what_help_prints() {
+    let mut page = String::from(
+        "# Every command and flag\n\nThis is what `memhold help` prints, and is generated from it. The flags under \
+         \"Everywhere\" go with any command.\n[The reference](reference.md) has the JSON fields, exit codes and limits.\n",
+    );
+    let (home, mut commands) = (Home::new(), vec![String::new()]);
+    while let Some(command) = commands.pop() {
+        let words: Vec<_> = ["help"].into_iter().chain(command.split_whitespace()).collect();
+        let help = home.run(&words).await.ok();
+        let own =
+            if command.is_empty() { &help } else { help.split("\nEverywhere:").next().unwrap() };
+        let lines: Vec<_> = own.trim_end().lines().map(str::trim_end).collect();
+        page += &format!("\n## memhold{command}\n\n```text\n{}\n```\n", lines.join("\n"));
+        let listed = lines.iter().skip_while(|line| **line != "Commands:").skip(1);
+        let names = listed
+            .take_while(|line| !line.is_empty())
+            .filter_map(|line| line[2..].split(' ').next());
+        let names: Vec<_> = names.filter(|name| !["", "help"].contains(name)).collect();
+        commands.extend(names.iter().rev().map(|name| format!("{command} {name}")));
+    }
+    let file = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/flags.md");
+    if std::env::var_os("UPDATE_GOLDENFILES").is_some() {
+        std::fs::write(file, &page).unwrap();
+    }
+    assert!(std::fs::read_to_string(file).unwrap() == page, "docs/flags.md is out of date");
+}
+
+#[tokio::test]
+async fn bash_completes_commands_and_flags() {
+    let script = "source <(memhold completions bash); complete_line() { COMP_WORDS=(\"$@\"); COMP_CWORD=$(($# - 1)); \
+        _memhold memhold \"${@: -1}\" \"${@: -2:1}\"; echo ${COMPREPLY[*]}; }; \
+        complete_line memhold lease bre; complete_line memhold serve --rete";
+    let output = Output::of(Home::new().program("bash", &["-c", script]), "").await;
+    assert_eq!(output.ok(), "break\n--retention\n");
 }

@@ -53,6 +53,7 @@ fn request(method: &str, caller: &str, ids: Ids) -> (Needs, Vec<u8>) {
     let selection = v1::UndoSelection { agent: "other".into(), ..Default::default() };
     match method {
         "GetStatus" => ask!(Needs::Token, GetStatusRequest),
+        "CreateSignIn" => ask!(Needs::Token, CreateSignInRequest),
         "GetPage" => ask!(read, GetPageRequest, path: page),
         "ListHistory" => ask!(read, ListHistoryRequest, path: page),
         "Blame" => ask!(read, BlameRequest, path: page),

@@ -3,7 +3,8 @@
 use std::time::{Duration, SystemTime};
 
 use memhold_client::{
-    Change, Client, Commit, EventFilter, EventKind, Moment, Order, Reason, Revision,
+    Change, Client, Commit, Event, EventFilter, EventKind, LeaseOptions, Moment, Order, Reason,
+    Revision,
 };
 
 use crate::rig::{Daemon, Staged, refused, seconds};
@@ -167,4 +168,48 @@ async fn a_loop_over_ever_new_paths_cannot_fill_the_log() {
         (refusals.len(), refusals.iter().filter_map(|event| event.count).sum::<u64>()),
         (1001, 1500)
     );
+}
+
+#[tokio::test]
+async fn a_filtered_log_is_the_whole_log_without_what_does_not_match() {
+    let mut daemon = Daemon::start().await;
+    let (admin, ann, ben) =
+        (daemon.admin(), daemon.writer("ann").await, daemon.writer("ben").await);
+    // Rare events among common ones, on both sides of a checkpoint and of the index's stretches.
+    for step in 0..900 {
+        match step % 127 {
+            0 => drop(ben.with_session("rare").unwrap().append("b.md", "x").await.unwrap()),
+            1 => {
+                let held = ben.with_session("held").unwrap();
+                held.acquire_lease("b.md", LeaseOptions::default()).await.unwrap();
+                daemon.ask("lease break b.md").await.ok();
+            }
+            _ => drop(ann.append("a.md", "x").await.unwrap()),
+        }
+        if step == 600 {
+            daemon.stop().await;
+            daemon.start_again().await;
+        }
+    }
+    let list =
+        async |filter, order| admin.events(filter, order).await.unwrap().collect().await.unwrap();
+    let (all, any) = (list(EventFilter::default(), Order::OldestFirst).await, EventFilter::default);
+    let is = |field: &Option<String>, value| field.as_deref() == Some(value);
+    let cases: [(EventFilter, &dyn Fn(&Event) -> bool); 4] = [
+        (any().session("rare"), &|event| is(&event.session, "rare")),
+        (any().session("held"), &|event| is(&event.holder_session, "held")),
+        (any().agent("BEN"), &|event| {
+            [&event.agent, &event.holder, &event.subject].iter().any(|it| is(it, "ben"))
+        }),
+        (any().kinds([EventKind::LeaseEnd, EventKind::Create]), &|event| {
+            matches!(event.kind, EventKind::LeaseEnd | EventKind::Create)
+        }),
+    ];
+    for (filter, matches) in cases {
+        let mut expected: Vec<_> = all.iter().filter(|event| matches(event)).cloned().collect();
+        assert!(expected.len() >= 8);
+        assert_eq!(list(filter.clone(), Order::OldestFirst).await, expected);
+        expected.reverse();
+        assert_eq!(list(filter, Order::NewestFirst).await, expected);
+    }
 }

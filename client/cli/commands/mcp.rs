@@ -3,7 +3,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use futures_util::future::BoxFuture;
-use memhold_client::{Client, Reason, Refusal};
+use memhold_client::Client;
 use memhold_mcp::{Http, Wording};
 use serde_json::json;
 use tokio::net::TcpListener;
@@ -12,7 +12,7 @@ use tracing::level_filters::LevelFilter;
 
 use crate::child::Signals;
 use crate::local::{agent, window};
-use crate::{Context, Error, Result, logging, output};
+use crate::{Context, Error, Result, listen, logging, output};
 
 /// Long enough for a daemon to restart, and well short of a client's own timeout.
 const RETRY_FOR: Duration = Duration::from_secs(10);
@@ -76,7 +76,7 @@ impl Caller {
 }
 
 pub async fn run(context: &Context, args: Args) -> Result<()> {
-    logging::start(args.log_level);
+    logging::start(args.log_level, logging::Format::Text);
     let wording = if args.strict { Wording::Strict } else { Wording::Plain };
     let keeps_session = context.given_session().is_some();
     let context = context.with_default_session("mcp").with_default_retry(RETRY_FOR);
@@ -107,17 +107,13 @@ async fn serve_http(context: &Context, listen: &str, wording: Wording, args: &Ar
         let hint = "leave out --as: each request works as the agent whose token it brings";
         return Err(Error::usage("a server on HTTP has no agent of its own", hint));
     }
+    if !(args.allow_plaintext || listen::is_loopback(listen).await) {
+        return listen::needs_tls(listen, "put a TLS proxy in front, and add --allow-plaintext");
+    }
     let mut signals = Signals::catch_stops()?;
     let listener =
         TcpListener::bind(listen).await.map_err(Error::io(&format!("listen on {listen}")))?;
     let address = listener.local_addr().map_err(Error::io("listen"))?;
-    if !(address.ip().is_loopback() || args.allow_plaintext) {
-        let why =
-            Refusal::new(Reason::Invalid, format!("{listen} is beyond loopback, without TLS"));
-        return Err(Error::Usage(
-            why.with_hint("put a TLS proxy in front, and add --allow-plaintext"),
-        ));
-    }
     let url = format!("http://{address}/mcp");
     output::result(context.json, &json!({ "url": url }), &format!("MCP is served at {url}"))?;
     let own = Some(address.ip()).filter(|ip| !ip.is_unspecified()).map(|ip| ip.to_string());

@@ -23,6 +23,8 @@ mod bench;
 mod blame;
 mod brief;
 mod commit;
+mod completions;
+mod console;
 mod demo;
 mod demote;
 mod diff;
@@ -72,6 +74,7 @@ commands! {
     Serve => serve,
     Stop => stop,
     Status => status,
+    Console => console,
     Demo => demo,
     Agent => agent,
     Run => run,
@@ -120,6 +123,7 @@ commands! {
     Restore => restore,
     Verify => verify,
     Bench => bench,
+    Completions => completions,
 }
 
 impl Command {

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use memhold_client::{Reason, Refusal, default_data_folder};
 use memhold_model::files;
-use rustix::process::Pid;
+use rustix::process::{Pid, Signal, kill_process};
 use tokio::process::Command;
 
 use crate::{Error, Result};
@@ -45,6 +45,8 @@ pub async fn ensure(data: &Path) -> Result<()> {
         && TcpListener::bind(files::DEFAULT_LISTEN).is_ok();
     let listen = if is_usual { files::DEFAULT_LISTEN } else { "127.0.0.1:0" };
     let mut command = memhold(data)?;
+    // Settings in variables are for a daemon that someone starts on purpose: one may erase old text.
+    command.env_clear().env("MEMHOLD_DATA", data);
     command.args(["serve", "--detach", "--json", "--listen", listen]).stderr(Stdio::piped());
     let child = command.process_group(0).spawn().map_err(Error::io("start the daemon"))?;
     let output = child.wait_with_output().await.map_err(Error::io("start the daemon"))?;
@@ -112,14 +114,18 @@ pub fn settle(data: &Path) -> Result<File> {
 }
 
 /// The daemon that is running in the background. An unlocked file's number may be another program's.
-pub fn running(data: &Path) -> Option<Pid> {
+fn running(data: &Path) -> Option<Pid> {
     let file = File::open(pid_file(data)).ok()?;
     matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)).then_some(())?;
     Pid::from_raw(io::read_to_string(file).ok()?.trim().parse().ok().filter(|pid| *pid > 1)?)
 }
 
-pub async fn until_stopped(data: &Path) {
+/// Returns whether there was one to stop.
+pub async fn stop(data: &Path) -> Result<bool> {
+    let Some(pid) = running(data) else { return Ok(false) };
+    kill_process(pid, Signal::TERM).map_err(|error| Error::io("stop the daemon")(error.into()))?;
     while running(data).is_some() {
         tokio::time::sleep(POLL).await;
     }
+    Ok(true)
 }

@@ -28,19 +28,24 @@ pub struct Client {
 pub struct Builder {
     addresses: Option<String>,
     data: Option<PathBuf>,
+    ca_file: Option<PathBuf>,
     token: Option<Token>,
     session: String,
     act_as: Option<String>,
 }
 
 impl Builder {
-    /// Starts from `MEMHOLD_ADDR`, `MEMHOLD_DATA`, `MEMHOLD_TOKEN`, `MEMHOLD_SESSION` and
-    /// `MEMHOLD_AS`. An empty token or agent is an error, so that a slip never runs as admin.
+    /// Starts from `MEMHOLD_ADDR`, `MEMHOLD_DATA`, `MEMHOLD_CA_FILE`, `MEMHOLD_TOKEN`,
+    /// `MEMHOLD_SESSION` and `MEMHOLD_AS`. An empty token or agent is an error, so that a slip never
+    /// runs as admin.
     pub fn from_env() -> Result<Self> {
         let text = |name: &str| env::var_os(name).map(|value| value.to_string_lossy().into_owned());
+        let path =
+            |name: &str| env::var_os(name).filter(|path| !path.is_empty()).map(PathBuf::from);
         Ok(Self {
             addresses: text("MEMHOLD_ADDR").filter(|addresses| !addresses.is_empty()),
-            data: env::var_os("MEMHOLD_DATA").filter(|data| !data.is_empty()).map(PathBuf::from),
+            data: path("MEMHOLD_DATA"),
+            ca_file: path("MEMHOLD_CA_FILE"),
             token: text("MEMHOLD_TOKEN").map(|token| token_from_env(&token)).transpose()?,
             session: text("MEMHOLD_SESSION").unwrap_or_default(),
             act_as: text("MEMHOLD_AS")
@@ -49,7 +54,8 @@ impl Builder {
         })
     }
 
-    /// `HOST:PORT` or `http://HOST:PORT`; or several, separated by commas, to try in turn.
+    /// `HOST:PORT`, `http://HOST:PORT` or, with TLS, `https://HOST:PORT`; or several, separated by
+    /// commas, to try in turn.
     pub fn address(self, addresses: impl Into<String>) -> Self {
         Self { addresses: Some(addresses.into()), ..self }
     }
@@ -57,6 +63,11 @@ impl Builder {
     /// The data folder of a daemon on this machine. By default, [`crate::default_data_folder`].
     pub fn data(self, folder: impl Into<PathBuf>) -> Self {
         Self { data: Some(folder.into()), ..self }
+    }
+
+    /// For TLS: trust the authorities in this PEM file, and not the system's.
+    pub fn ca_file(self, file: impl Into<PathBuf>) -> Self {
+        Self { ca_file: Some(file.into()), ..self }
     }
 
     pub fn token(self, token: Token) -> Self {
@@ -80,6 +91,7 @@ impl Builder {
             connection: Arc::new(Connection::new(
                 self.addresses.as_deref(),
                 self.data,
+                self.ca_file.as_deref(),
                 self.token,
             )?),
             identity: Arc::new(Identity::new(act_as, Session::parse(&self.session)?)?),

@@ -1,7 +1,7 @@
 //! The connection to a daemon, and the headers that say who is calling.
 
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
@@ -10,14 +10,17 @@ use hyper_util::rt::TokioIo;
 use memhold_model::{AgentName, Reason, Refusal, Session, Token, files};
 use memhold_proto::{ACT_AS_HEADER, SESSION_HEADER, Socket};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
+use tokio::time::timeout;
+use tokio_rustls::TlsConnector;
 use tonic::metadata::AsciiMetadataValue;
 use tonic::service::Interceptor;
 use tonic::service::interceptor::InterceptedService;
 use tonic::transport::{Channel, Endpoint, Uri};
 use tonic::{Request, Status};
 
-use crate::{Result, default_data_folder, local};
+use crate::{Result, default_data_folder, local, tls};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 /// A daemon that has gone silent is given up within the sum of these.
@@ -39,6 +42,8 @@ pub(crate) struct Link {
 pub(crate) struct Connection {
     addresses: Vec<Uri>,
     data: Option<PathBuf>,
+    /// Present if an address needs it.
+    tls: Option<TlsConnector>,
     token: Option<Token>,
     link: parking_lot::Mutex<Option<Arc<Link>>>,
     /// Held while connecting. It counts the connections, to start each at the next address.
@@ -48,14 +53,20 @@ pub(crate) struct Connection {
     ids: AtomicU64,
 }
 
+fn is_secure(url: &Uri) -> bool {
+    url.scheme_str() == Some("https")
+}
+
 fn parse_address(text: &str) -> Result<Uri> {
     let text = text.trim();
     let url = if text.contains("://") { text.to_owned() } else { format!("http://{text}") };
-    let is_plain =
-        |url: &Uri| url.scheme_str() == Some("http") && url.path() == "/" && url.port().is_some();
+    let is_plain = |url: &Uri| {
+        url.path() == "/"
+            && (is_secure(url) || (url.scheme_str() == Some("http") && url.port().is_some()))
+    };
     url.parse().ok().filter(is_plain).ok_or_else(|| {
         Refusal::invalid(format!("{text:?} is not a daemon's address"))
-            .with_hint("write it as HOST:PORT or http://HOST:PORT")
+            .with_hint("write it as HOST:PORT, http://HOST:PORT or https://HOST:PORT")
     })
 }
 
@@ -69,11 +80,13 @@ impl Connection {
     pub fn new(
         addresses: Option<&str>,
         data: Option<PathBuf>,
+        ca_file: Option<&Path>,
         token: Option<Token>,
     ) -> Result<Self> {
         let addresses = addresses.into_iter().flat_map(|list| list.split(',')).map(parse_address);
-        let addresses = addresses.collect::<Result<_>>()?;
+        let addresses: Vec<_> = addresses.collect::<Result<_>>()?;
         Ok(Self {
+            tls: addresses.iter().any(is_secure).then(|| tls::connector(ca_file)).transpose()?,
             addresses,
             data,
             token,
@@ -102,7 +115,7 @@ impl Connection {
         for _ in 0..urls.len() {
             let url = &urls[*turn % urls.len()];
             *turn += 1;
-            match connect(url).await {
+            match connect(url, self.tls.as_ref()).await {
                 Ok(channel) => {
                     let mut authorization = header(&format!("Bearer {}", token.expose()))?;
                     authorization.set_sensitive(true);
@@ -162,10 +175,23 @@ pub(crate) fn display(url: &Uri) -> String {
     url.to_string().trim_end_matches('/').to_owned()
 }
 
-async fn connect(url: &Uri) -> io::Result<Channel> {
-    let authority = url.authority().map_or("", |authority| authority.as_str());
-    let socket = tokio::time::timeout(CONNECT_TIMEOUT, TcpStream::connect(authority)).await??;
-    let mut socket = Some(TokioIo::new(Socket::new(socket)?));
+async fn connect(url: &Uri, tls: Option<&TlsConnector>) -> io::Result<Channel> {
+    let host = url.host().unwrap_or_default();
+    let socket = TcpStream::connect(format!("{host}:{}", url.port_u16().unwrap_or(443)));
+    let socket = Socket::new(timeout(CONNECT_TIMEOUT, socket).await??)?;
+    match tls.filter(|_| is_secure(url)) {
+        Some(tls) => {
+            open(url, timeout(CONNECT_TIMEOUT, tls::secure(tls, host, socket)).await??).await
+        }
+        None => open(url, socket).await,
+    }
+}
+
+async fn open(
+    url: &Uri,
+    socket: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+) -> io::Result<Channel> {
+    let mut socket = Some(TokioIo::new(socket));
     let once = tower::service_fn(move |_| {
         std::future::ready(
             socket.take().ok_or_else(|| io::Error::other("the connection has closed")),

@@ -37,6 +37,7 @@ mod brief;
 mod change;
 mod client;
 mod connection;
+mod console;
 mod event;
 mod folder;
 mod guard;
@@ -54,6 +55,7 @@ mod retry;
 mod search;
 mod source;
 mod table;
+mod tls;
 mod watch;
 mod wire;
 

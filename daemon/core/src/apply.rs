@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use memhold_model::{AgentName, ProposalState};
 
 use crate::agent::{Agent, TokenRow};
+use crate::expiry::Expired;
 use crate::lease::Held;
 use crate::owner::Assignment;
 use crate::page::{Departure, How, PageEvent};
@@ -20,9 +21,14 @@ impl State {
         self.apply_events(header, 0, &record.events);
         self.note_activity(header);
         self.index_events(record);
+        self.mark(header, &record.events);
         self.remember_request(record);
-        self.reached =
-            Reached { revision: header.revision, time: header.time, uptime: record.uptime };
+        self.reached = Reached {
+            revision: header.revision,
+            time: header.time,
+            uptime: record.uptime,
+            ..self.reached
+        };
     }
 
     /// Applies a record's events from the one at index `first`, without their history. A draft
@@ -68,6 +74,11 @@ impl State {
             }
             Event::Source(event) => self.apply_source(id, event),
             Event::SourcePurged(source) => self.apply_scrapping(id, *source),
+            Event::Trimmed(event) => self.floors.put(event.page.id.to_key(), event.floor),
+            Event::Expired { reached, .. } => {
+                self.expired.put([], Expired { revision: id.revision, reached: *reached });
+                self.note_purge(id);
+            }
             Event::Erased(purge) => self.erasures.remove(purge.0.to_be_bytes()),
             Event::LeaseGranted(lease) | Event::LeaseRenewed(lease) => {
                 if matches!(event, Event::LeaseGranted(_)) {
@@ -173,6 +184,9 @@ impl State {
     fn apply_page(&mut self, event: &PageEvent) {
         let page = &event.page;
         let deleted = event.how == How::Delete;
+        let arrives = event.how == How::Create || event.is_revival;
+        self.reached.pages =
+            (self.reached.pages + u64::from(arrives)).saturating_sub(deleted.into());
         if let Some(left) = if deleted { Some(&page.path) } else { event.from.as_ref() } {
             self.pages.remove(left.key_bytes());
             self.departures

@@ -123,11 +123,8 @@ impl Committing<'_, '_> {
                 reverted_to = Some(version.revision);
                 let text = self.read(&version)?;
                 self.deciding.check_secret(path, secret::find(&text))?;
-                if previous.is_some_and(|page| page.id == version.id) {
-                    Next::Stored(version)
-                } else {
-                    Next::New(Hashed { text, sha256: version.content.sha256, secret: None })
-                }
+                // A copy of its own, so that retention can erase the version that it came from.
+                Next::New(Hashed { text, sha256: version.content.sha256, secret: None })
             }
             (Kind::Move { to, to_fence }, Some(page)) => {
                 return self.move_page(page, change.fence, to, *to_fence);
@@ -185,6 +182,7 @@ impl Committing<'_, '_> {
             sources: (!sources.is_empty()).then_some(sources),
             splice,
             reverted_to,
+            is_revival: current.is_none() && previous.is_some(),
             under_heading: group
                 .changes()
                 .any(|change| matches!(change.kind, Kind::Append { section: Some(_), .. })),

@@ -165,16 +165,7 @@ impl Deciding<'_> {
     pub fn keep_refused(mut self, commit: &Commit, refusal: &Refusal) -> Result<(Draft, Refusal)> {
         // The refusal comes first, which is how a retry knows it for one.
         self.emit(Event::Stopped);
-        let (evidence, checks) = Default::default();
-        let propose = Propose {
-            commit: commit.clone(),
-            evidence,
-            checks,
-            supporting: 0,
-            examined: 0,
-            only_new: false,
-            accepts: false,
-        };
+        let propose = Propose::of(commit.clone());
         let (id, _) = self.file(&propose, refusal.reason == Reason::LeaseLost)?;
         let reason = || Arc::new(format!("Refused with {}: {}", refusal.reason, refusal.message));
         self.say(&Some(commit.message.clone().unwrap_or_else(reason)));

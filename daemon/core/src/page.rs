@@ -66,6 +66,9 @@ pub struct PageEvent {
     /// The sources in which its appended text was found.
     #[n(10)]
     pub sources: Option<Vec<Revision>>,
+    /// A revert that brought a deleted page back.
+    #[cbor(n(11), default)]
+    pub is_revival: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
@@ -116,6 +119,7 @@ impl PageEvent {
             under_heading: false,
             proposal: None,
             sources: None,
+            is_revival: false,
         }
     }
 

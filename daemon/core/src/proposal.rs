@@ -133,6 +133,22 @@ pub struct Propose {
     pub accepts: bool,
 }
 
+impl Propose {
+    /// With no evidence and no checks.
+    pub fn of(commit: Commit) -> Self {
+        let (evidence, checks) = Default::default();
+        Self {
+            commit,
+            evidence,
+            checks,
+            supporting: 0,
+            examined: 0,
+            only_new: false,
+            accepts: false,
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub enum Command {
     Propose(Propose),

@@ -8,6 +8,7 @@ use memhold_model::{Path, ProposalState, Reason, Refusal, Revision, limits};
 use minicbor::{Decode, Encode};
 
 use crate::decide::Deciding;
+use crate::expiry::Floor;
 use crate::history::Window;
 use crate::page::{How, Page};
 use crate::proposal::{ProposalEvent, Step, path_key};
@@ -48,8 +49,8 @@ impl Purge {
     }
 }
 
-pub(crate) fn erased(page: &Page) -> Refusal {
-    let message = format!("the text of {} at revision {} was purged", page.path, page.revision);
+fn erased(page: &Page, how: &str) -> Refusal {
+    let message = format!("the text of {} at revision {} {how}", page.path, page.revision);
     Refusal::new(Reason::Erased, message).with_path(&page.path)
 }
 
@@ -142,20 +143,23 @@ impl State {
         self.note_purge(id);
     }
 
-    fn note_purge(&mut self, id: EventId) {
+    pub(crate) fn note_purge(&mut self, id: EventId) {
         self.erasures.put(id.revision.0.to_be_bytes(), id.revision);
         self.last_purge.put([], id.revision);
     }
 
-    pub fn check_not_purged(&self, page: &Page) -> Result<()> {
+    /// Returns the page's floor.
+    pub fn check_not_erased(&self, page: &Page) -> Result<Floor> {
+        let (text, floor) = (page.content.text, self.floor(page.id)?);
         match self.purges.get(page.id.to_key()) {
-            Some(purge) if purge.erases(page.content.text) => Err(erased(page)),
-            _ => Ok(()),
+            Some(purge) if purge.erases(text) => Err(erased(page, "was purged")),
+            _ if text < floor.text => Err(erased(page, "is past the store's retention")),
+            _ => Ok(floor),
         }
     }
 
     /// The texts that the purge at a revision erases: its pages' versions with their commits'
-    /// messages, their promoted lines, and the copies that earlier purges made.
+    /// messages, their promoted lines, and the copies that earlier purges and retention made.
     pub fn purged_texts(&self, revision: Revision) -> Result<BTreeSet<EventId>> {
         let (mut texts, mut proposals) = (BTreeSet::new(), BTreeSet::new());
         for entry in self.entries(Window::new(Revision(revision.0 - 1), revision), Order::Ascending)
@@ -163,6 +167,10 @@ impl State {
             let entry = entry?;
             let purge = match &entry.event {
                 Event::Purged(purge) => purge,
+                Event::Trimmed(trim) => {
+                    self.trimmed_texts(entry.id(), trim, &mut texts)?;
+                    continue;
+                }
                 Event::SourcePurged(id) => {
                     self.source_texts(*id, &mut texts)?;
                     continue;
@@ -173,6 +181,7 @@ impl State {
                 }
                 _ => continue,
             };
+            texts.extend(self.floor(purge.page)?.copy.filter(|copy| copy.revision < revision));
             for (at, stay) in self.stays(&purge.path, purge.last_change)?.into_iter().enumerate() {
                 // A line can be promoted after the page's last change.
                 let is_last = at == 0 && purge.kept.is_some();

@@ -12,6 +12,7 @@ use memhold_model::{
 use minicbor::{Decode, Encode};
 
 use crate::Timestamp;
+use crate::expiry::TrimEvent;
 use crate::folder::Settings;
 use crate::lease::Lease;
 use crate::page::{Page, PageEvent};
@@ -231,6 +232,18 @@ pub enum Event {
     /// The source with this id was purged.
     #[n(24)]
     SourcePurged(#[n(0)] Revision),
+    /// No view shows it: the `Expired` that ends its record stands for all of them.
+    #[n(25)]
+    Trimmed(#[n(0)] TrimEvent),
+    /// A round of retention.
+    #[n(26)]
+    Expired {
+        #[n(0)]
+        reached: Revision,
+        /// How many pages and sources lost text.
+        #[n(1)]
+        count: u64,
+    },
 }
 
 /// A path's owner before and after its own assignment changed.
@@ -264,6 +277,8 @@ impl Event {
             Self::Started { .. }
             | Self::Stopped
             | Self::Erased(_)
+            | Self::Trimmed(_)
+            | Self::Expired { .. }
             | Self::Jumped { .. }
             | Self::AgentAdded { .. }
             | Self::TokenAdded { .. }
@@ -318,6 +333,7 @@ impl Event {
             self,
             Self::Unchanged(_)
                 | Self::Erased(_)
+                | Self::Trimmed(_)
                 | Self::TokenRenewed { .. }
                 | Self::Work(WorkEvent { step: Step::Unchanged, .. })
         )
@@ -330,7 +346,10 @@ impl Event {
             Self::Stopped => Kind::Stop,
             Self::Jumped { .. } => Kind::Jump,
             Self::Page(event) => event.how.kind(),
-            Self::Unchanged(_) | Self::TokenRenewed { .. } | Self::Erased(_) => Kind::Unknown,
+            Self::Unchanged(_) | Self::TokenRenewed { .. } | Self::Erased(_) | Self::Trimmed(_) => {
+                Kind::Unknown
+            }
+            Self::Expired { .. } => Kind::Expire,
             Self::Promotion(event) if event.after.is_some() => Kind::Promote,
             Self::Promotion(_) => Kind::Demote,
             Self::Purged(_) | Self::SourcePurged(_) => Kind::Purge,

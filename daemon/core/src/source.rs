@@ -215,6 +215,9 @@ pub(crate) fn decide(deciding: &mut Deciding<'_>, command: &Command) -> Result<(
 }
 
 pub fn scrapped(what: &str, id: Revision) -> Refusal {
-    Refusal::new(Reason::Erased, format!("{what} {id} was purged"))
-        .with_hint("its text is gone for good")
+    Refusal::new(
+        Reason::Erased,
+        format!("{what} {id} was purged, or is past the store's retention"),
+    )
+    .with_hint("its text is gone for good")
 }

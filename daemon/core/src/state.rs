@@ -7,6 +7,7 @@ use memhold_model::{AgentName, Path, Revision};
 use minicbor::{Decode, Encode};
 
 use crate::agent::{Agent, TokenRow};
+use crate::expiry::{Expired, Floor};
 use crate::folder::Settings;
 use crate::history::Entry;
 use crate::lease::Held;
@@ -32,6 +33,9 @@ pub struct Reached {
     pub time: Timestamp,
     #[n(2)]
     pub uptime: Duration,
+    /// How many pages there are.
+    #[cbor(n(3), default)]
+    pub pages: u64,
 }
 
 macro_rules! state {
@@ -118,14 +122,19 @@ state! {
     purges: Resident<Purge>,
     /// The purges whose bytes may still be on disk, by revision.
     erasures: Resident<Erasure>,
-    /// The revision of the last purge, under the empty key.
+    /// The revision of the last purge or round of retention, under the empty key.
     last_purge: Resident<Revision>,
+    /// The last round of retention, under the empty key, and each trimmed page's floor, by its id.
+    expired: Resident<Expired>,
+    floors: Layered<Floor>,
     /// When a page last left each path, so that a list can continue at an earlier revision.
     departures: Layered<Departure>,
     /// By [`EventId`].
     events: Journal<Entry>,
     /// The events at each path; `history.rs` makes the key.
     events_by_path: Journal<EventId>,
+    /// `marks.rs` makes the key.
+    marks: Layered<Revision>,
     /// Each record that entered another period of the wall clock; `history.rs` makes the key.
     periods: Layered<Revision>,
     /// Remembered request ids; `request.rs` makes the key.
@@ -135,7 +144,7 @@ state! {
 impl State {
     /// Changes whenever a table's name, key or row does. Stored tables of another version are
     /// rebuilt from the log.
-    pub const SCHEMA: u32 = 5;
+    pub const SCHEMA: u32 = 6;
 
     pub fn load(cold: &Arc<dyn Cold>, reached: Reached) -> Result<Self> {
         let mut state = Self { reached, stored: reached.revision, ..Self::default() };

@@ -287,6 +287,10 @@ impl<R: Row> Resident<R> {
         self.all.range::<_, [u8]>(span.bounds()).map(|(_, row)| &**row)
     }
 
+    pub fn keys(&self) -> impl Iterator<Item = &Key> {
+        self.all.keys()
+    }
+
     pub fn count(&self) -> usize {
         self.all.len()
     }

@@ -11,8 +11,8 @@ use crate::{Result, State};
 
 pub type Text = Arc<String>;
 
-/// A page's content, by reference. A move or a revert shares it with the version it came from, but
-/// no two pages share one, so that either can be purged.
+/// A page's content, by reference. A move shares it with the version before, but no two pages share
+/// one, so that either can be purged.
 #[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
 pub struct Content {
     #[n(0)]
@@ -95,7 +95,7 @@ pub trait Texts {
 
 impl State {
     pub fn read(&self, texts: &dyn Texts, page: &Page) -> Result<Text> {
-        self.check_not_purged(page)?;
+        let floor = self.check_not_erased(page)?;
         let (content, purge) = (&page.content, self.purges.get(page.id.to_key()));
         let damaged = || {
             let message = format!("the text of revision {} is damaged", content.text.revision);
@@ -109,6 +109,9 @@ impl State {
             }
             if let Some(purge) = purge.filter(|purge| purge.kept == Some(id)) {
                 break texts.stored(purge.event)?;
+            }
+            if let Some(copy) = floor.copy.filter(|_| floor.text == id) {
+                break texts.stored(copy)?;
             }
             if chain.len() == content.splices as usize {
                 break texts.stored(id)?;

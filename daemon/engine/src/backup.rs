@@ -44,6 +44,7 @@ impl Backup {
 
     pub async fn next(&mut self) -> Result<Option<Vec<u8>>> {
         if self.unsent.is_empty() && self.read == self.until {
+            self.engine.0.metrics.backup_time.set((self.engine.now().0 / 1_000_000) as i64);
             return Ok(self.closing.take());
         }
         if self.unsent.is_empty() {
@@ -56,7 +57,7 @@ impl Backup {
                 if last_purge.is_some_and(|purge| purge > until.revision) {
                     return Err(Refusal::new(
                         Reason::Conflict,
-                        "a page was purged during the backup",
+                        "text was purged, or erased by retention, during the backup",
                     )
                     .with_hint("back up again"));
                 }

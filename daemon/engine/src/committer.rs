@@ -104,7 +104,11 @@ impl Committer {
         let world = &*self.shared;
         let mut batch = Batch::new(self.state.clone());
         let uptime = world.clock.uptime();
-        let mut is_stuck = false;
+        // First, while the batch has room. If it fails, the keeper plans it again.
+        let mut is_stuck = world
+            .inbox
+            .take_expiry()
+            .is_some_and(|expiry| batch.expire(expiry, world.clock.now()).is_err());
         for (lease, how) in self.timers.overdue(&world.deadlines, uptime, limits::BATCH_RECORDS) {
             is_stuck |=
                 !batch.is_full() && self.arbiter.expire(&mut batch, world, &lease, how).is_err();
@@ -145,6 +149,10 @@ impl Committer {
             }
         }
 
+        if let Some(room) = room {
+            world.metrics.store_full.set(room.is_err().into());
+        }
+
         match self.commit(batch) {
             Err(AppendError::NotApplied(error)) => {
                 tracing::error!("the log did not take a write: {error}");
@@ -167,7 +175,10 @@ impl Committer {
     /// A batch without new page text that finds the disk full is tried again in the reserve's room,
     /// since it may well end a lease or purge a page.
     fn append(&mut self, sealed: &Sealed<'_>, has_new_text: bool) -> Result<(), AppendError> {
+        let started = self.shared.clock.uptime();
         let appended = self.shared.log.append(sealed);
+        let took = self.shared.clock.uptime().saturating_sub(started);
+        self.shared.metrics.append_seconds.observe(took.as_secs_f64());
         let is_full =
             matches!(&appended, Err(AppendError::NotApplied(cause)) if space::is_full(cause));
         if is_full && self.space.give_up_reserve() && !has_new_text {
@@ -228,6 +239,7 @@ impl Committer {
         let (shared, now) = (&*self.shared, self.shared.clock.now());
         batch.contents.into_iter().for_each(|(id, content)| shared.texts.keep(id, content));
         batch.superseded.into_iter().for_each(|id| shared.texts.forget(id));
+        shared.metrics.note(&batch.records);
         let (mut changes_pages, mut purges) = (false, false);
         for record in &batch.records {
             self.backlog.add(record.events.len(), now.uptime);
@@ -241,6 +253,7 @@ impl Committer {
                     Event::Page(_) => changes_pages = true,
                     Event::Purged(_)
                     | Event::SourcePurged(_)
+                    | Event::Expired { .. }
                     | Event::Proposal(ProposalEvent::Ended(.., ProposalState::Purged)) => {
                         purges = true
                     }

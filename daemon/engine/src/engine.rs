@@ -19,6 +19,7 @@ use crate::bells::Bells;
 use crate::clock::StoreClock;
 use crate::deadlines::Deadlines;
 use crate::inbox::{self, Inbox, Pending};
+use crate::metrics::Metrics;
 use crate::read::{Indexed, View};
 use crate::receipts::Receipts;
 use crate::search::Desk;
@@ -44,10 +45,20 @@ pub(crate) struct Shared {
     pub deadlines: Deadlines,
     pub texts: TextStore,
     pub desk: Desk,
+    pub metrics: Arc<Metrics>,
+    pub retention: Option<Duration>,
     pub receipts: Receipts,
     /// When each agent last called, since this start.
     pub seen: DashMap<AgentName, Timestamp>,
     pub read_turns: DashMap<AgentName, Arc<Semaphore>>,
+}
+
+impl Shared {
+    /// For the engine's own threads. Not to be held for long: it keeps the tables from reusing space.
+    pub fn state(&self) -> Result<State> {
+        let published = self.published.borrow().clone();
+        if published.is_closed { Err(inbox::stopping()) } else { Ok(published.state.clone()) }
+    }
 }
 
 impl Texts for Shared {
@@ -77,7 +88,7 @@ impl World for Shared {
 pub struct Engine(pub(crate) Arc<Shared>);
 
 impl Engine {
-    fn published(&self) -> Result<Arc<Published>> {
+    pub(crate) fn published(&self) -> Result<Arc<Published>> {
         let published = self.0.published.borrow().clone();
         if published.is_closed { Err(inbox::stopping()) } else { Ok(published) }
     }
@@ -117,12 +128,30 @@ impl Engine {
         Ok(Indexed { view: self.view(caller)?, index })
     }
 
+    /// The same with the index as it is, if there is one yet.
+    pub fn view_with_lagging_index(&self, caller: &Caller) -> Result<Option<Indexed>> {
+        let view = self.view(caller)?;
+        Ok(self.0.desk.as_it_is().map(|index| Indexed { view, index }))
+    }
+
+    /// Whether reads and changes can be served now.
+    pub fn check_ready(&self) -> Result<()> {
+        self.0.log.barrier()?;
+        self.published().map(drop)
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.0.clock.wall()
+    }
+
     /// Queues a request, which takes up about `bytes` of memory. Requests are decided in the order
     /// in which they are queued.
     pub fn submit(&self, request: Request, bytes: usize) -> Result<Pending> {
         // A commit stream authenticates only once.
         self.saw(&request.caller, self.0.clock.wall());
-        self.0.inbox.post(request, bytes, self.0.clock.uptime())
+        let posted =
+            self.0.inbox.post(request, bytes, self.0.clock.uptime(), self.0.metrics.clone());
+        posted.inspect_err(|why| self.note_refusal(why))
     }
 
     /// Ends a call that was planned outside the committer and changed nothing. If it is a retry, its

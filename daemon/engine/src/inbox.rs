@@ -2,15 +2,18 @@
 
 use std::collections::VecDeque;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
+use memhold_core::expiry::Expiry;
 use memhold_core::{Answer, Job, Request, Ticket};
 use memhold_model::{Reason, Refusal, Revision, limits};
 use parking_lot::{Condvar, Mutex};
 use tokio::sync::oneshot;
 
 use crate::indexer::Report;
+use crate::metrics::Metrics;
 use crate::{Budget, Share};
 
 /// A request's answer, to come. Dropping it gives up a place in a lease's queue; a request that
@@ -45,11 +48,13 @@ pub(crate) fn stopping() -> Refusal {
 
 pub(crate) struct Reply {
     sender: oneshot::Sender<Answer>,
+    metrics: Arc<Metrics>,
     _share: Share,
 }
 
 impl Reply {
     pub fn send(self, answer: Answer) {
+        answer.as_ref().err().into_iter().for_each(|why| self.metrics.refused(why));
         // The caller may have hung up.
         let _ = self.sender.send(answer);
     }
@@ -67,6 +72,7 @@ struct Mail {
     reports: Vec<Report>,
     /// Purges whose bytes are gone.
     erased: Vec<Revision>,
+    expiry: Option<Expiry>,
     closed: bool,
 }
 
@@ -90,6 +96,7 @@ impl Inbox {
         request: Request,
         bytes: usize,
         arrived: Duration,
+        metrics: Arc<Metrics>,
     ) -> Result<Pending, Refusal> {
         let share = self
             .queued
@@ -99,7 +106,11 @@ impl Inbox {
         if mail.closed {
             return Err(stopping());
         }
-        mail.jobs.push_back(Job { request, arrived, ticket: Reply { sender, _share: share } });
+        mail.jobs.push_back(Job {
+            request,
+            arrived,
+            ticket: Reply { sender, metrics, _share: share },
+        });
         drop(mail);
         self.arrival.notify_one();
         Ok(Pending(receiver))
@@ -117,6 +128,15 @@ impl Inbox {
 
     pub fn take_erased(&self) -> Vec<Revision> {
         std::mem::take(&mut self.mail.lock().erased)
+    }
+
+    pub fn post_expiry(&self, expiry: Expiry) {
+        self.mail.lock().expiry = Some(expiry);
+        self.arrival.notify_one();
+    }
+
+    pub fn take_expiry(&self) -> Option<Expiry> {
+        self.mail.lock().expiry.take()
     }
 
     /// Takes no more requests.
@@ -139,7 +159,11 @@ impl Inbox {
     /// Returns when there is something to collect, or after `timeout`.
     pub fn wait(&self, timeout: Option<Duration>) {
         let mut mail = self.mail.lock();
-        if mail.jobs.is_empty() && mail.reports.is_empty() && mail.erased.is_empty() && !mail.closed
+        if mail.jobs.is_empty()
+            && mail.reports.is_empty()
+            && mail.erased.is_empty()
+            && mail.expiry.is_none()
+            && !mail.closed
         {
             match timeout {
                 Some(timeout) => drop(self.arrival.wait_for(&mut mail, timeout)),

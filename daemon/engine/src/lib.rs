@@ -4,6 +4,7 @@
 //! Engine::submit -> inbox -> Committer: decide, append to the log, publish, answer
 //!                                \-> Indexer: write frozen rows to the tables
 //!                                \-> Librarian: keep the search index, erase what was purged
+//! Keeper         -> inbox: the text that is past its retention
 //! Engine::view   -> the published state, which is always on stable storage
 //! ```
 //!
@@ -19,7 +20,9 @@ mod deadlines;
 mod engine;
 mod inbox;
 mod indexer;
+mod keeper;
 mod librarian;
+mod metrics;
 mod open;
 pub mod proposal;
 pub mod read;
@@ -38,8 +41,9 @@ pub use committer::Committer;
 pub use engine::Engine;
 pub use inbox::Pending;
 pub use indexer::Indexer;
+pub use keeper::Keeper;
 pub use librarian::Librarian;
-pub use memhold_search::Snapshot;
+pub use memhold_search::{Link, Snapshot};
 pub use open::{AdminToken, Config, Parts, open};
 pub use running::Running;
 pub use stream::{Follow, Watch};

@@ -15,7 +15,6 @@ use memhold_search::Index;
 use memhold_store::LogId;
 
 use crate::engine::Shared;
-use crate::inbox;
 use crate::search::Ready;
 
 /// One commit of the index takes in about this many pages, or looks through this many events.
@@ -54,7 +53,7 @@ impl Librarian {
     /// Does all that is owed. What fails is tried again a little later.
     pub fn step(&mut self) {
         self.shared.receipts.save();
-        let purges = self.state().map(|state| state.erasures.all().copied().collect());
+        let purges = self.shared.state().map(|state| state.erasures.all().copied().collect());
         let purges: BTreeSet<_> = purges.unwrap_or_default();
         self.erased.retain(|purge| purges.contains(purge));
         let new: Vec<_> = purges.difference(&self.erased).copied().collect();
@@ -80,14 +79,8 @@ impl Librarian {
         }
     }
 
-    /// Not to be held for long: it keeps the tables from reusing space.
-    fn state(&self) -> Result<State> {
-        let published = self.shared.published.borrow().clone();
-        if published.is_closed { Err(inbox::stopping()) } else { Ok(published.state.clone()) }
-    }
-
     fn erase(&self, purge: Revision) -> Result<()> {
-        let texts = self.state()?.purged_texts(purge)?;
+        let texts = self.shared.state()?.purged_texts(purge)?;
         self.shared.log.erase_texts(&texts)?;
         texts.into_iter().for_each(|text| self.shared.texts.forget(text));
         Ok(())
@@ -100,7 +93,9 @@ impl Librarian {
         }
         let has_one = self.folder.exists();
         match (has_one && !is_damaged).then(|| Index::open(self.folder.clone(), self.log)) {
-            Some(Ok(index)) if self.state()?.has_revision(index.reached)? => return Ok(index),
+            Some(Ok(index)) if self.shared.state()?.has_revision(index.reached)? => {
+                return Ok(index);
+            }
             _ if has_one => tracing::warn!("rebuilding the search index from the log"),
             _ => {}
         }
@@ -109,11 +104,11 @@ impl Librarian {
     }
 
     fn update(&mut self, scrubs: bool) -> Result<()> {
-        let (mut index, target) = (self.open()?, self.state()?.revision());
+        let (mut index, target) = (self.open()?, self.shared.state()?.revision());
         while index.reached < target {
-            let (paths, reached) = changed_paths(&self.state()?, index.reached, target)?;
+            let (paths, reached) = changed_paths(&self.shared.state()?, index.reached, target)?;
             for part in Vec::from_iter(&paths).chunks(256) {
-                let state = self.state()?;
+                let state = self.shared.state()?;
                 part.iter()
                     .try_for_each(|path| self.take_in(&mut index, &state, path, reached, target))?;
             }

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::{Arc, mpsc};
+use std::time::Duration;
 
 use memhold_core::State;
 use memhold_core::start::Jump;
@@ -15,7 +16,7 @@ use crate::indexer::Backlog;
 use crate::receipts::Receipts;
 use crate::space::Space;
 use crate::texts::TextStore;
-use crate::{Clock, Committer, Engine, Error, Indexer, Librarian};
+use crate::{Clock, Committer, Engine, Error, Indexer, Keeper, Librarian};
 
 pub struct Config {
     pub disk: Arc<dyn Disk>,
@@ -28,6 +29,8 @@ pub struct Config {
     pub reserve_bytes: usize,
     /// The size at which the log stops taking what it can do without.
     pub quota_bytes: Option<u64>,
+    /// How long the text of old versions and sources is kept, if not for ever.
+    pub retention: Option<Duration>,
     pub admin_token: AdminToken,
     /// For the first start of a log that was restored.
     pub jump: Option<Jump>,
@@ -47,6 +50,7 @@ pub struct Parts {
     pub committer: Committer,
     pub indexer: Indexer,
     pub librarian: Librarian,
+    pub keeper: Option<Keeper>,
 }
 
 pub fn open(config: Config) -> Result<Parts, Error> {
@@ -74,11 +78,13 @@ pub fn open(config: Config) -> Result<Parts, Error> {
         read_turns: Default::default(),
         texts: TextStore::new(log.clone()),
         desk: Default::default(),
+        metrics: Default::default(),
+        retention: config.retention,
         receipts: Receipts::open(config.disk),
         log,
     });
     shared.desk.note_change(state.revision());
-    shared.desk.call_within(std::time::Duration::ZERO);
+    shared.desk.call_within(Duration::ZERO);
 
     let admin_token = match config.admin_token {
         AdminToken::Existing(_) if state.agent(&AgentName::admin()).is_ok() => None,
@@ -97,7 +103,8 @@ pub fn open(config: Config) -> Result<Parts, Error> {
     }
     let indexer = Indexer { shared: shared.clone(), tables, chores, unfinished: None };
     let librarian = Librarian::new(shared.clone(), config.search_folder);
-    Ok(Parts { engine: Engine(shared), committer, indexer, librarian })
+    let keeper = config.retention.map(|retention| Keeper::new(shared.clone(), retention));
+    Ok(Parts { engine: Engine(shared), committer, indexer, librarian, keeper })
 }
 
 /// Applies the log from the checkpoint on. Returns how many events are not yet in the tables.

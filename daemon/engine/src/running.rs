@@ -1,4 +1,4 @@
-//! The committer, the indexer and the librarian on their threads.
+//! The engine's parts on their threads.
 
 use std::thread::{Builder, JoinHandle};
 
@@ -11,16 +11,19 @@ pub struct Running {
     committer: JoinHandle<Result<(), AppendError>>,
     indexer: JoinHandle<()>,
     librarian: JoinHandle<()>,
+    keeper: Option<JoinHandle<()>>,
 }
 
 impl Parts {
     pub fn start(self) -> Result<Running, Error> {
-        let Self { engine, committer, indexer, librarian } = self;
+        let Self { engine, committer, indexer, librarian, keeper } = self;
         let named = |name: &str| Builder::new().name(name.to_owned());
         let indexer = named("indexer").spawn(|| indexer.run()).map_err(Error::Spawn)?;
         let librarian = named("librarian").spawn(|| librarian.run()).map_err(Error::Spawn)?;
         let committer = named("committer").spawn(|| committer.run()).map_err(Error::Spawn)?;
-        Ok(Running { engine, committer, indexer, librarian })
+        let keeper = keeper.map(|keeper| named("keeper").spawn(|| keeper.run()));
+        let keeper = keeper.transpose().map_err(Error::Spawn)?;
+        Ok(Running { engine, committer, indexer, librarian, keeper })
     }
 }
 
@@ -30,7 +33,8 @@ impl Running {
     pub fn stop(self) -> Result<(), Error> {
         self.engine.0.inbox.close();
         let committed = self.committer.join();
-        self.indexer.join().and(self.librarian.join()).map_err(|_| Error::Panicked)?;
+        let kept = self.keeper.map_or(Ok(()), JoinHandle::join);
+        self.indexer.join().and(self.librarian.join()).and(kept).map_err(|_| Error::Panicked)?;
         Ok(committed.map_err(|_| Error::Panicked)??)
     }
 }

@@ -80,6 +80,12 @@ impl Desk {
         !orders.is_closed
     }
 
+    /// How many revisions the index is behind the last change.
+    pub fn lag(&self) -> u64 {
+        let changed = self.orders.lock().changed;
+        changed.0.saturating_sub(self.ready.borrow().reached.0)
+    }
+
     /// The index, however far behind it is.
     pub fn as_it_is(&self) -> Option<Snapshot> {
         self.ready.borrow().snapshot.clone()

@@ -49,6 +49,8 @@ words! {
         ProposalEnd = "proposal_end",
         SourceAdd = "source_add",
         SourceShare = "source_share",
+        /// Retention erased the text of old versions and sources.
+        Expire = "expire",
         /// A kind that a later daemon knows and this library does not.
         Unknown = "unknown",
     }

@@ -35,6 +35,18 @@ fn markdown_target(written: &str) -> Option<String> {
     Some(percent_decode_str(path).decode_utf8().map_or_else(|_| path.into(), Into::into))
 }
 
+impl Link {
+    /// A link as the markdown parser gives it, unless it leads outside.
+    pub fn written(kind: LinkType, destination: &str) -> Option<Self> {
+        let (target, is_wiki) = match kind {
+            LinkType::WikiLink { .. } => (wiki_target(destination).to_owned(), true),
+            LinkType::Email => return None,
+            _ => (markdown_target(destination)?, false),
+        };
+        Some(Self { target, line: 0, is_wiki })
+    }
+}
+
 /// In order. One that only names a heading of its own page is left out.
 pub(crate) fn links(page: &str) -> Vec<Link> {
     if !page.contains('[') {
@@ -57,11 +69,7 @@ pub(crate) fn links(page: &str) -> Vec<Link> {
         else {
             return None;
         };
-        let (target, is_wiki) = match link_type {
-            LinkType::WikiLink { .. } => (wiki_target(&dest_url).to_owned(), true),
-            LinkType::Email => return None,
-            _ => (markdown_target(&dest_url)?, false),
-        };
+        let Link { target, is_wiki, .. } = Link::written(link_type, &dest_url)?;
         Some((body_start + span.start, target, is_wiki))
     });
     let (mut line, mut counted) = (1, 0);

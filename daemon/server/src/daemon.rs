@@ -3,19 +3,29 @@
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use memhold_engine::{AdminToken, Clock, Config, Running, SystemClock};
 use memhold_store::{Disk, OsDisk, SegmentLog};
 use tokio::net::TcpListener;
 
+use crate::console::Console;
 use crate::data_folder::DataFolder;
-use crate::{Error, grpc};
+use crate::port::{self, Listeners};
+use crate::tls::{Tls, TlsFiles};
+use crate::{Error, probes};
 
 pub struct Options {
     pub data: PathBuf,
     /// `HOST:PORT`. Port 0 picks a free one.
     pub listen: String,
+    /// With TLS, clients on this machine get a plain port of their own, on loopback. The certificate
+    /// is rarely for that address, and they then need no setting.
+    pub tls: Option<TlsFiles>,
+    /// Further names by which the console may be reached.
+    pub hosts: Vec<String>,
     pub quota_bytes: Option<u64>,
+    pub retention: Option<Duration>,
     pub disk: Arc<dyn Disk>,
     pub clock: Arc<dyn Clock>,
 }
@@ -28,7 +38,10 @@ impl Options {
             clock: Arc::new(SystemClock::default()),
             data,
             listen,
+            tls: None,
+            hosts: Vec::new(),
             quota_bytes: None,
+            retention: None,
         }
     }
 
@@ -41,6 +54,7 @@ impl Options {
             segment_bytes: SegmentLog::SEGMENT_BYTES,
             reserve_bytes: memhold_model::limits::RESERVE_BYTES,
             quota_bytes: self.quota_bytes,
+            retention: self.retention,
             admin_token,
             jump: None,
         }
@@ -49,7 +63,9 @@ impl Options {
 
 pub struct Daemon {
     folder: DataFolder,
-    listener: TcpListener,
+    listeners: Listeners,
+    console: Arc<Console>,
+    probes: axum::Router,
     running: Running,
     url: String,
     has_new_token: bool,
@@ -58,12 +74,20 @@ pub struct Daemon {
 impl Daemon {
     /// Recovers the store and takes the port. Calls wait until [`Self::serve`].
     pub async fn start(options: Options) -> Result<Self, Error> {
-        let (mut folder, listen) = (DataFolder::lock(&options.data)?, options.listen.clone());
-        let bound =
-            TcpListener::bind(&listen).await.and_then(|bound| Ok((bound.local_addr()?, bound)));
-        let (address, listener) =
-            bound.map_err(|source| Error::Listen { address: listen, source })?;
-        if !address.ip().is_loopback() {
+        let tls = options.tls.clone().map(Tls::open).transpose()?.map(Arc::new);
+        let (data, hosts) = (options.data.clone(), options.hosts.clone());
+        let mut folder = DataFolder::lock(&data)?;
+        let (address, listener) = listen(&options.listen).await?;
+        let url =
+            format!("{}://{}", if tls.is_some() { "https" } else { "http" }, reachable(address));
+        let (local, listeners) = match tls.clone() {
+            Some(tls) => {
+                let (local, plain) = listen("127.0.0.1:0").await?;
+                (local, Listeners { plain, secure: Some((listener, tls)) })
+            }
+            None => (address, Listeners { plain: listener, secure: None }),
+        };
+        if !local.ip().is_loopback() {
             tracing::warn!(%address, "listening beyond loopback, where tokens and pages travel unencrypted");
         }
 
@@ -74,12 +98,14 @@ impl Daemon {
         if has_new_token {
             folder.keep_token()?;
         }
-        let url = format!("http://{}", reachable(address));
-        folder.announce(&url)?;
-        Ok(Self { folder, listener, running: parts.start()?, url, has_new_token })
+        folder.announce(&format!("http://{}", reachable(local)))?;
+        let running = parts.start()?;
+        let console = Console::new(running.engine.clone(), hosts, tls);
+        let probes = probes::routes(running.engine.clone(), data);
+        Ok(Self { folder, listeners, console, probes, running, url, has_new_token })
     }
 
-    /// Where a client on this machine reaches the daemon.
+    /// The address that it was told to listen on, as this machine reaches it.
     pub fn url(&self) -> &str {
         &self.url
     }
@@ -91,10 +117,10 @@ impl Daemon {
 
     /// Serves until `stop` comes or the log fails. Queued requests are finished first.
     pub async fn serve(self, stop: impl Future<Output = ()>) -> Result<(), Error> {
-        let Self { mut folder, listener, running, url, .. } = self;
+        let Self { mut folder, listeners, console, probes, running, url, .. } = self;
         let engine = running.engine.clone();
         tracing::info!(url, version = env!("CARGO_PKG_VERSION"), "serving");
-        let mut serving = tokio::spawn(grpc::serve(engine.clone(), listener));
+        let mut serving = tokio::spawn(port::serve(engine.clone(), listeners, console, probes));
         let failed = tokio::select! {
             () = stop => None,
             () = engine.stopped() => None,
@@ -111,6 +137,11 @@ impl Daemon {
         tracing::info!("stopped");
         Ok(())
     }
+}
+
+async fn listen(address: &str) -> Result<(SocketAddr, TcpListener), Error> {
+    let bound = TcpListener::bind(address).await.and_then(|bound| Ok((bound.local_addr()?, bound)));
+    bound.map_err(|source| Error::Listen { address: address.to_owned(), source })
 }
 
 async fn blocking<T: Send + 'static>(

@@ -1,10 +1,14 @@
-//! The memhold daemon: a data folder, an engine, and the gRPC services over it. Internal: not an
-//! API.
+//! The memhold daemon: a data folder, an engine, and the gRPC services and the console over it.
+//! Internal: not an API.
 
+mod console;
 mod daemon;
 mod data_folder;
 mod grpc;
 mod offline;
+mod port;
+mod probes;
+mod tls;
 
 use std::io;
 use std::path::PathBuf;
@@ -12,6 +16,7 @@ use std::path::PathBuf;
 pub use daemon::{Daemon, Options};
 pub use memhold_store::Survey;
 pub use offline::{Origin, TablesReport};
+pub use tls::TlsFiles;
 
 /// Why the daemon cannot start or go on.
 #[derive(Debug, thiserror::Error)]
@@ -30,6 +35,8 @@ pub enum Error {
     Listen { address: String, source: io::Error },
     #[error("cannot use {}: {source}", .path.display())]
     File { path: PathBuf, source: io::Error },
+    #[error("cannot use {} for TLS: {why}", .path.display())]
+    Tls { path: PathBuf, why: String },
     #[error(transparent)]
     Engine(#[from] memhold_engine::Error),
     #[error("cannot serve: {0}")]

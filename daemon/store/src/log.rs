@@ -106,6 +106,9 @@ pub trait Log: Send + Sync {
     /// finishes an interrupted one.
     fn erase_texts(&self, ids: &BTreeSet<EventId>) -> Result<(), Error>;
 
+    /// Gives back some of the room that erased texts take. Returns whether to call it again.
+    fn reclaim(&self) -> Result<bool, Error>;
+
     /// Every read passes this first. It returns once no other daemon can have acknowledged a write
     /// that this one lacks.
     fn barrier(&self) -> Result<(), Error>;

@@ -53,6 +53,8 @@ type Serving = JoinHandle<Result<(), Error>>;
 
 pub struct Staged {
     machine: Arc<Machine>,
+    /// For the next start.
+    pub retention: Option<Duration>,
     serving: Option<(oneshot::Sender<()>, Serving)>,
     home: Home,
 }
@@ -67,7 +69,8 @@ impl Deref for Staged {
 
 impl Staged {
     pub async fn start() -> Self {
-        let mut staged = Self { machine: Arc::default(), serving: None, home: Home::new() };
+        let mut staged =
+            Self { machine: Arc::default(), retention: None, serving: None, home: Home::new() };
         staged.start_again().await;
         staged
     }
@@ -77,6 +80,7 @@ impl Staged {
         let options = Options {
             disk,
             clock: self.machine.clone(),
+            retention: self.retention,
             ..Options::new(self.data(), "127.0.0.1:0".into())
         };
         let (daemon, (stop, stopped)) = (Daemon::start(options).await.unwrap(), oneshot::channel());

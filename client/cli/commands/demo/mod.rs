@@ -1,5 +1,6 @@
 mod facts;
 mod fleet;
+mod scenery;
 mod shared;
 
 use std::path::PathBuf;
@@ -30,6 +31,10 @@ pub struct Args {
     /// How many agents work at once
     #[arg(long, value_name = "N", default_value_t = 8, value_parser = clap::value_parser!(u8).range(1..=128))]
     agents: u8,
+    /// Add a wiki, a misled session, leases and proposals, leave the daemon up, and print a link to
+    /// its console
+    #[arg(long)]
+    keep: bool,
 }
 
 #[derive(Serialize)]
@@ -74,7 +79,7 @@ impl Row for Run {
 pub async fn run(context: &Context, args: Args) -> Result<()> {
     let (facts, agents) = (facts::load(args.facts.as_deref())?, usize::from(args.agents));
     let mut signals = Signals::catch_stops()?;
-    let mut stage = Stage::start().await?;
+    let mut stage = if args.keep { Stage::start_to_keep().await } else { Stage::start().await }?;
     let progress = output::progress(context.json, facts.len());
     progress.tick();
     let runs = async {
@@ -83,24 +88,42 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
             shared::plain_file(&stage, few, agents).await?,
             shared::one_page(&stage, few, agents).await?,
         ];
-        Ok((shared, fleet::page_each(&stage, &facts, agents, &progress).await?))
+        let fleet = fleet::page_each(&stage, &facts, agents, &progress).await?;
+        if !args.keep {
+            return Ok((shared, fleet, None));
+        }
+        scenery::add(&stage).await?;
+        Ok((shared, fleet, Some(stage.admin.console_link().await?)))
     };
     let runs = tokio::select! {
         runs = runs => runs,
         signal = signals.next() => Err(Error::Exit(child::code_for(signal.as_raw()))),
     };
     progress.finish_and_clear();
-    stage.kill().await?;
+    if !args.keep || runs.is_err() {
+        stage.kill().await?;
+    }
 
-    let (shared, fleet) = runs?;
+    let (shared, fleet, link) = runs?;
+    let data = stage.data().to_string_lossy().into_owned();
     let runs = [&shared[0], &shared[1], &fleet.run];
     if context.json {
         let mut fields = json!(fleet);
         fields["scripted"] = json!(true);
         fields["runs"] = json!(runs);
+        if let Some(link) = &link {
+            (fields["url"], fields["data"]) = (json!(link), json!(data));
+        }
         output::line(&output::to_json(&fields))?;
     } else {
         print(&runs, &fleet, args.facts.is_none())?;
+        if let Some(link) = link {
+            let memhold = format!("memhold --data {}", shlex::try_quote(&data).unwrap_or_default());
+            output::line(&format!(
+                "\nThe daemon is still up. Open its console:\n  {link}\n\n\
+                 For another link: {memhold} console\nTo stop it:       {memhold} stop"
+            ))?;
+        }
     }
     if fleet.is_sound() && shared[1].lost == 0 {
         return Ok(());

@@ -14,7 +14,7 @@ from memhold._connection import Connection
 from memhold._fences import Fences
 from memhold._pace import Pace
 from memhold._refusal import Invalid
-from memhold._route import Address, Route
+from memhold._route import Address, Route, read_authorities
 from memhold._wire import Seconds
 
 if TYPE_CHECKING:
@@ -67,6 +67,7 @@ class Client:
         address: str | None = None,
         *,
         data: str | os.PathLike[str] | None = None,
+        ca_file: str | os.PathLike[str] | None = None,
         token: str | None = None,
         token_file: str | os.PathLike[str] | None = None,
         session: str | None = None,
@@ -75,17 +76,19 @@ class Client:
     ) -> None:
         """Checks the settings. The first call connects.
 
-        What is not given comes from `MEMHOLD_ADDR`, `MEMHOLD_DATA`, `MEMHOLD_TOKEN`,
-        `MEMHOLD_SESSION`, `MEMHOLD_AS` and `MEMHOLD_RETRY_FOR`. With no address the client looks in
-        the data folder. With no token it uses that folder's admin token, which it sends only to
-        the daemon that is serving that folder.
+        What is not given comes from `MEMHOLD_ADDR`, `MEMHOLD_DATA`, `MEMHOLD_CA_FILE`,
+        `MEMHOLD_TOKEN`, `MEMHOLD_SESSION`, `MEMHOLD_AS` and `MEMHOLD_RETRY_FOR`. With no address
+        the client looks in the data folder. With no token it uses that folder's admin token, which
+        it sends only to the daemon that is serving that folder.
         """
         env = os.environ
         address, data = address or env.get("MEMHOLD_ADDR"), data or env.get("MEMHOLD_DATA")
+        ca_file = ca_file or env.get("MEMHOLD_CA_FILE")
         route = Route(
             tuple(map(Address.parse, _wire.text("address", address).split(","))) if address else (),
             Path(data).absolute() if data else None,
             _choose_token(token, token_file),
+            read_authorities(ca_file) if ca_file else None,
         )
         act_as = env.get("MEMHOLD_AS") if act_as is None else _wire.text("act_as", act_as)
         if act_as == "":

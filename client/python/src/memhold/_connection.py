@@ -31,8 +31,11 @@ _OPTIONS = (
 )
 
 
-def open_channel(address: Address) -> grpc.Channel:
-    return grpc.insecure_channel(f"dns:///{address.authority}", _OPTIONS)
+def open_channel(address: Address, authorities: bytes | None) -> grpc.Channel:
+    target = f"dns:///{address.authority}"
+    if address.scheme == "https":
+        return grpc.secure_channel(target, grpc.ssl_channel_credentials(authorities), _OPTIONS)
+    return grpc.insecure_channel(target, _OPTIONS)
 
 
 @dataclass(eq=False)
@@ -129,7 +132,8 @@ class Connection:
             if not self._link or self._link.is_closed or self._link.address not in addresses:
                 address = addresses[self._turn % len(addresses)]
                 authorization = self.route.authorization()
-                self._link = Link(address, open_channel(address), authorization)
+                channel = open_channel(address, self.route.authorities)
+                self._link = Link(address, channel, authorization)
                 _links.add(self._link)
             return self._link
 

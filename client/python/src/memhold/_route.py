@@ -22,11 +22,17 @@ class Address(NamedTuple):
         try:
             url = urlsplit(text if "://" in text else f"http://{text}")
             has_more = url.path.strip("/") or url.query or url.fragment or "@" in url.netloc
-            if url.scheme == "http" and url.hostname and url.port is not None and not has_more:
-                return cls(url.scheme, url.hostname, url.port)
+            port = 443 if url.port is None and url.scheme == "https" else url.port
+            if (
+                url.scheme in ("http", "https")
+                and url.hostname
+                and port is not None
+                and not has_more
+            ):
+                return cls(url.scheme, url.hostname, port)
         except ValueError:
             pass
-        hint = "write it as HOST:PORT or http://HOST:PORT"
+        hint = "write it as HOST:PORT, http://HOST:PORT or https://HOST:PORT"
         raise Invalid(f"{text!r} is not a daemon's address", hint=hint)
 
     @property
@@ -70,6 +76,17 @@ def served_address(data: Path) -> Address:
     raise Unavailable(f"no daemon is serving {data}", hint=hint)
 
 
+def read_authorities(file: str | os.PathLike[str]) -> bytes:
+    hint = "name the file with the certificate of the daemon's authority"
+    try:
+        certificates = Path(file).read_bytes().removeprefix(b"\xef\xbb\xbf")
+    except OSError as error:
+        raise Invalid(f"cannot use {file}: {error.strerror}", hint=hint) from None
+    if b"-----BEGIN CERTIFICATE-----" not in certificates:
+        raise Invalid(f"cannot use {file}: it holds no certificate in PEM form", hint=hint)
+    return certificates
+
+
 @dataclass(frozen=True)
 class Route:
     """What the caller gave. The data folder supplies the rest."""
@@ -77,6 +94,8 @@ class Route:
     addresses: tuple[Address, ...]
     data: Path | None
     token: str | None = field(repr=False)
+    authorities: bytes | None = field(repr=False)
+    """Certificates in PEM form, to trust in place of gRPC's own list."""
 
     def find(self) -> tuple[Address, ...]:
         """The addresses that may be sent the token now.

@@ -64,6 +64,8 @@ fn describe(event: &Event) -> String {
         | Event::Source(_)
         | Event::SourcePurged(_)
         | Event::Erased(_)
+        | Event::Trimmed(_)
+        | Event::Expired { .. }
         | Event::Jumped { .. }
         | Event::AgentAdded { .. }
         | Event::TokenAdded { .. } => String::new(),

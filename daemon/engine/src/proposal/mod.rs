@@ -96,6 +96,10 @@ impl View {
         )
     }
 
+    pub fn may_review(&self, proposal: &Proposal) -> Result<bool> {
+        Ok(self.rights()?.require_reviewer(self.state(), &proposal.filing).is_ok())
+    }
+
     /// The open proposals for pages that the caller owns or manages.
     pub fn waiting_proposals(&self) -> Result<usize> {
         let rights = self.rights()?;

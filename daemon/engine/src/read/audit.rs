@@ -1,9 +1,11 @@
 //! The audit log: every kind of event, for those who manage where it happened.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use memhold_core::access::Rights;
 use memhold_core::history::{Entry, Window};
+use memhold_core::marks::Mark;
 use memhold_core::record::{Event, EventId};
 use memhold_core::table::Order;
 use memhold_core::{Result, Timestamp};
@@ -29,31 +31,48 @@ pub struct Filter {
 }
 
 impl Filter {
+    /// Every event that it admits has one of these, unless there are none.
+    pub(crate) fn marks(&self) -> Vec<Mark<'_>> {
+        let is_common =
+            |kind| matches!(kind, EventKind::Append | EventKind::Edit | EventKind::Replace);
+        match (&self.session, &self.agent) {
+            (Some(session), _) => vec![Mark::Session(session)],
+            (_, Some(agent))
+                if self.kinds.is_empty() || self.kinds.iter().copied().any(is_common) =>
+            {
+                vec![Mark::Agent(agent)]
+            }
+            _ => {
+                // Half of a move shows as a create or a delete.
+                let is_half =
+                    |kind: &EventKind| matches!(kind, EventKind::Create | EventKind::Delete);
+                let moves = self.kinds.iter().any(is_half).then_some(EventKind::Move);
+                BTreeSet::from_iter(self.kinds.iter().copied().chain(moves))
+                    .into_iter()
+                    .map(Mark::Kind)
+                    .collect()
+            }
+        }
+    }
+
     /// The tests that do not depend on what the caller may see.
     pub(crate) fn admits(&self, entry: &Entry) -> bool {
-        let (actor, lease) = (entry.header.actor.as_ref(), entry.event.lease());
-        let agents = [
-            actor.map(|actor| &actor.agent),
-            actor.and_then(|actor| actor.via.as_ref()),
-            lease.map(|lease| &lease.agent),
-            entry.event.subject(),
-        ];
-        let sessions = [
-            actor.and_then(|actor| actor.session.as_ref()),
-            lease.and_then(|lease| lease.session.as_ref()),
-        ];
-        self.agent.as_ref().is_none_or(|agent| agents.contains(&Some(agent)))
-            && self.session.as_ref().is_none_or(|session| sessions.contains(&Some(session)))
+        let has = |wanted| Mark::all_of(&entry.header, &entry.event).any(|mark| mark == wanted);
+        self.agent.as_ref().is_none_or(|agent| has(Mark::Agent(agent)))
+            && self.session.as_ref().is_none_or(|session| has(Mark::Session(session)))
             && !matches!(self.since, Some(Moment::Time(since)) if entry.header.time < since)
             && !matches!(self.until, Some(Moment::Time(until)) if entry.header.time > until)
     }
 }
 
-fn audited(rights: &Rights<'_>, entry: Arc<Entry>) -> Result<Option<Shown>> {
+pub(super) fn audited(rights: &Rights<'_>, entry: Arc<Entry>) -> Result<Option<Shown>> {
     let actor = entry.header.actor.as_ref().map(|actor| &actor.agent);
     let is_allowed = match (&entry.event, entry.event.path()) {
         (event, _) if event.is_hidden() => false,
-        (Event::Started { .. } | Event::Stopped | Event::Jumped { .. }, _) => true,
+        (
+            Event::Started { .. } | Event::Stopped | Event::Jumped { .. } | Event::Expired { .. },
+            _,
+        ) => true,
         (Event::Granted { agent, folder, .. }, _) if rights.answers_for(agent) => {
             rights.reads(folder)?
         }
@@ -135,7 +154,7 @@ impl View {
             Some(scope) if !scope.path.is_folder() && !state.has_events_in(&scope.folder)? => {
                 state.entries_at(&scope.path, false, window, order)
             }
-            _ => state.entries(window, order),
+            _ => state.entries_marked(&filter.marks(), window, order),
         };
         let wanted = |shown: &Shown| {
             (filter.kinds.is_empty() || filter.kinds.contains(&shown.kind()))

@@ -21,6 +21,15 @@ pub struct AgentSeen {
     pub last_seen: Option<Timestamp>,
 }
 
+pub struct Store {
+    pub pages: u64,
+    pub log_bytes: u64,
+    pub quota_bytes: Option<u64>,
+    pub retention: Option<std::time::Duration>,
+    /// The last change was refused for lack of room.
+    pub is_full: bool,
+}
+
 pub struct FolderSeen {
     pub owner: Option<AgentName>,
     pub own: Settings,
@@ -37,10 +46,16 @@ impl Paging {
 }
 
 impl View {
-    /// For admin, the log's size and its quota.
-    pub fn log_size(&self) -> Result<Option<(u64, Option<u64>)>> {
+    /// Only admin is told.
+    pub fn store(&self) -> Result<Option<Store>> {
         let shared = &self.engine.0;
-        Ok(self.rights()?.name().is_admin().then(|| (shared.log.bytes(), shared.quota_bytes)))
+        Ok(self.rights()?.name().is_admin().then(|| Store {
+            pages: self.state().reached.pages,
+            log_bytes: shared.log.bytes(),
+            quota_bytes: shared.quota_bytes,
+            retention: shared.retention,
+            is_full: shared.metrics.store_full.get() > 0,
+        }))
     }
 
     fn seen(&self, agent: &Agent) -> Result<AgentSeen> {
@@ -104,6 +119,11 @@ impl View {
             above.map(Ok).into_iter().chain(beneath.map(|row| Ok(Assignment::clone(&*row?))));
         let rows = keep(rows, |row| rights.reads(&row.path));
         Part::collect(rows, paging.limit(), |_| 0, |last| format!("/{}", last.path.key()))
+    }
+
+    pub fn lease(&self, path: &Path) -> Result<Option<Lease>> {
+        self.rights()?.require_read(path)?;
+        Ok(self.state().lease(path).cloned())
     }
 
     /// Each lease, with the number of requests that wait for it.

@@ -169,6 +169,16 @@ impl View {
         Ok(Part { items, next_cursor: String::new() })
     }
 
+    /// Where links from a page would lead, whichever of its versions they are in.
+    pub fn resolver<'a>(
+        &'a self,
+        index: &'a Snapshot,
+        from: &'a Path,
+    ) -> Result<impl Fn(&Link) -> Result<Option<Path>> + 'a> {
+        let graph = Graph::new(self, index)?;
+        Ok(move |link: &Link| link.resolve(from, &graph))
+    }
+
     /// The pages in a folder to which no other page links.
     pub fn orphans(
         &self,

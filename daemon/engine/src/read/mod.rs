@@ -1,6 +1,7 @@
 //! Authorised reads. Each method of [`View`] leaves out what its caller may not see, in items,
 //! cursors and errors alike.
 
+mod activity;
 mod audit;
 mod blame;
 mod brief;
@@ -15,6 +16,7 @@ mod search;
 mod source;
 mod table;
 mod trace;
+mod tree;
 mod usage;
 
 use std::sync::Arc;
@@ -27,16 +29,17 @@ use memhold_core::request::RequestId;
 use memhold_core::table::Span;
 use memhold_core::text::Text;
 use memhold_core::{Result, State, Timestamp};
-use memhold_model::{ReadBy, Reason, Refusal, Revision, limits};
+use memhold_model::{Level, Path, ReadBy, Reason, Refusal, Revision, limits};
 use tokio::sync::Semaphore;
 
+pub use self::activity::{Activity, Tally};
 pub use self::audit::{Filter, Moment};
 pub use self::blame::{Blame, BlameRange};
 pub use self::brief::{Brief, Budget, PromotedLine};
 pub(crate) use self::event::{Scope, WATCH_EVENTS};
 pub use self::event::{Shown, Side};
 pub use self::evidence::{Quote, Support};
-pub use self::fleet::{AgentSeen, FolderSeen};
+pub use self::fleet::{AgentSeen, FolderSeen, Store};
 pub use self::grep::{Grep, Match};
 pub use self::links::{Direction, Resolved};
 pub use self::page::Owned;
@@ -44,6 +47,7 @@ pub use self::search::{Described, Hit, Indexed};
 pub use self::source::{Listed, Numbered, piece};
 pub use self::table::Row;
 pub use self::trace::{Reader, Trace};
+pub use self::tree::{Child, Subfolder};
 pub use self::usage::Usage;
 use crate::Engine;
 use crate::engine::Published;
@@ -68,6 +72,15 @@ impl View {
 
     pub(crate) fn rights(&self) -> Result<Rights<'_>> {
         self.state().rights(&self.caller, self.now)
+    }
+
+    /// What the caller may do at a path, by its grants.
+    pub fn level(&self, path: &Path) -> Result<Level> {
+        self.rights()?.level(path)
+    }
+
+    pub fn is_manager(&self) -> Result<bool> {
+        self.rights()?.is_manager()
     }
 
     /// A version's text. It may wait for the disk.

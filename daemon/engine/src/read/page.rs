@@ -60,7 +60,7 @@ impl View {
 
     /// A page's text. If that means waiting for the disk, it waits off the calling thread.
     pub async fn content(self, page: &Page) -> Result<Text> {
-        self.state().check_not_purged(page)?;
+        self.state().check_not_erased(page)?;
         self.leave_receipt(page.id, page.revision, ReadBy::Get);
         if let Some(text) = self.engine.0.texts.at_hand(&page.content) {
             return Ok(text);
@@ -72,6 +72,13 @@ impl View {
             Ok(text)
         })
         .await
+    }
+
+    /// The same, for a read that is already off the calling thread.
+    pub fn shown_text(&self, page: &Page) -> Result<Text> {
+        let text = self.text(page)?;
+        self.leave_receipt(page.id, page.revision, ReadBy::Get);
+        Ok(text)
     }
 
     /// Makes something of each page of a list. `make` also says how much of the reply that takes.
@@ -138,6 +145,15 @@ impl View {
             Part::collect(pages, limit, |_| 0, |last| format!("{at}:{}", last.page.path.key()))?,
             at,
         ))
+    }
+
+    /// The last entry of a page's history, up to a revision.
+    pub fn version(&self, path: &Path, until: Option<Revision>) -> Result<Shown> {
+        let paging = Paging { limit: 1, ..Paging::default() };
+        let found = self.history(path, Order::Descending, until, &paging)?.items.pop();
+        let missing =
+            || Refusal::new(Reason::NotFound, format!("there was no page at {path} then"));
+        found.ok_or_else(|| missing().with_hint("pick a revision from the page's history"))
     }
 
     pub fn history(

@@ -132,6 +132,17 @@ impl View {
         Part::collect(sources, paging.limit(), bytes, |last| last.source.id.to_string())
     }
 
+    /// The transcripts of a session, among the latest sources.
+    pub fn transcripts(&self, session: &str) -> Result<Vec<Listed>> {
+        let (state, rights) = (self.state(), self.rights()?);
+        let rows =
+            state.sources.rows(&Span::all(), Order::Descending).take(limits::REPLY_SCAN_ROWS);
+        keep(rows, |source| Ok(source.session == session && rights.reads_source(state, source)?))
+            .map(|source| Ok(self.listed(Source::clone(&*source?))))
+            .take(limits::REPLY_ITEMS)
+            .collect()
+    }
+
     /// One piece is in memory at a time.
     pub(crate) fn turns_from(
         &self,

@@ -8,8 +8,8 @@ use memhold_model::{Path, ReadBy};
 
 use super::{Owned, Paging, Part, View};
 
-/// Sessions whose labels start so read everything, which says nothing of what is useful.
-const SWEEPING_SESSIONS: [&str; 2] = ["dream-", "export-"];
+/// Sessions whose labels start so read everything or only inspect, which says nothing of what is useful.
+const SWEEPING_SESSIONS: [&str; 3] = ["dream-", "export-", "console-"];
 
 pub struct Usage {
     pub page: Owned,
@@ -40,10 +40,10 @@ impl View {
             sessions.insert((receipt.agent, receipt.session));
         }
         let usage = |page: Owned| {
-            let made = self.state().events.get(EventId::first(page.page.revision).to_key())?;
+            let made = self.made(&page.page)?;
             let (sessions, last_read) = reads.remove(&page.page.id).unwrap_or_default();
             Ok(Usage {
-                changed: made.map_or(self.now, |entry| entry.header.time),
+                changed: made.map_or(self.now, |header| header.time),
                 sessions: sessions.len(),
                 last_read,
                 page,

@@ -96,7 +96,7 @@ impl Undo {
         Ok((as_of, since, step))
     }
 
-    fn plan(&self, view: &View, is_preview: bool) -> Result<Part> {
+    fn plan(&self, view: &View, is_preview: bool, steps: usize) -> Result<Part> {
         let (as_of, since, first) = self.place(view)?;
         let selected = self.selection.select(view, since, as_of)?;
         let planner = Planner { view, selected: &selected, pin: self.pin, is_preview };
@@ -106,7 +106,7 @@ impl Undo {
             bytes += next.as_ref().map_or(0, |next| next.bytes);
             // A step at a path that this commit already changes must see how that came out.
             let must_wait = !is_preview && paths.iter().any(|path| named.contains(path));
-            let is_full = at - first == limits::COMMIT_CHANGES || bytes > limits::COMMIT_BYTES;
+            let is_full = at - first == steps || bytes > limits::COMMIT_BYTES;
             if must_wait || (is_full && at > first) {
                 let next_cursor = format!("{as_of}:{}:{at}", selected.since);
                 return Ok(Part { planned, as_of, next_cursor });
@@ -119,8 +119,9 @@ impl Undo {
         Ok(Part { planned, as_of, next_cursor: String::new() })
     }
 
-    pub fn preview(&self, view: &View) -> Result<Undone> {
-        Ok(self.plan(view, true)?.finish(None))
+    /// Looks at no more than this many steps.
+    pub fn preview(&self, view: &View, steps: usize) -> Result<Undone> {
+        Ok(self.plan(view, true, steps)?.finish(None))
     }
 
     /// What a retry is told. Its cursor goes over the same steps again, which are now done.
@@ -173,7 +174,7 @@ impl Undo {
         let engine = view.engine.clone();
         let plan = async |view: View| {
             let undo = self.clone();
-            view.off_thread(move |view| undo.plan(view, false)).await
+            view.off_thread(move |view| undo.plan(view, false, limits::COMMIT_CHANGES)).await
         };
         let (mut part, mut replans) = (plan(view).await?, 0);
         loop {

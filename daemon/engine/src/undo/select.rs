@@ -80,10 +80,11 @@ impl Selection {
         };
         let (mut selected, mut agents) = (Selected::default(), BTreeSet::new());
         let (mut places, mut lines) = (Vec::new(), std::collections::BTreeMap::new());
+        let marks = self.filter.marks();
         for entry in self
             .windows(view, since, as_of)?
             .into_iter()
-            .flat_map(|window| state.entries(window, Order::Ascending))
+            .flat_map(|window| state.entries_marked(&marks, window, Order::Ascending))
         {
             let entry = entry?;
             let (page, path) = match &entry.event {

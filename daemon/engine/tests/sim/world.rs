@@ -334,6 +334,7 @@ impl World {
             segment_bytes: SEGMENT_BYTES,
             reserve_bytes: 64,
             quota_bytes: None,
+            retention: None,
             admin_token: if jump.is_some() {
                 AdminToken::New(Sha256::of(format!("{jump:?}")))
             } else {

@@ -28,7 +28,8 @@ pub struct Gate(pub Engine);
 
 impl Interceptor for Gate {
     fn call(&mut self, mut request: Request<()>) -> std::result::Result<Request<()>, Status> {
-        let caller = authenticate(&self.0, request.metadata()).map_err(refusal::status)?;
+        let caller = authenticate(&self.0, request.metadata());
+        let caller = caller.inspect_err(|why| self.0.note_refusal(why)).map_err(refusal::status)?;
         request.extensions_mut().insert(caller);
         Ok(request)
     }

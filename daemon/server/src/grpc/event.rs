@@ -84,7 +84,9 @@ pub fn one(shown: &Shown) -> v1::Event {
         }
         Event::Jumped { restored } => out.previous_revision = restored.0,
         Event::AgentRetired { heir, .. } => out.owner = heir.to_string(),
+        Event::Expired { count, .. } => out.count = *count,
         Event::Stopped
+        | Event::Trimmed(_)
         | Event::Erased(_)
         | Event::Unchanged(_)
         | Event::LeaseGranted(_)

@@ -8,7 +8,7 @@ use std::task::{Context, Poll};
 
 use http_body_util::BodyExt;
 use memhold_core::access::Caller;
-use memhold_engine::{Budget, Share};
+use memhold_engine::{Budget, Engine, Share};
 use memhold_model::{AgentName, Refusal, limits};
 use tonic::body::Body;
 use tonic::codegen::{Bytes, Service, http};
@@ -22,6 +22,7 @@ const SMALL_MESSAGE_BYTES: usize = 16 << 10;
 const PREFIX_BYTES: usize = 5;
 
 pub struct Budgets {
+    engine: Engine,
     calls: Budget,
     arriving: Budget,
     /// The largest message.
@@ -29,8 +30,9 @@ pub struct Budgets {
 }
 
 impl Budgets {
-    pub fn for_agents() -> Arc<Self> {
+    pub fn for_agents(engine: Engine) -> Arc<Self> {
         Arc::new(Self {
+            engine,
             calls: Budget::new("calls and streams open", limits::CALLS_PER_AGENT, limits::CALLS),
             arriving: Budget::new(
                 "large requests arriving",
@@ -42,13 +44,14 @@ impl Budgets {
     }
 
     /// For health and reflection, which need no token.
-    pub fn for_anyone() -> Arc<Self> {
+    pub fn for_anyone(engine: Engine) -> Arc<Self> {
         let calls = Budget::new(
             "calls open without a token",
             limits::CALLS_WITHOUT_TOKEN,
             limits::CALLS_WITHOUT_TOKEN,
         );
         Arc::new(Self {
+            engine,
             calls,
             arriving: Budget::new("", 0, 0),
             message_bytes: SMALL_MESSAGE_BYTES,
@@ -78,7 +81,12 @@ where
 
     fn call(&mut self, request: http::Request<Body>) -> Self::Future {
         let agent = request.extensions().get::<Caller>().map(|caller| caller.actor.agent.clone());
-        let open = match self.1.calls.take(agent.as_ref(), 1) {
+        let open = match self
+            .1
+            .calls
+            .take(agent.as_ref(), 1)
+            .inspect_err(|why| self.1.engine.note_refusal(why))
+        {
             Ok(open) => open,
             Err(why) => return Box::pin(std::future::ready(Ok(refusal::status(why).into_http()))),
         };
@@ -149,7 +157,9 @@ impl http_body::Body for Arriving {
     ) -> Poll<Option<Result<http_body::Frame<Bytes>, tonic::Status>>> {
         let frame = std::task::ready!(Pin::new(&mut self.body).poll_frame(context));
         if let Some(data) = frame.as_ref().and_then(|frame| frame.as_ref().ok()?.data_ref()) {
-            self.watch(data).map_err(refusal::status)?;
+            self.watch(data)
+                .inspect_err(|why| self.budgets.engine.note_refusal(why))
+                .map_err(refusal::status)?;
         }
         Poll::Ready(frame)
     }

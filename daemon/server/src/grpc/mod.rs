@@ -6,6 +6,7 @@ mod backup;
 mod brief;
 mod call;
 mod commit;
+mod console;
 mod event;
 mod folder;
 mod lease;
@@ -24,26 +25,17 @@ mod table;
 mod watch;
 mod wire;
 
-use std::time::Duration;
+use std::sync::Arc;
 
-use futures_util::StreamExt;
 use memhold_engine::Engine;
-use memhold_model::limits;
-use memhold_proto::{Socket, v1};
-use tokio::net::TcpListener;
+use memhold_proto::v1;
+use tonic::service::Routes;
 use tonic::service::interceptor::InterceptedService;
-use tonic::transport::Server;
-use tonic::transport::server::TcpIncoming;
-use tonic_health::ServingStatus;
+use tonic_health::pb::health_server::{Health, HealthServer};
 
 use self::meter::{Budgets, Metered};
 use crate::Error;
-
-/// A peer that vanishes is noticed, and leaves the lease queues, within the sum of these.
-const PING_INTERVAL: Duration = Duration::from_secs(30);
-const PING_TIMEOUT: Duration = Duration::from_secs(60);
-/// How long a stop waits for clients that do not read their last replies.
-const DRAIN_TIMEOUT: Duration = Duration::from_secs(1);
+use crate::console::Console;
 
 /// Implements every service.
 #[derive(Clone)]
@@ -51,10 +43,12 @@ struct Api {
     engine: Engine,
 }
 
-/// Serves until the engine has stopped.
-pub async fn serve(engine: Engine, listener: TcpListener) -> Result<(), Error> {
+pub fn routes(
+    engine: &Engine,
+    health: HealthServer<impl Health>,
+    console: Arc<Console>,
+) -> Result<Routes, Error> {
     let failed = |error: &dyn std::fmt::Display| Error::Serve(error.to_string());
-    let (reporter, health) = tonic_health::server::health_reporter();
     let reflection = || {
         tonic_reflection::server::Builder::configure()
             .register_encoded_file_descriptor_set(memhold_proto::DESCRIPTORS)
@@ -64,18 +58,15 @@ pub async fn serve(engine: Engine, listener: TcpListener) -> Result<(), Error> {
     let api = Api { engine: engine.clone() };
     // Every service passes the gate, which runs before a request's body is read.
     let gate = call::Gate(engine.clone());
-    let (agents, anyone) = (Budgets::for_agents(), Budgets::for_anyone());
+    let (agents, anyone) =
+        (Budgets::for_agents(engine.clone()), Budgets::for_anyone(engine.clone()));
     macro_rules! gated {
         ($service:expr) => {
             InterceptedService::new(Metered($service, agents.clone()), gate.clone())
         };
     }
 
-    let router = Server::builder()
-        .http2_keepalive_interval(Some(PING_INTERVAL))
-        .http2_keepalive_timeout(Some(PING_TIMEOUT))
-        .max_concurrent_streams(limits::CONNECTION_STREAMS)
-        .add_service(Metered(health, anyone.clone()))
+    Ok(Routes::new(Metered(health, anyone.clone()))
         .add_service(Metered(
             reflection().build_v1().map_err(|error| failed(&error))?,
             anyone.clone(),
@@ -100,18 +91,8 @@ pub async fn serve(engine: Engine, listener: TcpListener) -> Result<(), Error> {
         .add_service(gated!(v1::table_service_server::TableServiceServer::new(api.clone())))
         .add_service(gated!(v1::proposal_service_server::ProposalServiceServer::new(api.clone())))
         .add_service(gated!(v1::source_service_server::SourceServiceServer::new(api.clone())))
-        .add_service(gated!(watch::Watches::new(engine.clone())));
-
-    let incoming = TcpIncoming::from(listener).map(|stream| Socket::new(stream?));
-    let drained = async {
-        engine.stopped().await;
-        reporter.set_service_status("", ServingStatus::NotServing).await;
-        tokio::time::sleep(DRAIN_TIMEOUT).await;
-    };
-    tokio::select! {
-        served = router.serve_with_incoming_shutdown(incoming, engine.stopped()) => {
-            served.map_err(|error| failed(&error))
-        }
-        () = drained => Ok(()),
-    }
+        .add_service(gated!(v1::console_service_server::ConsoleServiceServer::new(
+            console::SignIns(console)
+        )))
+        .add_service(gated!(watch::Watches::new(engine.clone()))))
 }

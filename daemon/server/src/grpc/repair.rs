@@ -5,7 +5,7 @@ use memhold_core::record::Event;
 use memhold_core::{Command, Result};
 use memhold_engine::read::Reader;
 use memhold_engine::undo::{Item, Lines, Selection, Undo};
-use memhold_model::{Path, Refusal, Revision};
+use memhold_model::{Path, Refusal, Revision, limits};
 use memhold_proto::v1::{self, repair_service_server::RepairService};
 use tonic::Request;
 
@@ -62,7 +62,8 @@ impl RepairService for Api {
         request: Request<v1::PreviewUndoRequest>,
     ) -> Reply<v1::PreviewUndoResponse> {
         self.read(request, |view, query| {
-            let undone = read_undo(query.selection, query.cursor)?.preview(view)?;
+            let undone =
+                read_undo(query.selection, query.cursor)?.preview(view, limits::COMMIT_CHANGES)?;
             Ok(v1::PreviewUndoResponse {
                 steps: steps(undone.items),
                 as_of: undone.as_of.0,

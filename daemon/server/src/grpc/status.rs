@@ -19,11 +19,11 @@ impl StatusService for Api {
             time: wire::time(jump.time),
         });
         self.read(request, move |view, _| {
-            let (log_bytes, quota_bytes) = view.log_size()?.unzip();
+            let store = view.store()?;
             Ok(v1::GetStatusResponse {
                 proposals: view.waiting_proposals()? as u32,
-                log_bytes,
-                quota_bytes: quota_bytes.flatten(),
+                log_bytes: store.as_ref().map(|store| store.log_bytes),
+                quota_bytes: store.and_then(|store| store.quota_bytes),
                 version: env!("CARGO_PKG_VERSION").to_owned(),
                 revision: view.revision().0,
                 start_time,

@@ -150,6 +150,13 @@ pub fn encode_batch(batch: &Sealed<'_>, out: &mut Vec<u8>) {
     batch.texts.values().for_each(|text| out.extend(text.as_bytes()));
 }
 
+/// Changes the last field of the header that `batch` starts with.
+pub fn set_text_bytes(batch: &mut [u8], bytes: u32) {
+    let mut header = [&batch[..BATCH_HEADER_BYTES - 8], &bytes.to_le_bytes()].concat();
+    push_checksum(&mut header);
+    batch[..BATCH_HEADER_BYTES].copy_from_slice(&header);
+}
+
 /// Names and checks one text. It is outside the batch's hash, so that erasure can rewrite it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Slot {
@@ -166,6 +173,15 @@ impl Slot {
     /// An erased text's slot has the checksum of one 0xFF byte, which no text can be.
     pub fn erased(&self) -> Self {
         Self::checking(self.id, self.size, &[0xFF])
+    }
+
+    pub fn is_erased(&self) -> bool {
+        *self == self.erased()
+    }
+
+    /// An erased text that takes no room.
+    pub fn emptied(&self) -> Self {
+        Self { size: 0, ..*self }.erased()
     }
 
     fn checking(id: EventId, size: u32, bytes: &[u8]) -> Self {

@@ -2,6 +2,7 @@
 
 mod format;
 mod reader;
+mod reclaim;
 mod recover;
 mod survey;
 
@@ -35,8 +36,10 @@ pub struct SegmentLog {
     writer: Mutex<Writer>,
     /// An earlier segment's marks are made when it is first read.
     segments: RwLock<BTreeMap<Revision, Option<Marks>>>,
-    /// Keeps a reader from taking a text that is half erased for a damaged one.
+    /// Keeps a reader from taking a text that is half erased or has moved for a damaged one.
     erasing: RwLock<()>,
+    /// The segments that may have erased text in them. Held while one is erased in or written again.
+    untidy: Mutex<BTreeSet<Revision>>,
 }
 
 struct Writer {
@@ -47,6 +50,8 @@ struct Writer {
     head: Head,
     /// After a failed sync a later one proves nothing: the kernel may have dropped the data.
     poisoned: bool,
+    /// The next segment's file may exist, so no batch may go into this one.
+    is_closed: bool,
     buffer: Vec<u8>,
 }
 
@@ -121,6 +126,7 @@ impl SegmentLog {
             zeroed: end,
             head,
             poisoned: false,
+            is_closed: false,
             buffer: Vec::new(),
         });
         Ok((
@@ -129,11 +135,27 @@ impl SegmentLog {
                 segment_bytes,
                 bytes: bytes.into(),
                 writer,
+                untidy: Mutex::new(segments.keys().copied().collect()),
                 segments: RwLock::new(segments),
                 erasing: RwLock::new(()),
             },
             tail.torn,
         ))
+    }
+
+    /// Begins the next segment. Only the last may end in zeros.
+    fn close_segment(&self, writer: &mut Writer) -> io::Result<()> {
+        if writer.poisoned {
+            return Err(io::Error::other("an earlier write is in doubt"));
+        }
+        writer.is_closed = true;
+        if writer.end < self.segment_bytes {
+            writer.file.set_size(writer.end).and_then(|()| writer.file.sync())?;
+        }
+        writer.file = begin_segment(&*self.disk, &writer.head)?;
+        (writer.end, writer.zeroed, writer.is_closed) = (FIRST_BATCH, FIRST_BATCH, false);
+        self.segments.write().insert(writer.head.revision, Some(Marks::default()));
+        Ok(())
     }
 
     /// The segment that holds `revision` and, if it has its marks, where in it to start looking.
@@ -205,11 +227,8 @@ impl Log for SegmentLog {
         if batch.previous != writer.head {
             return Err(AppendError::Deposed);
         }
-        if writer.end >= self.segment_bytes.max(FIRST_BATCH + 1) {
-            writer.file =
-                begin_segment(&*self.disk, &writer.head).map_err(AppendError::NotApplied)?;
-            (writer.end, writer.zeroed) = (FIRST_BATCH, FIRST_BATCH);
-            self.segments.write().insert(writer.head.revision, Some(Marks::default()));
+        if writer.is_closed || writer.end >= self.segment_bytes.max(FIRST_BATCH + 1) {
+            self.close_segment(writer).map_err(AppendError::NotApplied)?;
         }
 
         format::encode_batch(batch, &mut writer.buffer);
@@ -277,12 +296,13 @@ impl Log for SegmentLog {
         let (mut reader, placed) = self.place(id)?;
         match reader.text(&placed)?.map(str::from_utf8) {
             Some(Ok(text)) => Ok(text.to_owned()),
-            _ if placed.slot == placed.slot.erased() => Err(Error::Erased),
+            _ if placed.slot.is_erased() => Err(Error::Erased),
             _ => Err(reader.damaged(placed.text_at, &format!("text {id} fails its checksum"))),
         }
     }
 
     fn text_at_hand(&self, id: EventId) -> Option<String> {
+        let _whole = self.erasing.try_read()?;
         let (before, offset) = self.find(id.revision).ok()?;
         let mut reader = Reader::open(&*self.disk, segment_name(before)).ok()?;
         reader.may_wait = false;
@@ -293,7 +313,9 @@ impl Log for SegmentLog {
     fn erase_texts(&self, ids: &BTreeSet<EventId>) -> Result<(), Error> {
         let sync = |reader: Reader| reader.file.sync().map_err(Error::io("sync", &reader.name));
         let mut unsynced: Option<Reader> = None;
+        let mut untidy = self.untidy.lock();
         for id in ids {
+            untidy.insert(self.find(id.revision)?.0);
             let (reader, placed) = self.place(*id)?;
             unsynced.take().filter(|last| last.name != reader.name).map_or(Ok(()), sync)?;
             let _erasing = self.erasing.write();
@@ -310,12 +332,25 @@ impl Log for SegmentLog {
         let _writer = self.writer.lock();
         let remove_strays = || {
             let names = self.disk.list(DIR)?;
-            let mut strays =
-                names.iter().filter(|name| name.starts_with("torn-") || *name == "staged");
+            let mut strays = names.iter().filter(|name| {
+                name.starts_with("torn-") || ["staged", reclaim::REWRITING].contains(&name.as_str())
+            });
             strays.try_for_each(|name| self.disk.remove(&format!("{DIR}/{name}")))?;
             self.disk.sync_dir(DIR)
         };
         remove_strays().map_err(Error::io("remove torn writes from", DIR))
+    }
+
+    fn reclaim(&self) -> Result<bool, Error> {
+        let mut untidy = self.untidy.lock();
+        let Some(&before) = untidy.first() else { return Ok(false) };
+        match self.tidy(before) {
+            // It would be found again and again, and keep the others from their turn.
+            Err(Error::Damaged(what)) => tracing::error!("cannot give back room: {what}"),
+            tidied => tidied?,
+        }
+        untidy.remove(&before);
+        Ok(true)
     }
 
     /// The folder's lock keeps other daemons out.

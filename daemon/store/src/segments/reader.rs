@@ -160,7 +160,7 @@ impl Reader {
         Err(self.damaged(offset, &format!("no valid batch, in the search for revision {revision}")))
     }
 
-    fn slots(
+    pub fn slots(
         &mut self,
         offset: u64,
         header: &BatchHeader,
@@ -196,7 +196,7 @@ impl Reader {
         for Placed { slot, slot_at, text_at } in self.slots(offset, header)? {
             let (slot_at, text_at) = ((slot_at - offset) as usize, (text_at - offset) as usize);
             let text = bytes.get_mut(text_at..text_at + slot.size as usize);
-            if slot == slot.erased()
+            if slot.is_erased()
                 || text.as_ref().is_some_and(|text| Slot::holding(slot.id, text) == slot)
             {
                 continue;

@@ -1,28 +1,29 @@
+mod settings;
+
 use std::io;
+use std::path::PathBuf;
 
 use memhold_client::{Reason, Refusal, default_data_folder};
 use memhold_model::files;
-use memhold_server::{Daemon, Options};
+use memhold_server::{Daemon, Options, TlsFiles};
 use rustix::process::Signal;
 use serde_json::json;
 use tracing::level_filters::LevelFilter;
 
+use self::settings::Settings;
 use crate::child::Signals;
 use crate::local::background;
-use crate::{Context, Error, Result, logging, output, parse};
+use crate::logging::{self, Format};
+use crate::{Context, Error, Result, listen, output};
 
 /// Run the daemon until SIGTERM or Ctrl-C
 #[derive(clap::Args)]
 pub struct Args {
-    /// Where to listen; port 0 picks a free one
-    #[arg(long, value_name = "HOST:PORT", default_value = files::DEFAULT_LISTEN)]
-    listen: String,
-    /// Refuse writes once the log has reached this size, such as 10GiB
-    #[arg(long, value_name = "SIZE", value_parser = parse::size)]
-    quota: Option<u64>,
-    /// How much to say on stderr: off, error, warn, info, debug or trace
-    #[arg(long, value_name = "LEVEL", env = "MEMHOLD_LOG", default_value = "info")]
-    log_level: LevelFilter,
+    /// A TOML file of settings, named as these flags are. Flags and variables go over it
+    #[arg(long, value_name = "FILE", env = "MEMHOLD_CONFIG")]
+    config: Option<PathBuf>,
+    #[command(flatten)]
+    settings: Settings,
     /// Run in the background, and return once it serves; `memhold stop` stops it
     #[arg(long)]
     detach: bool,
@@ -34,8 +35,43 @@ pub struct Args {
     until_stdin_closes: bool,
 }
 
-pub async fn run(context: &Context, args: Args) -> Result<()> {
-    let data = std::path::absolute(context.data()?).map_err(Error::io("find the data folder"))?;
+async fn options(settings: &Settings, data: PathBuf) -> Result<Options> {
+    let absolute = |path| std::path::absolute(path).map_err(Error::io("find a file"));
+    let tls = match (settings.tls_cert.clone(), settings.tls_key.clone()) {
+        (Some(own), Some(key)) => {
+            Some(TlsFiles { certificates: absolute(own)?, key: absolute(key)? })
+        }
+        (None, None) => None,
+        _ => {
+            return Err(Error::usage(
+                "TLS needs a certificate and its key",
+                "give both --tls-cert and --tls-key",
+            ));
+        }
+    };
+    let address = settings.listen.as_deref().unwrap_or(files::DEFAULT_LISTEN);
+    if !(tls.is_some()
+        || settings.allow_plaintext == Some(true)
+        || listen::is_loopback(address).await)
+    {
+        listen::needs_tls(address, "give --tls-cert and --tls-key, or else --allow-plaintext")?;
+    }
+    Ok(Options {
+        tls,
+        hosts: settings.allow_host.clone().unwrap_or_default(),
+        quota_bytes: settings.quota,
+        retention: settings.retention(),
+        ..Options::new(absolute(data)?, address.to_owned())
+    })
+}
+
+pub async fn run(context: &Context, mut args: Args) -> Result<()> {
+    let mut data = None;
+    if let Some(file) = &args.config {
+        (args.settings, data) = args.settings.over(file)?;
+    }
+    let options = options(&args.settings, context.data_or(data)?).await?;
+    let data = options.data.clone();
     if args.detach && !args.detached {
         let (url, log) = (background::detach(&data).await?, background::log_file(&data));
         let sentence = format!(
@@ -46,12 +82,30 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
         let fields = json!({"addr": url, "data": data.to_string_lossy()});
         return output::result(context.json, &fields, &sentence);
     }
-    let _pid_file = args.detached.then(|| background::settle(&data)).transpose()?;
-    logging::start(args.log_level);
+    let format = args.settings.log_format.unwrap_or_default();
+    logging::start(args.settings.log_level.unwrap_or(LevelFilter::INFO), format);
+    match serve(context, &args, options).await {
+        // Whatever collects the log should get this line in the same form as the others.
+        Err(Error::Refused(why)) if format == Format::Json && !context.json => {
+            tracing::error!(reason = why.reason.as_str(), hint = why.hint, "{}", why.message);
+            Err(Error::Exit(1))
+        }
+        served => served,
+    }
+}
 
+async fn serve(context: &Context, args: &Args, options: Options) -> Result<()> {
+    let data = options.data.clone();
+    let _pid_file = args.detached.then(|| background::settle(&data)).transpose()?;
+    if let Some(retention) = options.retention {
+        tracing::info!(
+            "old versions and sources are erased after {}",
+            humantime::format_duration(retention)
+        );
+    }
     let mut signals = Signals::catch(&[Signal::TERM, Signal::INT])?;
     let daemon = tokio::select! {
-        daemon = Daemon::start(Options { quota_bytes: args.quota, ..Options::new(data.clone(), args.listen) }) => daemon.map_err(failed)?,
+        daemon = Daemon::start(options) => daemon.map_err(failed)?,
         // A long rebuild can be cut short at any point, as a crash would cut it.
         _ = signals.next() => return Ok(()),
     };
@@ -60,7 +114,7 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
         std::env::set_current_dir("/").map_err(Error::io("leave the working directory"))?;
     }
     // The daemon serves whether or not anyone reads this.
-    let _ = greet(context, &daemon, &data);
+    let _ = greet(context.json || args.settings.log_format == Some(Format::Json), &daemon, &data);
 
     let orphaned = async {
         if !args.until_stdin_closes {
@@ -77,9 +131,9 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
     daemon.serve(stop).await.map_err(failed)
 }
 
-fn greet(context: &Context, daemon: &Daemon, data: &std::path::Path) -> Result<()> {
+fn greet(json: bool, daemon: &Daemon, data: &std::path::Path) -> Result<()> {
     let (url, token) = (daemon.url(), data.join(files::ADMIN_TOKEN));
-    if context.json {
+    if json {
         return output::line(&output::to_json(
             &json!({"addr": url, "data": data.to_string_lossy()}),
         ));
@@ -95,7 +149,7 @@ fn greet(context: &Context, daemon: &Daemon, data: &std::path::Path) -> Result<(
             data.to_string_lossy().replace('\'', r"'\''")
         ));
     }
-    lines.push("  memhold append notes/hello.md \"Hello, fleet.\"\n  memhold get notes/hello.md\n  memhold log".into());
+    lines.push("  memhold append notes/hello.md \"Hello, fleet.\"\n  memhold get notes/hello.md\n  memhold console".into());
     output::line(&lines.join("\n"))
 }
 
@@ -122,6 +176,7 @@ pub fn failed(error: memhold_server::Error) -> Error {
         memhold_server::Error::Listen { .. } => {
             (Reason::Other, "choose another HOST:PORT with --listen")
         }
+        memhold_server::Error::Tls { .. } => (Reason::Invalid, "check --tls-cert and --tls-key"),
         error if error.is_damage() => {
             (Reason::Damaged, "nothing was changed; `memhold verify` says what can be saved")
         }

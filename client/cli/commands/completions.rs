@@ -1,0 +1,18 @@
+use clap::CommandFactory;
+use clap_complete::Shell;
+
+use crate::{Cli, Context, Result, output};
+
+/// Print a script that completes memhold's commands and flags in a shell
+///
+/// For bash, put `source <(memhold completions bash)` into ~/.bashrc.
+#[derive(clap::Args)]
+pub struct Args {
+    shell: Shell,
+}
+
+pub async fn run(_: &Context, Args { shell }: Args) -> Result<()> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "memhold", &mut script);
+    output::exact(&String::from_utf8_lossy(&script))
+}

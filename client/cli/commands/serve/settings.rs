@@ -1,0 +1,138 @@
+//! The daemon's settings. Each is a flag, a variable and a key of the config file, in that order of
+//! precedence. The file's values go through the flags' own parsers, so the three cannot differ.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use clap::builder::BoolishValueParser;
+use clap::{Args, FromArgMatches};
+use memhold_client::Refusal;
+use toml::Value;
+use tracing::level_filters::LevelFilter;
+
+use crate::logging::Format;
+use crate::{Error, Result, input, parse};
+
+const FILE_BYTES: usize = 1 << 20;
+const PATH_KEYS: [&str; 3] = ["data", "tls_cert", "tls_key"];
+
+#[derive(Default, clap::Args)]
+pub struct Settings {
+    /// Where to listen; port 0 picks a free one [default: 127.0.0.1:7411]
+    #[arg(long, value_name = "HOST:PORT", env = "MEMHOLD_LISTEN")]
+    pub listen: Option<String>,
+    /// Serve TLS with the certificates in this PEM file, the daemon's own first
+    #[arg(long, value_name = "FILE", env = "MEMHOLD_TLS_CERT")]
+    pub tls_cert: Option<PathBuf>,
+    /// The certificate's private key, in PEM
+    #[arg(long, value_name = "FILE", env = "MEMHOLD_TLS_KEY")]
+    pub tls_key: Option<PathBuf>,
+    /// Listen beyond loopback without TLS, as behind a proxy that has it
+    #[arg(long, value_name = "BOOL", env = "MEMHOLD_ALLOW_PLAINTEXT", num_args = 0..=1, require_equals = true)]
+    #[arg(default_missing_value = "true", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    pub allow_plaintext: Option<bool>,
+    /// A name by which browsers reach the console, beside localhost, addresses and the certificate's
+    #[arg(long, value_name = "HOST", env = "MEMHOLD_ALLOW_HOST", value_delimiter = ',')]
+    pub allow_host: Option<Vec<String>>,
+    /// Refuse writes once the log has reached this size, such as 10GiB
+    #[arg(long, value_name = "SIZE", env = "MEMHOLD_QUOTA", value_parser = parse::size)]
+    pub quota: Option<u64>,
+    /// Erase the text of versions that were replaced this long ago, and of sources as old, such as
+    /// 90d [default: forever]
+    #[arg(long, value_name = "DURATION", env = "MEMHOLD_RETENTION", value_parser = retention)]
+    retention: Option<Duration>,
+    /// How much to say on stderr: off, error, warn, info, debug or trace [default: info]
+    #[arg(long, value_name = "LEVEL", env = "MEMHOLD_LOG")]
+    pub log_level: Option<LevelFilter>,
+    /// The form of what it says there [default: text]
+    #[arg(long, value_name = "FORMAT", env = "MEMHOLD_LOG_FORMAT", ignore_case = true)]
+    pub log_format: Option<Format>,
+}
+
+/// A bare number is refused: days that were taken for seconds would erase everything.
+fn retention(text: &str) -> std::result::Result<Duration, &'static str> {
+    match humantime::parse_duration(text) {
+        _ if text.eq_ignore_ascii_case("forever") => Ok(Duration::MAX),
+        Ok(span) if span >= Duration::from_secs(1) => Ok(span),
+        _ => Err("write it with its unit, as 12h, 90d or 1y, or write forever"),
+    }
+}
+
+fn word(key: &str, value: Value, folder: &Path) -> Option<OsString> {
+    Some(match value {
+        Value::String(text) if PATH_KEYS.contains(&key) && !text.is_empty() => {
+            folder.join(text).into()
+        }
+        Value::String(text) => text.into(),
+        Value::Integer(number) => number.to_string().into(),
+        Value::Boolean(is) => is.to_string().into(),
+        Value::Array(items) if key == "allow_host" => {
+            items.iter().map(Value::as_str).collect::<Option<Vec<_>>>()?.join(",").into()
+        }
+        _ => return None,
+    })
+}
+
+impl Settings {
+    pub fn retention(&self) -> Option<Duration> {
+        self.retention.filter(|span| *span != Duration::MAX)
+    }
+
+    /// With what a config file says where these say nothing. Also returns the file's data folder.
+    pub fn over(self, file: &Path) -> Result<(Self, Option<PathBuf>)> {
+        let command = Self::augment_args(clap::Command::new("serve").no_binary_name(true));
+        let command = command.mut_args(|flag| flag.env(None));
+        let flags = command.get_arguments().map(|flag| flag.get_id().as_str());
+        let keys: Vec<_> = ["data"].into_iter().chain(flags).collect();
+        let flaw = |flaw: String| {
+            let why = Refusal::invalid(format!("{}: {flaw}", file.display()));
+            Error::Usage(why.with_hint(format!("its keys are {}", keys.join(", "))))
+        };
+        let text = input::document(Some(file), FILE_BYTES)?;
+        let table: toml::Table = text.parse().map_err(|error: toml::de::Error| {
+            let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+            flaw(format!(
+                "line {} is not TOML: {}",
+                1 + before.matches('\n').count(),
+                error.message()
+            ))
+        })?;
+        let (mut words, mut data, mut seen) = (Vec::new(), None, Vec::new());
+        for (written, value) in table {
+            let key = written.to_lowercase().replace('-', "_");
+            if !keys.contains(&&*key) {
+                return Err(flaw(format!("there is no setting {written:?}")));
+            }
+            if seen.contains(&key) {
+                return Err(flaw(format!("it sets {key} twice")));
+            }
+            let value = word(&key, value, file.parent().unwrap_or(Path::new("")));
+            let value = value.ok_or_else(|| flaw(format!("{key} has the wrong kind of value")))?;
+            if key == "data" {
+                data = Some(value.into());
+            } else {
+                words.push(OsString::from_iter([
+                    format!("--{}=", key.replace('_', "-")).into(),
+                    value,
+                ]));
+            }
+            seen.push(key);
+        }
+        let file =
+            command.clone().try_get_matches_from(words).and_then(|it| Self::from_arg_matches(&it));
+        let file = file.map_err(|error| flaw(Error::from(error).into_refusal().message.clone()))?;
+        let settings = Self {
+            listen: self.listen.or(file.listen),
+            tls_cert: self.tls_cert.or(file.tls_cert),
+            tls_key: self.tls_key.or(file.tls_key),
+            allow_plaintext: self.allow_plaintext.or(file.allow_plaintext),
+            allow_host: self.allow_host.or(file.allow_host),
+            quota: self.quota.or(file.quota),
+            retention: self.retention.or(file.retention),
+            log_level: self.log_level.or(file.log_level),
+            log_format: self.log_format.or(file.log_format),
+        };
+        Ok((settings, data))
+    }
+}

@@ -1,0 +1,172 @@
+//! The forms that change something. Each names the version that its visitor saw, so one that is sent
+//! late or twice does no harm.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Form;
+use axum::extract::{FromRequest, FromRequestParts, Request};
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Redirect, Response};
+use memhold_core::change::{self, Change, Commit, Kind};
+use memhold_core::owner::{self, Assign, Beneath, Expected};
+use memhold_core::{Answer, Command, Result, lease, proposal};
+use memhold_engine::proposal::Accept;
+use memhold_model::{Base, Fence, Path, Reason, Refusal, Sha256, UndoAction};
+
+use super::frame::Fields;
+use super::sign_in::Visitor;
+use super::views::session;
+use super::{Console, html};
+
+/// A form from the visitor's own page.
+pub struct Posted {
+    visitor: Visitor,
+    fields: Fields,
+}
+
+impl FromRequest<Arc<Console>> for Posted {
+    type Rejection = Response;
+
+    async fn from_request(request: Request, console: &Arc<Console>) -> Result<Self, Response> {
+        let (mut parts, body) = request.into_parts();
+        let visitor = Visitor::from_request_parts(&mut parts, console).await?;
+        let form = Form::from_request(Request::from_parts(parts, body), console).await;
+        let fields = Fields(form.map_err(IntoResponse::into_response)?.0);
+        // By their hashes, so that the time taken says nothing.
+        if Sha256::of(fields.text("secret")) != Sha256::of(&visitor.visit.secret) {
+            let why = "The form is not from this sign-in. Load the page again.\n";
+            return Err((StatusCode::FORBIDDEN, why).into_response());
+        }
+        Ok(Self { visitor, fields })
+    }
+}
+
+impl Posted {
+    fn message(&self) -> String {
+        self.fields.text("message").trim().to_owned()
+    }
+
+    async fn submit(&self, command: Command) -> Answer {
+        let (caller, age, wait) =
+            (self.visitor.visit.caller.clone(), Duration::ZERO, Duration::ZERO);
+        self.visitor
+            .engine
+            .submit(memhold_core::Request { caller, command, id: None, age, wait }, 0)?
+            .await
+    }
+
+    /// Goes back to where the form was, which then says what became of it.
+    fn finish(&self, news: Result<String>) -> Response {
+        *self.visitor.visit.news.lock() = Some(news);
+        Redirect::to(html::local(self.fields.text("back"))).into_response()
+    }
+}
+
+pub async fn break_lease(form: Posted) -> Response {
+    let done = async {
+        let (path, fence) = (form.fields.page()?, Some(Fence(form.fields.required("fence")?.0)));
+        let news = format!("The lease on {path} is broken.");
+        let message = change::message(form.message())?;
+        form.submit(Command::Lease(lease::Command::Break { path, fence, message })).await?;
+        Ok(news)
+    };
+    form.finish(done.await)
+}
+
+pub async fn assign(form: Posted) -> Response {
+    let done = async {
+        let path = Path::parse(form.fields.text("path"))?;
+        let agent =
+            form.fields.agent("agent")?.ok_or_else(|| Refusal::invalid("no agent is named"))?;
+        let news = format!("{path} now belongs to {agent}.");
+        let expected = Expected::Owner(form.fields.agent("owner")?);
+        let assign = Assign { path, agent, expected, beneath: Beneath::Keep };
+        form.submit(Command::Owner(owner::Command::Assign(vec![assign]))).await?;
+        Ok(news)
+    };
+    form.finish(done.await)
+}
+
+/// Only a page's owner writes it. Anyone else proposes the revert, and a manager accepts that at once.
+pub async fn revert(form: Posted) -> Response {
+    let done = async {
+        let (path, to) = (form.fields.page()?, form.fields.required("to")?);
+        let (base, at) = (form.fields.required("base")?, path.clone());
+        let (owns, manages) = (form.visitor.read(move |view, visitor| {
+            // A proposal would be merged with changes that the visitor has not seen.
+            if view.page(&at, None).is_ok_and(|now| now.page.revision != base) {
+                return Err(Refusal::new(Reason::Conflict, format!("{at} has changed meanwhile")));
+            }
+            let owner = view.assignment(&at)?.map(|row| row.owner);
+            let owns = owner.as_ref() == Some(&visitor.visit.caller.actor.agent);
+            Ok((owns, view.level(&at)? == memhold_model::Level::Manage))
+        }))
+        .await?;
+        let news = format!("{path} has the text of revision {to} again.");
+        let (kind, base) = (Kind::Revert { to }, Some(Base::Revision(base)));
+        let change = Change { path, kind, base, fence: None, done: false };
+        let message = Some(form.message()).filter(|message| !message.is_empty());
+        let message = message.unwrap_or_else(|| format!("Revert to revision {to}"));
+        let commit = Commit::of(vec![change], Vec::new(), message, None)?;
+        if owns {
+            return form.submit(Command::Commit(commit)).await.map(|_| news);
+        }
+        let propose = proposal::Propose { accepts: manages, ..proposal::Propose::of(commit) };
+        form.submit(Command::Proposal(proposal::Command::Propose(propose))).await?;
+        Ok(if manages { news } else { "The revert is proposed to the page's owner.".into() })
+    };
+    form.finish(done.await)
+}
+
+pub async fn decide(form: Posted) -> Response {
+    let done = async {
+        let (id, Visitor { engine, visit, .. }) = (form.fields.required("id")?, &form.visitor);
+        let message = change::message(form.message())?;
+        if form.fields.text("decision") != "accept" {
+            let end = proposal::Command::End { id, is_stale: false, message };
+            return form
+                .submit(Command::Proposal(end))
+                .await
+                .map(|_| format!("Proposal {id} is closed."));
+        }
+        let (shown, message) = (Some(form.fields.text("shown").to_owned()), form.message());
+        let accept = Accept { id, shown, fences: Vec::new(), message, wait: Duration::ZERO };
+        let revision = accept.run(engine, visit.caller.clone(), None, Duration::ZERO).await?;
+        Ok(format!("Proposal {id} is accepted, as revision {revision}."))
+    };
+    form.finish(done.await)
+}
+
+async fn undo_all(form: &Posted) -> Result<String> {
+    let (Visitor { engine, visit, .. }, mut undo) =
+        (&form.visitor, session::undo_of(&form.fields)?);
+    undo.pin = Some(form.fields.required("pin")?);
+    let (mut steps, mut conflicts) = (0, 0);
+    loop {
+        let part =
+            undo.clone().apply(engine, visit.caller.clone(), form.message(), None, Duration::ZERO);
+        let part = part.await.map_err(|why| match steps {
+            0 => why,
+            steps => why.with_hint(format!("{steps} steps were done; preview the rest again")),
+        })?;
+        steps += part.items.iter().filter(|item| item.action != UndoAction::Skip).count();
+        conflicts += part.items.iter().filter(|item| item.conflict.is_some()).count();
+        undo.cursor = part.next_cursor;
+        if undo.cursor.is_empty() {
+            break;
+        }
+    }
+    let done = format!("{} undone", html::counted(steps, "step"));
+    if conflicts == 0 {
+        return Ok(format!("{done}."));
+    }
+    let message = format!("{done}, and {} left", html::counted(conflicts, "conflict"));
+    Err(Refusal::new(Reason::Conflict, message).with_hint("what is left is shown below"))
+}
+
+/// It goes on to its end even if the browser does not wait.
+pub async fn undo(form: Posted) -> Response {
+    let task = tokio::spawn(async move { form.finish(undo_all(&form).await) });
+    task.await.unwrap_or_else(|_| StatusCode::INTERNAL_SERVER_ERROR.into_response())
+}

@@ -1,0 +1,195 @@
+//! Who holds what, who held it before, and how the pools are getting on.
+
+use askama::Template;
+use axum::response::Response;
+use memhold_core::Result;
+use memhold_core::lease::Lease;
+use memhold_core::record::Event;
+use memhold_core::table::Order;
+use memhold_core::work::Counts;
+use memhold_engine::read::{Filter, Paging, View};
+use memhold_model::{Fence, Level, Path, WorkState};
+
+use super::{Heading, Reassign};
+use crate::console::events::{self, Events, Row};
+use crate::console::frame::{Fields, Hidden, Screen, Section};
+use crate::console::html::{self, When, Who};
+use crate::console::sign_in::Visitor;
+
+const LEASES: u32 = 100;
+const POOLS: usize = 20;
+const EVENTS: u32 = 200;
+
+/// The form that ends a lease.
+#[derive(Template)]
+#[template(path = "break.html")]
+struct Break {
+    path: Path,
+    fence: Fence,
+    hidden: Hidden,
+}
+
+impl Break {
+    fn of(view: &View, visitor: &Visitor, lease: &Lease) -> Result<Option<Self>> {
+        let form =
+            || Self { path: lease.path.clone(), fence: lease.fence, hidden: visitor.hidden() };
+        Ok((view.level(&lease.path)? == Level::Manage).then(form))
+    }
+}
+
+struct Held {
+    path: Path,
+    url: String,
+    who: Who,
+    held_for: String,
+    left: String,
+    /// Of its time to live.
+    percent_left: u128,
+    waiters: u32,
+    end: Option<Break>,
+    reassign: Option<Reassign>,
+}
+
+struct Pool {
+    folder: Path,
+    url: String,
+    total: u64,
+    /// Each state, its count, and where its part of the bar starts.
+    parts: Vec<(WorkState, u64, u64)>,
+    failed: Vec<(Path, String)>,
+}
+
+impl Pool {
+    fn of(view: &View, (folder, counts): (Path, Counts)) -> Result<Self> {
+        let (mut parts, mut total) = (Vec::new(), 0);
+        for state in [WorkState::Done, WorkState::Failed, WorkState::Held, WorkState::Waiting] {
+            parts.push((state, counts.get(state), total));
+            total += counts.get(state);
+        }
+        // Finding them means reading the folder's work.
+        let paging = Paging { limit: 5, ..Paging::default() };
+        let failed = (counts.get(WorkState::Failed) > 0 && total <= 5000)
+            .then(|| view.work(&folder, Some(WorkState::Failed), &paging));
+        let failed = failed.transpose()?.into_iter().flat_map(|part| part.items);
+        let failed =
+            failed.map(|work| (work.path.clone(), html::at("/timeline", &work.path))).collect();
+        Ok(Self { url: html::place(&folder), folder, total, parts, failed })
+    }
+}
+
+#[derive(Template)]
+#[template(path = "leases.html")]
+struct Leases {
+    leases: Vec<Held>,
+    more: Option<String>,
+    pools: Vec<Pool>,
+}
+
+pub async fn list(visitor: Visitor, fields: Fields) -> Response {
+    let make = move |view: &View, visitor: &Visitor| {
+        let part = view.leases(&fields.folder()?, &fields.paging(LEASES))?;
+        let held = |(lease, waiters): &(Lease, u32)| {
+            let (left, end) =
+                (visitor.engine.time_left(lease.fence), Break::of(view, visitor, lease)?);
+            Ok(Held {
+                path: lease.path.clone(),
+                url: html::at(if end.is_some() { "/timeline" } else { "/page" }, &lease.path),
+                who: html::who(&lease.agent, lease.session.as_ref()),
+                held_for: html::span(view.now().since(lease.granted)),
+                left: html::span(left),
+                percent_left: 100 * left.as_millis() / lease.terms.ttl.as_millis().max(1),
+                waiters: *waiters,
+                end,
+                reassign: Reassign::of(view, visitor, &lease.path, Some(&lease.agent))?,
+            })
+        };
+        let leases = Leases {
+            leases: part.items.iter().map(held).collect::<Result<_>>()?,
+            more: fields.more("/leases", &part.next_cursor),
+            pools: view
+                .pools(POOLS)?
+                .into_iter()
+                .map(|pool| Pool::of(view, pool))
+                .collect::<Result<_>>()?,
+        };
+        Screen::new("Leases", leases)
+    };
+    visitor.show(Section::Leases, make).await
+}
+
+struct Hold {
+    who: Who,
+    fence: Fence,
+    granted: When,
+    lasted: String,
+    /// In words, with a tone.
+    ending: (String, &'static str),
+    ended_by: Option<Who>,
+    why: String,
+    end: Option<Break>,
+}
+
+/// A lease, or the time between two, with what happened in it.
+struct Stretch {
+    hold: Option<Hold>,
+    events: Events,
+}
+
+#[derive(Template)]
+#[template(path = "timeline.html")]
+struct Timeline {
+    heading: Heading,
+    /// The latest first.
+    stretches: Vec<Stretch>,
+    more: Option<String>,
+}
+
+pub async fn timeline(visitor: Visitor, fields: Fields) -> Response {
+    let make = move |view: &View, visitor: &Visitor| {
+        let path = fields.page()?;
+        let filter = Filter { path: Some(path.clone()), ..Filter::default() };
+        let (part, _) = view.events(&filter, Order::Descending, &fields.paging(EVENTS))?;
+        let hold = |lease: &Lease, until, ending| Hold {
+            who: html::who(&lease.agent, lease.session.as_ref()),
+            fence: lease.fence,
+            granted: html::when(lease.granted),
+            lasted: html::span(memhold_core::Timestamp::since(until, lease.granted)),
+            ending,
+            ended_by: None,
+            why: String::new(),
+            end: None,
+        };
+        let stretch = |hold| Stretch { hold, events: Events::of(&[]) };
+        let live = view.lease(&path)?.filter(|_| fields.text("cursor").is_empty());
+        let end = live.as_ref().map(|lease| Break::of(view, visitor, lease)).transpose()?.flatten();
+        let mut stretches = vec![stretch(
+            live.map(|lease| Hold { end, ..hold(&lease, view.now(), ("live".into(), "info")) }),
+        )];
+        for shown in &part.items {
+            match &shown.entry.event {
+                Event::LeaseEnded(lease, how) => {
+                    let Row { who, message: why, .. } = Row::of(shown);
+                    let is_other = shown.actor().is_some_and(|actor| actor.agent != lease.agent);
+                    let ended = hold(lease, shown.entry.header.time, events::ending(*how));
+                    stretches.push(stretch(Some(Hold {
+                        ended_by: who.filter(|_| is_other),
+                        why,
+                        ..ended
+                    })));
+                }
+                Event::LeaseGranted(_) => stretches.push(stretch(None)),
+                _ => stretches
+                    .last_mut()
+                    .into_iter()
+                    .for_each(|last| last.events.rows.push(Row::of(shown))),
+            }
+        }
+        stretches.retain(|stretch| stretch.hold.is_some() || !stretch.events.rows.is_empty());
+        let (heading, more) = (
+            Heading::of(view, visitor, &path, "/timeline")?,
+            fields.more("/timeline", &part.next_cursor),
+        );
+        Screen::new("Leases", Timeline { heading, stretches, more })
+    };
+    visitor.show(Section::Pages, make).await
+}

@@ -1,0 +1,173 @@
+//! What is going on: writes and refusals, who is at work, and what waits.
+
+use std::cmp::Reverse;
+
+use askama::Template;
+use axum::response::Response;
+use memhold_core::table::Order;
+use memhold_core::{Result, Timestamp};
+use memhold_engine::read::{Activity, Filter, Paging, Store, Tally, View};
+use memhold_model::Path;
+
+use crate::console::events::Events;
+use crate::console::frame::{Fields, Screen, Section};
+use crate::console::html::{self, When, Who};
+use crate::console::sign_in::Visitor;
+
+const BARS: u64 = 60;
+const SPANS: [(&str, u64); 3] = [("1 min", 60), ("10 min", 600), ("1 h", 3600)];
+const SESSIONS: usize = 12;
+
+#[derive(Template)]
+#[template(path = "chart.html")]
+struct Chart {
+    name: &'static str,
+    total: u64,
+    /// Each one's place, count, and height out of 100.
+    bars: Vec<(usize, u64, u64)>,
+    highest: u64,
+    bar_seconds: u64,
+    /// How many bars are from before what is known.
+    unknown: u64,
+    span: &'static str,
+}
+
+impl Chart {
+    fn of(
+        name: &'static str,
+        activity: &Activity,
+        now: Timestamp,
+        (span, seconds): (&'static str, u64),
+        count: fn(&Tally) -> u64,
+    ) -> Self {
+        let bar_seconds = seconds / BARS;
+        let first = (now.0 / 1_000_000 / bar_seconds + 1).saturating_sub(BARS);
+        let counts = (first..first + BARS).map(|bar| {
+            let seconds = activity.seconds.range(bar * bar_seconds..(bar + 1) * bar_seconds);
+            seconds.map(|(_, tally)| count(tally)).sum()
+        });
+        let counts: Vec<u64> = counts.collect();
+        let highest = counts.iter().copied().max().unwrap_or_default();
+        let bars = counts.iter().enumerate().filter(|(_, count)| **count > 0);
+        Self {
+            name,
+            total: counts.iter().sum(),
+            bars: bars.map(|(at, count)| (at, *count, (100 * count / highest).max(3))).collect(),
+            highest,
+            bar_seconds,
+            unknown: (activity.known_from.0 / 1_000_000 / bar_seconds)
+                .saturating_sub(first)
+                .min(BARS),
+            span,
+        }
+    }
+}
+
+struct Card {
+    name: &'static str,
+    value: String,
+    note: String,
+    url: &'static str,
+    tone: &'static str,
+}
+
+#[derive(Template)]
+#[template(path = "overview.html")]
+struct Overview {
+    cards: Vec<Card>,
+    charts: Vec<Chart>,
+    spans: [(&'static str, u64); 3],
+    span: u64,
+    sessions: Vec<(Who, Tally, When)>,
+    /// Absent for someone who may not read the log.
+    latest: Option<Events>,
+}
+
+fn store_cards(store: &Store) -> [Card; 2] {
+    let kept = store.retention.map_or("every version is kept".into(), |span| {
+        format!("old text is kept for {}", humantime::format_duration(span))
+    });
+    let note = match store.quota_bytes {
+        _ if store.is_full => "full: writes are refused".into(),
+        Some(quota) => format!("of a quota of {}", html::bytes(quota)),
+        None => kept,
+    };
+    let (value, tone) = (html::bytes(store.log_bytes), if store.is_full { "bad" } else { "" });
+    [
+        Card {
+            name: "Pages",
+            value: html::number(store.pages),
+            note: "in the whole store".into(),
+            url: "/pages",
+            tone: "",
+        },
+        Card { name: "Store", value, note, url: "/log", tone },
+    ]
+}
+
+fn cards(view: &View, activity: &Activity) -> Result<Vec<Card>> {
+    let is_active = |tally: &Tally| view.now().since(tally.last).as_secs() < 600;
+    let active: Vec<_> = activity.sessions.iter().filter(|(_, tally)| is_active(tally)).collect();
+    let agents: std::collections::HashSet<_> = active.iter().map(|((agent, _), _)| agent).collect();
+    let leases = view.leases(&Path::root(), &Paging::default())?;
+    let waiters: u32 = leases.items.iter().map(|(_, waiters)| waiters).sum();
+    let (more, proposals) =
+        (if leases.next_cursor.is_empty() { "" } else { "+" }, view.waiting_proposals()?);
+    let mut cards = vec![
+        Card {
+            name: "Active agents",
+            value: html::number(agents.len()),
+            note: format!("{} in the last 10 min", html::counted(active.len(), "session")),
+            url: "#sessions",
+            tone: "",
+        },
+        Card {
+            name: "Leases",
+            value: html::number(leases.items.len()) + more,
+            note: format!("{} waiting", html::counted(waiters, "call")),
+            url: "/leases",
+            tone: "",
+        },
+        Card {
+            name: "Proposals",
+            value: html::number(proposals),
+            note: "waiting for review".into(),
+            url: "/proposals",
+            tone: if proposals > 0 { "info" } else { "" },
+        },
+    ];
+    cards.extend(view.store()?.iter().flat_map(store_cards));
+    Ok(cards)
+}
+
+pub async fn show(visitor: Visitor, fields: Fields) -> Response {
+    let make = move |view: &View, visitor: &Visitor| {
+        let (activity, is_manager) = (&mut *visitor.visit.activity.lock(), view.is_manager()?);
+        view.update(activity)?;
+        let chosen =
+            SPANS.into_iter().find(|(_, seconds)| seconds.to_string() == fields.text("span"));
+        let span = chosen.unwrap_or(SPANS[0]);
+        let chart = |name, count| Chart::of(name, activity, view.now(), span, count);
+        let mut charts = vec![chart("Writes", |tally| tally.writes)];
+        charts.extend(is_manager.then(|| chart("Refusals", |tally| tally.refusals)));
+
+        let mut sessions: Vec<_> = activity.sessions.iter().collect();
+        sessions.sort_by_key(|(who, tally)| (Reverse(tally.last), *who));
+        let sessions = sessions.into_iter().take(SESSIONS).map(|((agent, session), tally)| {
+            (html::who(agent, session.as_ref()), *tally, html::when(tally.last))
+        });
+        let paging = Paging { limit: 10, ..Paging::default() };
+        let latest =
+            is_manager.then(|| view.events(&Filter::default(), Order::Descending, &paging));
+        let overview = Overview {
+            cards: cards(view, activity)?,
+            charts,
+            spans: SPANS,
+            span: span.1,
+            sessions: sessions.collect(),
+            latest: latest.transpose()?.map(|(part, _)| Events::of(&part.items)),
+        };
+        Screen::new("Overview", overview)
+    };
+    visitor.show(Section::Overview, make).await
+}

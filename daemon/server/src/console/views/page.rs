@@ -1,0 +1,313 @@
+//! One page: its text, its versions, and who wrote and read them.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use askama::Template;
+use axum::response::Response;
+use memhold_core::Result;
+use memhold_core::page::Page;
+use memhold_core::table::Order;
+use memhold_engine::Snapshot;
+use memhold_engine::read::{Direction, Paging, View};
+use memhold_model::markdown::split_front_matter;
+use memhold_model::{EventKind, Level, Path, Reason, Refusal, Revision};
+
+use super::Heading;
+use crate::console::events::{Events, Row};
+use crate::console::frame::{Fields, Hidden, Screen, Section};
+use crate::console::html::{self, Lines, When, Who};
+use crate::console::markdown;
+use crate::console::sign_in::Visitor;
+
+/// A page is shown with its links as they were, sooner than wait for an index that is far behind.
+const INDEX_WAIT: Duration = Duration::from_millis(100);
+const DIFF_TIME: Duration = Duration::from_millis(200);
+const BACKLINKS: u32 = 200;
+const VERSIONS: u32 = 100;
+const BLAMED_LINES: usize = 5000;
+
+/// The form that brings an earlier version's text back.
+#[derive(Template)]
+#[template(path = "revert.html")]
+struct Revert {
+    path: Path,
+    to: Revision,
+    base: Revision,
+    only_proposes: bool,
+    hidden: Hidden,
+}
+
+impl Revert {
+    fn of(view: &View, visitor: &Visitor, path: &Path, to: &Page) -> Result<Option<Self>> {
+        let (last, level) = (view.version(path, None)?, view.level(path)?);
+        let owner = view.assignment(path)?.map(|row| row.owner);
+        let owns = owner.as_ref() == Some(&visitor.visit.caller.actor.agent);
+        let is_same = last.kind() != EventKind::Delete
+            && last
+                .entry
+                .event
+                .page()
+                .is_some_and(|now| now.page.content.sha256 == to.content.sha256);
+        Ok((!is_same && (owns || level >= Level::Propose)).then(|| Self {
+            path: path.clone(),
+            to: to.revision,
+            base: last.entry.header.revision,
+            only_proposes: !owns && level < Level::Manage,
+            hidden: visitor.hidden().back_to(html::at("/history", path)),
+        }))
+    }
+}
+
+#[derive(Template)]
+#[template(path = "page.html")]
+struct Reading {
+    heading: Heading,
+    path: Path,
+    revision: Revision,
+    is_latest: bool,
+    made: Option<(When, Option<Who>)>,
+    size: String,
+    front_matter: String,
+    body: String,
+    /// In place of the body.
+    raw: Option<String>,
+    other_form: String,
+    backlinks: Vec<(Path, String)>,
+    has_more_backlinks: bool,
+    revert: Option<Revert>,
+}
+
+fn reading(
+    view: &View,
+    index: Option<&Snapshot>,
+    visitor: &Visitor,
+    fields: &Fields,
+) -> Result<Screen> {
+    let (path, at) = (fields.page()?, fields.revision("at")?);
+    let page = view.page(&path, at)?.page;
+    let text = view.shown_text(&page)?;
+    let (front_matter, body) = split_front_matter(&text);
+    let resolver = index.map(|index| view.resolver(index, &path)).transpose()?;
+    let is_latest = view.page(&path, None).is_ok_and(|now| now.page.revision == page.revision);
+    let paging = Paging { limit: BACKLINKS, ..Paging::default() };
+    let links = index
+        .filter(|_| is_latest)
+        .map(|index| view.links(index, &path, Direction::In, false, &paging));
+    let links = links.transpose()?;
+    let sources: BTreeSet<_> =
+        links.iter().flat_map(|part| &part.items).map(|link| &link.from).collect();
+    let is_raw = !fields.text("raw").is_empty();
+    let reading = Reading {
+        heading: Heading::of(view, visitor, &path, "/page")?,
+        revision: page.revision,
+        is_latest,
+        made: view
+            .made(&page)?
+            .map(|made| (html::when(made.time), made.actor.as_ref().map(html::actor))),
+        size: html::bytes(page.content.size),
+        front_matter: front_matter.trim().to_owned(),
+        body: match is_raw {
+            true => String::new(),
+            false => {
+                markdown::render(body, |link| resolver.as_ref().map_or(Ok(None), |it| it(link)))?
+            }
+        },
+        raw: is_raw.then(|| String::clone(&text)),
+        other_form: html::url(
+            "/page",
+            &[("path", &path), ("at", &html::text(at)), ("raw", &if is_raw { "" } else { "1" })],
+        ),
+        backlinks: sources.into_iter().map(|from| (from.clone(), html::place(from))).collect(),
+        has_more_backlinks: links.as_ref().is_some_and(|part| !part.next_cursor.is_empty()),
+        revert: Revert::of(view, visitor, &path, &page)?,
+        path: path.clone(),
+    };
+    Screen::new(html::name_of(&path), reading)
+}
+
+pub async fn read(visitor: Visitor, fields: Fields) -> Response {
+    let (engine, caller, asker) = (&visitor.engine, &visitor.visit.caller, visitor.clone());
+    let gone = fields.page().ok().filter(|_| fields.text("at").is_empty());
+    let indexed = match tokio::time::timeout(INDEX_WAIT, engine.indexed_view(caller)).await {
+        Ok(Ok(indexed)) => Some(indexed),
+        _ => engine.view_with_lagging_index(caller).ok().flatten(),
+    };
+    let asked = fields.clone();
+    let screen = match indexed {
+        Some(indexed) => {
+            indexed.off_thread(move |view, index| reading(view, Some(index), &asker, &asked)).await
+        }
+        None => visitor.read(move |view, visitor| reading(view, None, visitor, &asked)).await,
+    };
+    match screen {
+        // A page that was deleted or moved still has its history.
+        Err(why) if why.reason == Reason::NotFound && gone.is_some() => {
+            history(visitor, fields).await
+        }
+        screen => visitor.frame(Section::Pages, screen).await,
+    }
+}
+
+#[derive(Template)]
+#[template(path = "history.html")]
+struct History {
+    heading: Heading,
+    is_gone: bool,
+    events: Events,
+    more: Option<String>,
+}
+
+pub async fn history(visitor: Visitor, fields: Fields) -> Response {
+    let make = move |view: &View, visitor: &Visitor| {
+        let path = fields.page()?;
+        let part = match view.history(&path, Order::Descending, None, &fields.paging(VERSIONS)) {
+            // A path can be assigned or leased before it has a page.
+            Err(why) if why.reason == Reason::NotFound && view.assignment(&path)?.is_some() => None,
+            part => Some(part?),
+        };
+        let history = History {
+            heading: Heading::of(view, visitor, &path, "/history")?,
+            is_gone: view.page(&path, None).is_err(),
+            events: Events::of(part.as_ref().map_or(&[], |part| &part.items)),
+            more: part.and_then(|part| fields.more("/history", &part.next_cursor)),
+        };
+        Screen::new("History", history)
+    };
+    visitor.show(Section::Pages, make).await
+}
+
+#[derive(Template)]
+#[template(path = "diff.html")]
+struct Diff {
+    heading: Heading,
+    event: Row,
+    path: Path,
+    from: Option<Revision>,
+    /// Why there are no lines, if the text of a version is gone.
+    lines: Result<Lines, String>,
+    is_deletion: bool,
+    may_trace: bool,
+    revert: Option<Revert>,
+}
+
+pub async fn diff(visitor: Visitor, fields: Fields) -> Response {
+    let make = move |view: &View, visitor: &Visitor| {
+        let (path, at) = (fields.page()?, fields.revision("at")?);
+        let new = view.version(&path, at)?;
+        let is_deletion = new.kind() == EventKind::Delete;
+        let Some(event) = new.entry.event.page() else {
+            return Err(Refusal::invalid("that is no version"));
+        };
+        let before = event.previous.filter(|_| new.kind() != EventKind::Create);
+        let from = fields.revision("from")?.or(before);
+        let old = from
+            .map(|from| view.version(new.paths().last().unwrap_or(&path), Some(from)))
+            .transpose()?;
+        let old = old.filter(|old| old.kind() != EventKind::Delete);
+        let old = old.as_ref().and_then(|old| old.entry.event.page()).map(|event| &event.page);
+        let text = |page: Option<&Page>| {
+            Ok::<_, Refusal>(
+                page.map(|page| view.shown_text(page)).transpose()?.unwrap_or_default(),
+            )
+        };
+        let lines = match text(old)
+            .and_then(|old| Ok((old, text(Some(&event.page).filter(|_| !is_deletion))?)))
+        {
+            Ok((old, new)) => {
+                let (old, new): (Vec<_>, Vec<_>) = (old.lines().collect(), new.lines().collect());
+                let diff =
+                    similar::TextDiff::configure().timeout(DIFF_TIME).diff_slices(&old, &new);
+                Ok(Lines::of_diff(&diff.unified_diff().missing_newline_hint(false).to_string()))
+            }
+            Err(why) if why.reason == Reason::Erased => Err(html::sentence(&why.message)),
+            Err(why) => return Err(why),
+        };
+        let target = if is_deletion { old } else { Some(&event.page) }.filter(|_| lines.is_ok());
+        let diff = Diff {
+            heading: Heading::of(view, visitor, &path, "/history")?,
+            event: Row::of(&new),
+            from,
+            lines,
+            is_deletion,
+            may_trace: view.level(&path)? == Level::Manage,
+            revert: target
+                .map(|page| Revert::of(view, visitor, &path, page))
+                .transpose()?
+                .flatten(),
+            path: path.clone(),
+        };
+        Screen::new(format!("Revision {}", new.entry.header.revision), diff)
+    };
+    visitor.show(Section::Pages, make).await
+}
+
+#[derive(Template)]
+#[template(path = "blame.html")]
+struct Blame {
+    heading: Heading,
+    /// The version that brought some lines, and those lines with their numbers.
+    ranges: Vec<(Row, Vec<(usize, String)>)>,
+    more: Option<String>,
+}
+
+pub async fn blame(visitor: Visitor, fields: Fields) -> Response {
+    let make = move |view: &View, visitor: &Visitor| {
+        let (path, first) =
+            (fields.page()?, fields.revision("cursor")?.map_or(1, |it| it.0.max(1) as u32));
+        let blame = view.blame(&path, fields.revision("at")?, first)?;
+        let text = view.shown_text(&blame.page.page)?;
+        let mut all = (1..).zip(text.lines().map(str::to_owned)).skip(first as usize - 1);
+        let mut lines = all.by_ref().take(BLAMED_LINES);
+        let ranges = blame.ranges.iter().map_while(|range| {
+            let lines: Vec<_> = lines.by_ref().take(range.line_count as usize).collect();
+            (!lines.is_empty()).then(|| (Row::of(&range.event), lines))
+        });
+        let ranges = ranges.collect();
+        let more = fields.more("/blame", &html::text(all.next().map(|(number, _)| number)));
+        Screen::new(
+            "Blame",
+            Blame { heading: Heading::of(view, visitor, &path, "/blame")?, ranges, more },
+        )
+    };
+    visitor.show(Section::Pages, make).await
+}
+
+struct Reader {
+    who: Who,
+    when: When,
+    how: String,
+    revision: Revision,
+    wrote: Vec<Row>,
+}
+
+#[derive(Template)]
+#[template(path = "readers.html")]
+struct Readers {
+    heading: Heading,
+    revision: Revision,
+    readers: Vec<Reader>,
+    is_cut: bool,
+}
+
+pub async fn readers(visitor: Visitor, fields: Fields) -> Response {
+    let make = move |view: &View, visitor: &Visitor| {
+        let path = fields.page()?;
+        let trace = view.trace(&path, fields.revision("at")?)?;
+        let readers = trace.readers.iter().map(|reader| Reader {
+            who: html::who(&reader.receipt.agent, reader.receipt.session.as_ref()),
+            when: html::when(reader.receipt.time),
+            how: reader.receipt.by.to_string(),
+            revision: reader.receipt.revision,
+            wrote: reader.wrote.iter().map(Row::of).collect(),
+        });
+        let readers = Readers {
+            heading: Heading::of(view, visitor, &path, "/readers")?,
+            revision: trace.page.page.revision,
+            readers: readers.collect(),
+            is_cut: trace.is_cut,
+        };
+        Screen::new("Readers", readers)
+    };
+    visitor.show(Section::Pages, make).await
+}

@@ -1,0 +1,202 @@
+//! Proposals, laid out so that what one would lose is the first thing seen.
+
+use askama::Template;
+use axum::response::Response;
+use memhold_engine::proposal::{Check, Evidence, ReviewedPage, Summary};
+use memhold_engine::read::{Paging, View};
+use memhold_model::markdown::{cut, one_line};
+use memhold_model::{Path, ProposalState, Revision};
+
+use crate::console::frame::{Fields, Hidden, Screen, Section};
+use crate::console::html::{self, Lines, When, Who};
+use crate::console::sign_in::Visitor;
+
+const PROPOSALS: u32 = 50;
+/// Showing a quote in its place means reading a piece of its source.
+const PLACED_QUOTES: usize = 20;
+const CONTEXT_BYTES: usize = 240;
+
+struct Brief {
+    id: Revision,
+    state: ProposalState,
+    tone: &'static str,
+    who: Option<Who>,
+    when: When,
+    reason: String,
+    pages: String,
+    support: String,
+    failed_checks: usize,
+}
+
+impl Brief {
+    fn of(summary: &Summary, reason_bytes: usize) -> Self {
+        let (header, filing) = (&summary.proposal.header, &summary.proposal.filing);
+        Self {
+            id: header.revision,
+            state: summary.state,
+            tone: match summary.state {
+                ProposalState::Open => "info",
+                ProposalState::Accepted => "good",
+                ProposalState::Stale => "warn",
+                _ => "",
+            },
+            who: header.actor.as_ref().map(html::actor),
+            when: html::when(header.time),
+            reason: summary
+                .reason
+                .as_ref()
+                .map_or("(erased)".into(), |it| one_line(it, reason_bytes)),
+            pages: match &filing.paths[..] {
+                [only] => only.to_string(),
+                paths => html::counted(paths.len(), "page"),
+            },
+            support: match filing.supporting {
+                0 => "no evidence".into(),
+                count => format!("{count} of {}", html::counted(filing.examined, "session")),
+            },
+            failed_checks: summary.failed_checks,
+        }
+    }
+}
+
+#[derive(Template)]
+#[template(path = "proposals.html")]
+struct List {
+    proposals: Vec<Brief>,
+    all: bool,
+    more: Option<String>,
+}
+
+pub async fn list(visitor: Visitor, fields: Fields) -> Response {
+    let make = move |view: &View, _: &Visitor| {
+        let all = !fields.text("all").is_empty();
+        let part = view.proposals(&fields.folder()?, all, &fields.paging(PROPOSALS))?;
+        let proposals = part.items.iter().map(|summary| Brief::of(summary, 240)).collect();
+        Screen::new(
+            "Proposals",
+            List { proposals, all, more: fields.more("/proposals", &part.next_cursor) },
+        )
+    };
+    visitor.show(Section::Proposals, make).await
+}
+
+struct Quote {
+    /// With the URL of its place there, if the visitor may read it.
+    source: Option<(String, String)>,
+    kind: String,
+    before: String,
+    text: String,
+    after: String,
+}
+
+impl Quote {
+    fn of(
+        view: &View,
+        Evidence { citation, source_name, quote }: Evidence,
+        is_placed: bool,
+    ) -> Self {
+        let text = quote.map_or("(erased)".into(), |quote| one_line(&quote, usize::MAX));
+        let paging = Paging { limit: 1, cursor: citation.turn.to_string() };
+        let turn =
+            is_placed.then(|| view.turns(&citation.source.to_string(), &paging).ok()?.items.pop());
+        let turn = turn.flatten().map_or(String::new(), |it| one_line(&it.turn.text, usize::MAX));
+        let (before, after) = turn.split_once(&text).unwrap_or_default();
+        let skipped = cut(before, before.len().saturating_sub(CONTEXT_BYTES)).len();
+        let url = html::url(
+            "/transcript",
+            &[("id", &citation.source), ("cursor", &citation.turn.saturating_sub(3))],
+        );
+        Self {
+            source: source_name.map(|name| (name, format!("{url}#turn-{}", citation.turn))),
+            kind: citation.kind.to_string(),
+            before: format!("{}{}", if skipped > 0 { "…" } else { "" }, &before[skipped..]),
+            after: format!(
+                "{}{}",
+                cut(after, CONTEXT_BYTES),
+                if after.len() > CONTEXT_BYTES { "…" } else { "" }
+            ),
+            text,
+        }
+    }
+}
+
+struct Page {
+    path: Path,
+    url: String,
+    action: String,
+    is_merged: bool,
+    lines: Lines,
+}
+
+impl Page {
+    fn of(page: ReviewedPage) -> Self {
+        Self {
+            url: html::place(&page.path),
+            path: page.path,
+            action: format!("{}{}", page.action, html::text(page.to.map(|to| format!(" to {to}")))),
+            is_merged: page.is_merged,
+            lines: match page.diff.as_str() {
+                "" => Lines::default().with("gone", page.removed).with("new", page.added),
+                diff => Lines::of_diff(diff),
+            },
+        }
+    }
+}
+
+#[derive(Template)]
+#[template(path = "proposal.html")]
+struct Review {
+    brief: Brief,
+    /// Who closed it and what they said, or why it is stale.
+    closing: Option<(Option<Who>, String)>,
+    may_accept: bool,
+    may_close: bool,
+    removed: usize,
+    added: usize,
+    /// The first of them, and how many there are.
+    lost: (Vec<String>, usize),
+    unsupported: (Vec<String>, usize),
+    pages: Vec<Page>,
+    quotes: Vec<Quote>,
+    checks: Vec<Check>,
+    digest: String,
+    more: Option<String>,
+    hidden: Hidden,
+}
+
+pub async fn review(visitor: Visitor, fields: Fields) -> Response {
+    let make = move |view: &View, visitor: &Visitor| {
+        let id = fields.required("id")?;
+        let (summary, review) = view.review(id, fields.text("cursor"))?;
+        let facts =
+            |facts: Vec<(_, String)>| facts.into_iter().take(200).map(|(_, text)| text).collect();
+        let closed = summary.ending.as_ref().map(|(ending, said)| {
+            (ending.header.actor.as_ref().map(html::actor), html::text(said.as_ref()))
+        });
+        let (may_review, me) =
+            (view.may_review(&summary.proposal)?, &visitor.visit.caller.actor.agent);
+        let is_author =
+            summary.proposal.header.actor.as_ref().is_some_and(|actor| actor.agent == *me);
+        let quotes = review.evidence.into_iter().enumerate();
+        let page = Review {
+            brief: Brief::of(&summary, usize::MAX),
+            may_accept: may_review && summary.state == ProposalState::Open,
+            may_close: closed.is_none()
+                && summary.state != ProposalState::Purged
+                && (may_review || is_author),
+            closing: closed.or(summary.why_stale.map(|why| (None, why))),
+            removed: review.pages.iter().map(|page| page.removed.len()).sum(),
+            added: review.pages.iter().map(|page| page.added.len()).sum(),
+            lost: (facts(review.lost), review.lost_count),
+            unsupported: (facts(review.unsupported), review.unsupported_count),
+            pages: review.pages.into_iter().map(Page::of).collect(),
+            quotes: quotes.map(|(at, quote)| Quote::of(view, quote, at < PLACED_QUOTES)).collect(),
+            checks: review.checks,
+            digest: review.digest,
+            more: fields.more("/proposal", &review.next_cursor),
+            hidden: visitor.hidden(),
+        };
+        Screen::new(format!("Proposal {id}"), page)
+    };
+    visitor.show(Section::Proposals, make).await
+}

@@ -1,0 +1,190 @@
+//! One session: what it wrote, what was said in it, and taking it back.
+
+use askama::Template;
+use axum::response::Response;
+use memhold_core::Result;
+use memhold_core::table::Order;
+use memhold_engine::read::{Filter, Listed, Numbered, Paging, View};
+use memhold_engine::undo::{Item, Selection, Undo};
+use memhold_model::markdown::cut;
+use memhold_model::{EventKind, Path, Refusal, Revision, UndoAction};
+
+use crate::console::events::Events;
+use crate::console::frame::{Fields, Hidden, Screen, Section};
+use crate::console::html::{self, Lines};
+use crate::console::sign_in::Visitor;
+
+const WRITES: u32 = 100;
+const TURNS: u32 = 100;
+const TURN_BYTES: usize = 8000;
+const STEPS: usize = 50;
+
+fn filter(fields: &Fields) -> Result<Filter> {
+    let (agent, session) = (fields.agent("agent")?, fields.session()?);
+    if agent.is_none() && session.is_none() {
+        return Err(Refusal::invalid("no session is named").with_hint("pick one from the log"));
+    }
+    Ok(Filter { agent, session, ..Filter::default() })
+}
+
+pub fn undo_of(fields: &Fields) -> Result<Undo> {
+    let selection = Selection { filter: filter(fields)?, commits: Vec::new() };
+    Ok(Undo { selection, pin: None, cursor: fields.text("cursor").to_owned() })
+}
+
+#[derive(Template)]
+#[template(path = "session_heading.html")]
+struct Heading {
+    agent: String,
+    session: String,
+    /// Each one's name, URL, and whether it is this one.
+    tabs: [(&'static str, String, bool); 3],
+}
+
+impl Heading {
+    fn of(fields: &Fields, route: &str) -> Self {
+        let (agent, session) = (fields.text("agent").to_owned(), fields.text("session").to_owned());
+        let tabs = [("Writes", "/session"), ("Undo", "/undo"), ("All events", "/log")];
+        let tabs = tabs.map(|(name, to)| {
+            (name, html::url(to, &[("agent", &agent), ("session", &session)]), to == route)
+        });
+        Self { agent, session, tabs }
+    }
+}
+
+#[derive(Template)]
+#[template(path = "session.html")]
+struct Writes {
+    heading: Heading,
+    transcripts: Vec<Listed>,
+    events: Events,
+    more: Option<String>,
+}
+
+pub async fn show(visitor: Visitor, fields: Fields) -> Response {
+    let make = move |view: &View, _: &Visitor| {
+        let kinds =
+            EventKind::named("page").unwrap_or_default().into_iter().chain([EventKind::Refusal]);
+        let filter = Filter { kinds: kinds.collect(), ..filter(&fields)? };
+        let (part, _) = view.events(&filter, Order::Descending, &fields.paging(WRITES))?;
+        let transcripts = filter.session.as_ref().map(|session| view.transcripts(session.as_str()));
+        let writes = Writes {
+            heading: Heading::of(&fields, "/session"),
+            transcripts: transcripts.transpose()?.unwrap_or_default(),
+            events: Events::of(&part.items),
+            more: fields.more("/session", &part.next_cursor),
+        };
+        Screen::new("Session", writes)
+    };
+    visitor.show(Section::Log, make).await
+}
+
+struct Step {
+    path: Path,
+    url: String,
+    action: String,
+    lines: Lines,
+    conflict: Option<String>,
+    staying: Lines,
+}
+
+impl Step {
+    fn of(item: Item) -> Self {
+        let unlisted = |lines: &memhold_engine::undo::Lines| lines.count - lines.listed.len();
+        let lines = Lines::default().and_more(unlisted(&item.removed) + unlisted(&item.restored));
+        Self {
+            url: html::place(&item.path),
+            action: format!("{}{}", item.action, html::text(item.to.map(|to| format!(" to {to}")))),
+            path: item.path,
+            lines: lines.with("gone", item.removed.listed).with("new", item.restored.listed),
+            conflict: item.conflict.as_deref().map(html::sentence),
+            staying: Lines::default().with("same", item.conflict_lines.listed),
+        }
+    }
+}
+
+#[derive(Template)]
+#[template(path = "undo.html")]
+struct Preview {
+    heading: Heading,
+    steps: Vec<Step>,
+    can_apply: bool,
+    pin: Revision,
+    more: Option<String>,
+    hidden: Hidden,
+}
+
+pub async fn undo(visitor: Visitor, fields: Fields) -> Response {
+    let make = move |view: &View, visitor: &Visitor| {
+        let mut undo = undo_of(&fields)?;
+        let mut part = undo.preview(view, STEPS)?;
+        // Steps that are done already come to nothing, and are not worth a page of their own.
+        for _ in 0..20 {
+            if part.items.is_empty() && !part.next_cursor.is_empty() {
+                undo.cursor = part.next_cursor;
+                part = undo.preview(view, 10 * STEPS)?;
+            }
+        }
+        let heading = Heading::of(&fields, "/undo");
+        let preview = Preview {
+            can_apply: !part.next_cursor.is_empty()
+                || part.items.iter().any(|it| it.action != UndoAction::Skip),
+            steps: part.items.into_iter().map(Step::of).collect(),
+            pin: part.as_of,
+            more: fields.more("/undo", &part.next_cursor),
+            hidden: visitor.hidden().back_to(heading.tabs[1].1.clone()),
+            heading,
+        };
+        Screen::new("Undo", preview)
+    };
+    visitor.show(Section::Log, make).await
+}
+
+struct Turn {
+    number: u64,
+    kind: String,
+    tool: String,
+    text: String,
+    left_out: Option<String>,
+}
+
+#[derive(Template)]
+#[template(path = "transcript.html")]
+struct Transcript {
+    listed: Listed,
+    session_url: Option<String>,
+    turns: Vec<Turn>,
+    earlier: Option<String>,
+    more: Option<String>,
+}
+
+pub async fn transcript(visitor: Visitor, fields: Fields) -> Response {
+    let make = move |view: &View, _: &Visitor| {
+        let id = fields.required("id")?.to_string();
+        let (listed, is_whole) = (view.source(&id, false)?, !fields.text("whole").is_empty());
+        let part = view
+            .turns(&id, &Paging { limit: if is_whole { 1 } else { TURNS }, ..fields.paging(0) })?;
+        let turn = |Numbered { number, turn, .. }: Numbered| {
+            let text = if is_whole { &turn.text } else { cut(&turn.text, TURN_BYTES) }.to_owned();
+            let whole =
+                || html::url("/transcript", &[("id", &id), ("cursor", &number), ("whole", &1)]);
+            let left_out = (text.len() < turn.text.len()).then(whole);
+            Turn { number, kind: turn.kind.to_string(), tool: turn.tool, text, left_out }
+        };
+        let from = |first: &dyn std::fmt::Display| {
+            html::url("/transcript", &[("id", &id), ("cursor", first)])
+        };
+        let (first, session) =
+            (part.items.first().map_or(0, |turn| turn.number), &listed.source.session);
+        let transcript = Transcript {
+            session_url: (!session.is_empty())
+                .then(|| html::url("/session", &[("session", session)])),
+            earlier: (first > 0).then(|| from(&first.saturating_sub(TURNS.into()))),
+            more: (!part.next_cursor.is_empty()).then(|| from(&part.next_cursor)),
+            turns: part.items.into_iter().map(turn).collect(),
+            listed,
+        };
+        Screen::new("Transcript", transcript)
+    };
+    visitor.show(Section::Log, make).await
+}

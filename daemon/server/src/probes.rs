@@ -1,0 +1,57 @@
+//! `/healthz`, `/readyz` and `/metrics`. They need no token, and tell only numbers.
+
+use std::path::{Path, PathBuf};
+
+use axum::Router;
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use memhold_core::Result;
+use memhold_engine::Engine;
+use prometheus_client::encoding::text::encode;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
+use prometheus_client::registry::Registry;
+
+const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+fn metrics(engine: &Engine, data: &Path) -> Result<String> {
+    let mut registry = Registry::with_prefix("memhold");
+    engine.register_metrics(&mut registry)?;
+    let build = Family::<[(&str, &str); 1], Gauge>::default();
+    build.get_or_create(&[("version", env!("CARGO_PKG_VERSION"))]).set(1);
+    registry.register("build_info", "Always 1", build);
+    if let Ok(disk) = rustix::fs::statvfs(data) {
+        let bytes = |blocks: u64| ConstGauge::new(blocks.saturating_mul(disk.f_frsize) as i64);
+        registry.register(
+            "disk_free_bytes",
+            "Free on the data folder's disk",
+            bytes(disk.f_bavail),
+        );
+        registry.register("disk_size_bytes", "The size of that disk", bytes(disk.f_blocks));
+    }
+    let mut text = String::new();
+    // Writing to a string cannot fail.
+    let _ = encode(&mut text, &registry);
+    Ok(text)
+}
+
+fn or_unavailable(answer: Result<impl IntoResponse>) -> Response {
+    answer
+        .map_err(|why| (StatusCode::SERVICE_UNAVAILABLE, format!("{}\n", why.message)))
+        .into_response()
+}
+
+pub fn routes(engine: Engine, data: PathBuf) -> Router {
+    let probed = engine.clone();
+    let ready = move || async move { or_unavailable(probed.check_ready().map(|()| "ready\n")) };
+    let scrape = move || async move {
+        or_unavailable(
+            metrics(&engine, &data).map(|text| ([(header::CONTENT_TYPE, OPEN_METRICS)], text)),
+        )
+    };
+    Router::new()
+        .route("/healthz", get(async || "ok\n"))
+        .route("/readyz", get(ready))
+        .route("/metrics", get(scrape))
+}

@@ -1,0 +1,62 @@
+//! The daemon's config file, its variables and its log.
+
+use serde_json::Value;
+
+use crate::rig::{Daemon, Desktop, Home, Output};
+
+#[tokio::test]
+async fn a_flag_goes_over_a_variable_and_that_over_the_file_however_it_was_saved() {
+    let home = Desktop::new();
+    let file = "\u{feff}# Ours\r\n\r\nData = \"../data\"\r\nlisten = '127.0.0.1:0'\r\nQUOTA = \"1MiB\"\r\nlog-format = \"JSON\"\r\n";
+    home.put("etc/memhold.toml", file);
+    for (variable, flags, quota) in
+        [(None, "", 1 << 20), (Some("2000"), "", 2000), (Some("2000"), " --quota 3000", 3000)]
+    {
+        let line = format!("serve --detach --config etc/memhold.toml{flags}");
+        let mut command = home.command(&line.split(' ').collect::<Vec<_>>());
+        command.env_remove("MEMHOLD_DATA").envs(variable.map(|quota| ("MEMHOLD_QUOTA", quota)));
+        Output::of(command, "").await.ok();
+        assert_eq!(home.ask("status").await.json()["quota_bytes"], quota);
+        home.ask("stop").await.ok();
+    }
+    let log = home.read("data/local/daemon.log").unwrap();
+    let lines: Vec<Value> = log.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let serving =
+        lines.iter().filter(|line| line["message"] == "serving" && line["level"] == "INFO");
+    assert_eq!(
+        serving.filter(|line| line["timestamp"].is_string() && line["url"].is_string()).count(),
+        3
+    );
+}
+
+#[tokio::test]
+async fn a_bad_setting_is_named_and_nothing_starts() {
+    let home = Home::new();
+    for (file, cause) in [
+        ("qouta = 5", "no setting \\\"qouta\\\""),
+        ("[tls]\ncert = 'a'", "no setting \\\"tls\\\""),
+        ("quota = 1\nQuota = 2", "quota twice"),
+        ("\nlisten = 127.0.0.1:0", "line 2"),
+        ("listen = ['a']", "listen has the wrong kind"),
+        ("retention = 90", "with its unit"),
+        ("retention = '0s'", "with its unit"),
+        ("tls_cert = 'a.pem'", "its key"),
+        ("listen = '0.0.0.0:0'", "beyond loopback"),
+        ("listen = '[::]:0'\nallow_plaintext = false", "beyond loopback"),
+    ] {
+        home.put("memhold.toml", file);
+        let message = home.ask("serve --config memhold.toml").await.error(2, "INVALID")["message"]
+            .to_string();
+        assert!(message.contains(cause), "{file}: {message}");
+    }
+    home.ask("serve --config missing.toml").await.error(2, "INVALID");
+    assert!(!home.data().exists());
+}
+
+#[tokio::test]
+async fn a_start_that_fails_says_so_in_the_logs_own_format() {
+    let daemon = Daemon::start().await;
+    let second = daemon.run(&["serve", "--log-format", "json", "--listen", "127.0.0.1:0"]).await;
+    let line = second.error(1, "BUSY");
+    assert_eq!(line["level"], "ERROR");
+}
