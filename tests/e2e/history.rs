@@ -195,7 +195,8 @@ async fn a_filtered_log_is_the_whole_log_without_what_does_not_match() {
         async |filter, order| admin.events(filter, order).await.unwrap().collect().await.unwrap();
     let (all, any) = (list(EventFilter::default(), Order::OldestFirst).await, EventFilter::default);
     let is = |field: &Option<String>, value| field.as_deref() == Some(value);
-    let cases: [(EventFilter, &dyn Fn(&Event) -> bool); 4] = [
+    type Test<'a> = &'a dyn Fn(&Event) -> bool;
+    let cases: [(EventFilter, Test<'_>); 4] = [
         (any().session("rare"), &|event| is(&event.session, "rare")),
         (any().session("held"), &|event| is(&event.holder_session, "held")),
         (any().agent("BEN"), &|event| {

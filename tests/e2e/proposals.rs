@@ -283,3 +283,19 @@ async fn a_purge_covers_proposals_and_sources_and_a_key_gets_into_neither() {
     refused(admin.turns("s", 0).await, Reason::Erased);
     daemon.ask("log").await.ok();
 }
+
+#[tokio::test]
+async fn undoing_a_session_takes_back_what_it_had_accepted() {
+    let daemon = Daemon::start().await;
+    let (ann, ben) = (daemon.writer("ann").await, daemon.writer("ben").await);
+    ann.create("a.md", "first\n").await.unwrap();
+    let misled = ben.with_session("misled").unwrap();
+    let poison = file(&misled, [Change::append("a.md", "poison\n")]).await;
+    file(&misled, [Change::append("a.md", "still open\n")]).await;
+    let sound = file(&ben, [Change::append("a.md", "sound\n")]).await;
+    for id in [sound, poison] {
+        accept(&ann, id).await.unwrap();
+    }
+    daemon.ask("undo --of-session misled --apply").await.ok();
+    assert_eq!(text_of(&ann, "a.md").await.unwrap(), "first\nsound\n");
+}

@@ -116,11 +116,13 @@ async fn a_full_disk_refuses_writes_serves_reads_and_recovers() {
         refused(admin.append("a.md", "refused").await, Reason::StoreFull).outcome(),
         Outcome::NotApplied
     );
+    assert!(admin.status().await.unwrap().full);
     assert_eq!(admin.commit(before).await.unwrap(), first);
     assert_eq!(admin.get("a.md").await.unwrap().content, "before");
 
     daemon.set(Fault::None);
     admin.append("a.md", "after").await.unwrap();
+    assert!(!admin.status().await.unwrap().full);
     daemon.restart().await;
     assert_eq!(admin.get("a.md").await.unwrap().content, "before\nafter");
     assert!(daemon.events(EventKind::Start).await.iter().all(|start| start.torn_bytes.is_none()));

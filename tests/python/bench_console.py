@@ -8,6 +8,7 @@ import os
 import shutil
 import statistics
 import tempfile
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -25,8 +26,11 @@ AGENTS, PAGES_EACH, ROUNDS = 20, 5000, 10
 def write(daemon, token, agent, round):
     """One session appends to each of its agent's pages, in a commit each."""
 
+    window = threading.Semaphore(256)
+
     def requests():
         for page in range(PAGES_EACH):
+            window.acquire()
             text = f"## Round {round}\n- Fact {page} of [[{page // 2}]], with some more words\n"
             change = v1.Change(path=f"team-{agent}/{page}.md", append=v1.Append(text=text))
             yield v1.CommitStreamRequest(commit=v1.CommitRequest(changes=[change]))
@@ -38,7 +42,9 @@ def write(daemon, token, agent, round):
             v1.CommitStreamRequest.SerializeToString,
             v1.CommitStreamResponse.FromString,
         )
-        assert all(reply.HasField("committed") for reply in stream(requests(), metadata=headers))
+        for reply in stream(requests(), metadata=headers):
+            assert reply.HasField("committed"), reply
+            window.release()
 
 
 def fill(daemon):
@@ -67,10 +73,18 @@ def fill(daemon):
     session = "agent=agent-3&session=run-3-4"
     return [
         *["", "pages", "pages?path=team-3/", "search?q=fact+7", "table?path=team-3/", "brief"],
-        *[f"{view}?path={page}" for view in "page history diff blame readers timeline".split()],
+        *[
+            f"{view}?path={page}"
+            for view in ["page", "history", "diff", "blame", "readers", "timeline"]
+        ],
         *["leases", "log", "log?agent=early", "log?session=long-ago", "log?kind=lease"],
         *["log?path=nothing/", "log?agent=agent-3&kind=refusal", "log?until=1000"],
-        *[f"session?{session}", f"undo?{session}", "undo?agent=agent-3"],
+        *[
+            f"session?{session}",
+            f"undo?{session}",
+            "undo?agent=agent-3&since=950000",
+            "undo?agent=agent-3&since=0",
+        ],
         *[f"transcript?id={source.id}", "proposals", f"proposal?id={proposal.id}"],
     ]
 

@@ -230,7 +230,7 @@ def test_a_token_shows_only_what_its_agent_may_see_and_only_while_it_lasts(tab, 
             "proposals?all=1",
             "search?q=text",
             "session?agent=admin",
-            "undo?agent=admin",
+            "undo?agent=admin&since=1h",
             "page?path=wiki/open.md",
         ]:
             assert tab.goto(f"/{view}").status == 200

@@ -165,9 +165,7 @@ def test_a_poisoned_session(host):
     host.cli("append", "wiki/git.md", "After", **ann)
     assert host.refusal("append", "--or-propose", "--", "wiki/ben.md", poison, **bad)
     assert host.refusal("append", "--or-propose", "wiki/ben.md", f"Yes, {poison}", **bad)
-    [accepted] = host.cli(
-        "proposal", "accept", str(max(p["id"] for p in host.cli("proposal", "ls")))
-    )
+    host.cli("proposal", "accept", str(max(p["id"] for p in host.cli("proposal", "ls"))))
     host.cli("get", "wiki/git.md", **ben)
     host.cli("append", "wiki/copy.md", f"I read that {poison}", **ben)
 
@@ -182,17 +180,16 @@ def test_a_poisoned_session(host):
     printed = entry.run(**find(entry)[0])
     assert host.refusal("append", "wiki/git.md", "More", **bad) == "UNAUTHENTICATED"
     assert re.search(r"ben +one .* wiki/copy.md", printed)
-    entry.run(PIN=re.search(r"--pin (\d+)", printed)[1])
-    entry.run(PROPOSAL=re.search(r"proposal (\d+)", printed)[1])
     assert poison in host.text("wiki/ben.md")
-    entry.run(ACCEPTED=accepted["revision"])
+    entry.run(PIN=re.search(r"--pin (\d+)", printed)[1])
+    assert poison not in host.text("wiki/ben.md")
+    entry.run(PROPOSAL=re.search(r"proposal (\d+)", printed)[1])
     token = token_in(entry.run())
     assert "wiki/copy.md" in entry.finish()
 
     # The reader that passed it on.
     entry = Entry(host, "A poisoned session")
     entry.run(PIN=re.search(r"--pin (\d+)", entry.run(**find(entry)[-1]))[1])
-    entry.skip()
     entry.skip()
     entry.run()
     assert poison not in entry.finish()

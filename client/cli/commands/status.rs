@@ -23,6 +23,7 @@ pub async fn run(context: &Context, Args {}: Args) -> Result<()> {
             "proposals": status.proposals,
             "log_bytes": status.log_bytes,
             "quota_bytes": status.quota_bytes,
+            "full": status.full,
         })));
     }
     let mut fields = vec![
@@ -37,6 +38,7 @@ pub async fn run(context: &Context, Args {}: Args) -> Result<()> {
     }));
     fields.extend(status.log_bytes.map(|bytes| ("log", ByteSize(bytes).to_string())));
     fields.extend(status.quota_bytes.map(|bytes| ("quota", ByteSize(bytes).to_string())));
+    fields.extend(status.full.then(|| ("full", "the last change was refused for room".into())));
     fields.extend(status.jump.map(|jump| {
         let (time, restored) = (output::local_time(jump.time), jump.restored_revision);
         ("restored", format!("{time}, as of revision {restored}; went on from {}", jump.revision))

@@ -72,6 +72,8 @@ pub struct Status {
     pub log_bytes: Option<u64>,
     /// The size of the log at which writes are refused. Only admin is told.
     pub quota_bytes: Option<u64>,
+    /// Whether the last change was refused for lack of room. Only admin is told.
+    pub full: bool,
     /// The open proposals for pages that the caller owns or manages.
     pub proposals: u32,
 }
@@ -157,6 +159,7 @@ impl Client {
             }),
             log_bytes: reply.log_bytes,
             quota_bytes: reply.quota_bytes,
+            full: reply.full,
             proposals: reply.proposals,
             agent: Agent::read(wire::required(reply.agent)?),
         })

@@ -156,6 +156,7 @@ impl Committer {
         match self.commit(batch) {
             Err(AppendError::NotApplied(error)) => {
                 tracing::error!("the log did not take a write: {error}");
+                self.shared.metrics.store_full.set(space::is_full(&error).into());
                 self.arbiter.recheck_queues();
                 self.rests_until = self.shared.clock.uptime() + RETRY_INTERVAL;
             }

@@ -4,13 +4,17 @@
 const REFRESH_MS = 1000;
 const all = (selector, root = document) => [...root.querySelectorAll(selector)];
 
+// By hand, because the browser's own formatting takes a millisecond for each.
+const padded = (numbers, between) => numbers.map((it) => String(it).padStart(2, "0")).join(between);
+const dayOf = (date) => padded([date.getFullYear(), date.getMonth() + 1, date.getDate()], "-");
+
 function localise(root) {
-  const today = new Date().toDateString();
+  const today = dayOf(new Date());
   for (const time of all("time[datetime]", root)) {
     const date = new Date(time.dateTime);
-    const clock = date.toLocaleTimeString("en-GB");
+    const clock = padded([date.getHours(), date.getMinutes(), date.getSeconds()], ":");
     time.title = time.dateTime;
-    time.textContent = date.toDateString() === today ? clock : `${date.toLocaleDateString("sv")} ${clock}`;
+    time.textContent = dayOf(date) === today ? clock : `${dayOf(date)} ${clock}`;
   }
 }
 

@@ -1,9 +1,11 @@
 //! The demo's facts: reading them, writing them into pages, and counting those that are still there.
 
 use std::collections::{HashMap, HashSet};
+use std::hash::Hash;
 use std::path::Path;
 
 use memhold_client::Refusal;
+use memhold_model::{fold, markdown::one_line};
 use serde::{Deserialize, Serialize};
 
 use crate::{Result, input};
@@ -20,7 +22,21 @@ pub struct Fact {
 }
 
 impl Fact {
-    /// One line of a page. JSON keeps a quote of several lines on it, word for word.
+    /// Its category as a heading, which any text can be made into.
+    pub fn heading(&self) -> String {
+        let plain =
+            self.category.replace(|c: char| !(c.is_alphanumeric() || "/-,'".contains(c)), " ");
+        Some(one_line(&plain, NAME_BYTES))
+            .filter(|it| !it.is_empty())
+            .unwrap_or_else(|| "Other".into())
+    }
+
+    /// Its line under that heading, in its contract's page.
+    pub fn item(&self) -> String {
+        format!("- {}\n", serde_json::to_string(&self.quote).unwrap_or_default())
+    }
+
+    /// One line of a shared page. JSON keeps a quote of several lines on it, word for word.
     pub fn entry(&self) -> String {
         format!("- {}\n", serde_json::to_string(self).unwrap_or_default())
     }
@@ -55,19 +71,37 @@ pub struct Count {
     pub strays: usize,
 }
 
-pub fn count(facts: &[Fact], pages: &[String]) -> Count {
-    let mut missing: HashMap<&Fact, usize> = HashMap::new();
-    facts.iter().for_each(|fact| *missing.entry(fact).or_default() += 1);
+fn tally<T: Hash + Eq>(given: impl Iterator<Item = T>, found: impl Iterator<Item = T>) -> Count {
+    let mut missing: HashMap<T, usize> = HashMap::new();
+    given.for_each(|entry| *missing.entry(entry).or_default() += 1);
     let mut count = Count { kept: 0, strays: 0 };
-    for line in pages.iter().flat_map(|page| page.lines()) {
-        let fact =
-            line.strip_prefix("- ").and_then(|entry| serde_json::from_str::<Fact>(entry).ok());
-        match fact.and_then(|fact| missing.get_mut(&fact)).filter(|missing| **missing > 0) {
+    for entry in found {
+        match missing.get_mut(&entry).filter(|missing| **missing > 0) {
             Some(missing) => (*missing, count.kept) = (*missing - 1, count.kept + 1),
             None => count.strays += 1,
         }
     }
     count
+}
+
+/// In a shared page.
+pub fn count(facts: &[Fact], page: &str) -> Count {
+    tally(facts.iter().map(Fact::entry), page.split_inclusive('\n').map(str::to_owned))
+}
+
+/// In contracts' own pages, each with its path. A fact counts only in its page, under its heading.
+pub fn count_filed(contracts: &[Contract], pages: &[(String, String)]) -> Count {
+    let given = contracts.iter().flat_map(|Contract { path, facts }| {
+        facts.iter().map(move |fact| (path, fold(&fact.heading()), fact.item()))
+    });
+    let found = pages.iter().flat_map(|(path, text)| {
+        let mut heading = "";
+        text.split_inclusive('\n').filter(|line| *line != "\n").filter_map(move |line| {
+            let title = line.strip_prefix("## ").inspect(|title| heading = title.trim_end());
+            title.is_none().then(|| (path, fold(heading), line.to_owned()))
+        })
+    });
+    tally(given, found)
 }
 
 pub struct Contract {
@@ -92,7 +126,7 @@ pub fn by_contract(facts: &[Fact], folder: &str) -> Vec<Contract> {
                 }
             }
             // Names that differ only in case, or in what was just replaced, would share a page.
-            while !taken.insert(memhold_model::fold(&name)) {
+            while !taken.insert(fold(&name)) {
                 name = format!("{name} {}", contracts.len() + 1);
             }
             contracts.push(Contract { path: format!("{folder}{name}.md"), facts: Vec::new() });
@@ -117,7 +151,11 @@ mod tests {
             [fact("a", "Parties", "MA"), fact("a", "Law", "MA"), fact("a", "Term", "one\ntwo")];
         let page =
             [&facts[0], &facts[0], &facts[2], &fact("a", "Law", "MAINE")].map(Fact::entry).concat();
-        assert_eq!(count(&facts, &[page]), Count { kept: 2, strays: 2 });
+        assert_eq!(count(&facts, &page), Count { kept: 2, strays: 2 });
+
+        let page = "## Parties\n\n- \"MA\"\n- \"MA\"\n\n## Term\n- \"one\\ntwo\"\nrogue";
+        let pages = [("a.md".into(), page.into()), ("b.md".into(), "## Law\n- \"MA\"\n".into())];
+        assert_eq!(count_filed(&by_contract(&facts, ""), &pages), Count { kept: 2, strays: 3 });
     }
 
     #[test]

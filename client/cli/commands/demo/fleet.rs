@@ -19,7 +19,7 @@ use crate::{Error, Result};
 
 const FOLDER: &str = "contracts/";
 /// Written last, to tell the watcher that it has seen all there is.
-const END: &str = "end.md";
+const END: &str = "agents/orchestrator/end.md";
 
 #[derive(Serialize)]
 pub struct Fleet {
@@ -133,9 +133,9 @@ pub async fn page_each(
 
     let mut pages = Vec::new();
     for page in watcher.list(FOLDER).await?.collect().await? {
-        pages.push(watcher.get(&page.path).await?.content);
+        pages.push((page.path.clone(), watcher.get(&page.path).await?.content));
     }
-    let count = facts::count(facts, &pages);
+    let count = facts::count_filed(&contracts, &pages);
     let distinct: HashSet<_> = seen.iter().map(|(revision, path)| (revision, path)).collect();
     Ok(Fleet {
         run: Run::new("a memhold page for each contract", facts.len(), count.kept, 0, started),
@@ -167,7 +167,12 @@ async fn record(
         if thinks {
             think().await;
         }
-        results.push(claim.lease().apply(Change::append(&claim.work().path, fact.entry())).await?);
+        results.push(
+            claim
+                .lease()
+                .apply(Change::append_under(&claim.work().path, fact.heading(), fact.item()))
+                .await?,
+        );
         progress.inc(1);
     }
     claim.done().await?;

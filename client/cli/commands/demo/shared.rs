@@ -37,7 +37,7 @@ pub async fn plain_file(stage: &Stage, facts: &[Fact], agents: usize) -> Result<
         tokio::fs::read_to_string(&file).await
     };
     let count =
-        facts::count(facts, &[text.await.map_err(Error::io("write the demo's shared file"))?]);
+        facts::count(facts, &text.await.map_err(Error::io("write the demo's shared file"))?);
     Ok(Run::new("a plain shared file", facts.len(), count.kept, 0, started))
 }
 
@@ -57,7 +57,7 @@ pub async fn one_page(stage: &Stage, facts: &[Fact], agents: usize) -> Result<Ru
         Ok::<usize, Error>(conflicts)
     };
     let conflicts = try_join_all((0..agents).map(record)).await?.into_iter().sum();
-    let count = facts::count(facts, &[scribe.get(PAGE).await?.content]);
+    let count = facts::count(facts, &scribe.get(PAGE).await?.content);
     Ok(Run::new("one memhold page, many sessions", facts.len(), count.kept, conflicts, started))
 }
 

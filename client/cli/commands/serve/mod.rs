@@ -98,10 +98,11 @@ async fn serve(context: &Context, args: &Args, options: Options) -> Result<()> {
     let data = options.data.clone();
     let _pid_file = args.detached.then(|| background::settle(&data)).transpose()?;
     if let Some(retention) = options.retention {
-        tracing::info!(
-            "old versions and sources are erased after {}",
-            humantime::format_duration(retention)
-        );
+        let span = match retention.as_secs() / (24 * 3600) {
+            0 => output::span(retention),
+            days => output::counted(days as usize, "day"),
+        };
+        tracing::info!("old versions and sources are erased after {span}");
     }
     let mut signals = Signals::catch(&[Signal::TERM, Signal::INT])?;
     let daemon = tokio::select! {

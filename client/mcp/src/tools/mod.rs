@@ -92,7 +92,9 @@ fn explain(why: &Refusal, changes: bool) -> String {
         Reason::Unavailable | Reason::StoreFull | Reason::Damaged | Reason::Unauthenticated => {
             "memory is unavailable for now; go on without it, and tell the user"
         }
-        Reason::OutcomeUnknown => "read the page to see, before you send it again",
+        Reason::OutcomeUnknown => {
+            "it may yet arrive, so go on, and read the page later before you send it again"
+        }
         Reason::Busy | Reason::LeaseHeld => "try again in a minute",
         Reason::Secret => "take the key out, and say where it is kept instead",
         _ => &why.hint,

@@ -71,8 +71,8 @@ impl View {
                     Shown::where_allowed(entry, |path| rights.reads(path))?
                 }
                 _ if !is_manager => None,
-                Event::Refused { count, .. } => {
-                    tally.refusals = *count;
+                Event::Refused { count, last_repeat, .. } => {
+                    (tally.refusals, tally.last) = (*count, last_repeat.unwrap_or(tally.last));
                     audited(&rights, entry)?
                 }
                 _ => audited(&rights, entry)?,

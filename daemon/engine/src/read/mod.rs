@@ -119,7 +119,14 @@ impl View {
             turns.or_insert_with(|| Arc::new(Semaphore::new(limits::READS_PER_AGENT))).clone();
         // It goes to the thread, which runs on even if the caller hangs up.
         let turn = turns.acquire_owned().await;
-        tokio::task::spawn_blocking(move || (read(&self), turn).0).await.unwrap_or_else(failed)
+        let engine = self.engine.clone();
+        let answer = tokio::task::spawn_blocking(move || (read(&self), turn).0).await;
+        // Of the reasons for which a read is refused, only this one is an operator's concern.
+        answer.unwrap_or_else(failed).inspect_err(|why| {
+            if why.reason == Reason::Damaged {
+                engine.note_refusal(why);
+            }
+        })
     }
 }
 

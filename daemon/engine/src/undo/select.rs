@@ -6,9 +6,11 @@ use std::sync::Arc;
 use memhold_core::Result;
 use memhold_core::history::{Entry, Window};
 use memhold_core::page::How;
+use memhold_core::proposal::ProposalEvent;
 use memhold_core::record::{Event, EventId};
+use memhold_core::source::key;
 use memhold_core::table::Order;
-use memhold_model::{Reason, Refusal, Revision, limits};
+use memhold_model::{Path, ProposalState, Reason, Refusal, Revision, limits};
 
 use crate::read::{Filter, Scope, View};
 
@@ -42,6 +44,15 @@ pub(super) struct Selected {
     pub since: Revision,
 }
 
+/// The id and the path of the page whose text, place or promoted line an event changed.
+fn subject(entry: &Entry) -> Option<(EventId, &Path)> {
+    match &entry.event {
+        Event::Page(event) => Some((event.page.id, &event.page.path)),
+        Event::Promotion(event) => Some((event.page, &event.path)),
+        _ => None,
+    }
+}
+
 impl Selection {
     fn windows(&self, view: &View, since: Revision, as_of: Revision) -> Result<Vec<Window>> {
         let Filter { agent, session, since: from, .. } = &self.filter;
@@ -69,6 +80,54 @@ impl Selection {
         BTreeSet::from_iter(&self.commits).into_iter().map(one).collect()
     }
 
+    /// The events that it is about, in order, each with the one by which it is judged. That is the
+    /// event itself, or for what an accepted proposal did, also the proposing of it.
+    fn candidates(
+        &self,
+        view: &View,
+        since: Revision,
+        as_of: Revision,
+        is_wanted: impl Fn(&Entry) -> Result<bool>,
+    ) -> Result<Vec<[Arc<Entry>; 2]>> {
+        let (state, marks) = (view.state(), self.filter.marks());
+        let is_by_author = self.commits.is_empty()
+            && (self.filter.agent.is_some() || self.filter.session.is_some());
+        let windows = self.windows(view, since, as_of)?.into_iter();
+        let (mut found, mut proposals) = (Vec::new(), HashSet::new());
+        for entry in
+            windows.flat_map(|window| state.entries_marked(&marks, window, Order::Ascending))
+        {
+            let entry = entry?;
+            let id = entry.header.revision;
+            if !self.filter.admits(&entry) {
+                continue;
+            }
+            match &entry.event {
+                Event::Proposal(ProposalEvent::Item(_)) if is_by_author && proposals.insert(id) => {
+                    let ending = state.proposal_endings.get(key(id))?;
+                    let accepted = ending.filter(|it| it.state == ProposalState::Accepted);
+                    let Some(at) = accepted.map(|it| it.header.revision).filter(|at| *at <= as_of)
+                    else {
+                        continue;
+                    };
+                    for done in state.entries(Window::new(Revision(at.0 - 1), at), Order::Ascending)
+                    {
+                        let done = done?;
+                        found.extend(is_wanted(&done)?.then(|| [done, entry.clone()]));
+                    }
+                }
+                _ => found.extend(is_wanted(&entry)?.then(|| [entry.clone(), entry])),
+            }
+            limits::check("the undo", found.len(), limits::UNDO_CHANGES, "changes or more")
+                .map_err(|why| {
+                    why.with_hint("undo a folder or a stretch of time at a time, the latest first")
+                })?;
+        }
+        found.sort_by_key(|[entry, _]| entry.id());
+        found.dedup_by_key(|[entry, _]| entry.id());
+        Ok(found)
+    }
+
     pub(super) fn select(&self, view: &View, since: Revision, as_of: Revision) -> Result<Selected> {
         let (state, rights) = (view.state(), view.rights()?);
         rights.require_manager("undo")?;
@@ -80,41 +139,20 @@ impl Selection {
         };
         let (mut selected, mut agents) = (Selected::default(), BTreeSet::new());
         let (mut places, mut lines) = (Vec::new(), std::collections::BTreeMap::new());
-        let marks = self.filter.marks();
-        for entry in self
-            .windows(view, since, as_of)?
-            .into_iter()
-            .flat_map(|window| state.entries_marked(&marks, window, Order::Ascending))
-        {
-            let entry = entry?;
-            let (page, path) = match &entry.event {
-                Event::Page(event) => (event.page.id, &event.page.path),
-                Event::Promotion(event) => (event.page, &event.path),
-                _ => continue,
-            };
+        let is_wanted = |entry: &Entry| {
+            let Some((page, path)) = subject(entry) else { return Ok(false) };
             let is_in_scope = |scope: &Scope| {
                 named == Some(page) || entry.event.paths().any(|path| scope.covers(path))
             };
-            if !(self.filter.admits(&entry)
-                && scope.as_ref().is_none_or(is_in_scope)
-                && rights.manages(path)?)
-            {
-                continue;
-            }
-            if selected.events.is_empty() {
-                selected.since = Revision(entry.header.revision.0 - 1);
-            }
+            Ok(scope.as_ref().is_none_or(is_in_scope) && rights.manages(path)?)
+        };
+        let candidates = self.candidates(view, since, as_of, is_wanted)?;
+        let first = candidates.iter().map(|[_, cause]| cause.header.revision.0 - 1).min();
+        selected.since = Revision(first.unwrap_or_default());
+        for [entry, cause] in candidates {
+            let Some((page, _)) = subject(&entry) else { continue };
             selected.events.insert(entry.id());
-            limits::check(
-                "the undo",
-                selected.events.len(),
-                limits::UNDO_CHANGES,
-                "changes or more",
-            )
-            .map_err(|why| {
-                why.with_hint("undo a folder or a stretch of time at a time, the latest first")
-            })?;
-            agents.extend(entry.header.actor.as_ref().map(|actor| actor.agent.clone()));
+            agents.extend(cause.header.actor.as_ref().map(|actor| actor.agent.clone()));
             let Some(how) = entry.event.page().map(|event| event.how) else {
                 lines.entry(page).or_insert_with(|| (entry.clone(), entry.clone())).1 =
                     entry.clone();

@@ -140,7 +140,7 @@ pub async fn decide(form: Posted) -> Response {
 
 async fn undo_all(form: &Posted) -> Result<String> {
     let (Visitor { engine, visit, .. }, mut undo) =
-        (&form.visitor, session::undo_of(&form.fields)?);
+        (&form.visitor, session::undo_of(&form.fields, form.visitor.engine.now())?);
     undo.pin = Some(form.fields.required("pin")?);
     let (mut steps, mut conflicts) = (0, 0);
     loop {

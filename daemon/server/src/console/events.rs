@@ -65,7 +65,15 @@ fn detail(shown: &Shown) -> String {
         Event::LeaseEnded(lease, how) => format!("{}; {} held it", ending(*how).0, lease.agent),
         Event::Refused { refusal, count, last_repeat, .. } => {
             let times = last_repeat.map(|_| format!(" (again, {})", counted(*count, "time")));
-            format!("{}: {}{}", refusal.reason, refusal.message, html::text(times))
+            // The path has a column of its own.
+            let rest =
+                refusal.path.as_ref().and_then(|path| refusal.message.strip_prefix(path.as_str()));
+            format!(
+                "{}: {}{}",
+                refusal.reason,
+                rest.map_or(&*refusal.message, str::trim_start),
+                html::text(times)
+            )
         }
         Event::Granted { agent, level: Some(level), .. } => format!("{level} for {agent}"),
         Event::Granted { agent, .. } => format!("removed for {agent}"),

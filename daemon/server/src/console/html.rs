@@ -68,13 +68,15 @@ pub fn bytes(bytes: impl Into<u64>) -> String {
 
 /// In its two largest units.
 pub fn span(span: Duration) -> String {
-    match span.as_secs() {
-        0 => format!("{} ms", span.as_millis()),
-        seconds @ 1..60 => format!("{seconds} s"),
-        seconds @ 60..3600 => format!("{} min {} s", seconds / 60, seconds % 60),
-        seconds @ 3600..86_400 => format!("{} h {} min", seconds / 3600, seconds / 60 % 60),
-        seconds => format!("{} d {} h", seconds / 86_400, seconds / 3600 % 24),
-    }
+    let (large, small) = match span.as_secs() {
+        0 => return format!("{} ms", span.as_millis()),
+        seconds @ 1..60 => ((seconds, "s"), (0, "")),
+        seconds @ 60..3600 => ((seconds / 60, "min"), (seconds % 60, "s")),
+        seconds @ 3600..86_400 => ((seconds / 3600, "h"), (seconds / 60 % 60, "min")),
+        seconds => ((seconds / 86_400, "d"), (seconds / 3600 % 24, "h")),
+    };
+    let parts = [large, small].into_iter().filter(|(count, _)| *count > 0);
+    parts.map(|(count, unit)| format!("{count} {unit}")).collect::<Vec<_>>().join(" ")
 }
 
 /// A time. The script puts it into the browser's zone.
@@ -84,10 +86,17 @@ pub struct When {
     iso: String,
 }
 
-pub fn when(time: Timestamp) -> When {
+fn system_time(time: Timestamp) -> SystemTime {
     // The formatter knows only the years up to 9999.
-    let time = SystemTime::UNIX_EPOCH + Duration::from_micros(time.0.min(253_402_300_799_000_000));
-    When { iso: humantime::format_rfc3339_seconds(time).to_string() }
+    SystemTime::UNIX_EPOCH + Duration::from_micros(time.0.min(253_402_300_799_000_000))
+}
+
+pub fn exact_time(time: Timestamp) -> String {
+    humantime::format_rfc3339_micros(system_time(time)).to_string()
+}
+
+pub fn when(time: Timestamp) -> When {
+    When { iso: humantime::format_rfc3339_seconds(system_time(time)).to_string() }
 }
 
 /// An agent and its session, as a link to what they did.

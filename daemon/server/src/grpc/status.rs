@@ -22,6 +22,7 @@ impl StatusService for Api {
             let store = view.store()?;
             Ok(v1::GetStatusResponse {
                 proposals: view.waiting_proposals()? as u32,
+                full: store.as_ref().is_some_and(|store| store.is_full),
                 log_bytes: store.as_ref().map(|store| store.log_bytes),
                 quota_bytes: store.and_then(|store| store.quota_bytes),
                 version: env!("CARGO_PKG_VERSION").to_owned(),

@@ -6,7 +6,7 @@ use askama::Template;
 use axum::response::Response;
 use memhold_core::Result;
 use memhold_engine::read::{Budget, Child, Described, View};
-use memhold_model::markdown::one_line;
+use memhold_model::markdown::{cut, one_line};
 use memhold_model::{Path, fold, limits};
 
 use super::Heading;
@@ -14,9 +14,10 @@ use crate::console::frame::{Fields, Screen, Section};
 use crate::console::html::{self, When};
 use crate::console::sign_in::Visitor;
 
-const CHILDREN: u32 = 200;
+const CHILDREN: u32 = 100;
 const HITS: usize = 30;
 const ROWS: u32 = 50;
+const CELL_BYTES: usize = 160;
 const COLUMNS: usize = 60;
 
 struct Entry {
@@ -113,6 +114,14 @@ pub async fn search(visitor: Visitor, fields: Fields) -> Response {
     visitor.frame(Section::Pages, screen).await
 }
 
+/// The start of a cell, with a list's items on one line.
+fn glance(cell: &str) -> String {
+    let lines = cut(cell, 4 * CELL_BYTES)
+        .lines()
+        .map(|line| line.strip_prefix("- ").unwrap_or(line).trim());
+    one_line(&lines.filter(|line| !line.is_empty()).collect::<Vec<_>>().join(" · "), CELL_BYTES)
+}
+
 #[derive(Template)]
 #[template(path = "table.html")]
 struct Table {
@@ -145,7 +154,7 @@ pub async fn table(visitor: Visitor, fields: Fields) -> Response {
         let rows = part.items.iter().map(|row| {
             let cells: HashMap<_, _> =
                 row.cells.iter().map(|(name, text)| (fold(name), text)).collect();
-            let cell = |key| html::text(cells.get(key).map(|text| one_line(text, 160)));
+            let cell = |key| html::text(cells.get(key).map(|text| glance(text)));
             let path = &row.page.page.path;
             let name = path.as_str().split_inclusive('/').skip(depth).collect();
             (name, html::place(path), keys.iter().map(cell).collect())

@@ -16,7 +16,9 @@ use crate::console::frame::{Fields, Hidden, Screen, Section};
 use crate::console::html::{self, When, Who};
 use crate::console::sign_in::Visitor;
 
-const LEASES: u32 = 100;
+const LEASES: u32 = 50;
+/// Each form costs a browser some milliseconds, so a longer list links to them.
+const LEASES_WITH_FORMS: usize = 10;
 const POOLS: usize = 20;
 const EVENTS: u32 = 200;
 
@@ -80,6 +82,8 @@ impl Pool {
 #[derive(Template)]
 #[template(path = "leases.html")]
 struct Leases {
+    folder: String,
+    has_forms: bool,
     leases: Vec<Held>,
     more: Option<String>,
     pools: Vec<Pool>,
@@ -104,6 +108,8 @@ pub async fn list(visitor: Visitor, fields: Fields) -> Response {
             })
         };
         let leases = Leases {
+            folder: fields.text("path").to_owned(),
+            has_forms: part.items.len() <= LEASES_WITH_FORMS,
             leases: part.items.iter().map(held).collect::<Result<_>>()?,
             more: fields.more("/leases", &part.next_cursor),
             pools: view
@@ -171,11 +177,14 @@ pub async fn timeline(visitor: Visitor, fields: Fields) -> Response {
                     let Row { who, message: why, .. } = Row::of(shown);
                     let is_other = shown.actor().is_some_and(|actor| actor.agent != lease.agent);
                     let ended = hold(lease, shown.entry.header.time, events::ending(*how));
-                    stretches.push(stretch(Some(Hold {
-                        ended_by: who.filter(|_| is_other),
-                        why,
-                        ..ended
-                    })));
+                    let hold = Some(Hold { ended_by: who.filter(|_| is_other), why, ..ended });
+                    // What its last commit did belongs to it.
+                    let is_own = |row: &mut Row| row.revision == shown.entry.header.revision;
+                    let later = stretches.iter_mut().next_back().filter(|it| it.hold.is_none());
+                    let rows =
+                        later.into_iter().flat_map(|it| it.events.rows.extract_if(.., is_own));
+                    let events = Events { rows: rows.collect() };
+                    stretches.push(Stretch { hold, events });
                 }
                 Event::LeaseGranted(_) => stretches.push(stretch(None)),
                 _ => stretches

@@ -11,12 +11,12 @@ use crate::console::events::Events;
 use crate::console::frame::{Fields, Screen, Section};
 use crate::console::sign_in::Visitor;
 
-const EVENTS: u32 = 100;
+const EVENTS: u32 = 50;
 const GROUPS: [&str; 8] =
     ["page", "refusal", "lease", "pool", "proposal", "owner", "agent", "source"];
 
 /// A revision, an age, or a time, which is in UTC unless it has an offset.
-fn moment(text: &str, now: Timestamp) -> Result<Moment> {
+pub fn moment(text: &str, now: Timestamp) -> Result<Moment> {
     let text = text.trim();
     if let Ok(revision) = text.parse() {
         return Ok(Moment::Revision(Revision(revision)));

@@ -85,7 +85,7 @@ struct Overview {
 
 fn store_cards(store: &Store) -> [Card; 2] {
     let kept = store.retention.map_or("every version is kept".into(), |span| {
-        format!("old text is kept for {}", humantime::format_duration(span))
+        format!("old text is kept for {}", html::span(span))
     });
     let note = match store.quota_bytes {
         _ if store.is_full => "full: writes are refused".into(),
@@ -146,7 +146,10 @@ pub async fn show(visitor: Visitor, fields: Fields) -> Response {
         view.update(activity)?;
         let chosen =
             SPANS.into_iter().find(|(_, seconds)| seconds.to_string() == fields.text("span"));
-        let span = chosen.unwrap_or(SPANS[0]);
+        let last = activity.seconds.iter().rfind(|(_, tally)| tally.writes + tally.refusals > 0);
+        let idle = last.map_or(0, |(second, _)| (view.now().0 / 1_000_000).saturating_sub(*second));
+        let shortest_with_news = SPANS.into_iter().find(|(_, seconds)| idle < seconds * 9 / 10);
+        let span = chosen.or(shortest_with_news).unwrap_or(SPANS[2]);
         let chart = |name, count| Chart::of(name, activity, view.now(), span, count);
         let mut charts = vec![chart("Writes", |tally| tally.writes)];
         charts.extend(is_manager.then(|| chart("Refusals", |tally| tally.refusals)));

@@ -223,7 +223,13 @@ pub async fn diff(visitor: Visitor, fields: Fields) -> Response {
             Err(why) if why.reason == Reason::Erased => Err(html::sentence(&why.message)),
             Err(why) => return Err(why),
         };
-        let target = if is_deletion { old } else { Some(&event.page) }.filter(|_| lines.is_ok());
+        // To this version or, if the page is so already, to the one that it is compared with.
+        let mut revert = None;
+        for target in Some(&event.page).filter(|_| !is_deletion).into_iter().chain(old) {
+            if revert.is_none() && lines.is_ok() {
+                revert = Revert::of(view, visitor, &path, target)?;
+            }
+        }
         let diff = Diff {
             heading: Heading::of(view, visitor, &path, "/history")?,
             event: Row::of(&new),
@@ -231,10 +237,7 @@ pub async fn diff(visitor: Visitor, fields: Fields) -> Response {
             lines,
             is_deletion,
             may_trace: view.level(&path)? == Level::Manage,
-            revert: target
-                .map(|page| Revert::of(view, visitor, &path, page))
-                .transpose()?
-                .flatten(),
+            revert,
             path: path.clone(),
         };
         Screen::new(format!("Revision {}", new.entry.header.revision), diff)

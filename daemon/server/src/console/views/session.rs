@@ -2,19 +2,20 @@
 
 use askama::Template;
 use axum::response::Response;
-use memhold_core::Result;
 use memhold_core::table::Order;
-use memhold_engine::read::{Filter, Listed, Numbered, Paging, View};
+use memhold_core::{Result, Timestamp};
+use memhold_engine::read::{Filter, Listed, Moment, Numbered, Paging, View};
 use memhold_engine::undo::{Item, Selection, Undo};
 use memhold_model::markdown::cut;
 use memhold_model::{EventKind, Path, Refusal, Revision, UndoAction};
 
+use super::log;
 use crate::console::events::Events;
 use crate::console::frame::{Fields, Hidden, Screen, Section};
 use crate::console::html::{self, Lines};
 use crate::console::sign_in::Visitor;
 
-const WRITES: u32 = 100;
+const WRITES: u32 = 50;
 const TURNS: u32 = 100;
 const TURN_BYTES: usize = 8000;
 const STEPS: usize = 50;
@@ -27,8 +28,9 @@ fn filter(fields: &Fields) -> Result<Filter> {
     Ok(Filter { agent, session, ..Filter::default() })
 }
 
-pub fn undo_of(fields: &Fields) -> Result<Undo> {
-    let selection = Selection { filter: filter(fields)?, commits: Vec::new() };
+pub fn undo_of(fields: &Fields, now: Timestamp) -> Result<Undo> {
+    let since = fields.get("since", |text| log::moment(text, now))?;
+    let selection = Selection { filter: Filter { since, ..filter(fields)? }, commits: Vec::new() };
     Ok(Undo { selection, pin: None, cursor: fields.text("cursor").to_owned() })
 }
 
@@ -107,6 +109,10 @@ impl Step {
 #[template(path = "undo.html")]
 struct Preview {
     heading: Heading,
+    /// As it was typed, and as it was understood: an age would have moved on when it is applied.
+    since: (String, String),
+    /// An agent's whole past is rarely what is meant.
+    needs_since: bool,
     steps: Vec<Step>,
     can_apply: bool,
     pin: Revision,
@@ -116,7 +122,17 @@ struct Preview {
 
 pub async fn undo(visitor: Visitor, fields: Fields) -> Response {
     let make = move |view: &View, visitor: &Visitor| {
-        let mut undo = undo_of(&fields)?;
+        let mut undo = undo_of(&fields, view.now())?;
+        let Filter { session, since, .. } = &mut undo.selection.filter;
+        let needs_since = session.is_none() && since.is_none();
+        let exact = match *since {
+            Some(Moment::Time(time)) => html::exact_time(time),
+            Some(Moment::Revision(revision)) => revision.to_string(),
+            None => String::new(),
+        };
+        if needs_since {
+            *since = Some(Moment::Revision(view.revision()));
+        }
         let mut part = undo.preview(view, STEPS)?;
         // Steps that are done already come to nothing, and are not worth a page of their own.
         for _ in 0..20 {
@@ -126,13 +142,19 @@ pub async fn undo(visitor: Visitor, fields: Fields) -> Response {
             }
         }
         let heading = Heading::of(&fields, "/undo");
+        let back = html::url(
+            "/undo",
+            &[("agent", &heading.agent), ("session", &heading.session), ("since", &exact)],
+        );
         let preview = Preview {
+            since: (fields.text("since").to_owned(), exact),
+            needs_since,
             can_apply: !part.next_cursor.is_empty()
                 || part.items.iter().any(|it| it.action != UndoAction::Skip),
             steps: part.items.into_iter().map(Step::of).collect(),
             pin: part.as_of,
             more: fields.more("/undo", &part.next_cursor),
-            hidden: visitor.hidden().back_to(heading.tabs[1].1.clone()),
+            hidden: visitor.hidden().back_to(back),
             heading,
         };
         Screen::new("Undo", preview)
