@@ -75,7 +75,7 @@ async fn imported_memory_is_the_agents_own_and_three_windows_edit_it_at_once() {
         "home/.claude/projects/{}/memory",
         project.replace(|c: char| !c.is_alphanumeric(), "-")
     );
-    let index = "\u{feff}# Index\r\n\r\n- [db.md](db.md) — The port, and why\r\n* [Release steps](./Our%20Release.md#top): tag first\r\n1. [[style]]\r\n- `docs/HISTORY.md` has the rest\r\n";
+    let index = "\u{feff}# Index\r\n\r\n- [db.md](db.md)\u{a0}— The port, and why\r\n* [Release steps](./Our%20Release.md#top): tag first\r\n1. [[style]]\r\n- `docs/HISTORY.md` has the rest\r\n";
     for (name, text) in
         [("MEMORY", index), ("db", "w0\nw1\nw2\n"), ("our release", "tag"), ("style", "terse")]
     {

@@ -62,7 +62,7 @@ fn entries(index: &str) -> Vec<(Option<String>, String)> {
             _ => "".into(),
         };
         let said = format!("{}{title}{}", &line[..span.start], &line[span.end..]);
-        let said = said.trim_start_matches([' ', '-', '–', '—', ':']);
+        let said = said.trim_start_matches(|it: char| it.is_whitespace() || "-–—:".contains(it));
         Some((Some(file), if said.is_empty() { line } else { said }.to_owned()))
     };
     lines.filter_map(entry).collect()

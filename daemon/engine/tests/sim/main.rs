@@ -11,6 +11,7 @@
 mod disk;
 mod model;
 mod ops;
+mod reclaim;
 mod world;
 
 use std::collections::BTreeMap;
