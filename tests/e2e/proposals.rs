@@ -299,3 +299,19 @@ async fn undoing_a_session_takes_back_what_it_had_accepted() {
     daemon.ask("undo --of-session misled --apply").await.ok();
     assert_eq!(text_of(&ann, "a.md").await.unwrap(), "first\nsound\n");
 }
+
+#[tokio::test]
+async fn the_log_gives_a_reason_only_to_those_who_may_see_its_proposal() {
+    let daemon = Daemon::start().await;
+    let author = daemon.agent("ann", &[]).await;
+    let manager = daemon.agent("boss", &[("/", Level::None), ("team/", Level::Manage)]).await;
+    let open = NewProposal::new("open").change(Change::create("team/a.md", "a"));
+    let wide = NewProposal::new("wide").change(Change::create("team/b.md", "b"));
+    author.propose(open).await.unwrap();
+    author.propose(wide.change(Change::create("hidden/c.md", "c"))).await.unwrap();
+    let filed = memhold_client::EventFilter::default().kinds([EventKind::Propose]);
+    let events = manager.events(filed, memhold_client::Order::OldestFirst).await.unwrap();
+    let events = events.collect().await.unwrap();
+    let reasons: Vec<_> = events.iter().map(|event| event.message.as_deref()).collect();
+    assert_eq!(reasons, [Some("open"), None]);
+}

@@ -61,7 +61,13 @@ async fn only_what_was_replaced_long_enough_ago_is_erased() {
     assert_eq!(text_of(&admin, "still.md").await.unwrap(), "never changed");
     assert_eq!(admin.turns("growing", 0).await.unwrap().collect().await.unwrap().len(), 2);
     refused(admin.turns("idle", 0).await, Reason::Erased);
-    assert_eq!(admin.review(late).await.unwrap().proposal.state, Some(ProposalState::Stale));
+    let review = admin.review(late).await.unwrap();
+    assert_eq!(review.proposal.state, Some(ProposalState::Stale));
+    assert_eq!(review.pages[0].added, ["mine"]);
+    for (word, may_be_older) in [("middleword", true), ("newword", false)] {
+        let hit = daemon.ask(&format!("grep --history {word}")).await.json();
+        assert_eq!(hit["may_be_older"], may_be_older, "{hit}");
+    }
     assert_eq!(admin.blame("a.md", None).await.unwrap().len(), 21);
     assert_eq!(daemon.events(EventKind::Expire).await[0].count, Some(3));
 

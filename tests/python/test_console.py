@@ -184,7 +184,8 @@ def test_links_history_revert_and_reassign(console, admin, ann, ben):
     console.get_by_text("Reassign").focus()
     for key in ["Enter", "Tab", "b", "e", "n", "Enter"]:
         console.keyboard.press(key)
-    wait_until(lambda: admin.get("wiki/计划.md").owner == "ben")
+    expect(console.get_by_role("main")).to_contain_text("now belongs to ben")
+    assert admin.get("wiki/计划.md").owner == "ben"
 
     page = ben.get("wiki/计划.md")
     ben.delete(page.path, base=page.revision)

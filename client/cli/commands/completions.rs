@@ -8,6 +8,7 @@ use crate::{Cli, Context, Result, output};
 /// For bash, put `source <(memhold completions bash)` into ~/.bashrc.
 #[derive(clap::Args)]
 pub struct Args {
+    #[arg(ignore_case = true)]
     shell: Shell,
 }
 

@@ -24,17 +24,22 @@ pub struct Args {
     limit: Limit,
 }
 
-fn show(json: bool, Match { path, revision, line, text, event, .. }: &Match) -> String {
+fn show(json: bool, found: &Match) -> String {
+    let Match { path, revision, line, text, event, may_be_older, .. } = found;
     if json {
         let mut fields = json!({ "path": path, "line": line, "text": text, "revision": revision });
         if let Some(event) = event.as_ref().map(|event| json!(event)) {
             ["kind", "agent", "session", "time"]
                 .iter()
                 .for_each(|name| fields[name] = event[name].clone());
+            fields["may_be_older"] = json!(may_be_older);
         }
         return output::to_json(&fields);
     }
     let origin = event.as_ref().map_or(String::new(), |event| {
+        if *may_be_older {
+            return format!(" [revision {revision} or earlier: older text is erased]");
+        }
         format!(
             " [revision {revision}, {}, session {}]",
             or_dash(event.agent.as_ref()),

@@ -74,7 +74,7 @@ enum Command {
 
 fn audience(source: &Source) -> String {
     match source {
-        Source { purged: true, .. } => "(purged)".into(),
+        Source { purged: true, .. } => "(erased)".into(),
         Source { public: true, .. } => "everyone".into(),
         _ => output::or_dash(Some(source.readers.join(", ")).filter(|readers| !readers.is_empty())),
     }

@@ -75,11 +75,20 @@ pub struct Match {
     pub text: String,
     /// In history, the version that brought the line.
     pub event: Option<Event>,
+    /// The text of the version before is erased, so the line may be older than `event`.
+    pub may_be_older: bool,
 }
 
 impl Match {
-    fn read(v1::Match { path, revision, line, text, event }: v1::Match) -> Self {
-        Self { path, revision: Revision(revision), line, text, event: event.map(Event::read) }
+    fn read(v1::Match { path, revision, line, text, event, may_be_older }: v1::Match) -> Self {
+        Self {
+            path,
+            revision: Revision(revision),
+            line,
+            text,
+            event: event.map(Event::read),
+            may_be_older,
+        }
     }
 }
 

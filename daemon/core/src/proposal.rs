@@ -303,7 +303,8 @@ pub(crate) fn decide(deciding: &mut Deciding<'_>, command: &Command) -> Result<(
 }
 
 pub fn closed(id: Revision, state: ProposalState) -> Refusal {
-    Refusal::new(Reason::Conflict, format!("proposal {id} is {state}")).with_hint("file a new one")
+    Refusal::new(Reason::Conflict, format!("proposal {id} is {state}"))
+        .with_hint("it is closed for good; any further change needs a new proposal")
 }
 
 impl Deciding<'_> {

@@ -61,7 +61,9 @@ impl Keeper {
         while window.after < window.before {
             let (expiry, last) = self.plan(window)?;
             if !(expiry.trims.is_empty() && expiry.sources.is_empty()) {
+                let (pages, sources) = (expiry.trims.len(), expiry.sources.len());
                 self.commit(expiry)?;
+                tracing::info!(pages, sources, "erased text that was past its retention");
             }
             window.after = last;
         }

@@ -98,10 +98,10 @@ async fn serve(context: &Context, args: &Args, options: Options) -> Result<()> {
     let data = options.data.clone();
     let _pid_file = args.detached.then(|| background::settle(&data)).transpose()?;
     if let Some(retention) = options.retention {
-        let span = match retention.as_secs() / (24 * 3600) {
-            0 => output::span(retention),
-            days => output::counted(days as usize, "day"),
-        };
+        let units = [(24 * 3600, "day"), (3600, "hour"), (60, "minute")];
+        let fitting = units.into_iter().find(|(unit, _)| retention.as_secs() >= 2 * unit);
+        let (unit, name) = fitting.unwrap_or((1, "second"));
+        let span = output::counted((retention.as_secs() / unit) as usize, name);
         tracing::info!("old versions and sources are erased after {span}");
     }
     let mut signals = Signals::catch(&[Signal::TERM, Signal::INT])?;

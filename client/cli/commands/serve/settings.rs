@@ -20,7 +20,7 @@ const PATH_KEYS: [&str; 3] = ["data", "tls_cert", "tls_key"];
 #[derive(Default, clap::Args)]
 pub struct Settings {
     /// Where to listen; port 0 picks a free one [default: 127.0.0.1:7411]
-    #[arg(long, value_name = "HOST:PORT", env = "MEMHOLD_LISTEN")]
+    #[arg(long, value_name = "HOST:PORT", env = "MEMHOLD_LISTEN", value_parser = listen)]
     pub listen: Option<String>,
     /// Serve TLS with the certificates in this PEM file, the daemon's own first
     #[arg(long, value_name = "FILE", env = "MEMHOLD_TLS_CERT")]
@@ -50,11 +50,19 @@ pub struct Settings {
     pub log_format: Option<Format>,
 }
 
+fn listen(text: &str) -> std::result::Result<String, &'static str> {
+    let parts = text.rsplit_once(':');
+    let is_whole =
+        parts.is_some_and(|(host, port)| !host.is_empty() && port.parse::<u16>().is_ok());
+    is_whole.then(|| text.to_owned()).ok_or("write it as HOST:PORT, such as 127.0.0.1:7411")
+}
+
 /// A bare number is refused: days that were taken for seconds would erase everything.
 fn retention(text: &str) -> std::result::Result<Duration, &'static str> {
     match humantime::parse_duration(text) {
         _ if text.eq_ignore_ascii_case("forever") => Ok(Duration::MAX),
         Ok(span) if span >= Duration::from_secs(1) => Ok(span),
+        Ok(_) if text.trim() != "0" => Err("it is at least 1s; to keep everything, write forever"),
         _ => Err("write it with its unit, as 12h, 90d or 1y, or write forever"),
     }
 }
@@ -119,9 +127,14 @@ impl Settings {
             }
             seen.push(key);
         }
+        let named = file;
         let file =
             command.clone().try_get_matches_from(words).and_then(|it| Self::from_arg_matches(&it));
-        let file = file.map_err(|error| flaw(Error::from(error).into_refusal().message.clone()))?;
+        let file = file.map_err(|error| {
+            let message = &Error::from(error).into_refusal().message;
+            let why = Refusal::invalid(format!("{}: {message}", named.display()));
+            Error::Usage(why.with_hint("a key takes what the flag of its name does"))
+        })?;
         let settings = Self {
             listen: self.listen.or(file.listen),
             tls_cert: self.tls_cert.or(file.tls_cert),

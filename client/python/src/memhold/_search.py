@@ -32,6 +32,8 @@ class Match:
     text: str
     event: Event | None
     """With `history`, the version that brought the line."""
+    may_be_older: bool
+    """The text of the version before is erased, so the line may be older than `event`."""
 
 
 class Search(Client):

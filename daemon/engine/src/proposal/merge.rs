@@ -83,9 +83,23 @@ impl View {
         Ok(self.filed(id)?.into_iter().filter_map(item).collect())
     }
 
-    /// On the versions that it was made from.
+    /// On the versions that it was made from. Where one is erased, only what it brings is left.
     pub(super) fn as_filed(&self, id: Revision) -> Result<Vec<Effect>> {
-        self.items(id)?.into_iter().map(|(text, item)| self.effect(text, item)).collect()
+        let effect = |(text, mut item): (EventId, Item)| {
+            if let Some(effect) = unless_erased(self.effect(text, item.clone()))? {
+                return Ok(effect);
+            }
+            if let Step::Write { at, removed, .. } = &mut item.step {
+                (*at, *removed) = (0, 0);
+            }
+            let base = item.base.take();
+            let mut effect = Effect { base, ..self.effect(text, item)? };
+            if effect.action == ProposedAction::Create {
+                effect.action = ProposedAction::Rewrite;
+            }
+            Ok(effect)
+        };
+        self.items(id)?.into_iter().map(effect).collect()
     }
 
     /// On the pages as they are, or else why that cannot be.

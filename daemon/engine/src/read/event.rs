@@ -5,10 +5,11 @@ use std::sync::Arc;
 use memhold_core::Result;
 use memhold_core::access::Rights;
 use memhold_core::history::{Entry, Window};
-use memhold_core::record::{Actor, EventId, Header};
+use memhold_core::proposal::ProposalEvent;
+use memhold_core::record::{Actor, Event, EventId, Header};
 use memhold_core::table::{Order, encode};
 use memhold_core::text::{Text, Texts};
-use memhold_model::{EventKind, Path, Revision};
+use memhold_model::{EventKind, Path, Reason, Revision};
 
 use super::{View, unless_erased};
 
@@ -119,6 +120,16 @@ impl View {
     }
 
     pub(super) fn with_message(&self, shown: Shown) -> Result<Shown> {
+        // A reason can speak of any of its proposal's pages.
+        let about = match shown.entry.event {
+            Event::Proposal(ProposalEvent::Ended(id, ..) | ProposalEvent::Refiled(id)) => Some(id),
+            Event::Proposal(_) => Some(shown.entry.header.revision),
+            _ => None,
+        };
+        match about.map(|id| self.rights()?.proposal(self.state(), id)) {
+            Some(Err(why)) if why.reason == Reason::NotFound => return Ok(shown),
+            seen => seen.transpose()?,
+        };
         Ok(Shown { message: self.message_at(&shown.entry.header)?, ..shown })
     }
 

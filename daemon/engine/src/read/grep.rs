@@ -36,6 +36,8 @@ pub struct Match {
     pub text: String,
     /// In history, the version that brought the line.
     pub event: Option<Shown>,
+    /// The version before is erased, and may have had the line too.
+    pub may_be_older: bool,
 }
 
 struct Needle {
@@ -184,9 +186,11 @@ impl View {
 
             let event = entry.as_ref().and_then(|entry| entry.event.page());
             let old = match event.map(|event| state.version_before(event)).transpose()?.flatten() {
-                Some(old) if rights.reads(&old.path)? => unless_erased(texts.read(state, &old))?,
+                Some(old) if rights.reads(&old.path)? => Some(texts.read(state, &old)),
                 _ => None,
             };
+            let old = old.map(unless_erased).transpose()?;
+            let (may_be_older, old) = (old == Some(None), old.flatten());
             let new = if grep.in_history { texts.read(state, &page) } else { self.text(&page) };
             let Some(new) = unless_erased(new)? else { continue };
             let first = if (start.key, start.event) == (key.as_str(), id) { start.line } else { 0 };
@@ -202,7 +206,7 @@ impl View {
                 bytes += text.len() + key.len() + 64 + event.as_ref().map_or(0, Shown::bytes);
                 self.leave_receipt(page.id, page.revision, ReadBy::Grep);
                 let (path, revision) = (page.path.clone(), page.revision);
-                items.push(Match { path, revision, line: number + 1, text, event });
+                items.push(Match { path, revision, line: number + 1, text, event, may_be_older });
             }
         }
         Ok(Part { items, next_cursor: String::new() })

@@ -22,7 +22,8 @@ fn text(revision: u64) -> String {
 }
 
 fn open(disk: &FakeDisk) -> SegmentLog {
-    SegmentLog::open(Arc::new(disk.clone()), [7; 16], 0, 3000).unwrap().0
+    // A disk that was full stays so for a few more writes.
+    (0..10).find_map(|_| SegmentLog::open(Arc::new(disk.clone()), [7; 16], 0, 3000).ok()).unwrap().0
 }
 
 fn append(log: &SegmentLog) -> bool {

@@ -196,7 +196,9 @@ impl Visitor {
                 (Section::Log, "Log", "/log"),
                 (Section::Proposals, "Proposals", "/proposals"),
             ];
-            let sections = all.map(|(it, name, url)| (name, url, it == section)).into();
+            let is_manager = view.is_manager()?;
+            let offered = all.into_iter().filter(|(it, ..)| is_manager || *it != Section::Log);
+            let sections = offered.map(|(it, name, url)| (name, url, it == section)).collect();
             let news = (!visitor.is_refresh).then(|| visitor.visit.news.lock().take()).flatten();
             let frame = Frame {
                 screen,

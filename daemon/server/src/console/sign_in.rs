@@ -85,8 +85,10 @@ impl FromRequestParts<Arc<Console>> for Visitor {
         let found = cookie
             .value
             .and_then(|it| console.visits.find(&it, Pass::Cookie, console.engine.now()));
-        let visit =
-            found.ok_or_else(|| form(None, if request.method.is_safe() { &here } else { "/" }))?;
+        let visit = found.ok_or_else(|| match request.method.is_safe() {
+            true => form(None, &here),
+            false => form(Some("Your visit had ended, so nothing was changed."), "/"),
+        })?;
         let is_refresh = request.headers.contains_key("memhold-refresh");
         Ok(Self { engine: console.engine.clone(), visit, here, is_refresh })
     }

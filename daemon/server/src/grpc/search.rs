@@ -44,6 +44,7 @@ impl SearchService for Api {
                 line: found.line as u32,
                 text: found.text,
                 event: found.event.as_ref().map(event::one),
+                may_be_older: found.may_be_older,
             });
             Ok(v1::GrepResponse { matches: matches.collect(), next_cursor: part.next_cursor })
         })

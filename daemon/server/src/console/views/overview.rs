@@ -131,7 +131,7 @@ fn cards(view: &View, activity: &Activity) -> Result<Vec<Card>> {
         Card {
             name: "Proposals",
             value: html::number(proposals),
-            note: "waiting for review".into(),
+            note: "waiting for your review".into(),
             url: "/proposals",
             tone: if proposals > 0 { "info" } else { "" },
         },
