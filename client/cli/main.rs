@@ -14,6 +14,7 @@ mod logging;
 mod model;
 mod output;
 mod parse;
+mod postgres;
 mod records;
 mod stage;
 mod table;

@@ -16,11 +16,13 @@ pub struct Stage {
     /// Absent if it runs in the background.
     daemon: Option<Child>,
     folder: TempDir,
+    /// The variables that its daemon is started with.
+    settings: Vec<(&'static str, String)>,
     pub admin: Client,
 }
 
 /// Returns once the daemon has greeted, which it does when it has its port, or has died.
-async fn serve(data: &Path) -> Result<Child> {
+async fn serve(data: &Path, settings: &[(&'static str, String)]) -> Result<Child> {
     let start = async {
         let mut daemon = Command::new(std::env::current_exe()?)
             .args(["serve", "--listen", "127.0.0.1:0", "--log-level", "warn", "--json"])
@@ -28,6 +30,7 @@ async fn serve(data: &Path) -> Result<Child> {
             .arg(data)
             // The user's own daemon may be set up by variables.
             .env_clear()
+            .envs(settings.iter().cloned())
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .kill_on_drop(true)
@@ -42,7 +45,12 @@ async fn serve(data: &Path) -> Result<Child> {
 
 impl Stage {
     pub async fn start() -> Result<Self> {
-        Self::start_with(async |data| serve(data).await.map(Some)).await
+        Self::start_set(Vec::new()).await
+    }
+
+    pub async fn start_set(settings: Vec<(&'static str, String)>) -> Result<Self> {
+        let stage = Self::start_with(async |data| serve(data, &settings).await.map(Some)).await?;
+        Ok(Self { settings, ..stage })
     }
 
     /// One whose daemon and folder outlive it.
@@ -62,7 +70,7 @@ impl Stage {
         let daemon = serve(&data).await?;
         let admin = Client::builder().data(data).build()?;
         admin.status().await?;
-        Ok(Self { daemon, folder, admin })
+        Ok(Self { daemon, folder, settings: Vec::new(), admin })
     }
 
     pub fn folder(&self) -> &Path {
@@ -99,7 +107,7 @@ impl Stage {
     }
 
     pub async fn start_again(&mut self) -> Result<()> {
-        self.daemon = Some(serve(&self.data()).await?);
+        self.daemon = Some(serve(&self.data(), &self.settings).await?);
         Ok(())
     }
 }

@@ -5,6 +5,8 @@
 
 mod codec;
 mod socket;
+#[doc(hidden)]
+pub mod tls;
 
 #[doc(hidden)]
 pub use socket::Socket;

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use memhold_client::{Change, Client, Reason, Revision};
 use porcupine_rs::{Model, Operation, check_operations};
 use rustix::process::Signal;
+use tokio::task::JoinHandle;
 
 use crate::rig::{Daemon, Proxy, until};
 use crate::watches::next;
@@ -94,7 +95,7 @@ fn the_checkers_reject_bad_histories() {
 struct Run {
     histories: [Mutex<Vec<Operation<Register>>>; PAGES],
     acknowledged: Mutex<Vec<Version>>,
-    swaps: AtomicUsize,
+    swaps: [AtomicUsize; CLIENTS as usize],
     is_over: AtomicBool,
 }
 
@@ -121,7 +122,7 @@ async fn work(client: Client, number: u32, run: Arc<Run>, start: Instant) {
             )),
             Err(why) => assert_eq!(why.reason, Reason::Conflict, "{why}"),
         }
-        run.swaps.fetch_add(1, SeqCst);
+        run.swaps[number as usize].fetch_add(1, SeqCst);
     }
 }
 
@@ -137,61 +138,89 @@ async fn watch_to_the_end(client: Client) -> Vec<Version> {
     }
 }
 
+/// Clients at work, and watchers.
+pub struct Load {
+    run: Arc<Run>,
+    workers: Vec<JoinHandle<()>>,
+    watchers: Vec<JoinHandle<Vec<Version>>>,
+    admin: Client,
+}
+
+impl Load {
+    pub async fn start(client: impl Fn(u32) -> Client) -> Self {
+        let (run, start, admin) = (Arc::new(Run::default()), Instant::now(), client(1));
+        for page in 0..PAGES {
+            let created = admin.create(&page.to_string(), "0").await.unwrap();
+            run.acknowledged.lock().unwrap().push((created.revision, created.path, None));
+        }
+        let watchers = (0..4).map(|number| tokio::spawn(watch_to_the_end(client(number))));
+        let workers = (0..CLIENTS)
+            .map(|number| tokio::spawn(work(client(number), number, run.clone(), start)));
+        Self { watchers: watchers.collect(), workers: workers.collect(), run, admin }
+    }
+
+    async fn until(&self, holds: impl Fn(&[usize]) -> bool) {
+        let has_failed = || self.workers.iter().any(|worker| worker.is_finished());
+        until(async || holds(&self.swaps()) || has_failed()).await;
+    }
+
+    fn swaps(&self) -> Vec<usize> {
+        self.run.swaps.iter().map(|swaps| swaps.load(SeqCst)).collect()
+    }
+
+    pub async fn progress(&self, swaps: usize) {
+        let goal = self.swaps().iter().sum::<usize>() + swaps;
+        self.until(|now| now.iter().sum::<usize>() >= goal).await;
+    }
+
+    /// Returns once every client has had an answer to a write that it began after the call.
+    pub async fn progress_of_each(&self) {
+        let before = self.swaps();
+        self.until(|now| now.iter().zip(&before).all(|(now, before)| *now >= before + 2)).await;
+    }
+
+    /// Ends the work and checks it. Returns how many operations and versions there were.
+    pub async fn check(self) -> (usize, usize) {
+        self.run.is_over.store(true, SeqCst);
+        futures_util::future::try_join_all(self.workers).await.unwrap();
+        self.admin.create("end", "").await.unwrap();
+
+        let acknowledged = self.run.acknowledged.lock().unwrap().clone();
+        for watcher in self.watchers {
+            assert!(is_whole(&watcher.await.unwrap(), &acknowledged), "watches_are_whole");
+        }
+        let histories = self.run.histories.each_ref().map(|it| it.lock().unwrap().clone());
+        assert!(histories.iter().all(|history| check_operations(history)), "linearizable");
+        (histories.iter().map(Vec::len).sum(), acknowledged.len())
+    }
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn kills_pauses_and_cuts_lose_nothing() {
     let kills = std::env::var("MEMHOLD_KILLS").map_or(10, |kills| kills.parse().unwrap());
-    let (mut daemon, run, start) =
-        (Daemon::start().await, Arc::new(Run::default()), Instant::now());
-    for page in 0..PAGES {
-        let created = daemon.admin().create(&page.to_string(), "0").await.unwrap();
-        run.acknowledged.lock().unwrap().push((created.revision, created.path, None));
-    }
+    let mut daemon = Daemon::start().await;
     let proxy = Proxy::start(&daemon).await;
     let client = |number: u32| {
         if number.is_multiple_of(2) { proxy.client(&daemon.admin_token()) } else { daemon.admin() }
     };
-    let watchers: Vec<_> =
-        (0..4).map(|number| tokio::spawn(watch_to_the_end(client(number)))).collect();
-    let workers: Vec<_> = (0..CLIENTS)
-        .map(|number| tokio::spawn(work(client(number), number, run.clone(), start)))
-        .collect();
-
-    let mut random = fastrand::Rng::with_seed(1);
-    let progress = async |swaps: usize| {
-        let goal = run.swaps.load(SeqCst) + swaps;
-        until(async || {
-            run.swaps.load(SeqCst) >= goal || workers.iter().any(|worker| worker.is_finished())
-        })
-        .await;
-    };
+    let (load, mut random) = (Load::start(client).await, fastrand::Rng::with_seed(1));
     for _ in 0..kills {
         proxy.cut_after(random.usize(1..50_000));
-        progress(random.usize(10..40)).await;
+        load.progress(random.usize(10..40)).await;
         daemon.signal_it(Signal::STOP);
         // The length of the pause is the fault, not a wait for anything.
         tokio::time::sleep(Duration::from_millis(random.u64(..40))).await;
         if random.bool() {
             daemon.signal_it(Signal::CONT);
-            progress(random.usize(1..40)).await;
+            load.progress(random.usize(1..40)).await;
         }
         daemon.crash_and_restart().await;
     }
-    run.is_over.store(true, SeqCst);
-    futures_util::future::try_join_all(workers).await.unwrap();
-    daemon.admin().create("end", "").await.unwrap();
-
-    let acknowledged = run.acknowledged.lock().unwrap().clone();
-    for watcher in watchers {
-        assert!(is_whole(&watcher.await.unwrap(), &acknowledged), "watches_are_whole");
-    }
-    let histories = run.histories.each_ref().map(|history| history.lock().unwrap().clone());
-    assert!(histories.iter().all(|history| check_operations(history)), "linearizable");
+    let (operations, versions) = load.check().await;
     daemon.stop().await;
-    assert_eq!(daemon.ask("verify").await.json()["whole"], true);
-    let operations: usize = histories.iter().map(Vec::len).sum();
+    assert_eq!(daemon.verify().await.json()["whole"], true);
     println!(
-        "{kills} kills: {operations} operations, {} versions, {} connections",
-        acknowledged.len(),
+        "{kills} kills: {operations} operations, {versions} versions, {} connections",
         proxy.connections()
     );
 }

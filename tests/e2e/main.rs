@@ -22,6 +22,7 @@ mod links;
 mod mcp;
 mod mirror;
 mod pool;
+mod postgres;
 mod pressure;
 mod proposals;
 mod protocol;

@@ -1,56 +1,100 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use memhold_client::Revision;
+use memhold_server::Origin;
 use serde_json::json;
 
 use super::serve::failed;
 use super::verify;
+use crate::postgres::PostgresFlags;
 use crate::{Context, Error, Result, output};
 
 /// Make a new store in the empty folder that --data names, from a backup
 ///
-/// The revision counter jumps past all that was lost, leases end, and so do tokens. The new admin
-/// token is in the new folder.
+/// With --postgres its log goes there, under a name that is not taken. The revision counter jumps
+/// past all that was lost, leases end, and so do tokens. The new admin token is in the new folder.
 #[derive(clap::Args)]
 pub struct Args {
     /// A backup or, with --salvage, a damaged backup or data folder, which is left as it is
-    file: PathBuf,
+    #[arg(required_unless_present_any = ["from_log", "accept_loss"])]
+    file: Option<PathBuf>,
     /// Take what can be saved, and say what cannot
     #[arg(long)]
     salvage: bool,
     /// Let the tokens that worked then go on working, even those that were revoked afterwards
     #[arg(long)]
     keep_tokens: bool,
+    #[command(flatten)]
+    postgres: PostgresFlags,
+    /// Salvage this log of the same database, which is left as it is
+    #[arg(long, value_name = "NAME", requires_all = ["salvage", "postgres"], conflicts_with = "file")]
+    from_log: Option<String>,
+    /// Go on with a log whose history has forked, without the writes that PostgreSQL lost
+    #[arg(long, requires = "postgres", conflicts_with_all = ["file", "from_log", "salvage"])]
+    accept_loss: bool,
 }
 
-pub async fn run(context: &Context, args: Args) -> Result<()> {
-    if args.file.is_dir() && !args.salvage {
+fn origin(args: &Args) -> Result<Origin> {
+    let Some(file) = &args.file else {
+        let flags = PostgresFlags { log: args.from_log.clone(), ..args.postgres.clone() };
+        let database = flags.database()?.map(Box::new).map(Origin::Postgres);
+        return database.ok_or_else(|| Error::usage("nothing to restore from", "name a backup"));
+    };
+    if file.is_dir() && !args.salvage {
         return Err(Error::usage(
-            format!("{} is a folder, not a backup", args.file.display()),
+            format!("{} is a folder, not a backup", file.display()),
             "to copy what it holds, add --salvage",
         ));
     }
-    let data = context.data()?;
-    let (survey, jumped) = verify::origin(args.file)?
-        .restore(&data, args.salvage, args.keep_tokens)
-        .map_err(failed)?;
+    verify::origin(file.clone())
+}
+
+pub async fn run(context: &Context, args: Args) -> Result<()> {
+    let (data, database) = (context.data()?, args.postgres.database()?);
+    let (mut fields, (left, jumped)) = match database.as_ref().filter(|_| args.accept_loss) {
+        Some(database) => {
+            let span =
+                memhold_server::accept_loss(database, &data, args.keep_tokens).map_err(failed)?;
+            (json!({"revision": span.0}), span)
+        }
+        None => {
+            let restored =
+                origin(&args)?.restore(&data, database.as_ref(), args.salvage, args.keep_tokens);
+            let (survey, jumped) = restored.map_err(failed)?;
+            let mut losses = verify::losses(&survey).into_iter().filter(|_| !context.json);
+            losses.try_for_each(|loss| output::line(&output::inline(&loss)))?;
+            (verify::to_json(&survey), (survey.revision, jumped))
+        }
+    };
     if context.json {
-        let mut fields = verify::to_json(&survey);
         (fields["data"], fields["jumped_to"]) = (json!(data.to_string_lossy()), json!(jumped));
         return output::line(&output::to_json(&fields));
     }
-    verify::losses(&survey).iter().try_for_each(|loss| output::line(&output::inline(loss)))?;
-    let tokens = if args.keep_tokens {
-        "The backup's tokens work, admin's too, even those that were revoked since."
+    report(&data, database.as_ref().map(|it| it.log()), (left, jumped), args.keep_tokens)
+}
+
+fn report(
+    data: &Path,
+    log: Option<&str>,
+    span: (Revision, Revision),
+    keeps_tokens: bool,
+) -> Result<()> {
+    let (data, (left, jumped)) = (output::inline(&data.to_string_lossy()).to_string(), span);
+    let tokens = if keeps_tokens {
+        "The tokens of that time work, admin's too, even those that were revoked since."
     } else {
         "All tokens have ended: give agents new ones with `memhold agent rotate`."
     };
-    let restored = format!(
-        "{} now holds everything up to revision {}, and goes on from {jumped}.",
-        data.display(),
-        survey.revision
-    );
+    let (store, next) = match log {
+        Some(log) => (
+            format!("The log {log}"),
+            format!(
+                "Serve it with --postgres and --log from {data}, which has the admin token, and from empty folders."
+            ),
+        ),
+        None => (data, "Serve it, and point clients at it, with --data or MEMHOLD_DATA.".into()),
+    };
     output::line(&format!(
-        "{}\n{tokens}\nServe it, and point clients at it, with --data or MEMHOLD_DATA.",
-        output::inline(&restored)
+        "{store} now holds everything up to revision {left}, and goes on from {jumped}.\n{tokens}\n{next}"
     ))
 }

@@ -1,4 +1,5 @@
 use bytesize::ByteSize;
+use memhold_client::Daemon;
 use serde_json::json;
 
 use super::agent;
@@ -24,6 +25,8 @@ pub async fn run(context: &Context, Args {}: Args) -> Result<()> {
             "log_bytes": status.log_bytes,
             "quota_bytes": status.quota_bytes,
             "full": status.full,
+            "log": status.log,
+            "daemons": status.daemons,
         })));
     }
     let mut fields = vec![
@@ -43,5 +46,18 @@ pub async fn run(context: &Context, Args {}: Args) -> Result<()> {
         let (time, restored) = (output::local_time(jump.time), jump.restored_revision);
         ("restored", format!("{time}, as of revision {restored}; went on from {}", jump.revision))
     }));
+    fields.extend(status.log.map(|name| ("store", format!("the log {name}, in PostgreSQL"))));
+    fields.extend(status.daemons.iter().map(daemon));
     output::fields(&fields)
+}
+
+fn daemon(daemon: &Daemon) -> (&'static str, String) {
+    let address =
+        format!("{}{}", daemon.address, if daemon.answering { " (this one)" } else { "" });
+    let lag = output::counted(daemon.lag as usize, "revision");
+    match daemon {
+        Daemon { leader: true, .. } => ("leader", address),
+        Daemon { live: true, .. } => ("follower", format!("{address}, {lag} behind")),
+        _ => ("silent", format!("{address}, since {}", output::local_time(daemon.last_seen))),
+    }
 }

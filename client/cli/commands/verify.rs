@@ -5,15 +5,18 @@ use memhold_server::{Origin, Survey, TablesReport};
 use serde_json::{Value, json};
 
 use super::serve::failed;
+use crate::postgres::PostgresFlags;
 use crate::{Context, Error, Result, output};
 
-/// Read the whole data folder, or a backup, and say what is damaged and what can be saved
+/// Read a whole data folder, backup or log in PostgreSQL, and say what is damaged and what can be saved
 ///
 /// It changes nothing, and can run beside the daemon.
 #[derive(clap::Args)]
 pub struct Args {
-    /// A backup, or a data folder [default: the data folder]
+    /// A backup, or a data folder [default: the log that --postgres names, or else the data folder]
     file: Option<PathBuf>,
+    #[command(flatten)]
+    postgres: PostgresFlags,
 }
 
 pub fn is_data_folder(path: &Path) -> bool {
@@ -79,13 +82,26 @@ pub fn losses(survey: &Survey) -> Vec<String> {
 }
 
 pub async fn run(context: &Context, args: Args) -> Result<()> {
-    let path = args.file.map_or_else(|| context.data(), Ok)?;
-    let (survey, tables) = origin(path.clone())?.verify().map_err(failed)?;
+    let origin = match (args.file, args.postgres.database()?) {
+        (None, Some(database)) => Origin::Postgres(Box::new(database)),
+        (file, _) => origin(file.map_or_else(|| context.data(), Ok)?)?,
+    };
+    let (name, salvage) = match &origin {
+        Origin::Backup(path) | Origin::Folder(path) => {
+            (path.display().to_string(), path.display().to_string())
+        }
+        Origin::Postgres(database) => (
+            format!("the log {}", database.log()),
+            format!("--postgres URL --from-log {} --log NEW", database.log()),
+        ),
+    };
+    let (survey, tables) = origin.verify().map_err(failed)?;
     let (word, note) = match &tables {
         TablesReport::Whole => ("whole", None),
         TablesReport::NotChecked => (
             "not_checked",
-            path.is_dir().then(|| "state.redb was not checked, since a daemon is using it.".into()),
+            matches!(origin, Origin::Folder(_))
+                .then(|| "state.redb was not checked, since a daemon is using it.".into()),
         ),
         TablesReport::Missing => {
             ("missing", Some("state.redb is missing; the next start rebuilds it.".into()))
@@ -111,16 +127,13 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
 
     let hint = match tables {
         _ if survey.batches == 0 && !survey.is_whole() => "restore a backup".into(),
-        _ if !survey.is_whole() => format!(
-            "restore a backup, or run `memhold restore --salvage {} --data NEW`",
-            path.display()
-        ),
+        _ if !survey.is_whole() => {
+            format!("restore a backup, or run `memhold restore --salvage {salvage} --data NEW`")
+        }
         TablesReport::Damaged(_) => {
             "delete state.redb, and the next start rebuilds it; nothing is lost".into()
         }
         _ => return Ok(()),
     };
-    Err(Refusal::new(Reason::Damaged, format!("{} is damaged", path.display()))
-        .with_hint(hint)
-        .into())
+    Err(Refusal::new(Reason::Damaged, format!("{name} is damaged")).with_hint(hint).into())
 }

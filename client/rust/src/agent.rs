@@ -76,6 +76,36 @@ pub struct Status {
     pub full: bool,
     /// The open proposals for pages that the caller owns or manages.
     pub proposals: u32,
+    /// The log's name, if it is in PostgreSQL.
+    pub log: Option<String>,
+    /// The daemons of a log in PostgreSQL, the leader first.
+    pub daemons: Vec<Daemon>,
+}
+
+/// A daemon of a log in PostgreSQL.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Daemon {
+    /// Where the other daemons reach it.
+    pub address: String,
+    pub leader: bool,
+    /// Whether it is the one that answered.
+    pub answering: bool,
+    /// False once it has been silent for as long as a failover waits.
+    pub live: bool,
+    pub revision: Revision,
+    /// How many revisions it is behind.
+    pub lag: u64,
+    #[serde(serialize_with = "wire::as_rfc3339")]
+    pub last_seen: SystemTime,
+}
+
+impl Daemon {
+    fn read(daemon: v1::Daemon) -> Self {
+        let v1::Daemon { address, leader, answering, live, revision, lag, last_seen_time } = daemon;
+        let (revision, last_seen) = (Revision(revision), wire::read_time(last_seen_time));
+        Self { address, leader, answering, live, revision, lag, last_seen }
+    }
 }
 
 /// A restore or a salvage. What came between its two revisions is lost.
@@ -161,6 +191,8 @@ impl Client {
             quota_bytes: reply.quota_bytes,
             full: reply.full,
             proposals: reply.proposals,
+            log: Some(reply.log).filter(|name| !name.is_empty()),
+            daemons: reply.daemons.into_iter().map(Daemon::read).collect(),
             agent: Agent::read(wire::required(reply.agent)?),
         })
     }

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use hyper_util::rt::TokioIo;
 use memhold_model::{AgentName, Reason, Refusal, Session, Token, files};
-use memhold_proto::{ACT_AS_HEADER, SESSION_HEADER, Socket};
+use memhold_proto::{ACT_AS_HEADER, SESSION_HEADER, Socket, tls};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
@@ -19,13 +19,30 @@ use tonic::service::Interceptor;
 use tonic::service::interceptor::InterceptedService;
 use tonic::transport::{Channel, Endpoint, Uri};
 use tonic::{Request, Status};
+use tonic_health::pb::{HealthCheckRequest, health_client::HealthClient};
 
-use crate::{Result, default_data_folder, local, tls};
+use crate::{Result, default_data_folder, local, retry};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
-/// A daemon that has gone silent is given up within the sum of these.
-const PING_INTERVAL: Duration = Duration::from_secs(5);
-const PING_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long a daemon may be silent.
+#[derive(Clone, Copy)]
+struct Patience {
+    connect: Duration,
+    /// Later, it is given up within the sum of these.
+    ping_interval: Duration,
+    ping_timeout: Duration,
+}
+
+const PATIENT: Patience = Patience {
+    connect: Duration::from_secs(3),
+    ping_interval: Duration::from_secs(5),
+    ping_timeout: Duration::from_secs(10),
+};
+/// With other addresses to try. It is about as long as the daemons wait for a silent leader.
+const HASTY: Patience = Patience {
+    connect: Duration::from_secs(1),
+    ping_interval: Duration::from_secs(1),
+    ping_timeout: Duration::from_millis(1500),
+};
 /// The connection's window is far larger than a stream's, so that watches that nobody reads cannot
 /// use it up and hold back other replies, such as a lease's renewals.
 const STREAM_WINDOW_BYTES: u32 = 512 << 10;
@@ -85,8 +102,12 @@ impl Connection {
     ) -> Result<Self> {
         let addresses = addresses.into_iter().flat_map(|list| list.split(',')).map(parse_address);
         let addresses: Vec<_> = addresses.collect::<Result<_>>()?;
+        let tls = addresses.iter().any(is_secure).then(|| tls::connector(ca_file)).transpose();
         Ok(Self {
-            tls: addresses.iter().any(is_secure).then(|| tls::connector(ca_file)).transpose()?,
+            tls: tls.map_err(|why| {
+                Refusal::invalid(why)
+                    .with_hint("name the file with the certificate of the daemon's authority")
+            })?,
             addresses,
             data,
             token,
@@ -115,7 +136,11 @@ impl Connection {
         for _ in 0..urls.len() {
             let url = &urls[*turn % urls.len()];
             *turn += 1;
-            match connect(url, self.tls.as_ref()).await {
+            let connected = match urls.len() {
+                1 => connect(url, self.tls.as_ref(), PATIENT).await,
+                _ => connect_if_awake(url, self.tls.as_ref()).await,
+            };
+            match connected {
                 Ok(channel) => {
                     let mut authorization = header(&format!("Bearer {}", token.expose()))?;
                     authorization.set_sensitive(true);
@@ -175,21 +200,36 @@ pub(crate) fn display(url: &Uri) -> String {
     url.to_string().trim_end_matches('/').to_owned()
 }
 
-async fn connect(url: &Uri, tls: Option<&TlsConnector>) -> io::Result<Channel> {
+/// A daemon that is paused still takes connections, and a change sent to it would be left in doubt.
+async fn connect_if_awake(url: &Uri, tls: Option<&TlsConnector>) -> io::Result<Channel> {
+    let channel = connect(url, tls, HASTY).await?;
+    let mut health = HealthClient::new(channel.clone());
+    let checked = timeout(HASTY.connect, health.check(HealthCheckRequest::default())).await?;
+    match checked.map_err(|status| retry::refusal(&status)) {
+        Err(why) if matches!(why.reason, Reason::Unavailable | Reason::OutcomeUnknown) => {
+            Err(io::Error::other(why.message.clone()))
+        }
+        _ => Ok(channel),
+    }
+}
+
+async fn connect(url: &Uri, tls: Option<&TlsConnector>, patience: Patience) -> io::Result<Channel> {
     let host = url.host().unwrap_or_default();
     let socket = TcpStream::connect(format!("{host}:{}", url.port_u16().unwrap_or(443)));
-    let socket = Socket::new(timeout(CONNECT_TIMEOUT, socket).await??)?;
+    let socket = Socket::new(timeout(patience.connect, socket).await??)?;
     match tls.filter(|_| is_secure(url)) {
         Some(tls) => {
-            open(url, timeout(CONNECT_TIMEOUT, tls::secure(tls, host, socket)).await??).await
+            let secure = timeout(patience.connect, tls::secure(tls, host, socket)).await??;
+            open(url, secure, patience).await
         }
-        None => open(url, socket).await,
+        None => open(url, socket, patience).await,
     }
 }
 
 async fn open(
     url: &Uri,
     socket: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+    patience: Patience,
 ) -> io::Result<Channel> {
     let mut socket = Some(TokioIo::new(socket));
     let once = tower::service_fn(move |_| {
@@ -198,8 +238,8 @@ async fn open(
         )
     });
     Endpoint::from(url.clone())
-        .http2_keep_alive_interval(PING_INTERVAL)
-        .keep_alive_timeout(PING_TIMEOUT)
+        .http2_keep_alive_interval(patience.ping_interval)
+        .keep_alive_timeout(patience.ping_timeout)
         .initial_stream_window_size(STREAM_WINDOW_BYTES)
         .initial_connection_window_size(CONNECTION_WINDOW_BYTES)
         .connect_with_connector(once)

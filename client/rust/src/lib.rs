@@ -55,7 +55,6 @@ mod retry;
 mod search;
 mod source;
 mod table;
-mod tls;
 mod watch;
 mod wire;
 
@@ -64,7 +63,7 @@ pub use memhold_model::{
     Revision, Sha256, Token, UndoAction, WorkState,
 };
 
-pub use self::agent::{Agent, Grant, GrantChanges, Jump, NewAgent, Status};
+pub use self::agent::{Agent, Daemon, Grant, GrantChanges, Jump, NewAgent, Status};
 pub use self::audit::{EventFilter, Follow, Moment};
 pub use self::backup::Backup;
 pub use self::brief::{Brief, BriefOptions, PromoteOptions, Promotion, Usage};

@@ -37,7 +37,7 @@ pub(crate) fn admin_token(data: &Path) -> Result<Token> {
     let text = fs::read_to_string(&path).map_err(|error| {
         Refusal::new(Reason::Unauthenticated, format!("cannot read {}: {error}", path.display()))
             .with_hint(
-                "give a token; or, if that file is lost, restart the daemon to get a new one",
+                "give a token; or, if admin's is lost, restart the daemon with --new-admin-token",
             )
     })?;
     Token::parse(&text)

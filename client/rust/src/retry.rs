@@ -93,7 +93,9 @@ impl Client {
     {
         self.persist(timeout, |service, _| call(service)).await.map_err(|(why, _)| {
             match why.reason {
-                Reason::OutcomeUnknown => Refusal::new(Reason::Unavailable, &why.message),
+                Reason::OutcomeUnknown => Refusal::new(Reason::Unavailable, &why.message).with_hint(
+                    "check that the daemon is running, and that the address has https:// if it serves TLS",
+                ),
                 _ => why,
             }
         })

@@ -246,7 +246,10 @@ impl<T: Ticket> Arbiter<T> {
                 }
             }
         }
-        if !matches!(refusal.reason, Reason::Unauthenticated | Reason::Damaged | Reason::Busy) {
+        if !matches!(
+            refusal.reason,
+            Reason::Unauthenticated | Reason::Damaged | Reason::Busy | Reason::Unavailable
+        ) {
             // A refused retry is remembered. Its first try may still be on the way, and must not be
             // applied after the caller was told that nothing was.
             let id = request.id.clone().filter(|_| !request.age.is_zero());

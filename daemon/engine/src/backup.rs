@@ -51,19 +51,17 @@ impl Backup {
             let (after, until) = (self.read, self.until);
             let export = self.engine.view(&self.caller)?.off_thread(move |view| {
                 view.me()?;
-                let piece = view.engine.0.log.export(after, until, PIECE_BYTES)?;
-                // The piece may lack text whose copy is past the end of this backup.
-                let last_purge = view.engine.0.published.borrow().state.last_purge.get([]).copied();
-                if last_purge.is_some_and(|purge| purge > until.revision) {
-                    return Err(Refusal::new(
-                        Reason::Conflict,
-                        "text was purged, or erased by retention, during the backup",
-                    )
-                    .with_hint("back up again"));
-                }
-                Ok(piece)
+                Ok(view.engine.0.log.export(after, until, PIECE_BYTES)?)
             });
-            (self.unsent, self.read) = export.await?;
+            let piece = export.await?;
+            // The piece may lack text whose copy is past the end of this backup.
+            self.engine.barrier().await?;
+            let last_purge = self.engine.published()?.state.last_purge.get([]).copied();
+            if last_purge.is_some_and(|purge| purge > until.revision) {
+                let message = "text was purged, or erased by retention, during the backup";
+                return Err(Refusal::new(Reason::Conflict, message).with_hint("back up again"));
+            }
+            (self.unsent, self.read) = piece;
         }
         // One batch can be larger than a message.
         let rest = self.unsent.split_off(self.unsent.len().min(2 * PIECE_BYTES));

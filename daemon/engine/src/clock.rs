@@ -1,6 +1,7 @@
 //! The seam between the engine and time.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant, SystemTime};
 
 use memhold_core::{Now, Timestamp};
@@ -32,13 +33,20 @@ impl Clock for SystemClock {
 /// A clock whose uptime goes on from where the log left it.
 pub(crate) struct StoreClock {
     clock: Arc<dyn Clock>,
-    opened: Duration,
-    uptime_before: Duration,
+    /// The uptime less the monotonic time, in nanoseconds, wrapping.
+    offset: AtomicU64,
 }
 
 impl StoreClock {
     pub fn new(clock: Arc<dyn Clock>, uptime_before: Duration) -> Self {
-        Self { opened: clock.monotonic(), clock, uptime_before }
+        let clock = Self { clock, offset: AtomicU64::default() };
+        clock.go_on_from(uptime_before);
+        clock
+    }
+
+    pub fn go_on_from(&self, uptime: Duration) {
+        let monotonic = self.clock.monotonic().as_nanos() as u64;
+        self.offset.store((uptime.as_nanos() as u64).wrapping_sub(monotonic), Relaxed);
     }
 
     pub fn wall(&self) -> Timestamp {
@@ -46,7 +54,8 @@ impl StoreClock {
     }
 
     pub fn uptime(&self) -> Duration {
-        self.uptime_before + self.clock.monotonic().saturating_sub(self.opened)
+        let offset = self.offset.load(Relaxed);
+        Duration::from_nanos((self.clock.monotonic().as_nanos() as u64).wrapping_add(offset))
     }
 
     pub fn now(&self) -> Now {

@@ -40,6 +40,10 @@ impl Deadlines {
         is_live
     }
 
+    pub fn clear(&self) {
+        self.0.clear();
+    }
+
     pub fn time_left(&self, fence: Fence, uptime: Duration) -> Option<Duration> {
         self.0.get(&fence).map(|deadline| deadline.end().saturating_sub(uptime))
     }

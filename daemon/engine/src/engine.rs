@@ -12,7 +12,7 @@ use memhold_core::start::Jumped;
 use memhold_core::text::{Text, Texts};
 use memhold_core::{Answer, Command, Now, QueueLengths, Request, Result, State, Timestamp, World};
 use memhold_model::{AgentName, Fence, Path, Refusal, Revision, Session, Sha256};
-use memhold_store::Log;
+use memhold_store::{Log, PostgresLog};
 use tokio::sync::{Semaphore, watch};
 
 use crate::bells::Bells;
@@ -34,6 +34,10 @@ pub(crate) struct Published {
 
 pub(crate) struct Shared {
     pub log: Arc<dyn Log>,
+    /// The same log, if it is in PostgreSQL.
+    pub postgres: Option<Arc<PostgresLog>>,
+    /// Whether the committer decides requests.
+    pub leads: watch::Sender<bool>,
     pub clock: StoreClock,
     pub started: Timestamp,
     pub quota_bytes: Option<u64>,
@@ -54,6 +58,10 @@ pub(crate) struct Shared {
 }
 
 impl Shared {
+    pub fn leads(&self) -> bool {
+        *self.leads.borrow()
+    }
+
     /// For the engine's own threads. Not to be held for long: it keeps the tables from reusing space.
     pub fn state(&self) -> Result<State> {
         let published = self.published.borrow().clone();
@@ -105,6 +113,10 @@ impl Engine {
         Ok(caller)
     }
 
+    pub fn knows_token(&self, token: Sha256) -> bool {
+        self.0.published.borrow().state.tokens.get(token.0).is_some()
+    }
+
     /// To the second, so that most calls only read.
     fn saw(&self, caller: &Caller, now: Timestamp) {
         let agent = caller.actor.via.as_ref().unwrap_or(&caller.actor.agent);
@@ -113,17 +125,15 @@ impl Engine {
         }
     }
 
-    /// Everything acknowledged so far, as the caller may see it. Do not hold it across a send: it
-    /// keeps the tables from reusing space.
+    /// Everything acknowledged before the last [`Self::barrier`], as the caller may see it. Do not
+    /// hold it across a send: it keeps the tables from reusing space.
     pub fn view(&self, caller: &Caller) -> Result<View> {
-        self.0.log.barrier()?;
         let (published, now) = (self.published()?, self.0.clock.wall());
         Ok(View { engine: self.clone(), published, caller: caller.clone(), now })
     }
 
     /// A view, and the search index with all that has been acknowledged.
     pub async fn indexed_view(&self, caller: &Caller) -> Result<Indexed> {
-        self.0.log.barrier()?;
         let index = self.0.desk.caught_up().await?;
         Ok(Indexed { view: self.view(caller)?, index })
     }
@@ -132,12 +142,6 @@ impl Engine {
     pub fn view_with_lagging_index(&self, caller: &Caller) -> Result<Option<Indexed>> {
         let view = self.view(caller)?;
         Ok(self.0.desk.as_it_is().map(|index| Indexed { view, index }))
-    }
-
-    /// Whether reads and changes can be served now.
-    pub fn check_ready(&self) -> Result<()> {
-        self.0.log.barrier()?;
-        self.published().map(drop)
     }
 
     pub fn now(&self) -> Timestamp {
@@ -149,8 +153,9 @@ impl Engine {
     pub fn submit(&self, request: Request, bytes: usize) -> Result<Pending> {
         // A commit stream authenticates only once.
         self.saw(&request.caller, self.0.clock.wall());
+        let (uptime, metrics) = (self.0.clock.uptime(), self.0.metrics.clone());
         let posted =
-            self.0.inbox.post(request, bytes, self.0.clock.uptime(), self.0.metrics.clone());
+            self.check_in_touch().and_then(|()| self.0.inbox.post(request, bytes, uptime, metrics));
         posted.inspect_err(|why| self.note_refusal(why))
     }
 
@@ -171,18 +176,19 @@ impl Engine {
         self.submit(Request { caller, command, id, age, wait: Duration::ZERO }, 0)?.await
     }
 
+    fn renew_in_memory(&self, caller: &Caller, path: &Path, fence: Fence) -> Result<Option<Lease>> {
+        let state = &self.published()?.state;
+        let me = state.rights(caller, self.0.clock.wall())?.name();
+        let held = state.leases.get(path.key());
+        let held = held.filter(|held| held.lease.fence == fence && held.lease.agent == *me);
+        let renewed = held.filter(|held| self.0.deadlines.renew(&held.lease, &self.0.clock));
+        Ok(renewed.filter(|held| !held.on_grace).map(|held| held.lease.clone()))
+    }
+
     pub async fn renew(&self, caller: Caller, path: Path, fence: Fence) -> Result<Lease> {
-        {
-            let state = &self.published()?.state;
-            let me = state.rights(&caller, self.0.clock.wall())?.name();
-            let held = state.leases.get(path.key());
-            if let Some(held) =
-                held.filter(|held| held.lease.fence == fence && held.lease.agent == *me)
-                && self.0.deadlines.renew(&held.lease, &self.0.clock)
-                && !held.on_grace
-            {
-                return Ok(held.lease.clone());
-            }
+        if let Some(lease) = self.renew_in_memory(&caller, &path, fence)? {
+            // Second, so that the lease outlasts an outage of PostgreSQL.
+            return self.confirm_lead().await.map(|()| lease);
         }
         // The committer logs the first renewal after a start, and says that a lease is lost only
         // once its end is on stable storage.

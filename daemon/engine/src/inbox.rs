@@ -73,6 +73,8 @@ struct Mail {
     /// Purges whose bytes are gone.
     erased: Vec<Revision>,
     expiry: Option<Expiry>,
+    /// A pulse has found something.
+    has_news: bool,
     closed: bool,
 }
 
@@ -139,6 +141,11 @@ impl Inbox {
         self.mail.lock().expiry.take()
     }
 
+    pub fn report_news(&self) {
+        self.mail.lock().has_news = true;
+        self.arrival.notify_one();
+    }
+
     /// Takes no more requests.
     pub fn close(&self) {
         self.mail.lock().closed = true;
@@ -149,7 +156,15 @@ impl Inbox {
     pub fn collect(&self, jobs: &mut VecDeque<Job<Reply>>) -> (Vec<Report>, bool) {
         let mut mail = self.mail.lock();
         jobs.append(&mut mail.jobs);
+        mail.has_news = false;
         (std::mem::take(&mut mail.reports), mail.closed)
+    }
+
+    /// The same, but the reports stay.
+    pub fn take_jobs(&self, jobs: &mut VecDeque<Job<Reply>>) -> bool {
+        let mut mail = self.mail.lock();
+        jobs.append(&mut mail.jobs);
+        mail.closed
     }
 
     pub fn wait_for_report(&self) {
@@ -163,6 +178,7 @@ impl Inbox {
             && mail.reports.is_empty()
             && mail.erased.is_empty()
             && mail.expiry.is_none()
+            && !mail.has_news
             && !mail.closed
         {
             match timeout {

@@ -112,6 +112,11 @@ impl Backlog {
         self.since.get_or_insert(uptime);
     }
 
+    /// For when the uptime has been set.
+    pub fn count_from(&mut self, uptime: Duration) {
+        self.since = self.since.and(Some(uptime));
+    }
+
     pub fn is_too_long(&self) -> bool {
         self.is_flushing && self.events >= Self::MAX_EVENTS
     }

@@ -39,7 +39,10 @@ impl Keeper {
         let mut due = Duration::ZERO;
         while self.shared.state().is_ok() {
             let now = self.shared.clock.uptime();
-            if now >= due {
+            if !self.shared.leads() {
+                // The uptime is set when a daemon takes the lead.
+                due = Duration::ZERO;
+            } else if now >= due {
                 let rest = (self.retention / SWEEPS).min(LONGEST_REST);
                 due = match self.sweep() {
                     Err(why) if why.reason != Reason::Unavailable => {
@@ -47,7 +50,8 @@ impl Keeper {
                         self.shared.metrics.retention_failures.inc();
                         now + rest.min(REST_AFTER_FAILURE)
                     }
-                    _ => now + rest,
+                    Err(_) => now + rest.min(REST_AFTER_FAILURE),
+                    Ok(()) => now + rest,
                 };
             }
             std::thread::park_timeout(POLL);
@@ -149,6 +153,9 @@ impl Keeper {
         for polls in 0.. {
             std::thread::park_timeout(POLL);
             let state = self.shared.state()?;
+            if !self.shared.leads() {
+                return Err(crate::cluster::not_leading());
+            }
             let logged = state.expired().revision;
             if logged > before && state.erasures.get(logged.0.to_be_bytes()).is_none() {
                 break;

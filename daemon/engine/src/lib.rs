@@ -8,6 +8,9 @@
 //! Engine::view   -> the published state, which is always on stable storage
 //! ```
 //!
+//! On PostgreSQL only the leader's committer does that. The others' read the log and publish it, and
+//! a view is current only after [`Engine::barrier`].
+//!
 //! [`open`] gives the parts unstarted, so that a test can step them on its own disk and
 //! clock. [`Parts::start`] gives each its thread.
 
@@ -15,6 +18,7 @@ mod backup;
 mod bells;
 mod budget;
 mod clock;
+mod cluster;
 mod committer;
 mod deadlines;
 mod engine;
@@ -37,6 +41,7 @@ pub mod undo;
 pub use backup::Backup;
 pub use budget::{Budget, Share};
 pub use clock::{Clock, SystemClock};
+pub use cluster::{Peer, Route, not_leading};
 pub use committer::Committer;
 pub use engine::Engine;
 pub use inbox::Pending;

@@ -6,20 +6,27 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use memhold_core::history::Window;
+use memhold_core::page::Page;
 use memhold_core::table::Order;
+use memhold_core::text::Text;
 use memhold_core::{Result, State};
 use memhold_model::{Path, Reason, Refusal, Revision};
 use memhold_search::Index;
 use memhold_store::LogId;
 
 use crate::engine::Shared;
+use crate::read::empty_if_lost;
 use crate::search::Ready;
+use crate::texts::AHEAD_PAGES;
 
 /// One commit of the index takes in about this many pages, or looks through this many events.
 const COMMIT_PAGES: usize = 10_000;
 const COMMIT_EVENTS: usize = 500_000;
+/// How often it looks whether another daemon, or this one's committer, has got far enough.
+const PEER_POLL: Duration = Duration::from_millis(50);
 
 pub struct Librarian {
     shared: Arc<Shared>,
@@ -28,6 +35,8 @@ pub struct Librarian {
     index: Option<Index>,
     /// Purges whose bytes are gone, which the log may not say yet.
     erased: BTreeSet<Revision>,
+    /// The last purge that is known to be gone from the index.
+    scrubbed: Revision,
 }
 
 fn failed(error: memhold_search::Error) -> Refusal {
@@ -39,7 +48,7 @@ fn failed(error: memhold_search::Error) -> Refusal {
 impl Librarian {
     pub(crate) fn new(shared: Arc<Shared>, folder: PathBuf) -> Self {
         let log = shared.log.head().log;
-        Self { shared, folder, log, index: None, erased: BTreeSet::new() }
+        Self { shared, folder, log, index: None, erased: BTreeSet::new(), scrubbed: Revision(0) }
     }
 
     /// Runs until the committer is gone.
@@ -53,30 +62,51 @@ impl Librarian {
     /// Does all that is owed. What fails is tried again a little later.
     pub fn step(&mut self) {
         self.shared.receipts.save();
-        let purges = self.shared.state().map(|state| state.erasures.all().copied().collect());
-        let purges: BTreeSet<_> = purges.unwrap_or_default();
+        let purges = self.shared.state().map(|state| {
+            (state.erasures.all().copied().collect(), state.last_purge.get([]).copied())
+        });
+        let (mut purges, last_purge): (BTreeSet<_>, _) = purges.unwrap_or_default();
+        // The log is the leader's to erase from. Each daemon scrubs its own index.
+        purges.retain(|_| self.shared.leads());
         self.erased.retain(|purge| purges.contains(purge));
         let new: Vec<_> = purges.difference(&self.erased).copied().collect();
+        if new.iter().try_for_each(|purge| self.erase(*purge)).is_ok() {
+            self.erased.extend(new);
+        }
 
-        let is_erased = new.iter().try_for_each(|purge| self.erase(*purge)).is_ok();
+        let last_purge = last_purge.unwrap_or_default();
         // tantivy can panic on a damaged file.
-        let indexed = catch_unwind(AssertUnwindSafe(|| self.update(!new.is_empty())));
+        let indexed = catch_unwind(AssertUnwindSafe(|| self.update(last_purge)));
         let indexed =
             indexed.unwrap_or_else(|_| Err(self.shared.desk.failed("the search index panicked")));
-        let mut is_scrubbed = true;
         if let Err(failure) = indexed {
             self.index = None;
             // On a full disk there is no room to merge, but the index can always be made again.
-            is_scrubbed = new.is_empty() || Index::remove(&self.folder).is_ok();
+            if self.scrubbed < last_purge
+                && failure.reason != Reason::Unavailable
+                && Index::remove(&self.folder).is_ok()
+            {
+                self.scrubbed = last_purge;
+            }
             self.shared.desk.ready.send_modify(|ready| ready.failure = Some(failure));
         }
-        if is_erased && is_scrubbed {
-            self.erased.extend(new);
-        }
-        self.erased.iter().for_each(|purge| self.shared.inbox.report_erased(*purge));
-        if self.index.is_none() || !purges.is_empty() {
+
+        let everywhere = self.scrubbed_everywhere();
+        self.erased.range(..=everywhere).for_each(|purge| self.shared.inbox.report_erased(*purge));
+        if everywhere < self.scrubbed && !self.erased.is_empty() {
+            self.shared.desk.call_within(PEER_POLL);
+        } else if self.index.is_none() || !purges.is_empty() {
             self.shared.desk.call_later();
         }
+    }
+
+    /// The last purge that is gone from the folder of every live daemon.
+    fn scrubbed_everywhere(&self) -> Revision {
+        let Some(log) = &self.shared.postgres else { return self.scrubbed };
+        log.note_scrubbed(self.scrubbed);
+        let standing = log.standing();
+        let live = standing.others.iter().filter(|other| other.is_live);
+        live.map(|other| other.scrubbed).fold(self.scrubbed, Revision::min)
     }
 
     fn erase(&self, purge: Revision) -> Result<()> {
@@ -103,14 +133,13 @@ impl Librarian {
         Index::create(self.folder.clone(), self.log).map_err(failed)
     }
 
-    fn update(&mut self, scrubs: bool) -> Result<()> {
+    fn update(&mut self, last_purge: Revision) -> Result<()> {
         let (mut index, target) = (self.open()?, self.shared.state()?.revision());
+        self.scrubbed = self.scrubbed.max(index.scrubbed);
         while index.reached < target {
             let (paths, reached) = changed_paths(&self.shared.state()?, index.reached, target)?;
-            for part in Vec::from_iter(&paths).chunks(256) {
-                let state = self.shared.state()?;
-                part.iter()
-                    .try_for_each(|path| self.take_in(&mut index, &state, path, reached, target))?;
+            for part in Vec::from_iter(&paths).chunks(AHEAD_PAGES) {
+                self.take_in(&mut index, part, reached, target)?;
             }
             if paths.is_empty() {
                 index.reached = reached;
@@ -118,8 +147,9 @@ impl Librarian {
                 index.commit(reached).map_err(failed)?;
             }
         }
-        if scrubs {
-            index.scrub().map_err(failed)?;
+        if index.scrubbed < last_purge {
+            index.scrub(last_purge).map_err(failed)?;
+            self.scrubbed = last_purge;
         }
         let ready = Ready { snapshot: Some(index.snapshot()), reached: target, failure: None };
         if !self.shared.desk.is_closed() {
@@ -129,25 +159,40 @@ impl Librarian {
         Ok(())
     }
 
-    /// Indexes what is at the path now, unless this round will come to the path again.
+    /// Indexes what is at each path now, unless this round will come to the path again.
     fn take_in(
         &self,
         index: &mut Index,
-        state: &State,
-        path: &Path,
+        paths: &[&Path],
         reached: Revision,
         target: Revision,
     ) -> Result<()> {
-        match state.pages.get(path.key())? {
-            Some(page) if page.revision > reached && page.revision <= target => Ok(()),
-            Some(page) => {
-                // A page whose text is lost can still be found by its name.
-                let text = state.read(&self.shared.texts, &page).unwrap_or_default();
-                index.put(&page.path, page.revision, &text)
+        let (state, mut pages) = (self.shared.state()?, Vec::new());
+        for path in paths {
+            match state.pages.get(path.key())? {
+                Some(page) if page.revision > reached && page.revision <= target => {}
+                Some(page) => pages.push(page),
+                None => index.forget(path).map_err(failed)?,
             }
-            None => index.forget(path),
         }
-        .map_err(failed)
+        self.shared.texts.read_ahead(pages.iter().map(|page| &page.content));
+        pages.iter().try_for_each(|page| {
+            index.put(&page.path, page.revision, &self.text(&state, page)?).map_err(failed)
+        })
+    }
+
+    fn text(&self, state: &State, page: &Page) -> Result<Text> {
+        let read = state.read(&self.shared.texts, page);
+        let is_erased = read.as_ref().is_err_and(|why| why.reason == Reason::Erased);
+        let Some(log) = self.shared.postgres.as_ref().filter(|_| is_erased) else {
+            return empty_if_lost(read);
+        };
+        // The leader may have moved it to a copy that this daemon has yet to hear of.
+        let needed = log.confirm_now()?.head.revision;
+        while self.shared.state()?.revision() < needed {
+            std::thread::sleep(PEER_POLL);
+        }
+        empty_if_lost(self.shared.state()?.read(&self.shared.texts, page))
     }
 }
 

@@ -158,6 +158,22 @@ impl Engine {
         for (name, help, value) in gauges {
             registry.register(name, help, ConstGauge::new(value as i64));
         }
+        self.register_cluster(registry);
         Ok(())
+    }
+
+    fn register_cluster(&self, registry: &mut Registry) {
+        let flag = |is: bool| ConstGauge::new(i64::from(is));
+        registry.register("leader", "1 if this daemon decides the changes", flag(self.leads()));
+        if self.postgres().is_none() {
+            return;
+        }
+        let is_up = self.check_in_touch().is_ok();
+        registry.register("postgres_up", "1 while PostgreSQL confirms its writes", flag(is_up));
+        let lags = Family::<[(&str, String); 1], Gauge>::default();
+        for peer in self.peers().into_iter().filter(|peer| peer.is_live && !peer.is_leader) {
+            lags.get_or_create(&[("daemon", peer.address)]).set(peer.lag as i64);
+        }
+        registry.register("follower_lag_revisions", "How far each live follower is behind", lags);
     }
 }

@@ -5,12 +5,13 @@ use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use memhold_core::State;
-use memhold_core::start::Jump;
-use memhold_model::{AgentName, Sha256};
-use memhold_store::{Disk, Head, Log, LogId, SegmentLog, Tables};
+use memhold_core::start::{Jump, Torn};
+use memhold_model::Sha256;
+use memhold_store::{Disk, Head, Joining, Log, LogId, PostgresLog, SegmentLog, Tables};
 use tokio::sync::watch;
 
 use crate::clock::StoreClock;
+use crate::committer::Opening;
 use crate::engine::{Published, Shared};
 use crate::indexer::Backlog;
 use crate::receipts::Receipts;
@@ -20,6 +21,8 @@ use crate::{Clock, Committer, Engine, Error, Indexer, Keeper, Librarian};
 
 pub struct Config {
     pub disk: Arc<dyn Disk>,
+    /// Where the log is, if not on `disk`.
+    pub postgres: Option<Joining>,
     pub clock: Arc<dyn Clock>,
     /// The search index maps its files into memory, so it does not go through `disk`.
     pub search_folder: PathBuf,
@@ -41,7 +44,7 @@ pub struct Config {
 pub enum AdminToken {
     /// It becomes admin's only if the log has no admin, so that a start cannot undo a rotation.
     Existing(Sha256),
-    /// It takes the place of admin's tokens.
+    /// It takes the place of admin's tokens. On PostgreSQL, the daemon takes the lead to log that.
     New(Sha256),
 }
 
@@ -56,11 +59,18 @@ pub struct Parts {
 pub fn open(config: Config) -> Result<Parts, Error> {
     let space = Space::new(config.disk.clone(), config.reserve_bytes, config.quota_bytes);
     let (mut tables, mut state, checkpoint) = Tables::open(config.disk.clone())?;
-    let seen = checkpoint.map_or(0, |head| head.sequence);
-    let (log, torn) =
-        SegmentLog::open(config.disk.clone(), config.new_log_id, seen, config.segment_bytes)?;
-    let log: Arc<dyn Log> = Arc::new(log);
-    let unflushed = replay(&*log, checkpoint, &mut state, &mut tables)?;
+    let join = |joining| PostgresLog::open(joining, &*config.disk, config.new_log_id, checkpoint);
+    let postgres = config.postgres.map(join).transpose()?.map(Arc::new);
+    let (log, torn): (Arc<dyn Log>, _) = match postgres.clone() {
+        Some(log) => (log, Torn::default()),
+        None => {
+            let (disk, seen) = (config.disk.clone(), checkpoint.map_or(0, |head| head.sequence));
+            let (log, torn) =
+                SegmentLog::open(disk, config.new_log_id, seen, config.segment_bytes)?;
+            (Arc::new(log), torn)
+        }
+    };
+    let (head, unflushed) = replay(&*log, checkpoint, &mut state, &mut tables)?;
 
     let clock = StoreClock::new(config.clock, state.reached.uptime);
     let published =
@@ -80,42 +90,43 @@ pub fn open(config: Config) -> Result<Parts, Error> {
         desk: Default::default(),
         metrics: Default::default(),
         retention: config.retention,
-        receipts: Receipts::open(config.disk),
+        receipts: Receipts::open(config.disk, postgres.clone()),
+        leads: watch::Sender::new(false),
+        postgres,
         log,
     });
     shared.desk.note_change(state.revision());
     shared.desk.call_within(Duration::ZERO);
 
-    let admin_token = match config.admin_token {
-        AdminToken::Existing(_) if state.agent(&AgentName::admin()).is_ok() => None,
-        AdminToken::Existing(token) | AdminToken::New(token) => Some(token),
-    };
-
     let (sender, chores) = mpsc::channel();
     let mut backlog = Backlog::new(sender);
     backlog.add(unflushed, shared.clock.uptime());
-    let mut committer = Committer::new(shared.clone(), state, backlog, space);
-    match (config.jump, admin_token) {
-        (Some(jump), Some(token)) => {
-            committer.jump(jump, token).and_then(|()| committer.begin(torn, None))?
-        }
-        _ => committer.begin(torn, admin_token)?,
+    let opening = Opening { torn, admin_token: Some(config.admin_token), jump: config.jump };
+    let mut committer = Committer::new(shared.clone(), (state, head), backlog, space, opening);
+    let mut indexer = Indexer { shared: shared.clone(), tables, chores, unfinished: None };
+    if let Some(log) = &shared.postgres {
+        let listener = Arc::downgrade(&shared);
+        log.listen(move || listener.upgrade().iter().for_each(|it| it.inbox.report_news()));
+        committer.join(log, &mut indexer)?;
+    } else {
+        committer.begin()?;
     }
-    let indexer = Indexer { shared: shared.clone(), tables, chores, unfinished: None };
     let librarian = Librarian::new(shared.clone(), config.search_folder);
     let keeper = config.retention.map(|retention| Keeper::new(shared.clone(), retention));
     Ok(Parts { engine: Engine(shared), committer, indexer, librarian, keeper })
 }
 
-/// Applies the log from the checkpoint on. Returns how many events are not yet in the tables.
+/// Applies the log from the checkpoint on. Returns where that ends, and how many events are not yet
+/// in the tables.
 fn replay(
     log: &dyn Log,
     checkpoint: Option<Head>,
     state: &mut State,
     tables: &mut Tables,
-) -> Result<usize, memhold_store::Error> {
-    let mut unflushed = 0;
-    log.follow(checkpoint.unwrap_or(Head::empty(log.head().log)), &mut |head, records| {
+) -> Result<(Head, usize), memhold_store::Error> {
+    let (mut reached, mut unflushed) = (checkpoint.unwrap_or(Head::empty(log.head().log)), 0);
+    log.follow(reached, &mut |head, records| {
+        reached = head;
         for record in &records {
             state.apply(record);
             unflushed += record.events.len();
@@ -129,5 +140,5 @@ fn replay(
         }
         Ok(())
     })?;
-    Ok(unflushed)
+    Ok((reached, unflushed))
 }

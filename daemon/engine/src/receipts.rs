@@ -1,16 +1,17 @@
 //! Who read which version. Receipts are outside the log and are never synced: a crash loses the last
-//! few seconds, and the oldest make way for new ones.
+//! few seconds, and the oldest make way for new ones. On PostgreSQL they are stored there, for all
+//! daemons to see, and not in files.
 
 use std::collections::HashSet;
 use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::sync::Arc;
 
-use memhold_core::Timestamp;
 use memhold_core::record::EventId;
 use memhold_core::table::encode;
+use memhold_core::{Result, Timestamp};
 use memhold_model::{AgentName, ReadBy, Revision, Session, limits};
-use memhold_store::Disk;
+use memhold_store::{Disk, PostgresLog};
 use minicbor::{Decode, Decoder, Encode};
 use parking_lot::Mutex;
 
@@ -48,6 +49,7 @@ struct Book {
 
 pub(crate) struct Receipts {
     disk: Arc<dyn Disk>,
+    postgres: Option<Arc<PostgresLog>>,
     hasher: RandomState,
     book: Mutex<Book>,
 }
@@ -58,12 +60,16 @@ fn load(disk: &dyn Disk, name: &str) -> io::Result<(Vec<Receipt>, u64)> {
     let file = disk.open(name)?;
     let mut bytes = vec![0; file.size()?.min(FILE_BYTES) as usize];
     file.read_at(0, &mut bytes)?;
-    let (mut decoder, mut receipts, mut end) = (Decoder::new(&bytes), Vec::new(), 0);
+    Ok(decoded(&bytes))
+}
+
+fn decoded(bytes: &[u8]) -> (Vec<Receipt>, u64) {
+    let (mut decoder, mut receipts, mut end) = (Decoder::new(bytes), Vec::new(), 0);
     while let Ok(receipt) = decoder.decode() {
         receipts.push(receipt);
         end = decoder.position() as u64;
     }
-    Ok((receipts, end))
+    (receipts, end)
 }
 
 fn encoded(receipts: &[Receipt]) -> Vec<u8> {
@@ -73,10 +79,11 @@ fn encoded(receipts: &[Receipt]) -> Vec<u8> {
 }
 
 impl Receipts {
-    pub fn open(disk: Arc<dyn Disk>) -> Self {
+    pub fn open(disk: Arc<dyn Disk>, postgres: Option<Arc<PostgresLog>>) -> Self {
         let [(older, _), (newer, end)] =
             [OLDER, NEWER].map(|name| load(&*disk, name).unwrap_or_default());
-        let mut receipts = Self { disk, hasher: RandomState::new(), book: Mutex::default() };
+        let mut receipts =
+            Self { disk, postgres, hasher: RandomState::new(), book: Mutex::default() };
         let known = newer.iter().map(|receipt| receipts.hash(receipt)).collect();
         receipts.book = Mutex::new(Book { saved: Some((newer.len(), end)), older, newer, known });
         receipts
@@ -96,23 +103,34 @@ impl Receipts {
     /// Returns whether it is new, and so has to be saved.
     pub fn add(&self, receipt: Receipt) -> bool {
         let (hash, book) = (self.hash(&receipt), &mut *self.book.lock());
-        if book.newer.len() >= limits::RECEIPTS {
+        if book.known.len() >= limits::RECEIPTS {
             *book = Book { older: std::mem::take(&mut book.newer), ..Book::default() };
         }
-        let is_new = book.known.insert(hash);
-        book.newer.extend(is_new.then_some(receipt));
-        is_new
+        match (book.known.insert(hash), &self.postgres) {
+            (true, Some(log)) => log.add_receipt(&encoded(&[receipt])),
+            (true, None) => book.newer.push(receipt),
+            (false, _) => return false,
+        }
+        self.postgres.is_none()
     }
 
-    /// Oldest first.
-    pub fn matching(&self, wanted: impl Fn(&Receipt) -> bool) -> Vec<Receipt> {
+    /// Oldest first. Also returns the time of the oldest of all.
+    pub fn matching(
+        &self,
+        wanted: impl Fn(&Receipt) -> bool,
+    ) -> Result<(Vec<Receipt>, Option<Timestamp>)> {
+        let pick = |all: &mut dyn Iterator<Item = &Receipt>| {
+            let mut all = all.peekable();
+            let oldest = all.peek().map(|receipt| receipt.time);
+            Ok((all.filter(|receipt| wanted(receipt)).cloned().collect(), oldest))
+        };
+        if let Some(log) = &self.postgres {
+            let (mut all, _) = decoded(&log.receipts()?);
+            all.sort_by_key(|receipt| (receipt.store_revision, receipt.time));
+            return pick(&mut all.iter());
+        }
         let book = self.book.lock();
-        book.older.iter().chain(&book.newer).filter(|receipt| wanted(receipt)).cloned().collect()
-    }
-
-    pub fn oldest(&self) -> Option<Timestamp> {
-        let book = self.book.lock();
-        book.older.first().or(book.newer.first()).map(|receipt| receipt.time)
+        pick(&mut book.older.iter().chain(&book.newer))
     }
 
     pub fn save(&self) {

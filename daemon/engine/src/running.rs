@@ -2,13 +2,11 @@
 
 use std::thread::{Builder, JoinHandle};
 
-use memhold_store::AppendError;
-
 use crate::{Engine, Error, Parts};
 
 pub struct Running {
     pub engine: Engine,
-    committer: JoinHandle<Result<(), AppendError>>,
+    committer: JoinHandle<Result<(), Error>>,
     indexer: JoinHandle<()>,
     librarian: JoinHandle<()>,
     keeper: Option<JoinHandle<()>>,
@@ -35,6 +33,6 @@ impl Running {
         let committed = self.committer.join();
         let kept = self.keeper.map_or(Ok(()), JoinHandle::join);
         self.indexer.join().and(self.librarian.join()).and(kept).map_err(|_| Error::Panicked)?;
-        Ok(committed.map_err(|_| Error::Panicked)??)
+        committed.map_err(|_| Error::Panicked)?
     }
 }

@@ -51,7 +51,7 @@ impl Desk {
         self.call_within(DELAY);
     }
 
-    /// Call it once the revision is published, and before anyone is answered.
+    /// Call it before the revision is published.
     pub fn note_change(&self, revision: Revision) {
         self.orders.lock().changed = revision;
         self.call_later();

@@ -69,6 +69,8 @@ impl Watch {
     pub async fn next(&mut self) -> Result<(Vec<Shown>, Revision)> {
         loop {
             let is_time = self.pace.wait(self.bell.past(self.cursor)).await;
+            // A progress mark from a daemon that is cut off would keep its reader from trying another.
+            self.engine.check_in_touch()?;
             let events = self.read()?;
             if is_time || !events.is_empty() {
                 return Ok((events, self.cursor));
@@ -121,6 +123,7 @@ impl Follow {
     pub async fn next(&mut self) -> Result<(Vec<Shown>, String)> {
         loop {
             let is_time = self.pace.wait(self.engine.past(self.seen)).await;
+            self.engine.check_in_touch()?;
             let view = self.engine.view(&self.caller)?;
             let (filter, after, until) = (self.filter.clone(), self.cursor, view.revision());
             let (events, stopped_at) =

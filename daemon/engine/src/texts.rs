@@ -16,6 +16,13 @@ const CACHE_ITEMS: usize = 16_384;
 /// Few enough that the largest page fits in one, however many cores there are.
 const CACHE_SHARDS: usize = 8;
 
+/// How many pages are worth reading ahead at once.
+pub(crate) const AHEAD_PAGES: usize = 256;
+
+fn is_quick(content: &Content) -> bool {
+    content.splices == 0 && content.size <= 64 << 10
+}
+
 #[derive(Clone)]
 struct Bytes;
 
@@ -57,13 +64,22 @@ impl TextStore {
 
     /// A page's text, if it can be had in a few microseconds.
     pub fn at_hand(&self, content: &Content) -> Option<Text> {
-        const QUICK_BYTES: u32 = 64 << 10;
         self.cached(content.text).or_else(|| {
-            let is_quick = content.splices == 0 && content.size <= QUICK_BYTES;
-            let text = Arc::new(is_quick.then(|| self.log.text_at_hand(content.text))??);
+            let text = Arc::new(is_quick(content).then(|| self.log.text_at_hand(content.text))??);
             self.keep(content.text, text.clone());
             Some(text)
         })
+    }
+
+    /// Caches the small ones of these, where that saves a round trip for each.
+    pub fn read_ahead<'a>(&self, contents: impl Iterator<Item = &'a Content>) {
+        let wanted = contents.filter(|it| is_quick(it) && !self.cache.contains_key(&it.text));
+        let ids: Vec<_> = wanted.map(|content| content.text).collect();
+        self.log.read_ahead(&ids).into_iter().for_each(|(id, text)| self.keep(id, Arc::new(text)));
+    }
+
+    pub fn forget_all(&self) {
+        self.cache.clear();
     }
 
     pub fn forget(&self, id: EventId) {

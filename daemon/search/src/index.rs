@@ -25,6 +25,9 @@ const CHECKED_BYTES: u64 = 128 << 20;
 /// A merge reads all of its segments into memory, so large ones are left as they are.
 const MERGED_PAGES: usize = 20_000;
 
+/// If it is lost, the index is only scrubbed once more.
+const SCRUBBED: &str = "scrubbed";
+
 pub(crate) const KEY: &str = "key";
 pub(crate) const OUTDATED_FROM: &str = "outdated_from";
 
@@ -86,6 +89,8 @@ pub struct Index {
     writer: Option<IndexWriter>,
     /// Every change up to here is in the index.
     pub reached: Revision,
+    /// The last purge of which it holds no trace.
+    pub scrubbed: Revision,
 }
 
 impl Index {
@@ -128,7 +133,10 @@ impl Index {
         let reader = index.reader_builder().reload_policy(ReloadPolicy::Manual);
         let reader = reader.doc_store_cache_num_blocks(8).try_into()?;
         let label = format!("{VERSION} {:032x} ", u128::from_be_bytes(log));
+        let scrubbed =
+            fs::read_to_string(folder.join(SCRUBBED)).ok().and_then(|it| it.parse().ok());
         Ok(Self {
+            scrubbed: scrubbed.unwrap_or_default(),
             folder,
             label,
             index,
@@ -213,7 +221,7 @@ impl Index {
     }
 
     /// Removes every trace of earlier versions, whose words otherwise stay until a merge.
-    pub fn scrub(&mut self) -> Result<()> {
+    pub fn scrub(&mut self, purge: Revision) -> Result<()> {
         self.writer.take().map_or(Ok(()), IndexWriter::wait_merging_threads)?;
         let mut writer = self.new_writer()?;
         writer.set_merge_policy(Box::new(NoMergePolicy));
@@ -236,6 +244,8 @@ impl Index {
                 fs::remove_file(file.path())?;
             }
         }
-        Ok(fs::File::open(&self.folder)?.sync_all()?)
+        fs::File::open(&self.folder)?.sync_all()?;
+        self.scrubbed = purge;
+        Ok(fs::write(self.folder.join(SCRUBBED), purge.to_string())?)
     }
 }

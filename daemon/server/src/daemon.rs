@@ -6,14 +6,32 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use memhold_engine::{AdminToken, Clock, Config, Running, SystemClock};
-use memhold_store::{Disk, OsDisk, SegmentLog};
+use memhold_store::{Database, Disk, Joining, OsDisk, SegmentLog, follows_postgres, has_segments};
 use tokio::net::TcpListener;
 
 use crate::console::Console;
 use crate::data_folder::DataFolder;
 use crate::port::{self, Listeners};
+use crate::relay::Relay;
 use crate::tls::{Tls, TlsFiles};
 use crate::{Error, probes};
+
+/// A log in PostgreSQL, and how to get on with its other daemons.
+#[derive(Clone)]
+pub struct Cluster {
+    pub database: Database,
+    /// The URL at which they reach this daemon, if not the one that it listens on.
+    pub advertise: Option<String>,
+    pub failover_after: Duration,
+    /// The authorities of their certificates, if not the system's.
+    pub peer_ca_file: Option<PathBuf>,
+}
+
+/// `PGPASSWORD` stands in for a password that the URL lacks.
+pub fn database(url: &str, log: Option<&str>) -> Result<Database, String> {
+    let (password, log) = (std::env::var("PGPASSWORD").ok(), log.unwrap_or(Database::DEFAULT_LOG));
+    Database::parse(url, password.as_deref(), log, memhold_proto::tls::trusting)
+}
 
 pub struct Options {
     pub data: PathBuf,
@@ -26,6 +44,9 @@ pub struct Options {
     pub hosts: Vec<String>,
     pub quota_bytes: Option<u64>,
     pub retention: Option<Duration>,
+    pub cluster: Option<Cluster>,
+    /// Ends admin's tokens, and puts a new one into the data folder.
+    pub renews_admin_token: bool,
     pub disk: Arc<dyn Disk>,
     pub clock: Arc<dyn Clock>,
 }
@@ -42,17 +63,24 @@ impl Options {
             hosts: Vec::new(),
             quota_bytes: None,
             retention: None,
+            cluster: None,
+            renews_admin_token: false,
         }
     }
 
-    pub(crate) fn config(self, admin_token: AdminToken) -> Config {
+    pub(crate) fn config(self, admin_token: AdminToken, postgres: Option<Joining>) -> Config {
         Config {
+            reserve_bytes: if postgres.is_some() {
+                0
+            } else {
+                memhold_model::limits::RESERVE_BYTES
+            },
+            postgres,
             disk: self.disk,
             clock: self.clock,
             search_folder: self.data.join("search"),
             new_log_id: uuid::Uuid::new_v4().into_bytes(),
             segment_bytes: SegmentLog::SEGMENT_BYTES,
-            reserve_bytes: memhold_model::limits::RESERVE_BYTES,
             quota_bytes: self.quota_bytes,
             retention: self.retention,
             admin_token,
@@ -66,6 +94,7 @@ pub struct Daemon {
     listeners: Listeners,
     console: Arc<Console>,
     probes: axum::Router,
+    relay: Option<Arc<Relay>>,
     running: Running,
     url: String,
     has_new_token: bool,
@@ -77,6 +106,17 @@ impl Daemon {
         let tls = options.tls.clone().map(Tls::open).transpose()?.map(Arc::new);
         let (data, hosts) = (options.data.clone(), options.hosts.clone());
         let mut folder = DataFolder::lock(&data)?;
+        let cluster = options.cluster.clone();
+        match cluster {
+            Some(_) if has_segments(&*options.disk) => return Err(Error::HasOwnLog(data)),
+            None if follows_postgres(&*options.disk) => return Err(Error::FollowsPostgres(data)),
+            _ => {}
+        }
+        let peer_ca_file = cluster.as_ref().and_then(|cluster| cluster.peer_ca_file.clone());
+        let peer_tls = peer_ca_file.map(|path| {
+            memhold_proto::tls::connector(Some(&path)).map_err(|why| Error::Tls { path, why })
+        });
+        let peer_tls = peer_tls.transpose()?;
         let (address, listener) = listen(&options.listen).await?;
         let url =
             format!("{}://{}", if tls.is_some() { "https" } else { "http" }, reachable(address));
@@ -91,18 +131,34 @@ impl Daemon {
             tracing::warn!(%address, "listening beyond loopback, where tokens and pages travel unencrypted");
         }
 
-        let admin_token = folder.admin_token()?;
-        let config = options.config(admin_token);
+        let own = if options.renews_admin_token { None } else { folder.admin_token()? };
+        // On PostgreSQL a folder without the token is the rule, and must not replace it.
+        let only_offers = cluster.is_some() && !options.renews_admin_token;
+        let token = own.map_or_else(|| folder.stage_token(only_offers), Ok)?;
+        let admin_token = match own.is_some() || only_offers {
+            true => AdminToken::Existing(token),
+            false => AdminToken::New(token),
+        };
+        let joining = cluster.clone().map(|cluster| Joining {
+            database: cluster.database,
+            address: cluster.advertise.unwrap_or_else(|| url.clone()),
+            patience: cluster.failover_after,
+            is_repairing: false,
+        });
+        let config = options.config(admin_token, joining);
         let parts = blocking(|| memhold_engine::open(config)).await?;
-        let has_new_token = matches!(admin_token, AdminToken::New(_));
+        let has_new_token = own.is_none() && parts.engine.knows_token(token);
         if has_new_token {
-            folder.keep_token()?;
+            folder.keep_token()?
+        } else {
+            folder.unstage_token()
         }
         folder.announce(&format!("http://{}", reachable(local)))?;
         let running = parts.start()?;
         let console = Console::new(running.engine.clone(), hosts, tls);
         let probes = probes::routes(running.engine.clone(), data);
-        Ok(Self { folder, listeners, console, probes, running, url, has_new_token })
+        let relay = cluster.map(|_| Relay::new(running.engine.clone(), peer_tls));
+        Ok(Self { folder, listeners, console, probes, relay, running, url, has_new_token })
     }
 
     /// The address that it was told to listen on, as this machine reaches it.
@@ -117,10 +173,11 @@ impl Daemon {
 
     /// Serves until `stop` comes or the log fails. Queued requests are finished first.
     pub async fn serve(self, stop: impl Future<Output = ()>) -> Result<(), Error> {
-        let Self { mut folder, listeners, console, probes, running, url, .. } = self;
+        let Self { mut folder, listeners, console, probes, relay, running, url, .. } = self;
         let engine = running.engine.clone();
         tracing::info!(url, version = env!("CARGO_PKG_VERSION"), "serving");
-        let mut serving = tokio::spawn(port::serve(engine.clone(), listeners, console, probes));
+        let mut serving =
+            tokio::spawn(port::serve(engine.clone(), listeners, console, probes, relay));
         let failed = tokio::select! {
             () = stop => None,
             () = engine.stopped() => None,

@@ -5,8 +5,7 @@ use std::io::{self, ErrorKind};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use memhold_engine::AdminToken;
-use memhold_model::{Token, files};
+use memhold_model::{Sha256, Token, files};
 
 use crate::Error;
 
@@ -75,26 +74,35 @@ impl DataFolder {
         set.and_then(|()| File::open(&self.path)?.sync_all()).map_err(at(&marker))
     }
 
-    /// Reads the admin token. If there is none, it stages a new one, which [`Self::keep_token`]
-    /// puts in place once the log has it. A crash between the two leads to another new token.
-    pub fn admin_token(&self) -> Result<AdminToken, Error> {
+    pub fn admin_token(&self) -> Result<Option<Sha256>, Error> {
         let path = self.path.join(files::ADMIN_TOKEN);
-        let read_or_stage = || match fs::read_to_string(&path) {
-            Ok(text) => match Token::parse(&text) {
-                Ok(token) => Ok(AdminToken::Existing(token.sha256())),
-                Err(why) => Err(io::Error::other(format!(
-                    "{}; delete the file to get a new one",
-                    why.message
-                ))),
-            },
-            Err(error) if error.kind() == ErrorKind::NotFound => {
-                let token = Token::generate()?;
-                files::write_private(&self.path.join(STAGED_TOKEN), token.expose())?;
-                Ok(AdminToken::New(token.sha256()))
-            }
-            Err(error) => Err(error),
+        let unusable = |why: memhold_model::Refusal| {
+            io::Error::other(format!("{}; start with --new-admin-token", why.message))
         };
-        read_or_stage().map_err(at(&path))
+        let token = match fs::read_to_string(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+            text => text.and_then(|text| Token::parse(&text).map_err(unusable)),
+        };
+        token.map(|token| Some(token.sha256())).map_err(at(&path))
+    }
+
+    /// Stages a new admin token, which [`Self::keep_token`] puts in place once the log has it. After
+    /// a crash between the two, a start that will not replace admin's token `reuses` the staged one.
+    pub fn stage_token(&self, reuses: bool) -> Result<Sha256, Error> {
+        let path = self.path.join(STAGED_TOKEN);
+        let earlier = fs::read_to_string(&path).ok().and_then(|text| Token::parse(&text).ok());
+        let stage = || {
+            let token = Token::generate()?;
+            files::write_private(&path, token.expose())?;
+            File::open(&self.path)?.sync_all().map(|()| token)
+        };
+        let token = earlier.filter(|_| reuses).map_or_else(stage, Ok);
+        token.map(|token| token.sha256()).map_err(at(&path))
+    }
+
+    pub fn unstage_token(&self) {
+        // It opens nothing.
+        let _ = fs::remove_file(self.path.join(STAGED_TOKEN));
     }
 
     pub fn keep_token(&self) -> Result<(), Error> {

@@ -8,14 +8,15 @@ mod grpc;
 mod offline;
 mod port;
 mod probes;
+mod relay;
 mod tls;
 
 use std::io;
 use std::path::PathBuf;
 
-pub use daemon::{Daemon, Options};
-pub use memhold_store::Survey;
-pub use offline::{Origin, TablesReport};
+pub use daemon::{Cluster, Daemon, Options, database};
+pub use memhold_store::{Database, Error as StoreError, Halt, Survey};
+pub use offline::{Origin, TablesReport, accept_loss};
 pub use tls::TlsFiles;
 
 /// Why the daemon cannot start or go on.
@@ -31,6 +32,10 @@ pub enum Error {
     NotEmpty(PathBuf),
     #[error("{} holds a restore that did not finish", .0.display())]
     HalfRestored(PathBuf),
+    #[error("{} has a log of its own, so its daemon cannot use PostgreSQL", .0.display())]
+    HasOwnLog(PathBuf),
+    #[error("{} is the folder of a daemon whose log is in PostgreSQL", .0.display())]
+    FollowsPostgres(PathBuf),
     #[error("cannot listen on {address}: {source}")]
     Listen { address: String, source: io::Error },
     #[error("cannot use {}: {source}", .path.display())]
@@ -50,8 +55,11 @@ impl From<memhold_store::Error> for Error {
 }
 
 impl Error {
-    /// Whether the log itself is damaged.
-    pub fn is_damage(&self) -> bool {
-        matches!(self, Self::Engine(memhold_engine::Error::Store(memhold_store::Error::Damaged(_))))
+    pub fn in_store(&self) -> Option<&StoreError> {
+        if let Self::Engine(memhold_engine::Error::Store(error)) = self {
+            Some(error)
+        } else {
+            None
+        }
     }
 }

@@ -1,13 +1,17 @@
-//! Work on a data folder or a backup with no daemon: checking it, and making a new store of it.
+//! Work on a log or a backup with no daemon: checking it, and making a new store of it.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use memhold_core::start::Jump;
+use memhold_engine::AdminToken;
 use memhold_model::Revision;
 use memhold_model::files;
-use memhold_store::{Source, Survey, Tables, Untouched};
+use memhold_store::{
+    Database, Joining, OsDisk, SegmentLog, Source, Survey, Tables, Untouched, follows_postgres,
+};
 
 use crate::data_folder::{DataFolder, at};
 use crate::{Error, Options};
@@ -16,6 +20,7 @@ use crate::{Error, Options};
 pub enum Origin {
     Backup(PathBuf),
     Folder(PathBuf),
+    Postgres(Box<Database>),
 }
 
 pub enum TablesReport {
@@ -41,8 +46,12 @@ impl Origin {
                     TablesReport::NotChecked,
                 )
             }
+            Self::Postgres(database) => read(Source::Postgres(database), TablesReport::NotChecked),
             Self::Folder(folder) => {
                 let disk = Arc::new(Untouched(folder.clone()));
+                if follows_postgres(&*disk) {
+                    return Err(Error::FollowsPostgres(folder.clone()));
+                }
                 let inspected =
                     files::served_address(folder).is_err().then(|| Tables::inspect(disk.clone()));
                 let (checkpoint, tables) = match inspected {
@@ -61,11 +70,12 @@ impl Origin {
         self.read(|source, tables| Ok((source.survey()?, tables)))
     }
 
-    /// Makes a new store in an empty folder, and returns the revision that it jumps to. A backup must
-    /// be whole unless `salvages`, which takes what can be saved.
+    /// Makes a new store in an empty folder, with its log there or in `postgres`, and returns the
+    /// revision that it jumps to. A backup must be whole unless `salvages`, which takes what can be saved.
     pub fn restore(
         &self,
         data: &Path,
+        postgres: Option<&Database>,
         salvages: bool,
         keeps_tokens: bool,
     ) -> Result<(Survey, Revision), Error> {
@@ -74,13 +84,8 @@ impl Origin {
         {
             return Err(Error::StillServed(folder.clone()));
         }
-        if data.is_file()
-            || fs::read_dir(data).is_ok_and(|entries| {
-                entries.flatten().any(|entry| entry.file_name() != "lost+found")
-            })
-        {
-            return Err(Error::NotEmpty(data.to_owned()));
-        }
+        check_empty(data)?;
+        postgres.map_or(Ok(()), Database::check_free)?;
         self.read(|source, _| {
             // Before anything is made, so that a bad backup leaves the folder empty.
             let survey = source.survey()?;
@@ -88,19 +93,60 @@ impl Origin {
                 let why = survey.damage.unwrap_or_else(|| "a checksum in it fails".into());
                 return Err(Error::Unrestorable { why, can_be_salvaged: survey.batches > 0 });
             }
-            let folder = DataFolder::lock(data)?;
-            // Until the jump is logged, a daemon here would give out the lost revisions again.
-            folder.set_restoring(true)?;
-            let mut config =
-                Options::new(data.to_owned(), String::new()).config(folder.admin_token()?);
-            let survey = source.copy_to(&*config.disk, config.segment_bytes)?;
-            config.jump = Some(Jump { past: survey.last_revision, keeps_tokens });
-            let running = memhold_engine::open(config)?.start()?;
-            let jumped = running.engine.last_jump().map(|jump| jump.revision).unwrap_or_default();
-            running.stop()?;
-            folder.keep_token()?;
-            folder.set_restoring(false)?;
-            Ok((survey, jumped))
+            let folder = begin(data)?;
+            let survey = match postgres {
+                Some(database) => database.fill(&source)?,
+                None => source.copy_to(&OsDisk(data.to_owned()), SegmentLog::SEGMENT_BYTES)?,
+            };
+            let jump = Jump { past: survey.last_revision, keeps_tokens };
+            Ok((survey, finish(&folder, data, postgres, jump)?))
         })
     }
+}
+
+/// Goes on with a log that has forked, without what it lost. Returns the last revision that is left,
+/// and the one that it jumps to.
+pub fn accept_loss(
+    database: &Database,
+    data: &Path,
+    keeps_tokens: bool,
+) -> Result<(Revision, Revision), Error> {
+    check_empty(data)?;
+    let (left, past) = database.accept_loss()?;
+    Ok((left, finish(&begin(data)?, data, Some(database), Jump { past, keeps_tokens })?))
+}
+
+fn check_empty(data: &Path) -> Result<(), Error> {
+    let has_files = fs::read_dir(data)
+        .is_ok_and(|entries| entries.flatten().any(|entry| entry.file_name() != "lost+found"));
+    if data.is_file() || has_files { Err(Error::NotEmpty(data.to_owned())) } else { Ok(()) }
+}
+
+/// Until the jump is logged, a daemon here would give out the lost revisions again.
+fn begin(data: &Path) -> Result<DataFolder, Error> {
+    let folder = DataFolder::lock(data)?;
+    folder.set_restoring(true).map(|()| folder)
+}
+
+fn finish(
+    folder: &DataFolder,
+    data: &Path,
+    postgres: Option<&Database>,
+    jump: Jump,
+) -> Result<Revision, Error> {
+    let joining = postgres.cloned().map(|database| Joining {
+        database,
+        address: String::new(),
+        patience: Duration::from_secs(60),
+        is_repairing: true,
+    });
+    let token = AdminToken::New(folder.stage_token(false)?);
+    let mut config = Options::new(data.to_owned(), String::new()).config(token, joining);
+    config.jump = Some(jump);
+    let running = memhold_engine::open(config)?.start()?;
+    let jumped = running.engine.last_jump().map(|jump| jump.revision).unwrap_or_default();
+    running.stop()?;
+    folder.keep_token()?;
+    postgres.map_or(Ok(()), Database::release)?;
+    folder.set_restoring(false).map(|()| jumped)
 }

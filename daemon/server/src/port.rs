@@ -7,7 +7,7 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use axum::extract::Request;
-use axum::http::header::CONTENT_TYPE;
+use axum::middleware::from_fn_with_state;
 use axum::response::IntoResponse;
 use futures_util::{Stream, StreamExt, stream};
 use memhold_engine::Engine;
@@ -22,6 +22,7 @@ use tonic_health::ServingStatus;
 use tower::ServiceExt;
 
 use crate::console::Console;
+use crate::relay::{self, Onward, Relay};
 use crate::tls::Tls;
 use crate::{Error, grpc};
 
@@ -38,9 +39,12 @@ pub struct Listeners {
     pub secure: Option<(TcpListener, Arc<Tls>)>,
 }
 
-/// On each request: whether it came over TLS.
-#[derive(Clone, Copy)]
-pub struct IsSecure(pub bool);
+/// On each request: what is known of its connection.
+#[derive(Clone)]
+pub struct Arrival {
+    pub is_secure: bool,
+    pub onward: Onward,
+}
 
 enum Connection {
     Plain(Socket),
@@ -83,10 +87,10 @@ impl AsyncWrite for Connection {
 }
 
 impl Connected for Connection {
-    type ConnectInfo = IsSecure;
+    type ConnectInfo = Arrival;
 
-    fn connect_info(&self) -> IsSecure {
-        IsSecure(matches!(self, Self::Secure(_)))
+    fn connect_info(&self) -> Arrival {
+        Arrival { is_secure: matches!(self, Self::Secure(_)), onward: Onward::default() }
     }
 }
 
@@ -121,24 +125,28 @@ pub async fn serve(
     listeners: Listeners,
     console: Arc<Console>,
     probes: axum::Router,
+    relay: Option<Arc<Relay>>,
 ) -> Result<(), Error> {
     let (reporter, health) = tonic_health::server::health_reporter();
     let services = grpc::routes(&engine, health, console.clone())?;
     let web = probes.merge(console.routes());
     // The services' own routes come first, so a call pays nothing for the others.
     let others = move |request: Request| async move {
-        let kind = request.headers().get(CONTENT_TYPE);
-        if kind.is_some_and(|kind| kind.as_bytes().starts_with(b"application/grpc")) {
+        if grpc::is_call(request.headers()) {
             return tonic::Status::unimplemented("no such service").into_http();
         }
         web.oneshot(request).await.into_response()
     };
+    let mut routes = services.into_axum_router().fallback(others);
+    if let Some(relay) = relay {
+        routes = routes.layer(from_fn_with_state(relay, relay::direct));
+    }
     let router = Server::builder()
         .accept_http1(true)
         .http2_keepalive_interval(Some(PING_INTERVAL))
         .http2_keepalive_timeout(Some(PING_TIMEOUT))
         .max_concurrent_streams(limits::CONNECTION_STREAMS)
-        .add_routes(services.into_axum_router().fallback(others).into());
+        .add_routes(routes.into());
 
     let drained = async {
         engine.stopped().await;

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use memhold_model::{Reason, Refusal};
+use memhold_model::{Reason, Refusal, Revision};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -21,6 +21,34 @@ pub enum Error {
     /// The log is whole, and the tables can be rebuilt from it.
     #[error("state.redb failed: {0}")]
     Tables(String),
+    /// It may pass.
+    #[error("{0}")]
+    Unreachable(String),
+    #[error(transparent)]
+    Halted(#[from] Halt),
+    #[error("the database has no log named {0}")]
+    NoLog(String),
+    #[error("the database already has a log named {0}")]
+    LogExists(String),
+    #[error("no daemon has found that this log lost anything")]
+    NotForked,
+}
+
+/// Why a daemon cannot go on with its log in PostgreSQL.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Halt {
+    #[error(
+        "the log's history has forked: PostgreSQL has lost writes, which a daemon had seen up to revision {seen}"
+    )]
+    Forked { seen: Revision },
+    #[error("the data folder has followed another log, or this one before it was restored")]
+    Foreign,
+    #[error("the log holds a restore that has not finished")]
+    HalfRestored,
+    #[error("{0}")]
+    Unreadable(String),
+    #[error("the daemon has stopped")]
+    Left,
 }
 
 impl Error {
@@ -38,6 +66,11 @@ impl From<Error> for Refusal {
                 "that version's text, or one that it builds on, was lost or erased",
             );
         }
+        if let Error::Unreachable(_) | Error::Halted(_) = error {
+            tracing::debug!("{error}");
+            return Self::new(Reason::Unavailable, "the daemon cannot use its log in PostgreSQL")
+                .with_hint("try again, or try another daemon; this one's output says why");
+        }
         tracing::error!("{error}");
         Self::new(Reason::Damaged, "the daemon cannot read its stored data")
     }
@@ -48,7 +81,8 @@ pub enum AppendError {
     /// The batch is not in the log and never will be. The log takes further batches.
     #[error("the log did not take the write: {0}")]
     NotApplied(io::Error),
-    /// The batch may be in the log. Only recovery can tell, so the log takes no more.
+    /// The batch may be in the log. The log takes no other before that is known: from recovery, or
+    /// in PostgreSQL from appending it again.
     #[error("the log could not confirm a write: {0}")]
     Unknown(io::Error),
     /// The batch does not follow the log's head: another writer has appended.

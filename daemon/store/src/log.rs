@@ -68,6 +68,26 @@ impl<'a> Sealed<'a> {
         let revision = records.last().map_or(previous.revision, |record| record.header.revision);
         Self { previous, head: previous.next(epoch, revision, &bytes), records: bytes, texts }
     }
+
+    pub(crate) fn parts(&self) -> Parts<'_> {
+        let texts = self.texts.iter().map(|(id, text)| (*id, Some(text.as_bytes()))).collect();
+        Parts { previous: self.previous, head: self.head, records: &self.records, texts }
+    }
+}
+
+/// A batch on its way into a log or out of one.
+pub(crate) struct Parts<'a> {
+    pub previous: Head,
+    pub head: Head,
+    pub records: &'a [u8],
+    /// In order. One that is erased has no bytes.
+    pub texts: Vec<(EventId, Option<&'a [u8]>)>,
+}
+
+impl Parts<'_> {
+    pub fn text_bytes(&self) -> usize {
+        self.texts.iter().map(|(_, text)| text.map_or(0, <[u8]>::len)).sum()
+    }
 }
 
 pub(crate) fn decode_records(bytes: &[u8]) -> Result<Vec<Record>, minicbor::decode::Error> {
@@ -98,6 +118,11 @@ pub trait Log: Send + Sync {
 
     fn read_text(&self, id: EventId) -> Result<String, Error>;
 
+    /// Some of the texts, if this log reads many for the price of one.
+    fn read_ahead(&self, _ids: &[EventId]) -> Vec<(EventId, String)> {
+        Vec::new()
+    }
+
     /// The text, if it can be read without waiting for a disk or a network.
     fn text_at_hand(&self, id: EventId) -> Option<String>;
 
@@ -108,8 +133,4 @@ pub trait Log: Send + Sync {
 
     /// Gives back some of the room that erased texts take. Returns whether to call it again.
     fn reclaim(&self) -> Result<bool, Error>;
-
-    /// Every read passes this first. It returns once no other daemon can have acknowledged a write
-    /// that this one lacks.
-    fn barrier(&self) -> Result<(), Error>;
 }

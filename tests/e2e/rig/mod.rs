@@ -1,11 +1,17 @@
 //! What the tests stand on: a daemon as a process or in this one, and a proxy that can fail.
+//!
+//! With `MEMHOLD_TEST_POSTGRES` set to a database's URL, the same tests run with their logs there. A
+//! [`Daemon`] is then a follower with a leader behind it, and a [`Staged`] one leads alone.
 
+mod cluster;
 mod mcp;
 mod model;
+mod postgres;
 mod process;
 mod proxy;
 mod raw;
 mod staged;
+mod wire;
 
 use std::collections::BTreeMap;
 use std::fmt::Debug;
@@ -17,17 +23,22 @@ use memhold_client::{
     Token,
 };
 use tempfile::TempDir;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
 use tonic::service::interceptor::InterceptedService;
 use tonic::transport::Channel;
 use tonic::{Request, Status};
 use tonic_types::StatusExt;
 
+pub use self::cluster::Cluster;
 pub use self::mcp::{Desktop, Mcp, after};
 pub use self::model::Scripted;
-pub use self::process::{Daemon, Output};
+pub use self::postgres::{Postgres, suite_database};
+pub use self::process::{Daemon, Output, first_line};
 pub use self::proxy::Proxy;
 pub use self::raw::Raw;
 pub use self::staged::{Fault, Staged};
+pub use self::wire::Wire;
 
 /// Only a hung test meets it.
 const DEADLINE: Duration = Duration::from_secs(120);
@@ -118,13 +129,21 @@ impl Home {
         files
     }
 
-    /// The files below a folder that hold a text.
+    /// The name of its log, if that is in PostgreSQL.
+    pub fn log_name(&self) -> String {
+        let random = self.0.path().file_name().unwrap().to_str().unwrap();
+        format!("test{}", random.bytes().map(|byte| format!("{byte:02x}")).collect::<String>())
+    }
+
+    /// The files below a folder that hold a text. The data folder stands for the whole store.
     pub fn holding(&self, name: &str, text: &str) -> Vec<String> {
-        let files = self.tree(name).into_iter();
-        files
-            .filter(|(_, bytes)| String::from_utf8_lossy(bytes).contains(text))
-            .map(|(name, _)| name)
-            .collect()
+        let mut files = self.tree(name);
+        if let Some(url) = suite_database().filter(|_| self.file(name).join("postgres").exists()) {
+            files.extend(self.tree("leader"));
+            files.insert("PostgreSQL".into(), postgres::contents(&url, &self.log_name()));
+        }
+        let holds = |(_, bytes): &(_, Vec<u8>)| String::from_utf8_lossy(bytes).contains(text);
+        files.into_iter().filter(holds).map(|(name, _)| name).collect()
     }
 
     pub fn url(&self) -> String {
@@ -164,6 +183,20 @@ impl Home {
         let events =
             self.admin().events(EventFilter::default().kinds([kind]), Order::OldestFirst).await;
         events.unwrap().collect().await.unwrap()
+    }
+
+    /// The whole answer to a GET.
+    pub async fn http(&self, path: &str) -> String {
+        self.http_with(path, "").await
+    }
+
+    pub async fn http_with(&self, path: &str, headers: &str) -> String {
+        let host = self.url().replace("http://", "");
+        let request = format!("GET {path} HTTP/1.0\r\nHost: {host}\r\n{headers}\r\n");
+        let (mut socket, mut answer) = (TcpStream::connect(host).await.unwrap(), String::new());
+        socket.write_all(request.as_bytes()).await.unwrap();
+        in_time(socket.read_to_string(&mut answer)).await.unwrap();
+        answer
     }
 
     pub async fn channel(&self) -> Channel {

@@ -1,5 +1,6 @@
 //! The real binary.
 
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::ops::Deref;
 use std::process::Stdio;
@@ -9,11 +10,13 @@ use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{Child, Command};
 
-use super::{Home, in_time};
+use super::{Home, in_time, suite_database};
 
 pub struct Daemon {
     child: Child,
-    flags: &'static [&'static str],
+    /// On PostgreSQL. Whatever befalls the daemon befalls its leader too.
+    leader: Option<Child>,
+    flags: Vec<String>,
     home: Home,
 }
 
@@ -30,22 +33,44 @@ impl Daemon {
         Self::start_with(&[]).await
     }
 
-    pub async fn start_with(flags: &'static [&'static str]) -> Self {
+    pub async fn start_with(flags: &[&str]) -> Self {
+        let Some(url) = suite_database() else { return Self::on_files_with(flags).await };
         let home = Home::new();
-        Self { child: serve(&home, flags).await, flags, home }
+        // A busy machine must not set off a failover that the test does not expect.
+        let own = ["--postgres", &url, "--log", &home.log_name(), "--failover-after", "60s"];
+        let flags: Vec<_> = flags.iter().chain(&own).map(|flag| flag.to_string()).collect();
+        let leader = Some(home.serve("leader", &flags).await);
+        home.put("data/admin.token", home.read("leader/admin.token").unwrap());
+        Self { child: home.serve("data", &flags).await, leader, flags, home }
+    }
+
+    /// For a test of the log's own files.
+    pub async fn on_files() -> Self {
+        Self::on_files_with(&[]).await
+    }
+
+    pub async fn on_files_with(flags: &[&str]) -> Self {
+        let (home, flags) =
+            (Home::new(), Vec::from_iter(flags.iter().map(|flag| flag.to_string())));
+        Self { child: home.serve("data", &flags).await, leader: None, flags, home }
     }
 
     pub async fn start_again(&mut self) {
-        self.child = serve(&self.home, self.flags).await;
+        if let Some(leader) = &mut self.leader {
+            *leader = self.home.serve("leader", &self.flags).await;
+        }
+        self.child = self.home.serve("data", &self.flags).await;
     }
 
     pub fn signal_it(&self, signal: Signal) {
-        Home::signal(&self.child, signal);
+        self.leader.iter().chain([&self.child]).for_each(|child| Home::signal(child, signal));
     }
 
     /// SIGKILL.
     pub async fn kill(&mut self) {
-        self.child.kill().await.unwrap();
+        for child in [&mut self.child].into_iter().chain(&mut self.leader) {
+            child.kill().await.unwrap();
+        }
     }
 
     pub async fn crash_and_restart(&mut self) {
@@ -55,8 +80,19 @@ impl Daemon {
 
     /// SIGTERM. Returns the exit code.
     pub async fn stop(&mut self) -> Option<i32> {
-        Home::signal(&self.child, Signal::TERM);
-        in_time(self.child.wait()).await.unwrap().code()
+        let mut worst = Some(0);
+        for child in [&mut self.child].into_iter().chain(&mut self.leader) {
+            Home::signal(child, Signal::TERM);
+            let code = in_time(child.wait()).await.unwrap().code();
+            worst = if code == Some(0) { worst } else { code };
+        }
+        worst
+    }
+
+    /// `memhold verify` on its log, wherever that is.
+    pub async fn verify(&self) -> Output {
+        let named = self.flags.iter().skip_while(|flag| *flag != "--postgres").take(4);
+        self.ask(&named.fold("verify".to_owned(), |line, flag| line + " " + flag)).await
     }
 
     /// Everything that it has said on stderr, at the most talkative level.
@@ -91,25 +127,26 @@ impl Daemon {
     }
 }
 
-async fn serve(home: &Home, flags: &[&str]) -> Child {
-    let trace = File::options().create(true).append(true).open(home.file("trace")).unwrap();
-    let mut command = home.command(&[
-        "serve",
-        "--listen",
-        "127.0.0.1:0",
-        "--log-level",
-        "trace",
-        "--until-stdin-closes",
-    ]);
-    let mut child = command.args(flags).stderr(trace).spawn().unwrap();
-    let greeting =
-        in_time(BufReader::new(child.stdout.take().unwrap()).lines().next_line()).await.unwrap();
-    let greeting =
-        greeting.unwrap_or_else(|| panic!("{}", fs::read_to_string(home.file("trace")).unwrap()));
-    assert!(greeting.ends_with(&home.url()), "{greeting}");
-    // Waiting for a child closes its stdin, which would stop this one. The pipe closes with the tests.
-    std::mem::forget(child.stdin.take().unwrap().into_owned_fd());
-    child
+pub async fn first_line(child: &mut Child) -> Option<String> {
+    in_time(BufReader::new(child.stdout.take().unwrap()).lines().next_line()).await.unwrap()
+}
+
+impl Home {
+    /// Starts a daemon on a folder beside the data folder, or on that.
+    pub async fn serve(&self, folder: &str, flags: &[impl AsRef<OsStr>]) -> Child {
+        let trace = File::options().create(true).append(true).open(self.file("trace")).unwrap();
+        let mut command =
+            self.command(&["serve", "--listen", "127.0.0.1:0", "--log-level", "trace"]);
+        command.env("MEMHOLD_DATA", self.file(folder)).arg("--until-stdin-closes");
+        let mut child = command.args(flags).stderr(trace).spawn().unwrap();
+        let greeting = first_line(&mut child).await;
+        let greeting = greeting.unwrap_or_else(|| panic!("{}", self.read("trace").unwrap()));
+        let url = self.read(&format!("{folder}/address")).unwrap();
+        assert!(greeting.ends_with(url.trim()), "{greeting}");
+        // Waiting for a child closes its stdin, which would stop this one. The pipe closes with the tests.
+        std::mem::forget(child.stdin.take().unwrap().into_owned_fd());
+        child
+    }
 }
 
 #[derive(Debug)]

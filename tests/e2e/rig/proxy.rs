@@ -38,6 +38,10 @@ impl Proxy {
         proxy
     }
 
+    pub fn address(&self) -> &str {
+        &self.address
+    }
+
     pub fn client(&self, token: &Token) -> Client {
         Client::builder()
             .address(&self.address)

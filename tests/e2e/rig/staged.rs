@@ -8,12 +8,12 @@ use std::time::Duration;
 
 use memhold_core::Timestamp;
 use memhold_engine::Clock;
-use memhold_server::{Daemon, Error, Options};
+use memhold_server::{Cluster, Daemon, Error, Options};
 use memhold_store::{Disk, DiskFile, OsDisk};
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 
-use super::{Home, in_time, until};
+use super::{Home, in_time, suite_database, until};
 
 /// What the log's files do.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -53,6 +53,7 @@ type Serving = JoinHandle<Result<(), Error>>;
 
 pub struct Staged {
     machine: Arc<Machine>,
+    cluster: Option<Cluster>,
     /// For the next start.
     pub retention: Option<Duration>,
     serving: Option<(oneshot::Sender<()>, Serving)>,
@@ -69,8 +70,24 @@ impl Deref for Staged {
 
 impl Staged {
     pub async fn start() -> Self {
+        Self::start_on(suite_database()).await
+    }
+
+    /// For a test of a disk that fails.
+    pub async fn on_files() -> Self {
+        Self::start_on(None).await
+    }
+
+    async fn start_on(url: Option<String>) -> Self {
+        let home = Home::new();
+        let cluster = url.map(|url| Cluster {
+            database: memhold_server::database(&url, Some(&home.log_name())).unwrap(),
+            advertise: None,
+            failover_after: Duration::from_secs(60),
+            peer_ca_file: None,
+        });
         let mut staged =
-            Self { machine: Arc::default(), retention: None, serving: None, home: Home::new() };
+            Self { machine: Arc::default(), cluster, retention: None, serving: None, home };
         staged.start_again().await;
         staged
     }
@@ -81,6 +98,7 @@ impl Staged {
             disk,
             clock: self.machine.clone(),
             retention: self.retention,
+            cluster: self.cluster.clone(),
             ..Options::new(self.data(), "127.0.0.1:0".into())
         };
         let (daemon, (stop, stopped)) = (Daemon::start(options).await.unwrap(), oneshot::channel());
@@ -110,6 +128,7 @@ impl Staged {
     }
 
     pub fn set(&self, fault: Fault) {
+        assert!(fault == Fault::None || self.cluster.is_none(), "start it with `on_files`");
         self.machine.disk.lock().unwrap().0 = fault;
         self.machine.changed.notify_all();
     }

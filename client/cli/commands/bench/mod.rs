@@ -19,6 +19,9 @@ use crate::{Context, Error, Result, output};
 pub struct Args {
     #[command(subcommand)]
     work: Work,
+    /// Keep the daemon's log in this database, under a new name, and remove it afterwards
+    #[arg(long, global = true, value_name = "URL")]
+    postgres: Option<String>,
 }
 
 #[derive(clap::Subcommand)]
@@ -121,18 +124,29 @@ fn failed(failure: Failure) -> Error {
     }
 }
 
-pub async fn run(context: &Context, Args { work }: Args) -> Result<()> {
+pub async fn run(context: &Context, Args { work, postgres }: Args) -> Result<()> {
     if let Work::Quiz { questions, model } = &work {
         return dream::quiz(questions, model, context.json).await;
     }
     // Caught, so that the temporary folder is removed.
     let mut signals = Signals::catch_stops()?;
-    let mut stage = Stage::start().await?;
+    let log = format!("bench-{:016x}", fastrand::u64(..));
+    let database =
+        postgres.as_ref().map(|url| crate::postgres::database(url, Some(&log))).transpose()?;
+    let settings = postgres.into_iter().flat_map(|url| {
+        let password = std::env::var("PGPASSWORD").map(|password| ("PGPASSWORD", password));
+        [("MEMHOLD_POSTGRES", url), ("MEMHOLD_POSTGRES_LOG", log.clone())]
+            .into_iter()
+            .chain(password)
+    });
+    let mut stage = Stage::start_set(settings.collect()).await?;
     let measured = tokio::select! {
         measured = measure(&mut stage, work, context.json) => measured,
         signal = signals.next() => Err(Error::Exit(child::code_for(signal.as_raw()))),
     };
-    stage.kill().await.and(measured)
+    stage.kill().await?;
+    let removed = database.map_or(Ok(()), |database| database.remove());
+    measured.and(removed.map_err(|error| super::serve::failed(error.into())))
 }
 
 async fn measure(stage: &mut Stage, work: Work, json: bool) -> Result<()> {

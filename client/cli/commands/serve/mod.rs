@@ -1,20 +1,26 @@
+mod failure;
 mod settings;
 
 use std::io;
+use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::time::Duration;
 
-use memhold_client::{Reason, Refusal, default_data_folder};
+use memhold_client::default_data_folder;
 use memhold_model::files;
-use memhold_server::{Daemon, Options, TlsFiles};
+use memhold_server::{Cluster, Daemon, Options, TlsFiles};
 use rustix::process::Signal;
 use serde_json::json;
 use tracing::level_filters::LevelFilter;
 
+pub use self::failure::failed;
 use self::settings::Settings;
 use crate::child::Signals;
 use crate::local::background;
 use crate::logging::{self, Format};
 use crate::{Context, Error, Result, listen, output};
+
+const FAILOVER_AFTER: Duration = Duration::from_secs(2);
 
 /// Run the daemon until SIGTERM or Ctrl-C
 #[derive(clap::Args)]
@@ -24,6 +30,9 @@ pub struct Args {
     config: Option<PathBuf>,
     #[command(flatten)]
     settings: Settings,
+    /// End admin's tokens, and put a new one into the data folder
+    #[arg(long)]
+    new_admin_token: bool,
     /// Run in the background, and return once it serves; `memhold stop` stops it
     #[arg(long)]
     detach: bool,
@@ -33,6 +42,23 @@ pub struct Args {
     /// Stop when stdin closes, so that a daemon started by another program cannot outlive it
     #[arg(long, hide = true)]
     until_stdin_closes: bool,
+}
+
+fn cluster(settings: &Settings, address: &str) -> Result<Option<Cluster>> {
+    let Some(database) = settings.postgres.database()? else { return Ok(None) };
+    let is_anywhere = address.parse().is_ok_and(|it: SocketAddr| it.ip().is_unspecified());
+    if is_anywhere && settings.advertise.is_none() {
+        return Err(Error::usage(
+            format!("the other daemons cannot reach this one at {address}"),
+            "say where they can, with --advertise URL",
+        ));
+    }
+    Ok(Some(Cluster {
+        database,
+        advertise: settings.advertise.clone(),
+        failover_after: settings.failover_after.unwrap_or(FAILOVER_AFTER),
+        peer_ca_file: settings.peer_ca_file.clone(),
+    }))
 }
 
 async fn options(settings: &Settings, data: PathBuf) -> Result<Options> {
@@ -61,6 +87,7 @@ async fn options(settings: &Settings, data: PathBuf) -> Result<Options> {
         hosts: settings.allow_host.clone().unwrap_or_default(),
         quota_bytes: settings.quota,
         retention: settings.retention(),
+        cluster: cluster(settings, address)?,
         ..Options::new(absolute(data)?, address.to_owned())
     })
 }
@@ -70,7 +97,8 @@ pub async fn run(context: &Context, mut args: Args) -> Result<()> {
     if let Some(file) = &args.config {
         (args.settings, data) = args.settings.over(file)?;
     }
-    let options = options(&args.settings, context.data_or(data)?).await?;
+    let mut options = options(&args.settings, context.data_or(data)?).await?;
+    options.renews_admin_token = args.new_admin_token;
     let data = options.data.clone();
     if args.detach && !args.detached {
         let (url, log) = (background::detach(&data).await?, background::log_file(&data));
@@ -143,6 +171,10 @@ fn greet(json: bool, daemon: &Daemon, data: &std::path::Path) -> Result<()> {
     if daemon.has_new_token() {
         lines.push(format!("The admin token is in {}", token.display()));
     }
+    if !token.exists() {
+        lines.push("The admin token is in the folder of the log's first daemon.".into());
+        return output::line(&lines.join("\n"));
+    }
     lines.push("\nIn another terminal, try:".into());
     if default_data_folder().ok().as_deref() != Some(data) {
         lines.push(format!(
@@ -152,36 +184,4 @@ fn greet(json: bool, daemon: &Daemon, data: &std::path::Path) -> Result<()> {
     }
     lines.push("  memhold append notes/hello.md \"Hello, fleet.\"\n  memhold get notes/hello.md\n  memhold console".into());
     output::line(&lines.join("\n"))
-}
-
-pub fn failed(error: memhold_server::Error) -> Error {
-    let (reason, hint) = match &error {
-        memhold_server::Error::InUse(_) => {
-            (Reason::Busy, "use that daemon, or give this one another --data")
-        }
-        memhold_server::Error::StillServed(_) => {
-            (Reason::Busy, "stop it first, or take a backup instead")
-        }
-        memhold_server::Error::Unrestorable { can_be_salvaged: true, .. } => {
-            (Reason::Damaged, "`memhold verify` on it says what --salvage would save")
-        }
-        memhold_server::Error::Unrestorable { .. } => {
-            (Reason::Damaged, "nothing in it can be saved; use another backup")
-        }
-        memhold_server::Error::NotEmpty(_) => {
-            (Reason::Exists, "a restore never overwrites; name a new folder with --data")
-        }
-        memhold_server::Error::HalfRestored(_) => {
-            (Reason::Other, "delete that folder, and restore again")
-        }
-        memhold_server::Error::Listen { .. } => {
-            (Reason::Other, "choose another HOST:PORT with --listen")
-        }
-        memhold_server::Error::Tls { .. } => (Reason::Invalid, "check --tls-cert and --tls-key"),
-        error if error.is_damage() => {
-            (Reason::Damaged, "nothing was changed; `memhold verify` says what can be saved")
-        }
-        _ => (Reason::Other, "remove the cause and start again"),
-    };
-    Refusal::new(reason, error.to_string()).with_hint(hint).into()
 }

@@ -12,10 +12,11 @@ use toml::Value;
 use tracing::level_filters::LevelFilter;
 
 use crate::logging::Format;
+use crate::postgres::PostgresFlags;
 use crate::{Error, Result, input, parse};
 
 const FILE_BYTES: usize = 1 << 20;
-const PATH_KEYS: [&str; 3] = ["data", "tls_cert", "tls_key"];
+const PATH_KEYS: [&str; 4] = ["data", "tls_cert", "tls_key", "peer_ca_file"];
 
 #[derive(Default, clap::Args)]
 pub struct Settings {
@@ -42,6 +43,17 @@ pub struct Settings {
     /// 90d [default: forever]
     #[arg(long, value_name = "DURATION", env = "MEMHOLD_RETENTION", value_parser = retention)]
     retention: Option<Duration>,
+    #[command(flatten)]
+    pub postgres: PostgresFlags,
+    /// With --postgres: where the other daemons reach this one [default: where it listens]
+    #[arg(long, value_name = "URL", env = "MEMHOLD_ADVERTISE", value_parser = advertise)]
+    pub advertise: Option<String>,
+    /// With --postgres: trust the authorities in this PEM file for the other daemons' certificates
+    #[arg(long, value_name = "FILE", env = "MEMHOLD_PEER_CA_FILE")]
+    pub peer_ca_file: Option<PathBuf>,
+    /// With --postgres: how long the leader, or PostgreSQL, may be silent [default: 2s]
+    #[arg(long, value_name = "DURATION", env = "MEMHOLD_FAILOVER_AFTER", value_parser = failover)]
+    pub failover_after: Option<Duration>,
     /// How much to say on stderr: off, error, warn, info, debug or trace [default: info]
     #[arg(long, value_name = "LEVEL", env = "MEMHOLD_LOG")]
     pub log_level: Option<LevelFilter>,
@@ -55,6 +67,21 @@ fn listen(text: &str) -> std::result::Result<String, &'static str> {
     let is_whole =
         parts.is_some_and(|(host, port)| !host.is_empty() && port.parse::<u16>().is_ok());
     is_whole.then(|| text.to_owned()).ok_or("write it as HOST:PORT, such as 127.0.0.1:7411")
+}
+
+fn advertise(text: &str) -> std::result::Result<String, &'static str> {
+    let url = text.trim().trim_end_matches('/');
+    let place = ["http://", "https://"].iter().find_map(|scheme| url.strip_prefix(scheme));
+    let is_plain =
+        |place: &&str| place.chars().all(|it| it.is_ascii_alphanumeric() || ".-_:[]".contains(it));
+    let place = place.filter(is_plain).and_then(|place| listen(place).ok());
+    place.map(|_| url.to_owned()).ok_or("write it as https://HOST:PORT or http://HOST:PORT")
+}
+
+fn failover(text: &str) -> std::result::Result<Duration, String> {
+    let span = parse::duration(text)?;
+    let is_fit = (Duration::from_millis(500)..=Duration::from_secs(600)).contains(&span);
+    is_fit.then_some(span).ok_or_else(|| "it is from 500ms to 10m".into())
 }
 
 /// A bare number is refused: days that were taken for seconds would erase everything.
@@ -143,6 +170,13 @@ impl Settings {
             allow_host: self.allow_host.or(file.allow_host),
             quota: self.quota.or(file.quota),
             retention: self.retention.or(file.retention),
+            postgres: PostgresFlags {
+                postgres: self.postgres.postgres.or(file.postgres.postgres),
+                log: self.postgres.log.or(file.postgres.log),
+            },
+            advertise: self.advertise.or(file.advertise),
+            peer_ca_file: self.peer_ca_file.or(file.peer_ca_file),
+            failover_after: self.failover_after.or(file.failover_after),
             log_level: self.log_level.or(file.log_level),
             log_format: self.log_format.or(file.log_format),
         };

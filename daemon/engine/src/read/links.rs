@@ -74,7 +74,8 @@ impl<'a> Graph<'a> {
     fn linked_as(&self, name: &str) -> Result<HashSet<Path>> {
         let mut linked = HashSet::new();
         for from in self.named(Naming::Link, name)?.iter() {
-            let links = self.page(from.key())?.map(|page| self.view.notes(&page).links);
+            let links = self.page(from.key())?.map(|page| self.view.notes(&page));
+            let links = links.transpose()?.map(|notes| notes.links);
             for link in links.iter().flatten().filter(|link| link.name(from) == name) {
                 linked.extend(link.resolve(from, self)?.filter(|to| to != from));
             }
@@ -106,7 +107,7 @@ impl View {
             Some(page) => {
                 let mut sources = BTreeSet::from([page.path.clone()]);
                 if direction != Direction::Out && !only_dead {
-                    names = link_names(&page.path, &self.notes(page).about);
+                    names = link_names(&page.path, &self.notes(page)?.about);
                 }
                 for name in &names {
                     sources.extend(graph.named(Naming::Link, name)?.iter().cloned());
@@ -139,7 +140,7 @@ impl View {
         let (mut items, mut bytes, mut work) = (Vec::new(), 0, 0);
         for source in sources {
             let Some(source) = source? else { continue };
-            let (from, links) = (&source.path, self.notes(&source).links);
+            let (from, links) = (&source.path, self.notes(&source)?.links);
             let first = if from.key() == start { skipped } else { 0 };
             let is_own = subject
                 .as_ref()
@@ -188,7 +189,7 @@ impl View {
     ) -> Result<Part<Described>> {
         let (graph, mut linked) = (Graph::new(self, index)?, HashMap::new());
         let part = self.map_pages(folder, paging, |page| {
-            let page = self.describe(page);
+            let page = self.describe(page)?;
             let path = &page.page.page.path;
             for name in link_names(path, &page.about) {
                 if !linked.contains_key(&name) {

@@ -213,6 +213,14 @@ pub(crate) fn unless_erased<T>(read: Result<T>) -> Result<Option<T>> {
     }
 }
 
+/// A page whose text is lost is still listed, and found by its name. One whose text is only out of
+/// reach must not pass for empty.
+pub(crate) fn empty_if_lost(read: Result<Text>) -> Result<Text> {
+    read.or_else(
+        |why| if why.reason == Reason::Unavailable { Err(why) } else { Ok(Text::default()) },
+    )
+}
+
 /// Keeps the items that pass a test that can fail.
 fn keep<T>(
     items: impl Iterator<Item = Result<T>>,

@@ -11,6 +11,7 @@ use memhold_core::text::Text;
 use memhold_model::{AgentName, Path, ReadBy, Reason, Refusal, Revision, limits};
 
 use super::{Paging, Part, Shown, View, bad_cursor, keep};
+use crate::texts::AHEAD_PAGES;
 
 /// A version of a page, and who owns its path now.
 pub struct Owned {
@@ -90,7 +91,11 @@ impl View {
     ) -> Result<(Part<T>, Revision)> {
         let (Part { items: pages, next_cursor }, at) = self.pages(folder, paging)?;
         let (mut items, mut total, mut last) = (Vec::new(), 0, String::new());
-        for page in pages {
+        let contents: Vec<_> = pages.iter().map(|owned| owned.page.content).collect();
+        for (index, page) in pages.into_iter().enumerate() {
+            if index % AHEAD_PAGES == 0 {
+                self.engine.0.texts.read_ahead(contents[index..].iter().take(AHEAD_PAGES));
+            }
             let key = page.page.path.key().to_owned();
             let (item, bytes) = make(page)?;
             total += bytes;

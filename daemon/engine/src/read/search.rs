@@ -5,7 +5,7 @@ use memhold_core::page::Page;
 use memhold_model::{Path, ReadBy, Refusal, Revision, limits};
 use memhold_search::{About, Notes, Query, Snapshot, Snippet};
 
-use super::{Owned, Paging, Part, View, unless_erased};
+use super::{Owned, Paging, Part, View, empty_if_lost, unless_erased};
 
 /// A view, and an index that has all that was acknowledged before the view was asked for.
 pub struct Indexed {
@@ -37,29 +37,29 @@ impl View {
     }
 
     /// From the index if that has this version, and otherwise from the text. So a list need not wait.
-    pub(super) fn notes(&self, page: &Page) -> Notes {
+    pub(super) fn notes(&self, page: &Page) -> Result<Notes> {
         let desk = &self.engine.0.desk;
         let indexed = desk.as_it_is().and_then(|index| {
             index.notes(&page.path).map_err(|error| desk.failed(error)).ok().flatten()
         });
-        indexed.filter(|notes| notes.revision == page.revision).unwrap_or_else(|| {
-            // A page whose text is lost is still listed.
-            Notes::of(page.revision, &self.text(page).unwrap_or_default())
-        })
+        match indexed.filter(|notes| notes.revision == page.revision) {
+            Some(notes) => Ok(notes),
+            None => Ok(Notes::of(page.revision, &empty_if_lost(self.text(page))?)),
+        }
     }
 
     fn with_about(&self, page: Owned, about: About) -> Described {
         Described { is_outdated: about.is_outdated(self.unix_seconds()), page, about }
     }
 
-    pub(super) fn describe(&self, page: Owned) -> Described {
+    pub(super) fn describe(&self, page: Owned) -> Result<Described> {
         // Reading a small page costs less than looking in each of the index's segments.
         const SMALL_BYTES: u32 = 8 << 10;
         let about = match page.page.content.size <= SMALL_BYTES {
-            true => About::of(&self.text(&page.page).unwrap_or_default()),
-            false => self.notes(&page.page).about,
+            true => About::of(&empty_if_lost(self.text(&page.page))?),
+            false => self.notes(&page.page)?.about,
         };
-        self.with_about(page, about)
+        Ok(self.with_about(page, about))
     }
 
     pub fn described_pages(
@@ -68,7 +68,7 @@ impl View {
         paging: &Paging,
     ) -> Result<(Part<Described>, Revision)> {
         self.map_pages(folder, paging, |page| {
-            let page = self.describe(page);
+            let page = self.describe(page)?;
             let bytes = page.bytes();
             Ok((Some(page), bytes))
         })

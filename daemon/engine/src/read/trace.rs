@@ -66,8 +66,9 @@ impl View {
         rights.require(Level::Manage, path)?;
         let page = self.page(path, at)?;
         let version = &page.page;
-        let receipts = (self.engine.0.receipts)
-            .matching(|receipt| receipt.page == version.id && receipt.revision >= version.revision);
+        let (receipts, _) = (self.engine.0.receipts).matching(|receipt| {
+            receipt.page == version.id && receipt.revision >= version.revision
+        })?;
         let carriers =
             self.carriers(version, &receipts.iter().map(|receipt| receipt.revision).collect())?;
 

@@ -77,7 +77,7 @@ impl View {
                             Child::Folder(Subfolder { path, owner, pages: 1, has_more: false })
                         }
                         None => {
-                            Child::Page(Box::new(self.describe(self.owned(Page::clone(&page))?)))
+                            Child::Page(Box::new(self.describe(self.owned(Page::clone(&page))?)?))
                         }
                     });
                 }

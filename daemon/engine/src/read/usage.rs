@@ -28,12 +28,12 @@ impl View {
         let (Part { items, next_cursor }, _) = self.pages(folder, paging)?;
         let mut reads: HashMap<EventId, (HashSet<_>, _)> =
             items.iter().map(|owned| (owned.page.id, Default::default())).collect();
-        let receipts = self.engine.0.receipts.matching(|receipt| {
+        let (receipts, oldest) = self.engine.0.receipts.matching(|receipt| {
             let label = receipt.session.as_ref().map_or("", |session| session.as_str());
             reads.contains_key(&receipt.page)
                 && receipt.by != ReadBy::Brief
                 && !SWEEPING_SESSIONS.iter().any(|start| label.starts_with(start))
-        });
+        })?;
         for receipt in receipts {
             let (sessions, last) = reads.entry(receipt.page).or_default();
             *last = Some(receipt.time);
@@ -50,10 +50,6 @@ impl View {
             })
         };
         let items = items.into_iter().map(usage).collect::<Result<_>>()?;
-        Ok((
-            Part { items, next_cursor },
-            self.engine.0.receipts.oldest().unwrap_or(self.now),
-            self.now,
-        ))
+        Ok((Part { items, next_cursor }, oldest.unwrap_or(self.now), self.now))
     }
 }

@@ -329,6 +329,7 @@ impl World {
             // The librarian is not run here.
             search_folder: Default::default(),
             disk: Arc::new(self.disk.clone()),
+            postgres: None,
             clock: self.clocks.clone(),
             new_log_id: [1; 16],
             segment_bytes: SEGMENT_BYTES,

@@ -16,7 +16,7 @@ use serde::Deserialize;
 use super::actions::Posted;
 use super::visits::{Pass, Visit};
 use super::{Console, frame, guard, html};
-use crate::port::IsSecure;
+use crate::port::Arrival;
 
 #[derive(Template)]
 #[template(path = "sign_in.html")]
@@ -47,8 +47,10 @@ impl<S: Sync> FromRequestParts<S> for Cookie {
         let mut pairs =
             lines.filter_map(|line| line.to_str().ok()).flat_map(|line| line.split(';'));
         let value = pairs.find_map(|pair| pair.trim().strip_prefix(&name)?.strip_prefix('='));
-        let is_proxied = request.headers.get("x-forwarded-proto").is_some_and(|it| it == "https");
-        let is_secure = is_proxied || matches!(request.extensions.get(), Some(IsSecure(true)));
+        let is_secure = match request.headers.get("x-forwarded-proto") {
+            Some(scheme) => scheme == "https",
+            None => request.extensions.get().is_some_and(|it: &Arrival| it.is_secure),
+        };
         Ok(Self { value: value.map(str::to_owned), name, is_secure })
     }
 }

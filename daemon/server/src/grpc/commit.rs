@@ -83,7 +83,7 @@ impl Api {
         requests: Streaming<v1::CommitStreamRequest>,
     ) -> Replies<v1::CommitStreamResponse> {
         let engine = self.engine.clone();
-        let stopped = Box::pin(async move { engine.stopped().await }.fuse());
+        let stopped = Box::pin(async move { engine.deposed().await }.fuse());
         let start = (self.clone(), caller, Some(requests), FuturesUnordered::new(), stopped);
         Box::pin(stream::unfold(start, async |mut state| {
             let (api, caller, requests, answers, stopped) = &mut state;
@@ -106,7 +106,7 @@ impl Api {
                         Err(status) => break Err(status),
                     },
                     () = &mut *stopped => {
-                        break Err(refusal::status(Refusal::new(Reason::OutcomeUnknown, "the daemon has stopped")));
+                        break Err(refusal::status(Refusal::new(Reason::OutcomeUnknown, "the daemon has stopped, or no longer leads")));
                     }
                 }
             };

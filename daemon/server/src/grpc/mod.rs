@@ -16,7 +16,7 @@ mod owner;
 mod page;
 mod pool;
 mod proposal;
-mod refusal;
+pub mod refusal;
 mod repair;
 mod search;
 mod source;
@@ -27,6 +27,7 @@ mod wire;
 
 use std::sync::Arc;
 
+use axum::http::{HeaderMap, header::CONTENT_TYPE};
 use memhold_engine::Engine;
 use memhold_proto::v1;
 use tonic::service::Routes;
@@ -41,6 +42,10 @@ use crate::console::Console;
 #[derive(Clone)]
 struct Api {
     engine: Engine,
+}
+
+pub fn is_call(headers: &HeaderMap) -> bool {
+    headers.get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"application/grpc"))
 }
 
 pub fn routes(

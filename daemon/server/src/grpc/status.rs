@@ -1,5 +1,6 @@
 //! `StatusService`.
 
+use memhold_core::Timestamp;
 use memhold_proto::v1::{self, status_service_server::StatusService};
 use tonic::Request;
 
@@ -18,6 +19,20 @@ impl StatusService for Api {
             revision: jump.revision.0,
             time: wire::time(jump.time),
         });
+        let log = self.engine.postgres().map(|log| log.name().to_owned()).unwrap_or_default();
+        let now = self.engine.now();
+        let daemons = self.engine.peers().into_iter().map(|peer| v1::Daemon {
+            address: peer.address,
+            leader: peer.is_leader,
+            answering: peer.is_me,
+            live: peer.is_live,
+            revision: peer.revision.0,
+            lag: peer.lag,
+            last_seen_time: wire::time(Timestamp(
+                now.0.saturating_sub(peer.silent_for.as_micros() as u64),
+            )),
+        });
+        let daemons = daemons.collect();
         self.read(request, move |view, _| {
             let store = view.store()?;
             Ok(v1::GetStatusResponse {
@@ -29,6 +44,8 @@ impl StatusService for Api {
                 revision: view.revision().0,
                 start_time,
                 jump,
+                log,
+                daemons,
                 agent: Some(agent::agent(&view.me()?)),
             })
         })

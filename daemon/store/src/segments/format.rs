@@ -3,7 +3,8 @@
 use memhold_core::record::EventId;
 use memhold_model::{Revision, Sha256};
 
-use crate::{Error, FORMAT, Head, LogId, Sealed};
+use crate::log::Parts;
+use crate::{Error, FORMAT, Head, LogId};
 
 const SEGMENT_MAGIC: [u8; 8] = *b"memhold\0";
 /// 0xFF is not UTF-8, so a page's text cannot pass for a batch when recovery searches for one.
@@ -129,9 +130,8 @@ pub fn headers_in(bytes: &[u8], starts: usize) -> impl Iterator<Item = BatchHead
     starts.filter_map(|at| BatchHeader::decode(&bytes[at..]))
 }
 
-pub fn encode_batch(batch: &Sealed<'_>, out: &mut Vec<u8>) {
-    let head = &batch.head;
-    let text_bytes: usize = batch.texts.values().map(|text| text.len()).sum();
+pub fn encode_batch(batch: &Parts<'_>, out: &mut Vec<u8>) {
+    let (head, text_bytes) = (&batch.head, batch.text_bytes());
     out.clear();
     out.extend(BATCH_MAGIC);
     out.extend(head.log);
@@ -139,15 +139,32 @@ pub fn encode_batch(batch: &Sealed<'_>, out: &mut Vec<u8>) {
     out.extend(batch.previous.hash.0);
     // The limits on a batch and on a record keep these far below 4 GiB.
     let (record_bytes, text_count) = (batch.records.len() as u32, batch.texts.len() as u32);
-    let sizes = [record_bytes, crc32fast::hash(&batch.records), text_count, text_bytes as u32];
+    let sizes = [record_bytes, crc32fast::hash(batch.records), text_count, text_bytes as u32];
     out.extend(sizes.map(u32::to_le_bytes).as_flattened());
     push_checksum(out);
 
-    out.extend(&batch.records);
-    for (id, text) in batch.texts {
-        out.extend(Slot::holding(*id, text.as_bytes()).encode());
+    out.extend(batch.records);
+    for (id, text) in &batch.texts {
+        let slot = Slot::holding(*id, text.unwrap_or_default());
+        out.extend(if text.is_some() { slot } else { slot.erased() }.encode());
     }
-    batch.texts.values().for_each(|text| out.extend(text.as_bytes()));
+    batch.texts.iter().for_each(|(_, text)| out.extend(text.unwrap_or_default()));
+}
+
+/// A batch whose checksums have been checked.
+pub fn decode_batch(previous: Head, bytes: &[u8]) -> Option<Parts<'_>> {
+    let header = BatchHeader::decode(bytes)?;
+    let (slots_at, texts_at) = (header.slots_at() as usize, header.texts_at() as usize);
+    let (records, mut rest) = (bytes.get(BATCH_HEADER_BYTES..slots_at)?, bytes.get(texts_at..)?);
+    let text = |slot: &[u8]| {
+        let slot = Slot::decode(slot)?;
+        let text = rest.split_off(..slot.size as usize).or(slot.is_erased().then_some(&[]))?;
+        Some((slot.id, (!slot.is_erased()).then_some(text)))
+    };
+    let texts =
+        bytes.get(slots_at..texts_at)?.chunks(SLOT_BYTES).map(text).collect::<Option<_>>()?;
+    let head = previous.next(header.epoch, header.revision, records);
+    Some(Parts { previous, head, records, texts })
 }
 
 /// Changes the last field of the header that `batch` starts with.
@@ -162,7 +179,7 @@ pub fn set_text_bytes(batch: &mut [u8], bytes: u32) {
 pub struct Slot {
     pub id: EventId,
     pub size: u32,
-    checksum: u32,
+    pub checksum: u32,
 }
 
 impl Slot {

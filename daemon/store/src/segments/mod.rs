@@ -1,10 +1,10 @@
 //! The log as a folder of checksummed segment files, each named by the last revision before it.
 
-mod format;
+pub(crate) mod format;
 mod reader;
 mod reclaim;
 mod recover;
-mod survey;
+pub(crate) mod survey;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
@@ -69,6 +69,11 @@ fn segment_starts(disk: &dyn Disk) -> Result<Vec<Revision>, Error> {
         names.iter().filter_map(|name| name.strip_suffix(".seg")?.parse().ok()).collect();
     starts.sort();
     Ok(starts)
+}
+
+/// Whether the folder has a log of its own.
+pub fn has_segments(disk: &dyn Disk) -> bool {
+    segment_starts(disk).is_ok_and(|starts| !starts.is_empty())
 }
 
 /// Makes a file appear whole or not at all.
@@ -231,7 +236,7 @@ impl Log for SegmentLog {
             self.close_segment(writer).map_err(AppendError::NotApplied)?;
         }
 
-        format::encode_batch(batch, &mut writer.buffer);
+        format::encode_batch(&batch.parts(), &mut writer.buffer);
         writer.poisoned = true;
         if let Err(error) = writer.file.write_at(writer.end, &writer.buffer) {
             // Only once the bytes are durably gone can callers be told that nothing was saved.
@@ -351,10 +356,5 @@ impl Log for SegmentLog {
         }
         untidy.remove(&before);
         Ok(true)
-    }
-
-    /// The folder's lock keeps other daemons out.
-    fn barrier(&self) -> Result<(), Error> {
-        Ok(())
     }
 }

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use memhold_core::record::EventId;
+use memhold_core::record::{EventId, Record};
 use memhold_model::{Path, Revision};
 
 use super::format::{
@@ -14,7 +14,7 @@ use super::format::{
 use super::reader::{FIRST_BATCH, Reader};
 use super::{DIR, begin_segment, segment_name, segment_starts};
 use crate::log::decode_records;
-use crate::{Disk, DiskFile, Error, Head, witness};
+use crate::{Database, Disk, DiskFile, Error, Head, witness};
 
 /// How much is read at a time in the search for batches beyond damage.
 const SEARCH_BYTES: u64 = 1 << 20;
@@ -34,6 +34,7 @@ pub enum Source<'a> {
         disk: &'a dyn Disk,
         name: &'a str,
     },
+    Postgres(&'a Database),
 }
 
 #[derive(Debug, Default)]
@@ -64,10 +65,18 @@ impl Survey {
     pub fn is_whole(&self) -> bool {
         self.damage.is_none() && self.damaged_headers.is_empty() && self.damaged_texts.is_empty()
     }
+
+    pub(crate) fn note_damaged(&mut self, records: &[Record], texts: Vec<EventId>) {
+        self.damaged_texts.extend(texts.into_iter().map(|EventId { revision, index }| {
+            let record = records.iter().find(|record| record.header.revision == revision);
+            let path = record.and_then(|record| record.events.get(index as usize)?.path().cloned());
+            DamagedText { revision, path }
+        }));
+    }
 }
 
 /// Takes each batch's bytes, and the head that it follows.
-type Keep<'a> = dyn FnMut(&Head, &[u8]) -> Result<(), Error> + 'a;
+pub(crate) type Keep<'a> = dyn FnMut(&Head, &[u8]) -> Result<(), Error> + 'a;
 
 impl Source<'_> {
     pub fn survey(&self) -> Result<Survey, Error> {
@@ -101,16 +110,17 @@ impl Source<'_> {
     fn checkpoint(&self) -> u64 {
         match *self {
             Self::Log { disk, checkpoint } => checkpoint.max(witness::read(disk)),
-            Self::Backup { .. } => 0,
+            Self::Backup { .. } | Self::Postgres(_) => 0,
         }
     }
 
-    fn walk(&self, keep: &mut Keep<'_>) -> Result<Survey, Error> {
+    pub(crate) fn walk(&self, keep: &mut Keep<'_>) -> Result<Survey, Error> {
         let (disk, names) = match *self {
             Self::Log { disk, .. } => {
                 (disk, segment_starts(disk)?.into_iter().map(segment_name).collect())
             }
             Self::Backup { disk, name } => (disk, vec![name.to_owned()]),
+            Self::Postgres(database) => return database.walk(keep),
         };
         let (mut survey, mut head) = (Survey::default(), None);
         for (at, name) in names.iter().enumerate() {
@@ -201,14 +211,7 @@ impl Source<'_> {
             if !damaged.is_empty() && is_last && is_unsealed && *offset + header.size() >= written {
                 break;
             }
-            survey.damaged_texts.extend(damaged.into_iter().map(|EventId { revision, index }| {
-                let record = records.iter().find(|record| record.header.revision == revision);
-                DamagedText {
-                    revision,
-                    path: record
-                        .and_then(|record| record.events.get(index as usize)?.path().cloned()),
-                }
-            }));
+            survey.note_damaged(&records, damaged);
             keep(&previous, &bytes)?;
             (previous, *head, *offset) = (next, Some(next), *offset + header.size());
         }

@@ -93,7 +93,7 @@ impl View {
             return Ok(None);
         };
         let (needs_review, promoted) = (!vouched.still_holds(&page), entry.header.clone());
-        let page = self.describe(self.owned(Page::clone(&page))?);
+        let page = self.describe(self.owned(Page::clone(&page))?)?;
         let owner_only = row.promotion.owner_only;
         Ok(Some(PromotedLine { page, line, vouched, promoted, needs_review, owner_only }))
     }
@@ -226,7 +226,7 @@ impl View {
                 break;
             }
             let has_line = self.state().promotion(&page.path).is_some_and(|line| line.owner_only);
-            let page = self.describe(self.owned(page)?);
+            let page = self.describe(self.owned(page)?)?;
             if page.is_outdated || has_line {
                 sections[1].total -= 1;
             } else {

@@ -6,6 +6,7 @@ use askama::Template;
 use axum::response::Response;
 use memhold_core::table::Order;
 use memhold_core::{Result, Timestamp};
+use memhold_engine::Peer;
 use memhold_engine::read::{Activity, Filter, Paging, Store, Tally, View};
 use memhold_model::Path;
 
@@ -79,6 +80,8 @@ struct Overview {
     spans: [(&'static str, u64); 3],
     span: u64,
     sessions: Vec<(Who, Tally, When)>,
+    /// Empty unless the log is in PostgreSQL.
+    daemons: Vec<Peer>,
     /// Absent for someone who may not read the log.
     latest: Option<Events>,
 }
@@ -168,6 +171,7 @@ pub async fn show(visitor: Visitor, fields: Fields) -> Response {
             spans: SPANS,
             span: span.1,
             sessions: sessions.collect(),
+            daemons: visitor.engine.peers(),
             latest: latest.transpose()?.map(|(part, _)| Events::of(&part.items)),
         };
         Screen::new("Overview", overview)

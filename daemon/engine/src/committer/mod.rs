@@ -1,16 +1,18 @@
 //! The one writer. It decides a batch, appends it with one sync, and only then publishes it and
 //! answers. While a batch is being synced, the next one gathers in the inbox.
 
+mod follower;
+
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
 use memhold_core::lease::Lease;
 use memhold_core::proposal::ProposalEvent;
-use memhold_core::record::Event;
+use memhold_core::record::{Event, Record};
 use memhold_core::start::{Jump, Torn};
 use memhold_core::{Answer, Arbiter, Batch, Command, Job, State};
-use memhold_model::{LeaseEnd, ProposalState, Reason, Refusal, Sha256, limits};
+use memhold_model::{AgentName, LeaseEnd, ProposalState, Reason, Refusal, Sha256, limits};
 use memhold_store::{AppendError, Head, Sealed};
 
 use crate::deadlines::Timers;
@@ -18,6 +20,7 @@ use crate::engine::{Published, Shared};
 use crate::inbox::{self, Reply};
 use crate::indexer::Backlog;
 use crate::space::{self, Space};
+use crate::{AdminToken, Error};
 
 /// How long timers rest after what they asked for could not be logged.
 const RETRY_INTERVAL: Duration = Duration::from_millis(250);
@@ -35,11 +38,26 @@ pub struct Committer {
     space: Space,
     rests_until: Duration,
     is_closed: bool,
+    /// What the next start as the writer logs.
+    opening: Opening,
+    is_leading: bool,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Opening {
+    pub torn: Torn,
+    pub admin_token: Option<AdminToken>,
+    pub jump: Option<Jump>,
 }
 
 impl Committer {
-    pub(crate) fn new(shared: Arc<Shared>, state: State, backlog: Backlog, space: Space) -> Self {
-        let head = shared.log.head();
+    pub(crate) fn new(
+        shared: Arc<Shared>,
+        (state, head): (State, Head),
+        backlog: Backlog,
+        space: Space,
+        opening: Opening,
+    ) -> Self {
         Self {
             shared,
             state,
@@ -52,15 +70,23 @@ impl Committer {
             space,
             rests_until: Duration::ZERO,
             is_closed: false,
+            opening,
+            is_leading: false,
         }
     }
 
     /// Logs the start, and gives each lease that is owed one its fresh time to live.
-    pub(crate) fn begin(
-        &mut self,
-        torn: Torn,
-        admin_token: Option<Sha256>,
-    ) -> Result<(), AppendError> {
+    pub(crate) fn begin(&mut self) -> Result<(), AppendError> {
+        let Opening { torn, admin_token, jump } = self.opening;
+        let mut admin_token = admin_token.and_then(|token| match token {
+            AdminToken::Existing(_) if self.has_admin() => None,
+            AdminToken::Existing(token) | AdminToken::New(token) => Some(token),
+        });
+        if let Some(jump) = jump
+            && let Some(token) = admin_token.take()
+        {
+            self.jump(jump, token)?;
+        }
         let mut batch = Batch::new(self.state.clone());
         let spent = batch.start(torn, admin_token, self.shared.clock.now());
         self.commit_ending(batch, spent, LeaseEnd::Expired)?;
@@ -71,11 +97,17 @@ impl Committer {
             let held_for = now.time.since(held.lease.granted);
             self.timers.start(&self.shared.deadlines, &held.lease, held_for, now);
         }
+        (self.opening, self.is_leading) = (Opening::default(), true);
+        self.shared.leads.send_replace(true);
         Ok(())
     }
 
+    fn has_admin(&self) -> bool {
+        self.state.agent(&AgentName::admin()).is_ok()
+    }
+
     /// Logs a restore.
-    pub(crate) fn jump(&mut self, jump: Jump, admin_token: Sha256) -> Result<(), AppendError> {
+    fn jump(&mut self, jump: Jump, admin_token: Sha256) -> Result<(), AppendError> {
         let mut batch = Batch::new(self.state.clone());
         let leases = batch.jump(jump, admin_token, self.shared.clock.now());
         self.commit_ending(batch, leases, LeaseEnd::Restored)
@@ -98,9 +130,19 @@ impl Committer {
         self.commit(batch)
     }
 
-    /// Decides and commits at most one batch. After an error the daemon must stop.
-    pub fn step(&mut self) -> Result<(), AppendError> {
+    /// Commits at most one batch, or follows some. After an error the daemon must stop.
+    pub fn step(&mut self) -> Result<(), Error> {
         self.collect();
+        if self.keep_up()? {
+            self.decide().or_else(|error| self.outlive(error))?;
+        }
+        if self.flush_due().is_some_and(|due| due <= self.shared.clock.uptime()) {
+            self.backlog.flush(&mut self.state, self.head);
+        }
+        Ok(())
+    }
+
+    fn decide(&mut self) -> Result<(), AppendError> {
         let world = &*self.shared;
         let mut batch = Batch::new(self.state.clone());
         let uptime = world.clock.uptime();
@@ -158,14 +200,15 @@ impl Committer {
                 tracing::error!("the log did not take a write: {error}");
                 self.shared.metrics.store_full.set(space::is_full(&error).into());
                 self.arbiter.recheck_queues();
-                self.rests_until = self.shared.clock.uptime() + RETRY_INTERVAL;
+                self.rest();
+                Ok(())
             }
-            other => other?,
+            other => other,
         }
-        if self.flush_due().is_some_and(|due| due <= self.shared.clock.uptime()) {
-            self.backlog.flush(&mut self.state, self.head);
-        }
-        Ok(())
+    }
+
+    fn rest(&mut self) {
+        self.rests_until = self.shared.clock.uptime() + RETRY_INTERVAL;
     }
 
     /// On a full disk the tables wait, or they would take the room that the reserve made.
@@ -213,13 +256,15 @@ impl Committer {
             .state
             .next_retirement()
             .map(|at| now.uptime + at.since(now.time).min(Duration::from_secs(60)));
-        let due = [self.timers.next(), self.arbiter.next_due(), self.flush_due(), retirement];
+        let own = if self.is_leading { retirement } else { self.catch_up_due() };
+        let due = [self.timers.next(), self.arbiter.next_due(), self.flush_due(), own];
         let due = due.into_iter().flatten().min()?;
         Some(due.max(self.rests_until).saturating_sub(now.uptime))
     }
 
-    fn commit(&mut self, batch: Batch<Reply>) -> Result<(), AppendError> {
+    fn commit(&mut self, mut batch: Batch<Reply>) -> Result<(), AppendError> {
         let is_news = !batch.records.is_empty();
+        let mut stored = Ok(());
         if is_news {
             let mut events = batch.records.iter().flat_map(|record| &record.events);
             let is_upload = |event: &Event| {
@@ -227,30 +272,50 @@ impl Committer {
             };
             let has_new_text = !batch.contents.is_empty() || events.any(is_upload);
             let sealed = Sealed::new(self.head, self.epoch, &batch.records, &batch.texts);
-            if let Err(error) = self.append(&sealed, has_new_text) {
-                for (reply, answer) in batch.answers {
-                    reply.send(self.after_failure(answer, &error));
-                }
-                return Err(error);
+            stored = self.append(&sealed, has_new_text);
+            if let Err(doubt @ AppendError::Unknown(_)) = stored {
+                self.fail(std::mem::take(&mut batch.answers), &doubt);
+                stored = self.resolve(&sealed, doubt);
             }
-            self.head = sealed.head;
-            self.state = batch.state;
+            if stored.is_ok() {
+                (self.head, self.state) = (sealed.head, batch.state);
+            }
+        } else if !batch.answers.is_empty() {
+            stored = self.confirm_lead();
+        }
+        if let Err(error) = stored {
+            self.fail(batch.answers, &error);
+            return Err(error);
         }
 
         let (shared, now) = (&*self.shared, self.shared.clock.now());
         batch.contents.into_iter().for_each(|(id, content)| shared.texts.keep(id, content));
         batch.superseded.into_iter().for_each(|id| shared.texts.forget(id));
         shared.metrics.note(&batch.records);
+        for event in batch.records.iter().flat_map(|record| &record.events) {
+            match event {
+                // Its time starts now, however long the sync took.
+                Event::LeaseGranted(lease) => {
+                    self.timers.start(&shared.deadlines, lease, Duration::ZERO, now)
+                }
+                Event::LeaseEnded(lease, _) => self.timers.stop(&shared.deadlines, lease.fence),
+                _ => {}
+            }
+        }
+        let outdated = self.announce(&batch.records);
+        batch.answers.into_iter().for_each(|(reply, answer)| reply.send(answer));
+        drop(outdated);
+        Ok(())
+    }
+
+    /// Publishes the state, and tells all who wait of the records that led to it.
+    fn announce(&mut self, records: &[Arc<Record>]) -> Arc<Published> {
+        let (shared, uptime) = (&*self.shared, self.shared.clock.uptime());
         let (mut changes_pages, mut purges) = (false, false);
-        for record in &batch.records {
-            self.backlog.add(record.events.len(), now.uptime);
+        for record in records {
+            self.backlog.add(record.events.len(), uptime);
             for event in &record.events {
                 match event {
-                    // Its time starts now, however long the sync took.
-                    Event::LeaseGranted(lease) => {
-                        self.timers.start(&shared.deadlines, lease, Duration::ZERO, now)
-                    }
-                    Event::LeaseEnded(lease, _) => self.timers.stop(&shared.deadlines, lease.fence),
                     Event::Page(_) => changes_pages = true,
                     Event::Purged(_)
                     | Event::SourcePurged(_)
@@ -262,17 +327,23 @@ impl Committer {
                 }
             }
         }
-        let outdated = self.publish(is_news);
+        // First, since on PostgreSQL a search goes on as soon as the revision is published.
         if changes_pages {
             shared.desk.note_change(self.state.revision());
         }
+        let outdated = self.publish(!records.is_empty());
+        shared.postgres.iter().for_each(|log| log.note_applied(self.state.revision()));
         if purges {
             shared.desk.call_within(Duration::ZERO);
         }
-        shared.bells.ring(&batch.records, self.state.revision());
-        batch.answers.into_iter().for_each(|(reply, answer)| reply.send(answer));
-        drop(outdated);
-        Ok(())
+        shared.bells.ring(records, self.state.revision());
+        outdated
+    }
+
+    fn fail(&self, answers: Vec<(Reply, Answer)>, error: &AppendError) {
+        answers
+            .into_iter()
+            .for_each(|(reply, answer)| reply.send(self.after_failure(answer, error)));
     }
 
     /// What a caller is told when its batch failed.
@@ -283,6 +354,7 @@ impl Committer {
             (Err(refusal), _) if refusal.reason == Reason::OutcomeUnknown => Err(refusal),
             (_, AppendError::Unknown(_)) => Err(inbox::unknown()),
             (_, AppendError::NotApplied(cause)) if space::is_full(cause) => Err(space::full()),
+            (_, AppendError::Deposed) => Err(crate::cluster::not_leading()),
             _ => Err(Refusal::new(Reason::Unavailable, "the daemon cannot write to its log")),
         }
     }
@@ -302,12 +374,7 @@ impl Committer {
         swapped
     }
 
-    /// Serves until the inbox is closed and empty, then seals the log and has it indexed.
-    pub(crate) fn run(mut self) -> Result<(), AppendError> {
-        while !(self.is_closed && self.jobs.is_empty()) {
-            self.shared.inbox.wait(self.idle_for());
-            self.step()?;
-        }
+    fn seal(&mut self) -> Result<(), AppendError> {
         loop {
             let (mut batch, now) = (Batch::new(self.state.clone()), self.shared.clock.now());
             self.arbiter.close(&mut batch, now, &inbox::stopping());
@@ -317,9 +384,21 @@ impl Committer {
             }
             self.commit(batch)?;
             if is_last {
-                break;
+                return Ok(());
             }
         }
+    }
+
+    /// Serves until the inbox is closed and empty, then seals the log and has it indexed.
+    pub(crate) fn run(mut self) -> Result<(), Error> {
+        while !(self.is_closed && self.jobs.is_empty()) {
+            self.shared.inbox.wait(self.idle_for());
+            self.step()?;
+        }
+        if self.is_leading {
+            self.seal().or_else(|error| self.outlive(error))?;
+        }
+        self.shared.postgres.iter().for_each(|log| log.leave());
         while self.backlog.is_flushing() && !self.backlog.is_failing {
             self.shared.inbox.wait_for_report();
             self.collect();
@@ -342,6 +421,8 @@ impl Drop for Committer {
         self.shared.published.send_replace(Arc::new(closed));
         self.shared.bells.close();
         self.shared.desk.close();
+        self.shared.leads.send_replace(false);
+        self.shared.postgres.iter().for_each(|log| log.leave());
         self.shared.has_stopped.send_replace(true);
     }
 }

@@ -1,11 +1,9 @@
-//! TLS to a daemon at an `https://` address.
+//! The calling side of TLS, for clients and for daemons. Not an API.
 
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
-use memhold_model::Refusal;
-use memhold_proto::Socket;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName};
 use rustls::{ClientConfig, RootCertStore};
@@ -13,7 +11,7 @@ use rustls_platform_verifier::BuilderVerifierExt;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
-use crate::Result;
+use crate::Socket;
 
 fn roots(file: &Path) -> Result<RootCertStore, String> {
     let bytes = std::fs::read(file).map_err(|error| error.to_string())?;
@@ -24,26 +22,30 @@ fn roots(file: &Path) -> Result<RootCertStore, String> {
 }
 
 /// It trusts the authorities in `ca_file`, or else the system's.
-pub(crate) fn connector(ca_file: Option<&Path>) -> Result<TlsConnector> {
-    let unusable = |error: rustls::Error| Refusal::invalid(format!("cannot set up TLS: {error}"));
+pub fn trusting(ca_file: Option<&Path>) -> Result<ClientConfig, String> {
+    let unusable = |error: rustls::Error| format!("cannot set up TLS: {error}");
     #[allow(deprecated, reason = "it lacks post-quantum key exchange, and builds in seconds")]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
     let config =
         ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
     let config = config.map_err(unusable)?;
     let config = match ca_file {
-        Some(file) => config.with_root_certificates(roots(file).map_err(|why| {
-            Refusal::invalid(format!("cannot use {}: {why}", file.display()))
-                .with_hint("name the file with the certificate of the daemon's authority")
-        })?),
+        Some(file) => config.with_root_certificates(
+            roots(file).map_err(|why| format!("cannot use {}: {why}", file.display()))?,
+        ),
         None => config.with_platform_verifier().map_err(unusable)?,
     };
-    let mut config = config.with_no_client_auth();
+    Ok(config.with_no_client_auth())
+}
+
+/// The same, for a daemon at an `https://` address.
+pub fn connector(ca_file: Option<&Path>) -> Result<TlsConnector, String> {
+    let mut config = trusting(ca_file)?;
     config.alpn_protocols = vec![b"h2".into()];
     Ok(Arc::new(config).into())
 }
 
-pub(crate) async fn secure(
+pub async fn secure(
     tls: &TlsConnector,
     host: &str,
     socket: Socket,

@@ -1,0 +1,34 @@
+//! The flags that name a log in PostgreSQL.
+
+use memhold_server::Database;
+
+use crate::{Error, Result};
+
+#[derive(Clone, Default, clap::Args)]
+pub struct PostgresFlags {
+    /// The database that has the log, as postgres://USER@HOST/DATABASE; the password may be in PGPASSWORD
+    #[arg(long, value_name = "URL", env = "MEMHOLD_POSTGRES", hide_env_values = true)]
+    pub postgres: Option<String>,
+    /// Which log in that database; each is a store of its own [default: main]
+    #[arg(long, value_name = "NAME", env = "MEMHOLD_POSTGRES_LOG")]
+    pub log: Option<String>,
+}
+
+impl PostgresFlags {
+    pub fn database(&self) -> Result<Option<Database>> {
+        match (&self.postgres, &self.log) {
+            (Some(url), log) => database(url, log.as_deref()).map(Some),
+            (None, None) => Ok(None),
+            (None, Some(_)) => Err(Error::usage(
+                "--log names a log in PostgreSQL, and no database is given",
+                "add --postgres URL; how much the daemon says is set by --log-level",
+            )),
+        }
+    }
+}
+
+pub fn database(url: &str, log: Option<&str>) -> Result<Database> {
+    memhold_server::database(url, log).map_err(|why| {
+        Error::usage(why, "a URL is postgres://USER@HOST:PORT/DATABASE?sslrootcert=FILE")
+    })
+}

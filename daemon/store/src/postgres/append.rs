@@ -1,0 +1,141 @@
+//! Appending: one statement, which inserts only if its compare-and-swap of the head row matched.
+
+use std::io;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use tokio::time::Instant;
+use tokio_postgres::error::SqlState;
+use tokio_postgres::types::Type;
+use uuid::Uuid;
+
+use super::pool::{Failure, Parameters, Pool, guarded};
+use super::{Inner, schema};
+use crate::log::Parts;
+use crate::segments::format::Slot;
+use crate::{AppendError, Head};
+
+/// A large append gets a second more for each of these.
+const BYTES_PER_SECOND: f64 = (2 << 20) as f64;
+
+const APPEND: &str = concat!(
+    "WITH head AS (
+        UPDATE memhold.logs SET epoch = $5, sequence = $6, revision = $7, hash = $8, bytes = bytes + $9
+        WHERE log = $1 AND leader IS NOT DISTINCT FROM $2 AND leader_epoch = $3 AND hash = $4 AND ",
+    guarded!(),
+    "   RETURNING log, bytes),
+     batches AS (
+        INSERT INTO memhold.batches
+        SELECT log, new.* FROM head, unnest($10, $11, $12, $13, $14, $15, $16) new),
+     texts AS (
+        INSERT INTO memhold.texts SELECT log, new.* FROM head, unnest($17, $18, $19, $20, $21) new)
+     SELECT bytes FROM head"
+);
+
+/// Who appends. The hash that an append expects stands for the log's id and its sequence number.
+#[derive(Clone, Copy)]
+pub(super) struct Writer {
+    pub key: i32,
+    /// A restore writes as no daemon.
+    pub daemon: Option<Uuid>,
+    pub epoch: u64,
+}
+
+/// Returns the log's size, or `None` if the head row is not as expected.
+pub(super) async fn store(
+    pool: &Pool,
+    patience: Duration,
+    writer: Writer,
+    batches: &[Parts<'_>],
+) -> Result<Option<u64>, Failure> {
+    fn each<'a, I, T>(items: &'a [I], column: impl Fn(&'a I) -> T) -> Vec<T> {
+        items.iter().map(column).collect()
+    }
+    let (Some(first), Some(Parts { head, .. })) = (batches.first(), batches.last()) else {
+        return Ok(None);
+    };
+    let texts: Vec<_> = batches.iter().flat_map(|batch| &batch.texts).collect();
+    let slots = each(&texts, |(id, text)| Slot::holding(*id, text.unwrap_or_default()));
+    let bytes: usize = batches.iter().map(|batch| batch.records.len() + batch.text_bytes()).sum();
+    let parameters: &Parameters<'_> = &[
+        (&writer.key, Type::INT4),
+        (&writer.daemon, Type::UUID),
+        (&(writer.epoch as i64), Type::INT8),
+        (&&first.previous.hash.0[..], Type::BYTEA),
+        (&(head.epoch as i64), Type::INT8),
+        (&(head.sequence as i64), Type::INT8),
+        (&(head.revision.0 as i64), Type::INT8),
+        (&&head.hash.0[..], Type::BYTEA),
+        (&(bytes as i64), Type::INT8),
+        (&each(batches, |it| it.head.sequence as i64), Type::INT8_ARRAY),
+        (&each(batches, |it| it.head.epoch as i64), Type::INT8_ARRAY),
+        (&each(batches, |it| it.head.revision.0 as i64), Type::INT8_ARRAY),
+        (&each(batches, |it| it.texts.len() as i32), Type::INT4_ARRAY),
+        (&each(batches, |it| it.text_bytes() as i32), Type::INT4_ARRAY),
+        (&each(batches, |it| &it.head.hash.0[..]), Type::BYTEA_ARRAY),
+        (&each(batches, |it| it.records), Type::BYTEA_ARRAY),
+        (&each(&slots, |it| it.id.revision.0 as i64), Type::INT8_ARRAY),
+        (&each(&slots, |it| i64::from(it.id.index)), Type::INT8_ARRAY),
+        (&each(&slots, |it| it.size as i32), Type::INT4_ARRAY),
+        (&each(&slots, |it| it.checksum as i32), Type::INT4_ARRAY),
+        (&each(&texts, |(_, text)| *text), Type::BYTEA_ARRAY),
+    ];
+    let patience = patience + Duration::from_secs_f64(bytes as f64 / BYTES_PER_SECOND);
+    let rows = pool.run(patience, APPEND, parameters).await?;
+    Ok(rows.first().map(|row| schema::number(row, "bytes").unwrap_or_default()))
+}
+
+impl Inner {
+    /// After [`AppendError::Unknown`], appending the same batch again finds out what became of it.
+    pub(super) async fn append(&self, batch: Parts<'_>) -> Result<(), AppendError> {
+        let (head, started) = (batch.head, Instant::now());
+        let writer = Writer { key: self.row.key, daemon: Some(self.id), epoch: head.epoch };
+        let mut may_repeat = true;
+        loop {
+            let was_in_doubt = *self.in_doubt.lock() == Some(head);
+            let stored = store(&self.pool, self.patience, writer, std::slice::from_ref(&batch));
+            let failure = match stored.await {
+                Ok(Some(bytes)) => {
+                    self.bytes.store(bytes, Relaxed);
+                    break;
+                }
+                // An earlier try that is still on its way would find the same head row, and fail too.
+                Ok(None) if was_in_doubt => match self.holds(head).await {
+                    Ok(true) => break,
+                    Ok(false) => return Err(AppendError::Deposed),
+                    Err(why) => return Err(AppendError::Unknown(io::Error::other(why))),
+                },
+                Ok(None) => return Err(AppendError::Deposed),
+                Err(failure) => failure,
+            };
+            if let Failure::Unknown(_) = failure {
+                *self.in_doubt.lock() = Some(head);
+            } else if !was_in_doubt {
+                let is_full = matches!(failure, Failure::Refused(SqlState::DISK_FULL, _));
+                let kind = if is_full { io::ErrorKind::StorageFull } else { io::ErrorKind::Other };
+                return Err(AppendError::NotApplied(io::Error::new(kind, failure)));
+            }
+            // A connection that broke at once is worth another, before any caller hears of it.
+            if !std::mem::take(&mut may_repeat) || started.elapsed() > self.patience / 2 {
+                return Err(AppendError::Unknown(io::Error::other(failure)));
+            }
+        }
+        self.witness.note(head);
+        Ok(())
+    }
+
+    /// Whether the log has this batch. A row can be visible before a standby has it, so it counts
+    /// only after a clean commit, which the standby cannot have without it.
+    async fn holds(&self, head: Head) -> Result<bool, crate::Error> {
+        self.confirm_anew().await?;
+        let statement =
+            "SELECT FROM memhold.batches WHERE log = $1 AND sequence = $2 AND hash = $3";
+        let parameters: &Parameters<'_> = &[
+            (&self.row.key, Type::INT4),
+            (&(head.sequence as i64), Type::INT8),
+            (&&head.hash.0[..], Type::BYTEA),
+        ];
+        let is_there = !self.pool.run(self.patience, statement, parameters).await?.is_empty();
+        Ok(is_there && self.witness.head().sequence >= head.sequence)
+    }
+}

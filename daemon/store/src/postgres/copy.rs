@@ -1,0 +1,120 @@
+//! Work on a log in PostgreSQL that no daemon of it is needed for: reading all of it, filling a new
+//! one, and readying one that has forked for its jump.
+
+use memhold_core::record::EventId;
+use memhold_model::Revision;
+
+use super::Database;
+use super::append::{self, Writer};
+use super::pool::Pool;
+use super::read::{Rows, damaged};
+use super::schema::{self, HeadRow, LONG, State};
+use crate::log::{Parts, decode_records};
+use crate::segments::format;
+use crate::segments::survey::Keep;
+use crate::{Error, Halt, Head, Source, Survey};
+
+/// How much one statement reads or writes.
+const STEP_BYTES: usize = 4 << 20;
+
+impl Database {
+    fn find(&self) -> Result<(Pool, Option<HeadRow>), Error> {
+        let pool = Pool::new(self.clone(), LONG)?;
+        let row = pool.block_on(schema::find(&pool, &self.log))?;
+        Ok((pool, row))
+    }
+
+    pub(crate) fn walk(&self, keep: &mut Keep<'_>) -> Result<Survey, Error> {
+        let (pool, Some(row)) = self.find()? else { return Err(Error::NoLog(self.log.clone())) };
+        let (rows, mut head) = (Rows { pool: &pool, key: row.key }, Head::empty(row.head.log));
+        let mut survey =
+            Survey { last_revision: row.head.revision.max(row.lost), ..Survey::default() };
+        let mut bytes = Vec::new();
+        while head.sequence < row.head.sequence && survey.damage.is_none() {
+            let visit = |batch: &Parts<'_>, broken: Vec<EventId>| {
+                let records = decode_records(batch.records)
+                    .map_err(|error| damaged(format!("batch {}: {error}", batch.head.sequence)))?;
+                survey.note_damaged(&records, broken);
+                (survey.batches, survey.revision) = (batch.head.sequence, batch.head.revision);
+                format::encode_batch(batch, &mut bytes);
+                keep(&batch.previous, &bytes)
+            };
+            match rows.whole_batches((head, row.head), STEP_BYTES, visit) {
+                Err(Error::Damaged(damage)) => survey.damage = Some(damage),
+                reached => head = reached?,
+            }
+        }
+        survey.batches_beyond = row.head.sequence.saturating_sub(survey.batches + 1);
+        survey.damage = survey.damage.or(row.halt().map(|halt| halt.to_string()));
+        Ok(survey)
+    }
+
+    /// Fails unless a restore may make this log.
+    pub fn check_free(&self) -> Result<(), Error> {
+        match self.find()?.1 {
+            Some(row) if row.state != State::Restoring => Err(Error::LogExists(self.log.clone())),
+            _ => Ok(()),
+        }
+    }
+
+    /// Makes this log of what can be saved of `source`. No daemon serves it before [`Self::release`].
+    pub fn fill(&self, source: &Source<'_>) -> Result<Survey, Error> {
+        let (pool, earlier) = self.find()?;
+        earlier
+            .map_or(Ok(()), |row| pool.block_on(schema::discard(&pool, row.key, "restoring")))?;
+        let (mut writer, mut waiting, mut bytes) = (None, Vec::new(), 0);
+        let mut store = |waiting: &mut Vec<(Head, Vec<u8>)>| {
+            let batches = waiting.iter().map(|(head, bytes)| format::decode_batch(*head, bytes));
+            let batches: Option<Vec<_>> = batches.collect();
+            let batches =
+                batches.ok_or_else(|| Error::Damaged("a batch does not add up".into()))?;
+            let Some(first) = batches.first() else { return Ok(()) };
+            let own = match writer {
+                Some(own) => own,
+                None => *writer.insert(self.begin_restore(&pool, first.head)?),
+            };
+            pool.block_on(append::store(&pool, LONG, own, &batches))?.ok_or(Halt::Foreign)?;
+            drop(batches);
+            waiting.clear();
+            Ok::<_, Error>(())
+        };
+        let survey = source.walk(&mut |previous, batch| {
+            waiting.push((*previous, batch.to_vec()));
+            bytes += batch.len();
+            if bytes >= STEP_BYTES {
+                bytes = 0;
+                store(&mut waiting)?;
+            }
+            Ok(())
+        })?;
+        store(&mut waiting).map(|()| survey)
+    }
+
+    fn begin_restore(&self, pool: &Pool, first: Head) -> Result<Writer, Error> {
+        let row = pool.block_on(schema::create(pool, &self.log, first.log, "restoring"))?;
+        if row.state != State::Restoring || row.head != Head::empty(first.log) {
+            return Err(Error::LogExists(self.log.clone()));
+        }
+        Ok(Writer { key: row.key, daemon: None, epoch: row.leader_epoch })
+    }
+
+    /// Gives up what a fork lost. Returns the last revision that is left, and the highest that is
+    /// known to have been given out. No daemon serves the log before [`Self::release`].
+    pub fn accept_loss(&self) -> Result<(Revision, Revision), Error> {
+        let (pool, Some(row)) = self.find()? else { return Err(Error::NoLog(self.log.clone())) };
+        let row = pool.block_on(schema::renew(&pool, row.key))?.ok_or(Error::NotForked)?;
+        Ok((row.head.revision, row.lost))
+    }
+
+    /// Removes the log for good.
+    pub fn remove(&self) -> Result<(), Error> {
+        let (pool, row) = self.find()?;
+        row.map_or(Ok(()), |row| pool.block_on(schema::discard(&pool, row.key, "open")))
+    }
+
+    /// Lets daemons serve the log, once its jump is logged.
+    pub fn release(&self) -> Result<(), Error> {
+        let (pool, Some(row)) = self.find()? else { return Err(Error::NoLog(self.log.clone())) };
+        pool.block_on(schema::release(&pool, &row))
+    }
+}

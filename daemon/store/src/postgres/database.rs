@@ -1,0 +1,108 @@
+//! Which database, and which log in it. No error here repeats the URL, which may hold a password.
+
+use std::net::IpAddr;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use percent_encoding::percent_decode_str;
+use rustls::ClientConfig;
+use tokio_postgres::Config;
+use tokio_postgres::config::{Host, SslMode, TargetSessionAttrs};
+use tokio_postgres_rustls::MakeRustlsConnect;
+
+pub(super) const APPLICATION: &str = "memhold";
+const NAME_BYTES: usize = 63;
+/// tokio-postgres would leave a dead connection alone for two hours.
+const KEEPALIVE: Duration = Duration::from_secs(30);
+
+#[derive(Clone)]
+pub struct Database {
+    pub(super) config: Config,
+    /// Absent without TLS.
+    pub(super) tls: Option<MakeRustlsConnect>,
+    pub(super) log: String,
+}
+
+fn is_local(host: &Host) -> bool {
+    let Host::Tcp(name) = host else { return true };
+    name == "localhost" || name.parse().is_ok_and(|address: IpAddr| address.is_loopback())
+}
+
+/// The URL without the two parameters that tokio-postgres does not know as libpq does, and those.
+fn take_tls(url: &str) -> (String, Option<String>, Option<PathBuf>) {
+    // A password may hold a `?` that nobody escaped.
+    let after_user = url.find('@').unwrap_or(0);
+    let Some(at) = url[after_user..].find('?').map(|at| after_user + at) else {
+        return (url.to_owned(), None, None);
+    };
+    let (mut kept, mut mode, mut roots) = (Vec::new(), None, None);
+    for pair in url[at + 1..].split('&').filter(|pair| !pair.is_empty()) {
+        let decoded = |value| percent_decode_str(value).decode_utf8_lossy().into_owned();
+        match pair.split_once('=') {
+            Some(("sslmode", value)) => mode = Some(decoded(value).to_lowercase()),
+            Some(("sslrootcert", value)) => roots = Some(decoded(value).into()),
+            _ => kept.push(pair),
+        }
+    }
+    (format!("{}?{}", &url[..at], kept.join("&")), mode, roots)
+}
+
+impl Database {
+    pub const DEFAULT_LOG: &str = "main";
+
+    /// `trust` makes a TLS set-up that trusts the authorities in a file, or else the system's.
+    pub fn parse(
+        url: &str,
+        password: Option<&str>,
+        log: &str,
+        trust: impl FnOnce(Option<&Path>) -> Result<ClientConfig, String>,
+    ) -> Result<Self, String> {
+        let is_allowed = |it: char| it.is_ascii_alphanumeric() || "-_.".contains(it);
+        if log.is_empty() || log.len() > NAME_BYTES || !log.chars().all(is_allowed) {
+            return Err(format!("a log's name is 1 to {NAME_BYTES} letters, digits, -, _ and ."));
+        }
+        let url = url.trim();
+        if !["postgres://", "postgresql://"].iter().any(|scheme| url.starts_with(scheme)) {
+            return Err("the PostgreSQL URL does not start with postgres://".into());
+        }
+        let (url, mode, roots) = take_tls(url);
+        let mut config: Config = url.parse().map_err(|_| {
+            "the PostgreSQL URL has a bad port or an unknown parameter, or a password in which \
+             @, /, : or % is not percent-encoded"
+        })?;
+        let is_odd = |host: &Host| matches!(host, Host::Tcp(name) if name.contains('@'));
+        let is_split = config.get_dbname().is_some_and(|name| name.contains('@'));
+        if is_split || config.get_hosts().iter().any(is_odd) {
+            return Err("the PostgreSQL URL has a second @; in a password, write it as %40".into());
+        }
+        if config.get_hosts().is_empty() {
+            return Err("the PostgreSQL URL names no host".into());
+        }
+        let is_near = config.get_hosts().iter().all(is_local)
+            && config.get_hostaddrs().iter().all(IpAddr::is_loopback);
+        let has_tls = match mode.as_deref() {
+            None => roots.is_some() || !is_near,
+            Some("disable") => false,
+            Some("require" | "verify-ca" | "verify-full") => true,
+            Some(_) => return Err("sslmode must be verify-full or disable".into()),
+        };
+        let roots = roots.filter(|roots| roots != Path::new("system"));
+        let tls = has_tls.then(|| trust(roots.as_deref())).transpose()?.map(|mut tls| {
+            tls.alpn_protocols = vec![b"postgresql".into()];
+            MakeRustlsConnect::new(tls)
+        });
+        if let Some(password) = password.filter(|_| config.get_password().is_none()) {
+            config.password(password);
+        }
+        config
+            .ssl_mode(if has_tls { SslMode::Require } else { SslMode::Disable })
+            .application_name(APPLICATION)
+            .target_session_attrs(TargetSessionAttrs::ReadWrite)
+            .keepalives_idle(KEEPALIVE);
+        Ok(Self { config, tls, log: log.to_lowercase() })
+    }
+
+    pub fn log(&self) -> &str {
+        &self.log
+    }
+}

@@ -1,0 +1,166 @@
+//! The tables, and a log's row in them.
+
+use std::time::Duration;
+
+use memhold_model::{Revision, Sha256};
+use tokio_postgres::Row;
+use tokio_postgres::error::SqlState;
+use tokio_postgres::types::Type;
+use uuid::Uuid;
+
+use super::pool::{Failure, Parameters, Pool, guarded};
+use crate::{Error, FORMAT, Halt, Head, LogId};
+
+const VERSION: i32 = 1;
+/// For work that is rare, and may be large.
+pub(super) const LONG: Duration = Duration::from_secs(60);
+const SHORT: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum State {
+    Open,
+    Restoring,
+    Forked,
+}
+
+/// The row whose compare-and-swap orders all appends and all changes of leader.
+#[derive(Clone, Debug)]
+pub(super) struct HeadRow {
+    pub key: i32,
+    /// Random, and new after a restore or an accepted loss. A data folder follows one history.
+    pub history: Uuid,
+    pub state: State,
+    /// The highest revision that a daemon had seen when it found the fork.
+    pub lost: Revision,
+    pub leader: Option<Uuid>,
+    pub leader_epoch: u64,
+    pub head: Head,
+    pub bytes: u64,
+}
+
+pub(super) fn number(row: &Row, column: &str) -> Result<u64, Error> {
+    Ok(row.try_get::<_, i64>(column)? as u64)
+}
+
+pub(super) fn head_in(row: &Row, log: LogId) -> Result<Head, Error> {
+    let hash = row.try_get::<_, &[u8]>("hash")?.try_into();
+    Ok(Head {
+        log,
+        epoch: number(row, "epoch")?,
+        sequence: number(row, "sequence")?,
+        revision: Revision(number(row, "revision")?),
+        hash: Sha256(hash.map_err(|_| Error::Damaged("a hash in PostgreSQL is cut".into()))?),
+    })
+}
+
+impl HeadRow {
+    pub fn read(row: &Row) -> Result<Self, Error> {
+        let format = row.try_get::<_, i32>("format")? as u32;
+        if format > FORMAT {
+            return Err(Error::NewerFormat(format));
+        }
+        Ok(Self {
+            key: row.try_get("log")?,
+            history: row.try_get("history")?,
+            state: match row.try_get("state")? {
+                "open" => State::Open,
+                "restoring" => State::Restoring,
+                _ => State::Forked,
+            },
+            lost: Revision(number(row, "lost_revision")?),
+            leader: row.try_get("leader")?,
+            leader_epoch: number(row, "leader_epoch")?,
+            head: head_in(row, row.try_get::<_, Uuid>("id")?.into_bytes())?,
+            bytes: number(row, "bytes")?,
+        })
+    }
+
+    /// Why no daemon may serve it.
+    pub fn halt(&self) -> Option<Halt> {
+        match self.state {
+            State::Open => None,
+            State::Restoring => Some(Halt::HalfRestored),
+            State::Forked => Some(Halt::Forked { seen: self.lost }),
+        }
+    }
+}
+
+/// Whether the tables are there.
+async fn exists(pool: &Pool) -> Result<bool, Error> {
+    let statement = "SELECT max(version) FROM memhold.version";
+    let rows = match pool.run(SHORT, statement, &[]).await {
+        Err(Failure::Refused(SqlState::UNDEFINED_TABLE, _)) => return Ok(false),
+        rows => rows?,
+    };
+    match rows.first().map(|row| row.try_get::<_, i32>(0)).transpose()? {
+        Some(version) if version > VERSION => Err(Error::NewerFormat(version as u32)),
+        _ => Ok(true),
+    }
+}
+
+pub(super) async fn find(pool: &Pool, name: &str) -> Result<Option<HeadRow>, Error> {
+    if !exists(pool).await? {
+        return Ok(None);
+    }
+    let statement = "SELECT * FROM memhold.logs WHERE name = $1";
+    pool.run(SHORT, statement, &[(&name, Type::TEXT)]).await?.first().map(HeadRow::read).transpose()
+}
+
+/// Makes the tables and the log, unless they are there. Of daemons that do so at once, one wins.
+pub(super) async fn create(
+    pool: &Pool,
+    name: &str,
+    id: LogId,
+    state: &str,
+) -> Result<HeadRow, Error> {
+    if !exists(pool).await?
+        && let Err(failure) = pool.script(LONG, include_str!("schema.sql")).await
+        && (matches!(failure, Failure::Unknown(_)) || !exists(pool).await?)
+    {
+        return Err(failure.into());
+    }
+    let statement = "INSERT INTO memhold.logs (name, id, format, history, state, hash)
+                     VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT (name) DO NOTHING";
+    let parameters: &Parameters<'_> = &[
+        (&name, Type::TEXT),
+        (&Uuid::from_bytes(id), Type::UUID),
+        (&(FORMAT as i32), Type::INT4),
+        (&Uuid::new_v4(), Type::UUID),
+        (&state, Type::TEXT),
+        (&&Head::empty(id).hash.0[..], Type::BYTEA),
+    ];
+    pool.run(SHORT, statement, parameters).await?;
+    find(pool, name).await?.ok_or(Error::Halted(Halt::Foreign))
+}
+
+/// Removes a log, if it is in this state.
+pub(super) async fn discard(pool: &Pool, key: i32, state: &str) -> Result<(), Error> {
+    let statement = "
+        WITH gone AS (DELETE FROM memhold.logs WHERE log = $1 AND state = $2 RETURNING log),
+             batches AS (DELETE FROM memhold.batches WHERE log IN (TABLE gone)),
+             receipts AS (DELETE FROM memhold.receipts WHERE log IN (TABLE gone)),
+             daemons AS (DELETE FROM memhold.daemons WHERE log IN (TABLE gone))
+        DELETE FROM memhold.texts WHERE log IN (TABLE gone)";
+    pool.run(60 * LONG, statement, &[(&key, Type::INT4), (&state, Type::TEXT)]).await?;
+    Ok(())
+}
+
+pub(super) async fn release(pool: &Pool, row: &HeadRow) -> Result<(), Error> {
+    let statement = concat!(
+        "UPDATE memhold.logs SET state = 'open', lost_revision = 0, leader = NULL
+         WHERE log = $1 AND history = $2 AND ",
+        guarded!(),
+        " RETURNING log"
+    );
+    let parameters: &Parameters<'_> = &[(&row.key, Type::INT4), (&row.history, Type::UUID)];
+    let released = pool.run(SHORT, statement, parameters).await?;
+    if released.is_empty() { Err(Halt::Foreign.into()) } else { Ok(()) }
+}
+
+/// Starts a new history of a forked log, which the folders of the old one cannot follow.
+pub(super) async fn renew(pool: &Pool, key: i32) -> Result<Option<HeadRow>, Error> {
+    let statement = "UPDATE memhold.logs SET history = $2, leader = NULL
+                     WHERE log = $1 AND state = 'forked' RETURNING *";
+    let parameters: &Parameters<'_> = &[(&key, Type::INT4), (&Uuid::new_v4(), Type::UUID)];
+    pool.run(SHORT, statement, parameters).await?.first().map(HeadRow::read).transpose()
+}

@@ -1,0 +1,22 @@
+//! Several daemons on one log in PostgreSQL. Each test has a server of its own.
+
+mod connecting;
+mod failover;
+mod moving;
+mod outages;
+mod replication;
+mod sharing;
+
+use std::time::Duration;
+
+use memhold_client::{Client, EventFilter, EventKind, Order};
+
+/// A client that takes the first answer.
+fn once(client: Client) -> Client {
+    client.with_retry_for(Duration::ZERO)
+}
+
+async fn count(client: &Client, kind: EventKind) -> usize {
+    let events = client.events(EventFilter::default().kinds([kind]), Order::OldestFirst).await;
+    events.unwrap().collect().await.unwrap().len()
+}

@@ -1,0 +1,207 @@
+//! Real PostgreSQL servers on loopback, each a test's own.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command};
+
+use rustix::process::{Pid, Signal, kill_process};
+use tempfile::TempDir;
+use tokio_postgres::{Client, NoTls, SimpleQueryMessage};
+
+use super::until;
+
+const NOBODY: u32 = 65534;
+
+/// Where the whole suite keeps its logs, if not in files.
+pub fn suite_database() -> Option<String> {
+    std::env::var("MEMHOLD_TEST_POSTGRES").ok()
+}
+
+/// Debian keeps the server's programs off the PATH.
+fn program(name: &str) -> PathBuf {
+    let versions = fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
+    let path = std::env::var_os("PATH").unwrap();
+    let folders = std::env::split_paths(&path).chain(versions.map(|it| it.path().join("bin")));
+    let mut found = folders.chain(["/usr/sbin".into()]).map(|folder| folder.join(name));
+    found
+        .find(|file| file.is_file())
+        .unwrap_or_else(|| panic!("no {name}; `tests/run` installs it"))
+}
+
+/// Neither PostgreSQL nor PgBouncer runs as root.
+fn unprivileged(name: &str, folder: &Path) -> Command {
+    let mut command = Command::new(program(name));
+    if rustix::process::geteuid().is_root() {
+        std::os::unix::fs::chown(folder, Some(NOBODY), Some(NOBODY)).unwrap();
+        command.uid(NOBODY).gid(NOBODY);
+    }
+    command.current_dir(folder).env_clear().env("LC_ALL", "C");
+    command
+}
+
+fn output(command: &mut Command) -> Vec<u8> {
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    output.stdout
+}
+
+/// All that a log's rows hold, with the bytes beyond ASCII escaped.
+pub fn contents(url: &str, log: &str) -> Vec<u8> {
+    let of = format!("WHERE log = (SELECT log FROM memhold.logs WHERE name = '{log}')");
+    let query = format!(
+        "SELECT encode(body, 'escape') FROM memhold.texts {of} UNION ALL
+         SELECT encode(records, 'escape') FROM memhold.batches {of}"
+    );
+    output(Command::new(program("psql")).args(["-XAt", url, "-c", &query]))
+}
+
+/// A server, or a pooler in front of one.
+pub struct Postgres {
+    folder: TempDir,
+    pub port: u16,
+    child: Option<Child>,
+}
+
+impl Drop for Postgres {
+    fn drop(&mut self) {
+        self.crash();
+    }
+}
+
+impl Postgres {
+    fn new() -> Self {
+        Self { folder: TempDir::new().unwrap(), port: 0, child: None }
+    }
+
+    fn run(&self, name: &str, arguments: &str) {
+        output(unprivileged(name, self.folder.path()).args(arguments.split(' ')));
+    }
+
+    pub async fn start() -> Self {
+        let mut server = Self::new();
+        server.run("initdb", "-D data --no-sync --auth=trust --username=test --encoding=UTF8");
+        server.start_again().await;
+        server
+    }
+
+    /// A streaming standby, which its primary knows as `standby`.
+    pub async fn standby(&self) -> Self {
+        let (mut standby, from) = (Self::new(), self.url() + "?application_name=standby");
+        standby.run("pg_basebackup", &format!("-D data -R --no-sync --checkpoint=fast -d {from}"));
+        standby.start_again().await;
+        until(async || self.sql("SELECT state FROM pg_stat_replication").await == ["streaming"])
+            .await;
+        standby
+    }
+
+    /// PgBouncer in transaction mode, with fewer connections than the daemons have.
+    pub async fn pooler(&self) -> Self {
+        let mut pooler = Self::new();
+        let folder = pooler.folder.path().to_owned();
+        fs::write(folder.join("users"), "\"test\" \"\"\n").unwrap();
+        let command = |port| {
+            let settings = format!(
+                "[databases]\n* = host=127.0.0.1 port={}\n[pgbouncer]\nlisten_addr = 127.0.0.1\n\
+                 listen_port = {port}\nunix_socket_dir =\nauth_type = trust\nauth_file = users\n\
+                 pool_mode = transaction\ndefault_pool_size = 3\nserver_round_robin = 1\n",
+                self.port
+            );
+            fs::write(folder.join("pooler.ini"), settings).unwrap();
+            let mut command = unprivileged("pgbouncer", &folder);
+            command.arg("pooler.ini");
+            command
+        };
+        pooler.launch(command, "process up").await;
+        pooler
+    }
+
+    /// On another port each time, since another test may have taken the last.
+    pub async fn start_again(&mut self) {
+        let folder = self.folder.path().to_owned();
+        let command = |port: u16| {
+            let mut command = unprivileged("postgres", &folder);
+            command.args(["-D", "data", "-h", "127.0.0.1", "-k", "", "-p", &port.to_string()]);
+            // No test cuts the power, and a start after a crash would sync every file.
+            command.args(["--fsync=off", "--shared_buffers=32MB"]);
+            command
+        };
+        self.launch(command, "is ready to accept").await;
+    }
+
+    async fn launch(&mut self, command: impl Fn(u16) -> Command, ready: &str) {
+        let trace = self.folder.path().join("trace");
+        for _ in 0..5 {
+            self.port =
+                std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+            let child = command(self.port).stderr(File::create(&trace).unwrap()).spawn().unwrap();
+            let (child, is_ready) =
+                (self.child.insert(child), || fs::read_to_string(&trace).unwrap().contains(ready));
+            until(async || is_ready() || child.try_wait().unwrap().is_some()).await;
+            if is_ready() {
+                return;
+            }
+        }
+        panic!("{}", fs::read_to_string(trace).unwrap());
+    }
+
+    /// Without a checkpoint, and without waiting for a standby.
+    pub fn crash(&mut self) {
+        if let Some(mut child) = self.child.take() {
+            let _ = kill_process(Pid::from_child(&child), Signal::QUIT);
+            child.wait().unwrap();
+        }
+    }
+
+    pub async fn promote(&self) {
+        assert_eq!(self.sql("SELECT pg_promote()").await, ["t"]);
+    }
+
+    /// Writes a file of the server's own, such as `pg_hba.conf`.
+    pub fn put(&self, name: &str, bytes: &[u8]) {
+        use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+        let data = self.folder.path().join("data");
+        let mut options = File::options();
+        let mut file = options
+            .create(true)
+            .write(true)
+            .truncate(true)
+            .mode(0o600)
+            .open(data.join(name))
+            .unwrap();
+        file.write_all(bytes).unwrap();
+        std::os::unix::fs::fchown(file, Some(data.metadata().unwrap().uid()), None).unwrap();
+    }
+
+    pub async fn set(&self, name: &str, value: &str) {
+        self.sql(&format!("ALTER SYSTEM SET {name} = '{value}'")).await;
+        self.sql("SELECT pg_reload_conf()").await;
+        until(async || self.sql(&format!("SHOW {name}")).await == [value]).await;
+    }
+
+    pub fn url_at(port: u16) -> String {
+        format!("postgres://test@127.0.0.1:{port}/postgres")
+    }
+
+    pub fn url(&self) -> String {
+        Self::url_at(self.port)
+    }
+
+    pub async fn connect(&self, application: &str) -> Client {
+        let url = format!("{}?application_name={application}", self.url());
+        let (client, connection) = tokio_postgres::connect(&url, NoTls).await.unwrap();
+        tokio::spawn(connection);
+        client
+    }
+
+    /// The first column.
+    pub async fn sql(&self, query: &str) -> Vec<String> {
+        let replies = self.connect("test").await.simple_query(query).await.unwrap();
+        let first = |reply| match reply {
+            SimpleQueryMessage::Row(row) => Some(row.get(0).unwrap_or_default().to_owned()),
+            _ => None,
+        };
+        replies.into_iter().filter_map(first).collect()
+    }
+}
