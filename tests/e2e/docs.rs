@@ -113,3 +113,19 @@ async fn bash_completes_commands_and_flags() {
     let output = Output::of(Home::new().program("bash", &["-c", script]), "").await;
     assert_eq!(output.ok(), "break\n--retention\n");
 }
+
+#[tokio::test]
+async fn the_postgres_example() {
+    let (server, home) = (crate::rig::Postgres::start().await, Home::new());
+    let page = include_str!("../../docs/postgres.md");
+    let mut script = page.split("```sh\n").nth(1).unwrap().split("```").next().unwrap().to_owned();
+    for port in ["7411", "7412", "7413"] {
+        let free = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        script = script.replace(&format!(":{port}"), &format!(":{free}"));
+    }
+    let stop = "trap 'for it in one two three; do memhold stop --data $it || true; done' EXIT";
+    let mut command = home.program("sh", &["-ec", &format!("{stop}\n{script}")]);
+    command.env("URL", server.url());
+    let output = Output::of(command, "").await.ok();
+    assert!(output.contains("Hello, fleet.") && output.contains("follower"), "{output}");
+}

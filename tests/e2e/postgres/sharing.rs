@@ -72,7 +72,7 @@ async fn a_purge_reaches_every_daemon_even_one_that_was_down() {
     // With other pages in it, the index's segment outlives the edit.
     let others = (0..50).map(|number| Change::create(format!("{number}.md"), "filler"));
     let all =
-        memhold_client::Commit::new(others.chain([Change::create("a.md", "qzxsecretword stays")]));
+        memhold_client::Commit::new(others.chain([Change::create("a.md", "[[qzxsecretword]] stays")]));
     let first = admin.commit(all).await.unwrap().revision;
     for node in 0..3 {
         cluster.at(node).get("a.md").await.unwrap();
@@ -94,7 +94,7 @@ async fn a_purge_reaches_every_daemon_even_one_that_was_down() {
     until(async || cluster[leader + 2].holding("data", "zxsecretword").is_empty()).await;
     for node in 0..3 {
         refused(cluster.at(node).get_at("a.md", first).await, Reason::Erased);
-        assert_eq!(text_of(&cluster.at(node), "a.md").await.unwrap(), "this stays");
+        assert_eq!(text_of(&cluster.at(node), "a.md").await.unwrap(), "[[this]] stays");
     }
 }
 
