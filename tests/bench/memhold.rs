@@ -8,7 +8,7 @@ use crate::{WATCHED_WRITES_PER_SECOND, WATCHERS, Work, server};
 
 pub const PROGRAM: &str = env!("CARGO_BIN_EXE_memhold");
 
-pub fn run(work: Work, connections: usize, span: Duration) -> Tried<Measured> {
+pub fn run(work: Work, connections: usize, span: Duration, flags: &str) -> Tried<Measured> {
     let work = match work {
         Work::Write { writers, bytes, is_unary } => {
             let unary = if is_unary { " --unary" } else { "" };
@@ -17,7 +17,9 @@ pub fn run(work: Work, connections: usize, span: Duration) -> Tried<Measured> {
         Work::Read { readers, bytes } => format!("read --readers {readers} --bytes {bytes}"),
         Work::Watch => format!("watch --watchers {WATCHERS} --rate {WATCHED_WRITES_PER_SECOND}"),
     };
-    let line =
-        format!("bench {work} --agents {connections} --seconds {} --json", span.as_secs_f64());
+    let line = format!(
+        "bench {work} --agents {connections} --seconds {} --json{flags}",
+        span.as_secs_f64()
+    );
     Ok(serde_json::from_str(&server::output(Command::new(PROGRAM).args(line.split(' ')))?)?)
 }

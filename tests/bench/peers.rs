@@ -36,6 +36,9 @@ struct Args {
     /// How many runs each median is taken over
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
     rounds: u8,
+    /// Compare memhold on PostgreSQL with PostgreSQL alone, and leave the others out
+    #[arg(long)]
+    on_postgres: bool,
     /// Cargo passes this.
     #[arg(long, hide = true)]
     bench: bool,
@@ -89,19 +92,27 @@ enum System {
     Postgres,
     Valkey,
     Ceiling,
+    MemholdOnPostgres,
 }
 
 impl System {
     const ALL: [Self; 5] = [Self::Memhold, Self::Etcd, Self::Postgres, Self::Valkey, Self::Ceiling];
 
     fn name(self) -> &'static str {
-        ["memhold", "etcd", "PostgreSQL", "Valkey or Redis", "tonic doing nothing"][self as usize]
+        [
+            "memhold",
+            "etcd",
+            "PostgreSQL",
+            "Valkey or Redis",
+            "tonic doing nothing",
+            "memhold on PostgreSQL",
+        ][self as usize]
     }
 
     /// An error if it is not installed.
     fn version(self) -> Tried<String> {
         match self {
-            Self::Memhold => server::version(memhold::PROGRAM.as_ref()),
+            Self::Memhold | Self::MemholdOnPostgres => server::version(memhold::PROGRAM.as_ref()),
             Self::Etcd => server::version(&etcd::program()?),
             Self::Postgres => server::version(&postgres::program("postgres")?),
             Self::Valkey => server::version(&valkey::program()?),
@@ -112,7 +123,7 @@ impl System {
     fn does(self, work: Work) -> bool {
         let is_for_grpc = matches!(work, Work::Watch | Work::Write { is_unary: true, .. });
         match self {
-            Self::Memhold | Self::Etcd => true,
+            Self::Memhold | Self::MemholdOnPostgres | Self::Etcd => true,
             Self::Postgres | Self::Valkey => !is_for_grpc,
             Self::Ceiling => work != Work::Watch,
         }
@@ -121,7 +132,8 @@ impl System {
     /// On a new server with an empty store.
     async fn run(self, work: Work, connections: usize, span: Duration) -> Tried<Measured> {
         let measured = match self {
-            Self::Memhold => memhold::run(work, connections, span),
+            Self::Memhold => memhold::run(work, connections, span, ""),
+            Self::MemholdOnPostgres => postgres::run_under(work, connections, span).await,
             Self::Etcd => etcd::run(work, connections, span).await,
             Self::Postgres => postgres::run(work, connections, span).await,
             Self::Valkey => valkey::run(work, connections, span).await,
@@ -163,7 +175,8 @@ async fn main() -> Tried<()> {
         args.rounds
     );
     let mut systems = Vec::new();
-    for system in System::ALL {
+    let pair = [System::MemholdOnPostgres, System::Postgres];
+    for &system in if args.on_postgres { &pair[..] } else { &System::ALL } {
         let version = system.version().inspect(|_| systems.push(system));
         println!(
             "- {}: {}",

@@ -62,7 +62,8 @@ impl Store for Postgres {
     }
 }
 
-pub async fn run(work: Work, connections: usize, span: Duration) -> Tried<Measured> {
+/// A new server, and its URL.
+fn start() -> Tried<(Server, String)> {
     let (folder, port) = (tempfile::tempdir()?, server::free_port()?);
     let options =
         ["--no-sync", "--auth=trust", "--username=bench", "--no-locale", "--encoding=UTF8"];
@@ -71,9 +72,21 @@ pub async fn run(work: Work, connections: usize, span: Duration) -> Tried<Measur
     command.args(["-h", "127.0.0.1", "-p", &port.to_string(), "-k", ""]);
     // With these, no checkpoint falls inside a run.
     command.args(["--shared_buffers=1GB", "--max_wal_size=8GB"]);
-    let mut server = Server::start(&mut command, folder, Signal::QUIT)?;
+    let server = Server::start(&mut command, folder, Signal::QUIT)?;
+    Ok((server, format!("postgres://bench@127.0.0.1:{port}/postgres")))
+}
 
-    let address = format!("host=127.0.0.1 port={port} user=bench dbname=postgres");
+/// memhold, with its log in the same kind of server.
+pub async fn run_under(work: Work, connections: usize, span: Duration) -> Tried<Measured> {
+    let (mut server, address) = start()?;
+    server
+        .connect(1, async || Ok(tokio_postgres::connect(&address, NoTls).await.map(drop)?))
+        .await?;
+    crate::memhold::run(work, connections, span, &format!(" --postgres {address}"))
+}
+
+pub async fn run(work: Work, connections: usize, span: Duration) -> Tried<Measured> {
+    let (mut server, address) = start()?;
     let connect = async || {
         let (client, connection) = tokio_postgres::connect(&address, NoTls).await?;
         tokio::spawn(connection);

@@ -9,16 +9,6 @@ use serde_json::{Value, json};
 use crate::daemon::last_segment;
 use crate::rig::{Daemon, Output, refused, seconds};
 
-/// Has the daemon serve a new folder, which the `restore` with these arguments fills.
-async fn restore(daemon: &mut Daemon, arguments: &str) -> Value {
-    daemon.stop().await;
-    let _ = fs::remove_dir_all(daemon.file("old"));
-    fs::rename(daemon.data(), daemon.file("old")).unwrap();
-    let restored = daemon.ask(&format!("restore {arguments}")).await.json();
-    daemon.start_again().await;
-    restored
-}
-
 fn report(output: Output) -> Value {
     assert!(output.code == 1 && output.stderr.contains("DAMAGED"), "{output:?}");
     serde_json::from_str(&output.stdout).unwrap()
@@ -46,7 +36,7 @@ async fn time_never_rewinds() {
 
     // The second time, what is lost came after a jump of its own.
     for _ in 0..2 {
-        let restored = restore(&mut daemon, "b --keep-tokens").await;
+        let restored = daemon.restore("b --keep-tokens").await;
         let jump = ann.status().await.unwrap().jump.unwrap();
         assert!(
             jump.revision > lost
@@ -70,7 +60,7 @@ async fn time_never_rewinds() {
         fences.push(ann.acquire_lease(page, hour.clone()).await.unwrap().fence);
     }
 
-    restore(&mut daemon, "b").await;
+    daemon.restore("b").await;
     refused(ann.status().await, Reason::Unauthenticated);
     assert_eq!(daemon.ask("status").await.json()["jump"]["restored_revision"], held.0);
     assert_eq!(daemon.ask("log --kind lease_end").await.json()["lease_end"], "restored");
@@ -98,7 +88,7 @@ async fn a_backup_during_writes_is_one_revision_across_segments() {
     daemon.ask("backup data/log/0000000000000000.seg --force").await.error(2, "INVALID");
     daemon.ask("restore b").await.error(1, "EXISTS");
 
-    assert_eq!(restore(&mut daemon, "b").await["revision"], revision);
+    assert_eq!(daemon.restore("b").await["revision"], revision);
     let admin = daemon.admin();
     let pages = admin.list("/").await.unwrap().collect().await.unwrap();
     assert_eq!(pages.len() as u64, 2 * (revision - 1));
@@ -138,7 +128,7 @@ async fn a_backup_that_is_cut_or_flipped_or_newer_is_refused() {
 
 #[tokio::test]
 async fn verify_names_the_damage_and_a_salvage_keeps_the_damaged_files() {
-    let mut daemon = Daemon::start().await;
+    let mut daemon = Daemon::on_files().await;
     for (path, text) in
         [("kept", "fine"), ("hurt", "damaged text"), ("the-break", ""), ("beyond", "")]
     {
@@ -177,7 +167,7 @@ async fn verify_names_the_damage_and_a_salvage_keeps_the_damaged_files() {
 
 #[tokio::test]
 async fn a_flipped_bit_in_the_tables_is_found_and_never_served() {
-    let mut daemon = Daemon::start().await;
+    let mut daemon = Daemon::on_files().await;
     daemon.admin().create("the-path", "text").await.unwrap();
     daemon.stop().await;
     let state = daemon.data().join("state.redb");
@@ -192,7 +182,7 @@ async fn a_flipped_bit_in_the_tables_is_found_and_never_served() {
 
 #[tokio::test]
 async fn a_log_that_lost_its_end_is_refused_even_without_the_tables() {
-    let mut daemon = Daemon::start().await;
+    let mut daemon = Daemon::on_files().await;
     let early = fs::read(last_segment(&daemon)).unwrap();
     daemon.admin().create("a.md", "acknowledged").await.unwrap();
     daemon.stop().await;

@@ -17,7 +17,7 @@ pub fn last_segment(daemon: &Daemon) -> std::path::PathBuf {
 
 #[tokio::test]
 async fn the_first_start_makes_a_private_folder_and_a_second_daemon_is_refused() {
-    let daemon = Daemon::start().await;
+    let daemon = Daemon::on_files().await;
     let mode =
         |name: &str| fs::metadata(daemon.data().join(name)).unwrap().permissions().mode() & 0o777;
     assert_eq!(
@@ -79,7 +79,7 @@ async fn durable() {
 
 #[tokio::test]
 async fn sigterm_stops_it_cleanly_despite_open_streams_and_waiters() {
-    let mut daemon = Daemon::start().await;
+    let mut daemon = Daemon::on_files().await;
     let admin = daemon.admin().with_retry_for(seconds(0));
     let _watch = admin.watch("/", None).await.unwrap();
     admin.create("a.md", "").await.unwrap();
@@ -121,7 +121,7 @@ async fn a_lost_or_damaged_state_file_is_rebuilt_from_the_log() {
 
 #[tokio::test]
 async fn a_torn_tail_is_reported_and_its_revisions_are_not_reused() {
-    let mut daemon = Daemon::start().await;
+    let mut daemon = Daemon::on_files().await;
     let admin = daemon.admin();
     admin.create("kept.md", "kept").await.unwrap();
     let torn = admin.create("torn.md", "torn").await.unwrap().revision;
@@ -149,7 +149,7 @@ async fn a_torn_tail_is_reported_and_its_revisions_are_not_reused() {
 
 #[tokio::test]
 async fn damaged_events_stop_the_start_and_damaged_text_is_never_served() {
-    let mut daemon = Daemon::start().await;
+    let mut daemon = Daemon::on_files().await;
     daemon.admin().create("the-path.md", "the text").await.unwrap();
     daemon.stop().await;
     let (segment, whole) = (last_segment(&daemon), fs::read(last_segment(&daemon)).unwrap());
@@ -170,7 +170,7 @@ async fn damaged_events_stop_the_start_and_damaged_text_is_never_served() {
 
 #[tokio::test]
 async fn a_lost_admin_token_is_replaced_and_a_rotated_one_is_kept() {
-    let mut daemon = Daemon::start().await;
+    let mut daemon = Daemon::on_files().await;
     let first = daemon.admin_token();
     let rotated = daemon.ask("agent rotate admin").await.json();
     daemon.crash_and_restart().await;
@@ -188,7 +188,7 @@ async fn a_lost_admin_token_is_replaced_and_a_rotated_one_is_kept() {
 
 #[tokio::test]
 async fn tokens_and_text_stay_out_of_the_trace_and_the_tables() {
-    let mut daemon = Daemon::start().await;
+    let mut daemon = Daemon::on_files().await;
     let token = daemon.admin().add_agent(NewAgent::new("ann")).await.unwrap();
     let ann = daemon.client(&token);
     ann.commit(

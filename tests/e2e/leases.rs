@@ -206,7 +206,7 @@ async fn a_restart_does_not_extend_the_longest_hold() {
 
 #[tokio::test]
 async fn a_renewed_lease_survives_a_stalled_disk_and_an_unrenewed_one_ends() {
-    let daemon = Staged::start().await;
+    let daemon = Staged::on_files().await;
     let admin = daemon.admin();
     let kept = admin.acquire_lease("kept.md", ttl(3)).await.unwrap();
     admin.acquire_lease("dropped.md", ttl(3)).await.unwrap();

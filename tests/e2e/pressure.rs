@@ -11,7 +11,7 @@ use crate::rig::{Daemon, Fault, Raw, Staged, reason_of, refused, seconds, until}
 
 #[tokio::test]
 async fn on_a_full_disk_leases_still_end_and_writes_resume_with_room() {
-    let mut daemon = Staged::start().await;
+    let mut daemon = Staged::on_files().await;
     let (admin, hour) = (daemon.admin(), LeaseOptions::default().ttl(seconds(3600)));
     admin.create("a.md", "before").await.unwrap();
     let [released, renewed] = [

@@ -13,7 +13,10 @@ use crate::rig::{Daemon, Fault, Home, Staged, refused, text_of, until};
 const DAY: Duration = Duration::from_secs(24 * 3600);
 
 async fn keeping(days: u32) -> Staged {
-    let mut daemon = Staged::start().await;
+    keeping_on(Staged::start().await, days).await
+}
+
+async fn keeping_on(mut daemon: Staged, days: u32) -> Staged {
     daemon.retention = Some(days * DAY);
     daemon.restart().await;
     daemon
@@ -97,7 +100,7 @@ async fn a_store_at_its_quota_gets_its_room_back() {
 
 #[tokio::test]
 async fn an_erasure_that_was_cut_short_is_finished_by_the_next_start() {
-    let mut daemon = keeping(1).await;
+    let mut daemon = keeping_on(Staged::on_files().await, 1).await;
     let admin = daemon.admin();
     admin.create("a.md", "oldword").await.unwrap();
     admin.update("a.md", |_| "new".into()).await.unwrap();
@@ -188,7 +191,7 @@ async fn through_random_changes_each_version_is_whole_or_erased_as_its_age_says(
         }
         if round % 2 == 1 {
             daemon.stop().await.unwrap();
-            assert_eq!(daemon.ask("verify").await.json()["whole"], true);
+            assert_eq!(daemon.verify().await.json()["whole"], true);
             std::fs::remove_file(daemon.data().join("state.redb")).unwrap();
             daemon.start_again().await;
         }

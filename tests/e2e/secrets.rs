@@ -103,7 +103,9 @@ async fn after_a_purge_no_file_holds_the_marker_and_all_else_is_whole() {
     admin.promote("a.md", MARKER, PromoteOptions::default()).await.unwrap();
     assert_eq!(search(MARKER).await, 1);
     admin.apply(Change::move_to("a.md", "b.md", first)).await.unwrap();
-    daemon.put("data/log/torn-0000000000000001-1", MARKER);
+    if daemon.data().join("log").exists() {
+        daemon.put("data/log/torn-0000000000000001-1", MARKER);
+    }
     // The first purge keeps a copy that still has the marker.
     assert!(admin.purge("b.md").await.unwrap().kept);
     let edited = admin.apply(Change::edit("b.md", MARKER, "clean")).await.unwrap().revision;
@@ -163,7 +165,7 @@ async fn a_purge_spares_another_page_that_was_reverted_to_its_text() {
 
 #[tokio::test]
 async fn a_purge_that_stops_half_way_is_finished_by_the_next_start() {
-    let mut daemon = Staged::start().await;
+    let mut daemon = Staged::on_files().await;
     let admin = daemon.admin();
     admin.create("a.md", format!("{} {MARKER}", "x".repeat(100))).await.unwrap();
     admin.update("a.md", |_| "clean".into()).await.unwrap();
@@ -188,7 +190,7 @@ async fn a_purge_that_stops_half_way_is_finished_by_the_next_start() {
 
 #[tokio::test]
 async fn a_purge_works_on_a_full_disk() {
-    let daemon = Staged::start().await;
+    let daemon = Staged::on_files().await;
     let admin = daemon.admin();
     admin.create("a.md", MARKER).await.unwrap();
     admin.update("a.md", |_| "clean".into()).await.unwrap();

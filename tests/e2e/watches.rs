@@ -165,7 +165,7 @@ async fn an_idle_stream_gets_progress_marks() {
 
 #[tokio::test]
 async fn nothing_shows_before_it_is_on_stable_storage() {
-    let daemon = Staged::start().await;
+    let daemon = Staged::on_files().await;
     let admin = daemon.admin();
     let before = admin.status().await.unwrap().revision;
     daemon.set(Fault::StallSyncs);

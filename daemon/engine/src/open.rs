@@ -95,6 +95,8 @@ pub fn open(config: Config) -> Result<Parts, Error> {
         postgres,
         log,
     });
+    // A follower may serve a watch before it has followed a batch.
+    shared.bells.ring(&[], state.revision());
     shared.desk.note_change(state.revision());
     shared.desk.call_within(Duration::ZERO);
 

@@ -1,9 +1,10 @@
 //! What the daemons of one log have in common, and what the logs of one database do not.
 
-use memhold_client::{Change, NewAgent, Reason, Token};
+use memhold_client::{Change, NewAgent, Reason, Revision, Token};
 use serde_json::json;
 
 use crate::rig::{Cluster, Postgres, refused, text_of, until};
+use crate::watches::next;
 
 #[tokio::test(flavor = "multi_thread")]
 async fn daemons_that_start_together_make_one_admin_and_one_leader() {
@@ -71,8 +72,9 @@ async fn a_purge_reaches_every_daemon_even_one_that_was_down() {
     let admin = cluster.at(leader);
     // With other pages in it, the index's segment outlives the edit.
     let others = (0..50).map(|number| Change::create(format!("{number}.md"), "filler"));
-    let all =
-        memhold_client::Commit::new(others.chain([Change::create("a.md", "[[qzxsecretword]] stays")]));
+    let all = memhold_client::Commit::new(
+        others.chain([Change::create("a.md", "[[qzxsecretword]] stays")]),
+    );
     let first = admin.commit(all).await.unwrap().revision;
     for node in 0..3 {
         cluster.at(node).get("a.md").await.unwrap();
@@ -112,4 +114,17 @@ async fn a_trace_has_the_reads_of_every_daemon() {
     let trace = cluster.at(0).trace("a.md", None).await.unwrap();
     let readers: Vec<_> = trace.readers.iter().map(|reader| reader.agent.as_str()).collect();
     assert_eq!(readers, ["reader-0", "reader-1", "reader-2"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_daemon_that_has_just_joined_serves_a_watch_from_the_start() {
+    let server = Postgres::start().await;
+    let mut cluster = Cluster::start(&server, 1, &Cluster::STEADY).await;
+    let before = cluster.at(0).create("a.md", "before").await.unwrap().revision;
+    let new = cluster.add(&server, &Cluster::STEADY).await;
+    let mut watch = cluster.at(new).watch("/", Some(Revision(0))).await.unwrap();
+    let after = cluster.at(0).append("a.md", "after").await.unwrap().revision;
+    for revision in [before, after] {
+        assert_eq!(next(&mut watch).await[0].revision, revision);
+    }
 }

@@ -89,10 +89,23 @@ impl Daemon {
         worst
     }
 
-    /// `memhold verify` on its log, wherever that is.
-    pub async fn verify(&self) -> Output {
-        let named = self.flags.iter().skip_while(|flag| *flag != "--postgres").take(4);
-        self.ask(&named.fold("verify".to_owned(), |line, flag| line + " " + flag)).await
+    /// Has the daemon serve a new store, which the `restore` with these arguments makes.
+    pub async fn restore(&mut self, arguments: &str) -> Value {
+        self.stop().await;
+        let _ = fs::remove_dir_all(self.file("old"));
+        fs::rename(self.data(), self.file("old")).unwrap();
+        let mut line = format!("restore {arguments}");
+        if let Some(at) = self.flags.iter().position(|flag| flag == "--postgres") {
+            fs::remove_dir_all(self.file("leader")).unwrap();
+            self.flags[at + 3] += "x";
+            line += &format!(" --data leader {}", self.flags[at..at + 4].join(" "));
+        }
+        let restored = self.ask(&line).await.json();
+        if let Some(token) = self.read("leader/admin.token") {
+            self.put("data/admin.token", token);
+        }
+        self.start_again().await;
+        restored
     }
 
     /// Everything that it has said on stderr, at the most talkative level.
@@ -222,6 +235,13 @@ impl Home {
         command.args(arguments).current_dir(self.file("")).kill_on_drop(true);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
+    }
+
+    /// `memhold verify` on its log, wherever that is.
+    pub async fn verify(&self) -> Output {
+        let url = suite_database().filter(|_| self.data().join("postgres").exists());
+        let named = url.map(|url| format!(" --postgres {url} --log {}", self.log_name()));
+        self.ask(&format!("verify{}", named.unwrap_or_default())).await
     }
 
     pub async fn run(&self, arguments: &[&str]) -> Output {
