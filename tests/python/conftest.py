@@ -1,8 +1,11 @@
 import os
+import secrets
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import pytest
 
+import postgres
 from memhold import Memory
 from proxy import Proxy
 from rig import BINARY, Daemon
@@ -25,6 +28,23 @@ def daemon(tmp_path):
     daemon = Daemon(tmp_path / "data")
     yield daemon
     daemon.kill()
+
+
+@pytest.fixture(scope="session")
+def database():
+    with postgres.server() as place:
+        yield f"postgres://test@{place}/postgres"
+
+
+@pytest.fixture
+def daemons(database, tmp_path):
+    """Three daemons on a fresh log in PostgreSQL. The first leads, and has the admin token."""
+    flags, started = ["--postgres", database, "--log", f"log-{secrets.token_hex(4)}"], []
+    with ExitStack() as ending:
+        for name in ["one", "two", "three"]:
+            started.append(Daemon(tmp_path / name, *flags))
+            ending.callback(started[-1].kill)
+        yield started
 
 
 @pytest.fixture

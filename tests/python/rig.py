@@ -21,15 +21,15 @@ def wait_until(condition, seconds=30):
 
 
 class Daemon:
-    def __init__(self, data):
-        self.data = data
+    def __init__(self, data, *flags):
+        self.data, self.flags = data, flags
         self.start()
 
     def start(self, listen="127.0.0.1:0"):
         """Returns once it serves. It stops with the tests, however they end."""
         flags = ["--json", "--listen", listen, "--log-level", "warn", "--until-stdin-closes"]
         self.process = subprocess.Popen(
-            [BINARY, "serve", *flags],
+            [BINARY, "serve", *flags, *self.flags],
             env=self.env(),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,

@@ -4,7 +4,7 @@ Start with `Memory` or `AsyncMemory`. The adapters are `memhold.anthropic`, `mem
 `memhold.tools`. Every name with a leading underscore is private.
 """
 
-from memhold._agent import Agent, Grant, Status
+from memhold._agent import Agent, Daemon, Grant, Status
 from memhold._async import AsyncMemory
 from memhold._blocking import Claim, LeaseGuard, Listing, Memory, Watch
 from memhold._brief import Brief, Promotion
@@ -64,6 +64,7 @@ __all__ = [
     "Claim",
     "Committed",
     "Conflict",
+    "Daemon",
     "Damaged",
     "Erased",
     "Event",

@@ -42,6 +42,25 @@ class Agent:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Daemon:
+    """A daemon of a log in PostgreSQL."""
+
+    address: str
+    """Where the other daemons reach it."""
+    leader: bool
+    """Whether it decides the changes. During a failover, none does."""
+    answering: bool
+    """Whether it is the one that answered this call."""
+    live: bool
+    """False once it has been silent for as long as a failover waits."""
+    revision: int
+    """The revision that it had reached when it was last seen."""
+    lag: int
+    """How many revisions that is behind the log."""
+    last_seen: datetime = _wire.named("last_seen_time")
+
+
+@dataclass(frozen=True, kw_only=True)
 class Status:
     """The daemon, and who the caller is to it."""
 
@@ -51,6 +70,10 @@ class Status:
     agent: Agent
     proposals: int
     """The open proposals for pages that the caller owns or manages."""
+    log: str | None
+    """The log's name, if it is in PostgreSQL."""
+    daemons: tuple[Daemon, ...]
+    """The daemons of such a log, the leader first."""
 
 
 def _grants(levels: Mapping[str, Level | None]) -> list[v1.Grant]:

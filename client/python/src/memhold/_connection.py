@@ -5,7 +5,7 @@ import threading
 import time
 import weakref
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import grpc
 from google.rpc import error_details_pb2, status_pb2
@@ -14,7 +14,6 @@ from memhold._pace import Pace
 from memhold._refusal import OutcomeUnknown, Refusal, Unavailable, from_metadata
 from memhold._route import Address, Route
 
-_CONNECT_SECONDS = 3
 _SETTLE_SECONDS = 0.1
 _OPTIONS = (
     # Only `Caller` tries again, since a retry must state its age.
@@ -23,19 +22,38 @@ _OPTIONS = (
     ("grpc.enable_http_proxy", 0),
     # Otherwise a new channel would inherit a failed one's pause before reconnecting.
     ("grpc.use_local_subchannel_pool", 1),
-    # A daemon that has gone silent is given up within the sum of these.
-    ("grpc.keepalive_time_ms", 5_000),
-    ("grpc.keepalive_timeout_ms", 10_000),
-    ("grpc.http2.ping_timeout_ms", 10_000),
     ("grpc.http2.max_pings_without_data", 0),
 )
 
 
-def open_channel(address: Address, authorities: bytes | None) -> grpc.Channel:
+class _Silence(NamedTuple):
+    """How long a daemon may be silent."""
+
+    connect_ms: int
+    # Once connected, it is given up within the sum of these.
+    ping_interval_ms: int
+    ping_timeout_ms: int
+
+
+_PATIENT = _Silence(connect_ms=3_000, ping_interval_ms=5_000, ping_timeout_ms=10_000)
+# With other addresses to try. It is about as long as the daemons wait for a silent leader.
+_HASTY = _Silence(connect_ms=1_000, ping_interval_ms=1_000, ping_timeout_ms=1_500)
+
+
+def _open_channel(address: Address, authorities: bytes | None, silence: _Silence) -> grpc.Channel:
     target = f"dns:///{address.authority}"
+    options = (
+        *_OPTIONS,
+        # Despite its name, this limits a try to connect. A channel that has given up a paused
+        # daemon connects to it again by itself, and would wait 20 seconds for its greeting.
+        ("grpc.min_reconnect_backoff_ms", silence.connect_ms),
+        ("grpc.keepalive_time_ms", silence.ping_interval_ms),
+        ("grpc.keepalive_timeout_ms", silence.ping_timeout_ms),
+        ("grpc.http2.ping_timeout_ms", silence.ping_timeout_ms),
+    )
     if address.scheme == "https":
-        return grpc.secure_channel(target, grpc.ssl_channel_credentials(authorities), _OPTIONS)
-    return grpc.insecure_channel(target, _OPTIONS)
+        return grpc.secure_channel(target, grpc.ssl_channel_credentials(authorities), options)
+    return grpc.insecure_channel(target, options)
 
 
 @dataclass(eq=False)
@@ -118,21 +136,22 @@ class Connection:
     async def link(self, pace: Pace) -> Link:
         """A link to the first address that answers, starting after the last one that failed."""
         addresses, failures = self.route.find(), []
+        silence = _HASTY if len(addresses) > 1 else _PATIENT
         for _ in addresses:
-            link = self._open(addresses)
-            if link.has_answered or not (failure := await _probe(link, pace)):
+            link = self._open(addresses, silence)
+            if link.has_answered or not (failure := await _probe(link, pace, silence)):
                 link.has_answered = True
                 return link
             self.discard(link)
             failures.append(f"{link.address}: {failure}")
         raise _unreachable(failures)
 
-    def _open(self, addresses: tuple[Address, ...]) -> Link:
+    def _open(self, addresses: tuple[Address, ...], silence: _Silence) -> Link:
         with _opening:
             if not self._link or self._link.is_closed or self._link.address not in addresses:
                 address = addresses[self._turn % len(addresses)]
                 authorization = self.route.authorization()
-                channel = open_channel(address, self.route.authorities)
+                channel = _open_channel(address, self.route.authorities, silence)
                 self._link = Link(address, channel, authorization)
                 _links.add(self._link)
             return self._link
@@ -150,11 +169,11 @@ class Connection:
                 self._link.close()
 
 
-async def _probe(link: Link, pace: Pace) -> str | None:
+async def _probe(link: Link, pace: Pace, silence: _Silence) -> str | None:
     """Connects without sending a change, so that a failure here leaves nothing in doubt."""
-    codes = grpc.StatusCode
+    codes, timeout = grpc.StatusCode, silence.connect_ms / 1000
     try:
-        await pace.call(link.channel, "/grpc.health.v1.Health/Check", b"", (), _CONNECT_SECONDS)
+        await pace.call(link.channel, "/grpc.health.v1.Health/Check", b"", (), timeout)
     except grpc.RpcError as error:
         if error.code() in (codes.UNAVAILABLE, codes.DEADLINE_EXCEEDED, codes.CANCELLED):
             return error.details() or error.code().name
