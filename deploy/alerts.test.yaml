@@ -1,5 +1,5 @@
 # promtool test rules deploy/alerts.test.yaml
-# Each alert is quiet just short of its condition, and then fires for instance a alone.
+# Each alert is quiet just short of its condition, and then fires for one instance or log alone.
 rule_files:
   - alerts.yaml
 
@@ -298,6 +298,182 @@ tests:
       - { alertname: MemholdProposalsWaiting, eval_time: 3m, exp_alerts: [] }
       - alertname: MemholdProposalsWaiting
         eval_time: 4m
+        exp_alerts:
+          - exp_labels: { severity: info, job: memhold, instance: a }
+            exp_annotations:
+              summary: A proposal has waited three days for a review.
+              runbook: docs/proposals.md#review
+
+  # b takes over from a, which is cut off and still thinks that it leads. Then b is cut off too.
+  - interval: 1m
+    input_series:
+      - series: memhold_leader{job="memhold",instance="a"}
+        values: 1x20
+      - series: memhold_postgres_up{job="memhold",instance="a"}
+        values: 1x4 0x15
+      - series: memhold_leader{job="memhold",instance="b"}
+        values: 0x5 1x14
+      - series: memhold_postgres_up{job="memhold",instance="b"}
+        values: 1x9 0x10
+      - series: memhold_leader{job="memhold",instance="files"}
+        values: 1x20
+      - series: memhold_leader{log="other",job="memhold",instance="other"}
+        values: 1x20
+      - series: memhold_postgres_up{log="other",job="memhold",instance="other"}
+        values: 1x20
+    alert_rule_test:
+      - { alertname: MemholdNoLeader, eval_time: 6m, exp_alerts: [] }
+      - { alertname: MemholdNoLeader, eval_time: 10m, exp_alerts: [] }
+      - alertname: MemholdNoLeader
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: { severity: critical, job: memhold }
+            exp_annotations:
+              summary: No daemon leads the log, so nothing can be written.
+              runbook: docs/postgres.md#when-postgresql-fails
+      - { alertname: MemholdPostgresUnreachable, eval_time: 5m, exp_alerts: [] }
+      - alertname: MemholdPostgresUnreachable
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: memhold, instance: a }
+            exp_annotations:
+              summary: The daemon cannot commit in PostgreSQL, and serves nothing.
+              runbook: docs/postgres.md#when-postgresql-fails
+
+  # At 100 writes a second, b falls behind. c does not, whatever a follower last heard of it.
+  - interval: 1m
+    input_series:
+      - series: memhold_leader{job="memhold",instance="a"}
+        values: 1x30
+      - series: memhold_postgres_up{job="memhold",instance="a"}
+        values: 1x30
+      - series: memhold_revision{job="memhold",instance="a"}
+        values: 0+6000x30
+      - series: memhold_follower_lag_revisions{daemon="b",job="memhold",instance="a"}
+        values: 0x9 700x20
+      - series: memhold_follower_lag_revisions{daemon="c",job="memhold",instance="a"}
+        values: 0x4 500x25
+      - series: memhold_leader{job="memhold",instance="b"}
+        values: 0x30
+      - series: memhold_postgres_up{job="memhold",instance="b"}
+        values: 1x30
+      - series: memhold_revision{job="memhold",instance="b"}
+        values: 0x30
+      - series: memhold_follower_lag_revisions{daemon="c",job="memhold",instance="b"}
+        values: 700x30
+    alert_rule_test:
+      - { alertname: MemholdFollowerLagging, eval_time: 14m, exp_alerts: [] }
+      - alertname: MemholdFollowerLagging
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: memhold, daemon: b }
+            exp_annotations:
+              summary: A follower is over five seconds of writes behind, and its reads wait.
+              runbook: docs/postgres.md#who-does-what
+
+  # b's backup counts for a, even once b is gone. One of a store in files does not.
+  - interval: 1m
+    input_series:
+      - series: memhold_backup_time_seconds{job="memhold",instance="a"}
+        values: 0x1800
+      - series: memhold_start_time_seconds{job="memhold",instance="a"}
+        values: 1x1800
+      - series: memhold_postgres_up{job="memhold",instance="a"}
+        values: 1x1800
+      - series: memhold_backup_time_seconds{job="memhold",instance="b"}
+        values: 0x119 7200x59
+      - series: memhold_start_time_seconds{job="memhold",instance="b"}
+        values: 1x179
+      - series: memhold_postgres_up{job="memhold",instance="b"}
+        values: 1x179
+      - series: memhold_backup_time_seconds{job="memhold",instance="files"}
+        values: 0+60x1800
+      - series: memhold_start_time_seconds{job="memhold",instance="files"}
+        values: 1x1800
+    alert_rule_test:
+      - { alertname: MemholdBackupOld, eval_time: 10h, exp_alerts: [] }
+      - { alertname: MemholdBackupOld, eval_time: 28h, exp_alerts: [] }
+      - alertname: MemholdBackupOld
+        eval_time: 29h
+        exp_alerts:
+          - exp_labels: { severity: warning, job: memhold }
+            exp_annotations:
+              summary: No backup has been taken for 26 hours.
+              runbook: docs/deploy.md#backups
+
+  # The store's gauges fire once, at the leader.
+  - interval: 1m
+    input_series:
+      - series: memhold_leader{job="memhold",instance="a"}
+        values: 1x40
+      - series: memhold_leader{job="memhold",instance="b"}
+        values: 0x40
+      - series: memhold_store_full{job="memhold",instance="a"}
+        values: 1x40
+      - series: memhold_store_full{job="memhold",instance="b"}
+        values: 1x40
+      - series: memhold_log_bytes{job="memhold",instance="a"}
+        values: 90x40
+      - series: memhold_log_bytes{job="memhold",instance="b"}
+        values: 90x40
+      - series: memhold_quota_bytes{job="memhold",instance="a"}
+        values: 100x40
+      - series: memhold_quota_bytes{job="memhold",instance="b"}
+        values: 100x40
+      - series: memhold_oldest_lease_seconds{job="memhold",instance="a"}
+        values: 4000x40
+      - series: memhold_oldest_lease_seconds{job="memhold",instance="b"}
+        values: 4000x40
+      - series: memhold_pool_work{state="failed",job="memhold",instance="a"}
+        values: 1x40
+      - series: memhold_pool_work{state="failed",job="memhold",instance="b"}
+        values: 1x40
+      - series: memhold_pending_erasures{job="memhold",instance="a"}
+        values: 1x40
+      - series: memhold_pending_erasures{job="memhold",instance="b"}
+        values: 1x40
+      - series: memhold_oldest_proposal_seconds{job="memhold",instance="a"}
+        values: 300000x40
+      - series: memhold_oldest_proposal_seconds{job="memhold",instance="b"}
+        values: 300000x40
+    alert_rule_test:
+      - alertname: MemholdStoreFull
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: { severity: critical, job: memhold, instance: a }
+            exp_annotations:
+              summary: Writes are refused for want of room.
+              runbook: docs/runbook.md#a-full-disk
+      - alertname: MemholdQuotaNear
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: memhold, instance: a }
+            exp_annotations:
+              summary: The log has passed 85% of its quota.
+              runbook: docs/runbook.md#a-full-disk
+      - alertname: MemholdLeaseHeldLong
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: memhold, instance: a }
+            exp_annotations:
+              summary: A lease has been held for over an hour.
+              runbook: docs/runbook.md#a-stuck-agent
+      - alertname: MemholdWorkFailed
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: memhold, instance: a, state: failed }
+            exp_annotations:
+              summary: Work in the pool is out of attempts.
+              runbook: docs/runbook.md#a-stuck-agent
+      - alertname: MemholdErasurePending
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: memhold, instance: a }
+            exp_annotations:
+              summary: Text that was purged is still on the disk.
+              runbook: docs/repair.md#purge
+      - alertname: MemholdProposalsWaiting
+        eval_time: 35m
         exp_alerts:
           - exp_labels: { severity: info, job: memhold, instance: a }
             exp_annotations:

@@ -1,4 +1,6 @@
 # Prometheus alert rules. Each `runbook` is a page of memhold's docs.
+# On PostgreSQL every daemon repeats the store's gauges, so the rules on those leave out the followers.
+# A job with several such logs needs a label `log` on each target.
 groups:
   - name: memhold
     rules:
@@ -25,10 +27,40 @@ groups:
           summary: The daemon has restarted three times in half an hour.
           runbook: docs/deploy.md#when-it-does-not-start
 
+      - alert: MemholdNoLeader
+        # One that is cut off from PostgreSQL may not know that it no longer leads.
+        expr: max by (job, log) (memhold_leader * memhold_postgres_up) == 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: No daemon leads the log, so nothing can be written.
+          runbook: docs/postgres.md#when-postgresql-fails
+
+      - alert: MemholdPostgresUnreachable
+        expr: memhold_postgres_up == 0
+        for: 1m
+        labels: { severity: warning }
+        annotations:
+          summary: The daemon cannot commit in PostgreSQL, and serves nothing.
+          runbook: docs/postgres.md#when-postgresql-fails
+
+      - alert: MemholdFollowerLagging
+        expr: |
+          # As the leader sees it. A busy log's followers are always some revisions behind.
+          max by (job, log, daemon) (
+            memhold_follower_lag_revisions > on (job, instance) group_left 100 + 5 * deriv(memhold_revision[5m])
+            and on (job, instance) memhold_leader * memhold_postgres_up == 1
+          )
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: A follower is over five seconds of writes behind, and its reads wait.
+          runbook: docs/postgres.md#who-does-what
+
       - alert: MemholdStoreFull
         expr: |
           # On a disk that still takes small writes, only the refusals show.
-          memhold_store_full == 1
+          (memhold_store_full == 1 unless on (job, instance) memhold_leader == 0)
           or sum without (reason) (increase(memhold_refusals_total{reason="STORE_FULL"}[5m])) > 0
         labels: { severity: critical }
         annotations:
@@ -44,7 +76,7 @@ groups:
           runbook: docs/runbook.md#a-full-disk
 
       - alert: MemholdQuotaNear
-        expr: memhold_log_bytes / (memhold_quota_bytes > 0) > 0.85
+        expr: memhold_log_bytes / (memhold_quota_bytes > 0) > 0.85 unless on (job, instance) memhold_leader == 0
         for: 10m
         labels: { severity: warning }
         annotations:
@@ -63,6 +95,12 @@ groups:
           # The gauge is 0 after a start, so this looks back. A new daemon gets 26 hours too.
           time() - max_over_time(memhold_backup_time_seconds[27h]) > 26 * 3600
           and last_over_time(memhold_start_time_seconds[1d] offset 26h)
+          unless last_over_time(memhold_postgres_up[27h])
+          # On PostgreSQL, a backup from any daemon of the log will do.
+          or time() - max by (job, log) (
+            max_over_time(memhold_backup_time_seconds[27h]) and last_over_time(memhold_postgres_up[27h])
+          ) > 26 * 3600
+          and on (job, log) last_over_time(memhold_postgres_up[1d] offset 26h)
         for: 10m
         labels: { severity: warning }
         annotations:
@@ -78,7 +116,7 @@ groups:
           runbook: docs/performance.md
 
       - alert: MemholdLeaseHeldLong
-        expr: memhold_oldest_lease_seconds > 3600
+        expr: memhold_oldest_lease_seconds > 3600 unless on (job, instance) memhold_leader == 0
         for: 5m
         labels: { severity: warning }
         annotations:
@@ -93,7 +131,7 @@ groups:
           runbook: docs/runbook.md#a-stuck-agent
 
       - alert: MemholdWorkFailed
-        expr: memhold_pool_work{state="failed"} > 0
+        expr: memhold_pool_work{state="failed"} > 0 unless on (job, instance) memhold_leader == 0
         for: 15m
         labels: { severity: warning }
         annotations:
@@ -124,7 +162,7 @@ groups:
           runbook: docs/reference.md#limits
 
       - alert: MemholdErasurePending
-        expr: memhold_pending_erasures > 0
+        expr: memhold_pending_erasures > 0 unless on (job, instance) memhold_leader == 0
         for: 30m
         labels: { severity: warning }
         annotations:
@@ -140,7 +178,7 @@ groups:
           runbook: docs/operating.md#retention
 
       - alert: MemholdProposalsWaiting
-        expr: memhold_oldest_proposal_seconds > 3 * 86400
+        expr: memhold_oldest_proposal_seconds > 3 * 86400 unless on (job, instance) memhold_leader == 0
         labels: { severity: info }
         annotations:
           summary: A proposal has waited three days for a review.

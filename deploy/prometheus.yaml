@@ -9,5 +9,6 @@ rule_files:
 scrape_configs:
   - job_name: memhold
     # With TLS, add `scheme: https` and `tls_config: {ca_file: FILE}`.
+    # With several daemons, list each one, and never their load balancer.
     static_configs:
       - targets: ["127.0.0.1:7411"]

@@ -4,10 +4,12 @@ import datetime
 import json
 import os
 import re
+import secrets
 import shlex
 import ssl
 import subprocess
 import urllib.request
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 
 import yaml
@@ -15,10 +17,13 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
+import postgres
 from rig import BINARY, ROOT
 
 DEPLOY = ROOT / "deploy"
 CONFIG = "/etc/memhold/memhold.toml"
+# What the operator of three daemons would make up.
+ADMIN_TOKEN, PASSWORD = f"memhold_{secrets.token_hex(32)}", secrets.token_hex(32)
 
 
 @dataclass
@@ -49,8 +54,8 @@ def instruction(name):
     return argument
 
 
-def pod():
-    [owner] = [it for it in documents("kubernetes.yaml") if it["kind"] == "StatefulSet"]
+def pod(file="kubernetes.yaml"):
+    [owner] = [it for it in documents(file) if it["kind"] == "StatefulSet"]
     return owner["spec"]["template"]["spec"]
 
 
@@ -117,6 +122,49 @@ def kubernetes():
 LAUNCHES = [systemd, systemd_with_every_setting, compose, kubernetes]
 
 
+def compose_three(database):
+    """Each daemon's launch, with the database's `HOST:PORT` in place of its container's."""
+    given = {"POSTGRES_PASSWORD": PASSWORD, "ADMIN_TOKEN": ADMIN_TOKEN}
+    text = (DEPLOY / "compose-three.yaml").read_text().replace("@postgres:5432", f"@{database}")
+    text = re.sub(r"\$\$|\$\{(\w+):\?.*?\}", lambda it: given[it[1]] if it[1] else "$", text)
+    launches = []
+    for name, each in yaml.safe_load(text)["services"].items():
+        if each["image"].startswith("memhold:"):
+            variables, [volume] = image().variables | each["environment"], each["volumes"]
+            assert variables["MEMHOLD_ADVERTISE"] == f"http://{name}:{instruction('EXPOSE')}"
+            launches.append(Launch(each["entrypoint"], variables, volume.split(":")[1]))
+    return launches
+
+
+def kubernetes_three(database):
+    [container], (own, key) = pod("kubernetes-three.yaml")["containers"], certificate()
+    [owner] = [it["spec"] for it in documents("kubernetes-three.yaml") if "template" in it["spec"]]
+    mounts = {it["name"]: it["mountPath"] for it in container["volumeMounts"]}
+    secret = {"tls.crt": own, "tls.key": key, "ca.crt": own}
+    files = {f"{mounts['tls']}/{name}": text for name, text in secret.items()}
+
+    def launch(name):
+        given = {"metadata.name": name, "metadata.namespace": "fleet", "admin.token": ADMIN_TOKEN}
+        given["postgres-url"] = f"postgres://memhold:{PASSWORD}@{database}/postgres"
+        variables = image().variables
+        for it in container["env"]:
+            if "value" in it:
+                value = re.sub(r"\$\((\w+)\)", lambda used: variables[used[1]], it["value"])
+            else:
+                [source] = it["valueFrom"].values()
+                value = given[source.get("key") or source["fieldPath"]]
+            variables[it["name"]] = value
+        host = f"{name}.{owner['serviceName']}.{variables.pop('NAMESPACE')}.svc"
+        assert variables.pop("POD") == name
+        assert variables["MEMHOLD_ADVERTISE"] == f"https://{host}:{instruction('EXPOSE')}"
+        return Launch(container["command"], variables, mounts["data"], files, own)
+
+    return [launch(f"memhold-{n}") for n in range(owner["replicas"])]
+
+
+THREES = [compose_three, kubernetes_three]
+
+
 def fetch(url, authority=None):
     """The body at a URL of this machine. Any status but success raises."""
     handlers = [urllib.request.ProxyHandler({})]
@@ -131,17 +179,22 @@ def fetch(url, authority=None):
 class Local:
     """A launch whose paths are moved below `root`, and whose address is a free port on loopback."""
 
-    def __init__(self, launch, root):
+    def __init__(self, launch, root, port=0):
         def moved(text):
             text = re.sub(r"/(etc|var/lib)/memhold", lambda path: f"{root}{path[0]}", text)
-            return re.sub(r"\b(0\.0\.0\.0|127\.0\.0\.1):\d+", "127.0.0.1:0", text)
+            text = re.sub(r"\b(0\.0\.0\.0|127\.0\.0\.1):7411\b", f"127.0.0.1:{port}", text)
+            return re.sub(r"//memhold-[\w.-]+:7411\b", f"//localhost:{port}", text)
 
+        self.launch, self.port = launch, port
         self.volume = root / launch.volume[1:]
         self.volume.mkdir(parents=True)
         for path, text in launch.files.items():
             (root / path[1:]).parent.mkdir(parents=True, exist_ok=True)
             (root / path[1:]).write_text(moved(text))
-        self.command = [BINARY, *map(moved, launch.command[1:]), "--until-stdin-closes"]
+        if launch.command[0] == "sh":
+            self.command = [*launch.command[:-1], f"{launch.command[-1]} --until-stdin-closes"]
+        else:
+            self.command = [BINARY, *map(moved, launch.command[1:]), "--until-stdin-closes"]
         self.variables = {name: moved(value) for name, value in launch.variables.items()}
         self.process = None
 
@@ -149,7 +202,7 @@ class Local:
         """Returns before it serves, as a service manager does."""
         self.process = subprocess.Popen(
             self.command,
-            env={"PATH": os.defpath, **self.variables},
+            env={"PATH": f"{BINARY.parent}{os.pathsep}{os.defpath}", **self.variables},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
         )
@@ -172,3 +225,16 @@ class Local:
 
     def __exit__(self, *_):
         self.stop()
+
+
+@contextmanager
+def three(read, root):
+    """Starts a database, and then a file's daemons all at once. Yields them once they serve."""
+    with postgres.server("memhold", PASSWORD) as database, ExitStack() as running:
+        daemons = [
+            running.enter_context(Local(launch, root / str(n), postgres.free_port()))
+            for n, launch in enumerate(read(database))
+        ]
+        for daemon in daemons:
+            daemon.address = daemon.greeting()["addr"]
+        yield daemons

@@ -12,6 +12,7 @@ import signal
 import socket
 import subprocess
 import tempfile
+import time
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -19,7 +20,9 @@ from pathlib import Path
 import pytest
 
 import deployed
+import postgres
 from deployed import directives, fetch
+from memhold import Memory
 from rig import BINARY, wait_until
 
 UID, GID = map(int, deployed.instruction("USER").split(":"))
@@ -111,6 +114,58 @@ def test_it_serves_and_keeps_its_pages_through_a_restart(read, root):
     with box.serving():
         assert box.run(*deployed.health_check()).returncode == 0
         assert "Under a lease" in box.run("memhold", "get", "wiki/a.md").stdout
+
+
+@pytest.mark.parametrize("read", deployed.THREES)
+def test_one_of_three_serves_from_postgres(read, root):
+    with postgres.server("memhold", deployed.PASSWORD) as database:
+        box = Sandbox(read(database)[0], root)
+        with box.serving() as address:
+            assert fetch(f"{address}/readyz", box.launch.authority) == "ready\n"
+            done = box.run("sh", "-ec", WORK)
+            assert done.returncode == 0, done.stderr
+        shutil.rmtree(root / "volume/data")
+        with box.serving():
+            assert "Under a lease" in box.run("memhold", "get", "wiki/a.md").stdout
+
+
+@contextmanager
+def balancer(daemons, root):
+    """HAProxy with the deployed config, but for its addresses."""
+    config = (deployed.DEPLOY / "haproxy.cfg").read_text().replace("0.0.0.0", "127.0.0.1")
+    for n, daemon in enumerate(daemons, 1):
+        config = config.replace(f"memhold-{n}:{PORT}", f"127.0.0.1:{daemon.port}")
+    (root / "haproxy.cfg").write_text(config)
+    with subprocess.Popen(["haproxy", "-db", "-dW", "-f", root / "haproxy.cfg"]) as process:
+        try:
+            yield f"127.0.0.1:{PORT}"
+        finally:
+            process.terminate()
+
+
+@pytest.mark.parametrize("fault", [signal.SIGKILL, signal.SIGSTOP], ids=["kill", "pause"])
+def test_a_client_of_the_balancer_outlasts_the_leader(fault, root):
+    with deployed.three(deployed.compose_three, root) as daemons, balancer(daemons, root) as one:
+
+        def client_of_the_leader():
+            memory = Memory(one, token=deployed.ADMIN_TOKEN)
+            first = memory.status().daemons[0]
+            return memory if first.leader and first.answering else memory.close()
+
+        memory = wait_until(client_of_the_leader)
+        address = memory.status().daemons[0].address
+        [leader] = [it for it in daemons if it.variables["MEMHOLD_ADVERTISE"] == address]
+        with memory, memory.watch() as watch, memory.lease("a.md", ttl=10):
+            revisions = [memory.append("a.md", "- before").revision]
+            leader.process.send_signal(fault)
+            try:
+                began = time.monotonic()
+                revisions.append(memory.append("a.md", "- after").revision)
+                print(f"{fault.name}: it wrote again after {time.monotonic() - began:.2f} s")
+            finally:
+                leader.process.kill()
+            assert [next(watch).revision for _ in revisions] == revisions
+            assert memory.get("a.md").content == "- before\n- after"
 
 
 def test_the_image_alone_refuses_to_serve_in_plain_text(root):

@@ -1,6 +1,8 @@
 """The files in deploy/ against the real daemon. tests/deploy checks them with their own tools."""
 
+import json
 import re
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -8,7 +10,7 @@ import pytest
 
 import deployed
 from deployed import Local, documents, fetch
-from rig import BINARY, ROOT
+from rig import BINARY, ROOT, wait_until
 
 RULES = [rule for group in documents("alerts.yaml")[0]["groups"] for rule in group["rules"]]
 SELECTOR = re.compile(r"\b(memhold_\w+)(?:\{(.*?)\})?")
@@ -23,17 +25,27 @@ def selectors(text):
             for label, operator, value in MATCHER.findall(matchers)
             for word in (value.split("|") if "~" in operator else [value])
             # Prometheus adds these.
-            if label not in ("job", "instance")
+            if label not in ("job", "instance", "log")
         ]
-        yield name, pairs
+        # That label's value is an address.
+        yield name, [(label, None if label == "daemon" else word) for label, word in pairs]
 
 
 @pytest.mark.parametrize("file", ["alerts.yaml", "alerts.test.yaml"])
-def test_the_alerts_use_only_series_that_a_fresh_daemon_has(file, daemon):
-    served = {}
-    samples = re.sub(r"^#.*", "", fetch(f"{daemon.address}/metrics"), flags=re.MULTILINE)
-    for name, pairs in selectors(samples):
-        served.setdefault(name, set()).update(pairs)
+def test_the_alerts_use_only_series_that_a_fresh_daemon_has(file, daemon, daemons):
+    def series(daemon):
+        served = {}
+        samples = re.sub(r"^#.*", "", fetch(f"{daemon.address}/metrics"), flags=re.MULTILINE)
+        for name, pairs in selectors(samples):
+            served.setdefault(name, set()).update(pairs)
+        return served
+
+    wait_until(lambda: "memhold_follower_lag_revisions" in series(daemons[0]))
+    served = series(daemons[0])
+    # The rules tell the two kinds of log apart by the first of these.
+    only_there = {"memhold_postgres_up", "memhold_follower_lag_revisions"}
+    assert served.keys() ^ series(daemon).keys() == only_there
+    assert "\nmemhold_leader 1\n" in fetch(f"{daemon.address}/metrics")
     used = list(selectors((deployed.DEPLOY / file).read_text()))
     assert any(pairs for _, pairs in used)
     for name, pairs in used:
@@ -72,11 +84,40 @@ def test_the_daemon_takes_the_settings(read, tmp_path):
         assert local.stop() == 0
 
 
-@pytest.mark.parametrize("read", [deployed.compose, deployed.kubernetes])
-def test_every_variable_is_one_that_the_daemon_reads(read):
+def test_every_variable_is_one_that_the_daemon_reads():
     """It refuses an unknown key, but would overlook a misspelt variable."""
     usage = subprocess.check_output([BINARY, "serve", "--help"], text=True)
-    assert read().variables.keys() <= set(re.findall(r"\[env:\s+(\w+)", usage))
+    known = {"PGPASSWORD", *re.findall(r"\[env:\s+(\w+)", usage)}
+    launches = [launch for read in deployed.THREES for launch in read("127.0.0.1:1")]
+    for launch in [deployed.compose(), deployed.kubernetes(), *launches]:
+        assert launch.variables.keys() <= known
+
+
+@pytest.mark.parametrize("read", deployed.THREES)
+def test_three_daemons_share_a_log_and_the_operators_token_outlasts_their_folders(read, tmp_path):
+    def run(daemon, *words):
+        """As `exec` in its container would."""
+        return json.loads(subprocess.check_output([BINARY, *words, "--json"], env=daemon.variables))
+
+    with deployed.three(read, tmp_path) as daemons:
+        assert len(daemons) == 3
+        for n, daemon in enumerate(daemons):
+            assert daemon.variables["MEMHOLD_TOKEN"] == deployed.ADMIN_TOKEN
+            run(daemon, "append", "a.md", f"- {n}", "--retry-for", "30s")
+        for daemon in daemons:
+            assert daemon.stop() == 0
+            shutil.rmtree(daemon.variables["MEMHOLD_DATA"])
+        daemons[0].start()
+        daemons[0].greeting()
+        assert run(daemons[0], "get", "a.md")["content"] == "- 0\n- 1\n- 2"
+        assert run(daemons[0], *deployed.health_check()[1:])["log"] == "main"
+
+
+def test_three_pods_have_the_probes_and_the_confinement_of_one():
+    one, three = deployed.pod(), deployed.pod("kubernetes-three.yaml")
+    assert three["securityContext"].items() <= one["securityContext"].items()
+    for key in ["ports", "startupProbe", "livenessProbe", "readinessProbe", "securityContext"]:
+        assert three["containers"][0][key] == one["containers"][0][key]
 
 
 def test_the_probes_are_answered(tmp_path):
