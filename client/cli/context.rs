@@ -32,7 +32,7 @@ pub struct Context {
     /// A label that is logged with what the command does [env: MEMHOLD_SESSION]
     #[arg(long, global = true, value_name = "ID")]
     pub session: Option<String>,
-    /// How long to keep trying while the daemon is unreachable or busy [default: 3s]
+    /// How long to keep trying while the daemon is unreachable or busy [default: 3s, or 10s with several]
     #[arg(long, global = true, value_name = "DURATION", env = "MEMHOLD_RETRY_FOR", value_parser = parse::duration)]
     retry_for: Option<Duration>,
     /// Print one JSON object a line
@@ -88,7 +88,10 @@ impl Context {
     }
 
     pub fn retry_for(&self) -> Duration {
-        self.retry_for.unwrap_or(Duration::from_secs(3))
+        // With several daemons, it must outlast a failover.
+        let addresses = self.addr.clone().or_else(|| variable("MEMHOLD_ADDR"));
+        let has_several = addresses.is_some_and(|addresses| addresses.contains(','));
+        self.retry_for.unwrap_or(Duration::from_secs(if has_several { 10 } else { 3 }))
     }
 
     /// With a session label of its own, unless it was given one.

@@ -29,7 +29,7 @@ pub struct Args {
     /// Salvage this log of the same database, which is left as it is
     #[arg(long, value_name = "NAME", requires_all = ["salvage", "postgres"], conflicts_with = "file")]
     from_log: Option<String>,
-    /// Go on with a log whose history has forked, without the writes that PostgreSQL lost
+    /// Go on with a log as it is, after PostgreSQL has lost writes to it
     #[arg(long, requires = "postgres", conflicts_with_all = ["file", "from_log", "salvage"])]
     accept_loss: bool,
 }

@@ -30,8 +30,8 @@ pub enum Error {
     NoLog(String),
     #[error("the database already has a log named {0}")]
     LogExists(String),
-    #[error("no daemon has found that this log lost anything")]
-    NotForked,
+    #[error("a daemon has served this log within the last 10 seconds, and has found no loss")]
+    StillServed,
 }
 
 /// Why a daemon cannot go on with its log in PostgreSQL.

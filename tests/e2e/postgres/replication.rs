@@ -106,7 +106,6 @@ async fn promoting_a_lagging_standby_stops_every_daemon_until_the_loss_is_accept
     let (mended, accept) =
         (Home::new(), format!("restore --accept-loss --postgres {}", standby.url()));
     let jumped = mended.ask(&accept).await.json()["jumped_to"].as_u64().unwrap();
-    Home::new().ask(&accept).await.error(1, "INVALID");
     // The folder that knows of the loss must not stop the others again.
     cluster[0].fail_to_start("INVALID").await;
     cluster[0].discard_folder();
@@ -121,6 +120,11 @@ async fn promoting_a_lagging_standby_stops_every_daemon_until_the_loss_is_accept
     assert!(admin.append("new.md", "new").await.unwrap().revision.0 > jumped);
     refused(admin.watch("/", Some(lost)).await, Reason::Resync);
     assert_eq!(count(&admin, EventKind::Jump).await, 1);
+
+    // An operator may know of a loss that no daemon has seen, but cannot pull the log from under one.
+    Home::new().ask(&accept).await.error(1, "BUSY");
+    cluster[0].stop().await;
+    assert!(Home::new().ask(&accept).await.json()["jumped_to"].as_u64().unwrap() > jumped);
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -135,6 +139,9 @@ async fn a_primary_that_has_lost_its_standby_serves_no_read() {
     cluster.at(new).apply(Change::edit("a.md", "old", "new")).await.unwrap();
 
     refused(once(cluster.at(0)).get("a.md").await, Reason::Unavailable);
+    let serve =
+        format!("serve --listen 127.0.0.1:0 --failover-after 1s --postgres {}", primary.url());
+    assert!(Home::new().ask(&serve).await.stderr.contains("waiting for a synchronous standby"));
     cluster.lead_to(&standby);
     assert_eq!(text_of(&cluster.at(0), "a.md").await.unwrap(), "new");
 }

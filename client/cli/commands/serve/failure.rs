@@ -30,7 +30,9 @@ fn in_store(error: &StoreError) -> Option<(Reason, &'static str)> {
         StoreError::LogExists(_) => {
             (Reason::Exists, "a restore never overwrites; name a new --log")
         }
-        StoreError::NotForked => (Reason::Invalid, "nothing was changed; start its daemons"),
+        StoreError::StillServed => {
+            (Reason::Busy, "nothing was changed; to go on all the same, stop its daemons")
+        }
         _ => return None,
     })
 }

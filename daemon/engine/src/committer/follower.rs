@@ -123,6 +123,7 @@ impl Committer {
         self.turn_away(&cluster::not_leading());
         (self.arbiter, self.timers) = (Arbiter::default(), Timers::default());
         self.shared.deadlines.clear();
+        self.shared.metrics.store_full.set(0);
         self.publish(false);
     }
 
@@ -168,7 +169,8 @@ impl Committer {
             if is_closed || standing.halt.is_some() {
                 return Err(doubt);
             }
-            if standing.trouble.is_none() {
+            // Calls are refused at once from when a pulse fails, but not while an append hangs.
+            if log.confirm_now().is_ok() {
                 match self.shared.log.append(sealed) {
                     Err(error @ AppendError::Unknown(_)) => doubt = error,
                     known => return known,

@@ -54,7 +54,10 @@ impl View {
             log_bytes: shared.log.bytes(),
             quota_bytes: shared.quota_bytes,
             retention: shared.retention,
-            is_full: shared.metrics.store_full.get() > 0,
+            is_full: match shared.leads() {
+                true => shared.metrics.store_full.get() > 0,
+                false => shared.quota_bytes.is_some_and(|quota| shared.log.bytes() >= quota),
+            },
         }))
     }
 

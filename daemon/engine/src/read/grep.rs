@@ -15,7 +15,7 @@ use memhold_model::{Path, ReadBy, Refusal, Revision, limits};
 
 use super::blame::shared_lines;
 use super::{Paging, Part, Shown, View, bad_cursor, unless_erased};
-use crate::texts::Stepping;
+use crate::texts::{AHEAD_PAGES, Stepping};
 
 /// Of a longer line, only the part around the match is shown.
 const LINE_BYTES: usize = 1000;
@@ -148,9 +148,14 @@ impl View {
         }
         let span = Span::prefix(scope.key()).from(start.key);
         let span = if is_page { span.through(scope.key()) } else { span };
-        let pages = state.pages.rows(&span, Order::Ascending);
+        let mut pages = state.pages.rows(&span, Order::Ascending);
+        let parts = std::iter::from_fn(move || {
+            let part: Vec<_> = pages.by_ref().take(AHEAD_PAGES).collect();
+            self.engine.0.texts.read_ahead(part.iter().flatten().map(|page| &page.content));
+            (!part.is_empty()).then_some(part)
+        });
         Ok(Box::new(
-            pages.map(|page| {
+            parts.flatten().map(|page| {
                 page.map(|page| Some((page.path.key().into(), Page::clone(&page), None)))
             }),
         ))

@@ -98,11 +98,14 @@ impl Database {
         Ok(Writer { key: row.key, daemon: None, epoch: row.leader_epoch })
     }
 
-    /// Gives up what a fork lost. Returns the last revision that is left, and the highest that is
+    /// Gives up what the database has lost. Returns the last revision that is left, and the highest that is
     /// known to have been given out. No daemon serves the log before [`Self::release`].
     pub fn accept_loss(&self) -> Result<(Revision, Revision), Error> {
         let (pool, Some(row)) = self.find()? else { return Err(Error::NoLog(self.log.clone())) };
-        let row = pool.block_on(schema::renew(&pool, row.key))?.ok_or(Error::NotForked)?;
+        if row.state == State::Restoring {
+            return Err(Halt::HalfRestored.into());
+        }
+        let row = pool.block_on(schema::renew(&pool, row.key))?.ok_or(Error::StillServed)?;
         Ok((row.head.revision, row.lost))
     }
 

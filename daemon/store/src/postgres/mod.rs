@@ -29,7 +29,7 @@ use tokio_postgres::types::Type;
 use uuid::Uuid;
 
 pub use self::database::Database;
-use self::pool::{Parameters, Pool};
+use self::pool::{Parameters, Pool, guarded};
 use self::pulse::Pulse;
 use self::read::{Rows, damaged};
 use self::schema::{HeadRow, LONG};
@@ -135,6 +135,7 @@ impl PostgresLog {
             patience,
             is_repairing,
         });
+        inner.check_standby()?;
         // The folder's lock shows that its last daemon is gone, so nobody need wait for its silence.
         inner.forget_folder()?;
         let runtime = &inner.pool.runtime;
@@ -236,8 +237,22 @@ impl PostgresLog {
 }
 
 impl Inner {
+    /// A commit that waits for a standby keeps its connection after its daemon has gone. So each start
+    /// of a daemon in a loop would use one up.
+    fn check_standby(&self) -> Result<(), Error> {
+        let statement = "SELECT FROM pg_stat_activity WHERE wait_event = 'SyncRep'
+                         AND application_name = $1 AND query_start < now() - $2 * interval '1 second'";
+        let parameters: &Parameters<'_> =
+            &[(&database::APPLICATION, Type::TEXT), (&self.patience.as_secs_f64(), Type::FLOAT8)];
+        if self.pool.read(self.patience, statement, parameters)?.is_empty() {
+            return Ok(());
+        }
+        Err(Error::Unreachable("PostgreSQL's commits are waiting for a synchronous standby".into()))
+    }
+
     fn forget_folder(&self) -> Result<(), Error> {
-        let statement = "DELETE FROM memhold.daemons WHERE log = $1 AND folder = $2";
+        let statement =
+            concat!("DELETE FROM memhold.daemons WHERE log = $1 AND folder = $2 AND ", guarded!());
         let parameters: &Parameters<'_> =
             &[(&self.row.key, Type::INT4), (&self.witness.folder(), Type::UUID)];
         self.pool.block_on(self.pool.run(self.patience, statement, parameters))?;

@@ -157,10 +157,16 @@ pub(super) async fn release(pool: &Pool, row: &HeadRow) -> Result<(), Error> {
     if released.is_empty() { Err(Halt::Foreign.into()) } else { Ok(()) }
 }
 
-/// Starts a new history of a forked log, which the folders of the old one cannot follow.
+/// Starts a new history, which the folders of the old one cannot follow, unless daemons serve the log.
 pub(super) async fn renew(pool: &Pool, key: i32) -> Result<Option<HeadRow>, Error> {
-    let statement = "UPDATE memhold.logs SET history = $2, leader = NULL
-                     WHERE log = $1 AND state = 'forked' RETURNING *";
+    let statement = "
+        WITH renewed AS (
+            UPDATE memhold.logs SET state = 'forked', history = $2, leader = NULL
+            WHERE log = $1 AND (state = 'forked' OR NOT EXISTS (
+                SELECT FROM memhold.daemons WHERE log = $1 AND seen > now() - interval '10 seconds'))
+            RETURNING *),
+        gone AS (DELETE FROM memhold.daemons WHERE log IN (SELECT log FROM renewed))
+        TABLE renewed";
     let parameters: &Parameters<'_> = &[(&key, Type::INT4), (&Uuid::new_v4(), Type::UUID)];
     pool.run(SHORT, statement, parameters).await?.first().map(HeadRow::read).transpose()
 }
