@@ -8,7 +8,7 @@ use memhold_client::{Reason, Refusal};
 use memhold_model::secret;
 use serde_json::json;
 
-use crate::output;
+use crate::{output, postgres};
 
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -52,14 +52,16 @@ impl Error {
             }
             Self::Refused(refusal) => (refusal, 1),
         };
+        let message = postgres::without_passwords(&refusal.message);
         if json {
             let mut fields = json!(refusal);
+            fields["message"] = json!(message);
             fields["outcome"] = json!(refusal.outcome());
             output::note(&secret::mask(&output::to_json(&fields)));
         } else {
             let (red, bold) = (AnsiColor::Red.on_default().bold(), Style::new().bold());
             let (message, hint) =
-                (secret::mask(&output::inline(&refusal.message)), output::inline(&refusal.hint));
+                (secret::mask(&output::inline(&message)), output::inline(&refusal.hint));
             output::note(&format!(
                 "{red}error:{red:#} {}: {message}\n{bold}hint:{bold:#} {hint}",
                 refusal.reason

@@ -43,6 +43,10 @@ struct Cli {
     context: Context,
 }
 
+fn is_secret(text: &str) -> bool {
+    memhold_model::secret::find(text).is_some() || postgres::without_passwords(text) != text
+}
+
 fn main() -> ExitCode {
     match Cli::try_parse() {
         Ok(cli) => {
@@ -58,7 +62,7 @@ fn main() -> ExitCode {
             Error::from(error).report(true)
         }
         // clap would repeat the argument as it is.
-        Err(error) if memhold_model::secret::find(&error.to_string()).is_some() => {
+        Err(error) if error.use_stderr() && is_secret(&error.to_string()) => {
             Error::from(error).report(false)
         }
         Err(error) => error.exit(),

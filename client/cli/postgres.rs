@@ -28,7 +28,25 @@ impl PostgresFlags {
 }
 
 pub fn database(url: &str, log: Option<&str>) -> Result<Database> {
+    if let Some(level) = log.filter(|log| ["trace", "debug", "info", "warn", "error"].contains(log))
+    {
+        return Err(Error::usage(
+            "--log names a store, not a level",
+            format!("use --log-level {level}"),
+        ));
+    }
     memhold_server::database(url, log).map_err(|why| {
-        Error::usage(why, "a URL is postgres://USER@HOST:PORT/DATABASE?sslrootcert=FILE")
+        Error::usage(why, "the form is --postgres postgres://USER@HOST:PORT/DATABASE --log NAME")
     })
+}
+
+/// The text without any database URL that has a password. An error may repeat a misplaced argument.
+pub fn without_passwords(text: &str) -> String {
+    let mask = |word: &str| {
+        let at = word.find("postgres://").or(word.find("postgresql://"))?;
+        let (_, rest) = word[at..].split_once("://")?;
+        let is_in_front = rest.rsplit_once('@').is_some_and(|(user, _)| user.contains(':'));
+        (is_in_front || rest.contains("password=")).then(|| format!("{}postgres://…", &word[..at]))
+    };
+    text.split(' ').map(|word| mask(word).unwrap_or(word.into())).collect::<Vec<_>>().join(" ")
 }

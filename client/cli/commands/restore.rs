@@ -30,7 +30,7 @@ pub struct Args {
     #[arg(long, value_name = "NAME", requires_all = ["salvage", "postgres"], conflicts_with = "file")]
     from_log: Option<String>,
     /// Go on with a log as it is, after PostgreSQL has lost writes to it
-    #[arg(long, requires = "postgres", conflicts_with_all = ["file", "from_log", "salvage"])]
+    #[arg(long, requires_all = ["postgres", "log"], conflicts_with_all = ["file", "from_log", "salvage"])]
     accept_loss: bool,
 }
 

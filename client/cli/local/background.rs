@@ -84,19 +84,29 @@ pub async fn detach(data: &Path) -> Result<String> {
         if tokio::time::timeout(POLL, child.wait()).await.is_ok() {
             let said = fs::read(&path).unwrap_or_default();
             let said = String::from_utf8_lossy(said.get(kept as usize..).unwrap_or_default());
-            let message = format!("the daemon did not start: {}", last_error(&said));
-            let hint = format!("its output is in {}", path.display());
-            return Err(Refusal::new(Reason::Unavailable, message).with_hint(hint).into());
+            let silent = Refusal::new(Reason::Unavailable, "the daemon ended without a word")
+                .with_hint(format!("its output is in {}", path.display()));
+            return Err(last_error(&said).unwrap_or(silent).into());
         }
     }
 }
 
-fn last_error(output: &str) -> String {
-    let error = |line: &str| match serde_json::from_str::<serde_json::Value>(line) {
-        Ok(fields) => fields["message"].as_str().map(str::to_owned),
-        Err(_) => line.strip_prefix("error: ").map(str::to_owned),
-    };
-    output.lines().rev().find_map(error).unwrap_or_else(|| "it gave no reason".into())
+/// The failure that a process of ours reported last, in either of its forms.
+fn last_error(output: &str) -> Option<Refusal> {
+    let (mut lines, mut hint) = (output.lines().rev(), "");
+    lines.find_map(|line| {
+        let refusal = |reason: &str, message: &str, hint: &str| {
+            Some(Refusal::new(Reason::from_word(reason)?, message).with_hint(hint))
+        };
+        if let Ok(fields) = serde_json::from_str::<serde_json::Value>(line) {
+            let [reason, message, hint] =
+                ["reason", "message", "hint"].map(|it| fields[it].as_str());
+            return refusal(reason?, message?, hint?);
+        }
+        hint = line.strip_prefix("hint: ").unwrap_or(hint);
+        let (reason, message) = line.strip_prefix("error: ")?.split_once(": ")?;
+        refusal(reason, message, hint)
+    })
 }
 
 /// For the daemon itself: leaves its terminal, and says which process it is for as long as the

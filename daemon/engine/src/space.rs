@@ -67,7 +67,7 @@ impl Space {
                 format!("the log has reached its quota of {quota} bytes"),
             );
             return Err(refusal
-                .with_hint("restart the daemon with a larger --quota, or with a --retention")
+                .with_hint("restart the daemon with a larger --quota, or with a shorter --retention to free old versions")
                 .with_limit(quota));
         }
         if self.has_reserve {

@@ -67,6 +67,9 @@ impl Origin {
 
     /// Reads all of it, and changes nothing.
     pub fn verify(&self) -> Result<(Survey, TablesReport), Error> {
+        if let Self::Postgres(database) = self {
+            database.check_open()?;
+        }
         self.read(|source, tables| Ok((source.survey()?, tables)))
     }
 

@@ -38,11 +38,13 @@ pub enum Error {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Halt {
     #[error(
-        "the log's history has forked: PostgreSQL has lost writes, which a daemon had seen up to revision {seen}"
+        "the history of the log {log} has forked: PostgreSQL has lost writes, which a daemon had seen up to revision {seen}"
     )]
-    Forked { seen: Revision },
-    #[error("the data folder has followed another log, or this one before it was restored")]
-    Foreign,
+    Forked { log: String, seen: Revision },
+    #[error(
+        "the data folder belongs to another log than {0} in this database, or to that log before a restore"
+    )]
+    Foreign(String),
     #[error("the log holds a restore that has not finished")]
     HalfRestored,
     #[error("{0}")]

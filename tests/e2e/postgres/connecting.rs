@@ -59,7 +59,7 @@ async fn tls_is_verified_and_the_password_is_never_shown() {
         (url(&user, "localhost", "sslmode=disable"), "pg_hba.conf"),
         (url(&user, "localhost", "sslmode=prefer"), "verify-full or disable"),
         (url(&user, "localhost", "sslrootcert=none.crt"), "cannot use none.crt"),
-        (url(&user, "localhost", "colour=red"), "unknown parameter"),
+        (url(&user, "localhost", "colour=red"), "unknown option `colour`"),
         (url("fleet:wrong-qzx", "localhost", trust), "password authentication failed"),
         (url(&format!("fleet:{PASSWORD}"), "localhost", trust), "password"),
         (url("fleet:p@qzx", "localhost", trust), "second @"),
@@ -76,6 +76,10 @@ async fn tls_is_verified_and_the_password_is_never_shown() {
     let good = url(&user, "localhost", &format!("sslmode=verify-full&{trust}"));
     let _daemon = home.serve("data", &["--postgres", &good]).await;
     home.admin().create("a.md", "qzy").await.unwrap();
+    for misplaced in ["serve", "verify", "restore"] {
+        let Output { code, stderr, .. } = home.run(&[misplaced, &good]).await;
+        assert!(code == 2 && !stderr.contains("qzx"), "{stderr}");
+    }
     let mut help = home.command(&["serve", "--help"]);
     help.env("MEMHOLD_POSTGRES", &good);
     assert!(!Output::of(help, "").await.ok().contains("qzx"));

@@ -39,6 +39,9 @@ async fn a_store_moves_to_postgres_and_back_whole() {
     Home::new().ask(&restore).await.error(1, "EXISTS");
     let why = second.ask("serve --listen 127.0.0.1:0").await.error(1, "INVALID");
     assert!(why["hint"].as_str().unwrap().contains("--postgres"), "{why}");
+    assert_eq!(second.ask("serve --detach --listen 127.0.0.1:0").await.error(1, "INVALID"), why);
+    let said = second.run(&["serve", "--detach", "--listen", "127.0.0.1:0"]).await;
+    assert!(said.code == 1 && said.stderr.contains("hint: add --postgres"), "{said:?}");
     let _daemon = second.serve("data", &flags).await;
     let moved = second.client(&first.admin_token());
     assert!(versions(&moved, &revisions).await == expected);

@@ -103,8 +103,14 @@ async fn promoting_a_lagging_standby_stops_every_daemon_until_the_loss_is_accept
         assert!(why["hint"].as_str().unwrap().contains("--accept-loss"), "{why}");
     }
 
+    let verified = cluster[0].ask(&format!("verify --postgres {}", standby.url())).await;
+    assert!(verified.error(1, "DAMAGED")["hint"].as_str().unwrap().contains("--log NAME"));
+    // Another log's tokens must not end for a flag that was left out.
+    let unnamed = format!("restore --accept-loss --postgres {}", standby.url());
+    Home::new().ask(&unnamed).await.error(2, "INVALID");
+
     let (mended, accept) =
-        (Home::new(), format!("restore --accept-loss --postgres {}", standby.url()));
+        (Home::new(), format!("restore --accept-loss --log main --postgres {}", standby.url()));
     let jumped = mended.ask(&accept).await.json()["jumped_to"].as_u64().unwrap();
     // The folder that knows of the loss must not stop the others again.
     cluster[0].fail_to_start("INVALID").await;
@@ -120,6 +126,7 @@ async fn promoting_a_lagging_standby_stops_every_daemon_until_the_loss_is_accept
     assert!(admin.append("new.md", "new").await.unwrap().revision.0 > jumped);
     refused(admin.watch("/", Some(lost)).await, Reason::Resync);
     assert_eq!(count(&admin, EventKind::Jump).await, 1);
+    assert_eq!(admin.status().await.unwrap().daemons.len(), 1);
 
     // An operator may know of a loss that no daemon has seen, but cannot pull the log from under one.
     Home::new().ask(&accept).await.error(1, "BUSY");

@@ -10,16 +10,18 @@ fn in_store(error: &StoreError) -> Option<(Reason, &'static str)> {
         StoreError::Damaged(_) | StoreError::Halted(Halt::Unreadable(_)) => {
             (Reason::Damaged, "nothing was changed; `memhold verify` says what can be saved")
         }
-        StoreError::Unreachable(_) => {
-            (Reason::Unavailable, "check --postgres, and that the server is up and is the primary")
-        }
+        StoreError::Unreachable(_) => (
+            Reason::Unavailable,
+            "check that --postgres leads to a PostgreSQL primary that is up, with the right password, and that \
+             its role may create a schema or owns the schema memhold",
+        ),
         StoreError::Halted(Halt::Forked { .. }) => (
             Reason::Damaged,
             "the data folder is kept as it was. If a server still has those writes, make it the primary \
-             and start again. If none does, run `memhold restore --accept-loss --postgres URL --data NEW`, \
+             and start again. If none does, run `memhold restore --accept-loss --postgres URL --log NAME --data NEW`, \
              and give every daemon a new folder",
         ),
-        StoreError::Halted(Halt::Foreign) => (
+        StoreError::Halted(Halt::Foreign(_)) => (
             Reason::Invalid,
             "check --postgres and --log; if they are right, give the daemon an empty folder",
         ),

@@ -100,11 +100,12 @@ pub async fn run(context: &Context, mut args: Args) -> Result<()> {
     let mut options = options(&args.settings, context.data_or(data)?).await?;
     options.renews_admin_token = args.new_admin_token;
     let data = options.data.clone();
+    let store = options.cluster.as_ref().map(|it| format!("the log {} from ", it.database.log()));
+    let store = format!("{}{}", store.unwrap_or_default(), data.display());
     if args.detach && !args.detached {
         let (url, log) = (background::detach(&data).await?, background::log_file(&data));
         let sentence = format!(
-            "memhold is serving {} at {url}. Its output goes to {}, and `memhold stop` stops it.",
-            data.display(),
+            "memhold is serving {store} at {url}. Its output goes to {}, and `memhold stop` stops it.",
             log.display()
         );
         let fields = json!({"addr": url, "data": data.to_string_lossy()});
@@ -112,7 +113,7 @@ pub async fn run(context: &Context, mut args: Args) -> Result<()> {
     }
     let format = args.settings.log_format.unwrap_or_default();
     logging::start(args.settings.log_level.unwrap_or(LevelFilter::INFO), format);
-    match serve(context, &args, options).await {
+    match serve(context, &args, options, &store).await {
         // Whatever collects the log should get this line in the same form as the others.
         Err(Error::Refused(why)) if format == Format::Json && !context.json => {
             tracing::error!(reason = why.reason.as_str(), hint = why.hint, "{}", why.message);
@@ -122,7 +123,7 @@ pub async fn run(context: &Context, mut args: Args) -> Result<()> {
     }
 }
 
-async fn serve(context: &Context, args: &Args, options: Options) -> Result<()> {
+async fn serve(context: &Context, args: &Args, options: Options, store: &str) -> Result<()> {
     let data = options.data.clone();
     let _pid_file = args.detached.then(|| background::settle(&data)).transpose()?;
     if let Some(retention) = options.retention {
@@ -143,7 +144,12 @@ async fn serve(context: &Context, args: &Args, options: Options) -> Result<()> {
         std::env::set_current_dir("/").map_err(Error::io("leave the working directory"))?;
     }
     // The daemon serves whether or not anyone reads this.
-    let _ = greet(context.json || args.settings.log_format == Some(Format::Json), &daemon, &data);
+    let _ = greet(
+        context.json || args.settings.log_format == Some(Format::Json),
+        &daemon,
+        &data,
+        store,
+    );
 
     let orphaned = async {
         if !args.until_stdin_closes {
@@ -160,14 +166,14 @@ async fn serve(context: &Context, args: &Args, options: Options) -> Result<()> {
     daemon.serve(stop).await.map_err(failed)
 }
 
-fn greet(json: bool, daemon: &Daemon, data: &std::path::Path) -> Result<()> {
+fn greet(json: bool, daemon: &Daemon, data: &std::path::Path, store: &str) -> Result<()> {
     let (url, token) = (daemon.url(), data.join(files::ADMIN_TOKEN));
     if json {
         return output::line(&output::to_json(
             &json!({"addr": url, "data": data.to_string_lossy()}),
         ));
     }
-    let mut lines = vec![format!("memhold is serving {} at {url}", data.display())];
+    let mut lines = vec![format!("memhold is serving {store} at {url}")];
     if daemon.has_new_token() {
         lines.push(format!("The admin token is in {}", token.display()));
     }

@@ -45,8 +45,12 @@ impl Database {
             }
         }
         survey.batches_beyond = row.head.sequence.saturating_sub(survey.batches + 1);
-        survey.damage = survey.damage.or(row.halt().map(|halt| halt.to_string()));
         Ok(survey)
+    }
+
+    /// Fails unless daemons may serve this log.
+    pub fn check_open(&self) -> Result<(), Error> {
+        Ok(self.find()?.1.and_then(|row| row.halt()).map_or(Ok(()), Err)?)
     }
 
     /// Fails unless a restore may make this log.
@@ -73,7 +77,8 @@ impl Database {
                 Some(own) => own,
                 None => *writer.insert(self.begin_restore(&pool, first.head)?),
             };
-            pool.block_on(append::store(&pool, LONG, own, &batches))?.ok_or(Halt::Foreign)?;
+            pool.block_on(append::store(&pool, LONG, own, &batches))?
+                .ok_or_else(|| Error::LogExists(self.log.clone()))?;
             drop(batches);
             waiting.clear();
             Ok::<_, Error>(())

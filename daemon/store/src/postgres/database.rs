@@ -11,6 +11,7 @@ use tokio_postgres::config::{Host, SslMode, TargetSessionAttrs};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 pub(super) const APPLICATION: &str = "memhold";
+const SECOND_AT: &str = "the PostgreSQL URL has a second @; in a password, write it as %40";
 const NAME_BYTES: usize = 63;
 /// tokio-postgres would leave a dead connection alone for two hours.
 const KEEPALIVE: Duration = Duration::from_secs(30);
@@ -66,14 +67,17 @@ impl Database {
             return Err("the PostgreSQL URL does not start with postgres://".into());
         }
         let (url, mode, roots) = take_tls(url);
-        let mut config: Config = url.parse().map_err(|_| {
-            "the PostgreSQL URL has a bad port or an unknown parameter, or a password in which \
-             @, /, : or % is not percent-encoded"
+        let mut config: Config = url.parse().map_err(|error: tokio_postgres::Error| {
+            // Past a second `@`, what the cause quotes may be part of the password.
+            match std::error::Error::source(&error).filter(|_| url.matches('@').count() < 2) {
+                Some(cause) => format!("the PostgreSQL URL is not valid: {cause}"),
+                None => SECOND_AT.into(),
+            }
         })?;
         let is_odd = |host: &Host| matches!(host, Host::Tcp(name) if name.contains('@'));
         let is_split = config.get_dbname().is_some_and(|name| name.contains('@'));
         if is_split || config.get_hosts().iter().any(is_odd) {
-            return Err("the PostgreSQL URL has a second @; in a password, write it as %40".into());
+            return Err(SECOND_AT.into());
         }
         if config.get_hosts().is_empty() {
             return Err("the PostgreSQL URL names no host".into());
@@ -84,7 +88,10 @@ impl Database {
             None => roots.is_some() || !is_near,
             Some("disable") => false,
             Some("require" | "verify-ca" | "verify-full") => true,
-            Some(_) => return Err("sslmode must be verify-full or disable".into()),
+            Some(_) => return Err(
+                "sslmode must be verify-full or disable; require and verify-ca mean verify-full"
+                    .into(),
+            ),
         };
         let roots = roots.filter(|roots| roots != Path::new("system"));
         let tls = has_tls.then(|| trust(roots.as_deref())).transpose()?.map(|mut tls| {

@@ -59,7 +59,6 @@ struct Inner {
     pool: Pool,
     /// As it was at the start.
     row: HeadRow,
-    name: String,
     /// Random, and new at each start.
     id: Uuid,
     address: String,
@@ -107,7 +106,7 @@ impl PostgresLog {
         let (name, pool) = (database.log.clone(), Pool::new(database, patience)?);
         let row = match pool.block_on(schema::find(&pool, &name))? {
             Some(row) => row,
-            None if Seen::read(disk).is_some() => return Err(Halt::Foreign.into()),
+            None if Seen::read(disk).is_some() => return Err(Halt::Foreign(name).into()),
             None => pool.block_on(schema::create(&pool, &name, new_id, "open"))?,
         };
         // A fork is left to the first pulse, which adds what this folder has seen.
@@ -130,7 +129,6 @@ impl PostgresLog {
             listener: OnceLock::new(),
             pool,
             row,
-            name,
             address,
             patience,
             is_repairing,
@@ -142,11 +140,11 @@ impl PostgresLog {
         let tasks =
             [runtime.spawn(Pulse::new(inner.clone()).run()), runtime.spawn(inner.clone().tidy())];
         let log = Self { inner, tasks: tasks.map(|task| task.abort_handle()) };
-        log.confirm_now().map(|_| log)
+        log.confirm_now().inspect_err(|_| log.leave()).map(|_| log)
     }
 
     pub fn name(&self) -> &str {
-        &self.inner.name
+        &self.inner.row.name
     }
 
     pub fn id(&self) -> Uuid {
@@ -222,7 +220,8 @@ impl PostgresLog {
 
     /// Stores the last receipts and removes this daemon's row, so that another leads at once.
     pub fn leave(&self) {
-        let is_in_touch = self.confirm_now().is_ok();
+        let is_in_touch =
+            !matches!(self.confirm_now(), Err(Error::Unreachable(_) | Error::Halted(Halt::Left)));
         self.tasks.iter().for_each(AbortHandle::abort);
         self.inner.fail(u64::MAX, Err(Halt::Left));
         if is_in_touch {

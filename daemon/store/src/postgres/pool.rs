@@ -43,7 +43,7 @@ pub(super) type Parameters<'a> = [(&'a (dyn ToSql + Sync), Type)];
 pub(super) enum Failure {
     #[error("cannot reach PostgreSQL: {0}")]
     NotSent(String),
-    /// It was rolled back.
+    /// Nothing was done, or it was rolled back.
     #[error("PostgreSQL refused: {1}")]
     Refused(SqlState, String),
     #[error("PostgreSQL did not confirm: {0}")]
@@ -174,7 +174,10 @@ impl Pool {
             (Instant::now() + patience, || format!("no answer in {patience:.1?}"));
         let connection = timeout_at(deadline, self.connect()).await;
         let connection = connection.map_err(|_| Failure::NotSent(late()))?;
-        let connection = connection.map_err(|error| Failure::NotSent(describe(&error)))?;
+        let connection = connection.map_err(|error| match error.code() {
+            Some(code) => Failure::Refused(code.clone(), describe(&error)),
+            None => Failure::NotSent(describe(&error)),
+        })?;
         let outcome = match timeout_at(deadline, run(&connection.client)).await {
             Err(_) => Err(Failure::Unknown(late())),
             Ok(_) if connection.was_warned.load(SeqCst) => {

@@ -113,10 +113,10 @@ impl Pulse {
         let rows = log.pool.run(log.patience, PULSE, parameters).await?;
         log.forget_receipts(count, receipts.len());
 
-        let first = rows.first().ok_or(Halt::Foreign)?;
+        let first = rows.first().ok_or_else(|| log.row.foreign())?;
         let row = HeadRow::read(first)?;
         if row.history != log.row.history {
-            return Err(Halt::Foreign.into());
+            return Err(row.foreign().into());
         }
         let hash: Option<&[u8]> = first.try_get("seen_hash")?;
         if seen.sequence > 0 && hash != Some(&seen.hash.0) {
@@ -138,7 +138,7 @@ impl Pulse {
         let parameters: &Parameters<'_> =
             &[(&row.key, Type::INT4), (&row.history, Type::UUID), (&revision, Type::INT8)];
         self.log.pool.run(self.log.patience, statement, parameters).await?;
-        Ok(Halt::Forked { seen: seen.revision.max(row.lost) })
+        Ok(Halt::Forked { log: row.name.clone(), seen: seen.revision.max(row.lost) })
     }
 
     fn members(&mut self, rows: &[Row]) -> Result<Vec<Member>, Error> {

@@ -27,6 +27,7 @@ pub(super) enum State {
 #[derive(Clone, Debug)]
 pub(super) struct HeadRow {
     pub key: i32,
+    pub name: String,
     /// Random, and new after a restore or an accepted loss. A data folder follows one history.
     pub history: Uuid,
     pub state: State,
@@ -61,6 +62,7 @@ impl HeadRow {
         }
         Ok(Self {
             key: row.try_get("log")?,
+            name: row.try_get("name")?,
             history: row.try_get("history")?,
             state: match row.try_get("state")? {
                 "open" => State::Open,
@@ -75,12 +77,16 @@ impl HeadRow {
         })
     }
 
+    pub fn foreign(&self) -> Halt {
+        Halt::Foreign(self.name.clone())
+    }
+
     /// Why no daemon may serve it.
     pub fn halt(&self) -> Option<Halt> {
         match self.state {
             State::Open => None,
             State::Restoring => Some(Halt::HalfRestored),
-            State::Forked => Some(Halt::Forked { seen: self.lost }),
+            State::Forked => Some(Halt::Forked { log: self.name.clone(), seen: self.lost }),
         }
     }
 }
@@ -120,7 +126,7 @@ pub(super) async fn create(
         return Err(failure.into());
     }
     let statement = "INSERT INTO memhold.logs (name, id, format, history, state, hash)
-                     VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT (name) DO NOTHING";
+                     VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT (name) DO NOTHING RETURNING log";
     let parameters: &Parameters<'_> = &[
         (&name, Type::TEXT),
         (&Uuid::from_bytes(id), Type::UUID),
@@ -129,8 +135,11 @@ pub(super) async fn create(
         (&state, Type::TEXT),
         (&&Head::empty(id).hash.0[..], Type::BYTEA),
     ];
-    pool.run(SHORT, statement, parameters).await?;
-    find(pool, name).await?.ok_or(Error::Halted(Halt::Foreign))
+    if !pool.run(SHORT, statement, parameters).await?.is_empty() {
+        // The name may have been mistyped.
+        tracing::warn!("the database had no log named {name}, so this is a new, empty store");
+    }
+    find(pool, name).await?.ok_or_else(|| Error::NoLog(name.to_owned()))
 }
 
 /// Removes a log, if it is in this state.
@@ -154,7 +163,7 @@ pub(super) async fn release(pool: &Pool, row: &HeadRow) -> Result<(), Error> {
     );
     let parameters: &Parameters<'_> = &[(&row.key, Type::INT4), (&row.history, Type::UUID)];
     let released = pool.run(SHORT, statement, parameters).await?;
-    if released.is_empty() { Err(Halt::Foreign.into()) } else { Ok(()) }
+    if released.is_empty() { Err(row.foreign().into()) } else { Ok(()) }
 }
 
 /// Starts a new history, which the folders of the old one cannot follow, unless daemons serve the log.

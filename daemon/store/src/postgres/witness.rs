@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use uuid::Uuid;
 
 use super::schema::HeadRow;
-use crate::{Disk, DiskFile, Error, Halt, Head};
+use crate::{Disk, DiskFile, Error, Head};
 
 const FILE: &str = "postgres";
 /// Less than a sector, so that it is not torn.
@@ -61,7 +61,7 @@ impl Witness {
             (None, None) => {
                 (disk.create(FILE), Seen { folder: Uuid::new_v4().into_bytes(), history, head })
             }
-            _ => return Err(Halt::Foreign.into()),
+            _ => return Err(row.foreign().into()),
         };
         let keep = |file: Arc<dyn DiskFile>| {
             seen.write(&*file).and_then(|()| file.sync()).and_then(|()| disk.sync_dir("."))?;
