@@ -46,20 +46,24 @@ async fn without_postgres_nothing_is_served_and_callers_are_told() {
 async fn an_append_whose_answer_is_lost_is_found_and_applied_once() {
     let server = Postgres::start().await;
     let cluster = Cluster::start(&server, 1, &Cluster::STEADY).await;
-    let (admin, locker) = (cluster.at(0), server.connect("test").await);
+    let admin = cluster.at(0);
     admin.create("a.md", "").await.unwrap();
     let stored = async || server.sql("SELECT count(*) FROM memhold.texts").await;
-    let is_waiting =
-        async || server.sql("SELECT 1 FROM pg_locks WHERE NOT granted").await.len() == 1;
+    let sleepers = "SELECT 1 FROM pg_stat_activity WHERE wait_event = 'PgSleep'";
+    let is_waiting = async || server.sql(sleepers).await.len() == 1;
     let before = stored().await;
 
-    // The lock holds the append until its answer is sure to be lost.
-    locker.batch_execute("BEGIN; LOCK memhold.texts").await.unwrap();
+    // This holds the append until its answer is sure to be lost.
+    let gate = "CREATE TABLE gate ();
+        CREATE FUNCTION wait() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+            WHILE NOT EXISTS (TABLE gate) LOOP PERFORM pg_sleep(0.01); END LOOP; RETURN NEW; END $$;
+        CREATE TRIGGER wait BEFORE INSERT ON memhold.texts FOR EACH ROW EXECUTE FUNCTION wait()";
+    server.sql(gate).await;
     let (hasty, append) = (once(admin.clone()), Commit::new([Change::append("a.md", "once")]));
     let (written, ()) = tokio::join!(hasty.commit(append), async {
         until(is_waiting).await;
         cluster[0].wire.set(|line| line.holds_replies = true);
-        locker.batch_execute("COMMIT").await.unwrap();
+        server.sql("INSERT INTO gate DEFAULT VALUES").await;
         until(async || stored().await != before).await;
         cluster[0].wire.set(|line| (line.holds_replies, line.resets) = (false, 1));
     });

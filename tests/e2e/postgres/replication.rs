@@ -37,7 +37,9 @@ async fn promoting_a_synchronous_standby_loses_nothing() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_commit_that_stops_waiting_for_its_standby_is_neither_acknowledged_nor_shown() {
     let primary = Postgres::start().await;
+    // The daemons must not go by these.
     primary.set("client_min_messages", "error").await;
+    primary.set("synchronous_commit", "off").await;
     let mut standby = synchronous(&primary).await;
     let cluster = Cluster::start(&primary, 2, &["--failover-after", "5s"]).await;
     let leader = cluster.leader(0).await;
@@ -71,8 +73,7 @@ async fn a_commit_that_stops_waiting_for_its_standby_is_neither_acknowledged_nor
     assert_eq!(text.lines().collect::<Vec<_>>(), ["safe", "unsafe"]);
 }
 
-const APPEND_WAITS: &str =
-    "SELECT 1 FROM pg_stat_activity WHERE wait_event = 'SyncRep' AND query LIKE 'WITH head%'";
+const APPEND_WAITS: &str = "SELECT 1 FROM pg_stat_activity WHERE wait_event = 'SyncRep' AND query LIKE 'SELECT memhold.append%'";
 
 #[tokio::test(flavor = "multi_thread")]
 async fn promoting_a_lagging_standby_stops_every_daemon_until_the_loss_is_accepted() {

@@ -123,7 +123,9 @@ impl Committer {
         self.turn_away(&cluster::not_leading());
         (self.arbiter, self.timers) = (Arbiter::default(), Timers::default());
         self.shared.deadlines.clear();
+        // Only a request finds out that there is room again, and a follower gets none.
         self.shared.metrics.store_full.set(0);
+        self.space.is_full = false;
         self.publish(false);
     }
 

@@ -18,18 +18,11 @@ use crate::{AppendError, Head};
 /// A large append gets a second more for each of these.
 const BYTES_PER_SECOND: f64 = (2 << 20) as f64;
 
+/// `schema.sql` has the function.
 const APPEND: &str = concat!(
-    "WITH head AS (
-        UPDATE memhold.logs SET epoch = $5, sequence = $6, revision = $7, hash = $8, bytes = bytes + $9
-        WHERE log = $1 AND leader IS NOT DISTINCT FROM $2 AND leader_epoch = $3 AND hash = $4 AND ",
-    guarded!(),
-    "   RETURNING log, bytes),
-     batches AS (
-        INSERT INTO memhold.batches
-        SELECT log, new.* FROM head, unnest($10, $11, $12, $13, $14, $15, $16) new),
-     texts AS (
-        INSERT INTO memhold.texts SELECT log, new.* FROM head, unnest($17, $18, $19, $20, $21) new)
-     SELECT bytes FROM head"
+    "SELECT memhold.append($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17)
+     AS bytes WHERE ",
+    guarded!()
 );
 
 /// Who appends. The hash that an append expects stands for the log's id and its sequence number.
@@ -51,9 +44,7 @@ pub(super) async fn store(
     fn each<'a, I, T>(items: &'a [I], column: impl Fn(&'a I) -> T) -> Vec<T> {
         items.iter().map(column).collect()
     }
-    let (Some(first), Some(Parts { head, .. })) = (batches.first(), batches.last()) else {
-        return Ok(None);
-    };
+    let Some(first) = batches.first() else { return Ok(None) };
     let texts: Vec<_> = batches.iter().flat_map(|batch| &batch.texts).collect();
     let slots = each(&texts, |(id, text)| Slot::holding(*id, text.unwrap_or_default()));
     let bytes: usize = batches.iter().map(|batch| batch.records.len() + batch.text_bytes()).sum();
@@ -62,10 +53,6 @@ pub(super) async fn store(
         (&writer.daemon, Type::UUID),
         (&(writer.epoch as i64), Type::INT8),
         (&&first.previous.hash.0[..], Type::BYTEA),
-        (&(head.epoch as i64), Type::INT8),
-        (&(head.sequence as i64), Type::INT8),
-        (&(head.revision.0 as i64), Type::INT8),
-        (&&head.hash.0[..], Type::BYTEA),
         (&(bytes as i64), Type::INT8),
         (&each(batches, |it| it.head.sequence as i64), Type::INT8_ARRAY),
         (&each(batches, |it| it.head.epoch as i64), Type::INT8_ARRAY),
@@ -82,7 +69,7 @@ pub(super) async fn store(
     ];
     let patience = patience + Duration::from_secs_f64(bytes as f64 / BYTES_PER_SECOND);
     let rows = pool.run(patience, APPEND, parameters).await?;
-    Ok(rows.first().map(|row| schema::number(row, "bytes").unwrap_or_default()))
+    Ok(rows.first().and_then(|row| schema::number(row, "bytes").ok()))
 }
 
 impl Inner {

@@ -16,7 +16,7 @@ mod standing;
 mod witness;
 
 use std::collections::BTreeSet;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -64,6 +64,7 @@ struct Inner {
     address: String,
     patience: Duration,
     seizes: AtomicBool,
+    is_leaving: AtomicBool,
     is_repairing: bool,
     witness: Witness,
     bytes: AtomicU64,
@@ -118,6 +119,7 @@ impl PostgresLog {
             standing: watch::Sender::new(Arc::new(Standing::unknown(Head::empty(row.head.log)))),
             id: Uuid::new_v4(),
             seizes: false.into(),
+            is_leaving: false.into(),
             bytes: row.bytes.into(),
             in_doubt: Mutex::default(),
             applied: AtomicU64::default(),
@@ -220,8 +222,11 @@ impl PostgresLog {
 
     /// Stores the last receipts and removes this daemon's row, so that another leads at once.
     pub fn leave(&self) {
-        let is_in_touch =
-            !matches!(self.confirm_now(), Err(Error::Unreachable(_) | Error::Halted(Halt::Left)));
+        if self.inner.is_leaving.swap(true, SeqCst) {
+            return;
+        }
+        // The pulse ends by itself, since one that was on its way would put the row back.
+        let is_in_touch = !matches!(self.confirm_now(), Err(Error::Unreachable(_)));
         self.tasks.iter().for_each(AbortHandle::abort);
         self.inner.fail(u64::MAX, Err(Halt::Left));
         if is_in_touch {

@@ -69,12 +69,14 @@ impl Pulse {
         let log = self.log.clone();
         loop {
             let (round, started) = (log.rounds.fetch_add(1, SeqCst) + 1, Instant::now());
+            let is_last = log.is_leaving.load(SeqCst);
             let mut outcome = self.beat(round).await;
             // A connection that broke at once is no outage.
             if matches!(outcome, Err(Error::Unreachable(_))) && started.elapsed() < HEARTBEAT {
                 outcome = self.beat(round).await;
             }
             match outcome {
+                Ok(_) if is_last => return log.fail(round, Err(Halt::Left)),
                 Ok((row, members)) => {
                     let standing = self.publish(round, &row, members);
                     if !(self.should_lead(&standing) && self.claim(&row).await) {

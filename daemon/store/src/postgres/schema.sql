@@ -69,3 +69,32 @@ CREATE TABLE memhold.receipts (
   body bytea NOT NULL,
   PRIMARY KEY (log, number)
 );
+
+-- Returns the log's size, or null if the head row is not as expected. It is a function so that its
+-- plans are kept, which a pooler would not allow for a prepared statement.
+CREATE FUNCTION memhold.append(
+  own_log integer, own_id uuid, own_epoch bigint, previous_hash bytea, added_bytes bigint,
+  sequences bigint[], epochs bigint[], revisions bigint[], text_counts integer[], text_sizes integer[],
+  hashes bytea[], all_records bytea[],
+  slot_revisions bigint[], slot_indexes bigint[], slot_sizes integer[], checksums integer[], bodies bytea[]
+) RETURNS bigint LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+  final integer := cardinality(sequences);
+  total bigint;
+BEGIN
+  UPDATE memhold.logs
+  SET sequence = sequences[final], epoch = epochs[final], revision = revisions[final],
+      hash = hashes[final], bytes = bytes + added_bytes
+  WHERE log = own_log AND leader IS NOT DISTINCT FROM own_id AND leader_epoch = own_epoch
+    AND hash = previous_hash
+  RETURNING bytes INTO total;
+  IF FOUND THEN
+    INSERT INTO memhold.batches
+    SELECT own_log, unnest(sequences), unnest(epochs), unnest(revisions), unnest(text_counts),
+           unnest(text_sizes), unnest(hashes), unnest(all_records);
+    INSERT INTO memhold.texts
+    SELECT own_log, unnest(slot_revisions), unnest(slot_indexes), unnest(slot_sizes),
+           unnest(checksums), unnest(bodies);
+  END IF;
+  RETURN total;
+END $$;
