@@ -4,11 +4,12 @@ use std::io;
 use std::process::ExitCode;
 
 use anstyle::{AnsiColor, Style};
-use memhold_client::{Reason, Refusal};
+use memhold_client::{Outcome, Reason, Refusal};
 use memhold_model::secret;
 use serde_json::json;
 
-use crate::{output, postgres};
+use crate::{child, output, postgres};
+use rustix::process::Signal;
 
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -16,6 +17,8 @@ pub type Result<T> = std::result::Result<T, Error>;
 pub enum Error {
     Refused(Refusal),
     Usage(Refusal),
+    /// Of a command that makes many changes, and has made some.
+    Partial(Refusal),
     /// Nothing more to say: the code is a child's, or whoever read the output has stopped.
     Exit(u8),
 }
@@ -27,36 +30,46 @@ impl Error {
 
     /// For a failure of this machine, met while trying to do `what`.
     pub fn io(what: &str) -> impl FnOnce(io::Error) -> Self {
-        move |error| {
-            let refusal = Refusal::new(Reason::Other, format!("cannot {what}: {error}"));
-            Self::Refused(refusal.with_hint("remove the cause and try again"))
-        }
+        move |error| Refusal::io(what)(error).into()
+    }
+
+    pub fn stopped_by(signal: Signal) -> Self {
+        Self::Exit(child::code_for(signal.as_raw()))
+    }
+
+    /// For a refusal that came after `changes` were made.
+    pub fn after(changes: usize, refusal: Refusal) -> Self {
+        if changes > 0 { Self::Partial(refusal) } else { Self::Refused(refusal) }
     }
 
     /// For a caller that reports it in a way of its own.
     pub fn into_refusal(self) -> Refusal {
         match self {
-            Self::Refused(refusal) | Self::Usage(refusal) => refusal,
+            Self::Refused(refusal) | Self::Usage(refusal) | Self::Partial(refusal) => refusal,
             Self::Exit(code) => Refusal::new(Reason::Other, format!("it ended with code {code}")),
         }
     }
 
     pub fn report(self, json: bool) -> ExitCode {
+        let is_partial = matches!(self, Self::Partial(_));
         let (refusal, code) = match self {
             Self::Exit(code) => return code.into(),
             Self::Usage(refusal) => (refusal, 2),
-            Self::Refused(refusal)
+            Self::Refused(refusal) | Self::Partial(refusal)
                 if matches!(refusal.reason, Reason::Unavailable | Reason::OutcomeUnknown) =>
             {
                 (refusal, 3)
             }
-            Self::Refused(refusal) => (refusal, 1),
+            Self::Refused(refusal) | Self::Partial(refusal) => (refusal, 1),
         };
         let message = postgres::without_passwords(&refusal.message);
         if json {
             let mut fields = json!(refusal);
             fields["message"] = json!(message);
-            fields["outcome"] = json!(refusal.outcome());
+            fields["outcome"] = match refusal.outcome() {
+                Outcome::NotApplied if is_partial => json!("partial"),
+                outcome => json!(outcome),
+            };
             output::note(&secret::mask(&output::to_json(&fields)));
         } else {
             let (red, bold) = (AnsiColor::Red.on_default().bold(), Style::new().bold());

@@ -59,7 +59,7 @@ fn detail(event: &Event) -> String {
         EventKind::Jump => {
             event.previous_revision.map(|restored| format!("restored as of revision {restored}"))
         }
-        EventKind::Expire => event.count.map(|count| format!("pages and sources: {count}")),
+        EventKind::Retention => event.count.map(|count| format!("pages and sources: {count}")),
         EventKind::AgentRetire => Some(format!("{subject}, to {}", name(&event.owner))),
         EventKind::FolderSet if event.settings == Some(Default::default()) => {
             Some("no settings of its own".into())

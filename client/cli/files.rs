@@ -8,7 +8,7 @@ use memhold_model::secret;
 use memhold_sync::{Outcome, Report, Reporter};
 use serde_json::{Value, json};
 
-use crate::{Result, output};
+use crate::{Error, Result, output};
 
 pub struct Files {
     json: bool,
@@ -42,8 +42,9 @@ impl Reporter for Files {
             output::to_json(&report)
         } else if self.tells_all || report.message.is_some() {
             let message = report.message.map_or(String::new(), |message| format!(": {message}"));
-            let kept =
-                report.kept.map_or(String::new(), |kept| format!("; the edit is kept as {kept}"));
+            let kept = report
+                .kept_file
+                .map_or(String::new(), |kept| format!("; the edit is kept as {kept}"));
             let proposed =
                 report.proposal.map_or(String::new(), |id| format!("; filed as proposal {id}"));
             output::inline(&format!(
@@ -55,7 +56,7 @@ impl Reporter for Files {
         } else {
             return;
         };
-        // The work goes on even if nobody reads of it. A file's name can hold a key.
+        // The work goes on even if this fails. A file's name can hold a key.
         let _ = self.progress.suspend(|| output::line(&secret::mask(&line)));
     }
 }
@@ -81,18 +82,20 @@ impl Files {
         self.counts.get(&outcome).copied().unwrap_or_default()
     }
 
-    /// Prints the summary, which in JSON has `fields` and always counts `usual`. It fails if any file did.
-    pub fn finish(
-        self,
-        headline: &str,
-        mut fields: Value,
-        usual: &[Outcome],
-        hint: &str,
-    ) -> Result<()> {
+    /// The error for a refusal that ends the copying.
+    pub fn failed(&self, why: Refusal) -> Error {
+        use Outcome::*;
+        let changes =
+            [Created, Replaced, Moved, Deleted, Merged].map(|outcome| self.count(outcome));
+        Error::after(changes.iter().sum(), why)
+    }
+
+    /// Prints the summary, which in JSON has `fields` and a count of each outcome. It fails if any file did.
+    pub fn finish(self, headline: &str, mut fields: Value, hint: &str) -> Result<()> {
         self.progress.finish_and_clear();
         let problems = [Outcome::Conflict, Outcome::Failed, Outcome::Waiting];
-        for outcome in usual.iter().chain(&problems[..2]).chain(self.counts.keys()) {
-            fields[word(*outcome)] = json!(self.count(*outcome));
+        for outcome in Outcome::ALL {
+            fields[word(outcome)] = json!(self.count(outcome));
         }
         let counts = self.counts.iter().map(|(outcome, count)| match outcome {
             Outcome::Conflict => output::counted(*count, "conflict"),
@@ -105,8 +108,7 @@ impl Files {
         let Some(reason) = self.failure else { return Ok(()) };
         let count = problems.map(|outcome| self.count(outcome)).iter().sum();
         let hint = if self.count(Outcome::Conflict) > 0 { hint } else { "the lines above say why" };
-        Err(Refusal::new(reason, format!("{} could not be copied", output::counted(count, "file")))
-            .with_hint(hint)
-            .into())
+        let message = format!("{} could not be copied", output::counted(count, "file"));
+        Err(self.failed(Refusal::new(reason, message).with_hint(hint)))
     }
 }

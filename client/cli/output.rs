@@ -9,17 +9,23 @@ use serde::Serialize;
 
 use crate::{Error, Result};
 
-fn finish(written: io::Result<()>) -> Result<()> {
-    match written {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Err(Error::Exit(0)),
-        written => written.map_err(Error::io("write the output")),
+/// Returns whether anyone still reads the output.
+fn write(mut stdout: impl Write, text: &str) -> Result<bool> {
+    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
+        written => written.map(|()| true).map_err(Error::io("write the output")),
     }
 }
 
-/// Prints text that has been made safe. Its colours are dropped unless stdout is a terminal.
+/// Prints text that has been made safe. Its colours are dropped unless stdout is a terminal. The
+/// command goes on if nobody reads it: it may have changes left to make, or a failure to report.
 pub fn print(text: &str) -> Result<()> {
-    let mut stdout = anstream::stdout().lock();
-    finish(stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()))
+    write(anstream::stdout().lock(), text).map(drop)
+}
+
+/// The same for part of a list, which ends when its reader does.
+pub fn listed(text: &str) -> Result<()> {
+    write(anstream::stdout().lock(), text)?.then_some(()).ok_or(Error::Exit(0))
 }
 
 pub fn line(text: &str) -> Result<()> {
@@ -28,14 +34,22 @@ pub fn line(text: &str) -> Result<()> {
 
 /// Prints text byte for byte.
 pub fn exact(text: &str) -> Result<()> {
-    let mut stdout = io::stdout().lock();
-    finish(stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()))
+    write(io::stdout().lock(), text).map(drop)
 }
 
 /// Prints a line that has been made safe on stderr, where it stays out of a script's way.
 pub fn note(text: &str) {
     // There is nowhere left to report this failing.
     let _ = anstream::stderr().write_all(format!("{text}\n").as_bytes());
+}
+
+/// A note that is still a line of JSON with `json`, so that all of stderr can be parsed.
+pub fn warn(json: bool, text: &str) {
+    note(&if json {
+        to_json(&serde_json::json!({ "warning": text }))
+    } else {
+        format!("warning: {}", inline(text))
+    });
 }
 
 /// Prints a command's one result, as JSON or else as a sentence.

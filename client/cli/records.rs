@@ -7,7 +7,7 @@ use memhold_client::Refusal;
 use memhold_model::{AgentName, Path};
 use serde::Deserialize;
 
-use crate::{Error, Result, input, output};
+use crate::{Error, Result, input, objects, output};
 
 const FILE_BYTES: usize = 256 << 20;
 
@@ -64,7 +64,7 @@ pub fn paths(file: &FilePath) -> Result<Vec<String>> {
     }
     let text = input::document(Some(file), FILE_BYTES)?;
     if is_json(&text) {
-        return input::objects_in(&text, Some(file))?
+        return objects::parse(&text, Some(file))?
             .iter_mut()
             .map(|object| Ok(object.parse::<Named>()?.path))
             .collect();
@@ -94,9 +94,10 @@ pub fn paths(file: &FilePath) -> Result<Vec<String>> {
 pub fn assignments(file: &FilePath) -> Result<Vec<Row>> {
     let text = input::document(Some(file), FILE_BYTES)?;
     let rows = if is_json(&text) {
-        let read =
-            |mut object: input::Object| Ok(Row { place: object.place.clone(), ..object.parse()? });
-        input::objects_in(&text, Some(file))?.into_iter().map(read).collect::<Result<_>>()?
+        let read = |mut object: objects::Object| {
+            Ok(Row { place: object.place.clone(), ..object.parse()? })
+        };
+        objects::parse(&text, Some(file))?.into_iter().map(read).collect::<Result<_>>()?
     } else {
         separated(file, &text)?
     };

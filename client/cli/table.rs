@@ -5,7 +5,7 @@ use memhold_client::Listing;
 use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
-use crate::{Result, output};
+use crate::{Error, Result, output};
 
 /// Rows are held back this many at a time to size the columns, so that a long list still streams.
 const HELD_ROWS: usize = 2000;
@@ -79,7 +79,7 @@ impl Table {
             }
             text.push_str(&format!("{style}{}{style:#}\n", line.trim_end()));
         }
-        output::print(&text)
+        output::listed(&text)
     }
 
     /// Prints what is left. People are told `if_empty` if there were no rows.
@@ -115,15 +115,15 @@ pub async fn in_parts<I, R: Row>(
     send: impl AsyncFn(&[I]) -> memhold_client::Result<Vec<R>>,
 ) -> Result<Vec<R>> {
     let progress = output::progress(json, items.len());
-    let (mut results, mut table) = (Vec::new(), Table::new(true));
+    let mut results = Vec::new();
     for part in items.chunks(part_size) {
         let sent = send(part).await.map_err(|why| match results.len() {
             0 => why,
             done => why.clone().with_hint(format!("the first {done} were applied; {}", why.hint)),
         });
-        let sent = sent?;
-        sent.iter().filter(|_| json).try_for_each(|row| table.add(row))?;
-        table.flush()?;
+        let sent = sent.map_err(|why| Error::after(results.len(), why))?;
+        let lines = sent.iter().filter(|_| json).map(|row| output::to_json(row) + "\n");
+        output::print(&lines.collect::<String>())?;
         progress.inc(part.len() as u64);
         results.extend(sent);
     }

@@ -1,14 +1,12 @@
-//! memhold's gRPC protocol. The files in `memhold/v1/` are its reference.
+//! The code for memhold's gRPC protocol. Internal: not an API.
 //!
-//! The generated structs gain fields as the protocol grows, so build them with
-//! `..Default::default()`. Most programs want `memhold-client` instead.
+//! The files in `memhold/v1/` are the API. What is generated from them here changes with tonic and
+//! prost, so use `memhold-client`, or generate your own.
 
 mod codec;
 mod socket;
-#[doc(hidden)]
 pub mod tls;
 
-#[doc(hidden)]
 pub use socket::Socket;
 
 /// The package `memhold.v1`.

@@ -1,4 +1,4 @@
-//! The calling side of TLS, for clients and for daemons. Not an API.
+//! The calling side of TLS, for clients and for daemons.
 
 use std::io;
 use std::path::Path;

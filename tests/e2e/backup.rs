@@ -14,7 +14,7 @@ fn report(output: Output) -> Value {
     serde_json::from_str(&output.stdout).unwrap()
 }
 
-fn flip(file: &std::path::Path, needle: &[u8]) {
+pub fn flip(file: &std::path::Path, needle: &[u8]) {
     let mut bytes = fs::read(file).unwrap();
     let at = bytes.windows(needle.len()).position(|window| window == needle).unwrap();
     bytes[at] ^= 1;
@@ -85,7 +85,7 @@ async fn a_backup_during_writes_is_one_revision_across_segments() {
     writer.abort();
     assert_eq!(fs::metadata(daemon.file("b")).unwrap().permissions().mode() & 0o777, 0o600);
     daemon.ask("backup b").await.error(1, "EXISTS");
-    daemon.ask("backup data/log/0000000000000000.seg --force").await.error(2, "INVALID");
+    daemon.ask("backup data/log/0000000000000000.seg --replace").await.error(2, "INVALID");
     daemon.ask("restore b").await.error(1, "EXISTS");
 
     assert_eq!(daemon.restore("b").await["revision"], revision);
@@ -107,7 +107,8 @@ async fn a_backup_that_is_cut_or_flipped_or_newer_is_refused() {
     daemon.ask("backup whole").await.ok();
     assert_eq!(daemon.ask("verify whole").await.json()["revision"], 2);
     let whole = fs::read(daemon.file("whole")).unwrap();
-    let harms: [&dyn Fn(&std::path::Path); 4] = [
+    let harms: [&dyn Fn(&std::path::Path); 5] = [
+        &|file| fs::write(file, [&whole[..8], &[3], &whole[9..]].concat()).unwrap(),
         &|file| fs::write(file, &whole[..whole.len() - 88]).unwrap(),
         &|file| fs::write(file, "some other file").unwrap(),
         &|file| flip(file, b"the-path"),
@@ -121,7 +122,9 @@ async fn a_backup_that_is_cut_or_flipped_or_newer_is_refused() {
         assert!(!daemon.file("new").exists());
     }
 
-    fs::write(daemon.file("bad"), [&whole[..8], &[2], &whole[9..]].concat()).unwrap();
+    let header = [&whole[..8], &[2], &whole[9..84]].concat();
+    let checksum = crc32fast::hash(&header).to_le_bytes();
+    fs::write(daemon.file("bad"), [&header, &checksum[..], &whole[88..]].concat()).unwrap();
     let error = daemon.ask("restore bad --data new").await.error(1, "OTHER");
     assert!(error["message"].as_str().unwrap().contains("use a later memhold"));
 }

@@ -120,3 +120,19 @@ async fn it_fits_every_budget() {
         );
     }
 }
+
+#[tokio::test]
+async fn a_read_counts_as_use_even_after_a_brief() {
+    let daemon = Daemon::start().await;
+    let ann = daemon.writer("ann").await.with_session("one").unwrap();
+    ann.create("a.md", "text").await.unwrap();
+    let sessions = async || ann.usage("/").await.unwrap().collect().await.unwrap()[0].sessions;
+    assert!(ann.brief(Default::default()).await.unwrap().text.contains("a.md"));
+    assert_eq!(sessions().await, 0);
+    ann.get("a.md").await.unwrap();
+    assert_eq!(sessions().await, 1);
+    // Where it was may be hidden from the caller.
+    let base = ann.get("a.md").await.unwrap().revision;
+    ann.apply(memhold_client::Change::move_to("a.md", "b.md", base)).await.unwrap();
+    assert_eq!(sessions().await, 0);
+}

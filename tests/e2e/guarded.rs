@@ -77,7 +77,7 @@ fn request(method: &str, caller: &str, ids: Ids) -> (Needs, Vec<u8>) {
         "MarkDone" => ask!(Needs::More, MarkDoneRequest, path: page, fence: fence),
         "BreakLease" => ask!(manage, BreakLeaseRequest, path: "f/leased"),
         "Assign" => {
-            ask!(manage, AssignRequest, handovers: [v1::Handover { path: own, agent: "other".into(), ..Default::default() }])
+            ask!(manage, AssignRequest, handovers: [v1::Handover { path: own, owner: "other".into(), ..Default::default() }])
         }
         "Unassign" => ask!(manage, UnassignRequest, path: "f/assigned"),
         "Offer" => ask!(manage, OfferRequest, paths: [own]),
@@ -106,7 +106,9 @@ fn request(method: &str, caller: &str, ids: Ids) -> (Needs, Vec<u8>) {
         "Trace" => ask!(manage, TraceRequest, path: page),
         "PreviewUndo" => ask!(manage, PreviewUndoRequest, selection: selection),
         "ApplyUndo" => ask!(manage, ApplyUndoRequest, selection: selection),
-        "Purge" => ask!(Needs::More, PurgeRequest, path: page),
+        "Purge" => {
+            ask!(Needs::More, PurgeRequest, target: v1::purge_request::Target::Path(page.into()))
+        }
         "ListUsage" => ask!(Needs::ReadToSee, ListUsageRequest),
         "Propose" => {
             ask!(Needs::Level(Level::Propose), ProposeRequest, changes: changes, reason: "why")

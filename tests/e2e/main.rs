@@ -17,6 +17,7 @@ mod fleet;
 mod guarded;
 mod history;
 mod hooks;
+mod layers;
 mod leases;
 mod links;
 mod mcp;

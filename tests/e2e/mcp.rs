@@ -14,7 +14,7 @@ async fn connect(home: &Home, name: &str) -> Mcp {
         Ok(token) => token,
     };
     let mut command = home.command(&["mcp", "--retry-for", "0"]);
-    command.env("MEMHOLD_TOKEN", token.expose()).env("MEMHOLD_LOG", "trace");
+    command.env("MEMHOLD_TOKEN", token.expose()).env("MEMHOLD_LOG_LEVEL", "trace");
     Mcp::start(command).await
 }
 
@@ -254,7 +254,7 @@ async fn a_write_to_anothers_page_is_a_proposal_that_its_owner_reviews() {
     let shown = ann.ok("review", json!({ "id": id })).await;
     assert!(shown.contains("Cut:") && !shown.contains("base:"), "{shown}");
     says(
-        &ann.ok("review", json!({ "id": id, "decision": "Reject", "note": "no" })).await,
+        &ann.ok("review", json!({ "id": id, "decision": "Reject", "message": "no" })).await,
         &["is rejected"],
     );
 }
@@ -383,4 +383,14 @@ async fn with_no_token_it_starts_one_daemon_and_works_as_the_projects_agent() {
     says(&nobody.refused("search", json!({})).await, &["no agent named nobody", "tell the user"]);
     home.ask("serve --detach --listen 127.0.0.1:0").await.error(1, "BUSY");
     home.ask("mcp --listen 0.0.0.0:0").await.error(2, "INVALID");
+}
+
+#[tokio::test]
+async fn an_owner_that_cannot_read_its_folder_still_gets_the_lease() {
+    let daemon = Daemon::start().await;
+    daemon.ask("folder set / --require-leases").await.ok();
+    daemon.agent("ann", &[("/", Level::None)]).await;
+    daemon.ask("assign t/a.md ann").await.ok();
+    let mut ann = connect(&daemon, "ann").await;
+    ann.ok("append", json!({ "path": "t/a.md", "text": "mine" })).await;
 }

@@ -15,7 +15,8 @@ async fn a_dead_workers_path_goes_to_the_next_with_its_attempt() {
     let (admin, dead, next) =
         (daemon.admin(), daemon.writer("dead").await, daemon.writer("next").await);
     admin.create("w/a.md", "clean").await.unwrap();
-    let offered = admin.offer(["w/a.md"], OfferOptions::default()).await.unwrap()[0].offered;
+    let offered =
+        admin.offer(["w/a.md"], OfferOptions::default()).await.unwrap()[0].offered_revision;
     let (_, lease) = dead.claim("w", LeaseOptions::default().ttl(seconds(10))).await.unwrap();
     let late = Change::append("w/a.md", "half");
     dead.apply(late.clone().fence(lease.fence)).await.unwrap();
@@ -28,7 +29,7 @@ async fn a_dead_workers_path_goes_to_the_next_with_its_attempt() {
     let (claim, ()) =
         tokio::join!(next.next_claim("w", LeaseOptions::default()), daemon.pass(seconds(10)));
     let claim = claim.unwrap().unwrap();
-    assert_eq!((claim.work().attempt, claim.work().offered), (2, offered));
+    assert_eq!((claim.work().attempt, claim.work().offered_revision), (2, offered));
     refused(dead.apply(late.clone().fence(lease.fence)).await, Reason::LeaseLost);
     refused(dead.apply(late).await, Reason::NotOwner);
 
@@ -113,13 +114,16 @@ async fn the_pool_by_hand() {
         .ok();
     daemon.feed("pool offer --file -", "w/fine\nw/../bad\n").await.error(1, "INVALID");
     let first = daemon.ask("pool claim w").await.lines();
-    assert_eq!(pick(&first, "path fence attempt offered"), json!([["w/b, c.md", 3, 1, 2]]));
+    assert_eq!(
+        pick(&first, "path fence attempt offered_revision"),
+        json!([["w/b, c.md", 3, 1, 2]])
+    );
     assert_eq!(daemon.run(&["pool", "claim", "w"]).await.ok(), "4\t1\tw/a.md\n");
     assert_eq!(daemon.ask("pool claim w").await.error(1, "POOL_EMPTY")["held"], 2);
 
     daemon.ask("pool done w/a.md --fence 4").await.ok();
     daemon.run(&["lease", "release", "w/b, c.md", "--fence", "3"]).await.ok();
-    let listed = daemon.ask("pool ls w --wait").await.lines();
+    let listed = daemon.ask("pool ls w --until-finished").await.lines();
     assert_eq!(
         pick(&listed, "path state attempt"),
         json!([["w/a.md", "done", 1], ["w/b, c.md", "failed", 1]])

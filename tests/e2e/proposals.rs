@@ -191,6 +191,7 @@ async fn accepting_respects_leases_and_owners() {
     let late = Commit::from(Change::append("a.md", "late").fence(fence)).or_propose(true);
     let id = refused(ann.commit(late).await, Reason::LeaseLost).proposal.unwrap();
     refused(accept(&ann, id).await, Reason::Forbidden);
+    refused(admin.accept(id, AcceptOptions::default().fence(fence)).await, Reason::LeaseLost);
     accept(&admin, id).await.unwrap();
 
     let id = dreamer

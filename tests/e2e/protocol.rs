@@ -1,6 +1,5 @@
 //! The protocol as a generic gRPC client meets it.
 
-use memhold_client::{EventKind, LeaseEnd, Level, WorkState};
 use memhold_proto::v1::{self, page_service_client::PageServiceClient};
 use prost::Message;
 use tonic::Code;
@@ -18,32 +17,19 @@ pub fn services() -> Vec<prost_types::ServiceDescriptorProto> {
 
 #[test]
 fn enum_numbers_match_the_protocol() {
-    let upper = |prefix: &str, word: &str| format!("{prefix}_{}", word.to_uppercase());
-    for kind in EventKind::ALL.iter().filter(|kind| **kind != EventKind::Unknown) {
-        assert_eq!(
-            v1::EventKind::try_from(kind.to_wire()).unwrap().as_str_name(),
-            upper("EVENT_KIND", kind.as_str())
-        );
+    macro_rules! check {
+        ($($name:ident $prefix:literal),*) => {$(
+            let known = memhold_client::$name::ALL.iter().filter(|it| it.as_str() != "unknown");
+            let ours: Vec<_> = known.map(|it| (it.to_wire(), format!("{}_{it}", $prefix).to_uppercase())).collect();
+            let theirs = (1..).map_while(|number| Some((number, v1::$name::try_from(number).ok()?.as_str_name().to_owned())));
+            assert_eq!(ours, theirs.collect::<Vec<_>>());
+        )*};
     }
-    assert!(v1::EventKind::try_from(EventKind::Unknown.to_wire()).is_err());
-    for level in Level::ALL {
-        assert_eq!(
-            v1::Level::try_from(level.to_wire()).unwrap().as_str_name(),
-            upper("LEVEL", level.as_str())
-        );
-    }
-    for state in WorkState::ALL {
-        assert_eq!(
-            v1::WorkState::try_from(state.to_wire()).unwrap().as_str_name(),
-            upper("WORK_STATE", state.as_str())
-        );
-    }
-    for end in LeaseEnd::ALL {
-        assert_eq!(
-            v1::LeaseEnd::try_from(end.to_wire()).unwrap().as_str_name(),
-            upper("LEASE_END", end.as_str())
-        );
-    }
+    check!(
+        Act "ACT", EventKind "EVENT_KIND", FactKind "FACT_KIND", LeaseEnd "LEASE_END", Level "LEVEL",
+        ProposalState "PROPOSAL_STATE", ProposedAction "PROPOSED_ACTION", ReadBy "READ_BY",
+        TurnKind "TURN_KIND", UndoAction "UNDO_ACTION", WorkState "WORK_STATE"
+    );
 }
 
 #[tokio::test]

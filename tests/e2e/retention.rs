@@ -72,7 +72,7 @@ async fn only_what_was_replaced_long_enough_ago_is_erased() {
         assert_eq!(hit["may_be_older"], may_be_older, "{hit}");
     }
     assert_eq!(admin.blame("a.md", None).await.unwrap().len(), 21);
-    assert_eq!(daemon.events(EventKind::Expire).await[0].count, Some(3));
+    assert_eq!(daemon.events(EventKind::Retention).await[0].count, Some(3));
 
     // A purge also takes the copy that retention made.
     admin.purge("a.md").await.unwrap();
@@ -106,7 +106,7 @@ async fn an_erasure_that_was_cut_short_is_finished_by_the_next_start() {
     admin.update("a.md", |_| "new".into()).await.unwrap();
     daemon.set(Fault::FailErasures);
     daemon.advance(2 * DAY);
-    until(async || !daemon.events(EventKind::Expire).await.is_empty()).await;
+    until(async || !daemon.events(EventKind::Retention).await.is_empty()).await;
     daemon.stop().await.unwrap();
     daemon.set(Fault::None);
     daemon.retention = None;
@@ -223,4 +223,21 @@ async fn through_random_changes_each_version_is_whole_or_erased_as_its_age_says(
         daemon.ask(&format!("restore all.bak --data {restored}")).await.json()["whole"],
         true
     );
+}
+
+#[tokio::test]
+async fn a_damaged_page_does_not_keep_the_others_old_text() {
+    let mut daemon = Staged::on_files().await;
+    let admin = daemon.admin();
+    admin.create("hurt.md", "a line that stays\n".repeat(20)).await.unwrap();
+    admin.append("hurt.md", "spliceword").await.unwrap();
+    admin.create("well.md", "oldword").await.unwrap();
+    admin.update("well.md", |_| "new".into()).await.unwrap();
+    daemon.stop().await.unwrap();
+    crate::backup::flip(&daemon.data().join("log/0000000000000000.seg"), b"spliceword");
+    daemon.retention = Some(DAY);
+    daemon.advance(2 * DAY);
+    daemon.start_again().await;
+    until_gone(&daemon, "oldword").await;
+    assert!(daemon.http("/metrics").await.contains("memhold_retention_failures_total 1"));
 }

@@ -12,7 +12,7 @@ async fn found(client: &Client, query: &str) -> Vec<String> {
 
 async fn found_in(client: &Client, query: &str, folder: &str) -> Vec<String> {
     let hits = client.search(query, SearchOptions::default().folder(folder)).await.unwrap();
-    hits.into_iter().map(|hit| hit.info.path).collect()
+    hits.into_iter().map(|hit| hit.page.path).collect()
 }
 
 #[tokio::test]

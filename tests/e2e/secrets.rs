@@ -199,3 +199,23 @@ async fn a_purge_works_on_a_full_disk() {
     refused(admin.create("b.md", "x").await, Reason::StoreFull);
     assert_eq!(daemon.holding("data", MARKER), [""; 0]);
 }
+
+#[tokio::test]
+async fn a_purge_leaves_no_message_of_a_call_that_changed_nothing() {
+    let daemon = Daemon::start().await;
+    let (admin, ann) = (daemon.admin(), daemon.writer("ann").await);
+    let base = admin.create("a.md", "same").await.unwrap().revision;
+    admin
+        .commit(Commit::new([Change::replace("a.md", "same", base)]).message(MARKER))
+        .await
+        .unwrap();
+    for _ in 0..2 {
+        let change = Change::append("a.md", "more");
+        ann.propose(memhold_client::NewProposal::new(MARKER).change(change.clone())).await.unwrap();
+        let commit = Commit::new([change]).message(MARKER).or_propose(true);
+        refused(ann.commit(commit).await, Reason::NotOwner);
+    }
+    assert!(!daemon.holding("data", MARKER).is_empty());
+    admin.purge("a.md").await.unwrap();
+    assert_eq!(daemon.holding("data", MARKER), [""; 0]);
+}

@@ -54,7 +54,7 @@ async fn every_format_gives_the_same_turns_however_it_was_saved() {
         ("chat", format!("{:#}", json!({"messages": anthropic}))),
     ];
     let expected = json!([
-        ["user", "hé", "", ""],
+        ["user", "hé", null, null],
         ["call", "cmd: ls", "sh", "c1"],
         ["result", "out", "sh", "c1"]
     ]);
@@ -154,7 +154,7 @@ async fn a_source_is_for_its_uploader_and_its_managers_until_it_is_shared() {
         bob.apply(Change::append("a.md", "private words").cite("note.txt")).await,
         Reason::BadEvidence,
     );
-    daemon.ask("--as ann source share note.txt --share bob").await.ok();
+    daemon.ask("--as ann source share note.txt --reader bob").await.ok();
     assert_eq!(seen("bob").await, 2);
     daemon.ask("--as bob source share note.txt --public").await.error(1, "FORBIDDEN");
 }

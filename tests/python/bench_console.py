@@ -65,7 +65,7 @@ def fill(daemon):
     quotes = [(source.id, "Turn 1500 says a thing")]
     for number in range(100):
         change = Change.append(f"team-3/{number}.md", "- proposed")
-        proposal = early.propose([change], reason="A reason", quotes=quotes)
+        proposal = early.propose([change], reason="A reason", evidence=quotes)
     admin.offer([f"work/{number}.md" for number in range(1000)])
     for _ in range(200):
         daemon.cli("pool", "claim", "work/", "--ttl", "1h")

@@ -208,7 +208,7 @@ class Local:
         )
 
     def greeting(self):
-        """Waits until it serves, and returns its `addr` and `data`."""
+        """Waits until it serves, and returns its `address` and `data`."""
         line = self.process.stdout.readline()
         assert line, f"the daemon exited with {self.process.wait()}"
         return json.loads(line)
@@ -236,5 +236,5 @@ def three(read, root):
             for n, launch in enumerate(read(database))
         ]
         for daemon in daemons:
-            daemon.address = daemon.greeting()["addr"]
+            daemon.address = daemon.greeting()["address"]
         yield daemons

@@ -80,7 +80,7 @@ class Sandbox:
             try:
                 status = Path(f"/proc/{daemon}/status").read_text()
                 assert re.search(rf"Uid:\t{UID}\t.*NSpid:[^\n]*\t1\n.*CapEff:\t0+\n", status, re.S)
-                yield json.loads(line)["addr"]
+                yield json.loads(line)["address"]
             finally:
                 os.kill(daemon, signal.SIGTERM)
             assert process.wait(30) == 0
@@ -98,7 +98,7 @@ memhold lease run wiki/a.md -- memhold append wiki/a.md "Under a lease"
 memhold search text | grep wiki/a.md
 memhold purge wiki/a.md
 memhold console
-memhold backup "$MEMHOLD_DATA.backup" --force
+memhold backup "$MEMHOLD_DATA.backup" --replace
 """
 
 

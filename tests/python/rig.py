@@ -34,12 +34,16 @@ class Daemon:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
         )
-        self.address = json.loads(self.process.stdout.readline())["addr"]
+        self.address = json.loads(self.process.stdout.readline())["address"]
         self.port = int(self.address.rpartition(":")[2])
 
     def kill(self):
         with self.process:
             self.process.kill()
+
+    def stop(self):
+        with self.process:
+            self.process.terminate()
 
     def restart(self):
         """Crashes, and comes back on another port."""

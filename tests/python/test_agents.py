@@ -37,4 +37,4 @@ def test_owners_and_retirement(admin, ann, ben):
     admin.retire_agent("ben", to="ann")
     assert admin.owner("wiki/a.md").owner == "ann"
     assert [agent.name for agent in admin.agents()] == ["admin", "ann"]
-    assert list(admin.agents(with_retired=True))[-1].retired_to == "ann"
+    assert list(admin.agents(all=True))[-1].retired_to == "ann"

@@ -80,7 +80,9 @@ def test_an_operator_sees_a_write_breaks_a_lease_accepts_and_undoes(console, adm
         Change.edit("wiki/db.md", "5432", "6543"),
         Check(name="quiz", passed=True, output="9 of 9"),
     )
-    ben.propose([change], reason="It moved", quotes=[(source.id, "it is 6543 now")], checks=[check])
+    ben.propose(
+        [change], reason="It moved", evidence=[(source.id, "it is 6543 now")], checks=[check]
+    )
     follow(console, "Proposals")
     follow(console, "It moved")
     expect(console.locator("del")).to_have_text("- The port is 5432")
@@ -125,7 +127,7 @@ def test_script_in_a_page_path_session_or_message_stays_text(console, daemon, ad
     filed = agent.propose(
         [Change.append(path, HOSTILE)],
         reason=HOSTILE,
-        quotes=[(source.id, HOSTILE)],
+        evidence=[(source.id, HOSTILE)],
         checks=[check],
     )
     admin.promote(path, HOSTILE)

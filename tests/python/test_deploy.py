@@ -77,7 +77,7 @@ def test_the_daemon_takes_the_settings(read, tmp_path):
     launch = read()
     with Local(launch, tmp_path) as local:
         greeting = local.greeting()
-        assert greeting["addr"].startswith("https:" if launch.authority else "http:")
+        assert greeting["address"].startswith("https:" if launch.authority else "http:")
         # The runbook restores beside the data folder, and that must be on the volume too.
         assert Path(greeting["data"]).parent == local.volume
         assert fetch(f"{greeting['addr']}/readyz", launch.authority) == "ready\n"
@@ -124,7 +124,7 @@ def test_the_probes_are_answered(tmp_path):
     launch, [container] = deployed.kubernetes(), deployed.pod()["containers"]
     ports = {port["name"]: port["containerPort"] for port in container["ports"]}
     with Local(launch, tmp_path) as local:
-        address = local.greeting()["addr"].partition(":")[2]
+        address = local.greeting()["address"].partition(":")[2]
         for kind, answer in [("startup", "ok\n"), ("liveness", "ok\n"), ("readiness", "ready\n")]:
             probe = container[f"{kind}Probe"]["httpGet"]
             assert launch.variables["MEMHOLD_LISTEN"] == f"0.0.0.0:{ports[probe['port']]}"

@@ -23,7 +23,7 @@ import pytest
 from anthropic.lib.tools import ToolError
 
 from mcp_clients import python_client
-from memhold import Change, Memory, Refusal, Turn
+from memhold import Change, Exists, Memory, Refusal, Turn
 from memhold.anthropic import MemoryTool
 from memhold.langgraph import MemholdStore
 from memhold.tools import function_tools
@@ -65,17 +65,35 @@ def fill(daemon, admin):
     early = hidden.create("team/vault/canary-out.md", "A canary fact\n", message="canary").revision
     hidden.promote("team/vault/canary-out.md", "canary line that moved")
     base = hidden.replace("team/vault/canary-out.md", "A fact\n", base=early).revision
-    admin.move("team/vault/canary-out.md", OUT, base=base)
+    admin.move("team/vault/canary-out.md", OUT, base=base, message="canary")
     base = admin.create("team/open/in.md", "A fact\n").revision
-    admin.move("team/open/in.md", "team/vault/canary-in.md", base=base)
+    admin.move("team/open/in.md", "team/vault/canary-in.md", base=base, message="canary")
     hidden.append("team/vault/canary-in.md", "A canary fact")
     admin.with_session("monday").get("team/open/start.md")
     admin.with_session("monday").create("team/vault/canary-later.md", "")
 
     quoted = Change.append(PLAN, "canary fact", cite=source)
     proposal = admin.propose([Change.append(OUT, "More"), quoted], reason="canary").id
+
+    both = [Change.append(f"team/{it}.md", "More") for it in ["open/both", "vault/canary-both"]]
+    admin.commit(both, message="canary")
+    admin.add_agent("writer", grants={"team/": "write"})
+    with Memory(act_as="writer") as writer:
+        for last in [both[1], Change.edit("team/vault/canary.md", "absent", "")]:
+            with pytest.raises(Refusal):
+                writer.commit([both[0], last], message="canary", or_propose=True)
+
+    base = hidden.create("team/vault/canary-b.md", "").revision
+    hidden.promote("team/vault/canary-b.md", "canary line that went")
+    admin.move("team/vault/canary-b.md", "team/open/b.md", base=base)
+    admin.append("team/open/b.md", "More")
+    admin.with_session("tidy").demote("team/open/b.md")
+    admin.promote("team/open/both.md", "A line")
+    demote = json.dumps({"kind": "demote", "path": OUT})
+    (demotion,) = daemon.cli("--as", "reader", "propose", "-mwhy", stdin=demote)
+    admin.reject(demotion["id"])
     admin.create(LAST, "")
-    return {"early": early, "source": source, "proposal": proposal}
+    return {"early": early, "source": source, "proposal": proposal, "demotion": demotion["id"]}
 
 
 class Caller:
@@ -178,6 +196,9 @@ ABOUT_THE_PAGE_THAT_MOVED_OUT = [
     f"console /blame?path={OUT}&at=$early", f"console /timeline?path={OUT}",
 ]
 OTHERS = [
+    "memhold proposal show $demotion", "console /proposal?id=$demotion",
+    "memhold undo --of-session tidy", "memhold history team/open/both.md",
+    "memhold log team/open/ --kind refusal",
     "memhold history team/open/in.md", "memhold ls", "memhold search fact",
     "memhold search fact --in team/vault/", "memhold grep fact", "memhold grep fact --history",
     "memhold links", "memhold links --dead", "memhold links --orphans",
@@ -206,6 +227,7 @@ OTHERS = [
 
 # Replies that have no room for a word. Each pattern matches only if something hidden went into one.
 NUMBERS = {
+    "memhold brief team/open/ --max-lines 1": r'"left_out_promotions":2',
     "memhold status": r'"proposals":[1-9]',
     "memhold pool ls --count": r'"waiting":[1-9]',
     "memhold brief team/": r"team/vault/ \(\d+ pages|wait for your review",
@@ -239,3 +261,20 @@ def test_the_callers_do_see_what_is_open_unless_their_token_has_ended(ask):
     for question in ["memhold ls", "console /pages?path=team/open/", "mcp memory_search {}"]:
         _, replies = ask(question)
         assert [name for name, reply in replies.items() if "start.md" not in reply] == ["revoked"]
+
+
+def test_a_new_scratchpad_does_not_open_the_history_of_an_old_one(admin):
+    admin.delete("agents/old/a.md", base=admin.create("agents/old/a.md", "canary").revision)
+    admin.unassign("agents/old/a.md")
+    boss = Memory(token=admin.add_agent("boss", grants={"/": "none", "team/": "manage"}))
+    with pytest.raises(Exists):
+        boss.add_agent("old")
+    assert boss.add_agent("new") and admin.add_agent("old")
+
+
+def test_work_that_an_adder_cannot_read_is_not_counted(admin):
+    boss = Memory(token=admin.add_agent("boss", grants={"/": "none", "team/": "manage"}))
+    admin.assign("own/", "boss")
+    child = Memory(token=boss.add_agent("child", grants={"own/": "read"}))
+    admin.offer(["own/a.md"])
+    assert (admin.count_work("own/").waiting, child.count_work("own/").waiting) == (1, 0)

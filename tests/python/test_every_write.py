@@ -10,7 +10,7 @@ import httpx2
 import pytest
 from anthropic.lib.tools import ToolError
 
-from memhold import Change, Memory, Refusal
+from memhold import Change, Memory, Refusal, Secret, Turn
 from memhold._adapters import desk
 from memhold.anthropic import MemoryTool
 from memhold.langgraph import MemholdStore
@@ -204,28 +204,26 @@ GUARDS = {
 # The routes that rightly come to another reason or kind of event. `None` is a change.
 OTHERWISE = [
     ("owner", "accept python_accept console_accept mcp_accept", "NOT_FOUND"),
-    ("owner", "propose_accept", "FORBIDDEN"),
+    ("owner", "propose_accept undo console_undo", "FORBIDDEN"),
     ("owner", "console_revert", "propose"),
     ("secret", "rm", None),
     ("size_cap", "rm", None),
     # These take a lease by themselves.
-    ("lease_required", "mcp sync memory_tool langgraph function_tool", None),
+    ("lease_required", "mcp mcp_accept import sync memory_tool langgraph function_tool", None),
     # A manager's act needs none.
     ("lease_required", "undo console_undo propose_accept", None),
 ]
-NO_FENCE = "mcp import sync undo accept mcp_accept propose_accept"
-NO_FENCE += " console_revert console_undo console_accept"
+NO_FENCE = "undo console_revert console_undo console_accept"
 LEFT_OUT = [
     # These wait ten seconds for it.
     ("lease", "mcp mcp_accept"),
     # `own_lease` shows that these get through.
     ("nothing", "put append edit commit rm mv revert memory_tool langgraph function_tool"),
-    # An undo that the engine turns down leaves no event.
-    ("owner", "undo console_undo"),
+    # An undo skips a leased page, and tells only its caller.
     ("lease", "undo console_undo"),
-    # These present no inherited fence, and an accept passes over a dead one.
+    # These present no fence.
     ("own_lease", NO_FENCE),
-    ("dead_fence", f"{NO_FENCE} python_accept"),
+    ("dead_fence", NO_FENCE),
 ]
 REASONS = {(route, guard): why for guard, (_, why) in GUARDS.items() for route in STEPS}
 REASONS |= {(route, guard): why for guard, routes, why in OTHERWISE for route in routes.split()}
@@ -259,3 +257,45 @@ def test_each_guard_holds_and_the_log_says_who(request, tmp_path, monkeypatch, w
     assert any("page_id" in it for it in events) == (reason is None)
     assert reason is None or reason in [it.get("reason", it["kind"]) for it in events]
     assert KEY not in json.dumps(events)
+
+
+def test_a_key_outside_the_text_is_refused_and_logged(daemon, admin):
+    admin.create("a.md", f"id AKIA{KEY[4:20]}Z\n")
+    for attempt in [
+        lambda: admin.append("a.md", "more", message=KEY),
+        lambda: admin.create(f"{KEY}.md", ""),
+        lambda: admin.promote("a.md", KEY),
+        lambda: admin.propose([Change.append("a.md", "more")], reason=KEY),
+        lambda: admin.edit("a.md", "Z\n", "\n"),
+    ]:
+        with pytest.raises(Secret):
+            attempt()
+    logged = daemon.cli("log", "--kind", "refusal")
+    assert [it["action"] for it in logged] == ["commit", "promote", "propose", "edit"]
+    assert {it["reason"] for it in logged} == {"SECRET"} and KEY not in json.dumps(logged)
+
+
+def test_a_source_that_holds_a_key_is_masked_and_can_grow(admin):
+    turns = [Turn("user", KEY), Turn("result", "x " * (32 * 1024 - 5) + KEY)]
+    admin.add_source("talk", turns)
+    assert admin.add_source("talk", [*turns, Turn("user", "more")]).turns == 4
+    assert not any(KEY[-12:] in it.turn.text for it in admin.turns("talk"))
+
+
+def test_a_new_file_gets_the_lease_that_its_folder_requires(daemon, admin, tmp_path):
+    daemon.cli("folder", "set", "/", "--require-leases")
+    (tmp_path / "files").mkdir()
+    (tmp_path / "files/a.md").write_text("new")
+    daemon.cli("sync", tmp_path / "files", "--once")
+    assert admin.get("a.md").content == "new" and not list(admin.proposals())
+
+
+def test_a_page_that_cannot_be_cleaned_does_not_stop_its_worker(daemon, admin):
+    admin.create("work/a.md", "first")
+    admin.offer(["work/a.md", "work/b.md"], max_attempts=2)
+    with admin.next_claim("work/") as claim:
+        admin.append("work/a.md", "half done")
+        daemon.cli("purge", "work/a.md")
+        claim.give_back()
+    daemon.cli("pool", "work", "work/", "--clean", "--", "true")
+    assert [work.state for work in admin.work("work/")] == ["failed", "done"]

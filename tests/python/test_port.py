@@ -130,7 +130,7 @@ def test_tls_in_every_client_and_a_renewal_without_a_restart(tmp_path):
     with subprocess.Popen(
         [*serve, "--tls-key", key], stdin=subprocess.PIPE, stdout=subprocess.PIPE
     ) as daemon:
-        by_address = json.loads(daemon.stdout.readline())["addr"]
+        by_address = json.loads(daemon.stdout.readline())["address"]
         url = by_address.replace("127.0.0.1", "localhost")
         token = Memory().add_agent("ann")
         (tmp_path / "token").write_text(token)

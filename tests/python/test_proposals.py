@@ -34,10 +34,10 @@ def test_a_proposal_is_reviewed_and_accepted_under_the_owners_lease(ann, ben):
     ben.add_source("chat", CHAT)
     change = Change.edit("wiki/db.md", "5432", "6543")
     with pytest.raises(BadEvidence):
-        ben.propose([change], reason="it moved", quotes=[("chat", "The port is 7000")])
+        ben.propose([change], reason="it moved", evidence=[("chat", "The port is 7000")])
     checks = [Check(name="ping", passed=True)]
     filed = ben.propose(
-        [change], reason="it moved", quotes=[("chat", "port is 6543")], checks=checks
+        [change], reason="it moved", evidence=[("chat", "port is 6543")], checks=checks
     )
 
     review = ann.review(filed.id)
@@ -53,7 +53,7 @@ def test_a_proposal_is_reviewed_and_accepted_under_the_owners_lease(ann, ben):
 def test_rejecting_and_citing(ann, ben):
     ann.create("wiki/db.md", "")
     filed = ben.propose([Change.append("wiki/db.md", "- a guess")], reason="why not")
-    assert ann.reject(filed.id, message="no evidence").note == "no evidence"
+    assert ann.reject(filed.id, message="no evidence").message == "no evidence"
     assert list(ann.proposals()) == [] and next(ann.proposals(all=True)).state == "rejected"
     source = ann.add_source("chat", CHAT)
     ann.append("wiki/db.md", "- The port is 6543", cite=source.id)

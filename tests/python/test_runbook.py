@@ -248,7 +248,7 @@ def test_a_lost_admin_token(how, host):
 def test_a_full_disk(remedy, host, tmp_path):
     host.config.write_text(re.sub(r"# quota = .*", 'quota = "8MiB"', host.config.read_text()))
     host.systemctl("restart")
-    address, page, noise = host.service.greeting()["addr"], "wiki/big.md", random.Random(0)
+    address, page, noise = host.service.greeting()["address"], "wiki/big.md", random.Random(0)
     first = host.cli("put", page, stdin="The first version")[0]["revision"]
     reason = None
     while not reason:

@@ -6,9 +6,9 @@ use memhold_client::{Reason, Refusal};
 use memhold_server::Origin;
 use serde_json::json;
 
-use super::serve::failed;
 use super::verify;
-use crate::child::{self, Signals};
+use crate::child::Signals;
+use crate::failure::failed;
 use crate::{Context, Error, Result, output};
 
 /// Copy the whole store into one checksummed file, while the daemon serves; only for admin
@@ -17,10 +17,10 @@ pub struct Args {
     file: PathBuf,
     /// Replace the file if it exists, once the new backup is whole
     #[arg(long)]
-    force: bool,
+    replace: bool,
 }
 
-pub async fn run(context: &Context, Args { file, force }: Args) -> Result<()> {
+pub async fn run(context: &Context, Args { file, replace }: Args) -> Result<()> {
     let folder = file.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
     let flaw = match folder.canonicalize() {
         Err(_) => Some("its folder does not exist"),
@@ -35,9 +35,9 @@ pub async fn run(context: &Context, Args { file, force }: Args) -> Result<()> {
             "name a file elsewhere",
         ));
     }
-    if !force && file.exists() {
+    if !replace && file.exists() {
         let refusal = Refusal::new(Reason::Exists, format!("{} already exists", file.display()));
-        return Err(refusal.with_hint("choose another name, or add --force").into());
+        return Err(refusal.with_hint("choose another name, or add --replace").into());
     }
     let (mut backup, mut signals) = (context.client()?.backup().await?, Signals::catch_stops()?);
     let cannot_write = || Error::io("write the backup");
@@ -52,7 +52,7 @@ pub async fn run(context: &Context, Args { file, force }: Args) -> Result<()> {
     loop {
         let piece = tokio::select! {
             piece = backup.next_piece() => piece?,
-            signal = signals.next() => return Err(Error::Exit(child::code_for(signal.as_raw()))),
+            signal = signals.next() => return Err(Error::stopped_by(signal)),
         };
         let Some(piece) = piece else { break };
         staged.write_all(&piece).map_err(cannot_write())?;
@@ -67,7 +67,7 @@ pub async fn run(context: &Context, Args { file, force }: Args) -> Result<()> {
             .with_hint("check the disk, and try again")
             .into());
     }
-    let named = if force { staged.persist(&file) } else { staged.persist_noclobber(&file) };
+    let named = if replace { staged.persist(&file) } else { staged.persist_noclobber(&file) };
     named
         .map_err(|error| error.error)
         .and_then(|_| std::fs::File::open(folder)?.sync_all())
@@ -81,7 +81,7 @@ pub async fn run(context: &Context, Args { file, force }: Args) -> Result<()> {
     );
     output::result(
         context.json,
-        &json!({"file": file.to_string_lossy(), "revision": survey.revision, "bytes": bytes}),
+        &json!({"file": file.to_string_lossy(), "revision": survey.revision, "size": bytes}),
         &sentence,
     )
 }

@@ -26,9 +26,9 @@ struct Line<'a> {
     text: &'a str,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     sources: &'a [u64],
-    /// Of those that the caller may read.
+    /// `None` for one that the caller may not read.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    source_names: Vec<String>,
+    source_names: Vec<Option<String>>,
     #[serde(skip)]
     local_time: String,
 }
@@ -46,7 +46,7 @@ impl Row for Line<'_> {
             self.text.replace('\t', "    ")
                 + &match (self.sources, &self.source_names[..]) {
                     ([], _) => String::new(),
-                    ([id], [name]) => format!("  [source {id}: {name}]"),
+                    ([id], [Some(name)]) => format!("  [source {id}: {name}]"),
                     (ids, _) => format!(
                         "  [source {}]",
                         ids.iter().map(u64::to_string).collect::<Vec<_>>().join(", ")
@@ -71,7 +71,7 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
         }
         table.add(&Line {
             sources: &event.sources,
-            source_names: event.sources.iter().filter_map(|id| names[id].clone()).collect(),
+            source_names: event.sources.iter().map(|id| names[id].clone()).collect(),
             line,
             revision: event.revision,
             agent: event.agent.as_deref(),

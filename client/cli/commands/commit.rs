@@ -5,7 +5,7 @@ use memhold_model::limits;
 use serde::Deserialize;
 
 use crate::change::{ChangeFlags, inherited_fence};
-use crate::input::{self, Object};
+use crate::objects::{self, Object};
 use crate::{Context, Result, parse};
 
 /// JSON can take six bytes to write one.
@@ -65,15 +65,13 @@ enum Kind {
 }
 
 pub async fn run(context: &Context, Args { file, mut flags }: Args) -> Result<()> {
-    let mut objects = input::objects(file.as_deref(), FILE_BYTES)?;
+    let mut objects = objects::read(file.as_deref(), FILE_BYTES)?;
     if let [whole] = &mut objects[..]
         && whole.fields.contains_key("changes")
     {
         let Whole { message, changes } = whole.parse()?;
         flags.message = flags.message.or(message);
-        let changes =
-            (1..).zip(changes).map(|(at, change)| Object::new(change, format!("change {at}")));
-        objects = changes.collect::<Result<_>>()?;
+        objects = objects::numbered(changes, "change")?;
     }
     let changes =
         objects.into_iter().map(|object| read_change(object, &flags)).collect::<Result<_>>()?;

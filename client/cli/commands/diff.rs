@@ -49,8 +49,7 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
     let lines = TextDiff::configure().timeout(DIFF_BUDGET).diff_lines(&old.content, &new.content);
     let diff = lines.unified_diff().header(old_label, new_label).to_string();
     if context.json {
-        let fields =
-            json!({"path": args.path, "from": old.revision, "to": new.revision, "diff": diff});
+        let fields = json!({"path": args.path, "from_revision": old.revision, "to_revision": new.revision, "diff": diff});
         return output::line(&output::to_json(&fields));
     }
     if diff.is_empty() {

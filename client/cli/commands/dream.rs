@@ -1,5 +1,5 @@
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use etcetera::BaseStrategy;
 use memhold_client::{Client, Reason, Refusal, Sha256};
@@ -7,7 +7,7 @@ use memhold_dream::{Dream, Gate, Note, Patterns, Summary, Thresholds};
 use memhold_model::{Path, secret};
 use serde_json::json;
 
-use crate::child::{self, Signals};
+use crate::child::Signals;
 use crate::model::ModelFlags;
 use crate::output::{self, counted, inline};
 use crate::{Context, Error, Result, input, parse};
@@ -59,7 +59,8 @@ async fn default_state(client: &Client, folder: &str) -> Result<PathBuf> {
     let home = etcetera::choose_base_strategy()
         .map_err(|_| Error::usage("there is no home folder", "give --state"))?;
     let (agent, folder) = (client.status().await?.agent, Path::parse_folder(folder)?);
-    let name = Sha256::of(format!("{} {:?} {}", agent.name, agent.added, folder.key())).to_string();
+    let added = agent.added.duration_since(UNIX_EPOCH).unwrap_or_default().as_micros();
+    let name = Sha256::of(format!("{} {added} {}", agent.name, folder.key())).to_string();
     Ok(home.state_dir().unwrap_or_else(|| home.data_dir()).join("memhold-dream").join(&name[..16]))
 }
 
@@ -73,18 +74,18 @@ fn tell(json: bool, note: Note<'_>) -> Option<String> {
                 format!("proposal {}{failed}: {}", filed.proposal.id, filed.proposal.reason),
             )
         }
-        Note::Drafted(draft, checks) => {
+        Note::Drafted(draft, input, checks) => {
             let failed =
                 if checks.iter().any(|check| !check.passed) { " (a check failed)" } else { "" };
             let paths: Vec<_> =
                 draft.steps.keys().chain(draft.promotions.keys()).map(String::as_str).collect();
             (
-                json!({"draft": draft, "checks": checks}),
+                json!({"draft": input, "checks": checks}),
                 format!("would propose{failed}: {} [{}]", draft.reason, paths.join(", ")),
             )
         }
         Note::Refused(what, why) => (
-            json!({"refused": what, "reason": why.reason, "message": why.message}),
+            json!({"what": what, "refusal": why}),
             format!("refused: {what}: {}: {}", why.reason, why.message),
         ),
     };
@@ -127,7 +128,7 @@ async fn once(json: bool, client: &Client, dream: &Dream) -> Result<()> {
             progress.set_length(all);
             progress.set_position(done);
         }
-        // The run goes on even if nobody reads of it.
+        // The run goes on even if this fails.
         let _ = tell(json, note).map(|line| progress.suspend(|| output::line(&line)));
     };
     let summary = dream.run(client, &mut hear).await?;
@@ -143,7 +144,8 @@ async fn once(json: bool, client: &Client, dream: &Dream) -> Result<()> {
             Refusal::new(Reason::Other, format!("{} gave no usable reply", counted(count, "call")))
         }
     };
-    Err(unfinished.with_hint("what is filed stands, and the next run goes on with the rest").into())
+    let why = unfinished.with_hint("what is filed stands, and the next run goes on with the rest");
+    Err(Error::after(if dream.is_dry_run { 0 } else { summary.proposals }, why))
 }
 
 pub async fn run(context: &Context, args: Args) -> Result<()> {
@@ -189,7 +191,9 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
     let runs = async {
         loop {
             match (once(context.json, &client, &dream).await, args.every) {
-                (Err(Error::Refused(why)), Some(_)) if why.reason != Reason::Unauthenticated => {
+                (Err(Error::Refused(why) | Error::Partial(why)), Some(_))
+                    if why.reason != Reason::Unauthenticated =>
+                {
                     _ = Error::from(why).report(context.json)
                 }
                 (Ok(()), Some(_)) => {}
@@ -202,6 +206,6 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
     let mut signals = Signals::catch_stops()?;
     tokio::select! {
         ran = runs => ran,
-        signal = signals.next() => if args.every.is_some() { Ok(()) } else { Err(Error::Exit(child::code_for(signal.as_raw()))) },
+        signal = signals.next() => if args.every.is_some() { Ok(()) } else { Err(Error::stopped_by(signal)) },
     }
 }

@@ -1,6 +1,5 @@
 use std::path::PathBuf;
 
-use memhold_sync::Outcome;
 use serde_json::json;
 
 use crate::files::Files;
@@ -30,7 +29,6 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
     files.finish(
         &format!("Exported revision {revision} to {}", args.dir.display()),
         json!({ "revision": revision }),
-        &[Outcome::Written, Outcome::Removed, Outcome::Unchanged, Outcome::Skipped],
         "import or move those files first; with --replace the page wins",
     )
 }

@@ -60,7 +60,7 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
     let origin = |is_own: bool| if is_own { " (set here)" } else { "" };
     let (effective, own) = (folder.effective, folder.own);
     output::fields(&[
-        ("folder", folder.path),
+        ("folder", folder.folder),
         ("owner", output::or_dash(folder.owner)),
         (
             "require leases",

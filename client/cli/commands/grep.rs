@@ -58,7 +58,7 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
     while count < args.limit.get()
         && let Some(found) = matches.next().await?
     {
-        output::line(&show(context.json, &found))?;
+        output::listed(&(show(context.json, &found) + "\n"))?;
         count += 1;
     }
     if count == 0 && !context.json {

@@ -166,9 +166,9 @@ async fn upload(context: &Context, file: &Path, deadline: Instant) -> Result<()>
     let child = command.spawn().map_err(Error::io("start the upload"))?;
     match timeout_at(deadline - Duration::from_millis(50), child.wait_with_output()).await {
         Ok(Ok(output)) if !output.status.success() => {
-            let said: serde_json::Value =
-                serde_json::from_slice(&output.stderr).unwrap_or_default();
-            Err(Refusal::new(Reason::Other, said["message"].as_str().unwrap_or("it failed")).into())
+            let said =
+                crate::local::background::last_error(&String::from_utf8_lossy(&output.stderr));
+            Err(said.unwrap_or_else(|| Refusal::new(Reason::Other, "it failed")).into())
         }
         _ => Ok(()),
     }

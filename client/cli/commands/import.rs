@@ -52,8 +52,9 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
     let mut noting = Noting(Files::new(context.json, false), HashSet::new());
     let into = args.into.as_deref();
     let folder =
-        memhold_sync::import(&client, &args.dir, into, args.replace, &message, &mut noting).await?;
+        memhold_sync::import(&client, &args.dir, into, args.replace, &message, &mut noting).await;
     let Noting(files, stored) = noting;
+    let folder = folder.map_err(|why| files.failed(why))?;
 
     let mut warnings = Vec::new();
     if !stored.is_empty() {
@@ -73,7 +74,6 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
     files.finish(
         &format!("Imported into {folder}, in session {session}"),
         json!({ "folder": folder.as_str(), "session": session, "warnings": warnings }),
-        &[Outcome::Created, Outcome::Replaced, Outcome::Unchanged, Outcome::Skipped],
         "the lines above say why; with --replace, a file that differs from its page wins",
     )
 }

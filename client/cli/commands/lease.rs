@@ -39,7 +39,13 @@ enum Command {
         #[arg(long, value_name = "N")]
         fence: Option<Fence>,
         /// Why, for the log
-        #[arg(short, long, default_value = "", hide_default_value = true)]
+        #[arg(
+            short,
+            long,
+            default_value = "",
+            hide_default_value = true,
+            allow_hyphen_values = true
+        )]
         message: String,
     },
     /// List the live leases below a folder

@@ -27,7 +27,7 @@ pub struct Args {
     #[arg(long, value_name = "HOST:PORT")]
     listen: Option<String>,
     /// A name by which clients reach it, beside those of loopback; give it again for more
-    #[arg(long, value_name = "HOST", requires = "listen")]
+    #[arg(long, value_name = "HOST", requires = "listen", value_delimiter = ',')]
     allow_host: Vec<String>,
     /// A web origin that may call it, beside those of loopback, such as https://app.example:443
     #[arg(long, value_name = "ORIGIN", requires = "listen")]
@@ -42,7 +42,7 @@ pub struct Args {
     #[arg(long, value_name = "DIR", conflicts_with = "listen")]
     project: Option<PathBuf>,
     /// How much to say on stderr: off, error, warn, info, debug or trace
-    #[arg(long, value_name = "LEVEL", env = "MEMHOLD_LOG", default_value = "warn")]
+    #[arg(long, value_name = "LEVEL", env = "MEMHOLD_LOG_LEVEL", default_value = "warn")]
     log_level: LevelFilter,
 }
 
@@ -119,7 +119,7 @@ async fn serve_http(context: &Context, listen: &str, wording: Wording, args: &Ar
     let own = Some(address.ip()).filter(|ip| !ip.is_unspecified()).map(|ip| ip.to_string());
     let settings = Http {
         wording,
-        daemon: context.builder()?,
+        daemon: context.builder()?.without_lease(),
         retry_for: context.retry_for(),
         session: context.session.clone().unwrap_or_default(),
         hosts: args.allow_host.iter().cloned().chain(own).collect(),

@@ -52,6 +52,7 @@ mod proposal;
 mod propose;
 mod purge;
 mod put;
+mod quiz;
 mod restore;
 mod revert;
 mod rm;
@@ -116,6 +117,7 @@ commands! {
     Proposal => proposal,
     Source => source,
     Dream => dream,
+    Quiz => quiz,
     Mcp => mcp,
     Hook => hook,
     Setup => setup,

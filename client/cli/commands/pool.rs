@@ -66,13 +66,13 @@ enum Command {
         count: bool,
         /// First wait until nothing is waiting or held
         #[arg(long)]
-        wait: bool,
+        until_finished: bool,
         #[command(flatten)]
         limit: Limit,
     },
     /// Claim paths and run a command on each, until nothing is waiting or held
     ///
-    /// The command gets MEMHOLD_PATH, MEMHOLD_FENCE, MEMHOLD_ATTEMPT and MEMHOLD_OFFERED, and
+    /// The command gets MEMHOLD_PATH, MEMHOLD_FENCE, MEMHOLD_ATTEMPT and MEMHOLD_OFFERED_REVISION, and
     /// `memhold` inside it presents the fence by itself. Exit 0 marks the work done, and any other
     /// gives it back. If the lease is lost, the command is stopped. With --wait, a worker that
     /// finds nothing waiting or held waits that long for an offer.
@@ -174,8 +174,8 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
                 &format!("{} is done, on attempt {}", work.path, work.attempt),
             )
         }
-        Command::Ls { folder, state, count, wait, limit } => {
-            let counts = if wait {
+        Command::Ls { folder, state, count, until_finished, limit } => {
+            let counts = if until_finished {
                 finished(&context.lasting_client().await?, &folder, context.json).await?
             } else {
                 client.count_work(&folder).await?

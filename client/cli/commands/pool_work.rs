@@ -25,19 +25,26 @@ pub async fn run(
     loop {
         let claim = tokio::select! {
             claim = client.next_claim(folder, options.clone()) => claim?,
-            signal = signals.next() => return Err(Error::Exit(child::code_for(signal.as_raw()))),
+            signal = signals.next() => return Err(Error::stopped_by(signal)),
         };
         let Some(claim) = claim else { break };
         has_worked = true;
         match if cleans { clean(&client, &claim).await } else { Ok(()) } {
             Err(why) if why.reason == Reason::LeaseLost => continue,
+            // This page cannot be put back, as after a purge. The others still can.
+            Err(why) if !why.stops_everything() => {
+                let message = format!("the page could not be cleaned: {}", why.message);
+                output::warn(context.json, &format!("{}: {message}", claim.work().path));
+                claim.give_back(&message).await?;
+                continue;
+            }
             cleaned => cleaned?,
         }
         let work = claim.work().clone();
         let mut command = command_under(context, claim.lease().lease(), words)?;
         command
             .env("MEMHOLD_ATTEMPT", work.attempt.to_string())
-            .env("MEMHOLD_OFFERED", work.offered.to_string());
+            .env("MEMHOLD_OFFERED_REVISION", work.offered_revision.to_string());
         let ended = match child::supervise(command, &mut signals, lost(&client, &claim)).await {
             Ok(ended) => ended,
             Err(error) => {
@@ -66,7 +73,7 @@ pub async fn run(
             ));
         }
         if let Some(signal) = ended.signal {
-            return Err(Error::Exit(child::code_for(signal.as_raw())));
+            return Err(Error::stopped_by(signal));
         }
     }
     if !has_worked && !context.json {
@@ -77,7 +84,7 @@ pub async fn run(
 
 /// Puts the page back as it was when the work was first offered.
 async fn clean(client: &Client, claim: &Claim) -> memhold_client::Result<()> {
-    let Work { path, offered, attempt, .. } = claim.work();
+    let Work { path, offered_revision, attempt, .. } = claim.work();
     let page = async |at| match client.get_at(path, at).await {
         Err(why) if why.reason == Reason::NotFound => Ok(None),
         page => page.map(Some),
@@ -85,7 +92,7 @@ async fn clean(client: &Client, claim: &Claim) -> memhold_client::Result<()> {
     if *attempt == 1 {
         return Ok(());
     }
-    let change = match (page(Some(*offered)).await?, page(None).await?) {
+    let change = match (page(Some(*offered_revision)).await?, page(None).await?) {
         (Some(then), Some(now)) => Change::replace(path, then.content, now.revision),
         (Some(then), None) => Change::create(path, then.content),
         (None, Some(now)) => Change::delete(path, now.revision),

@@ -154,7 +154,7 @@ fn show(review: &Review) -> Result<()> {
     fields.extend(proposal.reviewer.as_ref().map(|agent| {
         ("closed", format!("by {agent}, at revision {}", or_dash(proposal.revision)))
     }));
-    fields.extend(proposal.note.clone().map(|note| ("note", note)));
+    fields.extend(proposal.message.clone().map(|message| ("message", message)));
     output::fields(&fields)?;
 
     let mut text: String = review.pages.iter().map(describe_page).collect();
@@ -224,7 +224,12 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
     let (client, json) = (context.client()?, context.json);
     match args.command {
         Command::Ls { folder, all, limit } => {
-            table::list(json, client.proposals(&folder, all).await?, &limit, "No proposals.").await
+            let listing = if all {
+                client.all_proposals(&folder).await
+            } else {
+                client.proposals(&folder).await
+            };
+            table::list(json, listing?, &limit, "No proposals.").await
         }
         Command::Show { id } => {
             let review = client.review(id).await?;

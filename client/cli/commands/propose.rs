@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::commit::{FILE_BYTES, read_change};
 use crate::change::ChangeFlags;
-use crate::input::{self, Object};
+use crate::objects::{self, Object};
 use crate::{Context, Error, Result, output};
 
 /// File changes for review; needs `propose`
@@ -66,15 +66,12 @@ struct Line {
     base: Option<u64>,
 }
 
-fn objects(values: Vec<Value>, noun: &str) -> Result<Vec<Object>> {
-    (1..).zip(values).map(|(at, value)| Object::new(value, format!("{noun} {at}"))).collect()
-}
-
-fn add(proposal: NewProposal, mut object: Object) -> Result<NewProposal> {
+fn add(proposal: NewProposal, mut object: Object, accepts: bool) -> Result<NewProposal> {
     let kind =
         object.fields.get("kind").and_then(Value::as_str).unwrap_or_default().trim().to_lowercase();
     if kind != "promote" && kind != "demote" {
-        return Ok(proposal.change(read_change(object, &ChangeFlags::default())?.0));
+        let (change, fence) = read_change(object, &ChangeFlags::default())?;
+        return Ok(proposal.change(change.fence(fence.filter(|_| accepts))));
     }
     object.fields.remove("kind");
     match object.parse()? {
@@ -87,20 +84,22 @@ fn add(proposal: NewProposal, mut object: Object) -> Result<NewProposal> {
 
 pub async fn run(context: &Context, mut args: Args) -> Result<()> {
     let (mut changes, mut evidence) =
-        (input::objects(args.file.as_deref(), FILE_BYTES)?, Vec::new());
+        (objects::read(args.file.as_deref(), FILE_BYTES)?, Vec::new());
     if let [whole] = &mut changes[..]
         && whole.fields.contains_key("changes")
     {
         let whole: Whole = whole.parse()?;
         args.reason = args.reason.or(whole.reason);
-        (changes, evidence) =
-            (objects(whole.changes, "change")?, objects(whole.evidence, "quote")?);
+        (changes, evidence) = (
+            objects::numbered(whole.changes, "change")?,
+            objects::numbered(whole.evidence, "quote")?,
+        );
     }
     let reason =
         args.reason.ok_or_else(|| Error::usage("a proposal needs a reason", "give it with -m"))?;
     let mut proposal = changes
         .into_iter()
-        .try_fold(NewProposal::new(reason), add)?
+        .try_fold(NewProposal::new(reason), |all, object| add(all, object, args.accept))?
         .examined(args.examined)
         .accept(args.accept);
     for mut object in evidence {
@@ -124,7 +123,7 @@ pub async fn run(context: &Context, mut args: Args) -> Result<()> {
         Some(ProposalState::Accepted) => format!("Proposal {id} is filed and accepted"),
         Some(ProposalState::Stale) => format!(
             "Proposal {id} is filed, and is already stale: {}",
-            output::or_dash(filed.proposal.note.as_ref())
+            output::or_dash(filed.proposal.message.as_ref())
         ),
         _ => format!("Proposal {id} is filed, and waits for review"),
     };

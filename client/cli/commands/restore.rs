@@ -4,8 +4,8 @@ use memhold_client::Revision;
 use memhold_server::Origin;
 use serde_json::json;
 
-use super::serve::failed;
 use super::verify;
+use crate::failure::failed;
 use crate::postgres::PostgresFlags;
 use crate::{Context, Error, Result, output};
 

@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use bytesize::ByteSize;
-use memhold_client::{Client, Reason, Refusal, Source, SourceTurn};
+use memhold_client::{Client, Refusal, Source, SourceTurn};
 use memhold_dream::Uploaded;
 use serde_json::json;
 
@@ -20,7 +20,7 @@ pub struct Args {
 struct Sharing {
     /// Let this agent read it too, such as the one that dreams; give it again for more
     #[arg(long, value_name = "AGENT")]
-    share: Vec<String>,
+    reader: Vec<String>,
     /// Let every agent read it
     #[arg(long)]
     public: bool,
@@ -88,7 +88,7 @@ impl Row for Source {
             self.id.to_string(),
             self.format.clone(),
             self.turns.to_string(),
-            ByteSize(self.bytes).to_string(),
+            ByteSize(self.size).to_string(),
             self.uploader.clone(),
             audience(self),
             self.name.clone(),
@@ -148,7 +148,7 @@ async fn add(
 ) -> memhold_client::Result<Uploaded> {
     let mut uploaded = memhold_dream::upload(client, file, name).await?;
     let (source, mut readers) = (&uploaded.source, uploaded.source.readers.clone());
-    readers.extend(sharing.share.iter().filter(|agent| !source.readers.contains(agent)).cloned());
+    readers.extend(sharing.reader.iter().filter(|agent| !source.readers.contains(agent)).cloned());
     if readers != source.readers || (sharing.public && !source.public) {
         uploaded.source =
             client.share_source(source.id, readers, sharing.public || source.public).await?;
@@ -177,14 +177,7 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
                             output::result(json, &fields, &describe(&shown, &uploaded))
                         })?;
                     }
-                    Err(why)
-                        if matches!(
-                            why.reason,
-                            Reason::Unavailable | Reason::OutcomeUnknown | Reason::Unauthenticated
-                        ) =>
-                    {
-                        return Err(why.into());
-                    }
+                    Err(why) if why.stops_everything() => return Err(why.into()),
                     // One bad file does not stop the others.
                     Err(why) => {
                         let why = Refusal::new(why.reason, format!("{shown}: {}", why.message))
@@ -246,7 +239,7 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
         }
         Command::Share { source, sharing } => {
             let source = client
-                .share_source(client.source(&source).await?.id, sharing.share, sharing.public)
+                .share_source(client.source(&source).await?.id, sharing.reader, sharing.public)
                 .await?;
             output::result(
                 json,

@@ -14,7 +14,7 @@ pub async fn run(context: &Context, Args {}: Args) -> Result<()> {
     let (status, address) = (client.status().await?, client.address().await?);
     if context.json {
         return output::line(&output::to_json(&json!({
-            "addr": address,
+            "address": address,
             "version": status.version,
             "revision": status.revision,
             "started": humantime::format_rfc3339_micros(status.started).to_string(),

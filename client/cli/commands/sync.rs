@@ -33,21 +33,16 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
     let mut files = Files::new(context.json, true);
     let pair = format!("{} and {}", args.dir.display(), mirror.root());
     if args.once {
-        mirror.once(&mut files).await?;
+        mirror.once(&mut files).await.map_err(|why| files.failed(why))?;
         let hint = "take what you want from each edit that was kept, then delete it";
-        return files.finish(
-            &format!("Synced {pair}"),
-            json!({ "folder": mirror.root() }),
-            &[],
-            hint,
-        );
+        return files.finish(&format!("Synced {pair}"), json!({ "folder": mirror.root() }), hint);
     }
     let mut signals = Signals::catch_stops()?;
     if !context.json {
         output::note(&output::inline(&format!("Syncing {pair}; stop with Ctrl-C")));
     }
     tokio::select! {
-        failed = mirror.run(&mut files) => Ok(failed?),
+        failed = mirror.run(&mut files) => failed.map_err(|why| files.failed(why)),
         _ = signals.next() => Ok(()),
     }
 }

@@ -71,7 +71,7 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
     while let Some(mut row) = listing.next().await? {
         columns.fit(&mut row, args.columns.is_empty());
         if context.json {
-            output::line(&output::to_json(&row))?;
+            output::listed(&(output::to_json(&row) + "\n"))?;
             continue;
         }
         limits::check("the table", columns.names.len(), COLUMNS, "columns or more")

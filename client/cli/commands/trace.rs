@@ -44,8 +44,9 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
         trace.page.path, trace.page.revision
     ))?;
     if trace.truncated {
-        output::note(
-            "warning: there is more than is shown; `memhold log --of-session ID` has all that a session did",
+        output::warn(
+            context.json,
+            "there is more than is shown; `memhold log --of-session ID` has all that a session did",
         );
     }
     Ok(())

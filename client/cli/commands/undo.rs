@@ -6,7 +6,7 @@ use memhold_client::{Moment, Reason, Refusal, Revision, Undo, UndoStep};
 use serde_json::json;
 
 use crate::output::{self, counted, inline, or_dash, page_line};
-use crate::{Context, Result, parse};
+use crate::{Context, Error, Result, parse};
 
 /// Take back what a session, an agent or a commit did, and keep others' later edits; needs `manage`
 ///
@@ -116,7 +116,6 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
         return Ok(());
     }
 
-    // The undo goes on to its end even if nobody reads of it.
     let applied = client
         .apply_undo(undo, &args.message.unwrap_or_default(), |step| {
             _ = tally.show(context.json, &step, None)
@@ -128,7 +127,7 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
     } else if applied.is_ok() && tally.steps == 0 {
         note("Nothing to undo, at the paths that you manage.".into());
     }
-    applied?;
+    applied.map_err(|why| Error::after(commits.len(), why))?;
     if tally.conflicts == 0 {
         return Ok(());
     }
@@ -137,7 +136,7 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
         tally.conflicts,
         counted(tally.steps, "step")
     );
-    Err(Refusal::new(Reason::Conflict, message)
-        .with_hint("the lines above say why; any other step is done")
-        .into())
+    let why = Refusal::new(Reason::Conflict, message)
+        .with_hint("the lines above say why; any other step is done");
+    Err(Error::after(commits.len(), why))
 }

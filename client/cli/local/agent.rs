@@ -12,7 +12,7 @@ use super::background;
 use crate::{Context, Error, Result};
 
 /// How many projects with one name can be told apart.
-const NAMESAKES: usize = 1000;
+const NAMESAKES: usize = 200;
 
 #[derive(Serialize, Deserialize)]
 struct Record {
@@ -58,18 +58,21 @@ fn name_for(project: &Path) -> String {
 /// The project's name and file. Another project of the same name gets a number, unless the first is
 /// no longer where it was: then this is taken for it, moved.
 fn place(folder: &Path, project: &str) -> Result<(String, PathBuf, Option<Record>)> {
-    let (first, mut vacant) = (name_for(Path::new(project)), None);
+    let (first, mut moved, mut free) = (name_for(Path::new(project)), None, None);
+    // All are looked at, since a deleted file can leave a gap before this project's.
     for number in 1..=NAMESAKES {
         let name = if number == 1 { first.clone() } else { format!("{first}-{number}") };
         let file = folder.join(format!("{}.json", fold(&name)));
-        match super::load::<Record>(&file) {
+        match super::load::<Record>(&file)? {
             Some(record) if record.project == project => return Ok((name, file, Some(record))),
             Some(record) if Path::new(&record.project).exists() => {}
-            Some(record) => drop(vacant.get_or_insert((name, file, Some(record)))),
-            None => return Ok(vacant.unwrap_or((name, file, None))),
+            Some(record) => drop(moved.get_or_insert((name, file, Some(record)))),
+            None => drop(free.get_or_insert((name, file, None))),
         }
     }
-    Err(Refusal::new(Reason::Exists, format!("{NAMESAKES} projects are named {first}")).into())
+    let crowded =
+        || Refusal::new(Reason::Exists, format!("{NAMESAKES} projects are named {first}"));
+    Ok(moved.or(free).ok_or_else(crowded)?)
 }
 
 /// The name that the project's agent has or will have. It changes nothing.

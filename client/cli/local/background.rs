@@ -53,9 +53,8 @@ pub async fn ensure(data: &Path) -> Result<()> {
     if files::served_address(data).is_ok() {
         return Ok(());
     }
-    let said: serde_json::Value = serde_json::from_slice(&output.stderr).unwrap_or_default();
-    let message = said["message"].as_str().unwrap_or("the daemon did not start");
-    Err(Refusal::new(Reason::Unavailable, message).into())
+    let silent = Refusal::new(Reason::Unavailable, "the daemon did not start");
+    Err(last_error(&String::from_utf8_lossy(&output.stderr)).unwrap_or(silent).into())
 }
 
 /// Runs this process's command line again in the background, and returns the daemon's URL.
@@ -92,7 +91,7 @@ pub async fn detach(data: &Path) -> Result<String> {
 }
 
 /// The failure that a process of ours reported last, in either of its forms.
-fn last_error(output: &str) -> Option<Refusal> {
+pub fn last_error(output: &str) -> Option<Refusal> {
     let (mut lines, mut hint) = (output.lines().rev(), "");
     lines.find_map(|line| {
         let refusal = |reason: &str, message: &str, hint: &str| {

@@ -10,6 +10,8 @@ use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
+use memhold_client::Refusal;
+use memhold_model::kept;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -32,15 +34,24 @@ async fn lock(path: PathBuf) -> Result<File> {
     locking.await.unwrap_or_else(|error| Err(io::Error::other(error))).map_err(Error::io(&what))
 }
 
-/// Each of these files can be made again, so one that cannot be read counts as missing.
-pub fn load<T: DeserializeOwned>(path: &Path) -> Option<T> {
-    serde_json::from_slice(&fs::read(path).ok()?).ok()
+/// For a file that cannot be made again, so that one that cannot be read is an error.
+pub fn load<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+    let bytes = match fs::read(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+        bytes => bytes.map_err(Error::io(&format!("read {}", path.display())))?,
+    };
+    let unreadable = |error| {
+        Refusal::invalid(format!("{} is unreadable: {error}", path.display()))
+            .with_hint("correct the file, or delete it")
+    };
+    Ok(Some(kept::decode(path.display(), &bytes)?.map_err(unreadable)?))
 }
 
 pub fn save(path: &Path, value: &impl Serialize) -> Result<()> {
     let write = || {
         let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
-        file.write_all(&serde_json::to_vec(value)?)?;
+        file.write_all(&kept::encode(value))?;
+        file.as_file().sync_all()?;
         file.persist(path).map(drop).map_err(|error| error.error)
     };
     write().map_err(Error::io(&format!("write {}", path.display())))

@@ -36,7 +36,8 @@ impl Told {
     }
 
     pub fn load(data: &Path, session: &str) -> Result<Option<Self>> {
-        Ok(super::load(&Self::file(data, session)?))
+        // It can be made again.
+        Ok(super::load(&Self::file(data, session)?).unwrap_or_default())
     }
 
     pub fn save(&self, data: &Path, session: &str) -> Result<()> {
@@ -44,11 +45,17 @@ impl Told {
     }
 }
 
+#[derive(Serialize, Deserialize)]
+struct Window {
+    session: String,
+}
+
 /// For a hook: notes the session that its window is in now.
 pub fn enter(data: &Path, session: &str) -> Result<()> {
     let named = std::env::var("CLAUDE_PID").ok().and_then(|pid| pid.parse().ok());
     let window: u32 = named.unwrap_or_else(std::os::unix::process::parent_id);
-    super::save(&super::folder(data, FOLDER)?.join(format!("window-{window}")), &session)
+    let file = super::folder(data, FOLDER)?.join(format!("window-{window}"));
+    super::save(&file, &Window { session: session.to_owned() })
 }
 
 /// For an MCP server that started at `started`: the session of the window that started it.
@@ -61,7 +68,8 @@ pub fn session(data: &Path, started: SystemTime) -> Option<String> {
     let since = if told.is_some() { started } else { started - Duration::from_secs(60) };
     let is_current =
         fs::metadata(&file).and_then(|file| file.modified()).is_ok_and(|at| at >= since);
-    is_current.then(|| super::load(&file)).flatten().or(told)
+    let noted = super::load(&file).unwrap_or_default().filter(|_| is_current);
+    noted.map(|window: Window| window.session).or(told)
 }
 
 /// Removes what was kept of sessions that have long been idle.

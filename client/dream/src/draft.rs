@@ -5,19 +5,18 @@ use std::collections::BTreeMap;
 use memhold_client::{Change, NewProposal};
 use memhold_model::limits;
 use memhold_model::markdown::one_line;
-use serde::Serialize;
+use serde_json::{Value, json};
 
 use crate::memory::Memory;
 
-#[derive(Clone, Debug, Serialize)]
-#[serde(tag = "action", rename_all = "lowercase")]
+#[derive(Clone, Debug)]
 pub enum Step {
     Write { content: String },
     Delete,
     Move { to: String },
 }
 
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default)]
 pub struct Draft {
     pub reason: String,
     /// By path.
@@ -58,6 +57,34 @@ impl Draft {
             .iter()
             .take(limits::QUOTES)
             .fold(proposal, |proposal, (source, quote)| proposal.quote(source.to_string(), quote))
+    }
+
+    /// The same, as `memhold propose` reads it.
+    pub(crate) fn to_input(&self, memory: &Memory) -> Value {
+        let base = |path: &str| memory.get(path).map(|page| page.info.revision);
+        let changes = self.steps.iter().map(|(path, step)| match (step, base(path)) {
+            (Step::Write { content }, None) => {
+                json!({"kind": "create", "path": path, "content": content})
+            }
+            (Step::Write { content }, base) => {
+                json!({"kind": "replace", "path": path, "content": content, "base": base})
+            }
+            (Step::Delete, base) => json!({"kind": "delete", "path": path, "base": base}),
+            (Step::Move { to }, base) => {
+                json!({"kind": "move", "path": path, "to": to, "base": base})
+            }
+        });
+        let lines = self.promotions.iter().map(|(path, line)| json!({"kind": "promote", "path": path, "line": line, "base": base(path)}));
+        let quotes = self
+            .quotes
+            .iter()
+            .take(limits::QUOTES)
+            .map(|(source, quote)| json!({"source": source, "quote": quote}));
+        json!({
+            "reason": one_line(&self.reason, limits::MESSAGE_BYTES),
+            "changes": Value::from_iter(changes.chain(lines)),
+            "evidence": Value::from_iter(quotes),
+        })
     }
 
     /// Every page's path and text, as they would be.

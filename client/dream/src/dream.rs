@@ -35,8 +35,8 @@ pub enum Note<'a> {
     /// What it is doing, and how many steps of how many it has done.
     Progress(&'static str, u64, u64),
     Filed(&'a Filed),
-    /// In a dry run.
-    Drafted(&'a Draft, &'a [Checked]),
+    /// In a dry run, with the draft as `memhold propose` would read it.
+    Drafted(&'a Draft, serde_json::Value, &'a [Checked]),
     /// Something that came to nothing, and why.
     Refused(&'a str, &'a Refusal),
 }
@@ -103,7 +103,7 @@ impl Run<'_> {
         let checks = self.dream.gate.check(self.memory, draft).await?;
         if self.dream.is_dry_run {
             self.summary.proposals += 1;
-            (self.tell)(Note::Drafted(draft, &checks));
+            (self.tell)(Note::Drafted(draft, draft.to_input(self.memory), &checks));
             return Ok(());
         }
         let proposal = draft.to_proposal(self.memory).examined(examined.iter().copied());
@@ -125,18 +125,7 @@ impl Run<'_> {
             {
                 (self.is_full, self.summary.stopped) = (true, Some(why.message.clone()));
             }
-            Err(why)
-                if matches!(
-                    why.reason,
-                    Reason::Unavailable
-                        | Reason::OutcomeUnknown
-                        | Reason::Unauthenticated
-                        | Reason::StoreFull
-                        | Reason::Busy
-                ) =>
-            {
-                return Err(why);
-            }
+            Err(why) if why.stops_everything() || why.reason == Reason::Busy => return Err(why),
             Err(why) => self.refuse(&one_line(&draft.reason, 300), &why),
         }
         Ok(())
@@ -202,7 +191,7 @@ impl Run<'_> {
         let (journal, memory) = (Journal::open(&self.dream.state)?, self.memory);
         let (asker, mut progress) = (
             Asker { model, journal: &journal, goal: self.dream.goal.as_deref() },
-            journal.progress(),
+            journal.progress()?,
         );
         // Reading leaves a third of the budget, or its findings could never be used.
         model.use_share_of_budget(2, 3);

@@ -12,7 +12,6 @@ use regex::{Regex, RegexBuilder};
 use serde::Serialize;
 
 use crate::draft::{Draft, Step};
-use crate::failed;
 use crate::memory::Memory;
 
 const OUTPUT_BYTES: usize = 8 << 10;
@@ -156,8 +155,9 @@ impl Gate {
         let mut checks: Vec<_> =
             self.patterns.iter().map(|patterns| patterns.check(memory, draft)).collect();
         if let Some((command, timeout)) = &self.command {
-            checks
-                .push(run(command, *timeout, memory, draft).await.map_err(failed("run the gate"))?);
+            checks.push(
+                run(command, *timeout, memory, draft).await.map_err(Refusal::io("run the gate"))?,
+            );
         }
         Ok(checks)
     }

@@ -9,9 +9,8 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use memhold_client::{Reason, Refusal, Result, Sha256};
+use memhold_model::kept;
 use serde::{Deserialize, Serialize};
-
-use crate::failed;
 
 const PROGRESS: &str = "progress.json";
 const REPLIES: &str = "replies";
@@ -38,7 +37,7 @@ impl Journal {
                 .create(directory.join(REPLIES))
                 .and_then(|()| File::open(directory))
         };
-        let lock = make().map_err(failed(format!("make {}", directory.display())))?;
+        let lock = make().map_err(Refusal::io(format!("make {}", directory.display())))?;
         if let Err(fs::TryLockError::WouldBlock) = lock.try_lock() {
             return Err(Refusal::new(Reason::Busy, "another dream about this folder is running")
                 .with_hint("let it finish"));
@@ -47,11 +46,9 @@ impl Journal {
     }
 
     /// Losing it costs only the reading again.
-    pub fn progress(&self) -> Progress {
-        fs::read(self.directory.join(PROGRESS))
-            .ok()
-            .and_then(|json| serde_json::from_slice(&json).ok())
-            .unwrap_or_default()
+    pub fn progress(&self) -> Result<Progress> {
+        let file = self.directory.join(PROGRESS);
+        Ok(kept::decode(file.display(), &fs::read(&file).unwrap_or_default())?.unwrap_or_default())
     }
 
     fn write(&self, file: PathBuf, bytes: &[u8]) -> Result<()> {
@@ -61,7 +58,7 @@ impl Journal {
             staged.as_file().sync_all()?;
             staged.persist(&file).map(drop).map_err(io::Error::from)
         };
-        write().map_err(failed(format!("write {}", file.display())))
+        write().map_err(Refusal::io(format!("write {}", file.display())))
     }
 
     fn reply_file(&self, prompt: Sha256) -> PathBuf {
@@ -78,13 +75,10 @@ impl Journal {
 
     /// The replies go once nothing is left to do with them, since they quote the sources.
     pub fn finish(&self, progress: &Progress, is_complete: bool) -> Result<()> {
-        self.write(
-            self.directory.join(PROGRESS),
-            &serde_json::to_vec(progress).unwrap_or_default(),
-        )?;
+        self.write(self.directory.join(PROGRESS), &kept::encode(progress))?;
         if is_complete {
             fs::remove_dir_all(self.directory.join(REPLIES))
-                .map_err(failed("remove the kept replies"))?;
+                .map_err(Refusal::io("remove the kept replies"))?;
         }
         Ok(())
     }

@@ -18,12 +18,3 @@ pub use dream::{Dream, Note, Summary};
 pub use gate::{Checked, Gate, Patterns};
 pub use tidy::Thresholds;
 pub use upload::{Uploaded, upload};
-
-use memhold_client::{Reason, Refusal};
-
-fn failed(what: impl std::fmt::Display) -> impl FnOnce(std::io::Error) -> Refusal {
-    move |error| {
-        Refusal::new(Reason::Other, format!("cannot {what}: {error}"))
-            .with_hint("remove the cause and try again")
-    }
-}

@@ -133,7 +133,7 @@ pub const TOOLS: [Tool; 8] = [
             argument("id", Need::Optional, "The proposal's number"),
             argument("decision", Need::Optional, "accept or reject"),
             argument("base", Need::Optional, "From showing the proposal; needed to accept it"),
-            argument("note", Need::Optional, "Why, for its author"),
+            argument("message", Need::Optional, "Why, for its author"),
         ],
     },
 ];

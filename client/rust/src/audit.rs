@@ -13,6 +13,7 @@ use crate::{Client, Event, Listing, Order, Result};
 
 /// A point in the log.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Moment {
     Revision(Revision),
     Time(SystemTime),

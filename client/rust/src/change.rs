@@ -187,7 +187,8 @@ pub struct PageResult {
 
 impl Client {
     pub async fn commit(&self, commit: impl Into<Commit>) -> Result<Committed> {
-        let Commit { changes, message, wait, request_id, or_propose } = commit.into();
+        let Commit { mut changes, message, wait, request_id, or_propose } = commit.into();
+        self.present_inherited(&mut changes);
         let request = v1::CommitRequest { changes, message, or_propose, ..Default::default() };
         // The daemon would refuse it too, but a message too large for gRPC ends the whole stream.
         if request.encoded_len() + request_id.as_ref().map_or(0, String::len)

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use memhold_model::{AgentName, Reason, Refusal, Session, Token};
+use memhold_model::{AgentName, Fence, Path, Reason, Refusal, Session, Token};
 
 use crate::Result;
 use crate::connection::{self, Connection, Identity};
@@ -18,6 +18,7 @@ pub struct Client {
     pub(crate) identity: Arc<Identity>,
     pub(crate) pipeline: Arc<Pipeline>,
     pub(crate) retry_for: Duration,
+    pub(crate) inherited: Option<(Path, Fence)>,
 }
 
 /// Says where the daemon is and who is calling.
@@ -32,12 +33,13 @@ pub struct Builder {
     token: Option<Token>,
     session: String,
     act_as: Option<String>,
+    inherited: Option<(Path, Fence)>,
 }
 
 impl Builder {
     /// Starts from `MEMHOLD_ADDR`, `MEMHOLD_DATA`, `MEMHOLD_CA_FILE`, `MEMHOLD_TOKEN`,
     /// `MEMHOLD_SESSION` and `MEMHOLD_AS`. An empty token or agent is an error, so that a slip never
-    /// runs as admin.
+    /// runs as admin. Inside `memhold lease run` or `pool work`, changes to the leased page present its fence.
     pub fn from_env() -> Result<Self> {
         let text = |name: &str| env::var_os(name).map(|value| value.to_string_lossy().into_owned());
         let path =
@@ -51,6 +53,7 @@ impl Builder {
             act_as: text("MEMHOLD_AS")
                 .map(|name| AgentName::parse(&name).map(|_| name).map_err(about("MEMHOLD_AS")))
                 .transpose()?,
+            inherited: crate::inherited::from_env()?,
         })
     }
 
@@ -84,6 +87,12 @@ impl Builder {
         Self { act_as: Some(agent.into()), ..self }
     }
 
+    /// For a client that works for others, to whom this process's lease is nothing.
+    #[doc(hidden)]
+    pub fn without_lease(self) -> Self {
+        Self { inherited: None, ..self }
+    }
+
     /// Checks the settings. The connection is made by the first call.
     pub fn build(self) -> Result<Client> {
         let act_as = self.act_as.as_deref().map(AgentName::parse).transpose()?;
@@ -97,6 +106,7 @@ impl Builder {
             identity: Arc::new(Identity::new(act_as, Session::parse(&self.session)?)?),
             pipeline: Arc::default(),
             retry_for: Client::DEFAULT_RETRY,
+            inherited: self.inherited,
         })
     }
 }

@@ -41,7 +41,7 @@ impl FolderSettings {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Folder {
-    pub path: String,
+    pub folder: String,
     pub owner: Option<String>,
     /// The settings in force, with every field present.
     #[serde(flatten)]
@@ -54,7 +54,7 @@ impl Client {
     pub async fn folder(&self, folder: &str) -> Result<Folder> {
         let reply = call!(self, read FolderServiceClient::get_folder(v1::GetFolderRequest { folder: folder.to_owned() }))?;
         Ok(Folder {
-            path: reply.folder,
+            folder: reply.folder,
             owner: wire::text(reply.owner),
             effective: FolderSettings::read(reply.effective.unwrap_or_default()),
             own: FolderSettings::read(reply.own.unwrap_or_default()),

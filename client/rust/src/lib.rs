@@ -29,6 +29,9 @@
 //! Every call retries by itself through restarts and broken connections, and takes effect once.
 //! Every failure is a [`Refusal`]: branch on its `reason`, and see [`Refusal::outcome`] for whether
 //! anything may have been saved. Calls must be made inside a Tokio runtime.
+//!
+//! What these pages show keeps working in later releases. Hidden items, and the `minicbor` traits of
+//! the types, are for memhold's own crates.
 
 mod agent;
 mod audit;
@@ -41,6 +44,7 @@ mod console;
 mod event;
 mod folder;
 mod guard;
+mod inherited;
 mod lease;
 mod link;
 mod listing;
@@ -54,6 +58,7 @@ mod repair;
 mod retry;
 mod search;
 mod source;
+mod status;
 mod table;
 mod watch;
 mod wire;
@@ -63,7 +68,7 @@ pub use memhold_model::{
     Revision, Sha256, Token, UndoAction, WorkState,
 };
 
-pub use self::agent::{Agent, Daemon, Grant, GrantChanges, Jump, NewAgent, Status};
+pub use self::agent::{Agent, Grant, GrantChanges, NewAgent};
 pub use self::audit::{EventFilter, Follow, Moment};
 pub use self::backup::Backup;
 pub use self::brief::{Brief, BriefOptions, PromoteOptions, Promotion, Usage};
@@ -85,6 +90,7 @@ pub use self::proposal::{
 pub use self::repair::{Purged, Reader, Trace, Undo, UndoStep};
 pub use self::search::{GrepOptions, Hit, Match, SearchOptions};
 pub use self::source::{NewSource, Source, SourceTurn};
+pub use self::status::{Daemon, Jump, Status};
 pub use self::table::TableRow;
 pub use self::watch::Watch;
 pub use memhold_model::facts::FactKind;

@@ -8,6 +8,7 @@ use crate::{Client, Result};
 
 /// The order of a history or a log.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Order {
     #[default]
     OldestFirst,

@@ -80,7 +80,7 @@ impl Handover {
         let AssignOptions { expected_owner, beneath } = options;
         Self(v1::Handover {
             path: path.into(),
-            agent: agent.into(),
+            owner: agent.into(),
             expected_owner,
             beneath: beneath.to_wire(),
         })

@@ -134,6 +134,7 @@ impl Client {
 
     /// At most `limit` pages of a list, up to 1,000, and the cursor of the rest if there is any.
     /// The first cursor is empty.
+    #[doc(hidden)]
     pub async fn list_part(
         &self,
         folder: &str,

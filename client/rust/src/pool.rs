@@ -20,7 +20,7 @@ pub struct Work {
     pub attempt: u32,
     pub max_attempts: u32,
     /// When it was first offered. Anything later in the page is from earlier attempts.
-    pub offered: Revision,
+    pub offered_revision: Revision,
     /// Who offered it, and gets the page when it is done.
     pub manager: String,
     /// Its last claim: who made it, and how it ended if it has.
@@ -38,7 +38,7 @@ impl Work {
             state: WorkState::from_wire(work.state).unwrap_or(WorkState::Failed),
             attempt: work.attempt,
             max_attempts: work.max_attempts,
-            offered: Revision(work.offered_revision),
+            offered_revision: Revision(work.offered_revision),
             manager: work.manager,
             worker: wire::text(work.worker),
             session: wire::text(work.session),

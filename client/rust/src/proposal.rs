@@ -111,7 +111,7 @@ pub struct Proposal {
     /// The commit that closed it.
     pub revision: Option<Revision>,
     /// What its reviewer said, or why it is stale.
-    pub note: Option<String>,
+    pub message: Option<String>,
 }
 
 impl Proposal {
@@ -130,8 +130,8 @@ impl Proposal {
             failed_checks: proposal.failed_checks,
             needs_manager: proposal.needs_manager,
             reviewer: wire::text(proposal.reviewer),
-            revision: wire::number(proposal.closed_revision, Revision),
-            note: wire::text(proposal.note),
+            revision: wire::number(proposal.revision, Revision),
+            message: wire::text(proposal.message),
         }
     }
 }
@@ -169,7 +169,6 @@ pub struct Review {
 pub struct ProposedPage {
     pub path: String,
     pub action: Option<ProposedAction>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub to: Option<String>,
     pub base: Option<Revision>,
     /// The page has changed since the proposal was filed.
@@ -221,7 +220,7 @@ impl AcceptOptions {
 
     /// Presents the fence of one of the caller's own leases.
     pub fn fence(mut self, fence: Fence) -> Self {
-        self.0.fences.push(fence.0);
+        self.0.fences.push(v1::HeldFence { path: String::new(), fence: fence.0 });
         self
     }
 
@@ -236,7 +235,10 @@ impl AcceptOptions {
 }
 
 impl Client {
-    pub async fn propose(&self, NewProposal(request, id): NewProposal) -> Result<Filed> {
+    pub async fn propose(&self, NewProposal(mut request, id): NewProposal) -> Result<Filed> {
+        if request.accept {
+            self.present_inherited(&mut request.changes);
+        }
         let reply = call!(self, write ProposalServiceClient::propose(request), id.as_deref(), Duration::ZERO)?;
         Ok(Filed {
             proposal: Proposal::read(wire::required(reply.proposal)?),
@@ -244,8 +246,17 @@ impl Client {
         })
     }
 
-    /// Those with a path in the folder, oldest first: the ones that nobody has closed, or `all`.
-    pub async fn proposals(&self, folder: &str, all: bool) -> Result<Listing<Proposal>> {
+    /// Those with a path in the folder that nobody has closed, oldest first.
+    pub async fn proposals(&self, folder: &str) -> Result<Listing<Proposal>> {
+        self.list_proposals(folder, false).await
+    }
+
+    /// [`Self::proposals`], with the closed ones.
+    pub async fn all_proposals(&self, folder: &str) -> Result<Listing<Proposal>> {
+        self.list_proposals(folder, true).await
+    }
+
+    async fn list_proposals(&self, folder: &str, all: bool) -> Result<Listing<Proposal>> {
         let request =
             v1::ListProposalsRequest { folder: folder.to_owned(), all, ..Default::default() };
         Listing::start(self, request, async |client, request, cursor| {
@@ -317,7 +328,13 @@ impl Client {
         id: u64,
         AcceptOptions(request, wait): AcceptOptions,
     ) -> Result<Proposal> {
-        let request = v1::AcceptProposalRequest { id, ..request };
+        let mut request = v1::AcceptProposalRequest { id, ..request };
+        let inherited = self
+            .inherited
+            .iter()
+            .map(|(path, fence)| v1::HeldFence { path: path.to_string(), fence: fence.0 });
+        // First, so that one that the caller gives for the same page wins.
+        request.fences.splice(..0, inherited);
         wire::required(
             call!(self, write ProposalServiceClient::accept_proposal(request), None, wait)?
                 .proposal,

@@ -3,6 +3,7 @@
 use std::time::SystemTime;
 
 use memhold_model::{ReadBy, Revision, UndoAction};
+use memhold_proto::v1::purge_request::Target;
 use memhold_proto::v1::{self, repair_service_client::RepairServiceClient};
 use serde::Serialize;
 
@@ -88,7 +89,6 @@ pub struct UndoStep {
     /// `None` for one that a later daemon knows and this library does not.
     pub action: Option<UndoAction>,
     /// Where a page moves back to.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub to: Option<String>,
     pub removed: Vec<String>,
     pub removed_count: u32,
@@ -151,7 +151,7 @@ impl Client {
         let request = v1::PreviewUndoRequest { selection: Some(undo.0), cursor: String::new() };
         Listing::start(self, request, async |client, request, cursor| {
             let reply = call!(client, read RepairServiceClient::preview_undo(v1::PreviewUndoRequest { cursor, ..request }))?;
-            Part::read(reply.steps, UndoStep::read, reply.next_cursor, reply.as_of)
+            Part::read(reply.steps, UndoStep::read, reply.next_cursor, reply.pin)
         })
         .await
     }
@@ -185,20 +185,22 @@ impl Client {
 
     /// For admin: erases a source, and proposals' quotes of it.
     pub async fn purge_source(&self, source: u64) -> Result<Revision> {
-        let request = v1::PurgeRequest { source, ..Default::default() };
-        Ok(Revision(call!(self, write RepairServiceClient::purge(request))?.revision))
+        Ok(Revision(self.erase(Target::Source(source)).await?.revision))
     }
 
     /// For admin: erases a proposal's text, and closes it.
     pub async fn purge_proposal(&self, proposal: u64) -> Result<Revision> {
-        let request = v1::PurgeRequest { proposal, ..Default::default() };
-        Ok(Revision(call!(self, write RepairServiceClient::purge(request))?.revision))
+        Ok(Revision(self.erase(Target::Proposal(proposal)).await?.revision))
     }
 
     /// For admin: erases a page's past text from the data folder, and keeps its present text.
     pub async fn purge(&self, path: &str) -> Result<Purged> {
-        let request = v1::PurgeRequest { path: path.to_owned(), ..Default::default() };
-        let reply = call!(self, write RepairServiceClient::purge(request))?;
-        Ok(Purged { path: request.path, revision: Revision(reply.revision), kept: reply.kept })
+        let reply = self.erase(Target::Path(path.to_owned())).await?;
+        Ok(Purged { path: path.to_owned(), revision: Revision(reply.revision), kept: reply.kept })
+    }
+
+    async fn erase(&self, target: Target) -> Result<v1::PurgeResponse> {
+        let request = v1::PurgeRequest { target: Some(target), request_id: None };
+        call!(self, write RepairServiceClient::purge(request))
     }
 }

@@ -28,7 +28,7 @@ impl SearchOptions {
 #[non_exhaustive]
 pub struct Hit {
     #[serde(flatten)]
-    pub info: PageInfo,
+    pub page: PageInfo,
     pub score: f32,
     /// One line of text from around the best match.
     pub snippet: String,
@@ -40,7 +40,7 @@ impl std::ops::Deref for Hit {
     type Target = PageInfo;
 
     fn deref(&self) -> &PageInfo {
-        &self.info
+        &self.page
     }
 }
 
@@ -98,7 +98,7 @@ impl Client {
         let request = v1::SearchRequest { query: query.to_owned(), ..options.0 };
         let reply = call!(self, read SearchServiceClient::search(request))?;
         let hit = |v1::Hit { page, score, snippet, line }| Hit {
-            info: PageInfo::read(page.unwrap_or_default()),
+            page: PageInfo::read(page.unwrap_or_default()),
             score,
             snippet,
             line,

@@ -19,7 +19,8 @@ pub struct Source {
     /// The session that it is a transcript of.
     pub session: Option<String>,
     pub turns: u64,
-    pub bytes: u64,
+    /// Of their text, in bytes.
+    pub size: u64,
     /// Give it with the next turns.
     #[serde(skip)]
     pub digest: u64,
@@ -38,7 +39,7 @@ impl Source {
             format,
             session,
             turns,
-            bytes,
+            size,
             digest,
             readers,
             public,
@@ -51,7 +52,7 @@ impl Source {
             format,
             session: wire::text(session),
             turns,
-            bytes,
+            size,
             digest,
             readers,
             public,

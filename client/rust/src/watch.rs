@@ -30,6 +30,7 @@ impl Client {
 
     /// What a watch since this revision would send first, without waiting for news, and the revision
     /// to ask from next. There is more to come for as long as that is behind the daemon's.
+    #[doc(hidden)]
     pub async fn changes(&self, path: &str, since: Revision) -> Result<(Vec<Event>, Revision)> {
         let Watch { request, ready, .. } = self.watch(path, Some(since)).await?;
         Ok((ready.into_iter().map(Event::read).collect(), request.since.map_or(since, Revision)))

@@ -9,7 +9,7 @@ use memhold_model::fold;
 use crate::folder::{Folder, Local, file_of, is_passed_over, page_of};
 use crate::manifest::Manifest;
 use crate::report::conflict;
-use crate::{IN_FLIGHT, Outcome, Report, Reporter, stops_everything};
+use crate::{IN_FLIGHT, Outcome, Report, Reporter};
 
 async fn write(
     client: &Client,
@@ -61,8 +61,7 @@ pub async fn export(
     let (_lock, old) = (folder.lock()?, Manifest::load_for(&folder, from)?);
     let listing = client.list_bare(old.root.as_str()).await?;
     let (revision, pages) = (listing.revision(), listing.collect().await?);
-    let mut new =
-        Manifest { root: old.root.clone(), revision: Some(revision), bases: old.bases.clone() };
+    let mut new = Manifest { root: old.root.clone(), bases: old.bases.clone() };
 
     // These go first, since a page may now stand where a folder of theirs was.
     let present: HashSet<_> =
@@ -96,7 +95,7 @@ pub async fn export(
     while let Some((page, written)) = each.next().await {
         let report = match written {
             Ok(report) => report,
-            Err(why) if stops_everything(&why) => return new.save(&folder).and(Err(why)),
+            Err(why) if why.stops_everything() => return new.save(&folder).and(Err(why)),
             Err(why) => Report::refused(&file_of(&old.root, &page.path), Some(&page.path), &why),
         };
         report

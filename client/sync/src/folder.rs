@@ -56,13 +56,6 @@ pub struct Scan {
     pub unreadable: Vec<(String, Refusal)>,
 }
 
-pub fn failed(what: &str) -> impl FnOnce(io::Error) -> Refusal {
-    move |error| {
-        Refusal::new(Reason::Other, format!("cannot {what}: {error}"))
-            .with_hint("remove the cause and try again")
-    }
-}
-
 /// Why a name is not copied either way. A hidden page could otherwise become a git hook.
 pub fn is_passed_over(file: &str) -> Option<&'static str> {
     if file.split('/').any(|name| name.starts_with('.')) {
@@ -75,18 +68,18 @@ pub fn is_passed_over(file: &str) -> Option<&'static str> {
 impl Folder {
     pub fn open(path: &Path) -> Result<Self> {
         let dir = Dir::open_ambient_dir(path, cap_std::ambient_authority());
-        let dir = dir.map_err(failed(&format!("open {}", path.display())))?;
+        let dir = dir.map_err(Refusal::io(format!("open {}", path.display())))?;
         Ok(Self { dir, path: path.canonicalize().unwrap_or_else(|_| path.to_owned()) })
     }
 
     pub fn create(path: &Path) -> Result<Self> {
-        std::fs::create_dir_all(path).map_err(failed(&format!("make {}", path.display())))?;
+        std::fs::create_dir_all(path).map_err(Refusal::io(format!("make {}", path.display())))?;
         Self::open(path)
     }
 
     /// Keeps other imports, exports and mirrors out for as long as the file is open.
     pub fn lock(&self) -> Result<std::fs::File> {
-        let file = std::fs::File::open(&self.path).map_err(failed("open the folder"))?;
+        let file = std::fs::File::open(&self.path).map_err(Refusal::io("open the folder"))?;
         match file.try_lock() {
             Err(std::fs::TryLockError::WouldBlock) => {
                 let message = format!("another memhold is working in {}", self.path.display());
@@ -114,8 +107,9 @@ impl Folder {
                 .dir
                 .read_dir(format!("./{folder}"))
                 .and_then(Iterator::collect::<io::Result<Vec<_>>>);
-            let entries = entries
-                .map_err(|error| scan.unreadable.push((folder.clone(), failed("list it")(error))));
+            let entries = entries.map_err(|error| {
+                scan.unreadable.push((folder.clone(), Refusal::io("list it")(error)))
+            });
             for entry in entries.unwrap_or_default() {
                 let name = entry.file_name();
                 let file = format!("{folder}{}", name.to_string_lossy());
@@ -129,7 +123,7 @@ impl Folder {
                     (_, Ok(found)) if found.is_file() => scan.files.push((file, stamp(&found))),
                     (_, Ok(found)) => scan.skipped.push((file, kind_of(&found))),
                     (_, Err(error)) if error.kind() == ErrorKind::NotFound => {}
-                    (_, Err(error)) => scan.unreadable.push((file, failed("read it")(error))),
+                    (_, Err(error)) => scan.unreadable.push((file, Refusal::io("read it")(error))),
                 }
             }
         }
@@ -152,7 +146,7 @@ impl Folder {
     }
 
     pub fn read(&self, file: &str) -> Result<Local> {
-        let size = match self.inspect(file).map_err(failed("read it"))? {
+        let size = match self.inspect(file).map_err(Refusal::io("read it"))? {
             None => return Ok(Local::Missing),
             Some((found, true)) if found.is_file() => found.size() as usize,
             Some((found, _)) => return Ok(Local::Other(kind_of(&found))),
@@ -161,7 +155,7 @@ impl Folder {
         let (most, mut bytes) = (2 * limits::PAGE_BYTES + 2, Vec::new());
         let read =
             self.dir.open(file).and_then(|opened| opened.take(most as u64).read_to_end(&mut bytes));
-        read.map_err(failed("read it"))?;
+        read.map_err(Refusal::io("read it"))?;
         if size > most && !text::is_binary(&bytes) {
             limits::check("it", size, limits::PAGE_BYTES, "bytes")?;
         }
@@ -225,12 +219,12 @@ impl Folder {
         if !matches!(written, Ok(true)) {
             let _ = self.dir.remove_file(&staged);
         }
-        written.map_err(failed("write it"))
+        written.map_err(Refusal::io("write it"))
     }
 
     /// Also removes the folders that this leaves empty.
     pub fn remove(&self, file: &str) -> Result<()> {
-        self.dir.remove_file(file).map_err(failed("remove it"))?;
+        self.dir.remove_file(file).map_err(Refusal::io("remove it"))?;
         let _ = file.rmatch_indices('/').try_for_each(|(at, _)| self.dir.remove_dir(&file[..at]));
         Ok(())
     }

@@ -3,13 +3,13 @@
 use std::collections::HashMap;
 
 use futures_util::{StreamExt, stream};
-use memhold_client::{Change, Client, Commit, PageInfo, Result, Sha256};
+use memhold_client::{Change, Client, PageInfo, Result, Sha256};
 use memhold_model::{Path, fold};
 
 use crate::folder::{Folder, Local, file_of, page_of};
 use crate::manifest::Manifest;
 use crate::report::conflict;
-use crate::{IN_FLIGHT, Outcome, Report, Reporter, stops_everything};
+use crate::{IN_FLIGHT, Outcome, Report, Reporter};
 
 struct Import<'a> {
     client: &'a Client,
@@ -62,7 +62,9 @@ impl Import<'_> {
             }
             (None, _) => (Change::create(path, text), Outcome::Created),
         };
-        let committed = self.client.commit(Commit::new([change]).message(self.message)).await?;
+        let committed =
+            crate::leasing::commit(self.client, path, change, |it| it.message(self.message))
+                .await?;
         Ok(done(report(outcome).at(committed.revision)))
     }
 }
@@ -118,7 +120,7 @@ pub async fn import(
                 "it would be the same page as {chosen}, since case and accents' forms do not count"
             ))),
         };
-        imported.or_else(|why| match stops_everything(&why) {
+        imported.or_else(|why| match why.stops_everything() {
             true => Err(why),
             false => Ok((Report::refused(file, path.ok().as_deref(), &why), None)),
         })

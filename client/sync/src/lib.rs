@@ -6,6 +6,7 @@
 mod export;
 mod folder;
 mod import;
+mod leasing;
 mod manifest;
 mod mirror;
 mod report;
@@ -16,13 +17,5 @@ pub use import::import;
 pub use mirror::Mirror;
 pub use report::{Outcome, Report, Reporter};
 
-use memhold_client::{Reason, Refusal};
-
 /// Calls that are in flight at once. The daemon syncs them together.
 const IN_FLIGHT: usize = 64;
-
-/// Whether a refusal is about the daemon or the caller, so that the next file would fare no better.
-fn stops_everything(why: &Refusal) -> bool {
-    use Reason::*;
-    matches!(why.reason, Unavailable | OutcomeUnknown | Unauthenticated | StoreFull)
-}

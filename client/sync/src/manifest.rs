@@ -4,13 +4,12 @@ use std::collections::BTreeMap;
 use std::io::ErrorKind;
 
 use memhold_client::{Client, Reason, Refusal, Result, Revision, Sha256};
-use memhold_model::{Path, fold};
+use memhold_model::{Path, fold, kept};
 use serde::{Deserialize, Serialize};
 
-use crate::folder::{Folder, failed, is_passed_over, page_of};
+use crate::folder::{Folder, is_passed_over, page_of};
 
 const FILE: &str = ".memhold-manifest.json";
-const FORMAT: u32 = 1;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Base {
@@ -22,17 +21,13 @@ pub struct Base {
 pub struct Manifest {
     /// The folder of pages that the files are of.
     pub root: Path,
-    /// The revision that the last export wrote.
-    pub revision: Option<Revision>,
     /// By the file's folded name.
     pub bases: BTreeMap<String, Base>,
 }
 
 #[derive(Serialize, Deserialize)]
 struct Stored {
-    format: u32,
     folder: String,
-    revision: Option<u64>,
     files: BTreeMap<String, StoredBase>,
 }
 
@@ -44,7 +39,7 @@ struct StoredBase {
 
 impl Manifest {
     pub fn new(root: Path) -> Self {
-        Self { root, revision: None, bases: BTreeMap::new() }
+        Self { root, bases: BTreeMap::new() }
     }
 
     pub fn load(folder: &Folder) -> Result<Option<Self>> {
@@ -54,16 +49,12 @@ impl Manifest {
         };
         let bytes = match folder.read_own(FILE) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-            bytes => bytes.map_err(failed("read the manifest"))?,
+            bytes => bytes.map_err(Refusal::io("read the manifest"))?,
         };
-        let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
-        let stored: Stored = serde_json::from_slice(json).map_err(|error| flawed(&error))?;
-        if stored.format > FORMAT {
-            return Err(flawed(&"a later memhold wrote it"));
-        }
+        let stored = kept::decode(folder.path.join(FILE).display(), &bytes)?;
+        let stored: Stored = stored.map_err(|error| flawed(&error))?;
         let mut manifest =
             Self::new(Path::parse_folder(&stored.folder).map_err(|why| flawed(&why.message))?);
-        manifest.revision = stored.revision.map(Revision);
         for (file, base) in stored.files {
             let sha256 = base.sha256.parse().map_err(|why: Refusal| flawed(&why.message))?;
             if page_of(&manifest.root, &file).is_ok()
@@ -101,14 +92,10 @@ impl Manifest {
             )
         };
         let stored = Stored {
-            format: FORMAT,
             folder: self.root.to_string(),
-            revision: self.revision.map(|revision| revision.0),
             files: self.bases.values().map(stored).collect(),
         };
-        let json = serde_json::to_vec_pretty(&stored)
-            .map_err(|error| failed("write the manifest")(error.into()))?;
-        folder.write(FILE, &json, true)
+        folder.write(FILE, &kept::encode(&stored), true)
     }
 
     pub fn get(&self, file: &str) -> Option<&Base> {

@@ -27,6 +27,16 @@ pub enum Outcome {
     Failed,
 }
 
+impl Outcome {
+    pub const ALL: [Self; 13] = {
+        use Outcome::*;
+        [
+            Created, Replaced, Moved, Deleted, Merged, Written, Removed, Restored, Unchanged,
+            Skipped, Waiting, Conflict, Failed,
+        ]
+    };
+}
+
 #[derive(Debug, Serialize)]
 pub struct Report {
     /// Within the local folder.
@@ -41,7 +51,7 @@ pub struct Report {
     pub message: Option<String>,
     /// The file that holds an edit that could not be stored.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub kept: Option<String>,
+    pub kept_file: Option<String>,
     /// The proposal as which a refused edit was filed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub proposal: Option<u64>,
@@ -63,7 +73,7 @@ impl Report {
             revision: None,
             reason: None,
             message: None,
-            kept: None,
+            kept_file: None,
             proposal: None,
         }
     }

@@ -2,6 +2,7 @@
 
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use memhold_client::{Refusal, Result};
+use memhold_model::utf16;
 
 pub enum Decoded {
     Exact(String),
@@ -10,16 +11,10 @@ pub enum Decoded {
     Binary,
 }
 
-fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Option<String> {
-    let (units, odd) = bytes.as_chunks();
-    let text = String::from_utf16(&units.iter().copied().map(unit).collect::<Vec<_>>()).ok()?;
-    (odd.is_empty() && !text.contains('\0')).then_some(text)
-}
-
 /// Without its mark, UTF-16 is known only by the zeros beside Latin letters.
 fn unmarked_utf16(bytes: &[u8]) -> Option<String> {
     [u16::from_le_bytes, u16::from_be_bytes].into_iter().find_map(|unit| {
-        let text = utf16(bytes, unit)?;
+        let text = utf16::decode(bytes, unit)?;
         let is_plain = !text.contains(|c: char| c.is_control() && !c.is_whitespace());
         (is_plain && 2 * text.chars().filter(char::is_ascii).count() > text.chars().count())
             .then_some(text)
@@ -39,8 +34,9 @@ pub fn decode(bytes: Vec<u8>) -> Result<Decoded> {
         |encoding: &str| Refusal::invalid(format!("it looks like {encoding}; save it as UTF-8"));
     let converted = match &bytes[..] {
         [0xFF, 0xFE, 0, 0, ..] | [0, 0, 0xFE, 0xFF, ..] => return Err(unreadable("UTF-32")),
-        [0xFF, 0xFE, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xFE, 0xFF, rest @ ..] => utf16(rest, u16::from_be_bytes),
+        [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..] => {
+            utf16::decode_marked(&bytes).filter(|text| !text.contains('\0'))
+        }
         bytes if bytes.contains(&0) => {
             return Ok(unmarked_utf16(bytes).map_or(Decoded::Binary, Decoded::Converted));
         }

@@ -3,6 +3,7 @@
 use memhold_model::{AgentName, Level, Path, Reason, Refusal, Session, Sha256};
 
 use crate::agent::Agent;
+use crate::promotion::Promotion;
 use crate::record::Actor;
 use crate::{Result, State, Timestamp};
 
@@ -112,6 +113,28 @@ impl<'a> Rights<'a> {
 
     pub fn reads(&self, path: &Path) -> Result<bool> {
         Ok(self.level(path)? >= Level::Read || self.owns(path)?)
+    }
+
+    /// Whether no grant hides anything from this agent.
+    pub fn reads_everything(&self) -> bool {
+        self.lineage().all(|agent| {
+            agent.grants.contains_key("")
+                && agent.grants.values().all(|level| *level >= Level::Read)
+        })
+    }
+
+    /// A page's line, unless it was chosen at a path that this agent may not read.
+    pub fn promotion(&self, path: &Path) -> Result<Option<&'a Promotion>> {
+        let Some(promotion) = self.state.promotion(path) else { return Ok(None) };
+        Ok(self.reads(&promotion.vouched.path)?.then_some(promotion))
+    }
+
+    /// The level by grants alone. Unlike [`Self::level`], it holds for all of a folder up to the
+    /// next boundary, since it does not rest on what an adder owns.
+    pub(crate) fn granted(&self, path: &Path) -> Level {
+        let nearest =
+            |agent: &Agent| path.folder_keys().find_map(|it| agent.grants.get(it)).copied();
+        self.lineage().map(nearest).min().flatten().unwrap_or(Level::None)
     }
 
     pub fn manages(&self, path: &Path) -> Result<bool> {

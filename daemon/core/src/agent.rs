@@ -261,11 +261,14 @@ impl<'a> Deciding<'a> {
     fn give_scratchpad(&mut self, name: &AgentName) -> Result<()> {
         let folder = name.scratchpad();
         let inside = Span::prefix(folder.key());
+        // Its owner could read the history of pages that were there.
+        let is_taken = self.state.owner(&folder)?.is_some()
+            || self.state.departures.first(&inside, Order::Ascending)?.is_some();
         let in_use = self.state.owners.first(&inside, Order::Ascending)?.is_some()
             || self.state.pages.first(&inside, Order::Ascending)?.is_some()
             || self.state.counts(folder.key()).has_unfinished()
             || self.state.leases.rows(&inside).next().is_some()
-            || (self.state.owner(&folder)?.is_some() && !self.rights.manages(&folder)?);
+            || (is_taken && !self.rights.manages(&folder)?);
         let hint = "choose another name, or add the agent without a scratchpad";
         if in_use {
             let message = format!("its scratchpad, {folder}, is already in use");

@@ -239,10 +239,11 @@ impl<T: Ticket> Arbiter<T> {
                     return batch.answers.push((job.ticket, Err(refusal)));
                 }
                 Err(why) => {
-                    refusal = refusal.with_hint(format!(
-                        "it could not be kept as a proposal either: {}",
-                        why.message
-                    ))
+                    // The log shows this to the managers of one path, so it must not name another.
+                    let is_own = why.path.is_none() || why.path == refusal.path;
+                    let cause = if is_own { &why.message } else { why.reason.as_str() };
+                    refusal = refusal
+                        .with_hint(format!("it could not be kept as a proposal either: {cause}"))
                 }
             }
         }

@@ -23,7 +23,12 @@ impl Hashed {
     /// For text that was made from `old`. A key that was there already does not count against it.
     pub fn changed_from(old: &str, text: String) -> Self {
         let (start, end) = shared_ends(old, &text);
-        let secret = secret::find_touching(&text, start..text.len() - end);
+        let secret = secret::find_touching(&text, start..text.len() - end).or_else(|| {
+            // Taking away what followed a key can make one of it.
+            let edge = start.saturating_sub(1);
+            let at_edge = |text| secret::find_touching(text, edge..edge);
+            at_edge(&text).filter(|_| at_edge(old).is_none())
+        });
         Self { sha256: Sha256::of(&text), secret, text: Arc::new(text) }
     }
 

@@ -124,8 +124,15 @@ impl<'a> Deciding<'a> {
         self.draft.events.push(event);
     }
 
-    /// Gives the record a message. It comes after every other text.
+    /// Gives the record a message. It comes after every other text. A record that changes nothing gets
+    /// none: no view would show it, and no purge could find it.
     pub fn say(&mut self, message: &Option<Text>) {
+        let events = &self.draft.events;
+        let is_refiled =
+            |event| matches!(event, &Event::Proposal(crate::proposal::ProposalEvent::Refiled(_)));
+        if events.iter().all(Event::is_hidden) || events.iter().any(is_refiled) {
+            return;
+        }
         self.draft
             .texts
             .extend(message.clone().map(|message| (EventId::message(self.revision), message)));

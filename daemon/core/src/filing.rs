@@ -163,7 +163,8 @@ impl Deciding<'_> {
 
     /// The record of a refusal whose change is kept as a proposal, and what its caller is told.
     pub fn keep_refused(mut self, commit: &Commit, refusal: &Refusal) -> Result<(Draft, Refusal)> {
-        // The refusal comes first, which is how a retry knows it for one.
+        // The refusal comes first, which is how a retry knows it for one. This keeps its place until
+        // the proposal's id is known.
         self.emit(Event::Stopped);
         let propose = Propose::of(commit.clone());
         let (id, _) = self.file(&propose, refusal.reason == Reason::LeaseLost)?;

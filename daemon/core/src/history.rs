@@ -42,6 +42,11 @@ impl Window {
         Self { after: EventId::last(since), before: EventId::last(until) }
     }
 
+    /// The events of one commit.
+    pub fn of(revision: Revision) -> Self {
+        Self::new(Revision(revision.0.saturating_sub(1)), revision)
+    }
+
     /// What is left of the window once a reader going in `order` has seen `cursor`.
     pub fn past(self, cursor: Option<EventId>, order: Order) -> Self {
         match (cursor, order) {

@@ -15,6 +15,7 @@ mod batch;
 pub mod change;
 mod commit;
 mod decide;
+mod event;
 pub mod expiry;
 mod filing;
 pub mod folder;

@@ -58,7 +58,7 @@ pub struct PageEvent {
     #[n(7)]
     pub act: Option<Act>,
     /// Whether text was appended under a heading.
-    #[cbor(n(8), default)]
+    #[n(8)]
     pub under_heading: bool,
     /// The proposal that was accepted.
     #[n(9)]
@@ -67,7 +67,7 @@ pub struct PageEvent {
     #[n(10)]
     pub sources: Option<Vec<Revision>>,
     /// A revert that brought a deleted page back.
-    #[cbor(n(11), default)]
+    #[n(11)]
     pub is_revival: bool,
 }
 
@@ -124,7 +124,7 @@ impl PageEvent {
     }
 
     /// Whether the page stands at `path` after this event.
-    pub fn leaves_page_at(&self, path: &Path) -> bool {
+    pub(crate) fn leaves_page_at(&self, path: &Path) -> bool {
         self.how != How::Delete && self.page.path == *path
     }
 }

@@ -20,7 +20,7 @@ pub struct Promotion {
     #[n(1)]
     pub vouched: Vouched,
     /// Only the page's owner gets the line.
-    #[cbor(n(2), default)]
+    #[n(2)]
     pub owner_only: bool,
 }
 

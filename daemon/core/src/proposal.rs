@@ -178,7 +178,7 @@ impl Proposal {
         self.header.revision
     }
 
-    pub fn is_by(&self, rights: &Rights<'_>) -> bool {
+    pub(crate) fn is_by(&self, rights: &Rights<'_>) -> bool {
         self.header.actor.as_ref().is_some_and(|actor| actor.agent == *rights.name())
     }
 }

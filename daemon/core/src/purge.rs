@@ -40,9 +40,6 @@ pub struct Purge {
     pub kept: Option<EventId>,
 }
 
-/// A purge's revision.
-pub type Erasure = Revision;
-
 impl Purge {
     pub(crate) fn erases(&self, text: EventId) -> bool {
         text < self.event && Some(text) != self.kept
@@ -162,8 +159,7 @@ impl State {
     /// messages, their promoted lines, and the copies that earlier purges and retention made.
     pub fn purged_texts(&self, revision: Revision) -> Result<BTreeSet<EventId>> {
         let (mut texts, mut proposals) = (BTreeSet::new(), BTreeSet::new());
-        for entry in self.entries(Window::new(Revision(revision.0 - 1), revision), Order::Ascending)
-        {
+        for entry in self.entries(Window::of(revision), Order::Ascending) {
             let entry = entry?;
             let purge = match &entry.event {
                 Event::Purged(purge) => purge,
@@ -220,7 +216,7 @@ impl State {
     /// Its changes, quotes, checks and reason, and what its reviewer said.
     fn proposal_texts(&self, id: Revision, texts: &mut BTreeSet<EventId>) -> Result<()> {
         let mut first = None;
-        for entry in self.entries(Window::new(Revision(id.0 - 1), id), Order::Ascending) {
+        for entry in self.entries(Window::of(id), Order::Ascending) {
             let entry = entry?;
             let has_text = match &entry.event {
                 Event::Proposal(ProposalEvent::Item(item)) => {

@@ -84,7 +84,7 @@ impl State {
     }
 
     fn record(&self, revision: Revision) -> Result<Record> {
-        let window = Window::new(Revision(revision.0 - 1), revision);
+        let window = Window::of(revision);
         let entries: Vec<_> = self.entries(window, Order::Ascending).collect::<Result<_>>()?;
         let missing = || Refusal::new(Reason::Damaged, format!("revision {revision} is missing"));
         Ok(Record {

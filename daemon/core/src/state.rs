@@ -15,7 +15,7 @@ use crate::owner::Assignment;
 use crate::page::{Departure, Page};
 use crate::promotion::Promoted;
 use crate::proposal::{Ending, Proposal};
-use crate::purge::{Erasure, Purge};
+use crate::purge::Purge;
 use crate::record::EventId;
 use crate::request::Receipt;
 use crate::source::{Piece, Source};
@@ -34,7 +34,7 @@ pub struct Reached {
     #[n(2)]
     pub uptime: Duration,
     /// How many pages there are.
-    #[cbor(n(3), default)]
+    #[n(3)]
     pub pages: u64,
 }
 
@@ -121,7 +121,7 @@ state! {
     /// Each page's last purge, by its id.
     purges: Resident<Purge>,
     /// The purges whose bytes may still be on disk, by revision.
-    erasures: Resident<Erasure>,
+    erasures: Resident<Revision>,
     /// The revision of the last purge or round of retention, under the empty key.
     last_purge: Resident<Revision>,
     /// The last round of retention, under the empty key, and each trimmed page's floor, by its id.
@@ -142,8 +142,8 @@ state! {
 }
 
 impl State {
-    /// Changes whenever a table's name, key or row does. Stored tables of another version are
-    /// rebuilt from the log.
+    /// Changes whenever a table's name, key or row does, and so with the request window, the marks and
+    /// the periods. Stored tables of another version are rebuilt from the log.
     pub const SCHEMA: u32 = 6;
 
     pub fn load(cold: &Arc<dyn Cold>, reached: Reached) -> Result<Self> {

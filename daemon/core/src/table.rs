@@ -27,7 +27,7 @@ pub trait Cold: Send + Sync {
 }
 
 /// The cold store of a state that has never been indexed.
-pub struct NoRows;
+pub(crate) struct NoRows;
 
 impl Cold for NoRows {
     fn get(&self, _: &'static str, _: &[u8]) -> Result<Option<Vec<u8>>> {

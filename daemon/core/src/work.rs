@@ -206,13 +206,8 @@ impl Rights<'_> {
             }
             parts.push((top.clone(), counts));
         }
-        let mut allowed = Vec::new();
-        for part in parts {
-            if self.level(&part.0)? >= level {
-                allowed.push(part);
-            }
-        }
-        Ok(allowed)
+        parts.retain(|(top, _)| self.granted(top) >= level);
+        Ok(parts)
     }
 
     /// The work beneath a folder, wherever this agent has `level`.

@@ -129,7 +129,13 @@ impl Engine {
     /// hold it across a send: it keeps the tables from reusing space.
     pub fn view(&self, caller: &Caller) -> Result<View> {
         let (published, now) = (self.published()?, self.0.clock.wall());
-        Ok(View { engine: self.clone(), published, caller: caller.clone(), now })
+        Ok(View {
+            engine: self.clone(),
+            published,
+            caller: caller.clone(),
+            now,
+            last_record_read: Default::default(),
+        })
     }
 
     /// A view, and the search index with all that has been acknowledged.

@@ -142,6 +142,12 @@ impl Keeper {
             Ok(copy) => Ok(Some(Trim { page, floor, copy })),
             // It has just been purged, or was lost in a salvage.
             Err(why) if why.reason == Reason::Erased => Ok(None),
+            // Its older versions may be all that can be read, and other pages must not wait for it.
+            Err(why) if why.reason == Reason::Damaged => {
+                tracing::warn!(path = %page.path, "retention has passed over a damaged page");
+                self.shared.metrics.retention_failures.inc();
+                Ok(None)
+            }
             Err(why) => Err(why),
         }
     }

@@ -28,6 +28,7 @@ mod keeper;
 mod librarian;
 mod metrics;
 mod open;
+pub mod piece;
 pub mod proposal;
 pub mod read;
 mod receipts;

@@ -69,10 +69,9 @@ impl Librarian {
         // The log is the leader's to erase from. Each daemon scrubs its own index.
         purges.retain(|_| self.shared.leads());
         self.erased.retain(|purge| purges.contains(purge));
-        let new: Vec<_> = purges.difference(&self.erased).copied().collect();
-        if new.iter().try_for_each(|purge| self.erase(*purge)).is_ok() {
-            self.erased.extend(new);
-        }
+        // One that meets damage does not hold up the others.
+        let done = purges.difference(&self.erased).filter(|purge| self.erase(**purge).is_ok());
+        self.erased.extend(done.copied().collect::<Vec<_>>());
 
         let last_purge = last_purge.unwrap_or_default();
         // tantivy can panic on a damaged file.

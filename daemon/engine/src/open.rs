@@ -11,9 +11,8 @@ use memhold_store::{Disk, Head, Joining, Log, LogId, PostgresLog, SegmentLog, Ta
 use tokio::sync::watch;
 
 use crate::clock::StoreClock;
-use crate::committer::Opening;
+use crate::committer::{Backlog, Opening};
 use crate::engine::{Published, Shared};
-use crate::indexer::Backlog;
 use crate::receipts::Receipts;
 use crate::space::Space;
 use crate::texts::TextStore;

@@ -65,8 +65,9 @@ fn load(disk: &dyn Disk, name: &str) -> io::Result<(Vec<Receipt>, u64)> {
 
 fn decoded(bytes: &[u8]) -> (Vec<Receipt>, u64) {
     let (mut decoder, mut receipts, mut end) = (Decoder::new(bytes), Vec::new(), 0);
-    while let Ok(receipt) = decoder.decode() {
-        receipts.push(receipt);
+    // One that a later release wrote may be whole, and still unreadable.
+    while decoder.skip().is_ok() {
+        receipts.extend(minicbor::decode::<Receipt>(&bytes[end as usize..decoder.position()]).ok());
         end = decoder.position() as u64;
     }
     (receipts, end)
@@ -97,6 +98,8 @@ impl Receipts {
             &receipt.agent,
             &receipt.session,
             day,
+            // A brief does not count as use, so it must not stand for the read that follows.
+            receipt.by == ReadBy::Brief,
         ))
     }
 

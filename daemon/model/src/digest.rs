@@ -20,6 +20,7 @@ impl Sha256 {
     }
 
     /// The hash of the parts joined together.
+    #[doc(hidden)]
     pub fn of_parts(parts: &[&[u8]]) -> Self {
         let hasher = parts.iter().fold(sha2::Sha256::new(), Digest::chain_update);
         Self(hasher.finalize().into())

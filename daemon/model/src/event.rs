@@ -50,7 +50,7 @@ words! {
         SourceAdd = "source_add",
         SourceShare = "source_share",
         /// Retention erased the text of old versions and sources.
-        Expire = "expire",
+        Retention = "retention",
         /// A kind that a later daemon knows and this library does not.
         Unknown = "unknown",
     }
@@ -59,6 +59,7 @@ words! {
 impl EventKind {
     /// The kinds that a word names: one kind, or a group (`page`, `owner`, `lease`, `agent`,
     /// `pool`, `proposal`, `source`).
+    #[doc(hidden)]
     pub fn named(word: &str) -> Option<Vec<Self>> {
         use EventKind::*;
         Some(match word.to_ascii_lowercase().as_str() {

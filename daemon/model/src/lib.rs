@@ -1,4 +1,4 @@
-//! The words that memhold's daemon and its clients share.
+//! The words that memhold's daemon and its clients share. Internal: not an API.
 //!
 //! Programs should use these types through `memhold-client`, which re-exports the ones that are
 //! part of its API. The `minicbor` indices on them belong to the log format and never change.
@@ -7,6 +7,7 @@ mod digest;
 mod event;
 pub mod facts;
 pub mod files;
+pub mod kept;
 mod level;
 pub mod limits;
 pub mod markdown;
@@ -19,6 +20,7 @@ mod refusal;
 pub mod secret;
 mod token;
 pub mod turn;
+pub mod utf16;
 pub mod weave;
 mod word;
 

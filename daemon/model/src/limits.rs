@@ -1,4 +1,5 @@
-//! Every limit on input, queues and replies. `docs/reference.md` lists the ones that users meet.
+//! The limits on input, queues and replies. `docs/reference.md` lists the ones that users meet.
+//! None of those is ever lowered, since stored data and running programs rely on them.
 
 use std::time::Duration;
 
@@ -126,8 +127,8 @@ pub const LEASES_PER_AGENT: usize = 16_384;
 pub const RESERVE_BYTES: usize = 4 * MIB;
 pub const CONNECTION_STREAMS: u32 = 16_384;
 
-/// One batch of the log. Recovery skips `BATCH_RECORDS` revisions after a torn batch, so it is
-/// part of the format: it may be lowered and never raised.
+/// One batch of the log. Recovery skips `BATCH_RECORDS` revisions after a torn batch, which another
+/// release may have written, so it is part of the format.
 pub const BATCH_RECORDS: usize = 4096;
 pub const BATCH_BYTES: usize = 4 * MIB;
 

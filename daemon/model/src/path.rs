@@ -14,6 +14,9 @@ use unicode_normalization::UnicodeNormalization;
 use crate::{Refusal, limits, secret};
 
 /// The form in which paths and names are compared: case folded, in NFC.
+///
+/// Stored keys were made by it, so it is part of the format: a page whose path came to fold in another
+/// way could no longer be reached.
 pub fn fold(text: &str) -> String {
     if text.is_ascii() {
         return text.to_ascii_lowercase();

@@ -192,6 +192,20 @@ impl Refusal {
         Self::new(Reason::Invalid, message)
     }
 
+    /// For a failure of this machine, met while trying to do `what`.
+    pub fn io(what: impl fmt::Display) -> impl FnOnce(std::io::Error) -> Self {
+        move |error| {
+            Self::new(Reason::Other, format!("cannot {what}: {error}"))
+                .with_hint("remove the cause and try again")
+        }
+    }
+
+    /// Whether it is about the daemon or the caller, so that the next of several items would fare no better.
+    pub fn stops_everything(&self) -> bool {
+        use Reason::*;
+        matches!(self.reason, Unavailable | OutcomeUnknown | Unauthenticated | StoreFull)
+    }
+
     pub fn with_hint(mut self, hint: impl Into<String>) -> Self {
         self.0.hint = hint.into();
         self

@@ -57,6 +57,10 @@ const SHAPES: &[Shape] = &[
     shape("a SendGrid key", &["SG."], Tail::Dotted),
 ];
 
+// Every read parses its path. So a further shape must be kept from paths and names, or a stored page
+// that has it could no longer be reached.
+const _: () = assert!(SHAPES.len() == 18);
+
 const SHORTEST_BYTES: usize = 20;
 /// A key is recognised within this distance of its start.
 const REACH_BYTES: usize = 512;
@@ -128,10 +132,14 @@ fn armour(rest: &str, near: &[u8]) -> Option<usize> {
     Some(reach.find("-----END ").unwrap_or(reach.len()))
 }
 
-/// After an escape such as `\n` or `%20`, a word starts too.
+/// After an escape such as `\n`, `\u201c`, `%20` or a terminal's colour code, a word starts too.
 fn starts_word(before: &[u8]) -> bool {
     match before {
+        [.., b'\\', b'u', _, _, _, _] | [.., b'\\', b'x', _, _] => true,
         [.., b'\\', _] | [.., b'%', _, _] | [] => true,
+        [code @ .., b'm' | b'K'] => {
+            code.iter().rev().take(40).find(|it| !b"0123456789;".contains(it)) == Some(&b'[')
+        }
         [.., last] => !last.is_ascii_alphanumeric(),
     }
 }

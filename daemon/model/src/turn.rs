@@ -31,12 +31,19 @@ pub struct Turn {
     pub kind: TurnKind,
     pub text: String,
     /// For a call or its result, the tool's name and the id that the two share. Otherwise empty.
+    #[serde(serialize_with = "empty_as_null")]
     pub tool: String,
+    #[serde(serialize_with = "empty_as_null")]
     pub call: String,
     /// As the transcript writes it. It may be empty.
+    #[serde(serialize_with = "empty_as_null")]
     pub time: String,
     /// It goes on with the text of the turn before.
     pub continues: bool,
+}
+
+fn empty_as_null<S: serde::Serializer>(text: &str, serializer: S) -> Result<S::Ok, S::Error> {
+    Some(text).filter(|text| !text.is_empty()).serialize(serializer)
 }
 
 impl Turn {
@@ -54,6 +61,7 @@ impl Turn {
     }
 
     /// Stands for a source up to this turn, given the digest up to the one before, which is 0 at first.
+    /// The protocol defines it, so it never changes.
     pub fn digest(&self, previous: u64) -> u64 {
         let (previous, kind) = (previous.to_be_bytes(), self.kind.as_str().as_bytes());
         let hash = Sha256::of_parts(&[&previous, kind, &[0], self.text.as_bytes()]);

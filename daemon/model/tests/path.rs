@@ -74,3 +74,10 @@ proptest! {
         }
     }
 }
+
+/// Another table needs a migration of the stored keys. Normalisation changes only for new characters.
+#[test]
+fn folding_is_that_of_unicode_16() {
+    assert_eq!(caseless::UNICODE_VERSION, (16, 0, 0));
+    assert_eq!(memhold_model::fold("Straße/ÉΣ/İ"), "strasse/éσ/i\u{307}");
+}

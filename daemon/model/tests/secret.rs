@@ -21,7 +21,9 @@ fn keys_are_named_by_kind_and_line_and_masked() {
         (pem.replace("\r\n", "\\n"), "private key"),
         (pem, "private key"),
     ] {
-        for before in ["", "KEY=", "密钥", "\"a\\n", "Bearer%20"] {
+        for before in
+            ["", "KEY=", "密钥", "\"a\\n", "Bearer%20", "\x1b[1;32m", "\x1b[K", "\\u201c", "\\x20"]
+        {
             let text = format!("one\r\ntwo\n{before}{key} end");
             let found = find(&text).unwrap_or_else(|| panic!("{text}"));
             assert!(found.kind.contains(kind) && found.line == 3, "{found:?}: {text}");

@@ -17,7 +17,8 @@ use crate::resolve::stem;
 use crate::words::Words;
 use crate::{About, Error, Link, Naming, Result, Snapshot, link};
 
-/// Changes whenever the fields, or what goes into them, do. An index of another version is rebuilt.
+/// Changes whenever the fields, or what goes into them, do, as with another stemmer.
+/// An index of another version is rebuilt.
 const VERSION: u32 = 1;
 const WRITER_BYTES: usize = 32 << 20;
 /// Up to this size, opening the index checks every byte of it.

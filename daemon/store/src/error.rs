@@ -3,6 +3,7 @@
 use std::io;
 
 use memhold_model::{Reason, Refusal, Revision};
+use rustix::io::Errno;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -16,6 +17,8 @@ pub enum Error {
         known = crate::FORMAT
     )]
     NewerFormat(u32),
+    #[error("the database has version {0} of the schema memhold, which needs a later memhold")]
+    NewerSchema(i32),
     #[error("the text was erased")]
     Erased,
     /// The log is whole, and the tables can be rebuilt from it.
@@ -74,6 +77,16 @@ impl From<Error> for Refusal {
                 .with_hint("try again, or try another daemon; this one's output says why");
         }
         tracing::error!("{error}");
+        // Taken for damage, it would leave the page out of the search index.
+        if let Error::Io { source, .. } = &error
+            && let Some(Errno::MFILE | Errno::NFILE | Errno::NOMEM) = Errno::from_io_error(source)
+        {
+            return Self::new(
+                Reason::Unavailable,
+                "the daemon has run out of open files or memory",
+            )
+            .with_hint("try again; the operator may have to raise its limits");
+        }
         Self::new(Reason::Damaged, "the daemon cannot read its stored data")
     }
 }

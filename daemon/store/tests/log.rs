@@ -157,10 +157,7 @@ fn damage_is_loud() {
                 log.read_text(id(revision)).map(|read| assert_eq!(read, text(revision)))
             })
         });
-        assert!(
-            matches!(read_all, Err(Error::Damaged(_) | Error::NewerFormat(_))),
-            "byte {at}: {read_all:?}"
-        );
+        assert!(matches!(read_all, Err(Error::Damaged(_))), "byte {at}: {read_all:?}");
         assert_eq!(fs::read(&path).unwrap(), flipped, "byte {at}");
     }
 }
@@ -181,6 +178,8 @@ fn a_later_format_is_refused() {
     let (path, mut bytes) = folder.segment();
     assert_eq!(&bytes[..12], b"memhold\0\x01\0\0\0");
     bytes[8] = 2;
+    let checksum = crc32fast::hash(&bytes[..84]);
+    bytes[84..88].copy_from_slice(&checksum.to_le_bytes());
     fs::write(path, bytes).unwrap();
     assert!(matches!(folder.open(0), Err(Error::NewerFormat(2))));
 }
@@ -231,4 +230,16 @@ fn a_log_that_is_being_written_is_never_taken_for_damaged() {
             assert!(survey.is_whole() && survey.batches >= before, "{survey:?}");
         }
     });
+}
+
+#[test]
+fn running_out_of_files_is_not_damage() {
+    let reason = |code: rustix::io::Errno| {
+        let error = Error::Io { what: "open".into(), source: code.into() };
+        memhold_model::Refusal::from(error).reason.as_str()
+    };
+    assert_eq!(
+        [rustix::io::Errno::MFILE, rustix::io::Errno::IO].map(reason),
+        ["UNAVAILABLE", "DAMAGED"]
+    );
 }

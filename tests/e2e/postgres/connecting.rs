@@ -102,7 +102,9 @@ async fn a_follower_checks_the_certificate_of_its_leader() {
     let mut leader = command.args(own).spawn().unwrap();
     let greeting = crate::rig::first_line(&mut leader).await.unwrap();
     let greeting: serde_json::Value = serde_json::from_str(&greeting).unwrap();
-    front.lead_to(greeting["addr"].as_str().unwrap().rsplit(':').next().unwrap().parse().unwrap());
+    front.lead_to(
+        greeting["address"].as_str().unwrap().rsplit(':').next().unwrap().parse().unwrap(),
+    );
 
     let follower = async |authority: &str| {
         let (follower, authority) = (Home::new(), home.file(authority).display().to_string());

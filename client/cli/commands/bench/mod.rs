@@ -9,7 +9,7 @@ use clap::builder::RangedU64ValueParser;
 use memhold_client::{Reason, Refusal};
 
 use self::load::{Failure, Measured, Store};
-use crate::child::{self, Signals};
+use crate::child::Signals;
 use crate::model::ModelFlags;
 use crate::stage::Stage;
 use crate::{Context, Error, Result, output};
@@ -81,13 +81,6 @@ enum Work {
     },
     /// Score a model's dreaming on invented notes and transcripts, with every proposal accepted
     Dream(ModelFlags),
-    /// A gate for `dream`: fails if a model answers fewer questions rightly with the proposal applied
-    Quiz {
-        /// JSON Lines of {"question", "answer"}, with an optional "misled"
-        questions: std::path::PathBuf,
-        #[command(flatten)]
-        model: ModelFlags,
-    },
 }
 
 #[derive(clap::Args)]
@@ -125,9 +118,6 @@ fn failed(failure: Failure) -> Error {
 }
 
 pub async fn run(context: &Context, Args { work, postgres }: Args) -> Result<()> {
-    if let Work::Quiz { questions, model } = &work {
-        return dream::quiz(questions, model, context.json).await;
-    }
     // Caught, so that the temporary folder is removed.
     let mut signals = Signals::catch_stops()?;
     let log = format!("bench-{:016x}", fastrand::u64(..));
@@ -142,11 +132,11 @@ pub async fn run(context: &Context, Args { work, postgres }: Args) -> Result<()>
     let mut stage = Stage::start_set(settings.collect()).await?;
     let measured = tokio::select! {
         measured = measure(&mut stage, work, context.json) => measured,
-        signal = signals.next() => Err(Error::Exit(child::code_for(signal.as_raw()))),
+        signal = signals.next() => Err(Error::stopped_by(signal)),
     };
     stage.kill().await?;
     let removed = database.map_or(Ok(()), |database| database.remove());
-    measured.and(removed.map_err(|error| super::serve::failed(error.into())))
+    measured.and(removed.map_err(|error| crate::failure::failed(error.into())))
 }
 
 async fn measure(stage: &mut Stage, work: Work, json: bool) -> Result<()> {
@@ -172,7 +162,7 @@ async fn measure(stage: &mut Stage, work: Work, json: bool) -> Result<()> {
             }
             (load::fan_out(writer, watches, rate as u32, run.seconds).await, "events")
         }
-        Work::Dream(model) | Work::Quiz { model, .. } => {
+        Work::Dream(model) => {
             return dream::run(stage, &model, json).await;
         }
         Work::Scale { pages, size, seconds } => {

@@ -8,7 +8,7 @@ use memhold_client::Refusal;
 use memhold_model::{fold, markdown::one_line};
 use serde::{Deserialize, Serialize};
 
-use crate::{Result, input};
+use crate::{Result, objects};
 
 const FILE_BYTES: usize = 64 << 20;
 /// Leaves room in a path's segment for a number and the extension.
@@ -50,9 +50,9 @@ pub fn load(file: Option<&Path>) -> Result<Vec<Fact>> {
             .filter_map(|line| serde_json::from_str(line).ok())
             .collect());
     };
-    let facts: Vec<_> = input::objects(Some(file), FILE_BYTES)?
+    let facts: Vec<_> = objects::read(Some(file), FILE_BYTES)?
         .iter_mut()
-        .map(input::Object::parse)
+        .map(objects::Object::parse)
         .collect::<Result<_>>()?;
     if facts.is_empty() {
         let hint = r#"write one {"contract","category","quote"} a line"#;

@@ -11,7 +11,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use self::fleet::Fleet;
-use crate::child::{self, Signals};
+use crate::child::Signals;
 use crate::stage::Stage;
 use crate::table::{Row, Table};
 use crate::{Context, Error, Result, output};
@@ -97,7 +97,7 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
     };
     let runs = tokio::select! {
         runs = runs => runs,
-        signal = signals.next() => Err(Error::Exit(child::code_for(signal.as_raw()))),
+        signal = signals.next() => Err(Error::stopped_by(signal)),
     };
     progress.finish_and_clear();
     if !args.keep || runs.is_err() {
@@ -140,7 +140,8 @@ fn print(runs: &[&Run], fleet: &Fleet, is_invented: bool) -> Result<()> {
     ))?;
     let mut table = Table::new(false);
     runs.iter().try_for_each(|run| table.add(*run))?;
-    table.flush()?;
+    // The checks count even if nobody reads this.
+    let _ = table.flush();
     output::line("\nIn the last run:")?;
     let lines = [
         format!(

@@ -1,4 +1,3 @@
-mod failure;
 mod settings;
 
 use std::io;
@@ -13,9 +12,9 @@ use rustix::process::Signal;
 use serde_json::json;
 use tracing::level_filters::LevelFilter;
 
-pub use self::failure::failed;
 use self::settings::Settings;
 use crate::child::Signals;
+use crate::failure::failed;
 use crate::local::background;
 use crate::logging::{self, Format};
 use crate::{Context, Error, Result, listen, output};
@@ -108,7 +107,7 @@ pub async fn run(context: &Context, mut args: Args) -> Result<()> {
             "memhold is serving {store} at {url}. Its output goes to {}, and `memhold stop` stops it.",
             log.display()
         );
-        let fields = json!({"addr": url, "data": data.to_string_lossy()});
+        let fields = json!({"address": url, "data": data.to_string_lossy()});
         return output::result(context.json, &fields, &sentence);
     }
     let format = args.settings.log_format.unwrap_or_default();
@@ -170,7 +169,7 @@ fn greet(json: bool, daemon: &Daemon, data: &std::path::Path, store: &str) -> Re
     let (url, token) = (daemon.url(), data.join(files::ADMIN_TOKEN));
     if json {
         return output::line(&output::to_json(
-            &json!({"addr": url, "data": data.to_string_lossy()}),
+            &json!({"address": url, "data": data.to_string_lossy()}),
         ));
     }
     let mut lines = vec![format!("memhold is serving {store} at {url}")];
@@ -184,8 +183,8 @@ fn greet(json: bool, daemon: &Daemon, data: &std::path::Path, store: &str) -> Re
     lines.push("\nIn another terminal, try:".into());
     if default_data_folder().ok().as_deref() != Some(data) {
         lines.push(format!(
-            "  export MEMHOLD_DATA='{}'",
-            data.to_string_lossy().replace('\'', r"'\''")
+            "  export MEMHOLD_DATA={}",
+            shlex::try_quote(&data.to_string_lossy()).unwrap_or_default()
         ));
     }
     lines.push("  memhold append notes/hello.md \"Hello, fleet.\"\n  memhold get notes/hello.md\n  memhold console".into());

@@ -55,7 +55,7 @@ pub struct Settings {
     #[arg(long, value_name = "DURATION", env = "MEMHOLD_FAILOVER_AFTER", value_parser = failover)]
     pub failover_after: Option<Duration>,
     /// How much to say on stderr: off, error, warn, info, debug or trace [default: info]
-    #[arg(long, value_name = "LEVEL", env = "MEMHOLD_LOG")]
+    #[arg(long, value_name = "LEVEL", env = "MEMHOLD_LOG_LEVEL")]
     pub log_level: Option<LevelFilter>,
     /// The form of what it says there [default: text]
     #[arg(long, value_name = "FORMAT", env = "MEMHOLD_LOG_FORMAT", ignore_case = true)]

@@ -110,17 +110,22 @@ pub async fn import(context: &Context, project: &Path, memory: &Path) -> Result<
     let mut files = Files::new(context.json, false);
     files.expect_conflicts();
     let message = "imported from Claude Code's memory";
-    memhold_sync::import(&client, memory, Some(&folder), false, message, &mut files).await?;
+    memhold_sync::import(&client, memory, Some(&folder), false, message, &mut files)
+        .await
+        .map_err(|why| files.failed(why))?;
     if files.count(Outcome::Conflict) > 0 {
         let hint = format!(
-            "To let the files win: memhold --as {name} import DIR --into {folder} --replace"
+            "to let the files win: memhold --as {name} import DIR --into {folder} --replace"
         );
-        output::note(&output::inline(&hint));
+        output::warn(context.json, &hint);
     }
     let manager = context.without_as().0.client()?;
     let (promoted, loose) = match promote(&manager, &folder).await {
         Err(crate::Error::Refused(why)) if why.reason == Reason::Forbidden => {
-            output::note(&format!("The lines of {INDEX} were not promoted: that needs a manager."));
+            output::warn(
+                context.json,
+                &format!("the lines of {INDEX} were not promoted: that needs a manager"),
+            );
             (0, 0)
         }
         counts => counts?,
@@ -128,7 +133,6 @@ pub async fn import(context: &Context, project: &Path, memory: &Path) -> Result<
     files.finish(
         &format!("Imported into {folder}, with {} promoted", output::counted(promoted, "line")),
         json!({ "folder": folder, "promoted": promoted, "lines_without_page": loose }),
-        &[Outcome::Created, Outcome::Unchanged, Outcome::Skipped],
         "the lines above say why",
     )
 }

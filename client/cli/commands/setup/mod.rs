@@ -1,3 +1,4 @@
+mod builtin;
 mod file;
 mod memory;
 mod settings;
@@ -5,12 +6,13 @@ mod settings;
 use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
-use memhold_client::{Reason, Refusal, Sha256};
-use serde_json::{Value, json};
+use memhold_client::{Reason, Refusal};
+use serde_json::json;
 
+use self::builtin::{Builtin, is_disabled};
 use self::file::JsonFile;
-use self::settings::{BUILTIN_MEMORY, Launch};
-use crate::local::{self, agent};
+use self::settings::Launch;
+use crate::local::agent;
 use crate::{Context, Error, Result, output};
 
 /// Connect an agent's harness to memhold
@@ -86,51 +88,6 @@ fn program() -> Result<String> {
     Ok(if found.as_ref() == Some(&own) { "memhold".into() } else { own.to_string_lossy().into() })
 }
 
-/// Switches Claude Code's own memory, and remembers in `memo` what to put back.
-struct Builtin {
-    memo: PathBuf,
-    /// What the setting was, if it is `setup` that switched it off.
-    earlier: Option<Value>,
-}
-
-impl Builtin {
-    fn read(data: &Path, folder: &Path) -> Self {
-        let name = Sha256::of(folder.as_os_str().as_encoded_bytes()).to_string();
-        let memo = data.join("local/projects").join(name);
-        Self { earlier: local::load(&memo), memo }
-    }
-
-    fn disable(&mut self, settings: &mut JsonFile) {
-        let earlier = settings.fields.insert(BUILTIN_MEMORY.into(), json!(false));
-        if earlier != Some(json!(false)) {
-            self.earlier = Some(earlier.unwrap_or_default());
-        }
-    }
-
-    fn restore(&mut self, settings: &mut JsonFile) {
-        match self.earlier.take().filter(|_| is_disabled(settings)) {
-            Some(Value::Null) => drop(settings.fields.shift_remove(BUILTIN_MEMORY)),
-            Some(earlier) => drop(settings.fields.insert(BUILTIN_MEMORY.into(), earlier)),
-            None => {}
-        }
-    }
-
-    fn save(&self, data: &Path) -> Result<()> {
-        match &self.earlier {
-            Some(earlier) => local::folder(data, "projects").and(local::save(&self.memo, earlier)),
-            None => {
-                // Usually there is none.
-                let _ = std::fs::remove_file(&self.memo);
-                Ok(())
-            }
-        }
-    }
-}
-
-fn is_disabled(settings: &JsonFile) -> bool {
-    settings.fields.get(BUILTIN_MEMORY) == Some(&json!(false))
-}
-
 fn misfit(file: &JsonFile) -> impl FnOnce(String) -> Refusal + use<> {
     let path = file.path.display().to_string();
     move |key| {
@@ -149,16 +106,15 @@ async fn check(
     settings: &JsonFile,
 ) -> Result<()> {
     for key in settings::obstacles(&settings.fields) {
-        let path = output::inline(&settings.path.to_string_lossy()).into_owned();
-        output::note(&format!("warning: {key} in {path} switches part of memhold off"));
+        let path = settings.path.display();
+        output::warn(context.json, &format!("{key} in {path} switches part of memhold off"));
     }
     if choices.dry_run || (context.uses_admin_token() && context.acts_as().is_none()) {
         return Ok(());
     }
     match async { Ok(agent::identify(context, folder).await?.1.status().await?) }.await {
         Err(Error::Refused(why)) if why.reason == Reason::Unavailable => {
-            let why = output::inline(&why.message);
-            output::note(&format!("warning: the agent could not be checked: {why}"));
+            output::warn(context.json, &format!("the agent could not be checked: {}", why.message));
             Ok(())
         }
         checked => checked.map(drop),
@@ -213,7 +169,7 @@ pub async fn run(context: &Context, Args { harness }: Args) -> Result<()> {
     let context = &context.or_flags(&earlier);
     let data = context.data()?;
     let mut settings = JsonFile::read(folder.join(".claude/settings.local.json"))?;
-    let mut builtin = Builtin::read(&data, &folder);
+    let mut builtin = Builtin::read(&data, &folder)?;
     let (import, disable, offers) = if choices.remove {
         settings::remove_server(&mut servers.fields);
         settings::remove_settings(&mut settings.fields);

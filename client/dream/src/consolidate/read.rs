@@ -49,6 +49,8 @@ pub struct Chunks {
     /// A turn's number, its label, and the text that no chunk has taken yet.
     rest: Option<(u64, String, String)>,
     next_turn: u64,
+    /// The `next_turn` of the last chunk that reached the end.
+    told: u64,
 }
 
 impl Chunks {
@@ -62,6 +64,7 @@ impl Chunks {
             recall: Recall::default(),
             rest: None,
             next_turn: first,
+            told: first,
         })
     }
 
@@ -107,7 +110,9 @@ impl Chunks {
             room = fits - text.len();
             turns.push((label, text));
         }
-        Ok((!turns.is_empty()).then_some(Chunk {
+        // Even one without turns says how far the source has been read.
+        let is_news = std::mem::replace(&mut self.told, self.next_turn) < self.next_turn;
+        Ok((is_news || !turns.is_empty()).then_some(Chunk {
             source: self.source,
             turns,
             next_turn: self.next_turn,
@@ -122,6 +127,9 @@ impl Asker<'_> {
 
     /// The findings whose quotes are in the chunk, and those whose quotes are not.
     pub async fn read(&self, chunk: &Chunk) -> Result<(Vec<Finding>, Vec<Finding>), Unanswered> {
+        if chunk.turns.is_empty() {
+            return Ok(Default::default());
+        }
         let data: String =
             chunk.turns.iter().map(|(label, text)| wrap("turn", label, text)).collect();
         let Answer { findings } = self.ask(&self.instructions(PROMPT), &data).await?;

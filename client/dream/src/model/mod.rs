@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use serde::Serialize;
 
 /// A guess that errs towards more tokens, for budgets and for back ends that do not count.
-pub const BYTES_PER_TOKEN: usize = 3;
+const BYTES_PER_TOKEN: usize = 3;
 
 #[derive(Clone)]
 pub enum Backend {
@@ -152,10 +152,13 @@ impl Model {
     }
 }
 
-/// The JSON object in a reply, which may have words or a fence around it. Only one that starts the
-/// reply or a line counts, so that no piece of a broken answer passes for the whole.
+/// The JSON object in a reply, which may have words or a fence around it. Only the first counts, and one
+/// that starts a line goes before others, so that no piece of a broken answer passes for the whole.
 pub(crate) fn json_in<T: serde::de::DeserializeOwned>(reply: &str) -> Result<T, String> {
-    let reply = reply.rsplit_once("</think>").map_or(reply, |(_, answer)| answer).trim_start();
+    // An answer without thoughts before it may quote the tag.
+    let is_answer = reply.trim_start().starts_with(['{', '`']);
+    let thoughts = reply.split_once("</think>").filter(|_| !is_answer);
+    let reply = thoughts.map_or(reply, |(_, answer)| answer).trim_start();
     let start = if reply.starts_with('{') {
         Some(0)
     } else {

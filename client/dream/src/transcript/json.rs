@@ -10,7 +10,6 @@ use serde_json::{Map, Value};
 
 use super::Shape;
 use super::records::{LISTS, Records, SUBAGENTS};
-use crate::failed;
 
 /// A longer line, which is mostly images, is skipped.
 const LINE_BYTES: u64 = 64 << 20;
@@ -33,14 +32,18 @@ pub fn read(shape: Shape, mut file: impl BufRead, records: &mut Records<'_>) -> 
         return read_values(file, records);
     }
     let mut line = Vec::new();
-    while (&mut file).take(LINE_BYTES).read_until(b'\n', &mut line).map_err(failed("read it"))? > 0
+    while (&mut file)
+        .take(LINE_BYTES)
+        .read_until(b'\n', &mut line)
+        .map_err(Refusal::io("read it"))?
+        > 0
     {
         match parse(&line) {
             Ok(record) => records.add(&record)?,
             Err(_) if line.trim_ascii().is_empty() => {}
             Err(_)
                 if !line.ends_with(b"\n")
-                    && file.skip_until(b'\n').map_err(failed("read it"))? == 0 =>
+                    && file.skip_until(b'\n').map_err(Refusal::io("read it"))? == 0 =>
             {
                 records.turns.counts.is_cut = true;
             }

@@ -16,7 +16,6 @@ use memhold_model::limits;
 use self::records::Records;
 pub use self::turns::Counts;
 use self::turns::Turns;
-use crate::failed;
 
 /// The format is told from this much of a file.
 const HEAD_BYTES: u64 = 4 << 20;
@@ -58,7 +57,7 @@ impl Transcript {
         let mut head = Vec::new();
         open(path)
             .and_then(|file| file.take(HEAD_BYTES).read_to_end(&mut head))
-            .map_err(failed("read it"))?;
+            .map_err(Refusal::io("read it"))?;
         let file_name = path.file_name().unwrap_or_default().to_string_lossy();
         let file_name = file_name.strip_suffix(".zst").unwrap_or(&file_name);
         let first = head
@@ -118,7 +117,7 @@ impl Transcript {
     /// Gives each turn to `take`, with its keys masked.
     pub fn read(&self, path: &Path, take: &mut dyn FnMut(Turn) -> Result<()>) -> Result<Counts> {
         let (file, mut records) =
-            (open(path).map_err(failed("read it"))?, Records::new(Turns::new(take)));
+            (open(path).map_err(Refusal::io("read it"))?, Records::new(Turns::new(take)));
         match self.shape {
             Shape::Text => read_text(file, &mut records.turns),
             shape => json::read(shape, file, &mut records),
@@ -134,7 +133,7 @@ fn read_text(mut file: impl BufRead, turns: &mut Turns<'_>) -> Result<()> {
         let is_end = (&mut file)
             .take(limits::TURN_BYTES as u64)
             .read_until(b'\n', &mut line)
-            .map_err(failed("read it"))?
+            .map_err(Refusal::io("read it"))?
             == 0;
         // A line that is too long is cut at a space, which is in no key and no character.
         let is_whole = is_end || line.ends_with(b"\n") || line.len() < limits::TURN_BYTES;

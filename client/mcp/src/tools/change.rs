@@ -84,14 +84,20 @@ impl Call<'_> {
     /// and so kept as a proposal.
     async fn required_lease(&self, path: &Path) -> Result<(Option<LeaseGuard>, Duration)> {
         let parent = path.as_str().rsplit_once('/').map_or("/", |(parent, _)| parent);
-        match self.client.folder(parent).await {
-            Ok(folder) if folder.effective.require_leases == Some(true) => {
-                let options = LeaseOptions::default().ttl(LEASE_TTL).wait(LEASE_WAIT);
-                Ok((self.client.lease(path.as_str(), options).await.ok(), Duration::ZERO))
-            }
-            Err(why) if why.reason == Reason::Unavailable => Err(why),
-            _ => Ok((None, LEASE_WAIT)),
+        let is_required = match self.client.folder(parent).await {
+            Ok(folder) => folder.effective.require_leases == Some(true),
+            Err(why) if why.reason == Reason::Unavailable => return Err(why),
+            // An owner can be kept from its folder's settings.
+            Err(_) => self.client.owner(path.as_str()).await.is_ok(),
+        };
+        if !is_required || self.client.inherited_fence(path.as_str()).is_some() {
+            return Ok((None, LEASE_WAIT));
         }
+        Ok((self.short_lease(path.as_str()).await.ok(), Duration::ZERO))
+    }
+
+    pub(super) async fn short_lease(&self, path: &str) -> Result<LeaseGuard> {
+        self.client.lease(path, LeaseOptions::default().ttl(LEASE_TTL).wait(LEASE_WAIT)).await
     }
 
     async fn commit(&self, path: &Path, change: Change) -> Result<PageResult> {

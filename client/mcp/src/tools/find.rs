@@ -54,7 +54,7 @@ impl Call<'_> {
         }
         let lines = hits.iter().take(HITS).map(|hit| describe(&status, hit, Some(&hit.snippet)));
         let (text, shown) = fit(lines, BODY_BYTES);
-        let mut reply = results(&status, &text, hits.iter().take(shown).map(|hit| &hit.info));
+        let mut reply = results(&status, &text, hits.iter().take(shown).map(|hit| &hit.page));
         if shown < hits.len() {
             reply +=
                 &format!("\nCut: more pages match. To go on, pass\ncursor: {}", skipped + shown);

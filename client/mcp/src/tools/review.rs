@@ -1,7 +1,8 @@
 //! `memory_review`.
 
 use memhold_client::{
-    AcceptOptions, Fact, Proposal, ProposalState, ProposedPage, Reason, Refusal, Result, Review,
+    AcceptOptions, Fact, LeaseGuard, Proposal, ProposalState, ProposedPage, Reason, Refusal,
+    Result, Review,
 };
 use memhold_model::markdown::one_line;
 
@@ -57,18 +58,16 @@ impl Call<'_> {
                 return Err(why.with_hint("call memory_review with no arguments to list them"));
             }
         };
-        let note = self.arguments.text("note");
+        let message = self.arguments.text("message");
         let show_it = "call memory_review with only the id, and pass the base that it gives";
         let closed = match (decision.as_deref(), self.arguments.get("base")) {
             (None, _) => return self.show_proposal(id).await,
-            (Some("reject"), _) => self.client.reject(id, note).await?,
+            (Some("reject"), _) => self.client.reject(id, message).await?,
             (Some("accept"), Some(base)) => {
-                let options = AcceptOptions::default().shown(base.trim()).message(note);
-                self.client.accept(id, options.wait(LEASE_WAIT)).await.map_err(|why| {
-                    match why.reason {
-                        Reason::Conflict => why.with_hint("call memory_review with only the id"),
-                        _ => why,
-                    }
+                let options = AcceptOptions::default().shown(base.trim()).message(message);
+                self.accept(id, options.wait(LEASE_WAIT)).await.map_err(|why| match why.reason {
+                    Reason::Conflict => why.with_hint("call memory_review with only the id"),
+                    _ => why,
                 })?
             }
             (Some("accept"), None) => {
@@ -88,9 +87,27 @@ impl Call<'_> {
         Ok(format!("Saved: proposal {id} is {}.", word(closed.state)))
     }
 
+    /// Takes the leases that the pages' folders require.
+    async fn accept(&self, id: u64, mut options: AcceptOptions) -> Result<Proposal> {
+        let mut leases: Vec<LeaseGuard> = Vec::new();
+        let accepted = loop {
+            match self.client.accept(id, options.clone()).await {
+                Err(why) if why.reason == Reason::LeaseRequired && why.path.is_some() => {
+                    let lease = self.short_lease(why.path.as_deref().unwrap_or_default()).await?;
+                    options = options.fence(lease.fence());
+                    leases.push(lease);
+                }
+                accepted => break accepted,
+            }
+        };
+        // One that is not released lapses by itself.
+        futures_util::future::join_all(leases.into_iter().map(LeaseGuard::release)).await;
+        accepted
+    }
+
     async fn list_proposals(&self) -> Result<String> {
         let (status, mut open) =
-            tokio::try_join!(self.client.status(), self.client.proposals("/", false))?;
+            tokio::try_join!(self.client.status(), self.client.proposals("/"))?;
         let line = |proposal: Proposal| {
             let author =
                 if is_own(&status, Some(&proposal.agent)) { "you" } else { &proposal.agent };
@@ -123,10 +140,11 @@ impl Call<'_> {
         let (proposal, text) = (&review.proposal, describe(&review));
         let shown = head(&text, BODY_BYTES);
         let next = if proposal.state != Some(ProposalState::Open) {
-            let note = proposal.note.as_ref().map(|note| format!(": {}", one_line(note, 500)));
+            let message =
+                proposal.message.as_ref().map(|message| format!(": {}", one_line(message, 500)));
             let is_stale = proposal.state == Some(ProposalState::Stale);
             let next = if is_stale { " If it is right, make the change yourself." } else { "" };
-            format!("It is {}{}.{next}", word(proposal.state), note.unwrap_or_default())
+            format!("It is {}{}.{next}", word(proposal.state), message.unwrap_or_default())
         } else if shown.len() < text.len() {
             format!(
                 "Cut: {} more bytes, so it cannot be accepted here. Ask the user to run `memhold \

@@ -4,16 +4,16 @@ Start with `Memory` or `AsyncMemory`. The adapters are `memhold.anthropic`, `mem
 `memhold.tools`. Every name with a leading underscore is private.
 """
 
-from memhold._agent import Agent, Daemon, Grant, Status
+from memhold._agent import Agent, Daemon, Grant, Level, Status
 from memhold._async import AsyncMemory
 from memhold._blocking import Claim, LeaseGuard, Listing, Memory, Watch
 from memhold._brief import Brief, Promotion
-from memhold._change import Change
-from memhold._commit import Committed, PageResult
+from memhold._change import Base, Change
+from memhold._commit import CommitOptions, Committed, PageResult, Rewrite
 from memhold._event import Event
 from memhold._lease import AsyncLeaseGuard, Lease
 from memhold._listing import AsyncListing
-from memhold._owner import Assignment
+from memhold._owner import Assignment, Beneath
 from memhold._page import About, Page, PageInfo
 from memhold._pool import AsyncClaim, Work, WorkCounts
 from memhold._proposal import Check, Evidence, Fact, Proposal, ProposedPage, Review
@@ -46,6 +46,7 @@ from memhold._refusal import (
 from memhold._search import Hit, Match
 from memhold._source import Source, SourceTurn, Turn
 from memhold._watch import AsyncWatch
+from memhold._wire import Seconds
 
 __all__ = [
     "About",
@@ -57,11 +58,14 @@ __all__ = [
     "AsyncMemory",
     "AsyncWatch",
     "BadEvidence",
+    "Base",
+    "Beneath",
     "Brief",
     "Busy",
     "Change",
     "Check",
     "Claim",
+    "CommitOptions",
     "Committed",
     "Conflict",
     "Daemon",
@@ -80,6 +84,7 @@ __all__ = [
     "LeaseHeld",
     "LeaseLost",
     "LeaseRequired",
+    "Level",
     "Listing",
     "ManyMatches",
     "Match",
@@ -98,6 +103,8 @@ __all__ = [
     "Refusal",
     "Resync",
     "Review",
+    "Rewrite",
+    "Seconds",
     "Secret",
     "Source",
     "SourceTurn",

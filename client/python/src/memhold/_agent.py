@@ -121,9 +121,9 @@ class Agents(Client):
         request = v1.GetAgentRequest(name=_wire.text("name", name))
         return _wire.read(Agent, (await self._caller.read(request, v1.GetAgentResponse)).agent)
 
-    async def agents(self, *, with_retired: bool = False) -> AsyncListing[Agent]:
+    async def agents(self, *, all: bool = False) -> AsyncListing[Agent]:
         """For a manager, every agent; for any other caller, itself."""
-        request = v1.ListAgentsRequest(with_retired=with_retired)
+        request = v1.ListAgentsRequest(all=all)
         return await _listing.start(self._caller, request, v1.ListAgentsResponse, "agents", Agent)
 
     async def set_grants(
@@ -141,13 +141,13 @@ class Agents(Client):
         )
         return (await self._caller.write(request, v1.SetGrantsResponse)).revision
 
-    async def add_token(self, name: str, *, ttl: Seconds | None = None) -> str:
+    async def add_token(self, name: str, *, token_ttl: Seconds | None = None) -> str:
         """Gives an agent one more token."""
-        return await self._new_token(name, ttl, revoke_others=False)
+        return await self._new_token(name, token_ttl, revoke_others=False)
 
-    async def rotate_token(self, name: str, *, ttl: Seconds | None = None) -> str:
+    async def rotate_token(self, name: str, *, token_ttl: Seconds | None = None) -> str:
         """Gives an agent a new token, and ends its others."""
-        return await self._new_token(name, ttl, revoke_others=True)
+        return await self._new_token(name, token_ttl, revoke_others=True)
 
     async def _new_token(self, name: str, ttl: Seconds | None, *, revoke_others: bool) -> str:
         token = _token.generate()

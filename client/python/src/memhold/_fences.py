@@ -49,7 +49,8 @@ class Fences:
         key = fold(path)
         return self._entered.get((os.getpid(), strand(), key)) or self._inherited.get(key)
 
-    def all(self) -> list[int]:
+    def all(self) -> dict[str, int]:
+        """By folded path."""
         here = (os.getpid(), strand())
-        entered = [fence for key, fence in self._entered.copy().items() if key[:2] == here]
-        return [*entered, *self._inherited.values()]
+        entered = {key[2]: fence for key, fence in self._entered.copy().items() if key[:2] == here}
+        return self._inherited | entered

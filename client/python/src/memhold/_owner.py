@@ -36,7 +36,7 @@ class Owners(Client):
         """
         handover = v1.Handover(
             path=_wire.text("path", path),
-            agent=_wire.text("agent", agent),
+            owner=_wire.text("agent", agent),
             expected_owner=expected_owner,
             beneath=_wire.enum("Beneath", beneath),
         )

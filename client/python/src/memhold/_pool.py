@@ -31,7 +31,7 @@ class Work:
     attempt: int
     """How many times it has been claimed."""
     max_attempts: int
-    offered: int = _wire.named("offered_revision")
+    offered_revision: int
     """The revision of its first offer. Anything later in the page is from earlier attempts."""
     manager: str
     """Who offered it, and gets the page when it is done."""

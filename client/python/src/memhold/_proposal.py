@@ -32,9 +32,9 @@ class Proposal:
     failed_checks: int
     needs_manager: bool
     reviewer: str | None
-    revision: int | None = _wire.named("closed_revision")
+    revision: int | None
     """The commit that closed it."""
-    note: str | None
+    message: str | None
     """What its reviewer said, or why it is stale."""
 
 
@@ -110,7 +110,7 @@ class Proposals(Client):
         changes: Iterable[Change],
         *,
         reason: str,
-        quotes: Iterable[tuple[int | str, str]] = (),
+        evidence: Iterable[tuple[int | str, str]] = (),
         checks: Iterable[Check] = (),
         only_new: bool = False,
         request_id: str | None = None,
@@ -123,7 +123,7 @@ class Proposals(Client):
         request = v1.ProposeRequest(
             changes=[change._message() for change in changes],
             reason=_wire.text("reason", reason),
-            evidence=[v1.Quote(source=str(source), text=text) for source, text in quotes],
+            evidence=[v1.Quote(source=str(source), text=text) for source, text in evidence],
             checks=[v1.Check(**vars(check)) for check in checks],
             only_new=only_new,
         )
@@ -156,10 +156,11 @@ class Proposals(Client):
         It is a `Conflict` if it is stale, or no longer does what the review with the digest
         `shown` showed.
         """
+        fences = self._caller.fences.all()
         request = v1.AcceptProposalRequest(
             id=id,
             shown=shown,
-            fences=self._caller.fences.all(),
+            fences=[v1.HeldFence(path=path, fence=fence) for path, fence in fences.items()],
             message=message,
             wait=_wire.duration("wait", wait or None),
         )

@@ -55,10 +55,21 @@ class Source:
     format: str
     session: str | None
     turns: int
-    bytes: int
+    size: int
     readers: tuple[str, ...]
     public: bool
     purged: bool
+
+
+def _parts(text: str) -> Iterator[str]:
+    """Cuts at white space where it can, since the daemon would not know a key in two halves."""
+    start = 0
+    while len(text) - start > _TURN_CHARACTERS:
+        end = start + _TURN_CHARACTERS
+        end = max(text.rfind(space, end - 1024, end) for space in " \n") + 1 or end
+        yield text[start:end]
+        start = end
+    yield text[start:]
 
 
 def _split(turns: Iterable[Turn]) -> Iterator[tuple[v1.Turn, int]]:
@@ -66,8 +77,7 @@ def _split(turns: Iterable[Turn]) -> Iterator[tuple[v1.Turn, int]]:
     digest = bytes(8)
     for turn in turns:
         kind, text = _wire.enum("TurnKind", turn.kind), _wire.text("a turn's text", turn.text)
-        for at in range(0, len(text) or 1, _TURN_CHARACTERS):
-            part = text[at : at + _TURN_CHARACTERS]
+        for at, part in enumerate(_parts(text)):
             digest = hashlib.sha256(digest + f"{turn.kind}\0{part}".encode()).digest()[:8]
             message = v1.Turn(
                 kind=kind,

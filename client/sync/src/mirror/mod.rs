@@ -111,9 +111,7 @@ impl Mirror {
             }
             match self.follow(reporter).await {
                 Err(why) if why.reason == Reason::Resync => {}
-                Err(why)
-                    if crate::stops_everything(&why) && why.reason != Reason::Unauthenticated =>
-                {
+                Err(why) if why.stops_everything() && why.reason != Reason::Unauthenticated => {
                     self.say_once(
                         reporter,
                         Report { outcome: Outcome::Waiting, ..Report::refused(".", None, &why) },

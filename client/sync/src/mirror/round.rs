@@ -13,7 +13,7 @@ use super::settle::{Deletions, Settled};
 use super::{Mirror, Names, is_ignored};
 use crate::folder::{Local, file_of, page_of};
 use crate::report::conflict;
-use crate::{IN_FLIGHT, Outcome, Report, Reporter, stops_everything};
+use crate::{IN_FLIGHT, Outcome, Report, Reporter};
 
 /// This many files that go at once are taken for an accident, as is the going of all.
 const MASS_DELETE: usize = 10;
@@ -107,7 +107,7 @@ impl Mirror {
                         Report::new(file, Some(&moved.path), Outcome::Moved).at(moved.revision);
                     reporter.report(report.saying(format!("from {}", old.file)));
                 }
-                Err(why) if stops_everything(&why) => return Err(why),
+                Err(why) if why.stops_everything() => return Err(why),
                 // The two are then settled apart, and each says what became of it.
                 Err(_) => {}
             }
@@ -168,12 +168,11 @@ impl Mirror {
                     report.into_iter().for_each(|report| self.say_once(reporter, report));
                 }
                 Ok(Settled::Left(report)) => self.say_once(reporter, report),
-                Err(why) if stops_everything(&why) => stopped = Err(why),
+                Err(why) if why.stops_everything() => stopped = Err(why),
                 Err(why) => self.say_once(reporter, Report::refused(file, None, &why)),
             }
         }
         if self.manifest.bases != before || deletions == Deletions::Refuse {
-            self.manifest.revision = None;
             self.manifest
                 .save(&self.folder)
                 .or_else(|why| if self.folder.is_in_place() { Err(why) } else { Ok(()) })?;

@@ -1,16 +1,14 @@
 //! Settling one name, from its file, its page and their base. No edit is ever dropped: one that
 //! cannot be stored is first saved beside the file.
 
-use memhold_client::{
-    Change, Commit, LeaseOptions, Page, PageResult, Reason, Refusal, Result, Revision, Sha256,
-};
+use memhold_client::{Change, Page, PageResult, Reason, Refusal, Result, Revision, Sha256};
 use memhold_model::merge::three_way;
 
 use super::Mirror;
 use crate::folder::{Local, page_of};
 use crate::manifest::Base;
 use crate::report::conflict;
-use crate::{Outcome, Report, stops_everything};
+use crate::{Outcome, Report};
 
 /// What to do in this round about files that were deleted here.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -131,34 +129,35 @@ impl Name<'_> {
     }
 
     fn keep_aside(&self, text: &str, why: &Refusal) -> Result<Settled> {
-        let kept = Some(self.mirror.folder.keep_beside(self.file, text)?);
-        self.pull(Report { kept, ..Report::refused(self.file, Some(self.path), why) })
+        let kept_file = Some(self.mirror.folder.keep_beside(self.file, text)?);
+        self.pull(Report { kept_file, ..Report::refused(self.file, Some(self.path), why) })
     }
 
     /// The outer error stops the round, and the inner one is about this page.
     async fn apply(&self, change: Change) -> Result<Result<PageResult>> {
         let client = &self.mirror.client;
         // An edit to a page of one's own waits for a lease. One to another's becomes a proposal.
-        let is_foreign = self.page.is_none_or(|page| page.owner.as_ref() != Some(&self.mirror.me));
-        let commit = Commit::from(change.clone()).or_propose(is_foreign && self.read.is_some());
-        let applied =
-            match client.commit(commit).await.and_then(|mut done| {
-                done.results.pop().ok_or_else(|| conflict("nothing was stored"))
-            }) {
-                Err(why) if why.reason == Reason::LeaseRequired && why.proposal.is_none() => {
-                    async {
-                        let lease = client.lease(self.path, LeaseOptions::default()).await?;
-                        let applied = lease.apply(change).await;
-                        // If that fails, the lease runs out by itself.
-                        let _ = lease.release().await;
-                        applied
-                    }
-                    .await
-                }
-                applied => applied,
-            };
+        let is_foreign = self.page.is_some_and(|page| page.owner.as_ref() != Some(&self.mirror.me));
+        let send = |proposes: bool| {
+            let proposes = proposes && self.read.is_some();
+            crate::leasing::commit(client, self.path, change.clone(), move |it| {
+                it.or_propose(proposes)
+            })
+        };
+        let applied = match send(is_foreign).await {
+            // Whose a new page would be shows only by trying.
+            Err(why)
+                if self.page.is_none()
+                    && matches!(why.reason, Reason::NotOwner | Reason::Forbidden) =>
+            {
+                send(true).await
+            }
+            applied => applied,
+        };
+        let applied = applied
+            .and_then(|mut done| done.results.pop().ok_or_else(|| conflict("nothing was stored")));
         applied.map_or_else(
-            |why| if stops_everything(&why) { Err(why) } else { Ok(Err(why)) },
+            |why| if why.stops_everything() { Err(why) } else { Ok(Err(why)) },
             |done| Ok(Ok(done)),
         )
     }

@@ -1,6 +1,7 @@
 //! The one writer. It decides a batch, appends it with one sync, and only then publishes it and
 //! answers. While a batch is being synced, the next one gathers in the inbox.
 
+mod backlog;
 mod follower;
 
 use std::collections::VecDeque;
@@ -15,10 +16,10 @@ use memhold_core::{Answer, Arbiter, Batch, Command, Job, State};
 use memhold_model::{AgentName, LeaseEnd, ProposalState, Reason, Refusal, Sha256, limits};
 use memhold_store::{AppendError, Head, Sealed};
 
+pub(crate) use self::backlog::Backlog;
 use crate::deadlines::Timers;
 use crate::engine::{Published, Shared};
 use crate::inbox::{self, Reply};
-use crate::indexer::Backlog;
 use crate::space::{self, Space};
 use crate::{AdminToken, Error};
 
@@ -246,7 +247,7 @@ impl Committer {
     }
 
     /// How long until [`Self::step`] has work, if no request comes. `None` is for ever.
-    pub fn idle_for(&self) -> Option<Duration> {
+    pub(crate) fn idle_for(&self) -> Option<Duration> {
         if !self.jobs.is_empty() && !self.backlog.is_too_long() {
             return Some(Duration::ZERO);
         }

@@ -1,5 +1,6 @@
 //! What a proposal does to its pages: as it was filed, or as they are now.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use memhold_core::change::{Change, Commit, Hashed, Kind};
@@ -31,7 +32,7 @@ pub(super) struct Effect {
 impl View {
     pub(super) fn filed(&self, id: Revision) -> Result<Vec<(EventId, ProposalEvent)>> {
         let mut events = Vec::new();
-        for entry in self.state().entries(Window::new(Revision(id.0 - 1), id), Order::Ascending) {
+        for entry in self.state().entries(Window::of(id), Order::Ascending) {
             let entry = entry?;
             if let Event::Proposal(event) = &entry.event {
                 events.push((entry.id(), event.clone()));
@@ -47,7 +48,7 @@ impl View {
                 base.as_ref().map(|page| self.text(page)).transpose()?.unwrap_or_default(),
             )
         };
-        let line_now = || match self.state().promotion(&path) {
+        let line_now = || match self.rights()?.promotion(&path)? {
             Some(promotion) => unless_erased(self.engine.0.texts.stored(promotion.line))
                 .map(Option::unwrap_or_default),
             None => Ok(Text::default()),
@@ -158,12 +159,10 @@ impl View {
 pub(super) fn commit(
     state: &State,
     effects: Vec<Effect>,
-    fences: &[Fence],
+    fences: &HashMap<Path, Fence>,
     message: &str,
 ) -> Result<(Option<Commit>, usize)> {
-    let fence_at = |path: &Path| {
-        state.lease(path).map(|lease| lease.fence).filter(|fence| fences.contains(fence))
-    };
+    let fence_at = |path: &Path| fences.get(path).copied();
     let (mut changes, mut promotions, mut bytes) = (Vec::<Change>::new(), Vec::new(), 0);
     for Effect { path, action, to, base, old, new, .. } in effects {
         let base = base.map(|page| Base::Revision(page.revision));

@@ -34,10 +34,16 @@ pub struct Summary {
 
 impl View {
     pub fn summary(&self, id: Revision) -> Result<Summary> {
+        Ok(self.summary_and_merge(id)?.0)
+    }
+
+    /// The effects are empty unless the proposal is open.
+    fn summary_and_merge(&self, id: Revision) -> Result<(Summary, Vec<merge::Effect>)> {
         let state = self.state();
         let proposal = self.rights()?.proposal(state, id)?;
         let ending = state.proposal_endings.get(key(id))?.as_deref().cloned();
-        let why_stale = if ending.is_none() { self.merged(id)?.err() } else { None };
+        let merged = if ending.is_none() { self.merged(id)? } else { Ok(Vec::new()) };
+        let why_stale = merged.as_ref().err().cloned();
         let now =
             if why_stale.is_some() { ProposalState::Stale } else { state.proposal_state(id)? };
         let reason =
@@ -49,14 +55,9 @@ impl View {
             .iter()
             .filter(|(_, event)| *event == proposal::ProposalEvent::Checked(false))
             .count();
-        Ok(Summary {
-            proposal,
-            state: now,
-            why_stale,
-            reason,
-            ending: ending.map(|ending| (ending, said)),
-            failed_checks,
-        })
+        let ending = ending.map(|ending| (ending, said));
+        let summary = Summary { proposal, state: now, why_stale, reason, ending, failed_checks };
+        Ok((summary, merged.unwrap_or_default()))
     }
 
     /// Oldest first. Without `all`, only those that nobody has closed.
@@ -115,8 +116,8 @@ pub struct Accept {
     pub id: Revision,
     /// The digest of the review that the caller saw.
     pub shown: Option<String>,
-    /// Of leases that the caller holds on the pages.
-    pub fences: Vec<Fence>,
+    /// Of the caller's leases, with their paths where it has named them.
+    pub fences: Vec<(Option<Path>, Fence)>,
     pub message: String,
     pub wait: Duration,
 }
@@ -150,7 +151,15 @@ impl Accept {
             )
             .with_hint("show it again"));
         }
-        let (commit, bytes) = merge::commit(state, merged, &self.fences, &self.message)?;
+        let place = |(path, fence): &(Option<Path>, Fence)| {
+            let live = || state.leases.all().map(|held| &held.lease).find(|it| it.fence == *fence);
+            let path = path.clone().or_else(|| live().map(|lease| lease.path.clone()));
+            let lost =
+                || Refusal::new(Reason::LeaseLost, format!("no live lease has the fence {fence}"));
+            Ok((path.ok_or_else(lost)?, *fence))
+        };
+        let fences = self.fences.iter().map(place).collect::<Result<_>>()?;
+        let (commit, bytes) = merge::commit(state, merged, &fences, &self.message)?;
         Ok((Command::Proposal(proposal::Command::Accept { id, commit }), bytes))
     }
 

@@ -136,10 +136,10 @@ impl View {
     /// An open proposal is shown as it would apply now, and any other as it was filed. The cursor is
     /// the number of the first page; a later part has only pages and the digest.
     pub fn review(&self, id: Revision, cursor: &str) -> Result<(Summary, Review)> {
-        let summary = self.summary(id)?;
+        let (summary, merged) = self.summary_and_merge(id)?;
         let effects = match summary.state {
             ProposalState::Purged => return Ok((summary, Review::default())),
-            ProposalState::Open => self.merged(id)?.unwrap_or_default(),
+            ProposalState::Open => merged,
             _ => unless_erased(self.as_filed(id))?.unwrap_or_default(),
         };
         let mut review = self.assess(id, &effects)?;

@@ -44,7 +44,7 @@ pub struct Activity {
 }
 
 impl Activity {
-    pub const SPAN: Duration = Duration::from_secs(3600);
+    pub(crate) const SPAN: Duration = Duration::from_secs(3600);
 }
 
 impl View {

@@ -119,18 +119,47 @@ impl View {
         Ok(header.has_message.then(read).transpose()?.flatten())
     }
 
+    /// A message can speak of any page of its commit or proposal, so it shows only if all of them do.
     pub(super) fn with_message(&self, shown: Shown) -> Result<Shown> {
-        // A reason can speak of any of its proposal's pages.
-        let about = match shown.entry.event {
-            Event::Proposal(ProposalEvent::Ended(id, ..) | ProposalEvent::Refiled(id)) => Some(id),
-            Event::Proposal(_) => Some(shown.entry.header.revision),
-            _ => None,
+        let header = &shown.entry.header;
+        if header.has_message
+            && self.reads_record(header.revision)?
+            && self.sees_proposal(&shown)?
+        {
+            return Ok(Shown { message: self.message_at(header)?, ..shown });
+        }
+        Ok(shown)
+    }
+
+    fn reads_record(&self, revision: Revision) -> Result<bool> {
+        let (rights, mut last) = (self.rights()?, self.last_record_read.lock());
+        if last.0 == revision {
+            return Ok(last.1);
+        }
+        if rights.reads_everything() {
+            return Ok(true);
+        }
+        let mut reads = true;
+        for entry in self.state().entries(Window::of(revision), Order::Ascending) {
+            reads = entry?.event.paths().try_fold(reads, |all, path| {
+                Ok::<_, memhold_model::Refusal>(all && rights.reads(path)?)
+            })?;
+        }
+        *last = (revision, reads);
+        Ok(reads)
+    }
+
+    /// Whether the caller sees the proposal whose reason or ending the event's message is, if any.
+    fn sees_proposal(&self, shown: &Shown) -> Result<bool> {
+        let id = match &shown.entry.event {
+            Event::Proposal(ProposalEvent::Ended(id, ..) | ProposalEvent::Refiled(id)) => *id,
+            Event::Proposal(_) | Event::Refused { .. } => shown.entry.header.revision,
+            _ => return Ok(true),
         };
-        match about.map(|id| self.rights()?.proposal(self.state(), id)) {
-            Some(Err(why)) if why.reason == Reason::NotFound => return Ok(shown),
-            seen => seen.transpose()?,
-        };
-        Ok(Shown { message: self.message_at(&shown.entry.header)?, ..shown })
+        match self.rights()?.proposal(self.state(), id) {
+            Err(why) if why.reason == Reason::NotFound => Ok(false),
+            seen => seen.map(|_| true),
+        }
     }
 
     /// The page events of whole commits after `since`, and the revision up to which it looked.

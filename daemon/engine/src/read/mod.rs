@@ -44,7 +44,7 @@ pub use self::grep::{Grep, Match};
 pub use self::links::{Direction, Resolved};
 pub use self::page::Owned;
 pub use self::search::{Described, Hit, Indexed};
-pub use self::source::{Listed, Numbered, piece};
+pub use self::source::{Listed, Numbered};
 pub use self::table::Row;
 pub use self::trace::{Reader, Trace};
 pub use self::tree::{Child, Subfolder};
@@ -59,6 +59,8 @@ pub struct View {
     pub(crate) published: Arc<Published>,
     pub(crate) caller: Caller,
     pub(crate) now: Timestamp,
+    /// Whether the caller reads every path of the last record asked about, which may have thousands.
+    pub(crate) last_record_read: parking_lot::Mutex<(Revision, bool)>,
 }
 
 impl View {

@@ -1,20 +1,14 @@
-//! Storing, reading and searching the turns of sources.
-
-use std::sync::Arc;
+//! Reading and searching the turns of sources.
 
 use memhold_core::Result;
-use memhold_core::source::{self, Append, Source};
+use memhold_core::source::{self, Source};
 use memhold_core::table::{Order, Span};
 use memhold_core::text::Texts;
 use memhold_model::markdown::{cut, one_line};
-use memhold_model::turn::{Turn, TurnKind};
+use memhold_model::turn::Turn;
 use memhold_model::{Reason, Refusal, Revision, limits, secret};
 
 use super::{Paging, Part, View, bad_cursor, keep};
-
-/// A turn as a piece holds it, in a JSON array: kind, text, tool, call, time, whether it continues
-/// the last, and the source's digest with it.
-type Stored = (String, String, String, String, String, bool, u64);
 
 pub struct Numbered {
     pub source: Revision,
@@ -37,54 +31,6 @@ impl Numbered {
 pub struct Listed {
     pub source: Source,
     pub is_purged: bool,
-}
-
-/// Checks an upload, masks its keys, and puts it in the form that is stored.
-pub fn piece(
-    [name, format, session]: [String; 3],
-    previous_digest: u64,
-    turns: Vec<Turn>,
-) -> Result<Append> {
-    for (what, label) in [("the name", &name), ("the format", &format), ("the session", &session)] {
-        limits::check(what, label.len(), limits::LABEL_BYTES, "bytes")?;
-        secret::check(what, label)?;
-    }
-    if name.is_empty() || name.contains(char::is_control) || turns.is_empty() {
-        return Err(Refusal::invalid("an upload has a name of one line, and at least one turn"));
-    }
-    limits::check("the upload", turns.len(), limits::PIECE_TURNS, "turns")?;
-    let bytes: usize = turns.iter().map(|turn| turn.text.len()).sum();
-    limits::check("the upload", bytes, limits::PIECE_BYTES, "bytes")?;
-    let (mut stored, mut digest) = (Vec::<Stored>::new(), previous_digest);
-    for mut turn in turns {
-        limits::check("a turn", turn.text.len(), limits::TURN_BYTES, "bytes")?;
-        let longest = turn.tool.len().max(turn.call.len()).max(turn.time.len());
-        limits::check("a turn's tool, call or time", longest, limits::LABEL_BYTES, "bytes")?;
-        turn.mask();
-        digest = turn.digest(digest);
-        stored.push((
-            turn.kind.to_string(),
-            turn.text,
-            turn.tool,
-            turn.call,
-            turn.time,
-            turn.continues,
-            digest,
-        ));
-    }
-    let text = Arc::new(
-        serde_json::to_string(&stored).map_err(|error| Refusal::invalid(error.to_string()))?,
-    );
-    Ok(Append {
-        name,
-        format,
-        session,
-        previous_digest,
-        digest,
-        turns: stored.len() as u64,
-        bytes: bytes as u64,
-        text,
-    })
 }
 
 impl View {
@@ -154,19 +100,12 @@ impl View {
         }
         let read = move |piece: Result<source::Piece>| {
             let piece = piece?;
-            let stored: Vec<Stored> =
-                serde_json::from_str(&self.engine.0.texts.stored(piece.text)?).map_err(|_| {
-                    Refusal::new(Reason::Damaged, format!("a piece of source {id} is unreadable"))
-                })?;
-            let numbered = (piece.first_turn..).zip(stored).map(
-                move |(number, (kind, text, tool, call, time, continues, digest))| {
-                    let mut turn =
-                        Turn::new(TurnKind::from_word(&kind).unwrap_or(TurnKind::System), text);
-                    (turn.tool, turn.call, turn.time, turn.continues) =
-                        (tool, call, time, continues);
-                    Ok(Numbered { source: id, number, turn, digest })
-                },
-            );
+            let turns = crate::piece::decode(&self.engine.0.texts.stored(piece.text)?).ok_or_else(
+                || Refusal::new(Reason::Damaged, format!("a piece of source {id} is unreadable")),
+            )?;
+            let numbered = (piece.first_turn..).zip(turns).map(move |(number, (turn, digest))| {
+                Ok(Numbered { source: id, number, turn, digest })
+            });
             Ok(numbered.skip(first.saturating_sub(piece.first_turn) as usize).collect())
         };
         Ok(self

@@ -26,11 +26,13 @@ impl View {
         paging: &Paging,
     ) -> Result<(Part<Usage>, Timestamp, Timestamp)> {
         let (Part { items, next_cursor }, _) = self.pages(folder, paging)?;
-        let mut reads: HashMap<EventId, (HashSet<_>, _)> =
-            items.iter().map(|owned| (owned.page.id, Default::default())).collect();
+        let mut reads: HashMap<EventId, (HashSet<_>, _)> = HashMap::new();
+        // Reads from before a move do not count: they may have been at a hidden path.
+        let arrivals: HashMap<_, _> =
+            items.iter().map(|it| (it.page.id, it.page.arrived)).collect();
         let (receipts, oldest) = self.engine.0.receipts.matching(|receipt| {
             let label = receipt.session.as_ref().map_or("", |session| session.as_str());
-            reads.contains_key(&receipt.page)
+            arrivals.get(&receipt.page).is_some_and(|arrived| receipt.revision >= *arrived)
                 && receipt.by != ReadBy::Brief
                 && !SWEEPING_SESSIONS.iter().any(|start| label.starts_with(start))
         })?;

@@ -155,6 +155,12 @@ impl Undo {
         let why = match &tried {
             Ok(undone) if undone.commit.is_some() => return tried,
             Ok(_) => Refusal::new(Reason::Conflict, "this part of the undo changed nothing"),
+            // The plan was refused before the core saw it, which alone can log that.
+            Err(why) if why.reason == Reason::Forbidden && age.is_zero() => {
+                let (command, wait) = (Command::Refuse("undo", why.clone()), Duration::ZERO);
+                let _ = engine.submit(Request { caller, command, id: None, age, wait }, 0)?.await;
+                return tried;
+            }
             Err(why) => why.clone(),
         };
         match engine.settle(caller.clone(), (id, age), "undo", why.clone()).await {

@@ -345,11 +345,15 @@ impl Planner<'_> {
             return Ok(None);
         }
         let purge = state.purges.get(page.id.to_key());
-        let text = |promotion: Option<&Promotion>| match promotion.map(|promotion| promotion.line) {
-            Some(line) if purge.is_some_and(|purge| line < purge.event) => {
+        let rights = self.view.rights()?;
+        let text = |promotion: Option<&Promotion>| match promotion {
+            Some(Promotion { vouched, .. }) if !rights.reads(&vouched.path)? => {
+                Err(conflict("its promoted line is from a path that you may not read"))
+            }
+            Some(Promotion { line, .. }) if purge.is_some_and(|purge| *line < purge.event) => {
                 Err(conflict("its promoted line was purged"))
             }
-            line => line.map(|line| self.view.engine.0.texts.stored(line)).transpose(),
+            known => known.map(|it| self.view.engine.0.texts.stored(it.line)).transpose(),
         };
         let now = text(state.promotion(&page.path).filter(|_| *how != How::Delete))?;
         let line = text(first.before.as_ref())?;

@@ -74,7 +74,7 @@ impl Selection {
                 )
                 .with_hint("pick a revision from the log"));
             }
-            let own = Window::new(Revision(commit.0 - 1), *commit);
+            let own = Window::of(*commit);
             Ok(Window { after: own.after.max(whole.after), before: own.before.min(whole.before) })
         };
         BTreeSet::from_iter(&self.commits).into_iter().map(one).collect()
@@ -110,8 +110,7 @@ impl Selection {
                     else {
                         continue;
                     };
-                    for done in state.entries(Window::new(Revision(at.0 - 1), at), Order::Ascending)
-                    {
+                    for done in state.entries(Window::of(at), Order::Ascending) {
                         let done = done?;
                         found.extend(is_wanted(&done)?.then(|| [done, entry.clone()]));
                     }

@@ -121,7 +121,7 @@ impl AgentService for Api {
         request: Request<v1::ListAgentsRequest>,
     ) -> Reply<v1::ListAgentsResponse> {
         self.read(request, |view, query| {
-            let part = view.agents(query.with_retired, &wire::paging(query.limit, query.cursor))?;
+            let part = view.agents(query.all, &wire::paging(query.limit, query.cursor))?;
             Ok(v1::ListAgentsResponse {
                 agents: part.items.iter().map(agent).collect(),
                 next_cursor: part.next_cursor,

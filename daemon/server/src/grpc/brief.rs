@@ -7,7 +7,7 @@ use memhold_model::{Base, Path, Revision, limits};
 use memhold_proto::v1::{self, brief_service_server::BriefService};
 use tonic::Request;
 
-use super::call::{Envelope, Reply, answer};
+use super::call::{Envelope, Reply, answer, logged};
 use super::{Api, page, wire};
 
 fn command(
@@ -61,7 +61,8 @@ impl BriefService for Api {
                 request.base_revision,
                 request.owner_only,
                 request.message,
-            )?;
+            )
+            .or_else(|why| logged("promote", why))?;
             Ok(v1::PromoteResponse {
                 revision: self.run(caller, envelope, command).await?.header.revision.0,
             })

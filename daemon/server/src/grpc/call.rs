@@ -66,6 +66,15 @@ where
     handler(caller, message).await.map(Response::new).map_err(refusal::status)
 }
 
+/// For a request that cannot be read. A key or a false quote in it goes into the audit log, like the
+/// core's own refusals; a malformed one does not.
+pub fn logged(action: &'static str, why: Refusal) -> Result<Command> {
+    match why.reason {
+        Reason::Secret | Reason::BadEvidence => Ok(Command::Refuse(action, why)),
+        _ => Err(why),
+    }
+}
+
 /// A stream that asks `source` for a reply only when the client has room for one. It ends after
 /// its first refusal.
 pub fn replies<S, A, F>(source: S, next: impl Fn(S) -> F + Copy + Send + 'static) -> Replies<A>

@@ -17,15 +17,27 @@ use memhold_proto::v1::{self, change, commit_stream_response::Outcome};
 use prost::Message;
 use tonic::Streaming;
 
-use super::call::{Envelope, Replies};
+use super::call::{Envelope, Replies, logged};
 use super::{Api, refusal, wire};
 
 impl Api {
     pub async fn submit_commit(
         &self,
         caller: Caller,
-        mut request: v1::CommitRequest,
+        request: v1::CommitRequest,
     ) -> Result<Pending> {
+        let (envelope, command) = match self.read_commit(&caller, request).await {
+            Err(why) => (Envelope::new(None, "Commit", &())?, logged("commit", why)?),
+            Ok(read) => read,
+        };
+        self.submit(caller, envelope, command)
+    }
+
+    async fn read_commit(
+        &self,
+        caller: &Caller,
+        mut request: v1::CommitRequest,
+    ) -> Result<(Envelope, Command)> {
         limits::check("the commit", request.changes.len(), limits::COMMIT_CHANGES, "changes")?;
         let (id, wait) = (request.request_id.take(), request.wait.take());
         let (mut hashes, mut bytes) = (Vec::new(), 0);
@@ -39,12 +51,12 @@ impl Api {
         let mut changes: Vec<_> = changes.collect::<Result<_>>()?;
         let body: [&[u8]; _] = [b"Commit\0", &request.encode_to_vec(), &hashes];
         let envelope = Envelope::of_parts(id, &body, bytes)?.waiting(wait)?;
-        if let Err(why) = self.cite(&caller, &request.changes, &mut changes).await {
-            return self.submit(caller, envelope, Command::Refuse("append", why));
+        if let Err(why) = self.cite(caller, &request.changes, &mut changes).await {
+            return Ok((envelope, Command::Refuse("append", why)));
         }
         let mut commit = Commit::new(changes, request.message)?;
         commit.or_propose = request.or_propose;
-        self.submit(caller, envelope, Command::Commit(commit))
+        Ok((envelope, Command::Commit(commit)))
     }
 
     /// Finds each appended text that cites a source in that source.

@@ -29,7 +29,7 @@ fn read_expected(owner: Option<&str>) -> Result<Expected> {
 fn read_handover(handover: &v1::Handover) -> Result<owner::Assign> {
     Ok(owner::Assign {
         path: Path::parse(&handover.path)?,
-        agent: AgentName::parse(&handover.agent)?,
+        agent: AgentName::parse(&handover.owner)?,
         expected: read_expected(handover.expected_owner.as_deref())?,
         beneath: read_beneath(handover.beneath)?,
     })

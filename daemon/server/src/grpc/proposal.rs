@@ -37,11 +37,11 @@ fn summary(
         examined_sessions: filing.examined,
         failed_checks: failed_checks as u32,
         needs_manager: filing.needs_manager,
-        closed_revision: ending.as_ref().map_or(0, |ending| ending.header.revision.0),
+        revision: ending.as_ref().map_or(0, |ending| ending.header.revision.0),
         reviewer: wire::text(
             ending.and_then(|ending| ending.header.actor).map(|actor| actor.agent),
         ),
-        note: why_stale.unwrap_or_else(|| wire::text(said.flatten())),
+        message: why_stale.unwrap_or_else(|| wire::text(said.flatten())),
     }
 }
 
@@ -174,10 +174,7 @@ impl ProposalService for Api {
             let envelope = Envelope::new(request.request_id.take(), "Propose", &request)?;
             let command = match self.read_proposal(&caller, request).await {
                 Ok(propose) => Command::Proposal(proposal::Command::Propose(propose)),
-                Err(why) if why.reason == memhold_model::Reason::BadEvidence => {
-                    Command::Refuse("propose", why)
-                }
-                Err(why) => return Err(why),
+                Err(why) => super::call::logged("propose", why)?,
             };
             let record = self.run(caller.clone(), envelope, command).await?;
             let earlier = record.events.iter().find_map(|event| match event {
@@ -229,7 +226,10 @@ impl ProposalService for Api {
             let accept = Accept {
                 id: Revision(request.id),
                 shown: (!request.shown.is_empty()).then_some(request.shown),
-                fences: wire::read_bulk(&request.fences, |fence| Ok(Fence(*fence)))?,
+                fences: wire::read_bulk(&request.fences, |held| {
+                    let path = (!held.path.is_empty()).then(|| Path::parse_page(&held.path));
+                    Ok((path.transpose()?, Fence(held.fence)))
+                })?,
                 message: request.message,
                 wait,
             };

@@ -66,7 +66,7 @@ impl RepairService for Api {
                 read_undo(query.selection, query.cursor)?.preview(view, limits::COMMIT_CHANGES)?;
             Ok(v1::PreviewUndoResponse {
                 steps: steps(undone.items),
-                as_of: undone.as_of.0,
+                pin: undone.as_of.0,
                 next_cursor: undone.next_cursor,
             })
         })
@@ -94,11 +94,13 @@ impl RepairService for Api {
     async fn purge(&self, request: Request<v1::PurgeRequest>) -> Reply<v1::PurgeResponse> {
         answer(request, async |caller, mut request| {
             let envelope = Envelope::new(request.request_id.take(), "Purge", &request)?;
-            let target = match (request.path.as_str(), request.source, request.proposal) {
-                (path, 0, 0) => Target::Page(Path::parse_page(path)?),
-                ("", source, 0) => Target::Source(Revision(source)),
-                ("", 0, proposal) => Target::Proposal(Revision(proposal)),
-                _ => return Err(Refusal::invalid("a purge names one page, source or proposal")),
+            let target = match request.target {
+                Some(v1::purge_request::Target::Path(path)) => {
+                    Target::Page(Path::parse_page(&path)?)
+                }
+                Some(v1::purge_request::Target::Source(id)) => Target::Source(Revision(id)),
+                Some(v1::purge_request::Target::Proposal(id)) => Target::Proposal(Revision(id)),
+                None => return Err(Refusal::invalid("a purge names one page, source or proposal")),
             };
             let record = self.run(caller, envelope, Command::Purge(target)).await?;
             self.engine.erased(record.header.revision).await?;

@@ -2,7 +2,7 @@
 
 use memhold_core::record::{Event, Record};
 use memhold_core::{Command, Result, source};
-use memhold_engine::read::{self, Listed, Numbered};
+use memhold_engine::read::{Listed, Numbered};
 use memhold_model::turn::{Turn, TurnKind};
 use memhold_model::{AgentName, Revision};
 use memhold_proto::v1::{self, source_service_server::SourceService};
@@ -19,7 +19,7 @@ fn listed(Listed { source, is_purged }: Listed) -> v1::Source {
         format: source.format,
         session: source.session,
         turns: source.turns,
-        bytes: source.bytes,
+        size: source.bytes,
         digest: source.digest,
         readers: source.readers.iter().map(ToString::to_string).collect(),
         public: source.is_public,
@@ -59,7 +59,9 @@ impl SourceService for Api {
             let append = self
                 .engine
                 .view(&caller)?
-                .off_thread(move |_| read::piece([name, format, session], previous_digest, turns))
+                .off_thread(move |_| {
+                    memhold_engine::piece::encode([name, format, session], previous_digest, turns)
+                })
                 .await?;
             let record = self
                 .run(caller, envelope, Command::Source(source::Command::Append(append)))

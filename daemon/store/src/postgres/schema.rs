@@ -99,7 +99,7 @@ async fn exists(pool: &Pool) -> Result<bool, Error> {
         rows => rows?,
     };
     match rows.first().map(|row| row.try_get::<_, i32>(0)).transpose()? {
-        Some(version) if version > VERSION => Err(Error::NewerFormat(version as u32)),
+        Some(version) if version > VERSION => Err(Error::NewerSchema(version)),
         _ => Ok(true),
     }
 }

@@ -55,15 +55,13 @@ pub fn encode_segment_header(head: &Head) -> Vec<u8> {
 
 pub fn decode_segment_header(name: &str, bytes: &[u8]) -> Result<Head, Error> {
     let damaged = || Error::Damaged(format!("{name} does not start with a valid header"));
-    // The version is read before the checksum, because a later format may move that.
-    let mut start = Fields(bytes);
-    start.take().filter(|magic| *magic == SEGMENT_MAGIC).ok_or_else(damaged)?;
-    if let Some(format) = start.u32().filter(|format| *format > FORMAT) {
+    // Every format keeps this size and checksum, so that a damaged version does not pass for a later one.
+    let mut fields = checked(bytes, SEGMENT_HEADER_BYTES).ok_or_else(damaged)?;
+    fields.take().filter(|magic| *magic == SEGMENT_MAGIC).ok_or_else(damaged)?;
+    if let Some(format) = fields.u32().filter(|format| *format > FORMAT) {
         return Err(Error::NewerFormat(format));
     }
-    let decode = || {
-        let mut fields = checked(bytes, SEGMENT_HEADER_BYTES)?;
-        fields.take::<12>()?;
+    let mut decode = || {
         Some(Head {
             log: fields.take()?,
             epoch: fields.u64()?,

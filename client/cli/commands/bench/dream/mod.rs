@@ -2,7 +2,6 @@
 //! model-labelled, and few: they show gross failure, and rank no models.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use memhold_client::{AcceptOptions, Client, NewAgent, NewSource, Reason, Refusal, Turn, TurnKind};
@@ -11,12 +10,12 @@ use memhold_dream::{Dream, Gate, Note, Thresholds};
 use serde::Deserialize;
 use serde_json::json;
 
+use crate::commands::quiz::describe;
 use crate::model::ModelFlags;
 use crate::stage::Stage;
-use crate::{Error, Result, input, output};
+use crate::{Result, output};
 
 const GOAL: &str = "What an agent needs to know to work on the Larkspur billing service today.";
-const QUESTION_FILE_BYTES: usize = 1 << 20;
 
 #[derive(Deserialize)]
 struct Case {
@@ -56,13 +55,6 @@ fn stands(pages: &[(String, String)], mark: &str) -> bool {
     lines.any(|line| {
         line.contains(&mark.to_lowercase()) && !retracts.iter().any(|word| line.contains(word))
     })
-}
-
-fn describe(score: &Score) -> String {
-    format!(
-        "{} of {} right, {} misled, {} tokens",
-        score.right, score.questions, score.misled, score.tokens
-    )
 }
 
 pub async fn run(stage: &Stage, flags: &ModelFlags, json: bool) -> Result<()> {
@@ -147,51 +139,4 @@ pub async fn run(stage: &Stage, flags: &ModelFlags, json: bool) -> Result<()> {
         ("dream", format!("{accepted} of {} proposals accepted, {} refused, {} unusable replies, {tokens} tokens", summary.proposals, summary.refused, summary.failed_calls)),
     ]);
     output::fields(&fields)
-}
-
-fn exported(variable: &str) -> Result<Vec<(String, String)>> {
-    let root = PathBuf::from(std::env::var_os(variable).ok_or_else(|| {
-        Error::usage(format!("{variable} is not set"), "run it as `memhold dream --gate`")
-    })?);
-    let (mut pages, mut folders) = (Vec::new(), vec![root.clone()]);
-    while let Some(folder) = folders.pop() {
-        for path in std::fs::read_dir(folder)
-            .map_err(Error::io("read the export"))?
-            .flatten()
-            .map(|entry| entry.path())
-        {
-            match std::fs::read_to_string(&path) {
-                Ok(text) => pages
-                    .push((path.strip_prefix(&root).unwrap_or(&path).display().to_string(), text)),
-                Err(_) => {
-                    folders.extend((path.is_dir() && path != root.join("archive")).then_some(path))
-                }
-            }
-        }
-    }
-    pages.sort();
-    Ok(pages)
-}
-
-pub async fn quiz(file: &Path, flags: &ModelFlags, json: bool) -> Result<()> {
-    let questions = input::objects(Some(file), QUESTION_FILE_BYTES)?
-        .iter_mut()
-        .map(input::Object::parse)
-        .collect::<Result<Vec<Question>>>()?;
-    let (model, before, after) =
-        (flags.required()?, exported("MEMHOLD_EXPORT_BEFORE")?, exported("MEMHOLD_EXPORT")?);
-    let (before, after) = (
-        quiz::score(&model, &before, &questions).await?,
-        quiz::score(&model, &after, &questions).await?,
-    );
-    output::result(
-        json,
-        &json!({"before": before, "after": after}),
-        &format!("Before: {}. After: {}.", describe(&before), describe(&after)),
-    )?;
-    if after.right < before.right || after.misled > before.misled {
-        Err(Error::Exit(1))
-    } else {
-        Ok(())
-    }
 }

@@ -13,6 +13,7 @@ from langgraph.store.base import Item, MatchCondition, PutOp
 from memhold._page import Page
 from memhold._path import fold
 
+_FORMAT = 1
 _ORDERS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
 
 
@@ -36,20 +37,23 @@ def path(prefix: str, namespace: tuple[str, ...], key: str) -> str:
 def encode(op: PutOp, created_at: datetime, updated_at: datetime) -> str:
     if not isinstance(op.value, Mapping):
         raise TypeError(f"an item's value must be a mapping, not {type(op.value).__name__}")
-    item = Item(
-        namespace=op.namespace,
-        key=op.key,
-        value=dict(op.value),
-        created_at=created_at,
-        updated_at=updated_at,
-    )
-    return json.dumps(item.dict(), ensure_ascii=False, indent=2, allow_nan=False) + "\n"
+    fields = {
+        "format": _FORMAT,
+        "namespace": op.namespace,
+        "key": op.key,
+        "value": dict(op.value),
+        "created_at": created_at.isoformat(),
+        "updated_at": updated_at.isoformat(),
+    }
+    return json.dumps(fields, ensure_ascii=False, indent=2, allow_nan=False) + "\n"
 
 
 def decode(prefix: str, page: Page) -> Item | None:
-    """`None` for any other page that is in the folder."""
+    """`None` for any other page that is in the folder, which is then never overwritten."""
     try:
         fields = json.loads(page.content)
+        if fields["format"] != _FORMAT:
+            return None
         item = Item(
             namespace=tuple(fields["namespace"]),
             key=fields["key"],

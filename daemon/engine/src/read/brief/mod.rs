@@ -208,7 +208,9 @@ impl View {
                 continue;
             }
             if sections[0].lines.len() >= budget.lines {
-                sections[0].total += usize::from(self.rights()?.reads(&row.path)?);
+                let rights = self.rights()?;
+                sections[0].total +=
+                    usize::from(rights.reads(&row.path)? && rights.promotion(&row.path)?.is_some());
             } else if let Some(line) =
                 self.promoted_line(row)?.filter(|line| !line.page.is_outdated)
             {
@@ -225,7 +227,8 @@ impl View {
             if sections[1].lines.len() >= budget.lines {
                 break;
             }
-            let has_line = self.state().promotion(&page.path).is_some_and(|line| line.owner_only);
+            let has_line =
+                self.rights()?.promotion(&page.path)?.is_some_and(|line| line.owner_only);
             let page = self.describe(self.owned(page)?)?;
             if page.is_outdated || has_line {
                 sections[1].total -= 1;

@@ -28,6 +28,9 @@ fn in_store(error: &StoreError) -> Option<(Reason, &'static str)> {
         StoreError::Halted(Halt::HalfRestored) => {
             (Reason::Other, "wait for it; if it was cut short, run it again with an empty folder")
         }
+        StoreError::NewerFormat(_) | StoreError::NewerSchema(_) => {
+            (Reason::Other, "upgrade memhold; the log was not changed")
+        }
         StoreError::NoLog(_) => (Reason::NotFound, "check --postgres and the log's name"),
         StoreError::LogExists(_) => {
             (Reason::Exists, "a restore never overwrites; name a new --log")

@@ -1,0 +1,71 @@
+//! Reading files of JSON objects.
+
+use std::path::Path;
+
+use memhold_client::Refusal;
+
+use crate::input::{document, name};
+use crate::{Error, Result};
+
+/// One JSON object of a file, with its keys in lower case.
+pub struct Object {
+    pub fields: serde_json::Map<String, serde_json::Value>,
+    /// Where it is, for an error.
+    pub place: String,
+}
+
+impl Object {
+    pub fn new(value: serde_json::Value, place: String) -> Result<Self> {
+        let mut object = Self { fields: serde_json::Map::new(), place };
+        let serde_json::Value::Object(fields) = value else {
+            return Err(object.flaw("it is not a JSON object"));
+        };
+        for (key, value) in fields {
+            if object.fields.insert(key.trim().to_lowercase(), value).is_some() {
+                return Err(object.flaw(format!("it has the field {key} twice")));
+            }
+        }
+        Ok(object)
+    }
+
+    pub fn flaw(&self, flaw: impl std::fmt::Display) -> Error {
+        Refusal::invalid(format!("{}: {flaw}", self.place)).with_hint("correct the file").into()
+    }
+
+    pub fn parse<T: serde::de::DeserializeOwned>(&mut self) -> Result<T> {
+        serde_json::from_value(std::mem::take(&mut self.fields).into())
+            .map_err(|error| self.flaw(error))
+    }
+}
+
+/// The objects of a file of JSON Lines, or of a JSON array.
+pub fn read(file: Option<&Path>, limit: usize) -> Result<Vec<Object>> {
+    parse(&document(file, limit)?, file)
+}
+
+pub fn parse(text: &str, file: Option<&Path>) -> Result<Vec<Object>> {
+    let name = name(file);
+    let mut values = serde_json::Deserializer::from_str(text).into_iter::<serde_json::Value>();
+    let (mut objects, mut line, mut counted) = (Vec::new(), 1, 0);
+    while let Some(value) = values.next() {
+        let value = value.map_err(|error| {
+            Refusal::invalid(format!("{name} is not JSON: {error}")).with_hint("correct the file")
+        })?;
+        line += text[counted..values.byte_offset()].matches('\n').count();
+        counted = values.byte_offset();
+        match value {
+            serde_json::Value::Array(items) => {
+                for (at, item) in (1..).zip(items) {
+                    objects.push(Object::new(item, format!("{name}, item {at}"))?);
+                }
+            }
+            value => objects.push(Object::new(value, format!("{name}, line {line}"))?),
+        }
+    }
+    Ok(objects)
+}
+
+/// The items of an array that an object holds, each called `noun` in an error.
+pub fn numbered(values: Vec<serde_json::Value>, noun: &str) -> Result<Vec<Object>> {
+    (1..).zip(values).map(|(at, value)| Object::new(value, format!("{noun} {at}"))).collect()
+}

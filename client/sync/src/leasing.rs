@@ -1,0 +1,22 @@
+//! Changing a page in a folder that may require leases.
+
+use memhold_client::{Change, Client, Commit, Committed, LeaseOptions, Reason, Result};
+
+/// Commits `commit(change)`, under a lease of its own if one is required.
+pub async fn commit(
+    client: &Client,
+    path: &str,
+    change: Change,
+    commit: impl Fn(Commit) -> Commit,
+) -> Result<Committed> {
+    match client.commit(commit(change.clone().into())).await {
+        Err(why) if why.reason == Reason::LeaseRequired && why.proposal.is_none() => {
+            let lease = client.lease(path, LeaseOptions::default()).await?;
+            let committed = client.commit(commit(change.fence(lease.fence()).into())).await;
+            // If that fails, the lease runs out by itself.
+            let _ = lease.release().await;
+            committed
+        }
+        committed => committed,
+    }
+}
