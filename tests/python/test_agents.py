@@ -16,7 +16,7 @@ def test_grants_and_tokens(admin):
     with pytest.raises(Forbidden):
         Memory(token=first).get("hr/pay.md")
 
-    second, third = admin.rotate_token("ann"), admin.add_token("ann", ttl=60)
+    second, third = admin.rotate_token("ann"), admin.add_token("ann", token_ttl=60)
     admin.revoke_tokens("ann", only=second)
     assert Memory(token=third).status().agent.tokens == 1
     for ended in (first, second):

@@ -80,7 +80,7 @@ def test_the_daemon_takes_the_settings(read, tmp_path):
         assert greeting["address"].startswith("https:" if launch.authority else "http:")
         # The runbook restores beside the data folder, and that must be on the volume too.
         assert Path(greeting["data"]).parent == local.volume
-        assert fetch(f"{greeting['addr']}/readyz", launch.authority) == "ready\n"
+        assert fetch(f"{greeting['address']}/readyz", launch.authority) == "ready\n"
         assert local.stop() == 0
 
 

@@ -204,7 +204,7 @@ GUARDS = {
 # The routes that rightly come to another reason or kind of event. `None` is a change.
 OTHERWISE = [
     ("owner", "accept python_accept console_accept mcp_accept", "NOT_FOUND"),
-    ("owner", "propose_accept undo console_undo", "FORBIDDEN"),
+    ("owner", "propose_accept", "FORBIDDEN"),
     ("owner", "console_revert", "propose"),
     ("secret", "rm", None),
     ("size_cap", "rm", None),
@@ -219,7 +219,8 @@ LEFT_OUT = [
     ("lease", "mcp mcp_accept"),
     # `own_lease` shows that these get through.
     ("nothing", "put append edit commit rm mv revert memory_tool langgraph function_tool"),
-    # An undo skips a leased page, and tells only its caller.
+    # An undo leaves out what its caller does not manage, and skips a leased page.
+    ("owner", "undo console_undo"),
     ("lease", "undo console_undo"),
     # These present no fence.
     ("own_lease", NO_FENCE),
@@ -299,3 +300,10 @@ def test_a_page_that_cannot_be_cleaned_does_not_stop_its_worker(daemon, admin):
         claim.give_back()
     daemon.cli("pool", "work", "work/", "--clean", "--", "true")
     assert [work.state for work in admin.work("work/")] == ["failed", "done"]
+
+
+def test_an_undo_by_one_who_manages_nothing_is_refused_and_logged(daemon, ann):
+    ann.create("wiki/a.md", "text")
+    with pytest.raises(AssertionError, match="FORBIDDEN"):
+        daemon.cli("--as", "ann", "undo", "--of-agent", "ann", "--apply")
+    assert [it["action"] for it in daemon.cli("log", "--kind", "refusal")] == ["undo"]

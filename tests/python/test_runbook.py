@@ -272,7 +272,7 @@ def test_a_full_disk(remedy, host, tmp_path):
 
     assert host.text(page) == kept
     assert host.refusal("get", page, "--at", str(first)) == {"retention": "ERASED"}.get(remedy)
-    metrics = deployed.fetch(f"{host.service.greeting()['addr']}/metrics")
+    metrics = deployed.fetch(f"{host.service.greeting()['address']}/metrics")
     assert "\nmemhold_store_full 0\n" in metrics
 
 
