@@ -1,0 +1,35 @@
+//! A released backup, taken apart as `docs/format.md` says and not by the store's own readers.
+#![allow(clippy::unwrap_used)]
+
+use memhold_core::record::Record;
+
+/// Every variant of the events and of what they hold, and each optional field that is rare.
+const HELD: &str = "Started|Stopped|Page(|Unchanged(|Assigned(|Unassigned(|LeaseGranted(|\
+    LeaseRenewed(|LeaseEnded(|Refused|AgentAdded|Granted|TokenAdded|TokensEnded|FolderSet|Work(|\
+    AgentRetired|TokenRenewed|Jumped|Promotion(|Purged(|Erased(|Proposal(|Source(|SourcePurged(|\
+    Trimmed(|Expired {|Item(|Cited(|Checked(true)|Checked(false)|Filed(|Refiled(|Ended(|\
+    step: Write|step: Move|step: Delete|step: Promote|step: Demote|step: Keep|step: Offer,|\
+    step: OfferAgain|step: Claim|step: Done|step: Fail|step: Withdraw|step: Unchanged|\
+    splice: Some|is_revival: true|under_heading: true|sources: Some|last_repeat: Some|copy: Some|\
+    kept: Some|kept: None|owner_only: true|needs_manager: true|level: None|via: Some";
+
+#[test]
+fn every_kind_of_record_is_still_written_as_it_was_released() {
+    let file = format!("../../tests/released/format-{}/store.backup", memhold_store::FORMAT);
+    let backup = std::fs::read(file).unwrap();
+    let (mut batches, mut shown) = (&backup[88..backup.len() - 88], String::new());
+    while !batches.is_empty() {
+        let size = |at: usize| u32::from_le_bytes(*batches[at..].first_chunk().unwrap()) as usize;
+        let stored = &batches[96..][..size(76)];
+        let (mut decoder, mut written) = (minicbor::Decoder::new(stored), Vec::new());
+        while decoder.position() < stored.len() {
+            let record: Record = decoder.decode().unwrap();
+            minicbor::encode(&record, &mut written).unwrap();
+            shown += &format!("{record:?}");
+        }
+        assert_eq!(written, stored);
+        batches = &batches[96 + size(76) + 20 * size(84) + size(88)..];
+    }
+    let missing: Vec<_> = HELD.split('|').filter(|held| !shown.contains(held)).collect();
+    assert_eq!(missing, [""; 0]);
+}
