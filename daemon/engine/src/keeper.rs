@@ -29,6 +29,11 @@ pub struct Keeper {
     swept: Revision,
 }
 
+fn pause() -> Result<()> {
+    std::thread::park_timeout(POLL);
+    Ok(())
+}
+
 impl Keeper {
     pub(crate) fn new(shared: Arc<Shared>, retention: Duration) -> Self {
         Self { shared, retention, swept: Revision(0) }
@@ -44,7 +49,7 @@ impl Keeper {
                 due = Duration::ZERO;
             } else if now >= due {
                 let rest = (self.retention / SWEEPS).min(LONGEST_REST);
-                due = match self.sweep() {
+                due = match self.sweep(pause) {
                     Err(why) if why.reason != Reason::Unavailable => {
                         tracing::error!("retention has fallen behind: {}", why.message);
                         self.shared.metrics.retention_failures.inc();
@@ -58,7 +63,8 @@ impl Keeper {
         }
     }
 
-    fn sweep(&mut self) -> Result<()> {
+    /// `wait` lets the committer and the librarian get on. If it fails, so does the sweep.
+    pub fn sweep(&mut self, mut wait: impl FnMut() -> Result<()>) -> Result<()> {
         self.swept = self.swept.max(self.shared.state()?.expired().reached);
         let horizon = self.horizon()?;
         let mut window = Window::new(self.swept, horizon);
@@ -66,7 +72,7 @@ impl Keeper {
             let (expiry, last) = self.plan(window)?;
             if !(expiry.trims.is_empty() && expiry.sources.is_empty()) {
                 let (pages, sources) = (expiry.trims.len(), expiry.sources.len());
-                self.commit(expiry)?;
+                self.commit(expiry, &mut wait)?;
                 tracing::info!(pages, sources, "erased text that was past its retention");
             }
             window.after = last;
@@ -147,11 +153,11 @@ impl Keeper {
     }
 
     /// Returns once the round is logged and its bytes are gone.
-    fn commit(&self, expiry: Expiry) -> Result<()> {
+    fn commit(&self, expiry: Expiry, mut wait: impl FnMut() -> Result<()>) -> Result<()> {
         let before = self.shared.state()?.revision();
         self.shared.inbox.post_expiry(expiry);
         for polls in 0.. {
-            std::thread::park_timeout(POLL);
+            wait()?;
             let state = self.shared.state()?;
             if !self.shared.leads() {
                 return Err(crate::cluster::not_leading());
