@@ -1,6 +1,6 @@
 //! A disk that keeps only what was synced, and can fail at any operation.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, ErrorKind};
 use std::sync::{Arc, Mutex, MutexGuard};
 
@@ -139,6 +139,22 @@ impl FakeDisk {
 
     pub fn segments(&self) -> usize {
         self.machine().names.keys().filter(|name| name.ends_with(".seg")).count()
+    }
+
+    /// A file that holds one of these `<words>`, or would after a power cut.
+    pub fn find(&self, words: &BTreeSet<String>) -> Option<(String, String)> {
+        let machine = self.machine();
+        let files: BTreeSet<_> = machine.names.iter().chain(&machine.durable_names).collect();
+        let word_in = |bytes: &[u8]| {
+            memchr::memchr_iter(b'<', bytes).find_map(|start| {
+                let end = bytes[start..].iter().take(32).position(|byte| *byte == b'>')?;
+                words.get(str::from_utf8(&bytes[start..=start + end]).ok()?).cloned()
+            })
+        };
+        files.into_iter().find_map(|(name, file)| {
+            let File { cached, durable, .. } = &machine.files[*file];
+            Some((name.clone(), word_in(cached).or_else(|| word_in(durable))?))
+        })
     }
 
     pub fn is_dead(&self) -> bool {

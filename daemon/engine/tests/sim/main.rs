@@ -5,12 +5,16 @@
 //! MEMHOLD_SEED=123 cargo test -p memhold-engine --test sim seeds
 //! ```
 //!
-//! To add a command, give it a variant of `Op`, a rule in `model.rs` and a line in `ops.rs`.
+//! To add a command, list it in `coverage.rs`, and give it a variant in `op.rs`, a maker in
+//! `invent.rs`, a translation in `command.rs` and a rule in `model/`.
 #![allow(clippy::unwrap_used)]
 
+mod command;
+mod coverage;
 mod disk;
+mod invent;
 mod model;
-mod ops;
+mod op;
 mod reclaim;
 mod world;
 
@@ -26,7 +30,7 @@ fn setting(name: &str) -> Option<u64> {
 }
 
 /// Runs the plans on every core, and adds up what happened in them.
-fn run_all(count: u64, plan: impl Fn(u64) -> Plan + Sync) -> BTreeMap<String, u64> {
+fn run_all(count: u64, plan: impl Fn(u64) -> Plan + Sync) -> BTreeMap<&'static str, u64> {
     let (next, totals) = (AtomicU64::new(0), Mutex::new(BTreeMap::new()));
     let work = || {
         while let Some(plan) = Some(next.fetch_add(1, Relaxed)).filter(|at| *at < count).map(&plan)
@@ -54,27 +58,9 @@ fn seeds() {
     let count = setting("MEMHOLD_SEEDS").unwrap_or(200);
     let tally = run_all(count, Plan::random);
     println!("{count} seeds: {tally:?}");
-    // A run in which these never came up would have shown nothing about them.
-    let expected = [
-        "ok",
-        "NOT_OWNER",
-        "LEASE_HELD",
-        "LEASE_LOST",
-        "CONFLICT",
-        "replayed",
-        "waited",
-        "expired",
-        "torn",
-    ];
-    for what in expected.into_iter().chain([
-        "unknown, kept",
-        "unknown, lost",
-        "not applied",
-        "power cut",
-        "restored",
-    ]) {
-        assert!(tally.contains_key(what), "no {what}");
-    }
+    let expected = [coverage::COMMANDS, coverage::CHANGES, coverage::SITUATIONS].concat();
+    let missing: Vec<_> = expected.iter().filter(|what| !tally.contains_key(*what)).collect();
+    assert!(missing.is_empty(), "no seed came to {missing:?}");
 }
 
 #[test]
@@ -92,7 +78,7 @@ fn a_seed_replays_exactly() {
 /// operation in it and each way in which that can go wrong.
 #[test]
 fn a_fault_at_every_step() {
-    let plan = |fault| Plan { seed: 1, rounds: 8, random_faults: false, fault };
+    let plan = |fault| Plan { seed: 1, rounds: 8, retention: Some(2), random_faults: false, fault };
     let clean = World::run(plan(None)).unwrap();
     assert!(
         clean.disk.segments() > 2 && clean.tally["power cut"] > 0 && clean.tally["checkpoint"] > 1

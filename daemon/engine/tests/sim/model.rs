@@ -3,402 +3,197 @@
 //! It does not count revisions. One that it cannot know yet is `None`, and is learned from the real
 //! store after the batch.
 
+mod access;
+mod act;
+mod agent;
+mod erasure;
+mod lease;
+mod owner;
+mod page;
+mod pool;
+mod proposal;
+mod source;
+mod undo;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use memhold_model::Reason::{self, *};
 
-pub type Name = String;
-pub type Path = &'static str;
+pub use self::act::Effects;
+use self::agent::{Agent, Token};
+use self::lease::Lease;
+pub use self::page::Step;
+use self::page::{LineChange, Version};
+use self::pool::Work;
+use self::proposal::Proposal;
+use self::source::Source;
+use crate::op::{Call, Name, Op, Path, Rules};
+
 pub const WINDOW: u64 = 600;
 
-#[derive(Clone, Debug, PartialEq)]
-pub enum Edit {
-    Create(String),
-    Replace(String, u64),
-    Swap(String, String),
-    Append(String),
-    Delete(u64),
-    Move(Path, u64),
-    /// To the text that the page had at a revision, from a base.
-    Revert(u64, String, u64),
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Change {
-    pub path: Path,
-    pub edit: Edit,
-    pub fence: Option<u64>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Op {
-    Commit(Vec<Change>),
-    Acquire {
-        path: Path,
-        ttl: u64,
-        max_hold: Option<u64>,
-        waits: bool,
-    },
-    Renew(Path, u64),
-    Release(Path, u64),
-    Break(Path),
-    /// A page, or a folder whose other assignments are kept.
-    Assign(Path, Name),
-    Unassign(Path),
-    Offer(Path),
-    Claim(Path, u64),
-    Done(Path, u64),
-    Withdraw(Path),
-    AddAgent(Name),
-    /// Whether the agent may write in a folder, or only read.
-    Grant(Name, Path, bool),
-    AddToken(Name, String),
-    Revoke(Name),
-    Retire(Name),
-    RequireLeases(Path, bool),
-}
-
-#[derive(Clone, Debug)]
-pub struct Call {
-    pub id: u64,
-    pub agent: Name,
-    pub token: String,
-    pub op: Op,
-    pub age: u64,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Lease {
-    pub agent: Name,
-    pub fence: Option<u64>,
-    ttl: u64,
-    max_hold: Option<u64>,
-    granted_wall: u64,
-    lapses: u64,
-    hold_ends: u64,
-    pub on_grace: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Stage {
-    Waiting,
-    Held,
-    Done,
-    Failed,
-}
+pub type Outcome<T = ()> = Result<T, Reason>;
 
 /// Times are seconds.
 #[derive(Clone, Debug, Default)]
 pub struct Model {
     pub now: u64,
     pub wall: u64,
-    pub pages: BTreeMap<Path, (String, Option<u64>)>,
+    pub history: Vec<Version>,
+    /// Where each page's present version is in the history.
+    pub pages: BTreeMap<Path, usize>,
+    pub lines: BTreeMap<Path, String>,
+    pub line_changes: Vec<LineChange>,
     pub assigned: BTreeMap<Path, Name>,
     pub leases: BTreeMap<Path, Lease>,
-    /// The stage, the attempts made, and the attempts allowed.
-    pub work: BTreeMap<Path, (Stage, u32, u32)>,
-    /// The folders in which each agent may only read.
-    pub agents: BTreeMap<Name, BTreeSet<Path>>,
-    pub tokens: BTreeMap<String, Name>,
-    pub strict: BTreeSet<Path>,
-    pub decided: BTreeMap<u64, Result<(), Reason>>,
+    pub work: BTreeMap<Path, Work>,
+    pub agents: BTreeMap<Name, Agent>,
+    pub tokens: BTreeMap<String, Token>,
+    pub rules: BTreeMap<Path, Rules>,
+    pub proposals: Vec<Proposal>,
+    pub sources: Vec<Source>,
+    /// The wall clock at each batch and start. An index into it is a tick.
+    ticks: Vec<u64>,
+    pub sweeps: erasure::Sweeps,
+    /// The calls whose messages are purged.
+    unsaid: BTreeSet<u64>,
+    /// How many purges and rounds of retention there have been.
+    pub erasures: u64,
+    /// The id of the call being decided.
+    deciding: u64,
+    pub decided: BTreeMap<u64, Outcome>,
     pub waiting: Vec<Call>,
     /// What each call of this batch should be told.
-    pub answers: BTreeMap<u64, Result<(), Reason>>,
-    pub expired: u64,
+    pub answers: BTreeMap<u64, Outcome>,
+    /// What happened in this batch that no answer shows.
+    pub notes: Vec<&'static str>,
 }
 
 fn folder(path: Path) -> Path {
-    &path[..2]
+    path.get(..2).unwrap_or(path)
 }
 
-fn check(holds: bool, otherwise: Reason) -> Result<(), Reason> {
+fn check(holds: bool, otherwise: Reason) -> Outcome {
     if holds { Ok(()) } else { Err(otherwise) }
 }
 
+/// Every text is made of words like `<this>`, which name the call that first brought them.
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.lines().filter(|line| line.starts_with('<'))
+}
+
 impl Model {
-    pub fn owner(&self, path: Path) -> Option<&Name> {
-        let is_offered = matches!(self.work.get(path), Some((Stage::Waiting | Stage::Failed, ..)));
-        self.assigned.get(path).or(self.assigned.get(folder(path))).filter(|_| !is_offered)
+    pub fn new(wall: u64) -> Self {
+        let mut model = Self { wall, ..Self::default() };
+        model.add_admin();
+        model
     }
 
-    fn in_pool(&self, path: Path) -> bool {
-        self.work.get(path).is_some_and(|(stage, ..)| *stage != Stage::Done)
-    }
-
-    /// Leases that have run out end before a batch's calls are looked at.
+    /// What the daemon owes comes before a batch's calls.
     pub fn begin_batch(&mut self) {
-        for (path, lease) in self.leases.clone() {
-            if lease.lapses.min(lease.hold_ends) <= self.now {
-                self.end_lease(path, false);
-                self.expired += 1;
-            }
-        }
+        self.ticks.push(self.wall);
+        self.log_sweep();
+        self.expire_leases();
+        self.expire_agents();
         self.wake();
     }
 
     pub fn start(&mut self) {
+        self.ticks.push(self.wall);
         self.waiting.clear();
-        for (path, lease) in self.leases.clone() {
-            let held = self.wall.saturating_sub(lease.granted_wall);
-            let hold_ends =
-                lease.max_hold.map_or(u64::MAX, |hold| self.now + hold.saturating_sub(held));
-            self.leases.insert(
-                path,
-                Lease { lapses: self.now + lease.ttl, hold_ends, on_grace: true, ..lease },
-            );
-            if lease.on_grace {
-                self.end_lease(path, false);
-            }
-        }
-    }
-
-    pub fn restore(&mut self) {
-        self.leases.clone().into_keys().for_each(|path| self.end_lease(path, false));
-    }
-
-    /// The part of a renewal that happens on arrival. Returns whether that is all of it.
-    pub fn renew(&mut self, agent: &str, path: Path, fence: u64) -> bool {
-        let is_live = |lease: &&mut Lease| self.now < lease.lapses.min(lease.hold_ends);
-        let lease = self
-            .leases
-            .get_mut(path)
-            .filter(is_live)
-            .filter(|lease| lease.agent == agent && lease.fence == Some(fence));
-        lease.is_some_and(|lease| {
-            lease.lapses = self.now + lease.ttl;
-            !lease.on_grace
-        })
+        self.sweeps.forget();
+        self.give_grace();
     }
 
     pub fn call(&mut self, call: &Call) {
-        let first = self.decided.get(&call.id).filter(|_| self.tokens.contains_key(&call.token));
-        match first {
+        match self.decided.get(&call.id).filter(|_| self.works(&call.token)) {
             Some(first) => drop(self.answers.insert(call.id, *first)),
             None => self.attempt(call),
         }
         self.wake();
     }
 
-    fn attempt(&mut self, call: &Call) {
+    /// Runs it whole or not at all.
+    fn try_to(&mut self, run: impl FnOnce(&mut Self) -> Outcome) -> Outcome {
+        // No rule reads it, and it is slow to copy.
+        let decided = std::mem::take(&mut self.decided);
         let mut next = self.clone();
-        let outcome = check(self.tokens.contains_key(&call.token), Unauthenticated)
-            .and_then(|()| next.run(&call.agent, &call.op));
-        match (outcome, &call.op) {
-            (Ok(()), _) => *self = next,
+        let outcome = run(&mut next).map(|()| *self = next);
+        self.decided = decided;
+        outcome
+    }
+
+    fn attempt(&mut self, call: &Call) {
+        self.deciding = call.id;
+        let outcome = check(self.works(&call.token), Unauthenticated)
+            .and(call.flaw.map_or(Ok(()), Err))
+            .and_then(|()| self.try_to(|next| next.run(&call.agent, &call.op)));
+        let is_logged = match (outcome, &call.op) {
             (Err(LeaseHeld), Op::Acquire { waits: true, .. }) => {
                 return self.waiting.push(call.clone());
             }
-            _ => {}
-        }
-        if outcome.is_ok() || (call.age > 0 && outcome != Err(Unauthenticated)) {
-            self.decided.insert(call.id, outcome);
-        }
+            (Err(why), Op::Commit { commit, or_propose: true }) => {
+                self.keep_refused(&call.agent, commit, why)
+            }
+            _ => outcome.is_ok(),
+        };
+        self.remember(call, outcome, is_logged);
         self.answers.insert(call.id, outcome);
     }
 
+    /// A call that changed nothing is remembered only if it was a retry.
+    fn remember(&mut self, call: &Call, outcome: Outcome, is_logged: bool) {
+        if is_logged || (call.age > 0 && outcome != Err(Unauthenticated)) {
+            self.decided.insert(call.id, outcome);
+        }
+    }
+
     fn wake(&mut self) {
-        let is_free = |model: &Self, call: &Call| matches!(call.op, Op::Acquire { path, .. } if !model.leases.contains_key(path));
+        let is_free = |model: &Self, call: &Call| match call.op {
+            Op::Acquire { path, .. } => !model.leases.contains_key(path),
+            _ => false,
+        };
         while let Some(at) = self.waiting.iter().position(|call| is_free(self, call)) {
             let call = self.waiting.remove(at);
             self.attempt(&call);
         }
     }
 
-    fn end_lease(&mut self, path: Path, is_done: bool) {
-        self.leases.remove(path);
-        if let Some((stage @ Stage::Held, attempt, allowed)) = self.work.get_mut(path) {
-            *stage = [[Stage::Failed, Stage::Waiting][usize::from(attempt < allowed)], Stage::Done]
-                [usize::from(is_done)];
-            self.assigned.remove(path);
-            self.assigned.extend(is_done.then(|| (path, "admin".to_owned())));
-        }
-    }
-
-    fn end_displaced_leases(&mut self) {
-        for (path, lease) in self.leases.clone() {
-            if self.owner(path) != Some(&lease.agent) {
-                self.end_lease(path, false);
-            }
-        }
-    }
-
-    fn grant_lease(&mut self, agent: &str, path: Path, ttl: u64, max_hold: Option<u64>) {
-        let (lapses, hold_ends) =
-            (self.now + ttl, max_hold.map_or(u64::MAX, |hold| self.now + hold));
-        let lease = Lease {
-            agent: agent.into(),
-            fence: None,
-            ttl,
-            max_hold,
-            granted_wall: self.wall,
-            lapses,
-            hold_ends,
-            on_grace: false,
-        };
-        self.leases.insert(path, lease);
-    }
-
-    fn holder(&self, path: Path, fence: u64) -> Result<&Name, Reason> {
-        self.leases
-            .get(path)
-            .filter(|lease| lease.fence == Some(fence))
-            .map(|lease| &lease.agent)
-            .ok_or(LeaseLost)
-    }
-
-    fn may_write(&self, agent: &str, path: Path) -> bool {
-        self.agents.get(agent).is_none_or(|read_only| !read_only.contains(folder(path)))
-    }
-
-    /// Checks that the agent owns the path, or makes it so if it is free to create.
-    fn own(&mut self, agent: &str, path: Path, creates: bool) -> Result<(), Reason> {
-        if let Some(owner) = self.owner(path) {
-            return check(owner == agent, NotOwner);
-        }
-        check(!self.in_pool(path) && !self.pages.contains_key(path), NotOwner)?;
-        check(creates, NotFound)?;
-        check(self.may_write(agent, path), Forbidden)?;
-        self.assigned.insert(path, agent.into());
-        Ok(())
-    }
-
-    fn gate(
-        &mut self,
-        agent: &str,
-        path: Path,
-        fence: Option<u64>,
-        creates: bool,
-    ) -> Result<(), Reason> {
-        fence.map(|fence| self.holder(path, fence)).transpose()?;
-        self.own(agent, path, creates)?;
-        check(fence.is_some() || !self.leases.contains_key(path), LeaseHeld)?;
-        check(fence.is_some() || !self.strict.contains(folder(path)), LeaseRequired)
-    }
-
-    fn change(&mut self, agent: &str, Change { path, edit, fence }: &Change) -> Result<(), Reason> {
-        self.gate(
-            agent,
-            path,
-            *fence,
-            matches!(edit, Edit::Create(_) | Edit::Append(_) | Edit::Revert(..)),
-        )?;
-        let page = self.pages.get(path).cloned();
-        if let Edit::Replace(_, base)
-        | Edit::Delete(base)
-        | Edit::Move(_, base)
-        | Edit::Revert(_, _, base) = edit
-        {
-            check(page.as_ref().ok_or(NotFound)?.1 == Some(*base), Conflict)?;
-        }
-        let old = page.map(|(text, _)| text);
-        let new = match (edit, &old) {
-            (Edit::Create(_), Some(_)) => return Err(Exists),
-            (Edit::Create(text) | Edit::Replace(text, _) | Edit::Revert(_, text, _), _)
-            | (Edit::Append(text), None) => text.clone(),
-            (Edit::Append(text), Some(old)) => format!("{old}\n{text}"),
-            (_, None) => return Err(NotFound),
-            (Edit::Swap(from, to), Some(old)) => match old.matches(from).count() {
-                1 => old.replace(from, to),
-                count => return Err(if count == 0 { NoMatch } else { ManyMatches }),
-            },
-            (Edit::Delete(_), _) => return self.pages.remove(path).map(drop).ok_or(NotFound),
-            (Edit::Move(to, _), Some(old)) => {
-                self.gate(agent, to, None, true)?;
-                check(self.pages.insert(to, (old.clone(), None)).is_none(), Exists)?;
-                self.pages.remove(path);
-                self.end_lease(path, false);
-                return Ok(());
-            }
-        };
-        if old.as_ref() != Some(&new) {
-            self.pages.insert(path, (new, None));
-        }
-        Ok(())
-    }
-
-    fn run(&mut self, agent: &str, op: &Op) -> Result<(), Reason> {
-        let exists = |name: &Name| check(self.agents.contains_key(name), NotFound);
+    fn run(&mut self, me: &str, op: &Op) -> Outcome {
         match *op {
-            Op::Commit(ref changes) => {
-                return changes.iter().try_for_each(|change| self.change(agent, change));
+            Op::Commit { ref commit, .. } => self.commit(me, commit, None),
+            Op::SetRules { folder, rules, reset } => self.set_rules(me, folder, rules, reset),
+            Op::Acquire { path, ttl, max_hold, .. } => self.acquire(me, path, ttl, max_hold),
+            Op::Renew(path, fence) => self.log_renewal(me, path, fence),
+            Op::Release(path, fence) => self.release(me, path, fence),
+            Op::Break(path) => self.break_lease(me, path),
+            Op::Assign { path, ref to, ref expected, beneath } => {
+                self.assign(me, path, to, expected, beneath)
             }
-            Op::Acquire { path, ttl, max_hold, .. } => {
-                self.own(agent, path, true)?;
-                check(!self.leases.contains_key(path), LeaseHeld)?;
-                self.grant_lease(agent, path, ttl, max_hold);
+            Op::Unassign(path) => self.unassign(me, path),
+            Op::Offer(path) => self.offer(me, path),
+            Op::Claim(path, ttl) => self.claim(me, path, ttl),
+            Op::Done(path, fence) => self.mark_done(me, path, fence),
+            Op::Withdraw(path) => self.withdraw(me, path),
+            Op::AddAgent { ref name, ref grants, ttl } => self.add_agent(me, name, grants, ttl),
+            Op::Grant { ref name, folder, level, beneath } => {
+                self.grant(me, name, folder, level, beneath)
             }
-            Op::Renew(path, fence) | Op::Release(path, fence) | Op::Done(path, fence) => {
-                check(self.holder(path, fence)? == agent, NotOwner)?;
-                match op {
-                    Op::Renew(..) => self.leases.get_mut(path).unwrap().on_grace = false,
-                    Op::Done(..) if !self.in_pool(path) => return Err(Invalid),
-                    _ => self.end_lease(path, matches!(op, Op::Done(..))),
-                }
+            Op::AddToken { ref name, ref token, ttl, rotates } => {
+                self.add_token(me, name, token, ttl, rotates)
             }
-            Op::Claim(path, ttl) => {
-                check(self.may_write(agent, path), Forbidden)?;
-                let Some((stage @ Stage::Waiting, attempt, _)) = self.work.get_mut(path) else {
-                    return Err(PoolEmpty);
-                };
-                (*stage, *attempt) = (Stage::Held, *attempt + 1);
-                self.assigned.insert(path, agent.into());
-                self.grant_lease(agent, path, ttl, None);
+            Op::RenewToken(ref name, ref token, ttl) => self.renew_token(me, name, token, ttl),
+            Op::Revoke(ref name, ref token) => self.revoke(me, name, token.as_deref()),
+            Op::Retire { ref name, ref heir } => self.retire(me, name, heir),
+            Op::Propose { ref commit, ref quote, only_new, accepts } => {
+                quote.iter().try_for_each(|(source, _)| self.check_not_erased(*source))?;
+                self.propose(me, commit, only_new, accepts)
             }
-            _ if agent != "admin" => return Err(Forbidden),
-            Op::Break(path) => check(self.leases.contains_key(path), NotFound)
-                .map(|()| self.end_lease(path, false))?,
-            Op::Assign(path, ref to) => {
-                check(!self.in_pool(path), Conflict).and(exists(to))?;
-                self.assigned.insert(path, to.clone());
-            }
-            Op::Unassign(path) => check(!self.in_pool(path), Conflict)
-                .and(self.assigned.remove(path).map(drop).ok_or(NotFound))?,
-            Op::Offer(path) => match self.work.get(path).copied() {
-                Some((Stage::Waiting | Stage::Held, ..)) => {}
-                before => {
-                    let attempt = before
-                        .filter(|(stage, ..)| *stage == Stage::Failed)
-                        .map_or(0, |(_, attempt, _)| attempt);
-                    self.assigned.remove(path);
-                    self.work.insert(path, (Stage::Waiting, attempt, attempt + 2));
-                }
-            },
-            Op::Withdraw(path) => {
-                if self.work.remove(path).ok_or(NotFound)?.0 == Stage::Held {
-                    self.assigned.remove(path);
-                    self.leases.remove(path);
-                }
-            }
-            Op::AddAgent(ref name) => {
-                self.agents.insert(name.clone(), BTreeSet::new());
-                self.tokens.insert(name.clone(), name.clone());
-            }
-            Op::Grant(ref name, folder, writes) => {
-                let read_only = self.agents.get_mut(name).ok_or(NotFound)?;
-                if writes {
-                    read_only.remove(folder)
-                } else {
-                    read_only.insert(folder)
-                };
-            }
-            Op::AddToken(ref name, ref token) => {
-                exists(name).map(|()| drop(self.tokens.insert(token.clone(), name.clone())))?
-            }
-            Op::Revoke(ref name) | Op::Retire(ref name) => {
-                exists(name)?;
-                self.tokens.retain(|_, holder| holder != name);
-                if matches!(op, Op::Retire(_)) {
-                    self.agents.remove(name);
-                    self.assigned
-                        .values_mut()
-                        .filter(|owner| *owner == name)
-                        .for_each(|owner| *owner = "admin".into());
-                }
-            }
-            Op::RequireLeases(folder, true) => drop(self.strict.insert(folder)),
-            Op::RequireLeases(folder, false) => drop(self.strict.remove(folder)),
-        }
+            Op::Reject(id) => self.reject(me, id),
+            Op::Upload { name, ref after, ref turn } => self.upload(me, name, after, turn),
+            Op::Share { id, ref reader, is_public } => self.share(me, id, reader, is_public),
+            Op::Purge(target) => self.purge(me, target),
+            Op::Accept { .. } | Op::Undo(_) => unreachable!("an act is judged, in `act.rs`"),
+        }?;
         self.end_displaced_leases();
         Ok(())
     }

@@ -1,0 +1,112 @@
+//! What the seeds must have got the core to accept. The matches have no catch-all, so a new command
+//! does not compile until it is listed here, and the seeds then fail until one of them makes it.
+
+use memhold_core::change::Kind;
+use memhold_core::purge::Target;
+use memhold_core::{Command, agent, lease, owner, pool, proposal, source};
+
+use crate::command::{command, real_change};
+use crate::op::{Call, Op};
+
+/// A function that names each variant, and the list of those names.
+macro_rules! variants {
+    ($all:ident, $name:ident($of:ty) { $($pattern:pat => $label:literal,)* }) => {
+        pub const $all: &[&str] = &[$($label),*];
+
+        fn $name(value: &$of) -> &'static str {
+            match value {
+                $($pattern => $label,)*
+            }
+        }
+    };
+}
+
+variants!(COMMANDS, command_name(Command) {
+    Command::Commit(_) => "commit",
+    Command::Lease(lease::Command::Acquire { .. }) => "lease acquire",
+    Command::Lease(lease::Command::Renew { .. }) => "lease renew",
+    Command::Lease(lease::Command::Release { .. }) => "lease release",
+    Command::Lease(lease::Command::Break { .. }) => "lease break",
+    Command::Owner(owner::Command::Assign(_)) => "assign",
+    Command::Owner(owner::Command::Unassign { .. }) => "unassign",
+    Command::Agent(agent::Command::Add { .. }) => "agent add",
+    Command::Agent(agent::Command::AddToken { .. }) => "token add",
+    Command::Agent(agent::Command::RevokeTokens { .. }) => "token revoke",
+    Command::Agent(agent::Command::RenewToken { .. }) => "token renew",
+    Command::Agent(agent::Command::Retire { .. }) => "agent retire",
+    Command::Grant(_) => "grant",
+    Command::Folder(_) => "folder set",
+    Command::Pool(pool::Command::Offer { .. }) => "pool offer",
+    Command::Pool(pool::Command::Claim { .. }) => "pool claim",
+    Command::Pool(pool::Command::Done { .. }) => "pool done",
+    Command::Pool(pool::Command::Withdraw { .. }) => "pool withdraw",
+    Command::Purge(Target::Page(_)) => "purge",
+    Command::Purge(Target::Source(_)) => "source purge",
+    Command::Purge(Target::Proposal(_)) => "proposal purge",
+    Command::Proposal(proposal::Command::Propose(_)) => "propose",
+    Command::Proposal(proposal::Command::Accept { .. }) => "proposal accept",
+    Command::Proposal(proposal::Command::End { .. }) => "proposal reject",
+    Command::Source(source::Command::Append(_)) => "source add",
+    Command::Source(source::Command::Share { .. }) => "source share",
+    // It is never accepted. Only it can bring this refusal.
+    Command::Refuse(..) => "BAD_EVIDENCE",
+});
+
+variants!(CHANGES, change_name(Kind) {
+    Kind::Create(_) => "create",
+    Kind::Replace(_) => "replace",
+    Kind::Edit { .. } => "edit",
+    Kind::Append { .. } => "append",
+    Kind::Move { .. } => "move",
+    Kind::Delete => "delete",
+    Kind::Revert { .. } => "revert",
+});
+
+/// What else a run must have met, to have shown anything about it.
+pub const SITUATIONS: &[&str] = &[
+    "NOT_OWNER",
+    "FORBIDDEN",
+    "LEASE_HELD",
+    "LEASE_LOST",
+    "LEASE_REQUIRED",
+    "CONFLICT",
+    "TOO_LARGE",
+    "ERASED",
+    "replayed",
+    "waited",
+    "expired",
+    "agent expired",
+    "revived",
+    "promote",
+    "demote",
+    "kept as a proposal",
+    "filed again",
+    "filed and accepted",
+    "accepted as foreseen",
+    "accepted with a merge",
+    "stale",
+    "undone as foreseen",
+    "undone with a weave",
+    "act replayed",
+    "act in doubt",
+    "swept",
+    "erasure finished",
+    "started with an erasure owed",
+    "torn",
+    "unknown, kept",
+    "unknown, lost",
+    "not applied",
+    "power cut",
+    "restored",
+];
+
+/// What a call that was accepted counts as.
+pub fn names(call: &Call) -> Vec<&'static str> {
+    let mut names = Vec::from_iter(command(call).as_ref().map(command_name));
+    if let Op::Commit { commit, .. } = &call.op {
+        names.extend(commit.changes.iter().map(|change| change_name(&real_change(change).kind)));
+        let promotion = commit.promotion.as_ref();
+        names.extend(promotion.map(|it| if it.line.is_some() { "promote" } else { "demote" }));
+    }
+    names
+}

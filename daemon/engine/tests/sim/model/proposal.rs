@@ -1,0 +1,277 @@
+//! Filing, accepting and closing proposals.
+
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
+use memhold_model::Reason::{self, *};
+use memhold_model::{Level, ProposalState};
+
+use super::{Model, Outcome, Step, check, words};
+use crate::op::{Change, Commit, Edit, Name, Path, Promotion};
+
+#[derive(Clone, Debug)]
+pub struct Item {
+    path: Path,
+    /// Where in the history the version is that it was made from.
+    base: Option<usize>,
+    step: Step,
+    appends: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Proposal {
+    pub id: Option<u64>,
+    pub author: Name,
+    pub paths: BTreeSet<Path>,
+    pub state: ProposalState,
+    items: Rc<[Item]>,
+    /// The same for two that change the same lines in the same way.
+    gist: Rc<str>,
+    needs_manager: bool,
+    /// The calls that filed it, filed it again and closed it.
+    pub calls: Vec<u64>,
+}
+
+impl Proposal {
+    pub(super) fn texts(&self) -> impl Iterator<Item = &str> {
+        self.items.iter().filter_map(|item| match &item.step {
+            Step::Write(text) | Step::Line(Some(text)) => Some(text.as_str()),
+            _ => None,
+        })
+    }
+}
+
+fn differing_lines<'a>(old: &'a str, new: &'a str) -> [Vec<&'a str>; 2] {
+    let [mut old, mut new] = [old, new].map(|text| text.lines().collect::<Vec<_>>());
+    while !old.is_empty() && old.first() == new.first() {
+        (_, _) = (old.remove(0), new.remove(0));
+    }
+    while !old.is_empty() && old.last() == new.last() {
+        (_, _) = (old.pop(), new.pop());
+    }
+    [old, new].map(|lines| lines.into_iter().filter(|line| !line.is_empty()).collect())
+}
+
+impl Model {
+    fn base_text(&self, item: &Item) -> &str {
+        item.base.map_or("", |at| &self.history[at].text)
+    }
+
+    /// A change is made to the version that it names, even if the page has moved on.
+    fn item(&self, me: &str, change @ Change { path, edit, .. }: &Change) -> Outcome<Item> {
+        let mut base = self.pages.get(path).copied();
+        if let Edit::Replace(_, at) | Edit::Delete(at) | Edit::Move(_, at) | Edit::Revert(_, at) =
+            edit
+        {
+            let is_same_page = |then: &usize| {
+                self.present(path).is_some_and(|it| it.page == self.history[*then].page)
+            };
+            base = self.stood_at(path, *at).filter(is_same_page).or(base);
+        }
+        check(self.reach(me, path) >= Level::Propose, Forbidden)?;
+        let step = match self.step(me, change, base.map(|at| &self.history[at]))? {
+            Step::Revive(text) => Step::Write(text),
+            step => step,
+        };
+        let item = Item { path, base, step, appends: matches!(edit, Edit::Append(..)) };
+        if let Step::Move(to) = item.step {
+            check(self.reach(me, to) >= Level::Propose, Forbidden)?;
+            self.check_room(to, self.base_text(&item))?;
+        }
+        Ok(item)
+    }
+
+    fn has_lost_base(&self, item: &Item) -> bool {
+        item.base.is_some_and(|at| self.history[at].is_erased)
+    }
+
+    fn draft(&self, me: &str, commit: &Commit) -> Outcome<Proposal> {
+        let items = commit.changes.iter().map(|change| self.item(me, change));
+        let mut items = items.collect::<Outcome<Vec<_>>>()?;
+        if let Some(promotion @ Promotion { path, line, .. }) = &commit.promotion {
+            check(self.reach(me, path) >= Level::Propose, Forbidden)?;
+            if items.is_empty() {
+                self.check_promoted_page(promotion)?;
+            }
+            let (base, step) = (self.pages.get(path).copied(), Step::Line(line.clone()));
+            items.push(Item { path, base, step, appends: false });
+        }
+        let is_lost = |item: &Item| matches!(item.step, Step::Write(_)) && self.has_lost_base(item);
+        check(!items.iter().any(is_lost), Erased)?;
+        check(items.iter().any(|item| item.step != Step::Keep), Invalid)?;
+        items.sort_by_key(|item| item.step == Step::Keep);
+
+        let (mut paths, mut gist) = (BTreeSet::new(), String::new());
+        for item @ Item { path, step, .. } in &items {
+            paths.insert(*path);
+            paths.extend(if let Step::Move(to) = step { Some(*to) } else { None });
+            gist += &match step {
+                Step::Write(new) => {
+                    format!("{path}{:?}", differing_lines(self.base_text(item), new))
+                }
+                Step::Delete => format!("{path}{:?}", self.base_text(item)),
+                step => format!("{path}{step:?}"),
+            };
+        }
+        Ok(Proposal {
+            id: None,
+            author: me.into(),
+            paths,
+            state: ProposalState::Open,
+            items: items.into(),
+            gist: gist.into(),
+            needs_manager: commit.promotion.is_some(),
+            calls: vec![self.deciding],
+        })
+    }
+
+    fn file(&mut self, new: Proposal, only_new: bool) {
+        let twin = self
+            .proposals
+            .iter_mut()
+            .rfind(|it| (&it.author, &it.gist) == (&new.author, &new.gist));
+        let stands = |twin: &&mut Proposal| match twin.state {
+            ProposalState::Accepted | ProposalState::Rejected => only_new,
+            state => state == ProposalState::Open,
+        };
+        match twin.filter(stands) {
+            Some(twin) => {
+                twin.calls.extend(new.calls);
+                self.notes.push("filed again");
+            }
+            None => self.proposals.push(new),
+        }
+    }
+
+    pub(super) fn propose(
+        &mut self,
+        me: &str,
+        commit: &Commit,
+        only_new: bool,
+        accepts: bool,
+    ) -> Outcome {
+        let new = self.draft(me, commit)?;
+        if !accepts {
+            self.file(new, only_new);
+            return Ok(());
+        }
+        check(new.paths.iter().all(|path| self.manages(me, path)), Forbidden)?;
+        self.proposals.push(Proposal { state: ProposalState::Accepted, ..new });
+        self.notes.push("filed and accepted");
+        self.commit(me, commit, Some(&[]))
+    }
+
+    /// Returns whether the commit was kept as a proposal.
+    pub(super) fn keep_refused(&mut self, me: &str, commit: &Commit, why: Reason) -> bool {
+        let is_kept = matches!(why, NotOwner | Forbidden | LeaseHeld | LeaseLost | LeaseRequired);
+        let Some(Ok(new)) = is_kept.then(|| self.draft(me, commit)) else { return false };
+        self.file(Proposal { needs_manager: new.needs_manager || why == LeaseLost, ..new }, false);
+        self.notes.push("kept as a proposal");
+        true
+    }
+
+    /// Its index, if the caller may see it.
+    pub(super) fn proposal(&self, me: &str, id: u64) -> Outcome<usize> {
+        let at = self.proposals.iter().position(|it| it.id == Some(id)).ok_or(NotFound)?;
+        let Proposal { author, paths, .. } = &self.proposals[at];
+        let is_concerned = paths.iter().any(|path| self.owns(me, path) || self.manages(me, path));
+        let reads_all = paths.iter().all(|path| self.reads(me, path));
+        check(reads_all && (is_concerned || author == me), NotFound).map(|()| at)
+    }
+
+    pub fn reviews(&self, me: &str, proposal: &Proposal) -> bool {
+        proposal.paths.iter().all(|path| {
+            let is_free = self.owner(path).is_none() && !self.pages.contains_key(path);
+            let is_own = self.owns(me, path) || (is_free && self.level(me, path) >= Level::Write);
+            self.manages(me, path) || (is_own && !proposal.needs_manager)
+        })
+    }
+
+    pub(super) fn close(&mut self, at: usize, state: ProposalState) {
+        self.proposals[at].state = state;
+        self.proposals[at].calls.push(self.deciding);
+    }
+
+    pub(super) fn reject(&mut self, me: &str, id: u64) -> Outcome {
+        let at = self.proposal(me, id)?;
+        let proposal = &self.proposals[at];
+        check(proposal.state == ProposalState::Open, Conflict)?;
+        let reviews = self.reviews(me, proposal);
+        check(reviews || proposal.author == me, Forbidden)?;
+        self.close(at, if reviews { ProposalState::Rejected } else { ProposalState::Withdrawn });
+        Ok(())
+    }
+
+    pub(super) fn open_to_review(&self, me: &str, id: u64) -> Outcome<usize> {
+        let at = self.proposal(me, id)?;
+        check(self.reviews(me, &self.proposals[at]), Forbidden)?;
+        check(self.proposals[at].state == ProposalState::Open, Conflict).map(|()| at)
+    }
+
+    /// `None` if that depends on a merge.
+    fn is_stale(&self, item: &Item) -> Option<bool> {
+        let (base, now) = (item.base.map(|at| &self.history[at]), self.present(item.path));
+        let is_blocked = matches!(item.step, Step::Move(to) if self.pages.contains_key(to));
+        if is_blocked || (self.has_lost_base(item) && !matches!(item.step, Step::Line(_))) {
+            return Some(true);
+        }
+        match (base, now, &item.step) {
+            (None, None, _) => Some(false),
+            (None, Some(_), _) => (!item.appends).then_some(true),
+            (Some(base), now, _) if now.is_none_or(|now| now.page != base.page) => Some(true),
+            (Some(base), Some(now), _) if base.text == now.text => Some(false),
+            (.., Step::Write(_) | Step::Keep) => None,
+            (.., step) => Some(!matches!(step, Step::Move(_) | Step::Line(None))),
+        }
+    }
+
+    /// `None` if it takes a merge. Closing it as stale counts as success here.
+    pub(super) fn accept(&mut self, me: &str, id: u64, fences: &[u64]) -> Option<Outcome> {
+        let at = match self.open_to_review(me, id) {
+            Ok(at) => at,
+            Err(why) => return Some(Err(why)),
+        };
+        let items = self.proposals[at].items.clone();
+        if items.iter().any(|item| self.is_stale(item) == Some(true)) {
+            self.close(at, ProposalState::Stale);
+            return Some(Ok(()));
+        }
+        let mut commit = Commit::default();
+        for item @ Item { path, step, .. } in &*items {
+            self.is_stale(item)?;
+            let base = self.present(path).and_then(|page| page.revision);
+            let edit = match (step.clone(), base) {
+                (Step::Line(line), _) => {
+                    let is_due = line.is_some() || self.lines.contains_key(path);
+                    commit.promotion = is_due.then_some(Promotion { path, line, base: None });
+                    continue;
+                }
+                (Step::Write(text), None) => Edit::Create(text),
+                (Step::Write(text), Some(base)) => Edit::Replace(text, base),
+                (Step::Move(to), Some(base)) => Edit::Move(to, base),
+                (Step::Delete, Some(base)) => Edit::Delete(base),
+                _ => Edit::Replace(self.base_text(item).into(), base?),
+            };
+            commit.changes.push(Change { path, edit, fence: self.live_fence(path, fences) });
+        }
+        self.close(at, ProposalState::Accepted);
+        Some(self.commit(me, &commit, Some(fences)))
+    }
+
+    /// Whether `after` has all that the proposal brings, and all that its pages gained meanwhile.
+    pub(super) fn is_merged_whole(&self, at: usize, after: &Self) -> bool {
+        self.proposals[at].items.iter().all(|item| {
+            let [old, new] = [self, after].map(|it| it.present(item.path).map(|page| &*page.text));
+            match &item.step {
+                Step::Write(text) | Step::Revive(text) => words(text)
+                    .chain(words(old.unwrap_or_default()))
+                    .filter(|word| !self.base_text(item).contains(word))
+                    .all(|word| new.is_some_and(|new| new.contains(word))),
+                Step::Keep => old == new,
+                Step::Delete => new.is_none(),
+                Step::Move(to) => new.is_none() && after.present(to).map(|it| &*it.text) == old,
+                Step::Line(line) => after.lines.get(item.path) == line.as_ref(),
+            }
+        })
+    }
+}

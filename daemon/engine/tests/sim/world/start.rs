@@ -1,0 +1,138 @@
+//! Killing, starting and restoring the daemon.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use memhold_core::record::Event;
+use memhold_core::start::Jump;
+use memhold_engine::{AdminToken, Config};
+use memhold_model::{EventKind, Revision, Sha256, limits};
+use memhold_store::{Disk, Source};
+
+use super::{Checked, World};
+use crate::disk::{FakeDisk, Fault};
+use crate::model::Model;
+use crate::op::MARKER;
+
+const SEGMENT_BYTES: u64 = 2000;
+
+impl World {
+    fn config(&self, jump: Option<Jump>) -> Config {
+        Config {
+            // The index needs real files. With no folder to make it in, the librarian does without.
+            search_folder: concat!(env!("CARGO_TARGET_TMPDIR"), "/missing/search").into(),
+            disk: Arc::new(self.disk.clone()),
+            postgres: None,
+            clock: self.clocks.clone(),
+            new_log_id: [1; 16],
+            segment_bytes: SEGMENT_BYTES,
+            reserve_bytes: 64,
+            quota_bytes: None,
+            retention: self.plan.retention.map(Duration::from_secs),
+            admin_token: if jump.is_some() {
+                AdminToken::New(Sha256::of(format!("{jump:?}")))
+            } else {
+                AdminToken::Existing(Sha256::of("admin"))
+            },
+            jump,
+        }
+    }
+
+    /// Restarts the daemon if it has crashed.
+    pub(super) fn has_survived(&mut self) -> Checked<bool> {
+        if self.disk.is_dead() { self.restart(None).map(|()| false) } else { Ok(true) }
+    }
+
+    /// `unknown` is the model with a batch that may or may not have survived, as it would be with
+    /// room and without.
+    pub(super) fn restart(&mut self, unknown: Option<[Model; 2]>) -> Checked {
+        let (starts, has_survivors) = self.reopen()?;
+        if let Some([with_room, without_room]) = unknown {
+            self.note(if has_survivors { "unknown, kept" } else { "unknown, lost" });
+            let had_room =
+                self.text(MARKER).as_deref() == with_room.present(MARKER).map(|it| &*it.text);
+            if has_survivors {
+                self.model = if had_room { with_room } else { without_room };
+            }
+        }
+        self.resume(starts)
+    }
+
+    /// Kills the daemon and starts it until it stays up. Returns what `count_starts` does.
+    pub(super) fn reopen(&mut self) -> Checked<(usize, bool)> {
+        self.pending.clear();
+        for tries in 0.. {
+            let loses_power = !self.plan.random_faults || self.random.bool();
+            self.disk = self.disk.restart(loses_power);
+            self.parts = None;
+            self.note(if loses_power { "power cut" } else { "killed" });
+            if self.plan.random_faults && tries == 0 && self.random.u8(..4) == 0 {
+                self.disk.arm(Some((self.disk.operations() + self.random.u64(..25), Fault::Crash)));
+            }
+            match memhold_engine::open(self.config(None)) {
+                Ok(parts) if !self.disk.is_dead() => self.parts = Some(parts),
+                Err(error) if tries > 5 || error.to_string().contains("the log is damaged") => {
+                    return Err(format!("durable: the store does not open: {error}"));
+                }
+                _ => self.note("failed start"),
+            }
+            if self.parts.is_some() {
+                break;
+            }
+        }
+        self.count_starts()
+    }
+
+    /// Takes the model through the starts, and checks all that can be read.
+    pub(super) fn resume(&mut self, starts: usize) -> Checked {
+        self.model.answers.clear();
+        (0..starts).for_each(|_| self.model.start());
+        self.check_state("durable", true)?;
+        if self.is_erasure_owed() {
+            self.note("started with an erasure owed");
+        }
+        Ok(())
+    }
+
+    /// Copies the log to a new disk, as a salvage does, and goes on from there.
+    pub(super) fn restore(&mut self) -> Checked {
+        let (old, new) = (self.disk.restart(false), FakeDisk::new(self.random.u64(..)));
+        (self.parts, self.disk) = (None, new);
+        self.pending.clear();
+        let survey = Source::Log { disk: &old, checkpoint: 0 }
+            .copy_to(&self.disk as &dyn Disk, SEGMENT_BYTES)
+            .unwrap();
+        if !survey.is_whole() {
+            return Err(format!("damage_is_loud: an undamaged log was called damaged: {survey:?}"));
+        }
+        let jump = Jump { past: Revision(self.seen.latest), keeps_tokens: true };
+        self.parts = Some(memhold_engine::open(self.config(Some(jump))).unwrap());
+        self.note("restored");
+        self.model.restore();
+        self.check_jump()?;
+        let (starts, _) = self.count_starts()?;
+        self.resume(starts)
+    }
+
+    /// How many starts have been logged since the last look, and whether records that nobody has
+    /// seen come before them.
+    fn count_starts(&mut self) -> Checked<(usize, bool)> {
+        let starts = self.events(vec![EventKind::Start], self.seen.last_start)?;
+        let first = starts.first().map_or(0, |start| start.header.revision.0);
+        if first <= self.seen.latest {
+            return Err(format!(
+                "durable: the store starts at revision {first}, after readers saw {}",
+                self.seen.latest
+            ));
+        }
+        for start in &starts {
+            self.seen.last_start = start.header.revision.0;
+            if matches!(start.event, Event::Started { torn_bytes: 1.. }) {
+                self.note("torn");
+            }
+        }
+        // A start after a tear skips a whole number of batches.
+        let skipped = first - 1 - self.seen.latest;
+        Ok((starts.len(), !skipped.is_multiple_of(limits::BATCH_RECORDS as u64)))
+    }
+}
