@@ -82,6 +82,11 @@ struct Part {
     next_cursor: String,
 }
 
+/// How the log remembers a retry that found nothing to do. Its caller is told of a success.
+fn changed_nothing() -> Refusal {
+    Refusal::new(Reason::Conflict, "this part of the undo changed nothing")
+}
+
 impl Undo {
     /// The revision that the selection is as of, one before the first selected, and the next step.
     fn place(&self, view: &View) -> Result<(Revision, Revision, usize)> {
@@ -138,6 +143,13 @@ impl Undo {
         })
     }
 
+    /// The same, if an earlier try changed nothing.
+    fn recall_nothing(&self, view: &View) -> Result<Undone> {
+        let (as_of, since, step) = self.place(view)?;
+        let next_cursor = format!("{as_of}:{since}:{step}");
+        Ok(Undone { items: Vec::new(), as_of, commit: None, next_cursor })
+    }
+
     pub async fn apply(
         self,
         engine: &Engine,
@@ -148,18 +160,24 @@ impl Undo {
     ) -> Result<Undone> {
         memhold_core::change::message(message.clone())?;
         let view = engine.view(&caller)?;
-        if let Some(record) = view.first_outcome(id.as_ref(), age)? {
-            return self.recall(&view, &record);
+        match view.first_outcome(id.as_ref(), age) {
+            Ok(None) => {}
+            Ok(Some(record)) => return self.recall(&view, &record),
+            Err(why) if why == changed_nothing() => return self.recall_nothing(&view),
+            Err(why) => return Err(why),
         }
         let tried = self.try_apply(view, &caller, &message, &id).await;
         let why = match &tried {
             Ok(undone) if undone.commit.is_some() => return tried,
-            Ok(_) => Refusal::new(Reason::Conflict, "this part of the undo changed nothing"),
+            Ok(_) => changed_nothing(),
             Err(why) => why.clone(),
         };
         match engine.settle(caller.clone(), (id, age), "undo", why.clone()).await {
             Ok(record) => self.recall(&engine.view(&caller)?, &record),
             Err(settled) if settled == why => tried,
+            Err(settled) if settled == changed_nothing() => {
+                self.recall_nothing(&engine.view(&caller)?)
+            }
             Err(settled) => Err(settled),
         }
     }

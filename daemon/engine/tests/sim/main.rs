@@ -9,6 +9,7 @@
 //! `invent.rs`, a translation in `command.rs` and a rule in `model/`.
 #![allow(clippy::unwrap_used)]
 
+mod cases;
 mod command;
 mod coverage;
 mod disk;

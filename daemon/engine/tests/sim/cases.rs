@@ -1,0 +1,27 @@
+//! Short lives in which the daemon once went wrong.
+
+use memhold_model::Level;
+
+use crate::disk::Fault;
+use crate::op::{Beneath, Call, Change, Commit, Edit, Op, Purge, Undo};
+use crate::world::World;
+
+fn commit(edit: Edit) -> Commit {
+    Commit { changes: vec![Change { path: "a/1", edit, fence: None }], promotion: None }
+}
+
+fn write(edit: Edit) -> Op {
+    Op::Commit { commit: commit(edit), or_propose: false }
+}
+
+fn propose(edit: Edit) -> Op {
+    Op::Propose { commit: commit(edit), quote: None, only_new: false, accepts: false }
+}
+
+#[test]
+fn every_retry_of_an_undo_that_changed_nothing_succeeds() {
+    World::script(0, |world| {
+        let undo = world.call("admin", Op::Undo(Undo::Agent("nobody".into())));
+        (0..3).try_for_each(|age| world.act(&Call { age, ..undo.clone() }, |it| it.play(&[])))
+    });
+}
