@@ -292,7 +292,7 @@ pub(crate) fn decide(deciding: &mut Deciding<'_>, command: &Command) -> Result<(
             let state = match deciding.rights.require_reviewer(deciding.state, &proposal.filing) {
                 Ok(()) if *is_stale => ProposalState::Stale,
                 Ok(()) => ProposalState::Rejected,
-                Err(_) if proposal.is_by(&deciding.rights) => ProposalState::Withdrawn,
+                Err(_) if !is_stale && proposal.is_by(&deciding.rights) => ProposalState::Withdrawn,
                 Err(why) => return Err(why),
             };
             deciding.end_proposal(*id, &proposal.filing, state);

@@ -25,3 +25,17 @@ fn every_retry_of_an_undo_that_changed_nothing_succeeds() {
         (0..3).try_for_each(|age| world.act(&Call { age, ..undo.clone() }, |it| it.play(&[])))
     });
 }
+
+#[test]
+fn an_accept_never_withdraws_its_callers_proposal() {
+    World::script(0, |world| {
+        let grants = [("/", Level::Write)].into();
+        world.must("admin", Op::AddAgent { name: "ann".into(), grants, ttl: None })?;
+        let id = world.must("ann", propose(Edit::Create("<proposed>".into())))?;
+        world.must("ann", write(Edit::Create("<written>".into())))?;
+        let accept = world.call("ann", Op::Accept { id, fences: Vec::new() });
+        let (to, beneath) = ("admin".into(), Beneath::Keep);
+        let assign = world.call("admin", Op::Assign { path: "a/1", to, expected: None, beneath });
+        world.act(&accept, |world| world.play(&[assign]))
+    });
+}
