@@ -143,6 +143,13 @@ impl Deciding<'_> {
         Ok((self.revision, filing))
     }
 
+    /// One that was filed before keeps its first reason. A purge would not find a second.
+    pub fn give_reason(&mut self, id: Revision, reason: &Option<Text>) {
+        if id == self.revision {
+            self.say(reason);
+        }
+    }
+
     fn check_room_for_proposal(&self) -> Result<()> {
         let open = &self.state.open_proposals;
         let own = open.all().filter(|proposal| proposal.is_by(&self.rights)).count();
@@ -168,7 +175,7 @@ impl Deciding<'_> {
         let propose = Propose::of(commit.clone());
         let (id, _) = self.file(&propose, refusal.reason == Reason::LeaseLost)?;
         let reason = || Arc::new(format!("Refused with {}: {}", refusal.reason, refusal.message));
-        self.say(&Some(commit.message.clone().unwrap_or_else(reason)));
+        self.give_reason(id, &Some(commit.message.clone().unwrap_or_else(reason)));
         let refusal = refusal
             .clone()
             .with_proposal(id.0)

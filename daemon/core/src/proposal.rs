@@ -273,7 +273,7 @@ pub(crate) fn decide(deciding: &mut Deciding<'_>, command: &Command) -> Result<(
         Command::Propose(propose) => {
             let (id, filing) = deciding.file(propose, false)?;
             if !propose.accepts {
-                deciding.say(&propose.commit.message);
+                deciding.give_reason(id, &propose.commit.message);
                 return Ok(());
             }
             filing

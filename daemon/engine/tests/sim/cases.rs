@@ -39,3 +39,16 @@ fn an_accept_never_withdraws_its_callers_proposal() {
         world.act(&accept, |world| world.play(&[assign]))
     });
 }
+
+#[test]
+fn a_purge_leaves_no_reason_of_a_proposal_that_was_filed_twice() {
+    World::script(0, |world| {
+        let id = world.must("admin", propose(Edit::Create("<proposed>".into())))?;
+        world.must("admin", propose(Edit::Create("<proposed>".into())))?;
+        let mut commit = commit(Edit::Create("<proposed>".into()));
+        commit.changes[0].fence = Some(1);
+        let kept = world.call("admin", Op::Commit { commit, or_propose: true });
+        world.play(&[kept])?;
+        world.must("admin", Op::Purge(Purge::Proposal(id))).map(drop)
+    });
+}
