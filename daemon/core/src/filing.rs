@@ -13,8 +13,19 @@ use crate::record::{Event, EventId, Header};
 use crate::text::{Splice, Text};
 use crate::{Result, commit};
 
+/// A hash of the lines that go and come. A splice would not do: `2` to `3` is the same in any line.
+fn hash_changed_lines(old: &str, new: &str) -> Sha256 {
+    let [old, new] = [old, new].map(|text| text.lines().collect::<Vec<_>>());
+    let first = old.iter().zip(&new).take_while(|(old, new)| old == new).count();
+    let (old, new) = (&old[first..], &new[first..]);
+    let last = old.iter().rev().zip(new.iter().rev()).take_while(|(old, new)| old == new).count();
+    let [old, new] =
+        [old, new].map(|lines| Sha256::of(lines[..lines.len() - last].join("\n").trim()));
+    Sha256::of_parts(&[&old.0, &new.0])
+}
+
 impl Deciding<'_> {
-    /// An item, its text, and what it removes.
+    /// An item, its text, and a hash of what it changes.
     fn item(&self, event: &PageEvent, trial: &Draft) -> Result<(Item, Option<Text>, Sha256)> {
         let base = self.state.version_before(event)?;
         let read = |page: &Page| self.state.read(self.texts, page);
@@ -35,11 +46,7 @@ impl Deciding<'_> {
         let old = item.base.as_ref().map(read).transpose()?.unwrap_or_default();
         let (Splice { at, removed, .. }, piece) = Splice::between(EventId::default(), &old, &new);
         item.step = Step::Write { at, removed, appends: false };
-        Ok((
-            item,
-            Some(Arc::new(piece.to_owned())),
-            Sha256::of(&old[at as usize..][..removed as usize]),
-        ))
+        Ok((item, Some(Arc::new(piece.to_owned())), hash_changed_lines(&old, &new)))
     }
 
     /// Logs all of a proposal but its reason, and returns its id, which may be an earlier one's.
@@ -71,7 +78,8 @@ impl Deciding<'_> {
                 base,
                 step,
             };
-            items.push((item, change.line.clone(), Sha256::default()));
+            let line = change.line.as_ref().map_or("", |line| line.trim());
+            items.push((item, change.line.clone(), Sha256::of_parts(&[&[0], line.as_bytes()])));
         }
         if items.is_empty() {
             return Err(Refusal::invalid("the proposal would change nothing"));
@@ -85,17 +93,11 @@ impl Deciding<'_> {
         }
 
         let (mut paths, mut fingerprint) = (Vec::new(), Sha256::default());
-        for (item, text, removed) in &items {
+        for (item, _, changed) in &items {
             paths.push(item.path.clone());
             paths.extend(if let Step::Move(to) = &item.step { Some(to.clone()) } else { None });
-            let text = text.as_ref().map_or("", |text| text.trim());
-            fingerprint = Sha256::of_parts(&[
-                &fingerprint.0,
-                &removed.0,
-                item.path.key().as_bytes(),
-                &[0],
-                text.as_bytes(),
-            ]);
+            fingerprint =
+                Sha256::of_parts(&[&fingerprint.0, &changed.0, item.path.key().as_bytes()]);
         }
         paths.sort();
         paths.dedup();

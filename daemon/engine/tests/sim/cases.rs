@@ -52,3 +52,13 @@ fn a_purge_leaves_no_reason_of_a_proposal_that_was_filed_twice() {
         world.must("admin", Op::Purge(Purge::Proposal(id))).map(drop)
     });
 }
+
+#[test]
+fn the_same_small_edit_to_two_lines_is_two_proposals() {
+    World::script(0, |world| {
+        world.must("admin", write(Edit::Create("workers: 2\nretries: 2".into())))?;
+        world.must("admin", propose(Edit::Swap("workers: 2".into(), "workers: 3".into())))?;
+        world.must("admin", propose(Edit::Swap("retries: 2".into(), "retries: 3".into())))?;
+        Ok(())
+    });
+}
