@@ -11,7 +11,7 @@ use crate::page::{How, Page, PageEvent};
 use crate::proposal::{Filing, Item, ProposalEvent, Propose, Step, fingerprint_key};
 use crate::record::{Event, EventId, Header};
 use crate::text::{Splice, Text};
-use crate::{Result, commit};
+use crate::{Result, commit, source};
 
 /// A hash of the lines that go and come. A splice would not do: `2` to `3` is the same in any line.
 fn hash_changed_lines(old: &str, new: &str) -> Sha256 {
@@ -51,6 +51,11 @@ impl Deciding<'_> {
 
     /// Logs all of a proposal but its reason, and returns its id, which may be an earlier one's.
     pub fn file(&mut self, propose: &Propose, lost_lease: bool) -> Result<(Revision, Filing)> {
+        // Quotes are found before the request is queued, and a purge may have come between.
+        let mut sources = propose.evidence.iter().map(|(cited, _)| cited.source);
+        if let Some(purged) = sources.find(|id| self.state.is_scrapped(*id)) {
+            return Err(source::scrapped("source", purged));
+        }
         let mut trial = Deciding { draft: Draft::default(), ..*self };
         commit::try_out(&mut trial, &propose.commit)?;
         let (trial, mut items) = (trial.draft, Vec::new());

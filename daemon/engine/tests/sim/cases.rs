@@ -62,3 +62,21 @@ fn the_same_small_edit_to_two_lines_is_two_proposals() {
         Ok(())
     });
 }
+
+/// Or its quote would be erased from the log's last batch, which a crash can then make look torn.
+#[test]
+fn a_proposal_cannot_quote_a_source_that_is_purged_as_it_waits() {
+    for seed in 0..100 {
+        World::script(seed, |world| {
+            let (turn, after) = ("<said>".to_owned(), Vec::new());
+            let id = world.must("admin", Op::Upload { name: "x", after, turn: turn.clone() })?;
+            let purge = world.call("admin", Op::Purge(Purge::Source(id)));
+            let (commit, quote) = (commit(Edit::Create("<proposed>".into())), Some((id, turn)));
+            let op = Op::Propose { commit, quote, only_new: false, accepts: false };
+            let propose = world.call("admin", op);
+            world.play(&[purge, propose])?;
+            world.disk.arm(Some((world.disk.operations() + seed % 10, Fault::Crash)));
+            world.erase().map(drop)
+        });
+    }
+}
