@@ -76,6 +76,17 @@ fn check(holds: bool, otherwise: Reason) -> Outcome {
     if holds { Ok(()) } else { Err(otherwise) }
 }
 
+/// The promise that is broken if a call is told anything else.
+pub fn promise(expected: Outcome) -> &'static str {
+    match expected {
+        Err(NotOwner | Forbidden) => "one_writer",
+        Err(LeaseHeld | LeaseLost) => "fenced",
+        Err(Conflict) => "no_lost_update",
+        Err(Erased) => "erased",
+        _ => "linearizable",
+    }
+}
+
 /// Every text is made of words like `<this>`, which name the call that first brought them.
 fn words(text: &str) -> impl Iterator<Item = &str> {
     text.lines().filter(|line| line.starts_with('<'))

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use memhold_model::ProposalState;
 use memhold_model::Reason::*;
 
-use super::{Model, Outcome, Step};
+use super::{Model, Outcome, Step, promise};
 use crate::op::{Call, Op, PAGES, Path, Rules};
 
 /// What an act was seen to do.
@@ -113,8 +113,9 @@ impl Model {
         // If the batch between made no difference to it, neither did when it was planned.
         let forecast = self.forecast(call).filter(|it| Some(it) == earlier.forecast(call).as_ref());
         if let Some(Forecast { outcome: expected, difference, .. }) = &forecast {
+            let promise = promise(*expected);
             let (real, expected) = ((&outcome, &self.difference(&after)), (expected, difference));
-            let complaint = format!("linearizable: the act came to {real:?}, not {expected:?}");
+            let complaint = format!("{promise}: the act came to {real:?}, not {expected:?}");
             require(real == expected, &complaint)?;
         }
         if !effects.steps.is_empty() {
@@ -151,7 +152,7 @@ impl Model {
                     _ => self.gate(me, path, fence, true, true),
                 };
                 gate.map_err(|why| {
-                    let promise = if why == LeaseHeld { "fenced" } else { "one_writer" };
+                    let promise = promise(Err(why));
                     format!("{promise}: an act changed {path}, and should be told {why:?}")
                 })?;
             }

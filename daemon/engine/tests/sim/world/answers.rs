@@ -7,7 +7,7 @@ use memhold_model::Reason;
 use super::send::Told;
 use super::{Checked, World, same};
 use crate::coverage;
-use crate::model::Model;
+use crate::model::{Model, promise};
 use crate::op::MARKER;
 
 impl World {
@@ -30,14 +30,8 @@ impl World {
                 }
                 false => expected == Some(outcome),
             };
-            let promise = match expected {
-                _ if first.is_some() || too_old.contains(id) => "once",
-                Some(Err(Reason::NotOwner | Reason::Forbidden)) => "one_writer",
-                Some(Err(Reason::LeaseHeld | Reason::LeaseLost)) => "fenced",
-                Some(Err(Reason::Conflict)) => "no_lost_update",
-                Some(Err(Reason::Erased)) => "erased",
-                _ => "linearizable",
-            };
+            let is_retry = first.is_some() || too_old.contains(id);
+            let promise = if is_retry { "once" } else { promise(expected.unwrap_or(Ok(()))) };
             if !is_fine {
                 return Err(format!(
                     "{promise}: call {id} was told {outcome:?}, and should be told {expected:?}"
