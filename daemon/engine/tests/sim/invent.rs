@@ -234,8 +234,9 @@ impl Inventor<'_> {
     /// Mostly an open one, and one who may review it.
     fn proposal(&mut self) -> Option<(u64, Name)> {
         let (model, takes_any) = (self.model, self.one_in(8));
-        let open = model.proposals.iter().filter(|it| takes_any || it.state == ProposalState::Open);
-        let proposal = if self.one_in(2) { self.pick(open) } else { open.last() }?;
+        let mut open =
+            model.proposals.iter().filter(|it| takes_any || it.state == ProposalState::Open);
+        let proposal = if self.one_in(2) { self.pick(open) } else { open.next_back() }?;
         Some((proposal.id?, self.agent_that(|model, name| model.reviews(name, proposal))))
     }
 

@@ -99,9 +99,13 @@ impl World {
         let (old, new) = (self.disk.restart(false), FakeDisk::new(self.random.u64(..)));
         (self.parts, self.disk) = (None, new);
         self.pending.clear();
-        let survey = Source::Log { disk: &old, checkpoint: 0 }
+        let mut survey = Source::Log { disk: &old, checkpoint: 0 }
             .copy_to(&self.disk as &dyn Disk, SEGMENT_BYTES)
             .unwrap();
+        // A text whose erasure was cut short fails its checksum. All others are read back below.
+        if self.is_erasure_owed() {
+            survey.damaged_texts.clear();
+        }
         if !survey.is_whole() {
             return Err(format!("damage_is_loud: an undamaged log was called damaged: {survey:?}"));
         }
