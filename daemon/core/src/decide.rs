@@ -127,10 +127,7 @@ impl<'a> Deciding<'a> {
     /// Gives the record a message. It comes after every other text. A record that changes nothing gets
     /// none: no view would show it, and no purge could find it.
     pub fn say(&mut self, message: &Option<Text>) {
-        let events = &self.draft.events;
-        let is_refiled =
-            |event| matches!(event, &Event::Proposal(crate::proposal::ProposalEvent::Refiled(_)));
-        if events.iter().all(Event::is_hidden) || events.iter().any(is_refiled) {
+        if self.draft.events.iter().all(Event::is_hidden) {
             return;
         }
         self.draft
