@@ -58,3 +58,11 @@ def test_rejecting_and_citing(ann, ben):
     source = ann.add_source("chat", CHAT)
     ann.append("wiki/db.md", "- The port is 6543", cite=source.id)
     assert list(ann.history("wiki/db.md"))[-1].sources == (source.id,)
+
+
+def test_a_retry_gets_its_proposal_even_after_the_source_was_purged(daemon, admin):
+    source = admin.add_source("talk", [Turn("user", "It moved")]).id
+    options = {"reason": "why", "evidence": [(source, "It moved")], "request_id": "once"}
+    first = admin.propose([Change.append("a.md", "It moved")], **options)
+    daemon.cli("source", "purge", str(source))
+    assert admin.propose([Change.append("a.md", "It moved")], **options).id == first.id

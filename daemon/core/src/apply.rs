@@ -69,11 +69,11 @@ impl State {
             Event::Proposal(event) => {
                 self.apply_proposal(header, id, event);
                 if let ProposalEvent::Ended(proposal, _, ProposalState::Purged) = event {
-                    self.apply_scrapping(id, *proposal);
+                    self.apply_purge_of(id, *proposal);
                 }
             }
             Event::Source(event) => self.apply_source(id, event),
-            Event::SourcePurged(source) => self.apply_scrapping(id, *source),
+            Event::SourcePurged(source) => self.apply_purge_of(id, *source),
             Event::Trimmed(event) => self.floors.put(event.page.id.to_key(), event.floor),
             Event::Expired { reached, .. } => {
                 self.expired.put([], Expired { revision: id.revision, reached: *reached });

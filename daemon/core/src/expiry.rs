@@ -85,7 +85,7 @@ impl State {
     /// Whether the source has not grown or been erased since it was so.
     pub fn is_still(&self, source: &Source) -> Result<bool> {
         let now = self.sources.get(key(source.id))?;
-        Ok(now.is_some_and(|now| now.turns == source.turns) && !self.is_scrapped(source.id))
+        Ok(now.is_some_and(|now| now.turns == source.turns) && !self.is_purged(source.id))
     }
 
     /// The versions' texts between two floors, and the earlier copies that only they needed.

@@ -53,8 +53,8 @@ impl Deciding<'_> {
     pub fn file(&mut self, propose: &Propose, lost_lease: bool) -> Result<(Revision, Filing)> {
         // Quotes are found before the request is queued, and a purge may have come between.
         let mut sources = propose.evidence.iter().map(|(cited, _)| cited.source);
-        if let Some(purged) = sources.find(|id| self.state.is_scrapped(*id)) {
-            return Err(source::scrapped("source", purged));
+        if let Some(purged) = sources.find(|id| self.state.is_purged(*id)) {
+            return Err(source::purged("source", purged));
         }
         let mut trial = Deciding { draft: Draft::default(), ..*self };
         commit::try_out(&mut trial, &propose.commit)?;

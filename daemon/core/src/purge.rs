@@ -117,7 +117,7 @@ fn purge_pages(deciding: &mut Deciding<'_>, path: &Path) -> Result<()> {
         state.proposals_at.rows(&Span::prefix(path_key(path, None)), Order::Ascending)
     });
     for id in proposals.map(|id| Ok(*id?)).collect::<Result<BTreeSet<_>>>()? {
-        if let Some(proposal) = state.proposals.get(key(id))?.filter(|_| !state.is_scrapped(id)) {
+        if let Some(proposal) = state.proposals.get(key(id))?.filter(|_| !state.is_purged(id)) {
             deciding.end_proposal(id, &proposal.filing, ProposalState::Purged);
         }
     }
@@ -135,8 +135,8 @@ impl State {
     }
 
     /// For a source or a proposal.
-    pub(crate) fn apply_scrapping(&mut self, id: EventId, scrapped: Revision) {
-        self.scrapped.put(key(scrapped), id.revision);
+    pub(crate) fn apply_purge_of(&mut self, id: EventId, purged: Revision) {
+        self.purged.put(key(purged), id.revision);
         self.note_purge(id);
     }
 

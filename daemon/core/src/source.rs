@@ -128,8 +128,8 @@ impl State {
         Ok(self.pieces.rows(&span, Order::Ascending).map(|piece| piece.map(|piece| *piece)))
     }
 
-    pub fn is_scrapped(&self, id: Revision) -> bool {
-        self.scrapped.get(key(id)).is_some()
+    pub fn is_purged(&self, id: Revision) -> bool {
+        self.purged.get(key(id)).is_some()
     }
 }
 
@@ -173,8 +173,8 @@ pub(crate) fn decide(deciding: &mut Deciding<'_>, command: &Command) -> Result<(
                     readers: Vec::new(),
                     is_public: false,
                 });
-            if state.is_scrapped(source.id) {
-                return Err(scrapped("source", source.id));
+            if state.is_purged(source.id) {
+                return Err(purged("source", source.id));
             }
             if source.digest != append.previous_digest {
                 let message = format!(
@@ -214,7 +214,7 @@ pub(crate) fn decide(deciding: &mut Deciding<'_>, command: &Command) -> Result<(
     Ok(())
 }
 
-pub fn scrapped(what: &str, id: Revision) -> Refusal {
+pub fn purged(what: &str, id: Revision) -> Refusal {
     Refusal::new(
         Reason::Erased,
         format!("{what} {id} was purged, or is past the store's retention"),

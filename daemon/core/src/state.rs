@@ -117,7 +117,7 @@ state! {
     pieces: Layered<Piece>,
     quotes: Layered<EventId>,
     /// The sources and proposals that were purged, by id.
-    scrapped: Resident<Revision>,
+    purged: Resident<Revision>,
     /// Each page's last purge, by its id.
     purges: Resident<Purge>,
     /// The purges whose bytes may still be on disk, by revision.
@@ -144,7 +144,7 @@ state! {
 impl State {
     /// Changes whenever a table's name, key or row does, and so with the request window, the marks and
     /// the periods. Stored tables of another version are rebuilt from the log.
-    pub const SCHEMA: u32 = 6;
+    pub const SCHEMA: u32 = 7;
 
     pub fn load(cold: &Arc<dyn Cold>, reached: Reached) -> Result<Self> {
         let mut state = Self { reached, stored: reached.revision, ..Self::default() };

@@ -20,16 +20,6 @@ use crate::{Budget, Share};
 /// is not waiting for a lease still runs.
 pub struct Pending(oneshot::Receiver<Answer>);
 
-impl Pending {
-    /// The answer, if it has come.
-    pub fn try_take(&mut self) -> Option<Answer> {
-        match self.0.try_recv() {
-            Err(oneshot::error::TryRecvError::Empty) => None,
-            answer => Some(answer.unwrap_or_else(|_| Err(unknown()))),
-        }
-    }
-}
-
 impl Future for Pending {
     type Output = Answer;
 

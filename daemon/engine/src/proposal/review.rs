@@ -93,7 +93,7 @@ impl View {
                         .source(state, citation.source)
                         .ok()
                         .map(|source| source.name),
-                    quote: if state.is_scrapped(citation.source) { None } else { stored()? },
+                    quote: if state.is_purged(citation.source) { None } else { stored()? },
                     citation,
                 }),
                 ProposalEvent::Checked(passed) => {

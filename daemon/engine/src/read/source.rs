@@ -55,7 +55,7 @@ impl View {
     }
 
     fn listed(&self, source: Source) -> Listed {
-        Listed { is_purged: self.state().is_scrapped(source.id), source }
+        Listed { is_purged: self.state().is_purged(source.id), source }
     }
 
     /// With `only_own`, `name` is the name of one of the caller's own.
@@ -95,8 +95,8 @@ impl View {
         id: Revision,
         first: u64,
     ) -> Result<impl Iterator<Item = Result<Numbered>> + use<'_>> {
-        if self.state().is_scrapped(id) {
-            return Err(source::scrapped("source", id));
+        if self.state().is_purged(id) {
+            return Err(source::purged("source", id));
         }
         let read = move |piece: Result<source::Piece>| {
             let piece = piece?;
@@ -155,7 +155,7 @@ impl View {
         }
         let (mut items, mut read) = (Vec::new(), 0);
         for source in keep(state.sources.rows(&span, Order::Ascending), |source| {
-            Ok(!state.is_scrapped(source.id) && rights.reads_source(state, source)?)
+            Ok(!state.is_purged(source.id) && rights.reads_source(state, source)?)
         }) {
             let source = source?.id;
             for turn in self.turns_from(source, if source.0 == id { first } else { 0 })? {

@@ -12,7 +12,7 @@ use memhold_core::purge::Target;
 use memhold_core::{
     Command, agent, folder, grant, lease, owner, pool, promotion, proposal, source,
 };
-use memhold_engine::read::{Filter, piece};
+use memhold_engine::read::Filter;
 use memhold_engine::undo::Selection;
 use memhold_model::markdown::Section;
 use memhold_model::turn::{Turn, TurnKind};
@@ -176,7 +176,8 @@ pub fn command(Call { id, op, .. }: &Call) -> Option<Command> {
         Op::Upload { name, ref after, ref turn } => {
             let digest = after.iter().fold(0, |digest, text| turn_of(text).digest(digest));
             let labels = [name, "chat", ""].map(String::from);
-            let append = piece(labels, digest, vec![turn_of(turn)]).unwrap();
+            let append =
+                memhold_engine::piece::encode(labels, digest, vec![turn_of(turn)]).unwrap();
             Command::Source(source::Command::Append(append))
         }
         Op::Share { id, ref reader, is_public } => {

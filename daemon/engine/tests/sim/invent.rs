@@ -308,7 +308,8 @@ impl Inventor<'_> {
     pub fn act(&mut self) -> Call {
         let (model, memory) = (self.model, self.memory);
         if let Some((id, reviewer)) = self.proposal().filter(|_| self.one_in(2)) {
-            let fences = PAGES.into_iter().filter_map(|path| self.fence(path)).collect();
+            let fences =
+                PAGES.into_iter().filter_map(|path| Some((path, self.fence(path)?))).collect();
             let fences = if self.one_in(2) { fences } else { Vec::new() };
             return self.by((Op::Accept { id, fences }, reviewer));
         }

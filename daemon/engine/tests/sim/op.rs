@@ -89,7 +89,7 @@ pub enum Op {
     Revoke(Name, Option<String>),
     Retire { name: Name, heir: Name },
     Propose { commit: Commit, quote: Option<(u64, String)>, only_new: bool, accepts: bool },
-    Accept { id: u64, fences: Vec<u64> },
+    Accept { id: u64, fences: Vec<(Path, u64)> },
     Reject(u64),
     Upload { name: &'static str, after: Vec<String>, turn: String },
     Share { id: u64, reader: Option<Name>, is_public: bool },

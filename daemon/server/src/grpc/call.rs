@@ -66,12 +66,12 @@ where
     handler(caller, message).await.map(Response::new).map_err(refusal::status)
 }
 
-/// For a request that cannot be read. A key or a false quote in it goes into the audit log, like the
-/// core's own refusals; a malformed one does not.
+/// For a request that cannot be read. Unless it is malformed, it still goes to the core, which logs
+/// the refusal, or gives a retry its first outcome.
 pub fn logged(action: &'static str, why: Refusal) -> Result<Command> {
     match why.reason {
-        Reason::Secret | Reason::BadEvidence => Ok(Command::Refuse(action, why)),
-        _ => Err(why),
+        Reason::Invalid | Reason::TooLarge => Err(why),
+        _ => Ok(Command::Refuse(action, why)),
     }
 }
 

@@ -138,13 +138,13 @@ impl Model {
         &self,
         after: &mut Self,
         me: &str,
-        fences: Option<&[u64]>,
+        fences: Option<&[(Path, u64)]>,
         effects: &Effects,
     ) -> Result<(), String> {
         for (path, step) in &effects.steps {
             let to = if let Step::Move(to) = step { Some(*to) } else { None };
             for path in to.into_iter().chain([*path]) {
-                let fence = self.live_fence(path, fences.unwrap_or_default());
+                let fence = Self::fence_for(path, fences.unwrap_or_default());
                 let needs_manager = fences.is_none() || matches!(step, Step::Line(Some(_)));
                 let gate = match step {
                     _ if needs_manager && !self.manages(me, path) => Err(Forbidden),
@@ -166,7 +166,7 @@ impl Model {
         after: &mut Self,
         me: &str,
         id: u64,
-        fences: &[u64],
+        fences: &[(Path, u64)],
         effects: &Effects,
     ) -> Result<(), String> {
         let at = self.proposals.iter().position(|it| it.id == Some(id)).unwrap();

@@ -114,9 +114,9 @@ impl Model {
         check(!self.pages.contains_key(to), Exists).and(self.check_size(to, text, None))
     }
 
-    /// The one of these fences that is live at a path.
-    pub(super) fn live_fence(&self, path: Path, fences: &[u64]) -> Option<u64> {
-        self.leases.get(path)?.fence.filter(|fence| fences.contains(fence))
+    /// The one of these fences that is for a path, whether or not it is live.
+    pub(super) fn fence_for(path: Path, fences: &[(Path, u64)]) -> Option<u64> {
+        fences.iter().find(|held| held.0 == path).map(|held| held.1)
     }
 
     /// A manager's act needs no ownership.
@@ -184,14 +184,14 @@ impl Model {
         &mut self,
         me: &str,
         commit: &Commit,
-        accepting: Option<&[u64]>,
+        accepting: Option<&[(Path, u64)]>,
     ) -> Outcome {
         for change @ Change { path, edit, fence } in &commit.changes {
             let creates = matches!(edit, Edit::Create(_) | Edit::Append(..) | Edit::Revert(..));
             self.gate(me, path, *fence, creates, accepting.is_some())?;
             let step = self.step(me, change, self.present(path))?;
             if let Step::Move(to) = step {
-                let fence = self.live_fence(to, accepting.unwrap_or_default());
+                let fence = Self::fence_for(to, accepting.unwrap_or_default());
                 self.gate(me, to, fence, true, accepting.is_some())?;
                 self.check_room(to, &self.present(path).unwrap().text)?;
             }

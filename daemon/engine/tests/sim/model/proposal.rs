@@ -226,7 +226,7 @@ impl Model {
     }
 
     /// `None` if it takes a merge. Closing it as stale counts as success here.
-    pub(super) fn accept(&mut self, me: &str, id: u64, fences: &[u64]) -> Option<Outcome> {
+    pub(super) fn accept(&mut self, me: &str, id: u64, fences: &[(Path, u64)]) -> Option<Outcome> {
         let at = match self.open_to_review(me, id) {
             Ok(at) => at,
             Err(why) => return Some(Err(why)),
@@ -252,7 +252,7 @@ impl Model {
                 (Step::Delete, Some(base)) => Edit::Delete(base),
                 _ => Edit::Replace(self.base_text(item).into(), base?),
             };
-            commit.changes.push(Change { path, edit, fence: self.live_fence(path, fences) });
+            commit.changes.push(Change { path, edit, fence: Self::fence_for(path, fences) });
         }
         self.close(at, ProposalState::Accepted);
         Some(self.commit(me, &commit, Some(fences)))

@@ -60,7 +60,7 @@ impl World {
             return Ok(());
         }
         let engine = self.parts().engine.clone();
-        let kinds = vec![EventKind::Purge, EventKind::Expire, EventKind::ProposalEnd];
+        let kinds = vec![EventKind::Purge, EventKind::Retention, EventKind::ProposalEnd];
         let mut purges = self.events(kinds, self.seen.erased_by)?.into_iter();
         if purges.any(|purge| poll(pin!(engine.erased(purge.header.revision))).is_pending()) {
             return Ok(());

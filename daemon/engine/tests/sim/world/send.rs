@@ -73,7 +73,8 @@ async fn run(engine: &Engine, caller: Caller, call: &Call) -> Result<Option<Revi
             engine.renew(caller, real_path(path), Fence(fence)).await.map(|_| None)
         }
         Op::Accept { id: proposal, ref fences } => {
-            let fences = fences.iter().copied().map(Fence).collect();
+            let fences =
+                fences.iter().map(|(path, fence)| (Some(real_path(path)), Fence(*fence))).collect();
             let accept = Accept { id: Revision(proposal), shown: None, fences, message, wait };
             accept.run(engine, caller, id, age).await.map(Some)
         }
