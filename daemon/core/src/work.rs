@@ -206,8 +206,16 @@ impl Rights<'_> {
             }
             parts.push((top.clone(), counts));
         }
-        parts.retain(|(top, _)| self.granted(top) >= level);
-        Ok(parts)
+        let mut allowed = Vec::new();
+        for (top, counts) in parts {
+            if self.granted(&top) >= level {
+                allowed.push((top, counts));
+            } else if self.level(&top)? >= level {
+                // It rests on what an adder owns, which offered work is not.
+                allowed.push((top, Counts::default()));
+            }
+        }
+        Ok(allowed)
     }
 
     /// The work beneath a folder, wherever this agent has `level`.
