@@ -127,7 +127,7 @@ tests:
         exp_alerts:
           - exp_labels: { severity: critical, job: memhold, instance: a, reason: DAMAGED }
             exp_annotations:
-              summary: A change met damaged data.
+              summary: A read or a change met damaged data.
               runbook: docs/recovery.md#when-something-is-damaged
 
   - interval: 1m

@@ -87,7 +87,7 @@ groups:
         expr: increase(memhold_refusals_total{reason="DAMAGED"}[1h]) > 0
         labels: { severity: critical }
         annotations:
-          summary: A change met damaged data.
+          summary: A read or a change met damaged data.
           runbook: docs/recovery.md#when-something-is-damaged
 
       - alert: MemholdBackupOld

@@ -48,7 +48,7 @@ pub struct ChangeFlags {
     /// For a page claimed from the pool: mark its work done in the same commit
     #[arg(long)]
     done: bool,
-    /// If it is refused for ownership or a lease, keep it as a proposal
+    /// If it is refused for ownership, a lease or the lack of `write`, keep it as a proposal
     #[arg(long)]
     or_propose: bool,
     /// Why, for the history

@@ -67,3 +67,9 @@ def test_a_later_manifest_is_refused_and_kept(daemon, tmp_path):
     (tmp_path / ".memhold-manifest.json").write_text('{"format": 2}')
     assert json.loads(run(daemon, "export", tmp_path).stderr)["hint"] == "upgrade memhold"
     assert (tmp_path / ".memhold-manifest.json").read_text() == '{"format": 2}'
+
+
+def test_a_model_under_admins_claim_does_not_pass_for_done(daemon, admin):
+    admin.offer(["work/a.md"], max_attempts=1)
+    done = run(daemon, "pool", "work", "work/", "--", "memhold", "mcp", stdin=subprocess.DEVNULL)
+    assert "does not work as admin" in done.stderr and next(admin.work()).state == "failed"

@@ -78,7 +78,7 @@ pub struct GrantFlags {
     /// Hide a folder from a wider grant
     #[arg(long, value_name = "FOLDER")]
     none: Vec<String>,
-    /// Allow get, ls, watch and history
+    /// Allow reading, searching and watching
     #[arg(long, value_name = "FOLDER")]
     read: Vec<String>,
     /// Let it also propose changes to the pages in this folder

@@ -22,8 +22,8 @@ const PAYLOAD_BYTES: usize = 32 << 20;
 
 /// Answer one of Claude Code's hooks, whose JSON is on stdin; `setup claude-code` adds them
 ///
-/// It never holds the agent up for more than a few seconds, and never blocks it. Only a command line
-/// that cannot be understood makes it exit with another code than 0, which is 1.
+/// It never holds the agent up for more than a few seconds, and never blocks it. It exits 0, or 1
+/// if its command line cannot be understood.
 #[derive(clap::Args)]
 pub struct Args {
     /// SessionStart, UserPromptSubmit, Stop, SubagentStop or SessionEnd

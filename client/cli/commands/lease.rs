@@ -96,7 +96,7 @@ pub struct TermFlags {
     /// A longest hold that no renewal extends
     #[arg(long, value_name = "DURATION", value_parser = parse::duration)]
     max_hold: Option<Duration>,
-    /// Wait this long for the lease, or for work to be offered; first come first served
+    /// Wait this long for the lease or, in a pool, for work; first come first served
     #[arg(long, value_name = "DURATION", value_parser = parse::duration)]
     wait: Option<Duration>,
 }

@@ -85,6 +85,16 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
     if let Some(listen) = &args.listen {
         return serve_http(&context, listen, wording, &args).await;
     }
+    // Its writes would be another agent's, and the work would pass for done.
+    if std::env::var_os(crate::change::FENCE_VARIABLE).is_some()
+        && context.uses_admin_token()
+        && context.acts_as().is_none()
+    {
+        return Err(Error::usage(
+            "the lease of this command is admin's, and a model does not work as admin",
+            "start `pool work` or `lease run` with --as, a token, or under `memhold run --as`",
+        ));
+    }
     let (folder, started) = (agent::start_folder(args.project.as_deref())?, SystemTime::now());
     let caller =
         Arc::new(Caller { context, folder, started, keeps_session, client: Mutex::default() });

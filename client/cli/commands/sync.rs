@@ -26,16 +26,22 @@ pub struct Args {
 }
 
 pub async fn run(context: &Context, args: Args) -> Result<()> {
-    let client = context.with_default_session("sync").lasting_client().await?;
+    let context = &context.with_default_session("sync");
+    let (client, session) =
+        (context.lasting_client().await?, context.session.as_deref().unwrap_or_default());
     let mut mirror =
         Mirror::open(client, args.dir.clone(), args.folder.as_deref(), args.allow_mass_delete)
             .await?;
     let mut files = Files::new(context.json, true);
-    let pair = format!("{} and {}", args.dir.display(), mirror.root());
+    let pair = format!("{} and {}, in session {session}", args.dir.display(), mirror.root());
     if args.once {
         mirror.once(&mut files).await.map_err(|why| files.failed(why))?;
         let hint = "take what you want from each edit that was kept, then delete it";
-        return files.finish(&format!("Synced {pair}"), json!({ "folder": mirror.root() }), hint);
+        return files.finish(
+            &format!("Synced {pair}"),
+            json!({ "folder": mirror.root(), "session": session }),
+            hint,
+        );
     }
     let mut signals = Signals::catch_stops()?;
     if !context.json {

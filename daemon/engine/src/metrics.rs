@@ -87,7 +87,7 @@ impl Engine {
             ("events", "Events logged", &metrics.events),
             (
                 "refusals",
-                "Changes refused, failed sign-ins and calls turned away",
+                "Changes refused, failed sign-ins, calls turned away and reads that met damage",
                 &metrics.refusals,
             ),
             ("lease_ends", "Leases ended", &metrics.lease_ends),

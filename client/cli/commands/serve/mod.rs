@@ -103,8 +103,11 @@ pub async fn run(context: &Context, mut args: Args) -> Result<()> {
     let store = format!("{}{}", store.unwrap_or_default(), data.display());
     if args.detach && !args.detached {
         let (url, log) = (background::detach(&data).await?, background::log_file(&data));
+        let folder = shlex::try_quote(&data.to_string_lossy()).map(|it| format!(" --data {it}"));
+        let folder =
+            folder.ok().filter(|_| default_data_folder().as_ref() != Ok(&data)).unwrap_or_default();
         let sentence = format!(
-            "memhold is serving {store} at {url}. Its output goes to {}, and `memhold stop` stops it.",
+            "memhold is serving {store} at {url}. Its output goes to {}, and `memhold stop{folder}` stops it.",
             log.display()
         );
         let fields = json!({"address": url, "data": data.to_string_lossy()});

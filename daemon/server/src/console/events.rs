@@ -117,12 +117,18 @@ impl Row {
             (Event::Proposal(_), _) => "info",
             _ => "",
         };
+        // Work and leases can be at a path that has no page.
+        let place = |path| match event {
+            Event::Work(_) => html::at("/log", path),
+            _ if event.lease().is_some() => html::at("/timeline", path),
+            _ => html::place(path),
+        };
         Self {
             revision: shown.entry.header.revision,
             when: html::when(shown.entry.header.time),
             kind: kind.as_str().replace('_', " "),
             tone,
-            path: shown.paths().next().map(|path| (path.to_string(), html::place(path))),
+            path: shown.paths().next().map(|path| (path.to_string(), place(path))),
             who: shown.actor().as_ref().map(html::actor),
             detail: detail(shown),
             url: url(shown),
