@@ -6,10 +6,10 @@ use std::process::ExitCode;
 use anstyle::{AnsiColor, Style};
 use memhold_client::{Outcome, Reason, Refusal};
 use memhold_model::secret;
+use rustix::process::Signal;
 use serde_json::json;
 
 use crate::{child, output, postgres};
-use rustix::process::Signal;
 
 pub type Result<T> = std::result::Result<T, Error>;
 

@@ -85,10 +85,10 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
                 .with_hint("the command succeeded; assign its paths back by hand")
                 .into());
         }
-        output::note(&format!(
-            "The run's paths were not handed back: {}",
-            output::inline(&why.message)
-        ));
+        output::warn(
+            context.json,
+            &format!("the run's paths were not handed back: {}", why.message),
+        );
     }
     ended.into_result()
 }
