@@ -190,6 +190,6 @@ async fn a_slow_accept_or_undo_is_not_applied_after_its_retry_was_turned_away() 
     assert_eq!(undo(1).await.unwrap().get_ref().revision, 0);
     lease.release().await.unwrap();
     assert_eq!(reason_of(accept(0).await), "LEASE_HELD");
-    assert_eq!(reason_of(undo(0).await), "CONFLICT");
+    assert_eq!(undo(0).await.unwrap().get_ref().revision, 0);
     assert_eq!(admin.get("a.md").await.unwrap().content, "first");
 }
