@@ -3,6 +3,7 @@
 use std::fs;
 
 use memhold_client::{Change, Client, EventKind, LeaseOptions};
+use memhold_sync::{Mirror, Outcome, Report, Reporter};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
@@ -136,4 +137,48 @@ async fn a_mass_delete_needs_its_flag_and_another_store_empties_nothing() {
     let other = Daemon::start().await;
     other.ask(&format!("sync {} --once", daemon.file("m").display())).await.ok();
     assert_eq!((count(&other.admin()).await, daemon.read("m/stays")), (1, Some(String::new())));
+}
+
+#[tokio::test]
+async fn files_that_go_in_the_middle_of_a_round_count_as_a_mass_delete() {
+    /// A move is reported after the round has looked for what is missing.
+    struct RemovesOnMove(std::path::PathBuf);
+    impl Reporter for RemovesOnMove {
+        fn report(&mut self, report: Report) {
+            if report.outcome == Outcome::Moved {
+                fs::remove_dir_all(&self.0).unwrap();
+            }
+        }
+    }
+
+    let daemon = Daemon::start().await;
+    let ann = daemon.writer("ann").await;
+    (0..12).for_each(|at| daemon.put(&format!("m/d/{at}"), at.to_string()));
+    daemon.put("m/old", "moves");
+    once(&daemon).await;
+    (0..12).for_each(|at| daemon.put(&format!("m/d/{at}"), "edited"));
+    fs::rename(daemon.file("m/old"), daemon.file("m/new")).unwrap();
+
+    let mut mirror = Mirror::open(ann, daemon.file("m"), None, false).await.unwrap();
+    mirror.once(&mut RemovesOnMove(daemon.file("m/d"))).await.unwrap();
+    assert_eq!(daemon.events(EventKind::Delete).await.len(), 0);
+    assert_eq!(daemon.read("m/d/11").as_deref(), Some("11"));
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn no_watch_follows_a_link_out_of_the_folder() {
+    let daemon = Daemon::start().await;
+    daemon.writer("ann").await.create("a.md", "one").await.unwrap();
+    daemon.put("outside/deep/file", "");
+    fs::create_dir(daemon.file("m")).unwrap();
+    std::os::unix::fs::symlink(daemon.file("outside"), daemon.file("m/link")).unwrap();
+    let sync = daemon.command(&["--as", "ann", "sync", "m"]).spawn().unwrap();
+    file_becomes(&daemon, "m/a.md", Some("one")).await;
+
+    let open = fs::read_dir(format!("/proc/{}/fdinfo", sync.id().unwrap())).unwrap();
+    let open: String = open.filter_map(|it| fs::read_to_string(it.unwrap().path()).ok()).collect();
+    assert_eq!(open.matches("inotify wd:").count(), 1);
+    Home::signal(&sync, Signal::TERM);
+    Output::wait(sync).await.ok();
 }

@@ -193,7 +193,7 @@ impl Folder {
         file: &str,
         bytes: &[u8],
         durable: bool,
-        may: impl FnOnce() -> bool,
+        may: impl Fn() -> bool,
     ) -> Result<bool> {
         let parent = &file[..file.rfind('/').map_or(0, |at| at + 1)];
         let staged = format!("{parent}{OWN_PREFIX}-{:016x}", fastrand::u64(..));
@@ -215,7 +215,14 @@ impl Folder {
             }
             may().then(|| self.dir.rename(&staged, &self.dir, file)).transpose()
         };
-        let written = write().map(|renamed| renamed.is_some());
+        let mut written = write();
+        // Whoever empties the folder can take the staged file, or its parent, along.
+        for _ in 0..3 {
+            if written.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound) {
+                written = write();
+            }
+        }
+        let written = written.map(|renamed| renamed.is_some());
         if !matches!(written, Ok(true)) {
             let _ = self.dir.remove_file(&staged);
         }
@@ -268,4 +275,22 @@ pub fn file_of(root: &memhold_model::Path, page: &str) -> String {
 
 pub fn page_of(root: &memhold_model::Path, file: &str) -> Result<memhold_model::Path> {
     memhold_model::Path::parse_page(&format!("{root}{file}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use super::*;
+
+    #[test]
+    fn a_write_outlasts_the_emptying_of_its_folder() {
+        let scratch = tempfile::tempdir().unwrap();
+        let (folder, is_emptied) = (Folder::open(scratch.path()).unwrap(), Cell::new(false));
+        let written = folder.write_if("d/a.md", b"kept", true, || {
+            is_emptied.replace(true) || std::fs::remove_dir_all(scratch.path().join("d")).is_ok()
+        });
+        assert!(written.unwrap());
+        assert_eq!(std::fs::read(scratch.path().join("d/a.md")).unwrap(), b"kept");
+    }
 }

@@ -5,12 +5,12 @@ mod round;
 mod settle;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use memhold_client::{Client, Reason, Refusal, Result, Revision, Sha256};
 use memhold_model::fold;
-use notify::{RecursiveMode, Watcher};
+use notify::{RecommendedWatcher, RecursiveMode, Watcher};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 
@@ -56,6 +56,28 @@ fn is_ignored(file: &str) -> bool {
         || (name.starts_with('#') && name.ends_with('#'))
         || name.split_once(".tmp.").is_some_and(|(_, rest)| is_numbered(rest))
         || name == "4913"
+}
+
+fn watch_files(
+    folder: &Path,
+    sender: mpsc::Sender<notify::Result<notify::Event>>,
+) -> notify::Result<RecommendedWatcher> {
+    // What does not fit in the queue is found by a sweep.
+    let queue = move |event: notify::Result<notify::Event>| {
+        if !event.as_ref().is_ok_and(|event| event.kind.is_access()) {
+            let _ = sender.try_send(event);
+        }
+    };
+    let config = notify::Config::default().with_follow_symlinks(false);
+    let mut watcher = RecommendedWatcher::new(queue, config)?;
+    watcher.watch(folder, RecursiveMode::Recursive).map(|()| watcher)
+}
+
+fn has_gone(error: &notify::Error) -> bool {
+    match &error.kind {
+        notify::ErrorKind::Io(error) => error.kind() == std::io::ErrorKind::NotFound,
+        kind => matches!(kind, notify::ErrorKind::PathNotFound),
+    }
 }
 
 impl Mirror {
@@ -123,25 +145,21 @@ impl Mirror {
         }
     }
 
-    /// Returns if the folder is removed or replaced.
+    /// Returns if the folder is removed or replaced, or a part of it goes before it is watched.
     async fn follow(&mut self, reporter: &mut dyn Reporter) -> Result<()> {
         let (sender, mut events) = mpsc::channel(QUEUED_EVENTS);
-        // What does not fit in the queue is found by a sweep.
-        let watcher = notify::recommended_watcher(move |event: notify::Result<notify::Event>| {
-            if !event.as_ref().is_ok_and(|event| event.kind.is_access()) {
-                let _ = sender.try_send(event);
+        let _watcher = match watch_files(&self.folder.path, sender) {
+            Ok(watcher) => watcher,
+            Err(error) if has_gone(&error) => {
+                tokio::time::sleep(STILL).await;
+                return Ok(());
             }
-        });
-        let watcher = watcher.and_then(|mut watcher| {
-            watcher.watch(&self.folder.path, RecursiveMode::Recursive).map(|()| watcher)
-        });
-        let _watcher = watcher.map_err(|error| {
-            Refusal::new(
-                Reason::Other,
-                format!("cannot watch {}: {error}", self.folder.path.display()),
-            )
-            .with_hint("raise the system's limit on watched files, or run with --once")
-        })?;
+            Err(error) => {
+                let message = format!("cannot watch {}: {error}", self.folder.path.display());
+                return Err(Refusal::new(Reason::Other, message)
+                    .with_hint("raise the system's limit on watched files, or run with --once"));
+            }
+        };
         let (mut names, since): (Names, Revision) = self.differing(reporter).await?;
         let mut watch = self.client.watch(self.root(), Some(since)).await?;
         self.said.remove(".");

@@ -148,8 +148,12 @@ impl Mirror {
             Deletions::Apply
         };
 
+        // A file that goes from here on has not been counted, so it waits for the next round.
+        let deletions_for = |file: &str| {
+            if self.missing.contains_key(&fold(file)) { deletions } else { Deletions::Wait }
+        };
         let each = stream::iter(names.values().filter(|_| stopped.is_ok()))
-            .map(async |file| (file, self.settle(file, deletions).await));
+            .map(async |file| (file, self.settle(file, deletions_for(file)).await));
         let settled: Vec<_> = each.buffered(IN_FLIGHT).collect().await;
         let mut again = Names::new();
         for (file, settled) in settled {
