@@ -1,10 +1,11 @@
 //! A full disk, a quota, and callers who ask for too much.
 
-use futures_util::{StreamExt, TryStreamExt, stream};
+use futures_util::{FutureExt, StreamExt, TryStreamExt, stream};
 use memhold_client::{EventKind, LeaseOptions, Reason};
 use memhold_model::limits;
 use memhold_proto::v1;
 use prost::Message;
+use rustix::process::Signal;
 use tonic::Code;
 
 use crate::rig::{Daemon, Fault, Raw, Staged, reason_of, refused, seconds, until};
@@ -89,6 +90,26 @@ async fn one_agents_streams_and_leases_are_limited_and_others_go_on() {
         streams.pop();
         until(async || raw.open(path, Vec::new()).await.is_ok()).await;
     }
+}
+
+/// HTTP/2's guard against floods of small frames closes the whole connection.
+#[tokio::test]
+async fn a_burst_of_as_many_calls_as_are_allowed_is_served() {
+    // On PostgreSQL, the pause could pass the lead on.
+    let daemon = Daemon::on_files().await;
+    let admin = daemon.admin().with_retry_for(seconds(0));
+    admin.create("a", "").await.unwrap();
+    daemon.signal_it(Signal::STOP);
+    let mut burst = stream::iter(0..limits::CALLS_PER_AGENT - 1)
+        .map(|_| admin.get("a"))
+        .buffer_unordered(limits::CALLS_PER_AGENT);
+    // Each turn lets the connection's task send some more.
+    for _ in 0..limits::CALLS_PER_AGENT {
+        assert!(burst.next().now_or_never().is_none());
+        tokio::task::yield_now().await;
+    }
+    daemon.signal_it(Signal::CONT);
+    assert_eq!(burst.try_collect::<Vec<_>>().await.unwrap().len(), limits::CALLS_PER_AGENT - 1);
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -126,6 +126,9 @@ pub const LEASES_PER_AGENT: usize = 16_384;
 /// The disk space that is held back for ending leases and tokens when the disk is full.
 pub const RESERVE_BYTES: usize = 4 * MIB;
 pub const CONNECTION_STREAMS: u32 = 16_384;
+/// The `h2` crate counts each small unread message as 256 bytes, and closes a connection on which
+/// they come to half its window. This leaves room for one on every stream.
+pub const CONNECTION_WINDOW_BYTES: u32 = 2 * 256 * CONNECTION_STREAMS;
 
 /// One batch of the log. Recovery skips `BATCH_RECORDS` revisions after a torn batch, which another
 /// release may have written, so it is part of the format.

@@ -146,6 +146,7 @@ pub async fn serve(
         .http2_keepalive_interval(Some(PING_INTERVAL))
         .http2_keepalive_timeout(Some(PING_TIMEOUT))
         .max_concurrent_streams(limits::CONNECTION_STREAMS)
+        .initial_connection_window_size(limits::CONNECTION_WINDOW_BYTES)
         .add_routes(routes.into());
 
     let drained = async {

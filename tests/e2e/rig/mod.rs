@@ -200,7 +200,9 @@ impl Home {
     }
 
     pub async fn channel(&self) -> Channel {
-        Channel::from_shared(self.url()).unwrap().connect().await.unwrap()
+        // As in the client: a default window has no room for the progress marks of unread watches.
+        let endpoint = Channel::from_shared(self.url()).unwrap();
+        endpoint.initial_connection_window_size(1 << 30).connect().await.unwrap()
     }
 
     /// For a generated client, with no library in between.

@@ -13,6 +13,7 @@ use axum::response::Response;
 use hyper::client::conn::http2::{Builder, SendRequest};
 use hyper::rt::Executor;
 use hyper_util::rt::{TokioIo, TokioTimer};
+use memhold_model::limits;
 use memhold_model::{Reason, Refusal};
 use memhold_proto::{Socket, tls};
 use memhold_store::Leader;
@@ -107,6 +108,7 @@ impl Relay {
             .timer(TokioTimer::new())
             .keep_alive_interval(log.patience() / 2)
             .keep_alive_timeout(log.patience())
+            .initial_connection_window_size(limits::CONNECTION_WINDOW_BYTES)
             .handshake(TokioIo::new(socket))
             .await?;
         tokio::spawn(connection);
