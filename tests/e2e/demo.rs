@@ -1,7 +1,11 @@
 //! `memhold demo`.
 
+#[path = "../../client/cli/commands/demo/facts.rs"]
+mod facts;
+
 use serde_json::{Value, json};
 
+use self::facts::{Count, Fact, by_contract, count, count_filed};
 use crate::rig::Home;
 
 fn numbers<const N: usize>(report: &Value, names: [&str; N]) -> [u64; N] {
@@ -50,4 +54,28 @@ async fn a_facts_file_may_be_as_people_save_it() {
         .unwrap();
     let error = home.ask("demo --facts facts.jsonl").await.error(1, "INVALID");
     assert_eq!(error["message"], "facts.jsonl, line 3: missing field `category`");
+}
+
+fn fact(contract: &str, category: &str, quote: &str) -> Fact {
+    Fact { contract: contract.into(), category: category.into(), quote: quote.into() }
+}
+
+#[test]
+fn only_whole_entries_count_and_each_only_once() {
+    let facts = [fact("a", "Parties", "MA"), fact("a", "Law", "MA"), fact("a", "Term", "one\ntwo")];
+    let page =
+        [&facts[0], &facts[0], &facts[2], &fact("a", "Law", "MAINE")].map(Fact::entry).concat();
+    assert_eq!(count(&facts, &page), Count { kept: 2, strays: 2 });
+
+    let page = "## Parties\n\n- \"MA\"\n- \"MA\"\n\n## Term\n- \"one\\ntwo\"\nrogue";
+    let pages = [("a.md".into(), page.into()), ("b.md".into(), "## Law\n- \"MA\"\n".into())];
+    assert_eq!(count_filed(&by_contract(&facts, ""), &pages), Count { kept: 2, strays: 3 });
+}
+
+#[test]
+fn contracts_with_awkward_names_get_pages_of_their_own() {
+    let facts = ["A/B", "a_b", "A/B"].map(|name| fact(name, "c", "q"));
+    let paths: Vec<_> =
+        by_contract(&facts, "c/").into_iter().map(|contract| contract.path).collect();
+    assert_eq!(paths, ["c/A_B.md", "c/a_b 2.md"]);
 }

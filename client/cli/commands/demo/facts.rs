@@ -1,16 +1,11 @@
-//! The demo's facts: reading them, writing them into pages, and counting those that are still there.
+//! The demo's facts: writing them into pages, and counting those that are still there.
 
 use std::collections::{HashMap, HashSet};
 use std::hash::Hash;
-use std::path::Path;
 
-use memhold_client::Refusal;
 use memhold_model::{fold, markdown::one_line};
 use serde::{Deserialize, Serialize};
 
-use crate::{Result, objects};
-
-const FILE_BYTES: usize = 64 << 20;
 /// Leaves room in a path's segment for a number and the extension.
 const NAME_BYTES: usize = 200;
 
@@ -40,27 +35,6 @@ impl Fact {
     pub fn entry(&self) -> String {
         format!("- {}\n", serde_json::to_string(self).unwrap_or_default())
     }
-}
-
-/// The facts in a file, or else the invented ones.
-pub fn load(file: Option<&Path>) -> Result<Vec<Fact>> {
-    let Some(file) = file else {
-        return Ok(include_str!("facts.jsonl")
-            .lines()
-            .filter_map(|line| serde_json::from_str(line).ok())
-            .collect());
-    };
-    let facts: Vec<_> = objects::read(Some(file), FILE_BYTES)?
-        .iter_mut()
-        .map(objects::Object::parse)
-        .collect::<Result<_>>()?;
-    if facts.is_empty() {
-        let hint = r#"write one {"contract","category","quote"} a line"#;
-        return Err(Refusal::invalid(format!("{} holds no facts", file.display()))
-            .with_hint(hint)
-            .into());
-    }
-    Ok(facts)
 }
 
 /// What some pages hold, as whole entries.
@@ -135,34 +109,4 @@ pub fn by_contract(facts: &[Fact], folder: &str) -> Vec<Contract> {
         contracts[place].facts.push(fact.clone());
     }
     contracts
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn fact(contract: &str, category: &str, quote: &str) -> Fact {
-        Fact { contract: contract.into(), category: category.into(), quote: quote.into() }
-    }
-
-    #[test]
-    fn only_whole_entries_count_and_each_only_once() {
-        let facts =
-            [fact("a", "Parties", "MA"), fact("a", "Law", "MA"), fact("a", "Term", "one\ntwo")];
-        let page =
-            [&facts[0], &facts[0], &facts[2], &fact("a", "Law", "MAINE")].map(Fact::entry).concat();
-        assert_eq!(count(&facts, &page), Count { kept: 2, strays: 2 });
-
-        let page = "## Parties\n\n- \"MA\"\n- \"MA\"\n\n## Term\n- \"one\\ntwo\"\nrogue";
-        let pages = [("a.md".into(), page.into()), ("b.md".into(), "## Law\n- \"MA\"\n".into())];
-        assert_eq!(count_filed(&by_contract(&facts, ""), &pages), Count { kept: 2, strays: 3 });
-    }
-
-    #[test]
-    fn contracts_with_awkward_names_get_pages_of_their_own() {
-        let facts = ["A/B", "a_b", "A/B"].map(|name| fact(name, "c", "q"));
-        let paths: Vec<_> =
-            by_contract(&facts, "c/").into_iter().map(|contract| contract.path).collect();
-        assert_eq!(paths, ["c/A_B.md", "c/a_b 2.md"]);
-    }
 }

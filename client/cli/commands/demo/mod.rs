@@ -1,5 +1,6 @@
 mod facts;
 mod fleet;
+mod input;
 mod scenery;
 mod shared;
 
@@ -77,7 +78,7 @@ impl Row for Run {
 }
 
 pub async fn run(context: &Context, args: Args) -> Result<()> {
-    let (facts, agents) = (facts::load(args.facts.as_deref())?, usize::from(args.agents));
+    let (facts, agents) = (input::load(args.facts.as_deref())?, usize::from(args.agents));
     let mut signals = Signals::catch_stops()?;
     let mut stage = if args.keep { Stage::start_to_keep().await } else { Stage::start().await }?;
     let progress = output::progress(context.json, facts.len());
