@@ -169,10 +169,11 @@ fn show(review: &Review) -> Result<()> {
     for found in &review.evidence {
         let name = found.source_name.as_ref().map_or(String::new(), |name| format!(" ({name})"));
         let quote = found.quote.as_ref().map_or("purged".into(), |quote| format!("\"{quote}\""));
+        let also: String = found.also_in.iter().map(|kind| format!(" and {kind}")).collect();
         text += &format!(
             "  {}\n",
             inline(&format!(
-                "source {}{name}, turn {}, {}: {quote}",
+                "source {}{name}, turn {}, {}{also}: {quote}",
                 found.source,
                 found.turn,
                 or_dash(found.kind)

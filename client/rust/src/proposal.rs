@@ -196,6 +196,8 @@ pub struct Evidence {
     pub turn: u64,
     /// Whose words they are.
     pub kind: Option<TurnKind>,
+    /// Who else in the source said the same words.
+    pub also_in: Vec<TurnKind>,
     /// `None` if the source was purged.
     pub quote: Option<String>,
 }
@@ -302,6 +304,7 @@ impl Client {
             source_name: wire::text(found.source_name),
             turn: found.turn,
             kind: TurnKind::from_wire(found.kind),
+            also_in: found.also_in.into_iter().filter_map(TurnKind::from_wire).collect(),
             quote: wire::text(found.quote),
         });
         let checks = whole.checks.into_iter().map(|v1::Check { name, passed, output }| Check {

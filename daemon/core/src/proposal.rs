@@ -97,6 +97,9 @@ pub struct Citation {
     pub turn: u64,
     #[n(2)]
     pub kind: TurnKind,
+    /// The other kinds of turn in the source that bear witness to the same words.
+    #[cbor(n(3), skip_if = "Vec::is_empty")]
+    pub also: Vec<TurnKind>,
 }
 
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]

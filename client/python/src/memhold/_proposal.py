@@ -75,6 +75,8 @@ class Evidence:
     """Whose words they are."""
     quote: str | None
     """`None` if the source was purged."""
+    also_in: tuple[str, ...] = ()
+    """Who else in the source said the same words."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -66,8 +66,8 @@ impl View {
                 if is_here && (is_memory || (sought.has_echo && !is_witness)) {
                     sought.was_only_memory = true;
                 } else if is_here {
-                    sought.found =
-                        Some(Citation { source, turn: numbered.number, kind: turn.kind });
+                    let (turn, kind) = (numbered.number, turn.kind);
+                    sought.found = Some(Citation { source, turn, kind, also: Vec::new() });
                 }
             }
             if sought.iter().all(|sought| sought.found.is_some()) {

@@ -64,6 +64,7 @@ fn review(review: Review) -> v1::GetProposalResponse {
         source_name: found.source_name.unwrap_or_default(),
         turn: found.citation.turn,
         kind: found.citation.kind.to_wire(),
+        also_in: found.citation.also.iter().map(|kind| kind.to_wire()).collect(),
         quote: wire::text(found.quote),
     });
     let checks = review.checks.into_iter().map(|check| v1::Check {

@@ -83,7 +83,8 @@ pub async fn list(visitor: Visitor, fields: Fields) -> Response {
 struct Quote {
     /// With the URL of its place there, if the visitor may read it.
     source: Option<(String, String)>,
-    kind: String,
+    /// Whose words they are.
+    kinds: Vec<String>,
     before: String,
     text: String,
     after: String,
@@ -108,7 +109,7 @@ impl Quote {
         );
         Self {
             source: source_name.map(|name| (name, format!("{url}#turn-{}", citation.turn))),
-            kind: citation.kind.to_string(),
+            kinds: [citation.kind].iter().chain(&citation.also).map(ToString::to_string).collect(),
             before: format!("{}{}", if skipped > 0 { "…" } else { "" }, &before[skipped..]),
             after: format!(
                 "{}{}",
