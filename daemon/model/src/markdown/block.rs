@@ -1,0 +1,90 @@
+//! The outermost blocks of a markdown text, such as headings, lists and tables, with their places.
+
+use std::ops::Range;
+
+use pulldown_cmark::{Event, Options, Parser, Tag};
+
+use super::section::split_marks;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Kind {
+    /// With its level.
+    Heading(usize),
+    Paragraph,
+    List {
+        is_numbered: bool,
+    },
+    Table,
+    Quote,
+    Code,
+    Html,
+    Rule,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Block {
+    pub kind: Kind,
+    pub span: Range<usize>,
+}
+
+/// The blocks of `text` from the byte `start` on.
+pub(super) fn blocks(text: &str, start: usize) -> impl Iterator<Item = Block> {
+    let mut depth = 0_usize;
+    let events = Parser::new_ext(&text[start..], Options::ENABLE_TABLES).into_offset_iter();
+    events.filter_map(move |(event, span)| {
+        let is_outermost = depth == 0;
+        match event {
+            Event::Start(_) => depth += 1,
+            Event::End(_) => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        let kind = match event {
+            _ if !is_outermost => return None,
+            Event::Start(Tag::Heading { level, .. }) => Kind::Heading(level as usize),
+            Event::Start(Tag::List(first)) => Kind::List { is_numbered: first.is_some() },
+            Event::Start(Tag::Table(_)) => Kind::Table,
+            Event::Start(Tag::BlockQuote(_)) => Kind::Quote,
+            Event::Start(Tag::CodeBlock(_)) => Kind::Code,
+            Event::Start(Tag::HtmlBlock) => Kind::Html,
+            Event::Rule => Kind::Rule,
+            _ => Kind::Paragraph,
+        };
+        Some(Block { kind, span: start + span.start..start + span.end })
+    })
+}
+
+impl Block {
+    /// A heading's text, without its marks.
+    pub fn title<'a>(&self, text: &'a str) -> &'a str {
+        let source = text[self.span.clone()].trim_end();
+        // An underlined heading has its marks on a line of their own.
+        split_marks(source.rsplit_once('\n').map_or(source, |(title, _)| title)).1
+    }
+
+    pub fn heading_level(&self) -> Option<usize> {
+        if let Kind::Heading(level) = self.kind { Some(level) } else { None }
+    }
+
+    /// The line that would close it, if it is code or HTML that was left open and so would swallow
+    /// every heading that follows.
+    pub fn missing_close(&self, text: &str) -> Option<String> {
+        if !matches!(self.kind, Kind::Code | Kind::Html) {
+            return None;
+        }
+        let source = &text[self.span.clone()];
+        if blocks(&format!("{source}\n\n# Next"), 0).last()?.heading_level().is_some() {
+            return None;
+        }
+        let source = source.trim_start();
+        let Some(tag) = source.strip_prefix('<') else {
+            let mark = source.chars().next()?;
+            return Some(source.chars().take_while(|next| *next == mark).collect());
+        };
+        let pairs = [("!--", "-->"), ("![CDATA[", "]]>"), ("!", ">"), ("?", "?>")];
+        if let Some((_, close)) = pairs.into_iter().find(|(open, _)| tag.starts_with(open)) {
+            return Some(close.to_owned());
+        }
+        let name: String = tag.chars().take_while(char::is_ascii_alphabetic).collect();
+        Some(format!("</{}>", name.to_ascii_lowercase()))
+    }
+}
