@@ -2,11 +2,20 @@
 //!
 //! A weave holds every line that the page has had, in order, with who switched it on and off. So a
 //! line that is undone can lie between two that are kept, which a merge of texts would call a conflict.
+//! Only the lines between the start and the end that two versions share are compared, so a long
+//! history of small changes to a large page is cheap.
 
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet, VecDeque};
+use std::ops::Range;
 
+use crate::markdown::line_end;
 use crate::merge::{self, Hunk};
+use crate::shared::shared_lines;
+
+/// A gap with more lines than this forgets those that are gone and that no undone version touched.
+/// A line that is rewritten again and again would otherwise make each change dearer than the last.
+const GAP_LINES: usize = 32;
 
 /// What the next version is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,6 +61,10 @@ impl Turns {
         self.undone_hunk().is_some()
     }
 
+    fn has_undone(&self) -> bool {
+        self.0.iter().any(|turn| turn.is_undone)
+    }
+
     fn undone_hunk(&self) -> Option<usize> {
         self.0.last().filter(|last| last.is_undone).map(|last| last.hunk)
     }
@@ -84,6 +97,12 @@ pub struct Weave {
     hunks: usize,
     /// Whether the last version that is kept has no final line ending.
     is_unended: bool,
+    /// The latest version.
+    latest: String,
+    /// The texts of the lines that undone versions brought or took.
+    undone_texts: HashSet<String>,
+    /// Whether an undone version converted line endings, which the lines here have not followed.
+    has_old_endings: bool,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -102,33 +121,82 @@ impl Weave {
             turns: Turns::default(),
         };
         let lines = merge::lines(text).into_iter().map(line).collect();
-        Self { lines, hunks: 0, is_unended: merge::is_unended(text) }
+        Self {
+            lines,
+            hunks: 0,
+            is_unended: merge::is_unended(text),
+            latest: text.to_owned(),
+            undone_texts: HashSet::new(),
+            has_old_endings: false,
+        }
     }
 
     /// Adds the page's next version.
     pub fn add(&mut self, text: &str, version: Version) {
-        let new = merge::lines(text);
-        let new: Vec<&str> = new.iter().map(|line| bare(line)).collect();
-        if version == Version::Undone || !self.take_as_done(&new, version) {
-            self.follow(&new, version);
+        let mut latest = std::mem::take(&mut self.latest);
+        let (mut start, mut end) = shared_lines(&latest, text);
+        let is_kept = version != Version::Undone;
+        let may_be_undo = is_kept && {
+            let changed = [&latest[start..latest.len() - end], &text[start..text.len() - end]];
+            changed.into_iter().flat_map(str::lines).any(|line| self.undone_texts.contains(line))
+        };
+        let is_done = may_be_undo && self.take_as_done(text, version);
+        if is_done || (is_kept && std::mem::take(&mut self.has_old_endings)) {
+            (start, end) = (0, 0);
         }
+
+        let mut changed = text[start..text.len() - end].to_owned();
+        if merge::is_unended(&changed) {
+            changed.push_str(line_end(text).unwrap_or("\n"));
+        }
+        let new: Vec<_> = changed.split_inclusive('\n').collect();
+        let (mut first, mut rest) = (0, Vec::new());
+        if !is_done {
+            let old_count = latest[start..latest.len() - end].split_inclusive('\n').count();
+            let window = self.window(text[..start].matches('\n').count(), old_count);
+            (first, rest) = (window.start, self.lines.split_off(window.end));
+            self.follow(first, &Vec::from_iter(new.iter().map(|line| bare(line))), version);
+        }
+        self.take_texts(first, &new, version);
+        self.lines.append(&mut rest);
+
         if matches!(version, Version::Kept | Version::KeptUnderHeading) {
             self.is_unended = merge::is_unended(text);
         }
-        let present = self.lines.iter_mut().filter(|line| line.is_present);
-        for (line, text) in present.zip(merge::lines(text)) {
-            if line.text.is_empty() || (version != Version::Undone && line.text != text) {
-                line.text = text.into_owned();
+        text.clone_into(&mut latest);
+        self.latest = latest;
+    }
+
+    /// The `count` present lines that follow the first `skipped`, with the absent ones around them.
+    fn window(&self, skipped: usize, count: usize) -> Range<usize> {
+        let mut present = (0..self.lines.len()).filter(|at| self.lines[*at].is_present);
+        let before = skipped.checked_sub(1).and_then(|last| present.nth(last));
+        before.map_or(0, |at| at + 1)..present.nth(count).unwrap_or(self.lines.len())
+    }
+
+    /// Gives the present lines from `first` on their texts, and their endings unless those are undone.
+    fn take_texts(&mut self, first: usize, texts: &[&str], version: Version) {
+        let present = self.lines[first..].iter_mut().filter(|line| line.is_present);
+        for (line, text) in present.zip(texts).filter(|(line, text)| line.text != **text) {
+            if line.text.is_empty() || version != Version::Undone {
+                (*text).clone_into(&mut line.text);
+            } else {
+                self.has_old_endings = true;
             }
+        }
+        if version == Version::Undone {
+            let undone = self.lines[first..].iter().filter(|line| line.turns.has_undone());
+            self.undone_texts.extend(undone.map(|line| bare(&line.text).to_owned()));
         }
     }
 
     /// Recognises a version that does just what the undo would. A diff could not tell which of
     /// several equal lines it took out, and a second run would then take another.
-    fn take_as_done(&mut self, new: &[&str], version: Version) -> bool {
+    fn take_as_done(&mut self, text: &str, version: Version) -> bool {
         let stays = self.outcome().0;
         let kept = self.lines.iter().zip(&stays).filter(|(_, stays)| **stays);
-        if !kept.map(|(line, _)| bare(&line.text)).eq(new.iter().copied()) {
+        if !kept.map(|(line, _)| bare(&line.text)).eq(merge::lines(text).iter().map(|it| bare(it)))
+        {
             return false;
         }
         self.hunks += 1;
@@ -138,15 +206,14 @@ impl Weave {
         true
     }
 
-    /// New lines are left without their text.
-    fn follow(&mut self, new: &[&str], version: Version) {
-        let present: Vec<_> =
-            (0..self.lines.len()).filter(|at| self.lines[*at].is_present).collect();
-        let old: Vec<_> = present.iter().map(|at| bare(&self.lines[*at].text)).collect();
-        let (hunks, total, first_hunk) =
-            (merge::hunks(&old, new), self.lines.len(), self.hunks + 1);
+    /// Makes `new` the present lines from `first` on. New lines are left without their text.
+    fn follow(&mut self, first: usize, new: &[&str], version: Version) {
+        let window = self.lines.split_off(first);
+        let present: Vec<_> = (0..window.len()).filter(|at| window[*at].is_present).collect();
+        let old: Vec<_> = present.iter().map(|at| bare(&window[*at].text)).collect();
+        let (hunks, total, first_hunk) = (merge::hunks(&old, new), window.len(), self.hunks + 1);
 
-        let (mut rest, mut taken) = (std::mem::take(&mut self.lines).into_iter(), 0);
+        let (mut rest, mut taken) = (window.into_iter(), 0);
         for Hunk { old, new: added } in hunks {
             // All that lies between the two lines that stay.
             let start = old.start.checked_sub(1).map_or(0, |before| present[before] + 1);
@@ -162,7 +229,7 @@ impl Weave {
         }
         self.lines.extend(rest);
         if version != Version::Undone {
-            self.follow_moves(new, first_hunk);
+            self.follow_moves(first, new, first_hunk);
         }
     }
 
@@ -175,16 +242,16 @@ impl Weave {
     }
 
     /// An undone line that the latest version took from one place and put in another is still undone.
-    fn follow_moves(&mut self, new: &[&str], first_hunk: usize) {
+    fn follow_moves(&mut self, first: usize, new: &[&str], first_hunk: usize) {
         let mut taken: HashMap<String, Vec<usize>> = HashMap::new();
-        for (at, line) in self.lines.iter().enumerate().filter(|(_, line)| !line.is_present) {
+        for (at, line) in (first..).zip(&self.lines[first..]).filter(|(_, line)| !line.is_present) {
             if matches!(line.turns.0[..], [.., brought, took] if brought.is_undone && took.hunk >= first_hunk)
                 && !line.text.trim().is_empty()
             {
                 taken.entry(bare(&line.text).to_owned()).or_default().push(at);
             }
         }
-        let present: Vec<_> = (0..self.lines.len())
+        let present: Vec<_> = (first..self.lines.len())
             .filter(|at| !taken.is_empty() && self.lines[*at].is_present)
             .collect();
         for (at, text) in present.into_iter().zip(new) {
@@ -200,6 +267,9 @@ impl Weave {
     /// Makes `added` the only lines present in a gap. One that stood there before is switched on
     /// again, so that it is not put back twice, and an undo can itself be undone.
     fn fill(&mut self, mut gap: Vec<Line>, added: &[&str], version: Version) {
+        if gap.len() > GAP_LINES {
+            gap.retain(|line| line.is_present || line.turns.has_undone());
+        }
         let mut absent: HashMap<String, VecDeque<usize>> = HashMap::new();
         for (at, line) in gap.iter_mut().enumerate() {
             if line.is_present {
