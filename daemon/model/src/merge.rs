@@ -73,9 +73,18 @@ pub fn changed_lines(old: &str, new: &str) -> (Vec<String>, Vec<String>) {
 }
 
 /// Both sides' changes to `base`, or `None` if they changed the same line in different ways. Where
-/// both added lines, `first`'s come first.
+/// both added lines, `first`'s come first, and an addition that the other's contains counts once.
 pub fn three_way(base: &str, first: &str, second: &str) -> Option<String> {
-    if first == second || base == second {
+    merge(base, first, second, true)
+}
+
+/// [`three_way`] for sides that were written apart, so that a line which both added is two lines.
+pub fn three_way_keeping_repeats(base: &str, first: &str, second: &str) -> Option<String> {
+    merge(base, first, second, false)
+}
+
+fn merge(base: &str, first: &str, second: &str, folds_repeats: bool) -> Option<String> {
+    if (folds_repeats && first == second) || base == second {
         return Some(first.to_owned());
     }
     if base == first {
@@ -92,7 +101,7 @@ pub fn three_way(base: &str, first: &str, second: &str) -> Option<String> {
     {
         let [old, one, other] = all.map(|text| text.replace("\r\n", "\n"));
         let decider = if is_crlf(base) == is_crlf(first) { second } else { first };
-        let merged = three_way(&old, &one, &other)?;
+        let merged = merge(&old, &one, &other, folds_repeats)?;
         return Some(if is_crlf(decider) { merged.replace('\n', "\r\n") } else { merged });
     }
     let (old, sides) = (lines(base), [lines(first), lines(second)]);
@@ -105,7 +114,8 @@ pub fn three_way(base: &str, first: &str, second: &str) -> Option<String> {
     let (mut merged, mut done) = (Vec::<&[Cow<'_, str>]>::new(), 0);
     let mut previous = None;
     for (replaced, added) in changes {
-        let twin = merged.last_mut().filter(|_| previous.as_ref() == Some(&replaced));
+        let may_fold = folds_repeats || !replaced.is_empty();
+        let twin = merged.last_mut().filter(|_| may_fold && previous.as_ref() == Some(&replaced));
         match twin {
             Some(theirs) if *theirs == added => {}
             // One side already holds what the other added.
