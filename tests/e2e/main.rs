@@ -22,6 +22,8 @@ mod leases;
 mod links;
 mod mcp;
 mod mirror;
+mod mirror_git;
+mod mirror_saves;
 mod pool;
 mod postgres;
 mod pressure;

@@ -10,15 +10,15 @@ use serde_json::{Value, json};
 use crate::files::outcomes;
 use crate::rig::{Daemon, Home, Output, create_all, text_of, until};
 
-async fn once(daemon: &Daemon) -> Value {
+pub async fn once(daemon: &Daemon) -> Value {
     outcomes(&daemon.ask("--as ann sync m --once").await)
 }
 
-async fn page_becomes(client: &Client, path: &str, text: Option<&str>) {
+pub async fn page_becomes(client: &Client, path: &str, text: Option<&str>) {
     until(async || text_of(client, path).await.as_deref() == text).await;
 }
 
-async fn file_becomes(daemon: &Daemon, name: &str, text: Option<&str>) {
+pub async fn file_becomes(daemon: &Daemon, name: &str, text: Option<&str>) {
     until(async || daemon.read(name).as_deref() == text).await;
 }
 
@@ -105,7 +105,10 @@ async fn what_changed_on_both_sides_is_merged_or_kept_and_never_dropped() {
     }
     assert_eq!(daemon.read("m/merges").unwrap(), "ONE\ntwo\nthere\nhere");
     for (_, edit) in &edits[1..] {
-        assert_eq!(daemon.holding("m", edit).len(), 1, "{edit}");
+        let mut holding = daemon.holding("m", edit);
+        // The journal has a proposed edit too, for as long as the proposal is open.
+        holding.retain(|file| (file.as_str(), *edit) != (".memhold-journal", "ann's view"));
+        assert_eq!(holding.len(), 1, "{edit}");
     }
     let proposal = daemon.ask("--as bob proposal ls").await.json();
     daemon.ask(&format!("--as bob proposal accept {}", proposal["id"])).await.ok();
@@ -113,6 +116,7 @@ async fn what_changed_on_both_sides_is_merged_or_kept_and_never_dropped() {
     daemon.ask("folder set / --require-leases").await.ok();
     assert_eq!(once(&daemon).await, json!({"leased": "replaced", "bobs.md": "written"}));
     assert_eq!(once(&daemon).await, json!({}));
+    assert_eq!(daemon.read("m/.memhold-journal"), None);
 }
 
 #[tokio::test]

@@ -48,7 +48,8 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
         output::note(&output::inline(&format!("Syncing {pair}; stop with Ctrl-C")));
     }
     tokio::select! {
-        failed = mirror.run(&mut files) => failed.map_err(|why| files.failed(why)),
-        _ = signals.next() => Ok(()),
+        failed = mirror.run(&mut files) => failed.map_err(|why| files.failed(why))?,
+        _ = signals.next() => {}
     }
+    mirror.close().await.map_err(|why| files.failed(why))
 }

@@ -1,15 +1,20 @@
 //! The local folder. Every access goes through a handle that cannot leave it, and none follows a
 //! symbolic link.
 
+mod swap;
+mod writers;
+
 use std::fs::Permissions;
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use cap_std::fs::{Dir, Metadata, MetadataExt, OpenOptions};
+use cap_std::fs::{Dir, Metadata, MetadataExt, OpenOptions, OpenOptionsExt};
 use memhold_client::{Reason, Refusal, Result, Sha256};
 use memhold_model::limits;
 
+pub use self::swap::{is_held, new_held_name};
+pub use self::writers::Writers;
 use crate::text::{self, Decoded};
 
 /// Starts the name of each hidden file of ours.
@@ -100,6 +105,18 @@ impl Folder {
             .is_some_and(|(ours, theirs)| (ours.dev(), ours.ino()) == (theirs.dev(), theirs.ino()))
     }
 
+    /// Tells this directory from others that mirror the same pages, without giving its path away.
+    pub fn id(&self) -> String {
+        let found = self.dir.dir_metadata().ok().map(|found| {
+            let made = found.created().ok().map(|made| made.into_std());
+            (found.ino(), made.and_then(|made| made.duration_since(std::time::UNIX_EPOCH).ok()))
+        });
+        let (inode, made) = found.unwrap_or_default();
+        let described =
+            format!("{} {inode} {}", self.path.display(), made.unwrap_or_default().as_nanos());
+        Sha256::of(described).to_string()[..12].to_owned()
+    }
+
     pub fn scan(&self) -> Scan {
         let (mut scan, mut folders) = (Scan::default(), vec![String::new()]);
         while let Some(folder) = folders.pop() {
@@ -182,37 +199,71 @@ impl Folder {
         self.dir.read(name)
     }
 
+    /// Adds to a hidden file of ours, which only its owner can read.
+    pub fn append_own(&self, name: &str, bytes: &[u8], durable: bool) -> io::Result<()> {
+        self.regular_file(name)?;
+        let mut opened =
+            self.dir.open_with(name, OpenOptions::new().append(true).create(true).mode(0o600))?;
+        opened.write_all(bytes)?;
+        if durable { opened.sync_data() } else { Ok(()) }
+    }
+
+    /// Removes a hidden file of ours, if it is there.
+    pub fn remove_own(&self, name: &str) -> Result<()> {
+        match self.dir.remove_file(name) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+            removed => removed.map_err(Refusal::io(format!("remove {name}"))),
+        }
+    }
+
+    /// Makes the names at the top of the folder outlast a power cut, where the system can.
+    pub fn sync_names(&self) {
+        let _ = self.dir.open(".").and_then(|top| top.sync_all());
+    }
+
+    /// The file at a name, if there is one. Anything else there is an error.
+    fn regular_file(&self, file: &str) -> io::Result<Option<Metadata>> {
+        match self.inspect(file)? {
+            Some((found, true)) if found.is_file() => Ok(Some(found)),
+            Some((found, _)) => Err(io::Error::other(format!("{} is in the way", kind_of(&found)))),
+            None => Ok(None),
+        }
+    }
+
+    /// Writes `staged`, which is to take the place of `old` and so gets its permissions.
+    fn write_new(
+        &self,
+        staged: &str,
+        bytes: &[u8],
+        old: Option<Metadata>,
+        durable: bool,
+    ) -> io::Result<()> {
+        let mut opened =
+            self.dir.open_with(staged, OpenOptions::new().write(true).create_new(true))?;
+        old.map_or(Ok(()), |old| opened.set_permissions(old.permissions()))?;
+        opened.write_all(bytes)?;
+        if durable { opened.sync_all() } else { Ok(()) }
+    }
+
     /// Makes the file appear whole, in place of any other. A `durable` one also outlasts a power cut.
     pub fn write(&self, file: &str, bytes: &[u8], durable: bool) -> Result<()> {
         self.write_if(file, bytes, durable, || true).map(drop)
     }
 
     /// The same, unless `may` says no at the last moment.
-    pub fn write_if(
+    fn write_if(
         &self,
         file: &str,
         bytes: &[u8],
         durable: bool,
         may: impl Fn() -> bool,
     ) -> Result<bool> {
-        let parent = &file[..file.rfind('/').map_or(0, |at| at + 1)];
+        let (parent, _) = split_parent(file);
         let staged = format!("{parent}{OWN_PREFIX}-{:016x}", fastrand::u64(..));
         let write = || {
-            let old = match self.inspect(file)? {
-                Some((found, true)) if found.is_file() => Some(found),
-                Some((found, _)) => {
-                    return Err(io::Error::other(format!("{} is in the way", kind_of(&found))));
-                }
-                None => None,
-            };
+            let old = self.regular_file(file)?;
             self.dir.create_dir_all(format!("./{parent}"))?;
-            let mut opened =
-                self.dir.open_with(&staged, OpenOptions::new().write(true).create_new(true))?;
-            opened.write_all(bytes)?;
-            old.map_or(Ok(()), |old| opened.set_permissions(old.permissions()))?;
-            if durable {
-                opened.sync_all()?;
-            }
+            self.write_new(&staged, bytes, old, durable)?;
             may().then(|| self.dir.rename(&staged, &self.dir, file)).transpose()
         };
         let mut written = write();
@@ -232,17 +283,17 @@ impl Folder {
     /// Also removes the folders that this leaves empty.
     pub fn remove(&self, file: &str) -> Result<()> {
         self.dir.remove_file(file).map_err(Refusal::io("remove it"))?;
-        let _ = file.rmatch_indices('/').try_for_each(|(at, _)| self.dir.remove_dir(&file[..at]));
+        self.remove_empty_parents(file);
         Ok(())
+    }
+
+    fn remove_empty_parents(&self, file: &str) {
+        let _ = file.rmatch_indices('/').try_for_each(|(at, _)| self.dir.remove_dir(&file[..at]));
     }
 
     /// Saves text beside a file, under a name that is never synced, and returns that name.
     pub fn keep_beside(&self, file: &str, text: &str) -> Result<String> {
-        let (parent, name) = file.split_at(file.rfind('/').map_or(0, |at| at + 1));
-        let (stem, extension) =
-            name.split_at(name.rfind('.').filter(|at| name.len() - at <= 10).unwrap_or(name.len()));
-        let (stem, hash) = (memhold_model::markdown::cut(stem, 200), Sha256::of(text).to_string());
-        let kept = format!("{parent}{stem}{KEPT_MARK}{}{extension}", &hash[..8]);
+        let kept = kept_name(file, Sha256::of(text));
         self.write(&kept, text.as_bytes(), true).map(|()| kept)
     }
 
@@ -257,6 +308,19 @@ impl Folder {
             );
         }
     }
+}
+
+/// The parent ends in a slash, unless it is empty.
+pub fn split_parent(file: &str) -> (&str, &str) {
+    file.split_at(file.rfind('/').map_or(0, |at| at + 1))
+}
+
+fn kept_name(file: &str, hash: Sha256) -> String {
+    let (parent, name) = split_parent(file);
+    let (stem, extension) =
+        name.split_at(name.rfind('.').filter(|at| name.len() - at <= 10).unwrap_or(name.len()));
+    let stem = memhold_model::markdown::cut(stem, 200);
+    format!("{parent}{stem}{KEPT_MARK}{}{extension}", &hash.to_string()[..8])
 }
 
 fn kind_of(found: &Metadata) -> &'static str {

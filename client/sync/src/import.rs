@@ -3,13 +3,13 @@
 use std::collections::HashMap;
 
 use futures_util::{StreamExt, stream};
-use memhold_client::{Change, Client, PageInfo, Result, Sha256};
+use memhold_client::{Change, Client, PageInfo, Refusal, Result, Sha256};
 use memhold_model::{Path, fold};
 
 use crate::folder::{Folder, Local, file_of, page_of};
 use crate::manifest::Manifest;
 use crate::report::conflict;
-use crate::{IN_FLIGHT, Outcome, Report, Reporter};
+use crate::{IN_FLIGHT, Outcome, Report, Reporter, git, leftovers};
 
 struct Import<'a> {
     client: &'a Client,
@@ -25,6 +25,10 @@ impl Import<'_> {
     /// Also returns the hash of the text that the file and the page now share.
     async fn one(&self, file: &str, path: &str) -> Result<(Report, Option<Sha256>)> {
         let report = |outcome| Report::new(file, Some(path), outcome);
+        let (page, base) = (self.pages.get(&fold(file)), self.manifest.get(file));
+        if let (None, None, Some(what)) = (page, base, leftovers::describe(file)) {
+            return Ok((Report::new(file, None, Outcome::Skipped).saying(what), None));
+        }
         let (text, sha256, is_converted) = match self.folder.read(file)? {
             Local::Text { text, sha256, is_converted } => (text, sha256, is_converted),
             Local::Other(what) => {
@@ -40,11 +44,19 @@ impl Import<'_> {
                 Some(sha256),
             )
         };
-        let base = self.manifest.get(file);
-        let (change, outcome) = match (self.pages.get(&fold(file)), base) {
-            (Some(page), _) if page.sha256 == sha256 => {
-                return Ok(done(report(Outcome::Unchanged).at(page.revision)));
+        if let Some(page) = page.filter(|page| page.sha256 == sha256) {
+            return Ok(done(report(Outcome::Unchanged).at(page.revision)));
+        }
+        if git::is_in_conflict(self.folder, file, &text, "") {
+            let stored = match page {
+                Some(page) => self.client.get_at(path, page.revision).await?.content,
+                None => String::new(),
+            };
+            if git::is_in_conflict(self.folder, file, &text, &stored) {
+                return Err(Refusal::invalid(git::IN_CONFLICT));
             }
+        }
+        let (change, outcome) = match (page, base) {
             (Some(page), _)
                 if self.replaces || base.is_some_and(|base| base.sha256 == page.sha256) =>
             {

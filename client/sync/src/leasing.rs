@@ -12,7 +12,9 @@ pub async fn commit(
     match client.commit(commit(change.clone().into())).await {
         Err(why) if why.reason == Reason::LeaseRequired && why.proposal.is_none() => {
             let lease = client.lease(path, LeaseOptions::default()).await?;
-            let committed = client.commit(commit(change.fence(lease.fence()).into())).await;
+            // The fence makes it another request, so it must not have the first one's id.
+            let fenced = commit(change.fence(lease.fence()).into()).request_id("");
+            let committed = client.commit(fenced).await;
             // If that fails, the lease runs out by itself.
             let _ = lease.release().await;
             committed

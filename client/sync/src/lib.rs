@@ -5,8 +5,10 @@
 
 mod export;
 mod folder;
+mod git;
 mod import;
 mod leasing;
+mod leftovers;
 mod manifest;
 mod mirror;
 mod report;

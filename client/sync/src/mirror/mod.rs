@@ -1,8 +1,17 @@
 //! The live two-way mirror. Changes on either side only mark names as worth a look; what to do is
 //! always decided from the file, the page and their base, so a missed or repeated mark does no harm.
+//!
+//! Each save is stored once because a file's base is always known exactly. It moves only when a
+//! commit is stored (`send`) or the file is replaced (`pull`), and the `journal` is told of either
+//! beforehand, so that the next start can find out whether it happened.
 
+mod base;
+mod journal;
+mod pull;
 mod round;
+mod send;
 mod settle;
+mod store;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
@@ -14,9 +23,10 @@ use notify::{RecommendedWatcher, RecursiveMode, Watcher};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 
+use self::journal::Journal;
 use crate::folder::{Folder, Stamp, file_of, is_passed_over};
 use crate::manifest::Manifest;
-use crate::{Outcome, Report, Reporter};
+use crate::{Outcome, Report, Reporter, leftovers};
 
 /// A round waits until the files have been still for this long, and no longer than `LONGEST_WAIT`.
 const STILL: Duration = Duration::from_millis(200);
@@ -25,6 +35,8 @@ const LONGEST_WAIT: Duration = Duration::from_secs(2);
 const RETRY: Duration = Duration::from_secs(1);
 /// Some changes send no event, such as a new owner or a write on a network drive.
 const SWEEP: Duration = Duration::from_secs(30);
+/// How long a save can still be under way that began before its file was replaced.
+const SLOWEST_SAVE: Duration = Duration::from_secs(2);
 const QUEUED_EVENTS: usize = 4096;
 
 pub struct Mirror {
@@ -34,6 +46,7 @@ pub struct Mirror {
     folder: Folder,
     lock: Option<std::fs::File>,
     manifest: Manifest,
+    journal: Journal,
     allows_mass_delete: bool,
     /// The hash of each file as of its stamp, to spare reading it again.
     hashes: HashMap<String, (Stamp, Sha256)>,
@@ -48,14 +61,7 @@ type Names = BTreeMap<String, String>;
 
 /// Also leaves out the files that editors make in passing.
 fn is_ignored(file: &str) -> bool {
-    let name = file.rsplit('/').next().unwrap_or_default();
-    let endings = ["~", ".swp", ".swx", ".tmp", ".crswap", "___jb_tmp___", "___jb_old___"];
-    let is_numbered = |rest: &str| rest.starts_with(|c: char| c.is_ascii_digit());
-    is_passed_over(file).is_some()
-        || endings.iter().any(|ending| name.ends_with(ending))
-        || (name.starts_with('#') && name.ends_with('#'))
-        || name.split_once(".tmp.").is_some_and(|(_, rest)| is_numbered(rest))
-        || name == "4913"
+    is_passed_over(file).is_some() || leftovers::is_editors(file)
 }
 
 fn watch_files(
@@ -90,6 +96,7 @@ impl Mirror {
     ) -> Result<Self> {
         let (me, folder) = (client.status().await?.agent.name, Folder::create(&directory)?);
         let (lock, manifest) = (Some(folder.lock()?), Manifest::load_for(&folder, root)?);
+        let journal = Journal::load(&folder, &manifest)?;
         let (hashes, missing, said) = Default::default();
         Ok(Self {
             client,
@@ -98,6 +105,7 @@ impl Mirror {
             folder,
             lock,
             manifest,
+            journal,
             allows_mass_delete,
             hashes,
             missing,
@@ -115,11 +123,32 @@ impl Mirror {
         // A page that changes under a round is merged by the next.
         for _ in 0..3 {
             names = self.round(names, Duration::ZERO, reporter).await?;
+            names.append(&mut self.tidy().await?);
         }
         for file in names.values().filter(|file| !self.said.contains_key(*file)) {
             reporter.report(Report::new(file, None, Outcome::Waiting).saying("it keeps changing"));
         }
         Ok(())
+    }
+
+    /// Removes the hidden files that are no longer needed. Call it after dropping [`Self::run`].
+    pub async fn close(mut self) -> Result<()> {
+        self.tidy().await.map(drop)
+    }
+
+    /// Waits only a moment for saves that are under way, and returns the names that got one.
+    async fn tidy(&mut self) -> Result<Names> {
+        if self.journal.has_displaced() {
+            tokio::time::sleep(STILL).await;
+        }
+        let saved = self.release_displaced(Duration::ZERO);
+        self.checkpoint().and(saved)
+    }
+
+    /// Moves what is settled from the journal into the manifest.
+    fn checkpoint(&mut self) -> Result<()> {
+        let saved = self.journal.checkpoint(&self.folder, &mut self.manifest);
+        saved.or_else(|why| if self.folder.is_in_place() { Err(why) } else { Ok(()) })
     }
 
     /// Keeps them together until it is dropped, or the caller's token ends. It waits out a daemon
@@ -175,7 +204,8 @@ impl Mirror {
                     }
                     names = self.round(names, RETRY, reporter).await?;
                     first_change = None;
-                    round_at = if names.is_empty() { sweep_at } else { Instant::now() + RETRY };
+                    let is_idle = names.is_empty() && !self.journal.has_displaced();
+                    round_at = if is_idle { sweep_at } else { Instant::now() + RETRY };
                     continue;
                 }
                 commit = watch.next_commit() => {

@@ -5,15 +5,17 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
-use memhold_client::{Change, Result, Revision};
+use memhold_client::{Result, Revision};
 use memhold_model::fold;
 use tokio::time::Instant;
 
-use super::settle::{Deletions, Settled};
-use super::{Mirror, Names, is_ignored};
-use crate::folder::{Local, file_of, page_of};
+use super::journal::{Action, Version};
+use super::settle::{Deletions, Name, Settled};
+use super::{Mirror, Names, SLOWEST_SAVE, is_ignored};
+use crate::folder::{Local, file_of, is_passed_over};
+use crate::manifest::Base;
 use crate::report::conflict;
-use crate::{IN_FLIGHT, Outcome, Report, Reporter};
+use crate::{IN_FLIGHT, Outcome, Report, Reporter, leftovers};
 
 /// This many files that go at once are taken for an accident, as is the going of all.
 const MASS_DELETE: usize = 10;
@@ -31,13 +33,19 @@ impl Mirror {
             self.say_once(reporter, Report::refused(file, None, why));
         }
 
+        let (ignored, scanned): (Vec<_>, Vec<_>) =
+            scan.files.into_iter().partition(|(file, _)| is_ignored(file));
+        for (file, _) in ignored {
+            let skipped = Report::new(&file, None, Outcome::Skipped);
+            self.say_once(reporter, skipped.saying(leftovers::EDITORS));
+        }
+
         let mut files = Names::new();
         let mut known = std::mem::take(&mut self.hashes);
         // Of files that would be one page, the one that is already mirrored counts, or else the first.
-        let (mirrored, new): (Vec<_>, Vec<_>) =
-            (scan.files.into_iter().filter(|(file, _)| !is_ignored(file))).partition(
-                |(file, _)| self.manifest.get(file).is_some_and(|base| base.file == *file),
-            );
+        let (mirrored, new): (Vec<_>, Vec<_>) = scanned
+            .into_iter()
+            .partition(|(file, _)| self.manifest.get(file).is_some_and(|base| base.file == *file));
         for (file, stamp) in mirrored.into_iter().chain(new) {
             if let Some(twin) = files.get(&fold(&file)) {
                 let why = conflict(format!("it would be the same page as {twin}; rename it"));
@@ -67,7 +75,7 @@ impl Mirror {
                 let skipped = Report::new(&file, Some(&page.path), Outcome::Skipped);
                 self.say_once(
                     reporter,
-                    skipped.saying("its name is that of a hidden or temporary file"),
+                    skipped.saying(is_passed_over(&file).unwrap_or(leftovers::EDITORS)),
                 );
                 continue;
             }
@@ -79,6 +87,9 @@ impl Mirror {
                 names.remove(&fold(&file));
             }
         }
+        for entry in self.journal.entries(|_| true) {
+            names.entry(fold(&entry.file)).or_insert(entry.file);
+        }
         Ok((names, revision))
     }
 
@@ -89,30 +100,47 @@ impl Mirror {
         gone.rev().for_each(|base| by_hash.entry(base.sha256).or_default().push(base.clone()));
         for (key, file) in names.iter().filter(|_| !self.missing.is_empty()).collect::<Vec<_>>() {
             let is_new = !self.manifest.bases.contains_key(key);
-            let sha256 = is_new.then(|| self.folder.read(file).ok()?.sha256()).flatten();
-            let Some(old) = sha256.and_then(|sha256| by_hash.get_mut(&sha256)?.pop()) else {
-                continue;
-            };
-            let (Ok(from), Ok(to)) =
-                (page_of(&self.manifest.root, &old.file), page_of(&self.manifest.root, file))
+            let Some(Ok(Local::Text { text, sha256, .. })) = is_new.then(|| self.folder.read(file))
             else {
                 continue;
             };
-            match self.client.apply(Change::move_to(from.as_str(), to.as_str(), old.sha256)).await {
-                Ok(moved) => {
-                    self.missing.remove(&fold(&old.file));
-                    self.manifest.remove(&old.file);
-                    self.manifest.set(file, moved.revision, old.sha256);
-                    let report =
-                        Report::new(file, Some(&moved.path), Outcome::Moved).at(moved.revision);
-                    reporter.report(report.saying(format!("from {}", old.file)));
-                }
+            // A file that is renamed to a backup's name is being replaced, and its page stays put.
+            let is_backup = |file: &str| leftovers::describe(file).is_some();
+            let may_move = |old: &mut Base| is_backup(&old.file) || !is_backup(file);
+            let Some(old) = by_hash.get_mut(&sha256).and_then(|gone| gone.pop_if(may_move)) else {
+                continue;
+            };
+            let Ok(mut name) = Name::new(self, file) else { continue };
+            let action = Action::Move { from: old.file.clone(), on: Version::from(&old) };
+            let sent = name.send(None, &text, action, false).await;
+            name.reports.into_iter().for_each(|report| reporter.report(report));
+            match sent {
+                Ok(None) => drop(self.missing.remove(&fold(&old.file))),
                 Err(why) if why.stops_everything() => return Err(why),
                 // The two are then settled apart, and each says what became of it.
-                Err(_) => {}
+                _ => {}
             }
         }
-        Ok(())
+        self.checkpoint()
+    }
+
+    /// Finds out what became of the commits that got no answer, and adds their names to the round.
+    async fn resume_commits(
+        &mut self,
+        names: &mut Names,
+        reporter: &mut dyn Reporter,
+    ) -> Result<()> {
+        for entry in self.journal.entries(|entry| entry.sending.is_some()) {
+            let mut name = Name::new(self, &entry.file)?;
+            let resumed = name.resume().await;
+            name.reports.into_iter().for_each(|report| reporter.report(report));
+            match resumed {
+                Err(why) if why.stops_everything() => return Err(why),
+                Err(why) => self.say_once(reporter, Report::refused(&entry.file, None, &why)),
+                Ok(()) => drop(names.entry(fold(&entry.file)).or_insert(entry.file)),
+            }
+        }
+        self.checkpoint()
     }
 
     /// Settles the names, and returns those to come back to. A page is deleted only once no file has
@@ -123,10 +151,7 @@ impl Mirror {
         grace: Duration,
         reporter: &mut dyn Reporter,
     ) -> Result<Names> {
-        if names.is_empty() {
-            return Ok(names);
-        }
-        let before = self.manifest.bases.clone();
+        self.resume_commits(&mut names, reporter).await?;
         for (key, file) in &mut names {
             let base = self.manifest.bases.get(key);
             base.into_iter().for_each(|base| file.clone_from(&base.file));
@@ -156,16 +181,12 @@ impl Mirror {
             .map(async |file| (file, self.settle(file, deletions_for(file)).await));
         let settled: Vec<_> = each.buffered(IN_FLIGHT).collect().await;
         let mut again = Names::new();
-        for (file, settled) in settled {
+        for (file, (reports, settled)) in settled {
+            reports.into_iter().for_each(|report| reporter.report(report));
             match settled {
-                Ok(Settled::Done(base, report)) => {
+                Ok(Settled::Done) => {
                     self.said.remove(file);
                     self.missing.remove(&fold(file));
-                    match base {
-                        Some((revision, sha256)) => self.manifest.set(file, revision, sha256),
-                        None => self.manifest.remove(file),
-                    }
-                    report.into_iter().for_each(|report| reporter.report(report));
                 }
                 Ok(Settled::Later(report)) => {
                     again.insert(fold(file), file.clone());
@@ -176,11 +197,13 @@ impl Mirror {
                 Err(why) => self.say_once(reporter, Report::refused(file, None, &why)),
             }
         }
-        if self.manifest.bases != before || deletions == Deletions::Refuse {
-            self.manifest
-                .save(&self.folder)
-                .or_else(|why| if self.folder.is_in_place() { Err(why) } else { Ok(()) })?;
+        if !names.is_empty() && deletions == Deletions::Refuse {
+            // The manifest may have gone with the files.
+            self.journal.rewrite_manifest();
         }
+        let saved = self.release_displaced(SLOWEST_SAVE);
+        self.checkpoint()?;
+        again.append(&mut saved?);
         stopped.map(|()| again)
     }
 }

@@ -1,14 +1,14 @@
-//! Settling one name, from its file, its page and their base. No edit is ever dropped: one that
-//! cannot be stored is first saved beside the file.
+//! Settling one name, from its file, its page and their base. Whatever was saved is stored first,
+//! and only then is the file made as the page is.
 
-use memhold_client::{Change, Page, PageResult, Reason, Refusal, Result, Revision, Sha256};
-use memhold_model::merge::three_way;
+use memhold_client::{Event, Listing, Order, Reason, Refusal, Result, Sha256};
 
 use super::Mirror;
-use crate::folder::{Local, page_of};
-use crate::manifest::Base;
+use super::base::BaseText;
+use super::journal::{Action, Base, Entry, Version};
+use crate::folder::{Local, Writers};
 use crate::report::conflict;
-use crate::{Outcome, Report};
+use crate::{Outcome, Report, git};
 
 /// What to do in this round about files that were deleted here.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -20,231 +20,241 @@ pub enum Deletions {
 }
 
 pub enum Settled {
-    /// The two sides agree: on this version, or that there is nothing.
-    Done(Option<(Revision, Sha256)>, Option<Report>),
+    Done,
     /// To be looked at again soon.
     Later(Option<Report>),
     /// It stays as it is until something changes.
     Left(Report),
 }
 
-struct Name<'a> {
-    mirror: &'a Mirror,
-    file: &'a str,
-    path: &'a str,
-    /// The hash of the file as it was read.
-    read: Option<Sha256>,
-    page: Option<&'a Page>,
+pub struct Page {
+    pub version: Version,
+    pub text: String,
+    pub is_mine: bool,
+}
+
+/// One file and its page, while they are being settled.
+pub struct Name<'a> {
+    pub mirror: &'a Mirror,
+    pub entry: Entry,
+    /// As it was last fetched or stored.
+    pub page: Option<Page>,
+    /// What has been done so far.
+    pub reports: Vec<Report>,
 }
 
 impl Mirror {
-    pub(super) async fn settle(&self, file: &str, deletions: Deletions) -> Result<Settled> {
-        let local = self.folder.read(file)?;
-        let (path, base) = (page_of(&self.manifest.root, file)?, self.manifest.get(file));
-        let page = match self.client.get(path.as_str()).await {
-            Err(why) if matches!(why.reason, Reason::NotFound | Reason::Forbidden) => None,
-            page => Some(page?),
-        };
-        let name = Name {
-            mirror: self,
-            file,
-            path: path.as_str(),
-            read: local.sha256(),
-            page: page.as_ref(),
-        };
-        let text = match local {
-            // A page can hold what is taken for binary in a file.
-            _ if name.page.is_some_and(|page| self.folder.has_bytes(file, page.sha256)) => {
-                return Ok(name.agreed(None));
+    /// Also returns what was done, which is worth reporting even if a later step fails.
+    pub(super) async fn settle(
+        &self,
+        file: &str,
+        deletions: Deletions,
+    ) -> (Vec<Report>, Result<Settled>) {
+        match Name::new(self, file) {
+            Ok(mut name) => {
+                let settled = name.settle(deletions).await;
+                (name.reports, settled)
             }
-            Local::Other("a folder") if page.is_none() => return Ok(Settled::Done(None, None)),
-            Local::Other(what) => {
-                return Ok(Settled::Left(name.report(Outcome::Skipped).saying(what)));
-            }
-            Local::Text { text, .. } => Some(text),
-            Local::Missing => None,
-        };
-        let theirs = name.page.map(|page| page.sha256);
-        if name.read == theirs {
-            return Ok(name.agreed(None));
-        }
-        let base = match base {
-            Some(base)
-                if theirs == Some(base.sha256)
-                    || base.is_known(&self.client, name.path).await? =>
-            {
-                Some(base)
-            }
-            _ => None,
-        };
-        match (text, base.map(|base| base.sha256)) {
-            (_, base) if base == name.read => name.pull(name.report(if theirs.is_some() {
-                Outcome::Written
-            } else {
-                Outcome::Removed
-            })),
-            (Some(text), base) if base == theirs => name.push(&text, &text).await,
-            (Some(text), _) => name.merge(&text, base).await,
-            (None, base) if base == theirs => name.delete(deletions).await,
-            (None, _) => name.pull(
-                name.report(Outcome::Restored)
-                    .saying("the page changed after the file was deleted"),
-            ),
+            Err(why) => (Vec::new(), Err(why)),
         }
     }
 }
 
-impl Name<'_> {
-    fn report(&self, outcome: Outcome) -> Report {
-        Report::new(self.file, Some(self.path), outcome)
-    }
-
-    fn agreed(&self, report: Option<Report>) -> Settled {
-        if let Some(page) = self.page {
-            self.mirror
-                .folder
-                .set_writable(self.file, page.owner.as_ref() == Some(&self.mirror.me));
+impl<'a> Name<'a> {
+    pub fn new(mirror: &'a Mirror, file: &str) -> Result<Self> {
+        let entry = mirror.journal.entry(&mirror.manifest, file)?;
+        let mut name = Self { mirror, entry, page: None, reports: Vec::new() };
+        if let Some(held) = name.entry.swapping.as_ref().map(|swapping| swapping.held.clone()) {
+            name.entry.resolve_swap(&mirror.folder);
+            name.record()?;
+            if name.entry.displaced.iter().all(|displaced| displaced.held != held) {
+                mirror.folder.remove_own(&held)?;
+            }
         }
-        let report =
-            report.map(|report| Report { revision: self.page.map(|page| page.revision), ..report });
-        Settled::Done(self.page.map(|page| (page.revision, page.sha256)), report)
+        Ok(name)
     }
 
-    /// Makes the file hold `text`, or go. Returns `false` if it has changed since it was read.
-    fn overwrite(&self, text: Option<&str>) -> Result<bool> {
+    pub fn report(&self, outcome: Outcome) -> Report {
+        Report::new(&self.entry.file, Some(&self.entry.path), outcome)
+    }
+
+    pub fn refused(&self, why: &Refusal) -> Report {
+        Report::refused(&self.entry.file, Some(&self.entry.path), why)
+    }
+
+    pub fn version(&self) -> Option<Version> {
+        self.page.as_ref().map(|page| page.version)
+    }
+
+    pub fn record(&self) -> Result<()> {
+        self.mirror.journal.record(&self.mirror.folder, &self.entry, false)
+    }
+
+    /// Records a step before it is taken. A first copy does not wait for the disk, since forgetting
+    /// it can at worst cause a conflict.
+    pub fn announce(&self) -> Result<()> {
+        self.mirror.journal.record(&self.mirror.folder, &self.entry, self.entry.base.is_some())
+    }
+
+    pub async fn fetch(&mut self) -> Result<()> {
+        let page = if_there(self.mirror.client.get(&self.entry.path).await)?;
+        self.page = page.map(|page| Page {
+            version: Version { revision: page.revision, sha256: page.sha256 },
+            is_mine: page.owner.as_ref() == Some(&self.mirror.me),
+            text: page.content,
+        });
+        Ok(())
+    }
+
+    /// Newest first.
+    pub async fn history(&self) -> Result<Option<Listing<Event>>> {
+        if_there(self.mirror.client.history(&self.entry.path, Order::NewestFirst, None).await)
+    }
+
+    async fn settle(&mut self, deletions: Deletions) -> Result<Settled> {
+        if self.entry.sending.is_some() {
+            return Ok(Settled::Later(None));
+        }
         let folder = &self.mirror.folder;
-        let is_as_read = || folder.read(self.file).is_ok_and(|now| now.sha256() == self.read);
-        match text {
-            // Without a sync, a power cut could leave the file empty, which would pass for an edit.
-            Some(text) => folder.write_if(self.file, text.as_bytes(), true, is_as_read),
-            None if is_as_read() => folder.remove(self.file).map(|()| true),
-            None => Ok(false),
+        let local = folder.read(&self.entry.file);
+        self.fetch().await?;
+        self.check_proposal().await?;
+        if let unsettled @ (Settled::Later(_) | Settled::Left(_)) = self.store_displaced().await? {
+            return Ok(unsettled);
+        }
+        let theirs = self.version().map(|version| version.sha256);
+        match local? {
+            Local::Text { text, sha256, .. } => self.settle_text(&text, sha256).await,
+            Local::Missing if theirs.is_none() => self.agree(),
+            Local::Missing => self.settle_missing(deletions).await,
+            // A page can hold what is taken for binary in a file.
+            _ if theirs.is_some_and(|theirs| folder.has_bytes(&self.entry.file, theirs)) => {
+                self.agree()
+            }
+            Local::Other("a folder") if theirs.is_none() => self.agree(),
+            Local::Other(what) => Ok(Settled::Left(self.report(Outcome::Skipped).saying(what))),
         }
     }
 
-    /// Makes the file as the page is.
-    fn pull(&self, report: Report) -> Result<Settled> {
-        let is_done = self.overwrite(self.page.map(|page| &*page.content))?;
-        Ok(if is_done { self.agreed(Some(report)) } else { Settled::Later(None) })
-    }
-
-    fn keep_aside(&self, text: &str, why: &Refusal) -> Result<Settled> {
-        let kept_file = Some(self.mirror.folder.keep_beside(self.file, text)?);
-        self.pull(Report { kept_file, ..Report::refused(self.file, Some(self.path), why) })
-    }
-
-    /// The outer error stops the round, and the inner one is about this page.
-    async fn apply(&self, change: Change) -> Result<Result<PageResult>> {
-        let client = &self.mirror.client;
-        // An edit to a page of one's own waits for a lease. One to another's becomes a proposal.
-        let is_foreign = self.page.is_some_and(|page| page.owner.as_ref() != Some(&self.mirror.me));
-        let send = |proposes: bool| {
-            let proposes = proposes && self.read.is_some();
-            crate::leasing::commit(client, self.path, change.clone(), move |it| {
-                it.or_propose(proposes)
-            })
-        };
-        let applied = match send(is_foreign).await {
-            // Whose a new page would be shows only by trying.
-            Err(why)
-                if self.page.is_none()
-                    && matches!(why.reason, Reason::NotOwner | Reason::Forbidden) =>
-            {
-                send(true).await
-            }
-            applied => applied,
-        };
-        let applied = applied
-            .and_then(|mut done| done.results.pop().ok_or_else(|| conflict("nothing was stored")));
-        applied.map_or_else(
-            |why| if why.stops_everything() { Err(why) } else { Ok(Err(why)) },
-            |done| Ok(Ok(done)),
-        )
-    }
-
-    /// `None` if the refusal is for good.
-    fn postpone(&self, why: &Refusal) -> Option<Settled> {
-        let waiting = |message: &str| Report {
-            reason: Some(why.reason),
-            ..self.report(Outcome::Waiting).saying(message)
-        };
-        match why.reason {
-            _ if why.proposal.is_some() => None,
-            Reason::Conflict | Reason::NotFound | Reason::LeaseLost | Reason::Busy => {
-                Some(Settled::Later(None))
-            }
-            Reason::Exists if why.revision.is_some() => Some(Settled::Later(None)),
-            Reason::LeaseHeld => Some(Settled::Later(Some(waiting("the page is leased")))),
-            _ => None,
-        }
-    }
-
-    /// Stores `new`, which was made from the file's text, `edit`.
-    async fn push(&self, edit: &str, new: &str) -> Result<Settled> {
-        let (change, outcome) = match self.page {
-            Some(page) if edit == new => {
-                (Change::replace(self.path, new, page.revision), Outcome::Replaced)
-            }
-            Some(page) => (Change::replace(self.path, new, page.revision), Outcome::Merged),
-            None => (Change::create(self.path, new), Outcome::Created),
-        };
-        match self.apply(change).await? {
-            // The base stays, so the next round merges the newer edit with what was just stored.
-            Ok(_) if edit != new && !self.overwrite(Some(new))? => Ok(Settled::Later(None)),
-            Ok(done) => Ok(Settled::Done(
-                Some((done.revision, Sha256::of(new))),
-                Some(self.report(outcome).at(done.revision)),
-            )),
-            Err(why) => match self.postpone(&why) {
-                Some(later) => Ok(later),
-                None if self.page.is_some() => self.keep_aside(edit, &why),
-                None => Ok(Settled::Left(Report::refused(self.file, Some(self.path), &why))),
-            },
-        }
-    }
-
-    async fn merge(&self, edit: &str, base: Option<&Base>) -> Result<Settled> {
-        let why = match (self.page, base) {
-            (None, _) => "the page was deleted, moved or hidden while the file was edited",
-            (_, None) => "the page exists, and differs from the file",
-            (Some(page), Some(base)) => {
-                match self.mirror.client.get_at(self.path, base.revision).await {
-                    Ok(base) => match three_way(&base.content, &page.content, edit) {
-                        Some(merged) if merged == page.content => {
-                            return self.pull(self.report(Outcome::Written));
-                        }
-                        Some(merged) => return self.push(edit, &merged).await,
-                        None => "the page and the file changed the same lines",
-                    },
-                    Err(why) if why.reason == Reason::Erased => {
-                        "the version that the file was edited from has been purged"
+    /// Stores the saves that went into the file after sync had last read it, and before or after it
+    /// was displaced.
+    async fn store_displaced(&mut self) -> Result<Settled> {
+        for displaced in self.entry.displaced.clone() {
+            let (folder, held) = (&self.mirror.folder, &displaced.held);
+            let why = match folder.read(held) {
+                Ok(Local::Missing) => continue,
+                Ok(Local::Text { sha256, .. }) if sha256 == displaced.base.sha256() => continue,
+                Ok(Local::Text { text, .. }) if !self.is_in_git_conflict(&text) => {
+                    let base = self.base_text(Some(&displaced.base)).await?;
+                    if self.is_half_written(held, &text, &base) {
+                        return Ok(Settled::Later(None));
                     }
-                    Err(why) => return Err(why),
+                    match self.store(Some(held), &text, &base).await? {
+                        Settled::Done => continue,
+                        unsettled => return Ok(unsettled),
+                    }
                 }
-            }
-        };
-        self.keep_aside(edit, &conflict(why))
+                _ => conflict("what was saved just as the file was replaced cannot be stored"),
+            };
+            let kept_file = Some(folder.move_beside(held, &self.entry.file)?);
+            self.reports.push(Report { kept_file, ..self.refused(&why) });
+        }
+        Ok(Settled::Done)
     }
 
-    async fn delete(&self, deletions: Deletions) -> Result<Settled> {
-        let restored = |message: &str| self.report(Outcome::Restored).saying(message);
-        match (deletions, self.page) {
-            (Deletions::Wait, _) | (_, None) => Ok(Settled::Later(None)),
-            (Deletions::Refuse, _) => self.pull(restored(
-                "ten or more files, or all, went at once; to delete their pages, use --allow-mass-delete",
-            )),
-            (Deletions::Apply, Some(page)) => {
-                match self.apply(Change::delete(self.path, page.revision)).await? {
-                    Ok(done) => Ok(Settled::Done(
-                        None,
-                        Some(self.report(Outcome::Deleted).at(done.revision)),
-                    )),
-                    Err(why) => self.postpone(&why).map_or_else(
-                        || self.pull(Report { reason: Some(why.reason), ..restored(&why.message) }),
-                        Ok,
-                    ),
-                }
+    async fn settle_text(&mut self, text: &str, read: Sha256) -> Result<Settled> {
+        let has_news = |entry: &Entry| entry.base.as_ref().is_none_or(|base| base.sha256() != read);
+        let mut base = self.base_text(self.entry.base.as_ref()).await?;
+        if has_news(&self.entry) {
+            if self.is_half_written(&self.entry.file, text, &base) {
+                let waiting = self.report(Outcome::Waiting).saying("a program is writing it");
+                return Ok(Settled::Later(Some(waiting)));
+            }
+            base = self.correct_base(text, base).await?;
+        }
+        if has_news(&self.entry) || !base.is_known() {
+            if self.is_in_git_conflict(text) {
+                return Ok(Settled::Left(self.report(Outcome::Waiting).saying(git::IN_CONFLICT)));
+            }
+            match self.store(None, text, &base).await? {
+                Settled::Done => {}
+                unsettled => return Ok(unsettled),
             }
         }
+        match self.version() {
+            Some(version) if version.sha256 == read => self.agree(),
+            Some(_) => self.overwrite(Some(read), self.report(Outcome::Written)),
+            None => self.overwrite(Some(read), self.report(Outcome::Removed)),
+        }
+    }
+
+    async fn settle_missing(&mut self, deletions: Deletions) -> Result<Settled> {
+        let restored = self.report(Outcome::Restored);
+        let base = self.entry.base.as_ref();
+        let unchanged =
+            self.version().filter(|page| base.is_some_and(|base| base.sha256() == page.sha256));
+        let report = match (unchanged, deletions) {
+            (None, _) if !self.base_text(base).await?.is_known() => self.report(Outcome::Written),
+            (None, _) => restored.saying("the page changed after the file was deleted"),
+            (_, Deletions::Wait) => return Ok(Settled::Later(None)),
+            (_, Deletions::Refuse) => restored.saying(
+                "ten or more files, or all, went at once; to delete their pages, use --allow-mass-delete",
+            ),
+            (Some(on), Deletions::Apply) => {
+                let Some(why) = self.send(None, "", Action::Delete { on }, false).await? else {
+                    return Ok(Settled::Done);
+                };
+                if let Some(later) = self.postpone(&why) {
+                    return Ok(later);
+                }
+                Report { reason: Some(why.reason), ..restored.saying(&why.message) }
+            }
+        };
+        self.overwrite(None, report)
+    }
+
+    fn is_in_git_conflict(&self, text: &str) -> bool {
+        let stored = self.page.as_ref().map_or("", |page| &page.text);
+        git::is_in_conflict(&self.mirror.folder, &self.entry.file, text, stored)
+    }
+
+    /// A save in place empties the file first, which must not pass for the removal of its lines.
+    fn is_half_written(&self, file: &str, text: &str, base: &BaseText) -> bool {
+        let is_as_read = || matches!(self.mirror.folder.read(file), Ok(Local::Text { text: now, .. }) if now == text);
+        matches!(base, BaseText::Text(base) if base.starts_with(text))
+            && (Writers::now().have(file) || !is_as_read())
+    }
+
+    /// Makes the file as the page is. `report` is left out if an earlier one explains that.
+    fn overwrite(&mut self, read: Option<Sha256>, report: Report) -> Result<Settled> {
+        if !self.pull(read)? {
+            return Ok(Settled::Later(None));
+        }
+        if self.reports.is_empty() {
+            let revision = self.version().map(|version| version.revision);
+            self.reports.push(Report { revision, ..report });
+        }
+        self.agree()
+    }
+
+    /// Notes that the two sides are the same.
+    fn agree(&mut self) -> Result<Settled> {
+        if let Some(page) = &self.page {
+            self.mirror.folder.set_writable(&self.entry.file, page.is_mine);
+        }
+        let base = self.version().map(Base::Version);
+        if self.entry.base != base {
+            self.entry.base = base;
+            self.record()?;
+        }
+        Ok(Settled::Done)
+    }
+}
+
+/// To the mirror, a page that it may not read is no page.
+fn if_there<T>(read: Result<T>) -> Result<Option<T>> {
+    match read {
+        Err(why) if matches!(why.reason, Reason::NotFound | Reason::Forbidden) => Ok(None),
+        read => read.map(Some),
     }
 }

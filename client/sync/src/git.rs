@@ -1,0 +1,78 @@
+//! Recognising a file in the middle of a git conflict. Its text is two versions at once, so import
+//! and the mirror hold it back.
+
+use std::process::{Command, Stdio};
+
+use pulldown_cmark::{Event, Parser, Tag};
+
+use crate::folder::Folder;
+
+pub const IN_CONFLICT: &str = "it has git's conflict markers; resolve the conflict";
+
+/// Git's markers are this long, unless an attribute or a nested merge makes them longer.
+const MARKER_LEN: usize = 7;
+
+fn marker_len(line: &str, sign: char) -> Option<usize> {
+    let label = line.trim_start_matches(sign);
+    let len = line.len() - label.len();
+    (len >= MARKER_LEN && label.chars().next().is_none_or(char::is_whitespace)).then_some(len)
+}
+
+/// Where each conflict's first and last markers are. The lines between them depend on the style,
+/// and `=======` alone is a heading's underline.
+fn conflicts(text: &str) -> Vec<[usize; 2]> {
+    let (mut found, mut opened, mut at) = (Vec::new(), None, 0);
+    for line in text.split_inclusive('\n') {
+        match opened {
+            Some((start, len)) if marker_len(line, '>') == Some(len) => {
+                found.push([start, at]);
+                opened = None;
+            }
+            _ => opened = marker_len(line, '<').map(|len| (at, len)).or(opened),
+        }
+        at += line.len();
+    }
+    found
+}
+
+/// How many conflicts the text has in all, and how many of them are not inside one code block.
+fn count(text: &str) -> (usize, usize) {
+    let text = text.trim_start_matches('\u{feff}');
+    let mut found = conflicts(text);
+    let all = found.len();
+    if all > 0 {
+        for (event, span) in Parser::new(text).into_offset_iter() {
+            if matches!(event, Event::Start(Tag::CodeBlock(_))) {
+                found.retain(|markers| !markers.iter().all(|at| span.contains(at)));
+            }
+        }
+    }
+    (all, found.len())
+}
+
+/// `false` if there is no git, or no repository.
+fn is_unmerged(folder: &Folder, file: &str) -> bool {
+    let mut git = Command::new("git");
+    // A repository's own settings could otherwise name a program to run.
+    git.args([
+        "-c",
+        "core.fsmonitor=",
+        "--literal-pathspecs",
+        "ls-files",
+        "--unmerged",
+        "--",
+        file,
+    ]);
+    let listed = git.current_dir(&folder.path).stdin(Stdio::null()).output();
+    listed.is_ok_and(|listed| !listed.stdout.is_empty())
+}
+
+/// Whether `text` has a conflict that the page's `stored` text does not. Markers in a code block
+/// may be an example, so there git has the last word.
+pub fn is_in_conflict(folder: &Folder, file: &str, text: &str, stored: &str) -> bool {
+    let (all, outside_code) = count(text);
+    all > 0 && {
+        let (stored_all, stored_outside_code) = count(stored);
+        outside_code > stored_outside_code || (all > stored_all && is_unmerged(folder, file))
+    }
+}
