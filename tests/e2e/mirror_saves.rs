@@ -263,6 +263,7 @@ async fn a_stop_between_the_files_write_and_the_manifests_doubles_nothing() {
         if is_last_line_cut {
             let journal = scene.daemon.read(JOURNAL).unwrap();
             scene.daemon.put(JOURNAL, &journal[..journal.len() - 10]);
+            scene.daemon.put("m/.memhold-held-0123456789abcdef", "staged, and never put in place");
         }
         scene.append("after\n").await;
         scene.save("second\n");

@@ -9,9 +9,8 @@ use crate::{Context, Error, Result, output};
 
 /// Store a directory's text files as pages, byte for byte
 ///
-/// Hidden files, binaries, symbolic links, and other tools' backup and conflict copies are skipped.
-/// A file that differs from its page is a conflict, unless the directory is an export and the page
-/// has not changed since.
+/// Hidden files, binaries and symbolic links are skipped. A file that differs from its page is a
+/// conflict, unless the directory is an export and the page has not changed since.
 #[derive(clap::Args)]
 pub struct Args {
     dir: PathBuf,

@@ -259,7 +259,8 @@ impl Folder {
         may: impl Fn() -> bool,
     ) -> Result<bool> {
         let (parent, _) = split_parent(file);
-        let staged = format!("{parent}{OWN_PREFIX}-{:016x}", fastrand::u64(..));
+        // A mirror clears away the held files that a kill has left at the top of its folder.
+        let staged = format!("{parent}{}", new_held_name());
         let write = || {
             let old = self.regular_file(file)?;
             self.dir.create_dir_all(format!("./{parent}"))?;

@@ -4,7 +4,7 @@
 //! Each line of the file is one name's whole [`Entry`], and its last line counts. A checkpoint
 //! moves what is settled into the manifest, so a mirror at rest has no journal.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::io::ErrorKind;
 use std::time::Instant;
 
@@ -222,7 +222,7 @@ impl Journal {
                 state.entries.insert(fold(&entry.file), entry);
             }
         }
-        let mut unclaimed: std::collections::HashSet<_> = folder.held_names().into_iter().collect();
+        let mut unclaimed: HashSet<_> = folder.held_names().into_iter().collect();
         for entry in state.entries.values_mut() {
             entry.held_names().for_each(|held| _ = unclaimed.remove(held));
             let listed = manifest.get(&entry.file).map(Version::from);
@@ -233,7 +233,7 @@ impl Journal {
                 (entry.listed, entry.base) = (listed, listed.map(Base::Version));
             }
         }
-        // These were staged, and never swapped in.
+        // These were staged, and never put in place.
         unclaimed.iter().try_for_each(|held| folder.remove_own(held))?;
         Ok(Self(Mutex::new(state)))
     }

@@ -61,6 +61,7 @@ impl Mirror {
 }
 
 impl<'a> Name<'a> {
+    /// Also settles a swap that a kill or an error cut short.
     pub fn new(mirror: &'a Mirror, file: &str) -> Result<Self> {
         let entry = mirror.journal.entry(&mirror.manifest, file)?;
         let mut name = Self { mirror, entry, page: None, reports: Vec::new() };
