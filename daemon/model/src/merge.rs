@@ -1,5 +1,7 @@
 //! Three-way merge by lines. Unlike git's, it keeps changes that only touch, and both of two
-//! additions at one place, since agents mostly append.
+//! additions at one place, since agents mostly append. Each addition stays under its own heading.
+
+mod additions;
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -75,16 +77,7 @@ pub fn changed_lines(old: &str, new: &str) -> (Vec<String>, Vec<String>) {
 /// Both sides' changes to `base`, or `None` if they changed the same line in different ways. Where
 /// both added lines, `first`'s come first, and an addition that the other's contains counts once.
 pub fn three_way(base: &str, first: &str, second: &str) -> Option<String> {
-    merge(base, first, second, true)
-}
-
-/// [`three_way`] for sides that were written apart, so that a line which both added is two lines.
-pub fn three_way_keeping_repeats(base: &str, first: &str, second: &str) -> Option<String> {
-    merge(base, first, second, false)
-}
-
-fn merge(base: &str, first: &str, second: &str, folds_repeats: bool) -> Option<String> {
-    if (folds_repeats && first == second) || base == second {
+    if first == second || base == second {
         return Some(first.to_owned());
     }
     if base == first {
@@ -101,36 +94,37 @@ fn merge(base: &str, first: &str, second: &str, folds_repeats: bool) -> Option<S
     {
         let [old, one, other] = all.map(|text| text.replace("\r\n", "\n"));
         let decider = if is_crlf(base) == is_crlf(first) { second } else { first };
-        let merged = merge(&old, &one, &other, folds_repeats)?;
+        let merged = three_way(&old, &one, &other)?;
         return Some(if is_crlf(decider) { merged.replace('\n', "\r\n") } else { merged });
     }
-    let (old, sides) = (lines(base), [lines(first), lines(second)]);
+    let all = all.map(lines);
+    let [old, sides @ ..] =
+        &all.each_ref().map(|lines| Vec::from_iter(lines.iter().map(|it| &**it)));
     let mut changes: Vec<_> = sides
         .iter()
-        .flat_map(|side| hunks(&old, side).into_iter().map(|hunk| (hunk.old, &side[hunk.new])))
+        .flat_map(|side| hunks(old, side).into_iter().map(|hunk| (hunk.old, &side[hunk.new])))
         .collect();
     changes.sort_by_key(|(replaced, _)| (replaced.start, replaced.end));
 
-    let (mut merged, mut done) = (Vec::<&[Cow<'_, str>]>::new(), 0);
-    let mut previous = None;
-    for (replaced, added) in changes {
-        let may_fold = folds_repeats || !replaced.is_empty();
-        let twin = merged.last_mut().filter(|_| may_fold && previous.as_ref() == Some(&replaced));
-        match twin {
-            Some(theirs) if *theirs == added => {}
-            // One side already holds what the other added.
-            Some(theirs) if replaced.is_empty() && holds(theirs, added) => {}
-            Some(theirs) if replaced.is_empty() && holds(added, theirs) => *theirs = added,
-            _ if replaced.start < done => return None,
-            _ => merged.extend([&old[done..replaced.start], added]),
+    let (mut merged, mut done) = (Vec::<&str>::new(), 0);
+    let mut changes = changes.into_iter().peekable();
+    while let Some((replaced, added)) = changes.next() {
+        merged.extend(old.get(done..replaced.start)?);
+        done = replaced.end;
+        // The other side may have made the very same change.
+        if !replaced.is_empty() {
+            changes.next_if(|(also, theirs)| *also == replaced && *theirs == added);
         }
-        (done, previous) = (replaced.end, Some(replaced));
+        // Lines that follow a rewritten heading belong under it, so they need no care.
+        let adds_here = |(next, _): &(Range<usize>, _)| {
+            *next == (done..done) && !additions::has_heading(&old[replaced.clone()])
+        };
+        match changes.next_if(adds_here) {
+            Some((_, more)) => merged.extend(additions::join(added, more, replaced.is_empty())),
+            None => merged.extend(added),
+        }
     }
-    merged.push(&old[done..]);
+    merged.extend(&old[done..]);
     let decider = if is_unended(base) == is_unended(first) { second } else { first };
-    Some(join(merged.into_iter().flatten().map(|line| &**line), is_unended(decider)))
-}
-
-fn holds(longer: &[Cow<'_, str>], shorter: &[Cow<'_, str>]) -> bool {
-    format!("\n{}", longer.concat()).contains(&format!("\n{}", shorter.concat()))
+    Some(join(merged.into_iter(), is_unended(decider)))
 }

@@ -1,7 +1,7 @@
 #![allow(clippy::unwrap_used)]
 
 use memhold_model::markdown::append;
-use memhold_model::merge::{three_way, three_way_keeping_repeats};
+use memhold_model::merge::three_way;
 use memhold_model::weave::{Version, Weave};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -29,20 +29,6 @@ fn two_sides_merge_unless_they_change_one_line_differently() {
     ] {
         let found = three_way(&page(base), &page(first), &page(second));
         assert_eq!(found, merged.map(page), "{base} {first} {second}");
-    }
-}
-
-#[test]
-fn sides_that_were_written_apart_each_keep_their_additions() {
-    for (base, first, second, merged) in [
-        ("ab", "abx", "abx", "abxx"),
-        ("ab", "abyx", "abx", "abyxx"),
-        ("ax", "axx", "axxx", "axxxx"),
-        ("abc", "aXc", "aXc", "aXc"),
-        ("abc", "ac", "acx", "acx"),
-    ] {
-        let found = three_way_keeping_repeats(&page(base), &page(first), &page(second));
-        assert_eq!(found, Some(page(merged)), "{base} {first} {second}");
     }
 }
 

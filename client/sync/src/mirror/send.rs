@@ -13,7 +13,7 @@ use crate::folder::{page_of, split_parent};
 use crate::{Outcome, leasing};
 
 /// Starts the message of every commit that a mirror makes. The directory's id follows.
-pub const MESSAGE_PREFIX: &str = "saved in synced directory ";
+const MESSAGE_PREFIX: &str = "saved in synced directory ";
 
 /// The revision at which a commit was stored, or its refusal, which may name a proposal.
 type Answer = Result<Revision>;
@@ -42,7 +42,7 @@ impl Name<'_> {
             if proposes { Some(self.mirror.client.status().await?.revision.0) } else { None };
         let sending = Sending {
             request_id: format!("sync-{:032x}", fastrand::u128(..)),
-            message: self.message(),
+            message: format!("{MESSAGE_PREFIX}{}", self.mirror.folder.id()),
             held: held.map(str::to_owned),
             saved: saved.to_owned(),
             action,
@@ -52,10 +52,6 @@ impl Name<'_> {
         self.announce()?;
         let answer = self.commit(&sending).await?;
         self.conclude(&sending, answer)
-    }
-
-    pub fn message(&self) -> String {
-        format!("{MESSAGE_PREFIX}{}", self.mirror.folder.id())
     }
 
     /// Gets an answer for the commit that the journal has. If that is a refusal, the save is still

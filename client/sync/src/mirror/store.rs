@@ -1,14 +1,11 @@
 //! Storing one save: merging it into the page, or making a page of it. No save is dropped: one that
 //! cannot be stored is written beside its file before the base moves past it.
 
-use std::collections::HashSet;
-
 use memhold_client::{EventKind, Reason, Refusal, Result, Sha256};
-use memhold_model::merge::{changed_lines, three_way, three_way_keeping_repeats};
+use memhold_model::merge::three_way;
 
 use super::base::BaseText;
 use super::journal::{Action, Base, Version};
-use super::send::MESSAGE_PREFIX;
 use super::settle::{Name, Page, Settled};
 use crate::report::conflict;
 use crate::{Outcome, Report, leftovers};
@@ -16,20 +13,16 @@ use crate::{Outcome, Report, leftovers};
 /// How often a save is merged anew, because the page changed under it, before it waits for a round.
 const TRIES: usize = 8;
 
-/// Two people may well add the same line. If the sides share several new lines or removals, one
-/// change has reached both, as through git, and is merged once.
-fn merge(base: &str, page: &str, saved: &str) -> Option<String> {
-    let old: HashSet<_> = base.lines().collect();
-    let changes = |new| -> HashSet<String> {
-        let (removed, mut added) = changed_lines(base, new);
-        added.retain(|line| !old.contains(line.as_str()));
-        removed.into_iter().chain(added).filter(|line| !line.trim().is_empty()).collect()
-    };
-    let own = changes(saved);
-    if own.len() > 1 && own.intersection(&changes(page)).count() > 1 {
-        three_way(base, page, saved)
-    } else {
-        three_way_keeping_repeats(base, page, saved)
+/// The page's text with the save in it, or else why there is none. A line that both sides added at
+/// one place counts once, since it may well be one change that reached both, as through git.
+fn merged(page: &Page, saved: &str, base: &BaseText) -> Result<String, &'static str> {
+    match base {
+        _ if saved == page.text => Ok(saved.to_owned()),
+        BaseText::Text(base) => {
+            three_way(base, &page.text, saved).ok_or("the page and the file changed the same lines")
+        }
+        BaseText::Unknown => Err("the page exists, and differs from the file"),
+        BaseText::Erased => Err("the version that the file was edited from has been purged"),
     }
 }
 
@@ -67,7 +60,7 @@ impl Name<'_> {
                     let why = "the page was deleted, moved or hidden while the file was edited";
                     return self.give_up(held, saved, &conflict(why));
                 }
-                Some(page) => match self.merged(page, saved, base).await? {
+                Some(page) => match merged(page, saved, base) {
                     Err(why) => return self.give_up(held, saved, &conflict(why)),
                     Ok(merged) if merged == page.text => {
                         self.entry.set_base(held, Base::of(saved, Some(page.version)));
@@ -91,42 +84,6 @@ impl Name<'_> {
             }
         }
         Ok(Settled::Later(None))
-    }
-
-    /// The page's text with the save in it, or else why there is none.
-    async fn merged(
-        &self,
-        page: &Page,
-        saved: &str,
-        base: &BaseText,
-    ) -> Result<Result<String, &'static str>> {
-        Ok(match base {
-            BaseText::Text(base) if *base == page.text => Ok(saved.to_owned()),
-            BaseText::Text(_) if saved == page.text && self.is_stored_from_file().await? => {
-                Ok(saved.to_owned())
-            }
-            BaseText::Text(base) => {
-                merge(base, &page.text, saved).ok_or("the page and the file changed the same lines")
-            }
-            _ if saved == page.text => Ok(saved.to_owned()),
-            BaseText::Unknown => Err("the page exists, and differs from the file"),
-            BaseText::Erased => Err("the version that the file was edited from has been purged"),
-        })
-    }
-
-    /// Whether a page that equals its file got its text from that file behind the manifest's back:
-    /// by `memhold put`, or before the manifest was set back.
-    async fn is_stored_from_file(&self) -> Result<bool> {
-        let Some(last) = self.mirror.client.last_change(&self.entry.path).await? else {
-            return Ok(false);
-        };
-        let known = self.entry.base.as_ref().and_then(Base::page);
-        let by_mirror = last.message.filter(|message| message.starts_with(MESSAGE_PREFIX));
-        Ok(last.kind == EventKind::Replace
-            && last.proposal.is_none()
-            && known.is_none_or(|known| known.revision < last.revision)
-            && by_mirror
-                .is_none_or(|message| message == self.message() && self.entry.displaced.is_empty()))
     }
 
     /// A file that has one of the texts of the page that was deleted at its path revives that page.

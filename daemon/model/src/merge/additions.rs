@@ -1,0 +1,104 @@
+//! Joining what two sides of a merge added at one place.
+//!
+//! One after the other would do, but for headings. If the first side opened a new section, the second
+//! side's lines would land under it, and if both opened the same one, it would be there twice.
+
+use std::collections::HashMap;
+
+use crate::fold;
+use crate::markdown::headings;
+
+/// Added lines up to the next heading. The first part of an addition has no heading of its own.
+struct Part<'a> {
+    /// The blank lines above the heading.
+    gap: &'a [&'a str],
+    heading: Option<&'a str>,
+    lines: Vec<&'a str>,
+}
+
+fn blank_at_end(lines: &[&str]) -> usize {
+    lines.iter().rev().take_while(|line| line.trim().is_empty()).count()
+}
+
+/// The numbers of the lines that are headings, in order.
+fn heading_lines(lines: &[&str]) -> Vec<usize> {
+    if !lines.iter().any(|line| line.starts_with('#')) {
+        return Vec::new();
+    }
+    // The paragraph in front keeps a leading rule from passing for front matter.
+    const FRONT: &str = "page\n\n";
+    let text = [FRONT, &lines.concat()].concat();
+    let (mut numbers, mut number, mut counted) = (Vec::new(), 0, FRONT.len());
+    for heading in headings(&text).filter(|heading| text[heading.span.start..].starts_with('#')) {
+        number += text[counted..heading.span.start].matches('\n').count();
+        counted = heading.span.start;
+        numbers.push(number);
+    }
+    numbers
+}
+
+pub(super) fn has_heading(lines: &[&str]) -> bool {
+    !heading_lines(lines).is_empty()
+}
+
+fn parts<'a>(lines: &'a [&'a str]) -> Vec<Part<'a>> {
+    let (mut parts, mut start) = (Vec::new(), 0);
+    let (mut gap, mut heading): (&[&str], _) = (&[], None);
+    for at in heading_lines(lines) {
+        let end = at - blank_at_end(&lines[start..at]);
+        parts.push(Part { gap, heading, lines: lines[start..end].to_vec() });
+        (gap, heading, start) = (&lines[end..at], Some(lines[at]), at + 1);
+    }
+    parts.push(Part { gap, heading, lines: lines[start..].to_vec() });
+    parts
+}
+
+fn holds(longer: &[&str], shorter: &[&str]) -> bool {
+    format!("\n{}", longer.concat()).contains(&format!("\n{}", shorter.concat()))
+}
+
+/// Both additions, each line under the heading that its side gave it. With `folds_repeats`, what
+/// one side added under a heading counts once if the other's addition there holds all of it.
+pub(super) fn join<'a>(
+    first: &'a [&'a str],
+    second: &'a [&'a str],
+    folds_repeats: bool,
+) -> Vec<&'a str> {
+    // Blank lines at the end lead to what follows in the page, and so stay at the end.
+    let has_sections = has_heading(first) || has_heading(second);
+    let [(first, first_gap), (second, second_gap)] = [first, second].map(|lines| {
+        lines.split_at(lines.len() - if has_sections { blank_at_end(lines) } else { 0 })
+    });
+
+    let mut joined = parts(first);
+    let name = |part: &Part<'_>| part.heading.map(|heading| fold(heading.trim()));
+    let mut places: HashMap<_, _> = joined.iter().map(name).zip(0..joined.len()).rev().collect();
+    for mut part in parts(second) {
+        let Some(at) = places.remove(&name(&part)) else {
+            // A heading is set off from the lines above it as the first side set off its own.
+            if part.gap.is_empty() {
+                part.gap = first_gap;
+            }
+            joined.push(part);
+            continue;
+        };
+        let lines = &mut joined[at].lines;
+        if folds_repeats && holds(&part.lines, lines) {
+            *lines = part.lines;
+        } else if !(folds_repeats && holds(lines, &part.lines)) {
+            lines.extend(part.lines);
+        }
+        if at == 0
+            && joined.get(1).is_some_and(|next| next.gap.is_empty())
+            && !joined[0].lines.is_empty()
+        {
+            joined[1].gap = second_gap;
+        }
+    }
+    let lines = joined
+        .into_iter()
+        .flat_map(|Part { gap, heading, lines }| gap.iter().copied().chain(heading).chain(lines));
+    lines
+        .chain(if second_gap.is_empty() { first_gap } else { second_gap }.iter().copied())
+        .collect()
+}
