@@ -74,6 +74,26 @@ async fn a_key_is_refused_on_every_route_and_is_in_no_file_or_error() {
 }
 
 #[tokio::test]
+async fn a_mention_or_a_placeholder_is_stored_and_a_password_in_a_url_is_not() {
+    let daemon = Daemon::start().await;
+    let (admin, url) = (daemon.admin(), |password| format!("postgres://app:{password}@db/app"));
+    for line in [
+        format!("It starts with -----BEGIN {} KEY-----.", "OPENSSH PRIVATE"),
+        "- Fixed in 9fceb02d0ae598e95dc970b74767f19372d61af8".into(),
+        format!("ghp_{}", "x".repeat(36)),
+        url("${PASSWORD}"),
+    ] {
+        admin.append("a.md", line).await.unwrap();
+    }
+    refused(admin.append("a.md", url(TAIL)).await, Reason::Secret);
+
+    daemon.put("run.txt", format!("It failed at {}, twice.", url(TAIL)));
+    daemon.ask("source add run.txt").await.ok();
+    let turn = daemon.ask("source show run.txt --turns").await.json();
+    assert_eq!(turn["text"], format!("It failed at {}, twice.", url("(a password in a URL)")));
+}
+
+#[tokio::test]
 async fn an_exempt_folder_takes_keys_and_does_not_let_them_out() {
     let daemon = Daemon::start().await;
     let (admin, key) = (daemon.admin(), format!("ghp_{TAIL}"));

@@ -19,7 +19,7 @@ pub fn encode(
 ) -> Result<Append> {
     for (what, label) in [("the name", &name), ("the format", &format), ("the session", &session)] {
         limits::check(what, label.len(), limits::LABEL_BYTES, "bytes")?;
-        secret::check(what, label)?;
+        secret::check_name(what, label)?;
     }
     if name.is_empty() || name.contains(char::is_control) || turns.is_empty() {
         return Err(Refusal::invalid("an upload has a name of one line, and at least one turn"));

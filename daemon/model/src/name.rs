@@ -21,7 +21,7 @@ impl AgentName {
 
     pub fn parse(text: &str) -> Result<Self, Refusal> {
         limits::check("the agent's name", text.len(), limits::SEGMENT_BYTES, "bytes")?;
-        secret::check("the agent's name", text)?;
+        secret::check_name("the agent's name", text)?;
         if text.is_empty() {
             return Err(Refusal::invalid("the agent's name is empty"));
         }
@@ -63,7 +63,7 @@ impl Session {
     /// Empty text is no label.
     pub fn parse(text: &str) -> Result<Option<Self>, Refusal> {
         limits::check("the session label", text.len(), limits::SESSION_BYTES, "bytes")?;
-        secret::check("the session label", text)?;
+        secret::check_name("the session label", text)?;
         if text.contains(char::is_control) {
             let message = format!("the session label {text:?} has a control character");
             return Err(Refusal::invalid(message));

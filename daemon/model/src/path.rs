@@ -52,7 +52,7 @@ impl Path {
             );
         }
         limits::check("the path", text.len(), limits::PATH_BYTES, "bytes")?;
-        secret::check("the path", text)?;
+        secret::check_name("the path", text)?;
         let segments = text.strip_suffix('/').unwrap_or(text).split('/');
         limits::check("the path", segments.clone().count(), limits::PATH_SEGMENTS, "segments")?;
         for segment in segments {

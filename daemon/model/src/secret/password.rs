@@ -1,0 +1,89 @@
+//! Passwords in URLs. A password has no shape of its own, so whatever stands in its place is one,
+//! unless it is a variable, a well-known default or the word for it.
+
+use std::ops::Range;
+
+use super::placeholder::is_placeholder;
+use super::{contains, run};
+
+const SHORTEST_BYTES: usize = 4;
+/// A password that is made only of these is a default or a description. Where one word starts
+/// another, the longer comes first.
+const WORDS: &str = "password passwd passphrase pass pwd pw secret token apikey api key access auth \
+    oauth basic credentials my your the some here goes username user db database app dev local test \
+    example sample dummy fake placeholder redacted hidden masked changeme changeit change me strong \
+    secure personal github gitlab postgresql postgres mysql mongodb mongo redis rabbitmq root admin \
+    guest foo bar 123456 1234 123 x";
+const LOOPBACK: [&str; 3] = ["localhost", "127.0.0.1", "[::1]"];
+
+/// Whether it can be part of a URL's user, password or host, in running text.
+fn is_in_authority(byte: u8) -> bool {
+    byte.is_ascii_graphic() && !b"/\\\"'`<>,|".contains(&byte)
+}
+
+/// Such as `$PASSWORD`, `${PASSWORD}`, `{{ password }}`, `%s`, `[password]`, `DB_PASS` or `***`.
+fn is_variable(password: &[u8]) -> bool {
+    let is_name = |name: &[u8], is_letter: fn(&u8) -> bool| {
+        name.first().is_some_and(is_letter)
+            && name.iter().all(|byte| is_letter(byte) || byte.is_ascii_digit() || *byte == b'_')
+    };
+    let is_marked = match password {
+        [b'$', name @ ..] => {
+            is_name(name, u8::is_ascii_uppercase)
+                || is_name(name, u8::is_ascii_lowercase)
+                || name.starts_with(b"env:")
+        }
+        [b'%', name @ .., b'%'] => is_name(name, u8::is_ascii_alphabetic),
+        [b'%', b'(', ..] | [b'{', .., b'}'] | [b'[', .., b']'] | [b'(', .., b')'] => true,
+        _ => password.contains(&b'_') && is_name(password, u8::is_ascii_uppercase),
+    };
+    is_marked || ["${", "$(", "#{", "{{", "***", "..."].iter().any(|mark| contains(password, mark))
+}
+
+fn is_description(password: &[u8]) -> bool {
+    let lower = password.to_ascii_lowercase();
+    let mut rest = &lower[..];
+    loop {
+        rest = &rest[run(rest, |byte| b"-_.".contains(&byte))..];
+        match WORDS.split(' ').find_map(|word| rest.strip_prefix(word.as_bytes())) {
+            Some(after) => rest = after,
+            None => return rest.is_empty(),
+        }
+    }
+}
+
+fn is_real(password: &[u8]) -> bool {
+    password.len() >= SHORTEST_BYTES && !is_variable(password) && !is_description(password)
+}
+
+/// The place of the password in `USER:PASSWORD@HOST`.
+pub fn before_host(rest: &[u8]) -> Option<Range<usize>> {
+    let authority = &rest[..run(rest, is_in_authority)];
+    let end = authority.iter().rposition(|byte| *byte == b'@')?;
+    let start = authority[..end].iter().position(|byte| *byte == b':')? + 1;
+    let (user, password, host) = (&rest[..start - 1], &rest[start..end], &rest[end + 1..]);
+
+    // In `host:80?to=ann@example.com` the colon is a port's, and the `@` is in the query.
+    let port = run(password, |byte| byte.is_ascii_digit());
+    let has_port =
+        (1..=5).contains(&port) && password.get(port).is_some_and(|it| b"?#;)]".contains(it));
+    let is_user = !has_port && !user.iter().any(|byte| b"?#[".contains(byte));
+    // In `${USER:-app}:${PASSWORD}` the first colon is the variable's own.
+    let is_in_variable = contains(user, "${") && !user.contains(&b'}');
+    let is_for_development =
+        is_placeholder(password) && LOOPBACK.iter().any(|name| host.starts_with(name.as_bytes()));
+    (is_user
+        && !is_in_variable
+        && !is_for_development
+        && !password.eq_ignore_ascii_case(user)
+        && is_real(password))
+    .then_some(start..end)
+}
+
+/// The place of the password that follows `password=`.
+pub fn in_query(rest: &[u8]) -> Option<Range<usize>> {
+    let value = &rest[..run(rest, |byte| is_in_authority(byte) && !b"&;".contains(&byte))];
+    // The sentence or the link around the URL may end with it.
+    let end = value.iter().rposition(|byte| !b".)".contains(byte))? + 1;
+    (is_real(value) && is_real(&value[..end])).then_some(0..end)
+}
