@@ -12,6 +12,7 @@ mod daemon;
 mod demo;
 mod docs;
 mod dream;
+mod evidence;
 mod files;
 mod fleet;
 mod guarded;

@@ -14,7 +14,7 @@ pub fn claude(session: &str, role: &str, content: Value) -> Value {
     json!({"type": role, "sessionId": session, "message": {"role": role, "content": content}})
 }
 
-fn call(session: &str, id: &str, name: &str, input: Value, result: &str) -> [Value; 2] {
+pub fn call(session: &str, id: &str, name: &str, input: Value, result: &str) -> [Value; 2] {
     [
         claude(
             session,

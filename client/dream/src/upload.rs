@@ -22,13 +22,18 @@ pub struct Uploaded {
     pub counts: Counts,
 }
 
-/// `None` if the source with this name is of something else.
+enum Attempt {
+    Added(Uploaded),
+    /// The source with this name has other turns.
+    Differs(Source),
+}
+
 async fn upload_as(
     client: &Client,
     path: PathBuf,
     transcript: Transcript,
     name: &str,
-) -> Result<Option<Uploaded>> {
+) -> Result<Attempt> {
     let mut source = match client.own_source(name).await {
         Err(why) if why.reason == Reason::NotFound => None,
         source => Some(source?),
@@ -67,8 +72,8 @@ async fn upload_as(
             piece.push(turn);
         } else {
             digest = turn.digest(digest);
-            if count == stored && digest != stored_digest {
-                return Ok(None);
+            if let Some(other) = source.take_if(|_| count == stored && digest != stored_digest) {
+                return Ok(Attempt::Differs(other));
             }
         }
     }
@@ -85,15 +90,19 @@ async fn upload_as(
             .await?
             .is_none_or(|turn| turn.digest != digest)
     {
-        return Ok(None);
+        return Ok(Attempt::Differs(source));
     }
-    Ok(Some(Uploaded { source, added_turns: count.saturating_sub(stored), counts }))
+    Ok(Attempt::Added(Uploaded { source, added_turns: count.saturating_sub(stored), counts }))
 }
 
 /// A file that differs from the source of its name, other than by having grown, becomes `NAME (2)`.
+/// So does a transcript that an earlier version read in another way. It keeps its session and its
+/// readers, or a dreamer would never see the rest of it.
 pub async fn upload(client: &Client, path: &Path, name: Option<&str>) -> Result<Uploaded> {
     let transcript = Transcript::detect(path)?;
-    let name = one_line(name.unwrap_or(&transcript.name), 400);
+    let name =
+        one_line(name.filter(|name| !name.trim().is_empty()).unwrap_or(&transcript.name), 400);
+    let mut earlier: Option<Source> = None;
     for number in 1..=NAMESAKES {
         let name = if number == 1 { name.clone() } else { format!("{name} ({number})") };
         let upload = async || upload_as(client, path.to_owned(), transcript.clone(), &name).await;
@@ -104,8 +113,23 @@ pub async fn upload(client: &Client, path: &Path, name: Option<&str>) -> Result<
                 uploaded = upload().await;
             }
         }
-        if let Some(uploaded) = uploaded? {
-            return Ok(uploaded);
+        match uploaded? {
+            Attempt::Added(mut uploaded) => {
+                let is_new = uploaded.added_turns == uploaded.source.turns;
+                if let Some(Source { readers, public, .. }) = earlier
+                    && is_new
+                    && (public || !readers.is_empty())
+                {
+                    uploaded.source =
+                        client.share_source(uploaded.source.id, readers, public).await?;
+                }
+                return Ok(uploaded);
+            }
+            Attempt::Differs(other) => {
+                let ids = [&transcript.session, &transcript.name];
+                let is_same_session = other.session.as_ref().is_some_and(|id| ids.contains(&id));
+                earlier = Some(other).filter(|_| is_same_session).or(earlier);
+            }
         }
     }
     Err(Refusal::new(Reason::Exists, format!("{NAMESAKES} other sources have its name"))

@@ -1,15 +1,74 @@
-//! Telling what a session read back from memory from what it learnt. Only the latter is evidence,
-//! or a wrong note would confirm itself.
+//! Telling what a session learnt from what it may have read back from memory. Only the first is
+//! evidence, or a wrong note would confirm itself.
+//!
+//! Memory reaches a session through a call to it, and also at second hand: in a hook's output, a
+//! summary, a subagent's prompt or another agent's report. A transcript does not show where those
+//! got their words, so none of them is a witness. The daemon and the dreamer both go by this.
 
 use std::collections::HashSet;
 
 use crate::turn::{Turn, TurnKind};
 
-/// In the name or the arguments of a call that reaches memory.
-const CALL_MARKS: [&str; 4] = ["memhold", "memory.md", "/memories", "/memory/"];
-/// In text that was put into a session's context from memory.
-const TEXT_MARKS: [&str; 4] =
-    ["<memhold", "## Promoted\n- ", "## Your pages\n- ", "## Other folders\n- "];
+/// In the arguments of a call that reaches memory, another agent, or another agent's transcript.
+const CALL_MARKS: [&str; 7] = [
+    "memhold",
+    "memory.md",
+    "/memories",
+    "/memory/",
+    "/subagents/agent-",
+    "claude -p ",
+    "codex exec ",
+];
+/// In text that was put into a session's context from memory, or from a summary.
+const TEXT_MARKS: [&str; 6] = [
+    "<memhold",
+    "&lt;memhold",
+    "## Promoted\n- ",
+    "## Your pages\n- ",
+    "## Other folders\n- ",
+    "</tools-used-before-summary>",
+];
+/// Tools that pass words between agents, in lower case.
+const AGENT_TOOLS: [&str; 8] = [
+    "agent",
+    "task",
+    "agentoutputtool",
+    "sendmessage",
+    "send_input",
+    "followup_task",
+    "skill",
+    "workflow",
+];
+
+/// A tool's own name, in lower case and without its server's.
+fn short_name(tool: &str) -> String {
+    let name = tool.rsplit("__").next().unwrap_or(tool);
+    name.rsplit('.').next().unwrap_or(name).to_lowercase()
+}
+
+fn is_memory_tool(tool: &str) -> bool {
+    let name = short_name(tool);
+    name == "memory" || name.starts_with("memory_") || tool.to_lowercase().contains("memhold")
+}
+
+fn is_agent_tool(tool: &str) -> bool {
+    let name = short_name(tool);
+    let parts = ["subagent", "delegate", "handoff", "transfer_to_", "coworker"];
+    AGENT_TOOLS.contains(&&*name)
+        || ["_agent", "_agents"].iter().any(|end| name.ends_with(end))
+        || parts.iter().any(|part| name.contains(part))
+}
+
+fn is_written_by_model(result: &Turn) -> bool {
+    match &*short_name(&result.tool) {
+        // These two wait for a shell command as well as for an agent.
+        "taskoutput" => !result.text.contains("<task_type>local_bash"),
+        "wait" => result.text.starts_with("{\"status\""),
+        // This one repeats the agent's own plan.
+        "exitplanmode" => true,
+        _ => is_agent_tool(&result.tool),
+    }
+}
 
 /// Follows one source's turns, in order.
 #[derive(Default)]
@@ -25,26 +84,28 @@ impl Recall {
         Self { paths, ..Self::default() }
     }
 
-    /// Whether the next turn went to memory or came from it.
+    fn reaches_memory(&self, call: &Turn) -> bool {
+        let arguments = call.text.to_lowercase();
+        let mut marks = CALL_MARKS.into_iter().chain(self.paths.iter().map(String::as_str));
+        // Claude Code leaves a background agent's report in a file whose name starts with `a`.
+        let reads_report = arguments.contains("/tasks/a") && arguments.contains(".output");
+        is_memory_tool(&call.tool) || reads_report || marks.any(|mark| arguments.contains(mark))
+    }
+
+    /// Whether the next turn went to memory, or may have come from it.
     pub fn is_memory(&mut self, turn: &Turn) -> bool {
-        let names_memory = |tool: &str| {
-            let name = tool.rsplit("__").next().unwrap_or(tool);
-            name == "memory"
-                || name.starts_with("memory_")
-                || tool.to_lowercase().contains("memhold")
-        };
+        let is_marked = || TEXT_MARKS.iter().any(|mark| turn.text.contains(mark));
         let is_memory = (turn.continues && self.was_last)
             || match turn.kind {
-                TurnKind::Call => {
-                    let arguments = turn.text.to_lowercase();
-                    let marks = CALL_MARKS.into_iter().chain(self.paths.iter().map(String::as_str));
-                    names_memory(&turn.tool)
-                        || marks.into_iter().any(|mark| arguments.contains(mark))
+                TurnKind::System => true,
+                TurnKind::Call => self.reaches_memory(turn) || is_agent_tool(&turn.tool),
+                TurnKind::Result => {
+                    is_memory_tool(&turn.tool)
+                        || self.calls.contains(&turn.call)
+                        || is_written_by_model(turn)
+                        || is_marked()
                 }
-                TurnKind::Result if names_memory(&turn.tool) || self.calls.contains(&turn.call) => {
-                    true
-                }
-                _ => TEXT_MARKS.iter().any(|mark| turn.text.contains(mark)),
+                _ => is_marked(),
             };
         // Some harnesses use a call's id again.
         if turn.kind == TurnKind::Call && is_memory {

@@ -1,5 +1,7 @@
 //! From the turns of sources to findings, each with a quote that is really there.
 
+use std::collections::HashSet;
+
 use memhold_client::{Client, Listing, Result, Source, SourceTurn, TurnKind};
 use memhold_model::markdown::{cut, one_line};
 use memhold_model::recall::Recall;
@@ -138,11 +140,13 @@ impl Asker<'_> {
         let placed = findings.into_iter().map(|finding| {
             let quote = squeeze(&finding.quote);
             let is_fit = (1..=2000).contains(&quote.len());
-            let origin = squeezed
-                .iter()
-                .find(|(_, text)| is_fit && holds(text, &quote))
-                .map(|(label, _)| String::clone(label));
-            Finding { source: chunk.source, origin: origin.unwrap_or_default(), ..finding }
+            let holders = squeezed.iter().filter(|(_, text)| is_fit && holds(text, &quote));
+            // The model is told all whose words it is, by the first turn of each kind.
+            let mut kinds = HashSet::new();
+            let labels = holders.map(|(label, _)| label.as_str());
+            let origins: Vec<_> =
+                labels.filter(|label| kinds.insert(label.split(' ').next())).collect();
+            Finding { source: chunk.source, origin: origins.join(" and "), ..finding }
         });
         Ok(placed.partition(|finding| !finding.origin.is_empty()))
     }

@@ -124,8 +124,10 @@ impl<'de> Visitor<'de> for Streamed<'_, '_> {
                     .note_wrapper(&Value::Object(std::mem::take(&mut record)))
                     .map_err(de::Error::custom)?;
                 record.extend(subagents.map(|subagents| (SUBAGENTS.to_owned(), subagents)));
+                self.records.is_in_subagent = name == SUBAGENTS;
                 fields
                     .next_value_seed(Streamed { records: self.records, stopped: self.stopped })?;
+                self.records.is_in_subagent = false;
                 has_list = true;
             } else {
                 record.insert(name, fields.next_value()?);
@@ -136,6 +138,7 @@ impl<'de> Visitor<'de> for Streamed<'_, '_> {
             return self.add(&record);
         }
         self.records.note_wrapper(&record).map_err(de::Error::custom)?;
-        record.get(SUBAGENTS).map_or(Ok(()), |subagents| self.add(subagents))
+        *self.stopped = self.records.add_list(SUBAGENTS, &record[SUBAGENTS]).err();
+        self.stopped.as_ref().map_or(Ok(()), |why| Err(de::Error::custom(why)))
     }
 }

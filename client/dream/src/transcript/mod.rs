@@ -1,6 +1,13 @@
 //! Reading a file as turns, whatever its format, in bounded memory. Formats drift, so a record that
 //! is not understood is counted and passed over.
 
+mod answers;
+mod atif;
+mod chat;
+mod claude_code;
+mod codex;
+mod fields;
+mod injected;
 mod json;
 mod records;
 mod turns;

@@ -67,15 +67,19 @@ impl<'a> Turns<'a> {
         self.open.clear();
     }
 
-    /// One without an id answers the oldest open call.
+    /// A result without an id answers the oldest open call.
+    fn answered_by(&self, id: &str) -> Option<usize> {
+        self.open.iter().rposition(|(open, _)| open == cut(id, 256)).or(id.is_empty().then_some(0))
+    }
+
+    /// The tool whose call a result with this id would answer, or else nothing.
+    pub fn tool_of(&self, id: &str) -> &str {
+        self.answered_by(id).and_then(|at| self.open.get(at)).map_or("", |(_, tool)| tool)
+    }
+
     pub fn result(&mut self, id: &str, text: &str) -> Result<()> {
         let (id, mut turn) = (cut(id, 256), Turn::new(TurnKind::Result, text));
-        let at = if id.is_empty() {
-            Some(0)
-        } else {
-            self.open.iter().rposition(|(open, _)| open == id)
-        };
-        let call = at.and_then(|at| self.open.remove(at));
+        let call = self.answered_by(id).and_then(|at| self.open.remove(at));
         *(if call.is_some() {
             &mut self.counts.paired_results
         } else {

@@ -13,6 +13,7 @@ mod links;
 mod page;
 mod pool;
 mod search;
+mod sessions;
 mod source;
 mod table;
 mod trace;

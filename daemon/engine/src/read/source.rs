@@ -8,6 +8,7 @@ use memhold_model::markdown::{cut, one_line};
 use memhold_model::turn::Turn;
 use memhold_model::{Reason, Refusal, Revision, limits, secret};
 
+use super::sessions::first_name;
 use super::{Paging, Part, View, bad_cursor, keep};
 
 pub struct Numbered {
@@ -83,7 +84,12 @@ impl View {
         let (state, rights) = (self.state(), self.rights()?);
         let rows =
             state.sources.rows(&Span::all(), Order::Descending).take(limits::REPLY_SCAN_ROWS);
-        keep(rows, |source| Ok(source.session == session && rights.reads_source(state, source)?))
+        // A fork has its parent's label, and its own id as its name.
+        let is_of_session = |source: &Source| {
+            source.session == session
+                || (!source.session.is_empty() && first_name(&source.name) == session)
+        };
+        keep(rows, |source| Ok(is_of_session(source) && rights.reads_source(state, source)?))
             .map(|source| Ok(self.listed(Source::clone(&*source?))))
             .take(limits::REPLY_ITEMS)
             .collect()
@@ -133,12 +139,13 @@ impl View {
         paging: &Paging,
     ) -> Result<Part<Numbered>> {
         limits::check("the query", query.len(), limits::QUERY_BYTES, "bytes")?;
-        let query = query.to_lowercase();
-        let pieces = query.split('"').enumerate();
-        let words = pieces
-            .flat_map(|(at, piece)| piece.split(move |c: char| at % 2 == 0 && c.is_whitespace()));
-        let words: Vec<_> = words.filter(|word| !word.is_empty()).collect();
-        let Some(longest) = words.iter().max_by_key(|word| word.len()) else {
+        // A pasted phrase may have curly quotes, and other line breaks than the turn has.
+        let query = one_line(&query.to_lowercase(), usize::MAX);
+        let pieces = query.split(['"', '“', '”', '„']).enumerate();
+        let terms = pieces.flat_map(|(at, piece)| piece.split(move |c| at % 2 == 0 && c == ' '));
+        let terms: Vec<_> = terms.filter(|term| !term.trim().is_empty()).collect();
+        let words = terms.iter().flat_map(|term| term.split(' '));
+        let Some(longest) = words.max_by_key(|word| word.len()) else {
             return Err(Refusal::invalid("the query is empty"));
         };
         let (id, first): (u64, u64) = match paging.cursor.split_once(':') {
@@ -165,9 +172,11 @@ impl View {
                 }
                 read += turn.bytes();
                 let lower = turn.turn.text.to_lowercase();
-                if let Some(at) =
-                    lower.find(longest).filter(|_| words.iter().all(|word| lower.contains(word)))
-                {
+                let holds_all = || {
+                    let line = one_line(&lower, usize::MAX);
+                    terms.iter().all(|term| line.contains(term))
+                };
+                if let Some(at) = lower.find(longest).filter(|_| holds_all()) {
                     let start = cut(&turn.turn.text, at.saturating_sub(80)).len();
                     turn.turn.text = [
                         if start > 0 { "…" } else { "" },
