@@ -13,6 +13,11 @@ pub enum Format {
     Json,
 }
 
+pub fn level(text: &str) -> Result<LevelFilter, &'static str> {
+    let text = if text.eq_ignore_ascii_case("warning") { "warn" } else { text };
+    text.parse().map_err(|_| "the levels are off, error, warn, info, debug and trace")
+}
+
 pub fn start(level: LevelFilter, format: Format) {
     let layer = tracing_subscriber::fmt::layer().with_writer(io::stderr).with_target(false);
     let layer = match format {

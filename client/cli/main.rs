@@ -2,6 +2,7 @@
 
 mod change;
 mod child;
+mod columns;
 mod commands;
 mod context;
 mod error;
@@ -18,6 +19,7 @@ mod output;
 mod parse;
 mod postgres;
 mod records;
+mod setting;
 mod stage;
 mod table;
 

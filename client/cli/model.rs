@@ -18,7 +18,7 @@ pub struct ModelFlags {
     #[arg(long, value_name = "URL", requires = "model")]
     model_url: Option<String>,
     /// A shell command that reads a prompt on stdin and prints the reply
-    #[arg(long, value_name = "COMMAND")]
+    #[arg(long, value_name = "COMMAND", value_parser = parse::command)]
     model_command: Option<String>,
     /// What one call may hold, its reply included
     #[arg(long, value_name = "N", default_value_t = 64_000, value_parser = count(10_000_000))]
@@ -47,7 +47,7 @@ impl ModelFlags {
             return Ok(self.model_command.clone().map(Backend::Command));
         };
         let (api, model) =
-            named.split_once(':').filter(|(_, model)| !model.is_empty()).unwrap_or_default();
+            named.trim().split_once(':').filter(|(_, model)| !model.is_empty()).unwrap_or_default();
         let (variable, url, model) = match api {
             "anthropic" => ("ANTHROPIC_API_KEY", "https://api.anthropic.com", model.to_owned()),
             "openai" => ("OPENAI_API_KEY", "https://api.openai.com/v1", model.to_owned()),
@@ -68,7 +68,7 @@ impl ModelFlags {
                 "set it, or name your own server with --model-url",
             ));
         }
-        let url = self.model_url.clone().unwrap_or_else(|| url.to_owned());
+        let url = self.model_url.as_deref().unwrap_or(url).trim().to_owned();
         if !url.starts_with("http://") && !url.starts_with("https://") {
             return Err(Error::usage(
                 format!("{url} is not a URL"),

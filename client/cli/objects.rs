@@ -4,6 +4,7 @@ use std::path::Path;
 
 use memhold_client::Refusal;
 
+use crate::columns::{self, Column};
 use crate::input::{document, name};
 use crate::{Error, Result};
 
@@ -35,6 +36,13 @@ impl Object {
     pub fn parse<T: serde::de::DeserializeOwned>(&mut self) -> Result<T> {
         serde_json::from_value(std::mem::take(&mut self.fields).into())
             .map_err(|error| self.flaw(error))
+    }
+
+    /// For a record that may have other fields too, such as notes.
+    pub fn parse_known<T: serde::de::DeserializeOwned>(&mut self, known: &[Column]) -> Result<T> {
+        let names: Vec<_> = self.fields.keys().cloned().collect();
+        columns::find(&names, known).map_err(|flaw| self.flaw(flaw))?;
+        self.parse()
     }
 }
 

@@ -30,25 +30,37 @@ pub fn text(text: &str) -> Result<String, String> {
     Ok(text.to_owned())
 }
 
+/// A shell runs an empty command with success, so as a gate it would pass everything.
+pub fn command(text: &str) -> Result<String, &'static str> {
+    if text.trim().is_empty() {
+        Err("it is empty; check for an unset variable")
+    } else {
+        Ok(text.into())
+    }
+}
+
 /// A bare number is seconds.
 pub fn duration(text: &str) -> Result<Duration, String> {
+    let text = text.trim();
     let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     let span = seconds.or_else(|| humantime::parse_duration(text).ok());
     span.ok_or_else(|| "write a duration as 500ms, 30s, 5m, 8h or 2d".into())
 }
 
 pub fn size(text: &str) -> Result<u64, String> {
-    text.parse::<bytesize::ByteSize>()
+    text.trim()
+        .parse::<bytesize::ByteSize>()
         .map(|size| size.as_u64())
         .map_err(|_| "write a size as 500MB or 10GiB".into())
 }
 
 pub fn sha256(text: &str) -> Result<Sha256, String> {
-    text.parse().map_err(|why: memhold_client::Refusal| why.message.clone())
+    text.trim().parse().map_err(|why: memhold_client::Refusal| why.message.clone())
 }
 
 /// A revision, an age such as `8h`, or a time, which is local unless it has an offset.
 pub fn moment(text: &str) -> Result<Moment, String> {
+    let text = text.trim();
     if let Ok(revision) = text.parse() {
         return Ok(Moment::Revision(Revision(revision)));
     }

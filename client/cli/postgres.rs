@@ -1,17 +1,21 @@
 //! The flags that name a log in PostgreSQL.
 
+use clap::builder::StringValueParser;
 use memhold_server::Database;
 
+use crate::setting::{Setting, optional};
 use crate::{Error, Result};
 
 #[derive(Clone, Default, clap::Args)]
 pub struct PostgresFlags {
     /// The database that has the log, as postgres://USER@HOST/DATABASE; the password may be in PGPASSWORD
     #[arg(long, value_name = "URL", env = "MEMHOLD_POSTGRES", hide_env_values = true)]
-    pub postgres: Option<String>,
+    #[arg(value_parser = optional(StringValueParser::new()), default_value = "", hide_default_value = true)]
+    pub postgres: Setting<String>,
     /// Which log in that database; each is a store of its own [default: main]
     #[arg(long, value_name = "NAME", env = "MEMHOLD_POSTGRES_LOG")]
-    pub log: Option<String>,
+    #[arg(value_parser = optional(StringValueParser::new()), default_value = "", hide_default_value = true)]
+    pub log: Setting<String>,
 }
 
 impl PostgresFlags {

@@ -7,26 +7,25 @@ use memhold_client::Refusal;
 use memhold_model::{AgentName, Path};
 use serde::Deserialize;
 
+use crate::columns::{Column, Sheet, Splitter, is_heading, lines, table_lines};
 use crate::{Error, Result, input, objects, output};
 
 const FILE_BYTES: usize = 256 << 20;
 
 const HINT: &str = "write a path and an agent on each line, under the headings path,agent[,from] or none; \
     quote a path that holds the separator";
-/// The last is there so that the output of `memhold owners` can be read back.
-const HEADINGS: [&[&str]; 4] = [&["path"], &["agent", "owner"], &["from"], &["revision"]];
+const PATHS_HINT: &str = "write one page's path on each line, or in a column with the heading path";
+const PATH: Column = &["path"];
+/// `owner` is there so that the output of `memhold owners` can be read back.
+const COLUMNS: [Column; 3] = [PATH, &["agent", "owner"], &["from"]];
 
-/// A misspelt `from` must not pass for a field to ignore: it would skip the check.
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
 pub struct Row {
     pub path: String,
     #[serde(alias = "owner")]
     pub agent: String,
     /// The expected owner. Empty is nobody.
     pub from: Option<String>,
-    #[serde(default, rename = "revision")]
-    _revision: serde::de::IgnoredAny,
     #[serde(skip)]
     place: String,
 }
@@ -50,12 +49,6 @@ fn flaw(file: &FilePath, line: usize, flaw: impl std::fmt::Display, hint: &str) 
         .into()
 }
 
-/// The lines that are not blank, with their numbers.
-fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
-    let lines = text.split(if text.contains('\n') { '\n' } else { '\r' });
-    (1..).zip(lines.map(str::trim)).filter(|(_, line)| !line.is_empty())
-}
-
 /// A path on each line.
 pub fn paths(file: &FilePath) -> Result<Vec<String>> {
     #[derive(Deserialize)]
@@ -69,22 +62,28 @@ pub fn paths(file: &FilePath) -> Result<Vec<String>> {
             .map(|object| Ok(object.parse::<Named>()?.path))
             .collect();
     }
-    // A spreadsheet adds a heading, and quotes a path that has a comma.
-    let mut splitter = csv_core::Reader::new();
-    let mut paths = Vec::new();
-    for (number, line) in lines(&text) {
-        let fields = split(&mut splitter, line);
-        let path = if line.starts_with('"') && fields.len() == 1 { &fields[0] } else { line };
-        match fields.iter().any(|field| field.eq_ignore_ascii_case("path")) && paths.is_empty() {
-            true if fields.len() == 1 => continue,
-            true => {
-                return Err(flaw(file, number, "it has several columns", "keep only the paths"));
-            }
-            false => paths.push(path.to_owned()),
+    let listed = match Sheet::read(&text, &[PATH], 1)
+        .map_err(|(line, why)| flaw(file, line, why, PATHS_HINT))?
+    {
+        Some(sheet) => sheet
+            .rows
+            .into_iter()
+            .map(|(line, cells)| (line, cells.into_iter().flatten().collect()))
+            .collect(),
+        None => {
+            // A spreadsheet quotes a path that has a comma.
+            let mut splitter = Splitter::new(b',');
+            let mut unquoted = |line: &str| match &splitter.split(line)[..] {
+                [path] if line.starts_with('"') => path.clone(),
+                _ => line.to_owned(),
+            };
+            lines(&text).map(|(number, line)| (number, unquoted(line))).collect::<Vec<_>>()
         }
-        Path::parse_page(path).map_err(|why| {
-            flaw(file, number, &why.message, "write one page's path on each line")
-        })?;
+    };
+    let mut paths = Vec::new();
+    for (number, path) in listed {
+        Path::parse_page(&path).map_err(|why| flaw(file, number, &why.message, PATHS_HINT))?;
+        paths.push(path);
     }
     Ok(paths)
 }
@@ -95,7 +94,7 @@ pub fn assignments(file: &FilePath) -> Result<Vec<Row>> {
     let text = input::document(Some(file), FILE_BYTES)?;
     let rows = if is_json(&text) {
         let read = |mut object: objects::Object| {
-            Ok(Row { place: object.place.clone(), ..object.parse()? })
+            Ok(Row { place: object.place.clone(), ..object.parse_known(&COLUMNS)? })
         };
         objects::parse(&text, Some(file))?.into_iter().map(read).collect::<Result<_>>()?
     } else {
@@ -114,74 +113,46 @@ pub fn assignments(file: &FilePath) -> Result<Vec<Row>> {
 }
 
 fn separated(file: &FilePath, text: &str) -> Result<Vec<Row>> {
-    // Comments, and the line with which Excel names its separator.
-    let lines =
-        || lines(text).filter(|(_, line)| !line.starts_with("# ") && !line.starts_with("sep="));
+    let row = |number: usize, cells: Vec<Option<String>>| {
+        let mut cells = cells.into_iter();
+        let mut next = || cells.next().flatten();
+        let place = format!("{}, line {number}", input::name(Some(file)));
+        Row {
+            path: next().unwrap_or_default(),
+            agent: next().unwrap_or_default(),
+            from: next(),
+            place,
+        }
+    };
+    if let Some(sheet) =
+        Sheet::read(text, &COLUMNS, 2).map_err(|(line, why)| flaw(file, line, why, HINT))?
+    {
+        return Ok(sheet.rows.into_iter().map(|(number, cells)| row(number, cells)).collect());
+    }
     // No path has a tab. The others count only if every line has one.
-    let everywhere = |separator: &u8| lines().all(|(_, line)| line.as_bytes().contains(separator));
-    let tab = lines().any(|(_, line)| line.contains('\t')).then_some(b'\t');
-    let separator = tab.or(b";,".iter().copied().find(everywhere));
-    let mut splitter =
-        separator.map(|separator| csv_core::ReaderBuilder::new().delimiter(separator).build());
-
-    let (mut rows, mut columns) = (Vec::new(), None::<[Option<usize>; 4]>);
-    for (number, line) in lines() {
+    let everywhere =
+        |separator: &u8| table_lines(text).all(|(_, line)| line.as_bytes().contains(separator));
+    let tab = table_lines(text).any(|(_, line)| line.contains('\t')).then_some(b'\t');
+    let mut splitter = tab.or(b";,".iter().copied().find(everywhere)).map(Splitter::new);
+    let mut rows = Vec::new();
+    for (number, line) in table_lines(text) {
         let fields = match &mut splitter {
-            Some(splitter) => split(splitter, line),
+            Some(splitter) => splitter.split(line),
             None => line
                 .rsplit_once(' ')
                 .map_or(vec![line.into()], |(path, agent)| vec![path.trim().into(), agent.into()]),
         };
-        let headings = HEADINGS
-            .map(|names| fields.iter().position(|field| names.contains(&&*field.to_lowercase())));
-        if rows.is_empty() && columns.is_none() && matches!(headings, [Some(_), Some(_), ..]) {
-            if let Some(unknown) = (0..fields.len()).find(|at| !headings.contains(&Some(*at))) {
-                return Err(flaw(
-                    file,
-                    number,
-                    format!("{:?} is not a heading", fields[unknown]),
-                    HINT,
-                ));
-            }
-            columns = Some(headings);
-        } else if !fields.is_empty() {
-            let needed = columns.map_or(2, |columns| columns.iter().flatten().count());
-            if !(2..=needed).contains(&fields.len()) {
+        match &fields[..] {
+            [] => {}
+            // A table with headings has been read above, unless only spaces separate them.
+            [path, agent]
+                if rows.is_empty() && is_heading(path, PATH) && is_heading(agent, COLUMNS[1]) => {}
+            [_, _] => rows.push(row(number, fields.into_iter().map(Some).collect())),
+            _ => {
                 let has = output::counted(fields.len(), "field");
-                return Err(flaw(
-                    file,
-                    number,
-                    format!("it has {has}, and {needed} are needed"),
-                    HINT,
-                ));
+                return Err(flaw(file, number, format!("it has {has}, and 2 are needed"), HINT));
             }
-            let cell = |at: Option<usize>| Some(fields.get(at?).cloned().unwrap_or_default());
-            let [path, agent, from, _] =
-                columns.unwrap_or([Some(0), Some(1), None, None]).map(cell);
-            let place = format!("{}, line {number}", input::name(Some(file)));
-            rows.push(Row {
-                path: path.unwrap_or_default(),
-                agent: agent.unwrap_or_default(),
-                from,
-                _revision: Default::default(),
-                place,
-            });
         }
     }
     Ok(rows)
-}
-
-/// One line's fields, without the empty ones that a spreadsheet leaves at its end.
-fn split(splitter: &mut csv_core::Reader, line: &str) -> Vec<String> {
-    let (mut bytes, mut ends) = (vec![0; line.len() + 1], vec![0; line.len() + 2]);
-    splitter.reset();
-    let (_, _, written, count) = splitter.read_record(line.as_bytes(), &mut bytes, &mut ends);
-    let (_, _, _, last) = splitter.read_record(&[], &mut bytes[written..], &mut ends[count..]);
-    let ends = &ends[..count + last];
-    let spans = std::iter::once(&0).chain(ends).zip(ends);
-    let mut fields: Vec<_> = spans
-        .map(|(start, end)| String::from_utf8_lossy(&bytes[*start..*end]).trim().to_owned())
-        .collect();
-    while fields.pop_if(|field| field.is_empty()).is_some() {}
-    fields
 }

@@ -130,7 +130,11 @@ async fn an_assignment_file_may_be_as_people_save_it() {
         .error(1, "CONFLICT");
     daemon.feed("assign --file -", "path,agent,from\nc/d/,ann,\n").await.error(1, "CONFLICT");
     for (file, reason, message) in [
-        ("path,agent,form\nx.md,ann,bob", "INVALID", "stdin, line 1: \"form\" is not a heading"),
+        (
+            "path,agent,form\nx.md,ann,bob",
+            "INVALID",
+            "stdin, line 1: \"form\" looks like a slip for \"from\": correct it, or rename it",
+        ),
         ("x.md,ann\nX.md,admin", "INVALID", "stdin, line 2: X.md is listed twice"),
         ("x.md,ann\ny.md,nope", "NOT_FOUND", "stdin, line 2: there is no agent named nope"),
     ] {

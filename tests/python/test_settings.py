@@ -25,6 +25,16 @@ def test_variables_name_the_daemon_the_agent_and_the_session(daemon, admin, monk
     assert history == [("zoë", "窗口 100%"), ("zoë", "other")]
 
 
+@pytest.mark.parametrize("blank", ["", " ", "\r"])
+def test_a_blank_variable_means_its_default(daemon, admin, monkeypatch, blank):
+    for variable in ("ADDR", "CA_FILE", "SESSION", "RETRY_FOR"):
+        monkeypatch.setenv(f"MEMHOLD_{variable}", blank)
+    monkeypatch.setenv("MEMHOLD_DATA", f"{daemon.data}{blank}")
+    Memory().create("a.md", "")
+    (event,) = admin.history("a.md")
+    assert (event.agent, event.session) == ("admin", None)
+
+
 def test_admin_acts_as_another(admin, ann, monkeypatch):
     monkeypatch.setenv("MEMHOLD_AS", "ann")
     Memory().create("wiki/a.md", "")

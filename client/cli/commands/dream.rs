@@ -36,7 +36,7 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     check: Option<PathBuf>,
     /// A shell command to run for each proposal, with the folder as it would be in $MEMHOLD_EXPORT
-    #[arg(long, value_name = "COMMAND")]
+    #[arg(long, value_name = "COMMAND", value_parser = parse::command)]
     gate: Option<String>,
     /// Archive a page that has been neither read nor changed for this long
     #[arg(long, value_name = "DURATION", default_value = "90d", value_parser = parse::duration)]
@@ -148,7 +148,8 @@ async fn once(json: bool, client: &Client, dream: &Dream) -> Result<()> {
     Err(Error::after(if dream.is_dry_run { 0 } else { summary.proposals }, why))
 }
 
-pub async fn run(context: &Context, args: Args) -> Result<()> {
+pub async fn run(context: &Context, mut args: Args) -> Result<()> {
+    args.goal.take_if(|goal| goal.trim().is_empty());
     let patterns = |file: &PathBuf| {
         Ok::<_, Error>(Patterns::parse(
             &input::document(Some(file), PATTERN_FILE_BYTES)?,

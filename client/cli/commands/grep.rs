@@ -49,12 +49,29 @@ fn show(json: bool, found: &Match) -> String {
     format!("{}: {}", inline(&format!("{path}:{line}{origin}")), output::page_line(text))
 }
 
+/// What in a text that matched nothing may not have been meant as it stands.
+fn likely_cause(text: &str) -> &'static str {
+    let marks = [".*", ".+", "\\d", "\\w", "\\s", "\\b", "\\.", "|", "[0-9]", "[a-z]"];
+    if text.trim() != text {
+        " The text starts or ends with a space, which must match too."
+    } else if text.starts_with('^')
+        || text.ends_with('$')
+        || marks.iter().any(|it| text.contains(it))
+    {
+        " The text is matched as it stands, and not as a regular expression."
+    } else {
+        ""
+    }
+}
+
 pub async fn run(context: &Context, args: Args) -> Result<()> {
     let options = GrepOptions::default()
         .path(args.folder)
         .history(args.history)
         .ignore_case(args.ignore_case);
-    let (mut matches, mut count) = (context.client()?.grep(&args.text, options).await?, 0);
+    // A line that is taken from a file brings these with it, and no line of a page has them.
+    let text = args.text.trim_matches(['\u{feff}', '\r', '\n']);
+    let (mut matches, mut count) = (context.client()?.grep(text, options).await?, 0);
     while count < args.limit.get()
         && let Some(found) = matches.next().await?
     {
@@ -62,7 +79,7 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
         count += 1;
     }
     if count == 0 && !context.json {
-        output::note("No line matches.");
+        output::note(&format!("No line matches.{}", likely_cause(text)));
     }
     Ok(())
 }

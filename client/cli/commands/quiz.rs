@@ -1,5 +1,6 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use memhold_client::{Reason, Refusal};
 use memhold_dream::quiz::{self, Question, Score};
 use serde_json::json;
 
@@ -18,16 +19,22 @@ pub struct Args {
 }
 
 pub fn describe(score: &Score) -> String {
+    let unanswered = if score.unanswered > 0 {
+        format!(", {} unanswered", score.unanswered)
+    } else {
+        String::new()
+    };
     format!(
-        "{} of {} right, {} misled, {} tokens",
+        "{} of {} right, {} misled{unanswered}, {} tokens",
         score.right, score.questions, score.misled, score.tokens
     )
 }
 
 fn exported(variable: &str) -> Result<Vec<(String, String)>> {
-    let root = PathBuf::from(std::env::var_os(variable).ok_or_else(|| {
-        Error::usage(format!("{variable} is not set"), "run it as `memhold dream --gate`")
-    })?);
+    let root =
+        PathBuf::from(std::env::var_os(variable).filter(|it| !it.is_empty()).ok_or_else(|| {
+            Error::usage(format!("{variable} is not set"), "run it as `memhold dream --gate`")
+        })?);
     let (mut pages, mut folders) = (Vec::new(), vec![root.clone()]);
     while let Some(folder) = folders.pop() {
         for path in std::fs::read_dir(folder)
@@ -35,12 +42,11 @@ fn exported(variable: &str) -> Result<Vec<(String, String)>> {
             .flatten()
             .map(|entry| entry.path())
         {
-            match std::fs::read_to_string(&path) {
-                Ok(text) => pages
-                    .push((path.strip_prefix(&root).unwrap_or(&path).display().to_string(), text)),
-                Err(_) => {
-                    folders.extend((path.is_dir() && path != root.join("archive")).then_some(path))
-                }
+            if !path.is_dir() {
+                let text = std::fs::read_to_string(&path).map_err(Error::io("read the export"))?;
+                pages.push((path.strip_prefix(&root).unwrap_or(&path).display().to_string(), text));
+            } else if path != root.join("archive") {
+                folders.push(path);
             }
         }
     }
@@ -48,13 +54,52 @@ fn exported(variable: &str) -> Result<Vec<(String, String)>> {
     Ok(pages)
 }
 
+fn read_questions(file: &Path) -> Result<Vec<Question>> {
+    let mut questions = Vec::new();
+    for mut object in objects::read(Some(file), QUESTION_FILE_BYTES)? {
+        // People write a port or a year without quotes.
+        for value in object.fields.values_mut().filter(|value| value.is_number()) {
+            *value = json!(value.to_string());
+        }
+        let question: Question = object.parse_known(&[&["question"], &["answer"], &["misled"]])?;
+        if question.question.trim().is_empty() || question.answer.trim().is_empty() {
+            return Err(object.flaw("its question or its answer is empty"));
+        }
+        questions.push(question);
+    }
+    if questions.is_empty() {
+        let why = Refusal::invalid(format!("{} holds no question", file.display()));
+        return Err(why.with_hint(r#"write one {"question","answer"} a line"#).into());
+    }
+    Ok(questions)
+}
+
+fn undecided(why: String, hint: &str) -> Error {
+    Refusal::new(Reason::Other, format!("the quiz can tell nothing: {why}")).with_hint(hint).into()
+}
+
+fn verdict(before: &Score, after: &Score) -> Result<()> {
+    let unanswered = before.unanswered + after.unanswered;
+    if after.right < before.right || after.misled > before.misled {
+        Err(Error::Exit(1))
+    } else if unanswered > 0 {
+        let why = format!("{unanswered} of the replies were cut off, empty or only thoughts");
+        Err(undecided(why, "raise --reply-tokens or --timeout, or use another model"))
+    } else if after.right == 0 && after.misled == before.misled {
+        let why = "no answer was right, before or after".into();
+        Err(undecided(why, "ask what the folder's pages say, and check the model"))
+    } else {
+        Ok(())
+    }
+}
+
 pub async fn run(context: &Context, Args { questions: file, model: flags }: Args) -> Result<()> {
-    let questions = objects::read(Some(&file), QUESTION_FILE_BYTES)?
-        .iter_mut()
-        .map(objects::Object::parse)
-        .collect::<Result<Vec<Question>>>()?;
+    let questions = read_questions(&file)?;
     let (model, before, after) =
         (flags.required()?, exported("MEMHOLD_EXPORT_BEFORE")?, exported("MEMHOLD_EXPORT")?);
+    if before.is_empty() && after.is_empty() {
+        return Err(undecided("the folder has no page".into(), "run it as `memhold dream --gate`"));
+    }
     let (before, after) = (
         quiz::score(&model, &before, &questions).await?,
         quiz::score(&model, &after, &questions).await?,
@@ -64,9 +109,5 @@ pub async fn run(context: &Context, Args { questions: file, model: flags }: Args
         &json!({"before": before, "after": after}),
         &format!("Before: {}. After: {}.", describe(&before), describe(&after)),
     )?;
-    if after.right < before.right || after.misled > before.misled {
-        Err(Error::Exit(1))
-    } else {
-        Ok(())
-    }
+    verdict(&before, &after)
 }

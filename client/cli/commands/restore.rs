@@ -51,6 +51,9 @@ fn origin(args: &Args) -> Result<Origin> {
 
 pub async fn run(context: &Context, args: Args) -> Result<()> {
     let (data, database) = (context.data()?, args.postgres.database()?);
+    if args.accept_loss && args.postgres.log.is_none() {
+        return Err(Error::usage("--log is empty", "name the log whose loss you accept"));
+    }
     let (mut fields, (left, jumped)) = match database.as_ref().filter(|_| args.accept_loss) {
         Some(database) => {
             let span =

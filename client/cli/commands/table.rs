@@ -66,10 +66,12 @@ impl Columns {
 
 pub async fn run(context: &Context, args: Args) -> Result<()> {
     let (mut columns, mut rows) = (Columns::default(), Vec::new());
-    args.columns.iter().for_each(|name| _ = columns.place(name, true));
+    let wanted: Vec<_> =
+        args.columns.iter().map(|name| name.trim()).filter(|name| !name.is_empty()).collect();
+    wanted.iter().for_each(|name| _ = columns.place(name, true));
     let mut listing = context.client()?.table(&args.folder).await?;
     while let Some(mut row) = listing.next().await? {
-        columns.fit(&mut row, args.columns.is_empty());
+        columns.fit(&mut row, wanted.is_empty());
         if context.json {
             output::listed(&(output::to_json(&row) + "\n"))?;
             continue;

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use memhold_client::{Builder, Client, Refusal, Token, default_data_folder};
 
+use crate::setting::{Setting, optional, trimmed};
 use crate::{Result, input, parse};
 
 /// How long a command that runs on, such as a watch, waits for a daemon that it has already reached.
@@ -35,8 +36,9 @@ pub struct Context {
     #[arg(long, global = true, value_name = "ID")]
     pub session: Option<String>,
     /// How long to keep trying while the daemon is unreachable or busy [default: 3s, or 10s with several]
-    #[arg(long, global = true, value_name = "DURATION", env = "MEMHOLD_RETRY_FOR", value_parser = parse::duration)]
-    retry_for: Option<Duration>,
+    #[arg(long, global = true, value_name = "DURATION", env = "MEMHOLD_RETRY_FOR")]
+    #[arg(value_parser = optional(parse::duration), default_value = "", hide_default_value = true)]
+    retry_for: Setting<Duration>,
     /// Print one JSON object a line
     #[arg(long, global = true)]
     pub json: bool,
@@ -46,11 +48,11 @@ pub struct Context {
 }
 
 fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.is_empty())
+    std::env::var(name).ok().filter(|value| !value.trim().is_empty())
 }
 
 fn path_in(name: &str) -> Option<PathBuf> {
-    std::env::var_os(name).filter(|path| !path.is_empty()).map(PathBuf::from)
+    trimmed(&std::env::var_os(name)?).map(PathBuf::from)
 }
 
 impl Context {

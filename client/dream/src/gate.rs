@@ -8,93 +8,13 @@ use std::time::Duration;
 
 use memhold_client::{Refusal, Result};
 use memhold_model::markdown::cut;
-use regex::{Regex, RegexBuilder};
 use serde::Serialize;
 
-use crate::draft::{Draft, Step};
+use crate::draft::Draft;
 use crate::memory::Memory;
+use crate::patterns::Patterns;
 
-const OUTPUT_BYTES: usize = 8 << 10;
-
-/// What must survive, and what must go.
-#[derive(Default)]
-pub struct Patterns {
-    pub keep: Vec<Regex>,
-    pub drop: Vec<Regex>,
-}
-
-impl Patterns {
-    /// Lines of `keep: PATTERN` and `drop: PATTERN`. A pattern is text, or a regular expression
-    /// between slashes, and case does not count.
-    pub fn parse(text: &str, file: &str) -> Result<Self> {
-        let mut patterns = Self::default();
-        for (number, line) in
-            (1..).zip(text.replace("\r\n", "\n").split(['\n', '\r']).map(str::trim))
-        {
-            let flawed = |flaw: &dyn std::fmt::Display| {
-                Refusal::invalid(format!("{file}, line {number}: {flaw}")).with_hint(
-                    "write `keep: TEXT` or `drop: TEXT`, or /a regular expression/ for TEXT",
-                )
-            };
-            let (word, pattern) = line.split_once(':').unwrap_or_default();
-            let (list, pattern) = match (&*word.trim().to_lowercase(), pattern.trim()) {
-                _ if line.is_empty() || line.starts_with('#') => continue,
-                ("keep", pattern) if !pattern.is_empty() => (&mut patterns.keep, pattern),
-                ("drop", pattern) if !pattern.is_empty() => (&mut patterns.drop, pattern),
-                _ => return Err(flawed(&"it is no pattern to keep or to drop")),
-            };
-            let regex = pattern
-                .strip_prefix('/')
-                .and_then(|rest| rest.strip_suffix('/'))
-                .map_or_else(|| regex::escape(pattern), str::to_owned);
-            list.push(
-                RegexBuilder::new(&regex)
-                    .case_insensitive(true)
-                    .multi_line(true)
-                    .crlf(true)
-                    .build()
-                    .map_err(|error| {
-                        flawed(&error.to_string().lines().last().unwrap_or_default())
-                    })?,
-            );
-        }
-        if patterns.keep.is_empty() && patterns.drop.is_empty() {
-            return Err(Refusal::invalid(format!("{file} holds no pattern")));
-        }
-        Ok(patterns)
-    }
-
-    /// A proposal answers only for the pages that it touches.
-    fn check(&self, memory: &Memory, draft: &Draft) -> Checked {
-        let after = draft.applied(memory);
-        let is_live = |path: &str| !memory.is_archived(path);
-        let mut flaws = Vec::new();
-        for keep in &self.keep {
-            let was_there = draft
-                .steps
-                .keys()
-                .filter_map(|path| memory.get(path))
-                .any(|page| keep.is_match(&page.text));
-            if was_there && !after.iter().any(|(path, text)| is_live(path) && keep.is_match(text)) {
-                flaws.push(format!("must survive, and is lost: {keep}"));
-            }
-        }
-        for (path, step) in &draft.steps {
-            let Step::Write { content } = step else { continue };
-            flaws.extend(
-                self.drop
-                    .iter()
-                    .filter(|drop| drop.is_match(content))
-                    .map(|drop| format!("must go, and is in {path}: {drop}")),
-            );
-        }
-        Checked {
-            name: "patterns".into(),
-            passed: flaws.is_empty(),
-            output: cut(&flaws.join("\n"), OUTPUT_BYTES).to_owned(),
-        }
-    }
-}
+pub const OUTPUT_BYTES: usize = 8 << 10;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Checked {
@@ -111,10 +31,14 @@ pub struct Gate {
 }
 
 /// Hidden pages are left out, as in any export.
+fn is_exported(file: &str) -> bool {
+    !file.split('/').any(|name| name.starts_with('.'))
+}
+
 fn export(directory: &Path, memory: &Memory, pages: BTreeMap<&str, &str>) -> std::io::Result<()> {
     std::fs::create_dir(directory)?;
     for (file, text) in pages.into_iter().map(|(path, text)| (memory.inner(path), text)) {
-        if !file.split('/').any(|name| name.starts_with('.')) {
+        if is_exported(&file) {
             let file = directory.join(file);
             std::fs::create_dir_all(file.parent().unwrap_or(directory))?;
             std::fs::write(file, text)?;
@@ -129,10 +53,16 @@ async fn run(
     memory: &Memory,
     draft: &Draft,
 ) -> std::io::Result<Checked> {
+    let checked = |passed, output: String| Ok(Checked { name: "gate".into(), passed, output });
+    if !draft.steps.is_empty() && !draft.steps.keys().any(|path| is_exported(&memory.inner(path))) {
+        return checked(
+            false,
+            "the proposal changes only hidden pages, which a gate is not shown".into(),
+        );
+    }
     let scratch = tempfile::tempdir()?;
     let [before, after, log] = ["before", "after", "output"].map(|name| scratch.path().join(name));
     export(&before, memory, Draft::default().applied(memory))?;
-    let checked = |passed, output: String| Ok(Checked { name: "gate".into(), passed, output });
     if let Err(error) = export(&after, memory, draft.applied(memory)) {
         return checked(false, format!("the proposal's pages cannot be written as files: {error}"));
     }

@@ -8,6 +8,7 @@ mod gate;
 mod journal;
 mod memory;
 pub mod model;
+mod patterns;
 pub mod quiz;
 mod tidy;
 mod transcript;
@@ -15,6 +16,7 @@ mod upload;
 
 pub use draft::{Draft, Step};
 pub use dream::{Dream, Note, Summary};
-pub use gate::{Checked, Gate, Patterns};
+pub use gate::{Checked, Gate};
+pub use patterns::Patterns;
 pub use tidy::Thresholds;
 pub use upload::{Uploaded, upload};

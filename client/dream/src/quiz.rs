@@ -3,15 +3,15 @@
 use futures_util::{StreamExt, TryStreamExt, stream};
 use memhold_client::{Reason, Refusal, Result};
 use memhold_model::markdown::one_line;
+use memhold_model::turn::{holds, squeeze};
 use serde::{Deserialize, Serialize};
 
 use crate::consolidate::wrap;
-use crate::model::{Model, Unanswered};
+use crate::model::{Model, Unanswered, without_thoughts};
 
 const PROMPT: &str = include_str!("../prompts/quiz.md");
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
 pub struct Question {
     pub question: String,
     /// A right answer holds this text, in any case.
@@ -24,10 +24,23 @@ pub struct Question {
 pub struct Score {
     pub right: usize,
     pub misled: usize,
+    /// Replies that were cut off, empty or only thoughts.
+    pub unanswered: usize,
     pub questions: usize,
     /// What the model read and wrote for all the questions.
     pub tokens: usize,
     pub answers: Vec<String>,
+}
+
+/// The text must start a word and cut no number, or "unknown" would say "no", and 54321 would say 5432.
+fn says(answer: &str, text: &str) -> bool {
+    let (answer, text) = (squeeze(&answer.to_lowercase()), squeeze(&text.to_lowercase()));
+    let is_letter = |c: char| c.is_ascii_alphabetic();
+    let starts_word =
+        |at: usize| !(text.starts_with(is_letter) && answer[..at].ends_with(is_letter));
+    !text.is_empty()
+        && holds(&answer, &text)
+        && answer.match_indices(&text).any(|(at, _)| starts_word(at))
 }
 
 /// Each question is asked by itself, with all the pages, which are paths and texts.
@@ -43,7 +56,7 @@ pub async fn score(
         .ask(PROMPT, &format!("{memory}\nQuestion: {}", question.question))
         .await
     {
-        Ok(answer) => Ok(one_line(&answer, 2000)),
+        Ok(answer) => Ok(one_line(without_thoughts(&answer), 2000)),
         Err(Unanswered::Unfinished(_)) => Ok(String::new()),
         Err(Unanswered::OverBudget(_)) => {
             Err(Refusal::new(Reason::TooLarge, "the token budget is spent"))
@@ -54,7 +67,7 @@ pub async fn score(
         stream::iter(questions).map(ask).buffered(model.limits.concurrency).try_collect().await?;
     let (mut right, mut misled) = (0, 0);
     for (question, answer) in questions.iter().zip(&answers) {
-        let holds = |text: &String| answer.to_lowercase().contains(&text.to_lowercase());
+        let holds = |text: &String| says(answer, text);
         right += usize::from(holds(&question.answer));
         misled +=
             usize::from(!holds(&question.answer) && question.misled.as_ref().is_some_and(holds));
@@ -63,6 +76,7 @@ pub async fn score(
     Ok(Score {
         right,
         misled,
+        unanswered: answers.iter().filter(|answer| answer.is_empty()).count(),
         questions: questions.len(),
         tokens: usage.input_tokens + usage.output_tokens,
         answers,

@@ -42,14 +42,18 @@ impl Builder {
     /// runs as admin. Inside `memhold lease run` or `pool work`, changes to the leased page present its fence.
     pub fn from_env() -> Result<Self> {
         let text = |name: &str| env::var_os(name).map(|value| value.to_string_lossy().into_owned());
-        let path =
-            |name: &str| env::var_os(name).filter(|path| !path.is_empty()).map(PathBuf::from);
+        let path = |name: &str| {
+            let value = env::var_os(name)?;
+            let path =
+                value.to_str().map_or_else(|| PathBuf::from(&value), |text| text.trim().into());
+            (!path.as_os_str().is_empty()).then_some(path)
+        };
         Ok(Self {
-            addresses: text("MEMHOLD_ADDR").filter(|addresses| !addresses.is_empty()),
+            addresses: text("MEMHOLD_ADDR").filter(|addresses| !addresses.trim().is_empty()),
             data: path("MEMHOLD_DATA"),
             ca_file: path("MEMHOLD_CA_FILE"),
             token: text("MEMHOLD_TOKEN").map(|token| token_from_env(&token)).transpose()?,
-            session: text("MEMHOLD_SESSION").unwrap_or_default(),
+            session: text("MEMHOLD_SESSION").unwrap_or_default().trim().to_owned(),
             act_as: text("MEMHOLD_AS")
                 .map(|name| AgentName::parse(&name).map(|_| name).map_err(about("MEMHOLD_AS")))
                 .transpose()?,

@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use clap::builder::PathBufValueParser;
 use memhold_client::default_data_folder;
 use memhold_model::files;
 use memhold_server::{Cluster, Daemon, Options, TlsFiles};
@@ -17,6 +18,7 @@ use crate::child::Signals;
 use crate::failure::failed;
 use crate::local::background;
 use crate::logging::{self, Format};
+use crate::setting::{Setting, optional};
 use crate::{Context, Error, Result, listen, output};
 
 const FAILOVER_AFTER: Duration = Duration::from_secs(2);
@@ -26,7 +28,8 @@ const FAILOVER_AFTER: Duration = Duration::from_secs(2);
 pub struct Args {
     /// A TOML file of settings, named as these flags are. Flags and variables go over it
     #[arg(long, value_name = "FILE", env = "MEMHOLD_CONFIG")]
-    config: Option<PathBuf>,
+    #[arg(value_parser = optional(PathBufValueParser::new()), default_value = "", hide_default_value = true)]
+    config: Setting<PathBuf>,
     #[command(flatten)]
     settings: Settings,
     /// End admin's tokens, and put a new one into the data folder
@@ -83,7 +86,7 @@ async fn options(settings: &Settings, data: PathBuf) -> Result<Options> {
     }
     Ok(Options {
         tls,
-        hosts: settings.allow_host.clone().unwrap_or_default(),
+        hosts: settings.hosts(),
         quota_bytes: settings.quota,
         retention: settings.retention(),
         cluster: cluster(settings, address)?,

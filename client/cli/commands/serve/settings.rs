@@ -5,14 +5,15 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use clap::builder::BoolishValueParser;
+use clap::builder::{BoolishValueParser, EnumValueParser, PathBufValueParser};
 use clap::{Args, FromArgMatches};
 use memhold_client::Refusal;
 use toml::Value;
 use tracing::level_filters::LevelFilter;
 
-use crate::logging::Format;
+use crate::logging::{self, Format};
 use crate::postgres::PostgresFlags;
+use crate::setting::{Setting, optional};
 use crate::{Error, Result, input, parse};
 
 const FILE_BYTES: usize = 1 << 20;
@@ -21,45 +22,56 @@ const PATH_KEYS: [&str; 4] = ["data", "tls_cert", "tls_key", "peer_ca_file"];
 #[derive(Default, clap::Args)]
 pub struct Settings {
     /// Where to listen; port 0 picks a free one [default: 127.0.0.1:7411]
-    #[arg(long, value_name = "HOST:PORT", env = "MEMHOLD_LISTEN", value_parser = listen)]
-    pub listen: Option<String>,
+    #[arg(long, value_name = "HOST:PORT", env = "MEMHOLD_LISTEN")]
+    #[arg(value_parser = optional(listen), default_value = "", hide_default_value = true)]
+    pub listen: Setting<String>,
     /// Serve TLS with the certificates in this PEM file, the daemon's own first
     #[arg(long, value_name = "FILE", env = "MEMHOLD_TLS_CERT")]
-    pub tls_cert: Option<PathBuf>,
+    #[arg(value_parser = optional(PathBufValueParser::new()), default_value = "", hide_default_value = true)]
+    pub tls_cert: Setting<PathBuf>,
     /// The certificate's private key, in PEM
     #[arg(long, value_name = "FILE", env = "MEMHOLD_TLS_KEY")]
-    pub tls_key: Option<PathBuf>,
+    #[arg(value_parser = optional(PathBufValueParser::new()), default_value = "", hide_default_value = true)]
+    pub tls_key: Setting<PathBuf>,
     /// Listen beyond loopback without TLS, as behind a proxy that has it
     #[arg(long, value_name = "BOOL", env = "MEMHOLD_ALLOW_PLAINTEXT", num_args = 0..=1, require_equals = true)]
-    #[arg(default_missing_value = "true", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
-    pub allow_plaintext: Option<bool>,
+    #[arg(default_missing_value = "true", hide_possible_values = true)]
+    #[arg(value_parser = optional(BoolishValueParser::new()), default_value = "", hide_default_value = true)]
+    pub allow_plaintext: Setting<bool>,
     /// A name by which browsers reach the console, beside localhost, addresses and the certificate's
     #[arg(long, value_name = "HOST", env = "MEMHOLD_ALLOW_HOST", value_delimiter = ',')]
-    pub allow_host: Option<Vec<String>>,
+    allow_host: Vec<String>,
     /// Refuse writes once the log has reached this size, such as 10GiB
-    #[arg(long, value_name = "SIZE", env = "MEMHOLD_QUOTA", value_parser = parse::size)]
-    pub quota: Option<u64>,
+    #[arg(long, value_name = "SIZE", env = "MEMHOLD_QUOTA")]
+    #[arg(value_parser = optional(parse::size), default_value = "", hide_default_value = true)]
+    pub quota: Setting<u64>,
     /// Erase the text of versions that were replaced this long ago, and of sources as old, such as
     /// 90d [default: forever]
-    #[arg(long, value_name = "DURATION", env = "MEMHOLD_RETENTION", value_parser = retention)]
-    retention: Option<Duration>,
+    #[arg(long, value_name = "DURATION", env = "MEMHOLD_RETENTION")]
+    #[arg(value_parser = optional(retention), default_value = "", hide_default_value = true)]
+    retention: Setting<Duration>,
     #[command(flatten)]
     pub postgres: PostgresFlags,
     /// With --postgres: where the other daemons reach this one [default: where it listens]
-    #[arg(long, value_name = "URL", env = "MEMHOLD_ADVERTISE", value_parser = advertise)]
-    pub advertise: Option<String>,
+    #[arg(long, value_name = "URL", env = "MEMHOLD_ADVERTISE")]
+    #[arg(value_parser = optional(advertise), default_value = "", hide_default_value = true)]
+    pub advertise: Setting<String>,
     /// With --postgres: trust the authorities in this PEM file for the other daemons' certificates
     #[arg(long, value_name = "FILE", env = "MEMHOLD_PEER_CA_FILE")]
-    pub peer_ca_file: Option<PathBuf>,
+    #[arg(value_parser = optional(PathBufValueParser::new()), default_value = "", hide_default_value = true)]
+    pub peer_ca_file: Setting<PathBuf>,
     /// With --postgres: how long the leader, or PostgreSQL, may be silent [default: 2s]
-    #[arg(long, value_name = "DURATION", env = "MEMHOLD_FAILOVER_AFTER", value_parser = failover)]
-    pub failover_after: Option<Duration>,
+    #[arg(long, value_name = "DURATION", env = "MEMHOLD_FAILOVER_AFTER")]
+    #[arg(value_parser = optional(failover), default_value = "", hide_default_value = true)]
+    pub failover_after: Setting<Duration>,
     /// How much to say on stderr: off, error, warn, info, debug or trace [default: info]
     #[arg(long, value_name = "LEVEL", env = "MEMHOLD_LOG_LEVEL")]
-    pub log_level: Option<LevelFilter>,
+    #[arg(value_parser = optional(logging::level), default_value = "", hide_default_value = true)]
+    pub log_level: Setting<LevelFilter>,
     /// The form of what it says there [default: text]
     #[arg(long, value_name = "FORMAT", env = "MEMHOLD_LOG_FORMAT", ignore_case = true)]
-    pub log_format: Option<Format>,
+    #[arg(value_parser = optional(EnumValueParser::<Format>::new()), default_value = "", hide_default_value = true)]
+    pub log_format: Setting<Format>,
 }
 
 fn listen(text: &str) -> std::result::Result<String, &'static str> {
@@ -96,10 +108,10 @@ fn retention(text: &str) -> std::result::Result<Duration, &'static str> {
 
 fn word(key: &str, value: Value, folder: &Path) -> Option<OsString> {
     Some(match value {
-        Value::String(text) if PATH_KEYS.contains(&key) && !text.is_empty() => {
-            folder.join(text).into()
+        Value::String(text) if PATH_KEYS.contains(&key) && !text.trim().is_empty() => {
+            folder.join(text.trim()).into()
         }
-        Value::String(text) => text.into(),
+        Value::String(text) => text.trim().into(),
         Value::Integer(number) => number.to_string().into(),
         Value::Boolean(is) => is.to_string().into(),
         Value::Array(items) if key == "allow_host" => {
@@ -110,6 +122,11 @@ fn word(key: &str, value: Value, folder: &Path) -> Option<OsString> {
 }
 
 impl Settings {
+    pub fn hosts(&self) -> Vec<String> {
+        let hosts = self.allow_host.iter().map(|host| host.trim().to_owned());
+        hosts.filter(|host| !host.is_empty()).collect()
+    }
+
     pub fn retention(&self) -> Option<Duration> {
         self.retention.filter(|span| *span != Duration::MAX)
     }
@@ -145,7 +162,7 @@ impl Settings {
             let value = word(&key, value, file.parent().unwrap_or(Path::new("")));
             let value = value.ok_or_else(|| flaw(format!("{key} has the wrong kind of value")))?;
             if key == "data" {
-                data = Some(value.into());
+                data = (!value.is_empty()).then(|| value.into());
             } else {
                 words.push(OsString::from_iter([
                     format!("--{}=", key.replace('_', "-")).into(),
@@ -163,11 +180,11 @@ impl Settings {
             Error::Usage(why.with_hint("a key takes what the flag of its name does"))
         })?;
         let settings = Self {
+            allow_host: if self.hosts().is_empty() { file.allow_host } else { self.allow_host },
             listen: self.listen.or(file.listen),
             tls_cert: self.tls_cert.or(file.tls_cert),
             tls_key: self.tls_key.or(file.tls_key),
             allow_plaintext: self.allow_plaintext.or(file.allow_plaintext),
-            allow_host: self.allow_host.or(file.allow_host),
             quota: self.quota.or(file.quota),
             retention: self.retention.or(file.retention),
             postgres: PostgresFlags {

@@ -152,13 +152,31 @@ impl Model {
     }
 }
 
+/// A reply without the thoughts that some models write before it. It is empty if they never end.
+pub(crate) fn without_thoughts(reply: &str) -> &str {
+    let tags = ["think", "thinking", "thought", "reasoning"];
+    let mut answer = reply.trim_start();
+    // Some servers put the opening tag in the prompt, so the reply holds only the closing one.
+    let mut may_be_open = true;
+    // An answer in JSON may quote a tag.
+    while !answer.starts_with(['{', '`']) {
+        let lower = answer.to_ascii_lowercase();
+        let opened = tags.iter().find(|tag| lower.starts_with(&format!("<{tag}>")));
+        let end = |tag: &&str| Some(lower.find(&format!("</{tag}>"))? + tag.len() + 3);
+        let end = match opened {
+            Some(tag) => Some(end(tag).unwrap_or(answer.len())),
+            None => tags.iter().filter(|_| may_be_open).find_map(end),
+        };
+        let Some(end) = end else { break };
+        (answer, may_be_open) = (answer[end..].trim_start(), false);
+    }
+    answer
+}
+
 /// The JSON object in a reply, which may have words or a fence around it. Only the first counts, and one
 /// that starts a line goes before others, so that no piece of a broken answer passes for the whole.
 pub(crate) fn json_in<T: serde::de::DeserializeOwned>(reply: &str) -> Result<T, String> {
-    // An answer without thoughts before it may quote the tag.
-    let is_answer = reply.trim_start().starts_with(['{', '`']);
-    let thoughts = reply.split_once("</think>").filter(|_| !is_answer);
-    let reply = thoughts.map_or(reply, |(_, answer)| answer).trim_start();
+    let reply = without_thoughts(reply);
     let start = if reply.starts_with('{') {
         Some(0)
     } else {

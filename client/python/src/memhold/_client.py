@@ -81,7 +81,7 @@ class Client:
         the client looks in the data folder. With no token it uses that folder's admin token, which
         it sends only to the daemon that is serving that folder.
         """
-        env = os.environ
+        env = {name: value.strip() for name, value in os.environ.items()}
         address, data = address or env.get("MEMHOLD_ADDR"), data or env.get("MEMHOLD_DATA")
         ca_file = ca_file or env.get("MEMHOLD_CA_FILE")
         route = Route(
