@@ -76,6 +76,20 @@ async fn the_proposal_and_dream_examples() {
     assert_eq!(daemon.ask("proposal ls").await.json()["paths"], json!(["wiki/start.md"]));
 }
 
+#[tokio::test]
+async fn the_evidence_and_secrets_examples() {
+    for (page, reason, kept) in [
+        (include_str!("../../docs/evidence.md"), "BAD_EVIDENCE", "port 6543"),
+        (include_str!("../../docs/secrets.md"), "SECRET: line 1 of notes/db.md", "${DB_PASSWORD}"),
+    ] {
+        let daemon = Daemon::start().await;
+        let output = run(&daemon, page, "append").await;
+        assert!(output.code == 0 && output.stderr.contains(reason), "{output:?}");
+        let text = daemon.run(&["get", "notes/db.md"]).await.ok();
+        assert!(text.contains(kept) && text.lines().count() == 1, "{text}");
+    }
+}
+
 /// Run with `UPDATE_GOLDENFILES=1` to write it afresh.
 #[tokio::test]
 async fn the_list_of_flags_is_what_help_prints() {
