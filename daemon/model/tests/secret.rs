@@ -222,7 +222,7 @@ fn a_page_of_near_misses_is_scanned() {
         ["sk-ant-", "-eyJ", "eyJ.eyJ", "://a:", "11111111:AA", "glc_", "?password=$", &begin]
     {
         let text = part.repeat((1 << 20) / part.len());
-        assert_eq!(find(&text).is_some(), part == "?password=$", "{part}");
+        assert_eq!(find(&text), None, "{part}");
     }
 }
 

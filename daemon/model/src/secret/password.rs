@@ -13,7 +13,7 @@ const WORDS: &str = "password passwd passphrase pass pwd pw secret token apikey 
     oauth basic credentials my your the some here goes username user db database app dev local test \
     example sample dummy fake placeholder redacted hidden masked changeme changeit change me strong \
     secure personal github gitlab postgresql postgres mysql mongodb mongo redis rabbitmq root admin \
-    guest foo bar 123456 1234 123 x";
+    guest foo bar 123456 1234 123 12 1 x";
 const LOOPBACK: [&str; 3] = ["localhost", "127.0.0.1", "[::1]"];
 
 /// Whether it can be part of a URL's user, password or host, in running text.
@@ -82,7 +82,13 @@ pub fn before_host(rest: &[u8]) -> Option<Range<usize>> {
 
 /// The place of the password that follows `password=`.
 pub fn in_query(rest: &[u8]) -> Option<Range<usize>> {
-    let value = &rest[..run(rest, |byte| is_in_authority(byte) && !b"&;".contains(&byte))];
+    // Stopping at the next marker keeps a text that is full of them from being read many times.
+    let is_end = |at: &usize| {
+        !is_in_authority(rest[*at])
+            || b"&;".contains(&rest[*at])
+            || rest[*at..].starts_with(b"?password=")
+    };
+    let value = &rest[..(0..rest.len()).find(is_end).unwrap_or(rest.len())];
     // The sentence or the link around the URL may end with it.
     let end = value.iter().rposition(|byte| !b".)".contains(byte))? + 1;
     (is_real(value) && is_real(&value[..end])).then_some(0..end)

@@ -200,7 +200,8 @@ impl Form {
             }
             Labelled(len) => {
                 let start = run(near, |byte| b" \t=:\"'`\\".contains(&byte));
-                (start > 0 && run(&near[start..], is_base64) == len).then_some(start..start + len)
+                let value = &near[start..near.len().min(start + len + 1)];
+                (start > 0 && run(value, is_base64) == len).then_some(start..start + len)
             }
             Jwt => {
                 let claims = run(rest, is_url);
