@@ -9,13 +9,14 @@ use crate::rig::Daemon;
 async fn a_column_of_notes_is_ignored_and_a_misspelt_heading_is_not() {
     let daemon = Daemon::start().await;
     daemon.writer("ann").await;
-    for table in [
+    let tables = [
         "```csv\npath,agent,Remarks\nD/a.md,ann,checked\nD/b.md,ann\n```\n",
         "Handover\r\n\r\n,Notes,Agent,Path\r\n0,\"one; two,\r\n\r\nD/c.md,ann\",ann,D/a.md\r\n1,,ann,D/b.md\r\n,,,\r\n",
         "No.\tpath\tagent\tagent notes\n\tD/a.md\tann\n2\tD/b.md\tann\t5\" wide\n",
         r#"{"path": "D/a.md", "agent": "ann", "notes": 1} {"path": "D/b.md", "owner": "ann"}"#,
-    ] {
-        let folder = format!("f{}", table.len());
+    ];
+    for (at, table) in tables.into_iter().enumerate() {
+        let folder = format!("f{at}");
         let table = table.replace("D/", &format!("{folder}/"));
         let expected = json!([[format!("{folder}/a.md")], [format!("{folder}/b.md")]]);
         for command in ["assign", "pool offer"] {
