@@ -28,6 +28,16 @@ pub fn headings(page: &str) -> impl Iterator<Item = Heading<'_>> {
     })
 }
 
+/// The titles of the headings that the byte `at` lies under, from the outermost in.
+pub fn titles_above(page: &str, at: usize) -> Vec<&str> {
+    let mut open = Vec::<Heading<'_>>::new();
+    for heading in headings(page).take_while(|heading| heading.span.start < at) {
+        open.retain(|outer| outer.level < heading.level);
+        open.push(heading);
+    }
+    open.into_iter().map(|heading| heading.title).collect()
+}
+
 /// Whether its lines end in a bare carriage return. One at the very end proves nothing, since a
 /// shell leaves it behind when it strips the last line feed of a CRLF file.
 fn has_cr_line_ends(page: &str) -> bool {

@@ -2,6 +2,7 @@
 //! additions at one place, since agents mostly append. Each addition stays under its own heading.
 
 mod additions;
+mod places;
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -74,8 +75,16 @@ pub fn changed_lines(old: &str, new: &str) -> (Vec<String>, Vec<String>) {
     (removed, added)
 }
 
-/// Both sides' changes to `base`, or `None` if they changed the same line in different ways. Where
-/// both added lines, `first`'s come first, and an addition that the other's contains counts once.
+/// A hunk of one of a merge's two sides.
+struct Change {
+    side: usize,
+    old: Range<usize>,
+    new: Range<usize>,
+}
+
+/// Both sides' changes to `base`. `None` if they changed the same line in different ways, or if one's
+/// new lines would come under another heading. Where both added lines, `first`'s come first, and an
+/// addition that the other's contains counts once.
 pub fn three_way(base: &str, first: &str, second: &str) -> Option<String> {
     if first == second || base == second {
         return Some(first.to_owned());
@@ -97,17 +106,20 @@ pub fn three_way(base: &str, first: &str, second: &str) -> Option<String> {
         let merged = three_way(&old, &one, &other)?;
         return Some(if is_crlf(decider) { merged.replace('\n', "\r\n") } else { merged });
     }
-    let all = all.map(lines);
+    let all_lines = all.map(lines);
     let [old, sides @ ..] =
-        &all.each_ref().map(|lines| Vec::from_iter(lines.iter().map(|it| &**it)));
-    let mut changes: Vec<_> = sides
-        .iter()
-        .flat_map(|side| hunks(old, side).into_iter().map(|hunk| (hunk.old, &side[hunk.new])))
-        .collect();
-    changes.sort_by_key(|(replaced, _)| (replaced.start, replaced.end));
+        &all_lines.each_ref().map(|lines| Vec::from_iter(lines.iter().map(|it| &**it)));
+    let changes_of = |side: usize| {
+        hunks(old, &sides[side]).into_iter().map(move |Hunk { old, new }| Change { side, old, new })
+    };
+    let mut changes: Vec<_> = changes_of(0).chain(changes_of(1)).collect();
+    changes.sort_by_key(|change| (change.old.start, change.old.end));
+    if !places::keeps_headings(all, [old, &sides[0], &sides[1]], &changes) {
+        return None;
+    }
 
     let (mut merged, mut done) = (Vec::<&str>::new(), 0);
-    let mut changes = changes.into_iter().peekable();
+    let mut changes = changes.into_iter().map(|it| (it.old, &sides[it.side][it.new])).peekable();
     while let Some((replaced, added)) = changes.next() {
         merged.extend(old.get(done..replaced.start)?);
         done = replaced.end;
@@ -126,5 +138,6 @@ pub fn three_way(base: &str, first: &str, second: &str) -> Option<String> {
     }
     merged.extend(&old[done..]);
     let decider = if is_unended(base) == is_unended(first) { second } else { first };
-    Some(join(merged.into_iter(), is_unended(decider)))
+    let merged = join(merged.into_iter(), is_unended(decider));
+    places::keeps_front_matter(all, &merged).then_some(merged)
 }

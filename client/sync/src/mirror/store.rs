@@ -18,9 +18,8 @@ const TRIES: usize = 8;
 fn merged(page: &Page, saved: &str, base: &BaseText) -> Result<String, &'static str> {
     match base {
         _ if saved == page.text => Ok(saved.to_owned()),
-        BaseText::Text(base) => {
-            three_way(base, &page.text, saved).ok_or("the page and the file changed the same lines")
-        }
+        BaseText::Text(base) => three_way(base, &page.text, saved)
+            .ok_or("the page and the file changed the same lines, or their headings"),
         BaseText::Unknown => Err("the page exists, and differs from the file"),
         BaseText::Erased => Err("the version that the file was edited from has been purged"),
     }

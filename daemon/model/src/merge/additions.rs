@@ -16,6 +16,13 @@ struct Part<'a> {
     lines: Vec<&'a str>,
 }
 
+impl Part<'_> {
+    /// Zero without a heading.
+    fn level(&self) -> usize {
+        self.heading.map_or(0, |line| line.len() - line.trim_start_matches('#').len())
+    }
+}
+
 fn blank_at_end(lines: &[&str]) -> usize {
     lines.iter().rev().take_while(|line| line.trim().is_empty()).count()
 }
@@ -73,15 +80,23 @@ pub(super) fn join<'a>(
     let mut joined = parts(first);
     let name = |part: &Part<'_>| part.heading.map(|heading| fold(heading.trim()));
     let mut places: HashMap<_, _> = joined.iter().map(name).zip(0..joined.len()).rev().collect();
+    // A new section goes after those of its level or below, so that it keeps the one that it lies in.
+    let outer_parts: [Vec<_>; 7] = std::array::from_fn(|level| {
+        (0..joined.len()).filter(|at| joined[*at].level() < level).collect()
+    });
+    let (mut following, mut last) = (Vec::from_iter(joined.iter().map(|_| Vec::new())), 0);
     for mut part in parts(second) {
         let Some(at) = places.remove(&name(&part)) else {
             // A heading is set off from the lines above it as the first side set off its own.
             if part.gap.is_empty() {
                 part.gap = first_gap;
             }
-            joined.push(part);
+            let outer = &outer_parts[part.level()];
+            last = outer.get(outer.partition_point(|at| *at <= last)).unwrap_or(&joined.len()) - 1;
+            following[last].push(part);
             continue;
         };
+        last = at;
         let lines = &mut joined[at].lines;
         if folds_repeats && holds(&part.lines, lines) {
             *lines = part.lines;
@@ -97,6 +112,8 @@ pub(super) fn join<'a>(
     }
     let lines = joined
         .into_iter()
+        .zip(following)
+        .flat_map(|(part, following)| [part].into_iter().chain(following))
         .flat_map(|Part { gap, heading, lines }| gap.iter().copied().chain(heading).chain(lines));
     lines
         .chain(if second_gap.is_empty() { first_gap } else { second_gap }.iter().copied())
