@@ -90,6 +90,7 @@ fn a_heading_that_says_something_else_is_another_section() {
         (".env", "env"),
         ("A → B", "A ← B"),
         ("👍", "👎"),
+        ("✅ Tests", "❌ Tests"),
         ("कल", "काल"),
     ] {
         assert_eq!(titles(&under(&format!("## {title}\n"), asked)), [title, asked]);
@@ -106,7 +107,24 @@ fn the_closest_heading_wins_and_then_the_first() {
             ("new", "## 1. Notes\n## Notes:\n«new\n»## **Notes**\n"),
         ],
     );
-    check("❌ Done", &[("new", "## ✅ Done\n## ❌ Done\n«new»")]);
+    check("❌ Done", &[("new", "## ✅ Done\n## ❌ Done:\n«new»")]);
+    check("📝 Plan", &[("new", "## 📌 Plan\n## 📝 **Plan**\n«new»"), ("new", "## 📌 Plan\n«new»")]);
+    check("Plan", &[("new", "## ~~Plan~~\n## 1. Plan\n«new»")]);
+}
+
+#[test]
+fn comments_and_maths_hold_no_heading_and_take_no_text() {
+    check(
+        "A",
+        &[
+            ("- new", "## A\n- a\n«- new\n»\n%%\n\n- x\n\n%%\n## B\n"),
+            ("new", "## A\n$$\n# x\n$$\n«new\n»## B\n"),
+            ("new", "%% old\n## A\n%%\n## A\n«new»"),
+            ("new", "%% note %%\n## A\n«new\n»## B\n%% note %%\n"),
+            ("new", "%%time\n## A\n«new\n»## B\n%%time\n"),
+            ("new", "$$\n## A\n«new»"),
+        ],
+    );
 }
 
 #[test]

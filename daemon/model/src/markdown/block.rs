@@ -27,8 +27,40 @@ pub(super) struct Block {
     pub span: Range<usize>,
 }
 
-/// The blocks of `text` from the byte `start` on.
+/// What opens and closes a comment in Obsidian, and a block of maths. CommonMark knows neither.
+const PAIRED_MARKS: [&str; 2] = ["%%", "$$"];
+
+/// The end of the line that closes the comment or maths which this block leaves open.
+fn paired_end(text: &str, block: &Block) -> Option<usize> {
+    let source = &text[block.span.clone()];
+    let is_open = |mark: &&str| {
+        let is_opening = |line: &str| match line.trim().strip_prefix(*mark) {
+            Some(rest) => rest.is_empty() || (*mark == "%%" && rest.starts_with(' ')),
+            None => false,
+        };
+        source.matches(*mark).count() % 2 == 1 && source.lines().any(is_opening)
+    };
+    let is_text = matches!(block.kind, Kind::Paragraph | Kind::Heading(_));
+    let mark = PAIRED_MARKS.into_iter().filter(|_| is_text).find(is_open)?;
+    let close = block.span.end + text[block.span.end..].find(mark)?;
+    Some(text[close..].find('\n').map_or(text.len(), |at| close + at + 1))
+}
+
+/// The blocks of `text` from the byte `start` on. A comment or a block of maths counts as code.
 pub(super) fn blocks(text: &str, start: usize) -> impl Iterator<Item = Block> {
+    let mut blocks = common_blocks(text, start).peekable();
+    std::iter::from_fn(move || {
+        let block = blocks.next()?;
+        let Some(close) = paired_end(text, &block) else { return Some(block) };
+        let mut span = block.span.start..close;
+        while let Some(inside) = blocks.next_if(|next| next.span.start < close) {
+            span.end = span.end.max(inside.span.end);
+        }
+        Some(Block { kind: Kind::Code, span })
+    })
+}
+
+fn common_blocks(text: &str, start: usize) -> impl Iterator<Item = Block> {
     let mut depth = 0_usize;
     let events = Parser::new_ext(&text[start..], Options::ENABLE_TABLES).into_offset_iter();
     events.filter_map(move |(event, span)| {

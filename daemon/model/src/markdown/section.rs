@@ -16,6 +16,11 @@ const STYLE_TAGS: [&str; 21] = [
     "a", "b", "big", "br", "center", "code", "del", "div", "em", "font", "i", "img", "ins", "kbd",
     "mark", "small", "span", "strong", "sub", "sup", "u",
 ];
+/// Emoji that tell headings apart, as in `✅ Tests` and `❌ Tests`.
+const STATUS_MARKS: [char; 22] = [
+    '✅', '✔', '✓', '☑', '☐', '⬜', '❌', '❎', '✖', '✗', '✘', '⛔', '🚫', '⚠', '❓', '⏳', '🚧',
+    '🔴', '🟡', '🟢', '👍', '👎',
+];
 /// A longer heading cannot be one that a caller names, so it is not worth parsing.
 const DECORATED_BYTES: usize = 4 * limits::HEADING_BYTES;
 
@@ -34,8 +39,10 @@ pub(super) enum Likeness {
     Exact,
     OtherCase,
     OtherDecoration,
+    OtherEmoji,
     /// Only one of the two has a number in front, as in `2. Risks`.
     Numbered,
+    StruckOut,
 }
 
 impl Section {
@@ -63,13 +70,18 @@ impl Section {
         if self.words.is_empty() || title.len() > DECORATED_BYTES {
             return None;
         }
-        let words = words(title);
-        if words == self.words {
-            return Some(Likeness::OtherDecoration);
-        }
+        let (words, [own, other]) = (words(title), [&self.title, title].map(emoji));
         let is_numbered = |one: &str, other: &str| without_number(one) == Some(other);
-        (is_numbered(&words, &self.words) || is_numbered(&self.words, &words))
-            .then_some(Likeness::Numbered)
+        let has_status = || own.contains(STATUS_MARKS) || other.contains(STATUS_MARKS);
+        let likeness = match words == self.words {
+            _ if own != other && !own.is_empty() && !other.is_empty() && has_status() => None,
+            true if own == other => Some(Likeness::OtherDecoration),
+            true => Some(Likeness::OtherEmoji),
+            false => (is_numbered(&words, &self.words) || is_numbered(&self.words, &words))
+                .then_some(Likeness::Numbered),
+        };
+        let is_struck_out = title.contains("~~") && !self.title.contains("~~");
+        likeness.map(|likeness| if is_struck_out { Likeness::StruckOut } else { likeness })
     }
 }
 
@@ -155,6 +167,11 @@ fn is_picture(c: char) -> bool {
             | '\u{2190}'..='\u{21ff}' | '\u{2300}'..='\u{23ff}' | '\u{2500}'..='\u{27bf}'
             | '\u{2b00}'..='\u{2bff}' | '\u{1f000}'..='\u{1faff}' | '\u{e0020}'..='\u{e007f}'
     )
+}
+
+/// Without the selectors that say how to draw them, which people cannot see.
+fn emoji(title: &str) -> String {
+    title.chars().filter(|c| is_picture(*c) && !matches!(c, '\u{fe0e}' | '\u{fe0f}')).collect()
 }
 
 /// An emoji that is written by name, such as `:memo:`.
