@@ -75,6 +75,8 @@ fn each_kind_is_refused_and_only_the_key_is_masked() {
     let (long, short) = (mixed(64), mixed(24));
     for (before, secret, after, kind) in [
         ("postgres://app:", mixed(16), "@db.example.com/app", "password"),
+        ("postgres://app:", "Xk9/mQ2v+Lp7a".into(), "@db.example.com/app", "password"),
+        ("", format!(r"ghp\_{}", mixed(36)), "", "GitHub"),
         ("redis://:", "hunter2".into(), "@10.0.0.7:6379", "password"),
         ("https://ann@example.com:", "p@ss%2F9#z!".into(), "@git.example.com", "password"),
         ("mongodb+srv://app:", "correcthorse".into(), "@cluster.example.net", "password"),
@@ -137,6 +139,8 @@ fn placeholders_and_defaults_pass() {
         "postgres://app:devonly@localhost/app postgres://${USER:-someone}:${PASSWORD}@db",
         "ssh://git@example.com:2222/a http://example.com:8080?to=ann@example.com",
         "https://example.com:443/@ann http://[::1]:8080 docker://image:latest",
+        "oci://image:latest/base@sha256 file://C:/Users/a1B2c3D4@home",
+        "https://gitlab-ci-token:glpat-xxxxxxxxxxxxxxxxxxxx@example.com",
         "12:30:AAPL rose; glc_is_the_prefix_of_a_long_function_name; hooks.slack.com/services/",
     ];
     for text in keys.into_iter().chain(urls).chain(others.map(String::from)) {

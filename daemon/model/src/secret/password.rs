@@ -4,7 +4,7 @@
 use std::ops::Range;
 
 use super::placeholder::is_placeholder;
-use super::{contains, run};
+use super::{contains, is_base64, run};
 
 const SHORTEST_BYTES: usize = 4;
 /// A password that is made only of these is a default or a description. Where one word starts
@@ -53,14 +53,33 @@ fn is_description(password: &[u8]) -> bool {
 }
 
 fn is_real(password: &[u8]) -> bool {
-    password.len() >= SHORTEST_BYTES && !is_variable(password) && !is_description(password)
+    let has_filler = contains(&password.to_ascii_lowercase(), "xxxx") && is_placeholder(password);
+    password.len() >= SHORTEST_BYTES
+        && !has_filler
+        && !is_variable(password)
+        && !is_description(password)
+}
+
+/// The end of a password that holds a `/`. People paste those without escaping it, but a port or a
+/// tag with a path after it looks much the same, so it must not read as words.
+fn end_after_slash(rest: &[u8], authority: &[u8]) -> Option<usize> {
+    let start = authority.iter().position(|byte| *byte == b':')? + 1;
+    let end = run(rest, |byte| byte != b'@' && (byte == b'/' || is_in_authority(byte)));
+    let has_port = authority[start..].iter().all(u8::is_ascii_digit);
+    let is_encoded = || rest[start..end].iter().all(|byte| is_base64(*byte));
+    (rest.get(end) == Some(&b'@')
+        && !has_port
+        && is_encoded()
+        && !is_placeholder(&rest[start..end]))
+    .then_some(end)
 }
 
 /// The place of the password in `USER:PASSWORD@HOST`.
 pub fn before_host(rest: &[u8]) -> Option<Range<usize>> {
     let authority = &rest[..run(rest, is_in_authority)];
-    let end = authority.iter().rposition(|byte| *byte == b'@')?;
-    let start = authority[..end].iter().position(|byte| *byte == b':')? + 1;
+    let end = authority.iter().rposition(|byte| *byte == b'@');
+    let end = end.or_else(|| end_after_slash(rest, authority))?;
+    let start = rest[..end].iter().position(|byte| *byte == b':')? + 1;
     let (user, password, host) = (&rest[..start - 1], &rest[start..end], &rest[end + 1..]);
 
     // In `host:80?to=ann@example.com` the colon is a port's, and the `@` is in the query.

@@ -119,7 +119,8 @@ pub const IN_TEXT_ONLY: &[Shape] = &[
     shape("a Vault token", &["hvs.", "hvb."], Url(24)),
     shape("a Doppler token", &["dp.pt."], Plain(40)),
     shape("a 1Password token", &["ops_eyJ"], Base64(100)),
-    // Building, shipping and monitoring.
+    // Building, shipping and monitoring. Markdown editors escape an underscore.
+    shape("a GitHub token", &[r"ghp\_", r"gho\_", r"ghu\_", r"ghs\_", r"ghr\_"], Plain(30)),
     shape("a GitLab token", &["gldt-", "glrt-", "glptt-", "gloas-", "glagent-"], Url(20)),
     shape("a Docker Hub token", &["dckr_pat_", "dckr_oat_"], Url(24)),
     shape("a RubyGems key", &["rubygems_"], Hex(48)),
