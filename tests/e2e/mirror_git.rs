@@ -61,6 +61,12 @@ async fn a_file_in_a_git_conflict_is_held_back_until_it_is_resolved() {
             }
         }
         assert_eq!(daemon.read("m/plain.md"), conflicted);
+        let conflicted = conflicted.unwrap();
+        for unresolved in [conflicted.replace("<<<<<<< HEAD\n", ""), conflicted.replace("<< ", " ")]
+        {
+            daemon.put("m/plain.md", unresolved);
+            assert_eq!(once(&daemon).await["plain.md"], "waiting");
+        }
 
         commit_port(4).await;
         let expected = json!({"plain.md": "merged", "crlf.md": "replaced", "code.md": "replaced"});
@@ -97,6 +103,11 @@ async fn other_tools_copies_are_left_out_and_reported() {
         "a.md.orig",
         "a.md.rej",
         "a.BAK",
+        "a.md.swo",
+        "a.md.save",
+        "a.md~HEAD",
+        "a_conflict-20260102-120000.md",
+        "a (Case Conflict).md",
         "a_BACKUP_4711.md",
         "a_BASE_4711.md",
         "a_LOCAL_4711.md",

@@ -35,19 +35,18 @@ fn conflicts(text: &str) -> Vec<[usize; 2]> {
     found
 }
 
-/// How many conflicts the text has in all, and how many of them are not inside one code block.
-fn count(text: &str) -> (usize, usize) {
+/// How many conflicts the text has that are not inside one code block.
+fn count(text: &str) -> usize {
     let text = text.trim_start_matches('\u{feff}');
     let mut found = conflicts(text);
-    let all = found.len();
-    if all > 0 {
+    if !found.is_empty() {
         for (event, span) in Parser::new(text).into_offset_iter() {
             if matches!(event, Event::Start(Tag::CodeBlock(_))) {
                 found.retain(|markers| !markers.iter().all(|at| span.contains(at)));
             }
         }
     }
-    (all, found.len())
+    found.len()
 }
 
 /// `false` if there is no git, or no repository.
@@ -67,12 +66,17 @@ fn is_unmerged(folder: &Folder, file: &str) -> bool {
     listed.is_ok_and(|listed| !listed.stdout.is_empty())
 }
 
-/// Whether `text` has a conflict that the page's `stored` text does not. Markers in a code block
-/// may be an example, so there git has the last word.
+/// How many lines could be markers of any length, or be left of a conflict that is half resolved.
+fn doubtful_lines(text: &str) -> usize {
+    let lines = text.trim_start_matches('\u{feff}').lines();
+    lines.filter(|line| line.starts_with("<<<") || line.starts_with(">>>>")).count()
+}
+
+/// Whether `text` has a conflict that the page's `stored` text does not. Markers that are short,
+/// alone or in a code block may be meant as text, so there git has the last word.
 pub fn is_in_conflict(folder: &Folder, file: &str, text: &str, stored: &str) -> bool {
-    let (all, outside_code) = count(text);
-    all > 0 && {
-        let (stored_all, stored_outside_code) = count(stored);
-        outside_code > stored_outside_code || (all > stored_all && is_unmerged(folder, file))
-    }
+    let doubtful = doubtful_lines(text);
+    doubtful > 0
+        && (count(text) > count(stored)
+            || (doubtful > doubtful_lines(stored) && is_unmerged(folder, file)))
 }

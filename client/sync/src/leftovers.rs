@@ -4,7 +4,7 @@
 pub const EDITORS: &str = "an editor's backup or temporary file";
 
 /// In the brackets of a conflict copy: Dropbox's, Nextcloud's, Obsidian Sync's and Seafile's.
-const BRACKETED: [&str; 2] = ["conflicted copy", "sfconflict "];
+const BRACKETED: [&str; 3] = ["conflicted copy", "case conflict", "sfconflict "];
 
 fn name_of(file: &str) -> &str {
     file.rsplit('/').next().unwrap_or_default()
@@ -36,7 +36,12 @@ fn is_mergetools(name: &str) -> bool {
 fn is_conflict_copy(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
     let bracketed = name.split_once(" (").and_then(|(_, rest)| rest.rsplit_once(')'));
-    name.split_once(".sync-conflict-").is_some_and(|(_, date)| starts_with_digit(date))
+    let is_dated = |mark| {
+        let date = name.split_once(mark).and_then(|(_, rest)| rest.get(..8));
+        date.is_some_and(|date| date.bytes().all(|byte| byte.is_ascii_digit()))
+    };
+    is_dated(".sync-conflict-")
+        || is_dated("_conflict-")
         || bracketed.is_some_and(|(inside, _)| BRACKETED.iter().any(|mark| inside.contains(mark)))
 }
 
@@ -47,8 +52,9 @@ pub fn describe(file: &str) -> Option<&'static str> {
     match extension.as_deref() {
         _ if is_editors(file) => Some(EDITORS),
         _ if name.starts_with("~$") => Some("Office's lock file"),
-        Some("bak") => Some("a backup copy"),
+        Some("bak" | "save" | "swo" | "swn") => Some("a backup copy"),
         Some("orig" | "rej") => Some("left over from a merge or a patch"),
+        _ if name.ends_with("~HEAD") => Some("left over from a merge"),
         _ if is_mergetools(name) => Some("left over from git mergetool"),
         // These tools also copy whole folders.
         _ => file.split('/').any(is_conflict_copy).then_some("another sync tool's conflict copy"),

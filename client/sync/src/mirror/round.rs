@@ -49,7 +49,11 @@ impl Mirror {
         for (file, stamp) in mirrored.into_iter().chain(new) {
             if let Some(twin) = files.get(&fold(&file)) {
                 let why = conflict(format!("it would be the same page as {twin}; rename it"));
-                self.say_once(reporter, Report::refused(&file, None, &why));
+                let report = match leftovers::describe(&file) {
+                    Some(what) => Report::new(&file, None, Outcome::Skipped).saying(what),
+                    None => Report::refused(&file, None, &why),
+                };
+                self.say_once(reporter, report);
                 continue;
             }
             let hash =
