@@ -32,7 +32,15 @@ pub fn text(text: &str) -> Result<String, String> {
 
 /// A shell runs an empty command with success, so as a gate it would pass everything.
 pub fn command(text: &str) -> Result<String, &'static str> {
-    if text.trim().is_empty() {
+    let is_nothing = |line: &str| match line.trim().strip_prefix('$') {
+        Some(name) => {
+            let name = name.trim_matches(['{', '}']);
+            name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+                && std::env::var_os(name).is_none_or(|value| value.is_empty())
+        }
+        None => line.trim().is_empty() || line.trim().starts_with('#'),
+    };
+    if text.lines().all(is_nothing) {
         Err("it is empty; check for an unset variable")
     } else {
         Ok(text.into())

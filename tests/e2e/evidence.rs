@@ -132,6 +132,7 @@ async fn in_claude_code_all_that_a_person_said_is_theirs_and_nothing_else_is() {
             user("<user-prompt-submit-hook>machine</user-prompt-submit-hook>"),
             user("This session is being continued from a previous conversation. machine"),
             user("Stop hook feedback:\nmachine"),
+            user("PostToolUse:Edit hook feedback:\nmachine"),
             user("[Request interrupted by user]"),
             with(user("machine"), "", "origin", json!({"kind": "peer"})),
             with(user("machine"), "", "isSidechain", json!(true)),
@@ -247,6 +248,8 @@ async fn what_may_be_memory_at_second_hand_is_no_witness_and_nor_is_its_echo() {
         call("s", "1", "Task", json!({}), RECALLED).to_vec(),
         call("s", "1", "Read", json!({"file_path": "/tmp/p/tasks/a12.output"}), RECALLED).to_vec(),
         call("s", "1", "Bash", json!({}), &reminded).to_vec(),
+        call("s", "1", "Bash", json!({}), &format!("PreToolUse:Bash hook error: {RECALLED}"))
+            .to_vec(),
         vec![codex(
             json!({"type": "agent_message", "content": [{"type": "input_text", "text": RECALLED}]}),
         )],

@@ -54,10 +54,9 @@ async fn a_quiz_that_got_no_right_answer_outside_thoughts_fails() {
         );
     }
     let no = r#"{"question": "Is it open?", "answer": "no"}"#;
-    assert_fails(
-        &quiz(&home, no, &["--model-command", "echo unknown"]).await,
-        "no answer was right",
-    );
+    for model in ["echo unknown", "echo I do not know"] {
+        assert_fails(&quiz(&home, no, &["--model-command", model]).await, "no answer was right");
+    }
     quiz(&home, QUESTION, &["--model-command", "echo '<think>Hm.</think>It is 5432.'"]).await.ok();
 
     let choice = json!({"message": {"content": "5432"}, "finish_reason": "length"});
@@ -105,10 +104,14 @@ async fn pasted_patterns_match_what_they_look_like_and_useless_ones_do_not_pass(
         verdict(check("drop: Jenkis").await),
         json!([[true, "must go, and was in no page: Jenkis"]])
     );
+    let plain = daemon.run(&["dream", "--dry-run", "--check", "checks"]).await.ok();
+    assert!(plain.contains("was in no page: Jenkis"), "{plain}");
     for useless in ["", "# none", "keep:", "keep: \"\"", "keep: //", "keep: /port|/"] {
         check(useless).await.error(1, "INVALID");
     }
     for flag in ["--gate", "--model-command"] {
-        daemon.run(&["--json", "dream", flag, " "]).await.error(2, "INVALID");
+        for nothing in [" ", "$NOT_SET", "${NOT_SET}", "# later"] {
+            daemon.run(&["--json", "dream", flag, nothing]).await.error(2, "INVALID");
+        }
     }
 }

@@ -79,9 +79,12 @@ fn tell(json: bool, note: Note<'_>) -> Option<String> {
                 if checks.iter().any(|check| !check.passed) { " (a check failed)" } else { "" };
             let paths: Vec<_> =
                 draft.steps.keys().chain(draft.promotions.keys()).map(String::as_str).collect();
+            let notes = checks.iter().filter(|check| check.name == "patterns");
+            let notes = notes.flat_map(|check| check.output.lines());
+            let notes: String = notes.flat_map(|note| ["; ", note]).collect();
             (
                 json!({"draft": input, "checks": checks}),
-                format!("would propose{failed}: {} [{}]", draft.reason, paths.join(", ")),
+                format!("would propose{failed}: {} [{}]{notes}", draft.reason, paths.join(", ")),
             )
         }
         Note::Refused(what, why) => (

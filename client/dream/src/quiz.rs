@@ -32,15 +32,21 @@ pub struct Score {
     pub answers: Vec<String>,
 }
 
-/// The text must start a word and cut no number, or "unknown" would say "no", and 54321 would say 5432.
+/// Up to this many letters, a text is also the start of words that mean something else.
+const SHORT_WORD_LETTERS: usize = 4;
+
+/// The text must start a word and cut no number, or "unknown" would say "no", and 54321 would say
+/// 5432. A short one must also end its word, or "not" would say "no".
 fn says(answer: &str, text: &str) -> bool {
     let (answer, text) = (squeeze(&answer.to_lowercase()), squeeze(&text.to_lowercase()));
     let is_letter = |c: char| c.is_ascii_alphabetic();
     let starts_word =
         |at: usize| !(text.starts_with(is_letter) && answer[..at].ends_with(is_letter));
+    let is_short = text.len() <= SHORT_WORD_LETTERS && text.ends_with(is_letter);
+    let ends_word = |at: usize| !(is_short && answer[at + text.len()..].starts_with(is_letter));
     !text.is_empty()
         && holds(&answer, &text)
-        && answer.match_indices(&text).any(|(at, _)| starts_word(at))
+        && answer.match_indices(&text).any(|(at, _)| starts_word(at) && ends_word(at))
 }
 
 /// Each question is asked by itself, with all the pages, which are paths and texts.

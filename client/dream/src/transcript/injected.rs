@@ -31,8 +31,6 @@ const OPENINGS: &[&str] = &[
     "Another Claude session sent a message",
     "Base directory for this skill:",
     "Caveat: The messages below were generated",
-    "Stop hook feedback:",
-    "SubagentStop hook feedback:",
     "This session is being continued from a previous conversation",
     // Codex.
     "<skill>",
@@ -55,6 +53,16 @@ const EDITOR_OPENINGS: [&str; 2] =
 const REQUEST_HEADINGS: [&str; 2] = ["\n## My request for Codex:", "\n## My request:"];
 
 pub type Part = (TurnKind, String);
+
+/// Whether the text is a hook's output, which starts as in `PreToolUse:Bash hook error: `.
+fn is_from_hook(text: &str) -> bool {
+    static OPENING: LazyLock<Option<Regex>> = LazyLock::new(|| {
+        let outcomes =
+            "feedback|(?:blocking )?error|success|additional context|stopped continuation";
+        Regex::new(&format!(r"^\s*[A-Z][A-Za-z]+(?::\S+)? hook (?:{outcomes})(?::| from )")).ok()
+    });
+    OPENING.as_ref().is_some_and(|opening| opening.is_match(text))
+}
 
 fn inside<'a>(text: &'a str, tag: &str) -> Option<&'a str> {
     Some(text.split_once(&format!("<{tag}>"))?.1.rsplit_once(&format!("</{tag}>"))?.0.trim())
@@ -121,8 +129,9 @@ fn elements(text: &str) -> Vec<(TurnKind, &str)> {
 /// A text in the user's role, as the person's parts and the harness's. One that is all of a kind
 /// stays as it is, byte for byte, so that its source's digest does too.
 pub fn split(text: &str) -> Vec<Part> {
-    let is_whole =
-        |text: &str| OPENINGS.iter().any(|opening| text.trim_start().starts_with(opening));
+    let is_whole = |text: &str| {
+        is_from_hook(text) || OPENINGS.iter().any(|it| text.trim_start().starts_with(it))
+    };
     let (mut parts, mut rest) = (Vec::new(), text);
     if is_whole(text) {
         return vec![(System, text.into())];
@@ -146,8 +155,11 @@ pub fn split(text: &str) -> Vec<Part> {
     if parts.iter().all(|(kind, _)| *kind == System) { vec![(System, text.into())] } else { parts }
 }
 
-/// A tool's result, and the reminders that a harness has added after it.
+/// A tool's result, and what a harness has added after it or put in its place.
 pub fn split_result(text: &str) -> (&str, &str) {
+    if is_from_hook(text) {
+        return ("", text);
+    }
     let (mut result, mut reminders) = (text, "");
     while result.trim_end().ends_with("</system-reminder>")
         && let Some(at) = result.rfind("<system-reminder>")
