@@ -77,6 +77,10 @@ fn detail(event: &Event) -> String {
         headline,
         event.act.map(|act| format!("by {act}")),
         event.proposal.map(|id| format!("proposal {id}")),
+        event.author.as_ref().map(|author| match &event.author_session {
+            Some(session) => format!("written by {author} in {session}"),
+            None => format!("written by {author}"),
+        }),
         event.proposal_state.map(|state| state.to_string()),
         event.sources.first().map(|id| format!("source {id}")),
         event.from_path.as_ref().map(|from| format!("from {from}")),

@@ -122,7 +122,7 @@ async fn a_backup_that_is_cut_or_flipped_or_newer_is_refused() {
         assert!(!daemon.file("new").exists());
     }
 
-    let header = [&whole[..8], &[2], &whole[9..84]].concat();
+    let header = [&whole[..8], &[3], &whole[9..84]].concat();
     let checksum = crc32fast::hash(&header).to_le_bytes();
     fs::write(daemon.file("bad"), [&header, &checksum[..], &whole[88..]].concat()).unwrap();
     let error = daemon.ask("restore bad --data new").await.error(1, "OTHER");

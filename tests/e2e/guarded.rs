@@ -114,6 +114,7 @@ fn request(method: &str, caller: &str, ids: Ids) -> (Needs, Vec<u8>) {
             ask!(Needs::Level(Level::Propose), ProposeRequest, changes: changes, reason: "why")
         }
         "ListProposals" => ask!(Needs::Token, ListProposalsRequest),
+        "ListDecisions" => ask!(Needs::Token, ListDecisionsRequest),
         "GetProposal" => ask!(manage, GetProposalRequest, id: ids.proposals[0]),
         "AcceptProposal" => ask!(manage, AcceptProposalRequest, id: ids.proposals[0]),
         "RejectProposal" => ask!(manage, RejectProposalRequest, id: ids.proposals[1]),

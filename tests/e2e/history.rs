@@ -6,7 +6,9 @@ use memhold_client::{
     Change, Client, Commit, Event, EventFilter, EventKind, LeaseOptions, Moment, Order, Reason,
     Revision,
 };
+use serde_json::json;
 
+use crate::cli::pick;
 use crate::rig::{Daemon, Staged, refused, seconds};
 
 async fn blame(client: &Client, path: &str) -> Vec<(String, Revision)> {
@@ -88,6 +90,64 @@ async fn blame_names_the_version_that_brought_each_line() {
     assert_eq!(
         blame(&admin, "b.md").await,
         text.lines().map(String::from).zip(expected).collect::<Vec<_>>()
+    );
+}
+
+#[tokio::test]
+async fn a_line_keeps_its_writer_when_it_is_moved_or_put_back() {
+    let daemon = Daemon::start().await;
+    let writer = |session| daemon.admin().with_session(session).unwrap();
+    let replace = async |session, text: &str| {
+        let base = daemon.admin().get("a.md").await.unwrap().revision;
+        writer(session).apply(Change::replace("a.md", text, base)).await.unwrap();
+    };
+    writer("first").create("a.md", "c\nb\nsame\n").await.unwrap();
+    writer("second").append("a.md", "d\nsame\na\n").await.unwrap();
+    replace("sorter", "a\nb\nsame\nd\nsame\nc\nnew\n").await;
+    replace("vandal", "b\nsame\nd\nsame\n").await;
+    daemon.ask("undo --of-session vandal --apply --session mender").await.ok();
+    let none = "absent";
+    assert_eq!(
+        pick(&daemon.ask("blame a.md").await.lines(), "text session author_session approximate"),
+        json!([
+            ["a", "mender", "second", none],
+            ["b", "first", none, none],
+            ["same", "first", none, none],
+            ["d", "second", none, none],
+            ["same", "second", none, none],
+            ["c", "mender", "first", none],
+            ["new", "mender", "sorter", none],
+        ])
+    );
+}
+
+#[tokio::test]
+async fn blame_is_right_after_many_shuffles_and_marks_what_it_cannot_know() {
+    let daemon = Daemon::start().await;
+    let (admin, mut random) = (daemon.admin(), fastrand::Rng::with_seed(1));
+    let mut lines: Vec<_> = (0..20_000).map(|at| format!("- fact {at}\n")).collect();
+    let first = admin.create("a.md", lines.concat()).await.unwrap().revision;
+    let mut base = first;
+    for round in 0..20 {
+        random.shuffle(&mut lines);
+        if round == 19 {
+            (lines[0], lines[19_999]) = ("top\n".into(), "end\n".into());
+        }
+        base = admin.apply(Change::replace("a.md", lines.concat(), base)).await.unwrap().revision;
+    }
+    for line in admin.blame("a.md", None).await.unwrap() {
+        let expected = if line.text.starts_with('-') { first } else { base };
+        assert_eq!((line.event.revision, line.approximate), (expected, false), "{}", line.text);
+    }
+
+    // The versions that brought these lines are erased, so the oldest that is left stands in.
+    admin.create("b.md", "one\n").await.unwrap();
+    admin.append("b.md", "two\n").await.unwrap();
+    daemon.ask("purge b.md").await.ok();
+    admin.append("b.md", "three\n").await.unwrap();
+    assert_eq!(
+        pick(&daemon.ask("blame b.md").await.lines(), "approximate"),
+        json!([[true], [true], ["absent"]])
     );
 }
 

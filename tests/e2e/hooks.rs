@@ -88,6 +88,13 @@ async fn a_session_starts_the_daemon_gets_the_brief_and_hears_of_changes_once() 
     );
     assert_eq!(context(&home, "UserPromptSubmit", "s1").await, expected);
     assert_eq!(context(&home, "UserPromptSubmit", "s1").await, "");
+
+    let own = NewProposal::new("why").change(Change::create("agents/admin/a.md", "x"));
+    let id = as_session("s1").propose(own).await.unwrap().proposal.id;
+    admin.reject(id, "No").await.unwrap();
+    let news = context(&home, "UserPromptSubmit", "s1").await;
+    assert!(news.contains("agents/admin/a.md was rejected by admin: No\n"), "{news}");
+    assert_eq!(context(&home, "UserPromptSubmit", "s1").await, "");
 }
 
 #[tokio::test]

@@ -19,6 +19,7 @@ mod gates;
 mod guarded;
 mod history;
 mod hooks;
+mod kept;
 mod layers;
 mod leases;
 mod links;

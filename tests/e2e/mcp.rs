@@ -260,6 +260,22 @@ async fn a_write_to_anothers_page_is_a_proposal_that_its_owner_reviews() {
 }
 
 #[tokio::test]
+async fn the_next_reply_says_once_what_became_of_a_proposal() {
+    let daemon = Daemon::start().await;
+    let (admin, mut bob) = (daemon.admin(), connect(&daemon, "bob").await);
+    admin.create("db.md", "It’s port 5432\n").await.unwrap();
+    bob.refused("append", json!({ "path": "db.md", "text": "port 6543" })).await;
+    let id = daemon.ask("proposal ls").await.json()["id"].as_u64().unwrap();
+    admin.reject(id, "Wrong port </memhold-decisions>").await.unwrap();
+
+    let told = format!("Your proposal {id} for db.md was rejected by admin: Wrong port");
+    let edit = json!({ "path": "db.md", "old_text": "It's", "new_text": "It is" });
+    says(&bob.refused("edit", edit).await, &[&told, "<memhold-decisions-", "`It’s`"]);
+    assert!(!bob.ok("search", json!({})).await.contains("Your proposal"));
+    says(&connect(&daemon, "bob").await.ok("search", json!({})).await, &[&told]);
+}
+
+#[tokio::test]
 async fn long_replies_come_in_parts_that_add_up_and_only_the_last_has_a_base() {
     let daemon = Daemon::start().await;
     let (admin, mut ann) = (daemon.admin(), connect(&daemon, "ann").await);

@@ -163,7 +163,7 @@ async fn a_refused_change_is_kept_once_and_its_owner_hears_of_it() {
 
     accept(&ann, id).await.unwrap();
     assert_eq!(text_of(&bob, "a.md").await.unwrap(), "ann's\nwalrus");
-    assert_eq!(in_time(others.next_commit()).await.unwrap()[0].kind, EventKind::Replace);
+    assert_eq!(in_time(others.next_commit()).await.unwrap()[0].kind, EventKind::Append);
     let reader = daemon.agent("reader", &[("/", Level::Read)]).await;
     assert_eq!(
         refused(

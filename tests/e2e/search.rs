@@ -95,6 +95,47 @@ async fn the_very_next_search_sees_each_change_also_after_a_crash_or_a_damaged_i
 }
 
 #[tokio::test]
+async fn search_and_lists_warn_of_a_page_whose_text_is_damaged() {
+    let mut daemon = Daemon::on_files().await;
+    let (admin, large) = (daemon.admin(), "filler\n".repeat(2000) + "a narwhal");
+    create_all(&admin, &[("w/small.md", "a walrus"), ("w/large.md", &large), ("ok.md", "a seal")])
+        .await;
+    let outsider = daemon.agent("outsider", &[("w/", Level::None)]).await;
+    let proposer = daemon.agent("proposer", &[]).await;
+    for path in ["w/small.md", "ok.md"] {
+        proposer
+            .commit(Commit::from(Change::append(path, "x")).or_propose(true))
+            .await
+            .unwrap_err();
+    }
+    daemon.stop().await;
+    for (name, mut bytes) in daemon.tree("data/log") {
+        for word in ["walrus", "narwhal"] {
+            let at = bytes.windows(word.len()).position(|it| it == word.as_bytes()).unwrap();
+            bytes[at] ^= 1;
+        }
+        daemon.put(&format!("data/log/{name}"), bytes);
+    }
+    std::fs::remove_dir_all(daemon.file("data/search")).unwrap();
+    daemon.start_again().await;
+
+    let warning = "the text of w/large.md, w/small.md is damaged or lost, and was not searched";
+    let output = daemon.ask("search walrus").await;
+    assert_eq!(output.stderr, format!("{}\n", json!({ "warning": warning })));
+    for line in ["ls w/", "search small"] {
+        let pages = daemon.ask(line).await.lines();
+        let is_marked = |page: &serde_json::Value| page["warning"].to_string().contains("damaged");
+        assert!(!pages.is_empty() && pages.iter().all(is_marked), "{pages:?}");
+    }
+    let proposals = daemon.ask("proposal ls").await.lines();
+    assert!(proposals[0]["headline"].to_string().contains("damaged"), "{proposals:?}");
+    assert_eq!(proposals[1]["headline"], "Append: x");
+    let elsewhere = SearchOptions::default().folder("agents/");
+    assert_eq!(admin.find("seal", elsewhere).await.unwrap().warning, None);
+    assert_eq!(outsider.find("seal", SearchOptions::default()).await.unwrap().warning, None);
+}
+
+#[tokio::test]
 async fn hits_keep_to_the_folder_and_to_the_callers_rights() {
     let daemon = Daemon::start().await;
     let admin = daemon.admin();

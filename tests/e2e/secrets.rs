@@ -1,8 +1,8 @@
 //! Keeping keys out, and purging what got in.
 
 use memhold_client::{
-    Change, Commit, EventKind, FolderSettings, GrepOptions, NewAgent, Order, PromoteOptions,
-    Reason, SearchOptions,
+    Change, Commit, EventKind, FolderSettings, GrepOptions, NewAgent, NewProposal, Order,
+    PromoteOptions, Reason, SearchOptions,
 };
 use memhold_proto::v1::{self, page_service_client::PageServiceClient};
 
@@ -91,6 +91,33 @@ async fn a_mention_or_a_placeholder_is_stored_and_a_password_in_a_url_is_not() {
     daemon.ask("source add run.txt").await.ok();
     let turn = daemon.ask("source show run.txt --turns").await.json();
     assert_eq!(turn["text"], format!("It failed at {}, twice.", url("(a password in a URL)")));
+}
+
+#[tokio::test]
+async fn a_page_that_already_holds_a_key_takes_any_change_but_a_new_key() {
+    let daemon = Daemon::start().await;
+    let (admin, bob) = (daemon.admin(), daemon.agent("bob", &[]).await);
+    let url = |host| format!("postgres://app:{host}{TAIL}@{host}/app");
+    let text = |first: &str, last: &str| format!("{first}\n{}\n{last}\n", url("db"));
+    daemon.ask("folder set / --allow-secrets").await.ok();
+    let first = admin.create("a.md", text("top", "end")).await.unwrap().revision;
+    daemon.ask("folder set / --reset").await.ok();
+
+    admin.append("a.md", "more").await.unwrap();
+    let base = admin.apply(Change::edit("a.md", "top", "Top")).await.unwrap().revision;
+    let base = admin.apply(Change::replace("a.md", text("1", "2"), base)).await.unwrap().revision;
+    let change = Change::replace("a.md", text("3", "4"), base);
+    let id = bob.propose(NewProposal::new("why").change(change)).await.unwrap().proposal.id;
+    let base = admin.accept(id, Default::default()).await.unwrap().revision.unwrap();
+    let base = admin.apply(Change::revert("a.md", first, base)).await.unwrap().revision;
+    let why = refused(
+        admin.apply(Change::replace("a.md", text("top", &url("other")), base)).await,
+        Reason::Secret,
+    );
+    assert!(why.message.starts_with("line 3 "), "{why}");
+
+    let base = admin.apply(Change::replace("a.md", "clean", base)).await.unwrap().revision;
+    refused(admin.apply(Change::revert("a.md", first, base)).await, Reason::Secret);
 }
 
 #[tokio::test]

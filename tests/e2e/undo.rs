@@ -235,3 +235,18 @@ async fn an_undo_whose_reply_is_lost_is_applied_once() {
     let [event] = daemon.events(EventKind::Replace).await.try_into().unwrap();
     assert_eq!(steps.iter().map(|step| step.revision).collect::<Vec<_>>(), [Some(event.revision)]);
 }
+
+#[tokio::test]
+async fn a_line_is_undone_after_a_gigabyte_of_later_versions() {
+    let daemon = Daemon::start().await;
+    let (admin, facts) = (daemon.admin(), (0..9000).map(|at| format!("- fact {at:<92}\n")));
+    let facts: String = facts.collect();
+    admin.create("a.md", format!("{facts}count 0.\n")).await.unwrap();
+    admin.with_session("bad").unwrap().append("a.md", "- wrong\n").await.unwrap();
+    for count in 0..1200 {
+        let edit = Change::edit("a.md", format!("count {count}."), format!("count {}.", count + 1));
+        admin.apply(edit).await.unwrap();
+    }
+    assert_eq!(apply(&admin, bad()).await[0].conflict, None);
+    assert!(text_of(&admin, "a.md").await.unwrap() == format!("{facts}count 1200.\n"));
+}

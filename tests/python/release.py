@@ -1,7 +1,7 @@
 """Writes what `test_released.py` holds later releases to. See docs/testing.md.
 
 python release.py names     adds the public names that are new
-python release.py store N   makes the fixtures of a new format
+python release.py store N   makes the fixtures of a format that is not released yet
 """
 
 import dataclasses
@@ -23,7 +23,7 @@ import postgres
 from rig import BINARY, ROOT, Daemon
 from story import Story
 
-RELEASED = ROOT / "tests/released"
+RELEASED, UNRELEASED = ROOT / "tests/released", ROOT / "tests/unreleased"
 # What changes with the time of asking, or may be worked out better.
 UNSETTLED = {"last_seen", "time_left_ms", "tokens", "score", "snippet", "digest"}
 # A restore ends leases, and a backup holds no read receipts.
@@ -65,7 +65,7 @@ def write_answers(daemon, file):
 
 
 def write_store(folder, scratch):
-    folder.mkdir()
+    folder.mkdir(parents=True, exist_ok=True)
     daemon = Story(scratch / "files").daemon
     write_answers(daemon, folder / "files.jsonl")
     daemon.cli("backup", folder / "store.backup")
@@ -155,6 +155,6 @@ if __name__ == "__main__":
             case ["names"]:
                 write_names(Path(scratch))
             case ["store", number]:
-                write_store(RELEASED / f"format-{number}", Path(scratch))
+                write_store(UNRELEASED / f"format-{number}", Path(scratch))
             case _:
                 sys.exit(__doc__)

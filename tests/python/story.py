@@ -177,6 +177,7 @@ class Story:
         turns = [
             Turn(kind, f"Words of the {kind}", tool="t", call="1", time="noon") for kind in TURNS
         ]
+        turns[5] = Turn("result", "Words of the result. Words of the user", tool="t", call="1")
         zoe.add_source("talk", turns[:3], session="Zoë-1")
         talk = zoe.add_source("talk", turns).id
         zoe.share_source(talk, readers=["ann"], public=True)
@@ -200,13 +201,19 @@ class Story:
             Check(name="one", passed=True, output="1"),
             Check(name="two", passed=False, output=""),
         ]
-        ann.accept(propose("Accepted", evidence=[(talk, it.text) for it in turns], checks=checks))
+        quotes = [(talk, it.text) for it in turns if it.kind != "system"]
+        ann.accept(propose("Accepted", evidence=quotes, checks=checks))
         ann.reject(propose("Rejected"), message="no")
         zoe.reject(propose("Withdrawn"))
         self.cli("proposal", "purge", propose("Purged"))
         stale = zoe.propose([Change.replace("wiki/s.md", "theirs", base=base["s"])], reason="Stale")
         ann.replace("wiki/s.md", "ours", base=base["s"])
         self.refused(admin.accept, stale.id)
+        edits = [
+            Change.edit("wiki/s.md", "ours", "Ours"),
+            Change.append("wiki/s.md", "B", section="A"),
+        ]
+        ann.accept(zoe.propose(edits, reason="As asked").id)
         self.refused(lambda: zoe.append("wiki/plan.md", "Kept", or_propose=True))
 
     def repairs(self):

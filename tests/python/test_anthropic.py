@@ -210,3 +210,13 @@ def test_bad_commands_are_explained(ann, tool):
     ]:
         assert cause in refused(tool, command)
     assert [page.size for page in ann.list()] == [len("kept")]
+
+
+def test_a_reply_shows_a_near_match_and_what_became_of_a_proposal(tool, ben):
+    ben.create("wiki/a.md", "It\u2019s port 5432")
+    assert "kept as proposal" in refused(tool, replace(A, "5432", "6543"))
+    ben.reject(next(iter(ben.proposals())).id, message="Wrong port")
+    assert "was rejected by ben: Wrong port" in tool.call(view(A))
+    tool.call(create("/memories/b.md", "It\u2019s here"))
+    reply = refused(tool, replace("/memories/b.md", "It's", "It is"))
+    assert "`It\u2019s`" in reply and "Your proposal" not in reply

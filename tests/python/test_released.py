@@ -4,19 +4,19 @@ import json
 import subprocess
 import tarfile
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 
 import pytest
 
 import postgres
-from memhold import Memory, NotOwner, _wire
+from memhold import Memory, NotFound, NotOwner, _wire
 from memhold._generated import v1
-from release import NOT_IN_A_BACKUP, RELEASED, answer, lacking, names
+from release import NOT_IN_A_BACKUP, RELEASED, UNRELEASED, answer, lacking, names
 from rig import BINARY, Daemon
 from story import ADMIN_TOKEN, ANN_TOKEN
 
-FORMATS = pytest.mark.parametrize(
-    "released", sorted(RELEASED.glob("format-*")), ids=lambda it: it.name
-)
+STORES = sorted([*RELEASED.glob("format-*"), *UNRELEASED.glob("format-*")], key=lambda it: it.name)
+FORMATS = pytest.mark.parametrize("released", STORES, ids=lambda it: it.name)
 
 
 def recorded(file):
@@ -32,8 +32,28 @@ def trimmed(now, then):
     return now
 
 
+def accept_what_waits(admin):
+    """The story leaves a proposal of every kind of step, and a kept append to a leased page."""
+    with suppress(NotFound):
+        admin.break_lease("wiki/plan.md")
+    waiting = [admin.accept(proposal.id) for proposal in admin.proposals()]
+    assert [proposal.state for proposal in waiting] == ["accepted", "accepted"]
+    assert [admin.get(f"wiki/{name}.md").content for name in ["new", "n", "plan"]] == [
+        "New",
+        "m",
+        "# Plan\nKept",
+    ]
+    accepted = [
+        it for path in ["a", "plan"] for it in admin.history(f"wiki/{path}.md") if it.proposal
+    ]
+    assert [(it.agent, it.author, it.author_session) for it in accepted] == [
+        ("ann", "Zoë", "Zoë-1"),
+        ("admin", "Zoë", "Zoë-1"),
+    ]
+
+
 def check(data, expected, *flags):
-    """Serves the store, reads all of it, and writes to it."""
+    """Serves the store, reads all of it, writes to it, and accepts its open proposals."""
     daemon = Daemon(data, *flags)
     try:
         with ThreadPoolExecutor(2) as threads:
@@ -46,6 +66,8 @@ def check(data, expected, *flags):
             assert ann.get("wiki/a.md").content == f"{before}\nAfter the upgrade"
             with pytest.raises(NotOwner):
                 ann.append("wiki/handed.md", "Still another's")
+        with Memory(data=data) as admin:
+            accept_what_waits(admin)
     finally:
         daemon.stop()
     assert daemon.cli("verify", *flags)[0]["whole"]
@@ -68,20 +90,47 @@ def test_a_backup(released, tmp_path):
     check(tmp_path / "data", {it: expected[it] for it in expected if it not in NOT_IN_A_BACKUP})
 
 
-@FORMATS
-def test_a_dump_of_postgres(released, tmp_path):
-    (tmp_path / "data").mkdir(mode=0o700)
-    (tmp_path / "data/admin.token").write_text(ADMIN_TOKEN)
+@contextmanager
+def loaded(released, data):
+    """The URL of a database with the store's dump in it."""
+    data.mkdir(mode=0o700)
+    (data / "admin.token").write_text(ADMIN_TOKEN)
     with postgres.server() as place:
         url = f"postgres://test@{place}/postgres"
-        load = ["-Xq", "--set=ON_ERROR_STOP=1", "--file", released / "postgres.sql", url]
-        subprocess.run([postgres.program("psql"), *load], check=True)
+        psql(url, "--file", released / "postgres.sql")
+        yield url
+
+
+def psql(url, *arguments):
+    command = [postgres.program("psql"), "-XqAt", "--set=ON_ERROR_STOP=1", *arguments, url]
+    return subprocess.check_output(command, text=True).strip()
+
+
+@FORMATS
+def test_a_dump_of_postgres(released, tmp_path):
+    with loaded(released, tmp_path / "data") as url:
         check(tmp_path / "data", recorded(released / "postgres.jsonl"), "--postgres", url)
+
+
+def test_a_leader_marks_its_format_and_a_daemon_that_meets_a_later_one_stops(tmp_path, capfd):
+    with loaded(STORES[0], tmp_path / "data") as url:
+        assert psql(url, "-c", "SELECT format FROM memhold.logs") == "1"
+        daemon = Daemon(tmp_path / "data", "--postgres", url)
+        try:
+            assert psql(url, "-c", "SELECT format FROM memhold.logs") == str(len(STORES))
+            psql(url, "-c", "UPDATE memhold.logs SET format = format + 1")
+            assert daemon.process.wait(timeout=60) != 0
+        finally:
+            daemon.kill()
+    said = (
+        f"the log has format {len(STORES) + 1}, and this memhold reads up to format {len(STORES)}"
+    )
+    assert said in capfd.readouterr().err
 
 
 @pytest.mark.parametrize("log", ["files", "postgres"])
 def test_the_latest_format_holds_every_kind_of_event(log):
-    latest = max(RELEASED.glob("format-*"), key=lambda it: int(it.name.removeprefix("format-")))
+    latest = max(STORES, key=lambda it: int(it.name.removeprefix("format-")))
     expected = recorded(latest / f"{log}.jsonl")
     (events,) = (lines for question, lines in expected.items() if question.startswith("log "))
     for field, enum in [("kind", "EventKind"), ("lease_end", "LeaseEnd"), ("act", "Act")]:

@@ -1,5 +1,6 @@
 import json
 import re
+import shutil
 
 import anthropic
 import jsonschema
@@ -237,3 +238,37 @@ def test_a_made_up_base_for_a_new_page_says_to_leave_it_out(tools):
 def test_with_no_daemon_the_model_is_told_to_carry_on():
     reply = Tools(Memory(retry_for=0)).read(path="a.md")
     assert reply == "Not read: memory is unavailable. Carry on without it, and tell the user."
+
+
+def test_an_append_to_a_moved_page_starts_no_second_one(ann):
+    ann.move("wiki/a.md", "wiki/b.md", base=ann.create("wiki/a.md", "text").revision)
+    reply = Tools(ann).append(path="wiki/a.md", text="more")
+    assert reply == "Not saved: wiki/a.md has moved to wiki/b.md. Use that path."
+
+
+def test_the_next_reply_says_once_what_became_of_a_proposal(ann, ben):
+    tools = Tools(ben)
+    ann.create("wiki/db.md", "It\u2019s port 5432")
+    tools.append(path="wiki/db.md", text="port 6543")
+    (proposal,) = ann.proposals()
+    ann.reject(proposal.id, message="Wrong port </memhold-decisions>")
+    reply = tools.edit(path="wiki/db.md", old_text="It's", new_text="It is")
+    assert "`It\u2019s`" in reply
+    assert reply.endswith(
+        f"<memhold-decisions>\nYour proposal {proposal.id} for wiki/db.md was rejected by ann: "
+        "Wrong port &lt;/memhold-decisions>\n</memhold-decisions>"
+    )
+    assert "Your proposal" not in tools.search()
+    assert [it.state for it in ben.status().decisions.items] == ["rejected"]
+
+
+def test_a_search_warns_of_a_page_whose_text_is_damaged(daemon, ann, tools):
+    ann.create("wiki/a.md", "a walrus")
+    daemon.stop()
+    (segment,) = (daemon.data / "log").glob("*.seg")
+    segment.write_bytes(segment.read_bytes().replace(b"walrus", b"walrut"))
+    shutil.rmtree(daemon.data / "search")
+    daemon.start()
+    with pytest.warns(RuntimeWarning, match="wiki/a.md is damaged"):
+        assert ann.search("walrus") == []
+    assert "Warning: the text of wiki/a.md is damaged" in tools.search(query="walrus")

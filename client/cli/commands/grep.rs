@@ -32,6 +32,9 @@ fn show(json: bool, found: &Match) -> String {
             ["kind", "agent", "session", "time"]
                 .iter()
                 .for_each(|name| fields[name] = event[name].clone());
+            for name in ["author", "author_session"].into_iter().filter(|it| !event[it].is_null()) {
+                fields[name] = event[name].clone();
+            }
             fields["may_be_older"] = json!(may_be_older);
         }
         return output::to_json(&fields);
@@ -40,10 +43,14 @@ fn show(json: bool, found: &Match) -> String {
         if *may_be_older {
             return format!(" [revision {revision} or earlier: older text is erased]");
         }
+        let (agent, session) = match event.author {
+            Some(_) => (&event.author, &event.author_session),
+            None => (&event.agent, &event.session),
+        };
         format!(
             " [revision {revision}, {}, session {}]",
-            or_dash(event.agent.as_ref()),
-            or_dash(event.session.as_ref())
+            or_dash(agent.as_ref()),
+            or_dash(session.as_ref())
         )
     });
     format!("{}: {}", inline(&format!("{path}:{line}{origin}")), output::page_line(text))

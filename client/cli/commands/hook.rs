@@ -117,7 +117,8 @@ async fn answer(context: &Context, event: Event, deadline: Instant) -> Result<Op
             Some(told) => {
                 let changes = Changes::latest(&client, &status, "/", Some(told.revision())).await?;
                 let until = changes.until;
-                (news(&changes.without_session(&session), &status, &told), until)
+                let decided = client.decisions(told.revision()).await?.text;
+                (news(&changes.without_session(&session), &decided, &status, &told), until)
             }
             None => {
                 window::sweep(&data);
@@ -147,12 +148,12 @@ async fn brief(client: &Client, status: &Status) -> Result<String> {
     Ok(tagged("brief", &[], &(intro + index)))
 }
 
-fn news(changes: &Changes, status: &Status, told: &Told) -> Option<String> {
+fn news(changes: &Changes, decided: &str, status: &Status, told: &Told) -> Option<String> {
     let pages = changes.describe(CHANGES_BYTES);
     let pages = pages.map(|list| format!("Memory that other sessions changed meanwhile:\n{list}"));
     let proposals = (status.proposals > 0 && status.proposals != told.proposals)
         .then(|| format!("Proposals that wait for memory_review: {}.\n", status.proposals));
-    let text: String = pages.into_iter().chain(proposals).collect();
+    let text = pages.into_iter().chain(proposals).collect::<String>() + decided;
     (!text.is_empty()).then(|| tagged("changes", &[], &text))
 }
 

@@ -12,6 +12,7 @@ use tracing::level_filters::LevelFilter;
 
 use crate::child::Signals;
 use crate::local::{agent, window};
+use crate::setting::{Setting, optional};
 use crate::{Context, Error, Result, listen, logging, output};
 
 /// Long enough for a daemon to restart, and well short of a client's own timeout.
@@ -41,9 +42,10 @@ pub struct Args {
     /// The project that names the agent [default: the working directory's repository]
     #[arg(long, value_name = "DIR", conflicts_with = "listen")]
     project: Option<PathBuf>,
-    /// How much to say on stderr: off, error, warn, info, debug or trace
-    #[arg(long, value_name = "LEVEL", env = "MEMHOLD_LOG_LEVEL", default_value = "warn")]
-    log_level: LevelFilter,
+    /// How much to say on stderr: off, error, warn, info, debug or trace [default: warn]
+    #[arg(long, value_name = "LEVEL", env = "MEMHOLD_LOG_LEVEL")]
+    #[arg(value_parser = optional(logging::level), default_value = "", hide_default_value = true)]
+    log_level: Setting<LevelFilter>,
 }
 
 /// The one client of a server on stdio. It is made by the first call, so that the tools are listed
@@ -76,7 +78,7 @@ impl Caller {
 }
 
 pub async fn run(context: &Context, args: Args) -> Result<()> {
-    logging::start(args.log_level, logging::Format::Text);
+    logging::start(args.log_level.unwrap_or(LevelFilter::WARN), logging::Format::Text);
     let wording = if args.strict { Wording::Strict } else { Wording::Plain };
     let keeps_session = context.given_session().is_some();
     let context = context.with_default_session("mcp").with_default_retry(RETRY_FOR);

@@ -2,6 +2,7 @@ use std::time::Duration;
 
 use anstyle::{AnsiColor, Style};
 use memhold_client::{AcceptOptions, Fact, Fence, Proposal, ProposalState, ProposedPage, Review};
+use memhold_model::markdown::one_line;
 
 use crate::output::{self, counted, inline, local_time, or_dash, page_line};
 use crate::table::{self, Limit, Row};
@@ -26,7 +27,7 @@ enum Command {
         #[command(flatten)]
         limit: Limit,
     },
-    /// Show what one would change, what it would lose, and its evidence
+    /// Show what one would change or has changed, what that loses, and its evidence
     Show { id: u64 },
     /// Apply each as one commit; for a manager, or the owner of all its pages
     Accept {
@@ -65,7 +66,7 @@ fn support(proposal: &Proposal) -> String {
 }
 
 impl Row for Proposal {
-    const HEADINGS: &[&str] = &["ID", "STATE", "BY", "PAGES", "SUPPORT", "REASON"];
+    const HEADINGS: &[&str] = &["ID", "STATE", "BY", "PAGES", "SUPPORT", "CHANGE"];
 
     fn cells(&self) -> Vec<String> {
         let failed = if self.failed_checks > 0 { ", check failed" } else { "" };
@@ -74,14 +75,17 @@ impl Row for Proposal {
         } else {
             counted(self.path_count as usize, "path")
         };
-        let reason = memhold_model::markdown::one_line(&self.reason, 160);
+        let change = match (one_line(&self.headline, 120), one_line(&self.reason, 120)) {
+            (headline, reason) if headline == reason || headline.is_empty() => reason,
+            (headline, reason) => format!("{headline} (reason: {reason})"),
+        };
         vec![
             self.id.to_string(),
             or_dash(self.state) + failed,
             self.agent.clone(),
             pages,
             support(self),
-            reason,
+            change,
         ]
     }
 }
@@ -151,10 +155,12 @@ fn show(review: &Review) -> Result<()> {
             ),
         ),
     ];
+    fields.extend(proposal.refused.map(|why| ("kept", format!("after a refusal with {why}"))));
     fields.extend(proposal.reviewer.as_ref().map(|agent| {
         ("closed", format!("by {agent}, at revision {}", or_dash(proposal.revision)))
     }));
     fields.extend(proposal.message.clone().map(|message| ("message", message)));
+    fields.extend(review.as_filed.then(|| ("shown", "as it was filed".to_owned())));
     output::fields(&fields)?;
 
     let mut text: String = review.pages.iter().map(describe_page).collect();

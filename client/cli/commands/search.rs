@@ -1,5 +1,5 @@
 use anstyle::Style;
-use memhold_client::SearchOptions;
+use memhold_client::{Found, SearchOptions};
 
 use super::ls::about;
 use crate::output::{self, inline};
@@ -22,7 +22,10 @@ pub struct Args {
 
 pub async fn run(context: &Context, args: Args) -> Result<()> {
     let options = SearchOptions::default().folder(args.folder).limit(args.limit);
-    let hits = context.client()?.search(&args.query, options).await?;
+    let Found { hits, warning, .. } = context.client()?.find(&args.query, options).await?;
+    if let Some(warning) = warning {
+        output::warn(context.json, &warning);
+    }
     if hits.is_empty() && !context.json {
         output::note("No page matches.");
     }

@@ -22,6 +22,8 @@ pub async fn run(context: &Context, Args {}: Args) -> Result<()> {
             "grants": status.agent.grants,
             "jump": status.jump,
             "proposals": status.proposals,
+            "decisions": status.decisions.items,
+            "more_decisions": status.decisions.more,
             "log_bytes": status.log_bytes,
             "quota_bytes": status.quota_bytes,
             "full": status.full,
@@ -39,6 +41,7 @@ pub async fn run(context: &Context, Args {}: Args) -> Result<()> {
     fields.extend((status.proposals > 0).then(|| {
         ("proposals", format!("{} open for pages that you own or manage", status.proposals))
     }));
+    fields.extend(status.decisions.text.lines().map(|line| ("decided", line.to_owned())));
     fields.extend(status.log_bytes.map(|bytes| ("log", ByteSize(bytes).to_string())));
     fields.extend(status.quota_bytes.map(|bytes| ("quota", ByteSize(bytes).to_string())));
     fields.extend(status.full.then(|| ("full", "the last change was refused for room".into())));

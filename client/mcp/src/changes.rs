@@ -86,7 +86,7 @@ impl Changes {
                 tallies.len() - 1
             });
             tallies[at].count += 1;
-            tallies[at].agents.extend(event.agent.as_deref());
+            tallies[at].agents.extend(event.author.as_deref().or(event.agent.as_deref()));
         }
         let (mut text, shown) = reply::fit(tallies.iter().map(Tally::line), bytes);
         if shown < tallies.len() {

@@ -3,11 +3,12 @@
 //! A model cannot be trusted to renew a lease or paste a token, and each error costs it a turn. So
 //! the tools carry that machinery, and every refusal says whether the text was saved and what to do.
 //! What safety rests on, a base or a cursor, is always an argument: several subagents may share one
-//! connection. The little that is kept for a client (`seen.rs`) only feeds notices.
+//! connection. The little that is kept for a client (`seen.rs`, `decided.rs`) only feeds notices.
 
 mod arguments;
 mod catalogue;
 pub mod changes;
+mod decided;
 mod http;
 pub mod reply;
 mod seen;

@@ -13,6 +13,7 @@ use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 
 use crate::catalogue::{TOOLS, Tool, Wording};
+use crate::decided::Decided;
 use crate::seen::Seen;
 use crate::tools;
 
@@ -23,11 +24,12 @@ pub type Connect = Box<dyn Fn() -> BoxFuture<'static, Result<Client>> + Send + S
 pub struct Caller {
     connect: Connect,
     seen: Seen,
+    decided: Decided,
 }
 
 impl Caller {
     pub fn new(connect: Connect) -> Arc<Self> {
-        Arc::new(Self { connect, seen: Seen::default() })
+        Arc::new(Self { connect, seen: Seen::default(), decided: Decided::default() })
     }
 }
 
@@ -65,8 +67,8 @@ impl ServerHandler for Server {
         let caller: &Arc<Caller> = (self.caller.as_ref().or_else(of_request))
             .ok_or_else(|| ErrorData::internal_error("the call has no caller", None))?;
         let arguments = request.arguments.unwrap_or_default();
-        let run =
-            async { tools::run(tool, arguments, (caller.connect)().await, &caller.seen).await };
+        let Caller { connect, seen, decided } = &**caller;
+        let run = async { tools::run(tool, arguments, connect().await, seen, decided).await };
         // Dropping a change takes it out of a lease's queue.
         let answer = context.ct.run_until_cancelled(run).await;
         let answer = answer.ok_or_else(|| ErrorData::internal_error("it was cancelled", None))?;

@@ -51,7 +51,12 @@ pub struct Event {
     pub proposal: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub proposal_state: Option<ProposalState>,
-    /// The sources that an append cites, or the one that the event is about.
+    /// Who wrote the accepted proposal that made a change, and in which session. `agent` accepted it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub author: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub author_session: Option<String>,
+    /// The sources that an append cites or its proposal quotes, or the one that the event is about.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub sources: Vec<u64>,
 
@@ -136,6 +141,8 @@ impl Event {
             reverted_to: wire::number(event.reverted_to, Revision),
             proposal: wire::number(event.proposal, u64::from),
             proposal_state: ProposalState::from_wire(event.proposal_state),
+            author: wire::text(event.author),
+            author_session: wire::text(event.author_session),
             sources: event.sources,
             act: Act::from_wire(event.act),
             fence: wire::number(event.fence, Fence),

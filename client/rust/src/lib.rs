@@ -41,6 +41,7 @@ mod change;
 mod client;
 mod connection;
 mod console;
+mod decision;
 mod event;
 mod folder;
 mod guard;
@@ -74,6 +75,7 @@ pub use self::backup::Backup;
 pub use self::brief::{Brief, BriefOptions, PromoteOptions, Promotion, Usage};
 pub use self::change::{Change, Commit, Committed, PageResult};
 pub use self::client::{Builder, Client};
+pub use self::decision::{Decision, Decisions};
 pub use self::event::Event;
 pub use self::folder::{Folder, FolderSettings};
 pub use self::guard::LeaseGuard;
@@ -88,7 +90,7 @@ pub use self::proposal::{
     AcceptOptions, Check, Evidence, Fact, Filed, NewProposal, Proposal, ProposedPage, Review,
 };
 pub use self::repair::{Purged, Reader, Trace, Undo, UndoStep};
-pub use self::search::{GrepOptions, Hit, Match, SearchOptions};
+pub use self::search::{Found, GrepOptions, Hit, Match, SearchOptions};
 pub use self::source::{NewSource, Source, SourceTurn};
 pub use self::status::{Daemon, Jump, Status};
 pub use self::table::TableRow;

@@ -112,6 +112,10 @@ pub struct BlameLine {
     /// Without its line ending.
     pub text: String,
     pub event: Arc<Event>,
+    /// If `event` is a revert or an undo that put the line back, the version that first brought it.
+    pub written: Option<Arc<Event>>,
+    /// The version is a guess: text before it is erased, or equal lines could not be told apart.
+    pub approximate: bool,
 }
 
 impl Client {
@@ -208,9 +212,13 @@ impl Client {
             for range in reply.ranges {
                 let event = Arc::new(Event::read(wire::required(range.event)?));
                 let texts = texts.by_ref().take(range.line_count as usize);
-                lines.extend(
-                    texts.map(|text| BlameLine { text: text.to_owned(), event: event.clone() }),
-                );
+                let written = range.written.map(|event| Arc::new(Event::read(event)));
+                lines.extend(texts.map(|text| BlameLine {
+                    text: text.to_owned(),
+                    event: event.clone(),
+                    written: written.clone(),
+                    approximate: range.approximate,
+                }));
             }
         }
         Ok(lines)

@@ -97,7 +97,12 @@ pub struct Proposal {
     pub session: Option<String>,
     #[serde(serialize_with = "wire::as_rfc3339")]
     pub time: SystemTime,
+    /// Its author's words. A kept change that came with none has its headline here.
     pub reason: String,
+    /// Its first change on one line, for people.
+    pub headline: String,
+    /// For a change that was kept as a proposal, why it was refused.
+    pub refused: Option<Reason>,
     /// The first 20.
     pub paths: Vec<String>,
     pub path_count: u32,
@@ -123,6 +128,8 @@ impl Proposal {
             session: wire::text(proposal.session),
             time: wire::read_time(proposal.time),
             reason: proposal.reason,
+            headline: proposal.headline,
+            refused: Reason::from_word(&proposal.refused),
             paths: proposal.paths,
             path_count: proposal.path_count,
             supporting_sessions: proposal.supporting_sessions,
@@ -145,7 +152,7 @@ pub struct Filed {
     pub duplicate: bool,
 }
 
-/// What a proposal would do, as the daemon works it out.
+/// What a proposal would do or, once it is accepted, what it did, as the daemon works it out.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Review {
@@ -162,6 +169,8 @@ pub struct Review {
     pub checks: Vec<Check>,
     /// See [`AcceptOptions::shown`].
     pub digest: String,
+    /// The pages show what was asked, and not what was or would be applied.
+    pub as_filed: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -322,6 +331,7 @@ impl Client {
             evidence: evidence.collect(),
             checks: checks.collect(),
             digest: whole.digest,
+            as_filed: whole.as_filed,
         })
     }
 

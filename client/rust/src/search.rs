@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use crate::listing::Part;
 use crate::retry::call;
-use crate::{Client, Event, Listing, PageInfo, Result};
+use crate::{Client, Event, Listing, PageInfo, Result, wire};
 
 #[derive(Clone, Debug, Default)]
 pub struct SearchOptions(v1::SearchRequest);
@@ -34,6 +34,15 @@ pub struct Hit {
     pub snippet: String,
     /// The line of that match, counted from 1.
     pub line: u32,
+}
+
+/// All that a search has to say.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Found {
+    pub hits: Vec<Hit>,
+    /// Names the pages that could not be searched, because their text is damaged or lost.
+    pub warning: Option<String>,
 }
 
 impl std::ops::Deref for Hit {
@@ -95,6 +104,11 @@ impl Match {
 impl Client {
     /// Best first. The query is plain text, with double quotes around phrases that must be there.
     pub async fn search(&self, query: &str, options: SearchOptions) -> Result<Vec<Hit>> {
+        Ok(self.find(query, options).await?.hits)
+    }
+
+    /// [`Self::search`], with a warning if some pages could not be searched.
+    pub async fn find(&self, query: &str, options: SearchOptions) -> Result<Found> {
         let request = v1::SearchRequest { query: query.to_owned(), ..options.0 };
         let reply = call!(self, read SearchServiceClient::search(request))?;
         let hit = |v1::Hit { page, score, snippet, line }| Hit {
@@ -103,7 +117,8 @@ impl Client {
             snippet,
             line,
         };
-        Ok(reply.hits.into_iter().map(hit).collect())
+        let hits = reply.hits.into_iter().map(hit).collect();
+        Ok(Found { hits, warning: wire::text(reply.warning) })
     }
 
     /// The lines that hold an exact text, by path.

@@ -7,7 +7,7 @@ use memhold_proto::v1::{self, status_service_client::StatusServiceClient};
 use serde::Serialize;
 
 use crate::retry::call;
-use crate::{Agent, Client, Result, wire};
+use crate::{Agent, Client, Decisions, Result, wire};
 
 /// The daemon, and who the caller is to it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -27,6 +27,8 @@ pub struct Status {
     pub full: bool,
     /// The open proposals for pages that the caller owns or manages.
     pub proposals: u32,
+    /// What others have lately made of the caller's own proposals.
+    pub decisions: Decisions,
     /// The log's name, if it is in PostgreSQL.
     pub log: Option<String>,
     /// The daemons of a log in PostgreSQL, the leader first.
@@ -85,6 +87,7 @@ impl Client {
             quota_bytes: reply.quota_bytes,
             full: reply.full,
             proposals: reply.proposals,
+            decisions: Decisions::read(reply.decisions),
             log: Some(reply.log).filter(|name| !name.is_empty()),
             daemons: reply.daemons.into_iter().map(Daemon::read).collect(),
             agent: Agent::read(wire::required(reply.agent)?),

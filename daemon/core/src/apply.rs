@@ -17,6 +17,8 @@ use crate::{Reached, State, Timestamp};
 
 impl State {
     pub fn apply(&mut self, record: &Record) {
+        let completed = self.with_author(record);
+        let record = completed.as_ref().unwrap_or(record);
         let header = &record.header;
         self.apply_events(header, 0, &record.events);
         self.note_activity(header);

@@ -222,14 +222,7 @@ impl<T: Ticket> Arbiter<T> {
         }
         if let Command::Commit(commit) = &request.command
             && commit.or_propose
-            && matches!(
-                refusal.reason,
-                Reason::NotOwner
-                    | Reason::Forbidden
-                    | Reason::LeaseHeld
-                    | Reason::LeaseLost
-                    | Reason::LeaseRequired
-            )
+            && refusal.reason.can_be_kept()
         {
             match deciding(batch, world, request, |deciding| {
                 deciding.keep_refused(commit, &refusal)

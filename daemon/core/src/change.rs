@@ -5,10 +5,12 @@ use std::sync::Arc;
 
 use memhold_model::markdown::Section;
 use memhold_model::secret::{self, Found};
+use memhold_model::shared::shared_ends;
 use memhold_model::{Act, Base, Fence, Path, Refusal, Revision, Sha256, limits};
 
 use crate::page::How;
-use crate::text::{Text, shared_ends};
+use crate::proposal::Support;
+use crate::text::Text;
 use crate::{Result, promotion};
 
 /// A page's whole text. It is hashed and scanned where the request arrives, to spare the committer.
@@ -95,7 +97,12 @@ impl Kind {
         matches!(self, Self::Edit { .. } | Self::Append { .. })
     }
 
-    fn bytes(&self) -> usize {
+    /// The source that an append cites.
+    pub(crate) fn source(&self) -> Option<Revision> {
+        if let Self::Append { source, .. } = self { *source } else { None }
+    }
+
+    pub fn bytes(&self) -> usize {
         match self {
             Self::Create(whole) | Self::Replace(whole) => whole.text.len(),
             Self::Edit { old, new } => old.len() + new.len(),
@@ -156,6 +163,8 @@ pub struct Commit {
     pub(crate) act: Option<Act>,
     /// If it is refused for ownership or a lease, keep it as a proposal.
     pub or_propose: bool,
+    /// Where its cited appends were found, for the proposal that it may be kept as.
+    pub support: Option<Box<Support>>,
 }
 
 impl Commit {
@@ -188,13 +197,17 @@ impl Commit {
             message: self::message(message)?,
             act,
             or_propose: false,
+            support: None,
         })
     }
 
-    pub(crate) fn only_appends_to(&self, path: &Path) -> bool {
-        let mut changes =
-            self.groups.iter().filter(|group| group.first.path == *path).flat_map(Group::changes);
-        changes.all(|change| matches!(change.kind, Kind::Append { .. }))
+    /// The changes to each page that has an edit, and no change but edits and appends.
+    pub fn edited_pages(&self) -> Vec<(Path, Vec<Kind>)> {
+        let is_edit = |change: &Change| matches!(change.kind, Kind::Edit { .. });
+        let groups = self.groups.iter().filter(|group| group.first.kind.is_partial());
+        let kinds = |group: &Group| group.changes().map(|change| change.kind.clone()).collect();
+        let edited = groups.filter(|group| group.changes().any(is_edit));
+        edited.map(|group| (group.first.path.clone(), kinds(group))).collect()
     }
 
     pub(crate) fn action(&self) -> &'static str {

@@ -4,12 +4,13 @@
 use std::sync::Arc;
 
 use memhold_model::{
-    Act, Base, Fence, LeaseEnd, Level, Path, Reason, Refusal, Revision, limits, markdown, secret,
+    Act, Base, Fence, LeaseEnd, Level, Path, Reason, Refusal, Revision, limits, secret,
 };
 
-use crate::change::{Change, Commit, Group, Hashed, Kind, check_page_size};
+use crate::change::{Commit, Group, Hashed, Kind, check_page_size};
 use crate::decide::Deciding;
 use crate::page::{self, How, Page, PageEvent};
+use crate::proposal::Credit;
 use crate::record::Event;
 use crate::table::Layered;
 use crate::text::{Content, Splice, Text};
@@ -19,11 +20,11 @@ pub(crate) fn run(
     deciding: &mut Deciding<'_>,
     commit: &Commit,
     act: Option<Act>,
-    proposal: Option<Revision>,
+    credit: Option<Credit>,
 ) -> Result<()> {
     let pages = deciding.state.pages.clone();
     let mut committing =
-        Committing { deciding, pages, rewritten: 0, more: true, act, proposal, is_trial: false };
+        Committing { deciding, pages, rewritten: 0, more: true, act, credit, is_trial: false };
     for (at, group) in commit.groups.iter().enumerate() {
         committing.more = at + 1 < commit.groups.len() + commit.promotions.len();
         committing.group(group)?;
@@ -47,7 +48,7 @@ pub(crate) fn try_out(deciding: &mut Deciding<'_>, commit: &Commit) -> Result<()
         rewritten: 0,
         more: true,
         act: None,
-        proposal: None,
+        credit: None,
         is_trial: true,
     };
     for group in &commit.groups {
@@ -80,7 +81,8 @@ struct Committing<'d, 'a> {
     more: bool,
     rewritten: usize,
     act: Option<Act>,
-    proposal: Option<Revision>,
+    /// Present if the commit is an accepted proposal.
+    credit: Option<Credit>,
     is_trial: bool,
 }
 
@@ -122,9 +124,9 @@ impl Committing<'_, '_> {
                 let version = self.version(path, *to)?;
                 reverted_to = Some(version.revision);
                 let text = self.read(&version)?;
-                self.deciding.check_secret(path, secret::find(&text))?;
+                let secret = secret::find(&text);
                 // A copy of its own, so that retention can erase the version that it came from.
-                Next::New(Hashed { text, sha256: version.content.sha256, secret: None })
+                Next::New(Hashed { text, sha256: version.content.sha256, secret })
             }
             (Kind::Move { to, to_fence }, Some(page)) => {
                 return self.move_page(page, change.fence, to, *to_fence);
@@ -160,7 +162,7 @@ impl Committing<'_, '_> {
         let (content, splice) = match next {
             Next::Stored(page) => (page.content, None),
             Next::New(whole) => {
-                self.deciding.check_secret(&path, whole.secret)?;
+                self.check_keys(&path, &whole, current)?;
                 self.store(whole, before)
             }
         };
@@ -174,10 +176,10 @@ impl Committing<'_, '_> {
             (None, None) => How::Create,
         };
         let page = Page { path, id, revision, arrived, content };
-        let cited = |change: &Change| {
-            if let Kind::Append { source, .. } = change.kind { source } else { None }
-        };
-        let sources: Vec<_> = group.changes().filter_map(cited).collect();
+        let mut sources: Vec<_> = group.changes().filter_map(|it| it.kind.source()).collect();
+        if let Some(credit) = self.credit.as_ref().filter(|_| sources.is_empty()) {
+            sources.clone_from(&credit.sources);
+        }
         self.emit(PageEvent {
             sources: (!sources.is_empty()).then_some(sources),
             splice,
@@ -249,6 +251,17 @@ impl Committing<'_, '_> {
         }
     }
 
+    /// A key that the page already holds does not count, or nobody could change the rest of it.
+    fn check_keys(&mut self, path: &Path, new: &Hashed, current: Option<&Page>) -> Result<()> {
+        let mut found = new.secret.filter(|_| !self.deciding.allows_secrets(path));
+        if let Some(current) = current.filter(|_| found.is_some())
+            && let Ok(old) = self.read(current)
+        {
+            found = secret::find_new(&old, &new.text);
+        }
+        self.deciding.check_secret(path, found)
+    }
+
     /// Reads a version that is not being edited, within the commit's limit.
     fn read(&mut self, page: &Page) -> Result<Text> {
         self.count_work(page.content.size as usize)?;
@@ -301,13 +314,7 @@ impl Committing<'_, '_> {
         for change in group.changes() {
             let page = rewritten.as_deref().unwrap_or(&text);
             self.count_work(page.len())?;
-            let next = match &change.kind {
-                Kind::Edit { old, new } => edit(&change.path, page, old, new)?,
-                Kind::Append { text, section, .. } => {
-                    markdown::append(page, text, section.as_ref())
-                }
-                _ => continue,
-            };
+            let Some(next) = change.kind.amend(&change.path, page)? else { continue };
             check_page_size(&change.path, next.len())?;
             rewritten = Some(next);
         }
@@ -386,26 +393,9 @@ impl Committing<'_, '_> {
         }
         self.deciding.emit(Event::Page(PageEvent {
             act: self.act,
-            proposal: self.proposal,
+            proposal: self.credit.as_ref().map(|credit| credit.proposal),
+            author: self.credit.as_ref().and_then(|credit| credit.author.clone()).map(Box::new),
             ..event
         }));
     }
-}
-
-fn edit(path: &Path, page: &str, old: &str, new: &str) -> Result<String> {
-    let refuse = |reason: Reason, how: &str| {
-        Refusal::new(reason, format!("the old text is {how} {path}")).with_path(path)
-    };
-    let at = page.find(old).ok_or_else(|| match refuse(Reason::NoMatch, "not in") {
-        refusal if page.contains(&old.replace('\n', "\r\n")) => {
-            refusal.with_hint("the page's lines end in CRLF, so the old text's must too")
-        }
-        refusal => refusal,
-    })?;
-    // Looking again from the next character catches an occurrence that overlaps the first.
-    let next = at + old.chars().next().map_or(0, char::len_utf8);
-    if page[next..].contains(old) {
-        return Err(refuse(Reason::ManyMatches, "more than once in"));
-    }
-    Ok([&page[..at], new, &page[at + old.len()..]].concat())
 }

@@ -143,6 +143,11 @@ impl<'a> Deciding<'a> {
         Header { revision: self.revision, time: self.now.time, actor: None, has_message: false }
     }
 
+    /// The same, with the caller as its actor.
+    pub fn own_header(&self) -> Header {
+        Header { actor: Some(self.actor.clone()), ..self.header() }
+    }
+
     /// The state as the draft's events would leave it.
     pub fn state_after(&self) -> State {
         let mut state = self.state.clone();

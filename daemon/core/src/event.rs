@@ -5,7 +5,7 @@ use memhold_model::{AgentName, Path, ProposalState};
 use crate::lease::Lease;
 use crate::page::PageEvent;
 use crate::proposal::ProposalEvent;
-use crate::record::Event;
+use crate::record::{Actor, Event};
 use crate::work::{Step, WorkEvent};
 
 impl Event {
@@ -46,6 +46,11 @@ impl Event {
 
     pub fn page(&self) -> Option<&PageEvent> {
         if let Self::Page(event) = self { Some(event) } else { None }
+    }
+
+    /// Who wrote the change, if it is an accepted proposal's.
+    pub fn author(&self) -> Option<&Actor> {
+        self.page()?.author.as_deref()
     }
 
     /// Whether a watch may send it.

@@ -6,7 +6,7 @@ use memhold_model::{Path, Reason, Refusal, Revision};
 use minicbor::{Decode, Encode};
 
 use crate::page::{How, Page, PageEvent};
-use crate::record::{Event, EventId, Header, Record};
+use crate::record::{Actor, Event, EventId, Header, Record};
 use crate::table::{Order, Span, merge};
 use crate::{Result, State, Timestamp};
 
@@ -24,6 +24,11 @@ pub struct Entry {
 impl Entry {
     pub fn id(&self) -> EventId {
         EventId { revision: self.header.revision, index: self.index }
+    }
+
+    /// Whose words a change brought: its proposal's author, or else whoever made it.
+    pub fn writer(&self) -> Option<&Actor> {
+        self.event.author().or(self.header.actor.as_ref())
     }
 }
 
@@ -181,6 +186,29 @@ impl State {
             }
         }
         Ok(versions)
+    }
+
+    /// The page that a version is of, as it is now and wherever it has moved. `None` if it is deleted.
+    pub fn follow(&self, mut known: Page) -> Result<Option<Page>> {
+        let id = known.id;
+        let is_its = |entry: &Arc<Entry>| entry.event.page().is_some_and(|it| it.page.id == id);
+        loop {
+            if let Some(here) = self.pages.get(known.path.key())?.filter(|here| here.id == id) {
+                return Ok(Some(Page::clone(&here)));
+            }
+            let Some(left) = self.departures.get(known.path.key())? else { return Ok(None) };
+            // It is mostly the last to have left the path, which spares a walk through its versions.
+            let mut last = self.last_change(&known.path, left.revision)?.filter(is_its);
+            if last.is_none()
+                && let Some(first) = self.last_change(&known.path, known.revision)?.filter(is_its)
+            {
+                last = self.versions_from(first)?.pop();
+            }
+            match last.as_ref().and_then(|last| last.event.page()) {
+                Some(event) if event.page.revision > known.revision => known = event.page.clone(),
+                _ => return Ok(None),
+            }
+        }
     }
 
     /// The version that a page event changed.

@@ -9,12 +9,14 @@
 
 pub mod access;
 pub mod agent;
+pub mod amendment;
 mod apply;
 mod arbiter;
 mod batch;
 pub mod change;
 mod commit;
 mod decide;
+pub mod decision;
 mod event;
 pub mod expiry;
 mod filing;

@@ -19,7 +19,14 @@ pub enum Mark<'a> {
 }
 
 impl<'a> Mark<'a> {
-    /// Those who took part in an event, and its kind.
+    /// Who wrote an accepted change, and in which session.
+    pub fn of_author(event: &'a Event) -> impl Iterator<Item = Self> {
+        let author = event.author();
+        let session = author.and_then(|author| author.session.as_ref()).map(Self::Session);
+        author.map(|author| Self::Agent(&author.agent)).into_iter().chain(session)
+    }
+
+    /// Those who took part in an event when it happened, and its kind.
     pub fn all_of(header: &'a Header, event: &'a Event) -> impl Iterator<Item = Self> {
         let (actor, lease) = (header.actor.as_ref(), event.lease());
         let marks = [
@@ -57,7 +64,9 @@ impl State {
     pub(crate) fn mark(&mut self, header: &Header, events: &[Event]) {
         let mut recent = Vec::with_capacity(8);
         let shown = events.iter().filter(|event| !event.is_hidden());
-        for mark in shown.flat_map(|event| Mark::all_of(header, event)) {
+        for mark in
+            shown.flat_map(|event| Mark::all_of(header, event).chain(Mark::of_author(event)))
+        {
             if !recent.iter().rev().take(8).any(|known| *known == mark) {
                 self.marks.put(mark.key(header.revision), mark.start(header.revision));
                 recent.push(mark);

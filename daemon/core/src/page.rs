@@ -4,7 +4,7 @@ use memhold_model::{Act, Base, EventKind, Fence, Path, Reason, Refusal, Revision
 use minicbor::{Decode, Encode};
 
 use crate::decide::Deciding;
-use crate::record::EventId;
+use crate::record::{Actor, EventId};
 use crate::table::{Layered, Order, Span};
 use crate::text::{Content, Splice};
 use crate::{Result, State};
@@ -63,12 +63,15 @@ pub struct PageEvent {
     /// The proposal that was accepted.
     #[n(9)]
     pub proposal: Option<Revision>,
-    /// The sources in which its appended text was found.
+    /// The sources in which its appended text was found, or else those that its proposal quotes.
     #[n(10)]
     pub sources: Option<Vec<Revision>>,
     /// A revert that brought a deleted page back.
     #[n(11)]
     pub is_revival: bool,
+    /// Who wrote the proposal that was accepted. The record's own actor is who accepted it.
+    #[n(12)]
+    pub author: Option<Box<Actor>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
@@ -120,6 +123,7 @@ impl PageEvent {
             proposal: None,
             sources: None,
             is_revival: false,
+            author: None,
         }
     }
 

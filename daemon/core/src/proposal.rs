@@ -5,11 +5,14 @@ use memhold_model::{Act, Level, Path, ProposalState, Reason, Refusal, Revision, 
 use minicbor::{Decode, Encode};
 
 use crate::access::Rights;
+use crate::amendment::Amendment;
 use crate::change::Commit;
 use crate::decide::Deciding;
+use crate::history::Window;
 use crate::page::Page;
-use crate::record::{Event, EventId, Header};
+use crate::record::{Actor, Event, EventId, Header, Record};
 use crate::source::{key, quote_key};
+use crate::table::Order;
 use crate::text::Text;
 use crate::{Result, State, commit};
 
@@ -35,7 +38,7 @@ pub enum Step {
         at: u32,
         #[n(1)]
         removed: u32,
-        /// An append does not mind if its page has come to be meanwhile.
+        /// Only in format 1, which kept appends this way. Their page may have come to be meanwhile.
         #[n(2)]
         appends: bool,
     },
@@ -51,6 +54,9 @@ pub enum Step {
     /// Nothing, but the rest counts on this page's text.
     #[n(5)]
     Keep,
+    /// Edits and appends as they were asked. Their texts are beside the event.
+    #[n(6)]
+    Amend(#[n(0)] Vec<Amendment>),
 }
 
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
@@ -58,7 +64,7 @@ pub struct Filing {
     /// Every path that it touches, in order.
     #[n(0)]
     pub paths: Vec<Path>,
-    /// The same for the same changes, wherever in their pages they have come to lie.
+    /// The same for the same changes under the same headings, whatever else their pages have gained.
     #[n(1)]
     pub fingerprint: Sha256,
     /// How many sessions its quotes come from, of how many its author looked at.
@@ -69,6 +75,9 @@ pub struct Filing {
     /// Its author may have stalled, or it promotes, so owning its pages is not enough to accept it.
     #[n(4)]
     pub needs_manager: bool,
+    /// The same only for proposals that do the same to the same versions. Format 1 has none.
+    #[n(5)]
+    pub effect: Option<Sha256>,
 }
 
 /// Its id is its header's revision, and its reason that record's message.
@@ -123,32 +132,60 @@ pub enum ProposalEvent {
     Ended(#[n(0)] Revision, #[n(1)] Path, #[n(2)] ProposalState),
 }
 
+/// The quotes that bear a proposal out.
+#[derive(Clone, Debug, Default)]
+pub struct Support {
+    /// The proposal's own quotes, and then one for each append that cites a source.
+    pub evidence: Vec<(Citation, Text)>,
+    pub supporting: u32,
+    pub examined: u32,
+}
+
 #[derive(Clone, Debug)]
 pub struct Propose {
     /// Its message is the reason.
     pub commit: Commit,
-    pub evidence: Vec<(Citation, Text)>,
+    pub support: Support,
     pub checks: Vec<(bool, Text)>,
-    pub supporting: u32,
-    pub examined: u32,
     /// Do not file again what the author has had accepted or rejected.
     pub only_new: bool,
     pub accepts: bool,
 }
 
 impl Propose {
-    /// With no evidence and no checks.
-    pub fn of(commit: Commit) -> Self {
-        let (evidence, checks) = Default::default();
-        Self {
-            commit,
-            evidence,
-            checks,
-            supporting: 0,
-            examined: 0,
-            only_new: false,
-            accepts: false,
+    /// With no checks, and no evidence but that of its cited appends.
+    pub fn of(mut commit: Commit) -> Self {
+        let support = *commit.support.take().unwrap_or_default();
+        Self { commit, support, checks: Vec::new(), only_new: false, accepts: false }
+    }
+}
+
+/// What an accepted proposal's page events say of where their text came from.
+pub(crate) struct Credit {
+    pub proposal: Revision,
+    pub author: Option<Actor>,
+    /// The sources that it quotes, for the pages whose appends cite none of their own.
+    pub sources: Vec<Revision>,
+}
+
+impl Credit {
+    /// `filed` are the events that filed the proposal.
+    fn of<'a>(header: &Header, filed: impl Iterator<Item = &'a Event>) -> Self {
+        let (mut quoted, mut cited) = (Vec::new(), 0);
+        for event in filed {
+            match event {
+                Event::Proposal(ProposalEvent::Cited(citation)) => quoted.push(citation.source),
+                Event::Proposal(ProposalEvent::Item(Item { step: Step::Amend(all), .. })) => {
+                    let cites = |it: &&_| matches!(it, Amendment::Append { source: Some(_), .. });
+                    cited += all.iter().filter(cites).count();
+                }
+                _ => {}
+            }
         }
+        quoted.truncate(quoted.len().saturating_sub(cited));
+        quoted.sort();
+        quoted.dedup();
+        Self { proposal: header.revision, author: header.actor.clone(), sources: quoted }
     }
 }
 
@@ -159,6 +196,9 @@ pub enum Command {
     Accept {
         id: Revision,
         commit: Option<Commit>,
+        /// The id of the page that each of these paths must have, or none. Its changes there name no
+        /// base, so that a busy page cannot keep them out.
+        pages: Vec<(Path, Option<EventId>)>,
     },
     End {
         id: Revision,
@@ -195,17 +235,44 @@ impl State {
                 for path in &filing.paths {
                     self.proposals_at.put(path_key(path, Some(id.revision)), id.revision);
                 }
-                self.fingerprints.put(fingerprint_key(header, filing.fingerprint), id.revision);
+                for hash in [filing.fingerprint].into_iter().chain(filing.effect) {
+                    self.fingerprints.put(fingerprint_key(header, hash), id.revision);
+                }
                 self.open_proposals.put(key(id.revision), proposal.clone());
                 self.proposals.put(key(id.revision), proposal);
             }
             ProposalEvent::Ended(proposal, _, state) => {
+                self.note_decision(header, *proposal, *state);
                 self.open_proposals.remove(key(*proposal));
                 self.proposal_endings
                     .put(key(*proposal), Ending { header: header.clone(), state: *state });
             }
             ProposalEvent::Item(_) | ProposalEvent::Checked(_) | ProposalEvent::Refiled(_) => {}
         }
+    }
+
+    /// A copy of a record of format 1 with the author that it lacks, if it accepts a proposal.
+    pub(crate) fn with_author(&self, record: &Record) -> Option<Record> {
+        let mut pages = record.events.iter().filter_map(Event::page);
+        let id = pages.next().filter(|event| event.author.is_none())?.proposal?;
+        // One that is not open was filed by this very record.
+        let filed = self.open_proposals.get(key(id)).map_or(&record.header, |open| &open.header);
+        let mut record = record.clone();
+        for event in &mut record.events {
+            if let Event::Page(event) = event {
+                event.author = filed.actor.clone().map(Box::new);
+            }
+        }
+        Some(record)
+    }
+
+    /// Where the page that was at one of a proposal's paths is now, if it has moved since the filing.
+    pub fn moved_since(&self, path: &Path, proposal: Revision) -> Result<Option<Path>> {
+        if self.departures.get(path.key())?.is_none_or(|left| left.revision < proposal) {
+            return Ok(None);
+        }
+        let Some(then) = self.page_at(path, proposal)? else { return Ok(None) };
+        Ok(self.follow(then)?.map(|now| now.path).filter(|now| now != path))
     }
 
     /// As it is logged. An open one may have gone stale since.
@@ -215,28 +282,48 @@ impl State {
 }
 
 impl Rights<'_> {
+    /// Whether it manages the path or, where that is enough, owns it.
+    fn may_review_at(&self, path: &Path, needs_manager: bool) -> Result<bool> {
+        Ok(self.manages(path)? || (!needs_manager && self.owns(path)?))
+    }
+
+    /// The same for a proposal's page, at the path that the proposal names or where it has moved.
+    fn may_review_page(
+        &self,
+        state: &State,
+        (path, proposal): (&Path, Revision),
+        needs_manager: bool,
+    ) -> Result<bool> {
+        if self.may_review_at(path, needs_manager)? {
+            return Ok(true);
+        }
+        let moved = state.moved_since(path, proposal)?;
+        moved.map_or(Ok(false), |moved| self.may_review_at(&moved, needs_manager))
+    }
+
     /// Whether it manages or owns one of the pages. It must also be able to read them all.
-    pub fn is_concerned(&self, proposal: &Proposal) -> Result<bool> {
+    pub fn is_concerned(&self, state: &State, proposal: &Proposal) -> Result<bool> {
         let mut is_concerned = false;
         for path in &proposal.filing.paths {
             if !self.reads(path)? {
                 return Ok(false);
             }
-            is_concerned = is_concerned || self.manages(path)? || self.owns(path)?;
+            is_concerned =
+                is_concerned || self.may_review_page(state, (path, proposal.id()), false)?;
         }
         Ok(is_concerned)
     }
 
-    pub fn sees(&self, proposal: &Proposal) -> Result<bool> {
+    pub fn sees(&self, state: &State, proposal: &Proposal) -> Result<bool> {
         if !proposal.is_by(self) {
-            return self.is_concerned(proposal);
+            return self.is_concerned(state, proposal);
         }
         proposal.filing.paths.iter().try_fold(true, |all, path| Ok(all && self.reads(path)?))
     }
 
     pub fn proposal(&self, state: &State, id: Revision) -> Result<Proposal> {
         match state.proposals.get(key(id))? {
-            Some(proposal) if self.sees(&proposal)? => Ok(Proposal::clone(&proposal)),
+            Some(proposal) if self.sees(state, &proposal)? => Ok(Proposal::clone(&proposal)),
             _ => Err(Refusal::new(
                 Reason::NotFound,
                 format!("there is no proposal {id} that you may see"),
@@ -245,15 +332,18 @@ impl Rights<'_> {
         }
     }
 
-    pub fn require_reviewer(&self, state: &State, filing: &Filing) -> Result<()> {
+    pub fn require_reviewer(&self, state: &State, proposal: &Proposal) -> Result<()> {
+        let filing = &proposal.filing;
         for path in &filing.paths {
             let is_free = || {
                 Ok::<_, Refusal>(
                     state.owner(path)?.is_none() && state.pages.get(path.key())?.is_none(),
                 )
             };
-            let is_own = self.owns(path)? || (self.level(path)? >= Level::Write && is_free()?);
-            if !self.manages(path)? && (filing.needs_manager || !is_own) {
+            let is_reviewer =
+                self.may_review_page(state, (path, proposal.id()), filing.needs_manager)?
+                    || (!filing.needs_manager && self.level(path)? >= Level::Write && is_free()?);
+            if !is_reviewer {
                 let who = if filing.needs_manager {
                     "a manager"
                 } else {
@@ -283,16 +373,27 @@ pub(crate) fn decide(deciding: &mut Deciding<'_>, command: &Command) -> Result<(
                 .paths
                 .iter()
                 .try_for_each(|path| deciding.rights.require(Level::Manage, path))?;
-            deciding.accept(id, &filing, Some(&propose.commit))
+            let credit = Credit::of(&deciding.own_header(), deciding.draft.events.iter());
+            deciding.accept(credit, &filing, Some(&propose.commit))
         }
-        Command::Accept { id, commit } => {
-            let filing = deciding.open_proposal(*id)?.filing;
-            deciding.rights.require_reviewer(deciding.state, &filing)?;
-            deciding.accept(*id, &filing, commit.as_ref())
+        Command::Accept { id, commit, pages } => {
+            let (proposal, state) = (deciding.open_proposal(*id)?, deciding.state);
+            deciding.rights.require_reviewer(state, &proposal)?;
+            let Proposal { header, filing } = proposal;
+            for (path, page) in pages {
+                if state.pages.get(path.key())?.map(|now| now.id) != *page {
+                    let message = format!("the page at {path} has come or gone meanwhile");
+                    return Err(Refusal::new(Reason::Conflict, message).with_path(path));
+                }
+            }
+            let filed = state.entries(Window::of(*id), Order::Ascending);
+            let filed = filed.collect::<Result<Vec<_>>>()?;
+            let credit = Credit::of(&header, filed.iter().map(|entry| &entry.event));
+            deciding.accept(credit, &filing, commit.as_ref())
         }
         Command::End { id, is_stale, message } => {
             let proposal = deciding.open_proposal(*id)?;
-            let state = match deciding.rights.require_reviewer(deciding.state, &proposal.filing) {
+            let state = match deciding.rights.require_reviewer(deciding.state, &proposal) {
                 Ok(()) if *is_stale => ProposalState::Stale,
                 Ok(()) => ProposalState::Rejected,
                 Err(_) if !is_stale && proposal.is_by(&deciding.rights) => ProposalState::Withdrawn,
@@ -325,8 +426,8 @@ impl Deciding<'_> {
         }
     }
 
-    fn accept(&mut self, id: Revision, filing: &Filing, commit: Option<&Commit>) -> Result<()> {
-        self.end_proposal(id, filing, ProposalState::Accepted);
-        commit.map_or(Ok(()), |commit| commit::run(self, commit, Some(Act::Accept), Some(id)))
+    fn accept(&mut self, credit: Credit, filing: &Filing, commit: Option<&Commit>) -> Result<()> {
+        self.end_proposal(credit.proposal, filing, ProposalState::Accepted);
+        commit.map_or(Ok(()), |commit| commit::run(self, commit, Some(Act::Accept), Some(credit)))
     }
 }

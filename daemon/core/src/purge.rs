@@ -221,7 +221,7 @@ impl State {
             let has_text = match &entry.event {
                 Event::Proposal(ProposalEvent::Item(item)) => {
                     first.get_or_insert(item.path.clone());
-                    matches!(item.step, Step::Write { .. } | Step::Promote)
+                    matches!(item.step, Step::Write { .. } | Step::Amend(_) | Step::Promote)
                 }
                 event => matches!(
                     event,

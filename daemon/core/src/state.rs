@@ -7,6 +7,7 @@ use memhold_model::{AgentName, Path, Revision};
 use minicbor::{Decode, Encode};
 
 use crate::agent::{Agent, TokenRow};
+use crate::decision::Decided;
 use crate::expiry::{Expired, Floor};
 use crate::folder::Settings;
 use crate::history::Entry;
@@ -110,6 +111,8 @@ state! {
     /// The proposals at each path, and each author's by fingerprint; `proposal.rs` makes the keys.
     proposals_at: Layered<Revision>,
     fingerprints: Layered<Revision>,
+    /// The proposals that others have closed, by author; `decision.rs` makes the key.
+    decisions: Layered<Decided>,
     /// By id.
     sources: Layered<Source>,
     /// `source.rs` makes the keys of these three.
@@ -144,7 +147,7 @@ state! {
 impl State {
     /// Changes whenever a table's name, key or row does, and so with the request window, the marks and
     /// the periods. Stored tables of another version are rebuilt from the log.
-    pub const SCHEMA: u32 = 7;
+    pub const SCHEMA: u32 = 8;
 
     pub fn load(cold: &Arc<dyn Cold>, reached: Reached) -> Result<Self> {
         let mut state = Self { reached, stored: reached.revision, ..Self::default() };

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use memhold_model::shared::shared_ends;
 use memhold_model::{Reason, Refusal, Sha256};
 use minicbor::{Decode, Encode};
 
@@ -60,29 +61,6 @@ impl Splice {
         text.replace_range(range, piece);
         Some(())
     }
-}
-
-/// The lengths of the start and the end that two texts share: whole characters, not overlapping.
-pub fn shared_ends(old: &str, new: &str) -> (usize, usize) {
-    // Comparing blocks first lets `memcmp` do nearly all of the work.
-    const BLOCK: usize = 256;
-    let (a, b) = (old.as_bytes(), new.as_bytes());
-    let blocks = a.chunks_exact(BLOCK).zip(b.chunks_exact(BLOCK));
-    let mut start = blocks.take_while(|(a, b)| a == b).count() * BLOCK;
-    start += a[start..].iter().zip(&b[start..]).take_while(|(a, b)| a == b).count();
-    while !old.is_char_boundary(start) {
-        start -= 1;
-    }
-
-    let (a, b) = (&a[start..], &b[start..]);
-    let blocks = a.rchunks_exact(BLOCK).zip(b.rchunks_exact(BLOCK));
-    let mut end = blocks.take_while(|(a, b)| a == b).count() * BLOCK;
-    end +=
-        a.iter().rev().skip(end).zip(b.iter().rev().skip(end)).take_while(|(a, b)| a == b).count();
-    while !old.is_char_boundary(old.len() - end) {
-        end -= 1;
-    }
-    (start, end)
 }
 
 /// Where texts come from.

@@ -18,7 +18,7 @@ use memhold_search::Index;
 use memhold_store::LogId;
 
 use crate::engine::Shared;
-use crate::read::empty_if_lost;
+use crate::read::unless_lost;
 use crate::search::Ready;
 use crate::texts::AHEAD_PAGES;
 
@@ -176,22 +176,25 @@ impl Librarian {
         }
         self.shared.texts.read_ahead(pages.iter().map(|page| &page.content));
         pages.iter().try_for_each(|page| {
-            index.put(&page.path, page.revision, &self.text(&state, page)?).map_err(failed)
+            let text = self.text(&state, page)?;
+            index
+                .put(&page.path, page.revision, text.as_deref().map(String::as_str))
+                .map_err(failed)
         })
     }
 
-    fn text(&self, state: &State, page: &Page) -> Result<Text> {
+    fn text(&self, state: &State, page: &Page) -> Result<Option<Text>> {
         let read = state.read(&self.shared.texts, page);
         let is_erased = read.as_ref().is_err_and(|why| why.reason == Reason::Erased);
         let Some(log) = self.shared.postgres.as_ref().filter(|_| is_erased) else {
-            return empty_if_lost(read);
+            return unless_lost(read);
         };
         // The leader may have moved it to a copy that this daemon has yet to hear of.
         let needed = log.confirm_now()?.head.revision;
         while self.shared.state()?.revision() < needed {
             std::thread::sleep(PEER_POLL);
         }
-        empty_if_lost(self.shared.state()?.read(&self.shared.texts, page))
+        unless_lost(self.shared.state()?.read(&self.shared.texts, page))
     }
 }
 

@@ -57,6 +57,8 @@ pub const QUOTE_BYTES: usize = 16 * KIB;
 pub const EXAMINED_SOURCES: usize = 10_000;
 pub const CHECKS: usize = 16;
 pub const CHECK_BYTES: usize = 16 * KIB;
+/// How long an author is reminded of a decision on its proposal, once it has been active since.
+pub const DECISION_REMINDER: Duration = Duration::from_secs(7 * 24 * 3600);
 
 /// A longer text is sent as several turns, each continuing the last.
 pub const TURN_BYTES: usize = 256 * KIB;
@@ -70,8 +72,6 @@ pub const SOURCE_READERS: usize = 256;
 
 /// The changes that one undo selects.
 pub const UNDO_CHANGES: usize = 200_000;
-/// The versions of one page that an undo compares.
-pub const UNDO_PAGE_BYTES: usize = 512 * MIB;
 /// Read receipts are kept in two generations of this many.
 pub const RECEIPTS: usize = 100_000;
 /// The events that one trace looks through.

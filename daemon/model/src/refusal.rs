@@ -63,6 +63,13 @@ words! {
 }
 
 impl Reason {
+    /// Whether a change that is refused for this can be kept as a proposal.
+    #[doc(hidden)]
+    pub fn can_be_kept(self) -> bool {
+        use Reason::{Forbidden, LeaseHeld, LeaseLost, LeaseRequired, NotOwner};
+        matches!(self, NotOwner | Forbidden | LeaseHeld | LeaseLost | LeaseRequired)
+    }
+
     fn hint(self) -> &'static str {
         match self {
             Self::Unauthenticated => "use a current token; the agent's manager can rotate it",

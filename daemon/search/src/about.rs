@@ -2,7 +2,7 @@
 
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
-use memhold_model::markdown::one_line;
+use memhold_model::markdown::{one_line, with_line_feeds};
 use minicbor::{Decode, Encode};
 
 use crate::front_matter::FrontMatter;
@@ -46,7 +46,7 @@ fn unix_seconds(text: &str) -> Option<u64> {
 
 impl About {
     pub fn of(page: &str) -> Self {
-        let matter = FrontMatter::of(&crate::with_line_feeds(page));
+        let matter = FrontMatter::of(&with_line_feeds(page));
         let text = |names: &[&str], bytes| {
             Some(one_line(&matter.get(names).join(", "), bytes)).filter(|text| !text.is_empty())
         };
@@ -78,6 +78,13 @@ impl About {
             expires,
             warning: matter.warning.clone().or(undated),
         }
+    }
+
+    /// For a page whose text cannot be read.
+    pub fn unreadable() -> Self {
+        let warning =
+            "its text is damaged or lost, so no search finds it; `memhold verify` says more";
+        Self { warning: Some(warning.into()), ..Self::default() }
     }
 
     /// The Unix second from which the page is superseded or expired.

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use memhold_model::fold;
-use memhold_model::markdown::{headings, one_line, split_front_matter};
+use memhold_model::markdown::{headings, one_line, split_front_matter, with_line_feeds};
 
 use crate::front_matter::FrontMatter;
 
@@ -12,7 +12,7 @@ const COLUMN_BYTES: usize = 200;
 /// Columns and their texts: the front matter's fields, then `title` for a first-level heading that
 /// opens the page, then each second-level heading. All other text is under `text`, so none is lost.
 pub fn cells(page: &str) -> Vec<(String, String)> {
-    let page = &*crate::with_line_feeds(page);
+    let page = &*with_line_feeds(page);
     let (mut cells, mut places) = (Vec::<(String, String)>::new(), HashMap::new());
     let mut add = |column: &str, text: &str| {
         let text = text.replace("\r\n", "\n");

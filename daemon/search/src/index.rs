@@ -19,7 +19,7 @@ use crate::{About, Error, Link, Naming, Result, Snapshot, link};
 
 /// Changes whenever the fields, or what goes into them, do, as with another stemmer.
 /// An index of another version is rebuilt.
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 const WRITER_BYTES: usize = 32 << 20;
 /// Up to this size, opening the index checks every byte of it.
 const CHECKED_BYTES: u64 = 128 << 20;
@@ -76,6 +76,11 @@ pub struct Notes {
 impl Notes {
     pub fn of(revision: Revision, text: &str) -> Self {
         Self { revision, about: About::of(text), links: link::links(text) }
+    }
+
+    /// For a page whose text cannot be read.
+    pub fn unreadable(revision: Revision) -> Self {
+        Self { revision, about: About::unreadable(), links: Vec::new() }
     }
 }
 
@@ -182,10 +187,15 @@ impl Index {
         Ok(())
     }
 
-    pub fn put(&mut self, path: &Path, revision: Revision, text: &str) -> Result<()> {
+    /// A page without `text` is found only by its name, and is marked so that a search can say so.
+    pub fn put(&mut self, path: &Path, revision: Revision, text: Option<&str>) -> Result<()> {
         self.forget(path)?;
-        let (fields, notes) = (self.fields, Notes::of(revision, text));
-        let (mut document, about) = (TantivyDocument::new(), &notes.about);
+        let notes = text.map_or(Notes::unreadable(revision), |text| Notes::of(revision, text));
+        let (fields, mut document, about) = (self.fields, TantivyDocument::new(), &notes.about);
+        if text.is_none() {
+            document.add_text(fields.names, Naming::Unreadable.term(""));
+        }
+        let text = text.unwrap_or_default();
         document.add_text(fields.key, path.key());
         document.add_text(fields.text, text);
 

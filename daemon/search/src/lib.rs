@@ -31,9 +31,4 @@ pub enum Error {
     Damaged,
 }
 
-/// A page whose lines end in a bare carriage return, with line feeds in their place.
-fn with_line_feeds(page: &str) -> std::borrow::Cow<'_, str> {
-    if page.contains('\n') { page.into() } else { page.replace('\r', "\n").into() }
-}
-
 pub type Result<T, E = Error> = std::result::Result<T, E>;

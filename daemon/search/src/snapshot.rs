@@ -21,6 +21,8 @@ pub enum Naming {
     Alias,
     /// They have a link with that name.
     Link,
+    /// Their text could not be read when they were indexed. The name is empty.
+    Unreadable,
 }
 
 impl Naming {

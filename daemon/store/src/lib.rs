@@ -22,4 +22,4 @@ pub use tables::Tables;
 pub use untouched::Untouched;
 
 /// The version of the log's encoding. A daemon refuses a log of a later one.
-pub const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 2;

@@ -176,12 +176,12 @@ fn a_missing_segment_is_damage() {
 fn a_later_format_is_refused() {
     let folder = Folder::with(1, 1 << 20);
     let (path, mut bytes) = folder.segment();
-    assert_eq!(&bytes[..12], b"memhold\0\x01\0\0\0");
-    bytes[8] = 2;
+    assert_eq!(&bytes[..12], b"memhold\0\x02\0\0\0");
+    bytes[8] = 3;
     let checksum = crc32fast::hash(&bytes[..84]);
     bytes[84..88].copy_from_slice(&checksum.to_le_bytes());
     fs::write(path, bytes).unwrap();
-    assert!(matches!(folder.open(0), Err(Error::NewerFormat(2))));
+    assert!(matches!(folder.open(0), Err(Error::NewerFormat(3))));
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! A released backup, taken apart as `docs/format.md` says and not by the store's own readers.
+//! A backup of each format, taken apart as `docs/format.md` says and not by the store's own readers.
 #![allow(clippy::unwrap_used)]
 
 use memhold_core::record::Record;
@@ -12,11 +12,26 @@ const HELD: &str = "Started|Stopped|Page(|Unchanged(|Assigned(|Unassigned(|Lease
     step: OfferAgain|step: Claim|step: Done|step: Fail|step: Withdraw|step: Unchanged|\
     splice: Some|is_revival: true|under_heading: true|sources: Some|last_repeat: Some|copy: Some|\
     kept: Some|kept: None|owner_only: true|needs_manager: true|level: None|via: Some";
+/// What each format holds that the one before it does not, from the first on.
+const ADDED: [&str; memhold_store::FORMAT as usize] = [
+    HELD,
+    "step: Amend|Edit { old_bytes|Append { heading_bytes|effect: Some|author: Some|also: [Re",
+];
 
 #[test]
 fn every_kind_of_record_is_still_written_as_it_was_released() {
-    let file = format!("../../tests/released/format-{}/store.backup", memhold_store::FORMAT);
-    let backup = std::fs::read(file).unwrap();
+    for format in 1..=ADDED.len() {
+        let read =
+            |folder| std::fs::read(format!("../../tests/{folder}/format-{format}/store.backup"));
+        let shown = records(&read("released").or_else(|_| read("unreleased")).unwrap());
+        let held = ADDED[..format].iter().flat_map(|held| held.split('|'));
+        let missing: Vec<_> = held.filter(|held| !shown.contains(held)).collect();
+        assert_eq!(missing, [""; 0], "format {format}");
+    }
+}
+
+/// Every record, as `Debug` shows it. Each must encode to the bytes that it was read from.
+fn records(backup: &[u8]) -> String {
     let (mut batches, mut shown) = (&backup[88..backup.len() - 88], String::new());
     while !batches.is_empty() {
         let size = |at: usize| u32::from_le_bytes(*batches[at..].first_chunk().unwrap()) as usize;
@@ -30,6 +45,5 @@ fn every_kind_of_record_is_still_written_as_it_was_released() {
         assert_eq!(written, stored);
         batches = &batches[96 + size(76) + 20 * size(84) + size(88)..];
     }
-    let missing: Vec<_> = HELD.split('|').filter(|held| !shown.contains(held)).collect();
-    assert_eq!(missing, [""; 0]);
+    shown
 }

@@ -47,14 +47,18 @@ impl Call<'_> {
         let options = SearchOptions::default()
             .folder(self.arguments.text("folder"))
             .limit((skipped + HITS + 1).min(1000) as u32);
-        let hits = self.client.search(query, options).await?;
-        let hits = hits.get(skipped..).unwrap_or_default();
+        let found = self.client.find(query, options).await?;
+        let warning = found.warning.map(|warning| format!("\nWarning: {warning}. Tell the user."));
+        let (hits, warning) =
+            (found.hits.get(skipped..).unwrap_or_default(), warning.unwrap_or_default());
         if hits.is_empty() {
-            return Ok("No page matches. Try other words, or no query to list the pages.".into());
+            let reply = "No page matches. Try other words, or no query to list the pages.";
+            return Ok(format!("{reply}{warning}"));
         }
         let lines = hits.iter().take(HITS).map(|hit| describe(&status, hit, Some(&hit.snippet)));
         let (text, shown) = fit(lines, BODY_BYTES);
-        let mut reply = results(&status, &text, hits.iter().take(shown).map(|hit| &hit.page));
+        let mut reply =
+            results(&status, &text, hits.iter().take(shown).map(|hit| &hit.page)) + &warning;
         if shown < hits.len() {
             reply +=
                 &format!("\nCut: more pages match. To go on, pass\ncursor: {}", skipped + shown);

@@ -13,6 +13,7 @@ use rmcp::model::JsonObject;
 
 use crate::arguments::Arguments;
 use crate::catalogue::{Action, Tool};
+use crate::decided::Decided;
 use crate::reply::sentence;
 use crate::seen::Seen;
 
@@ -33,6 +34,7 @@ pub async fn run(
     arguments: JsonObject,
     client: Result<Client>,
     seen: &Seen,
+    decided: &Decided,
 ) -> Answer {
     let arguments = Arguments::read(tool, arguments);
     let changes = match tool.action {
@@ -55,9 +57,10 @@ pub async fn run(
         answer => answer.unwrap_or_else(|why| Err(refused(why))),
     };
     // A notice is not worth waiting for a daemon that has just gone.
-    let notice = seen.notice(&client.with_retry_for(Duration::ZERO)).await;
-    let with_notice = |text| notice.iter().fold(text, |text, notice| format!("{text}\n\n{notice}"));
-    answer.map(with_notice).map_err(with_notice)
+    let client = client.with_retry_for(Duration::ZERO);
+    let notices: [_; 2] = tokio::join!(seen.notice(&client), decided.notice(&client)).into();
+    let notices: String = notices.iter().flatten().map(|notice| format!("\n\n{notice}")).collect();
+    answer.map(|text| text + &notices).map_err(|text| text + &notices)
 }
 
 impl Call<'_> {

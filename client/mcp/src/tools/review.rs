@@ -112,8 +112,11 @@ impl Call<'_> {
             let author =
                 if is_own(&status, Some(&proposal.agent)) { "you" } else { &proposal.agent };
             let paths = one_line(&proposal.paths.join(", "), 200);
-            let (state, reason) = (word(proposal.state), one_line(&proposal.reason, 200));
-            format!("- {} ({state}), by {author}, for {paths}: {reason}", proposal.id)
+            let (state, mut about) = (word(proposal.state), one_line(&proposal.reason, 200));
+            if proposal.headline != proposal.reason {
+                about += &format!(" ({})", one_line(&proposal.headline, 100));
+            }
+            format!("- {} ({state}), by {author}, for {paths}: {about}", proposal.id)
         };
         let mut lines = Vec::new();
         while lines.len() <= LISTED

@@ -16,7 +16,16 @@ from memhold._listing import AsyncListing
 from memhold._owner import Assignment, Beneath
 from memhold._page import About, Page, PageInfo
 from memhold._pool import AsyncClaim, Work, WorkCounts
-from memhold._proposal import Check, Evidence, Fact, Proposal, ProposedPage, Review
+from memhold._proposal import (
+    Check,
+    Decision,
+    Decisions,
+    Evidence,
+    Fact,
+    Proposal,
+    ProposedPage,
+    Review,
+)
 from memhold._refusal import (
     BadEvidence,
     Busy,
@@ -70,6 +79,8 @@ __all__ = [
     "Conflict",
     "Daemon",
     "Damaged",
+    "Decision",
+    "Decisions",
     "Erased",
     "Event",
     "Evidence",

@@ -10,6 +10,7 @@ from memhold._client import Client
 from memhold._generated import v1
 from memhold._listing import AsyncListing
 from memhold._owner import Beneath
+from memhold._proposal import Decisions
 from memhold._wire import Seconds
 
 Level = Literal["none", "read", "propose", "write", "manage"]
@@ -74,6 +75,8 @@ class Status:
     """The log's name, if it is in PostgreSQL."""
     daemons: tuple[Daemon, ...]
     """The daemons of such a log, the leader first."""
+    decisions: Decisions | None = None
+    """What others have lately made of the caller's own proposals."""
 
 
 def _grants(levels: Mapping[str, Level | None]) -> list[v1.Grant]:

@@ -268,3 +268,4 @@ class Memory(Client):
     review = _blocking(AsyncMemory.review)
     accept = _blocking(AsyncMemory.accept)
     reject = _blocking(AsyncMemory.reject)
+    decisions = _blocking(AsyncMemory.decisions)

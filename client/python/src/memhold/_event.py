@@ -32,6 +32,9 @@ class Event:
     """`undo` or `accept`, if that made the change."""
     proposal: int | None
     sources: tuple[int, ...]
-    """Those that an append cites."""
+    """Those that an append cites, or that its proposal quotes."""
     fence: int | None
     """The lease under which the page was changed."""
+    author: str | None = None
+    """Who wrote the accepted proposal that made the change. `agent` accepted it."""
+    author_session: str | None = None

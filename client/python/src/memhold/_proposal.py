@@ -36,6 +36,38 @@ class Proposal:
     """The commit that closed it."""
     message: str | None
     """What its reviewer said, or why it is stale."""
+    headline: str = ""
+    """Its first change on one line, for people."""
+    refused: str | None = None
+    """For a change that was kept as a proposal, why it was refused, such as `NOT_OWNER`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Decision:
+    """What became of one of the caller's proposals."""
+
+    proposal: int
+    state: str
+    path: str
+    """The first of its paths."""
+    reviewer: str | None
+    revision: int
+    time: datetime
+    message: str | None
+    """What its reviewer said, or why it is stale."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Decisions:
+    """The caller's proposals that another agent or session has closed."""
+
+    items: tuple[Decision, ...]
+    """Up to 10 that were turned down, and then the latest 5 that were accepted."""
+    more: bool
+    text: str
+    """The same in words, a line for each."""
+    reached: int
+    """Give it to `decisions` as `since`, to hear only of later ones."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,6 +136,8 @@ class Review:
     checks: tuple[Check, ...]
     digest: str
     """Give it to `accept` as `shown`."""
+    as_filed: bool = False
+    """The pages show what was asked, and not what was or would be applied."""
 
 
 class Proposals(Client):
@@ -117,7 +151,7 @@ class Proposals(Client):
         only_new: bool = False,
         request_id: str | None = None,
     ) -> Proposal:
-        """Files changes for review. Filing an open proposal again returns that one.
+        """Files changes for review. An open one that does just the same is returned instead.
 
         Each quote is a source's id or name, and words from it. With `only_new`, the same changes
         are not filed again once they have been accepted or rejected.
@@ -140,7 +174,7 @@ class Proposals(Client):
         )
 
     async def review(self, id: int) -> Review:
-        """What a proposal would do now, with its evidence and what would be lost."""
+        """What a proposal would do now or has done, with its evidence and what that loses."""
         whole = part = await self._caller.read(v1.GetProposalRequest(id=id), v1.GetProposalResponse)
         while part.next_cursor:
             request = v1.GetProposalRequest(id=id, cursor=part.next_cursor)
@@ -174,3 +208,9 @@ class Proposals(Client):
         request = v1.RejectProposalRequest(id=id, message=message)
         reply = await self._caller.write(request, v1.RejectProposalResponse)
         return _wire.read(Proposal, reply.proposal)
+
+    async def decisions(self, *, since: int | None = None) -> Decisions:
+        """What others have made of the caller's proposals: after a revision, or else lately."""
+        request = v1.ListDecisionsRequest(since=since)
+        reply = await self._caller.read(request, v1.ListDecisionsResponse)
+        return _wire.read(Decisions, reply.decisions)

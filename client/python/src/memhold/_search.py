@@ -1,5 +1,6 @@
 """Finding pages."""
 
+import warnings
 from dataclasses import dataclass
 
 from memhold import _listing, _wire
@@ -38,11 +39,21 @@ class Match:
 
 class Search(Client):
     async def search(self, query: str, *, folder: str = "", limit: int = 10) -> list[Hit]:
-        """The best pages for some words. Each phrase in double quotes must be in the page."""
+        """The best pages for some words. Each phrase in double quotes must be in the page.
+
+        It gives a `RuntimeWarning` if the text of some pages is damaged, and could not be searched.
+        """
+        hits, warning = await self._search(query, folder, limit)
+        if warning:
+            warnings.warn(warning, RuntimeWarning, stacklevel=2)
+        return hits
+
+    async def _search(self, query: str, folder: str, limit: int) -> tuple[list[Hit], str]:
         request = v1.SearchRequest(
             query=_wire.text("query", query), folder=_wire.text("folder", folder), limit=limit
         )
-        return _wire.read_all(Hit, (await self._caller.read(request, v1.SearchResponse)).hits)
+        reply = await self._caller.read(request, v1.SearchResponse)
+        return _wire.read_all(Hit, reply.hits), reply.warning
 
     async def grep(
         self, text: str, *, path: str = "", ignore_case: bool = False, history: bool = False

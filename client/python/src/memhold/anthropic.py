@@ -75,7 +75,8 @@ class _Commands:
     ) -> None:
         """`/memories` is `folder`: by default the agent's own `agents/NAME/`; `/` for all pages."""
         super().__init__(cache_control=cache_control)  # type: ignore[call-arg]
-        self._files = Files(Desk(memory, self._PACE, folder))
+        self._desk = Desk(memory, self._PACE, folder)
+        self._files = Files(self._desk)
 
     async def _run(self, command: object) -> str:
         given = _given(command)
@@ -84,9 +85,10 @@ class _Commands:
             if name not in _COMMANDS:
                 raise Mistake(f"there is no command {name!r}. Use one of {', '.join(_COMMANDS)}.")
             function: Callable[..., Awaitable[str]] = getattr(self._files, name)
-            return await function(**_arguments(function, given))
+            return await function(**_arguments(function, given)) + await self._desk.decisions()
         except (Refusal, Mistake) as why:
-            raise ToolError(explain(why, is_change=name != "view")) from why
+            explanation = explain(why, is_change=name != "view")
+            raise ToolError(explanation + await self._desk.decisions(why)) from why
 
 
 class MemoryTool(_Commands, BetaAbstractMemoryTool):

@@ -154,14 +154,14 @@ def _check(spec: _Spec, arguments: object) -> dict[str, str]:
     return given
 
 
-async def _run(functions: Functions, spec: _Spec, arguments: object) -> str:
+async def _run(desk: Desk, spec: _Spec, arguments: object) -> str:
+    functions = Functions(desk)
     try:
-        return await spec.function(functions, **_check(spec, arguments))
+        return await spec.function(functions, **_check(spec, arguments)) + await desk.decisions()
     except (Refusal, Mistake) as why:
         is_foreign = spec.is_change and isinstance(why, NotOwner | Forbidden)
-        return explain(why, is_change=spec.is_change) + (
-            await functions.home() if is_foreign else ""
-        )
+        home = await functions.home() if is_foreign else ""
+        return explain(why, is_change=spec.is_change) + home + await desk.decisions(why)
 
 
 @overload
@@ -171,14 +171,15 @@ def function_tools(memory: AsyncMemory) -> list[Tool[Coroutine[Any, Any, str]]]:
 def function_tools(memory: Memory | AsyncMemory | None = None) -> list[Tool[Any]]:
     """The six memory tools. With an `AsyncMemory`, their calls are awaited.
 
-    They remember nothing, so conversations can share them.
+    Conversations can share them. All that they remember is which decisions on the agent's
+    proposals they have told, so that each is in one reply.
     """
     is_async = isinstance(memory, AsyncMemory)
-    functions = Functions(Desk(memory, AsyncMemory._PACE if is_async else Memory._PACE))
+    desk = Desk(memory, AsyncMemory._PACE if is_async else Memory._PACE)
 
     def tool(name: str) -> Tool[Any]:
         def call(arguments: object) -> object:
-            running = _run(functions, _SPECS[name], arguments)
+            running = _run(desk, _SPECS[name], arguments)
             return running if is_async else finish(running)
 
         return Tool(name, call)

@@ -1,201 +1,153 @@
-//! What a proposal does to its pages: as it was filed, or as they are now.
+//! What an open proposal would do to its pages as they are now.
+//!
+//! Edits and appends are applied as they were asked. A whole new text is merged by lines with what
+//! has changed since. Both follow a page that has moved. A review and an accept start from here.
 
-use std::collections::HashMap;
+use std::collections::HashSet;
 use std::sync::Arc;
 
-use memhold_core::change::{Change, Commit, Hashed, Kind};
-use memhold_core::history::Window;
+use memhold_core::change::Kind;
 use memhold_core::page::Page;
-use memhold_core::proposal::{Item, ProposalEvent, Step};
-use memhold_core::record::{Event, EventId};
-use memhold_core::table::Order;
-use memhold_core::text::{Text, Texts};
-use memhold_core::{Result, State, promotion};
+use memhold_core::proposal::{Item, Step};
+use memhold_core::record::EventId;
+use memhold_core::{Result, amendment};
 use memhold_model::merge::{changed_lines, three_way};
-use memhold_model::{Base, Fence, Path, ProposedAction, Reason, Refusal, Revision};
+use memhold_model::{Path, ProposedAction, Reason, Revision, limits};
 
+use super::effect::{Effect, amended};
+use super::fit::{self, Fit};
 use crate::read::{View, unless_erased};
 
-pub(super) struct Effect {
-    pub path: Path,
-    pub action: ProposedAction,
-    pub to: Option<Path>,
-    /// The version that it changes.
-    pub base: Option<Page>,
-    /// The page's text, or for a promotion its line, before and after.
-    pub old: Text,
-    pub new: Text,
-    /// The page has changed since the proposal was filed.
-    pub is_merged: bool,
+/// What would happen, or else why the proposal is stale.
+pub(super) type Merged<T> = Result<T, String>;
+
+fn stale<T>(why: &str) -> Result<Merged<T>> {
+    Ok(Err(why.to_owned()))
 }
 
 impl View {
-    pub(super) fn filed(&self, id: Revision) -> Result<Vec<(EventId, ProposalEvent)>> {
-        let mut events = Vec::new();
-        for entry in self.state().entries(Window::of(id), Order::Ascending) {
-            let entry = entry?;
-            if let Event::Proposal(event) = &entry.event {
-                events.push((entry.id(), event.clone()));
-            }
+    pub(super) fn merged(&self, id: Revision) -> Result<Merged<Vec<Effect>>> {
+        let (items, mut named) = (self.items(id)?, HashSet::new());
+        for (_, item) in &items {
+            named.insert(item.path.clone());
+            named.extend(if let Step::Move(to) = &item.step { Some(to.clone()) } else { None });
         }
-        Ok(events)
-    }
-
-    fn effect(&self, text: EventId, Item { path, base, step }: Item) -> Result<Effect> {
-        let stored = || self.engine.0.texts.stored(text);
-        let page_text = || {
-            Ok::<_, Refusal>(
-                base.as_ref().map(|page| self.text(page)).transpose()?.unwrap_or_default(),
-            )
-        };
-        let line_now = || match self.rights()?.promotion(&path)? {
-            Some(promotion) => unless_erased(self.engine.0.texts.stored(promotion.line))
-                .map(Option::unwrap_or_default),
-            None => Ok(Text::default()),
-        };
-        let (action, to, old, new) = match step {
-            Step::Write { at, removed, .. } => {
-                let (old, (at, removed)) = (page_text()?, (at as usize, removed as usize));
-                let (before, after) =
-                    old.get(..at).zip(old.get(at + removed..)).ok_or_else(|| {
-                        Refusal::new(Reason::Damaged, "a proposal does not fit its base")
-                    })?;
-                let new = Arc::new([before, &stored()?, after].concat());
-                (
-                    if base.is_some() { ProposedAction::Rewrite } else { ProposedAction::Create },
-                    None,
-                    old,
-                    new,
-                )
+        let mut effects = Vec::new();
+        for (text, item) in items {
+            let (path, now) = (item.path.clone(), self.page_now(&item, &named)?);
+            match self.merge_item(text, item, now)? {
+                Ok(effect) => effects.push(effect),
+                Err(why) => return Ok(Err(format!("{path} {why}"))),
             }
-            Step::Move(to) => (ProposedAction::Move, Some(to), page_text()?, page_text()?),
-            Step::Keep => (ProposedAction::Keep, None, page_text()?, page_text()?),
-            Step::Delete => (ProposedAction::Delete, None, page_text()?, Text::default()),
-            Step::Promote => (ProposedAction::Promote, None, line_now()?, stored()?),
-            Step::Demote => (ProposedAction::Demote, None, line_now()?, Text::default()),
-        };
-        Ok(Effect { path, action, to, base, old, new, is_merged: false })
-    }
-
-    fn items(&self, id: Revision) -> Result<Vec<(EventId, Item)>> {
-        let item = |(text, event)| {
-            if let ProposalEvent::Item(item) = event { Some((text, item)) } else { None }
-        };
-        Ok(self.filed(id)?.into_iter().filter_map(item).collect())
-    }
-
-    /// On the versions that it was made from. Where one is erased, only what it brings is left.
-    pub(super) fn as_filed(&self, id: Revision) -> Result<Vec<Effect>> {
-        let effect = |(text, mut item): (EventId, Item)| {
-            if let Some(effect) = unless_erased(self.effect(text, item.clone()))? {
-                return Ok(effect);
-            }
-            if let Step::Write { at, removed, .. } = &mut item.step {
-                (*at, *removed) = (0, 0);
-            }
-            let base = item.base.take();
-            let mut effect = Effect { base, ..self.effect(text, item)? };
-            if effect.action == ProposedAction::Create {
-                effect.action = ProposedAction::Rewrite;
-            }
-            Ok(effect)
-        };
-        self.items(id)?.into_iter().map(effect).collect()
-    }
-
-    /// On the pages as they are, or else why that cannot be.
-    pub(super) fn merged(&self, id: Revision) -> Result<Result<Vec<Effect>, String>> {
-        let (pages, mut effects) = (&self.state().pages, Vec::new());
-        for (text, item) in self.items(id)? {
-            let (path, appends) =
-                (item.path.clone(), matches!(item.step, Step::Write { appends: true, .. }));
-            let stale = |why: &str| Ok(Err(format!("{path} {why}")));
-            let Some(mut effect) = unless_erased(self.effect(text, item))? else {
-                return stale("has lost the text that it was made from");
-            };
-            if let Some(to) = effect.to.as_ref().filter(|to| **to != path)
-                && pages.get(to.key())?.is_some()
-            {
-                return stale(&format!("cannot move to {to}, where there is a page now"));
-            }
-            let now = pages.get(path.key())?.as_deref().cloned();
-            match (&effect.base, &now) {
-                (Some(base), now) if now.as_ref().is_none_or(|now| now.id != base.id) => {
-                    return stale("has been deleted or moved");
-                }
-                (None, Some(_)) if !appends => return stale("has been created by someone else"),
-                (base, Some(now))
-                    if base
-                        .as_ref()
-                        .is_none_or(|base| base.content.sha256 != now.content.sha256) =>
-                {
-                    effect.is_merged = true;
-                    let text = self.text(now)?;
-                    match effect.action {
-                        ProposedAction::Create | ProposedAction::Rewrite => {
-                            let Some(merged) = three_way(&effect.old, &text, &effect.new) else {
-                                return stale("has changed in the same lines");
-                            };
-                            (effect.action, effect.old, effect.new) =
-                                (ProposedAction::Rewrite, text, Arc::new(merged));
-                        }
-                        ProposedAction::Move => (effect.old, effect.new) = (text.clone(), text),
-                        ProposedAction::Keep if changed_lines(&effect.old, &text).0.is_empty() => {
-                            (effect.old, effect.new) = (text.clone(), text)
-                        }
-                        ProposedAction::Demote => {}
-                        _ => return stale("has changed"),
-                    }
-                }
-                _ => {}
-            }
-            effects.push(Effect { base: now, ..effect });
         }
         Ok(Ok(effects))
     }
-}
 
-/// The commit that has these effects, if any is left to have, and its size.
-pub(super) fn commit(
-    state: &State,
-    effects: Vec<Effect>,
-    fences: &HashMap<Path, Fence>,
-    message: &str,
-) -> Result<(Option<Commit>, usize)> {
-    let fence_at = |path: &Path| fences.get(path).copied();
-    let (mut changes, mut promotions, mut bytes) = (Vec::<Change>::new(), Vec::new(), 0);
-    for Effect { path, action, to, base, old, new, .. } in effects {
-        let base = base.map(|page| Base::Revision(page.revision));
-        let whole = || Hashed::changed_from(&old, String::clone(&new));
-        let kind = match (action, to) {
-            (ProposedAction::Create, _) => Kind::Create(whole()),
-            (ProposedAction::Rewrite, _) => Kind::Replace(whole()),
-            // Appending nothing checks the base, and makes no version.
-            (ProposedAction::Keep, _) => {
-                Kind::Append { text: String::new(), section: None, source: None }
-            }
-            (ProposedAction::Delete, _) => Kind::Delete,
-            (_, Some(to)) => Kind::Move { to_fence: fence_at(&to), to },
-            (ProposedAction::Demote, _) if state.promotion(&path).is_none() => continue,
-            _ => {
-                // The change to the page has its own base.
-                let base = base.filter(|_| changes.iter().all(|change| change.path != path));
-                promotions.push(promotion::Change {
-                    line: (action == ProposedAction::Promote).then_some(new),
-                    path,
-                    base,
-                    vouched: None,
-                    owner_only: false,
-                });
-                continue;
-            }
-        };
-        bytes += if matches!(kind, Kind::Move { .. }) { 0 } else { new.len() };
-        changes.push(Change { fence: fence_at(&path), path, kind, base, done: false });
+    /// The page that an item would change. New text follows its page through moves, except to a path
+    /// that the caller may not read, or that the proposal has `named` for something else.
+    fn page_now(&self, item: &Item, named: &HashSet<Path>) -> Result<Option<Page>> {
+        let state = self.state();
+        let here = state.pages.get(item.path.key())?.as_deref().cloned();
+        let brings_text = matches!(item.step, Step::Write { .. } | Step::Amend(_));
+        if let Some(base) = item.base.as_ref().filter(|_| brings_text)
+            && here.as_ref().is_none_or(|here| here.id != base.id)
+            && let Some(moved) = state.follow(base.clone())?
+            && !named.contains(&moved.path)
+            && self.rights()?.reads(&moved.path)?
+        {
+            return Ok(Some(moved));
+        }
+        Ok(here)
     }
-    let is_empty = changes.is_empty() && promotions.is_empty();
-    Ok((
-        (!is_empty).then(|| Commit::of(changes, promotions, message.into(), None)).transpose()?,
-        bytes,
-    ))
+
+    fn merge_item(&self, text: EventId, item: Item, now: Option<Page>) -> Result<Merged<Effect>> {
+        if item.base.is_some() && now.is_none() {
+            return stale("has been deleted or moved");
+        }
+        let Step::Amend(amendments) = &item.step else { return self.merge_whole(text, item, now) };
+        let (Some(texts), Some(old)) =
+            (unless_erased(self.stored(text))?, unless_erased(self.text_of(now.as_ref()))?)
+        else {
+            return stale("has lost the text that it needs");
+        };
+        if amendments.len() * old.len() > limits::COMMIT_REWRITE_BYTES {
+            return stale("has grown too large for so many changes at once");
+        }
+        let path = now.as_ref().map_or(&item.path, |now| &now.path).clone();
+        let amendments = amendment::unpack(amendments, &texts)?;
+        let hash = |page: &Option<Page>| page.as_ref().map(|page| page.content.sha256);
+        let is_merged = hash(&item.base) != hash(&now);
+        let why = match amended(&path, &old, &amendments) {
+            Ok(new) => match self.fit(&item, &old, &amendments, is_merged)? {
+                Fit::AsAsked => {
+                    let effect = Effect::write(path, now, [old, new]);
+                    return Ok(Ok(Effect { amendments, is_merged, ..effect }));
+                }
+                Fit::ByLines(why) => why,
+                Fit::Stale(why) => return stale(why),
+            },
+            Err(why) if why.reason == Reason::NoMatch => "no longer has the text to replace",
+            Err(why) if why.reason == Reason::ManyMatches => "now has the text to replace twice",
+            Err(why) => return Err(why),
+        };
+        // The version that the change was made on may still say which line was meant.
+        Ok(self.merge_whole(text, item, now)?.map_err(|_| why.to_owned()))
+    }
+
+    /// How amendments that can be applied to the text `now` fit it.
+    fn fit(&self, item: &Item, now: &str, amendments: &[Kind], is_merged: bool) -> Result<Fit> {
+        if !is_merged || !fit::is_in_doubt(now, amendments) {
+            return Ok(Fit::AsAsked);
+        }
+        let Some(base) = unless_erased(self.text_of(item.base.as_ref()))? else {
+            return Ok(Fit::AsAsked);
+        };
+        // An edit that keeps its old text could be applied again, though another has made the same.
+        let can_repeat = |kind: &Kind| matches!(kind, Kind::Edit { old, new } if new.contains(old));
+        if amendments.iter().all(can_repeat)
+            && three_way(&base, now, &amended(&item.path, &base, amendments)?).as_deref()
+                == Some(now)
+        {
+            return Ok(Fit::ByLines("has the change already"));
+        }
+        fit::fit(&item.path, &base, now, amendments)
+    }
+
+    fn merge_whole(&self, text: EventId, item: Item, now: Option<Page>) -> Result<Merged<Effect>> {
+        let appends = matches!(item.step, Step::Write { appends: true, .. });
+        let Some(mut effect) = unless_erased(self.effect(text, item))? else {
+            return stale("has lost the text that it was made from");
+        };
+        if let Some(to) = effect.to.as_ref().filter(|to| **to != effect.path)
+            && self.state().pages.get(to.key())?.is_some()
+        {
+            return stale(&format!("cannot move to {to}, where there is a page now"));
+        }
+        let Some(now) = now else { return Ok(Ok(effect)) };
+        effect.is_merged = match &effect.base {
+            Some(base) if base.id != now.id => return stale("has been deleted or moved"),
+            Some(base) => base.content.sha256 != now.content.sha256,
+            None if appends => true,
+            None => return stale("has been created by someone else"),
+        };
+        if effect.is_merged {
+            let text = self.text(&now)?;
+            match effect.action {
+                ProposedAction::Create | ProposedAction::Rewrite => {
+                    let Some(merged) = three_way(&effect.old, &text, &effect.new) else {
+                        return stale("has changed in the same lines, or in their headings");
+                    };
+                    (effect.action, effect.old, effect.new) =
+                        (ProposedAction::Rewrite, text, Arc::new(merged));
+                }
+                ProposedAction::Move => (effect.old, effect.new) = (text.clone(), text),
+                ProposedAction::Keep if changed_lines(&effect.old, &text).0.is_empty() => {
+                    (effect.old, effect.new) = (text.clone(), text)
+                }
+                ProposedAction::Demote => {}
+                _ => return stale("has changed"),
+            }
+        }
+        Ok(Ok(Effect { path: now.path.clone(), base: Some(now), ..effect }))
+    }
 }

@@ -1,33 +1,45 @@
-//! Reviewing proposals. What is shown and what is accepted come from the same merge (`merge.rs`).
+//! Proposals as their authors and reviewers meet them: listed here, shown in `review.rs`, applied in
+//! `accept.rs` and reported back in `decision.rs`. What is shown and what is accepted come from the
+//! same merge.
 
+mod accept;
+mod decision;
+mod effect;
+mod fit;
+mod headline;
 mod merge;
 mod review;
 
-use std::time::Duration;
-
-use memhold_core::access::Caller;
-use memhold_core::proposal::{self, Ending, Proposal};
-use memhold_core::record::Record;
-use memhold_core::request::RequestId;
+use memhold_core::Result;
+use memhold_core::history::Entry;
+use memhold_core::proposal::{Ending, Proposal, ProposalEvent};
+use memhold_core::record::{Event, EventId};
 use memhold_core::source::key;
 use memhold_core::table::Order;
 use memhold_core::text::Text;
-use memhold_core::{Command, Request, Result};
-use memhold_model::{Fence, Path, ProposalState, Reason, Refusal, Revision};
+use memhold_model::{Path, ProposalState, Reason, Revision};
 
+pub use self::accept::Accept;
+pub use self::decision::{Decision, Decisions};
+use self::effect::Effect;
 pub use self::review::{Check, Evidence, Review, ReviewedPage};
-use crate::Engine;
 use crate::read::{Paging, Part, View};
 
-/// How often a proposal is merged again because a page changed under it.
-const REMERGES: usize = 8;
+const DAMAGED: &str = "Warning: its text, or its page's, is damaged or lost";
 
 pub struct Summary {
     pub proposal: Proposal,
+    /// Those that it names. While it is open, a page that has moved has its new path.
+    pub paths: Vec<Path>,
     /// An open one that can no longer be merged is stale here, before that is logged.
     pub state: ProposalState,
     pub why_stale: Option<String>,
+    /// Its author's words. A kept change that came with none has its headline.
     pub reason: Option<Text>,
+    /// Its own text, on one line. Empty once it is purged.
+    pub headline: String,
+    /// Why its change was refused, if that is how it came to be a proposal.
+    pub refused: Option<Reason>,
     pub ending: Option<(Ending, Option<Text>)>,
     pub failed_checks: usize,
 }
@@ -38,26 +50,74 @@ impl View {
     }
 
     /// The effects are empty unless the proposal is open.
-    fn summary_and_merge(&self, id: Revision) -> Result<(Summary, Vec<merge::Effect>)> {
+    fn summary_and_merge(&self, id: Revision) -> Result<(Summary, Vec<Effect>)> {
         let state = self.state();
         let proposal = self.rights()?.proposal(state, id)?;
         let ending = state.proposal_endings.get(key(id))?.as_deref().cloned();
         let merged = if ending.is_none() { self.merged(id)? } else { Ok(Vec::new()) };
+        let mut paths = proposal.filing.paths.clone();
+        if let Ok(effects) = merged.as_ref().map(Vec::as_slice)
+            && !effects.is_empty()
+        {
+            paths = effects
+                .iter()
+                .flat_map(|it| [&it.path].into_iter().chain(&it.to))
+                .cloned()
+                .collect();
+            paths.sort();
+            paths.dedup();
+        }
         let why_stale = merged.as_ref().err().cloned();
         let now =
             if why_stale.is_some() { ProposalState::Stale } else { state.proposal_state(id)? };
-        let reason =
-            if now == ProposalState::Purged { None } else { self.message_at(&proposal.header)? };
+        let filed = self.filed(id)?;
+        let (mut reason, mut headline) = (None, String::new());
+        if now != ProposalState::Purged {
+            headline = self.headline(&filed)?;
+            reason = match proposal.header.has_message {
+                true => self.message_at(&proposal.header)?,
+                false => Some(headline.clone().into()),
+            };
+        }
+        let refused = match state.events.get(EventId::first(id).to_key())?.as_deref() {
+            Some(Entry { event: Event::Refused { refusal, .. }, .. }) => Some(refusal.reason),
+            _ => None,
+        };
+        let failed_checks =
+            filed.iter().filter(|(_, event)| *event == ProposalEvent::Checked(false)).count();
         let said =
             ending.as_ref().map(|ending| self.message_at(&ending.header)).transpose()?.flatten();
-        let failed_checks = self
-            .filed(id)?
-            .iter()
-            .filter(|(_, event)| *event == proposal::ProposalEvent::Checked(false))
-            .count();
-        let ending = ending.map(|ending| (ending, said));
-        let summary = Summary { proposal, state: now, why_stale, reason, ending, failed_checks };
+        let summary = Summary {
+            proposal,
+            paths,
+            state: now,
+            why_stale,
+            reason,
+            headline,
+            refused,
+            ending: ending.map(|ending| (ending, said)),
+            failed_checks,
+        };
         Ok((summary, merged.unwrap_or_default()))
+    }
+
+    /// One that cannot be read must not keep the others out of a list.
+    fn summary_or_warning(&self, proposal: Proposal) -> Result<Summary> {
+        let (state, id) = (self.state(), proposal.id());
+        match self.summary(id) {
+            Err(why) if why.reason == Reason::Damaged => Ok(Summary {
+                paths: proposal.filing.paths.clone(),
+                proposal,
+                state: state.proposal_state(id)?,
+                why_stale: None,
+                reason: Some(DAMAGED.to_owned().into()),
+                headline: DAMAGED.into(),
+                refused: None,
+                ending: state.proposal_endings.get(key(id))?.map(|it| (Ending::clone(&it), None)),
+                failed_checks: 0,
+            }),
+            summary => summary,
+        }
     }
 
     /// Oldest first. Without `all`, only those that nobody has closed.
@@ -74,20 +134,21 @@ impl View {
         };
         let summary = |proposal: Result<Proposal>| {
             let proposal = proposal?;
-            let is_listed = proposal.filing.paths.iter().any(|path| folder.covers(path))
-                && rights.sees(&proposal)?;
-            is_listed.then(|| self.summary(proposal.id())).transpose()
+            let mut is_in_folder = false;
+            for path in &proposal.filing.paths {
+                let moved = || state.moved_since(path, proposal.id());
+                is_in_folder = is_in_folder
+                    || folder.covers(path)
+                    || moved()?
+                        .is_some_and(|it| folder.covers(&it) && rights.reads(&it) == Ok(true));
+            }
+            (is_in_folder && rights.sees(state, &proposal)?)
+                .then(|| self.summary_or_warning(proposal))
+                .transpose()
         };
         let bytes = |summary: &Summary| {
             12_000
-                + summary
-                    .proposal
-                    .filing
-                    .paths
-                    .iter()
-                    .take(20)
-                    .map(|path| path.as_str().len() + 4)
-                    .sum::<usize>()
+                + summary.paths.iter().take(20).map(|path| path.as_str().len() + 4).sum::<usize>()
         };
         Part::collect(
             rows.filter_map(|row| summary(row).transpose()),
@@ -98,124 +159,14 @@ impl View {
     }
 
     pub fn may_review(&self, proposal: &Proposal) -> Result<bool> {
-        Ok(self.rights()?.require_reviewer(self.state(), &proposal.filing).is_ok())
+        Ok(self.rights()?.require_reviewer(self.state(), proposal).is_ok())
     }
 
     /// The open proposals for pages that the caller owns or manages.
     pub fn waiting_proposals(&self) -> Result<usize> {
         let rights = self.rights()?;
-        self.state()
-            .open_proposals
-            .all()
-            .try_fold(0, |count, proposal| Ok(count + usize::from(rights.is_concerned(proposal)?)))
-    }
-}
-
-#[derive(Clone)]
-pub struct Accept {
-    pub id: Revision,
-    /// The digest of the review that the caller saw.
-    pub shown: Option<String>,
-    /// Of the caller's leases, with their paths where it has named them.
-    pub fences: Vec<(Option<Path>, Fence)>,
-    pub message: String,
-    pub wait: Duration,
-}
-
-impl Accept {
-    /// Also returns the size of the command.
-    fn plan(&self, view: &View) -> Result<(Command, usize)> {
-        let (state, rights, id) = (view.state(), view.rights()?, self.id);
-        rights.require_reviewer(state, &rights.proposal(state, id)?.filing)?;
-        match state.proposal_state(id)? {
-            ProposalState::Open => {}
-            closed => return Err(proposal::closed(id, closed)),
-        }
-        let merged = match view.merged(id)? {
-            Ok(merged) => merged,
-            Err(why) => {
-                return Ok((
-                    Command::Proposal(proposal::Command::End {
-                        id,
-                        is_stale: true,
-                        message: Some(why.into()),
-                    }),
-                    0,
-                ));
-            }
-        };
-        if self.shown.is_some() && self.shown != Some(view.assess(id, &merged)?.digest) {
-            return Err(Refusal::new(
-                Reason::Conflict,
-                format!("proposal {id} would no longer do just what was shown"),
-            )
-            .with_hint("show it again"));
-        }
-        let place = |(path, fence): &(Option<Path>, Fence)| {
-            let live = || state.leases.all().map(|held| &held.lease).find(|it| it.fence == *fence);
-            let path = path.clone().or_else(|| live().map(|lease| lease.path.clone()));
-            let lost =
-                || Refusal::new(Reason::LeaseLost, format!("no live lease has the fence {fence}"));
-            Ok((path.ok_or_else(lost)?, *fence))
-        };
-        let fences = self.fences.iter().map(place).collect::<Result<_>>()?;
-        let (commit, bytes) = merge::commit(state, merged, &fences, &self.message)?;
-        Ok((Command::Proposal(proposal::Command::Accept { id, commit }), bytes))
-    }
-
-    /// Fails if the proposal turns out to be stale, which is logged.
-    pub async fn run(
-        self,
-        engine: &Engine,
-        caller: Caller,
-        id: Option<RequestId>,
-        age: Duration,
-    ) -> Result<Revision> {
-        let mut remerges = 0;
-        let record = loop {
-            let (view, accept) = (engine.view(&caller)?, self.clone());
-            if let Some(record) = view.first_outcome(id.as_ref(), age)? {
-                break record;
-            }
-            let planned = view.off_thread(move |view| accept.plan(view)).await;
-            let is_planned = planned.is_ok();
-            let (command, bytes) =
-                planned.unwrap_or_else(|why| (Command::Refuse("accept", why), 0));
-            // Without an age, so that a refusal that only leads to another merge is not remembered.
-            let request = Request {
-                caller: caller.clone(),
-                command,
-                id: id.clone(),
-                age: Duration::ZERO,
-                wait: self.wait,
-            };
-            match engine.submit(request, bytes)?.await {
-                Err(why)
-                    if is_planned
-                        && remerges < REMERGES
-                        && matches!(
-                            why.reason,
-                            Reason::Conflict | Reason::NotFound | Reason::Exists
-                        ) =>
-                {
-                    remerges += 1
-                }
-                Err(why) => {
-                    let settled = engine.settle(caller.clone(), (id, age), "accept", why);
-                    break Record::clone(&*settled.await?);
-                }
-                Ok(record) => break Record::clone(&record),
-            }
-        };
-        if record
-            .events
-            .iter()
-            .any(|event| event.kind() == memhold_model::EventKind::ProposalAccept)
-        {
-            return Ok(record.header.revision);
-        }
-        let why = engine.view(&caller)?.message_at(&record.header)?.unwrap_or_default();
-        Err(Refusal::new(Reason::Conflict, format!("proposal {} is stale: {why}", self.id))
-            .with_hint("nothing was changed; its author can file a new one"))
+        self.state().open_proposals.all().try_fold(0, |count, proposal| {
+            Ok(count + usize::from(rights.is_concerned(self.state(), proposal)?))
+        })
     }
 }

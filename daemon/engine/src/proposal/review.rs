@@ -4,13 +4,14 @@ use std::time::Duration;
 
 use memhold_core::Result;
 use memhold_core::proposal::{Citation, ProposalEvent};
-use memhold_core::text::{Text, Texts};
+use memhold_core::text::Text;
 use memhold_model::facts::{self, Fact};
 use memhold_model::merge::changed_lines;
 use memhold_model::{Path, ProposalState, ProposedAction, Revision, Sha256, limits};
 
 use super::Summary;
-use super::merge::Effect;
+use super::effect::Effect;
+use super::fit::place;
 use crate::read::{View, bad_cursor, unless_erased};
 
 /// A page with more changed text than this has its lines listed without a diff.
@@ -53,8 +54,10 @@ pub struct Review {
     pub unsupported_count: usize,
     pub evidence: Vec<Evidence>,
     pub checks: Vec<Check>,
-    /// Changes if the lines that it removes or adds do, or what is lost.
+    /// Changes if the lines that it removes or adds do, or their headings, or what is lost.
     pub digest: String,
+    /// The pages show what was asked, and not what was or would be applied.
+    pub is_as_filed: bool,
     pub next_cursor: String,
 }
 
@@ -86,7 +89,7 @@ impl View {
     pub(super) fn assess(&self, id: Revision, effects: &[Effect]) -> Result<Review> {
         let (state, rights, mut review) = (self.state(), self.rights()?, Review::default());
         for (text, event) in self.filed(id)? {
-            let stored = || unless_erased(self.engine.0.texts.stored(text));
+            let stored = || unless_erased(self.stored(text));
             match event {
                 ProposalEvent::Cited(citation) => review.evidence.push(Evidence {
                     source_name: rights
@@ -114,13 +117,14 @@ impl View {
         review.unsupported = facts::missing(new(), old().chain(quotes));
         review.pages = effects.iter().map(reviewed).collect();
 
-        let pages = review.pages.iter().map(|page| {
+        let pages = review.pages.iter().zip(effects).map(|(page, effect)| {
             (
                 page.path.as_str(),
                 page.action,
                 page.to.as_ref().map(Path::as_str),
                 &page.removed,
                 &page.added,
+                place(&effect.old, &effect.new),
             )
         });
         let shown =
@@ -133,16 +137,25 @@ impl View {
         Ok(review)
     }
 
-    /// An open proposal is shown as it would apply now, and any other as it was filed. The cursor is
-    /// the number of the first page; a later part has only pages and the digest.
+    /// An open proposal is shown as it would apply now, an accepted one as it was applied, and any
+    /// other as it was filed. The cursor is the number of the first page; a later part has only pages
+    /// and the digest.
     pub fn review(&self, id: Revision, cursor: &str) -> Result<(Summary, Review)> {
         let (summary, merged) = self.summary_and_merge(id)?;
-        let effects = match summary.state {
-            ProposalState::Purged => return Ok((summary, Review::default())),
-            ProposalState::Open => merged,
-            _ => unless_erased(self.as_filed(id))?.unwrap_or_default(),
+        let effects = match (summary.state, &summary.ending) {
+            (ProposalState::Purged, _) => return Ok((summary, Review::default())),
+            (ProposalState::Open, _) => Some(merged),
+            (ProposalState::Accepted, Some((ending, _))) => {
+                self.as_applied(id, ending.header.revision)?
+            }
+            _ => None,
         };
-        let mut review = self.assess(id, &effects)?;
+        let is_as_filed = effects.is_none();
+        let effects = match effects {
+            Some(effects) => effects,
+            None => unless_erased(self.as_filed(id))?.unwrap_or_default(),
+        };
+        let mut review = Review { is_as_filed, ..self.assess(id, &effects)? };
         let (mut first, mut bytes) = (0, 64 << 10);
         if cursor.is_empty() {
             let facts =

@@ -55,11 +55,18 @@ impl Filter {
         }
     }
 
-    /// The tests that do not depend on what the caller may see.
-    pub(crate) fn admits(&self, entry: &Entry) -> bool {
-        let has = |wanted| Mark::all_of(&entry.header, &entry.event).any(|mark| mark == wanted);
+    /// Whether its agent and its session are both among the marks.
+    fn is_by<'a, M: Iterator<Item = Mark<'a>>>(&self, marks: impl Fn() -> M) -> bool {
+        let has = |wanted: Mark<'_>| marks().any(|mark| mark == wanted);
         self.agent.as_ref().is_none_or(|agent| has(Mark::Agent(agent)))
             && self.session.as_ref().is_none_or(|session| has(Mark::Session(session)))
+    }
+
+    /// The tests that do not depend on what the caller may see. An accepted change is both its
+    /// reviewer's and its author's.
+    pub(crate) fn admits(&self, entry: &Entry) -> bool {
+        (self.is_by(|| Mark::all_of(&entry.header, &entry.event))
+            || self.is_by(|| Mark::of_author(&entry.event)))
             && !matches!(self.since, Some(Moment::Time(since)) if entry.header.time < since)
             && !matches!(self.until, Some(Moment::Time(until)) if entry.header.time > until)
     }

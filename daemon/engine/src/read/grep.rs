@@ -11,9 +11,9 @@ use memhold_core::page::{How, Page};
 use memhold_core::record::EventId;
 use memhold_core::table::{Order, Span};
 use memhold_model::markdown::cut;
+use memhold_model::shared::shared_lines;
 use memhold_model::{Path, ReadBy, Refusal, Revision, limits};
 
-use super::blame::shared_lines;
 use super::{Paging, Part, Shown, View, bad_cursor, unless_erased};
 use crate::texts::{AHEAD_PAGES, Stepping};
 

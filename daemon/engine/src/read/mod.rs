@@ -10,6 +10,7 @@ mod evidence;
 mod fleet;
 mod grep;
 mod links;
+mod near_match;
 mod page;
 mod pool;
 mod search;
@@ -43,6 +44,7 @@ pub use self::evidence::{Quote, Support};
 pub use self::fleet::{AgentSeen, FolderSeen, Store};
 pub use self::grep::{Grep, Match};
 pub use self::links::{Direction, Resolved};
+pub use self::near_match::Edits;
 pub use self::page::Owned;
 pub use self::search::{Described, Hit, Indexed};
 pub use self::source::{Listed, Numbered};
@@ -216,12 +218,13 @@ pub(crate) fn unless_erased<T>(read: Result<T>) -> Result<Option<T>> {
     }
 }
 
-/// A page whose text is lost is still listed, and found by its name. One whose text is only out of
-/// reach must not pass for empty.
-pub(crate) fn empty_if_lost(read: Result<Text>) -> Result<Text> {
-    read.or_else(
-        |why| if why.reason == Reason::Unavailable { Err(why) } else { Ok(Text::default()) },
-    )
+/// Nothing, if the text is damaged or lost. Such a page is still listed, and found by its name. One
+/// whose text is only out of reach must not pass for lost.
+pub(crate) fn unless_lost(read: Result<Text>) -> Result<Option<Text>> {
+    match read {
+        Err(why) if why.reason != Reason::Unavailable => Ok(None),
+        read => read.map(Some),
+    }
 }
 
 /// Keeps the items that pass a test that can fail.

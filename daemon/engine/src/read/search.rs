@@ -2,10 +2,11 @@
 
 use memhold_core::Result;
 use memhold_core::page::Page;
+use memhold_core::text::Text;
 use memhold_model::{Path, ReadBy, Refusal, Revision, limits};
-use memhold_search::{About, Notes, Query, Snapshot, Snippet};
+use memhold_search::{About, Naming, Notes, Query, Snapshot, Snippet};
 
-use super::{Owned, Paging, Part, View, empty_if_lost, unless_erased};
+use super::{Owned, Paging, Part, View, unless_lost};
 
 /// A view, and an index that has all that was acknowledged before the view was asked for.
 pub struct Indexed {
@@ -31,6 +32,10 @@ pub struct Hit {
     pub snippet: Snippet,
 }
 
+fn about(text: Option<&Text>) -> About {
+    text.map_or_else(About::unreadable, |text| About::of(text))
+}
+
 impl View {
     fn unix_seconds(&self) -> u64 {
         self.now.0 / 1_000_000
@@ -44,7 +49,10 @@ impl View {
         });
         match indexed.filter(|notes| notes.revision == page.revision) {
             Some(notes) => Ok(notes),
-            None => Ok(Notes::of(page.revision, &empty_if_lost(self.text(page))?)),
+            None => Ok(match unless_lost(self.text(page))? {
+                Some(text) => Notes::of(page.revision, &text),
+                None => Notes::unreadable(page.revision),
+            }),
         }
     }
 
@@ -56,7 +64,7 @@ impl View {
         // Reading a small page costs less than looking in each of the index's segments.
         const SMALL_BYTES: u32 = 8 << 10;
         let about = match page.page.content.size <= SMALL_BYTES {
-            true => About::of(&empty_if_lost(self.text(&page.page))?),
+            true => about(unless_lost(self.text(&page.page))?.as_ref()),
             false => self.notes(&page.page)?.about,
         };
         Ok(self.with_about(page, about))
@@ -120,9 +128,10 @@ impl View {
         for (key, score) in found {
             // It may have gone since the index was written.
             let Some(page) = state.pages.get(key)? else { continue };
-            let text = unless_erased(self.text(&page))?.unwrap_or_default();
-            let described = self.with_about(self.owned(Page::clone(&page))?, About::of(&text));
-            let hit = Hit { page: described, score, snippet: query.snippet(&text) };
+            let text = unless_lost(self.text(&page))?;
+            let described = self.with_about(self.owned(Page::clone(&page))?, about(text.as_ref()));
+            let snippet = query.snippet(&text.unwrap_or_default());
+            let hit = Hit { page: described, score, snippet };
             bytes += hit.page.bytes() + hit.snippet.text.len() + 32;
             if bytes > limits::REPLY_BYTES {
                 break;
@@ -131,5 +140,28 @@ impl View {
             hits.push(hit);
         }
         Ok(hits)
+    }
+
+    /// A sentence that names the pages of a folder whose text the index lacks, if there are any.
+    pub fn search_warning(&self, index: &Snapshot, folder: &Path) -> Result<Option<String>> {
+        const NAMED_PAGES: usize = 3;
+        let keys = index.named(Naming::Unreadable, "");
+        let keys = keys.map_err(|error| self.engine.0.desk.failed(error))?;
+        let (rights, mut paths) = (self.rights()?, Vec::new());
+        for key in keys.iter().filter(|key| key.starts_with(folder.key())) {
+            if let Some(page) = self.state().pages.get(key)?
+                && rights.reads(&page.path)?
+            {
+                paths.push(page.path.to_string());
+            }
+        }
+        let more = match paths.len() {
+            0 => return Ok(None),
+            1..=NAMED_PAGES => String::new(),
+            count => format!(" and {} more", count - NAMED_PAGES),
+        };
+        paths.truncate(NAMED_PAGES);
+        let paths = paths.join(", ");
+        Ok(Some(format!("the text of {paths}{more} is damaged or lost, and was not searched")))
     }
 }

@@ -94,7 +94,7 @@ impl View {
                 break;
             }
             let entry = entry?;
-            let (Some(event), Some(actor)) = (entry.event.page(), &entry.header.actor) else {
+            let (Some(event), Some(actor)) = (entry.event.page(), entry.writer()) else {
                 continue;
             };
             let place = places.get(&actor.agent).and_then(|sessions| sessions.get(&actor.session));

@@ -12,7 +12,7 @@ use memhold_core::text::{Text, Texts};
 use memhold_model::markdown::cut;
 use memhold_model::merge::changed_lines;
 use memhold_model::weave::{Turns, Unwoven, Version, Weave};
-use memhold_model::{Act, Base, Path, Reason, Refusal, Revision, UndoAction, limits};
+use memhold_model::{Act, Base, Path, Reason, Refusal, Revision, UndoAction};
 
 use super::select::{Selected, Step};
 use super::{Effect, Item, Lines, Planned};
@@ -124,9 +124,7 @@ impl Planner<'_> {
             planned => Ok(planned),
         });
         match checked {
-            Err(why)
-                if matches!(why.reason, Reason::Conflict | Reason::Erased | Reason::TooLarge) =>
-            {
+            Err(why) if matches!(why.reason, Reason::Conflict | Reason::Erased) => {
                 Ok((paths, Some(Planned::skip(now, why.message.clone()))))
             }
             planned => Ok((paths, planned?)),
@@ -163,17 +161,8 @@ impl Planner<'_> {
     /// The page's text without the selected changes, or `None` if there would be no page.
     fn unwind(&self, story: &Story) -> Result<Option<Unwoven>> {
         let state = self.view.state();
-        let (mut texts, mut bytes) = (Stepping::new(&self.view.engine.0.texts), 0);
-        let mut read = |page: Option<&Page>| -> Result<Option<Text>> {
-            bytes += page.map_or(0, |page| page.content.size as usize);
-            limits::check(
-                "the history to compare",
-                bytes,
-                limits::UNDO_PAGE_BYTES,
-                "bytes or more",
-            )?;
-            page.map(|page| texts.read(state, page)).transpose()
-        };
+        let mut texts = Stepping::new(&self.view.engine.0.texts);
+        let mut read = |page: Option<&Page>| page.map(|page| texts.read(state, page)).transpose();
         let before =
             story.events().next().map_or(Ok(None), |(_, first)| state.version_before(first))?;
         let before = read(before.as_ref())?;

@@ -151,7 +151,9 @@ impl Selection {
         for [entry, cause] in candidates {
             let Some((page, _)) = subject(&entry) else { continue };
             selected.events.insert(entry.id());
-            agents.extend(cause.header.actor.as_ref().map(|actor| actor.agent.clone()));
+            let actors = cause.header.actor.iter().chain(cause.event.author());
+            let in_session = actors.filter(|actor| actor.session == self.filter.session);
+            agents.extend(in_session.map(|actor| actor.agent.clone()));
             let Some(how) = entry.event.page().map(|event| event.how) else {
                 lines.entry(page).or_insert_with(|| (entry.clone(), entry.clone())).1 =
                     entry.clone();

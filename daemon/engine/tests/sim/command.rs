@@ -165,9 +165,11 @@ pub fn command(Call { id, op, .. }: &Call) -> Option<Command> {
             let propose = Propose { only_new, accepts, ..Propose::of(real_commit(commit, *id)) };
             Command::Proposal(proposal::Command::Propose(propose))
         }
-        Op::Accept { id, .. } => {
-            Command::Proposal(proposal::Command::Accept { id: Revision(id), commit: None })
-        }
+        Op::Accept { id, .. } => Command::Proposal(proposal::Command::Accept {
+            id: Revision(id),
+            commit: None,
+            pages: Vec::new(),
+        }),
         Op::Reject(proposal) => Command::Proposal(proposal::Command::End {
             id: Revision(proposal),
             is_stale: false,

@@ -17,6 +17,7 @@ mod invent;
 mod model;
 mod op;
 mod reclaim;
+mod upgrade;
 mod world;
 
 use std::collections::BTreeMap;

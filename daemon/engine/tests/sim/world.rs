@@ -24,6 +24,7 @@ use memhold_engine::{Clock, Parts};
 use memhold_model::{Reason, Sha256};
 
 use self::send::Pending;
+pub use self::send::poll;
 use crate::disk::{FakeDisk, Fault};
 use crate::invent::{Inventor, Memory};
 use crate::model::{Model, WINDOW};

@@ -17,6 +17,8 @@ pub struct Row {
     /// With its URL.
     pub path: Option<(String, String)>,
     pub who: Option<Who>,
+    /// Who wrote an accepted change. `who` accepted it.
+    pub author: Option<Who>,
     pub detail: String,
     /// Where to see more of it.
     pub url: Option<String>,
@@ -53,6 +55,7 @@ fn detail(shown: &Shown) -> String {
                 change.reverted_to.map(|to| format!("to revision {to}")),
                 size,
                 change.act.map(|act| format!("by {act}")),
+                change.proposal.map(|id| format!("proposal {id}")),
             ];
             parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
         }
@@ -130,6 +133,7 @@ impl Row {
             tone,
             path: shown.paths().next().map(|path| (path.to_string(), place(path))),
             who: shown.actor().as_ref().map(html::actor),
+            author: event.author().map(html::actor),
             detail: detail(shown),
             url: url(shown),
             message: html::text(shown.message.as_ref().map(|message| one_line(message, 400))),

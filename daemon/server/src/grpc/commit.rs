@@ -7,10 +7,11 @@ use futures_util::{FutureExt, StreamExt};
 use memhold_core::access::Caller;
 use memhold_core::change::{Change, Commit, Hashed, Kind};
 use memhold_core::page::How;
+use memhold_core::proposal::Support;
 use memhold_core::record::{Event, Record};
 use memhold_core::{Answer, Command, Result};
 use memhold_engine::Pending;
-use memhold_engine::read::Quote;
+use memhold_engine::read::{Edits, Quote};
 use memhold_model::markdown::Section;
 use memhold_model::{Base, Fence, Path, Reason, Refusal, Revision, limits};
 use memhold_proto::v1::{self, change, commit_stream_response::Outcome};
@@ -25,12 +26,16 @@ impl Api {
         &self,
         caller: Caller,
         request: v1::CommitRequest,
-    ) -> Result<Pending> {
+    ) -> Result<impl Future<Output = Answer> + use<>> {
         let (envelope, command) = match self.read_commit(&caller, request).await {
             Err(why) => (Envelope::new(None, "Commit", &())?, logged("commit", why)?),
             Ok(read) => read,
         };
-        self.submit(caller, envelope, command)
+        let edits = match &command {
+            Command::Commit(commit) => Edits::of(&self.engine, &caller, commit),
+            _ => None,
+        };
+        Ok(explained(self.submit(caller, envelope, command)?, edits))
     }
 
     async fn read_commit(
@@ -51,11 +56,12 @@ impl Api {
         let mut changes: Vec<_> = changes.collect::<Result<_>>()?;
         let body: [&[u8]; _] = [b"Commit\0", &request.encode_to_vec(), &hashes];
         let envelope = Envelope::of_parts(id, &body, bytes)?.waiting(wait)?;
-        if let Err(why) = self.cite(caller, &request.changes, &mut changes).await {
-            return Ok((envelope, Command::Refuse("append", why)));
-        }
+        let support = match self.cite(caller, &request.changes, &mut changes).await {
+            Ok(support) => support,
+            Err(why) => return Ok((envelope, Command::Refuse("append", why))),
+        };
         let mut commit = Commit::new(changes, request.message)?;
-        commit.or_propose = request.or_propose;
+        (commit.or_propose, commit.support) = (request.or_propose, support.map(Box::new));
         Ok((envelope, Command::Commit(commit)))
     }
 
@@ -65,7 +71,7 @@ impl Api {
         caller: &Caller,
         asked: &[v1::Change],
         changes: &mut [Change],
-    ) -> Result<()> {
+    ) -> Result<Option<Support>> {
         let (mut quotes, mut paths, mut sources) = (Vec::new(), Vec::new(), Vec::new());
         for (asked, change) in asked.iter().zip(changes) {
             if let (Some(quote), Kind::Append { source, .. }) = (quote_in(asked), &mut change.kind)
@@ -75,18 +81,14 @@ impl Api {
                 sources.push(source);
             }
         }
-        if !quotes.is_empty() {
-            let support = self
-                .engine
-                .view(caller)?
-                .off_thread(move |view| view.support(&quotes, &[], &paths))
-                .await?;
-            sources
-                .into_iter()
-                .zip(support.citations)
-                .for_each(|(source, found)| *source = Some(found.source));
+        if quotes.is_empty() {
+            return Ok(None);
         }
-        Ok(())
+        let support = self.support(caller, quotes, Vec::new(), paths).await?;
+        for (source, (found, _)) in sources.into_iter().zip(&support.evidence) {
+            *source = Some(found.source);
+        }
+        Ok(Some(support))
     }
 
     pub fn pipeline(
@@ -124,6 +126,15 @@ impl Api {
             };
             Some((reply, state))
         }))
+    }
+}
+
+/// The answer, with what a failed edit nearly matched.
+pub async fn explained(pending: Pending, edits: Option<Box<Edits>>) -> Answer {
+    match (pending.await, edits) {
+        // Boxed, so that the future of every other commit stays small.
+        (Err(why), Some(edits)) => Err(Box::pin(edits.explain(why)).await),
+        (answer, _) => answer,
     }
 }
 

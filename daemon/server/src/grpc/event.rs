@@ -53,6 +53,10 @@ pub fn one(shown: &Shown) -> v1::Event {
             out.proposal = change.proposal.unwrap_or_default().0;
             out.sources = change.sources.iter().flatten().map(|id| id.0).collect();
             out.act = change.act.map_or(0, Act::to_wire);
+            if let Some(author) = &change.author {
+                out.author = author.agent.to_string();
+                out.author_session = wire::text(author.session.as_ref());
+            }
         }
         Event::Proposal(ProposalEvent::Ended(id, _, state)) => {
             (out.proposal, out.proposal_state) = (id.0, state.to_wire())

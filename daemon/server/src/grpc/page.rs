@@ -116,6 +116,8 @@ impl PageService for Api {
                 first_line: range.first_line,
                 line_count: range.line_count,
                 event: Some(event::one(&range.event)),
+                approximate: range.is_approximate,
+                written: range.written.as_ref().map(event::one),
             });
             Ok(v1::BlameResponse {
                 page: Some(page(&blame.page)),

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use memhold_core::access::Caller;
 use memhold_core::change::{self, Commit, Hashed};
-use memhold_core::proposal::{self, ProposalEvent, Propose};
+use memhold_core::proposal::{self, ProposalEvent, Propose, Support};
 use memhold_core::record::Event;
 use memhold_core::{Command, Result, promotion};
-use memhold_engine::proposal::{Accept, Review, Summary};
-use memhold_engine::read::Quote;
+use memhold_engine::proposal::{Accept, Decisions, Review, Summary};
+use memhold_engine::read::{Edits, Quote, View};
 use memhold_model::facts::Fact;
 use memhold_model::markdown::one_line;
 use memhold_model::{Base, Fence, Path, Refusal, Revision, limits, secret};
@@ -20,9 +20,18 @@ use super::{Api, commit, wire};
 
 const LISTED_PATHS: usize = 20;
 
-fn summary(
-    Summary { proposal, state, why_stale, reason, ending, failed_checks }: Summary,
-) -> v1::Proposal {
+fn summary(summary: Summary) -> v1::Proposal {
+    let Summary {
+        proposal,
+        paths,
+        state,
+        why_stale,
+        reason,
+        headline,
+        refused,
+        ending,
+        failed_checks,
+    } = summary;
     let (header, filing, (ending, said)) = (proposal.header, proposal.filing, ending.unzip());
     v1::Proposal {
         id: header.revision.0,
@@ -31,8 +40,8 @@ fn summary(
         session: wire::text(header.actor.and_then(|actor| actor.session)),
         time: wire::time(header.time),
         reason: wire::text(reason),
-        paths: filing.paths.iter().take(LISTED_PATHS).map(ToString::to_string).collect(),
-        path_count: filing.paths.len() as u32,
+        paths: paths.iter().take(LISTED_PATHS).map(ToString::to_string).collect(),
+        path_count: paths.len() as u32,
         supporting_sessions: filing.supporting,
         examined_sessions: filing.examined,
         failed_checks: failed_checks as u32,
@@ -42,6 +51,27 @@ fn summary(
             ending.and_then(|ending| ending.header.actor).map(|actor| actor.agent),
         ),
         message: why_stale.unwrap_or_else(|| wire::text(said.flatten())),
+        headline,
+        refused: wire::text(refused),
+    }
+}
+
+pub fn decisions(decisions: Decisions) -> v1::Decisions {
+    let text = decisions.describe(usize::MAX, Decisions::TEXT_BYTES);
+    let items = decisions.items.into_iter().map(|decision| v1::Decision {
+        proposal: decision.proposal.0,
+        state: decision.state.to_wire(),
+        path: wire::text(decision.path),
+        reviewer: wire::text(decision.header.actor.map(|actor| actor.agent)),
+        revision: decision.header.revision.0,
+        time: wire::time(decision.header.time),
+        message: wire::text(decision.message),
+    });
+    v1::Decisions {
+        items: items.collect(),
+        more: decisions.has_more,
+        text,
+        reached: decisions.reached.0,
     }
 }
 
@@ -83,10 +113,28 @@ fn review(review: Review) -> v1::GetProposalResponse {
         evidence: evidence.collect(),
         checks: checks.collect(),
         next_cursor: review.next_cursor,
+        as_filed: review.is_as_filed,
     }
 }
 
 impl Api {
+    /// Finds the quotes in their sources. `pages` are those that they are meant to support.
+    pub async fn support(
+        &self,
+        caller: &Caller,
+        quotes: Vec<Quote>,
+        examined: Vec<Revision>,
+        pages: Vec<Path>,
+    ) -> Result<Support> {
+        let find = move |view: &View| {
+            let found = view.support(&quotes, &examined, &pages)?;
+            let texts = quotes.iter().map(|quote| Arc::new(secret::mask(&quote.text)));
+            let evidence = found.citations.into_iter().zip(texts).collect();
+            Ok(Support { evidence, supporting: found.supporting, examined: found.examined })
+        };
+        self.engine.view(caller)?.off_thread(find).await
+    }
+
     /// For the answer to a change. That has been made, so a failure to read it back is no refusal.
     async fn summary(&self, caller: &Caller, id: Revision) -> Option<v1::Proposal> {
         let read =
@@ -143,25 +191,17 @@ impl Api {
             .map(|quote| Quote { source: quote.source, text: quote.text })
             .chain(cited)
             .collect();
-        let texts: Vec<_> =
-            quotes.iter().map(|quote| Arc::new(secret::mask(&quote.text))).collect();
         let paths: Vec<_> = changes
             .iter()
             .map(|change| change.path.clone())
             .chain(lines.iter().map(|line| line.path.clone()))
             .collect();
         let examined: Vec<_> = request.examined_sources.into_iter().map(Revision).collect();
-        let support = self
-            .engine
-            .view(caller)?
-            .off_thread(move |view| view.support(&quotes, &examined, &paths))
-            .await?;
+        let support = self.support(caller, quotes, examined, paths).await?;
         Ok(Propose {
             commit: Commit::of(changes, lines, request.reason, None)?,
-            evidence: support.citations.into_iter().zip(texts).collect(),
+            support,
             checks,
-            supporting: support.supporting,
-            examined: support.examined,
             only_new: request.only_new,
             accepts: request.accept,
         })
@@ -173,11 +213,15 @@ impl ProposalService for Api {
     async fn propose(&self, request: Request<v1::ProposeRequest>) -> Reply<v1::ProposeResponse> {
         answer(request, async |caller, mut request| {
             let envelope = Envelope::new(request.request_id.take(), "Propose", &request)?;
-            let command = match self.read_proposal(&caller, request).await {
-                Ok(propose) => Command::Proposal(proposal::Command::Propose(propose)),
-                Err(why) => super::call::logged("propose", why)?,
+            let (edits, command) = match self.read_proposal(&caller, request).await {
+                Ok(propose) => (
+                    Edits::of(&self.engine, &caller, &propose.commit),
+                    Command::Proposal(proposal::Command::Propose(propose)),
+                ),
+                Err(why) => (None, super::call::logged("propose", why)?),
             };
-            let record = self.run(caller.clone(), envelope, command).await?;
+            let record =
+                commit::explained(self.submit(caller.clone(), envelope, command)?, edits).await?;
             let earlier = record.events.iter().find_map(|event| match event {
                 Event::Proposal(ProposalEvent::Refiled(id)) => Some(*id),
                 _ => None,
@@ -211,6 +255,17 @@ impl ProposalService for Api {
         self.read(request, |view, query| {
             let (proposal, found) = view.review(Revision(query.id), &query.cursor)?;
             Ok(v1::GetProposalResponse { proposal: Some(summary(proposal)), ..review(found) })
+        })
+        .await
+    }
+
+    async fn list_decisions(
+        &self,
+        request: Request<v1::ListDecisionsRequest>,
+    ) -> Reply<v1::ListDecisionsResponse> {
+        self.read(request, |view, query| {
+            let found = view.decisions(query.since.map(Revision))?;
+            Ok(v1::ListDecisionsResponse { decisions: Some(decisions(found)) })
         })
         .await
     }

@@ -12,19 +12,16 @@ use super::{Api, event, page, wire};
 impl SearchService for Api {
     async fn search(&self, request: Request<v1::SearchRequest>) -> Reply<v1::SearchResponse> {
         self.read_indexed(request, |view, index, query| {
-            let hits = view.hits(
-                index,
-                &query.query,
-                &Path::parse_folder(&query.folder)?,
-                query.limit as usize,
-            )?;
+            let folder = Path::parse_folder(&query.folder)?;
+            let hits = view.hits(index, &query.query, &folder, query.limit as usize)?;
             let hits = hits.into_iter().map(|hit| v1::Hit {
                 page: Some(page::described(hit.page)),
                 score: hit.score,
                 snippet: hit.snippet.text,
                 line: hit.snippet.line as u32,
             });
-            Ok(v1::SearchResponse { hits: hits.collect() })
+            let warning = view.search_warning(index, &folder)?.unwrap_or_default();
+            Ok(v1::SearchResponse { hits: hits.collect(), warning })
         })
         .await
     }

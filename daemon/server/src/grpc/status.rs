@@ -5,7 +5,7 @@ use memhold_proto::v1::{self, status_service_server::StatusService};
 use tonic::Request;
 
 use super::call::Reply;
-use super::{Api, agent, wire};
+use super::{Api, agent, proposal, wire};
 
 #[tonic::async_trait]
 impl StatusService for Api {
@@ -37,6 +37,7 @@ impl StatusService for Api {
             let store = view.store()?;
             Ok(v1::GetStatusResponse {
                 proposals: view.waiting_proposals()? as u32,
+                decisions: Some(proposal::decisions(view.decisions(None)?)),
                 full: store.as_ref().is_some_and(|store| store.is_full),
                 log_bytes: store.as_ref().map(|store| store.log_bytes),
                 quota_bytes: store.and_then(|store| store.quota_bytes),

@@ -50,10 +50,9 @@ fn place(path: &str) -> Place {
         "GetPage" | "ListPages" | "ListHistory" | "Blame" | "Watch" | "Search" | "Grep"
         | "GetBrief" | "ListPromotions" | "ListUsage" | "ListLinks" | "ListOrphans"
         | "ListRows" | "GetFolder" | "GetOwner" | "ListOwners" | "ListEvents" | "FollowEvents"
-        | "ListProposals" | "GetProposal" | "GetSource" | "ListSources" | "ListTurns"
-        | "SearchSources" | "PreviewUndo" | "ListWork" | "CountWork" | "GetStatus" | "Backup" => {
-            Place::Read
-        }
+        | "ListProposals" | "GetProposal" | "ListDecisions" | "GetSource" | "ListSources"
+        | "ListTurns" | "SearchSources" | "PreviewUndo" | "ListWork" | "CountWork"
+        | "GetStatus" | "Backup" => Place::Read,
         "Trace" => Place::Trace,
         "Commit" | "CommitStream" | "AcquireLease" | "RenewLease" | "ReleaseLease" => Place::Change,
         _ => Place::Leader,

@@ -21,7 +21,7 @@ use super::database::APPLICATION;
 use super::pool::{Parameters, guarded};
 use super::schema::{HeadRow, number};
 use super::standing::{Leader, Member, Standing};
-use crate::{Error, Halt, Head};
+use crate::{Error, FORMAT, Halt, Head};
 
 const HEARTBEAT: Duration = Duration::from_millis(250);
 /// How often a follower looks for news. A pooler rules out being told.
@@ -48,8 +48,11 @@ const UNBLOCK: &str = "
     WHERE application_name = $2 AND wait_event = 'ClientRead'
       AND backend_xid = (SELECT xmax FROM memhold.logs WHERE log = $1)";
 
+/// It also raises the log's format, before this daemon can append. A daemon of an earlier release
+/// reads only as far as a pulse has shown it, and its next pulse stops it.
 const CLAIM: &str = concat!(
-    "UPDATE memhold.logs SET leader = $2, leader_epoch = greatest(leader_epoch, epoch) + 1
+    "UPDATE memhold.logs
+     SET leader = $2, leader_epoch = greatest(leader_epoch, epoch) + 1, format = greatest(format, $6)
      WHERE log = $1 AND leader_epoch = $3 AND history = $4 AND (state = 'open' OR $5) AND ",
     guarded!()
 );
@@ -198,6 +201,7 @@ impl Pulse {
             (&epoch, Type::INT8),
             (&row.history, Type::UUID),
             (&log.is_repairing, Type::BOOL),
+            (&(FORMAT as i32), Type::INT4),
         ];
         let claimed = log.pool.run(log.patience, CLAIM, parameters).await;
         claimed.inspect_err(|why| tracing::warn!("cannot take the lead: {why}")).is_ok()

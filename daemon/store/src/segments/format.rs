@@ -53,6 +53,15 @@ pub fn encode_segment_header(head: &Head) -> Vec<u8> {
     out
 }
 
+/// Whether these are the bytes of a valid segment header that this release would write.
+pub fn has_current_format(bytes: &[u8]) -> bool {
+    let format = checked(bytes, SEGMENT_HEADER_BYTES).and_then(|mut fields| {
+        fields.take::<{ SEGMENT_MAGIC.len() }>()?;
+        fields.u32()
+    });
+    format == Some(FORMAT)
+}
+
 pub fn decode_segment_header(name: &str, bytes: &[u8]) -> Result<Head, Error> {
     let damaged = || Error::Damaged(format!("{name} does not start with a valid header"));
     // Every format keeps this size and checksum, so that a damaged version does not pass for a later one.

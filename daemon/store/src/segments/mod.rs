@@ -50,7 +50,7 @@ struct Writer {
     head: Head,
     /// After a failed sync a later one proves nothing: the kernel may have dropped the data.
     poisoned: bool,
-    /// The next segment's file may exist, so no batch may go into this one.
+    /// No batch may go into this segment: the next one's file may exist, or its format is an earlier one.
     is_closed: bool,
     buffer: Vec<u8>,
 }
@@ -116,6 +116,9 @@ impl SegmentLog {
         }
         let last = segments.last_key_value().map_or(Revision(0), |(before, _)| *before);
         let mut reader = Reader::open(&*disk, segment_name(last))?;
+        // This is the whole upgrade. The first batch begins a segment that is marked with the present
+        // format, which an earlier release then refuses. That file appears whole or not at all.
+        let is_closed = !format::has_current_format(reader.bytes(0, FIRST_BATCH)?);
         let tail = recover::recover(&*disk, &mut reader, checkpoint)?;
         segments.insert(last, Some(tail.marks));
 
@@ -131,7 +134,7 @@ impl SegmentLog {
             zeroed: end,
             head,
             poisoned: false,
-            is_closed: false,
+            is_closed,
             buffer: Vec::new(),
         });
         Ok((

@@ -3,13 +3,23 @@
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 
+from memhold._adapters.wording import escape
 from memhold._async import AsyncMemory
 from memhold._change import Change
 from memhold._client import Client
 from memhold._commit import Committed
 from memhold._pace import Pace
 from memhold._path import as_prefix, fold
-from memhold._refusal import Forbidden, LeaseHeld, LeaseLost, LeaseRequired, NotOwner
+from memhold._refusal import (
+    Forbidden,
+    LeaseHeld,
+    LeaseLost,
+    LeaseRequired,
+    NotOwner,
+    OutcomeUnknown,
+    Refusal,
+    Unavailable,
+)
 
 LEASE_WAIT_SECONDS = 10
 
@@ -23,6 +33,7 @@ class Desk:
         self.memory = AsyncMemory._of((client or AsyncMemory())._caller, pace=pace)
         self._folder = folder
         self._name: str | None = None
+        self._told: int | None = None
 
     async def name(self) -> str:
         self._name = self._name or (await self.memory.status()).agent.name
@@ -35,6 +46,21 @@ class Desk:
     async def other(self, owner: str | None) -> str | None:
         """The owner, if that is another agent."""
         return owner if owner and fold(owner) != fold(await self.name()) else None
+
+    async def decisions(self, failure: Exception | None = None) -> str:
+        """The end of a reply: the decisions on the agent's proposals that have not been told yet.
+
+        They are not worth waiting for a daemon that the call's own `failure` shows to be away.
+        """
+        if isinstance(failure, Unavailable | OutcomeUnknown):
+            return ""
+        try:
+            decisions = await self.memory.with_retry_for(0).decisions(since=self._told)
+        except Refusal:
+            return ""
+        self._told = decisions.reached
+        text = escape(decisions.text)
+        return text and f"\n\n<memhold-decisions>\n{text}</memhold-decisions>"
 
     async def save(self, changes: Sequence[Change]) -> Committed:
         """Commits, waiting out a short lease. What cannot be written is kept as a proposal.

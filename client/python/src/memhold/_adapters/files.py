@@ -8,7 +8,15 @@ from itertools import islice
 
 from memhold._adapters.desk import Desk
 from memhold._adapters.pictures import Picture, Pictures, inserted, split
-from memhold._adapters.wording import TEXT_BYTES, Mistake, cut, not_yours, size, within_budget
+from memhold._adapters.wording import (
+    TEXT_BYTES,
+    Mistake,
+    cut,
+    not_yours,
+    sentence,
+    size,
+    within_budget,
+)
 from memhold._caller import Patience
 from memhold._change import Change
 from memhold._commit import was_overtaken
@@ -110,10 +118,10 @@ class Files:
             (result,) = (await self._desk.save([Change.edit(target, old_str, new_str)])).results
         except NotFound:
             raise _missing(path) from None
-        except NoMatch:
+        except NoMatch as why:
             raise Mistake(
                 f"No replacement was performed, old_str `{cut(old_str, TEXT_BYTES)}` did not "
-                f"appear verbatim in {path}. View the file, and copy the text exactly."
+                f"appear verbatim in {path}. {sentence(why.hint)}"
             ) from None
         except ManyMatches:
             raise await self._not_unique(path, target, old_str) from None

@@ -2,38 +2,33 @@
 
 import difflib
 import html
-import re
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from memhold import _wire
 from memhold._adapters import tickets
 from memhold._adapters.desk import Desk
-from memhold._adapters.wording import TEXT_BYTES, Mistake, cut, not_yours, size
+from memhold._adapters.wording import TEXT_BYTES, Mistake, cut, escape, not_yours, size
 from memhold._change import Change
+from memhold._event import Event
 from memhold._generated import v1
 from memhold._page import PageInfo
+from memhold._path import fold
 from memhold._refusal import Conflict, Exists, Invalid, Refusal
 
 _PAGES_PER_LIST = 100
 _HITS_PER_SEARCH = 10
 _MOST_HITS = 1000
-_TAG = re.compile(r"<(?=\s{0,16}/?\s{0,16}memhold)", re.IGNORECASE)
 _BAD_CURSOR = "that cursor is not from this {}. Start again without one."
 
 Part = tuple[list[str], str]
 """A list's entries, and the cursor of those that follow."""
 
 
-def _escape(text: str) -> str:
-    """So that a page can neither close its tag nor open another's."""
-    return _TAG.sub("&lt;", text)
-
-
 def _fitting(text: str) -> str:
     """The start of the text that fits in a reply once it is escaped."""
     limit = TEXT_BYTES
-    while size(_escape(start := cut(text, limit))) > TEXT_BYTES:
+    while size(escape(start := cut(text, limit))) > TEXT_BYTES:
         limit = limit * 3 // 4
     return start
 
@@ -52,8 +47,9 @@ class Functions:
 
     async def search(self, query: str = "", folder: str = "", cursor: str = "") -> str:
         if query.strip():
-            entries, cursor = await self._hits(query, folder, cursor)
+            (entries, cursor), warning = await self._hits(query, folder, cursor)
             opening = "Best matches first." if entries else "No page matches. Try other words."
+            opening += f" Warning: {warning}. Tell the user." if warning else ""
         else:
             entries, cursor = await self._pages(folder, cursor)
             opening = "Pages by path." if entries or cursor else "There are no pages here."
@@ -65,20 +61,21 @@ class Functions:
         )
         return "\n".join([f"{opening} {whose}", *entries, *more])
 
-    async def _hits(self, query: str, folder: str, cursor: str) -> Part:
+    async def _hits(self, query: str, folder: str, cursor: str) -> tuple[Part, str]:
         numbers = tickets.redeem("search", f"{folder}\0{query}", cursor) if cursor else [0]
         if not numbers:
             raise Mistake(_BAD_CURSOR.format("search"))
         (first,) = numbers
         limit = min(first + _HITS_PER_SEARCH + 1, _MOST_HITS)
-        hits = (await self._memory.search(query, folder=folder, limit=limit))[first:]
+        found, warning = await self._memory._search(query, folder, limit)
+        hits = found[first:]
 
         async def part(count: int) -> Part:
             after = tickets.issue("search", f"{folder}\0{query}", first + count)
             entries = [_wrap(hit.page, hit.snippet) for hit in hits[:count]]
             return entries, after if len(hits) > count else ""
 
-        return await _largest_fitting(part, _HITS_PER_SEARCH)
+        return await _largest_fitting(part, _HITS_PER_SEARCH), warning
 
     async def _pages(self, folder: str, cursor: str) -> Part:
         async def part(count: int) -> Part:
@@ -115,7 +112,22 @@ class Functions:
         return f"{await self._show(page, part)}\n{ending}"
 
     async def append(self, path: str, text: str, section: str = "") -> str:
-        return await self._save(Change.append(path, text, section=section), "added to {}")
+        change = Change.append(path, text, section=section)
+        # It would start a second page under the old name.
+        if to := await self._moved_to(path):
+            raise Mistake(f"{path} has moved to {to}. Use that path.")
+        return await self._save(change, "added to {}")
+
+    async def _moved_to(self, path: str) -> str | None:
+        """Where the page that was last at a path has gone, if the path is free because it moved."""
+        request = v1.ListHistoryRequest(path=path, newest_first=True, limit=1)
+        with suppress(Refusal):
+            caller = self._memory.with_retry_for(0)._caller
+            reply = await caller.read(request, v1.ListHistoryResponse)
+            for last in _wire.read_all(Event, reply.events):
+                if last.kind == "move" and last.path and fold(last.path) != fold(path):
+                    return last.path
+        return None
 
     async def edit(self, path: str, old_text: str, new_text: str) -> str:
         return await self._save(Change.edit(path, old_text, new_text), "edited {}")
@@ -177,14 +189,14 @@ class Functions:
 
     async def _show(self, page: PageInfo, text: str) -> str:
         notes = [not_yours(owner)] if (owner := await self._desk.other(page.owner)) else []
-        if _escape(text) != text:
+        if escape(text) != text:
             notes.append("Before the word memhold, the page has < where this shows &lt;.")
         return "\n".join([*notes, _wrap(page, text)])
 
 
 def _wrap(page: PageInfo, text: str) -> str:
     path, owner = _attribute(page.path), _attribute(page.owner or "")
-    return f'<memhold-page path="{path}" owner="{owner}">{_escape(text)}</memhold-page>'
+    return f'<memhold-page path="{path}" owner="{owner}">{escape(text)}</memhold-page>'
 
 
 def _revision(path: str, base: str, otherwise: str = "") -> int:

@@ -1,5 +1,7 @@
 """What a model is told: whether its text was saved and what to do next, within a budget."""
 
+import re
+
 from memhold import _refusal as refusal
 from memhold._refusal import Refusal
 
@@ -7,6 +9,8 @@ BUDGET_BYTES = 20_000
 # The rest is for the sentences and the path around a page's text.
 TEXT_BYTES = 14_000
 
+_TAG = re.compile(r"<(?=\s{0,16}/?\s{0,16}memhold)", re.IGNORECASE)
+_NOT_KEPT = "it could not be kept"
 _AWAY = "Carry on without it, and tell the user."
 _BUSY_PAGE = "another session is working on the page"
 # The daemon's own words name tokens, leases and revisions, which are not for a model.
@@ -29,7 +33,6 @@ _NEXT_STEPS: dict[type[Refusal], str] = {
     refusal.LeaseLost: "Read the page again before you change it.",
     refusal.LeaseRequired: "Try again later, or use another page.",
     refusal.ManyMatches: "Add the text around it until it occurs only once.",
-    refusal.NoMatch: "Read the page again, and copy the old text exactly.",
     refusal.NotFound: "Check the path against a list of the pages.",
     refusal.NotOwner: "Use a page of your own.",
     refusal.Secret: "Take the key out, say only where it is kept, and send it again.",
@@ -54,7 +57,19 @@ def explain(why: Refusal | Mistake, *, is_change: bool) -> str:
     if why.proposal is not None:
         step = f"Your change is kept as proposal {why.proposal}, for review. Do not resend it."
         return f"Not saved to the page: {cause}. {step}"
+    # These hints quote what the page has in place of an edit's old text.
+    if isinstance(why, refusal.NoMatch) or (why.hint or "").startswith(_NOT_KEPT):
+        return within_budget(f"{opening}: {cause}. {sentence(why.hint)}")
     return within_budget(f"{opening}: {cause}. {_NEXT_STEPS.get(type(why), _AWAY)}")
+
+
+def sentence(hint: str | None) -> str:
+    return f"{hint[:1].upper()}{hint[1:]}."
+
+
+def escape(text: str) -> str:
+    """So that stored text can neither close its tag nor open another's."""
+    return _TAG.sub("&lt;", text)
 
 
 def not_yours(owner: str) -> str:

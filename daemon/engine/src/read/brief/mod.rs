@@ -182,19 +182,24 @@ impl View {
         Ok((tallies, false))
     }
 
+    /// The lines about proposals that open a brief. They leave most of the budget to the index.
+    fn proposal_notice(&self, budget: Budget) -> Result<String> {
+        let waiting = self.waiting_proposals()?;
+        let notice = format!("Proposals that wait for your review: {waiting}.\n");
+        let has_room = waiting > 0 && budget.lines > 1 && budget.bytes > 4 * notice.len();
+        let notice = if has_room { notice } else { String::new() };
+        Ok(notice + &self.decisions(None)?.describe(budget.lines / 4, budget.bytes / 4))
+    }
+
     pub fn brief(&self, folder: &Path, budget: Budget) -> Result<Brief> {
         limits::check("the budget", budget.lines, limits::BRIEF_LINES_MAX, "lines")?;
         limits::check("the budget", budget.bytes, limits::BRIEF_BYTES_MAX, "bytes")?;
         if budget.lines == 0 || budget.bytes == 0 {
             return Err(Refusal::invalid("a budget is at least one line and one byte"));
         }
-        let waiting = self.waiting_proposals()?;
-        let notice = format!("Proposals that wait for your review: {waiting}.\n");
-        // It gives way to the note of what was left out.
-        let has_room = waiting > 0 && budget.lines > 1 && budget.bytes > 4 * notice.len();
-        let notice = if has_room { notice } else { String::new() };
+        let notice = self.proposal_notice(budget)?;
         let budget = Budget {
-            lines: budget.lines - usize::from(has_room),
+            lines: budget.lines - notice.lines().count(),
             bytes: budget.bytes - notice.len(),
         };
         let mut sections: [Section; 3] = Default::default();

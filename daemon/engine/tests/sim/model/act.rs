@@ -49,11 +49,11 @@ impl Model {
         difference
     }
 
-    fn paths_of(&self, op: &Op) -> Vec<Path> {
-        match op {
+    fn paths_of(&self, call: &Call) -> Vec<Path> {
+        match &call.op {
             Op::Accept { id, .. } => {
                 let proposals = self.proposals.iter().filter(|it| it.id == Some(*id));
-                proposals.flat_map(|it| it.paths.iter().copied()).collect()
+                proposals.flat_map(|it| self.places(&call.agent, it)).collect()
             }
             Op::Undo(crate::op::Undo::Commit { call, .. }) => {
                 let made = self.history.iter().filter(|it| it.call == *call);
@@ -77,7 +77,7 @@ impl Model {
             .iter()
             .zip(&next.proposals)
             .any(|(old, new)| old.state != new.state && new.state == ProposalState::Stale);
-        let obstacles = self.paths_of(&call.op).into_iter().map(|path| {
+        let obstacles = self.paths_of(call).into_iter().map(|path| {
             (self.leases.get(path).and_then(|it| it.fence), self.in_pool(path), self.rules_at(path))
         });
         let outcome = if is_stale { Err(Conflict) } else { outcome };
@@ -174,13 +174,16 @@ impl Model {
         require(proposal.state == ProposalState::Open, "once: a proposal was closed twice")?;
         after.close(at, effects.closed.ok_or("once: an accepted proposal stayed open")?);
         require(self.open_to_review(me, id).is_ok(), "one_writer: a stranger closed a proposal")?;
+        let has_followed = effects.steps.iter().any(|(path, _)| !proposal.paths.contains(path));
+        after.notes.extend(has_followed.then_some("accepted at a new path"));
         require(
-            effects.steps.iter().all(|(path, _)| proposal.paths.contains(path)),
+            effects.steps.iter().all(|(path, _)| self.places(me, proposal).contains(path)),
             "one_writer: an accept changed a page that was not proposed",
         )?;
         self.follow(after, me, Some(fences), effects)?;
         require(
-            effects.closed == Some(ProposalState::Stale) || self.is_merged_whole(at, after),
+            effects.closed == Some(ProposalState::Stale)
+                || self.is_merged_whole(me, proposal, after),
             "no_lost_update: an accept lost a part of its proposal, or another's line",
         )
     }

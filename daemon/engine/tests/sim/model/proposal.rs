@@ -1,6 +1,6 @@
 //! Filing, accepting and closing proposals.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use memhold_model::Reason::{self, *};
@@ -9,13 +9,14 @@ use memhold_model::{Level, ProposalState};
 use super::{Model, Outcome, Step, check, words};
 use crate::op::{Change, Commit, Edit, Name, Path, Promotion};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Item {
     path: Path,
     /// Where in the history the version is that it was made from.
     base: Option<usize>,
     step: Step,
-    appends: bool,
+    /// The edit or append as it was asked, if it is one.
+    asked: Option<Edit>,
 }
 
 #[derive(Clone, Debug)]
@@ -25,7 +26,9 @@ pub struct Proposal {
     pub paths: BTreeSet<Path>,
     pub state: ProposalState,
     items: Rc<[Item]>,
-    /// The same for two that change the same lines in the same way.
+    /// Where in the history the versions are that stood at its paths when it was filed.
+    stood: BTreeMap<Path, usize>,
+    /// The same for two that change the same lines in the same way, under the same heading.
     gist: Rc<str>,
     needs_manager: bool,
     /// The calls that filed it, filed it again and closed it.
@@ -34,22 +37,29 @@ pub struct Proposal {
 
 impl Proposal {
     pub(super) fn texts(&self) -> impl Iterator<Item = &str> {
-        self.items.iter().filter_map(|item| match &item.step {
+        let brought = self.items.iter().filter_map(|item| match &item.step {
             Step::Write(text) | Step::Line(Some(text)) => Some(text.as_str()),
             _ => None,
-        })
+        });
+        brought.chain(self.items.iter().filter_map(|item| match &item.asked {
+            Some(Edit::Swap(old, _)) => Some(old.as_str()),
+            _ => None,
+        }))
     }
 }
 
-fn differing_lines<'a>(old: &'a str, new: &'a str) -> [Vec<&'a str>; 2] {
+/// With the heading above them.
+fn differing_lines<'a>(old: &'a str, new: &'a str) -> (&'a str, [Vec<&'a str>; 2]) {
     let [mut old, mut new] = [old, new].map(|text| text.lines().collect::<Vec<_>>());
+    let mut heading = "";
     while !old.is_empty() && old.first() == new.first() {
-        (_, _) = (old.remove(0), new.remove(0));
+        let (line, _) = (old.remove(0), new.remove(0));
+        heading = if line.starts_with('#') { line } else { heading };
     }
     while !old.is_empty() && old.last() == new.last() {
         (_, _) = (old.pop(), new.pop());
     }
-    [old, new].map(|lines| lines.into_iter().filter(|line| !line.is_empty()).collect())
+    (heading, [old, new].map(|lines| lines.into_iter().filter(|line| !line.is_empty()).collect()))
 }
 
 impl Model {
@@ -73,7 +83,8 @@ impl Model {
             Step::Revive(text) => Step::Write(text),
             step => step,
         };
-        let item = Item { path, base, step, appends: matches!(edit, Edit::Append(..)) };
+        let is_asked = matches!(edit, Edit::Append(..) | Edit::Swap(..)) && step != Step::Keep;
+        let item = Item { path, base, step, asked: is_asked.then(|| edit.clone()) };
         if let Step::Move(to) = item.step {
             check(self.reach(me, to) >= Level::Propose, Forbidden)?;
             self.check_room(to, self.base_text(&item))?;
@@ -94,7 +105,7 @@ impl Model {
                 self.check_promoted_page(promotion)?;
             }
             let (base, step) = (self.pages.get(path).copied(), Step::Line(line.clone()));
-            items.push(Item { path, base, step, appends: false });
+            items.push(Item { path, base, step, asked: None });
         }
         let is_lost = |item: &Item| matches!(item.step, Step::Write(_)) && self.has_lost_base(item);
         check(!items.iter().any(is_lost), Erased)?;
@@ -116,6 +127,7 @@ impl Model {
         Ok(Proposal {
             id: None,
             author: me.into(),
+            stood: paths.iter().filter_map(|path| Some((*path, *self.pages.get(path)?))).collect(),
             paths,
             state: ProposalState::Open,
             items: items.into(),
@@ -126,15 +138,19 @@ impl Model {
     }
 
     fn file(&mut self, new: Proposal, only_new: bool) {
-        let twin = self
-            .proposals
-            .iter_mut()
-            .rfind(|it| (&it.author, &it.gist) == (&new.author, &new.gist));
-        let stands = |twin: &&mut Proposal| match twin.state {
-            ProposalState::Accepted | ProposalState::Rejected => only_new,
-            state => state == ProposalState::Open,
+        let last = |is_twin: &dyn Fn(&Proposal) -> bool, states: &[ProposalState]| {
+            let at = self.proposals.iter().rposition(|it| it.author == new.author && is_twin(it));
+            at.filter(|at| states.contains(&self.proposals[*at].state))
         };
-        match twin.filter(stands) {
+        let does_the_same =
+            |it: &Proposal| it.items == new.items && it.needs_manager == new.needs_manager;
+        let settled = [ProposalState::Accepted, ProposalState::Rejected];
+        let twin = last(&does_the_same, &[ProposalState::Open]).or(last(
+            &|it| it.gist == new.gist,
+            &settled,
+        )
+        .filter(|_| only_new));
+        match twin.map(|at| &mut self.proposals[at]) {
             Some(twin) => {
                 twin.calls.extend(new.calls);
                 self.notes.push("filed again");
@@ -170,11 +186,19 @@ impl Model {
         true
     }
 
+    /// One of a proposal's paths, and where the page that stood there is now.
+    fn then_and_now(&self, proposal: &Proposal, path: Path) -> [Path; 2] {
+        let page = proposal.stood.get(path).map(|at| self.history[*at].page);
+        let last = page.and_then(|page| self.versions(page).next_back());
+        [path, last.filter(|it| !it.is_deletion).map_or(path, |it| it.path)]
+    }
+
     /// Its index, if the caller may see it.
     pub(super) fn proposal(&self, me: &str, id: u64) -> Outcome<usize> {
         let at = self.proposals.iter().position(|it| it.id == Some(id)).ok_or(NotFound)?;
-        let Proposal { author, paths, .. } = &self.proposals[at];
-        let is_concerned = paths.iter().any(|path| self.owns(me, path) || self.manages(me, path));
+        let proposal @ Proposal { author, paths, .. } = &self.proposals[at];
+        let mut places = paths.iter().flat_map(|path| self.then_and_now(proposal, path));
+        let is_concerned = places.any(|path| self.owns(me, path) || self.manages(me, path));
         let reads_all = paths.iter().all(|path| self.reads(me, path));
         check(reads_all && (is_concerned || author == me), NotFound).map(|()| at)
     }
@@ -182,8 +206,10 @@ impl Model {
     pub fn reviews(&self, me: &str, proposal: &Proposal) -> bool {
         proposal.paths.iter().all(|path| {
             let is_free = self.owner(path).is_none() && !self.pages.contains_key(path);
-            let is_own = self.owns(me, path) || (is_free && self.level(me, path) >= Level::Write);
-            self.manages(me, path) || (is_own && !proposal.needs_manager)
+            let places = self.then_and_now(proposal, path);
+            let is_own = places.iter().any(|path| self.owns(me, path))
+                || (is_free && self.level(me, path) >= Level::Write);
+            places.iter().any(|path| self.manages(me, path)) || (is_own && !proposal.needs_manager)
         })
     }
 
@@ -208,16 +234,42 @@ impl Model {
         check(self.proposals[at].state == ProposalState::Open, Conflict).map(|()| at)
     }
 
+    /// Where an item's page is now. New text follows it, unless the reviewer may not read it there
+    /// or the proposal names that path too.
+    fn place(&self, me: &str, proposal: &Proposal, item: &Item) -> Path {
+        let base = item.base.filter(|_| matches!(item.step, Step::Write(_)));
+        let last = base.and_then(|at| self.versions(self.history[at].page).next_back());
+        let may_follow = |path: &Path| self.reads(me, path) && !proposal.paths.contains(path);
+        last.filter(|it| !it.is_deletion).map(|it| it.path).filter(may_follow).unwrap_or(item.path)
+    }
+
+    /// The paths that accepting a proposal can change.
+    pub(super) fn places(&self, me: &str, proposal: &Proposal) -> BTreeSet<Path> {
+        let followed = proposal.items.iter().map(|item| self.place(me, proposal, item));
+        followed.chain(proposal.paths.iter().copied()).collect()
+    }
+
+    /// Whether it can be applied just as it was asked.
+    fn still_fits(&self, item: &Item, path: Path) -> bool {
+        match (&item.asked, self.present(path)) {
+            (Some(Edit::Swap(from, _)), Some(now)) => now.text.matches(from).count() == 1,
+            (Some(_), now) => now.is_some() || item.base.is_none(),
+            (None, _) => false,
+        }
+    }
+
     /// `None` if that depends on a merge.
-    fn is_stale(&self, item: &Item) -> Option<bool> {
-        let (base, now) = (item.base.map(|at| &self.history[at]), self.present(item.path));
+    fn is_stale(&self, item: &Item, path: Path) -> Option<bool> {
+        if self.still_fits(item, path) {
+            return Some(false);
+        }
+        let (base, now) = (item.base.map(|at| &self.history[at]), self.present(path));
         let is_blocked = matches!(item.step, Step::Move(to) if self.pages.contains_key(to));
         if is_blocked || (self.has_lost_base(item) && !matches!(item.step, Step::Line(_))) {
             return Some(true);
         }
         match (base, now, &item.step) {
-            (None, None, _) => Some(false),
-            (None, Some(_), _) => (!item.appends).then_some(true),
+            (None, now, _) => Some(now.is_some()),
             (Some(base), now, _) if now.is_none_or(|now| now.page != base.page) => Some(true),
             (Some(base), Some(now), _) if base.text == now.text => Some(false),
             (.., Step::Write(_) | Step::Keep) => None,
@@ -231,16 +283,19 @@ impl Model {
             Ok(at) => at,
             Err(why) => return Some(Err(why)),
         };
-        let items = self.proposals[at].items.clone();
-        if items.iter().any(|item| self.is_stale(item) == Some(true)) {
+        let proposal = self.proposals[at].clone();
+        let items = proposal.items.iter().map(|item| (item, self.place(me, &proposal, item)));
+        let items: Vec<_> = items.collect();
+        if items.iter().any(|(item, path)| self.is_stale(item, path) == Some(true)) {
             self.close(at, ProposalState::Stale);
             return Some(Ok(()));
         }
         let mut commit = Commit::default();
-        for item @ Item { path, step, .. } in &*items {
-            self.is_stale(item)?;
+        for (item, path) in items {
+            self.is_stale(item, path)?;
             let base = self.present(path).and_then(|page| page.revision);
-            let edit = match (step.clone(), base) {
+            let edit = match (item.step.clone(), base) {
+                _ if self.still_fits(item, path) => item.asked.clone()?,
                 (Step::Line(line), _) => {
                     let is_due = line.is_some() || self.lines.contains_key(path);
                     commit.promotion = is_due.then_some(Promotion { path, line, base: None });
@@ -259,9 +314,10 @@ impl Model {
     }
 
     /// Whether `after` has all that the proposal brings, and all that its pages gained meanwhile.
-    pub(super) fn is_merged_whole(&self, at: usize, after: &Self) -> bool {
-        self.proposals[at].items.iter().all(|item| {
-            let [old, new] = [self, after].map(|it| it.present(item.path).map(|page| &*page.text));
+    pub(super) fn is_merged_whole(&self, me: &str, proposal: &Proposal, after: &Self) -> bool {
+        proposal.items.iter().all(|item| {
+            let path = self.place(me, proposal, item);
+            let [old, new] = [self, after].map(|it| it.present(path).map(|page| &*page.text));
             match &item.step {
                 Step::Write(text) | Step::Revive(text) => words(text)
                     .chain(words(old.unwrap_or_default()))

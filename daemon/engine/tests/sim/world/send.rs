@@ -58,7 +58,7 @@ fn with_evidence(engine: &Engine, caller: &Caller, call: &Call) -> Result<Comman
     {
         let quote = Quote { source: source.to_string(), text: text.clone() };
         let citation = engine.view(caller)?.support(&[quote], &[], &[])?.citations.remove(0);
-        propose.evidence.push((citation, Arc::new(text.clone())));
+        propose.support.evidence.push((citation, Arc::new(text.clone())));
     }
     Ok(command)
 }

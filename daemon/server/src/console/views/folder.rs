@@ -26,6 +26,7 @@ struct Entry {
     is_folder: bool,
     about: String,
     is_outdated: bool,
+    warning: String,
     owner: String,
     size: String,
     changed: Option<When>,
@@ -39,6 +40,7 @@ impl Entry {
             is_folder: false,
             about: one_line(about.description.as_deref().unwrap_or_default(), 200),
             is_outdated: *is_outdated,
+            warning: html::text(about.warning.as_ref()),
             owner: html::text(page.owner.as_ref()),
             size: html::bytes(page.page.content.size),
             changed: view.made(&page.page)?.map(|header| html::when(header.time)),
@@ -53,6 +55,8 @@ struct Listing {
     folder: Path,
     query: String,
     entries: Vec<Entry>,
+    /// Names the pages that could not be searched.
+    warning: Option<String>,
     more: Option<String>,
 }
 
@@ -68,6 +72,7 @@ pub async fn tree(visitor: Visitor, fields: Fields) -> Response {
                 is_folder: true,
                 about: String::new(),
                 is_outdated: false,
+                warning: String::new(),
                 owner: html::text(below.owner.as_ref()),
                 size: html::counted(below.pages, "page")
                     .replace(' ', if below.has_more { "+ " } else { " " }),
@@ -82,7 +87,7 @@ pub async fn tree(visitor: Visitor, fields: Fields) -> Response {
         );
         Screen::new(
             html::name_of(&folder),
-            Listing { heading, folder, query: String::new(), entries, more },
+            Listing { heading, folder, query: String::new(), entries, warning: None, more },
         )
     };
     visitor.show(Section::Pages, make).await
@@ -106,7 +111,11 @@ pub async fn search(visitor: Visitor, fields: Fields) -> Response {
                     entries.collect::<Result<_>>()?,
                     Heading::of(view, &asker, &folder, "/pages")?,
                 );
-                Screen::new("Search", Listing { heading, folder, query, entries, more: None })
+                let warning = view.search_warning(index, &folder)?;
+                Screen::new(
+                    "Search",
+                    Listing { heading, folder, query, entries, warning, more: None },
+                )
             });
         found.await
     };

@@ -9,7 +9,7 @@ use memhold_core::Result;
 use memhold_core::page::Page;
 use memhold_core::table::Order;
 use memhold_engine::Snapshot;
-use memhold_engine::read::{Direction, Paging, View};
+use memhold_engine::read::{BlameRange, Direction, Paging, View};
 use memhold_model::markdown::split_front_matter;
 use memhold_model::{EventKind, Level, Path, Reason, Refusal, Revision};
 
@@ -249,9 +249,32 @@ pub async fn diff(visitor: Visitor, fields: Fields) -> Response {
 #[template(path = "blame.html")]
 struct Blame {
     heading: Heading,
-    /// The version that brought some lines, and those lines with their numbers.
-    ranges: Vec<(Row, Vec<(usize, String)>)>,
+    ranges: Vec<BlamedLines>,
     more: Option<String>,
+}
+
+struct BlamedLines {
+    /// The version that brought them.
+    row: Row,
+    writer: Option<Who>,
+    /// What that version's maker did to them, if another wrote them.
+    act: Option<&'static str>,
+    is_approximate: bool,
+    /// With their numbers.
+    lines: Vec<(usize, String)>,
+}
+
+impl BlamedLines {
+    fn of(range: &BlameRange, lines: Vec<(usize, String)>) -> Self {
+        let accepted = range.event.entry.event.author().map(|_| "accepted");
+        Self {
+            row: Row::of(&range.event),
+            writer: range.written.as_ref().unwrap_or(&range.event).entry.writer().map(html::actor),
+            act: range.written.as_ref().map(|_| "put back").or(accepted),
+            is_approximate: range.is_approximate,
+            lines,
+        }
+    }
 }
 
 pub async fn blame(visitor: Visitor, fields: Fields) -> Response {
@@ -264,7 +287,7 @@ pub async fn blame(visitor: Visitor, fields: Fields) -> Response {
         let mut lines = all.by_ref().take(BLAMED_LINES);
         let ranges = blame.ranges.iter().map_while(|range| {
             let lines: Vec<_> = lines.by_ref().take(range.line_count as usize).collect();
-            (!lines.is_empty()).then(|| (Row::of(&range.event), lines))
+            (!lines.is_empty()).then(|| BlamedLines::of(range, lines))
         });
         let ranges = ranges.collect();
         let more = fields.more("/blame", &html::text(all.next().map(|(number, _)| number)));

@@ -23,6 +23,8 @@ struct Brief {
     who: Option<Who>,
     when: When,
     reason: String,
+    /// Empty if the reason is the same.
+    headline: String,
     pages: String,
     support: String,
     failed_checks: usize,
@@ -46,7 +48,8 @@ impl Brief {
                 .reason
                 .as_ref()
                 .map_or("(erased)".into(), |it| one_line(it, reason_bytes)),
-            pages: match &filing.paths[..] {
+            headline: if header.has_message { summary.headline.clone() } else { String::new() },
+            pages: match &summary.paths[..] {
                 [only] => only.to_string(),
                 paths => html::counted(paths.len(), "page"),
             },
@@ -152,6 +155,7 @@ struct Review {
     closing: Option<(Option<Who>, String)>,
     may_accept: bool,
     may_close: bool,
+    is_as_filed: bool,
     removed: usize,
     added: usize,
     /// The first of them, and how many there are.
@@ -185,6 +189,7 @@ pub async fn review(visitor: Visitor, fields: Fields) -> Response {
             may_close: closed.is_none()
                 && summary.state != ProposalState::Purged
                 && (may_review || is_author),
+            is_as_filed: review.is_as_filed,
             closing: closed.or(summary.why_stale.map(|why| (None, why))),
             removed: review.pages.iter().map(|page| page.removed.len()).sum(),
             added: review.pages.iter().map(|page| page.added.len()).sum(),

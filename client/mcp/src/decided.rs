@@ -1,0 +1,25 @@
+//! How far a client has been told of the decisions on its agent's proposals.
+
+use memhold_client::{Client, Revision};
+use parking_lot::Mutex;
+
+use crate::reply::tagged;
+
+#[derive(Default)]
+pub struct Decided(Mutex<Option<Revision>>);
+
+impl Decided {
+    /// The decisions that it has not heard of. The first call gives the latest, since a proposal
+    /// usually outlives the process that filed it.
+    pub async fn notice(&self, client: &Client) -> Option<String> {
+        let since = *self.0.lock();
+        let decisions = client.decisions(since).await.ok()?;
+        let mut told = self.0.lock();
+        // Another call has just told these. The next one tells any that are left.
+        if *told != since {
+            return None;
+        }
+        *told = Some(decisions.reached);
+        (!decisions.text.is_empty()).then(|| tagged("decisions", &[], &decisions.text))
+    }
+}

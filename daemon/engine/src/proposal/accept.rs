@@ -1,0 +1,177 @@
+//! Accepting a proposal. The engine merges it with the pages as they are, and the core checks the
+//! result like any commit. If a page changes between the two, it is merged again.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use memhold_core::access::Caller;
+use memhold_core::change::{Change, Commit, Hashed, Kind};
+use memhold_core::record::Record;
+use memhold_core::request::RequestId;
+use memhold_core::{Command, Request, Result, State, promotion, proposal};
+use memhold_model::{Base, Fence, Path, ProposalState, ProposedAction, Reason, Refusal, Revision};
+
+use super::effect::Effect;
+use crate::Engine;
+use crate::read::View;
+
+/// How often a proposal is merged again because a page changed under it.
+const REMERGES: usize = 8;
+
+/// Whether the core found a page other than the merge did.
+fn was_overtaken(why: &Refusal) -> bool {
+    use Reason::{Conflict, Exists, ManyMatches, NoMatch, NotFound};
+    matches!(why.reason, Conflict | NotFound | Exists | NoMatch | ManyMatches)
+}
+
+#[derive(Clone)]
+pub struct Accept {
+    pub id: Revision,
+    /// The digest of the review that the caller saw.
+    pub shown: Option<String>,
+    /// Of the caller's leases, with their paths where it has named them.
+    pub fences: Vec<(Option<Path>, Fence)>,
+    pub message: String,
+    pub wait: Duration,
+}
+
+impl Accept {
+    /// Also returns the size of the command.
+    fn plan(&self, view: &View) -> Result<(Command, usize)> {
+        let (state, rights, id) = (view.state(), view.rights()?, self.id);
+        rights.require_reviewer(state, &rights.proposal(state, id)?)?;
+        match state.proposal_state(id)? {
+            ProposalState::Open => {}
+            closed => return Err(proposal::closed(id, closed)),
+        }
+        let merged = match view.merged(id)? {
+            Ok(merged) => merged,
+            Err(why) => {
+                return Ok((
+                    Command::Proposal(proposal::Command::End {
+                        id,
+                        is_stale: true,
+                        message: Some(why.into()),
+                    }),
+                    0,
+                ));
+            }
+        };
+        if self.shown.is_some() && self.shown != Some(view.assess(id, &merged)?.digest) {
+            return Err(Refusal::new(
+                Reason::Conflict,
+                format!("proposal {id} would no longer do just what was shown"),
+            )
+            .with_hint("show it again"));
+        }
+        let place = |(path, fence): &(Option<Path>, Fence)| {
+            let live = || state.leases.all().map(|held| &held.lease).find(|it| it.fence == *fence);
+            let path = path.clone().or_else(|| live().map(|lease| lease.path.clone()));
+            let lost =
+                || Refusal::new(Reason::LeaseLost, format!("no live lease has the fence {fence}"));
+            Ok((path.ok_or_else(lost)?, *fence))
+        };
+        let fences = self.fences.iter().map(place).collect::<Result<_>>()?;
+        self.command(state, merged, &fences)
+    }
+
+    /// The command that has these effects, and its size.
+    fn command(
+        &self,
+        state: &State,
+        effects: Vec<Effect>,
+        fences: &HashMap<Path, Fence>,
+    ) -> Result<(Command, usize)> {
+        let fence_at = |path: &Path| fences.get(path).copied();
+        let (mut changes, mut promotions) = (Vec::<Change>::new(), Vec::new());
+        let mut pages = Vec::new();
+        for Effect { path, action, to, base: page, old, new, amendments, .. } in effects {
+            let mut base = page.as_ref().map(|page| Base::Revision(page.revision));
+            let whole = || Hashed::changed_from(&old, String::clone(&new));
+            let kinds = match (action, to) {
+                _ if !amendments.is_empty() => {
+                    // What an edit removes depends on the rest of its line, which the reviewer was shown.
+                    let has_edit = amendments.iter().any(|kind| matches!(kind, Kind::Edit { .. }));
+                    base = base.filter(|_| has_edit && self.shown.is_some());
+                    pages.push((path.clone(), page.map(|page| page.id)));
+                    amendments
+                }
+                (ProposedAction::Create, _) => vec![Kind::Create(whole())],
+                (ProposedAction::Rewrite, _) => vec![Kind::Replace(whole())],
+                // Appending nothing checks the base, and makes no version.
+                (ProposedAction::Keep, _) => {
+                    vec![Kind::Append { text: String::new(), section: None, source: None }]
+                }
+                (ProposedAction::Delete, _) => vec![Kind::Delete],
+                (_, Some(to)) => vec![Kind::Move { to_fence: fence_at(&to), to }],
+                (ProposedAction::Demote, _) if state.promotion(&path).is_none() => continue,
+                _ => {
+                    // A change to the page comes first in the commit, and leaves it at another revision.
+                    let base = base.filter(|_| changes.iter().all(|change| change.path != path));
+                    let line = (action == ProposedAction::Promote).then_some(new);
+                    let (vouched, owner_only) = (None, false);
+                    promotions.push(promotion::Change { line, path, base, vouched, owner_only });
+                    continue;
+                }
+            };
+            let fence = fence_at(&path);
+            let change = |kind| Change { path: path.clone(), kind, base, fence, done: false };
+            changes.extend(kinds.into_iter().map(change));
+        }
+        let bytes = changes.iter().map(|change| change.kind.bytes()).sum();
+        let commit = match changes.is_empty() && promotions.is_empty() {
+            true => None,
+            false => Some(Commit::of(changes, promotions, self.message.clone(), None)?),
+        };
+        Ok((Command::Proposal(proposal::Command::Accept { id: self.id, commit, pages }), bytes))
+    }
+
+    /// Fails if the proposal turns out to be stale, which is logged.
+    pub async fn run(
+        self,
+        engine: &Engine,
+        caller: Caller,
+        id: Option<RequestId>,
+        age: Duration,
+    ) -> Result<Revision> {
+        let mut remerges = 0;
+        let record = loop {
+            let (view, accept) = (engine.view(&caller)?, self.clone());
+            if let Some(record) = view.first_outcome(id.as_ref(), age)? {
+                break record;
+            }
+            let planned = view.off_thread(move |view| accept.plan(view)).await;
+            let is_planned = planned.is_ok();
+            let (command, bytes) =
+                planned.unwrap_or_else(|why| (Command::Refuse("accept", why), 0));
+            // Without an age, so that a refusal that only leads to another merge is not remembered.
+            let request = Request {
+                caller: caller.clone(),
+                command,
+                id: id.clone(),
+                age: Duration::ZERO,
+                wait: self.wait,
+            };
+            match engine.submit(request, bytes)?.await {
+                Err(why) if is_planned && remerges < REMERGES && was_overtaken(&why) => {
+                    remerges += 1
+                }
+                Err(why) => {
+                    let settled = engine.settle(caller.clone(), (id, age), "accept", why);
+                    break Record::clone(&*settled.await?);
+                }
+                Ok(record) => break Record::clone(&record),
+            }
+        };
+        if record
+            .events
+            .iter()
+            .any(|event| event.kind() == memhold_model::EventKind::ProposalAccept)
+        {
+            return Ok(record.header.revision);
+        }
+        let why = engine.view(&caller)?.message_at(&record.header)?.unwrap_or_default();
+        Err(Refusal::new(Reason::Conflict, format!("proposal {} is stale: {why}", self.id))
+            .with_hint("nothing was changed; its author can file a new one"))
+    }
+}

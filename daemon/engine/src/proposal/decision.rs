@@ -1,0 +1,138 @@
+//! Telling an author what became of its proposals. `status`, the brief and the model's tools all say
+//! it in the words that are chosen here.
+//!
+//! The daemon does not know what an agent has read. So it reports each decision for a week, and for
+//! as long afterwards as the agent has not been active. A caller that remembers passes a cursor.
+
+use memhold_core::Result;
+use memhold_core::proposal::Ending;
+use memhold_core::record::Header;
+use memhold_core::source::key;
+use memhold_core::table::Order;
+use memhold_core::text::Text;
+use memhold_model::markdown::one_line;
+use memhold_model::{Path, ProposalState, Revision, limits};
+
+use crate::read::View;
+
+/// How many are reported at once.
+const TURNED_DOWN: usize = 10;
+const ACCEPTED: usize = 5;
+const PATH_BYTES: usize = 100;
+const MESSAGE_BYTES: usize = 200;
+
+pub struct Decision {
+    pub proposal: Revision,
+    pub state: ProposalState,
+    /// The first of its paths. Absent, like the message, if the author may no longer read them all.
+    pub path: Option<Path>,
+    /// Of the record that closed it.
+    pub header: Header,
+    /// What the reviewer said, or why it is stale.
+    pub message: Option<Text>,
+}
+
+pub struct Decisions {
+    /// Those that were turned down, and then those that were accepted. Each group is oldest first.
+    pub items: Vec<Decision>,
+    pub has_more: bool,
+    /// The cursor from which to ask for later ones.
+    pub reached: Revision,
+}
+
+impl Decision {
+    /// One line, with none of the proposal's own text, which must not come back as memory.
+    fn describe(&self) -> String {
+        let by = self.header.actor.as_ref().map(|actor| format!(" by {}", actor.agent));
+        let fate = match self.state {
+            ProposalState::Stale => "could not be applied".to_owned(),
+            state => format!("was {state}{}", by.unwrap_or_default()),
+        };
+        let said = self.message.as_ref().map(|said| format!(": {}", one_line(said, MESSAGE_BYTES)));
+        let path =
+            self.path.as_ref().map(|it| format!(" for {}", one_line(it.as_str(), PATH_BYTES)));
+        let path = path.unwrap_or_default();
+        format!("Your proposal {}{path} {fate}{}", self.proposal, said.unwrap_or(".".into()))
+    }
+}
+
+impl Decisions {
+    /// Enough for all that were turned down, and little enough to ride on any reply to a model.
+    pub const TEXT_BYTES: usize = 4500;
+
+    /// As many lines as fit, each with its line feed. The last says if any was left out.
+    pub fn describe(&self, lines: usize, bytes: usize) -> String {
+        const MORE: &str = "More of your proposals have been decided.\n";
+        let (mut text, mut shown) = (String::new(), 0);
+        for line in self.items.iter().map(Decision::describe) {
+            let is_last = shown + 1 == self.items.len() && !self.has_more;
+            let (more_lines, more_bytes) = if is_last { (0, 0) } else { (1, MORE.len()) };
+            if shown + more_lines >= lines || text.len() + line.len() + more_bytes >= bytes {
+                break;
+            }
+            text.extend([&line, "\n"]);
+            shown += 1;
+        }
+        let is_cut = self.has_more || shown < self.items.len();
+        if is_cut && shown < lines && text.len() + MORE.len() <= bytes {
+            text.push_str(MORE);
+        }
+        text
+    }
+}
+
+impl View {
+    /// The decisions on the caller's proposals. Without a cursor, they are the latest. With one, those
+    /// that were turned down come in order, so that a caller that keeps asking misses none.
+    pub fn decisions(&self, since: Option<Revision>) -> Result<Decisions> {
+        let order = if since.is_some() { Order::Ascending } else { Order::Descending };
+        let (mut items, has_more) = self.decided(false, since, order, TURNED_DOWN)?;
+        let last = items.last().filter(|_| has_more && since.is_some());
+        let reached = last.map_or(self.revision(), |last| last.header.revision);
+        let (accepted, has_more_accepted) =
+            self.decided(true, since, Order::Descending, ACCEPTED)?;
+        items.extend(accepted.into_iter().filter(|it| it.header.revision <= reached));
+        items.sort_by_key(|it| (it.state == ProposalState::Accepted, it.header.revision));
+        Ok(Decisions { items, has_more: has_more || has_more_accepted, reached })
+    }
+
+    /// Up to `limit` of one group, and whether there are more.
+    fn decided(
+        &self,
+        is_accepted: bool,
+        since: Option<Revision>,
+        order: Order,
+        limit: usize,
+    ) -> Result<(Vec<Decision>, bool)> {
+        let (state, rights, mut found) = (self.state(), self.rights()?, Vec::new());
+        let active = state.agents.get(rights.name().key()).and_then(|agent| agent.active);
+        let rows =
+            state.decisions_after(rights.name(), is_accepted, since.unwrap_or_default(), order);
+        for decided in rows {
+            let decided = decided?;
+            let is_old = self.now.since(decided.time) > limits::DECISION_REMINDER
+                && active.is_some_and(|active| active > decided.time);
+            if is_old && since.is_none() {
+                break;
+            }
+            let id = decided.proposal;
+            let (Some(proposal), Some(ending)) =
+                (state.proposals.get(key(id))?, state.proposal_endings.get(key(id))?)
+            else {
+                continue;
+            };
+            let is_seen = rights.sees(state, &proposal)?;
+            let path = proposal.filing.paths.first().filter(|_| is_seen).cloned();
+            if found.len() == limit {
+                return Ok((found, true));
+            }
+            let Ending { header, state } = Ending::clone(&ending);
+            // Status and the brief must answer even if this text is damaged. Showing the proposal says so.
+            let message = self.message_at(&header).ok().flatten().filter(|_| is_seen);
+            // A later purge has a header of its own, and must not move the cursor.
+            let header = Header { revision: decided.revision, ..header };
+            found.push(Decision { proposal: id, state, path, header, message });
+        }
+        Ok((found, false))
+    }
+}

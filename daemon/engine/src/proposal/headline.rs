@@ -1,0 +1,83 @@
+//! A proposal's own text on one line, by which a queue of them can be told apart.
+//!
+//! It is made from the proposal's first change alone, and reads no page.
+
+use memhold_core::change::Kind;
+use memhold_core::proposal::{Item, ProposalEvent, Step};
+use memhold_core::record::EventId;
+use memhold_core::{Result, amendment};
+use memhold_model::markdown::{cut, one_line};
+use memhold_model::secret;
+
+use crate::read::{View, unless_erased};
+
+const TEXT_BYTES: usize = 200;
+const SIDE_BYTES: usize = 80;
+
+/// The start of a text. An edit's old text may hold the very key that it takes out.
+fn start_of(text: &str, bytes: usize) -> String {
+    const KEY_BYTES: usize = 4096;
+    one_line(&secret::mask(cut(text.trim_start(), bytes + KEY_BYTES)), bytes)
+}
+
+fn describe_amendment(kind: &Kind) -> String {
+    match kind {
+        Kind::Append { text, section: Some(section), .. } => {
+            let heading = start_of(section.title(), SIDE_BYTES);
+            format!("Append under {heading}: {}", start_of(text, TEXT_BYTES))
+        }
+        Kind::Append { text, .. } => format!("Append: {}", start_of(text, TEXT_BYTES)),
+        Kind::Edit { old, new } if new.is_empty() => {
+            format!("Remove: {}", start_of(old, TEXT_BYTES))
+        }
+        Kind::Edit { old, new } => {
+            format!("Change \"{}\" to \"{}\"", start_of(old, SIDE_BYTES), start_of(new, SIDE_BYTES))
+        }
+        _ => String::new(),
+    }
+}
+
+fn count_changes(item: &Item) -> usize {
+    match &item.step {
+        Step::Amend(amendments) => amendments.len(),
+        Step::Keep => 0,
+        _ => 1,
+    }
+}
+
+impl View {
+    pub(super) fn headline(&self, filed: &[(EventId, ProposalEvent)]) -> Result<String> {
+        let items = filed.iter().filter_map(|(text, event)| match event {
+            ProposalEvent::Item(item) => Some((*text, item)),
+            _ => None,
+        });
+        let Some((text, first)) = items.clone().next() else { return Ok(String::new()) };
+        let headline = unless_erased(self.describe_item(text, first))?.unwrap_or_default();
+        Ok(match items.map(|(_, item)| count_changes(item)).sum::<usize>() {
+            0 | 1 => headline,
+            2 => format!("{headline} (and 1 more change)"),
+            count => format!("{headline} (and {} more changes)", count - 1),
+        })
+    }
+
+    fn describe_item(&self, text: EventId, item: &Item) -> Result<String> {
+        let brought = || self.stored(text).map(|text| start_of(&text, TEXT_BYTES));
+        Ok(match &item.step {
+            Step::Amend(amendments) => {
+                let kinds = amendment::unpack(amendments, &self.stored(text)?)?;
+                kinds.first().map(describe_amendment).unwrap_or_default()
+            }
+            Step::Write { .. } if item.base.is_none() => format!("Create: {}", brought()?),
+            Step::Write { removed: 0, .. } => format!("Add: {}", brought()?),
+            Step::Write { removed, .. } => match brought()? {
+                brought if brought.is_empty() => format!("Remove {removed} bytes"),
+                brought => format!("Rewrite: {brought}"),
+            },
+            Step::Move(to) => format!("Move to {}", one_line(to.as_str(), TEXT_BYTES)),
+            Step::Delete => "Delete the page".into(),
+            Step::Promote => format!("Promote: {}", brought()?),
+            Step::Demote => "Demote".into(),
+            Step::Keep => "Keep the page".into(),
+        })
+    }
+}
