@@ -82,7 +82,7 @@ def test_a_lost_reply_and_then_a_revoked_token_is_unknown(admin, proxy, far, thr
 
 def test_a_model_is_told_when_the_outcome_is_unknown(admin, proxy, far, threads):
     tools = {tool.name: tool for tool in function_tools(far.with_retry_for(0))}
-    call = threads.submit(tools["memory_append"], path="a.md", text="once")
+    call = threads.submit(tools["memory_write"], path="a.md", text="once")
     wait_until(lambda: has_pages(admin))
     proxy.stop()
     assert call.result().startswith("Unknown whether it was saved")
