@@ -107,7 +107,7 @@ class Fleet(ExitStack):
             self.clients[fact.author].commit([change], or_propose=True)
             self.note(fact, None)
         except Refusal as why:
-            assert why.proposal, why
+            assert why.proposal, f"broke kept_means_kept: neither saved nor kept: {why}"
             self.note(fact, why.proposal)
 
     def by_command_line(self, fact=None):
