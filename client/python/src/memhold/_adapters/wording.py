@@ -64,7 +64,7 @@ def explain(why: Refusal | Mistake, *, is_change: bool) -> str:
 
 
 def sentence(hint: str | None) -> str:
-    return f"{hint[:1].upper()}{hint[1:]}."
+    return f"{hint[:1].upper()}{hint[1:]}." if hint else ""
 
 
 def escape(text: str) -> str:
