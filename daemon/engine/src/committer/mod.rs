@@ -199,7 +199,6 @@ impl Committer {
         match self.commit(batch) {
             Err(AppendError::NotApplied(error)) => {
                 tracing::error!("the log did not take a write: {error}");
-                self.shared.metrics.store_full.set(space::is_full(&error).into());
                 self.arbiter.recheck_queues();
                 self.rest();
                 Ok(())
@@ -285,6 +284,10 @@ impl Committer {
             stored = self.confirm_lead();
         }
         if let Err(error) = stored {
+            // A caller that is refused for room may ask for the status at once.
+            if let AppendError::NotApplied(cause) = &error {
+                self.shared.metrics.store_full.set(space::is_full(cause).into());
+            }
             self.fail(batch.answers, &error);
             return Err(error);
         }
