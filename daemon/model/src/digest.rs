@@ -1,4 +1,7 @@
-//! SHA-256, for content and tokens.
+//! SHA-256 hashes, which identify a page's content, a token or a request's body.
+//!
+//! A hash is 32 bytes in the log and 64 hexadecimal digits everywhere else. The core stores hashes,
+//! and clients present them as bases.
 
 use std::fmt;
 use std::str::FromStr;
@@ -19,7 +22,8 @@ impl Sha256 {
         Self::of_parts(&[bytes.as_ref()])
     }
 
-    /// The hash of the parts joined together.
+    /// Hashes the parts as if they were joined, so that a caller need not copy them into one
+    /// buffer.
     #[doc(hidden)]
     pub fn of_parts(parts: &[&[u8]]) -> Self {
         let hasher = parts.iter().fold(sha2::Sha256::new(), Digest::chain_update);

@@ -1,4 +1,8 @@
-//! The kinds of event, and the other small sets of words that describe what happened.
+//! The kinds of event, and the other small enums that describe what happened.
+//!
+//! The daemon and its clients share these, so a word means the same in the protocol, in JSON and on
+//! the command line. A variant's position gives its number in the protocol, and its `#[n]` its
+//! number in the log, so no variant is ever moved or removed.
 
 use minicbor::{Decode, Encode};
 
@@ -17,7 +21,7 @@ words! {
         Assign = "assign",
         Unassign = "unassign",
         LeaseGrant = "lease_grant",
-        /// The first renewal after a start. Others are not logged.
+        /// A lease was renewed for the first time since a start. Other renewals are not logged.
         LeaseRenew = "lease_renew",
         LeaseEnd = "lease_end",
         Refusal = "refusal",
@@ -104,13 +108,13 @@ words! {
     #[derive(Encode, Decode)]
     #[cbor(index_only)]
     pub enum WorkState {
-        /// Offered, and not claimed.
+        /// It is offered, and nobody has claimed it.
         #[n(0)] Waiting = "waiting",
-        /// Claimed, under a live lease.
+        /// It is claimed, under a live lease.
         #[n(1)] Held = "held",
-        /// Marked done. The page is an ordinary one again.
+        /// It was marked done, so the page is an ordinary one again.
         #[n(2)] Done = "done",
-        /// Out of attempts, until a manager offers it again or withdraws it.
+        /// It is out of attempts, and stays so until a manager offers it again or withdraws it.
         #[n(3)] Failed = "failed",
     }
 }
@@ -121,7 +125,7 @@ words! {
     #[cbor(index_only)]
     pub enum Act {
         #[n(0)] Undo = "undo",
-        /// Accepting a proposal.
+        /// The manager accepted a proposal.
         #[n(1)] Accept = "accept",
     }
 }
@@ -137,7 +141,7 @@ words! {
         Move = "move",
         Promote = "promote",
         Demote = "demote",
-        /// Nothing, because of a conflict.
+        /// The page is left alone, because of a conflict.
         Skip = "skip",
     }
 }
@@ -181,7 +185,7 @@ words! {
         Move = "move",
         Promote = "promote",
         Demote = "demote",
-        /// Nothing, but the proposal counts on its text.
+        /// The page stays as it is, but the proposal depends on its text.
         Keep = "keep",
     }
 }

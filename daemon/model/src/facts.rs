@@ -1,4 +1,8 @@
-//! The particulars that a rewrite most easily drops or invents: numbers, dates, identifiers and links.
+//! Finds the facts that a rewrite most easily drops or invents: numbers, dates, identifiers and
+//! links.
+//!
+//! Facts are compared as they are written, with no model of their meaning. The engine's review of a
+//! proposal calls [`missing`] to show the reviewer what the proposal would lose or bring in.
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -6,20 +10,8 @@ use crate::markdown::cut;
 use crate::word::words;
 
 const FACT_BYTES: usize = 200;
-const MONTHS: [&str; 12] = [
-    "January",
-    "February",
-    "March",
-    "April",
-    "May",
-    "June",
-    "July",
-    "August",
-    "September",
-    "October",
-    "November",
-    "December",
-];
+const MONTHS: &str =
+    "January February March April May June July August September October November December";
 
 words! {
     pub enum FactKind {
@@ -41,7 +33,7 @@ fn classify(token: &str) -> Option<FactKind> {
         let parts: Vec<_> = token.split('T').next().unwrap_or_default().split(mark).collect();
         parts.len() == 3 && parts.iter().all(|part| !part.is_empty() && part.chars().all(is_digit))
     };
-    let has_hump = token
+    let is_camel_case = token
         .as_bytes()
         .windows(2)
         .any(|pair| pair[0].is_ascii_alphabetic() && pair[1].is_ascii_uppercase());
@@ -54,14 +46,15 @@ fn classify(token: &str) -> Option<FactKind> {
         token.contains(is_digit).then_some(FactKind::Number)
     } else {
         let is_marked = token.contains(['_', '/', '@', ':', '.']) || token.starts_with("--");
-        (token.contains(is_digit) || has_hump || (is_marked && !is_abbreviation))
+        (token.contains(is_digit) || is_camel_case || (is_marked && !is_abbreviation))
             .then_some(FactKind::Identifier)
     }
 }
 
-/// Without the number of an item in a list, which changes whenever the list does.
-fn without_marker(line: &str) -> &str {
-    let (line, rest) = (line.trim_start(), line.trim_start().trim_start_matches(is_digit));
+/// Removes a list item's number, which is no fact because it changes whenever the list does.
+fn without_list_number(line: &str) -> &str {
+    let line = line.trim_start();
+    let rest = line.trim_start_matches(is_digit);
     let after = rest.strip_prefix(". ").or_else(|| rest.strip_prefix(") "));
     after.filter(|_| line.len() - rest.len() <= 2).unwrap_or(line)
 }
@@ -81,55 +74,51 @@ fn tokens(line: &str) -> impl Iterator<Item = &str> {
     trimmed.filter(|token| !token.is_empty())
 }
 
-fn each(text: &str, mut visit: impl FnMut(FactKind, &str)) {
-    for line in text.lines().map(without_marker) {
+fn for_each_fact(text: &str, mut visit: impl FnMut(FactKind, &str)) {
+    for line in text.lines().map(without_list_number) {
         for (open, close) in [("[[", "]]"), ("](", ")")] {
             for inside in line.split(open).skip(1).filter_map(|rest| rest.split_once(close)) {
                 visit(FactKind::Link, inside.0.split('|').next().unwrap_or_default().trim());
             }
         }
-        line.split('`')
-            .skip(1)
-            .step_by(2)
-            .filter(|code| !code.contains(' '))
-            .for_each(|code| visit(FactKind::Identifier, code));
-        let tokens: Vec<_> = tokens(line).collect();
-        for (at, token) in tokens.iter().enumerate() {
-            let is_month = token.len() >= 3 && MONTHS.iter().any(|month| month.starts_with(token));
-            let beside = [at.checked_sub(1), Some(at + 1)]
-                .map(|at| tokens.get(at?).filter(|day| day.starts_with(is_digit)));
-            if is_month && beside.iter().any(Option::is_some) {
-                visit(
-                    FactKind::Date,
-                    &[beside[0], Some(token), beside[1]]
-                        .into_iter()
-                        .flatten()
-                        .copied()
-                        .collect::<Vec<_>>()
-                        .join(" "),
-                );
+        for code in line.split('`').skip(1).step_by(2) {
+            if !code.contains(' ') {
+                visit(FactKind::Identifier, code);
             }
-            classify(token).into_iter().for_each(|kind| visit(kind, token));
+        }
+        let tokens: Vec<_> = tokens(line).collect();
+        let has_number = |at: usize| tokens.get(at).is_some_and(|it| it.starts_with(is_digit));
+        for (at, token) in tokens.iter().enumerate() {
+            // A month's name is a date only beside a day or a year, since `May` is also a verb.
+            let first = if at > 0 && has_number(at - 1) { at - 1 } else { at };
+            let last = if has_number(at + 1) { at + 1 } else { at };
+            let is_month = || token.len() >= 3 && MONTHS.split(' ').any(|it| it.starts_with(token));
+            if first < last && is_month() {
+                visit(FactKind::Date, &tokens[first..=last].join(" "));
+            }
+            if let Some(kind) = classify(token) {
+                visit(kind, token);
+            }
         }
     }
 }
 
-/// The facts of `texts` that appear in none of `others`, each once.
+/// Returns the facts of `texts` that appear in none of `others`, each once.
 pub fn missing<'a>(
     texts: impl IntoIterator<Item = &'a str>,
     others: impl IntoIterator<Item = &'a str>,
 ) -> Vec<Fact> {
     let mut present = HashSet::new();
     for other in others {
-        each(other, |_, fact| _ = present.insert(fact.to_owned()));
-        for token in other.lines().map(without_marker).flat_map(tokens) {
+        for_each_fact(other, |_, fact| _ = present.insert(fact.to_owned()));
+        for token in other.lines().map(without_list_number).flat_map(tokens) {
             // `8080` appears in `localhost:8080`, and not in `18080`.
             present.extend(token.split([':', '/', '@']).chain([token]).map(str::to_owned));
         }
     }
     let mut missing = BTreeSet::new();
     for text in texts {
-        each(text, |kind, fact| {
+        for_each_fact(text, |kind, fact| {
             if !fact.is_empty() && present.insert(fact.to_owned()) {
                 missing.insert((kind, cut(fact, FACT_BYTES).to_owned()));
             }

@@ -1,4 +1,6 @@
-//! Levels of access.
+//! The levels of access that a grant can give.
+//!
+//! The variants stand in rising order, so the core checks a right by comparing two levels.
 
 use minicbor::{Decode, Encode};
 
@@ -9,15 +11,15 @@ words! {
     #[derive(Encode, Decode)]
     #[cbor(index_only)]
     pub enum Level {
-        /// Nothing: it hides a subfolder from a wider grant.
+        /// The agent may do nothing, which hides a subfolder from a wider grant.
         #[n(0)] None = "none",
-        /// Get, list, watch and history.
+        /// The agent may get, list and watch pages, and read their history.
         #[n(1)] Read = "read",
-        /// Suggesting changes to others' pages.
+        /// The agent may suggest changes to others' pages.
         #[n(2)] Propose = "propose",
-        /// Creating pages that nobody owns, and so becoming their owner.
+        /// The agent may create pages that nobody owns, and so become their owner.
         #[n(3)] Write = "write",
-        /// Assigning owners, breaking leases, reading the audit log and adding agents.
+        /// The agent may assign owners, break leases, read the audit log and add agents.
         #[n(4)] Manage = "manage",
     }
 }

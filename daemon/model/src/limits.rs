@@ -1,5 +1,8 @@
-//! The limits on input, queues and replies. `docs/reference.md` lists the ones that users meet.
-//! None of those is ever lowered, since stored data and running programs rely on them.
+//! The limits on input, queues and replies, in one place so that the daemon and its clients agree.
+//!
+//! `docs/reference.md` lists the ones that users meet. None of those is ever lowered, since stored
+//! data and running programs rely on them. Code that enforces a limit calls [`check`], so that
+//! every such refusal reads alike.
 
 use std::time::Duration;
 
@@ -39,7 +42,7 @@ pub const BRIEF_BYTES_DEFAULT: usize = 25_000;
 pub const BRIEF_LINES_MAX: usize = 10_000;
 pub const BRIEF_BYTES_MAX: usize = MIB;
 
-/// A search's query, or the text to grep for.
+/// This bounds a search's query, and the text to grep for.
 pub const QUERY_BYTES: usize = 4 * KIB;
 pub const HITS_DEFAULT: usize = 10;
 pub const HITS_MAX: usize = 1000;
@@ -51,7 +54,7 @@ pub const REPLY_SCAN_BYTES: usize = 64 * MIB;
 
 pub const OPEN_PROPOSALS_PER_AGENT: usize = 200;
 pub const OPEN_PROPOSALS: usize = 10_000;
-/// One proposal's quotes, or the citations of one commit.
+/// This bounds one proposal's quotes, and the citations of one commit.
 pub const QUOTES: usize = 100;
 pub const QUOTE_BYTES: usize = 16 * KIB;
 pub const EXAMINED_SOURCES: usize = 10_000;
@@ -62,11 +65,11 @@ pub const DECISION_REMINDER: Duration = Duration::from_secs(7 * 24 * 3600);
 
 /// A longer text is sent as several turns, each continuing the last.
 pub const TURN_BYTES: usize = 256 * KIB;
-/// One upload to a source.
+/// This bounds one upload to a source.
 pub const PIECE_BYTES: usize = MIB;
 pub const PIECE_TURNS: usize = 1000;
 pub const SOURCE_BYTES: usize = 1024 * MIB;
-/// A source's name, format and session, and a turn's tool, call and time.
+/// This bounds a source's name, format and session, and a turn's tool, call and time.
 pub const LABEL_BYTES: usize = 512;
 pub const SOURCE_READERS: usize = 256;
 
@@ -106,21 +109,21 @@ pub const REPLY_SCAN_ROWS: usize = 50_000;
 /// How often an idle stream gets a progress mark.
 pub const PROGRESS_INTERVAL: Duration = Duration::from_secs(5);
 
-/// Requests that are queued or waiting for a lease, in all and for one agent.
+/// These bound the requests that are queued or waiting for a lease, in all and for one agent.
 pub const QUEUED_BYTES: usize = 256 * MIB;
 pub const QUEUED_BYTES_PER_AGENT: usize = 64 * MIB;
 /// What a request counts as on top of its own bytes, so that empty ones are bounded too.
 pub const QUEUED_REQUEST_BYTES: usize = 4 * KIB;
-/// Unanswered commits on one commit stream.
+/// This bounds the unanswered commits on one commit stream.
 pub const STREAM_COMMITS: usize = 1024;
-/// Open calls and streams: in all, for one agent, and for health and reflection.
+/// These bound the open calls and streams: in all, for one agent, and for health and reflection.
 pub const CALLS: usize = 32_768;
 pub const CALLS_PER_AGENT: usize = 4096;
 pub const CALLS_WITHOUT_TOKEN: usize = 256;
-/// Large requests that have begun to arrive.
+/// These bound the large requests that have begun to arrive.
 pub const ARRIVING_BYTES: usize = 128 * MIB;
 pub const ARRIVING_BYTES_PER_AGENT: usize = 32 * MIB;
-/// One agent's lists, histories and blames that run at once. More wait their turn.
+/// One agent may run this many lists, histories and blames at once. More wait their turn.
 pub const READS_PER_AGENT: usize = 8;
 pub const LEASES_PER_AGENT: usize = 16_384;
 /// The disk space that is held back for ending leases and tokens when the disk is full.
@@ -130,8 +133,8 @@ pub const CONNECTION_STREAMS: u32 = 16_384;
 /// they come to half its window. This leaves room for one on every stream.
 pub const CONNECTION_WINDOW_BYTES: u32 = 2 * 256 * CONNECTION_STREAMS;
 
-/// One batch of the log. Recovery skips `BATCH_RECORDS` revisions after a torn batch, which another
-/// release may have written, so it is part of the format.
+/// These bound one batch of the log. Recovery skips `BATCH_RECORDS` revisions after a torn batch,
+/// which another release may have written, so that limit is part of the format.
 pub const BATCH_RECORDS: usize = 4096;
 pub const BATCH_BYTES: usize = 4 * MIB;
 

@@ -1,4 +1,7 @@
-//! Who acts: agents' names and session labels.
+//! Agents' names and session labels, which say who acted.
+//!
+//! `parse` checks what comes from outside, so the rest of the daemon can trust a name to be valid
+//! and to hold no key. Decoding does not check again, so that a stored name stays readable.
 
 use std::fmt;
 use std::sync::{Arc, LazyLock};
@@ -60,7 +63,7 @@ impl fmt::Display for AgentName {
 pub struct Session(Arc<str>);
 
 impl Session {
-    /// Empty text is no label.
+    /// Returns `None` for empty text, which is how the protocol says that there is no label.
     pub fn parse(text: &str) -> Result<Option<Self>, Refusal> {
         limits::check("the session label", text.len(), limits::SESSION_BYTES, "bytes")?;
         secret::check_name("the session label", text)?;

@@ -1,6 +1,8 @@
-//! Finding what an edit's old text was meant to be, when the page does not have it exactly.
+//! Finds what an edit's old text was meant to be, when the page does not have it exactly.
 //!
-//! The edit is refused all the same. This only saves its author from hunting for a curly quote.
+//! The engine calls this after it has refused the edit, and adds the answer to the reply. It only
+//! saves the author from hunting for a curly quote, and never changes what is applied. Keys in the
+//! quoted text are masked.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -13,7 +15,7 @@ const SHOWN_BYTES: usize = 400;
 /// Lines are compared by the runs of this many characters that they share.
 const RUN_CHARACTERS: usize = 4;
 
-/// A sentence that quotes the nearest text in the page, if any is near.
+/// Returns a sentence that quotes the nearest text in the page, if any is near.
 pub fn describe(page: &str, old: &str) -> Option<String> {
     let plain = Plain::of(page);
     let (span, how) = match plain.find(&Plain::of(old).text) {
@@ -27,7 +29,7 @@ pub fn describe(page: &str, old: &str) -> Option<String> {
     Some(format!("line {line} {how}: `{}{more}`", visible(shown)))
 }
 
-/// With escapes for what cannot be seen, which is often the very difference.
+/// Escapes the characters that cannot be seen, since they are often the very difference.
 fn visible(text: &str) -> String {
     let mut out = String::new();
     for c in text.chars() {
@@ -47,7 +49,7 @@ fn is_invisible(c: char) -> bool {
 /// A text with the differences taken out that typing or an editor brings in.
 struct Plain {
     text: String,
-    /// For each of its bytes, and for its end, the offset in the original.
+    /// Each byte of `text`, and its end, has its offset in the original here.
     offsets: Vec<usize>,
 }
 
@@ -71,26 +73,26 @@ impl Plain {
         Self { text, offsets }
     }
 
-    /// Where the original has this plain text. White space at its ends need not match.
+    /// Finds this plain text in the original. White space at its ends need not match.
     fn find(&self, plain: &str) -> Option<Range<usize>> {
         let plain = Some(plain.trim()).filter(|plain| !plain.is_empty())?;
         let at = self.text.find(plain)?;
         Some(self.offsets[at]..self.offsets[at + plain.len()])
     }
 
-    /// The line of the page, or the stretch of a long one, that has most of what `old` has wrong.
+    /// Finds the line of the page, or the stretch of a long one, that is most like the first line
+    /// of `old` that the page lacks.
     fn closest(&self, page: &str, old: &str) -> Option<Range<usize>> {
         // Each look is a pass over the page, so only the first lines of a long text get one.
         let lines = old.lines().filter(|line| !line.trim().is_empty());
-        let mut lines = lines.take(50).map(|line| Plain::of(line).text);
-        let first = lines.next()?;
-        let wrong = [first.clone()].into_iter().chain(lines).find(|it| self.find(it).is_none());
-        let wrong = wrong.unwrap_or(first);
-        // For each run, the start of the last line in which it was counted.
+        let lines: Vec<_> = lines.take(50).map(|line| Plain::of(line).text).collect();
+        let wrong = lines.iter().find(|line| self.find(line).is_none()).or(lines.first())?;
+        // Each run remembers the last line in which it was counted, so that it counts once in a
+        // line.
         let mut wanted: HashMap<_, _> =
             runs(cut(wrong.trim(), SHOWN_BYTES)).map(|(_, run)| (run, usize::MAX)).collect();
 
-        let (mut best, mut start) = ((0, 0..0), 0);
+        let (mut most_runs, mut best, mut start) = (0, None, 0);
         for line in page.split_inclusive('\n') {
             let end = start + line.trim_end_matches(['\r', '\n']).len();
             let [from, to] = [start, end].map(|at| self.offsets.partition_point(|it| *it < at));
@@ -101,18 +103,19 @@ impl Plain {
                     places.push(self.offsets[from + at]);
                 }
             }
-            if places.len() > best.0 {
+            if places.len() > most_runs {
                 let lead = places[places.len() / 2].saturating_sub(SHOWN_BYTES / 2).max(start);
                 let lead = if end - start > SHOWN_BYTES { cut(page, lead).len() } else { start };
-                best = (places.len(), lead..end);
+                (most_runs, best) = (places.len(), Some(lead..end));
             }
             start += line.len();
         }
-        (best.0 > 0 && 5 * best.0 >= 2 * wanted.len()).then_some(best.1)
+        // A line with fewer than two fifths of the runs would mislead more than it would help.
+        if 5 * most_runs >= 2 * wanted.len() { best } else { None }
     }
 }
 
-/// Every run of characters in the text, with its offset.
+/// Returns every run of characters in the text, with its offset.
 fn runs(text: &str) -> impl Iterator<Item = (usize, &str)> {
     let starts = text.char_indices().map(|(at, _)| at);
     let ends = starts.clone().chain([text.len()]).skip(RUN_CHARACTERS);

@@ -1,4 +1,7 @@
 //! Revisions, and the two things that a change can present: a base and a fence.
+//!
+//! A revision and a fence are both numbers from the log. Each has a type of its own, so that
+//! neither the core nor a client's code can pass one for the other.
 
 use std::fmt;
 use std::num::ParseIntError;

@@ -1,4 +1,8 @@
-//! Paths of pages and folders.
+//! The paths of pages and folders.
+//!
+//! A [`Path`] is always valid, because text from outside becomes one only through `parse`. Two
+//! paths are equal if their keys are, whatever their case or Unicode form. The core's tables are
+//! keyed by that key, and clients use the same rules to foresee what the daemon will say.
 
 use std::borrow::Borrow;
 use std::cmp::Ordering;
@@ -13,7 +17,7 @@ use unicode_normalization::UnicodeNormalization;
 
 use crate::{Refusal, limits, secret};
 
-/// The form in which paths and names are compared: case folded, in NFC.
+/// Returns the form in which paths and names are compared: case folded, in NFC.
 ///
 /// Stored keys were made by it, so it is part of the format: a page whose path came to fold in another
 /// way could no longer be reached.
@@ -85,7 +89,7 @@ impl Path {
         Self { spelling, key }
     }
 
-    /// The path that has this key, spelled as the key is.
+    /// Returns the path that has this key, spelled as the key is.
     #[doc(hidden)]
     pub fn from_key(key: &str) -> Self {
         let key: Arc<str> = key.into();
@@ -100,7 +104,7 @@ impl Path {
         &self.key
     }
 
-    /// The key without a copy, for use in a table.
+    /// Shares the key's bytes, so that a table can hold them without a copy.
     pub fn key_bytes(&self) -> Arc<[u8]> {
         self.key.clone().into()
     }
@@ -109,7 +113,7 @@ impl Path {
         self.key.is_empty() || self.key.ends_with('/')
     }
 
-    /// The folder of the same name.
+    /// Returns the folder of the same name.
     pub fn to_folder(&self) -> Self {
         if self.is_folder() { self.clone() } else { Self::checked(&format!("{}/", self.spelling)) }
     }
@@ -119,28 +123,31 @@ impl Path {
         if self.is_folder() { other.key.starts_with(&*self.key) } else { self == other }
     }
 
-    /// The keys of the folders that cover this path, nearest first, down to the root's. A folder
-    /// covers itself.
+    /// Returns the keys of the folders that cover this path, nearest first, down to the root's. A
+    /// folder covers itself.
     pub fn folder_keys(&self) -> impl Iterator<Item = &str> {
         self.key.rmatch_indices('/').map(|(at, _)| &self.key[..=at]).chain([""])
     }
 
-    /// The folder of this path's first `depth` segments, if it lies that deep.
+    /// Returns the folder of this path's first `depth` segments, if the path lies that deep.
     #[doc(hidden)]
     pub fn ancestor(&self, depth: usize) -> Option<Self> {
         let (end, _) = self.spelling.match_indices('/').nth(depth.checked_sub(1)?)?;
         Some(Self::checked(&self.spelling[..=end]))
     }
 
-    /// This path with its first `depth` folders spelled as `model` spells them, unless that would
-    /// break a limit.
+    /// Returns this path with its first `depth` folders spelled as `model` spells them, unless that
+    /// would break a limit.
     pub fn respelled_like(&self, model: &Self, depth: usize) -> Self {
         let folders = model.spelling.split_inclusive('/').take(depth);
         let text: String = folders.chain(self.spelling.split_inclusive('/').skip(depth)).collect();
         if *text == *self.spelling {
             return self.clone();
         }
-        Self::parse(&text).ok().filter(|path| path == self).unwrap_or_else(|| self.clone())
+        match Self::parse(&text) {
+            Ok(path) if path == *self => path,
+            _ => self.clone(),
+        }
     }
 }
 
@@ -180,7 +187,7 @@ impl Hash for Path {
     }
 }
 
-/// Lets a map of paths be searched by key.
+/// A map of paths can be searched by key, since paths compare and hash as their keys do.
 impl Borrow<str> for Path {
     fn borrow(&self) -> &str {
         &self.key
@@ -219,7 +226,6 @@ impl<'b, C> Decode<'b, C> for Path {
             let (spelling, key): (&str, &str) = d.decode_with(context)?;
             return Ok(Self { spelling: spelling.into(), key: key.into() });
         }
-        let key: Arc<str> = d.str()?.into();
-        Ok(Self { spelling: key.clone(), key })
+        Ok(Self::from_key(d.str()?))
     }
 }

@@ -1,15 +1,19 @@
-//! Telling what a session learnt from what it may have read back from memory. Only the first is
+//! Tells what a session learnt from what it may have read back from memory. Only the first is
 //! evidence, or a wrong note would confirm itself.
 //!
 //! Memory reaches a session through a call to it, and also at second hand: in a hook's output, a
 //! summary, a subagent's prompt or another agent's report. A transcript does not show where those
-//! got their words, so none of them is a witness. The daemon and the dreamer both go by this.
+//! got their words, so none of them counts as evidence.
+//!
+//! The engine calls this when it checks a quote, and the dreamer when it reads a transcript, so the
+//! two agree on what may be quoted.
 
 use std::collections::HashSet;
 
 use crate::turn::{Turn, TurnKind};
 
-/// In the arguments of a call that reaches memory, another agent, or another agent's transcript.
+/// A call with one of these in its arguments reaches memory, another agent, or another agent's
+/// transcript.
 const CALL_MARKS: [&str; 7] = [
     "memhold",
     "memory.md",
@@ -19,7 +23,7 @@ const CALL_MARKS: [&str; 7] = [
     "claude -p ",
     "codex exec ",
 ];
-/// In text that was put into a session's context from memory, or from a summary.
+/// Text with one of these was put into a session's context from memory, or from a summary.
 const TEXT_MARKS: [&str; 6] = [
     "<memhold",
     "&lt;memhold",
@@ -28,7 +32,7 @@ const TEXT_MARKS: [&str; 6] = [
     "## Other folders\n- ",
     "</tools-used-before-summary>",
 ];
-/// Tools that pass words between agents, in lower case.
+/// These tools pass words between agents. Their names are in lower case.
 const AGENT_TOOLS: [&str; 8] = [
     "agent",
     "task",
@@ -40,7 +44,7 @@ const AGENT_TOOLS: [&str; 8] = [
     "workflow",
 ];
 
-/// A tool's own name, in lower case and without its server's.
+/// Returns a tool's own name, in lower case and without its server's.
 fn short_name(tool: &str) -> String {
     let name = tool.rsplit("__").next().unwrap_or(tool);
     name.rsplit('.').next().unwrap_or(name).to_lowercase()
@@ -70,13 +74,14 @@ fn is_written_by_model(result: &Turn) -> bool {
     }
 }
 
-/// Follows one source's turns, in order.
+/// Classifies one source's turns. It must see them in order, since a result is judged by its call.
 #[derive(Default)]
 pub struct Recall {
-    /// Further folded paths whose mention makes a call one to memory, as through a synced directory.
+    /// A call that mentions one of these folded paths reaches memory too, as through a synced
+    /// directory.
     paths: Vec<String>,
-    calls: HashSet<String>,
-    was_last: bool,
+    memory_calls: HashSet<String>,
+    last_was_memory: bool,
 }
 
 impl Recall {
@@ -95,13 +100,13 @@ impl Recall {
     /// Whether the next turn went to memory, or may have come from it.
     pub fn is_memory(&mut self, turn: &Turn) -> bool {
         let is_marked = || TEXT_MARKS.iter().any(|mark| turn.text.contains(mark));
-        let is_memory = (turn.continues && self.was_last)
+        let is_memory = (turn.continues && self.last_was_memory)
             || match turn.kind {
                 TurnKind::System => true,
                 TurnKind::Call => self.reaches_memory(turn) || is_agent_tool(&turn.tool),
                 TurnKind::Result => {
                     is_memory_tool(&turn.tool)
-                        || self.calls.contains(&turn.call)
+                        || self.memory_calls.contains(&turn.call)
                         || is_written_by_model(turn)
                         || is_marked()
                 }
@@ -109,11 +114,11 @@ impl Recall {
             };
         // Some harnesses use a call's id again.
         if turn.kind == TurnKind::Call && is_memory {
-            self.calls.insert(turn.call.clone());
+            self.memory_calls.insert(turn.call.clone());
         } else if turn.kind == TurnKind::Call {
-            self.calls.remove(&turn.call);
+            self.memory_calls.remove(&turn.call);
         }
-        self.was_last = is_memory;
+        self.last_was_memory = is_memory;
         is_memory
     }
 }

@@ -1,4 +1,8 @@
 //! The one error type that callers see, on every route.
+//!
+//! The core refuses with it, the log stores it, the server sends it as gRPC metadata and the
+//! clients rebuild it from there. It never holds page text or a token, since no purge reaches a
+//! logged refusal. It always has a hint, so that an agent knows what to do next.
 
 use std::collections::HashMap;
 use std::fmt;
@@ -192,14 +196,14 @@ impl Refusal {
     }
 }
 
-/// For memhold's own crates.
+/// Only memhold's own crates call these, so they are no API.
 #[doc(hidden)]
 impl Refusal {
     pub fn invalid(message: impl Into<String>) -> Self {
         Self::new(Reason::Invalid, message)
     }
 
-    /// For a failure of this machine, met while trying to do `what`.
+    /// Turns a failure of this machine, met while trying to do `what`, into a refusal.
     pub fn io(what: impl fmt::Display) -> impl FnOnce(std::io::Error) -> Self {
         move |error| {
             Self::new(Reason::Other, format!("cannot {what}: {error}"))
@@ -255,7 +259,7 @@ impl Refusal {
         self
     }
 
-    /// The details as the metadata of a `google.rpc.ErrorInfo`.
+    /// Returns the details as the metadata of a `google.rpc.ErrorInfo`.
     pub fn to_metadata(&self) -> HashMap<String, String> {
         let entries = [
             ("hint", Some(self.hint.clone())),

@@ -1,7 +1,10 @@
-//! The start and the end that two versions of a text share. Most changes are small, so comparing
-//! only what lies between makes their cost that of the change and not that of the page.
+//! Finds the start and the end that two versions of a text share.
+//!
+//! Most changes are small, so comparing only what lies between makes their cost that of the change
+//! and not that of the page. The lengths always fall between characters, so callers may slice by
+//! them. The core uses them to store splices, and the engine to narrow a diff.
 
-/// The lengths of the start and the end that two texts share: whole characters, not overlapping.
+/// Returns the lengths of the start and the end that two texts share. The two never overlap.
 pub fn shared_ends(old: &str, new: &str) -> (usize, usize) {
     // Comparing blocks first lets `memcmp` do nearly all of the work.
     const BLOCK: usize = 256;
@@ -24,7 +27,7 @@ pub fn shared_ends(old: &str, new: &str) -> (usize, usize) {
     (start, end)
 }
 
-/// The lengths of the start and the end that two texts share, in whole lines.
+/// Returns the lengths of the start and the end that two texts share, in whole lines.
 pub fn shared_lines(old: &str, new: &str) -> (usize, usize) {
     let (start, end) = shared_ends(old, new);
     let start = old[..start].rfind('\n').map_or(0, |at| at + 1);

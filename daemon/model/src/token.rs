@@ -1,4 +1,7 @@
-//! Bearer tokens.
+//! Bearer tokens, by which the daemon knows an agent.
+//!
+//! Clients make and read them, and the daemon keeps only their hashes. The secret leaves a
+//! [`Token`] only through [`Token::expose`], so every use of it is easy to find.
 
 use std::{fmt, io};
 
@@ -35,7 +38,7 @@ impl Token {
         Err(Refusal::new(Reason::Unauthenticated, flaw))
     }
 
-    /// The secret itself.
+    /// Returns the secret itself.
     pub fn expose(&self) -> &str {
         &self.0
     }

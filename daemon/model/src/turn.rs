@@ -1,4 +1,8 @@
 //! The turns of which a source is made, and how a quote is compared with them.
+//!
+//! Clients cut a transcript into turns, and the engine stores them and looks for quotes in them.
+//! Both compute the digest and compare quotes with this module, so a quote that a client has
+//! checked also matches in the daemon.
 
 use minicbor::{Decode, Encode};
 use serde::Serialize;
@@ -11,7 +15,7 @@ words! {
     #[derive(Encode, Decode)]
     #[cbor(index_only)]
     pub enum TurnKind {
-        /// A person's.
+        /// A person wrote it.
         #[n(0)] User = "user",
         #[n(1)] Assistant = "assistant",
         #[n(2)] Thinking = "thinking",
@@ -30,15 +34,16 @@ words! {
 pub struct Turn {
     pub kind: TurnKind,
     pub text: String,
-    /// For a call or its result, the tool's name and the id that the two share. Otherwise empty.
+    /// A call and its result have the tool's name and the id that the two share. In other turns
+    /// both are empty.
     #[serde(serialize_with = "empty_as_null")]
     pub tool: String,
     #[serde(serialize_with = "empty_as_null")]
     pub call: String,
-    /// As the transcript writes it. It may be empty.
+    /// The time is as the transcript writes it, and may be empty.
     #[serde(serialize_with = "empty_as_null")]
     pub time: String,
-    /// It goes on with the text of the turn before.
+    /// Whether this turn goes on with the text of the turn before.
     pub continues: bool,
 }
 
@@ -55,13 +60,18 @@ impl Turn {
     /// Replaces every key in it, and returns whether there was one.
     #[doc(hidden)]
     pub fn mask(&mut self) -> bool {
-        let fields = [&mut self.text, &mut self.tool, &mut self.call, &mut self.time];
-        let with_keys = fields.into_iter().filter(|field| secret::find(field).is_some());
-        with_keys.map(|field| *field = secret::mask(field)).count() > 0
+        let mut had_key = false;
+        for field in [&mut self.text, &mut self.tool, &mut self.call, &mut self.time] {
+            if secret::find(field).is_some() {
+                *field = secret::mask(field);
+                had_key = true;
+            }
+        }
+        had_key
     }
 
-    /// Stands for a source up to this turn, given the digest up to the one before, which is 0 at first.
-    /// The protocol defines it, so it never changes.
+    /// Returns the digest of a source up to this turn, given the digest up to the one before, which
+    /// is 0 at first. The protocol defines it, so it never changes.
     pub fn digest(&self, previous: u64) -> u64 {
         let (previous, kind) = (previous.to_be_bytes(), self.kind.as_str().as_bytes());
         let hash = Sha256::of_parts(&[&previous, kind, &[0], self.text.as_bytes()]);
@@ -69,8 +79,8 @@ impl Turn {
     }
 }
 
-/// The text as quotes are compared: without white space, except one space where it parts two words
-/// or numbers, since `1 5` is not `15`.
+/// Returns the text as quotes are compared: without white space, except one space where it parts
+/// two words or numbers, since `1 5` is not `15`.
 pub fn squeeze(text: &str) -> String {
     let is_spaced = |c: char| c.is_alphanumeric() && c < '\u{2e80}';
     let mut out = String::with_capacity(text.len());
@@ -90,14 +100,15 @@ pub fn squeeze(text: &str) -> String {
 /// selections do, but not inside a number: `15000` does not say `1500`.
 pub fn holds(text: &str, quote: &str) -> bool {
     let is_digit = |c: char| c.is_ascii_digit();
-    let goes_on = |beyond: &mut dyn Iterator<Item = char>| match beyond.next() {
+    let number_continues = |beyond: &mut dyn Iterator<Item = char>| match beyond.next() {
         Some('.' | ',') => beyond.next().is_some_and(is_digit),
         next => next.is_some_and(is_digit),
     };
     text.match_indices(quote).any(|(at, _)| {
-        let is_cut_before = quote.starts_with(is_digit) && goes_on(&mut text[..at].chars().rev());
+        let is_cut_before =
+            quote.starts_with(is_digit) && number_continues(&mut text[..at].chars().rev());
         let is_cut_after =
-            quote.ends_with(is_digit) && goes_on(&mut text[at + quote.len()..].chars());
+            quote.ends_with(is_digit) && number_continues(&mut text[at + quote.len()..].chars());
         !is_cut_before && !is_cut_after
     })
 }

@@ -1,11 +1,13 @@
-//! Taking some versions' changes out of a page while keeping all the others'.
+//! Takes some versions' changes out of a page while keeping all the others'. The engine's plan of
+//! an undo feeds a page's versions to a [`Weave`], oldest first.
 //!
-//! A weave holds every line that the page has had, in order, with who switched it on and off. So a
-//! line that is undone can lie between two that are kept, which a merge of texts would call a conflict.
+//! "Weave" is the term from SCCS for a list of every line that a text has had, in order, with the
+//! versions that switched each on and off. So a line that is undone can lie between two that are
+//! kept, which a merge of texts would call a conflict.
+//!
 //! Only the lines between the start and the end that two versions share are compared, so a long
 //! history of small changes to a large page is cheap.
 
-use std::borrow::Cow;
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::ops::Range;
 
@@ -17,24 +19,24 @@ use crate::shared::shared_lines;
 /// A line that is rewritten again and again would otherwise make each change dearer than the last.
 const GAP_LINES: usize = 32;
 
-/// What the next version is.
+/// What the undo is to do with the next version.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Version {
-    /// One to take out.
+    /// The version is to be taken out.
     Undone,
     Kept,
-    /// Kept, and appended under a heading, which it therefore needs.
+    /// The version is kept. It appended under a heading, which it therefore needs.
     KeptUnderHeading,
-    /// Kept, and itself an undo or a revert: it cancels what it takes back.
+    /// The version is kept. It is itself an undo or a revert, so it cancels what it takes back.
     Reversal,
 }
 
-/// Who made something come or go, in order.
+/// The versions that switched something on or off, in order.
 #[derive(Default)]
-pub struct Turns(Vec<Turn>);
+pub struct Turns(Vec<Switch>);
 
 #[derive(Clone, Copy)]
-struct Turn {
+struct Switch {
     is_undone: bool,
     hunk: usize,
 }
@@ -45,24 +47,24 @@ impl Turns {
     }
 
     fn add_of(&mut self, version: Version, hunk: usize) {
-        let cancels = |last: &mut Turn| match version {
+        let cancels = |last: &mut Switch| match version {
             Version::Undone => last.is_undone,
             Version::Reversal => !last.is_undone,
             // What another takes away and writes again is then theirs.
             Version::Kept | Version::KeptUnderHeading => false,
         };
         if self.0.pop_if(cancels).is_none() {
-            self.0.push(Turn { is_undone: version == Version::Undone, hunk });
+            self.0.push(Switch { is_undone: version == Version::Undone, hunk });
         }
     }
 
-    /// Whether the undo would turn it back.
+    /// Whether the undo would switch it back.
     pub fn is_undone(&self) -> bool {
         self.undone_hunk().is_some()
     }
 
     fn has_undone(&self) -> bool {
-        self.0.iter().any(|turn| turn.is_undone)
+        self.0.iter().any(|switch| switch.is_undone)
     }
 
     fn undone_hunk(&self) -> Option<usize> {
@@ -73,18 +75,22 @@ impl Turns {
 struct Line {
     text: String,
     is_present: bool,
-    turns: Turns,
+    switches: Turns,
 }
 
 /// Lines are the same whatever their endings, so that an editor which converts those changes none.
-fn bare(line: &str) -> &str {
+fn content(line: &str) -> &str {
     line.strip_suffix('\n').map_or(line, |line| line.strip_suffix('\r').unwrap_or(line))
 }
 
 impl Line {
+    fn new(text: String, is_present: bool) -> Self {
+        Self { text, is_present, switches: Turns::default() }
+    }
+
     fn switch(&mut self, version: Version, hunk: usize) {
         self.is_present = !self.is_present;
-        self.turns.add_of(version, hunk);
+        self.switches.add_of(version, hunk);
     }
 
     fn is_heading(&self) -> bool {
@@ -115,14 +121,9 @@ pub struct Unwoven {
 impl Weave {
     /// Starts from the page as it was before the first change to undo.
     pub fn new(text: &str) -> Self {
-        let line = |text: Cow<'_, str>| Line {
-            text: text.into_owned(),
-            is_present: true,
-            turns: Turns::default(),
-        };
-        let lines = merge::lines(text).into_iter().map(line).collect();
+        let lines = merge::lines(text).into_iter().map(|line| Line::new(line.into_owned(), true));
         Self {
-            lines,
+            lines: lines.collect(),
             hunks: 0,
             is_unended: merge::is_unended(text),
             latest: text.to_owned(),
@@ -140,7 +141,7 @@ impl Weave {
             let changed = [&latest[start..latest.len() - end], &text[start..text.len() - end]];
             changed.into_iter().flat_map(str::lines).any(|line| self.undone_texts.contains(line))
         };
-        let is_done = may_be_undo && self.take_as_done(text, version);
+        let is_done = may_be_undo && self.apply_if_same_as_undo(text, version);
         if is_done || (is_kept && std::mem::take(&mut self.has_old_endings)) {
             (start, end) = (0, 0);
         }
@@ -155,9 +156,9 @@ impl Weave {
             let old_count = latest[start..latest.len() - end].split_inclusive('\n').count();
             let window = self.window(text[..start].matches('\n').count(), old_count);
             (first, rest) = (window.start, self.lines.split_off(window.end));
-            self.follow(first, &Vec::from_iter(new.iter().map(|line| bare(line))), version);
+            self.apply_diff(first, &Vec::from_iter(new.iter().map(|line| content(line))), version);
         }
-        self.take_texts(first, &new, version);
+        self.set_texts(first, &new, version);
         self.lines.append(&mut rest);
 
         if matches!(version, Version::Kept | Version::KeptUnderHeading) {
@@ -167,7 +168,8 @@ impl Weave {
         self.latest = latest;
     }
 
-    /// The `count` present lines that follow the first `skipped`, with the absent ones around them.
+    /// Returns the range of the `count` present lines that follow the first `skipped`, with the
+    /// absent ones around them.
     fn window(&self, skipped: usize, count: usize) -> Range<usize> {
         let mut present = (0..self.lines.len()).filter(|at| self.lines[*at].is_present);
         let before = skipped.checked_sub(1).and_then(|last| present.nth(last));
@@ -175,7 +177,7 @@ impl Weave {
     }
 
     /// Gives the present lines from `first` on their texts, and their endings unless those are undone.
-    fn take_texts(&mut self, first: usize, texts: &[&str], version: Version) {
+    fn set_texts(&mut self, first: usize, texts: &[&str], version: Version) {
         let present = self.lines[first..].iter_mut().filter(|line| line.is_present);
         for (line, text) in present.zip(texts).filter(|(line, text)| line.text != **text) {
             if line.text.is_empty() || version != Version::Undone {
@@ -185,37 +187,39 @@ impl Weave {
             }
         }
         if version == Version::Undone {
-            let undone = self.lines[first..].iter().filter(|line| line.turns.has_undone());
-            self.undone_texts.extend(undone.map(|line| bare(&line.text).to_owned()));
+            let undone = self.lines[first..].iter().filter(|line| line.switches.has_undone());
+            self.undone_texts.extend(undone.map(|line| content(&line.text).to_owned()));
         }
     }
 
     /// Recognises a version that does just what the undo would. A diff could not tell which of
     /// several equal lines it took out, and a second run would then take another.
-    fn take_as_done(&mut self, text: &str, version: Version) -> bool {
+    fn apply_if_same_as_undo(&mut self, text: &str, version: Version) -> bool {
         let stays = self.outcome().0;
         let kept = self.lines.iter().zip(&stays).filter(|(_, stays)| **stays);
-        if !kept.map(|(line, _)| bare(&line.text)).eq(merge::lines(text).iter().map(|it| bare(it)))
-        {
+        let kept = kept.map(|(line, _)| content(&line.text));
+        if !kept.eq(merge::lines(text).iter().map(|line| content(line))) {
             return false;
         }
         self.hunks += 1;
-        let turned =
-            self.lines.iter_mut().zip(stays).filter(|(line, stays)| line.is_present != *stays);
-        turned.for_each(|(line, _)| line.switch(version, self.hunks));
+        for (line, stays) in self.lines.iter_mut().zip(stays) {
+            if line.is_present != stays {
+                line.switch(version, self.hunks);
+            }
+        }
         true
     }
 
     /// Makes `new` the present lines from `first` on. New lines are left without their text.
-    fn follow(&mut self, first: usize, new: &[&str], version: Version) {
+    fn apply_diff(&mut self, first: usize, new: &[&str], version: Version) {
         let window = self.lines.split_off(first);
         let present: Vec<_> = (0..window.len()).filter(|at| window[*at].is_present).collect();
-        let old: Vec<_> = present.iter().map(|at| bare(&window[*at].text)).collect();
+        let old: Vec<_> = present.iter().map(|at| content(&window[*at].text)).collect();
         let (hunks, total, first_hunk) = (merge::hunks(&old, new), window.len(), self.hunks + 1);
 
         let (mut rest, mut taken) = (window.into_iter(), 0);
         for Hunk { old, new: added } in hunks {
-            // All that lies between the two lines that stay.
+            // The gap is all that lies between the two lines that stay.
             let start = old.start.checked_sub(1).map_or(0, |before| present[before] + 1);
             let end = present.get(old.end).copied().unwrap_or(total);
             self.lines.extend(rest.by_ref().take(start - taken));
@@ -225,57 +229,64 @@ impl Weave {
             let gap = rest.by_ref().take(end - start).collect();
             taken = end;
             self.hunks += 1;
-            self.fill(gap, &new[added], version);
+            self.fill_gap(gap, &new[added], version);
         }
         self.lines.extend(rest);
         if version != Version::Undone {
-            self.follow_moves(first, new, first_hunk);
+            self.track_moves(first, new, first_hunk);
         }
     }
 
-    /// With the blank line above it.
+    /// Keeps the last heading so far, with the blank line above it, even if an undone version added
+    /// it.
     fn keep_last_heading(&mut self) {
         let mut above = self.lines.iter_mut().rev().filter(|line| line.is_present);
         let heading = above.find(|line| line.is_heading());
         let blank = above.next().filter(|line| line.text.trim().is_empty());
-        heading.into_iter().chain(blank).for_each(|line| line.turns = Turns::default());
+        for line in [heading, blank].into_iter().flatten() {
+            line.switches = Turns::default();
+        }
     }
 
     /// An undone line that the latest version took from one place and put in another is still undone.
-    fn follow_moves(&mut self, first: usize, new: &[&str], first_hunk: usize) {
+    fn track_moves(&mut self, first: usize, new: &[&str], first_hunk: usize) {
         let mut taken: HashMap<String, Vec<usize>> = HashMap::new();
         for (at, line) in (first..).zip(&self.lines[first..]).filter(|(_, line)| !line.is_present) {
-            if matches!(line.turns.0[..], [.., brought, took] if brought.is_undone && took.hunk >= first_hunk)
+            if let [.., brought, took] = line.switches.0[..]
+                && brought.is_undone
+                && took.hunk >= first_hunk
                 && !line.text.trim().is_empty()
             {
-                taken.entry(bare(&line.text).to_owned()).or_default().push(at);
+                taken.entry(content(&line.text).to_owned()).or_default().push(at);
             }
         }
-        let present: Vec<_> = (first..self.lines.len())
-            .filter(|at| !taken.is_empty() && self.lines[*at].is_present)
-            .collect();
+        if taken.is_empty() {
+            return;
+        }
+        let mut present = Vec::from_iter(first..self.lines.len());
+        present.retain(|at| self.lines[*at].is_present);
         for (at, text) in present.into_iter().zip(new) {
             if self.lines[at].text.is_empty()
                 && let Some(from) = taken.get_mut(*text).and_then(Vec::pop)
             {
-                self.lines[at].turns = std::mem::take(&mut self.lines[from].turns);
-                self.lines[at].turns.0.pop();
+                self.lines[at].switches = std::mem::take(&mut self.lines[from].switches);
+                self.lines[at].switches.0.pop();
             }
         }
     }
 
     /// Makes `added` the only lines present in a gap. One that stood there before is switched on
     /// again, so that it is not put back twice, and an undo can itself be undone.
-    fn fill(&mut self, mut gap: Vec<Line>, added: &[&str], version: Version) {
+    fn fill_gap(&mut self, mut gap: Vec<Line>, added: &[&str], version: Version) {
         if gap.len() > GAP_LINES {
-            gap.retain(|line| line.is_present || line.turns.has_undone());
+            gap.retain(|line| line.is_present || line.switches.has_undone());
         }
         let mut absent: HashMap<String, VecDeque<usize>> = HashMap::new();
         for (at, line) in gap.iter_mut().enumerate() {
             if line.is_present {
                 line.switch(version, self.hunks);
             } else if !added.is_empty() {
-                absent.entry(bare(&line.text).to_owned()).or_default().push_back(at);
+                absent.entry(content(&line.text).to_owned()).or_default().push_back(at);
             }
         }
         let (mut gap, mut taken, mut fresh) = (gap.into_iter(), 0, Vec::new());
@@ -285,11 +296,7 @@ impl Weave {
             });
             let line = match earlier {
                 None => {
-                    fresh.push(Line {
-                        text: String::new(),
-                        is_present: false,
-                        turns: Turns::default(),
-                    });
+                    fresh.push(Line::new(String::new(), false));
                     fresh.last_mut()
                 }
                 Some(place) => {
@@ -299,18 +306,21 @@ impl Weave {
                     self.lines.last_mut()
                 }
             };
-            line.into_iter().for_each(|line| line.switch(version, self.hunks));
+            if let Some(line) = line {
+                line.switch(version, self.hunks);
+            }
         }
         self.lines.extend(gap.chain(fresh));
     }
 
-    /// Whether each line stays, and which of those that do are in conflict.
+    /// Returns whether each line stays, and which of those that do are in conflict.
     fn outcome(&self) -> (Vec<bool>, Vec<&Line>) {
         let absent = || self.lines.iter().filter(|line| !line.is_present);
-        // An undone hunk whose lines another hunk has replaced, and that other hunk.
+        // These collect each undone hunk whose lines another hunk has replaced, and that other
+        // hunk.
         let (mut overwritten, mut overwriting) = (HashSet::new(), HashSet::new());
         for line in absent() {
-            if let [.., brought, took] = line.turns.0[..]
+            if let [.., brought, took] = line.switches.0[..]
                 && brought.is_undone
                 && !took.is_undone
             {
@@ -319,24 +329,28 @@ impl Weave {
             }
         }
         // What such a hunk replaced cannot come back beside its successor, so it is left whole.
-        let held = absent()
-            .filter_map(|line| line.turns.undone_hunk().filter(|hunk| overwritten.contains(hunk)));
-        let (held, mut conflicts): (HashSet<_>, _) = (held.collect(), Vec::new());
-        let stays = self.lines.iter().map(|line| {
-            let is_held = line.turns.undone_hunk().is_some_and(|hunk| held.contains(&hunk));
-            let stays = line.is_present != (line.turns.is_undone() && !is_held);
-            let is_derived = matches!(line.turns.0[..], [made] if overwriting.contains(&made.hunk));
-            conflicts.extend((stays && (is_held || is_derived)).then_some(line));
-            stays
+        let held = absent().filter_map(|line| {
+            line.switches.undone_hunk().filter(|hunk| overwritten.contains(hunk))
         });
-        (stays.collect(), conflicts)
+        let held: HashSet<_> = held.collect();
+        let (mut staying, mut conflicts) = (Vec::new(), Vec::new());
+        for line in &self.lines {
+            let is_held = line.switches.undone_hunk().is_some_and(|hunk| held.contains(&hunk));
+            let stays = line.is_present != (line.switches.is_undone() && !is_held);
+            let is_derived = matches!(line.switches.0[..], [it] if overwriting.contains(&it.hunk));
+            if stays && (is_held || is_derived) {
+                conflicts.push(line);
+            }
+            staying.push(stays);
+        }
+        (staying, conflicts)
     }
 
     pub fn finish(self) -> Unwoven {
         let (stays, conflicts) = self.outcome();
         let kept =
             self.lines.iter().zip(stays).filter(|(_, stays)| *stays).map(|(line, _)| &*line.text);
-        let conflicts = conflicts.into_iter().map(|line| bare(&line.text).to_owned()).collect();
+        let conflicts = conflicts.into_iter().map(|line| content(&line.text).to_owned()).collect();
         Unwoven { text: merge::join(kept, self.is_unended), conflicts }
     }
 }

@@ -1,4 +1,8 @@
-//! Enums whose variants are words in the protocol, in JSON and on the command line.
+//! The `words!` macro, which declares an enum whose variants are words in the protocol, in JSON and
+//! on the command line.
+//!
+//! Each word is written once, so its spelling cannot differ between those places. Only this crate's
+//! modules use the macro.
 
 macro_rules! words {
     (

@@ -1,8 +1,10 @@
-//! Adding text to a page where a person would have typed it.
+//! Adds text to a page where a person would have typed it.
 //!
 //! An append only inserts. It keeps every byte of the page, and leaves each of the page's headings a
 //! heading with the same lines under it. The text changes only in its line ends, and by losing a
 //! first line that repeats its section's heading.
+//!
+//! The core calls this for every append, and again when a proposed append is reviewed.
 
 use std::borrow::Cow;
 
@@ -10,8 +12,8 @@ use super::block::{Block, Kind, blocks};
 use super::section::{Likeness, Section};
 use super::{body_start, has_cr_line_ends, line_end};
 
-/// The page with `text` added on a new line: at the end, or under the heading that `section` names.
-/// A missing heading is added at the end.
+/// Returns the page with `text` added on a new line: at the end, or under the heading that
+/// `section` names. A missing heading is added at the end.
 pub fn append(page: &str, text: &str, section: Option<&Section>) -> String {
     if text.is_empty() {
         return page.to_owned();
@@ -47,7 +49,7 @@ fn is_rows(text: &str) -> bool {
         && !is_blank(text)
 }
 
-/// The end of the last line that is not blank, with its line end.
+/// Returns the end of the last line that is not blank, with its line end.
 fn content_end(text: &str, before: usize) -> usize {
     let last = text[..before].trim_end().len();
     text[last..before].find('\n').map_or(before, |at| last + at + 1)
@@ -64,13 +66,13 @@ struct Page<'a> {
 }
 
 /// A heading of the page, and what stands under it.
-struct Found {
+struct FoundSection {
     level: usize,
     /// The heading, and the blocks up to the next heading.
     own: Vec<Block>,
     /// Where the next heading starts, or the page ends.
     own_end: usize,
-    /// The same for the next heading that is not one of its subsections.
+    /// Where the next heading that is not one of its subsections starts, or the page ends.
     end: usize,
 }
 
@@ -85,7 +87,8 @@ impl<'a> Addition<'a> {
         Self { text, blocks: blocks(text, 0).collect() }
     }
 
-    /// The kind of block that it can be a part of, if it is list items or table rows.
+    /// Returns the kind of block that the addition can be a part of, if it is list items or table
+    /// rows.
     fn continues(&self) -> Option<Kind> {
         match &self.blocks[..] {
             _ if is_rows(self.text) => Some(Kind::Table),
@@ -94,7 +97,8 @@ impl<'a> Addition<'a> {
         }
     }
 
-    /// Whether, on the very next line, it would melt into a block of this kind or change its meaning.
+    /// Whether, on the very next line, the addition would become part of a block of this kind or
+    /// change its meaning.
     fn needs_gap_after(&self, before: Kind) -> bool {
         let Some(first) = self.blocks.first() else { return false };
         let line = self.text.lines().next().unwrap_or_default().trim();
@@ -203,8 +207,9 @@ impl Page<'_> {
         Page { text: &with_others, ..*self }.add_to(&found, &own)
     }
 
-    /// The first of the headings that are most like the section's, or else the page's last block.
-    fn find(&self, section: &Section) -> Result<Found, Option<Block>> {
+    /// Finds the first of the headings that are most like the section's. If there is none, the
+    /// error holds the page's last block, after which the section must be added.
+    fn find(&self, section: &Section) -> Result<FoundSection, Option<Block>> {
         let (mut all, mut best) = (Vec::new(), None::<(Likeness, usize, usize)>);
         for block in blocks(self.text, body_start(self.text)) {
             let (level, title) = (block.heading_level(), block.title(self.text));
@@ -216,8 +221,11 @@ impl Page<'_> {
                 Some((Likeness::Exact, ..)) => {}
                 _ if section.level.is_some_and(|named| named != level) => {}
                 _ => {
-                    let this = section.likeness(title).map(|it| (it, all.len() - 1, level));
-                    best = best.into_iter().chain(this).min();
+                    if let Some(likeness) = section.likeness(title)
+                        && best.is_none_or(|(closest, ..)| likeness < closest)
+                    {
+                        best = Some((likeness, all.len() - 1, level));
+                    }
                 }
             }
         }
@@ -228,7 +236,7 @@ impl Page<'_> {
         };
         let (own_end, end) = (next_heading(usize::MAX), next_heading(level));
         let own = all.drain(at..).take_while(|block| block.span.start < own_end).collect();
-        Ok(Found { level, own, own_end, end })
+        Ok(FoundSection { level, own, own_end, end })
     }
 
     fn add_section(&self, last: Option<Block>, level: usize, title: &str, text: &str) -> String {
@@ -242,7 +250,7 @@ impl Page<'_> {
         out
     }
 
-    fn add_to(&self, found: &Found, addition: &Addition<'_>) -> String {
+    fn add_to(&self, found: &FoundSection, addition: &Addition<'_>) -> String {
         let mut own = &found.own[..];
         let continues = addition.continues();
         // An item belongs under a label such as "Still to do:", and not in the list above it.

@@ -1,4 +1,7 @@
-//! The outermost blocks of a markdown text, such as headings, lists and tables, with their places.
+//! Cuts a markdown text into its outermost blocks, such as headings, lists and tables.
+//!
+//! The blocks come in the text's order, and nothing inside one is reported. So a `#` in code or in
+//! a quote is never a heading to the rest of `markdown`, which is the only caller.
 
 use std::ops::Range;
 
@@ -8,7 +11,7 @@ use super::section::split_marks;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Kind {
-    /// With its level.
+    /// The number is the heading's level.
     Heading(usize),
     Paragraph,
     List {
@@ -27,28 +30,29 @@ pub(super) struct Block {
     pub span: Range<usize>,
 }
 
-/// What opens and closes a comment in Obsidian, and a block of maths. CommonMark knows neither.
+/// These open and close a comment in Obsidian, and a block of maths. CommonMark knows neither.
 const PAIRED_MARKS: [&str; 2] = ["%%", "$$"];
 
-/// The end of the line that closes the comment or maths which this block leaves open.
+/// Returns the end of the line that closes the comment or maths which this block leaves open.
 fn paired_end(text: &str, block: &Block) -> Option<usize> {
     let source = &text[block.span.clone()];
     let is_open = |mark: &&str| {
-        let is_opening = |line: &str| match line.trim().strip_prefix(*mark) {
-            Some(rest) => rest.is_empty() || (*mark == "%%" && rest.starts_with(' ')),
-            None => false,
-        };
-        source.matches(*mark).count() % 2 == 1 && source.lines().any(is_opening)
+        let mut rests = source.lines().filter_map(|line| line.trim().strip_prefix(*mark));
+        source.matches(*mark).count() % 2 == 1
+            && rests.any(|rest| rest.is_empty() || (*mark == "%%" && rest.starts_with(' ')))
     };
-    let is_text = matches!(block.kind, Kind::Paragraph | Kind::Heading(_));
-    let mark = PAIRED_MARKS.into_iter().filter(|_| is_text).find(is_open)?;
+    if !matches!(block.kind, Kind::Paragraph | Kind::Heading(_)) {
+        return None;
+    }
+    let mark = PAIRED_MARKS.into_iter().find(is_open)?;
     let close = block.span.end + text[block.span.end..].find(mark)?;
     Some(text[close..].find('\n').map_or(text.len(), |at| close + at + 1))
 }
 
-/// The blocks of `text` from the byte `start` on. A comment or a block of maths counts as code.
+/// Returns the blocks of `text` from the byte `start` on. A comment or a block of maths counts as
+/// code.
 pub(super) fn blocks(text: &str, start: usize) -> impl Iterator<Item = Block> {
-    let mut blocks = common_blocks(text, start).peekable();
+    let mut blocks = commonmark_blocks(text, start).peekable();
     std::iter::from_fn(move || {
         let block = blocks.next()?;
         let Some(close) = paired_end(text, &block) else { return Some(block) };
@@ -60,7 +64,7 @@ pub(super) fn blocks(text: &str, start: usize) -> impl Iterator<Item = Block> {
     })
 }
 
-fn common_blocks(text: &str, start: usize) -> impl Iterator<Item = Block> {
+fn commonmark_blocks(text: &str, start: usize) -> impl Iterator<Item = Block> {
     let mut depth = 0_usize;
     let events = Parser::new_ext(&text[start..], Options::ENABLE_TABLES).into_offset_iter();
     events.filter_map(move |(event, span)| {
@@ -86,7 +90,7 @@ fn common_blocks(text: &str, start: usize) -> impl Iterator<Item = Block> {
 }
 
 impl Block {
-    /// A heading's text, without its marks.
+    /// Returns a heading's text, without its marks.
     pub fn title<'a>(&self, text: &'a str) -> &'a str {
         let source = text[self.span.clone()].trim_end();
         // An underlined heading has its marks on a line of their own.
@@ -97,8 +101,8 @@ impl Block {
         if let Kind::Heading(level) = self.kind { Some(level) } else { None }
     }
 
-    /// The line that would close it, if it is code or HTML that was left open and so would swallow
-    /// every heading that follows.
+    /// Returns the line that would close the block, if it is code or HTML that was left open and so
+    /// would hide every heading that follows.
     pub fn missing_close(&self, text: &str) -> Option<String> {
         if !matches!(self.kind, Kind::Code | Kind::Html) {
             return None;

@@ -2,6 +2,9 @@
 //!
 //! Agents name a heading by its words, and people decorate it. So `Notes` finds `📝 **Notes:**`.
 //! Marks that change what a heading says, as in `C#` or `Vec<u8>`, are no decoration.
+//!
+//! The server parses a request's heading into a [`Section`], and `append.rs` ranks the page's
+//! headings by their likeness to it.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -11,12 +14,13 @@ use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 use super::one_line;
 use crate::{Refusal, fold, limits};
 
-/// The HTML that people style headings with. Any other `<name>` is likelier a type or a placeholder.
+/// People style headings with these HTML tags. Any other `<name>` is likelier a type or a
+/// placeholder.
 const STYLE_TAGS: [&str; 21] = [
     "a", "b", "big", "br", "center", "code", "del", "div", "em", "font", "i", "img", "ins", "kbd",
     "mark", "small", "span", "strong", "sub", "sup", "u",
 ];
-/// Emoji that tell headings apart, as in `✅ Tests` and `❌ Tests`.
+/// These emoji tell headings apart, as in `✅ Tests` and `❌ Tests`.
 const STATUS_MARKS: [char; 22] = [
     '✅', '✔', '✓', '☑', '☐', '⬜', '❌', '❎', '✖', '✗', '✘', '⛔', '🚫', '⚠', '❓', '⏳', '🚧',
     '🔴', '🟡', '🟢', '👍', '👎',
@@ -59,7 +63,7 @@ impl Section {
         &self.title
     }
 
-    /// `None` if a heading with this title is another section.
+    /// Returns `None` if a heading with this title is another section.
     pub(super) fn likeness(&self, title: &str) -> Option<Likeness> {
         if title == self.title {
             return Some(Likeness::Exact);
@@ -72,20 +76,21 @@ impl Section {
         }
         let (words, [own, other]) = (words(title), [&self.title, title].map(emoji));
         let is_numbered = |one: &str, other: &str| without_number(one) == Some(other);
-        let has_status = || own.contains(STATUS_MARKS) || other.contains(STATUS_MARKS);
+        let has_status = own.contains(STATUS_MARKS) || other.contains(STATUS_MARKS);
         let likeness = match words == self.words {
-            _ if own != other && !own.is_empty() && !other.is_empty() && has_status() => None,
-            true if own == other => Some(Likeness::OtherDecoration),
-            true => Some(Likeness::OtherEmoji),
-            false => (is_numbered(&words, &self.words) || is_numbered(&self.words, &words))
-                .then_some(Likeness::Numbered),
+            _ if own != other && !own.is_empty() && !other.is_empty() && has_status => return None,
+            true if own == other => Likeness::OtherDecoration,
+            true => Likeness::OtherEmoji,
+            false if is_numbered(&words, &self.words) => Likeness::Numbered,
+            false if is_numbered(&self.words, &words) => Likeness::Numbered,
+            false => return None,
         };
         let is_struck_out = title.contains("~~") && !self.title.contains("~~");
-        likeness.map(|likeness| if is_struck_out { Likeness::StruckOut } else { likeness })
+        Some(if is_struck_out { Likeness::StruckOut } else { likeness })
     }
 }
 
-/// As `parse` reads it.
+/// A section is written as `parse` reads it, because a proposal stores it as text.
 impl fmt::Display for Section {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.level {
@@ -108,14 +113,14 @@ pub(super) fn split_marks(line: &str) -> (Option<usize>, &str) {
     (marked.then_some(marks), title.trim())
 }
 
-/// What a reader would say that the title is.
+/// Returns the title as a person would read it aloud, without markup or decoration.
 fn words(title: &str) -> String {
     let title = one_line(without_anchor(title), usize::MAX);
     let text = fold(&without_markup(&title)).replace(['‘', '’'], "'").replace(['“', '”'], "\"");
     let text = one_line(&text.replace(['–', '—'], "-"), usize::MAX);
     let mut words = text.as_str();
     loop {
-        let trimmed = without_ornament(words);
+        let trimmed = without_decoration(words);
         if trimmed.len() == words.len() {
             return words.to_owned();
         }
@@ -123,7 +128,7 @@ fn words(title: &str) -> String {
     }
 }
 
-/// Without a last `{#id}` or `{.class}`, or a block's `^id`. Braces as in `/users/{id}` stay.
+/// Removes a last `{#id}` or `{.class}`, or a block's `^id`. Braces as in `/users/{id}` stay.
 fn without_anchor(title: &str) -> &str {
     if let Some((rest, inside)) = title.strip_suffix('}').and_then(|open| open.rsplit_once('{'))
         && inside.trim_start().starts_with(['#', '.', ':'])
@@ -134,7 +139,7 @@ fn without_anchor(title: &str) -> &str {
     title.rsplit_once(" ^").filter(|(_, id)| is_id(id)).map_or(title, |(rest, _)| rest)
 }
 
-/// Without emphasis, links' targets, images and styling HTML.
+/// Removes emphasis, links' targets, images and styling HTML.
 fn without_markup(title: &str) -> Cow<'_, str> {
     if !title.contains(['*', '_', '~', '`', '[', '<', '&', '\\']) {
         return title.into();
@@ -159,8 +164,9 @@ fn is_styling(tag: &str) -> bool {
     tag.starts_with("<!--") || STYLE_TAGS.iter().any(|known| known.eq_ignore_ascii_case(name))
 }
 
-/// Emoji, arrows, shapes and bullets, and the invisible characters that join them.
-fn is_picture(c: char) -> bool {
+/// Whether it is an emoji, an arrow, a shape or a bullet, or an invisible character that joins
+/// those.
+fn is_pictograph(c: char) -> bool {
     matches!(
         c,
         '§' | '·' | '•' | '‼' | 'ℹ' | '\u{200b}'..='\u{200d}' | '\u{20e3}' | '\u{fe0e}' | '\u{fe0f}'
@@ -169,45 +175,47 @@ fn is_picture(c: char) -> bool {
     )
 }
 
-/// Without the selectors that say how to draw them, which people cannot see.
+/// Returns the title's emoji, without the selectors that say how to draw them, which people cannot
+/// see.
 fn emoji(title: &str) -> String {
-    title.chars().filter(|c| is_picture(*c) && !matches!(c, '\u{fe0e}' | '\u{fe0f}')).collect()
+    title.chars().filter(|c| is_pictograph(*c) && !matches!(c, '\u{fe0e}' | '\u{fe0f}')).collect()
 }
 
-/// An emoji that is written by name, such as `:memo:`.
+/// Whether the word is an emoji that is written by name, such as `:memo:`.
 fn is_shortcode(word: &str) -> bool {
     let name = word.strip_prefix(':').and_then(|rest| rest.strip_suffix(':')).unwrap_or_default();
     !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "_+-".contains(c))
 }
 
-/// Takes one layer of ornament off both ends.
-fn without_ornament(title: &str) -> &str {
-    let is_ornament = |word: &str| is_shortcode(word) || word.chars().all(|c| "-|".contains(c));
+/// Takes one layer of decoration off the title's ends.
+fn without_decoration(title: &str) -> &str {
+    let is_decoration = |word: &str| is_shortcode(word) || word.chars().all(|c| "-|".contains(c));
     if let Some((first, rest)) = title.split_once(' ')
-        && is_ornament(first)
+        && is_decoration(first)
     {
         return rest;
     }
     if let Some((rest, last)) = title.rsplit_once(' ')
-        && is_ornament(last)
+        && is_decoration(last)
     {
         return rest;
     }
     if let Some(highlighted) = title.strip_prefix("==").and_then(|rest| rest.strip_suffix("==")) {
         return highlighted;
     }
-    let trimmed = title.trim_matches(|c| c == ' ' || is_picture(c));
+    let trimmed = title.trim_matches(|c| c == ' ' || is_pictograph(c));
     if trimmed.len() < title.len() {
         return trimmed;
     }
     title.trim_end_matches([':', '：', '.', '。', '!', '！'])
 }
 
-/// The words after `2.`, `2)`, `2.1` or a keycap. A bare number, as in `2026 plans`, is a word.
+/// Returns the words after `2.`, `2)`, `2.1` or a keycap. A bare number, as in `2026 plans`, is a
+/// word.
 fn without_number(words: &str) -> Option<&str> {
     let (number, rest) = words.split_once(' ')?;
-    let digits = number.trim_end_matches(|c| c == '.' || c == ')' || is_picture(c));
+    let digits = number.trim_end_matches(|c| c == '.' || c == ')' || is_pictograph(c));
     let is_part = |part: &str| (1..=2).contains(&part.len()) && part.parse::<u8>().is_ok();
     let is_marked = digits.len() < number.len() || digits.contains('.');
-    (is_marked && digits.split('.').all(is_part)).then(|| without_ornament(rest))
+    (is_marked && digits.split('.').all(is_part)).then(|| without_decoration(rest))
 }

@@ -1,7 +1,8 @@
-//! Joining what two sides of a merge added at one place.
+//! Joins what two sides of a merge added at one place, for `three_way`.
 //!
-//! One after the other would do, but for headings. If the first side opened a new section, the second
-//! side's lines would land under it, and if both opened the same one, it would be there twice.
+//! One after the other would do, but for headings. If the first side opened a new section, the
+//! second side's lines would land under it, and if both opened the same one, it would be there
+//! twice. So each line is kept under the heading that its side gave it.
 
 use std::collections::HashMap;
 
@@ -17,7 +18,7 @@ struct Part<'a> {
 }
 
 impl Part<'_> {
-    /// Zero without a heading.
+    /// Returns zero for a part without a heading.
     fn level(&self) -> usize {
         self.heading.map_or(0, |line| line.len() - line.trim_start_matches('#').len())
     }
@@ -27,7 +28,7 @@ fn blank_at_end(lines: &[&str]) -> usize {
     lines.iter().rev().take_while(|line| line.trim().is_empty()).count()
 }
 
-/// The numbers of the lines that are headings, in order.
+/// Returns the numbers of the lines that are headings, in order.
 fn heading_lines(lines: &[&str]) -> Vec<usize> {
     if !lines.iter().any(|line| line.starts_with('#')) {
         return Vec::new();
@@ -60,16 +61,16 @@ fn parts<'a>(lines: &'a [&'a str]) -> Vec<Part<'a>> {
     parts
 }
 
-fn holds(longer: &[&str], shorter: &[&str]) -> bool {
+fn contains_lines(longer: &[&str], shorter: &[&str]) -> bool {
     format!("\n{}", longer.concat()).contains(&format!("\n{}", shorter.concat()))
 }
 
-/// Both additions, each line under the heading that its side gave it. With `folds_repeats`, what
-/// one side added under a heading counts once if the other's addition there holds all of it.
+/// Returns both additions, each line under the heading that its side gave it. With `drops_repeats`,
+/// what one side added under a heading counts once if the other's addition there holds all of it.
 pub(super) fn join<'a>(
     first: &'a [&'a str],
     second: &'a [&'a str],
-    folds_repeats: bool,
+    drops_repeats: bool,
 ) -> Vec<&'a str> {
     // Blank lines at the end lead to what follows in the page, and so stay at the end.
     let has_sections = has_heading(first) || has_heading(second);
@@ -98,9 +99,9 @@ pub(super) fn join<'a>(
         };
         last = at;
         let lines = &mut joined[at].lines;
-        if folds_repeats && holds(&part.lines, lines) {
+        if drops_repeats && contains_lines(&part.lines, lines) {
             *lines = part.lines;
-        } else if !(folds_repeats && holds(lines, &part.lines)) {
+        } else if !(drops_repeats && contains_lines(lines, &part.lines)) {
             lines.extend(part.lines);
         }
         if at == 0
@@ -110,12 +111,12 @@ pub(super) fn join<'a>(
             joined[1].gap = second_gap;
         }
     }
-    let lines = joined
-        .into_iter()
-        .zip(following)
-        .flat_map(|(part, following)| [part].into_iter().chain(following))
-        .flat_map(|Part { gap, heading, lines }| gap.iter().copied().chain(heading).chain(lines));
+    let mut lines = Vec::new();
+    for (part, following) in joined.iter().zip(&following) {
+        for part in [part].into_iter().chain(following) {
+            lines.extend(part.gap.iter().chain(&part.heading).chain(&part.lines));
+        }
+    }
+    lines.extend(if second_gap.is_empty() { first_gap } else { second_gap });
     lines
-        .chain(if second_gap.is_empty() { first_gap } else { second_gap }.iter().copied())
-        .collect()
 }

@@ -1,12 +1,15 @@
-//! Finding keys in text, so that a write can be refused and a transcript or an error masked.
+//! Finds keys in text, so that a write can be refused and a transcript or an error masked.
 //!
 //! A key is known by its issuer's fixed shape (`shapes.rs`), and never by how random it looks, so
-//! hashes and UUIDs always pass. What only stands for a key (`placeholder.rs`) passes too. Every
-//! write is scanned, so the work is linear in the text.
+//! hashes and UUIDs always pass. What only stands for a key (`placeholder.rs`) passes too. Nothing
+//! that this module returns holds a key's value.
+//!
+//! The core scans every write, so the work is linear in the text. Clients mask what they print or
+//! upload.
 
-mod armour;
 mod password;
 mod placeholder;
+mod private_key;
 mod shapes;
 
 use std::collections::HashSet;
@@ -15,7 +18,7 @@ use std::sync::LazyLock;
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind, Input, MatchKind};
 
-use self::shapes::{Reading, Shape};
+use self::shapes::{AtMarker, Shape};
 use crate::{Reason, Refusal};
 
 /// No text that holds a key is shorter.
@@ -50,7 +53,7 @@ impl Scanner {
         Self { finder, shapes }
     }
 
-    /// The keys whose markers lie within these bytes, in order. They do not overlap.
+    /// Returns the keys whose markers lie within these bytes, in order. They do not overlap.
     fn keys_within(&self, text: &str, within: Range<usize>) -> impl Iterator<Item = Key> {
         let mut at = if text.len() < SHORTEST_BYTES { within.end } else { within.start };
         let mut last_end = 0;
@@ -59,9 +62,9 @@ impl Scanner {
                 let marker = self.finder.find(Input::new(text).span(at..within.end))?;
                 let shape = self.shapes[marker.pattern().as_usize()];
                 match shape.read(text.as_bytes(), marker.range()) {
-                    Reading::Nothing => at = marker.start() + 1,
-                    Reading::Placeholder { end } => at = end,
-                    Reading::Key(place) => {
+                    AtMarker::Nothing => at = marker.start() + 1,
+                    AtMarker::Placeholder { end } => at = end,
+                    AtMarker::Key(place) => {
                         let start = place.start.max(last_end);
                         (at, last_end) = (place.end, place.end);
                         return Some((start..place.end, shape.kind));
@@ -83,8 +86,8 @@ impl Scanner {
     }
 }
 
-/// The length of the run of allowed bytes at the start.
-fn run(bytes: &[u8], allows: impl Fn(u8) -> bool) -> usize {
+/// Returns the length of the run of allowed bytes at the start.
+fn run_length(bytes: &[u8], allows: impl Fn(u8) -> bool) -> usize {
     bytes.iter().take_while(|byte| allows(**byte)).count()
 }
 
@@ -100,7 +103,7 @@ fn contains(bytes: &[u8], part: &str) -> bool {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Found {
     pub kind: &'static str,
-    /// Counted from 1.
+    /// Lines are counted from 1.
     pub line: usize,
 }
 
@@ -115,12 +118,12 @@ impl Found {
     }
 }
 
-/// The first key.
+/// Finds the first key.
 pub fn find(text: &str) -> Option<Found> {
     IN_TEXT.keys(text).next().map(|key| Found::of(text, key))
 }
 
-/// The first key that a change to these bytes brought in or completed.
+/// Finds the first key that a change to these bytes brought in or completed.
 pub fn find_touching(text: &str, changed: Range<usize>) -> Option<Found> {
     let near = changed.start.saturating_sub(REACH_BYTES)..text.len().min(changed.end + REACH_BYTES);
     IN_TEXT
@@ -129,28 +132,31 @@ pub fn find_touching(text: &str, changed: Range<usize>) -> Option<Found> {
         .map(|key| Found::of(text, key))
 }
 
-/// The first key in `new` that `old` does not hold. A key may have moved, and the lines of a private
-/// key may be indented or ended in another way.
+/// Finds the first key in `new` that `old` does not hold. A key may have moved, and the lines of a
+/// private key may be indented or ended in another way.
 pub fn find_new(old: &str, new: &str) -> Option<Found> {
     let value = |key: &str| key.split_whitespace().collect::<String>();
     let mut keys = IN_TEXT.keys(new).peekable();
+    // Most texts hold no key, and then the old text need not be scanned.
     keys.peek()?;
     let held: HashSet<_> = IN_TEXT.keys(old).map(|(place, _)| value(&old[place])).collect();
     keys.find(|(place, _)| !held.contains(&value(&new[place.clone()])))
         .map(|key| Found::of(new, key))
 }
 
-/// For text that is stored outside any page, where no folder's exemption reaches, such as a message.
+/// Refuses a key in text that is stored outside any page, such as a message, where no folder's
+/// exemption reaches.
 pub fn check(what: &str, text: &str) -> Result<(), Refusal> {
     IN_TEXT.check(what, text)
 }
 
-/// For a path, a name or a label. It knows fewer shapes, so that one which is stored stays usable.
+/// Refuses a key in a path, a name or a label. It knows fewer shapes, so that a name which is
+/// stored stays usable.
 pub fn check_name(what: &str, text: &str) -> Result<(), Refusal> {
     IN_NAMES.check(what, text)
 }
 
-/// The text with each key replaced by its kind.
+/// Returns the text with each key replaced by its kind.
 pub fn mask(text: &str) -> String {
     let (mut masked, mut copied) = (String::new(), 0);
     for (place, kind) in IN_TEXT.keys(text) {

@@ -1,10 +1,12 @@
-//! Passwords in URLs. A password has no shape of its own, so whatever stands in its place is one,
-//! unless it is a variable, a well-known default or the word for it.
+//! Recognises passwords in URLs, for `shapes.rs`.
+//!
+//! A password has no shape of its own, so whatever stands in its place is one, unless it is a
+//! variable, a well-known default or the word for it.
 
 use std::ops::Range;
 
 use super::placeholder::is_placeholder;
-use super::{contains, is_base64, run};
+use super::{contains, is_base64, run_length};
 
 const SHORTEST_BYTES: usize = 4;
 /// A password that is made only of these is a default or a description. Where one word starts
@@ -21,7 +23,8 @@ fn is_in_authority(byte: u8) -> bool {
     byte.is_ascii_graphic() && !b"/\\\"'`<>,|".contains(&byte)
 }
 
-/// Such as `$PASSWORD`, `${PASSWORD}`, `{{ password }}`, `%s`, `[password]`, `DB_PASS` or `***`.
+/// Whether it stands for a value, as `$PASSWORD`, `${PASSWORD}`, `{{ password }}`, `%s`,
+/// `[password]`, `DB_PASS` and `***` do.
 fn is_variable(password: &[u8]) -> bool {
     let is_name = |name: &[u8], is_letter: fn(&u8) -> bool| {
         name.first().is_some_and(is_letter)
@@ -44,7 +47,7 @@ fn is_description(password: &[u8]) -> bool {
     let lower = password.to_ascii_lowercase();
     let mut rest = &lower[..];
     loop {
-        rest = &rest[run(rest, |byte| b"-_.".contains(&byte))..];
+        rest = &rest[run_length(rest, |byte| b"-_.".contains(&byte))..];
         match WORDS.split(' ').find_map(|word| rest.strip_prefix(word.as_bytes())) {
             Some(after) => rest = after,
             None => return rest.is_empty(),
@@ -60,30 +63,27 @@ fn is_real(password: &[u8]) -> bool {
         && !is_description(password)
 }
 
-/// The end of a password that holds a `/`. People paste those without escaping it, but a port or a
-/// tag with a path after it looks much the same, so it must not read as words.
+/// Returns the end of a password that holds a `/`. People paste those without escaping it, but a
+/// port or a tag with a path after it looks much the same, so it must not read as words.
 fn end_after_slash(rest: &[u8], authority: &[u8]) -> Option<usize> {
     let start = authority.iter().position(|byte| *byte == b':')? + 1;
-    let end = run(rest, |byte| byte != b'@' && (byte == b'/' || is_in_authority(byte)));
+    let end = run_length(rest, |byte| byte != b'@' && (byte == b'/' || is_in_authority(byte)));
     let has_port = authority[start..].iter().all(u8::is_ascii_digit);
-    let is_encoded = || rest[start..end].iter().all(|byte| is_base64(*byte));
-    (rest.get(end) == Some(&b'@')
-        && !has_port
-        && is_encoded()
-        && !is_placeholder(&rest[start..end]))
-    .then_some(end)
+    let password = rest.get(start..end)?;
+    let is_encoded = || password.iter().all(|byte| is_base64(*byte)) && !is_placeholder(password);
+    (rest.get(end) == Some(&b'@') && !has_port && is_encoded()).then_some(end)
 }
 
-/// The place of the password in `USER:PASSWORD@HOST`.
+/// Returns the place of the password in `USER:PASSWORD@HOST`.
 pub fn before_host(rest: &[u8]) -> Option<Range<usize>> {
-    let authority = &rest[..run(rest, is_in_authority)];
+    let authority = &rest[..run_length(rest, is_in_authority)];
     let end = authority.iter().rposition(|byte| *byte == b'@');
     let end = end.or_else(|| end_after_slash(rest, authority))?;
     let start = rest[..end].iter().position(|byte| *byte == b':')? + 1;
     let (user, password, host) = (&rest[..start - 1], &rest[start..end], &rest[end + 1..]);
 
     // In `host:80?to=ann@example.com` the colon is a port's, and the `@` is in the query.
-    let port = run(password, |byte| byte.is_ascii_digit());
+    let port = run_length(password, |byte| byte.is_ascii_digit());
     let has_port =
         (1..=5).contains(&port) && password.get(port).is_some_and(|it| b"?#;)]".contains(it));
     let is_user = !has_port && !user.iter().any(|byte| b"?#[".contains(byte));
@@ -91,15 +91,11 @@ pub fn before_host(rest: &[u8]) -> Option<Range<usize>> {
     let is_in_variable = contains(user, "${") && !user.contains(&b'}');
     let is_for_development =
         is_placeholder(password) && LOOPBACK.iter().any(|name| host.starts_with(name.as_bytes()));
-    (is_user
-        && !is_in_variable
-        && !is_for_development
-        && !password.eq_ignore_ascii_case(user)
-        && is_real(password))
-    .then_some(start..end)
+    let is_default = is_for_development || password.eq_ignore_ascii_case(user);
+    (is_user && !is_in_variable && !is_default && is_real(password)).then_some(start..end)
 }
 
-/// The place of the password that follows `password=`.
+/// Returns the place of the password that follows `password=`.
 pub fn in_query(rest: &[u8]) -> Option<Range<usize>> {
     // Stopping at the next marker keeps a text that is full of them from being read many times.
     let is_end = |at: &usize| {

@@ -1,10 +1,11 @@
-//! Telling a key from what documentation writes in its place, such as `your-key-here` or `xxxxxxxx`.
+//! Tells a key from what documentation writes in its place, such as `your-key-here` or `xxxxxxxx`.
+//! The rest of `secret` asks this before it reports a key.
 //!
-//! All of it must read as words, short numbers and filler. One such word beside a real key
-//! therefore does not let the key through.
+//! All of a placeholder must read as words, short numbers and filler. One such word beside a real
+//! key therefore does not let the key through.
 
-/// What a run of letters too long for a word may hold, and a real key all but never does.
-const TELLING_WORDS: [&str; 8] =
+/// A placeholder's run of letters may hold one of these, and a real key all but never does.
+const PLACEHOLDER_WORDS: [&str; 8] =
     ["example", "placeholder", "redacted", "changeme", "replace", "yourkey", "yourapi", "goeshere"];
 const LONGEST_WORD_BYTES: usize = 14;
 /// Up to this length a word may mix letters and digits, as `api03` does.
@@ -24,14 +25,15 @@ fn is_word(word: &[u8]) -> bool {
     is_short || is_phrase(word)
 }
 
-/// Words that are run together, as in `YourApiKeyGoesHere`, perhaps with a number after them.
+/// Whether it is words that are run together, as in `YourApiKeyGoesHere`, perhaps with a number
+/// after them.
 fn is_phrase(word: &[u8]) -> bool {
     let lower = String::from_utf8_lossy(word).to_lowercase();
     let letters = lower.trim_end_matches(|c: char| c.is_ascii_digit());
     letters.bytes().all(|byte| byte.is_ascii_alphabetic())
         && (letters.starts_with("your")
             || letters.ends_with("here")
-            || TELLING_WORDS.iter().any(|word| letters.contains(word)))
+            || PLACEHOLDER_WORDS.iter().any(|word| letters.contains(word)))
 }
 
 pub fn is_placeholder(secret: &[u8]) -> bool {

@@ -1,14 +1,17 @@
-//! The kinds of key. Each has markers, which are fixed texts that the scan looks for, and a form
-//! that says what must stand around a marker. Most markers are an issuer's prefix.
+//! The kinds of key that the scan knows.
+//!
+//! Each has markers, which are fixed texts that the scanner in `mod.rs` looks for, and a form that
+//! says what must stand around a marker. Most markers are an issuer's prefix. The scanner calls
+//! [`Shape::read`] at each marker that it finds.
 
 use std::ops::Range;
 
 use self::Form::{
-    Armour, Base64, Capitals, Dotted, Hex, Jwt, Labelled, Plain, QueryPassword, Telegram, Url,
+    Base64, Capitals, Dotted, Hex, Jwt, Labelled, Plain, PrivateKey, QueryPassword, Telegram, Url,
     UrlPassword, Webhook,
 };
 use super::placeholder::is_placeholder;
-use super::{REACH_BYTES, armour, is_base64, password, run};
+use super::{REACH_BYTES, is_base64, password, private_key, run_length};
 
 /// Below this length a prefix also turns up inside words, so it must start one.
 const DISTINCT_PREFIX_BYTES: usize = 6;
@@ -36,7 +39,7 @@ enum Form {
     /// A bot's number comes before the marker, and its token after.
     Telegram,
     /// The rest of a private key's first line follows, and its body.
-    Armour,
+    PrivateKey,
     /// `USER:PASSWORD@HOST` follows.
     UrlPassword,
     /// The value of a URL's parameter follows.
@@ -57,7 +60,7 @@ const fn shape(kind: &'static str, markers: &'static [&'static str], form: Form)
 /// added here: a stored page whose path had the new shape could no longer be reached.
 pub const EVERYWHERE: &[Shape; 18] = &[
     shape("a memhold token", &["memhold_"], Hex(64)),
-    shape("a private key", &["-----BEGIN "], Armour),
+    shape("a private key", &["-----BEGIN "], PrivateKey),
     shape("a private key", &["AGE-SECRET-KEY-1"], Plain(40)),
     shape("an Anthropic API key", &["sk-ant-"], Url(24)),
     shape("an OpenAI API key", &["sk-proj-", "sk-svcacct-", "sk-admin-"], Url(24)),
@@ -76,7 +79,7 @@ pub const EVERYWHERE: &[Shape; 18] = &[
     shape("a SendGrid key", &["SG."], Dotted(20, 40)),
 ];
 
-/// A new shape goes here.
+/// A new shape goes here, where it cannot make a stored path invalid.
 pub const IN_TEXT_ONLY: &[Shape] = &[
     shape("a password in a URL", &["://"], UrlPassword),
     shape("a password in a URL", &["?password=", "&password="], QueryPassword),
@@ -144,7 +147,7 @@ pub const IN_TEXT_ONLY: &[Shape] = &[
 ];
 
 /// What stands at a marker.
-pub enum Reading {
+pub enum AtMarker {
     Nothing,
     /// The scan goes on from its end, so that a long one is read only once.
     Placeholder {
@@ -157,12 +160,13 @@ fn is_url(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || b"-_".contains(&byte)
 }
 
-/// The length of the run of allowed bytes at the end.
-fn run_back(bytes: &[u8], allows: impl Fn(u8) -> bool) -> usize {
+/// Returns the length of the run of allowed bytes at the end.
+fn run_length_at_end(bytes: &[u8], allows: impl Fn(u8) -> bool) -> usize {
     bytes.iter().rev().take(REACH_BYTES).take_while(|byte| allows(**byte)).count()
 }
 
-/// After an escape such as `\n`, `\u201c`, `%20` or a terminal's colour code, a word starts too.
+/// Whether a word starts after these bytes. One also starts after an escape such as `\n`, `\u201c`,
+/// `%20` or a terminal's colour code.
 fn starts_word(before: &[u8]) -> bool {
     match before {
         [.., b'\\', b'u', _, _, _, _] | [.., b'\\', b'x', _, _] => true,
@@ -175,57 +179,58 @@ fn starts_word(before: &[u8]) -> bool {
 }
 
 impl Form {
-    /// Where in `rest`, which follows the marker, the part is that only the key's holder knows.
+    /// Returns the place in `rest`, which follows the marker, of the part that only the key's
+    /// holder knows.
     fn secret_part(self, rest: &[u8]) -> Option<Range<usize>> {
         let near = &rest[..rest.len().min(REACH_BYTES)];
         let at_least = |least, len| (len >= least).then_some(0..len);
-        let plain = |bytes| run(bytes, |byte| byte.is_ascii_alphanumeric());
+        let plain = |bytes| run_length(bytes, |byte| byte.is_ascii_alphanumeric());
         match self {
             Plain(least) => at_least(least, plain(rest)),
-            Url(least) => at_least(least, run(rest, is_url)),
-            Base64(least) => at_least(least, run(rest, |byte| is_base64(byte) || is_url(byte))),
-            Capitals(len) => (plain(near) == len
-                && !near[..len].iter().any(u8::is_ascii_lowercase))
-            .then_some(0..len),
-            Hex(len) => (run(near, |byte| byte.is_ascii_hexdigit()) >= len).then_some(0..len),
+            Url(least) => at_least(least, run_length(rest, is_url)),
+            Base64(least) => at_least(least, run_length(rest, |it| is_base64(it) || is_url(it))),
+            Capitals(len) if plain(near) != len => None,
+            Capitals(len) => (!near[..len].iter().any(u8::is_ascii_lowercase)).then_some(0..len),
+            Hex(len) => (run_length(near, |it| it.is_ascii_hexdigit()) >= len).then_some(0..len),
             Dotted(first_least, second_least) => {
-                let first = run(near, is_url);
-                let second = run(near[first..].strip_prefix(b".")?, is_url);
+                let first = run_length(near, is_url);
+                let second = run_length(near[first..].strip_prefix(b".")?, is_url);
                 (first >= first_least && second >= second_least).then_some(0..first + 1 + second)
             }
             Webhook(least) => {
-                let path = &near[..run(near, |byte| is_url(byte) || b"/@".contains(&byte))];
+                let path = &near[..run_length(near, |byte| is_url(byte) || b"/@".contains(&byte))];
                 let end = path.iter().rposition(|byte| *byte != b'/')? + 1;
                 let start = path[..end].iter().rposition(|byte| *byte == b'/')? + 1;
                 (end - start >= least).then_some(start..end)
             }
             Labelled(len) => {
-                let start = run(near, |byte| b" \t=:\"'`\\".contains(&byte));
+                let start = run_length(near, |byte| b" \t=:\"'`\\".contains(&byte));
                 let value = &near[start..near.len().min(start + len + 1)];
-                (start > 0 && run(value, is_base64) == len).then_some(start..start + len)
+                (start > 0 && run_length(value, is_base64) == len).then_some(start..start + len)
             }
             Jwt => {
-                let claims = run(rest, is_url);
-                let signature = run(rest[claims..].strip_prefix(b".")?, is_url);
+                let claims = run_length(rest, is_url);
+                let signature = run_length(rest[claims..].strip_prefix(b".")?, is_url);
                 (signature >= 20).then_some(claims + 1..claims + 1 + signature)
             }
             Telegram => {
-                let len = run(near, is_url);
+                let len = run_length(near, is_url);
                 (30..=40).contains(&len).then_some(0..len)
             }
-            Armour => armour::length(rest).map(|len| 0..len),
+            PrivateKey => private_key::length(rest).map(|len| 0..len),
             UrlPassword => password::before_host(near),
             QueryPassword => password::in_query(near),
         }
     }
 
-    /// Where the form starts, unless what comes before the marker shows that this is not one.
+    /// Returns where the form starts, unless what comes before the marker shows that this is no
+    /// key.
     fn start(self, before: &[u8], marker_bytes: usize) -> Option<usize> {
         match self {
-            Jwt => (before.len() - run_back(before, is_url)..before.len())
+            Jwt => (before.len() - run_length_at_end(before, is_url)..before.len())
                 .find(|at| before[*at..].starts_with(b"eyJ")),
             Telegram => {
-                let digits = run_back(before, |byte| byte.is_ascii_digit());
+                let digits = run_length_at_end(before, |byte| byte.is_ascii_digit());
                 (digits >= 8).then(|| before.len() - digits.min(12))
             }
             UrlPassword => Some(before.len()),
@@ -236,20 +241,20 @@ impl Form {
 }
 
 impl Shape {
-    pub fn read(&self, text: &[u8], marker: Range<usize>) -> Reading {
+    pub fn read(&self, text: &[u8], marker: Range<usize>) -> AtMarker {
         let rest = &text[marker.end..];
         let Some(start) = self.form.start(&text[..marker.start], marker.len()) else {
-            return Reading::Nothing;
+            return AtMarker::Nothing;
         };
-        let Some(secret) = self.form.secret_part(rest) else { return Reading::Nothing };
+        let Some(secret) = self.form.secret_part(rest) else { return AtMarker::Nothing };
         let (secret_start, end) = (marker.end + secret.start, marker.end + secret.end);
         match self.form {
-            // These know their own placeholders.
-            Armour => Reading::Key(start..end),
-            UrlPassword | QueryPassword => Reading::Key(secret_start..end),
-            _ if is_placeholder(&rest[secret]) => Reading::Placeholder { end },
-            Labelled(_) => Reading::Key(secret_start..end),
-            _ => Reading::Key(start..end),
+            // These forms have ruled out their own placeholders already.
+            PrivateKey => AtMarker::Key(start..end),
+            UrlPassword | QueryPassword => AtMarker::Key(secret_start..end),
+            _ if is_placeholder(&rest[secret]) => AtMarker::Placeholder { end },
+            Labelled(_) => AtMarker::Key(secret_start..end),
+            _ => AtMarker::Key(start..end),
         }
     }
 }

@@ -1,5 +1,9 @@
-//! Three-way merge by lines. Unlike git's, it keeps changes that only touch, and both of two
-//! additions at one place, since agents mostly append. Each addition stays under its own heading.
+//! A three-way merge by lines.
+//!
+//! Unlike git's, it keeps changes that only touch, and both of two additions at one place, since
+//! agents mostly append. Each addition stays under its own heading, or the merge fails. The engine
+//! merges proposals with it, and `sync` merges a saved file with its page. The weave shares its
+//! diff.
 
 mod additions;
 mod places;
@@ -10,18 +14,21 @@ use std::time::{Duration, Instant};
 
 use similar::{Algorithm, DiffOp, capture_diff_slices_deadline};
 
+use crate::markdown::line_end;
+
 /// Past this a diff is coarser, which can turn a merge into a conflict and never loses a line.
 const DIFF_BUDGET: Duration = Duration::from_secs(2);
 
-/// A page's lines, each with its ending. The last is given one if it has none, so that it is the
-/// same line after an append.
+/// Returns a page's lines, each with its ending. The last is given one if it has none, so that it
+/// is the same line after an append.
 pub(crate) fn lines(text: &str) -> Vec<Cow<'_, str>> {
-    let is_crlf = text.find('\n').is_some_and(|at| text[..at].ends_with('\r'));
-    let ended = |line| match line {
-        line if str::ends_with(line, '\n') => Cow::Borrowed(line),
-        line => Cow::Owned([line, if is_crlf { "\r\n" } else { "\n" }].concat()),
-    };
-    text.split_inclusive('\n').map(ended).collect()
+    let mut lines: Vec<_> = text.split_inclusive('\n').map(Cow::Borrowed).collect();
+    if is_unended(text)
+        && let Some(last) = lines.last_mut()
+    {
+        last.to_mut().push_str(line_end(text).unwrap_or("\n"));
+    }
+    lines
 }
 
 pub(crate) fn is_unended(text: &str) -> bool {
@@ -54,7 +61,8 @@ pub(crate) fn hunks<T: Eq + std::hash::Hash + Ord>(old: &[T], new: &[T]) -> Vec<
     for op in capture_diff_slices_deadline(Algorithm::Myers, &old[start..], &new[start..], deadline)
     {
         let (old_end, new_end) = (old_at + op.old_range().len(), new_at + op.new_range().len());
-        match hunks.last_mut().filter(|last| (last.old.end, last.new.end) == (old_at, new_at)) {
+        let adjoining = hunks.last_mut().filter(|it| (it.old.end, it.new.end) == (old_at, new_at));
+        match adjoining {
             _ if matches!(op, DiffOp::Equal { .. }) => {}
             Some(last) => (last.old.end, last.new.end) = (old_end, new_end),
             None => hunks.push(Hunk { old: old_at..old_end, new: new_at..new_end }),
@@ -64,7 +72,7 @@ pub(crate) fn hunks<T: Eq + std::hash::Hash + Ord>(old: &[T], new: &[T]) -> Vec<
     hunks
 }
 
-/// The lines of `old` that `new` lacks, and those that it adds, without their endings.
+/// Returns the lines of `old` that `new` lacks, and those that it adds, without their endings.
 pub fn changed_lines(old: &str, new: &str) -> (Vec<String>, Vec<String>) {
     let (old, new): (Vec<_>, Vec<_>) = (old.lines().collect(), new.lines().collect());
     let (mut removed, mut added) = (Vec::new(), Vec::new());
@@ -82,9 +90,9 @@ struct Change {
     new: Range<usize>,
 }
 
-/// Both sides' changes to `base`. `None` if they changed the same line in different ways, or if one's
-/// new lines would come under another heading. Where both added lines, `first`'s come first, and an
-/// addition that the other's contains counts once.
+/// Applies both sides' changes to `base`. Returns `None` if they changed the same line in different
+/// ways, or if one's new lines would come under another heading. Where both added lines, `first`'s
+/// come first, and an addition that the other's contains counts once.
 pub fn three_way(base: &str, first: &str, second: &str) -> Option<String> {
     if first == second || base == second {
         return Some(first.to_owned());
@@ -109,10 +117,12 @@ pub fn three_way(base: &str, first: &str, second: &str) -> Option<String> {
     let all_lines = all.map(lines);
     let [old, sides @ ..] =
         &all_lines.each_ref().map(|lines| Vec::from_iter(lines.iter().map(|it| &**it)));
-    let changes_of = |side: usize| {
-        hunks(old, &sides[side]).into_iter().map(move |Hunk { old, new }| Change { side, old, new })
-    };
-    let mut changes: Vec<_> = changes_of(0).chain(changes_of(1)).collect();
+    let mut changes = Vec::new();
+    for (side, lines) in sides.iter().enumerate() {
+        for Hunk { old, new } in hunks(old, lines) {
+            changes.push(Change { side, old, new });
+        }
+    }
     changes.sort_by_key(|change| (change.old.start, change.old.end));
     if !places::keeps_headings(all, [old, &sides[0], &sides[1]], &changes) {
         return None;

@@ -1,5 +1,3 @@
-#![allow(clippy::unwrap_used)]
-
 use memhold_model::markdown::titles_above;
 use memhold_model::merge::three_way;
 use proptest::prelude::*;

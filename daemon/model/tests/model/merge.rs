@@ -1,5 +1,3 @@
-#![allow(clippy::unwrap_used)]
-
 use memhold_model::markdown::append;
 use memhold_model::merge::three_way;
 use memhold_model::weave::{Version, Weave};

@@ -1,7 +1,8 @@
 //! The structure of a markdown page: its line ends, its front matter and its headings.
 //!
 //! The daemon and its clients read pages through this module, so that they agree on what a heading
-//! is. `section.rs` finds the heading that a caller means, and `append.rs` adds text under it.
+//! is. Any text is a valid page, so reading one never fails. `section.rs` finds the heading that a
+//! caller means, and `append.rs` adds text under it.
 
 mod append;
 mod block;
@@ -20,7 +21,7 @@ pub struct Heading<'a> {
     pub span: Range<usize>,
 }
 
-/// The page's own headings: not those inside code, quotes, lists or front matter.
+/// Returns the page's own headings, and not those inside code, quotes, lists or front matter.
 pub fn headings(page: &str) -> impl Iterator<Item = Heading<'_>> {
     blocks(page, body_start(page)).filter_map(|block| match block.kind {
         Kind::Heading(level) => Some(Heading { level, title: block.title(page), span: block.span }),
@@ -28,7 +29,7 @@ pub fn headings(page: &str) -> impl Iterator<Item = Heading<'_>> {
     })
 }
 
-/// The titles of the headings that the byte `at` lies under, from the outermost in.
+/// Returns the titles of the headings that the byte `at` lies under, from the outermost in.
 pub fn titles_above(page: &str, at: usize) -> Vec<&str> {
     let mut open = Vec::<Heading<'_>>::new();
     for heading in headings(page).take_while(|heading| heading.span.start < at) {
@@ -38,24 +39,24 @@ pub fn titles_above(page: &str, at: usize) -> Vec<&str> {
     open.into_iter().map(|heading| heading.title).collect()
 }
 
-/// Whether its lines end in a bare carriage return. One at the very end proves nothing, since a
-/// shell leaves it behind when it strips the last line feed of a CRLF file.
+/// Whether the page's lines end in a bare carriage return. One at the very end proves nothing,
+/// since a shell leaves it behind when it strips the last line feed of a CRLF file.
 fn has_cr_line_ends(page: &str) -> bool {
     !page.contains('\n') && page.trim_end_matches('\r').contains('\r')
 }
 
-/// A page whose lines end in a bare carriage return, with line feeds in their place. Every byte keeps
-/// its offset.
+/// Puts line feeds in place of a page's line ends, if those are bare carriage returns. Every byte
+/// keeps its offset.
 pub fn with_line_feeds(page: &str) -> Cow<'_, str> {
     if has_cr_line_ends(page) { page.replace('\r', "\n").into() } else { page.into() }
 }
 
-/// How the first line ends, if that is with a line feed or with CRLF.
+/// Returns how the first line ends, if that is with a line feed or with CRLF.
 pub fn line_end(text: &str) -> Option<&'static str> {
     text.find('\n').map(|at| if text[..at].ends_with('\r') { "\r\n" } else { "\n" })
 }
 
-/// The lines between the front matter's rules, and the end of the page that follows them. The
+/// Splits a page into the lines between the front matter's rules, and all that follows them. The
 /// parser's own option for this also takes `---` rules further down for front matter, which would
 /// hide the headings between them.
 pub fn split_front_matter(page: &str) -> (&str, &str) {
@@ -78,12 +79,12 @@ fn body_start(page: &str) -> usize {
     page.len() - split_front_matter(page).1.len()
 }
 
-/// At most `bytes` of the text, cut between characters.
+/// Returns at most `bytes` of the text, cut between characters.
 pub fn cut(text: &str, bytes: usize) -> &str {
     &text[..(0..=bytes.min(text.len())).rfind(|at| text.is_char_boundary(*at)).unwrap_or(0)]
 }
 
-/// The text on one line of at most `bytes`, which ends in `…` if it was cut.
+/// Returns the text on one line of at most `bytes`, which ends in `…` if it was cut.
 pub fn one_line(text: &str, bytes: usize) -> String {
     let mut line = String::new();
     for word in text.split(|c: char| c.is_whitespace() || c.is_control() || c == '\u{feff}') {
