@@ -2,17 +2,24 @@
 
 use std::collections::BTreeMap;
 use std::error::Error;
+use std::sync::Arc;
 use std::time::Duration;
 
 use goldenscript::ArgumentConsumer;
 use memhold_core::agent::NewToken;
-use memhold_core::change::{Change, Commit, Kind};
+use memhold_core::change::{self, Change, Commit, Kind};
 use memhold_core::folder::Settings;
 use memhold_core::lease::Terms;
 use memhold_core::owner::{Beneath, Expected};
-use memhold_core::{Command, agent, folder, grant, lease, owner, pool};
+use memhold_core::proposal::{Citation, Propose};
+use memhold_core::purge::Target;
+use memhold_core::record::EventId;
+use memhold_core::{
+    Command, agent, folder, grant, lease, owner, pool, promotion, proposal, source,
+};
 use memhold_model::markdown::Section;
-use memhold_model::{AgentName, Base, Level, Path, Sha256};
+use memhold_model::turn::TurnKind;
+use memhold_model::{AgentName, Base, Level, Path, Revision, Sha256};
 
 pub type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
@@ -29,6 +36,18 @@ impl<'a> Words<'a> {
 
     fn paths(&mut self) -> Result<Vec<Path>> {
         std::iter::from_fn(|| self.0.next_pos()).map(|path| Ok(Path::parse(path)?)).collect()
+    }
+
+    pub fn revision(&mut self) -> Result<Revision> {
+        Ok(self.word()?.parse()?)
+    }
+
+    fn flag(&mut self, key: &str) -> Result<bool> {
+        Ok(self.value(key)?.unwrap_or(false))
+    }
+
+    fn message(&mut self) -> String {
+        self.0.take_key("message").unwrap_or_default().to_owned()
     }
 
     fn agent(&mut self) -> Result<AgentName> {
@@ -86,14 +105,112 @@ impl<'a> Words<'a> {
     }
 }
 
-pub fn change(name: &str, words: &mut Words<'_>) -> Result<Change> {
+/// The changes that `stage` has gathered for the next `commit`, `propose` or `accept`.
+#[derive(Default)]
+pub struct Staged {
+    changes: Vec<Change>,
+    promotions: Vec<promotion::Change>,
+}
+
+impl Staged {
+    pub fn add(&mut self, name: &str, words: &mut Words<'_>) -> Result<()> {
+        match name {
+            "promote" | "demote" => self.promotions.push(promotion(name, words)?),
+            _ => self.changes.push(change(name, words)?),
+        }
+        Ok(())
+    }
+
+    fn is_empty(&self) -> bool {
+        self.changes.is_empty() && self.promotions.is_empty()
+    }
+
+    fn take_commit(&mut self, words: &mut Words<'_>) -> Result<Commit> {
+        let Self { changes, promotions } = std::mem::take(self);
+        let mut commit = Commit::of(changes, promotions, words.message(), None)?;
+        commit.or_propose = words.flag("or_propose")?;
+        Ok(commit)
+    }
+}
+
+fn promotion(name: &str, words: &mut Words<'_>) -> Result<promotion::Change> {
+    Ok(promotion::Change {
+        path: words.path()?,
+        line: if name == "promote" { Some(promotion::line(words.word()?)?) } else { None },
+        base: words.value("base")?.map(Base::Revision),
+        vouched: None,
+        owner_only: words.flag("owner_only")?,
+    })
+}
+
+/// Proposes the staged changes, with the one that follows on the line if there is one.
+fn propose(words: &mut Words<'_>, staged: &mut Staged) -> Result<proposal::Command> {
+    if let Some(name) = words.0.next_pos() {
+        staged.add(name, words)?;
+    }
+    let mut propose = Propose::of(staged.take_commit(words)?);
+    propose.only_new = words.flag("only_new")?;
+    propose.accepts = words.flag("accept")?;
+    // The engine looks for a quote before the core sees it, so here any quote counts as found.
+    if let Some(quote) = words.0.take_key("quote") {
+        let source = words.required("from")?;
+        let citation = Citation { source, turn: 0, kind: TurnKind::User, also: Vec::new() };
+        propose.support.evidence.push((citation, Arc::new(quote.to_owned())));
+    }
+    Ok(proposal::Command::Propose(propose))
+}
+
+/// The engine merges a proposal with the present pages, so a script stages what it would have made.
+/// `at=PATH page=ID` says which page the engine found at a path, and `at=PATH` that it found none.
+fn accept(words: &mut Words<'_>, staged: &mut Staged) -> Result<proposal::Command> {
+    let mut pages = Vec::new();
+    if let Some(path) = words.0.take_key("at") {
+        let page = match words.0.take_key("page").and_then(|id| id.split_once('.')) {
+            Some((revision, index)) => {
+                Some(EventId { revision: revision.parse()?, index: index.parse()? })
+            }
+            None => None,
+        };
+        pages.push((Path::parse(path)?, page));
+    }
+    let commit = if staged.is_empty() { None } else { Some(staged.take_commit(words)?) };
+    Ok(proposal::Command::Accept { id: words.revision()?, commit, pages })
+}
+
+/// Each word after the name is a turn. The core only compares digests, so in a script a source's
+/// digest is its number of turns, and `after=N` is how many the uploader takes it to have.
+fn upload(words: &mut Words<'_>) -> Result<source::Command> {
+    let name = words.word()?.to_owned();
+    let turns: Vec<_> = std::iter::from_fn(|| words.0.next_pos()).collect();
+    let after = words.value("after")?.unwrap_or(0);
+    Ok(source::Command::Append(source::Append {
+        name,
+        format: "chat".into(),
+        session: String::new(),
+        previous_digest: after,
+        digest: after + turns.len() as u64,
+        turns: turns.len() as u64,
+        bytes: words.value("bytes")?.unwrap_or(turns.concat().len() as u64),
+        text: Arc::new(turns.join(" / ")),
+    }))
+}
+
+fn share(words: &mut Words<'_>) -> Result<source::Command> {
+    let (id, mut readers) = (words.revision()?, Vec::new());
+    while let Some(name) = words.0.next_pos() {
+        readers.push(AgentName::parse(name)?);
+    }
+    Ok(source::Command::Share { id, readers, is_public: words.flag("public")? })
+}
+
+fn change(name: &str, words: &mut Words<'_>) -> Result<Change> {
     let path = words.path()?;
     let kind = match name {
         "create" => Kind::Create(words.word()?.to_owned().into()),
         "replace" => Kind::Replace(words.word()?.to_owned().into()),
         "edit" => Kind::Edit { old: words.word()?.into(), new: words.word()?.into() },
         "append" => Kind::Append {
-            source: None,
+            source: words.value("cite")?,
             text: words.word()?.into(),
             section: words.0.take_key("section").map(Section::parse).transpose()?,
         },
@@ -112,7 +229,7 @@ pub fn change(name: &str, words: &mut Words<'_>) -> Result<Change> {
     })
 }
 
-pub fn command(name: &str, words: &mut Words<'_>, staged: &mut Vec<Change>) -> Result<Command> {
+pub fn command(name: &str, words: &mut Words<'_>, staged: &mut Staged) -> Result<Command> {
     Ok(match name {
         "acquire" => {
             Command::Lease(lease::Command::Acquire { path: words.path()?, terms: words.terms()? })
@@ -209,7 +326,23 @@ pub fn command(name: &str, words: &mut Words<'_>, staged: &mut Vec<Change>) -> R
             },
             reset: words.value("reset")?.unwrap_or(false),
         }),
-        "commit" => Command::Commit(Commit::new(std::mem::take(staged), String::new())?),
-        _ => Command::Commit(Commit::new(vec![change(name, words)?], String::new())?),
+        "propose" => Command::Proposal(propose(words, staged)?),
+        "accept" => Command::Proposal(accept(words, staged)?),
+        "reject" => Command::Proposal(proposal::Command::End {
+            id: words.revision()?,
+            is_stale: words.flag("stale")?,
+            message: change::message(words.message())?,
+        }),
+        "upload" => Command::Source(upload(words)?),
+        "share" => Command::Source(share(words)?),
+        "purge" => Command::Purge(Target::Page(words.path()?)),
+        "purge_source" => Command::Purge(Target::Source(words.revision()?)),
+        "purge_proposal" => Command::Purge(Target::Proposal(words.revision()?)),
+        "commit" => Command::Commit(staged.take_commit(words)?),
+        _ => {
+            let mut alone = Staged::default();
+            alone.add(name, words)?;
+            Command::Commit(alone.take_commit(words)?)
+        }
     })
 }

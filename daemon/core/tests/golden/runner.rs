@@ -5,20 +5,17 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
 
-use memhold_core::change::Change;
-use memhold_core::history::Window;
 use memhold_core::lease::Lease;
 use memhold_core::record::{EventId, Record};
 use memhold_core::request::RequestId;
 use memhold_core::start::Torn;
-use memhold_core::table::{Order, encode};
+use memhold_core::table::encode;
 use memhold_core::text::{Text, Texts};
 use memhold_core::{Arbiter, Batch, Job, Now, Request, State, Ticket, Timestamp, World};
-use memhold_model::{
-    AgentName, LeaseEnd, Level, Reason, Refusal, Revision, Session, Sha256, WorkState,
-};
+use memhold_model::{AgentName, LeaseEnd, Reason, Refusal, Session, Sha256};
 
-use crate::commands::{self, Result, Words};
+use crate::commands::{self, Result, Staged, Words};
+use crate::looks::Reader;
 use crate::story;
 
 #[derive(Default)]
@@ -66,7 +63,7 @@ pub struct Runner {
     outside: Outside,
     /// Encoded, so that a restart goes through the stored format.
     log: Vec<Vec<u8>>,
-    staged: Vec<Change>,
+    staged: Staged,
     calls: BTreeMap<String, Rc<Cell<bool>>>,
 }
 
@@ -149,56 +146,16 @@ impl Runner {
         Ok(batch)
     }
 
-    /// Commands that only look.
-    fn look(&self, agent: &str, name: &str, words: &mut Words<'_>) -> Result<Option<String>> {
-        let state = &self.state;
-        Ok(Some(match name {
-            "get" => {
-                let path = words.path()?;
-                let owner = state.owner(&path)?.map_or("nobody".into(), |owner| owner.to_string());
-                match state.page_at(&path, words.value("at")?.unwrap_or(state.revision()))? {
-                    Some(page) => {
-                        let text = state.read(&self.outside, &page)?;
-                        assert_eq!(Sha256::of(&*text), page.content.sha256);
-                        format!("{} r{} {text:?}, owned by {owner}", page.path, page.revision)
-                    }
-                    None => format!("no page at {path}, owned by {owner}"),
-                }
+    /// Does the engine's part of a purge: removes the texts that the core names, and has that logged.
+    fn erase(&mut self, batch: &mut Batch<Call>, words: &mut Words<'_>) -> Result<String> {
+        let (purge, mut out) = (words.revision()?, String::new());
+        for id in self.state.purged_texts(purge)? {
+            if let Some(text) = self.outside.texts.remove(&id) {
+                out += &format!("erased {text:?} of r{}\n", id.revision);
             }
-            "history" => {
-                let all = Window::new(Revision(0), state.revision());
-                let mut versions = Vec::new();
-                for entry in
-                    state.versions(&words.path()?, state.revision(), all, Order::Ascending)?
-                {
-                    let entry = entry?;
-                    versions.push(format!("r{} {}", entry.header.revision, entry.event.kind()));
-                }
-                versions.join(", ")
-            }
-            "count" => {
-                let (folder, time) = (words.path()?, self.outside.now.time);
-                let rights = state
-                    .rights(&state.authenticate(Sha256::of(agent), None, None, time)?, time)?;
-                let counts = rights.count_work(state, &folder, Level::Read)?;
-                WorkState::ALL
-                    .iter()
-                    .map(|each| format!("{} {each}", counts.get(*each)))
-                    .collect::<Vec<_>>()
-                    .join(", ")
-            }
-            "level" => {
-                let (path, time) = (words.path()?, self.outside.now.time);
-                let rights = state
-                    .rights(&state.authenticate(Sha256::of(agent), None, None, time)?, time)?;
-                format!(
-                    "{agent} at {path}: {}, reads={}",
-                    rights.level(&path)?,
-                    rights.reads(&path)?
-                )
-            }
-            _ => return Ok(None),
-        }))
+        }
+        batch.erased(purge, self.outside.now);
+        Ok(out)
     }
 
     fn play(&mut self, line: &goldenscript::Command) -> Result<String> {
@@ -208,10 +165,13 @@ impl Runner {
             name => ("admin", name),
         };
         let mut batch = Batch::new(self.state.clone());
-        let seen = self.look(agent, name, &mut words)?;
+        let reader =
+            Reader { state: &self.state, texts: &self.outside, agent, time: self.outside.now.time };
+        let mut seen = reader.look(name, &mut words)?.map(|seen| seen + "\n");
         match name {
             _ if seen.is_some() => {}
-            "stage" => self.staged.push(commands::change(words.word()?, &mut words)?),
+            "stage" => self.staged.add(words.word()?, &mut words)?,
+            "erase" => seen = Some(self.erase(&mut batch, &mut words)?),
             "hang_up" => self.calls.get(words.word()?).ok_or("no such call")?.set(true),
             "restart" => batch = self.restart()?,
             "expire" => {
@@ -231,7 +191,7 @@ impl Runner {
         words.0.reject_next()?;
         self.arbiter.retire_due(&mut batch, self.outside.now)?;
         self.arbiter.catch_up(&mut batch, &self.outside);
-        Ok(seen.map_or(String::new(), |seen| seen + "\n") + &self.commit(batch))
+        Ok(seen.unwrap_or_default() + &self.commit(batch))
     }
 }
 

@@ -1,5 +1,6 @@
 //! Events in a script's words.
 
+use memhold_core::proposal::{Item, ProposalEvent, Step};
 use memhold_core::record::{Event, Record};
 use memhold_model::AgentName;
 
@@ -13,12 +14,51 @@ pub fn lines(record: &Record) -> String {
     lines.collect()
 }
 
+fn proposed(item: &Item) -> String {
+    let step = match &item.step {
+        Step::Write { .. } => "write".into(),
+        Step::Amend(_) => "amend".into(),
+        Step::Move(to) => format!("move to {to}"),
+        Step::Delete => "delete".into(),
+        Step::Promote => "promote".into(),
+        Step::Demote => "demote".into(),
+        Step::Keep => "keep".into(),
+    };
+    match &item.base {
+        Some(page) => format!("{step}, on r{}", page.revision),
+        None => format!("{step}, a new page"),
+    }
+}
+
 fn describe(event: &Event) -> String {
     let name =
         |agent: &Option<AgentName>| agent.as_ref().map_or("nobody".into(), ToString::to_string);
     let detail = match event {
         Event::Unchanged(page) => return format!("unchanged {} at r{}", page.path, page.revision),
         Event::TokenRenewed { .. } => return "token renewed".into(),
+        Event::Erased(purge) => return format!("the purge of r{purge} is finished"),
+        Event::Proposal(ProposalEvent::Filed(filing)) if filing.needs_manager => {
+            return "filed, for a manager to review".into();
+        }
+        Event::Proposal(ProposalEvent::Filed(_)) => return "filed".into(),
+        Event::Proposal(ProposalEvent::Refiled(id)) => return format!("filed before, as {id}"),
+        Event::Proposal(ProposalEvent::Cited(quote)) => {
+            return format!("quotes source {}", quote.source);
+        }
+        Event::Proposal(ProposalEvent::Item(item)) => proposed(item),
+        Event::Proposal(ProposalEvent::Ended(id, _, state)) => format!("proposal {id} {state}"),
+        Event::Purged(purge) if purge.kept.is_some() => {
+            format!("id={}, keeps its text", purge.page)
+        }
+        Event::Purged(purge) => format!("id={}", purge.page),
+        Event::SourcePurged(id) => format!("source {id}"),
+        Event::Source(event) => {
+            let source = &event.source;
+            let readers: Vec<_> = source.readers.iter().map(AgentName::as_str).collect();
+            let readers = if source.is_public { "all".into() } else { readers.join(",") };
+            let name = format!("{}/{}", source.uploader, source.name);
+            format!("{name} id={} turns={} readers=[{readers}]", source.id, source.turns)
+        }
         Event::Work(change) if event.is_hidden() => {
             return format!("unchanged {}, {}", change.work.path, change.work.state);
         }
@@ -34,6 +74,12 @@ fn describe(event: &Event) -> String {
             Some(format!("id={}", change.page.id)),
             change.fence.map(|fence| format!("fence={fence}")),
             change.splice.map(|_| "(splice)".into()),
+            change.proposal.map(|id| format!("proposal={id}")),
+            event.author().map(|author| format!("author={}", author.agent)),
+            change.sources.as_ref().map(|sources| {
+                let ids: Vec<_> = sources.iter().map(ToString::to_string).collect();
+                format!("sources={}", ids.join(","))
+            }),
         ]
         .into_iter()
         .flatten()
@@ -59,11 +105,7 @@ fn describe(event: &Event) -> String {
         Event::Started { .. }
         | Event::Stopped
         | Event::Promotion(_)
-        | Event::Purged(_)
-        | Event::Proposal(_)
-        | Event::Source(_)
-        | Event::SourcePurged(_)
-        | Event::Erased(_)
+        | Event::Proposal(ProposalEvent::Checked(_))
         | Event::Trimmed(_)
         | Event::Expired { .. }
         | Event::Jumped { .. }
