@@ -1,4 +1,8 @@
-//! What a page's front matter says about it.
+//! What a page's front matter says about it: its name, description, tags and whether it is
+//! outdated.
+//!
+//! Front matter that is missing or broken is never an error, and at worst gives a warning. The
+//! index stores an [`About`] for each page, and the engine sends it with lists and search hits.
 
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
@@ -34,7 +38,7 @@ pub struct About {
     pub warning: Option<String>,
 }
 
-/// Without an offset it is UTC, and a date is the start of its day.
+/// Parses a time or a date. A time without an offset is in UTC, and a date is the start of its day.
 fn unix_seconds(text: &str) -> Option<u64> {
     let civil = || {
         let civil: DateTime = text.parse().ok()?;
@@ -59,14 +63,16 @@ impl About {
                 items.map(|item| one_line(item.trim().trim_start_matches('#'), VALUE_BYTES));
             items.filter(|item| !item.is_empty()).take(LIST_ITEMS).collect()
         };
-        let unless_denied = |names: &[&str]| {
-            let denies =
+        let text_unless_false = |names: &[&str]| {
+            let is_false =
                 |text: &str| ["false", "no", "none", "never"].contains(&&*text.to_lowercase());
-            text(names, VALUE_BYTES).filter(|text| !denies(text))
+            text(names, VALUE_BYTES).filter(|text| !is_false(text))
         };
-        let expires = unless_denied(&["expires"]);
-        let undated = expires.as_ref().filter(|text| unix_seconds(text).is_none());
-        let undated = undated.map(|_| "`expires` is not a date such as 2026-03-01".to_owned());
+        let expires = text_unless_false(&["expires"]);
+        let mut warning = matter.warning.clone();
+        if expires.as_ref().is_some_and(|text| unix_seconds(text).is_none()) {
+            warning.get_or_insert("`expires` is not a date such as 2026-03-01".to_owned());
+        }
         Self {
             name: text(&["name", "title"], VALUE_BYTES),
             description: text(&["description", "summary"], DESCRIPTION_BYTES),
@@ -74,20 +80,20 @@ impl About {
             tags: list(&["tags", "tag"], &[',', ' ']),
             aliases: list(&["aliases", "alias"], &[',']),
             verified: text(&["verified"], VALUE_BYTES),
-            superseded_by: unless_denied(&["superseded_by", "superseded-by"]),
+            superseded_by: text_unless_false(&["superseded_by", "superseded-by"]),
             expires,
-            warning: matter.warning.clone().or(undated),
+            warning,
         }
     }
 
-    /// For a page whose text cannot be read.
+    /// Describes a page whose text cannot be read.
     pub fn unreadable() -> Self {
         let warning =
             "its text is damaged or lost, so no search finds it; `memhold verify` says more";
         Self { warning: Some(warning.into()), ..Self::default() }
     }
 
-    /// The Unix second from which the page is superseded or expired.
+    /// Returns the Unix second from which the page is superseded or expired.
     pub(crate) fn outdated_from(&self) -> u64 {
         match self.superseded_by {
             Some(_) => 0,
@@ -99,23 +105,74 @@ impl About {
         self.outdated_from() <= unix_seconds
     }
 
-    /// The names besides its file's by which a wiki link finds the page.
+    /// Returns the names besides its file's by which a wiki link finds the page.
     pub(crate) fn other_names(&self) -> impl Iterator<Item = &String> {
         self.aliases.iter().chain(&self.name)
     }
 
-    /// At least its size in a reply.
+    /// Returns an upper bound on its size in a reply, so that a paged reply can stop in time.
     pub fn bytes(&self) -> usize {
-        let texts = [
-            &self.name,
-            &self.description,
-            &self.kind,
-            &self.verified,
-            &self.superseded_by,
-            &self.expires,
-            &self.warning,
-        ];
+        let Self { name, description, kind, verified, superseded_by, expires, warning, .. } = self;
+        let texts = [name, description, kind, verified, superseded_by, expires, warning];
         let texts = texts.into_iter().flatten().chain(&self.tags).chain(&self.aliases);
         texts.map(|text| text.len() + 4).sum()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MARCH_2026: u64 = 1_772_323_200;
+
+    fn about(yaml: &str) -> About {
+        About::of(&format!("---\n{yaml}\n---\n"))
+    }
+
+    #[test]
+    fn each_field_is_read_under_its_usual_names() {
+        let expected = About {
+            name: Some("DB".into()),
+            description: Some("Where data lives".into()),
+            kind: Some("note".into()),
+            tags: vec!["ops".into(), "sql".into()],
+            aliases: vec!["The store".into(), "pg".into()],
+            verified: Some("2026-01-05".into()),
+            ..About::default()
+        };
+        let yaml = "title: DB\nsummary: |\n  Where data\n  lives\ntype: note\ntags: ops sql\n\
+                    alias: The store, pg\nverified: 2026-01-05";
+        assert_eq!(about(yaml), expected);
+        assert_eq!(About::of(&format!("---\n{yaml}\n---\n").replace('\n', "\r\n")), expected);
+        assert_eq!(About::of("title: not in front matter"), About::default());
+    }
+
+    #[test]
+    fn the_items_of_a_real_list_are_not_split() {
+        assert_eq!(about("tags: [on call, '#ops']").tags, ["on call", "ops"]);
+    }
+
+    #[test]
+    fn long_values_and_lists_are_cut() {
+        let about = about(&format!("name: {}\ntags: {}", "x".repeat(300), "t ".repeat(100)));
+        assert_eq!(about.name.unwrap(), "x".repeat(252) + "…");
+        assert_eq!(about.tags.len(), LIST_ITEMS);
+    }
+
+    #[test]
+    fn a_page_is_outdated_from_the_moment_that_it_expires() {
+        let about_to_expire = about("expires: 2026-03-01");
+        assert!(!about_to_expire.is_outdated(MARCH_2026 - 1));
+        assert!(about_to_expire.is_outdated(MARCH_2026));
+        assert_eq!(about("expires: 2026-03-01T02:00:00+01:00").outdated_from(), MARCH_2026 + 3600);
+        assert!(about("superseded-by: new.md").is_outdated(0));
+    }
+
+    #[test]
+    fn never_is_no_expiry_and_a_word_that_is_no_date_is_warned_of() {
+        assert_eq!(about("expires: Never\nsuperseded_by: false"), About::default());
+        let vague = about("expires: soon");
+        assert!(!vague.is_outdated(MARCH_2026));
+        assert_eq!(vague.warning.unwrap(), "`expires` is not a date such as 2026-03-01");
     }
 }

@@ -1,7 +1,7 @@
-//! YAML front matter, as names and texts.
+//! Reads YAML front matter as names and texts, for `about.rs` and `cells.rs`.
 //!
-//! It is read as events and never as typed values, so `no` and `1.10` stay as they were written,
-//! and an alias is not expanded, so a small page cannot become a large one.
+//! It is read as events and never as typed values, so `no` and `1.10` stay as they were written. An
+//! alias is not expanded, so a small page cannot become a large one.
 
 use memhold_model::limits;
 use memhold_model::markdown::{cut, split_front_matter};
@@ -11,29 +11,29 @@ const NAME_BYTES: usize = 200;
 
 #[derive(Default)]
 pub struct FrontMatter {
-    /// In the page's order. A nested name is joined to its parent's by a dot.
+    /// The fields are in the page's order. A nested name is joined to its parent's by a dot.
     pub fields: Vec<Field>,
     pub warning: Option<String>,
 }
 
 pub struct Field {
     pub name: String,
-    /// Several for a list.
+    /// A list has several values.
     pub values: Vec<String>,
 }
 
 /// A mapping or a list that is open.
-struct Frame {
+struct OpenCollection {
     name: String,
     is_mapping: bool,
-    /// In a mapping, the name whose value comes next.
+    /// In a mapping, this is the name whose value comes next.
     pending: Option<String>,
 }
 
 fn parse(yaml: &str) -> Result<Vec<Field>, String> {
-    let (mut fields, mut open) = (Vec::<Field>::new(), Vec::<Frame>::new());
+    let (mut fields, mut open) = (Vec::<Field>::new(), Vec::<OpenCollection>::new());
     for event in Parser::new_from_str(yaml) {
-        // The first line of the page is the rule.
+        // The parser does not see the opening rule, so its line numbers are one short.
         let (event, _) =
             event.map_err(|why| format!("line {}: {}", why.marker().line() + 1, why.info()))?;
         let (value, opens) = match event {
@@ -53,22 +53,22 @@ fn parse(yaml: &str) -> Result<Vec<Field>, String> {
         let name = match open.last_mut() {
             None if opens == Some(true) || (opens.is_none() && value.is_empty()) => String::new(),
             None => return Err("it is not a list of `name: value`".into()),
-            Some(frame) if !frame.is_mapping => frame.name.clone(),
-            Some(frame) => match frame.pending.take() {
+            Some(parent) if !parent.is_mapping => parent.name.clone(),
+            Some(parent) => match parent.pending.take() {
                 Some(name) => name,
                 None => {
-                    let dot = if frame.name.is_empty() { "" } else { "." };
-                    frame.pending =
-                        Some(cut(&format!("{}{dot}{value}", frame.name), NAME_BYTES).into());
+                    let dot = if parent.name.is_empty() { "" } else { "." };
+                    let name = format!("{}{dot}{value}", parent.name);
+                    parent.pending = Some(cut(&name, NAME_BYTES).into());
                     if opens.is_none() {
                         continue;
                     }
-                    frame.name.clone()
+                    parent.name.clone()
                 }
             },
         };
         match (opens, fields.last_mut()) {
-            (Some(is_mapping), _) => open.push(Frame { name, is_mapping, pending: None }),
+            (Some(is_mapping), _) => open.push(OpenCollection { name, is_mapping, pending: None }),
             _ if value.is_empty() => {}
             (_, Some(last)) if last.name == name => last.values.push(value),
             _ => fields.push(Field { name, values: vec![value] }),
@@ -78,7 +78,7 @@ fn parse(yaml: &str) -> Result<Vec<Field>, String> {
 }
 
 /// Quotes a value that people leave bare and YAML would not take as text.
-fn mend(line: &str) -> String {
+fn quote_bare_value(line: &str) -> String {
     let indent = line.len() - line.trim_start().len();
     let is_name =
         |name: &str| name.trim().chars().all(|c| c.is_alphanumeric() || "_-.".contains(c));
@@ -89,52 +89,51 @@ fn mend(line: &str) -> String {
     };
     let (lead, value) = (lead.replace('\t', "  "), value.trim());
     // YAML would also take `PR #54` for the start of a comment.
-    let is_comment =
-        |(at, _): &(usize, _)| !value[at + 2..].starts_with(|c: char| c.is_ascii_digit());
-    let bare = value
-        [..value.match_indices(" #").find(is_comment).map_or(value.len(), |(at, _)| at)]
-        .trim_end();
+    let starts_comment = |at: &usize| !value[at + 2..].starts_with(|c: char| c.is_ascii_digit());
+    let comment = value.match_indices(" #").map(|(at, _)| at).find(starts_comment);
+    let bare = value[..comment.unwrap_or(value.len())].trim_end();
     let is_marked = value.starts_with(['"', '\'', '[', '{', '|', '>', '#', '&', '!']);
-    let misleads = bare.contains(": ")
+    let needs_quotes = bare.contains(": ")
         || bare.contains(" #")
         || bare.ends_with(':')
         || bare.starts_with(['@', '`', '%', '*']);
-    if value.starts_with("[[") || (misleads && !is_marked) {
+    if value.starts_with("[[") || (needs_quotes && !is_marked) {
         return format!("{lead}'{}'", bare.replace('\'', "''"));
     }
     lead + value
 }
 
-/// Each line mended, except inside a block of text.
-fn mended(yaml: &str) -> String {
-    let mut block = None;
-    let lines = yaml.lines().map(|line| {
+/// Quotes the bare values of all lines, except inside a block of text, where quotes would stay.
+fn quote_bare_values(yaml: &str) -> String {
+    let (mut quoted, mut block_indent) = (String::new(), None);
+    for line in yaml.lines() {
         let indent = line.len() - line.trim_start().len();
-        if block.is_some_and(|outer| indent > outer || line.trim().is_empty()) {
-            return format!("{line}\n");
+        if block_indent.is_some_and(|outer| indent > outer || line.trim().is_empty()) {
+            quoted.extend([line, "\n"]);
+            continue;
         }
         let last = line.trim_end().trim_end_matches(['-', '+']);
-        block = (last.ends_with(": |") || last.ends_with(": >")).then_some(indent);
-        mend(line) + "\n"
-    });
-    lines.collect()
+        block_indent = (last.ends_with(": |") || last.ends_with(": >")).then_some(indent);
+        quoted.extend([&quote_bare_value(line), "\n"]);
+    }
+    quoted
 }
 
 impl FrontMatter {
     pub fn of(page: &str) -> Self {
         let (yaml, _) = split_front_matter(page);
-        if let Err(why) =
-            limits::check("the front matter", yaml.len(), limits::FRONT_MATTER_BYTES, "bytes")
-        {
+        let limit = limits::FRONT_MATTER_BYTES;
+        if let Err(why) = limits::check("the front matter", yaml.len(), limit, "bytes") {
             return Self { fields: Vec::new(), warning: Some(why.message.clone()) };
         }
         if yaml.is_empty() {
             return Self::default();
         }
-        let yaml = mended(yaml);
+        let yaml = quote_bare_values(yaml);
         match parse(&yaml) {
             Ok(fields) => Self { fields, warning: None },
             Err(why) => {
+                // One broken line should not cost the page its other fields, so each is tried alone.
                 let whole_lines =
                     yaml.lines().filter(|line| line.starts_with(char::is_alphanumeric));
                 Self {
@@ -145,13 +144,95 @@ impl FrontMatter {
         }
     }
 
-    /// The values under the first of these names that it has, in any case, at the top or else
-    /// under `metadata`.
+    /// Returns the values under the first of these names that the page has, in any case, at the top
+    /// or else under `metadata`.
     pub fn get(&self, names: &[&str]) -> &[String] {
         let find =
             |name: &str| self.fields.iter().find(|field| field.name.eq_ignore_ascii_case(name));
         let found =
             names.iter().find_map(|name| find(name).or_else(|| find(&format!("metadata.{name}"))));
         found.map_or(&[], |field| &field.values)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(yaml: &str) -> FrontMatter {
+        FrontMatter::of(&format!("---\n{yaml}\n---\nbody\n"))
+    }
+
+    fn written(matter: &FrontMatter) -> Vec<String> {
+        matter.fields.iter().map(|it| format!("{}={}", it.name, it.values.join("|"))).collect()
+    }
+
+    #[track_caller]
+    fn fields(yaml: &str) -> Vec<String> {
+        let matter = read(yaml);
+        assert_eq!(matter.warning, None);
+        written(&matter)
+    }
+
+    #[test]
+    fn values_stay_as_they_were_written() {
+        assert_eq!(
+            fields("a: no\nb: 1.10\nc: 007\nd: 'null'"),
+            ["a=no", "b=1.10", "c=007", "d=null"]
+        );
+    }
+
+    #[test]
+    fn a_name_without_a_value_is_no_field() {
+        assert_eq!(fields("a:\nb: ~\nc: null\nd: []\ne: x"), ["e=x"]);
+    }
+
+    #[test]
+    fn lists_have_several_values_and_nested_names_are_joined() {
+        let yaml = "a: [x, y]\nb:\n  - p\n  - q\nc:\n  d:\n    e: deep";
+        assert_eq!(fields(yaml), ["a=x|y", "b=p|q", "c.d.e=deep"]);
+    }
+
+    #[test]
+    fn an_alias_is_not_expanded() {
+        assert_eq!(fields("a: &big [x, y]\nb: [*big, *big]"), ["a=x|y"]);
+    }
+
+    #[test]
+    fn bare_values_that_yaml_would_misread_are_text() {
+        for value in ["Note: it's so", "PR #54", "@ann", "`ls`", "*bold*", "[[Page]]", "To do:"] {
+            assert_eq!(fields(&format!("a: {value}")), [format!("a={value}")]);
+        }
+        assert_eq!(fields("a: kept # a comment"), ["a=kept"]);
+        assert_eq!(fields("a:\n  - [[One]]\n  - [[Two]]"), ["a=[[One]]|[[Two]]"]);
+    }
+
+    #[test]
+    fn a_block_of_text_gets_no_quotes() {
+        assert_eq!(fields("a: |\n  b: c: d\n\n  e\nf: g: h"), ["a=b: c: d\n\ne", "f=g: h"]);
+    }
+
+    #[test]
+    fn broken_yaml_gives_a_warning_and_the_lines_that_are_whole() {
+        let matter = read("a: one\nb: ]\nc: two");
+        assert_eq!(written(&matter), ["a=one", "c=two"]);
+        let warning = matter.warning.unwrap();
+        assert!(warning.starts_with("the front matter is not valid YAML: line 3:"), "{warning}");
+        assert!(read("- a\n- b").warning.unwrap().ends_with("it is not a list of `name: value`"));
+    }
+
+    #[test]
+    fn front_matter_past_the_limit_is_not_read() {
+        let matter = read(&format!("a: {}", "x".repeat(limits::FRONT_MATTER_BYTES)));
+        assert!(matter.fields.is_empty());
+        assert_eq!(matter.warning.unwrap(), "the front matter has 65540 bytes; the limit is 65536");
+    }
+
+    #[test]
+    fn a_name_is_found_in_any_case_and_under_metadata() {
+        let matter = read("Title: top\nmetadata:\n  title: nested\n  type: note");
+        assert_eq!(matter.get(&["name", "title"]), ["top"]);
+        assert_eq!(matter.get(&["type"]), ["note"]);
+        assert!(matter.get(&["tags"]).is_empty());
     }
 }

@@ -1,24 +1,25 @@
-//! The index on disk, and writing to it. It has one document for each page, and can always be made
-//! again from the log.
+//! The index on disk, and writing to it.
+//!
+//! It has one document for each page. Each commit stores the revision that it has reached, so the
+//! documents and that revision cannot disagree after a crash. The index can always be made again
+//! from the log, so one that is in doubt is refused and not repaired. One background thread of the
+//! engine owns the [`Index`], and hands out [`Snapshot`]s to readers.
 
 use std::fs::{self, DirBuilder};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 
 use memhold_model::{Path, Revision, fold, markdown};
-use minicbor::{Decode, Encode};
 use tantivy::indexer::{IndexWriterOptions, LogMergePolicy, NoMergePolicy};
-use tantivy::schema::{
-    FAST, Field, IndexRecordOption, STORED, STRING, Schema, TextFieldIndexing, TextOptions,
-};
 use tantivy::{IndexReader, IndexWriter, ReloadPolicy, TantivyDocument, Term};
 
 use crate::resolve::stem;
+use crate::schema::{Fields, schema};
 use crate::words::Words;
-use crate::{About, Error, Link, Naming, Result, Snapshot, link};
+use crate::{Error, Naming, Notes, Result, Snapshot};
 
-/// Changes whenever the fields, or what goes into them, do, as with another stemmer.
-/// An index of another version is rebuilt.
+/// This must change whenever the fields do, or what goes into them, as with another stemmer. An
+/// index of another version is rebuilt.
 const VERSION: u32 = 2;
 const WRITER_BYTES: usize = 32 << 20;
 /// Up to this size, opening the index checks every byte of it.
@@ -26,76 +27,22 @@ const CHECKED_BYTES: u64 = 128 << 20;
 /// A merge reads all of its segments into memory, so large ones are left as they are.
 const MERGED_PAGES: usize = 20_000;
 
-/// If it is lost, the index is only scrubbed once more.
+/// This file holds [`Index::scrubbed`]. It is not synced, because losing it only costs one more
+/// scrub.
 const SCRUBBED: &str = "scrubbed";
-
-pub(crate) const KEY: &str = "key";
-pub(crate) const OUTDATED_FROM: &str = "outdated_from";
-
-#[derive(Clone, Copy)]
-pub(crate) struct Fields {
-    /// The folded path.
-    pub key: Field,
-    pub title: Field,
-    pub text: Field,
-    /// See [`Naming`].
-    pub names: Field,
-    pub outdated_from: Field,
-    pub notes: Field,
-}
-
-fn schema() -> (Schema, Fields) {
-    let indexing = TextFieldIndexing::default()
-        .set_tokenizer("words")
-        .set_index_option(IndexRecordOption::WithFreqsAndPositions);
-    let (mut schema, words) =
-        (Schema::builder(), TextOptions::default().set_indexing_options(indexing));
-    let fields = Fields {
-        key: schema.add_text_field(KEY, STRING | FAST),
-        title: schema.add_text_field("title", words.clone()),
-        text: schema.add_text_field("text", words),
-        names: schema.add_text_field("names", STRING),
-        outdated_from: schema.add_u64_field(OUTDATED_FROM, FAST),
-        notes: schema.add_bytes_field("notes", STORED),
-    };
-    (schema.build(), fields)
-}
-
-/// What is kept of a page's text besides its words.
-#[derive(Debug, Default, Encode, Decode)]
-pub struct Notes {
-    /// The version that they were taken from.
-    #[n(0)]
-    pub revision: Revision,
-    #[n(1)]
-    pub about: About,
-    #[n(2)]
-    pub links: Vec<Link>,
-}
-
-impl Notes {
-    pub fn of(revision: Revision, text: &str) -> Self {
-        Self { revision, about: About::of(text), links: link::links(text) }
-    }
-
-    /// For a page whose text cannot be read.
-    pub fn unreadable(revision: Revision) -> Self {
-        Self { revision, about: About::unreadable(), links: Vec::new() }
-    }
-}
 
 pub struct Index {
     folder: PathBuf,
-    /// Says which log, and which version of this code, a commit is of.
+    /// Each commit carries this label, which says what log and what version of this code it is of.
     label: String,
     index: tantivy::Index,
     fields: Fields,
     reader: IndexReader,
-    /// Made when it is first needed, since it has threads of its own.
+    /// The writer is made when it is first needed, since it has threads of its own.
     writer: Option<IndexWriter>,
     /// Every change up to here is in the index.
     pub reached: Revision,
-    /// The last purge of which it holds no trace.
+    /// The index holds no trace of what this purge, or an earlier one, erased.
     pub scrubbed: Revision,
 }
 
@@ -108,10 +55,10 @@ impl Index {
         if index.schema() != schema().0 || (is_small && !index.validate_checksum()?.is_empty()) {
             return Err(Error::Damaged);
         }
-        let mark = index.load_metas()?.payload;
+        let payload = index.load_metas()?.payload;
         let mut opened = Self::of(folder, log, index)?;
-        if let Some(mark) = mark {
-            let reached = mark.strip_prefix(&opened.label).and_then(|rest| rest.parse().ok());
+        if let Some(payload) = payload {
+            let reached = payload.strip_prefix(&opened.label).and_then(|rest| rest.parse().ok());
             opened.reached = reached.ok_or(Error::Damaged)?;
         }
         Ok(opened)
@@ -139,10 +86,9 @@ impl Index {
         let reader = index.reader_builder().reload_policy(ReloadPolicy::Manual);
         let reader = reader.doc_store_cache_num_blocks(8).try_into()?;
         let label = format!("{VERSION} {:032x} ", u128::from_be_bytes(log));
-        let scrubbed =
-            fs::read_to_string(folder.join(SCRUBBED)).ok().and_then(|it| it.parse().ok());
+        let scrubbed = fs::read_to_string(folder.join(SCRUBBED)).unwrap_or_default();
         Ok(Self {
-            scrubbed: scrubbed.unwrap_or_default(),
+            scrubbed: scrubbed.parse().unwrap_or_default(),
             folder,
             label,
             index,
@@ -163,17 +109,14 @@ impl Index {
     }
 
     fn writer(&mut self) -> Result<&mut IndexWriter> {
-        let writer = self.writer.take().map_or_else(
-            || {
-                let (writer, mut policy) = (self.new_writer()?, LogMergePolicy::default());
-                policy.set_max_docs_before_merge(MERGED_PAGES);
-                policy.set_min_layer_size(1000);
-                policy.set_del_docs_ratio_before_merge(0.5);
-                writer.set_merge_policy(Box::new(policy));
-                Ok::<_, Error>(writer)
-            },
-            Ok,
-        )?;
+        if let Some(writer) = self.writer.take() {
+            return Ok(self.writer.insert(writer));
+        }
+        let (writer, mut policy) = (self.new_writer()?, LogMergePolicy::default());
+        policy.set_max_docs_before_merge(MERGED_PAGES);
+        policy.set_min_layer_size(1000);
+        policy.set_del_docs_ratio_before_merge(0.5);
+        writer.set_merge_policy(Box::new(policy));
         Ok(self.writer.insert(writer))
     }
 
@@ -201,10 +144,11 @@ impl Index {
 
         let file = path.as_str().rsplit('/').next();
         let opening = markdown::cut(text, 4096);
-        let heading = opening.contains("# ").then(|| markdown::headings(opening).next()).flatten();
-        let heading = heading.filter(|heading| heading.level == 1).map(|heading| heading.title);
-        let said = about.other_names().chain(&about.description).chain(&about.tags);
-        for title in file.into_iter().chain(heading).chain(said.map(String::as_str)) {
+        // Parsing costs far more than looking for a heading's mark.
+        let first = if opening.contains("# ") { markdown::headings(opening).next() } else { None };
+        let heading = first.filter(|heading| heading.level == 1).map(|heading| heading.title);
+        let described = about.other_names().chain(&about.description).chain(&about.tags);
+        for title in file.into_iter().chain(heading).chain(described.map(String::as_str)) {
             document.add_text(fields.title, title);
         }
 
@@ -223,9 +167,9 @@ impl Index {
 
     /// Stores what was put and forgotten, and shows it in later snapshots.
     pub fn commit(&mut self, reached: Revision) -> Result<()> {
-        let mark = format!("{}{reached}", self.label);
+        let payload = format!("{}{reached}", self.label);
         let mut commit = self.writer()?.prepare_commit()?;
-        commit.set_payload(&mark);
+        commit.set_payload(&payload);
         commit.commit()?;
         self.reached = reached;
         Ok(self.reader.reload()?)
@@ -233,7 +177,9 @@ impl Index {
 
     /// Removes every trace of earlier versions, whose words otherwise stay until a merge.
     pub fn scrub(&mut self, purge: Revision) -> Result<()> {
-        self.writer.take().map_or(Ok(()), IndexWriter::wait_merging_threads)?;
+        if let Some(writer) = self.writer.take() {
+            writer.wait_merging_threads()?;
+        }
         let mut writer = self.new_writer()?;
         writer.set_merge_policy(Box::new(NoMergePolicy));
         for segment in self.index.searchable_segment_metas()? {
@@ -244,9 +190,9 @@ impl Index {
         writer.wait_merging_threads()?;
         self.reader.reload()?;
 
-        // tantivy's own sweep spares what a search still reads, and what a crash left unlisted.
-        let live: Vec<_> =
-            self.index.searchable_segment_ids()?.iter().map(|id| id.uuid_string()).collect();
+        // tantivy's own clean-up spares what a search still reads, and what a crash left unlisted.
+        let live = self.index.searchable_segment_ids()?;
+        let live: Vec<_> = live.iter().map(|id| id.uuid_string()).collect();
         for file in fs::read_dir(&self.folder)? {
             let file = file?;
             let name = file.file_name().to_string_lossy().into_owned();
@@ -258,5 +204,209 @@ impl Index {
         fs::File::open(&self.folder)?.sync_all()?;
         self.scrubbed = purge;
         Ok(fs::write(self.folder.join(SCRUBBED), purge.to_string())?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tempfile::TempDir;
+
+    use super::*;
+    use crate::{About, Query};
+
+    const LOG: [u8; 16] = [7; 16];
+    const NONE: [&str; 0] = [];
+
+    fn path(text: &str) -> Path {
+        Path::parse(text).unwrap()
+    }
+
+    /// Returns an index that has these pages at revision 1, and the folder that it lies in.
+    fn index_of(pages: &[(&str, &str)]) -> (TempDir, Index) {
+        let home = TempDir::new().unwrap();
+        let mut index = Index::create(home.path().join("index"), LOG).unwrap();
+        for (name, text) in pages {
+            index.put(&path(name), Revision(1), Some(text)).unwrap();
+        }
+        index.commit(Revision(1)).unwrap();
+        (home, index)
+    }
+
+    fn reopen(index: Index, log: [u8; 16]) -> Result<Index> {
+        let folder = index.folder.clone();
+        drop(index);
+        Index::open(folder, log)
+    }
+
+    fn keys(hits: Result<Vec<(String, f32)>>) -> Vec<String> {
+        hits.unwrap().into_iter().map(|(key, _)| key).collect()
+    }
+
+    fn find(snapshot: &Snapshot, query: &str) -> Vec<String> {
+        keys(snapshot.search(&Query::parse(query), &[Path::root()], 0, 10, |_| true))
+    }
+
+    /// Counts the documents that have the word, deleted ones too.
+    fn documents_with(index: &Index, word: &str) -> u64 {
+        index.reader.searcher().doc_freq(&Term::from_field_text(index.fields.text, word)).unwrap()
+    }
+
+    /// Finds a word of the stored notes. The dictionary of terms does not hold its words as text.
+    fn is_on_disk(index: &Index, word: &str) -> bool {
+        let mut files = fs::read_dir(&index.folder).unwrap().map(|file| file.unwrap().path());
+        // A background merge may remove a file after it was listed.
+        files
+            .any(|file| String::from_utf8_lossy(&fs::read(file).unwrap_or_default()).contains(word))
+    }
+
+    #[test]
+    fn more_terms_a_title_and_a_compound_each_rank_higher() {
+        let (_home, index) = index_of(&[
+            ("one.md", "disk is fine"),
+            ("both.md", "disk is full"),
+            ("body.md", "the cache notes"),
+            ("cache.md", "the cache notes"),
+            ("apart.md", "fs and std"),
+            ("joined.md", "and std::fs"),
+        ]);
+        assert_eq!(find(&index.snapshot(), "full disks"), ["both.md", "one.md"]);
+        assert_eq!(find(&index.snapshot(), "cache"), ["cache.md", "body.md"]);
+        assert_eq!(find(&index.snapshot(), "std::fs"), ["joined.md", "apart.md"]);
+        assert_eq!(find(&index.snapshot(), ""), NONE);
+    }
+
+    #[test]
+    fn a_phrase_must_be_there_in_order() {
+        let (_home, index) =
+            index_of(&[("a.md", "cold start"), ("b.md", "start cold"), ("c.md", "主数据库")]);
+        assert_eq!(find(&index.snapshot(), "\"cold start\""), ["a.md"]);
+        assert_eq!(find(&index.snapshot(), "\"数据库\""), ["c.md"]);
+        assert_eq!(find(&index.snapshot(), "\"库数据\""), NONE);
+    }
+
+    #[test]
+    fn scopes_and_the_filter_apply_before_the_limit() {
+        let (_home, index) = index_of(&[
+            ("a/best.md", "note note note"),
+            ("a/next.md", "note note other"),
+            ("ab.md", "note other other"),
+            ("ab.md.old", "note note note"),
+        ]);
+        let search = |scope: &str, limit, hidden: &str| {
+            let (query, scopes) = (Query::parse("note"), [path(scope)]);
+            keys(index.snapshot().search(&query, &scopes, 0, limit, |key| key != hidden))
+        };
+        assert_eq!(search("a/", 10, ""), ["a/best.md", "a/next.md"]);
+        assert_eq!(search("a/", 1, "a/best.md"), ["a/next.md"]);
+        assert_eq!(search("AB.md", 1, ""), ["ab.md"]);
+        assert_eq!(search("z/", 10, ""), NONE);
+    }
+
+    #[test]
+    fn an_outdated_page_comes_last() {
+        let expiring = "---\nexpires: 1970-01-02\n---\nport port port port";
+        let (_home, index) = index_of(&[("old.md", expiring), ("new.md", "the port has changed")]);
+        let (query, scopes) = (Query::parse("port"), [Path::root()]);
+        let at = |second| keys(index.snapshot().search(&query, &scopes, second, 10, |_| true));
+        assert_eq!(at(86_399), ["old.md", "new.md"]);
+        assert_eq!(at(86_400), ["new.md", "old.md"]);
+    }
+
+    #[test]
+    fn changes_show_only_in_snapshots_after_their_commit() {
+        let (_home, mut index) = index_of(&[("a.md", "apple"), ("b.md", "berry")]);
+        index.put(&path("A.md"), Revision(2), Some("cherry")).unwrap();
+        index.forget(&path("b.md")).unwrap();
+        let before = index.snapshot();
+        index.commit(Revision(3)).unwrap();
+        let after = index.snapshot();
+
+        assert_eq!(find(&before, "berry cherry"), ["b.md"]);
+        assert_eq!(find(&after, "apple berry"), NONE);
+        assert_eq!(find(&after, "cherry"), ["a.md"]);
+        assert_eq!(after.notes(&path("a.md")).unwrap().unwrap().revision, Revision(2));
+        assert!(after.notes(&path("b.md")).unwrap().is_none());
+    }
+
+    #[test]
+    fn a_page_is_named_by_its_file_its_aliases_and_its_links() {
+        let (_home, index) = index_of(&[
+            ("ops/DB.md", "---\naliases: [Postgres]\n---\n[[Backups]]"),
+            ("dev/db.md", "[see](../ops/backups.md)"),
+        ]);
+        let named = |naming, name| index.snapshot().named(naming, name).unwrap();
+        assert_eq!(named(Naming::File, "db"), ["dev/db.md", "ops/db.md"]);
+        assert_eq!(named(Naming::Alias, "postgres"), ["ops/db.md"]);
+        assert_eq!(named(Naming::Link, "backups"), ["dev/db.md", "ops/db.md"]);
+        assert_eq!(named(Naming::File, "backups"), NONE);
+
+        let notes = index.snapshot().notes(&path("ops/db.md")).unwrap().unwrap();
+        assert_eq!(notes.about.aliases, ["Postgres"]);
+        assert_eq!(notes.links, [crate::Link { target: "Backups".into(), line: 4, is_wiki: true }]);
+    }
+
+    #[test]
+    fn a_page_whose_text_is_lost_is_marked_and_found_by_its_name() {
+        let (_home, mut index) = index_of(&[("budget.md", "figures"), ("other.md", "words")]);
+        index.put(&path("budget.md"), Revision(2), None).unwrap();
+        index.commit(Revision(2)).unwrap();
+        let snapshot = index.snapshot();
+        assert_eq!(find(&snapshot, "budget"), ["budget.md"]);
+        assert_eq!(find(&snapshot, "figures"), NONE);
+        assert_eq!(snapshot.named(Naming::Unreadable, "").unwrap(), ["budget.md"]);
+        assert_eq!(snapshot.notes(&path("budget.md")).unwrap().unwrap().about, About::unreadable());
+    }
+
+    #[test]
+    fn reopening_finds_the_last_commit_and_nothing_later() {
+        let (_home, mut index) = index_of(&[("a.md", "apple")]);
+        index.put(&path("b.md"), Revision(2), Some("berry")).unwrap();
+        let index = reopen(index, LOG).unwrap();
+        assert_eq!(index.reached, Revision(1));
+        assert_eq!(find(&index.snapshot(), "apple berry"), ["a.md"]);
+    }
+
+    #[test]
+    fn an_index_of_another_log_is_refused_and_can_be_made_again() {
+        let (home, index) = index_of(&[("a.md", "apple")]);
+        assert!(matches!(reopen(index, [8; 16]), Err(Error::Damaged)));
+        let index = Index::create(home.path().join("index"), [8; 16]).unwrap();
+        assert_eq!(index.reached, Revision(0));
+        assert_eq!(find(&index.snapshot(), "apple"), NONE);
+    }
+
+    #[test]
+    fn an_index_with_a_flipped_bit_is_refused() {
+        let (home, index) = index_of(&[("a.md", "apple")]);
+        drop(index);
+        let folder = home.path().join("index");
+        let mut files = fs::read_dir(&folder).unwrap().map(|file| file.unwrap().path());
+        let file = files.find(|file| file.extension().is_some_and(|it| it == "store")).unwrap();
+        let mut bytes = fs::read(&file).unwrap();
+        bytes[0] ^= 1;
+        fs::write(file, bytes).unwrap();
+        assert!(matches!(Index::open(folder, LOG), Err(Error::Damaged)));
+    }
+
+    #[test]
+    fn a_scrub_leaves_no_word_of_an_earlier_version_in_any_file() {
+        let earlier = "---\ndescription: zq7xk9wv\n---\n";
+        let (_home, mut index) =
+            index_of(&[("a.md", earlier), ("b.md", "berry"), ("c.md", "cherry")]);
+        index.put(&path("a.md"), Revision(2), Some("apple")).unwrap();
+        index.commit(Revision(2)).unwrap();
+        assert_eq!((documents_with(&index, "zq7xk9wv"), is_on_disk(&index, "zq7xk9wv")), (1, true));
+
+        let _search_in_progress = index.snapshot();
+        index.scrub(Revision(3)).unwrap();
+        assert_eq!(
+            (documents_with(&index, "zq7xk9wv"), is_on_disk(&index, "zq7xk9wv")),
+            (0, false)
+        );
+
+        let index = reopen(index, LOG).unwrap();
+        assert_eq!((index.reached, index.scrubbed), (Revision(2), Revision(3)));
+        assert_eq!(find(&index.snapshot(), "apple"), ["a.md"]);
+        assert_eq!(find(&index.snapshot(), "berry"), ["b.md"]);
     }
 }

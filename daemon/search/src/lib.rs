@@ -1,5 +1,8 @@
 //! What can be learnt from pages' text: words, front matter, links and table cells, and the index
-//! that holds them. It knows nothing of the log or of rights. Internal: not an API.
+//! that holds them. Internal: not an API.
+//!
+//! The crate knows nothing of the log or of rights. The engine gives it text, and says which pages
+//! a reader may see. Start at `index.rs` for writing and at `snapshot.rs` for reading.
 
 mod about;
 mod cells;
@@ -8,17 +11,19 @@ mod index;
 mod link;
 mod query;
 mod resolve;
+mod schema;
 mod snapshot;
 mod snippet;
 mod words;
 
 pub use about::About;
 pub use cells::cells;
-pub use index::{Index, Notes};
+pub use index::Index;
 pub use link::Link;
 pub use query::Query;
 pub use resolve::{Pages, link_names};
-pub use snapshot::{Naming, Snapshot};
+pub use schema::{Naming, Notes};
+pub use snapshot::Snapshot;
 pub use snippet::Snippet;
 
 #[derive(Debug, thiserror::Error)]

@@ -1,4 +1,8 @@
-//! Reading the index as of one commit.
+//! Reads the index as of one commit.
+//!
+//! A [`Snapshot`] never changes, so all the reads of one call agree. It knows no rights: the engine
+//! passes the scopes and a filter for each search, and these apply before the best hits are chosen,
+//! so hidden pages cannot crowd out the others.
 
 use std::ops::Range;
 
@@ -6,30 +10,11 @@ use memhold_model::Path;
 use tantivy::collector::DocSetCollector;
 use tantivy::columnar::StrColumn;
 use tantivy::query::{EnableScoring, Query as _, TermQuery};
-use tantivy::schema::{Field, IndexRecordOption, Value};
+use tantivy::schema::{IndexRecordOption, Value};
 use tantivy::{DocAddress, DocId, Score, Searcher, SegmentReader, TantivyDocument, Term};
 
-use crate::index::{Fields, KEY, OUTDATED_FROM};
-use crate::{Error, Notes, Query, Result};
-
-/// The ways in which a name leads to pages.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Naming {
-    /// It is their file's name, without `.md`.
-    File,
-    /// Their front matter gives it.
-    Alias,
-    /// They have a link with that name.
-    Link,
-    /// Their text could not be read when they were indexed. The name is empty.
-    Unreadable,
-}
-
-impl Naming {
-    pub(crate) fn term(self, name: &str) -> String {
-        format!("{}{name}", self as u8)
-    }
-}
+use crate::schema::{Fields, KEY, OUTDATED_FROM};
+use crate::{Error, Naming, Notes, Query, Result};
 
 #[derive(Clone)]
 pub struct Snapshot {
@@ -54,7 +39,7 @@ impl Keys {
         self.0.ord_to_str(self.number(document), &mut key)?.then_some(key).ok_or(Error::Damaged)
     }
 
-    /// The numbers of a page, or of the pages in a folder.
+    /// Returns the numbers of a page, or of the pages in a folder.
     fn numbers(&self, scope: &Path) -> Result<Range<u64>> {
         let first_from = |key: &[u8]| -> Result<u64> {
             let mut from = self.0.dictionary().range().ge(key).limit(1).into_stream()?;
@@ -65,13 +50,13 @@ impl Keys {
     }
 }
 
-/// The best so far, best first.
-struct Best {
+/// The best hits so far, best first.
+struct TopHits {
     hits: Vec<(String, Score)>,
     limit: usize,
 }
 
-impl Best {
+impl TopHits {
     fn score_to_beat(&self) -> Score {
         self.hits.get(self.limit - 1).map_or(Score::MIN, |(_, score)| *score)
     }
@@ -83,8 +68,9 @@ impl Best {
 }
 
 impl Snapshot {
-    /// The folded paths and scores of the best pages that lie in `scopes` and that `admits` lets
-    /// through. Those that are outdated at `unix_seconds` come last. `scopes` must be in order.
+    /// Returns the folded paths and scores of the best pages that lie in `scopes` and that `admits`
+    /// lets through. Those that are outdated at `unix_seconds` come last. `scopes` must be in
+    /// order.
     pub fn search(
         &self,
         query: &Query,
@@ -96,7 +82,7 @@ impl Snapshot {
         let scoring = EnableScoring::enabled_from_searcher(&self.searcher);
         let weight = query.to_tantivy(self.fields).weight(scoring)?;
         let [mut current, mut outdated] =
-            [(); 2].map(|()| Best { hits: Vec::new(), limit: limit.max(1) });
+            [(); 2].map(|()| TopHits { hits: Vec::new(), limit: limit.max(1) });
         for segment in self.searcher.segment_readers() {
             let (keys, outdated_from) =
                 (Keys::of(segment)?, segment.fast_fields().u64(OUTDATED_FROM)?);
@@ -106,7 +92,8 @@ impl Snapshot {
             if ranges.is_empty() {
                 continue;
             }
-            let mut failure = None;
+            // tantivy's callback cannot fail, so the first error waits here until the segment is done.
+            let mut outcome = Ok(());
             weight.for_each_pruning(current.score_to_beat(), segment, &mut |document, score| {
                 let number = keys.number(document);
                 let range = ranges.get(ranges.partition_point(|range| range.end <= number));
@@ -119,19 +106,15 @@ impl Snapshot {
                 {
                     match keys.key(document) {
                         Ok(key) if admits(&key) => best.add(key, score),
-                        key => failure = failure.take().or(key.err()),
+                        Err(error) if outcome.is_ok() => outcome = Err(error),
+                        _ => {}
                     }
                 }
                 current.score_to_beat()
             })?;
-            failure.map_or(Ok(()), Err)?;
+            outcome?;
         }
         Ok(current.hits.into_iter().chain(outdated.hits).take(limit).collect())
-    }
-
-    fn with(&self, field: Field, term: &str) -> Result<impl Iterator<Item = DocAddress> + use<>> {
-        let query = TermQuery::new(Term::from_field_text(field, term), IndexRecordOption::Basic);
-        Ok(self.searcher.search(&query, &DocSetCollector)?.into_iter())
     }
 
     pub fn notes(&self, path: &Path) -> Result<Option<Notes>> {
@@ -143,16 +126,8 @@ impl Snapshot {
                 continue;
             };
             while !postings.docs().is_empty() {
-                if let Some(live) = postings.docs().iter().find(|live| !segment.is_deleted(**live))
-                {
-                    let document: TantivyDocument =
-                        self.searcher.doc(DocAddress::new(at, *live))?;
-                    let bytes =
-                        document.get_first(self.fields.notes).and_then(|notes| notes.as_bytes());
-                    return bytes
-                        .and_then(|bytes| minicbor::decode(bytes).ok())
-                        .map(Some)
-                        .ok_or(Error::Damaged);
+                if let Some(live) = postings.docs().iter().find(|it| !segment.is_deleted(**it)) {
+                    return self.notes_at(DocAddress::new(at, *live)).map(Some);
                 }
                 postings.advance();
             }
@@ -160,9 +135,17 @@ impl Snapshot {
         Ok(None)
     }
 
-    /// Folded paths, in order.
+    fn notes_at(&self, address: DocAddress) -> Result<Notes> {
+        let document: TantivyDocument = self.searcher.doc(address)?;
+        let bytes = document.get_first(self.fields.notes).and_then(|notes| notes.as_bytes());
+        minicbor::decode(bytes.ok_or(Error::Damaged)?).map_err(|_| Error::Damaged)
+    }
+
+    /// Returns the folded paths of the pages to which a name leads in this way, in order.
     pub fn named(&self, naming: Naming, name: &str) -> Result<Vec<String>> {
-        let mut found: Vec<_> = self.with(self.fields.names, &naming.term(name))?.collect();
+        let term = Term::from_field_text(self.fields.names, &naming.term(name));
+        let query = TermQuery::new(term, IndexRecordOption::Basic);
+        let mut found = Vec::from_iter(self.searcher.search(&query, &DocSetCollector)?);
         found.sort();
         let mut named = Vec::new();
         for run in found.chunk_by(|one, other| one.segment_ord == other.segment_ord) {

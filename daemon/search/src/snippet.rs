@@ -1,4 +1,7 @@
-//! The part of a page that best shows why a search found it.
+//! Picks the part of a page that best shows why a search found it.
+//!
+//! That is the short stretch with the most different terms of the query. The engine asks for one
+//! for each hit, from the page's text, since the index stores none.
 
 use std::collections::{HashSet, VecDeque};
 
@@ -7,39 +10,41 @@ use memhold_model::markdown::{cut, one_line, split_front_matter};
 use crate::{Query, words};
 
 const SNIPPET_BYTES: usize = 240;
-/// What may come before the first match.
+/// At most this much may come before the first match.
 const LEAD_BYTES: usize = 60;
 
 pub struct Snippet {
-    /// One line.
+    /// The text is on one line.
     pub text: String,
-    /// Where its first match is, counted from 1.
+    /// This is the page's line of the first match, counted from 1.
     pub line: usize,
 }
 
 impl Query {
     pub fn snippet(&self, page: &str) -> Snippet {
         let body = page.len() - split_front_matter(page).1.len();
-        let (mut near, mut best) = (VecDeque::new(), ((0, false), body));
+        // A stretch's worth is how many different terms it has, and then whether it is in the body.
+        let (mut near, mut best_worth, mut first) = (VecDeque::new(), (0, false), body);
         words::each(page, |term| {
             let Some(known) = self.terms.get(term.text) else { return };
             near.push_back((term.span.start, known));
             while near.len() > 1 && term.span.end - near[0].0 > SNIPPET_BYTES - LEAD_BYTES {
                 near.pop_front();
             }
-            if best.0 < (near.len().min(self.terms.len()), true) {
+            if best_worth < (near.len().min(self.terms.len()), true) {
                 let distinct: HashSet<_> = near.iter().map(|(_, term)| term).collect();
                 // The front matter is shown beside a hit anyway, so the body wins a tie.
                 let worth = (distinct.len(), near[0].0 >= body);
-                best = if worth > best.0 { (worth, near[0].0) } else { best };
+                if worth > best_worth {
+                    (best_worth, first) = (worth, near[0].0);
+                }
             }
         });
-        let first = best.1;
         let line_start = page[..first].rfind('\n').map_or(0, |at| at + 1);
         let mut start = cut(page, first.saturating_sub(LEAD_BYTES)).len().max(line_start);
         // Of the front matter, only the line that matched is worth showing.
-        let end =
-            page[first..].find('\n').filter(|_| first < body).map_or(page.len(), |len| first + len);
+        let line_end = page[first..].find('\n').map_or(page.len(), |len| first + len);
+        let end = if first < body { line_end } else { page.len() };
         let mut text = String::new();
         if start > line_start {
             start += page[start..first].find(' ').unwrap_or(0);
@@ -47,5 +52,47 @@ impl Query {
         }
         text += &one_line(&page[start..end], SNIPPET_BYTES);
         Snippet { text, line: 1 + page[..first].matches('\n').count() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn snippet(query: &str, page: &str) -> (usize, String) {
+        let Snippet { line, text } = Query::parse(query).snippet(page);
+        (line, text)
+    }
+
+    #[test]
+    fn it_starts_at_the_line_of_the_match_and_is_one_line() {
+        let found = snippet("backup", "Intro\nNightly Backups\n\n  run at 3\n");
+        assert_eq!(found, (2, "Nightly Backups run at 3".into()));
+    }
+
+    #[test]
+    fn the_stretch_with_most_different_terms_wins() {
+        let page = format!("disk disk disk\n{}\nthe disk is full\n", "filler ".repeat(40));
+        assert_eq!(snippet("full disk", &page), (3, "the disk is full".into()));
+    }
+
+    #[test]
+    fn the_body_wins_a_tie_and_of_the_front_matter_only_one_line_is_shown() {
+        let page = format!("---\ntags: ops\nname: db\n---\n{}\nthe db\n", "filler ".repeat(40));
+        assert_eq!(snippet("db", &page), (6, "the db".into()));
+        assert_eq!(snippet("ops", &page), (2, "tags: ops".into()));
+    }
+
+    #[test]
+    fn without_a_match_it_is_the_start_of_the_body() {
+        assert_eq!(snippet("absent", "---\na: b\n---\nFirst words"), (4, "First words".into()));
+        assert_eq!(snippet("absent", ""), (1, String::new()));
+    }
+
+    #[test]
+    fn a_long_line_is_cut_between_characters_at_both_ends() {
+        let page = format!("{}needle {}", "ééé ".repeat(100), "é".repeat(200));
+        let expected = format!("…{}needle {}…", "ééé ".repeat(8), "é".repeat(87));
+        assert_eq!(snippet("needle", &page), (1, expected));
     }
 }

@@ -1,7 +1,11 @@
-//! Cutting text into the terms that are indexed and searched for.
+//! Cuts text into the terms that are indexed and searched for.
 //!
 //! A word is a run of letters and digits, so `std::fs` and `notes.md` are two each. Chinese,
-//! Japanese and Korean have no spaces to go by: each character is a word, and each pair is a term too.
+//! Japanese and Korean have no spaces to go by: each character is a word, and each pair is a term
+//! too.
+//!
+//! The index, queries and snippets all call [`each`], so they agree on what a term is. A change to
+//! the terms needs a new `VERSION` in `index.rs`.
 
 use std::ops::Range;
 
@@ -10,9 +14,9 @@ use tantivy::tokenizer::{Token, TokenStream, Tokenizer};
 use unicode_normalization::UnicodeNormalization;
 use unicode_normalization::char::is_combining_mark;
 
-/// Enough for a SHA-512. A longer word is known by its start.
+/// This is enough for a SHA-512. A longer word is known by its start.
 const TERM_BYTES: usize = 128;
-/// Git's usual abbreviation.
+/// Git usually abbreviates a hash to this length.
 const SHORT_HASH_BYTES: usize = 7;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,7 +50,7 @@ fn is_in_word(c: char) -> bool {
         || (!c.is_ascii() && (c.is_alphanumeric() || is_combining_mark(c)) && !is_unspaced(c))
 }
 
-/// The end of the character at `at`, with its marks, if it is of a script without spaces.
+/// Returns the end of the character at `at`, with its marks, if it is of a script without spaces.
 fn character_end(text: &str, at: usize) -> Option<usize> {
     let mut chars = text[at..].chars();
     let first = chars.next().filter(|c| is_unspaced(*c))?;
@@ -55,7 +59,7 @@ fn character_end(text: &str, at: usize) -> Option<usize> {
     Some(at + first.len_utf8() + marks.take(1).map(char::len_utf8).sum::<usize>())
 }
 
-/// Without case, width or Latin accents, and stemmed as English.
+/// Writes the word to `out` without case, width or Latin accents, and stemmed as English.
 fn normalise(word: &str, stemmer: &Stemmer, out: &mut String) {
     let word = memhold_model::markdown::cut(word, TERM_BYTES);
     out.clear();
@@ -82,8 +86,8 @@ fn is_hash(word: &str) -> bool {
         && word.contains(char::is_alphabetic)
 }
 
-/// Where a word such as `parseHTTPReply` has a new part.
-fn humps(word: &str) -> impl Iterator<Item = usize> {
+/// Returns where a word such as `parseHTTPReply` has a new part.
+fn part_starts(word: &str) -> impl Iterator<Item = usize> {
     let bytes = word.as_bytes();
     (1..bytes.len().min(TERM_BYTES)).filter(move |at| {
         let is_lower = |at: usize| bytes.get(at).is_some_and(u8::is_ascii_lowercase);
@@ -99,17 +103,18 @@ pub fn each(text: &str, mut visit: impl FnMut(Term<'_>)) {
     while let Some(skipped) = text[at..].find(|c: char| c.is_alphanumeric()) {
         at += skipped;
         let mut emit = |role, span: Range<usize>| {
-            match role {
-                Role::ShortHash => {
-                    term = text[span.start..][..SHORT_HASH_BYTES].to_ascii_lowercase()
-                }
-                _ => normalise(&text[span.clone()], &stemmer, &mut term),
+            if role == Role::ShortHash {
+                term = text[span.start..][..SHORT_HASH_BYTES].to_ascii_lowercase();
+            } else {
+                normalise(&text[span.clone()], &stemmer, &mut term);
             }
             visit(Term { text: &term, role, position, span });
         };
         if let Some(end) = character_end(text, at) {
             emit(Role::Character, at..end);
-            character_end(text, end).into_iter().for_each(|next| emit(Role::Pair, at..next));
+            if let Some(pair_end) = character_end(text, end) {
+                emit(Role::Pair, at..pair_end);
+            }
             at = end;
         } else {
             let end = text[at..].find(|c| !is_in_word(c)).map_or(text.len(), |len| at + len);
@@ -117,8 +122,8 @@ pub fn each(text: &str, mut visit: impl FnMut(Term<'_>)) {
             emit(Role::Word, at..end);
             if is_hash(word) {
                 emit(Role::ShortHash, at..end);
-            } else if humps(word).next().is_some() {
-                for next in humps(word).map(|hump| at + hump).chain([end]) {
+            } else if part_starts(word).next().is_some() {
+                for next in part_starts(word).map(|start| at + start).chain([end]) {
                     emit(Role::Part, std::mem::replace(&mut part, next)..next);
                 }
             }
@@ -128,7 +133,7 @@ pub fn each(text: &str, mut visit: impl FnMut(Term<'_>)) {
     }
 }
 
-/// The terms, for tantivy. It keeps its tokens between texts, to spare their allocations.
+/// Gives tantivy the terms. It keeps its tokens between texts, to spare their allocations.
 #[derive(Clone, Default)]
 pub struct Words(Vec<Token>);
 
@@ -169,5 +174,69 @@ impl TokenStream for Stream<'_> {
 
     fn token_mut(&mut self) -> &mut Token {
         &mut self.tokens[self.given - 1]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Writes each term as `position:text`.
+    fn terms(text: &str) -> String {
+        let mut terms = Vec::new();
+        each(text, |term| terms.push(format!("{}:{}", term.position, term.text)));
+        terms.join(" ")
+    }
+
+    #[test]
+    fn punctuation_parts_words() {
+        assert_eq!(terms("std::fs, db.md (v2)"), "0:std 1:fs 2:db 3:md 4:v2");
+        assert_eq!(terms(" -- … 🙂 "), "");
+    }
+
+    #[test]
+    fn case_width_accents_and_endings_make_no_difference() {
+        assert_eq!(terms("Running RUNS"), "0:run 1:run");
+        assert_eq!(terms("Café cafe\u{301} ＣＡＦＥ"), "0:cafe 1:cafe 2:cafe");
+        assert_eq!(terms("Straße STRASSE"), "0:strass 1:strass");
+    }
+
+    #[test]
+    fn the_parts_of_an_identifier_share_its_position() {
+        assert_eq!(terms("getUserId ok"), "0:getuserid 0:get 0:user 0:id 1:ok");
+        assert_eq!(terms("newHTTPPort"), "0:newhttpport 0:new 0:http 0:port");
+        assert_eq!(terms("URLs"), "0:url");
+    }
+
+    #[test]
+    fn a_hash_is_also_known_by_its_abbreviation() {
+        assert_eq!(terms("41CF6BD90a"), "0:41cf6bd90a 0:41cf6bd");
+        assert_eq!(terms("1234567890"), "0:1234567890");
+    }
+
+    #[test]
+    fn a_script_without_spaces_gives_characters_and_pairs() {
+        assert_eq!(terms("数据库v2"), "0:数 0:数据 1:据 1:据库 2:库 3:v2");
+        assert_eq!(terms("か\u{3099}"), "0:が");
+    }
+
+    #[test]
+    fn a_long_word_is_known_by_its_start() {
+        assert_eq!(terms(&"z".repeat(500)), format!("0:{}", "z".repeat(TERM_BYTES)));
+    }
+
+    #[test]
+    fn a_span_is_the_place_in_the_text_as_it_was_written() {
+        let (text, mut written) = ("«Été» myNotes", Vec::new());
+        each(text, |term| written.push(&text[term.span]));
+        assert_eq!(written, ["Été", "myNotes", "my", "Notes"]);
+    }
+
+    #[test]
+    fn the_tokenizer_gives_nothing_of_an_earlier_text() {
+        let (mut words, mut tokens) = (Words::default(), Vec::new());
+        words.token_stream("one two three");
+        words.token_stream("four").process(&mut |token| tokens.push(token.text.clone()));
+        assert_eq!(tokens, ["four"]);
     }
 }
