@@ -5,7 +5,7 @@ use memhold_client::{
     NewAgent, Order, Reason, Revision,
 };
 
-use crate::rig::{Daemon, Staged, in_time, refused, seconds};
+use crate::rig::{Daemon, InProcess, in_time, refused, seconds};
 use crate::watches::{next, paths};
 
 #[tokio::test]
@@ -122,7 +122,7 @@ async fn open_streams_follow_changes_of_grants_and_tokens() {
 
 #[tokio::test]
 async fn tokens_expire_rotate_and_outlive_a_restart() {
-    let mut daemon = Staged::start().await;
+    let mut daemon = InProcess::start().await;
     let admin = daemon.admin();
     let brief =
         daemon.client(&admin.add_agent(NewAgent::new("ann").token_ttl(seconds(60))).await.unwrap());

@@ -207,11 +207,11 @@ async fn kills_pauses_and_cuts_lose_nothing() {
     for _ in 0..kills {
         proxy.cut_after(random.usize(1..50_000));
         load.progress(random.usize(10..40)).await;
-        daemon.signal_it(Signal::STOP);
+        daemon.send_signal(Signal::STOP);
         // The length of the pause is the fault, not a wait for anything.
         tokio::time::sleep(Duration::from_millis(random.u64(..40))).await;
         if random.bool() {
-            daemon.signal_it(Signal::CONT);
+            daemon.send_signal(Signal::CONT);
             load.progress(random.usize(1..40)).await;
         }
         daemon.crash_and_restart().await;

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::rig::{Desktop, Home, Mcp, Output, text_of};
+use crate::rig::{AutoStartHome, Home, Mcp, Output, text_of};
 
 const SETTINGS: &str = "app/.claude/settings.local.json";
 const SERVERS: &str = "app/.mcp.json";
@@ -19,7 +19,7 @@ fn parsed(home: &Home, name: &str) -> Value {
 
 #[tokio::test]
 async fn it_keeps_what_is_there_can_be_repeated_and_leaves_no_trace_when_removed() {
-    let home = Desktop::new();
+    let home = AutoStartHome::new();
     let theirs = json!({ "hooks": [{ "type": "command", "command": "make lint" }] });
     let settings =
         json!({ "model": "opus", "autoMemoryEnabled": true, "hooks": { "Stop": [theirs] } });
@@ -56,7 +56,7 @@ async fn it_keeps_what_is_there_can_be_repeated_and_leaves_no_trace_when_removed
 
 #[tokio::test]
 async fn a_file_that_it_cannot_understand_is_named_and_nothing_changes() {
-    let home = Desktop::new();
+    let home = AutoStartHome::new();
     for (text, cause) in [("{ // mine\n}", "line 1"), ("[]", "object"), ("{\"hooks\": 3}", "hooks")]
     {
         home.put(SETTINGS, text);
@@ -68,7 +68,7 @@ async fn a_file_that_it_cannot_understand_is_named_and_nothing_changes() {
 
 #[tokio::test]
 async fn imported_memory_is_the_agents_own_and_three_windows_edit_it_at_once() {
-    let home = Desktop::new();
+    let home = AutoStartHome::new();
     home.put("app/README.md", "");
     let project = home.file("app").canonicalize().unwrap().display().to_string();
     let memory = format!(
@@ -130,7 +130,7 @@ async fn imported_memory_is_the_agents_own_and_three_windows_edit_it_at_once() {
 
 #[tokio::test]
 async fn a_second_run_keeps_the_caller_and_what_the_user_added() {
-    let home = Desktop::new();
+    let home = AutoStartHome::new();
     let theirs =
         json!([{ "hooks": [{ "type": "command", "command": "memhold hook Stop && say done" }] }]);
     home.put(SETTINGS, json!({ "hooks": { "Stop": theirs } }).to_string());

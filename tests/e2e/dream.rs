@@ -4,7 +4,7 @@ use memhold_client::{Change, Client};
 use serde_json::{Value, json};
 
 use crate::cli::pick;
-use crate::rig::{Daemon, Home, Output, Scripted, Staged, create_all, seconds, text_of};
+use crate::rig::{Daemon, Home, InProcess, Output, ScriptedModel, create_all, seconds, text_of};
 use crate::sources::{claude, lines};
 
 const NOTES: &str = "- The port is 5432\n- Deploys use Jenkins\n";
@@ -64,7 +64,7 @@ fn correction() -> Value {
     json!({"proposals": [{"reason": "stale", "findings": [1], "changes": [change]}]})
 }
 
-async fn dream(daemon: &Daemon, model: &Scripted, flags: &str) -> Output {
+async fn dream(daemon: &Daemon, model: &ScriptedModel, flags: &str) -> Output {
     daemon
         .ask(&format!(
             "--as dreamer dream n --state state --model openai:m --model-url {}{flags}",
@@ -75,7 +75,7 @@ async fn dream(daemon: &Daemon, model: &Scripted, flags: &str) -> Output {
 
 #[tokio::test]
 async fn with_no_model_it_tidies_and_one_undo_restores_every_byte() {
-    let daemon = Staged::start().await;
+    let daemon = InProcess::start().await;
     let (admin, ann) = (daemon.admin(), daemon.writer("ann").await);
     daemon.agent("dreamer", &[]).await;
     let twice = "The very same words, written down in two places.\r\n";
@@ -191,7 +191,7 @@ async fn a_bad_reply_changes_no_page_and_is_refused_or_plain_to_see() {
     for (quote, merged, finish, seen) in cases {
         let daemon = set_up().await;
         let before = texts(&daemon.admin()).await;
-        let model = Scripted::start(move |request| {
+        let model = ScriptedModel::start(move |request| {
             if is_reading(request) {
                 openai(findings(quote), "stop")
             } else {
@@ -213,7 +213,7 @@ async fn a_bad_reply_changes_no_page_and_is_refused_or_plain_to_see() {
 #[tokio::test]
 async fn a_run_that_fails_is_resumed_and_only_new_turns_are_read() {
     let (daemon, mut merges) = (set_up().await, 0);
-    let model = Scripted::start(move |request| {
+    let model = ScriptedModel::start(move |request| {
         merges += usize::from(!is_reading(request));
         match merges {
             _ if is_reading(request) => {
@@ -257,7 +257,7 @@ async fn a_run_that_fails_is_resumed_and_only_new_turns_are_read() {
 #[tokio::test]
 async fn a_reply_may_quote_a_thinking_tag_and_recalled_turns_count_as_read() {
     let daemon = set_up().await;
-    let model = Scripted::start(|request| match is_reading(request) {
+    let model = ScriptedModel::start(|request| match is_reading(request) {
         true => openai(findings(SAID).to_string().replace("Deploys", "</think>"), "stop"),
         false => openai(format!("<think>\n{{}}</think>{}", correction()), "stop"),
     })
@@ -272,7 +272,7 @@ async fn a_reply_may_quote_a_thinking_tag_and_recalled_turns_count_as_read() {
 #[tokio::test]
 async fn it_speaks_anthropics_api_and_waits_when_told_to() {
     let (daemon, mut calls) = (set_up().await, 0);
-    let model = Scripted::start(move |request| {
+    let model = ScriptedModel::start(move |request| {
         calls += 1;
         let text = if is_reading(request) { findings(SAID) } else { correction() }.to_string();
         let stop = if calls == 4 { "max_tokens" } else { "end_turn" };
@@ -368,7 +368,7 @@ async fn more_than_fits_in_one_call_is_read_whole_in_several() {
             .await
             .unwrap();
     }
-    let model = Scripted::start(|request| {
+    let model = ScriptedModel::start(|request| {
         openai(
             if is_reading(request) { findings("-end") } else { json!({"proposals": []}) },
             "stop",
@@ -395,7 +395,7 @@ async fn more_than_fits_in_one_call_is_read_whole_in_several() {
 
 #[tokio::test]
 async fn the_evaluation_counts_what_a_dream_keeps_and_leaves() {
-    let model = Scripted::start(|request| {
+    let model = ScriptedModel::start(|request| {
         let delete = json!({"proposals": [{"reason": "r", "changes": [{"kind": "delete", "path": "notes/scratch.md"}]}]});
         let reply = if is_reading(request) { json!({"findings": []}) } else { delete };
         if request.to_string().contains("Question: ") { openai("5433, by Jenkins", "stop") } else { openai(reply, "stop") }

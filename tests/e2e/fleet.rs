@@ -5,7 +5,7 @@ use rustix::process::Signal;
 use serde_json::json;
 
 use crate::cli::pick;
-use crate::rig::{Daemon, Home, Output, Staged, refused, seconds, until};
+use crate::rig::{Daemon, Home, InProcess, Output, refused, seconds, until};
 
 fn run_as_ann(daemon: &Daemon, flags: &str, script: &str) -> tokio::process::Child {
     let line = format!("--json run --as ann {flags} -- sh -c");
@@ -174,7 +174,7 @@ async fn an_agent_expires_by_itself() {
 
 #[tokio::test]
 async fn last_seen_counts_reads_and_survives_a_restart() {
-    let mut daemon = Staged::start().await;
+    let mut daemon = InProcess::start().await;
     let (admin, ann) = (daemon.admin(), daemon.writer("ann").await);
     let since_added = async || {
         let agent = admin.agent("ann").await.unwrap();

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::cli::pick;
-use crate::rig::{Daemon, Home, Output, Scripted, create_all};
+use crate::rig::{Daemon, Home, Output, ScriptedModel, create_all};
 
 const QUESTION: &str = r#"{"question": "Which port?", "answer": "5432"}"#;
 
@@ -60,7 +60,7 @@ async fn a_quiz_that_got_no_right_answer_outside_thoughts_fails() {
     quiz(&home, QUESTION, &["--model-command", "echo '<think>Hm.</think>It is 5432.'"]).await.ok();
 
     let choice = json!({"message": {"content": "5432"}, "finish_reason": "length"});
-    let model = Scripted::start(move |_| ("200 OK", json!({"choices": [choice]}))).await;
+    let model = ScriptedModel::start(move |_| ("200 OK", json!({"choices": [choice]}))).await;
     let cut_off = quiz(&home, QUESTION, &["--model", "openai:m", "--model-url", &model.url]).await;
     assert_fails(&cut_off, "2 of the replies were cut off");
 }

@@ -9,7 +9,7 @@ use memhold_client::{
 use serde_json::json;
 
 use crate::cli::pick;
-use crate::rig::{Daemon, Staged, refused, seconds};
+use crate::rig::{Daemon, InProcess, refused, seconds};
 
 async fn blame(client: &Client, path: &str) -> Vec<(String, Revision)> {
     client
@@ -183,7 +183,7 @@ async fn long_histories_and_large_commits_are_paged() {
 
 #[tokio::test]
 async fn the_log_filters_by_time_and_counts_a_loop_of_refusals() {
-    let daemon = Staged::start().await;
+    let daemon = InProcess::start().await;
     let (admin, rogue) = (daemon.admin(), daemon.writer("rogue").await);
     let mut times = Vec::new();
     for path in ["early", "middle", "late"] {
@@ -216,7 +216,7 @@ async fn the_log_filters_by_time_and_counts_a_loop_of_refusals() {
 
 #[tokio::test]
 async fn a_loop_over_ever_new_paths_cannot_fill_the_log() {
-    let daemon = Staged::start().await;
+    let daemon = InProcess::start().await;
     let rogue = daemon.agent("rogue", &[]).await;
     futures_util::future::join_all(
         (0..1500).map(|number| rogue.apply(Change::create(format!("{number}"), ""))),

@@ -4,7 +4,7 @@ use memhold_client::{Change, Commit, NewProposal};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::rig::{Daemon, Desktop, Home, Mcp, Output, until};
+use crate::rig::{AutoStartHome, Daemon, Home, Mcp, Output, until};
 
 fn payload(home: &Home, event: &str, session: &str) -> Value {
     json!({
@@ -41,7 +41,7 @@ async fn context(home: &Home, event: &str, session: &str) -> String {
 
 #[tokio::test]
 async fn a_session_starts_the_daemon_gets_the_brief_and_hears_of_changes_once() {
-    let home = Desktop::new();
+    let home = AutoStartHome::new();
     let first = context(&home, "SessionStart", "s1").await;
     assert!(first.starts_with("<memhold-brief>") && first.contains("is yours"), "{first}");
     let admin = home.admin();
@@ -105,15 +105,15 @@ async fn a_hook_never_breaks_the_agent_and_says_that_memory_is_unavailable() {
         text
     };
     let daemon = Daemon::start().await;
-    daemon.signal_it(Signal::STOP);
+    daemon.send_signal(Signal::STOP);
     unavailable(hook(&daemon, "SessionStart", "s1", &[]).await);
     daemon.put("s1.jsonl", "words");
     let stop = hook(&daemon, "Stop", "s1", &["--upload-transcripts"]).await;
     assert!(stop["systemMessage"].is_string() && stop["decision"].is_null(), "{stop}");
-    daemon.signal_it(Signal::CONT);
+    daemon.send_signal(Signal::CONT);
     assert!(context(&daemon, "UserPromptSubmit", "s1").await.starts_with("<memhold-brief>"));
 
-    let broken = Desktop::new();
+    let broken = AutoStartHome::new();
     broken.put("data/restoring", "");
     until(async || unavailable(hook(&broken, "SessionStart", "s1", &[]).await).contains("restore"))
         .await;

@@ -7,7 +7,7 @@ use memhold_client::{
 use serde_json::json;
 
 use crate::cli::pick;
-use crate::rig::{Daemon, Staged, refused, seconds, text_of};
+use crate::rig::{Daemon, InProcess, refused, seconds, text_of};
 
 /// Sends a change to another's page, and returns the proposal that it is kept as.
 async fn keep(client: &Client, change: impl Into<Commit>) -> u64 {
@@ -333,7 +333,7 @@ async fn undoing_one_authors_append_leaves_its_heading_to_the_next() {
 
 #[tokio::test]
 async fn an_author_learns_what_became_of_each_proposal_and_why() {
-    let daemon = Staged::start().await;
+    let daemon = InProcess::start().await;
     let (ann, bob) = (daemon.writer("ann").await, daemon.writer("bob").await);
     ann.create("p.md", "old\n").await.unwrap();
     let rejected = keep(&bob, Change::append("p.md", "walrus")).await;

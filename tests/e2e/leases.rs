@@ -9,7 +9,7 @@ use memhold_client::{
     Revision,
 };
 
-use crate::rig::{Daemon, Fault, Home, Staged, in_time, refused, seconds, until};
+use crate::rig::{Daemon, Fault, Home, InProcess, in_time, refused, seconds, until};
 
 fn ttl(count: u64) -> LeaseOptions {
     LeaseOptions::default().ttl(seconds(count))
@@ -149,7 +149,7 @@ async fn a_change_waits_for_an_expiry_that_nobody_asks_for() {
 
 #[tokio::test]
 async fn leases_end() {
-    let daemon = Staged::start().await;
+    let daemon = InProcess::start().await;
     let admin = daemon.admin();
     let idle = admin.acquire_lease("idle.md", ttl(10)).await.unwrap();
     let hung = admin.acquire_lease("hung.md", ttl(10).max_hold(seconds(25))).await.unwrap();
@@ -176,7 +176,7 @@ async fn leases_end() {
 
 #[tokio::test]
 async fn an_unrenewed_lease_ends_at_the_second_start() {
-    let mut daemon = Staged::start().await;
+    let mut daemon = InProcess::start().await;
     let admin = daemon.admin();
     admin.acquire_lease("dead.md", ttl(10)).await.unwrap();
     let alive = admin.acquire_lease("live.md", ttl(10)).await.unwrap();
@@ -195,7 +195,7 @@ async fn an_unrenewed_lease_ends_at_the_second_start() {
 
 #[tokio::test]
 async fn a_restart_does_not_extend_the_longest_hold() {
-    let mut daemon = Staged::start().await;
+    let mut daemon = InProcess::start().await;
     let admin = daemon.admin();
     admin.acquire_lease("a.md", ttl(60).max_hold(seconds(20))).await.unwrap();
     daemon.stop().await.unwrap();
@@ -206,7 +206,7 @@ async fn a_restart_does_not_extend_the_longest_hold() {
 
 #[tokio::test]
 async fn a_renewed_lease_survives_a_stalled_disk_and_an_unrenewed_one_ends() {
-    let daemon = Staged::on_files().await;
+    let daemon = InProcess::on_files().await;
     let admin = daemon.admin();
     let kept = admin.acquire_lease("kept.md", ttl(3)).await.unwrap();
     admin.acquire_lease("dropped.md", ttl(3)).await.unwrap();
@@ -229,7 +229,7 @@ async fn a_renewed_lease_survives_a_stalled_disk_and_an_unrenewed_one_ends() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn ten_thousand_leases_are_renewed_through_a_flood_of_writes() {
-    let daemon = Staged::start().await;
+    let daemon = InProcess::start().await;
     let holder = daemon.writer("holder").await;
     let paths: Vec<_> = (0..10_000).map(|number| format!("held/{number}")).collect();
     let acquires = stream::iter(&paths).map(|path| holder.acquire_lease(path, ttl(3)));
@@ -267,7 +267,7 @@ async fn ten_thousand_leases_are_renewed_through_a_flood_of_writes() {
 
 #[tokio::test]
 async fn a_guard_renews_by_itself_and_releases_on_drop() {
-    let mut daemon = Staged::start().await;
+    let mut daemon = InProcess::start().await;
     let admin = daemon.admin();
     let guard = admin.lease("a.md", ttl(1)).await.unwrap();
     for round in 0..4 {
@@ -285,7 +285,7 @@ async fn a_guard_renews_by_itself_and_releases_on_drop() {
 
 #[tokio::test]
 async fn a_guard_tells_its_holder_when_the_lease_is_lost() {
-    let mut daemon = Staged::start().await;
+    let mut daemon = InProcess::start().await;
     let admin = daemon.admin();
     let broken = admin.lease("a.md", ttl(1)).await.unwrap();
     admin.break_lease("a.md", None, "").await.unwrap();

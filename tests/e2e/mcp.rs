@@ -5,7 +5,7 @@ use memhold_client::{
 };
 use serde_json::{Value, json};
 
-use crate::rig::{Daemon, Desktop, Home, Mcp, after, create_all, text_of, until};
+use crate::rig::{AutoStartHome, Daemon, Home, Mcp, after, create_all, text_of, until};
 
 async fn connect(home: &Home, name: &str) -> Mcp {
     let admin = home.admin();
@@ -365,7 +365,7 @@ async fn a_key_is_refused_and_not_repeated() {
 
 #[tokio::test]
 async fn with_no_token_it_starts_one_daemon_and_works_as_the_projects_agent() {
-    let home = Desktop::new();
+    let home = AutoStartHome::new();
     for folder in ["work/api/.git/HEAD", "work/api/src/main.rs", "oss/api/README.md"] {
         home.put(folder, "");
     }

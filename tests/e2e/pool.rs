@@ -7,11 +7,11 @@ use rustix::process::Signal;
 use serde_json::json;
 
 use crate::cli::pick;
-use crate::rig::{Daemon, Home, Output, Staged, in_time, refused, seconds, until};
+use crate::rig::{Daemon, Home, InProcess, Output, in_time, refused, seconds, until};
 
 #[tokio::test]
 async fn a_dead_workers_path_goes_to_the_next_with_its_attempt() {
-    let mut daemon = Staged::start().await;
+    let mut daemon = InProcess::start().await;
     let (admin, dead, next) =
         (daemon.admin(), daemon.writer("dead").await, daemon.writer("next").await);
     admin.create("w/a.md", "clean").await.unwrap();

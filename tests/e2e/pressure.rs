@@ -8,11 +8,11 @@ use prost::Message;
 use rustix::process::Signal;
 use tonic::Code;
 
-use crate::rig::{Daemon, Fault, Raw, Staged, reason_of, refused, seconds, until};
+use crate::rig::{Daemon, Fault, InProcess, Raw, reason_of, refused, seconds, until};
 
 #[tokio::test]
 async fn on_a_full_disk_leases_still_end_and_writes_resume_with_room() {
-    let mut daemon = Staged::on_files().await;
+    let mut daemon = InProcess::on_files().await;
     let (admin, hour) = (daemon.admin(), LeaseOptions::default().ttl(seconds(3600)));
     admin.create("a.md", "before").await.unwrap();
     let [released, renewed] = [
@@ -99,7 +99,7 @@ async fn a_burst_of_as_many_calls_as_are_allowed_is_served() {
     let daemon = Daemon::on_files().await;
     let admin = daemon.admin().with_retry_for(seconds(0));
     admin.create("a", "").await.unwrap();
-    daemon.signal_it(Signal::STOP);
+    daemon.send_signal(Signal::STOP);
     let mut burst = stream::iter(0..limits::CALLS_PER_AGENT - 1)
         .map(|_| admin.get("a"))
         .buffer_unordered(limits::CALLS_PER_AGENT);
@@ -108,7 +108,7 @@ async fn a_burst_of_as_many_calls_as_are_allowed_is_served() {
         assert!(burst.next().now_or_never().is_none());
         tokio::task::yield_now().await;
     }
-    daemon.signal_it(Signal::CONT);
+    daemon.send_signal(Signal::CONT);
     assert_eq!(burst.try_collect::<Vec<_>>().await.unwrap().len(), limits::CALLS_PER_AGENT - 1);
 }
 

@@ -8,15 +8,15 @@ use memhold_client::{
     SearchOptions, Turn, TurnKind,
 };
 
-use crate::rig::{Daemon, Fault, Home, Staged, refused, text_of, until};
+use crate::rig::{Daemon, Fault, Home, InProcess, refused, text_of, until};
 
 const DAY: Duration = Duration::from_secs(24 * 3600);
 
-async fn keeping(days: u32) -> Staged {
-    keeping_on(Staged::start().await, days).await
+async fn keeping(days: u32) -> InProcess {
+    keeping_on(InProcess::start().await, days).await
 }
 
-async fn keeping_on(mut daemon: Staged, days: u32) -> Staged {
+async fn keeping_on(mut daemon: InProcess, days: u32) -> InProcess {
     daemon.retention = Some(days * DAY);
     daemon.restart().await;
     daemon
@@ -100,7 +100,7 @@ async fn a_store_at_its_quota_gets_its_room_back() {
 
 #[tokio::test]
 async fn an_erasure_that_was_cut_short_is_finished_by_the_next_start() {
-    let mut daemon = keeping_on(Staged::on_files().await, 1).await;
+    let mut daemon = keeping_on(InProcess::on_files().await, 1).await;
     let admin = daemon.admin();
     admin.create("a.md", "oldword").await.unwrap();
     admin.update("a.md", |_| "new".into()).await.unwrap();
@@ -227,7 +227,7 @@ async fn through_random_changes_each_version_is_whole_or_erased_as_its_age_says(
 
 #[tokio::test]
 async fn a_damaged_page_does_not_keep_the_others_old_text() {
-    let mut daemon = Staged::on_files().await;
+    let mut daemon = InProcess::on_files().await;
     let admin = daemon.admin();
     admin.create("hurt.md", "a line that stays\n".repeat(20)).await.unwrap();
     admin.append("hurt.md", "spliceword").await.unwrap();

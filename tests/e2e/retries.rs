@@ -6,7 +6,7 @@ use memhold_proto::v1::proposal_service_client::ProposalServiceClient;
 use memhold_proto::v1::repair_service_client::RepairServiceClient;
 use memhold_proto::v1::{self, page_service_client::PageServiceClient};
 
-use crate::rig::{Daemon, Fault, Proxy, Staged, in_time, reason_of, refused, seconds, until};
+use crate::rig::{Daemon, Fault, InProcess, Proxy, in_time, reason_of, refused, seconds, until};
 
 #[tokio::test]
 async fn once() {
@@ -59,7 +59,7 @@ async fn an_id_holds_through_a_clean_stop_and_for_one_body() {
 
 #[tokio::test]
 async fn a_retry_from_beyond_the_window_is_never_applied() {
-    let mut daemon = Staged::start().await;
+    let mut daemon = InProcess::start().await;
     let request = |age: u64| {
         let kind =
             Some(v1::change::Kind::Append(v1::Append { text: "x".into(), ..Default::default() }));
@@ -106,7 +106,7 @@ async fn unreachable_is_not_applied_and_a_lost_reply_is_unknown() {
 
 #[tokio::test]
 async fn a_full_disk_refuses_writes_serves_reads_and_recovers() {
-    let mut daemon = Staged::on_files().await;
+    let mut daemon = InProcess::on_files().await;
     let admin = daemon.admin();
     let before = Commit::from(Change::create("a.md", "before")).request_id("before");
     let first = admin.commit(before.clone()).await.unwrap();
@@ -130,7 +130,7 @@ async fn a_full_disk_refuses_writes_serves_reads_and_recovers() {
 
 #[tokio::test]
 async fn a_failed_sync_stops_the_daemon_and_the_retry_settles_it() {
-    let mut daemon = Staged::on_files().await;
+    let mut daemon = InProcess::on_files().await;
     let admin = daemon.admin();
     let commit = Commit::from(Change::append("a.md", "once")).request_id("in doubt");
     daemon.set(Fault::FailSyncs);
@@ -145,7 +145,7 @@ async fn a_failed_sync_stops_the_daemon_and_the_retry_settles_it() {
 
 #[tokio::test]
 async fn bounded() {
-    let daemon = Staged::on_files().await;
+    let daemon = InProcess::on_files().await;
     let looper = daemon.writer("looper").await.with_retry_for(seconds(0));
     daemon.set(Fault::StallSyncs);
     // 70 MB is past what one agent may have queued.

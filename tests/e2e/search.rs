@@ -4,7 +4,7 @@ use memhold_client::{Change, Client, Commit, GrepOptions, Level, Reason, SearchO
 use serde_json::json;
 
 use crate::cli::pick;
-use crate::rig::{Daemon, Staged, create_all, refused, seconds};
+use crate::rig::{Daemon, InProcess, create_all, refused, seconds};
 
 async fn found(client: &Client, query: &str) -> Vec<String> {
     found_in(client, query, "/").await
@@ -154,7 +154,7 @@ async fn hits_keep_to_the_folder_and_to_the_callers_rights() {
 
 #[tokio::test]
 async fn superseded_and_expired_pages_rank_last_and_leave_the_brief() {
-    let daemon = Staged::start().await;
+    let daemon = InProcess::start().await;
     let admin = daemon.admin();
     create_all(&admin, &[
         ("old.md", "---\nsuperseded_by: [[new]]\n---\nport port port port"),

@@ -6,7 +6,7 @@ use memhold_client::{
 };
 use memhold_proto::v1::{self, page_service_client::PageServiceClient};
 
-use crate::rig::{Daemon, Fault, Staged, reason_of, refused, text_of, until};
+use crate::rig::{Daemon, Fault, InProcess, reason_of, refused, text_of, until};
 
 const TAIL: &str = "A7B3C9D1E5F0A7B3C9D1E5F0A7B3C9D1E5F0";
 /// Its stem is itself, and it shares no start with another word, so the index holds it as it is.
@@ -212,7 +212,7 @@ async fn a_purge_spares_another_page_that_was_reverted_to_its_text() {
 
 #[tokio::test]
 async fn a_purge_that_stops_half_way_is_finished_by_the_next_start() {
-    let mut daemon = Staged::on_files().await;
+    let mut daemon = InProcess::on_files().await;
     let admin = daemon.admin();
     admin.create("a.md", format!("{} {MARKER}", "x".repeat(100))).await.unwrap();
     admin.update("a.md", |_| "clean".into()).await.unwrap();
@@ -237,7 +237,7 @@ async fn a_purge_that_stops_half_way_is_finished_by_the_next_start() {
 
 #[tokio::test]
 async fn a_purge_works_on_a_full_disk() {
-    let daemon = Staged::on_files().await;
+    let daemon = InProcess::on_files().await;
     let admin = daemon.admin();
     admin.create("a.md", MARKER).await.unwrap();
     admin.update("a.md", |_| "clean".into()).await.unwrap();

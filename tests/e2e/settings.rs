@@ -2,11 +2,11 @@
 
 use serde_json::Value;
 
-use crate::rig::{Daemon, Desktop, Home, Output};
+use crate::rig::{AutoStartHome, Daemon, Home, Output};
 
 #[tokio::test]
 async fn a_flag_goes_over_a_variable_and_that_over_the_file_however_it_was_saved() {
-    let home = Desktop::new();
+    let home = AutoStartHome::new();
     let file = "\u{feff}# Ours\r\n\r\nData = \"../data\"\r\nlisten = '127.0.0.1:0'\r\nQUOTA = \"1MiB\"\r\nlog-format = \"JSON\"\r\n";
     home.put("etc/memhold.toml", file);
     for (variable, flags, quota) in
@@ -31,7 +31,7 @@ async fn a_flag_goes_over_a_variable_and_that_over_the_file_however_it_was_saved
 
 #[tokio::test]
 async fn an_empty_setting_is_one_that_is_not_given() {
-    let home = Desktop::new();
+    let home = AutoStartHome::new();
     let keys = "listen tls_cert tls_key allow_plaintext allow_host quota retention postgres log advertise \
         peer_ca_file failover_after log_level log_format";
     let keys = || keys.split(' ');

@@ -6,7 +6,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use memhold_client::{Change, Client, Commit, Event, EventKind, Reason, Revision, Watch};
 use memhold_proto::v1::{self, watch_service_client::WatchServiceClient};
 
-use crate::rig::{Daemon, Fault, Proxy, Staged, in_time, refused, seconds};
+use crate::rig::{Daemon, Fault, InProcess, Proxy, in_time, refused, seconds};
 
 pub async fn next(watch: &mut Watch) -> Vec<Event> {
     in_time(watch.next_commit()).await.unwrap()
@@ -165,7 +165,7 @@ async fn an_idle_stream_gets_progress_marks() {
 
 #[tokio::test]
 async fn nothing_shows_before_it_is_on_stable_storage() {
-    let daemon = Staged::on_files().await;
+    let daemon = InProcess::on_files().await;
     let admin = daemon.admin();
     let before = admin.status().await.unwrap().revision;
     daemon.set(Fault::StallSyncs);

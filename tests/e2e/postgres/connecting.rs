@@ -94,7 +94,7 @@ async fn tls_is_verified_and_the_password_is_never_shown() {
 async fn a_follower_checks_the_certificate_of_its_leader() {
     let (server, home) = (Postgres::start().await, Home::new());
     tokio::join!(certify(&home, "leader"), certify(&home, "other"));
-    let front = crate::rig::Wire::to(0).await;
+    let front = crate::rig::TcpLink::to(0).await;
     let (url, address) = (server.url(), format!("https://localhost:{}", front.port));
     let own = ["--tls-cert", "leader.crt", "--tls-key", "leader.key", "--advertise", &address];
     let mut command =
@@ -102,7 +102,7 @@ async fn a_follower_checks_the_certificate_of_its_leader() {
     let mut leader = command.args(own).spawn().unwrap();
     let greeting = crate::rig::first_line(&mut leader).await.unwrap();
     let greeting: serde_json::Value = serde_json::from_str(&greeting).unwrap();
-    front.lead_to(
+    front.redirect_to(
         greeting["address"].as_str().unwrap().rsplit(':').next().unwrap().parse().unwrap(),
     );
 

@@ -23,9 +23,9 @@ async fn killing_pausing_and_cutting_off_the_leader_loses_nothing() {
         let (leader, fault) = (cluster.leader(round).await, round % 3);
         match fault {
             0 => cluster[leader].kill().await,
-            1 => cluster[leader].signal_it(Signal::STOP),
+            1 => cluster[leader].send_signal(Signal::STOP),
             // In every other round a batch may be stored that its leader never hears of.
-            _ => cluster[leader].wire.set(|line| {
+            _ => cluster[leader].database.set(|line| {
                 (line.holds_requests, line.holds_replies) = (round % 2 == 0, true);
             }),
         }
@@ -38,8 +38,8 @@ async fn killing_pausing_and_cutting_off_the_leader_loses_nothing() {
                 cluster[leader].discard_folder();
                 cluster[leader].start_again().await;
             }
-            1 => cluster[leader].signal_it(Signal::CONT),
-            _ => cluster[leader].wire.cut(false),
+            1 => cluster[leader].send_signal(Signal::CONT),
+            _ => cluster[leader].database.cut(false),
         }
         cluster.at(leader).status().await.unwrap();
     }
@@ -66,17 +66,17 @@ async fn a_leader_that_wakes_commits_nothing_and_serves_nothing_stale() {
     let get = || v1::GetPageRequest { path: "a.md".into(), ..Default::default() };
     raw.get_page(get()).await.unwrap();
 
-    cluster[old].signal_it(Signal::STOP);
+    cluster[old].send_signal(Signal::STOP);
     fresh.apply(Change::replace("a.md", "two", first)).await.unwrap();
     let token = fresh.add_agent(NewAgent::new("new").grant("/", Level::Write)).await.unwrap();
     // It wakes to these calls, and cannot learn from PostgreSQL that it is deposed.
-    cluster[old].wire.cut(true);
+    cluster[old].database.cut(true);
     let (hasty, newcomer) = (once(stale.clone()), once(cluster[old].client(&token)));
     let (read, write, signed_in, ()) = tokio::join!(
         raw.get_page(get()),
         hasty.apply(Change::replace("a.md", "stale", first)),
         newcomer.create("b.md", "new"),
-        async { cluster[old].signal_it(Signal::CONT) },
+        async { cluster[old].send_signal(Signal::CONT) },
     );
     assert_eq!(read.unwrap_err().code(), tonic::Code::Unavailable);
     for why in [write.unwrap_err(), signed_in.unwrap_err()] {
@@ -84,7 +84,7 @@ async fn a_leader_that_wakes_commits_nothing_and_serves_nothing_stale() {
     }
 
     // Its append reaches PostgreSQL only now.
-    cluster[old].wire.cut(false);
+    cluster[old].database.cut(false);
     assert_eq!(text_of(&stale, "a.md").await.unwrap(), "two");
     refused(stale.apply(Change::replace("a.md", "stale", first)).await, Reason::Conflict);
     assert_eq!(count(&stale, EventKind::Replace).await, 1);

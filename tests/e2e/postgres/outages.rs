@@ -8,7 +8,7 @@ use crate::rig::{Cluster, Postgres, refused, seconds, text_of, until};
 #[tokio::test(flavor = "multi_thread")]
 async fn without_postgres_nothing_is_served_and_callers_are_told() {
     let mut server = Postgres::start().await;
-    let mut cluster = Cluster::start(&server, 2, &Cluster::STEADY).await;
+    let mut cluster = Cluster::start(&server, 2, &Cluster::NO_FAILOVER).await;
     let leader = cluster.leader(0).await;
     let admin = cluster.at(leader);
     admin.create("a.md", "kept").await.unwrap();
@@ -35,7 +35,7 @@ async fn without_postgres_nothing_is_served_and_callers_are_told() {
     cluster[leader + 1].fail_to_start("UNAVAILABLE").await;
 
     server.start_again().await;
-    cluster.lead_to(&server);
+    cluster.redirect_to(&server);
     admin.renew_lease("a.md", lease.fence).await.unwrap();
     assert_eq!(text_of(&admin, "a.md").await.unwrap(), "kept");
     assert_eq!(text_of(&admin, "b.md").await, None);
@@ -45,7 +45,7 @@ async fn without_postgres_nothing_is_served_and_callers_are_told() {
 #[tokio::test(flavor = "multi_thread")]
 async fn an_append_whose_answer_is_lost_is_found_and_applied_once() {
     let server = Postgres::start().await;
-    let cluster = Cluster::start(&server, 1, &Cluster::STEADY).await;
+    let cluster = Cluster::start(&server, 1, &Cluster::NO_FAILOVER).await;
     let admin = cluster.at(0);
     admin.create("a.md", "").await.unwrap();
     let stored = async || server.sql("SELECT count(*) FROM memhold.texts").await;
@@ -62,10 +62,10 @@ async fn an_append_whose_answer_is_lost_is_found_and_applied_once() {
     let (hasty, append) = (once(admin.clone()), Commit::new([Change::append("a.md", "once")]));
     let (written, ()) = tokio::join!(hasty.commit(append), async {
         until(is_waiting).await;
-        cluster[0].wire.set(|line| line.holds_replies = true);
+        cluster[0].database.set(|line| line.holds_replies = true);
         server.sql("INSERT INTO gate DEFAULT VALUES").await;
         until(async || stored().await != before).await;
-        cluster[0].wire.set(|line| (line.holds_replies, line.resets) = (false, 1));
+        cluster[0].database.set(|line| (line.holds_replies, line.resets) = (false, 1));
     });
     written.unwrap();
     assert_eq!(text_of(&admin, "a.md").await.unwrap().trim(), "once");
@@ -75,10 +75,10 @@ async fn an_append_whose_answer_is_lost_is_found_and_applied_once() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_text_that_is_out_of_reach_is_not_taken_for_an_empty_one() {
     let server = Postgres::start().await;
-    let mut cluster = Cluster::start(&server, 1, &Cluster::STEADY).await;
+    let mut cluster = Cluster::start(&server, 1, &Cluster::NO_FAILOVER).await;
     cluster.at(0).create("a.md", "---\ndescription: Said\n---\nzebra").await.unwrap();
     server.sql("ALTER TABLE memhold.texts RENAME TO away").await;
-    let new = cluster.add(&server, &Cluster::STEADY).await;
+    let new = cluster.add(&server, &Cluster::NO_FAILOVER).await;
     let (hasty, patient) = (once(cluster.at(new)), cluster.at(new));
     refused(hasty.search("zebra", Default::default()).await, Reason::Unavailable);
     refused(hasty.list("/").await, Reason::Unavailable);

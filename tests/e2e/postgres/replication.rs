@@ -26,7 +26,7 @@ async fn promoting_a_synchronous_standby_loses_nothing() {
 
     primary.crash();
     standby.promote().await;
-    cluster.lead_to(&standby);
+    cluster.redirect_to(&standby);
     load.progress_of_each().await;
     load.check().await;
     for node in 0..3 {
@@ -79,7 +79,7 @@ const APPEND_WAITS: &str = "SELECT 1 FROM pg_stat_activity WHERE wait_event = 'S
 async fn promoting_a_lagging_standby_stops_every_daemon_until_the_loss_is_accepted() {
     let mut primary = Postgres::start().await;
     let mut standby = primary.standby().await;
-    let mut cluster = Cluster::start(&primary, 1, &Cluster::STEADY).await;
+    let mut cluster = Cluster::start(&primary, 1, &Cluster::NO_FAILOVER).await;
     cluster.at(0).create("kept.md", "kept").await.unwrap();
     let head = "SELECT sequence FROM memhold.logs";
     let replayed = "SELECT replay_lsn >= pg_current_wal_lsn() FROM pg_stat_replication";
@@ -94,7 +94,7 @@ async fn promoting_a_lagging_standby_stops_every_daemon_until_the_loss_is_accept
     // A daemon that never saw the lost write goes on, and gives its revision out again.
     let unaware = cluster.add(&standby, &["--failover-after", "1s"]).await;
     cluster.at(unaware).create("later.md", "later").await.unwrap();
-    cluster.lead_to(&standby);
+    cluster.redirect_to(&standby);
     for node in 0..2 {
         assert_eq!(cluster[node].exit_code().await, Some(1));
         let files = cluster[node].tree("data").into_keys().collect::<Vec<_>>();
@@ -150,6 +150,6 @@ async fn a_primary_that_has_lost_its_standby_serves_no_read() {
     let serve =
         format!("serve --listen 127.0.0.1:0 --failover-after 1s --postgres {}", primary.url());
     assert!(Home::new().ask(&serve).await.stderr.contains("waiting for a synchronous standby"));
-    cluster.lead_to(&standby);
+    cluster.redirect_to(&standby);
     assert_eq!(text_of(&cluster.at(0), "a.md").await.unwrap(), "new");
 }

@@ -9,7 +9,7 @@ use crate::watches::next;
 #[tokio::test(flavor = "multi_thread")]
 async fn daemons_that_start_together_make_one_admin_and_one_leader() {
     let server = Postgres::start().await;
-    let mut cluster = Cluster::start(&server, 4, &Cluster::STEADY).await;
+    let mut cluster = Cluster::start(&server, 4, &Cluster::NO_FAILOVER).await;
     let leader = cluster.leader(0).await;
     let written = cluster.at(leader + 1).create("a.md", "text").await.unwrap().revision;
     for node in 0..4 {
@@ -67,7 +67,7 @@ async fn logs_in_one_database_are_separate_stores() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_purge_reaches_every_daemon_even_one_that_was_down() {
     let server = Postgres::start().await;
-    let mut cluster = Cluster::start(&server, 3, &Cluster::STEADY).await;
+    let mut cluster = Cluster::start(&server, 3, &Cluster::NO_FAILOVER).await;
     let leader = cluster.leader(0).await;
     let admin = cluster.at(leader);
     // With other pages in it, the index's segment outlives the edit.
@@ -103,7 +103,7 @@ async fn a_purge_reaches_every_daemon_even_one_that_was_down() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_trace_has_the_reads_of_every_daemon() {
     let server = Postgres::start().await;
-    let mut cluster = Cluster::start(&server, 3, &Cluster::STEADY).await;
+    let mut cluster = Cluster::start(&server, 3, &Cluster::NO_FAILOVER).await;
     cluster.at(0).create("a.md", "text").await.unwrap();
     for node in 0..3 {
         let token =
@@ -119,9 +119,9 @@ async fn a_trace_has_the_reads_of_every_daemon() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_daemon_that_has_just_joined_serves_a_watch_from_the_start() {
     let server = Postgres::start().await;
-    let mut cluster = Cluster::start(&server, 1, &Cluster::STEADY).await;
+    let mut cluster = Cluster::start(&server, 1, &Cluster::NO_FAILOVER).await;
     let before = cluster.at(0).create("a.md", "before").await.unwrap().revision;
-    let new = cluster.add(&server, &Cluster::STEADY).await;
+    let new = cluster.add(&server, &Cluster::NO_FAILOVER).await;
     let mut watch = cluster.at(new).watch("/", Some(Revision(0))).await.unwrap();
     let after = cluster.at(0).append("a.md", "after").await.unwrap().revision;
     for revision in [before, after] {

@@ -1,5 +1,5 @@
-//! Several real daemons on one log. Each has a line of its own to PostgreSQL, and an address that
-//! stays the same when it is started again.
+//! Several real daemons on one log. Each has a link of its own to PostgreSQL, and a proxy whose
+//! address stays the same when the daemon is started again.
 
 use std::ops::{Deref, Index, IndexMut};
 
@@ -8,13 +8,13 @@ use memhold_client::{Client, Token};
 use rustix::process::Signal;
 use tokio::process::Child;
 
-use super::wire::Wire;
+use super::tcp_link::TcpLink;
 use super::{DEADLINE, Home, Postgres, Proxy, in_time, until};
 
 pub struct Node {
     child: Child,
-    pub wire: Wire,
-    pub front: Proxy,
+    pub database: TcpLink,
+    pub proxy: Proxy,
     flags: Vec<String>,
     home: Home,
 }
@@ -29,13 +29,13 @@ impl Deref for Node {
 
 impl Node {
     async fn start(port: u16, more: &[&str]) -> Self {
-        let (home, wire) = (Home::new(), Wire::to(port).await);
-        let mut flags = vec!["--postgres".to_owned(), Postgres::url_at(wire.port)];
+        let (home, database) = (Home::new(), TcpLink::to(port).await);
+        let mut flags = vec!["--postgres".to_owned(), Postgres::url_at(database.port)];
         flags.extend(more.iter().map(|flag| flag.to_string()));
         Self {
             child: home.serve("data", &flags).await,
-            front: Proxy::start(&home).await,
-            wire,
+            proxy: Proxy::start(&home).await,
+            database,
             flags,
             home,
         }
@@ -51,7 +51,7 @@ impl Node {
         self.ask(&line).await.error(if reason == "UNAVAILABLE" { 3 } else { 1 }, reason)
     }
 
-    pub fn signal_it(&self, signal: Signal) {
+    pub fn send_signal(&self, signal: Signal) {
         Home::signal(&self.child, signal);
     }
 
@@ -64,7 +64,7 @@ impl Node {
     }
 
     pub async fn stop(&mut self) {
-        self.signal_it(Signal::TERM);
+        self.send_signal(Signal::TERM);
         assert_eq!(self.exit_code().await, Some(0), "{}", self.read("trace").unwrap());
     }
 
@@ -95,9 +95,9 @@ impl IndexMut<usize> for Cluster {
 
 impl Cluster {
     /// For a test in which no leader is to be replaced for its silence, however busy the machine is.
-    pub const STEADY: [&str; 2] = ["--failover-after", "60s"];
+    pub const NO_FAILOVER: [&str; 2] = ["--failover-after", "60s"];
 
-    /// All at once, and so with exactly one admin token among them.
+    /// Starts them all at once, and checks that exactly one of them made the admin token.
     pub async fn start(server: &Postgres, count: usize, flags: &[&str]) -> Self {
         let nodes = join_all((0..count).map(|_| Node::start(server.port, flags))).await;
         let tokens: Vec<_> =
@@ -111,7 +111,7 @@ impl Cluster {
         self.nodes.len() - 1
     }
 
-    /// Admin, at one daemon only.
+    /// Returns admin's client of one daemon only.
     pub fn at(&self, node: usize) -> Client {
         self[node].client(&self.token)
     }
@@ -119,7 +119,7 @@ impl Cluster {
     /// A client of all the daemons, which tries this one first.
     pub fn client(&self, first: usize, token: &Token) -> Client {
         let addresses: Vec<_> =
-            (0..self.nodes.len()).map(|at| self[first + at].front.address()).collect();
+            (0..self.nodes.len()).map(|at| self[first + at].proxy.address()).collect();
         let client = Client::builder().address(addresses.join(",")).token(token.clone());
         client.build().unwrap().with_retry_for(DEADLINE)
     }
@@ -145,7 +145,7 @@ impl Cluster {
         found.unwrap()
     }
 
-    pub fn lead_to(&self, server: &Postgres) {
-        self.nodes.iter().for_each(|node| node.wire.lead_to(server.port));
+    pub fn redirect_to(&self, server: &Postgres) {
+        self.nodes.iter().for_each(|node| node.database.redirect_to(server.port));
     }
 }

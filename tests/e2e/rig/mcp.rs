@@ -1,4 +1,4 @@
-//! `memhold mcp`, spoken to in plain JSON-RPC, and a machine on which it starts its own daemon.
+//! `memhold mcp`, spoken to in plain JSON-RPC, and a home in which it starts its own daemon.
 
 use std::collections::HashMap;
 use std::ops::Deref;
@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
 use tokio::process::{Child, ChildStdout, Command};
 
-use super::{Home, Output, in_time};
+use super::{Home, Output, in_time, wait_or_kill};
 
 pub struct Mcp {
     child: Child,
@@ -41,7 +41,7 @@ impl Mcp {
 
     async fn write(&mut self, message: Value) {
         let stdin = self.child.stdin.as_mut().unwrap();
-        stdin.write_all(format!("{message}\n").as_bytes()).await.unwrap();
+        in_time(stdin.write_all(format!("{message}\n").as_bytes())).await.unwrap();
     }
 
     async fn request(&mut self, method: &str, params: Value) -> u64 {
@@ -106,15 +106,15 @@ impl Mcp {
 }
 
 /// A home with no daemon, until something starts one in the background. That one ends with the test.
-pub struct Desktop(Home);
+pub struct AutoStartHome(Home);
 
-impl Desktop {
+impl AutoStartHome {
     pub fn new() -> Self {
         Self(Home::new())
     }
 }
 
-impl Deref for Desktop {
+impl Deref for AutoStartHome {
     type Target = Home;
 
     fn deref(&self) -> &Home {
@@ -122,8 +122,10 @@ impl Deref for Desktop {
     }
 }
 
-impl Drop for Desktop {
+impl Drop for AutoStartHome {
     fn drop(&mut self) {
-        let _ = self.command(&["stop"]).as_std_mut().output();
+        if let Ok(mut stop) = self.command(&["stop"]).as_std_mut().spawn() {
+            wait_or_kill(&mut stop);
+        }
     }
 }

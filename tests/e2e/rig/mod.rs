@@ -1,22 +1,24 @@
-//! What the tests stand on: a daemon as a process or in this one, and a proxy that can fail.
+//! What the end-to-end tests share: a daemon as a process or in this one, and proxies that can
+//! fail.
 //!
-//! With `MEMHOLD_TEST_POSTGRES` set to a database's URL, the same tests run with their logs there. A
-//! [`Daemon`] is then a follower with a leader behind it, and a [`Staged`] one leads alone.
+//! With `MEMHOLD_TEST_POSTGRES` set to a database's URL, the same tests run with their logs there.
+//! A [`Daemon`] is then a follower with a leader behind it, and an [`InProcess`] one leads alone.
 
 mod cluster;
+mod in_process;
 mod mcp;
 mod model;
 mod postgres;
 mod process;
 mod proxy;
 mod raw;
-mod staged;
-mod wire;
+mod tcp_link;
 
 use std::collections::BTreeMap;
 use std::fmt::Debug;
 use std::path::PathBuf;
-use std::time::Duration;
+use std::process::{Child, ExitStatus};
+use std::time::{Duration, Instant};
 
 use memhold_client::{
     Change, Client, Commit, Event, EventFilter, EventKind, Level, NewAgent, Order, Reason, Refusal,
@@ -31,16 +33,17 @@ use tonic::{Request, Status};
 use tonic_types::StatusExt;
 
 pub use self::cluster::Cluster;
-pub use self::mcp::{Desktop, Mcp, after};
-pub use self::model::Scripted;
+pub use self::in_process::{Fault, InProcess};
+pub use self::mcp::{AutoStartHome, Mcp, after};
+pub use self::model::ScriptedModel;
 pub use self::postgres::{Postgres, suite_database};
 pub use self::process::{Daemon, Output, first_line};
 pub use self::proxy::Proxy;
 pub use self::raw::Raw;
-pub use self::staged::{Fault, Staged};
-pub use self::wire::Wire;
+pub use self::tcp_link::TcpLink;
 
-/// Only a hung test meets it.
+/// One wait may take this long, which only a hung test does. `tests/deadline.py` bounds the whole
+/// test.
 const DEADLINE: Duration = Duration::from_secs(120);
 
 pub async fn in_time<T>(future: impl Future<Output = T>) -> T {
@@ -55,6 +58,20 @@ pub async fn until(mut holds: impl AsyncFnMut() -> bool) {
         }
     })
     .await;
+}
+
+/// Waits for a child where nothing can be awaited, as in a `drop`, and kills it at the deadline.
+fn wait_or_kill(child: &mut Child) -> ExitStatus {
+    let started = Instant::now();
+    loop {
+        if let Some(status) = child.try_wait().unwrap() {
+            return status;
+        }
+        if started.elapsed() > DEADLINE {
+            child.kill().unwrap();
+        }
+        std::thread::sleep(Duration::from_millis(5));
+    }
 }
 
 #[track_caller]

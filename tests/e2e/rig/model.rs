@@ -6,13 +6,13 @@ use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpListener;
 
-pub struct Scripted {
+pub struct ScriptedModel {
     pub url: String,
     /// Each request's head, in lower case, and its body.
     pub requests: Arc<Mutex<Vec<(String, Value)>>>,
 }
 
-impl Scripted {
+impl ScriptedModel {
     /// `answer` gives a status, with any further header lines, and a body.
     pub async fn start(
         mut answer: impl FnMut(&Value) -> (&'static str, Value) + Send + 'static,

@@ -1,7 +1,7 @@
 //! Real PostgreSQL servers on loopback, each a test's own.
 
 use std::fs::{self, File};
-use std::io::Write;
+use std::io::{Read, Seek, Write};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
@@ -10,7 +10,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 use tokio_postgres::{Client, NoTls, SimpleQueryMessage};
 
-use super::until;
+use super::{in_time, until, wait_or_kill};
 
 const NOBODY: u32 = 65534;
 
@@ -25,9 +25,7 @@ fn program(name: &str) -> PathBuf {
     let path = std::env::var_os("PATH").unwrap();
     let folders = std::env::split_paths(&path).chain(versions.map(|it| it.path().join("bin")));
     let mut found = folders.chain(["/usr/sbin".into()]).map(|folder| folder.join(name));
-    found
-        .find(|file| file.is_file())
-        .unwrap_or_else(|| panic!("no {name}; `tests/run` installs it"))
+    found.find(|file| file.is_file()).unwrap_or_else(|| panic!("no {name}; `tests/run` sets it up"))
 }
 
 /// Neither PostgreSQL nor PgBouncer runs as root.
@@ -42,9 +40,17 @@ fn unprivileged(name: &str, folder: &Path) -> Command {
 }
 
 fn output(command: &mut Command) -> Vec<u8> {
-    let output = command.output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    output.stdout
+    // A file never fills up as a pipe does, so nothing has to be read during the wait.
+    let files = [(); 2].map(|()| tempfile::tempfile().unwrap());
+    command.stdout(files[0].try_clone().unwrap()).stderr(files[1].try_clone().unwrap());
+    let status = wait_or_kill(&mut command.spawn().unwrap());
+    let [stdout, stderr] = files.map(|mut file| {
+        let mut bytes = Vec::new();
+        file.rewind().and_then(|()| file.read_to_end(&mut bytes)).unwrap();
+        bytes
+    });
+    assert!(status.success(), "{}", String::from_utf8_lossy(&stderr));
+    stdout
 }
 
 /// All that a log's rows hold, with the bytes beyond ASCII escaped.
@@ -62,6 +68,9 @@ pub struct Postgres {
     folder: TempDir,
     pub port: u16,
     child: Option<Child>,
+    /// What ends it at once. PostgreSQL sets a handler for SIGQUIT, which also ends its backends.
+    /// PgBouncer sets none, so it ignores that signal if the tests are a script's background job.
+    crash_signal: Signal,
 }
 
 impl Drop for Postgres {
@@ -72,7 +81,7 @@ impl Drop for Postgres {
 
 impl Postgres {
     fn new() -> Self {
-        Self { folder: TempDir::new().unwrap(), port: 0, child: None }
+        Self { folder: TempDir::new().unwrap(), port: 0, child: None, crash_signal: Signal::QUIT }
     }
 
     fn run(&self, name: &str, arguments: &str) {
@@ -99,6 +108,7 @@ impl Postgres {
     /// PgBouncer in transaction mode, with fewer connections than the daemons have.
     pub async fn pooler(&self) -> Self {
         let mut pooler = Self::new();
+        pooler.crash_signal = Signal::KILL;
         let folder = pooler.folder.path().to_owned();
         fs::write(folder.join("users"), "\"test\" \"\"\n").unwrap();
         let command = |port| {
@@ -117,7 +127,7 @@ impl Postgres {
         pooler
     }
 
-    /// On another port each time, since another test may have taken the last.
+    /// Starts it on another port each time, since another test may have taken the last.
     pub async fn start_again(&mut self) {
         let folder = self.folder.path().to_owned();
         let command = |port: u16| {
@@ -146,11 +156,11 @@ impl Postgres {
         panic!("{}", fs::read_to_string(trace).unwrap());
     }
 
-    /// Without a checkpoint, and without waiting for a standby.
+    /// Stops it without a checkpoint, and without waiting for a standby.
     pub fn crash(&mut self) {
         if let Some(mut child) = self.child.take() {
-            let _ = kill_process(Pid::from_child(&child), Signal::QUIT);
-            child.wait().unwrap();
+            let _ = kill_process(Pid::from_child(&child), self.crash_signal);
+            wait_or_kill(&mut child);
         }
     }
 
@@ -190,14 +200,14 @@ impl Postgres {
 
     pub async fn connect(&self, application: &str) -> Client {
         let url = format!("{}?application_name={application}", self.url());
-        let (client, connection) = tokio_postgres::connect(&url, NoTls).await.unwrap();
+        let (client, connection) = in_time(tokio_postgres::connect(&url, NoTls)).await.unwrap();
         tokio::spawn(connection);
         client
     }
 
-    /// The first column.
+    /// Returns the first column of the query's rows.
     pub async fn sql(&self, query: &str) -> Vec<String> {
-        let replies = self.connect("test").await.simple_query(query).await.unwrap();
+        let replies = in_time(self.connect("test").await.simple_query(query)).await.unwrap();
         let first = |reply| match reply {
             SimpleQueryMessage::Row(row) => Some(row.get(0).unwrap_or_default().to_owned()),
             _ => None,

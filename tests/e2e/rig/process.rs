@@ -1,4 +1,4 @@
-//! The real binary.
+//! The real binary, run as a daemon or for one command.
 
 use std::ffi::OsStr;
 use std::fs::{self, File};
@@ -14,7 +14,7 @@ use super::{Home, in_time, suite_database};
 
 pub struct Daemon {
     child: Child,
-    /// On PostgreSQL. Whatever befalls the daemon befalls its leader too.
+    /// On PostgreSQL the daemon follows this leader, which is signalled and restarted with it.
     leader: Option<Child>,
     flags: Vec<String>,
     home: Home,
@@ -62,11 +62,11 @@ impl Daemon {
         self.child = self.home.serve("data", &self.flags).await;
     }
 
-    pub fn signal_it(&self, signal: Signal) {
+    pub fn send_signal(&self, signal: Signal) {
         self.leader.iter().chain([&self.child]).for_each(|child| Home::signal(child, signal));
     }
 
-    /// SIGKILL.
+    /// Sends SIGKILL.
     pub async fn kill(&mut self) {
         for child in [&mut self.child].into_iter().chain(&mut self.leader) {
             child.kill().await.unwrap();
@@ -78,7 +78,7 @@ impl Daemon {
         self.start_again().await;
     }
 
-    /// SIGTERM. Returns the exit code.
+    /// Sends SIGTERM, and returns the exit code.
     pub async fn stop(&mut self) -> Option<i32> {
         let mut worst = Some(0);
         for child in [&mut self.child].into_iter().chain(&mut self.leader) {
@@ -173,7 +173,7 @@ impl Output {
     pub async fn of(mut command: Command, stdin: impl AsRef<[u8]>) -> Self {
         let mut child = command.spawn().unwrap();
         // The command may refuse its input before it has read it all.
-        let _ = child.stdin.take().unwrap().write_all(stdin.as_ref()).await;
+        let _ = in_time(child.stdin.take().unwrap().write_all(stdin.as_ref())).await;
         Self::wait(child).await
     }
 

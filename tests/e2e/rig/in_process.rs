@@ -30,8 +30,9 @@ pub enum Fault {
     FailErasures,
 }
 
+/// The time and the disk's behaviour, which the test sets and the daemon meets.
 #[derive(Default)]
-struct Machine {
+struct Controls {
     elapsed: Mutex<Duration>,
     /// The fault, and whether a sync is stalled.
     disk: Mutex<(Fault, bool)>,
@@ -39,7 +40,7 @@ struct Machine {
     has_reserve: AtomicBool,
 }
 
-impl Clock for Machine {
+impl Clock for Controls {
     fn wall(&self) -> Timestamp {
         Timestamp(1_800_000_000_000_000).after(self.monotonic())
     }
@@ -51,8 +52,8 @@ impl Clock for Machine {
 
 type Serving = JoinHandle<Result<(), Error>>;
 
-pub struct Staged {
-    machine: Arc<Machine>,
+pub struct InProcess {
+    controls: Arc<Controls>,
     cluster: Option<Cluster>,
     /// For the next start.
     pub retention: Option<Duration>,
@@ -60,7 +61,7 @@ pub struct Staged {
     home: Home,
 }
 
-impl Deref for Staged {
+impl Deref for InProcess {
     type Target = Home;
 
     fn deref(&self) -> &Home {
@@ -68,7 +69,7 @@ impl Deref for Staged {
     }
 }
 
-impl Staged {
+impl InProcess {
     pub async fn start() -> Self {
         Self::start_on(suite_database()).await
     }
@@ -86,17 +87,17 @@ impl Staged {
             failover_after: Duration::from_secs(60),
             peer_ca_file: None,
         });
-        let mut staged =
-            Self { machine: Arc::default(), cluster, retention: None, serving: None, home };
-        staged.start_again().await;
-        staged
+        let mut daemon =
+            Self { controls: Arc::default(), cluster, retention: None, serving: None, home };
+        daemon.start_again().await;
+        daemon
     }
 
     pub async fn start_again(&mut self) {
-        let disk = Arc::new(Faulty(OsDisk(self.data()), self.machine.clone()));
+        let disk = Arc::new(Faulty(OsDisk(self.data()), self.controls.clone()));
         let options = Options {
             disk,
-            clock: self.machine.clone(),
+            clock: self.controls.clone(),
             retention: self.retention,
             cluster: self.cluster.clone(),
             ..Options::new(self.data(), "127.0.0.1:0".into())
@@ -118,7 +119,7 @@ impl Staged {
 
     /// Moves the clock. The daemon notices at its next request.
     pub fn advance(&self, span: Duration) {
-        *self.machine.elapsed.lock().unwrap() += span;
+        *self.controls.elapsed.lock().unwrap() += span;
     }
 
     /// Moves the clock, and returns once the daemon has done what was due.
@@ -129,23 +130,23 @@ impl Staged {
 
     pub fn set(&self, fault: Fault) {
         assert!(fault == Fault::None || self.cluster.is_none(), "start it with `on_files`");
-        self.machine.disk.lock().unwrap().0 = fault;
-        self.machine.changed.notify_all();
+        self.controls.disk.lock().unwrap().0 = fault;
+        self.controls.changed.notify_all();
     }
 
     pub async fn stalled(&self) {
-        until(async || self.machine.disk.lock().unwrap().1).await;
+        until(async || self.controls.disk.lock().unwrap().1).await;
     }
 }
 
 /// A failed test must not leave the daemon stalled, or its runtime would never shut down.
-impl Drop for Staged {
+impl Drop for InProcess {
     fn drop(&mut self) {
         self.set(Fault::None);
     }
 }
 
-struct Faulty<T>(T, Arc<Machine>);
+struct Faulty<T>(T, Arc<Controls>);
 
 impl Faulty<OsDisk> {
     fn wrap(&self, name: &str, file: Arc<dyn DiskFile>) -> Arc<dyn DiskFile> {
