@@ -9,6 +9,7 @@ mod chaos;
 mod claude_code;
 mod cli;
 mod daemon;
+mod deadline;
 mod demo;
 mod docs;
 mod dream;
