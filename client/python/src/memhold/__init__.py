@@ -4,28 +4,43 @@ Start with `Memory` or `AsyncMemory`. The adapters are `memhold.anthropic`, `mem
 `memhold.tools`. Every name with a leading underscore is private.
 """
 
-from memhold._agent import Agent, Daemon, Grant, Level, Status
+from memhold._agent import Level
 from memhold._async import AsyncMemory
 from memhold._blocking import Claim, LeaseGuard, Listing, Memory, Watch
-from memhold._brief import Brief, Promotion
 from memhold._change import Base, Change
-from memhold._commit import CommitOptions, Committed, PageResult, Rewrite
-from memhold._event import Event
-from memhold._lease import AsyncLeaseGuard, Lease
-from memhold._listing import AsyncListing
-from memhold._owner import Assignment, Beneath
-from memhold._page import About, Page, PageInfo
-from memhold._pool import AsyncClaim, Work, WorkCounts
-from memhold._proposal import (
+from memhold._commit import CommitOptions, Rewrite
+from memhold._generated.records import (
+    About,
+    Agent,
+    Assignment,
+    Brief,
     Check,
+    Committed,
+    Daemon,
     Decision,
     Decisions,
+    Event,
     Evidence,
     Fact,
+    Grant,
+    Hit,
+    Lease,
+    Match,
+    PageInfo,
+    PageResult,
+    Promotion,
     Proposal,
     ProposedPage,
     Review,
+    Source,
+    Status,
+    Work,
 )
+from memhold._lease import AsyncLeaseGuard
+from memhold._listing import AsyncListing
+from memhold._owner import Beneath
+from memhold._page import Page
+from memhold._pool import AsyncClaim, WorkCounts
 from memhold._refusal import (
     BadEvidence,
     Busy,
@@ -52,8 +67,7 @@ from memhold._refusal import (
     Unauthenticated,
     Unavailable,
 )
-from memhold._search import Hit, Match
-from memhold._source import Source, SourceTurn, Turn
+from memhold._source import SourceTurn, Turn
 from memhold._watch import AsyncWatch
 from memhold._wire import Seconds
 

@@ -1,82 +1,17 @@
 """Agents, their grants and their tokens."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from datetime import datetime
 from typing import Literal
 
 from memhold import _listing, _token, _wire
 from memhold._client import Client
 from memhold._generated import v1
+from memhold._generated.records import Agent, Status
 from memhold._listing import AsyncListing
 from memhold._owner import Beneath
-from memhold._proposal import Decisions
 from memhold._wire import Seconds
 
 Level = Literal["none", "read", "propose", "write", "manage"]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Grant:
-    """A level on a folder. The grant nearest to a path decides."""
-
-    folder: str
-    level: str
-
-
-@dataclass(frozen=True, kw_only=True)
-class Agent:
-    """A durable name with tokens and grants."""
-
-    name: str
-    added_by: str | None
-    """Its grants never reach beyond this agent's rights. `None` for admin."""
-    added: datetime = _wire.named("add_time")
-    grants: tuple[Grant, ...]
-    """Those on folders that the caller may read."""
-    tokens: int
-    """How many of its tokens work now."""
-    expires: datetime | None = _wire.named("expire_time")
-    last_seen: datetime | None = _wire.named("last_seen_time")
-    retired_to: str | None
-    """Who got its pages, if it was retired."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class Daemon:
-    """A daemon of a log in PostgreSQL."""
-
-    address: str
-    """Where the other daemons reach it."""
-    leader: bool
-    """Whether it decides the changes. During a failover, none does."""
-    answering: bool
-    """Whether it is the one that answered this call."""
-    live: bool
-    """False once it has been silent for as long as a failover waits."""
-    revision: int
-    """The revision that it had reached when it was last seen."""
-    lag: int
-    """How many revisions that is behind the log."""
-    last_seen: datetime = _wire.named("last_seen_time")
-
-
-@dataclass(frozen=True, kw_only=True)
-class Status:
-    """The daemon, and who the caller is to it."""
-
-    version: str
-    revision: int
-    started: datetime = _wire.named("start_time")
-    agent: Agent
-    proposals: int
-    """The open proposals for pages that the caller owns or manages."""
-    log: str | None
-    """The log's name, if it is in PostgreSQL."""
-    daemons: tuple[Daemon, ...]
-    """The daemons of such a log, the leader first."""
-    decisions: Decisions | None = None
-    """What others have lately made of the caller's own proposals."""
 
 
 def _grants(levels: Mapping[str, Level | None]) -> list[v1.Grant]:

@@ -9,11 +9,11 @@ from typing import Any, Concatenate, Generic, ParamSpec, Protocol, TypeVar
 
 from memhold._async import AsyncMemory
 from memhold._client import Client
-from memhold._event import Event
-from memhold._lease import AsyncLeaseGuard, Lease
+from memhold._generated.records import Event, Lease, Work
+from memhold._lease import AsyncLeaseGuard
 from memhold._listing import AsyncListing
 from memhold._pace import Blocking, finish
-from memhold._pool import AsyncClaim, Work
+from memhold._pool import AsyncClaim
 from memhold._watch import AsyncWatch
 
 P = ParamSpec("P")

@@ -1,41 +1,10 @@
 """The small index that a session starts with, and the lines that managers put into it."""
 
-from dataclasses import dataclass
-from datetime import datetime
-
 from memhold import _listing, _wire
 from memhold._client import Client
 from memhold._generated import v1
+from memhold._generated.records import Brief, Promotion
 from memhold._listing import AsyncListing
-from memhold._page import PageInfo
-
-
-@dataclass(frozen=True, kw_only=True)
-class Brief:
-    """Promoted lines, the caller's own pages, and the other folders."""
-
-    text: str
-    """Markdown within the budget. If anything is left out, its last line says so."""
-    revision: int
-    left_out_promotions: int
-    left_out_pages: int
-    left_out_folders: int
-
-
-@dataclass(frozen=True, kw_only=True)
-class Promotion:
-    """A page's line in the brief."""
-
-    page: PageInfo
-    line: str
-    promoted_revision: int
-    """The version that the line was chosen for."""
-    needs_review: bool
-    """The page has changed or moved since."""
-    owner_only: bool
-    """It is only in the brief of the page's owner."""
-    agent: str
-    time: datetime
 
 
 class Briefs(Client):

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Awaitable, Callable, Iterable
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypedDict
 
 from memhold import _wire
 from memhold._caller import Patience
 from memhold._change import Base, Change
 from memhold._generated import v1
+from memhold._generated.records import Committed, PageResult
 from memhold._page import Page, Pages
 from memhold._refusal import Conflict, Exists, NotFound, Refusal
 from memhold._wire import Seconds
@@ -28,30 +28,6 @@ class CommitOptions(TypedDict, total=False):
     wait: Seconds
     or_propose: bool
     request_id: str | None
-
-
-@dataclass(frozen=True, kw_only=True)
-class PageResult:
-    """What a commit did to one page."""
-
-    path: str
-    revision: int
-    """The page's revision now, or that of its deletion."""
-    sha256: str | None
-    """`None` if it was deleted."""
-    previous_revision: int | None
-    """After an edit or an append, take `revision` as your base only if you held this one."""
-    changed: bool
-    """False if the page was already so, and no version was made."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class Committed:
-    """A commit that is on stable storage."""
-
-    revision: int
-    results: tuple[PageResult, ...]
-    """One for each page, in the order in which the commit first named them."""
 
 
 def was_overtaken(why: Refusal) -> bool:

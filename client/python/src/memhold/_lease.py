@@ -9,15 +9,14 @@ import weakref
 from collections.abc import AsyncIterator
 from concurrent.futures import Future
 from contextlib import AbstractContextManager, asynccontextmanager, suppress
-from dataclasses import dataclass
-from datetime import datetime
 from typing import TYPE_CHECKING
 
 from memhold import _listing, _wire
 from memhold._caller import Caller
 from memhold._change import Change
-from memhold._commit import CommitOptions, Commits, PageResult, Rewrite
+from memhold._commit import CommitOptions, Commits, Rewrite
 from memhold._generated import v1
+from memhold._generated.records import Lease, PageResult
 from memhold._listing import AsyncListing
 from memhold._pace import Blocking, finish
 from memhold._refusal import LeaseLost, Refusal, StoreFull
@@ -29,23 +28,6 @@ if TYPE_CHECKING:
 # However long the lease, its holder hears this soon that it was broken.
 _LONGEST_INTERVAL = 5
 _SHORTEST_INTERVAL = 0.01
-
-
-@dataclass(frozen=True, kw_only=True)
-class Lease:
-    """An owner's exclusive hold on one page. Its spans of time are in seconds."""
-
-    path: str
-    fence: int
-    agent: str
-    session: str | None
-    granted: datetime = _wire.named("grant_time")
-    ttl: float
-    max_hold: float | None
-    time_left: float
-    """As of the reply. Zero if it has ended."""
-    waiters: int
-    """How many calls are waiting for it. Only `leases` counts them."""
 
 
 def _renew(caller: Caller, lease: Lease, stopped: threading.Event, lost: Future[Refusal]) -> None:

@@ -1,23 +1,14 @@
 """Who may write what."""
 
-from dataclasses import dataclass
 from typing import Literal
 
 from memhold import _listing, _wire
 from memhold._client import Client
 from memhold._generated import v1
+from memhold._generated.records import Assignment
 from memhold._listing import AsyncListing
 
 Beneath = Literal["keep", "take"]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Assignment:
-    """A page or a folder, and its owner."""
-
-    path: str
-    owner: str | None
-    revision: int
 
 
 class Owners(Client):

@@ -4,44 +4,9 @@ from dataclasses import dataclass
 
 from memhold import _listing, _wire
 from memhold._client import Client
-from memhold._event import Event
 from memhold._generated import v1
+from memhold._generated.records import Event, PageInfo
 from memhold._listing import AsyncListing
-
-
-@dataclass(frozen=True, kw_only=True)
-class About:
-    """What a page's front matter says. Each value is on one line, and a long one is cut."""
-
-    name: str | None
-    description: str | None
-    type: str | None
-    tags: tuple[str, ...]
-    aliases: tuple[str, ...]
-    verified: str | None
-    superseded_by: str | None
-    expires: str | None
-    outdated: bool
-    """It is superseded or expired, so it is in no brief and ranks last."""
-    warning: str | None
-    """What is wrong with the front matter."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class PageInfo:
-    """One version of a page, without its text."""
-
-    path: str
-    revision: int
-    """Give it as the base of a change."""
-    owner: str | None
-    size: int
-    """In bytes."""
-    sha256: str
-    id: str
-    """Opaque. It survives a move."""
-    about: About
-    """Lists and hits have it. It is empty in a page that comes with its text."""
 
 
 @dataclass(frozen=True, kw_only=True)

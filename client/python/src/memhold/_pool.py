@@ -9,9 +9,9 @@ from typing import Literal
 
 from memhold import _listing, _wire
 from memhold._change import Change
-from memhold._commit import PageResult
 from memhold._generated import v1
-from memhold._lease import AsyncLeaseGuard, Lease, Leases
+from memhold._generated.records import Lease, PageResult, Work
+from memhold._lease import AsyncLeaseGuard, Leases
 from memhold._listing import AsyncListing
 from memhold._refusal import PoolEmpty, Refusal
 from memhold._wire import Seconds
@@ -19,28 +19,6 @@ from memhold._wire import Seconds
 _PATHS_PER_CALL = 1000
 # One wait for work, far below the window in which a request can be retried.
 _TURN_SECONDS = 20
-
-
-@dataclass(frozen=True, kw_only=True)
-class Work:
-    """One path in the pool."""
-
-    path: str
-    state: str
-    """`waiting`, `held`, `done` or `failed`."""
-    attempt: int
-    """How many times it has been claimed."""
-    max_attempts: int
-    offered_revision: int
-    """The revision of its first offer. Anything later in the page is from earlier attempts."""
-    manager: str
-    """Who offered it, and gets the page when it is done."""
-    worker: str | None
-    """Who made its last claim."""
-    session: str | None
-    fence: int | None
-    lease_end: str | None
-    """How that claim ended, such as `done`, `released` or `expired`."""
 
 
 @dataclass(frozen=True, kw_only=True)

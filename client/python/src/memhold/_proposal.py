@@ -1,143 +1,20 @@
 """Changes that wait for review."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
-from datetime import datetime
 
 from memhold import _listing, _wire
 from memhold._change import Change
 from memhold._client import Client
 from memhold._generated import v1
+from memhold._generated.records import (
+    Check,
+    Decisions,
+    Proposal,
+    Review,
+)
 from memhold._listing import AsyncListing
 from memhold._refusal import Conflict
 from memhold._wire import Seconds
-
-
-@dataclass(frozen=True, kw_only=True)
-class Proposal:
-    """A proposal, without its text."""
-
-    id: int
-    state: str
-    """`open`, `accepted`, `rejected`, `stale`, `withdrawn` or `purged`."""
-    agent: str
-    session: str | None
-    time: datetime
-    reason: str
-    paths: tuple[str, ...]
-    """The first 20 of `path_count`."""
-    path_count: int
-    supporting_sessions: int
-    examined_sessions: int
-    failed_checks: int
-    needs_manager: bool
-    reviewer: str | None
-    revision: int | None
-    """The commit that closed it."""
-    message: str | None
-    """What its reviewer said, or why it is stale."""
-    headline: str = ""
-    """Its first change on one line, for people."""
-    refused: str | None = None
-    """For a change that was kept as a proposal, why it was refused, such as `NOT_OWNER`."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class Decision:
-    """What became of one of the caller's proposals."""
-
-    proposal: int
-    state: str
-    path: str
-    """The first of its paths."""
-    reviewer: str | None
-    revision: int
-    time: datetime
-    message: str | None
-    """What its reviewer said, or why it is stale."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class Decisions:
-    """The caller's proposals that another agent or session has closed."""
-
-    items: tuple[Decision, ...]
-    """Up to 10 that were turned down, and then the latest 5 that were accepted."""
-    more: bool
-    text: str
-    """The same in words, a line for each."""
-    reached: int
-    """Give it to `decisions` as `since`, to hear only of later ones."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class ProposedPage:
-    """What a proposal does to one page, or to its line in the brief."""
-
-    path: str
-    action: str
-    """`create`, `rewrite`, `delete`, `move`, `promote`, `demote` or `keep`."""
-    to: str | None
-    base: int | None = _wire.named("base_revision")
-    merged: bool
-    """The page has changed since the proposal was filed."""
-    removed: tuple[str, ...]
-    added: tuple[str, ...]
-    diff: str
-    """Empty if more than 256 KiB changes."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class Fact:
-    """A particular in a text."""
-
-    kind: str
-    """`number`, `date`, `identifier` or `link`."""
-    text: str
-
-
-@dataclass(frozen=True, kw_only=True)
-class Evidence:
-    """A quote that the daemon has found in a source."""
-
-    source: int
-    source_name: str | None
-    turn: int
-    kind: str | None
-    """Whose words they are."""
-    quote: str | None
-    """`None` if the source was purged."""
-    also_in: tuple[str, ...] = ()
-    """Who else in the source said the same words."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class Check:
-    """The result of a check that a proposal's author ran."""
-
-    name: str
-    passed: bool
-    output: str = ""
-
-
-@dataclass(frozen=True, kw_only=True)
-class Review:
-    """What a proposal would do, as the daemon works it out."""
-
-    proposal: Proposal
-    pages: tuple[ProposedPage, ...]
-    lost: tuple[Fact, ...]
-    """The first 2,000 that are in the pages before, and nowhere in them afterwards."""
-    lost_count: int
-    unsupported: tuple[Fact, ...]
-    """The first 2,000 that are in the pages afterwards, and neither before nor in a quote."""
-    unsupported_count: int
-    evidence: tuple[Evidence, ...]
-    checks: tuple[Check, ...]
-    digest: str
-    """Give it to `accept` as `shown`."""
-    as_filed: bool = False
-    """The pages show what was asked, and not what was or would be applied."""
 
 
 class Proposals(Client):

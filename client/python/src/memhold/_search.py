@@ -1,40 +1,12 @@
 """Finding pages."""
 
 import warnings
-from dataclasses import dataclass
 
 from memhold import _listing, _wire
 from memhold._client import Client
-from memhold._event import Event
 from memhold._generated import v1
+from memhold._generated.records import Hit, Match
 from memhold._listing import AsyncListing
-from memhold._page import PageInfo
-
-
-@dataclass(frozen=True, kw_only=True)
-class Hit:
-    """A page that a search found."""
-
-    page: PageInfo
-    score: float
-    """Higher is better. It compares only with the same search's other scores."""
-    snippet: str
-    line: int
-    """That of the best match, counted from 1."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class Match:
-    """A line that holds the text."""
-
-    path: str
-    revision: int
-    line: int
-    text: str
-    event: Event | None
-    """With `history`, the version that brought the line."""
-    may_be_older: bool
-    """The text of the version before is erased, so the line may be older than `event`."""
 
 
 class Search(Client):

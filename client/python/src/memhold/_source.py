@@ -9,6 +9,7 @@ from itertools import islice
 from memhold import _listing, _wire
 from memhold._client import Client
 from memhold._generated import v1
+from memhold._generated.records import Source
 from memhold._listing import AsyncListing
 from memhold._refusal import Conflict, Invalid, NotFound
 
@@ -43,22 +44,6 @@ class SourceTurn:
     number: int
     """Counted from 0."""
     turn: Turn
-
-
-@dataclass(frozen=True, kw_only=True)
-class Source:
-    """A source, without its text."""
-
-    id: int
-    name: str
-    uploader: str
-    format: str
-    session: str | None
-    turns: int
-    size: int
-    readers: tuple[str, ...]
-    public: bool
-    purged: bool
 
 
 def _parts(text: str) -> Iterator[str]:

@@ -11,8 +11,8 @@ from memhold import _wire
 from memhold._caller import Caller
 from memhold._client import Client
 from memhold._connection import Link
-from memhold._event import Event
 from memhold._generated import v1
+from memhold._generated.records import Event
 from memhold._refusal import Unavailable
 from memhold._wire import Seconds
 

@@ -78,11 +78,6 @@ def enum(name: str, word: str | None) -> str | None:
     return None if word is None else str(names[word])
 
 
-def named(field: str) -> Any:
-    """Marks a record's field as having another name in the protocol."""
-    return dataclasses.field(metadata={"wire": field})
-
-
 def read(record: type[R], message: Message, **others: object) -> R:
     """Fills a dataclass from the message's fields of the same names, and from `others`."""
     readers = _readers(typing.cast(type, record), message.DESCRIPTOR, frozenset(others))

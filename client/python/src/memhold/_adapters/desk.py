@@ -7,7 +7,7 @@ from memhold._adapters.wording import escape
 from memhold._async import AsyncMemory
 from memhold._change import Change
 from memhold._client import Client
-from memhold._commit import Committed
+from memhold._generated.records import Committed
 from memhold._pace import Pace
 from memhold._path import as_prefix, fold
 from memhold._refusal import (

@@ -20,7 +20,8 @@ from memhold._adapters.wording import (
 from memhold._caller import Patience
 from memhold._change import Change
 from memhold._commit import was_overtaken
-from memhold._page import Page, PageInfo
+from memhold._generated.records import PageInfo
+from memhold._page import Page
 from memhold._path import as_prefix, below, fold
 from memhold._refusal import ManyMatches, NoMatch, NotFound, Refusal
 

@@ -10,9 +10,8 @@ from memhold._adapters import tickets
 from memhold._adapters.desk import Desk
 from memhold._adapters.wording import TEXT_BYTES, Mistake, cut, escape, not_yours, size
 from memhold._change import Change
-from memhold._event import Event
 from memhold._generated import v1
-from memhold._page import PageInfo
+from memhold._generated.records import Event, PageInfo
 from memhold._path import fold
 from memhold._refusal import Conflict, Exists, Invalid, Refusal
 
