@@ -11,7 +11,7 @@ import pytest
 from anthropic.lib.tools import ToolError
 
 from memhold import Change, Memory, Refusal, Secret, Turn
-from memhold._adapters import desk
+from memhold._adapters import client as adapter_client
 from memhold.anthropic import MemoryTool
 from memhold.langgraph import MemholdStore
 from memhold.tools import function_tools
@@ -243,7 +243,7 @@ def test_each_guard_holds_and_the_log_says_who(request, tmp_path, monkeypatch, w
     prepare(s)
     put_in_the_way(s)
     before = s.admin.status().revision
-    monkeypatch.setattr(desk, "LEASE_WAIT_SECONDS", 0)
+    monkeypatch.setattr(adapter_client, "LEASE_WAIT_SECONDS", 0)
     for name, value in s.env.items():
         monkeypatch.setenv(name, value)
     with suppress(Refusal, ToolError):

@@ -94,8 +94,8 @@ def test_a_retry_that_is_too_old_is_never_applied(admin, proxy, far, threads, mo
     with Memory(act_as="ann").lease("a.md"):
         call = threads.submit(far.with_retry_for(1).append, "a.md", "late", wait=60)
         wait_until(lambda: next(admin.leases()).waiters)
-        age = _caller.Doubt.age
-        monkeypatch.setattr(_caller.Doubt, "age", lambda self: age(self) and age(self) + 601)
+        age = _caller.InDoubt.age
+        monkeypatch.setattr(_caller.InDoubt, "age", lambda self: age(self) and age(self) + 601)
         proxy.cut()
         wait_until(lambda: not next(admin.leases()).waiters)
     assert isinstance(call.exception(), OutcomeUnknown) and not has_pages(admin)

@@ -8,7 +8,7 @@ import openai
 import pytest
 
 from memhold import AsyncMemory, Change, Memory
-from memhold._adapters import desk
+from memhold._adapters import client as adapter_client
 from memhold.tools import function_tools
 from rig import wait_until
 
@@ -193,7 +193,7 @@ def test_a_short_lease_is_waited_out_and_a_long_one_keeps_the_text(
         waiting = threads.submit(tools.append, path="wiki/a.md", text="one")
         wait_until(lambda: next(ann.leases()).waiters)
     assert waiting.result().startswith("Saved")
-    monkeypatch.setattr(desk, "LEASE_WAIT_SECONDS", 0.05)
+    monkeypatch.setattr(adapter_client, "LEASE_WAIT_SECONDS", 0.05)
     with ann.lease("wiki/a.md"):
         reply = threads.submit(tools.append, path="wiki/a.md", text="two").result()
     assert "kept as proposal" in reply and not re.search("lease|fence", reply)

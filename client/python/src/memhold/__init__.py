@@ -2,6 +2,14 @@
 
 Start with `Memory` or `AsyncMemory`. The adapters are `memhold.anthropic`, `memhold.langgraph` and
 `memhold.tools`. Every name with a leading underscore is private.
+
+A call goes down through these modules, and imports point the same way:
+
+- `_blocking` and `_async` hold the two clients. The first only wraps the second.
+- `_page`, `_commit`, `_lease` and their like each hold the calls on one subject.
+- `_caller` sends a request and tries it again. `_wire` turns the reply into a record.
+- `_connection` and `_route` find a daemon and keep a channel to it.
+- `_generated` holds the messages and the records, which `generate.py` makes from the protocol.
 """
 
 from memhold._agent import Level
@@ -144,6 +152,6 @@ __all__ = [
     "WorkCounts",
 ]
 
-# So that tracebacks show the names by which these are caught.
+# A traceback then shows the public name by which each refusal is caught.
 for _refusal_class in (Refusal, *Refusal.__subclasses__()):
     _refusal_class.__module__ = __name__

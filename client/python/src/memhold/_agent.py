@@ -1,4 +1,8 @@
-"""Agents, their grants and their tokens."""
+"""The calls on agents, their grants and their tokens, which are part of `AsyncMemory`.
+
+A new token is made here, in the client. The request that adds it holds only its hash, so the daemon
+cannot give a token out again.
+"""
 
 from collections.abc import Mapping
 from typing import Literal
@@ -24,7 +28,7 @@ def _grants(levels: Mapping[str, Level | None]) -> list[v1.Grant]:
 
 class Agents(Client):
     async def status(self) -> Status:
-        """The daemon's revision, and the agent that the client acts as."""
+        """Returns the daemon's revision, and the agent that the client acts as."""
         reply = await self._caller.read(v1.GetStatusRequest(), v1.GetStatusResponse)
         return _wire.read(Status, reply)
 
@@ -55,14 +59,14 @@ class Agents(Client):
         return token
 
     async def agent(self, name: str) -> Agent:
-        """One agent, even a retired one. Only a manager can look at others."""
+        """Returns one agent, even a retired one. Only a manager can look at others."""
         request = v1.GetAgentRequest(name=_wire.text("name", name))
         return _wire.read(Agent, (await self._caller.read(request, v1.GetAgentResponse)).agent)
 
     async def agents(self, *, all: bool = False) -> AsyncListing[Agent]:
-        """For a manager, every agent; for any other caller, itself."""
+        """Lists every agent for a manager. Any other caller sees only itself."""
         request = v1.ListAgentsRequest(all=all)
-        return await _listing.start(self._caller, request, v1.ListAgentsResponse, "agents", Agent)
+        return await _listing.start(self._caller, request, "agents", Agent)
 
     async def set_grants(
         self, name: str, grants: Mapping[str, Level | None], *, beneath: Beneath | None = None

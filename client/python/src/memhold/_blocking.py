@@ -1,4 +1,8 @@
-"""The blocking client. It has no logic: each call is the asyncio client's, at the blocking pace."""
+"""The blocking client, `Memory`, and the blocking forms of what its calls return.
+
+This module has no logic of its own. Each method runs the asyncio client's method of the same name
+in the blocking I/O mode, so the two clients cannot differ. A new call needs one line in `Memory`.
+"""
 
 import functools
 import inspect
@@ -10,9 +14,9 @@ from typing import Any, Concatenate, Generic, ParamSpec, Protocol, TypeVar
 from memhold._async import AsyncMemory
 from memhold._client import Client
 from memhold._generated.records import Event, Lease, Work
+from memhold._io_mode import BlockingIo, run_blocking
 from memhold._lease import AsyncLeaseGuard
 from memhold._listing import AsyncListing
-from memhold._pace import Blocking, finish
 from memhold._pool import AsyncClaim
 from memhold._watch import AsyncWatch
 
@@ -23,20 +27,25 @@ A = TypeVar("A")
 A_co = TypeVar("A_co", covariant=True)
 
 
-class _Face(Protocol[A_co]):
+class _Wrapper(Protocol[A_co]):
+    """A blocking object, which keeps its asyncio counterpart in `_async`."""
+
     @property
     def _async(self) -> A_co: ...
 
 
-def _through(
+def _delegate(
     method: Callable[Concatenate[A, P], T], convert: Callable[[T], U]
-) -> Callable[Concatenate[_Face[A], P], U]:
-    """A method with the same parameters and documentation, whose result is converted."""
+) -> Callable[Concatenate[_Wrapper[A], P], U]:
+    """Makes a method that calls `method` on the wrapped object, and converts its result.
 
-    def call(self: _Face[A], /, *arguments: P.args, **options: P.kwargs) -> U:
+    The new method has the same parameters and documentation.
+    """
+
+    def call(self: _Wrapper[A], /, *arguments: P.args, **options: P.kwargs) -> U:
         return convert(method(self._async, *arguments, **options))
 
-    # Without the return type, which names the asyncio classes.
+    # The signature drops the return type, because that names the asyncio classes.
     signature = inspect.signature(method).replace(return_annotation=inspect.Signature.empty)
     functools.update_wrapper(call, method, ("__name__", "__doc__"), ())
     vars(call)["__signature__"] = signature
@@ -45,14 +54,14 @@ def _through(
 
 def _blocking(
     method: Callable[Concatenate[A, P], Coroutine[Any, Any, T]],
-) -> Callable[Concatenate[_Face[A], P], T]:
-    return _through(method, finish)
+) -> Callable[Concatenate[_Wrapper[A], P], T]:
+    return _delegate(method, run_blocking)
 
 
 def _listing(
     method: Callable[Concatenate[A, P], Coroutine[Any, Any, AsyncListing[T]]],
-) -> Callable[Concatenate[_Face[A], P], "Listing[T]"]:
-    return _through(method, lambda call: Listing(finish(call)))
+) -> Callable[Concatenate[_Wrapper[A], P], "Listing[T]"]:
+    return _delegate(method, lambda call: Listing(run_blocking(call)))
 
 
 def _next(items: AsyncIterator[T]) -> T:
@@ -60,20 +69,20 @@ def _next(items: AsyncIterator[T]) -> T:
         return await anext(items)
 
     try:
-        return finish(step())
+        return run_blocking(step())
     except StopAsyncIteration:
         raise StopIteration from None
 
 
 class Listing(Iterator[T], Generic[T]):
-    """A list of any length, of which one reply's worth is in memory. It can be walked once."""
+    """A list of any length that is fetched one reply at a time. It can be iterated once."""
 
     def __init__(self, listing: AsyncListing[T]) -> None:
         self._async = listing
 
     @property
     def revision(self) -> int:
-        """For pages, the revision that the whole list shows: a watch since it misses nothing."""
+        """A list of pages shows this one revision, so a watch since it misses nothing."""
         return self._async.revision
 
     def __next__(self) -> T:
@@ -92,7 +101,7 @@ class Watch(Iterator[Event]):
         return self._async.revision
 
     next_commit = _blocking(AsyncWatch.next_commit)
-    close = _through(AsyncWatch.close, lambda _: None)
+    close = _delegate(AsyncWatch.close, lambda _: None)
 
     def __next__(self) -> Event:
         return _next(self._async)
@@ -112,7 +121,7 @@ class LeaseGuard:
 
     @property
     def lease(self) -> Lease:
-        """The lease as it was granted."""
+        """This is the lease as it was granted. Renewals do not change it."""
         return self._async.lease
 
     @property
@@ -121,7 +130,7 @@ class LeaseGuard:
 
     @property
     def is_lost(self) -> bool:
-        """Whether `lost` would return a refusal at once."""
+        """This is true once `lost` would return a refusal without waiting."""
         return self._async.is_lost
 
     lost = _blocking(AsyncLeaseGuard.lost)
@@ -130,7 +139,7 @@ class LeaseGuard:
 
 
 class _Block(Generic[A]):
-    """An asyncio context manager, left without an event loop."""
+    """A `with` block that runs an asyncio context manager without an event loop."""
 
     def __init__(self, block: A) -> None:
         self._async = block
@@ -141,12 +150,12 @@ class _Block(Generic[A]):
         error: BaseException | None,
         traceback: TracebackType | None,
     ) -> None:
-        finish(self._async.__aexit__(kind, error, traceback))
+        run_blocking(self._async.__aexit__(kind, error, traceback))
 
 
 class _LeaseBlock(_Block[AbstractAsyncContextManager[AsyncLeaseGuard]]):
     def __enter__(self) -> LeaseGuard:
-        return LeaseGuard(finish(self._async.__aenter__()))
+        return LeaseGuard(run_blocking(self._async.__aenter__()))
 
 
 class Claim(_Block[AsyncClaim]):
@@ -166,7 +175,7 @@ class Claim(_Block[AsyncClaim]):
 
     @property
     def lease(self) -> LeaseGuard:
-        """Through this, other threads can write the page."""
+        """Other threads can write the page through this guard."""
         return LeaseGuard(self._async.lease)
 
     done = _blocking(AsyncClaim.done)
@@ -174,7 +183,7 @@ class Claim(_Block[AsyncClaim]):
     give_back = _blocking(AsyncClaim.give_back)
 
     def __enter__(self) -> "Claim":
-        finish(self._async.__aenter__())
+        run_blocking(self._async.__aenter__())
         return self
 
 
@@ -185,18 +194,18 @@ def _as_lease(
 
 
 def _as_claim(call: Coroutine[Any, Any, AsyncClaim | None]) -> Claim | None:
-    claim = finish(call)
+    claim = run_blocking(call)
     return None if claim is None else Claim(claim)
 
 
 def _as_watch(call: Coroutine[Any, Any, AsyncWatch]) -> Watch:
-    return Watch(finish(call))
+    return Watch(run_blocking(call))
 
 
 class Memory(Client):
-    """One agent's way to a daemon. Threads can share it, and it survives pickling and forks."""
+    """One agent's blocking client. Threads can share it, and it survives pickling and forks."""
 
-    _PACE = Blocking()
+    _IO_MODE = BlockingIo()
 
     @property
     def _async(self) -> AsyncMemory:
@@ -222,17 +231,17 @@ class Memory(Client):
     delete = _blocking(AsyncMemory.delete)
     update = _blocking(AsyncMemory.update)
 
-    lease = _through(AsyncMemory.lease, _as_lease)
+    lease = _delegate(AsyncMemory.lease, _as_lease)
     break_lease = _blocking(AsyncMemory.break_lease)
     leases = _listing(AsyncMemory.leases)
 
     offer = _blocking(AsyncMemory.offer)
     withdraw = _blocking(AsyncMemory.withdraw)
-    next_claim = _through(AsyncMemory.next_claim, _as_claim)
+    next_claim = _delegate(AsyncMemory.next_claim, _as_claim)
     work = _listing(AsyncMemory.work)
     count_work = _blocking(AsyncMemory.count_work)
 
-    watch = _through(AsyncMemory.watch, _as_watch)
+    watch = _delegate(AsyncMemory.watch, _as_watch)
     search = _blocking(AsyncMemory.search)
     grep = _listing(AsyncMemory.grep)
 

@@ -1,4 +1,8 @@
-"""The small index that a session starts with, and the lines that managers put into it."""
+"""The calls on the brief, which are part of `AsyncMemory`.
+
+The brief is the small index that a session starts with. A manager promotes a page to give it a line
+there. The daemon writes the text and keeps it within the budget.
+"""
 
 from memhold import _listing, _wire
 from memhold._client import Client
@@ -11,7 +15,7 @@ class Briefs(Client):
     async def brief(
         self, folder: str = "", *, max_lines: int | None = None, max_bytes: int | None = None
     ) -> Brief:
-        """The caller's brief, by default within 200 lines and 25,000 bytes."""
+        """Returns the caller's brief, by default within 200 lines and 25,000 bytes."""
         request = v1.GetBriefRequest(
             folder=_wire.text("folder", folder), max_lines=max_lines, max_bytes=max_bytes
         )
@@ -42,8 +46,6 @@ class Briefs(Client):
         return (await self._caller.write(request, v1.DemoteResponse)).revision
 
     async def promotions(self, folder: str = "") -> AsyncListing[Promotion]:
-        """The promoted lines, by path."""
+        """Lists the promoted lines, by path."""
         request = v1.ListPromotionsRequest(folder=_wire.text("folder", folder))
-        return await _listing.start(
-            self._caller, request, v1.ListPromotionsResponse, "promotions", Promotion
-        )
+        return await _listing.start(self._caller, request, "promotions", Promotion)

@@ -1,4 +1,10 @@
-"""Making calls and trying again, without ever confusing "not applied" with "outcome unknown"."""
+"""Sends a request, and tries it again while the daemon is away or busy.
+
+Every call of the clients goes through `Caller.read` or `Caller.write`, and a watch through
+`Caller.repeat`. All tries of a write carry one request id, so the write takes effect at most once.
+If a try may have been applied and no later try settles that, the write raises `OutcomeUnknown`. It
+is never reported as not applied.
+"""
 
 import random
 import secrets
@@ -12,9 +18,9 @@ import grpc
 from google.protobuf.message import Message
 
 from memhold import _wire
-from memhold._connection import Connection, Link
+from memhold._connection import Channel, Connection
 from memhold._fences import Fences
-from memhold._pace import Headers, Pace
+from memhold._io_mode import Headers, IoMode
 from memhold._refusal import (
     Busy,
     Damaged,
@@ -29,20 +35,20 @@ from memhold._refusal import (
 T = TypeVar("T")
 M = TypeVar("M", bound=Message)
 
-# How long one try may take, on top of any wait that the call asks for.
+# One try may take this long, on top of any wait that the call asks for.
 _TRY_SECONDS = 60
-# Longer than it takes the channel's pings to give up a silent daemon.
-_STEADY_SECONDS = 20
+# A try that lasts this long had a live daemon, since pings give up a silent one sooner.
+_SERVED_SECONDS = 20
 _REQUEST_BYTES = 4 << 20
-# These are given before the daemon has looked for the request's id, so they say nothing of an
-# earlier try. Nor does a failure with no known reason.
+# The daemon gives these refusals before it has looked for the request's id, so they say nothing of
+# an earlier try. Nor does a plain `Refusal`, whose reason this client does not know.
 _ABOUT_ONE_TRY = (Refusal, Unavailable, Busy, Unauthenticated, StoreFull, Damaged, OutcomeUnknown)
 
 
-class Patience:
-    """Pauses that grow, with jitter so that a fleet does not return in step."""
+class Backoff:
+    """The pauses between tries. They grow, with jitter so that clients do not retry together."""
 
-    # Short, because a lease may have only a second to be renewed in after a restart.
+    # The pause stays short, because after a restart a lease may have only a second to be renewed.
     _LONGEST_PAUSE = 0.25
 
     def __init__(self, caller: "Caller") -> None:
@@ -51,26 +57,26 @@ class Patience:
         self.failing_since: float | None = None
 
     async def pause(self) -> bool:
-        """False once the caller's time for retries has passed since the first failure."""
+        """Sleeps and returns true, unless `retry_for` has passed since the first failure."""
         if self.failing_since is None:
             self.failing_since = time.monotonic()
         if time.monotonic() - self.failing_since >= self._caller.retry_for:
             return False
-        await self._caller.pace.sleep(self._pause * random.uniform(0.5, 1))
+        await self._caller.io_mode.sleep(self._pause * random.uniform(0.5, 1))
         self._pause = min(self._pause * 2, self._LONGEST_PAUSE)
         return True
 
 
-class Doubt:
-    """When the first try whose outcome is unknown began, if there was one.
+class InDoubt:
+    """A request is in doubt from the start of its first try whose outcome is unknown.
 
-    It is kept on both clocks: the monotonic one stands still while a laptop sleeps.
+    That moment is kept on both clocks, because the monotonic one stands still in a sleeping laptop.
     """
 
     since: tuple[float, float] | None = None
 
     def age(self) -> float | None:
-        """Never zero, which would mean a first try."""
+        """Returns the seconds in doubt. They are never 0, which tells the daemon of a first try."""
         if self.since is None:
             return None
         return max(time.monotonic() - self.since[0], time.time() - self.since[1], 1e-6)
@@ -78,27 +84,28 @@ class Doubt:
 
 @dataclass(frozen=True)
 class Caller:
-    """An identity on a connection."""
+    """A connection, with the session, the fences and the retry setting of one client."""
 
     connection: Connection
     fences: Fences
-    pace: Pace
+    io_mode: IoMode
     session: str | None
     act_as: str | None
     retry_for: float
 
-    def headers(self, link: Link) -> Headers:
+    def headers(self, channel: Channel) -> Headers:
         labels = {"memhold-session": self.session, "memhold-as": self.act_as}
         given = [(name, quote(value, safe="")) for name, value in labels.items() if value]
-        return (("authorization", link.authorization), *given)
+        return (("authorization", channel.authorization), *given)
 
     async def read(self, request: Message, reply: type[M], timeout: float = _TRY_SECONDS) -> M:
         """Makes a call that is safe to repeat."""
-        return await self.repeat(lambda link: self._send(link, request, reply, timeout))
+        return await self.repeat(lambda channel: self._send(channel, request, reply, timeout))
 
-    async def repeat(self, attempt: Callable[[Link], Awaitable[T]]) -> T:
+    async def repeat(self, attempt: Callable[[Channel], Awaitable[T]]) -> T:
+        """Retries an attempt that is safe to repeat, so its outcome is never unknown."""
         try:
-            return await self._persist(attempt, Doubt(), wait=0)
+            return await self._retry(attempt, InDoubt(), wait=0)
         except OutcomeUnknown as why:
             raise Unavailable(why.message, hint="check that the daemon is running") from None
 
@@ -110,17 +117,17 @@ class Caller:
         if (size := request.ByteSize()) > _REQUEST_BYTES - 1024:
             message = f"the request has {size} bytes, more than gRPC carries"
             raise TooLarge(message, hint="shorten it, or split it into smaller parts")
-        doubt = Doubt()
+        in_doubt = InDoubt()
 
-        def attempt(link: Link) -> Awaitable[M]:
-            if age := doubt.age():
+        def attempt(channel: Channel) -> Awaitable[M]:
+            if age := in_doubt.age():
                 request.request_id.age.FromNanoseconds(int(age * 1e9))
-            return self._send(link, request, reply, _TRY_SECONDS + wait)
+            return self._send(channel, request, reply, _TRY_SECONDS + wait)
 
         try:
-            return await self._persist(attempt, doubt, wait=wait)
+            return await self._retry(attempt, in_doubt, wait=wait)
         except Refusal as why:
-            if doubt.since is None or type(why) not in _ABOUT_ONE_TRY:
+            if in_doubt.since is None or type(why) not in _ABOUT_ONE_TRY:
                 raise
             hint = why.hint if isinstance(why, OutcomeUnknown) else None
             unknown = OutcomeUnknown(
@@ -130,41 +137,42 @@ class Caller:
             unknown.request_id = request.request_id.id
             raise unknown from None
 
-    async def _send(self, link: Link, request: Message, reply: type[M], timeout: float) -> M:
-        method, body = _wire.METHODS[request.DESCRIPTOR.name], request.SerializeToString()
-        answer = await self.pace.call(link.channel, method, body, self.headers(link), timeout)
+    async def _send(self, channel: Channel, request: Message, reply: type[M], timeout: float) -> M:
+        method = _wire.METHODS[request.DESCRIPTOR.name]
+        body, headers = request.SerializeToString(), self.headers(channel)
+        answer = await self.io_mode.call(channel.grpc_channel, method, body, headers, timeout)
         if answer is None:
             raise OutcomeUnknown("the call was cut off: its reply was dropped")
         return reply.FromString(answer)
 
-    async def _persist(
-        self, attempt: Callable[[Link], Awaitable[T]], doubt: Doubt, *, wait: float
+    async def _retry(
+        self, attempt: Callable[[Channel], Awaitable[T]], in_doubt: InDoubt, *, wait: float
     ) -> T:
         """Tries until there is a final answer, or the time for retries has passed."""
-        patience = Patience(self)
+        backoff = Backoff(self)
         while True:
             began = time.monotonic()
             try:
-                return await self._try(attempt, doubt)
+                return await self._try(attempt, in_doubt)
             except (Unavailable, OutcomeUnknown, Busy):
                 # A call that waited its turn for long was being served, so this is a new outage.
-                if wait and _STEADY_SECONDS <= time.monotonic() - began < _TRY_SECONDS + wait:
-                    patience.failing_since = None
-                if not await patience.pause():
+                if wait and _SERVED_SECONDS <= time.monotonic() - began < _TRY_SECONDS + wait:
+                    backoff.failing_since = None
+                if not await backoff.pause():
                     raise
 
-    async def _try(self, attempt: Callable[[Link], Awaitable[T]], doubt: Doubt) -> T:
-        link = await self.connection.link(self.pace)
+    async def _try(self, attempt: Callable[[Channel], Awaitable[T]], in_doubt: InDoubt) -> T:
+        channel = await self.connection.channel(self.io_mode)
         sent = (time.monotonic(), time.time())
         try:
-            return await attempt(link)
+            return await attempt(channel)
         except (grpc.RpcError, ValueError) as error:
-            why = link.refusal(error)
+            why = channel.refusal(error)
         except Refusal as refusal:
             why = refusal
         # The admin token is read again too, since it may have been rotated.
         if isinstance(why, OutcomeUnknown | Unavailable | Unauthenticated):
-            self.connection.discard(link)
+            self.connection.discard(channel)
         if isinstance(why, OutcomeUnknown):
-            doubt.since = doubt.since or sent
+            in_doubt.since = in_doubt.since or sent
         raise why

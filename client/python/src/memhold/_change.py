@@ -1,4 +1,8 @@
-"""One change to one page."""
+"""`Change`, which describes one change to one page.
+
+A change is immutable and belongs to no client, so it can be pickled and sent again. `_commit` and
+`_proposal` turn it into the protocol's message, and only a commit adds the client's fences to it.
+"""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,7 +13,7 @@ from memhold._generated import v1
 from memhold._refusal import Invalid
 
 Base = int | str
-"""A page's revision, or the SHA-256 of its content."""
+"""A base names the version that a change was made from, by its revision or its SHA-256."""
 
 
 @dataclass(frozen=True)
@@ -89,7 +93,7 @@ class Change:
         return cls._new(path, base, revert={"to_revision": to})
 
     def fence(self, fence: int) -> "Change":
-        """The same change, presenting this fence: for a lease that another process holds."""
+        """Returns the same change with this fence, for a lease that another process holds."""
         return self._with(fence=fence)
 
     def _with(self, **fields: object) -> "Change":

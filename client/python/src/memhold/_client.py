@@ -1,4 +1,8 @@
-"""How a client is set up, copied and pickled."""
+"""Reads a client's settings, and copies and pickles the client.
+
+Both clients and every class of calls derive from `Client`. Its whole state is one `Caller`. Making
+a client checks its settings but connects to nothing, so a client can be made before its daemon.
+"""
 
 from __future__ import annotations
 
@@ -12,7 +16,7 @@ from memhold import _token, _wire
 from memhold._caller import Caller
 from memhold._connection import Connection
 from memhold._fences import Fences
-from memhold._pace import Pace
+from memhold._io_mode import IoMode
 from memhold._refusal import Invalid
 from memhold._route import Address, Route, read_authorities
 from memhold._wire import Seconds
@@ -34,7 +38,7 @@ _UNITS = {
 
 
 def _retry_from_env() -> float:
-    """As the command line writes it: `500ms`, `1m 30s`, or bare seconds."""
+    """Reads a duration as the command line does: `500ms`, `1m 30s`, or bare seconds."""
     text = os.environ.get("MEMHOLD_RETRY_FOR", "").strip()
     if not text:
         return _RETRY_SECONDS
@@ -60,7 +64,9 @@ def _choose_token(token: str | None, file: str | os.PathLike[str] | None) -> str
 
 
 class Client:
-    _PACE: ClassVar[Pace]
+    """The base of `Memory` and `AsyncMemory`."""
+
+    _IO_MODE: ClassVar[IoMode]
 
     def __init__(
         self,
@@ -107,11 +113,11 @@ class Client:
         return client
 
     def with_session(self, label: str) -> Self:
-        """The same agent on the same connection, under another session label."""
+        """Returns a client for the same agent and connection, under another session label."""
         return self._of(self._caller, session=_wire.text("label", label))
 
     def with_retry_for(self, retry_for: Seconds) -> Self:
-        """A client whose calls keep trying for this long while the daemon is away or busy."""
+        """Returns a client that keeps trying for this long while the daemon is away or busy."""
         return self._of(self._caller, retry_for=_wire.seconds("retry_for", retry_for))
 
     def close(self) -> None:
@@ -119,12 +125,12 @@ class Client:
         self._caller.connection.close()
 
     def __getstate__(self) -> tuple[Route, str | None, str | None, float]:
-        """The settings, with any token that was given. Leases stay behind."""
+        """A pickle holds the settings, with any token that was given. It holds no lease."""
         caller = self._caller
         return caller.connection.route, caller.session, caller.act_as, caller.retry_for
 
     def __setstate__(self, state: tuple[Route, str | None, str | None, float]) -> None:
-        self._caller = Caller(Connection(state[0]), Fences(), self._PACE, *state[1:])
+        self._caller = Caller(Connection(state[0]), Fences(), self._IO_MODE, *state[1:])
 
     def __repr__(self) -> str:
         route = self._caller.connection.route

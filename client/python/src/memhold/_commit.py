@@ -1,4 +1,8 @@
-"""Changing pages."""
+"""The calls that change pages, which are part of `AsyncMemory`.
+
+Each of them ends in `commit`, which adds the fences that the calling thread or task holds. None
+overwrites blindly: `update` reads the page again when another writer got there first.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +11,7 @@ from collections.abc import Awaitable, Callable, Iterable
 from typing import TYPE_CHECKING, TypedDict
 
 from memhold import _wire
-from memhold._caller import Patience
+from memhold._caller import Backoff
 from memhold._change import Base, Change
 from memhold._generated import v1
 from memhold._generated.records import Committed, PageResult
@@ -30,8 +34,9 @@ class CommitOptions(TypedDict, total=False):
     request_id: str | None
 
 
-def was_overtaken(why: Refusal) -> bool:
-    """Whether the page changed since it was read. `EXISTS` without a revision is a folder."""
+def changed_since_read(why: Refusal) -> bool:
+    """Says whether a refusal means that the page has changed, so that a fresh read may help."""
+    # An `EXISTS` that has no revision is about a folder.
     is_page = isinstance(why, Exists) and why.revision is not None
     return (is_page or isinstance(why, Conflict | NotFound)) and why.proposal is None
 
@@ -116,7 +121,7 @@ class Commits(Pages):
         If the page changed meanwhile it starts again, for as long as the client retries, so
         `rewrite` may be called several times. With `AsyncMemory` it may be a coroutine function.
         """
-        patience = Patience(self._caller)
+        backoff = Backoff(self._caller)
         while True:
             page = await self._find(path)
             made = rewrite(page.content if page else None)
@@ -129,7 +134,7 @@ class Commits(Pages):
                     path, text, base=page.revision, message=message, wait=wait
                 )
             except Refusal as why:
-                if not was_overtaken(why) or not await patience.pause():
+                if not changed_since_read(why) or not await backoff.pause():
                     raise
 
     async def _find(self, path: str) -> Page | None:

@@ -1,4 +1,9 @@
-"""The channel to a daemon, and what its failures mean."""
+"""Keeps a channel to a daemon, and turns gRPC's errors into refusals.
+
+`Caller` asks its `Connection` for a channel before each try, and discards one that has failed. A
+new channel is probed with a health check before it carries a request, so a daemon that cannot be
+reached leaves no write in doubt. No open channel is carried through a fork.
+"""
 
 import os
 import threading
@@ -10,46 +15,46 @@ from typing import Any, NamedTuple
 import grpc
 from google.rpc import error_details_pb2, status_pb2
 
-from memhold._pace import Pace
+from memhold._io_mode import IoMode
 from memhold._refusal import OutcomeUnknown, Refusal, Unavailable, from_metadata
 from memhold._route import Address, Route
 
-_SETTLE_SECONDS = 0.1
+_FORK_PAUSE_SECONDS = 0.1
 _OPTIONS = (
     # Only `Caller` tries again, since a retry must state its age.
     ("grpc.enable_retries", 0),
-    # The token goes to the address, and never to a proxy that the environment names.
+    # The token goes to the daemon's address, and never to a proxy that the environment names.
     ("grpc.enable_http_proxy", 0),
-    # Otherwise a new channel would inherit a failed one's pause before reconnecting.
+    # With a shared pool, a new channel would inherit a failed one's pause before reconnecting.
     ("grpc.use_local_subchannel_pool", 1),
     ("grpc.http2.max_pings_without_data", 0),
 )
 
 
-class _Silence(NamedTuple):
-    """How long a daemon may be silent."""
+class _Timeouts(NamedTuple):
+    """These say how long a daemon may be silent before the channel gives it up."""
 
     connect_ms: int
-    # Once connected, it is given up within the sum of these.
+    # A connected daemon is given up within the sum of these two.
     ping_interval_ms: int
     ping_timeout_ms: int
 
 
-_PATIENT = _Silence(connect_ms=3_000, ping_interval_ms=5_000, ping_timeout_ms=10_000)
-# With other addresses to try. It is about as long as the daemons wait for a silent leader.
-_HASTY = _Silence(connect_ms=1_000, ping_interval_ms=1_000, ping_timeout_ms=1_500)
+_ONE_ADDRESS = _Timeouts(connect_ms=3_000, ping_interval_ms=5_000, ping_timeout_ms=10_000)
+# A client with other addresses to try waits about as long as the daemons wait for a silent leader.
+_SEVERAL_ADDRESSES = _Timeouts(connect_ms=1_000, ping_interval_ms=1_000, ping_timeout_ms=1_500)
 
 
-def _open_channel(address: Address, authorities: bytes | None, silence: _Silence) -> grpc.Channel:
+def _connect(address: Address, authorities: bytes | None, timeouts: _Timeouts) -> grpc.Channel:
     target = f"dns:///{address.authority}"
     options = (
         *_OPTIONS,
         # Despite its name, this limits a try to connect. A channel that has given up a paused
         # daemon connects to it again by itself, and would wait 20 seconds for its greeting.
-        ("grpc.min_reconnect_backoff_ms", silence.connect_ms),
-        ("grpc.keepalive_time_ms", silence.ping_interval_ms),
-        ("grpc.keepalive_timeout_ms", silence.ping_timeout_ms),
-        ("grpc.http2.ping_timeout_ms", silence.ping_timeout_ms),
+        ("grpc.min_reconnect_backoff_ms", timeouts.connect_ms),
+        ("grpc.keepalive_time_ms", timeouts.ping_interval_ms),
+        ("grpc.keepalive_timeout_ms", timeouts.ping_timeout_ms),
+        ("grpc.http2.ping_timeout_ms", timeouts.ping_timeout_ms),
     )
     if address.scheme == "https":
         return grpc.secure_channel(target, grpc.ssl_channel_credentials(authorities), options)
@@ -57,21 +62,21 @@ def _open_channel(address: Address, authorities: bytes | None, silence: _Silence
 
 
 @dataclass(eq=False)
-class Link:
-    """One channel. A failed one is dropped, and closes when its last call has ended."""
+class Channel:
+    """A gRPC channel to one daemon. A failed one is dropped, and closes after its last call."""
 
     address: Address
-    channel: grpc.Channel
+    grpc_channel: grpc.Channel
     authorization: str = field(repr=False)
     has_answered: bool = False
     is_closed: bool = False
 
     def close(self) -> None:
         self.is_closed = True
-        self.channel.close()
+        self.grpc_channel.close()
 
     def refusal(self, error: grpc.RpcError | ValueError) -> Refusal:
-        """What a failed try means. Unless it is known not to have been sent, it may be applied."""
+        """Explains a failed try. Its outcome is unknown unless it is known not to be applied."""
         if isinstance(error, ValueError):
             if not self.is_closed:
                 raise error
@@ -105,18 +110,18 @@ def _unreachable(failures: list[str]) -> Unavailable:
 
 
 _opening = threading.RLock()
-_links: "weakref.WeakSet[Link]" = weakref.WeakSet()
+_channels: "weakref.WeakSet[Channel]" = weakref.WeakSet()
 
 
 def _close_before_fork() -> None:
     """gRPC cannot carry a channel through a fork. The calls that this cuts off are tried again."""
     _opening.acquire()
-    if links := [link for link in _links if not link.is_closed]:
-        for link in links:
-            link.close()
+    if channels := [channel for channel in _channels if not channel.is_closed]:
+        for channel in channels:
+            channel.close()
         # gRPC's threads finish closing in the background, and do not say when. A lock that one of
         # them held at the fork would be held in the child for ever.
-        time.sleep(_SETTLE_SECONDS)
+        time.sleep(_FORK_PAUSE_SECONDS)
 
 
 if hasattr(os, "register_at_fork"):
@@ -126,57 +131,60 @@ if hasattr(os, "register_at_fork"):
 
 
 class Connection:
-    """Shared by threads, tasks and event loops."""
+    """A client's current channel, which threads, tasks and event loops share."""
 
     def __init__(self, route: Route) -> None:
         self.route = route
-        self._link: Link | None = None
-        self._turn = 0
+        self._channel: Channel | None = None
+        self._address_index = 0
 
-    async def link(self, pace: Pace) -> Link:
-        """A link to the first address that answers, starting after the last one that failed."""
-        addresses, failures = self.route.find(), []
-        silence = _HASTY if len(addresses) > 1 else _PATIENT
+    async def channel(self, io_mode: IoMode) -> Channel:
+        """Returns a channel to the first address that answers, after the last one that failed."""
+        addresses = self.route.find()
+        failures = []
+        timeouts = _SEVERAL_ADDRESSES if len(addresses) > 1 else _ONE_ADDRESS
         for _ in addresses:
-            link = self._open(addresses, silence)
-            if link.has_answered or not (failure := await _probe(link, pace, silence)):
-                link.has_answered = True
-                return link
-            self.discard(link)
-            failures.append(f"{link.address}: {failure}")
+            channel = self._open(addresses, timeouts)
+            if channel.has_answered or not (failure := await _probe(channel, io_mode, timeouts)):
+                channel.has_answered = True
+                return channel
+            self.discard(channel)
+            failures.append(f"{channel.address}: {failure}")
         raise _unreachable(failures)
 
-    def _open(self, addresses: tuple[Address, ...], silence: _Silence) -> Link:
+    def _open(self, addresses: tuple[Address, ...], timeouts: _Timeouts) -> Channel:
         with _opening:
-            if not self._link or self._link.is_closed or self._link.address not in addresses:
-                address = addresses[self._turn % len(addresses)]
+            channel = self._channel
+            if not channel or channel.is_closed or channel.address not in addresses:
+                address = addresses[self._address_index % len(addresses)]
                 authorization = self.route.authorization()
-                channel = _open_channel(address, self.route.authorities, silence)
-                self._link = Link(address, channel, authorization)
-                _links.add(self._link)
-            return self._link
+                grpc_channel = _connect(address, self.route.authorities, timeouts)
+                channel = self._channel = Channel(address, grpc_channel, authorization)
+                _channels.add(channel)
+            return channel
 
-    def discard(self, failed: Link) -> None:
+    def discard(self, failed: Channel) -> None:
         """Makes the next call connect again, unless another call has already seen to that."""
         with _opening:
-            if self._link is failed and not failed.is_closed:
-                self._link = None
-                self._turn += 1
+            if self._channel is failed and not failed.is_closed:
+                self._channel = None
+                self._address_index += 1
 
     def close(self) -> None:
         with _opening:
-            if self._link:
-                self._link.close()
+            if self._channel:
+                self._channel.close()
 
 
-async def _probe(link: Link, pace: Pace, silence: _Silence) -> str | None:
+async def _probe(channel: Channel, io_mode: IoMode, timeouts: _Timeouts) -> str | None:
     """Connects without sending a change, so that a failure here leaves nothing in doubt."""
-    codes, timeout = grpc.StatusCode, silence.connect_ms / 1000
+    codes = grpc.StatusCode
+    timeout = timeouts.connect_ms / 1000
     try:
-        await pace.call(link.channel, "/grpc.health.v1.Health/Check", b"", (), timeout)
+        await io_mode.call(channel.grpc_channel, "/grpc.health.v1.Health/Check", b"", (), timeout)
     except grpc.RpcError as error:
         if error.code() in (codes.UNAVAILABLE, codes.DEADLINE_EXCEEDED, codes.CANCELLED):
             return error.details() or error.code().name
     except ValueError as error:
-        return link.refusal(error).message
+        return channel.refusal(error).message
     return None

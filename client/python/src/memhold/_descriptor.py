@@ -1,4 +1,8 @@
-"""Message classes, made from the protocol's descriptor."""
+"""Makes the message classes from the protocol's descriptor, when `_generated.v1` is imported.
+
+The installed protobuf builds the classes, so they do not depend on the release that built the
+wheel.
+"""
 
 from google.protobuf import message_factory
 from google.protobuf.descriptor_pb2 import FileDescriptorSet
@@ -6,7 +10,7 @@ from google.protobuf.descriptor_pool import DescriptorPool
 
 
 def load(serialized: bytes) -> dict[str, object]:
-    """All the messages by name, and the last file's `DESCRIPTOR`.
+    """Returns all the message classes by name, and the last file's `DESCRIPTOR`.
 
     They get a pool of their own, so that a program can also import stubs that it generated. The
     imported files' classes are kept too: protobuf 4 crashes if they are collected.

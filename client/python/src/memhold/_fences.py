@@ -1,4 +1,9 @@
-"""The fences that changes carry without being given them."""
+"""Remembers the fences of a client's leases, so that its changes carry them by themselves.
+
+A fence is the number that proves a lease. `_lease` enters one for the length of a `with` block, and
+`_commit` and `_proposal` look it up. It belongs to the process and the thread or task that entered
+the block, so no other can write under that lease by accident.
+"""
 
 import asyncio
 import os
@@ -10,11 +15,11 @@ from memhold._path import fold
 from memhold._refusal import Invalid
 
 
-def strand() -> object:
-    """The running task, or else the thread.
+def task_or_thread() -> object:
+    """Returns the running asyncio task, or else the thread.
 
-    A context variable would not do: every task, and many a thread, that is started from here gets
-    a copy.
+    A context variable could not tell these apart, because each new task and some new threads get a
+    copy of the context that started them.
     """
     try:
         return asyncio.current_task() or threading.current_thread()
@@ -33,7 +38,8 @@ class Fences:
 
     @contextmanager
     def carry(self, path: str, fence: int) -> Iterator[None]:
-        key = (os.getpid(), strand(), fold(path))
+        """Gives the fence to this thread's or task's changes to `path`, for a `with` block."""
+        key = (os.getpid(), task_or_thread(), fold(path))
         outer, self._entered[key] = self._entered.get(key), fence
         try:
             yield
@@ -47,10 +53,10 @@ class Fences:
         if not self._entered and not self._inherited:
             return None
         key = fold(path)
-        return self._entered.get((os.getpid(), strand(), key)) or self._inherited.get(key)
+        return self._entered.get((os.getpid(), task_or_thread(), key)) or self._inherited.get(key)
 
     def all(self) -> dict[str, int]:
-        """By folded path."""
-        here = (os.getpid(), strand())
+        """Returns the fences that the calling thread or task holds, by folded path."""
+        here = (os.getpid(), task_or_thread())
         entered = {key[2]: fence for key, fence in self._entered.copy().items() if key[:2] == here}
         return self._inherited | entered

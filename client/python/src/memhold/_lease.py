@@ -1,4 +1,9 @@
-"""Leases, and the guard that renews one."""
+"""The calls on leases, which are part of `AsyncMemory`, and the guard that renews a lease.
+
+A lease is an owner's exclusive hold on one page. Its guard renews it from a thread of its own,
+until the lease is released or lost, or the guard is collected. `_pool` uses the same guard for a
+claim.
+"""
 
 from __future__ import annotations
 
@@ -17,31 +22,34 @@ from memhold._change import Change
 from memhold._commit import CommitOptions, Commits, Rewrite
 from memhold._generated import v1
 from memhold._generated.records import Lease, PageResult
+from memhold._io_mode import BlockingIo, run_blocking
 from memhold._listing import AsyncListing
-from memhold._pace import Blocking, finish
 from memhold._refusal import LeaseLost, Refusal, StoreFull
 from memhold._wire import Seconds
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-# However long the lease, its holder hears this soon that it was broken.
+# Renewals are at most this many seconds apart, so a holder soon hears that its lease was broken.
 _LONGEST_INTERVAL = 5
 _SHORTEST_INTERVAL = 0.01
 
 
 def _renew(caller: Caller, lease: Lease, stopped: threading.Event, lost: Future[Refusal]) -> None:
+    """Renews a lease until it is stopped or refused, and then puts the reason into `lost`."""
     # A daemon that comes back gives the lease a fresh time to live, so it is worth waiting for.
-    caller = dataclasses.replace(caller, pace=Blocking(), retry_for=caller.retry_for + lease.ttl)
+    retry_for = caller.retry_for + lease.ttl
+    caller = dataclasses.replace(caller, io_mode=BlockingIo(), retry_for=retry_for)
     request = v1.RenewLeaseRequest(path=lease.path, fence=lease.fence)
-    interval, time_left = min(lease.ttl / 3, _LONGEST_INTERVAL), lease.time_left
+    interval = min(lease.ttl / 3, _LONGEST_INTERVAL)
+    time_left = lease.time_left
     why: Refusal = LeaseLost("the lease is no longer being renewed")
     try:
-        # Less is left than an interval only as the longest hold comes to its end.
+        # The time left is less than an interval only when the longest hold is about to end.
         while not stopped.wait(max(min(interval, time_left), _SHORTEST_INTERVAL)):
-            # On a full disk the daemon renews it, and leaves logging that to the next renewal.
+            # On a full disk the daemon still renews the lease, and logs that at a later renewal.
             with suppress(StoreFull):
-                reply = finish(caller.read(request, v1.RenewLeaseResponse, lease.ttl / 2))
+                reply = run_blocking(caller.read(request, v1.RenewLeaseResponse, lease.ttl / 2))
                 time_left = _wire.read(Lease, reply.lease).time_left
     except Refusal as refusal:
         why = refusal
@@ -63,7 +71,7 @@ class AsyncLeaseGuard:
 
     @property
     def lease(self) -> Lease:
-        """The lease as it was granted."""
+        """This is the lease as it was granted. Renewals do not change it."""
         return self._lease
 
     @property
@@ -72,7 +80,7 @@ class AsyncLeaseGuard:
 
     @property
     def is_lost(self) -> bool:
-        """Whether `lost` would return a refusal at once."""
+        """This is true once `lost` would return a refusal without waiting."""
         return self._lost.done()
 
     async def lost(self, *, timeout: Seconds | None = None) -> Refusal | None:
@@ -81,7 +89,7 @@ class AsyncLeaseGuard:
         Safety does not depend on it: a change under a lost lease is always refused.
         """
         limit = None if timeout is None else _wire.seconds("timeout", timeout)
-        await self._memory._caller.pace.wait(self._lost, limit)
+        await self._memory._caller.io_mode.wait(self._lost, limit)
         return self._lost.result() if self._lost.done() else None
 
     async def apply(self, change: Change, **options: Unpack[CommitOptions]) -> PageResult:
@@ -89,7 +97,7 @@ class AsyncLeaseGuard:
         return await self._memory.apply(change.fence(self.fence), **options)
 
     async def update(self, rewrite: Rewrite, *, message: str = "") -> PageResult:
-        """`update` on the leased page with the fence, from any thread or task."""
+        """Runs `update` on the leased page with the fence, from any thread or task."""
         with self._carry():
             return await self._memory.update(self._lease.path, rewrite, message=message)
 
@@ -97,7 +105,7 @@ class AsyncLeaseGuard:
         return self._memory._caller.fences.carry(self._lease.path, self.fence)
 
     def _is_held(self) -> bool:
-        """False in a forked child, which must not end its parent's lease."""
+        """A forked child does not hold its parent's lease, and so must not end it."""
         return self._stop_renewing.alive and self._pid == os.getpid()
 
     async def _release(self, message: str = "") -> None:
@@ -105,8 +113,9 @@ class AsyncLeaseGuard:
         request = v1.ReleaseLeaseRequest(path=self._lease.path, fence=self.fence, message=message)
         await self._memory._caller.write(request, v1.ReleaseLeaseResponse)
 
-    async def _let_go(self, message: str = "") -> None:
-        # If this fails the lease has ended, or will lapse. Each change has had its own answer.
+    async def _release_if_held(self, message: str = "") -> None:
+        # A refusal here loses nothing: the lease has ended or will lapse, and every change under it
+        # has had its own answer.
         if self._is_held():
             with suppress(Refusal):
                 await self._release(message)
@@ -142,7 +151,7 @@ class Leases(Commits):
             with guard._carry():
                 yield guard
         finally:
-            await guard._let_go()
+            await guard._release_if_held()
 
     async def break_lease(self, path: str, *, fence: int | None = None, message: str = "") -> Lease:
         """For a manager: ends whichever lease a page has, or only the one with this fence."""
@@ -150,6 +159,6 @@ class Leases(Commits):
         return _wire.read(Lease, (await self._caller.write(request, v1.BreakLeaseResponse)).lease)
 
     async def leases(self, folder: str = "") -> AsyncListing[Lease]:
-        """The live leases below a folder."""
+        """Lists the live leases below a folder."""
         request = v1.ListLeasesRequest(folder=_wire.text("folder", folder))
-        return await _listing.start(self._caller, request, v1.ListLeasesResponse, "leases", Lease)
+        return await _listing.start(self._caller, request, "leases", Lease)

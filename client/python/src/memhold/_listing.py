@@ -1,19 +1,22 @@
-"""Lists that are fetched part by part."""
+"""Fetches a long list part by part, as its reader iterates.
+
+Every call that lists something returns what `start` makes. A listing holds only one reply's items,
+and follows the reply's cursor to the next.
+"""
 
 from collections import deque
 from collections.abc import Awaitable, Callable
 from typing import Any, Generic, TypeVar
 
-from google.protobuf.message import Message
-
 from memhold import _wire
 from memhold._caller import Caller
+from memhold._generated import v1
 
 T = TypeVar("T")
 
 
 class AsyncListing(Generic[T]):
-    """A list of any length, of which one reply's worth is in memory. It can be walked once."""
+    """A list of any length that is fetched one reply at a time. It can be iterated once."""
 
     def __init__(self, fetch: Callable[[str], Awaitable[tuple[list[T], str, int]]]) -> None:
         self._fetch = fetch
@@ -23,7 +26,7 @@ class AsyncListing(Generic[T]):
 
     @property
     def revision(self) -> int:
-        """For pages, the revision that the whole list shows: a watch since it misses nothing."""
+        """A list of pages shows this one revision, so a watch since it misses nothing."""
         return self._revision
 
     async def _advance(self) -> None:
@@ -41,14 +44,17 @@ class AsyncListing(Generic[T]):
         return self._items.popleft()
 
     async def collect(self) -> list[T]:
-        """All the items that are left."""
+        """Returns all the items that are left."""
         return [item async for item in self]
 
 
-async def start(
-    caller: Caller, request: Any, reply: type[Message], field: str, record: type[T]
-) -> AsyncListing[T]:
-    """Fetches the first part, so that a refusal comes from the call and not from the loop."""
+async def start(caller: Caller, request: Any, field: str, record: type[T]) -> AsyncListing[T]:
+    """Starts a list of the records that each reply to `request` holds in `field`.
+
+    It fetches the first part at once, so that a refusal comes from the call and not from the loop.
+    """
+    # The protocol's linter requires each call's two messages to be named alike.
+    reply = getattr(v1, request.DESCRIPTOR.name.removesuffix("Request") + "Response")
 
     async def fetch(cursor: str) -> tuple[list[T], str, int]:
         request.cursor = cursor or request.cursor

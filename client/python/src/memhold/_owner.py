@@ -1,4 +1,8 @@
-"""Who may write what."""
+"""The calls on ownership, which are part of `AsyncMemory`.
+
+An assignment gives a page or a folder to an agent. The most specific assignment decides who owns a
+path, and only that owner can write there.
+"""
 
 from typing import Literal
 
@@ -41,14 +45,12 @@ class Owners(Client):
         return _wire.read(Assignment, reply.assignment)
 
     async def owner(self, path: str) -> Assignment | None:
-        """The assignment that decides who owns a path, whether or not a page is there."""
+        """Returns the assignment that decides who owns a path, whether or not a page is there."""
         request = v1.GetOwnerRequest(path=_wire.text("path", path))
         reply = await self._caller.read(request, v1.GetOwnerResponse)
         return _wire.read(Assignment, reply.assignment) if reply.HasField("assignment") else None
 
     async def owners(self, folder: str = "") -> AsyncListing[Assignment]:
-        """The assignment that covers a folder, if any, and then those beneath it."""
+        """Lists the assignment that covers a folder, if any, and then those beneath it."""
         request = v1.ListOwnersRequest(folder=_wire.text("folder", folder))
-        return await _listing.start(
-            self._caller, request, v1.ListOwnersResponse, "assignments", Assignment
-        )
+        return await _listing.start(self._caller, request, "assignments", Assignment)

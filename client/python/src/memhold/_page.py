@@ -1,4 +1,8 @@
-"""Reading pages."""
+"""The calls that read pages, which are part of `AsyncMemory`.
+
+`Page` is written by hand because it joins a page's description and its text, which the protocol
+sends apart. It inherits every field of the generated `PageInfo`.
+"""
 
 from dataclasses import dataclass
 
@@ -11,7 +15,7 @@ from memhold._listing import AsyncListing
 
 @dataclass(frozen=True, kw_only=True)
 class Page(PageInfo):
-    """One version of a page."""
+    """One version of a page, with its text."""
 
     content: str
 
@@ -26,13 +30,13 @@ class Pages(Client):
     async def history(
         self, path: str, *, newest_first: bool = False, until: int | None = None
     ) -> AsyncListing[Event]:
-        """A page's versions through its moves, up to the revision `until` if that is given."""
+        """Lists a page's versions through its moves, up to the revision `until` if one is given."""
         request = v1.ListHistoryRequest(
             path=_wire.text("path", path), newest_first=newest_first, until=until
         )
-        return await _listing.start(self._caller, request, v1.ListHistoryResponse, "events", Event)
+        return await _listing.start(self._caller, request, "events", Event)
 
     async def list(self, folder: str = "", *, bare: bool = False) -> AsyncListing[PageInfo]:
-        """Every page below a folder, by path. `bare` leaves `about` empty, which is quicker."""
+        """Lists the pages below a folder, by path. `bare` is quicker, and leaves `about` empty."""
         request = v1.ListPagesRequest(folder=_wire.text("folder", folder), bare=bare)
-        return await _listing.start(self._caller, request, v1.ListPagesResponse, "pages", PageInfo)
+        return await _listing.start(self._caller, request, "pages", PageInfo)

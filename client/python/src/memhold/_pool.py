@@ -1,4 +1,8 @@
-"""The pool, which hands paths to workers that may die or hang."""
+"""The calls on the pool, which are part of `AsyncMemory`, and a worker's claim.
+
+The pool hands paths to workers that may die or hang. A claim is a lease on one path. Work that is
+not marked done before that lease ends goes back to the pool, until it runs out of attempts.
+"""
 
 import time
 from collections.abc import Iterable, Iterator
@@ -17,8 +21,8 @@ from memhold._refusal import PoolEmpty, Refusal
 from memhold._wire import Seconds
 
 _PATHS_PER_CALL = 1000
-# One wait for work, far below the window in which a request can be retried.
-_TURN_SECONDS = 20
+# One request waits this long for work, which is far less than the time in which it can be retried.
+_CLAIM_WAIT_SECONDS = 20
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,7 +36,7 @@ class WorkCounts:
 
     @property
     def is_finished(self) -> bool:
-        """Whether nothing is waiting or held."""
+        """The work is finished when nothing is waiting or held."""
         return self.waiting + self.held == 0
 
 
@@ -56,7 +60,7 @@ class AsyncClaim:
 
     @property
     def lease(self) -> AsyncLeaseGuard:
-        """Through this, other threads and tasks can write the page."""
+        """Other threads and tasks can write the page through this guard."""
         return self._guard
 
     async def done(self) -> None:
@@ -73,7 +77,7 @@ class AsyncClaim:
         try:
             result = await self._guard.apply(change._with(done=True), message=message)
         except Refusal as why:
-            await self._guard._let_go(f"its last change was refused with {why.reason}")
+            await self._guard._release_if_held(f"its last change was refused with {why.reason}")
             raise
         self._guard._stop_renewing()
         return result
@@ -91,8 +95,8 @@ class AsyncClaim:
     ) -> None:
         self._entered.close()
         if kind is not None:
-            # Only the name: the exception's text may hold anything.
-            await self._guard._let_go(f"the worker raised {kind.__name__}")
+            # Only the exception's name is logged, because its text may hold a secret.
+            await self._guard._release_if_held(f"the worker raised {kind.__name__}")
         elif self._guard._is_held():
             await self.done()
 
@@ -139,16 +143,20 @@ class Pool(Leases):
         `None` means that nothing is waiting or held, and that nothing was offered within `wait`.
         `ttl` and `max_hold` are those of `lease`.
         """
-        patience, idle_since = _wire.seconds("wait", wait), None
+        idle_limit = _wire.seconds("wait", wait)
+        # This is when the pool was first found with nothing waiting or held.
+        idle_since = None
         while True:
-            left = _TURN_SECONDS if idle_since is None else idle_since + patience - time.monotonic()
+            left: float = _CLAIM_WAIT_SECONDS
+            if idle_since is not None:
+                left = idle_since + idle_limit - time.monotonic()
             if left <= 0:
                 return None
             request = v1.ClaimRequest(
                 folder=_wire.text("folder", folder),
                 ttl=_wire.duration("ttl", ttl),
                 max_hold=_wire.duration("max_hold", max_hold),
-                wait=_wire.duration("wait", min(left, _TURN_SECONDS)),
+                wait=_wire.duration("wait", min(left, _CLAIM_WAIT_SECONDS)),
                 until_finished=idle_since is None,
             )
             try:
@@ -162,11 +170,11 @@ class Pool(Leases):
     async def work(
         self, path: str = "", *, state: Literal["waiting", "held", "done", "failed"] | None = None
     ) -> AsyncListing[Work]:
-        """The work at a page or in a folder, by path: all of it, or that in one state."""
+        """Lists the work at a page or in a folder, by path: all of it, or that in one state."""
         request = v1.ListWorkRequest(
             path=_wire.text("path", path), state=_wire.enum("WorkState", state)
         )
-        return await _listing.start(self._caller, request, v1.ListWorkResponse, "work", Work)
+        return await _listing.start(self._caller, request, "work", Work)
 
     async def count_work(self, folder: str = "") -> WorkCounts:
         """Counts the work in a folder, at a cost that does not grow with it."""

@@ -1,4 +1,8 @@
-"""Changes that wait for review."""
+"""The calls on proposals, which are part of `AsyncMemory`.
+
+A proposal is a set of changes that waits for review. A long review comes in several replies.
+`review` joins them, and refuses if the pages changed in between.
+"""
 
 from collections.abc import Iterable
 
@@ -44,14 +48,12 @@ class Proposals(Client):
         return _wire.read(Proposal, reply.proposal)
 
     async def proposals(self, folder: str = "", *, all: bool = False) -> AsyncListing[Proposal]:
-        """Those with a path in the folder, oldest first: the ones that are not closed, or `all`."""
+        """Lists the proposals with a path in the folder, oldest first. `all` adds closed ones."""
         request = v1.ListProposalsRequest(folder=_wire.text("folder", folder), all=all)
-        return await _listing.start(
-            self._caller, request, v1.ListProposalsResponse, "proposals", Proposal
-        )
+        return await _listing.start(self._caller, request, "proposals", Proposal)
 
     async def review(self, id: int) -> Review:
-        """What a proposal would do now or has done, with its evidence and what that loses."""
+        """Shows what a proposal would do now or has done, with its evidence and what is lost."""
         whole = part = await self._caller.read(v1.GetProposalRequest(id=id), v1.GetProposalResponse)
         while part.next_cursor:
             request = v1.GetProposalRequest(id=id, cursor=part.next_cursor)
@@ -81,13 +83,13 @@ class Proposals(Client):
         return _wire.read(Proposal, reply.proposal)
 
     async def reject(self, id: int, *, message: str = "") -> Proposal:
-        """For whoever could accept it. For its author, this withdraws it."""
+        """Closes a proposal, for whoever could accept it. For its author, this withdraws it."""
         request = v1.RejectProposalRequest(id=id, message=message)
         reply = await self._caller.write(request, v1.RejectProposalResponse)
         return _wire.read(Proposal, reply.proposal)
 
     async def decisions(self, *, since: int | None = None) -> Decisions:
-        """What others have made of the caller's proposals: after a revision, or else lately."""
+        """Says what others decided on the caller's proposals, after a revision or else lately."""
         request = v1.ListDecisionsRequest(since=since)
         reply = await self._caller.read(request, v1.ListDecisionsResponse)
         return _wire.read(Decisions, reply.decisions)

@@ -1,4 +1,8 @@
-"""Failed calls: one class for each reason."""
+"""The exceptions of failed calls, with one class for each of the daemon's reasons.
+
+`_connection` makes them from the daemon's errors, and other modules raise them for what the client
+itself turns down. Every class but `OutcomeUnknown` means that no page changed.
+"""
 
 from collections.abc import Mapping
 from typing import Any, ClassVar, Literal
@@ -13,25 +17,25 @@ class Refusal(Exception):
     _by_reason: ClassVar[dict[str, type["Refusal"]]] = {}
 
     reason: str = "OTHER"
-    """Such as `NOT_OWNER`."""
+    """The reason is what to branch on, such as `NOT_OWNER`."""
     message: str
-    """A sentence for people. Its wording may change."""
+    """The message is a sentence for people. Its wording may change."""
     hint: str | None = None
-    """What to do next."""
+    """The hint says what to do next."""
     path: str | None = None
     owner: str | None = None
     holder: str | None = None
-    """The agent whose lease is in the way."""
+    """This agent's lease is in the way."""
     holder_session: str | None = None
     time_left: float | None = None
-    """Seconds until that lease lapses."""
+    """That lease lapses in this many seconds."""
     revision: int | None = None
-    """The page's current revision."""
+    """The page is now at this revision."""
     limit: int | None = None
     held: int | None = None
-    """For an empty pool, how many paths may yet come back."""
+    """This many paths may yet come back to an empty pool."""
     proposal: int | None = None
-    """The proposal as which the refused change was kept."""
+    """The refused change was kept as the proposal with this id."""
 
     def __init__(self, message: str, *, hint: str | None = None) -> None:
         super().__init__(message)
@@ -149,6 +153,7 @@ class OutcomeUnknown(Refusal, reason="OUTCOME_UNKNOWN"):
 
 
 def from_metadata(reason: str, message: str, metadata: Mapping[str, str]) -> Refusal:
+    """Makes the exception for a refusal that the daemon sent."""
     # A reason from a later daemon must not turn an unknown outcome into "not applied".
     is_unknown = metadata.get("outcome") == "unknown"
     refusal = (OutcomeUnknown if is_unknown else Refusal._by_reason.get(reason, Refusal))(message)

@@ -1,4 +1,8 @@
-"""Where to connect, and with which token."""
+"""Decides where to connect, and with which token.
+
+`Client` builds a `Route` from its settings, and `Connection` consults it before every try. A data
+folder's admin token is sent only to the daemon that is serving that folder at that moment.
+"""
 
 import os
 import sys
@@ -58,7 +62,10 @@ def default_data_folder() -> Path:
 
 
 def served_address(data: Path) -> Address:
-    """The daemon locks this file. An unlocked one is stale, and its port may be anyone's by now."""
+    """Returns the address of the daemon that is serving a data folder.
+
+    The daemon locks its address file. An unlocked one is stale, and its port may be anyone's.
+    """
     hint = "start one with `memhold serve`, or give another's address and a token"
     try:
         import fcntl  # Windows has no daemon, but can call one.
@@ -89,16 +96,16 @@ def read_authorities(file: str | os.PathLike[str]) -> bytes:
 
 @dataclass(frozen=True)
 class Route:
-    """What the caller gave. The data folder supplies the rest."""
+    """The settings that the user gave for reaching a daemon. The data folder supplies the rest."""
 
     addresses: tuple[Address, ...]
     data: Path | None
     token: str | None = field(repr=False)
     authorities: bytes | None = field(repr=False)
-    """Certificates in PEM form, to trust in place of gRPC's own list."""
+    """These certificates, in PEM form, are trusted in place of gRPC's own list."""
 
     def find(self) -> tuple[Address, ...]:
-        """The addresses that may be sent the token now.
+        """Returns the addresses that may be sent the token now.
 
         Ask before every try. A channel reconnects by itself, to whatever has taken the port of a
         daemon that stopped, and a daemon on port 0 comes back on another.

@@ -1,4 +1,8 @@
-"""Finding pages."""
+"""The calls that find pages, which are part of `AsyncMemory`.
+
+A search that had to skip damaged pages says so. `search` gives a Python warning, and the function
+tools call `_search` to pass the same words on to the model.
+"""
 
 import warnings
 
@@ -11,7 +15,7 @@ from memhold._listing import AsyncListing
 
 class Search(Client):
     async def search(self, query: str, *, folder: str = "", limit: int = 10) -> list[Hit]:
-        """The best pages for some words. Each phrase in double quotes must be in the page.
+        """Finds the best pages for some words. Each phrase in double quotes must be in the page.
 
         It gives a `RuntimeWarning` if the text of some pages is damaged, and could not be searched.
         """
@@ -30,11 +34,11 @@ class Search(Client):
     async def grep(
         self, text: str, *, path: str = "", ignore_case: bool = False, history: bool = False
     ) -> AsyncListing[Match]:
-        """The lines that hold an exact text, in a page or a folder, now or in any version."""
+        """Lists the lines that hold an exact text, in a page or a folder, now or in any version."""
         request = v1.GrepRequest(
             text=_wire.text("text", text),
             path=_wire.text("path", path),
             ignore_case=ignore_case,
             history=history,
         )
-        return await _listing.start(self._caller, request, v1.GrepResponse, "matches", Match)
+        return await _listing.start(self._caller, request, "matches", Match)

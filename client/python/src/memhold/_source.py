@@ -1,4 +1,9 @@
-"""Transcripts and documents that evidence can quote."""
+"""The calls on sources, which are part of `AsyncMemory`.
+
+A source is a transcript or a document that evidence can quote, and it only grows. Each chunk of an
+upload names the digest of all that came before it, so no turn is added twice. `_split` must work
+that digest out just as the daemon does.
+"""
 
 import hashlib
 from collections import deque
@@ -13,10 +18,10 @@ from memhold._generated.records import Source
 from memhold._listing import AsyncListing
 from memhold._refusal import Conflict, Invalid, NotFound
 
-# At four bytes each, the most that always fit in a turn.
+# This many characters always fit in a turn, even at four bytes each.
 _TURN_CHARACTERS = 64 << 10
-_PIECE_BYTES = 1 << 20
-_PIECE_TURNS = 1000
+_CHUNK_BYTES = 1 << 20
+_CHUNK_TURNS = 1000
 
 
 @dataclass(frozen=True)
@@ -24,30 +29,30 @@ class Turn:
     """One message, tool call or result, or part of a document."""
 
     kind: str
-    """`user`, `assistant`, `thinking`, `system`, `call`, `result` or `document`."""
+    """It is `user`, `assistant`, `thinking`, `system`, `call`, `result` or `document`."""
     text: str
     _: KW_ONLY
     tool: str | None = None
     call: str | None = None
-    """The id that a call and its result share."""
+    """A call and its result share this id."""
     time: str | None = None
-    """As the transcript writes it."""
+    """The time is kept as the transcript writes it."""
     continues: bool = False
     """It goes on with the text of the turn before."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class SourceTurn:
-    """A turn in its place."""
+    """A turn, with its source and its place there."""
 
     source: int
     number: int
-    """Counted from 0."""
+    """Turns are counted from 0."""
     turn: Turn
 
 
 def _parts(text: str) -> Iterator[str]:
-    """Cuts at white space where it can, since the daemon would not know a key in two halves."""
+    """Cuts a long text, at white space if it can: the daemon could not mask a key cut in two."""
     start = 0
     while len(text) - start > _TURN_CHARACTERS:
         end = start + _TURN_CHARACTERS
@@ -58,7 +63,7 @@ def _parts(text: str) -> Iterator[str]:
 
 
 def _split(turns: Iterable[Turn]) -> Iterator[tuple[v1.Turn, int]]:
-    """Turns that fit the limit, each with the digest of the source up to it."""
+    """Yields turns that fit the limit, each with the digest of the source up to it."""
     digest = bytes(8)
     for turn in turns:
         kind, text = _wire.enum("TurnKind", turn.kind), _wire.text("a turn's text", turn.text)
@@ -75,17 +80,18 @@ def _split(turns: Iterable[Turn]) -> Iterator[tuple[v1.Turn, int]]:
             yield message, int.from_bytes(digest, "big")
 
 
-def _pieces(turns: Iterable[v1.Turn]) -> Iterator[list[v1.Turn]]:
-    piece: list[v1.Turn] = []
+def _chunks(turns: Iterable[v1.Turn]) -> Iterator[list[v1.Turn]]:
+    """Groups turns into chunks that each fit in one request."""
+    chunk: list[v1.Turn] = []
     size = 0
     for turn in turns:
-        if len(piece) == _PIECE_TURNS or size + turn.ByteSize() > _PIECE_BYTES:
-            yield piece
-            piece, size = [], 0
-        piece.append(turn)
+        if len(chunk) == _CHUNK_TURNS or size + turn.ByteSize() > _CHUNK_BYTES:
+            yield chunk
+            chunk, size = [], 0
+        chunk.append(turn)
         size += turn.ByteSize()
-    if piece:
-        yield piece
+    if chunk:
+        yield chunk
 
 
 class Sources(Client):
@@ -108,13 +114,13 @@ class Sources(Client):
         if source.digest != (last[0][1] if last else 0):
             hint = "a source only grows: give these turns another name"
             raise Conflict(f"the source {name} has other turns", hint=hint)
-        for piece in _pieces(turn for turn, _ in rest):
+        for chunk in _chunks(turn for turn, _ in rest):
             request = v1.AppendSourceRequest(
                 name=name,
                 format=format,
                 session=session,
                 previous_digest=source.digest,
-                turns=piece,
+                turns=chunk,
             )
             source = (await self._caller.write(request, v1.AppendSourceResponse)).source
         if not source.id:
@@ -132,29 +138,23 @@ class Sources(Client):
         return _wire.read(Source, reply.source)
 
     async def source(self, source: int | str) -> Source:
-        """One source, by its id or its name."""
+        """Returns one source, by its id or its name."""
         request = v1.GetSourceRequest(source=str(source))
         return _wire.read(Source, (await self._caller.read(request, v1.GetSourceResponse)).source)
 
     async def sources(self) -> AsyncListing[Source]:
-        """The sources that the caller may read, oldest first."""
+        """Lists the sources that the caller may read, oldest first."""
         request = v1.ListSourcesRequest()
-        return await _listing.start(
-            self._caller, request, v1.ListSourcesResponse, "sources", Source
-        )
+        return await _listing.start(self._caller, request, "sources", Source)
 
     async def turns(self, source: int | str, *, first: int = 0) -> AsyncListing[SourceTurn]:
-        """A source's turns, from the one numbered `first` on."""
+        """Lists a source's turns, from the one numbered `first` on."""
         request = v1.ListTurnsRequest(source=str(source), cursor=str(first))
-        return await _listing.start(
-            self._caller, request, v1.ListTurnsResponse, "turns", SourceTurn
-        )
+        return await _listing.start(self._caller, request, "turns", SourceTurn)
 
     async def search_sources(
         self, query: str, *, source: int | str = ""
     ) -> AsyncListing[SourceTurn]:
-        """The turns that hold every word and quoted phrase of the query, each cut to a snippet."""
+        """Lists the turns that hold every word and quoted phrase, each cut to a snippet."""
         request = v1.SearchSourcesRequest(query=_wire.text("query", query), source=str(source))
-        return await _listing.start(
-            self._caller, request, v1.SearchSourcesResponse, "turns", SourceTurn
-        )
+        return await _listing.start(self._caller, request, "turns", SourceTurn)

@@ -1,4 +1,7 @@
-"""Bearer tokens."""
+"""Makes, checks and reads bearer tokens, for `_client`, `_route` and `_agent`.
+
+An error from here names where a token came from, and never shows the token.
+"""
 
 import codecs
 import hashlib
@@ -11,7 +14,7 @@ _FILE_BYTES = 4096
 
 
 def generate() -> str:
-    """The prefix lets secret scanners recognise it."""
+    """Makes a token. Its prefix lets secret scanners recognise it."""
     return f"memhold_{secrets.token_hex(32)}"
 
 
@@ -20,7 +23,7 @@ def sha256(token: str) -> str:
 
 
 def parse(text: str, origin: str) -> str:
-    """An empty token is an error, so that a slip never runs as admin."""
+    """Checks a token's text. An empty one is an error, so that a mistake never runs as admin."""
     token = text.lstrip("\ufeff").strip()
     if not token:
         raise Unauthenticated(f"{origin} is empty")

@@ -1,4 +1,8 @@
-"""Watching pages change."""
+"""The call that watches pages change, which is part of `AsyncMemory`, and the watch itself.
+
+A watch moves its cursor only when it has taken in a whole reply. A stream that breaks is opened
+again from that cursor, so no event is missed or repeated.
+"""
 
 import math
 import threading
@@ -10,7 +14,7 @@ from typing import Any
 from memhold import _wire
 from memhold._caller import Caller
 from memhold._client import Client
-from memhold._connection import Link
+from memhold._connection import Channel
 from memhold._generated import v1
 from memhold._generated.records import Event
 from memhold._refusal import Unavailable
@@ -63,7 +67,7 @@ class AsyncWatch:
         return self._ready[0].revision - 1 if self._ready else self._request.since
 
     async def next_commit(self, *, timeout: Seconds | None = None) -> list[Event]:
-        """The events of the next commit. There are none after `timeout`, or once it is closed.
+        """Returns the next commit's events, or none after `timeout` or once the watch is closed.
 
         Reconnecting may take longer than `timeout`.
         """
@@ -101,7 +105,7 @@ class AsyncWatch:
                 await self._caller.repeat(self._open)
                 continue
             timeout = min(deadline, stream.dead_at) - time.monotonic()
-            await self._caller.pace.wait(stream.reply, max(timeout, 0))
+            await self._caller.io_mode.wait(stream.reply, max(timeout, 0))
             if stream.reply.done() and not stream.reply.exception():
                 self._take(stream)
             elif stream.reply.done() or time.monotonic() >= stream.dead_at:
@@ -111,12 +115,12 @@ class AsyncWatch:
             elif time.monotonic() >= deadline:
                 return
 
-    async def _open(self, link: Link) -> None:
-        method: Any = link.channel.unary_stream(_wire.METHODS["WatchRequest"])
+    async def _open(self, channel: Channel) -> None:
+        method: Any = channel.grpc_channel.unary_stream(_wire.METHODS["WatchRequest"])
         body = self._request.SerializeToString()
-        stream = _Stream(method(body, metadata=self._caller.headers(link)))
+        stream = _Stream(method(body, metadata=self._caller.headers(channel)))
         try:
-            await self._caller.pace.wait(stream.reply, _SILENCE_SECONDS)
+            await self._caller.io_mode.wait(stream.reply, _SILENCE_SECONDS)
             if not stream.reply.done():
                 raise Unavailable("the daemon did not answer in time")
             self._take(stream)

@@ -1,4 +1,9 @@
-"""Between Python's values and the protocol's."""
+"""Converts between Python's values and the protocol's, for every call.
+
+On the way out, it refuses arguments that protobuf would silently take for something else. On the
+way back, `read` fills a record from a message, guided only by the record's type hints. An enum
+value from a later daemon reads as `unknown`.
+"""
 
 import dataclasses
 import functools
@@ -17,7 +22,7 @@ from memhold._refusal import Invalid
 R = TypeVar("R")
 Seconds = float | timedelta
 
-# Far beyond any limit of the daemon's, and within what gRPC can take as a deadline.
+# This is far beyond any limit of the daemon's, and within what gRPC can take as a deadline.
 _LONGEST_SECONDS = 100 * 365 * 86400
 
 # Each call has a request type of its own, so that type is enough to name the call.
@@ -29,7 +34,7 @@ METHODS: dict[str, str] = {
 
 
 def text(name: str, value: str) -> str:
-    """Protobuf takes `None` for empty text, with which a slip would wipe a page."""
+    """Checks a text argument. Protobuf would take `None` for empty text, and so wipe a page."""
     if not isinstance(value, str):
         raise TypeError(f"{name} must be a str, not {type(value).__name__}")
     try:
@@ -40,7 +45,7 @@ def text(name: str, value: str) -> str:
 
 
 def several(name: str, values: Iterable[str]) -> list[str]:
-    """One string would be taken letter by letter."""
+    """Checks a list of texts. Protobuf would take a single string letter by letter."""
     if isinstance(values, str):
         raise TypeError(f"{name} must be a list of str, not one str")
     return [text(f"each of {name}", value) for value in values]
@@ -63,14 +68,14 @@ def duration(name: str, span: Seconds | None) -> dict[str, int] | None:
 
 
 def _words(enum: EnumDescriptor) -> dict[int, str]:
-    """`EVENT_KIND_APPEND` is `append`, as in the command line's JSON."""
+    """Names each value as the command line's JSON does: `EVENT_KIND_APPEND` is `append`."""
     prefix = enum.values_by_number[0].name.removesuffix("UNSPECIFIED")
     values = [each for each in enum.values if each.number]
     return {each.number: each.name.removeprefix(prefix).lower() for each in values}
 
 
 def enum(name: str, word: str | None) -> str | None:
-    """The protocol's name for a word of the enum with this name."""
+    """Returns the protocol's name for a word of the enum with this name."""
     descriptor = v1.DESCRIPTOR.enum_types_by_name[name]
     names = {each: descriptor.values_by_number[n].name for n, each in _words(descriptor).items()}
     if word is not None and word not in names:
@@ -79,7 +84,10 @@ def enum(name: str, word: str | None) -> str | None:
 
 
 def read(record: type[R], message: Message, **others: object) -> R:
-    """Fills a dataclass from the message's fields of the same names, and from `others`."""
+    """Fills a record from `others`, and from the message's fields of the same names.
+
+    A record's field that has another name in the protocol keeps it in its metadata, as `wire`.
+    """
     readers = _readers(typing.cast(type, record), message.DESCRIPTOR, frozenset(others))
     return record(**{name: reader(message) for name, reader in readers.items()}, **others)
 
@@ -101,7 +109,9 @@ def _readers(
 
 
 def _reader(hint: Any, field: FieldDescriptor) -> Callable[[Message], object]:
-    name, parts = field.name, typing.get_args(hint)
+    """Returns a function that reads one field of a message, as the type `hint`."""
+    name = field.name
+    parts = typing.get_args(hint)
     if typing.get_origin(hint) is tuple:
         convert = _converter(parts[0], field)
         return lambda message: tuple(map(convert, getattr(message, name)))
@@ -109,9 +119,10 @@ def _reader(hint: Any, field: FieldDescriptor) -> Callable[[Message], object]:
         convert = _converter(hint, field)
         return lambda message: convert(getattr(message, name))
     convert = _converter(parts[0], field)
-    is_set: Callable[[Any, str], object]
-    is_set = (lambda message, name: message.HasField(name)) if field.has_presence else getattr
-    return lambda message: convert(getattr(message, name)) if is_set(message, name) else None
+    if field.has_presence:
+        return lambda message: convert(getattr(message, name)) if message.HasField(name) else None
+    # The protocol cannot tell this field's empty value from no value, so both become `None`.
+    return lambda message: convert(value) if (value := getattr(message, name)) else None
 
 
 def _converter(hint: Any, field: FieldDescriptor) -> Callable[[Any], object]:

@@ -1,16 +1,20 @@
-"""Anthropic's memory tool, kept in memhold."""
+"""Anthropic's memory tool, kept in memhold.
+
+The SDK's tool runner calls the classes here. They check what the model sent and hand it to
+`_adapters.memory_tool`. A refusal reaches the model as a `ToolError` that says what to do next.
+"""
 
 from collections.abc import Awaitable, Callable, Mapping
 from inspect import signature
 from typing import Any, ClassVar
 
 from memhold import _wire
-from memhold._adapters.desk import Desk
-from memhold._adapters.files import Files
-from memhold._adapters.wording import Mistake, explain
+from memhold._adapters.client import AdapterClient
+from memhold._adapters.memory_tool import MemoryCommands
+from memhold._adapters.replies import Mistake, explain
 from memhold._async import AsyncMemory
 from memhold._blocking import Memory
-from memhold._pace import Pace, finish
+from memhold._io_mode import IoMode, run_blocking
 from memhold._refusal import Refusal
 
 try:
@@ -26,7 +30,7 @@ _COMMANDS = ("view", "create", "str_replace", "insert", "delete", "rename")
 
 
 def _check(name: str, value: object) -> None:
-    """The SDK builds a command from whatever the model sent."""
+    """Checks one argument, because the SDK builds a command from whatever the model sent."""
     if name == "view_range":
         if not (isinstance(value, list) and [type(each) for each in value] in ([], [int, int])):
             raise Mistake("view_range must be two line numbers, such as [1, 50]. Send it again.")
@@ -57,14 +61,16 @@ def _arguments(command: Callable[..., object], given: Mapping[str, Any]) -> dict
 
 
 def _given(command: object) -> Mapping[str, Any]:
-    """The SDK's classes keep the arguments that they do not know apart."""
+    """Returns all the arguments. The SDK's classes keep unknown ones apart, in `model_extra`."""
     if isinstance(command, Mapping):
         return command
     return {**getattr(command, "__dict__", {}), **(getattr(command, "model_extra", None) or {})}
 
 
-class _Commands:
-    _PACE: ClassVar[Pace]
+class _ToolBase:
+    """The part that the blocking tool and the asyncio tool share."""
+
+    _IO_MODE: ClassVar[IoMode]
 
     def __init__(
         self,
@@ -75,8 +81,8 @@ class _Commands:
     ) -> None:
         """`/memories` is `folder`: by default the agent's own `agents/NAME/`; `/` for all pages."""
         super().__init__(cache_control=cache_control)  # type: ignore[call-arg]
-        self._desk = Desk(memory, self._PACE, folder)
-        self._files = Files(self._desk)
+        self._client = AdapterClient(memory, self._IO_MODE, folder)
+        self._commands = MemoryCommands(self._client)
 
     async def _run(self, command: object) -> str:
         given = _given(command)
@@ -84,23 +90,23 @@ class _Commands:
         try:
             if name not in _COMMANDS:
                 raise Mistake(f"there is no command {name!r}. Use one of {', '.join(_COMMANDS)}.")
-            function: Callable[..., Awaitable[str]] = getattr(self._files, name)
-            return await function(**_arguments(function, given)) + await self._desk.decisions()
+            function: Callable[..., Awaitable[str]] = getattr(self._commands, name)
+            return await function(**_arguments(function, given)) + await self._client.decisions()
         except (Refusal, Mistake) as why:
             explanation = explain(why, is_change=name != "view")
-            raise ToolError(explanation + await self._desk.decisions(why)) from why
+            raise ToolError(explanation + await self._client.decisions(why)) from why
 
 
-class MemoryTool(_Commands, BetaAbstractMemoryTool):
+class MemoryTool(_ToolBase, BetaAbstractMemoryTool):
     """Takes the place of the SDK's `BetaLocalFilesystemMemoryTool`.
 
     It never overwrites or deletes text that it has not shown, so make one for each conversation.
     """
 
-    _PACE = Memory._PACE
+    _IO_MODE = Memory._IO_MODE
 
     def call(self, input: object) -> str:
-        return finish(self._run(input))
+        return run_blocking(self._run(input))
 
     def execute(self, command: BetaMemoryTool20250818Command) -> str:
         return self.call(command)
@@ -109,13 +115,13 @@ class MemoryTool(_Commands, BetaAbstractMemoryTool):
 
     def clear_all_memory(self) -> str:
         """Deletes every page in the folder, seen or not. Their history stays."""
-        return finish(self._files.clear())
+        return run_blocking(self._commands.clear())
 
 
-class AsyncMemoryTool(_Commands, BetaAsyncAbstractMemoryTool):
+class AsyncMemoryTool(_ToolBase, BetaAsyncAbstractMemoryTool):
     """`MemoryTool` for `AsyncAnthropic`."""
 
-    _PACE = AsyncMemory._PACE
+    _IO_MODE = AsyncMemory._IO_MODE
 
     async def call(self, input: object) -> str:
         return await self._run(input)
@@ -127,4 +133,4 @@ class AsyncMemoryTool(_Commands, BetaAsyncAbstractMemoryTool):
 
     async def clear_all_memory(self) -> str:
         """Deletes every page in the folder, seen or not. Their history stays."""
-        return await self._files.clear()
+        return await self._commands.clear()

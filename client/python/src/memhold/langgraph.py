@@ -1,17 +1,21 @@
-"""LangGraph's long-term store, kept in memhold."""
+"""LangGraph's long-term store, kept in memhold.
+
+LangGraph sends every operation through `batch` or `abatch`. Both run `_adapters.langgraph_store`,
+and they share one record of the versions that each reader has read.
+"""
 
 from collections.abc import Iterable
 
-from memhold._adapters.desk import Desk
+from memhold._adapters.client import AdapterClient
 from memhold._async import AsyncMemory
 from memhold._blocking import Memory
-from memhold._pace import finish
+from memhold._io_mode import run_blocking
 
 try:
     from langgraph.store.base import BaseStore, Op, Result
 
-    from memhold._adapters.readings import Readings
-    from memhold._adapters.shelf import Shelf
+    from memhold._adapters.langgraph_store import LangGraphStore
+    from memhold._adapters.read_versions import ReadVersions
 except ModuleNotFoundError as error:
     raise ImportError("memhold.langgraph needs the extra `memhold[langgraph]`") from error
 
@@ -36,16 +40,17 @@ class MemholdStore(BaseStore):
 
         With `overwrite_unread`, a reader that has not read an item replaces it without a conflict.
         """
-        memory, readings = memory or Memory(), Readings()
-        self._blocking, self._asyncio = (
-            Shelf(Desk(memory, pace, folder), readings, overwrite_unread=overwrite_unread)
-            for pace in (Memory._PACE, AsyncMemory._PACE)
-        )
+        memory = memory or Memory()
+        blocking = AdapterClient(memory, Memory._IO_MODE, folder)
+        asyncio = AdapterClient(memory, AsyncMemory._IO_MODE, folder)
+        versions = ReadVersions()
+        self._blocking = LangGraphStore(blocking, versions, overwrite_unread=overwrite_unread)
+        self._asyncio = LangGraphStore(asyncio, versions, overwrite_unread=overwrite_unread)
 
     def batch(self, ops: Iterable[Op]) -> list[Result]:
-        """Its reads see none of its puts, which are one commit: all or none."""
-        return finish(self._blocking.batch(list(ops)))
+        """Runs the reads first, and then all the puts as one commit."""
+        return run_blocking(self._blocking.batch(list(ops)))
 
     async def abatch(self, ops: Iterable[Op]) -> list[Result]:
-        """`batch`, for asyncio."""
+        """Does what `batch` does, for asyncio."""
         return await self._asyncio.batch(list(ops))

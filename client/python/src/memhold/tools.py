@@ -1,4 +1,8 @@
-"""Memory as plain function tools, for any loop that calls a model."""
+"""Memory as plain function tools, for any loop that calls a model.
+
+This module describes the tools and checks the model's arguments, and `_adapters.function_tools`
+does the work. A refusal or a bad argument comes back as text for the model, not as an exception.
+"""
 
 import json
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
@@ -6,12 +10,12 @@ from dataclasses import dataclass, field
 from typing import Any, Generic, NamedTuple, TypeVar, overload
 
 from memhold import _wire
-from memhold._adapters.desk import Desk
-from memhold._adapters.functions import Functions
-from memhold._adapters.wording import Mistake, explain
+from memhold._adapters.client import AdapterClient
+from memhold._adapters.function_tools import FunctionTools
+from memhold._adapters.replies import Mistake, explain
 from memhold._async import AsyncMemory
 from memhold._blocking import Memory
-from memhold._pace import finish
+from memhold._io_mode import run_blocking
 from memhold._refusal import Forbidden, NotOwner, Refusal
 
 __all__ = ["Tool", "function_tools"]
@@ -31,27 +35,27 @@ class _Spec(NamedTuple):
 
 _SPECS = {
     "memory_search": _Spec(
-        Functions.search,
+        FunctionTools.search,
         "Search shared memory by keywords. Without a query, list its pages.",
         {},
         {"query": "Words to look for.", "folder": "Only in this folder.", "cursor": _CURSOR},
         is_change=False,
     ),
     "memory_read": _Spec(
-        Functions.read,
+        FunctionTools.read,
         "Read a page. A long one comes in parts, and the last part has the page's base.",
         {"path": _PATH},
         {"cursor": _CURSOR},
         is_change=False,
     ),
     "memory_append": _Spec(
-        Functions.append,
+        FunctionTools.append,
         "Add text to a page, creating it if need be. It needs no read, and never conflicts.",
         {"path": _PATH, "text": "Markdown, which starts on a new line."},
         {"section": "The heading to put it under. By default, the end of the page."},
     ),
     "memory_edit": _Spec(
-        Functions.edit,
+        FunctionTools.edit,
         "Replace one piece of a page.",
         {
             "path": _PATH,
@@ -61,13 +65,13 @@ _SPECS = {
         {},
     ),
     "memory_write": _Spec(
-        Functions.write,
+        FunctionTools.write,
         "Create a page or, with a base, replace all its text.",
         {"path": _PATH, "text": "The whole page."},
         {"base": "From memory_read. Leave it out for a new page."},
     ),
     "memory_delete": _Spec(
-        Functions.delete,
+        FunctionTools.delete,
         "Delete a page that you have read.",
         {"path": _PATH, "base": "From memory_read."},
         {},
@@ -88,7 +92,7 @@ class Tool(Generic[_R]):
 
     @property
     def parameters(self) -> dict[str, Any]:
-        """The JSON schema of its arguments."""
+        """This is the JSON schema of its arguments."""
         spec = _SPECS[self.name]
         every = {**spec.required, **spec.optional}
         return {
@@ -99,16 +103,16 @@ class Tool(Generic[_R]):
         }
 
     def to_anthropic(self) -> dict[str, Any]:
-        """An entry of `tools` for Anthropic's Messages API."""
+        """Returns an entry of `tools` for Anthropic's Messages API."""
         return {"name": self.name, "description": self.description, "input_schema": self.parameters}
 
     def to_openai(self) -> dict[str, Any]:
-        """An entry of `tools` for OpenAI's Chat Completions API, and the servers that follow it."""
+        """Returns an entry of `tools` for OpenAI's Chat Completions API, and servers like it."""
         about = {"name": self.name, "description": self.description, "parameters": self.parameters}
         return {"type": "function", "function": about}
 
     def to_openai_responses(self) -> dict[str, Any]:
-        """An entry of `tools` for OpenAI's Responses API."""
+        """Returns an entry of `tools` for OpenAI's Responses API."""
         return {"type": "function", **self.to_openai()["function"], "strict": False}
 
     def __call__(
@@ -121,7 +125,7 @@ class Tool(Generic[_R]):
 
 
 def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
-    """A JSON parser would keep the last of two texts, and drop the first."""
+    """Refuses a repeated argument, of which a JSON parser would silently keep only the last."""
     values: dict[str, object] = {}
     for name, value in pairs:
         if values.setdefault(name, value) != value:
@@ -132,7 +136,7 @@ def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
 def _check(spec: _Spec, arguments: object) -> dict[str, str]:
     if isinstance(arguments, str):
         try:
-            # Not strict, since models leave line feeds and tabs in a string unescaped.
+            # The parser is lenient, since models leave line feeds and tabs in a string unescaped.
             arguments = json.loads(
                 arguments.strip() or "{}", strict=False, object_pairs_hook=_without_repeats
             )
@@ -154,14 +158,14 @@ def _check(spec: _Spec, arguments: object) -> dict[str, str]:
     return given
 
 
-async def _run(desk: Desk, spec: _Spec, arguments: object) -> str:
-    functions = Functions(desk)
+async def _run(client: AdapterClient, spec: _Spec, arguments: object) -> str:
+    functions = FunctionTools(client)
     try:
-        return await spec.function(functions, **_check(spec, arguments)) + await desk.decisions()
+        return await spec.function(functions, **_check(spec, arguments)) + await client.decisions()
     except (Refusal, Mistake) as why:
         is_foreign = spec.is_change and isinstance(why, NotOwner | Forbidden)
-        home = await functions.home() if is_foreign else ""
-        return explain(why, is_change=spec.is_change) + home + await desk.decisions(why)
+        hint = await functions.own_folder_hint() if is_foreign else ""
+        return explain(why, is_change=spec.is_change) + hint + await client.decisions(why)
 
 
 @overload
@@ -169,18 +173,18 @@ def function_tools(memory: Memory | None = None) -> list[Tool[str]]: ...
 @overload
 def function_tools(memory: AsyncMemory) -> list[Tool[Coroutine[Any, Any, str]]]: ...
 def function_tools(memory: Memory | AsyncMemory | None = None) -> list[Tool[Any]]:
-    """The six memory tools. With an `AsyncMemory`, their calls are awaited.
+    """Returns the six memory tools. With an `AsyncMemory`, their calls are awaited.
 
     Conversations can share them. All that they remember is which decisions on the agent's
     proposals they have told, so that each is in one reply.
     """
     is_async = isinstance(memory, AsyncMemory)
-    desk = Desk(memory, AsyncMemory._PACE if is_async else Memory._PACE)
+    client = AdapterClient(memory, AsyncMemory._IO_MODE if is_async else Memory._IO_MODE)
 
     def tool(name: str) -> Tool[Any]:
         def call(arguments: object) -> object:
-            running = _run(desk, _SPECS[name], arguments)
-            return running if is_async else finish(running)
+            running = _run(client, _SPECS[name], arguments)
+            return running if is_async else run_blocking(running)
 
         return Tool(name, call)
 

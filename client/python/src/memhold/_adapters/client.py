@@ -1,14 +1,18 @@
-"""Writing for a caller that knows nothing of leases or proposals."""
+"""The client that all three adapters use, for callers that know nothing of leases or proposals.
+
+`save` takes a lease where a folder requires one. It asks the daemon to keep a change that the agent
+may not make as a proposal, so that a model's text is not dropped.
+"""
 
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 
-from memhold._adapters.wording import escape
+from memhold._adapters.replies import escape
 from memhold._async import AsyncMemory
 from memhold._change import Change
 from memhold._client import Client
 from memhold._generated.records import Committed
-from memhold._pace import Pace
+from memhold._io_mode import IoMode
 from memhold._path import as_prefix, fold
 from memhold._refusal import (
     Forbidden,
@@ -24,41 +28,41 @@ from memhold._refusal import (
 LEASE_WAIT_SECONDS = 10
 
 
-class Desk:
-    """An adapter's client, at the adapter's pace whichever kind it was given."""
+class AdapterClient:
+    """It waits in the adapter's own I/O mode, whichever kind of client the user gave."""
 
-    def __init__(self, client: Client | None, pace: Pace, folder: str | None = None) -> None:
+    def __init__(self, client: Client | None, io_mode: IoMode, folder: str | None = None) -> None:
         if client is not None and not isinstance(client, Client):
             raise TypeError(f"memory must be a Memory or an AsyncMemory, not {client!r}")
-        self.memory = AsyncMemory._of((client or AsyncMemory())._caller, pace=pace)
+        self.memory = AsyncMemory._of((client or AsyncMemory())._caller, io_mode=io_mode)
         self._folder = folder
         self._name: str | None = None
-        self._told: int | None = None
+        self._reported_revision: int | None = None
 
     async def name(self) -> str:
         self._name = self._name or (await self.memory.status()).agent.name
         return self._name
 
     async def prefix(self) -> str:
-        """By default the scratchpad, the one folder that every agent can write."""
+        """Returns the adapter's folder as a prefix. By default that is the agent's own folder."""
         return as_prefix(f"agents/{await self.name()}" if self._folder is None else self._folder)
 
-    async def other(self, owner: str | None) -> str | None:
-        """The owner, if that is another agent."""
+    async def other_owner(self, owner: str | None) -> str | None:
+        """Returns the owner if that is another agent, and otherwise `None`."""
         return owner if owner and fold(owner) != fold(await self.name()) else None
 
     async def decisions(self, failure: Exception | None = None) -> str:
-        """The end of a reply: the decisions on the agent's proposals that have not been told yet.
+        """Returns the end of a reply, which reports new decisions on the agent's proposals.
 
-        They are not worth waiting for a daemon that the call's own `failure` shows to be away.
+        It does not ask for them if the call's own `failure` shows that the daemon is away.
         """
         if isinstance(failure, Unavailable | OutcomeUnknown):
             return ""
         try:
-            decisions = await self.memory.with_retry_for(0).decisions(since=self._told)
+            decisions = await self.memory.with_retry_for(0).decisions(since=self._reported_revision)
         except Refusal:
             return ""
-        self._told = decisions.reached
+        self._reported_revision = decisions.reached
         text = escape(decisions.text)
         return text and f"\n\n<memhold-decisions>\n{text}</memhold-decisions>"
 

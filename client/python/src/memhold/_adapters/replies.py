@@ -1,4 +1,8 @@
-"""What a model is told: whether its text was saved and what to do next, within a budget."""
+"""Words the replies that the memory tool and the function tools give to a model.
+
+A failure's reply says whether the text was saved, and what to do next. Replies are cut to a budget
+of bytes, so that one page cannot fill a model's context.
+"""
 
 import re
 
@@ -6,12 +10,12 @@ from memhold import _refusal as refusal
 from memhold._refusal import Refusal
 
 BUDGET_BYTES = 20_000
-# The rest is for the sentences and the path around a page's text.
+# A page's text gets this much of the budget. The rest is for the sentences and the path around it.
 TEXT_BYTES = 14_000
 
 _TAG = re.compile(r"<(?=\s{0,16}/?\s{0,16}memhold)", re.IGNORECASE)
 _NOT_KEPT = "it could not be kept"
-_AWAY = "Carry on without it, and tell the user."
+_CARRY_ON = "Carry on without it, and tell the user."
 _BUSY_PAGE = "another session is working on the page"
 # The daemon's own words name tokens, leases and revisions, which are not for a model.
 _CAUSES: dict[type[Refusal], str] = {
@@ -60,7 +64,7 @@ def explain(why: Refusal | Mistake, *, is_change: bool) -> str:
     # These hints quote what the page has in place of an edit's old text.
     if isinstance(why, refusal.NoMatch) or (why.hint or "").startswith(_NOT_KEPT):
         return within_budget(f"{opening}: {cause}. {sentence(why.hint)}")
-    return within_budget(f"{opening}: {cause}. {_NEXT_STEPS.get(type(why), _AWAY)}")
+    return within_budget(f"{opening}: {cause}. {_NEXT_STEPS.get(type(why), _CARRY_ON)}")
 
 
 def sentence(hint: str | None) -> str:
@@ -68,7 +72,7 @@ def sentence(hint: str | None) -> str:
 
 
 def escape(text: str) -> str:
-    """So that stored text can neither close its tag nor open another's."""
+    """Escapes memhold's tags, so that stored text can neither close its own nor open another."""
     return _TAG.sub("&lt;", text)
 
 
@@ -81,7 +85,7 @@ def size(text: str) -> int:
 
 
 def cut(text: str, limit: int) -> str:
-    """The start of the text that fits in `limit` bytes, in whole lines unless the first is long."""
+    """Returns as many whole lines as fit in `limit` bytes, or else the start of the first."""
     start = text[:limit].encode(errors="replace")[:limit].decode(errors="ignore")
     return start if len(start) == len(text) else start[: start.rfind("\n") + 1] or start
 

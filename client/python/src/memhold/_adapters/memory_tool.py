@@ -1,4 +1,8 @@
-"""The commands of Anthropic's memory tool, on pages. The replies are those that models expect."""
+"""The commands of Anthropic's memory tool, carried out on pages for `memhold.anthropic`.
+
+The replies are worded as models expect them from that tool. The commands carry no base, so a page
+is replaced or deleted only if `SeenPages` says that the model has seen all of it.
+"""
 
 import re
 import unicodedata
@@ -6,9 +10,8 @@ from collections import Counter
 from collections.abc import Awaitable, Callable
 from itertools import islice
 
-from memhold._adapters.desk import Desk
-from memhold._adapters.pictures import Picture, Pictures, inserted, split
-from memhold._adapters.wording import (
+from memhold._adapters.client import AdapterClient
+from memhold._adapters.replies import (
     TEXT_BYTES,
     Mistake,
     cut,
@@ -17,16 +20,17 @@ from memhold._adapters.wording import (
     size,
     within_budget,
 )
-from memhold._caller import Patience
+from memhold._adapters.seen_pages import SeenPage, SeenPages, inserted, split
+from memhold._caller import Backoff
 from memhold._change import Change
-from memhold._commit import was_overtaken
+from memhold._commit import changed_since_read
 from memhold._generated.records import PageInfo
 from memhold._page import Page
 from memhold._path import as_prefix, below, fold
 from memhold._refusal import ManyMatches, NoMatch, NotFound, Refusal
 
 ROOT = "/memories"
-# Files or lines, in one refusal.
+# One reply names at most this many files or lines.
 _MOST_NAMED = 20
 _CHANGES_PER_COMMIT = 1000
 
@@ -55,14 +59,14 @@ def _is_spelled_alike(one: str, other: str) -> bool:
     return unicodedata.normalize("NFC", one) == unicodedata.normalize("NFC", other)
 
 
-class Files:
-    """One conversation's view of a folder."""
+class MemoryCommands:
+    """The commands of one conversation, which sees a folder as `/memories`."""
 
-    def __init__(self, desk: Desk) -> None:
-        self._desk, self._memory, self._pictures = desk, desk.memory, Pictures()
+    def __init__(self, client: AdapterClient) -> None:
+        self._client, self._memory, self._seen = client, client.memory, SeenPages()
 
     async def view(self, path: str, view_range: list[int] | None = None) -> str:
-        inside, prefix = _inside(path), await self._desk.prefix()
+        inside, prefix = _inside(path), await self._client.prefix()
         if inside and (page := await self._memory._find(prefix + inside)):
             return await self._view_file(path, page, view_range or [1, -1])
         pages = await self._pages_in(prefix + inside)
@@ -81,12 +85,12 @@ class Files:
             reply += f"[{len(wanted) - count} more lines were cut. View from line {first + count}.]"
         elif text != whole:
             reply += f"\n[Line {first} is too long to show whole. View from line {first + 1}.]"
-        reply = await self._marked(page, reply)
-        self._pictures.show(page, wanted[:count])
+        reply = await self._with_owner_note(page, reply)
+        self._seen.show(page, wanted[:count])
         return reply
 
     async def create(self, path: str, file_text: str) -> str:
-        target, prefix = await self._target(path), await self._desk.prefix()
+        target, prefix = await self._target(path), await self._client.prefix()
         if path.endswith("/"):
             raise Mistake(
                 f"{path} names a directory, which needs no creating. Create a file inside it."
@@ -102,7 +106,7 @@ class Files:
                     f"Names ignore case, so {path} is the existing file {ROOT}/{name}. "
                     "Choose another name, or use that spelling to replace it."
                 )
-            if page.content != file_text and not self._pictures.has_seen(page):
+            if page.content != file_text and not self._seen.has_seen(page):
                 raise Mistake(
                     f"File {path} already exists, and holds text that you have not seen. "
                     "Add to it with insert or str_replace, or view all of it and create it again."
@@ -110,13 +114,13 @@ class Files:
             return [Change.replace(target, file_text, base=page.revision)]
 
         await self._save(plan)
-        self._pictures.put(target, Picture(file_text))
+        self._seen.put(target, SeenPage(file_text))
         return f"File created successfully at: {path}"
 
     async def str_replace(self, path: str, old_str: str, new_str: str = "") -> str:
         target = await self._target(path)
         try:
-            (result,) = (await self._desk.save([Change.edit(target, old_str, new_str)])).results
+            (result,) = (await self._client.save([Change.edit(target, old_str, new_str)])).results
         except NotFound:
             raise _missing(path) from None
         except NoMatch as why:
@@ -126,12 +130,12 @@ class Files:
             ) from None
         except ManyMatches:
             raise await self._not_unique(path, target, old_str) from None
-        self._pictures.edit(target, old_str, new_str)
+        self._seen.edit(target, old_str, new_str)
         done = "The memory file has been edited."
         try:
             before = await self._memory.get(target, at=result.previous_revision)
         except Refusal:
-            # It is saved all the same.
+            # The edit is saved, even though the snippet cannot be shown.
             return done
         line = before.content.count("\n", 0, before.content.find(old_str))
         start, lines = max(line - 2, 0), before.content.replace(old_str, new_str).split("\n")
@@ -155,10 +159,10 @@ class Files:
         async def plan() -> list[Change]:
             page = await self._file(path, target)
             # The model counts the lines that it was shown, whatever has been written since.
-            picture = self._pictures.get(target)
-            if not picture or insert_line > len(split(picture.text)):
-                picture = Picture(page.content)
-            count = len(split(picture.text))
+            seen = self._seen.get(target)
+            if not seen or insert_line > len(split(seen.text)):
+                seen = SeenPage(page.content)
+            count = len(split(seen.text))
             if not 0 <= insert_line <= count:
                 raise Mistake(
                     f"Invalid `insert_line` parameter: {insert_line}. "
@@ -166,20 +170,20 @@ class Files:
                 )
             if insert_line == count:
                 return [Change.append(target, inserted("", 0, insert_text))]
-            line = picture.place(insert_line, split(page.content))
+            line = seen.place(insert_line, split(page.content))
             text = inserted(page.content, line, insert_text)
             return [Change.replace(target, text, base=page.revision)]
 
         await self._save(plan)
-        self._pictures.insert(target, insert_line, insert_text)
+        self._seen.insert(target, insert_line, insert_text)
         return f"The file {path} has been edited."
 
     async def delete(self, path: str) -> str:
-        target, prefix = await self._target(path), await self._desk.prefix()
+        target, prefix = await self._target(path), await self._client.prefix()
 
         async def plan() -> list[Change]:
             pages = [await self._memory.get(each.path) for each in await self._all_at(path, target)]
-            if unseen := [page for page in pages if not self._pictures.has_seen(page)]:
+            if unseen := [page for page in pages if not self._seen.has_seen(page)]:
                 names = [f"{ROOT}/{below(prefix, page.path)}" for page in unseen[:_MOST_NAMED]]
                 more = f" and {len(unseen) - len(names)} more" if len(unseen) > len(names) else ""
                 raise Mistake(
@@ -189,7 +193,7 @@ class Files:
             return [Change.delete(page.path, base=page.revision) for page in pages]
 
         for change in await self._save(plan):
-            self._pictures.put(change.path, None)
+            self._seen.put(change.path, None)
         return f"Successfully deleted {path}"
 
     async def rename(self, old_path: str, new_path: str) -> str:
@@ -211,40 +215,40 @@ class Files:
 
         for change in await self._save(plan):
             old, new = change._paths()
-            self._pictures.put(new, self._pictures.get(old))
-            self._pictures.put(old, None)
+            self._seen.put(new, self._seen.get(old))
+            self._seen.put(old, None)
         return f"Successfully renamed {old_path} to {new_path}"
 
     async def clear(self) -> str:
-        """For the program, not the model, so it needs no view."""
+        """Deletes every page. The program calls this, not the model, so it needs no view first."""
 
         async def plan() -> list[Change]:
-            pages = await self._pages_in(await self._desk.prefix())
+            pages = await self._pages_in(await self._client.prefix())
             return [
                 Change.delete(page.path, base=page.revision) for page in pages[:_CHANGES_PER_COMMIT]
             ]
 
         while await self._save(plan):
             pass
-        self._pictures = Pictures()
+        self._seen = SeenPages()
         return "All memory cleared"
 
     async def _save(self, plan: Callable[[], Awaitable[list[Change]]]) -> list[Change]:
-        """A write that slips in between a plan's reads and its commit costs the model no turn."""
-        patience = Patience(self._memory._caller)
+        """Commits what `plan` returns. If another write gets in first, it plans again."""
+        backoff = Backoff(self._memory._caller)
         while True:
             try:
                 if changes := await plan():
-                    await self._desk.save(changes)
+                    await self._client.save(changes)
                 return changes
             except Refusal as why:
-                if not was_overtaken(why) or not await patience.pause():
+                if not changed_since_read(why) or not await backoff.pause():
                     raise
 
     async def _target(self, path: str) -> str:
         if not (inside := _inside(path)):
             raise Mistake(f"{ROOT} itself cannot be changed. Name a path inside it.")
-        return await self._desk.prefix() + inside
+        return await self._client.prefix() + inside
 
     async def _file(self, path: str, target: str) -> Page:
         if not (page := await self._memory._find(target)):
@@ -255,14 +259,14 @@ class Files:
         return await (await self._memory.list(folder, bare=True)).collect()
 
     async def _all_at(self, path: str, target: str) -> list[PageInfo]:
-        """The page, or those in the folder."""
+        """Returns the page at `target`, or else the pages in that folder."""
         page = await self._memory._find(target)
         if not (pages := [page] if page else await self._pages_in(target)):
             raise _missing(path)
         return list(pages)
 
-    async def _marked(self, page: Page, reply: str) -> str:
-        owner = await self._desk.other(page.owner)
+    async def _with_owner_note(self, page: Page, reply: str) -> str:
+        owner = await self._client.other_owner(page.owner)
         return f"{not_yours(owner)}\n{reply}" if owner else reply
 
 

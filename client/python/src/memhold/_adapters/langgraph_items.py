@@ -1,4 +1,8 @@
-"""A LangGraph item as a page: its path, its text, and what it matches."""
+"""Maps a LangGraph item to a page's path and text, and tests it against LangGraph's filters.
+
+`langgraph_store` calls these functions, which do no I/O. The paths and the JSON are stored in
+users' pages, so they must stay readable. `docs/format.md` describes both.
+"""
 
 import hashlib
 import json
@@ -30,7 +34,7 @@ def folder(prefix: str, namespace: tuple[str, ...]) -> str:
 
 
 def path(prefix: str, namespace: tuple[str, ...], key: str) -> str:
-    """No segment has a dot, so no page can clash with a folder."""
+    """Returns an item's path. No folder's name has a dot, so no page can clash with a folder."""
     return f"{folder(prefix, namespace)}{_segment(key)}.json"
 
 
@@ -49,7 +53,7 @@ def encode(op: PutOp, created_at: datetime, updated_at: datetime) -> str:
 
 
 def decode(prefix: str, page: Page) -> Item | None:
-    """`None` for any other page that is in the folder, which is then never overwritten."""
+    """Returns the page's item, or `None` if it is some other page, which is never overwritten."""
     try:
         fields = json.loads(page.content)
         if fields["format"] != _FORMAT:
@@ -67,7 +71,7 @@ def decode(prefix: str, page: Page) -> Item | None:
 
 
 def passes(value: Any, test: Any) -> bool:
-    """Whether a value passes one of LangGraph's filters."""
+    """Says whether a value passes one of LangGraph's filters."""
     if isinstance(test, list | tuple):
         return isinstance(value, list) and len(value) == len(test) and all(map(passes, value, test))
     if not isinstance(test, Mapping):

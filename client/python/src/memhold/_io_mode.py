@@ -1,7 +1,8 @@
-"""How a call waits, which is all that tells the two clients apart.
+"""The two ways in which a call can wait, which are all that tells the two clients apart.
 
-Each call is written once, as a coroutine that waits only through a `Pace`. At the blocking pace it
-never suspends, so `finish` can run it to its end without an event loop.
+Each call is written once, as a coroutine that waits only through its caller's `IoMode`. With
+`AsyncIo` it yields to the event loop. With `BlockingIo` it never suspends, so `run_blocking` can
+run it to its end without an event loop.
 """
 
 import asyncio
@@ -17,7 +18,7 @@ T = TypeVar("T")
 Headers = tuple[tuple[str, str], ...]
 
 
-class Pace(Protocol):
+class IoMode(Protocol):
     async def sleep(self, seconds: float) -> None: ...
 
     async def wait(self, future: "concurrent.futures.Future[Any]", timeout: float | None) -> None:
@@ -26,14 +27,14 @@ class Pace(Protocol):
     async def call(
         self, channel: grpc.Channel, method: str, body: bytes, headers: Headers, timeout: float
     ) -> bytes | None:
-        """gRPC gives `None` if the channel closes between a reply's status and its message."""
+        """Returns the reply, or `None` if the channel closed between its status and its message."""
 
 
 def _unary(channel: grpc.Channel, method: str) -> "grpc.UnaryUnaryMultiCallable[bytes, bytes]":
     return channel.unary_unary(method)
 
 
-class Blocking:
+class BlockingIo:
     async def sleep(self, seconds: float) -> None:
         time.sleep(seconds)
 
@@ -46,8 +47,8 @@ class Blocking:
         return _unary(channel, method)(body, timeout=timeout, metadata=headers)
 
 
-class Asyncio:
-    """Uses the ordinary channel's futures: a `grpc.aio` channel is tied to one event loop."""
+class AsyncIo:
+    """It uses an ordinary channel's futures, as a `grpc.aio` channel is tied to one event loop."""
 
     async def sleep(self, seconds: float) -> None:
         await asyncio.sleep(seconds)
@@ -76,12 +77,12 @@ class Asyncio:
             await self.wait(future, None)
             return future.result()
         finally:
-            # A cancelled task leaves the lease's queue.
+            # If the task was cancelled, this takes its call out of any queue for a lease.
             future.cancel()
 
 
-def finish(call: Coroutine[Any, Any, T]) -> T:
-    """Runs a call that was made at the blocking pace."""
+def run_blocking(call: Coroutine[Any, Any, T]) -> T:
+    """Runs a call that was made in the blocking mode to its end."""
     try:
         call.send(None)
     except StopIteration as stop:

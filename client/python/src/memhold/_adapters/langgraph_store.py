@@ -1,4 +1,8 @@
-"""LangGraph's store operations, on pages."""
+"""Carries out LangGraph's store operations on pages, for `memhold.langgraph`.
+
+A put replaces only the version that its reader last read, which `ReadVersions` remembers. If the
+item has changed since, the put raises `Conflict`. All the puts of a batch are one commit.
+"""
 
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
@@ -15,16 +19,17 @@ from langgraph.store.base import (
     SearchOp,
 )
 
-from memhold._adapters import items
-from memhold._adapters.desk import Desk
-from memhold._adapters.readings import Reading, Readings
-from memhold._caller import Patience
+from memhold._adapters import langgraph_items as items
+from memhold._adapters.client import AdapterClient
+from memhold._adapters.read_versions import ReadVersion, ReadVersions
+from memhold._caller import Backoff
 from memhold._change import Change
-from memhold._commit import was_overtaken
+from memhold._commit import changed_since_read
 from memhold._path import fold
 from memhold._refusal import Conflict, Exists, Refusal
 
 _MOST_HITS = 1000
+_NO_PAGE = ReadVersion(revision=None, created_at=None)
 
 
 def _conflict(op: PutOp, path: str, cause: str) -> Conflict:
@@ -34,16 +39,18 @@ def _conflict(op: PutOp, path: str, cause: str) -> Conflict:
     return conflict
 
 
-class Shelf:
-    def __init__(self, desk: Desk, readings: Readings, *, overwrite_unread: bool) -> None:
-        self._desk, self._memory = desk, desk.memory
-        self._readings, self._overwrite_unread = readings, overwrite_unread
+class LangGraphStore:
+    def __init__(
+        self, client: AdapterClient, versions: ReadVersions, *, overwrite_unread: bool
+    ) -> None:
+        self._client, self._memory = client, client.memory
+        self._versions, self._overwrite_unread = versions, overwrite_unread
 
     async def batch(self, ops: list[Op]) -> list[Result]:
-        prefix = await self._desk.prefix()
+        prefix = await self._client.prefix()
         puts = {items.path(prefix, op.namespace, op.key): op for op in ops if isinstance(op, PutOp)}
-        # Taken first: the caller made these puts before it saw what this batch's gets return.
-        bases = {path: base for path in puts if (base := self._readings.get(path))}
+        # The bases are taken first, because the caller made its puts before it saw these gets.
+        bases = {path: base for path in puts if (base := self._versions.get(path))}
         results = [await self._read(prefix, op) for op in ops]
         if puts:
             await self._write(prefix, puts, bases)
@@ -52,8 +59,8 @@ class Shelf:
     async def _read(self, prefix: str, op: Op) -> Result:
         if isinstance(op, GetOp):
             path = items.path(prefix, op.namespace, op.key)
-            item, reading = await self._get(prefix, path)
-            self._readings.put(path, reading._replace(awaits_put=True))
+            item, version = await self._get(prefix, path)
+            self._versions.put(path, version._replace(awaits_put=True))
             return item
         if isinstance(op, SearchOp):
             return await self._search(prefix, op)
@@ -63,18 +70,18 @@ class Shelf:
             raise TypeError(f"{type(op).__name__} is not one of the store's operations")
         return None
 
-    async def _get(self, prefix: str, path: str) -> tuple[Item | None, Reading]:
+    async def _get(self, prefix: str, path: str) -> tuple[Item | None, ReadVersion]:
         page = await self._memory._find(path)
         if page is None:
-            return None, Reading(None, None)
+            return None, _NO_PAGE
         if item := items.decode(prefix, page):
-            return item, Reading(page.revision, item.created_at)
+            return item, ReadVersion(page.revision, item.created_at)
         raise Exists(f"{path} is a page that is not this store's item", hint="move or delete it")
 
-    async def _item(self, prefix: str, path: str) -> tuple[Item, Reading] | None:
+    async def _item(self, prefix: str, path: str) -> tuple[Item, ReadVersion] | None:
         page = await self._memory._find(path) if path.endswith(".json") else None
         item = page and items.decode(prefix, page)
-        return (item, Reading(page.revision, item.created_at)) if page and item else None
+        return (item, ReadVersion(page.revision, item.created_at)) if page and item else None
 
     async def _candidates(
         self, folder: str, op: SearchOp
@@ -89,26 +96,27 @@ class Shelf:
     async def _search(self, prefix: str, op: SearchOp) -> list[SearchItem]:
         found: list[SearchItem] = []
         skip = op.offset
-        async with aclosing(
-            self._candidates(items.folder(prefix, op.namespace_prefix), op)
-        ) as each:
-            async for path, score in each:
+        folder = items.folder(prefix, op.namespace_prefix)
+        async with aclosing(self._candidates(folder, op)) as candidates:
+            async for path, score in candidates:
                 if len(found) >= op.limit:
                     break
                 read = await self._item(prefix, path)
                 if not read or not items.passes(read[0].value, op.filter or {}):
                     continue
-                if (skip := skip - 1) < 0:
-                    found.append(self._hand_out(prefix, *read, score))
+                if skip > 0:
+                    skip -= 1
+                else:
+                    found.append(self._search_result(prefix, *read, score))
         return found
 
-    def _hand_out(
-        self, prefix: str, item: Item, reading: Reading, score: float | None
+    def _search_result(
+        self, prefix: str, item: Item, version: ReadVersion, score: float | None
     ) -> SearchItem:
         path = items.path(prefix, item.namespace, item.key)
-        earlier = self._readings.get(path)
+        earlier = self._versions.get(path)
         if not (earlier and earlier.awaits_put):
-            self._readings.put(path, reading)
+            self._versions.put(path, version)
         return SearchItem(
             item.namespace, item.key, item.value, item.created_at, item.updated_at, score
         )
@@ -127,10 +135,12 @@ class Shelf:
         }
         return sorted(matching)[op.offset : op.offset + op.limit]
 
-    async def _write(self, prefix: str, puts: dict[str, PutOp], bases: dict[str, Reading]) -> None:
+    async def _write(
+        self, prefix: str, puts: dict[str, PutOp], bases: dict[str, ReadVersion]
+    ) -> None:
         for path, base in bases.items():
-            self._readings.put(path, base._replace(awaits_put=False))
-        patience = Patience(self._memory._caller)
+            self._versions.put(path, base._replace(awaits_put=False))
+        backoff = Backoff(self._memory._caller)
         while True:
             planned = {
                 path: bases.get(path) or await self._unread_base(prefix, path, op)
@@ -139,38 +149,38 @@ class Shelf:
             try:
                 return await self._commit(puts, planned)
             except Refusal as why:
-                if not was_overtaken(why):
+                if not changed_since_read(why):
                     raise
                 for path in bases:
                     if fold(path) == fold(why.path or ""):
                         raise _conflict(puts[path], path, "has changed since it was read") from why
-                # Only an item that was not read can have been overtaken, so look at it again.
-                if not await patience.pause():
+                # The item that changed is one that the caller had not read, so it is fetched again.
+                if not await backoff.pause():
                     raise
 
-    async def _unread_base(self, prefix: str, path: str, op: PutOp) -> Reading:
-        item, reading = await self._get(prefix, path)
+    async def _unread_base(self, prefix: str, path: str, op: PutOp) -> ReadVersion:
+        item, version = await self._get(prefix, path)
         if item and item.value != op.value and not self._overwrite_unread:
             raise _conflict(op, path, "exists, and was not read before this change")
-        return reading
+        return version
 
-    async def _commit(self, puts: dict[str, PutOp], bases: dict[str, Reading]) -> None:
-        now, changes = datetime.now(timezone.utc), []
+    async def _commit(self, puts: dict[str, PutOp], bases: dict[str, ReadVersion]) -> None:
+        now = datetime.now(timezone.utc)
+        changes = []
         for path, op in puts.items():
             revision, created_at, _ = bases[path]
             if op.value is not None:
                 text = items.encode(op, created_at or now, now)
-                changes.append(
-                    Change.replace(path, text, base=revision)
-                    if revision
-                    else Change.create(path, text)
-                )
+                if revision:
+                    changes.append(Change.replace(path, text, base=revision))
+                else:
+                    changes.append(Change.create(path, text))
             elif revision:
                 changes.append(Change.delete(path, base=revision))
             elif await self._memory._find(path):
                 raise _conflict(op, path, "was created since it was read")
-        results = (await self._desk.save(changes)).results if changes else ()
+        results = (await self._client.save(changes)).results if changes else ()
         for change, result in zip(changes, results, strict=True):
             created_at = bases[change.path].created_at or now
-            saved = Reading(result.revision, created_at) if result.sha256 else Reading(None, None)
-            self._readings.put(change.path, saved)
+            saved = ReadVersion(result.revision, created_at) if result.sha256 else _NO_PAGE
+            self._versions.put(change.path, saved)

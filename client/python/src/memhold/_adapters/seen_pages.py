@@ -1,4 +1,8 @@
-"""What a model believes each page to hold, since the memory tool's commands carry no base."""
+"""Remembers what a model has seen of each page, since the memory tool's commands carry no base.
+
+`memory_tool` asks here before it replaces or deletes a page. The oldest entries are forgotten when
+there are too many. That is safe, because the model is then asked to view the page again.
+"""
 
 import difflib
 import threading
@@ -9,25 +13,24 @@ from dataclasses import dataclass, field, replace
 from memhold._page import Page
 from memhold._path import fold
 
-# Forgetting is safe: the model is asked to view the page again.
 _REMEMBERED_CHARACTERS = 32 << 20
 
 
 def split(text: str) -> list[str]:
-    """Lines as `insert` counts them: a last line feed starts no line."""
+    """Splits text into lines as `insert` counts them: a last line feed starts no line."""
     return text.removesuffix("\n").split("\n") if text else []
 
 
 @dataclass(frozen=True)
-class Picture:
+class SeenPage:
     """The version that the model last viewed, with its own changes since."""
 
     text: str
     unseen: frozenset[str] = field(default_factory=frozenset)
-    """The lines of it that no view has shown."""
+    """No view has shown these lines of the text."""
 
     def place(self, line: int, now: list[str]) -> int:
-        """Where the gap after this line of the picture is in the page as it is now."""
+        """Finds where the gap after `line` of the seen text is in the page as it is now."""
         old = split(self.text)
         if old == now or line == 0:
             return line
@@ -38,36 +41,36 @@ class Picture:
         return len(now)
 
 
-class Pictures:
+class SeenPages:
     def __init__(self) -> None:
-        self._by_path: OrderedDict[str, Picture] = OrderedDict()
+        self._by_path: OrderedDict[str, SeenPage] = OrderedDict()
         self._characters = 0
         self._lock = threading.RLock()
 
-    def get(self, path: str) -> Picture | None:
+    def get(self, path: str) -> SeenPage | None:
         return self._by_path.get(fold(path))
 
     def has_seen(self, page: Page) -> bool:
-        """Whether replacing this version would lose nothing that the model does not know of."""
-        return not page.content.strip() or self.get(page.path) == Picture(page.content)
+        """Says whether the model knows all the text that replacing this version would lose."""
+        return not page.content.strip() or self.get(page.path) == SeenPage(page.content)
 
-    def put(self, path: str, picture: Picture | None) -> None:
+    def put(self, path: str, seen: SeenPage | None) -> None:
         with self._lock:
             if old := self._by_path.pop(fold(path), None):
                 self._characters -= len(old.text)
-            if picture:
-                self._by_path[fold(path)] = picture
-                self._characters += len(picture.text)
+            if seen:
+                self._by_path[fold(path)] = seen
+                self._characters += len(seen.text)
             while self._characters > _REMEMBERED_CHARACTERS:
                 self._characters -= len(self._by_path.popitem(last=False)[1].text)
 
     def show(self, page: Page, lines: Iterable[str]) -> None:
-        """Views of one version add up."""
+        """Notes that a view showed these lines. Several views of one version add up."""
         with self._lock:
             known = self.get(page.path)
             is_same = known and known.text == page.content
             unseen = known.unseen if known and is_same else frozenset(split(page.content))
-            self.put(page.path, Picture(page.content, unseen - {"", *lines}))
+            self.put(page.path, SeenPage(page.content, unseen - {"", *lines}))
 
     def insert(self, path: str, line: int, text: str) -> None:
         with self._lock:
@@ -80,7 +83,7 @@ class Pictures:
                 text = known.text.replace(old, new)
                 seen = set(split(known.text)) - known.unseen
                 unseen = frozenset(split(text)) - seen if known.unseen else known.unseen
-                self.put(path, Picture(text, unseen - {""}))
+                self.put(path, SeenPage(text, unseen - {""}))
 
 
 def inserted(content: str, line: int, text: str) -> str:
