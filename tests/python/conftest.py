@@ -1,15 +1,43 @@
 import os
 import secrets
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import pytest
+import pytest_timeout
 
 import postgres
 from memhold import Memory
 from proxy import Proxy
 from rig import BINARY, Daemon
 from scripted_model import ScriptedModel
+
+CLEAN_UP_SECONDS = 200
+LAST_DEADLINE = pytest.StashKey()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_timeout_set_timer(item, settings):
+    """Adds a later deadline, which prints every thread's stack and ends the whole run.
+
+    The one in `pytest.ini` only fails the test, and any failure cancels it. So it cannot end a
+    fixture that hangs afterwards, such as a pool that waits for a stuck thread.
+    """
+    seconds = settings.timeout + CLEAN_UP_SECONDS
+    timer = threading.Timer(seconds, pytest_timeout.timeout_timer, (item, settings))
+    timer.daemon = True
+    timer.start()
+    item.stash[LAST_DEADLINE] = timer
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    try:
+        return (yield)
+    finally:
+        if LAST_DEADLINE in item.stash:
+            item.stash[LAST_DEADLINE].cancel()
 
 
 @pytest.fixture(autouse=True)

@@ -18,7 +18,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 import postgres
-from rig import BINARY, ROOT
+from rig import BINARY, ROOT, Child
 
 DEPLOY = ROOT / "deploy"
 CONFIG = "/etc/memhold/memhold.toml"
@@ -200,7 +200,7 @@ class Local:
 
     def start(self):
         """Returns before it serves, as a service manager does."""
-        self.process = subprocess.Popen(
+        self.process = Child(
             self.command,
             env={"PATH": f"{BINARY.parent}{os.pathsep}{os.defpath}", **self.variables},
             stdin=subprocess.PIPE,

@@ -11,7 +11,7 @@ from anyio.from_thread import start_blocking_portal
 from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 
-from rig import BINARY, ROOT, TARGET
+from rig import BINARY, ROOT, TARGET, Child
 
 
 @contextmanager
@@ -48,7 +48,7 @@ def install_typescript_sdk():
 @contextmanager
 def typescript_client(token, url=None, major=2):
     target = ["http", url] if url else ["stdio", BINARY]
-    with subprocess.Popen(
+    with Child(
         ["node", install_typescript_sdk() / "relay.mjs", str(major), *target],
         env={**os.environ, "MEMHOLD_TOKEN": token},
         stdin=subprocess.PIPE,

@@ -9,7 +9,7 @@ import subprocess
 import tempfile
 from contextlib import contextmanager
 
-from rig import wait_until
+from rig import Child, wait_until
 
 # PostgreSQL does not run as root.
 NOBODY = {"user": 65534, "group": 65534, "extra_groups": []} if os.geteuid() == 0 else {}
@@ -44,7 +44,7 @@ def server(user="test", password=None):
 
         place = ["-h", "127.0.0.1", "-p", port]
         serve = [program("postgres"), "-D", "data", *place, "-k", "", "-F"]
-        with subprocess.Popen(serve, **there) as process:
+        with Child(serve, **there) as process:
             try:
                 ask = [program("pg_isready"), "-q", *place, "-U", user, "-d", "postgres"]
                 wait_until(lambda: subprocess.call(ask) == 0)

@@ -23,7 +23,7 @@ import deployed
 import postgres
 from deployed import directives, fetch
 from memhold import Memory
-from rig import BINARY, wait_until
+from rig import BINARY, Child, wait_until
 
 UID, GID = map(int, deployed.instruction("USER").split(":"))
 PORT = deployed.instruction("EXPOSE")
@@ -71,7 +71,7 @@ class Sandbox:
         """Yields its address, and then expects SIGTERM to stop it cleanly, though it is PID 1."""
         traced = [shutil.which("strace"), "-f", "-qq", "-o", self.trace]
         command = [*traced, *self.enter, *self.launch.command]
-        with subprocess.Popen(command, env=self.env, stdout=subprocess.PIPE) as process:
+        with Child(command, env=self.env, stdout=subprocess.PIPE) as process:
             line = process.stdout.readline()
             assert line, "it did not start"
             daemon = process.pid
@@ -136,7 +136,7 @@ def balancer(daemons, root):
     for n, daemon in enumerate(daemons, 1):
         config = config.replace(f"memhold-{n}:{PORT}", f"127.0.0.1:{daemon.port}")
     (root / "haproxy.cfg").write_text(config)
-    with subprocess.Popen(["haproxy", "-db", "-dW", "-f", root / "haproxy.cfg"]) as process:
+    with Child(["haproxy", "-db", "-dW", "-f", root / "haproxy.cfg"]) as process:
         try:
             yield f"127.0.0.1:{PORT}"
         finally:
@@ -244,7 +244,7 @@ def test_prometheus_scrapes_it_and_evaluates_every_rule(root):
 
     command = ["prometheus", "--config.file", deployed.DEPLOY / "prometheus.yaml"]
     command += ["--storage.tsdb.path", root / "series", "--web.listen-address", "127.0.0.1:9090"]
-    with Sandbox(deployed.systemd(), root).serving(), subprocess.Popen(command) as prometheus:
+    with Sandbox(deployed.systemd(), root).serving(), Child(command) as prometheus:
         try:
             wait_until(lambda: (ask("query?query=memhold_revision") or {}).get("result"), 90)
             assert wait_until(evaluated, 90) == {"ok"}

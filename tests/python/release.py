@@ -20,7 +20,7 @@ import memhold.anthropic
 import memhold.langgraph
 import memhold.tools
 import postgres
-from rig import BINARY, ROOT, Daemon
+from rig import BINARY, ROOT, Child, Daemon
 from story import Story
 
 RELEASED, UNRELEASED = ROOT / "tests/released", ROOT / "tests/unreleased"
@@ -121,7 +121,7 @@ def served_names(daemon):
     hello = {"protocolVersion": "2025-06-18", "capabilities": {}}
     hello["clientInfo"] = {"name": "test", "version": "1"}
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen([BINARY, "mcp"], env=daemon.env(), **pipes) as server:
+    with Child([BINARY, "mcp"], env=daemon.env(), **pipes) as server:
         for method, params in [("initialize", hello), ("tools/list", {})]:
             call = {"jsonrpc": "2.0", "id": method, "method": method, "params": params}
             print(json.dumps(call), file=server.stdin, flush=True)

@@ -9,6 +9,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 TARGET = ROOT / os.environ.get("CARGO_TARGET_DIR", "target")
 BINARY = ROOT / os.environ.get("MEMHOLD_BIN", TARGET / "debug/memhold")
+STOP_SECONDS = 60
 
 
 def wait_until(condition, seconds=30):
@@ -20,6 +21,19 @@ def wait_until(condition, seconds=30):
     return value
 
 
+class Child(subprocess.Popen):
+    """A process that is never waited for without a limit, even at the end of its `with` block."""
+
+    def wait(self, timeout=None):
+        """Returns the exit code. If the time runs out, it kills the process and raises."""
+        try:
+            return super().wait(STOP_SECONDS if timeout is None else timeout)
+        except subprocess.TimeoutExpired:
+            self.kill()
+            super().wait(10)
+            raise
+
+
 class Daemon:
     def __init__(self, data, *flags):
         self.data, self.flags = data, flags
@@ -28,7 +42,7 @@ class Daemon:
     def start(self, listen="127.0.0.1:0"):
         """Returns once it serves. It stops with the tests, however they end."""
         flags = ["--json", "--listen", listen, "--log-level", "warn", "--until-stdin-closes"]
-        self.process = subprocess.Popen(
+        self.process = Child(
             [BINARY, "serve", *flags, *self.flags],
             env=self.env(),
             stdin=subprocess.PIPE,

@@ -15,7 +15,7 @@ from memhold._adapters import client as adapter_client
 from memhold.anthropic import MemoryTool
 from memhold.langgraph import MemholdStore
 from memhold.tools import function_tools
-from rig import BINARY, Daemon
+from rig import BINARY, Child, Daemon
 
 # Made up, and put together here so that no scanner takes this file for a leak.
 KEY = "ghp_" + "A7B3C9D1E5F0" * 3
@@ -82,7 +82,7 @@ class Scene:
         client = {"name": "test", "version": "1"}
         hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client}
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-        with subprocess.Popen([BINARY, "mcp"], env=self.daemon.env(**self.env), **pipes) as server:
+        with Child([BINARY, "mcp"], env=self.daemon.env(**self.env), **pipes) as server:
             for method, params in [
                 ("initialize", hello),
                 ("tools/call", {"name": tool, "arguments": arguments}),

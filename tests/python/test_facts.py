@@ -30,8 +30,13 @@ def fleet():
     # The SDKs take seconds to import, so one server imports them for all eight.
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["anthropic.tools.memory", "langgraph.config", "mcp", "pytest"])
-    with ProcessPoolExecutor(WRITERS, context, join, (context.Barrier(WRITERS),)) as pool:
-        yield pool
+    pool = ProcessPoolExecutor(WRITERS, context, join, (context.Barrier(WRITERS),))
+    yield pool
+    # The pool itself would wait for ever for a writer that hangs.
+    pool.shutdown(wait=False, cancel_futures=True)
+    for writer in multiprocessing.active_children():
+        writer.join(10)
+        writer.kill()
 
 
 def write(way, environment, number, page, victims):

@@ -10,7 +10,7 @@ import pytest
 
 from mcp_clients import python_client, typescript_client
 from memhold import Memory
-from rig import BINARY
+from rig import BINARY, Child
 
 CLIENTS = {
     "python-2025": partial(python_client, mode="legacy"),
@@ -24,7 +24,7 @@ CLIENTS = {
 def url(daemon):
     allowed = ["--allow-origin", "https://app.example:443", "--allow-host", "memory.example"]
     command = [BINARY, "mcp", "--json", "--listen", "127.0.0.1:0", "--retry-for", "0", *allowed]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as server:
+    with Child(command, stdout=subprocess.PIPE) as server:
         yield json.loads(server.stdout.readline())["url"]
         server.terminate()
     assert server.returncode == 0

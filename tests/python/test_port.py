@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from memhold import Invalid, Memory, NotOwner, Unauthenticated, Unavailable
-from rig import BINARY
+from rig import BINARY, Child
 
 
 def test_a_link_works_once_and_a_form_needs_its_secret_origin_and_host(daemon, admin, ann, ben):
@@ -127,9 +127,7 @@ def test_tls_in_every_client_and_a_renewal_without_a_restart(tmp_path):
     mismatched = subprocess.run([*serve, "--tls-key", other_key], capture_output=True, text=True)
     assert "not the certificate's key" in mismatched.stderr
 
-    with subprocess.Popen(
-        [*serve, "--tls-key", key], stdin=subprocess.PIPE, stdout=subprocess.PIPE
-    ) as daemon:
+    with Child([*serve, "--tls-key", key], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as daemon:
         by_address = json.loads(daemon.stdout.readline())["address"]
         url = by_address.replace("127.0.0.1", "localhost")
         token = Memory().add_agent("ann")

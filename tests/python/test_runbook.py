@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import deployed
-from rig import BINARY, ROOT, Daemon, wait_until
+from rig import BINARY, ROOT, Child, Daemon, wait_until
 
 SECTIONS = re.split(r"^## (.*)\n", (ROOT / "docs/runbook.md").read_text(), flags=re.MULTILINE)
 ENTRIES = dict(zip(SECTIONS[1::2], SECTIONS[2::2], strict=True))
@@ -41,7 +41,7 @@ class Host(Daemon):
         asked, printed = self.root / "asked", self.root / "printed"
         with (
             printed.open("w") as output,
-            subprocess.Popen(
+            Child(
                 ["sh", "-euc", SYSTEMCTL + script],
                 cwd=self.root,
                 env=self.env(ASKED=str(asked), **variables),
