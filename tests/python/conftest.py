@@ -45,6 +45,8 @@ def own_environment(monkeypatch, tmp_path):
     """No test can reach a daemon that the developer runs."""
     for name in [name for name in os.environ if name.startswith("MEMHOLD_")]:
         monkeypatch.delenv(name)
+    # A worker process imports `rig` afresh, and must find the same binary.
+    monkeypatch.setenv("MEMHOLD_BIN", str(BINARY))
     monkeypatch.setenv("MEMHOLD_DATA", str(tmp_path / "data"))
 
 
