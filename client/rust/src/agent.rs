@@ -1,61 +1,13 @@
 //! Agents, their grants and their tokens.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use memhold_model::{Level, Reason, Refusal, Revision, Token};
 use memhold_proto::v1::{self, agent_service_client::AgentServiceClient};
-use serde::Serialize;
 
-use crate::listing::Part;
+use crate::listing::list;
 use crate::retry::call;
-use crate::{Beneath, Client, Listing, Result, wire};
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct Grant {
-    pub folder: String,
-    pub level: Level,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct Agent {
-    pub name: String,
-    /// Its grants never reach beyond this agent's rights. `None` for admin.
-    pub added_by: Option<String>,
-    #[serde(serialize_with = "wire::as_rfc3339")]
-    pub added: SystemTime,
-    /// Those on folders that the caller may read.
-    pub grants: Vec<Grant>,
-    /// How many of its tokens work now.
-    pub tokens: u32,
-    /// When the daemon will retire it.
-    #[serde(serialize_with = "wire::as_rfc3339")]
-    pub expires: Option<SystemTime>,
-    /// Its last call. After a start, and until it calls again, its last logged one, to the minute.
-    #[serde(serialize_with = "wire::as_rfc3339")]
-    pub last_seen: Option<SystemTime>,
-    /// Who got its pages, if it was retired.
-    pub retired_to: Option<String>,
-}
-
-impl Agent {
-    pub(crate) fn read(agent: v1::Agent) -> Self {
-        let grants = agent.grants.into_iter().filter_map(|grant| {
-            Some(Grant { level: Level::from_wire(grant.level)?, folder: grant.folder })
-        });
-        Self {
-            name: agent.name,
-            added_by: wire::text(agent.added_by),
-            added: wire::read_time(agent.add_time),
-            grants: grants.collect(),
-            tokens: agent.tokens,
-            expires: agent.expire_time.map(|time| wire::read_time(Some(time))),
-            last_seen: agent.last_seen_time.map(|time| wire::read_time(Some(time))),
-            retired_to: wire::text(agent.retired_to),
-        }
-    }
-}
+use crate::{Agent, Beneath, Client, Listing, Result, wire};
 
 /// An agent to add. By default it has `propose` on the root, and owns `agents/NAME/`.
 #[derive(Clone, Debug)]
@@ -124,8 +76,8 @@ impl Client {
 
     /// One agent, even a retired one. Only a manager can look at others.
     pub async fn agent(&self, name: &str) -> Result<Agent> {
-        let reply = call!(self, read AgentServiceClient::get_agent(v1::GetAgentRequest { name: name.to_owned() }))?;
-        wire::required(reply.agent).map(Agent::read)
+        let request = v1::GetAgentRequest { name: name.to_owned() };
+        wire::record(call!(self, read AgentServiceClient::get_agent(request))?.agent)
     }
 
     /// Ends an agent's tokens, grants and leases, offers its claims again, and hands what it owns
@@ -147,11 +99,8 @@ impl Client {
     }
 
     async fn list_agents(&self, all: bool) -> Result<Listing<Agent>> {
-        Listing::start(self, v1::ListAgentsRequest { all, ..Default::default() }, async |client, request, cursor| {
-            let reply = call!(client, read AgentServiceClient::list_agents(v1::ListAgentsRequest { cursor, ..request }))?;
-            Part::read(reply.agents, Agent::read, reply.next_cursor, 0)
-        })
-        .await
+        let request = v1::ListAgentsRequest { all, ..Default::default() };
+        list!(self, AgentServiceClient::list_agents(request).agents)
     }
 
     pub async fn set_grants(&self, agent: &str, changes: GrantChanges) -> Result<Revision> {

@@ -7,9 +7,8 @@ use memhold_proto::v1::{self, audit_service_client::AuditServiceClient, moment};
 use tonic::Streaming;
 
 use crate::connection::Service;
-use crate::listing::Part;
-use crate::retry::call;
-use crate::{Client, Event, Listing, Order, Result};
+use crate::listing::list;
+use crate::{Client, Event, Listing, Order, Result, wire};
 
 /// A point in the log.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -81,11 +80,7 @@ impl Client {
         let newest_first = order == Order::NewestFirst;
         let request =
             v1::ListEventsRequest { filter: Some(filter.0), newest_first, ..Default::default() };
-        Listing::start(self, request, async |client, request, cursor| {
-            let reply = call!(client, read AuditServiceClient::list_events(v1::ListEventsRequest { cursor, ..request }))?;
-            Part::read(reply.events, Event::read, reply.next_cursor, reply.revision)
-        })
-        .await
+        list!(self, AuditServiceClient::list_events(request).events, revision)
     }
 
     /// Past events and then new ones, oldest first.
@@ -109,7 +104,7 @@ impl Follow {
             let reply = self.client.next_reply(&mut self.stream, open).await?;
             self.request.cursor = reply.cursor;
             if !reply.events.is_empty() {
-                return Ok(reply.events.into_iter().map(Event::read).collect());
+                return Ok(wire::records(reply.events));
             }
         }
     }

@@ -2,14 +2,13 @@
 
 use std::time::{Duration, Instant};
 
-use memhold_model::{Base, Fence, Reason, Revision, Sha256, limits};
+use memhold_model::{Base, Fence, Reason, Revision, limits};
 use memhold_proto::v1::page_service_client::PageServiceClient;
 use memhold_proto::v1::{self, change::Kind};
 use prost::Message;
-use serde::Serialize;
 
 use crate::retry::{Backoff, Failed, call};
-use crate::{Client, Result, wire};
+use crate::{Client, Committed, PageResult, Result, wire};
 
 /// One change to one page. Each states what it assumes: there is no blind overwrite.
 #[derive(Clone, Debug)]
@@ -161,30 +160,6 @@ impl From<Change> for Commit {
     }
 }
 
-/// A commit that is on stable storage.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Committed {
-    pub revision: Revision,
-    /// One for each page, in the order in which the commit first named them.
-    pub results: Vec<PageResult>,
-}
-
-/// What a commit did to one page.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct PageResult {
-    pub path: String,
-    /// The page's revision now, or that of its deletion.
-    pub revision: Revision,
-    /// `None` if it was deleted.
-    pub sha256: Option<Sha256>,
-    /// After an edit or an append, take `revision` as your base only if you held this one.
-    pub previous_revision: Option<Revision>,
-    /// `false` if the page was already so, and no version was made.
-    pub changed: bool,
-}
-
 impl Client {
     pub async fn commit(&self, commit: impl Into<Commit>) -> Result<Committed> {
         let Commit { mut changes, message, wait, request_id, or_propose } = commit.into();
@@ -216,14 +191,7 @@ impl Client {
             let request = v1::CommitRequest { wait: wire::duration(wait), ..request };
             call!(self, write PageServiceClient::commit(request), id, wait)?
         };
-        let results = reply.results.into_iter().map(|result| PageResult {
-            path: result.path,
-            revision: Revision(result.revision),
-            sha256: result.sha256.parse().ok(),
-            previous_revision: wire::number(result.previous_revision, Revision),
-            changed: result.changed,
-        });
-        Ok(Committed { revision: Revision(reply.revision), results: results.collect() })
+        Ok(reply.into())
     }
 
     /// Commits one change.

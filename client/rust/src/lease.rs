@@ -1,52 +1,13 @@
 //! Leases, call by call. Most programs want [`Client::lease`], whose guard makes these calls.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use memhold_model::Fence;
 use memhold_proto::v1::{self, lease_service_client::LeaseServiceClient};
-use serde::Serialize;
 
-use crate::listing::Part;
+use crate::listing::list;
 use crate::retry::{TRY_TIMEOUT, call};
-use crate::{Client, Listing, Result, wire};
-
-/// An owner's exclusive hold on one page.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct Lease {
-    pub path: String,
-    /// Present it with each change.
-    pub fence: Fence,
-    pub agent: String,
-    pub session: Option<String>,
-    #[serde(serialize_with = "wire::as_rfc3339")]
-    pub granted: SystemTime,
-    #[serde(rename = "ttl_ms", serialize_with = "wire::as_ms")]
-    pub ttl: Duration,
-    #[serde(rename = "max_hold_ms", serialize_with = "wire::as_ms")]
-    pub max_hold: Option<Duration>,
-    /// As of the reply. Zero if it has ended.
-    #[serde(rename = "time_left_ms", serialize_with = "wire::as_ms")]
-    pub time_left: Duration,
-    /// How many calls are waiting for it. Only [`Client::leases`] counts them.
-    pub waiters: u32,
-}
-
-impl Lease {
-    pub(crate) fn read(lease: v1::Lease) -> Self {
-        Self {
-            path: lease.path,
-            fence: Fence(lease.fence),
-            agent: lease.agent,
-            session: wire::text(lease.session),
-            granted: wire::read_time(lease.grant_time),
-            ttl: wire::read_duration(lease.ttl).unwrap_or_default(),
-            max_hold: wire::read_duration(lease.max_hold),
-            time_left: wire::read_duration(lease.time_left).unwrap_or_default(),
-            waiters: lease.waiters,
-        }
-    }
-}
+use crate::{Client, Lease, Listing, Result, wire};
 
 /// The terms on which to take a lease. By default it lives 30 seconds from each renewal, and is
 /// refused at once if another has it.
@@ -93,7 +54,7 @@ impl Client {
         let id = options.request_id.as_deref();
         let reply =
             call!(self, write LeaseServiceClient::acquire_lease(request), id, options.wait)?;
-        wire::required(reply.lease).map(Lease::read)
+        wire::record(reply.lease)
     }
 
     /// Starts a lease's time to live again.
@@ -111,7 +72,7 @@ impl Client {
             let request = v1::RenewLeaseRequest { path: path.to_owned(), fence: fence.0 };
             Ok(LeaseServiceClient::new(service.channel()).renew_lease(request).await?.into_inner())
         });
-        wire::required(reply.await?.lease).map(Lease::read)
+        wire::record(reply.await?.lease)
     }
 
     /// Ends the caller's own lease, and returns it.
@@ -131,8 +92,7 @@ impl Client {
             message: message.to_owned(),
             request_id: None,
         };
-        wire::required(call!(self, write LeaseServiceClient::release_lease(request))?.lease)
-            .map(Lease::read)
+        wire::record(call!(self, write LeaseServiceClient::release_lease(request))?.lease)
     }
 
     /// For a manager: ends whichever lease a page has, or only the one with this fence. The
@@ -150,17 +110,12 @@ impl Client {
             message: message.to_owned(),
             request_id: None,
         };
-        wire::required(call!(self, write LeaseServiceClient::break_lease(request))?.lease)
-            .map(Lease::read)
+        wire::record(call!(self, write LeaseServiceClient::break_lease(request))?.lease)
     }
 
     /// The live leases below a folder.
     pub async fn leases(&self, folder: &str) -> Result<Listing<Lease>> {
         let request = v1::ListLeasesRequest { folder: folder.to_owned(), ..Default::default() };
-        Listing::start(self, request, async |client, request, cursor| {
-            let reply = call!(client, read LeaseServiceClient::list_leases(v1::ListLeasesRequest { cursor, ..request }))?;
-            Part::read(reply.leases, Lease::read, reply.next_cursor, 0)
-        })
-        .await
+        list!(self, LeaseServiceClient::list_leases(request).leases)
     }
 }

@@ -30,6 +30,10 @@
 //! Every failure is a [`Refusal`]: branch on its `reason`, and see [`Refusal::outcome`] for whether
 //! anything may have been saved. Calls must be made inside a Tokio runtime.
 //!
+//! Records such as [`Event`] are generated from the protocol, and carry its comments. Where one says
+//! that a field is empty, zero or unspecified, a field that is an `Option` is `None`. So is an enum's
+//! value that only a later daemon knows.
+//!
 //! What these pages show keeps working in later releases. Hidden items, and the `minicbor` traits of
 //! the types, are for memhold's own crates.
 
@@ -42,7 +46,6 @@ mod client;
 mod connection;
 mod console;
 mod decision;
-mod event;
 mod folder;
 mod guard;
 mod inherited;
@@ -64,40 +67,39 @@ mod table;
 mod watch;
 mod wire;
 
-pub use memhold_model::{
-    Act, Base, Details, EventKind, Fence, LeaseEnd, Level, Outcome, ReadBy, Reason, Refusal,
-    Revision, Sha256, Token, UndoAction, WorkState,
-};
-
-pub use self::agent::{Agent, Grant, GrantChanges, NewAgent};
-pub use self::audit::{EventFilter, Follow, Moment};
-pub use self::backup::Backup;
-pub use self::brief::{Brief, BriefOptions, PromoteOptions, Promotion, Usage};
-pub use self::change::{Change, Commit, Committed, PageResult};
-pub use self::client::{Builder, Client};
-pub use self::decision::{Decision, Decisions};
-pub use self::event::Event;
-pub use self::folder::{Folder, FolderSettings};
-pub use self::guard::LeaseGuard;
-pub use self::lease::{Lease, LeaseOptions};
-pub use self::link::{Link, LinkFilter};
-pub use self::listing::{Listing, Order};
-pub use self::local::default_data_folder;
-pub use self::owner::{AssignOptions, Assignment, Beneath, Handover};
-pub use self::page::{About, BlameLine, Page, PageInfo};
-pub use self::pool::{Claim, OfferOptions, Work, WorkCounts};
-pub use self::proposal::{
-    AcceptOptions, Check, Evidence, Fact, Filed, NewProposal, Proposal, ProposedPage, Review,
-};
-pub use self::repair::{Purged, Reader, Trace, Undo, UndoStep};
-pub use self::search::{Found, GrepOptions, Hit, Match, SearchOptions};
-pub use self::source::{NewSource, Source, SourceTurn};
-pub use self::status::{Daemon, Jump, Status};
-pub use self::table::TableRow;
-pub use self::watch::Watch;
 pub use memhold_model::facts::FactKind;
 pub use memhold_model::turn::{Turn, TurnKind};
-pub use memhold_model::{ProposalState, ProposedAction};
+pub use memhold_model::{
+    Act, Base, Details, EventKind, Fence, LeaseEnd, Level, Outcome, ProposalState, ProposedAction,
+    ReadBy, Reason, Refusal, Revision, Sha256, Token, UndoAction, WorkState,
+};
+pub use memhold_proto::record::{
+    About, Agent, Assignment, Brief, Check, Committed, Daemon, Decision, Decisions, Event,
+    Evidence, Fact, Filed, Folder, FolderSettings, Found, Grant, Hit, Jump, Lease, Link, Match,
+    Page, PageInfo, PageResult, Promotion, Proposal, ProposedPage, Reader, Review, Source,
+    SourceTurn, Status, Trace, Usage, Work, WorkCounts,
+};
+
+pub use self::agent::{GrantChanges, NewAgent};
+pub use self::audit::{EventFilter, Follow, Moment};
+pub use self::backup::Backup;
+pub use self::brief::{BriefOptions, PromoteOptions};
+pub use self::change::{Change, Commit};
+pub use self::client::{Builder, Client};
+pub use self::guard::LeaseGuard;
+pub use self::lease::LeaseOptions;
+pub use self::link::LinkFilter;
+pub use self::listing::{Listing, Order};
+pub use self::local::default_data_folder;
+pub use self::owner::{AssignOptions, Beneath, Handover};
+pub use self::page::BlameLine;
+pub use self::pool::{Claim, OfferOptions};
+pub use self::proposal::{AcceptOptions, NewProposal};
+pub use self::repair::{Purged, Undo, UndoStep};
+pub use self::search::{GrepOptions, SearchOptions};
+pub use self::source::NewSource;
+pub use self::table::TableRow;
+pub use self::watch::Watch;
 
 /// The result of any call.
 pub type Result<T, E = Refusal> = std::result::Result<T, E>;

@@ -22,21 +22,6 @@ pub(crate) struct Part<T> {
     pub revision: Revision,
 }
 
-impl<T> Part<T> {
-    pub fn read<W>(
-        items: Vec<W>,
-        read: fn(W) -> T,
-        next_cursor: String,
-        revision: u64,
-    ) -> Result<Self> {
-        Ok(Self {
-            items: items.into_iter().map(read).collect(),
-            next_cursor,
-            revision: Revision(revision),
-        })
-    }
-}
-
 type Fetching<T> = Pin<Box<dyn Future<Output = Result<Part<T>>> + Send>>;
 
 /// A list of any length, of which one reply's worth is in memory at a time.
@@ -91,3 +76,24 @@ impl<T> Listing<T> {
         Ok(items)
     }
 }
+
+/// Starts a [`Listing`]: `list!(client, SomeServiceClient::method(request).items)`, where `items` is
+/// the reply's field that holds them. A last argument names its field that holds the revision.
+macro_rules! list {
+    ($client:expr, $stub:ident::$method:ident($request:expr).$items:ident $(, $revision:ident)?) => {
+        Listing::start($client, $request, async |client, mut request, cursor| {
+            if !cursor.is_empty() {
+                request.cursor = cursor;
+            }
+            let reply = crate::retry::call!(client, read $stub::$method(request))?;
+            Ok(crate::listing::Part {
+                items: crate::wire::records(reply.$items),
+                next_cursor: reply.next_cursor,
+                revision: crate::Revision(0 $(+ reply.$revision)?),
+            })
+        })
+        .await
+    };
+}
+
+pub(crate) use list;

@@ -1,28 +1,10 @@
 //! Owners.
 
-use memhold_model::Revision;
 use memhold_proto::v1::{self, owner_service_client::OwnerServiceClient};
-use serde::Serialize;
 
-use crate::listing::Part;
+use crate::listing::list;
 use crate::retry::call;
-use crate::{Client, Listing, Result, wire};
-
-/// A page or a folder, and its owner.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct Assignment {
-    pub path: String,
-    pub owner: Option<String>,
-    /// The commit that made it so.
-    pub revision: Revision,
-}
-
-impl Assignment {
-    pub(crate) fn read(row: v1::Assignment) -> Self {
-        Self { path: row.path, owner: wire::text(row.owner), revision: Revision(row.revision) }
-    }
-}
+use crate::{Assignment, Client, Listing, Result, wire};
 
 /// What to do with other agents' assignments beneath a folder.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -107,14 +89,15 @@ impl Client {
         if handovers.is_empty() {
             return Ok(Vec::new());
         }
-        let reply = call!(self, write OwnerServiceClient::assign(v1::AssignRequest { handovers, request_id: None }))?;
-        Ok(reply.assignments.into_iter().map(Assignment::read).collect())
+        let request = v1::AssignRequest { handovers, request_id: None };
+        Ok(wire::records(call!(self, write OwnerServiceClient::assign(request))?.assignments))
     }
 
     /// The assignment that decides who owns a path: its own, or a folder's above it.
     pub async fn owner(&self, path: &str) -> Result<Option<Assignment>> {
-        let reply = call!(self, read OwnerServiceClient::get_owner(v1::GetOwnerRequest { path: path.to_owned() }))?;
-        Ok(reply.assignment.map(Assignment::read))
+        let request = v1::GetOwnerRequest { path: path.to_owned() };
+        let reply = call!(self, read OwnerServiceClient::get_owner(request))?;
+        Ok(reply.assignment.map(Assignment::from))
     }
 
     /// For a manager: removes a path's own assignment, if `expected_owner` has it or is `None`.
@@ -123,17 +106,12 @@ impl Client {
         let expected_owner = expected_owner.map(str::to_owned);
         let request =
             v1::UnassignRequest { path: path.to_owned(), expected_owner, request_id: None };
-        wire::required(call!(self, write OwnerServiceClient::unassign(request))?.assignment)
-            .map(Assignment::read)
+        wire::record(call!(self, write OwnerServiceClient::unassign(request))?.assignment)
     }
 
     /// The assignment that covers a folder, if any, and then those beneath it.
     pub async fn owners(&self, folder: &str) -> Result<Listing<Assignment>> {
         let request = v1::ListOwnersRequest { folder: folder.to_owned(), ..Default::default() };
-        Listing::start(self, request, async |client, request, cursor| {
-            let reply = call!(client, read OwnerServiceClient::list_owners(v1::ListOwnersRequest { cursor, ..request }))?;
-            Part::read(reply.assignments, Assignment::read, reply.next_cursor, 0)
-        })
-        .await
+        list!(self, OwnerServiceClient::list_owners(request).assignments)
     }
 }

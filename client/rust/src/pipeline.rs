@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
 use memhold_model::{Reason, Refusal, limits};
+use memhold_proto::record::read;
 use memhold_proto::v1::page_service_client::PageServiceClient;
 use memhold_proto::v1::{self, commit_stream_response::Outcome};
 use parking_lot::Mutex;
@@ -100,7 +101,7 @@ async fn deliver(
     {
         let outcome = match answer.outcome {
             Some(Outcome::Committed(committed)) => Ok(committed),
-            Some(Outcome::Refusal(refusal)) => Err(wire::read_refusal(refusal)),
+            Some(Outcome::Refusal(refusal)) => Err(read::refusal(refusal)),
             None => wire::required(None),
         };
         if let Some(waiter) = unanswered.lock().by_tag.remove(&answer.tag) {

@@ -1,69 +1,16 @@
 //! The pool, which hands paths to workers that may die or hang.
 
-use memhold_model::{Fence, LeaseEnd, Refusal, Revision, WorkState, limits};
-use memhold_proto::v1::{self, pool_service_client::PoolServiceClient};
-use serde::Serialize;
+use std::time::{Duration, Instant};
 
-use crate::listing::Part;
+use memhold_model::{Fence, Refusal, WorkState, limits};
+use memhold_proto::v1::{self, pool_service_client::PoolServiceClient};
+
+use crate::listing::list;
 use crate::retry::call;
 use crate::{
-    Change, Client, Lease, LeaseGuard, LeaseOptions, Listing, PageResult, Reason, Result, wire,
+    Change, Client, Lease, LeaseGuard, LeaseOptions, Listing, PageResult, Reason, Result, Work,
+    WorkCounts, wire,
 };
-
-/// One path in the pool.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct Work {
-    pub path: String,
-    pub state: WorkState,
-    /// How many times it has been claimed.
-    pub attempt: u32,
-    pub max_attempts: u32,
-    /// When it was first offered. Anything later in the page is from earlier attempts.
-    pub offered_revision: Revision,
-    /// Who offered it, and gets the page when it is done.
-    pub manager: String,
-    /// Its last claim: who made it, and how it ended if it has.
-    pub worker: Option<String>,
-    pub session: Option<String>,
-    pub fence: Option<Fence>,
-    pub lease_end: Option<LeaseEnd>,
-}
-
-impl Work {
-    fn read(work: v1::Work) -> Self {
-        Self {
-            path: work.path,
-            // A state that this library does not know is at least not work to wait for.
-            state: WorkState::from_wire(work.state).unwrap_or(WorkState::Failed),
-            attempt: work.attempt,
-            max_attempts: work.max_attempts,
-            offered_revision: Revision(work.offered_revision),
-            manager: work.manager,
-            worker: wire::text(work.worker),
-            session: wire::text(work.session),
-            fence: wire::number(work.fence, Fence),
-            lease_end: LeaseEnd::from_wire(work.lease_end),
-        }
-    }
-}
-
-/// How much work is in each state.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct WorkCounts {
-    pub waiting: u64,
-    pub held: u64,
-    pub done: u64,
-    pub failed: u64,
-}
-
-impl WorkCounts {
-    /// Whether nothing is waiting or held.
-    pub fn is_finished(&self) -> bool {
-        self.waiting + self.held == 0
-    }
-}
 
 /// How to offer paths. By default each gets three attempts.
 #[derive(Clone, Debug, Default)]
@@ -133,12 +80,8 @@ impl Client {
         let mut offered = Vec::new();
         for paths in in_parts(paths)? {
             let request = v1::OfferRequest { paths, ..options.0.clone() };
-            offered.extend(
-                call!(self, write PoolServiceClient::offer(request))?
-                    .work
-                    .into_iter()
-                    .map(Work::read),
-            );
+            let reply = call!(self, write PoolServiceClient::offer(request))?;
+            offered.extend(reply.work.into_iter().map(Work::from));
         }
         Ok(offered)
     }
@@ -151,12 +94,8 @@ impl Client {
         let mut withdrawn = Vec::new();
         for paths in in_parts(paths)? {
             let request = v1::WithdrawRequest { paths, request_id: None };
-            withdrawn.extend(
-                call!(self, write PoolServiceClient::withdraw(request))?
-                    .work
-                    .into_iter()
-                    .map(Work::read),
-            );
+            let reply = call!(self, write PoolServiceClient::withdraw(request))?;
+            withdrawn.extend(reply.work.into_iter().map(Work::from));
         }
         Ok(withdrawn)
     }
@@ -165,30 +104,22 @@ impl Client {
     /// back, it waits. `None` means that nothing is waiting or held, and that nothing was offered
     /// within the options' `wait`.
     pub async fn next_claim(&self, folder: &str, options: LeaseOptions) -> Result<Option<Claim>> {
-        // Far below the window in which a request can be retried.
-        const TURN: std::time::Duration = std::time::Duration::from_secs(20);
-        let (mut idle_since, each) = (None, LeaseOptions { request_id: None, ..options.clone() });
+        // One call waits only this long, which is far below the window for retrying a request.
+        const LONGEST_CALL: Duration = Duration::from_secs(20);
+        let each = LeaseOptions { request_id: None, ..options.clone() };
+        let mut idle_since: Option<Instant> = None;
         loop {
-            let left = idle_since
-                .map(|since: std::time::Instant| options.wait.saturating_sub(since.elapsed()));
+            let left = idle_since.map(|since| options.wait.saturating_sub(since.elapsed()));
             if left.is_some_and(|left| left.is_zero()) {
                 return Ok(None);
             }
-            match self
-                .claim_once(
-                    folder,
-                    each.clone().wait(left.map_or(TURN, |left| left.min(TURN))),
-                    left.is_none(),
-                )
-                .await
-            {
+            let wait = left.map_or(LONGEST_CALL, |left| left.min(LONGEST_CALL));
+            match self.claim_once(folder, each.clone().wait(wait), left.is_none()).await {
                 Ok((work, lease)) => {
                     return Ok(Some(Claim { work, guard: LeaseGuard::keep(self.clone(), lease) }));
                 }
                 Err(why) if why.reason != Reason::PoolEmpty => return Err(why),
-                Err(why) if why.held == Some(0) => {
-                    idle_since = idle_since.or(Some(std::time::Instant::now()))
-                }
+                Err(why) if why.held == Some(0) => idle_since = idle_since.or(Some(Instant::now())),
                 Err(_) => idle_since = None,
             }
         }
@@ -216,14 +147,13 @@ impl Client {
         };
         let id = options.request_id.as_deref();
         let reply = call!(self, write PoolServiceClient::claim(request), id, options.wait)?;
-        Ok((Work::read(wire::required(reply.work)?), Lease::read(wire::required(reply.lease)?)))
+        Ok((wire::record(reply.work)?, wire::record(reply.lease)?))
     }
 
     pub async fn mark_done(&self, path: &str, fence: Fence) -> Result<Work> {
         let request =
             v1::MarkDoneRequest { path: path.to_owned(), fence: fence.0, request_id: None };
-        wire::required(call!(self, write PoolServiceClient::mark_done(request))?.work)
-            .map(Work::read)
+        wire::record(call!(self, write PoolServiceClient::mark_done(request))?.work)
     }
 
     /// The work at a page or in a folder, by path: all of it, or that in one state.
@@ -233,21 +163,12 @@ impl Client {
             state: only.map_or(0, WorkState::to_wire),
             ..Default::default()
         };
-        Listing::start(self, request, async |client, request, cursor| {
-            let reply = call!(client, read PoolServiceClient::list_work(v1::ListWorkRequest { cursor, ..request }))?;
-            Part::read(reply.work, Work::read, reply.next_cursor, 0)
-        })
-        .await
+        list!(self, PoolServiceClient::list_work(request).work)
     }
 
     pub async fn count_work(&self, folder: &str) -> Result<WorkCounts> {
-        let reply = call!(self, read PoolServiceClient::count_work(v1::CountWorkRequest { folder: folder.to_owned() }))?;
-        Ok(WorkCounts {
-            waiting: reply.waiting,
-            held: reply.held,
-            done: reply.done,
-            failed: reply.failed,
-        })
+        let request = v1::CountWorkRequest { folder: folder.to_owned() };
+        call!(self, read PoolServiceClient::count_work(request)).map(WorkCounts::from)
     }
 }
 

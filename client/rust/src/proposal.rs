@@ -1,16 +1,13 @@
 //! Proposing changes, and reviewing them.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
-use memhold_model::facts::FactKind;
-use memhold_model::turn::TurnKind;
-use memhold_model::{Fence, ProposalState, ProposedAction, Reason, Refusal, Revision};
+use memhold_model::{Fence, Reason, Refusal, Revision};
 use memhold_proto::v1::{self, proposal_service_client::ProposalServiceClient};
-use serde::Serialize;
 
-use crate::listing::Part;
+use crate::listing::list;
 use crate::retry::call;
-use crate::{Change, Client, Listing, Result, wire};
+use crate::{Change, Client, Filed, Listing, Proposal, Result, Review, wire};
 
 /// What to propose.
 #[derive(Clone, Debug)]
@@ -87,139 +84,6 @@ impl NewProposal {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct Proposal {
-    pub id: u64,
-    /// `None` for one that a later daemon knows and this library does not.
-    pub state: Option<ProposalState>,
-    pub agent: String,
-    pub session: Option<String>,
-    #[serde(serialize_with = "wire::as_rfc3339")]
-    pub time: SystemTime,
-    /// Its author's words. A kept change that came with none has its headline here.
-    pub reason: String,
-    /// Its first change on one line, for people.
-    pub headline: String,
-    /// For a change that was kept as a proposal, why it was refused.
-    pub refused: Option<Reason>,
-    /// The first 20.
-    pub paths: Vec<String>,
-    pub path_count: u32,
-    /// How many sessions its quotes come from, of how many its author looked at.
-    pub supporting_sessions: u32,
-    pub examined_sessions: u32,
-    pub failed_checks: u32,
-    /// It promotes, or came of a lost lease, so no owner can accept it.
-    pub needs_manager: bool,
-    pub reviewer: Option<String>,
-    /// The commit that closed it.
-    pub revision: Option<Revision>,
-    /// What its reviewer said, or why it is stale.
-    pub message: Option<String>,
-}
-
-impl Proposal {
-    fn read(proposal: v1::Proposal) -> Self {
-        Self {
-            id: proposal.id,
-            state: ProposalState::from_wire(proposal.state),
-            agent: proposal.agent,
-            session: wire::text(proposal.session),
-            time: wire::read_time(proposal.time),
-            reason: proposal.reason,
-            headline: proposal.headline,
-            refused: Reason::from_word(&proposal.refused),
-            paths: proposal.paths,
-            path_count: proposal.path_count,
-            supporting_sessions: proposal.supporting_sessions,
-            examined_sessions: proposal.examined_sessions,
-            failed_checks: proposal.failed_checks,
-            needs_manager: proposal.needs_manager,
-            reviewer: wire::text(proposal.reviewer),
-            revision: wire::number(proposal.revision, Revision),
-            message: wire::text(proposal.message),
-        }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct Filed {
-    #[serde(flatten)]
-    pub proposal: Proposal,
-    /// It had been filed before, and this is that one.
-    pub duplicate: bool,
-}
-
-/// What a proposal would do or, once it is accepted, what it did, as the daemon works it out.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct Review {
-    #[serde(flatten)]
-    pub proposal: Proposal,
-    pub pages: Vec<ProposedPage>,
-    /// The first 2,000 that are in the pages before, and nowhere in them afterwards.
-    pub lost: Vec<Fact>,
-    pub lost_count: u32,
-    /// The first 2,000 that are in the pages afterwards, and neither in them before nor in a quote.
-    pub unsupported: Vec<Fact>,
-    pub unsupported_count: u32,
-    pub evidence: Vec<Evidence>,
-    pub checks: Vec<Check>,
-    /// See [`AcceptOptions::shown`].
-    pub digest: String,
-    /// The pages show what was asked, and not what was or would be applied.
-    pub as_filed: bool,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct ProposedPage {
-    pub path: String,
-    pub action: Option<ProposedAction>,
-    pub to: Option<String>,
-    pub base: Option<Revision>,
-    /// The page has changed since the proposal was filed.
-    pub merged: bool,
-    /// Every line that goes and that comes, but for empty ones.
-    pub removed: Vec<String>,
-    pub added: Vec<String>,
-    /// Empty if more than 256 KiB changes.
-    pub diff: String,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct Fact {
-    pub kind: Option<FactKind>,
-    pub text: String,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct Evidence {
-    pub source: u64,
-    /// If the caller may read it.
-    pub source_name: Option<String>,
-    pub turn: u64,
-    /// Whose words they are.
-    pub kind: Option<TurnKind>,
-    /// Who else in the source said the same words.
-    pub also_in: Vec<TurnKind>,
-    /// `None` if the source was purged.
-    pub quote: Option<String>,
-}
-
-/// The result of a check that the author ran.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct Check {
-    pub name: String,
-    pub passed: bool,
-    pub output: String,
-}
-
 #[derive(Clone, Debug, Default)]
 pub struct AcceptOptions(v1::AcceptProposalRequest, Duration);
 
@@ -251,10 +115,8 @@ impl Client {
             self.present_inherited(&mut request.changes);
         }
         let reply = call!(self, write ProposalServiceClient::propose(request), id.as_deref(), Duration::ZERO)?;
-        Ok(Filed {
-            proposal: Proposal::read(wire::required(reply.proposal)?),
-            duplicate: reply.duplicate,
-        })
+        wire::required(reply.proposal.as_ref())?;
+        Ok(reply.into())
     }
 
     /// Those with a path in the folder that nobody has closed, oldest first.
@@ -270,69 +132,24 @@ impl Client {
     async fn list_proposals(&self, folder: &str, all: bool) -> Result<Listing<Proposal>> {
         let request =
             v1::ListProposalsRequest { folder: folder.to_owned(), all, ..Default::default() };
-        Listing::start(self, request, async |client, request, cursor| {
-            let reply = call!(client, read ProposalServiceClient::list_proposals(v1::ListProposalsRequest { cursor, ..request }))?;
-            Part::read(reply.proposals, Proposal::read, reply.next_cursor, 0)
-        })
-        .await
+        list!(self, ProposalServiceClient::list_proposals(request).proposals)
     }
 
     pub async fn review(&self, id: u64) -> Result<Review> {
-        let mut whole = call!(self, read ProposalServiceClient::get_proposal(v1::GetProposalRequest { id, cursor: String::new() }))?;
+        let request = v1::GetProposalRequest { id, cursor: String::new() };
+        let mut whole = call!(self, read ProposalServiceClient::get_proposal(request))?;
         while !whole.next_cursor.is_empty() {
             let request = v1::GetProposalRequest { id, cursor: whole.next_cursor };
             let mut part = call!(self, read ProposalServiceClient::get_proposal(request))?;
             if part.digest != whole.digest {
-                return Err(Refusal::new(
-                    Reason::Conflict,
-                    "its pages changed while it was being read",
-                )
-                .with_hint("show it again"));
+                let message = "its pages changed while it was being read";
+                return Err(Refusal::new(Reason::Conflict, message).with_hint("show it again"));
             }
             whole.pages.append(&mut part.pages);
             whole.next_cursor = part.next_cursor;
         }
-        let facts = |facts: Vec<v1::Fact>| {
-            facts
-                .into_iter()
-                .map(|fact| Fact { kind: FactKind::from_wire(fact.kind), text: fact.text })
-                .collect()
-        };
-        let pages = whole.pages.into_iter().map(|page| ProposedPage {
-            path: page.path,
-            action: ProposedAction::from_wire(page.action),
-            to: wire::text(page.to),
-            base: wire::number(page.base_revision, Revision),
-            merged: page.merged,
-            removed: page.removed,
-            added: page.added,
-            diff: page.diff,
-        });
-        let evidence = whole.evidence.into_iter().map(|found| Evidence {
-            source: found.source,
-            source_name: wire::text(found.source_name),
-            turn: found.turn,
-            kind: TurnKind::from_wire(found.kind),
-            also_in: found.also_in.into_iter().filter_map(TurnKind::from_wire).collect(),
-            quote: wire::text(found.quote),
-        });
-        let checks = whole.checks.into_iter().map(|v1::Check { name, passed, output }| Check {
-            name,
-            passed,
-            output,
-        });
-        Ok(Review {
-            proposal: Proposal::read(wire::required(whole.proposal)?),
-            pages: pages.collect(),
-            lost: facts(whole.lost),
-            lost_count: whole.lost_count,
-            unsupported: facts(whole.unsupported),
-            unsupported_count: whole.unsupported_count,
-            evidence: evidence.collect(),
-            checks: checks.collect(),
-            digest: whole.digest,
-            as_filed: whole.as_filed,
-        })
+        wire::required(whole.proposal.as_ref())?;
+        Ok(whole.into())
     }
 
     /// For a manager, or the owner of all its pages. One that turns out stale is a conflict.
@@ -342,24 +159,18 @@ impl Client {
         AcceptOptions(request, wait): AcceptOptions,
     ) -> Result<Proposal> {
         let mut request = v1::AcceptProposalRequest { id, ..request };
-        let inherited = self
-            .inherited
-            .iter()
-            .map(|(path, fence)| v1::HeldFence { path: path.to_string(), fence: fence.0 });
-        // First, so that one that the caller gives for the same page wins.
-        request.fences.splice(..0, inherited);
-        wire::required(
-            call!(self, write ProposalServiceClient::accept_proposal(request), None, wait)?
-                .proposal,
-        )
-        .map(Proposal::read)
+        if let Some((path, fence)) = &self.inherited {
+            // The inherited fence goes first, so that one given for the same page wins.
+            request.fences.insert(0, v1::HeldFence { path: path.to_string(), fence: fence.0 });
+        }
+        let reply = call!(self, write ProposalServiceClient::accept_proposal(request), None, wait)?;
+        wire::record(reply.proposal)
     }
 
     /// For whoever could accept it. For its author, this withdraws it. The message may be empty.
     pub async fn reject(&self, id: u64, message: &str) -> Result<Proposal> {
         let request =
             v1::RejectProposalRequest { id, message: message.to_owned(), request_id: None };
-        wire::required(call!(self, write ProposalServiceClient::reject_proposal(request))?.proposal)
-            .map(Proposal::read)
+        wire::record(call!(self, write ProposalServiceClient::reject_proposal(request))?.proposal)
     }
 }

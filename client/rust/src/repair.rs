@@ -1,41 +1,14 @@
 //! Tracing, undoing and purging.
 
-use std::time::SystemTime;
-
-use memhold_model::{ReadBy, Revision, UndoAction};
+use memhold_model::{Revision, UndoAction};
+use memhold_proto::record::read::non_empty;
 use memhold_proto::v1::purge_request::Target;
 use memhold_proto::v1::{self, repair_service_client::RepairServiceClient};
 use serde::Serialize;
 
-use crate::listing::Part;
+use crate::listing::list;
 use crate::retry::call;
-use crate::{Client, Event, Listing, Moment, PageInfo, Result, wire};
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Trace {
-    /// The version that was traced.
-    pub page: PageInfo,
-    pub readers: Vec<Reader>,
-    /// A limit left readers or writes out.
-    pub truncated: bool,
-}
-
-/// A session that read a version, or a later one that still had a line that it brought.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct Reader {
-    pub agent: String,
-    pub session: Option<String>,
-    /// The first such version that it read.
-    pub revision: Revision,
-    /// `None` for a way that a later daemon knows and this library does not.
-    pub read_by: Option<ReadBy>,
-    #[serde(serialize_with = "wire::as_rfc3339")]
-    pub time: SystemTime,
-    /// Its first change to each page after that.
-    pub wrote: Vec<Event>,
-}
+use crate::{Client, Listing, Moment, Result, Trace, wire};
 
 /// What to undo: the page changes and promotions that match every part that is given. It must name
 /// an agent, a session, a commit or a start.
@@ -101,19 +74,20 @@ pub struct UndoStep {
     pub revision: Option<Revision>,
 }
 
-impl UndoStep {
-    fn read(step: v1::UndoStep) -> Self {
+#[doc(hidden)]
+impl From<v1::UndoStep> for UndoStep {
+    fn from(step: v1::UndoStep) -> Self {
         let (removed, restored) =
             (step.removed.unwrap_or_default(), step.restored.unwrap_or_default());
         Self {
             path: step.path,
             action: UndoAction::from_wire(step.action),
-            to: wire::text(step.to),
+            to: non_empty(step.to),
             removed: removed.listed,
             removed_count: removed.count,
             restored: restored.listed,
             restored_count: restored.count,
-            conflict: wire::text(step.conflict),
+            conflict: non_empty(step.conflict),
             conflict_lines: step.conflict_lines.unwrap_or_default().listed,
             revision: None,
         }
@@ -134,26 +108,14 @@ impl Client {
     pub async fn trace(&self, path: &str, at: impl Into<Option<Revision>>) -> Result<Trace> {
         let request = v1::TraceRequest { path: path.to_owned(), at: at.into().map(|at| at.0) };
         let reply = call!(self, read RepairServiceClient::trace(request))?;
-        let readers = reply.readers.into_iter().map(|reader| Reader {
-            agent: reader.agent,
-            session: wire::text(reader.session),
-            revision: Revision(reader.revision),
-            read_by: ReadBy::from_wire(reader.read_by),
-            time: wire::read_time(reader.time),
-            wrote: reader.wrote.into_iter().map(Event::read).collect(),
-        });
-        let page = PageInfo::read(wire::required(reply.page)?);
-        Ok(Trace { page, readers: readers.collect(), truncated: reply.truncated })
+        wire::required(reply.page.as_ref())?;
+        Ok(reply.into())
     }
 
     /// For a manager: what an undo would do. The list's revision is the one to [pin](Undo::pin).
     pub async fn preview_undo(&self, undo: Undo) -> Result<Listing<UndoStep>> {
         let request = v1::PreviewUndoRequest { selection: Some(undo.0), cursor: String::new() };
-        Listing::start(self, request, async |client, request, cursor| {
-            let reply = call!(client, read RepairServiceClient::preview_undo(v1::PreviewUndoRequest { cursor, ..request }))?;
-            Part::read(reply.steps, UndoStep::read, reply.next_cursor, reply.pin)
-        })
-        .await
+        list!(self, RepairServiceClient::preview_undo(request).steps, pin)
     }
 
     /// For a manager: undoes, and keeps others' later changes. A large undo is several commits, and
@@ -171,9 +133,9 @@ impl Client {
         };
         loop {
             let reply = call!(self, write RepairServiceClient::apply_undo(request))?;
-            for step in reply.steps.into_iter().map(UndoStep::read) {
-                let revision = wire::number(reply.revision, Revision)
-                    .filter(|_| step.action != Some(UndoAction::Skip));
+            for step in reply.steps.into_iter().map(UndoStep::from) {
+                let is_applied = reply.revision != 0 && step.action != Some(UndoAction::Skip);
+                let revision = is_applied.then_some(Revision(reply.revision));
                 on_step(UndoStep { revision, ..step });
             }
             request.cursor = reply.next_cursor;

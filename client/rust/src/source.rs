@@ -1,65 +1,11 @@
 //! Sources: transcripts and documents that evidence can quote.
 
-use memhold_model::turn::{Turn, TurnKind};
+use memhold_model::turn::Turn;
 use memhold_proto::v1::{self, source_service_client::SourceServiceClient};
-use serde::Serialize;
 
-use crate::listing::Part;
+use crate::listing::list;
 use crate::retry::call;
-use crate::{Client, Listing, Result, wire};
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct Source {
-    pub id: u64,
-    /// Unique among its uploader's sources.
-    pub name: String,
-    pub uploader: String,
-    pub format: String,
-    /// The session that it is a transcript of.
-    pub session: Option<String>,
-    pub turns: u64,
-    /// Of their text, in bytes.
-    pub size: u64,
-    /// Give it with the next turns.
-    #[serde(skip)]
-    pub digest: u64,
-    /// Who else may read it: these agents, or all.
-    pub readers: Vec<String>,
-    pub public: bool,
-    pub purged: bool,
-}
-
-impl Source {
-    fn read(source: v1::Source) -> Self {
-        let v1::Source {
-            id,
-            name,
-            uploader,
-            format,
-            session,
-            turns,
-            size,
-            digest,
-            readers,
-            public,
-            purged,
-        } = source;
-        Self {
-            id,
-            name,
-            uploader,
-            format,
-            session: wire::text(session),
-            turns,
-            size,
-            digest,
-            readers,
-            public,
-            purged,
-        }
-    }
-}
+use crate::{Client, Listing, Result, Source, SourceTurn, wire};
 
 /// Names the source to add to. Its format and session count only if it is new.
 #[derive(Clone, Debug)]
@@ -76,28 +22,6 @@ impl NewSource {
 
     pub fn session(self, session: impl Into<String>) -> Self {
         Self(v1::AppendSourceRequest { session: session.into(), ..self.0 })
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct SourceTurn {
-    pub source: u64,
-    /// Counted from 0.
-    pub number: u64,
-    #[serde(flatten)]
-    pub turn: Turn,
-    /// See [`Turn::digest`].
-    #[serde(skip)]
-    pub digest: u64,
-}
-
-impl SourceTurn {
-    fn read(v1::SourceTurn { source, number, turn, digest }: v1::SourceTurn) -> Self {
-        let v1::Turn { kind, text, tool, call, time, continues } = turn.unwrap_or_default();
-        let mut turn = Turn::new(TurnKind::from_wire(kind).unwrap_or(TurnKind::System), text);
-        (turn.tool, turn.call, turn.time, turn.continues) = (tool, call, time, continues);
-        Self { source, number, turn, digest }
     }
 }
 
@@ -123,8 +47,7 @@ impl Client {
             turns: turns.into_iter().map(turn).collect(),
             ..source.0.clone()
         };
-        wire::required(call!(self, write SourceServiceClient::append_source(request))?.source)
-            .map(Source::read)
+        wire::record(call!(self, write SourceServiceClient::append_source(request))?.source)
     }
 
     /// Lets these agents read a source, or with `public` all, in place of whoever could.
@@ -135,8 +58,7 @@ impl Client {
         public: bool,
     ) -> Result<Source> {
         let request = v1::ShareSourceRequest { id, readers, public, request_id: None };
-        wire::required(call!(self, write SourceServiceClient::share_source(request))?.source)
-            .map(Source::read)
+        wire::record(call!(self, write SourceServiceClient::share_source(request))?.source)
     }
 
     /// By its id or its name.
@@ -150,33 +72,19 @@ impl Client {
     }
 
     async fn find_source(&self, request: v1::GetSourceRequest) -> Result<Source> {
-        wire::required(call!(self, read SourceServiceClient::get_source(request))?.source)
-            .map(Source::read)
+        wire::record(call!(self, read SourceServiceClient::get_source(request))?.source)
     }
 
     pub async fn sources(&self) -> Result<Listing<Source>> {
         let request = v1::ListSourcesRequest::default();
-        Listing::start(self, request, async |client, request, cursor| {
-            let reply = call!(client, read SourceServiceClient::list_sources(v1::ListSourcesRequest { cursor, ..request }))?;
-            Part::read(reply.sources, Source::read, reply.next_cursor, 0)
-        })
-        .await
+        list!(self, SourceServiceClient::list_sources(request).sources)
     }
 
     /// A source's turns, from the one numbered `first` on.
     pub async fn turns(&self, source: &str, first: u64) -> Result<Listing<SourceTurn>> {
         let request =
             v1::ListTurnsRequest { source: source.to_owned(), limit: 0, cursor: first.to_string() };
-        Listing::start(self, request, async |client, request, cursor| {
-            let request = if cursor.is_empty() {
-                request
-            } else {
-                v1::ListTurnsRequest { cursor, ..request }
-            };
-            let reply = call!(client, read SourceServiceClient::list_turns(request))?;
-            Part::read(reply.turns, SourceTurn::read, reply.next_cursor, 0)
-        })
-        .await
+        list!(self, SourceServiceClient::list_turns(request).turns)
     }
 
     /// The turns that hold every word and quoted phrase of the query, each cut to a snippet.
@@ -187,10 +95,6 @@ impl Client {
     ) -> Result<Listing<SourceTurn>> {
         let (query, source) = (query.to_owned(), source.unwrap_or_default().to_owned());
         let request = v1::SearchSourcesRequest { query, source, ..Default::default() };
-        Listing::start(self, request, async |client, request, cursor| {
-            let reply = call!(client, read SourceServiceClient::search_sources(v1::SearchSourcesRequest { cursor, ..request }))?;
-            Part::read(reply.turns, SourceTurn::read, reply.next_cursor, 0)
-        })
-        .await
+        list!(self, SourceServiceClient::search_sources(request).turns)
     }
 }

@@ -4,8 +4,7 @@ use memhold_model::Revision;
 use memhold_proto::v1::{self, table_service_client::TableServiceClient};
 use serde::Serialize;
 
-use crate::listing::Part;
-use crate::retry::call;
+use crate::listing::list;
 use crate::{Client, Listing, Result};
 
 /// One page.
@@ -26,8 +25,9 @@ fn as_map<S: serde::Serializer>(
     serializer.collect_map(cells.iter().map(|(column, text)| (column, text)))
 }
 
-impl TableRow {
-    fn read(row: v1::Row) -> Self {
+#[doc(hidden)]
+impl From<v1::Row> for TableRow {
+    fn from(row: v1::Row) -> Self {
         let page = row.page.unwrap_or_default();
         let cells = row.cells.into_iter().map(|cell| (cell.column, cell.text)).collect();
         Self { path: page.path, revision: Revision(page.revision), cells }
@@ -38,10 +38,6 @@ impl Client {
     /// A row for each page below a folder, with cells from its front matter and second-level headings.
     pub async fn table(&self, folder: &str) -> Result<Listing<TableRow>> {
         let request = v1::ListRowsRequest { folder: folder.to_owned(), ..Default::default() };
-        Listing::start(self, request, async |client, request, cursor| {
-            let reply = call!(client, read TableServiceClient::list_rows(v1::ListRowsRequest { cursor, ..request }))?;
-            Part::read(reply.rows, TableRow::read, reply.next_cursor, reply.revision)
-        })
-        .await
+        list!(self, TableServiceClient::list_rows(request).rows, revision)
     }
 }

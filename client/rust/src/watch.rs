@@ -33,7 +33,7 @@ impl Client {
     #[doc(hidden)]
     pub async fn changes(&self, path: &str, since: Revision) -> Result<(Vec<Event>, Revision)> {
         let Watch { request, ready, .. } = self.watch(path, Some(since)).await?;
-        Ok((ready.into_iter().map(Event::read).collect(), request.since.map_or(since, Revision)))
+        Ok((ready.into_iter().map(Event::from).collect(), request.since.map_or(since, Revision)))
     }
 }
 
@@ -45,7 +45,7 @@ impl Watch {
             if let Some(revision) = self.ready.front().map(|event| event.revision) {
                 let count =
                     self.ready.iter().take_while(|event| event.revision == revision).count();
-                return Ok(self.ready.drain(..count).map(Event::read).collect());
+                return Ok(self.ready.drain(..count).map(Event::from).collect());
             }
             self.receive().await?;
         }
