@@ -3,7 +3,7 @@
 //! A column that memhold does not know is ignored, unless its heading looks like a slip for one that
 //! it does. A misspelt `from` must not pass for a note, since that would skip a check.
 
-use csv_core::ReadRecordResult;
+use std::io::Read;
 
 /// The headings that one column may have, in lower case. The first is the usual one.
 pub type Column = &'static [&'static str];
@@ -13,16 +13,24 @@ const TITLE_LINES: usize = 10;
 /// The most lines of a row whose quoted cells have line breaks.
 const ROW_LINES: usize = 200;
 
+/// Old Mac programs end a line with a carriage return alone.
+fn line_end(text: &str) -> char {
+    if text.contains('\n') { '\n' } else { '\r' }
+}
+
+fn is_padding(character: char) -> bool {
+    character.is_whitespace() || character == '\u{feff}'
+}
+
 /// The lines of a text, with their numbers.
 fn numbered(text: &str) -> impl Iterator<Item = (usize, &str)> {
-    (1..).zip(text.split(if text.contains('\n') { '\n' } else { '\r' }))
+    (1..).zip(text.split(line_end(text)))
 }
 
 /// The lines that are neither blank nor a Markdown fence, with their numbers.
 pub fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
-    let is_padding = |c: char| c.is_whitespace() || c == '\u{feff}';
     numbered(text)
-        .map(move |(at, line)| (at, line.trim_matches(is_padding)))
+        .map(|(at, line)| (at, line.trim_matches(is_padding)))
         .filter(|(_, line)| !line.is_empty() && !is_fence(line))
 }
 
@@ -80,36 +88,46 @@ pub fn find(names: &[String], known: &[Column]) -> Result<Vec<Option<usize>>, St
     known.iter().map(place).collect()
 }
 
-pub struct Splitter(csv_core::Reader);
+struct Row<'a> {
+    /// The number of its first line, counted from 1.
+    line: usize,
+    text: &'a str,
+    /// The cells are trimmed, and the empty ones that a spreadsheet leaves at the end are dropped.
+    cells: Vec<String>,
+    has_open_quote: bool,
+}
 
-impl Splitter {
-    pub fn new(separator: u8) -> Self {
-        Self(csv_core::ReaderBuilder::new().delimiter(separator).build())
-    }
+fn rows(text: &str, separator: u8) -> impl Iterator<Item = Row<'_>> {
+    let mut builder = csv::ReaderBuilder::new();
+    builder.delimiter(separator).has_headers(false).flexible(true);
+    // The library does not report an open quote, but only such a row takes in both of these.
+    let mut reader = builder.from_reader(text.as_bytes().chain(&b"\n\n"[..]));
+    let mut record = csv::StringRecord::new();
+    let (line_end, mut line, mut start) = (line_end(text), 1, 0);
+    std::iter::from_fn(move || {
+        // Text in memory, with rows of any width, gives the reader no cause to fail.
+        reader.read_record(&mut record).ok().filter(|is_read| *is_read)?;
+        let end = reader.position().byte() as usize;
+        let taken = text.get(start..end.min(text.len()))?;
+        let own = taken.trim_start_matches(['\r', '\n']);
+        start += taken.len();
+        line += taken.matches(line_end).count();
+        let mut cells: Vec<_> =
+            record.iter().map(|it| it.trim_matches(is_padding).into()).collect();
+        while cells.pop_if(|cell: &mut String| cell.is_empty()).is_some() {}
+        let line = line - own.matches(line_end).count();
+        Some(Row {
+            line,
+            text: own.trim_end_matches(['\r', '\n']),
+            cells,
+            has_open_quote: end == text.len() + 2,
+        })
+    })
+}
 
-    /// A row's cells, without the empty ones that a spreadsheet leaves at its end, and whether the
-    /// row ends inside quotes.
-    fn read(&mut self, row: &str) -> (Vec<String>, bool) {
-        let (mut bytes, mut ends) = (vec![0; row.len() + 2], vec![0; row.len() + 2]);
-        let row = format!("{row}\n");
-        self.0.reset();
-        let (result, _, written, mut count) =
-            self.0.read_record(row.as_bytes(), &mut bytes, &mut ends);
-        let is_open = result == ReadRecordResult::InputEmpty && written > 0;
-        if is_open {
-            count += self.0.read_record(&[], &mut bytes[written..], &mut ends[count..]).3;
-        }
-        let spans = std::iter::once(&0).chain(&ends).zip(&ends[..count]);
-        let mut cells: Vec<_> = spans
-            .map(|(start, end)| String::from_utf8_lossy(&bytes[*start..*end]).trim().to_owned())
-            .collect();
-        while cells.pop_if(|cell| cell.is_empty()).is_some() {}
-        (cells, is_open)
-    }
-
-    pub fn split(&mut self, line: &str) -> Vec<String> {
-        self.read(line).0
-    }
+/// The cells of a single line.
+pub fn split(line: &str, separator: u8) -> Vec<String> {
+    rows(line, separator).next().map(|row| row.cells).unwrap_or_default()
 }
 
 /// A table with headings.
@@ -127,8 +145,7 @@ impl Sheet {
         let filled = numbered(text).filter(|(_, line)| !line.trim().is_empty() && !is_remark(line));
         for (titles, (number, line)) in filled.take(TITLE_LINES).enumerate() {
             for separator in *b"\t;," {
-                let mut splitter = Splitter::new(separator);
-                let names = splitter.split(line);
+                let names = split(line, separator);
                 let has = |column: &Column| names.iter().any(|name| is_heading(name, column));
                 if known[..required].iter().any(has) {
                     let places = find(&names, known).map_err(|why| (number, why))?;
@@ -136,8 +153,8 @@ impl Sheet {
                     if places[..required].iter().all(Option::is_some)
                         && (titles == 0 || names.len() > 1)
                     {
-                        let width = names.len();
-                        return Self::below(text, number, splitter, &places, width).map(Some);
+                        return Self::below(text, number, separator, &places, names.len())
+                            .map(Some);
                     }
                 }
             }
@@ -149,40 +166,34 @@ impl Sheet {
         Ok(None)
     }
 
+    /// Reads the rows after line number `headings`, which has `width` cells.
     fn below(
         text: &str,
         headings: usize,
-        mut splitter: Splitter,
+        separator: u8,
         places: &[Option<usize>],
         width: usize,
     ) -> Result<Self, Flaw> {
-        let (mut lines, mut rows) = (numbered(text).skip(headings), Vec::new());
-        while let Some((number, line)) = lines.find(|(_, line)| !is_remark(line)) {
-            let (mut row, mut more) = (line.to_owned(), lines.by_ref().take(ROW_LINES));
-            let cells = loop {
-                match splitter.read(&row) {
-                    (cells, false) => break cells,
-                    _ => {
-                        let (_, line) =
-                            more.next().ok_or((number, "a quote is not closed".into()))?;
-                        row.extend(["\n", line]);
-                    }
-                }
-            };
+        let body = text.splitn(headings + 1, line_end(text)).nth(headings).unwrap_or_default();
+        let mut sheet = Self { rows: Vec::new() };
+        for Row { line, text, cells, has_open_quote } in rows(body, separator) {
+            let line = headings + line;
+            // A stray quote would otherwise hide the rows that follow it.
+            let most_lines = if is_remark(text) { 1 } else { 1 + ROW_LINES };
+            if has_open_quote || numbered(text).count() > most_lines {
+                return Err((line, "a quote is not closed".into()));
+            }
+            let cell = |at: &Option<usize>| Some(cells.get((*at)?).cloned().unwrap_or_default());
             match cells.len() {
-                0 => {}
+                count if count == 0 || is_remark(text) => {}
                 // In a plain list of paths, a comma is part of the path.
-                2.. if width == 1 => rows.push((number, vec![Some(row.trim().to_owned())])),
+                2.. if width == 1 => sheet.rows.push((line, vec![Some(text.trim().to_owned())])),
                 count if count > width => {
-                    return Err((number, format!("it has {count} fields, under {width} headings")));
+                    return Err((line, format!("it has {count} fields, under {width} headings")));
                 }
-                _ => {
-                    let cell =
-                        |at: &Option<usize>| Some(cells.get((*at)?).cloned().unwrap_or_default());
-                    rows.push((number, places.iter().map(cell).collect()));
-                }
+                _ => sheet.rows.push((line, places.iter().map(cell).collect())),
             }
         }
-        Ok(Self { rows })
+        Ok(sheet)
     }
 }

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{self, IsTerminal, Read};
 use std::path::Path;
 
+use encoding_rs::{Encoding, UTF_8};
 use memhold_client::{Reason, Refusal};
 
 use crate::{Error, Result, output};
@@ -42,30 +43,28 @@ fn bytes(file: Option<&Path>, limit: usize) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-fn utf8(file: Option<&Path>, bytes: Vec<u8>) -> Result<String> {
-    String::from_utf8(bytes).map_err(|error| {
-        let (bytes, at) = (error.as_bytes(), error.utf8_error().valid_up_to());
-        let flaw = match bytes {
-            [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..] => "it is UTF-16".to_owned(),
-            _ => format!(
-                "see line {}",
-                1 + bytes[..at].iter().filter(|byte| **byte == b'\n').count()
-            ),
-        };
-        Refusal::invalid(format!("{} is not UTF-8: {flaw}", name(file)))
-            .with_hint("save it as UTF-8")
-            .into()
-    })
+fn not_utf8(file: Option<&Path>, bytes: &[u8]) -> Error {
+    let valid = &bytes[..Encoding::utf8_valid_up_to(bytes)];
+    let flaw = match bytes {
+        [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..] => "it is UTF-16".to_owned(),
+        _ => format!("see line {}", 1 + valid.iter().filter(|byte| **byte == b'\n').count()),
+    };
+    let why = Refusal::invalid(format!("{} is not UTF-8: {flaw}", name(file)));
+    why.with_hint("save it as UTF-8").into()
 }
 
-/// A page's text, byte for byte.
+/// Reads a page's text, byte for byte.
 pub fn exact(file: Option<&Path>, limit: usize) -> Result<String> {
-    utf8(file, bytes(file, limit)?)
+    String::from_utf8(bytes(file, limit)?).map_err(|error| not_utf8(file, error.as_bytes()))
 }
 
-/// Text that is read for its meaning: a byte order mark is dropped, and UTF-16 converted.
+/// Reads text for its meaning. It is UTF-8, unless a byte order mark says that it is UTF-16.
 pub fn document(file: Option<&Path>, limit: usize) -> Result<String> {
     let bytes = bytes(file, limit)?;
-    let text = memhold_model::utf16::decode_marked(&bytes).map_or_else(|| utf8(file, bytes), Ok)?;
-    Ok(text.strip_prefix('\u{feff}').map(str::to_owned).unwrap_or(text))
+    let (text, _, is_malformed) = UTF_8.decode(&bytes);
+    if is_malformed {
+        return Err(not_utf8(file, &bytes));
+    }
+    // A file that had a mark and was then converted to UTF-16 has a second one.
+    Ok(text.strip_prefix('\u{feff}').unwrap_or(&text).to_owned())
 }

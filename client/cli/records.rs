@@ -7,7 +7,7 @@ use memhold_client::Refusal;
 use memhold_model::{AgentName, Path};
 use serde::Deserialize;
 
-use crate::columns::{Column, Sheet, Splitter, is_heading, lines, table_lines};
+use crate::columns::{Column, Sheet, is_heading, lines, split, table_lines};
 use crate::{Error, Result, input, objects, output};
 
 const FILE_BYTES: usize = 256 << 20;
@@ -49,7 +49,17 @@ fn flaw(file: &FilePath, line: usize, flaw: impl std::fmt::Display, hint: &str) 
         .into()
 }
 
-/// A path on each line.
+/// A spreadsheet quotes a path that has a comma.
+fn unquoted(line: &str) -> String {
+    if line.starts_with('"')
+        && let [path] = &split(line, b',')[..]
+    {
+        return path.clone();
+    }
+    line.to_owned()
+}
+
+/// Reads a file with a path on each line.
 pub fn paths(file: &FilePath) -> Result<Vec<String>> {
     #[derive(Deserialize)]
     struct Named {
@@ -62,24 +72,15 @@ pub fn paths(file: &FilePath) -> Result<Vec<String>> {
             .map(|object| Ok(object.parse::<Named>()?.path))
             .collect();
     }
-    let listed = match Sheet::read(&text, &[PATH], 1)
-        .map_err(|(line, why)| flaw(file, line, why, PATHS_HINT))?
-    {
-        Some(sheet) => sheet
-            .rows
-            .into_iter()
-            .map(|(line, cells)| (line, cells.into_iter().flatten().collect()))
-            .collect(),
-        None => {
-            // A spreadsheet quotes a path that has a comma.
-            let mut splitter = Splitter::new(b',');
-            let mut unquoted = |line: &str| match &splitter.split(line)[..] {
-                [path] if line.starts_with('"') => path.clone(),
-                _ => line.to_owned(),
-            };
-            lines(&text).map(|(number, line)| (number, unquoted(line))).collect::<Vec<_>>()
-        }
-    };
+    let sheet = Sheet::read(&text, &[PATH], 1);
+    let listed: Vec<(usize, String)> =
+        match sheet.map_err(|(at, why)| flaw(file, at, why, PATHS_HINT))? {
+            Some(Sheet { rows }) => rows
+                .into_iter()
+                .map(|(at, cells)| (at, cells.into_iter().flatten().collect()))
+                .collect(),
+            None => lines(&text).map(|(at, line)| (at, unquoted(line))).collect(),
+        };
     let mut paths = Vec::new();
     for (number, path) in listed {
         Path::parse_page(&path).map_err(|why| flaw(file, number, &why.message, PATHS_HINT))?;
@@ -133,11 +134,11 @@ fn separated(file: &FilePath, text: &str) -> Result<Vec<Row>> {
     let everywhere =
         |separator: &u8| table_lines(text).all(|(_, line)| line.as_bytes().contains(separator));
     let tab = table_lines(text).any(|(_, line)| line.contains('\t')).then_some(b'\t');
-    let mut splitter = tab.or(b";,".iter().copied().find(everywhere)).map(Splitter::new);
+    let separator = tab.or(b";,".iter().copied().find(everywhere));
     let mut rows = Vec::new();
     for (number, line) in table_lines(text) {
-        let fields = match &mut splitter {
-            Some(splitter) => splitter.split(line),
+        let fields = match separator {
+            Some(separator) => split(line, separator),
             None => line
                 .rsplit_once(' ')
                 .map_or(vec![line.into()], |(path, agent)| vec![path.trim().into(), agent.into()]),

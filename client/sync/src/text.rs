@@ -1,24 +1,14 @@
-//! From a file's bytes to a page's text.
+//! Turns a file's bytes into a page's text, for `folder`. UTF-8 is kept byte for byte and UTF-16 is
+//! converted. Any other encoding is refused, since a wrong guess would store wrong text in silence.
 
-use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use memhold_client::{Refusal, Result};
-use memhold_model::utf16;
 
 pub enum Decoded {
     Exact(String),
-    /// From UTF-16, without its byte order mark.
+    /// The text of a UTF-16 file, without its byte order mark.
     Converted(String),
     Binary,
-}
-
-/// Without its mark, UTF-16 is known only by the zeros beside Latin letters.
-fn unmarked_utf16(bytes: &[u8]) -> Option<String> {
-    [u16::from_le_bytes, u16::from_be_bytes].into_iter().find_map(|unit| {
-        let text = utf16::decode(bytes, unit)?;
-        let is_plain = !text.contains(|c: char| c.is_control() && !c.is_whitespace());
-        (is_plain && 2 * text.chars().filter(char::is_ascii).count() > text.chars().count())
-            .then_some(text)
-    })
 }
 
 pub fn is_binary(bytes: &[u8]) -> bool {
@@ -29,33 +19,38 @@ pub fn is_binary(bytes: &[u8]) -> bool {
             || 50 * bytes.iter().filter(is_control).count() > bytes.len())
 }
 
+/// Without its mark, UTF-16 can be told from a binary file only by being mostly plain ASCII.
+fn unmarked_utf16(bytes: &[u8], encoding: &'static Encoding) -> Option<String> {
+    let text = encoding.decode_without_bom_handling_and_without_replacement(bytes)?;
+    let is_plain = !text.contains(|c: char| c.is_control() && !c.is_whitespace());
+    let is_mostly_ascii = 2 * text.chars().filter(char::is_ascii).count() > text.chars().count();
+    (is_plain && is_mostly_ascii).then(|| text.into_owned())
+}
+
 pub fn decode(bytes: Vec<u8>) -> Result<Decoded> {
-    let unreadable =
-        |encoding: &str| Refusal::invalid(format!("it looks like {encoding}; save it as UTF-8"));
-    let converted = match &bytes[..] {
-        [0xFF, 0xFE, 0, 0, ..] | [0, 0, 0xFE, 0xFF, ..] => return Err(unreadable("UTF-32")),
-        [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..] => {
-            utf16::decode_marked(&bytes).filter(|text| !text.contains('\0'))
+    let refuse = |what| Err(Refusal::invalid(format!("it looks like {what}; save it as UTF-8")));
+    if matches!(bytes[..], [0xFF, 0xFE, 0, 0, ..] | [0, 0, 0xFE, 0xFF, ..]) {
+        return refuse("UTF-32");
+    }
+    // The library follows a byte order mark, and otherwise reads UTF-8.
+    let (text, encoding, is_malformed) = UTF_8.decode(&bytes);
+    if encoding != UTF_8 {
+        if is_malformed || text.contains('\0') {
+            return refuse("UTF-16 that is cut short or broken");
         }
-        bytes if bytes.contains(&0) => {
-            return Ok(unmarked_utf16(bytes).map_or(Decoded::Binary, Decoded::Converted));
+        return Ok(Decoded::Converted(text.into_owned()));
+    }
+    if bytes.contains(&0) {
+        let text = [UTF_16LE, UTF_16BE].into_iter().find_map(|it| unmarked_utf16(&bytes, it));
+        return Ok(text.map_or(Decoded::Binary, Decoded::Converted));
+    }
+    match String::from_utf8(bytes) {
+        Ok(text) => Ok(Decoded::Exact(text)),
+        Err(error) if is_binary(error.as_bytes()) => Ok(Decoded::Binary),
+        Err(error) => {
+            let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
+            let line = 1 + valid.iter().filter(|byte| **byte == b'\n').count();
+            refuse(&format!("an encoding such as windows-1252, since line {line} is not UTF-8"))
         }
-        _ => {
-            return match String::from_utf8(bytes) {
-                Ok(text) => Ok(Decoded::Exact(text)),
-                Err(error) if is_binary(error.as_bytes()) => Ok(Decoded::Binary),
-                Err(error) => {
-                    let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
-                    detector.feed(error.as_bytes(), true);
-                    let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
-                    let line = 1 + valid.iter().filter(|byte| **byte == b'\n').count();
-                    let guess = detector.guess(None, Utf8Detection::Deny).name();
-                    Err(unreadable(&format!("{guess}, since line {line} is not UTF-8")))
-                }
-            };
-        }
-    };
-    converted
-        .map(Decoded::Converted)
-        .ok_or_else(|| unreadable("UTF-16 that is cut short or broken"))
+    }
 }

@@ -22,7 +22,6 @@ pub mod secret;
 pub mod shared;
 mod token;
 pub mod turn;
-pub mod utf16;
 pub mod weave;
 mod word;
 
