@@ -197,3 +197,60 @@ impl Sheet {
         Ok(sheet)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const KNOWN: [Column; 3] = [&["path"], &["agent", "owner"], &["from"]];
+
+    /// Each row as `LINE: PATH|AGENT`.
+    fn read(text: &str) -> Result<Vec<String>, Flaw> {
+        let show = |(line, cells): (usize, Vec<Option<String>>)| {
+            format!("{line}: {}", Vec::from_iter(cells.into_iter().flatten()).join("|"))
+        };
+        Ok(Sheet::read(text, &KNOWN, 2)?.unwrap().rows.into_iter().map(show).collect())
+    }
+
+    #[test]
+    fn rows_keep_their_line_numbers_with_any_separator_and_line_end() {
+        let text = "Owners\n\nOwner,Path,Note\nann,a.md,\"two\n# lines\"\n\n# later\n,,\nbob,é.md";
+        for separator in [",", ";", "\t"] {
+            for end in ["\n", "\r\n", "\r"] {
+                for last in ["", end] {
+                    let text = text.replace(',', separator).replace('\n', end) + last;
+                    assert_eq!(read(&text).unwrap(), ["4: a.md|ann", "9: é.md|bob"], "{text:?}");
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn a_quote_cannot_hide_rows() {
+        let far = format!("a.md,\"ann{}\"", "\nb.md,bob".repeat(ROW_LINES + 1));
+        for rows in ["a.md,\"ann", "a.md,\"ann\nb.md,bob\n", "# a,\"b\nc.md,\"d", &far] {
+            let flaw = read(&format!("path,agent\n{rows}")).unwrap_err();
+            assert_eq!(flaw, (2, "a quote is not closed".into()), "{rows}");
+        }
+    }
+
+    #[test]
+    fn a_row_wider_than_its_headings_is_refused() {
+        let flaw = read("path,agent\na.md,ann,,\nb,c.md,bob").unwrap_err();
+        assert_eq!(flaw, (3, "it has 3 fields, under 2 headings".into()));
+    }
+
+    #[test]
+    fn a_line_that_names_a_page_is_never_taken_for_a_title() {
+        assert!(Sheet::read("a.md,ann\npath,agent\n", &KNOWN, 2).unwrap().is_none());
+    }
+
+    #[test]
+    fn a_heading_that_is_nearly_right_is_not_ignored() {
+        let places = |line| find(&split(line, b','), &KNOWN);
+        assert_eq!(places("notes, OWNER ,path"), Ok(vec![Some(2), Some(1), None]));
+        for line in ["path,agent,form", "path,agent,previous owner", "path,agent,owner"] {
+            assert!(places(line).is_err(), "{line}");
+        }
+    }
+}

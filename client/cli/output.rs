@@ -145,3 +145,30 @@ pub fn lines(text: &str) -> Cow<'_, str> {
         }
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const HOSTILE: &str = "a\u{1b}[2J\t\u{202e}\u{9b}\né";
+
+    #[test]
+    fn stored_text_cannot_drive_a_terminal() {
+        assert_eq!(inline(HOSTILE), r"a\u{1b}[2J\t\u{202e}\u{9b}\né");
+        assert_eq!(page_line(HOSTILE), "a\\u{1b}[2J\t\\u{202e}\\u{9b}\\né");
+        assert_eq!(lines(HOSTILE), "a\\u{1b}[2J\t\\u{202e}\\u{9b}\né");
+    }
+
+    #[test]
+    fn json_is_safe_to_print_and_still_exact() {
+        let json = to_json(&HOSTILE);
+        assert!(!json.contains(is_unsafe), "{json}");
+        assert_eq!(serde_json::from_str::<String>(&json).unwrap(), HOSTILE);
+    }
+
+    #[test]
+    fn a_span_is_rounded_to_suit_its_length() {
+        let shown = [0, 1250, 30_000, 90_900].map(|ms| span(Duration::from_millis(ms)));
+        assert_eq!(shown, ["0s", "1.3s", "30s", "1m 30s"]);
+    }
+}

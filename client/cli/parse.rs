@@ -84,3 +84,44 @@ pub fn moment(text: &str) -> Result<Moment, String> {
         "give a revision, an age such as 8h, or a time such as 2026-03-01T09:30".into()
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_duration_has_a_unit_or_is_seconds() {
+        for (text, ms) in [("500ms", 500), (" 5m ", 300_000), ("1h 30m", 5_400_000), ("1.5", 1500)]
+        {
+            assert_eq!(duration(text), Ok(Duration::from_millis(ms)), "{text}");
+        }
+        for text in ["", "soon", "-1", "inf", "NaN", "1e99"] {
+            assert!(duration(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_size_is_decimal_or_binary() {
+        assert_eq!(size("500MB"), Ok(500_000_000));
+        assert_eq!(size(" 10 GiB "), Ok(10 << 30));
+        assert!(size("lots").is_err());
+    }
+
+    #[test]
+    fn a_moment_is_a_revision_a_time_or_an_age() {
+        assert_eq!(moment("2026"), Ok(Moment::Revision(Revision(2026))));
+        let second_day = SystemTime::UNIX_EPOCH + Duration::from_secs(86_400);
+        assert_eq!(moment("1970-01-02T01:00:00+01:00"), Ok(Moment::Time(second_day)));
+        let Ok(Moment::Time(then)) = moment("8h") else { panic!("an age is a time") };
+        assert_eq!(then.elapsed().unwrap().as_secs_f64().round() as u64 / 3600, 8);
+        assert!(moment("01/02/2026").is_err());
+    }
+
+    #[test]
+    fn a_command_that_runs_nothing_is_refused() {
+        for text in ["", " \n", "# later", "$MEMHOLD_NEVER_SET", "${MEMHOLD_NEVER_SET}"] {
+            assert!(command(text).is_err(), "{text:?}");
+        }
+        assert!(command("# check\ntrue").is_ok());
+    }
+}

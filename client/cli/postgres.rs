@@ -54,3 +54,18 @@ pub fn without_passwords(text: &str) -> String {
     };
     text.split(' ').map(|word| mask(word).unwrap_or(word.into())).collect::<Vec<_>>().join(" ")
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_url_with_a_password_is_hidden() {
+        assert_eq!(
+            without_passwords("got 'postgres://u:secret@h/db' here"),
+            "got 'postgres://… here"
+        );
+        assert_eq!(without_passwords("postgresql://h/db?password=secret"), "postgres://…");
+        assert_eq!(without_passwords("postgres://u@h:5432/db"), "postgres://u@h:5432/db");
+    }
+}

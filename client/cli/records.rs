@@ -157,3 +157,48 @@ fn separated(file: &FilePath, text: &str) -> Result<Vec<Row>> {
     }
     Ok(rows)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn file(bytes: impl AsRef<[u8]>) -> tempfile::NamedTempFile {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, bytes).unwrap();
+        file
+    }
+
+    #[test]
+    fn assignments_read_the_same_in_every_form() {
+        let utf16 = "\u{feff}path\tagent\r\nmy é.md\tann\r\n".encode_utf16();
+        for saved in [
+            file("my é.md ann"),
+            file("\"my é.md\",ann,,\n"),
+            file("\u{feff}sep=;\r\nagent;path\r\nann;my é.md\r\n"),
+            file(r#"[{"Path": "my é.md", "owner": "ann", "note": 1}]"#),
+            file(utf16.flat_map(u16::to_be_bytes).collect::<Vec<_>>()),
+        ] {
+            let rows = assignments(saved.path()).unwrap();
+            let rows: Vec<_> = rows.iter().map(|row| (&*row.path, &*row.agent)).collect();
+            assert_eq!(rows, [("my é.md", "ann")]);
+        }
+    }
+
+    #[test]
+    fn a_flaw_names_its_line() {
+        for (bytes, ending) in [
+            (&b"a.md,ann\n\nA.md,bob"[..], "line 3: A.md is listed twice"),
+            (b"a.md,ann\ncaf\xe9.md,bob", "is not UTF-8: see line 2"),
+        ] {
+            let why = assignments(file(bytes).path()).err().unwrap().into_refusal();
+            assert!(why.message.ends_with(ending), "{why}");
+        }
+    }
+
+    #[test]
+    fn a_comma_in_a_list_of_paths_is_part_of_the_path() {
+        for text in ["a, b.md\nc.md", "\"a, b.md\"\nc.md", "path\na, b.md\n\"c.md\""] {
+            assert_eq!(paths(file(text).path()).unwrap(), ["a, b.md", "c.md"], "{text}");
+        }
+    }
+}

@@ -63,6 +63,11 @@ impl Table {
     }
 
     pub fn flush(&mut self) -> Result<()> {
+        output::listed(&self.take_text())
+    }
+
+    /// Lays out the rows that are held, and forgets them.
+    fn take_text(&mut self) -> String {
         for (cells, _) in self.held.iter().filter(|_| !self.json) {
             self.widths.resize(cells.len(), 0);
             for (width, cell) in self.widths.iter_mut().zip(cells) {
@@ -79,7 +84,7 @@ impl Table {
             }
             text.push_str(&format!("{style}{}{style:#}\n", line.trim_end()));
         }
-        output::listed(&text)
+        text
     }
 
     /// Prints what is left. People are told `if_empty` if there were no rows.
@@ -128,4 +133,34 @@ pub async fn in_parts<I, R: Row>(
         results.extend(sent);
     }
     Ok(results)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    impl Row for [&str; 2] {
+        const HEADINGS: &'static [&'static str] = &["PATH", "OWNER"];
+
+        fn cells(&self) -> Vec<String> {
+            self.map(str::to_owned).into()
+        }
+    }
+
+    fn shown(table: &mut Table, row: [&str; 2]) -> String {
+        table.add(&row).unwrap();
+        anstream::adapter::strip_str(&table.take_text()).to_string()
+    }
+
+    #[test]
+    fn columns_fit_wide_characters_and_never_shrink() {
+        let mut table = Table::new(false);
+        assert_eq!(shown(&mut table, ["契約.md", "ann"]), "PATH     OWNER\n契約.md  ann\n");
+        assert_eq!(shown(&mut table, ["a\n", "bob"]), "a\\n      bob\n");
+    }
+
+    #[test]
+    fn json_has_no_headings_and_no_padding() {
+        assert_eq!(shown(&mut Table::new(true), ["a.md", "ann"]), "[\"a.md\",\"ann\"]\n");
+    }
 }

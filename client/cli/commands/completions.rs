@@ -1,7 +1,8 @@
 use clap::CommandFactory;
 use clap_complete::Shell;
 
-use crate::{Cli, Context, Result, output};
+use super::Cli;
+use crate::{Context, Result, output};
 
 /// Print a script that completes memhold's commands and flags in a shell
 ///

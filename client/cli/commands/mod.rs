@@ -2,6 +2,19 @@
 
 use crate::{Context, Result};
 
+/// Shared memory for fleets of AI agents: one owner per page, and no write lost in silence.
+///
+/// Exit codes: 0 done; 1 refused, or a check failed; 2 wrong usage; 3 unreachable, or outcome
+/// unknown.
+#[derive(clap::Parser)]
+#[command(name = "memhold", version, max_term_width = 100)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub context: Context,
+}
+
 macro_rules! commands {
     ($($variant:ident => $module:ident,)*) => {
         #[derive(clap::Subcommand)]
@@ -131,5 +144,15 @@ commands! {
 impl Command {
     pub fn needs_threads(&self) -> bool {
         matches!(self, Self::Serve(_) | Self::Demo(_))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_command_has_flags_that_clash() {
+        <Cli as clap::CommandFactory>::command().debug_assert();
     }
 }

@@ -132,3 +132,15 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cell_cannot_become_a_formula_or_break_its_row() {
+        let cells = ["", " =1+1", "say \"hi\"\n"].map(csv_cell);
+        assert_eq!(cells, ["", "\"' =1+1\"", "\"say \"\"hi\"\"\n\""]);
+        assert_eq!(markdown_cell("a|b\n<i>"), r"a\|b<br>&lt;i>");
+    }
+}
