@@ -51,7 +51,7 @@ pub fn is_heading(name: &str, column: Column) -> bool {
     column.iter().any(|heading| name.eq_ignore_ascii_case(heading))
 }
 
-fn is_slip(name: &str, heading: &str) -> bool {
+fn is_typo(name: &str, heading: &str) -> bool {
     let name = name.to_lowercase();
     let words: Vec<_> = name.split(|c: char| !c.is_alphanumeric()).collect();
     let has = |any: &[&str]| words.iter().any(|word| any.contains(word));
@@ -75,7 +75,7 @@ pub fn find(names: &[String], known: &[Column]) -> Result<Vec<Option<usize>>, St
             (Some(one), None) => Ok(Some(one)),
             (None, _) => {
                 let resembles =
-                    |name: &&String| column.iter().any(|heading| is_slip(name, heading));
+                    |name: &&String| column.iter().any(|heading| is_typo(name, heading));
                 names.iter().filter(is_unknown).find(resembles).map_or(Ok(None), |slip| {
                     Err(format!(
                         "{slip:?} looks like a slip for {:?}: correct it, or rename it",

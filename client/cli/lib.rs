@@ -9,23 +9,23 @@ mod child;
 mod columns;
 mod commands;
 mod context;
+mod daemon_error;
 mod error;
 mod events;
-mod failure;
-mod files;
+mod file_reporter;
 mod input;
 mod listen;
 mod local;
 mod logging;
-mod model;
+mod model_flags;
 mod objects;
 mod output;
 mod parse;
+mod path_lists;
 mod postgres;
-mod records;
 mod setting;
-mod stage;
 mod table;
+mod temporary_daemon;
 
 use std::process::ExitCode;
 

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use memhold_client::{AssignOptions, Assignment, Beneath, Handover};
 use memhold_model::limits;
 
-use crate::{Context, Result, output, records, table};
+use crate::{Context, Result, output, path_lists, table};
 
 /// Give a page, or a folder that ends in /, to an agent
 #[derive(clap::Args)]
@@ -66,7 +66,7 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
         return print(context, &assignment);
     };
 
-    let rows = records::assignments(&file)?;
+    let rows = path_lists::assignments(&file)?;
     let mut known = HashSet::new();
     for row in rows.iter().filter(|row| known.insert(&row.agent)) {
         client.agent(&row.agent).await.map_err(|why| row.flaw(why))?;

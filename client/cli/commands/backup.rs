@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::verify;
 use crate::child::Signals;
-use crate::failure::failed;
+use crate::daemon_error::failed;
 use crate::{Context, Error, Result, output};
 
 /// Copy the whole store into one checksummed file, while the daemon serves; only for admin

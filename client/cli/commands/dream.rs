@@ -3,12 +3,12 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use etcetera::BaseStrategy;
 use memhold_client::{Client, Reason, Refusal, Sha256};
-use memhold_dream::{Dream, Gate, Note, Patterns, Summary, Thresholds};
+use memhold_dream::{Dream, Gate, Patterns, Summary, Thresholds, Update};
 use memhold_model::{Path, secret};
 use serde_json::json;
 
 use crate::child::Signals;
-use crate::model::ModelFlags;
+use crate::model_flags::ModelFlags;
 use crate::output::{self, counted, inline};
 use crate::{Context, Error, Result, input, parse};
 
@@ -64,21 +64,21 @@ async fn default_state(client: &Client, folder: &str) -> Result<PathBuf> {
     Ok(home.state_dir().unwrap_or_else(|| home.data_dir()).join("memhold-dream").join(&name[..16]))
 }
 
-fn tell(json: bool, note: Note<'_>) -> Option<String> {
-    let (fields, line) = match note {
-        Note::Progress(..) => return None,
-        Note::Filed(filed) => {
+fn tell(json: bool, update: Update<'_>) -> Option<String> {
+    let (fields, line) = match update {
+        Update::Progress(..) => return None,
+        Update::Filed(filed) => {
             let failed = if filed.proposal.failed_checks > 0 { " (a check failed)" } else { "" };
             (
                 json!(filed),
                 format!("proposal {}{failed}: {}", filed.proposal.id, filed.proposal.reason),
             )
         }
-        Note::Drafted(draft, input, checks) => {
+        Update::Drafted(draft, input, checks) => {
             let failed =
                 if checks.iter().any(|check| !check.passed) { " (a check failed)" } else { "" };
             let paths: Vec<_> =
-                draft.steps.keys().chain(draft.promotions.keys()).map(String::as_str).collect();
+                draft.changes.keys().chain(draft.promotions.keys()).map(String::as_str).collect();
             let notes = checks.iter().filter(|check| check.name == "patterns");
             let notes = notes.flat_map(|check| check.output.lines());
             let notes: String = notes.flat_map(|note| ["; ", note]).collect();
@@ -87,7 +87,7 @@ fn tell(json: bool, note: Note<'_>) -> Option<String> {
                 format!("would propose{failed}: {} [{}]{notes}", draft.reason, paths.join(", ")),
             )
         }
-        Note::Refused(what, why) => (
+        Update::Refused(what, why) => (
             json!({"what": what, "refusal": why}),
             format!("refused: {what}: {}: {}", why.reason, why.message),
         ),
@@ -125,14 +125,14 @@ async fn once(json: bool, client: &Client, dream: &Dream) -> Result<()> {
     if let Ok(style) = indicatif::ProgressStyle::with_template("{msg} {wide_bar} {pos}/{len}") {
         progress.set_style(style);
     }
-    let mut hear = |note: Note<'_>| {
-        if let Note::Progress(what, done, all) = note {
+    let mut hear = |update: Update<'_>| {
+        if let Update::Progress(what, done, all) = update {
             progress.set_message(what);
             progress.set_length(all);
             progress.set_position(done);
         }
         // The run goes on even if this fails.
-        let _ = tell(json, note).map(|line| progress.suspend(|| output::line(&line)));
+        let _ = tell(json, update).map(|line| progress.suspend(|| output::line(&line)));
     };
     let summary = dream.run(client, &mut hear).await?;
     progress.finish_and_clear();
@@ -164,7 +164,7 @@ pub async fn run(context: &Context, mut args: Args) -> Result<()> {
         command: args.gate.map(|command| (command, args.model.timeout)),
     };
     let (model, client) =
-        (args.model.model()?, context.with_default_session("dream").lasting_client().await?);
+        (args.model.model()?, context.with_default_session("dream").long_lived_client().await?);
     if args.every.is_some_and(|every| every < Duration::from_secs(1)) {
         return Err(Error::usage("--every is at least a second", "write a duration such as 6h"));
     }

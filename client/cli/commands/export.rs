@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
-use crate::files::Files;
+use crate::file_reporter::FileReporter;
 use crate::{Context, Result};
 
 /// Write a folder's pages as files, byte for byte and as of one revision
@@ -21,8 +21,8 @@ pub struct Args {
 }
 
 pub async fn run(context: &Context, args: Args) -> Result<()> {
-    let client = context.with_default_session("export").lasting_client().await?;
-    let mut files = Files::new(context.json, false);
+    let client = context.with_default_session("export").long_lived_client().await?;
+    let mut files = FileReporter::new(context.json, false);
     let revision =
         memhold_sync::export(&client, &args.dir, args.from.as_deref(), args.replace, &mut files)
             .await?;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use memhold_sync::{Outcome, Report, Reporter};
 use serde_json::json;
 
-use crate::files::Files;
+use crate::file_reporter::FileReporter;
 use crate::{Context, Error, Result, output};
 
 /// Store a directory's text files as pages, byte for byte
@@ -26,9 +26,9 @@ pub struct Args {
 }
 
 /// Also notes which pages got new text.
-struct Noting(Files, HashSet<String>);
+struct StoredPages(FileReporter, HashSet<String>);
 
-impl Reporter for Noting {
+impl Reporter for StoredPages {
     fn expect(&mut self, count: usize) {
         self.0.expect(count);
     }
@@ -48,12 +48,12 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
     }
     // With a session of its own, an import can be undone as one.
     let context = context.with_default_session("import");
-    let (client, message) = (context.lasting_client().await?, args.message.unwrap_or_default());
-    let mut noting = Noting(Files::new(context.json, false), HashSet::new());
+    let (client, message) = (context.long_lived_client().await?, args.message.unwrap_or_default());
+    let mut reporter = StoredPages(FileReporter::new(context.json, false), HashSet::new());
     let into = args.into.as_deref();
     let folder =
-        memhold_sync::import(&client, &args.dir, into, args.replace, &message, &mut noting).await;
-    let Noting(files, stored) = noting;
+        memhold_sync::import(&client, &args.dir, into, args.replace, &message, &mut reporter).await;
+    let StoredPages(files, stored) = reporter;
     let folder = folder.map_err(|why| files.failed(why))?;
 
     let mut warnings = Vec::new();

@@ -176,7 +176,7 @@ pub fn command_under(
     words: &[OsString],
 ) -> Result<tokio::process::Command> {
     let mut command = child::command(words);
-    context.pass_on(&mut command)?;
+    context.forward_to(&mut command)?;
     command.env(PATH_VARIABLE, &lease.path).env(FENCE_VARIABLE, lease.fence.to_string());
     Ok(command)
 }
@@ -188,7 +188,7 @@ async fn hold(
     words: &[OsString],
 ) -> Result<()> {
     child::check(words)?;
-    let guard = context.lasting_client().await?.lease(path, options).await?;
+    let guard = context.long_lived_client().await?.lease(path, options).await?;
     let command = command_under(context, guard.lease(), words)?;
     let ended = child::supervise(command, &mut Signals::catch_stops()?, guard.lost()).await;
     // The command's writes were each fenced, so its exit code stands even if the lease has just ended.

@@ -58,7 +58,7 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
     if context.session.is_some() && args.of_session.is_none() && !context.json {
         output::note("--session only labels this call. To filter by session, use --of-session.");
     }
-    let client = if args.follow { context.lasting_client().await? } else { context.client()? };
+    let client = if args.follow { context.long_lived_client().await? } else { context.client()? };
     let mut filter = EventFilter::default()
         .path(args.path.unwrap_or_default())
         .agent(args.of_agent.unwrap_or_default())

@@ -67,7 +67,7 @@ impl Caller {
         let session = data.and_then(|data| window::session(&data, self.started));
         let client = match &*known {
             Some((client, its)) if *its == session => {
-                agent::wake(&self.context).await?;
+                agent::ensure_daemon(&self.context).await?;
                 return Ok(client.clone());
             }
             _ => agent::identify(&self.context, &self.folder).await?.1,

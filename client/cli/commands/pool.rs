@@ -12,7 +12,7 @@ use serde_json::json;
 use super::lease::{Held, TermFlags};
 use crate::output::{self, or_dash};
 use crate::table::{self, Limit, Row};
-use crate::{Context, Error, Result, records};
+use crate::{Context, Error, Result, path_lists};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
@@ -100,8 +100,9 @@ struct Paths {
 
 impl Paths {
     fn read(mut self) -> Result<Vec<String>> {
-        self.paths
-            .extend(self.file.map(|file| records::paths(&file)).transpose()?.unwrap_or_default());
+        self.paths.extend(
+            self.file.map(|file| path_lists::paths(&file)).transpose()?.unwrap_or_default(),
+        );
         for path in &self.paths {
             let hint = "name each page; `pool ls FOLDER --json` prints a list that --file reads";
             memhold_model::Path::parse_page(path).map_err(|why| why.with_hint(hint))?;
@@ -176,7 +177,7 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
         }
         Command::Ls { folder, state, count, until_finished, limit } => {
             let counts = if until_finished {
-                finished(&context.lasting_client().await?, &folder, context.json).await?
+                finished(&context.long_lived_client().await?, &folder, context.json).await?
             } else {
                 client.count_work(&folder).await?
             };

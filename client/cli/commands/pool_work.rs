@@ -20,7 +20,7 @@ pub async fn run(
     child::check(words)?;
     // Workers often share an agent, and the log should still tell them apart.
     let context = &context.with_default_session("work");
-    let (client, mut signals) = (context.lasting_client().await?, Signals::catch_stops()?);
+    let (client, mut signals) = (context.long_lived_client().await?, Signals::catch_stops()?);
     let mut has_worked = false;
     loop {
         let claim = tokio::select! {
@@ -55,7 +55,7 @@ pub async fn run(
             }
         };
 
-        let outcome = settle(&client, claim, &ended).await?;
+        let outcome = end_claim(&client, claim, &ended).await?;
         if context.json {
             let fields = json!({"path": work.path, "attempt": work.attempt, "outcome": outcome, "exit_code": ended.code});
             output::line(&output::to_json(&fields))?;
@@ -120,9 +120,9 @@ async fn lost(client: &Client, claim: &Claim) -> Refusal {
     why
 }
 
-async fn settle(client: &Client, claim: Claim, ended: &Ended) -> Result<&'static str> {
+async fn end_claim(client: &Client, claim: Claim, ended: &Ended) -> Result<&'static str> {
     let work = claim.work().clone();
-    let settled = match &ended.lost {
+    let outcome = match &ended.lost {
         Some(why) if why.reason != Reason::LeaseLost => Err(why.clone()),
         _ if is_done(client, &work).await? => {
             claim.forget();
@@ -139,8 +139,8 @@ async fn settle(client: &Client, claim: Claim, ended: &Ended) -> Result<&'static
             claim.give_back(&why).await.map(|()| "given_back")
         }
     };
-    match settled {
+    match outcome {
         Err(why) if why.reason == Reason::LeaseLost => Ok("lease_lost"),
-        settled => Ok(settled?),
+        outcome => Ok(outcome?),
     }
 }

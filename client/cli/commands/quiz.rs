@@ -4,7 +4,7 @@ use memhold_client::{Reason, Refusal};
 use memhold_dream::quiz::{self, Question, Score};
 use serde_json::json;
 
-use crate::model::ModelFlags;
+use crate::model_flags::ModelFlags;
 use crate::{Context, Error, Result, objects, output};
 
 const QUESTION_FILE_BYTES: usize = 1 << 20;

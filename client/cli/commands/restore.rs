@@ -5,7 +5,7 @@ use memhold_server::Origin;
 use serde_json::json;
 
 use super::verify;
-use crate::failure::failed;
+use crate::daemon_error::failed;
 use crate::postgres::PostgresFlags;
 use crate::{Context, Error, Result, output};
 

@@ -31,7 +31,7 @@ pub struct Args {
 }
 
 /// A path that was lent to the agent, and whose own assignment it had.
-struct Loan {
+struct Reassignment {
     path: String,
     assigned_to: Option<String>,
 }
@@ -47,19 +47,19 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
     }
     child::check(&args.command)?;
     let context = context.with_default_session("run");
-    let client = context.lasting_client().await?;
+    let client = context.long_lived_client().await?;
     let mut signals =
         Signals::catch(&[&Signals::STOPS[..], &[Signal::USR1, Signal::USR2]].concat())?;
 
     // Before anything is made, so that a refusal leaves nothing behind.
-    let (loans, handovers) = plan_loans(&client, &name, &args.owns).await?;
-    let token = enlist(&client, &name, &args).await?;
-    let lent = client.assign_all(handovers).await;
-    let loans = if lent.is_ok() { loans } else { Vec::new() };
+    let (reassignments, handovers) = plan_reassignments(&client, &name, &args.owns).await?;
+    let token = ensure_agent(&client, &name, &args).await?;
+    let assigned = client.assign_all(handovers).await;
+    let reassignments = if assigned.is_ok() { reassignments } else { Vec::new() };
     let ended = async {
-        lent?;
+        assigned?;
         let mut command = child::command(&args.command);
-        context.pass_on(&mut command)?;
+        context.forward_to(&mut command)?;
         command.env("MEMHOLD_TOKEN", token.expose()).env_remove("MEMHOLD_AS");
         child::supervise(command, &mut signals, keep_alive(&client, &name, &token, args.token_ttl))
             .await
@@ -72,9 +72,9 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
         .await
         .map(drop)
         .or_else(already(Reason::NotFound));
-    for loan in loans.iter().rev() {
+    for reassignment in reassignments.iter().rev() {
         if tidied.is_ok() {
-            tidied = hand_back(&client, &name, loan).await;
+            tidied = hand_back(&client, &name, reassignment).await;
         }
     }
     let ended = ended?;
@@ -98,11 +98,11 @@ fn already(reason: Reason) -> impl Fn(Refusal) -> std::result::Result<(), Refusa
     move |why| if why.reason == reason { Ok(()) } else { Err(why) }
 }
 
-async fn plan_loans(
+async fn plan_reassignments(
     client: &Client,
     name: &str,
     paths: &[String],
-) -> Result<(Vec<Loan>, Vec<Handover>)> {
+) -> Result<(Vec<Reassignment>, Vec<Handover>)> {
     let (me, agent) =
         (AgentName::parse(&client.status().await?.agent.name)?, AgentName::parse(name)?);
     let mut paths: Vec<_> =
@@ -111,7 +111,7 @@ async fn plan_loans(
     // A folder comes before what is in it, and covers it.
     paths.dedup_by(|path, earlier| earlier.covers(path));
 
-    let (mut loans, mut handovers) = (Vec::new(), Vec::new());
+    let (mut reassignments, mut handovers) = (Vec::new(), Vec::new());
     for path in paths {
         let deciding = client.owner(path.as_str()).await?;
         let owner = deciding.as_ref().and_then(|assignment| assignment.owner.clone());
@@ -128,13 +128,14 @@ async fn plan_loans(
         handovers.push(Handover::new(path.as_str(), name, options));
         let is_own = deciding
             .is_some_and(|assignment| Path::parse(&assignment.path).is_ok_and(|at| at == path));
-        loans.push(Loan { path: path.to_string(), assigned_to: owner.filter(|_| is_own) });
+        reassignments
+            .push(Reassignment { path: path.to_string(), assigned_to: owner.filter(|_| is_own) });
     }
-    Ok((loans, handovers))
+    Ok((reassignments, handovers))
 }
 
 /// Makes sure that the agent exists with the grants asked for, and gives it a short-lived token.
-async fn enlist(client: &Client, name: &str, args: &Args) -> Result<Token> {
+async fn ensure_agent(client: &Client, name: &str, args: &Args) -> Result<Token> {
     if client
         .agent(name)
         .await
@@ -177,14 +178,18 @@ async fn keep_alive(client: &Client, name: &str, token: &Token, ttl: Duration) -
 }
 
 /// A path that a manager has meanwhile given to someone else stays there.
-async fn hand_back(client: &Client, name: &str, loan: &Loan) -> std::result::Result<(), Refusal> {
-    let handed = match &loan.assigned_to {
+async fn hand_back(
+    client: &Client,
+    name: &str,
+    reassignment: &Reassignment,
+) -> std::result::Result<(), Refusal> {
+    let handed = match &reassignment.assigned_to {
         Some(owner) => {
             let options =
                 AssignOptions::default().expect_owner(name).beneath(memhold_client::Beneath::Keep);
-            client.assign(&loan.path, owner, options).await
+            client.assign(&reassignment.path, owner, options).await
         }
-        None => client.unassign(&loan.path, Some(name)).await,
+        None => client.unassign(&reassignment.path, Some(name)).await,
     };
     handed.map(drop).or_else(already(Reason::Conflict)).or_else(already(Reason::NotFound))
 }

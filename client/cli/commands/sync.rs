@@ -4,7 +4,7 @@ use memhold_sync::Mirror;
 use serde_json::json;
 
 use crate::child::Signals;
-use crate::files::Files;
+use crate::file_reporter::FileReporter;
 use crate::{Context, Result, output};
 
 /// Keep a directory and a folder of pages the same, both ways
@@ -28,11 +28,11 @@ pub struct Args {
 pub async fn run(context: &Context, args: Args) -> Result<()> {
     let context = &context.with_default_session("sync");
     let (client, session) =
-        (context.lasting_client().await?, context.session.as_deref().unwrap_or_default());
+        (context.long_lived_client().await?, context.session.as_deref().unwrap_or_default());
     let mut mirror =
         Mirror::open(client, args.dir.clone(), args.folder.as_deref(), args.allow_mass_delete)
             .await?;
-    let mut files = Files::new(context.json, true);
+    let mut files = FileReporter::new(context.json, true);
     let pair = format!("{} and {}, in session {session}", args.dir.display(), mirror.root());
     if args.once {
         mirror.once(&mut files).await.map_err(|why| files.failed(why))?;

@@ -4,7 +4,7 @@ use memhold_client::{Reason, Refusal};
 use memhold_server::{Origin, Survey, TablesReport};
 use serde_json::{Value, json};
 
-use crate::failure::failed;
+use crate::daemon_error::failed;
 use crate::postgres::PostgresFlags;
 use crate::{Context, Error, Result, output};
 

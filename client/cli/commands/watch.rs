@@ -17,7 +17,7 @@ pub struct Args {
 }
 
 pub async fn run(context: &Context, args: Args) -> Result<()> {
-    let mut watch = context.lasting_client().await?.watch(&args.folder, args.since).await?;
+    let mut watch = context.long_lived_client().await?.watch(&args.folder, args.since).await?;
     if !context.json {
         let since = args.since.unwrap_or(watch.revision());
         output::note(&format!("Watching {} after revision {since}", output::inline(&args.folder)));

@@ -1,6 +1,6 @@
 //! The flags that every command takes, and the client that they describe.
 
-mod onward;
+mod forward;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -145,7 +145,7 @@ impl Context {
 
     /// A client for a command that runs on. It fails as soon as any other if there is no daemon,
     /// and from then on rides out a restart.
-    pub async fn lasting_client(&self) -> Result<Client> {
+    pub async fn long_lived_client(&self) -> Result<Client> {
         let client = self.client()?;
         client.address().await?;
         Ok(client.with_retry_for(self.retry_for.unwrap_or(RESTART_ALLOWANCE)))

@@ -12,10 +12,10 @@ use super::background;
 use crate::{Context, Error, Result};
 
 /// How many projects with one name can be told apart.
-const NAMESAKES: usize = 200;
+const MOST_WITH_ONE_NAME: usize = 200;
 
 #[derive(Serialize, Deserialize)]
-struct Record {
+struct SavedAgent {
     project: String,
     token: String,
 }
@@ -57,22 +57,22 @@ fn name_for(project: &Path) -> String {
 
 /// The project's name and file. Another project of the same name gets a number, unless the first is
 /// no longer where it was: then this is taken for it, moved.
-fn place(folder: &Path, project: &str) -> Result<(String, PathBuf, Option<Record>)> {
+fn place(folder: &Path, project: &str) -> Result<(String, PathBuf, Option<SavedAgent>)> {
     let (first, mut moved, mut free) = (name_for(Path::new(project)), None, None);
     // All are looked at, since a deleted file can leave a gap before this project's.
-    for number in 1..=NAMESAKES {
+    for number in 1..=MOST_WITH_ONE_NAME {
         let name = if number == 1 { first.clone() } else { format!("{first}-{number}") };
         let file = folder.join(format!("{}.json", fold(&name)));
-        match super::load::<Record>(&file)? {
-            Some(record) if record.project == project => return Ok((name, file, Some(record))),
-            Some(record) if Path::new(&record.project).exists() => {}
-            Some(record) => drop(moved.get_or_insert((name, file, Some(record)))),
+        match super::load::<SavedAgent>(&file)? {
+            Some(saved) if saved.project == project => return Ok((name, file, Some(saved))),
+            Some(saved) if Path::new(&saved.project).exists() => {}
+            Some(saved) => drop(moved.get_or_insert((name, file, Some(saved)))),
             None => drop(free.get_or_insert((name, file, None))),
         }
     }
-    let crowded =
-        || Refusal::new(Reason::Exists, format!("{NAMESAKES} projects are named {first}"));
-    Ok(moved.or(free).ok_or_else(crowded)?)
+    let too_many =
+        || Refusal::new(Reason::Exists, format!("{MOST_WITH_ONE_NAME} projects are named {first}"));
+    Ok(moved.or(free).ok_or_else(too_many)?)
 }
 
 /// The name that the project's agent has or will have. It changes nothing.
@@ -84,9 +84,9 @@ async fn token(context: &Context, folder: &Path) -> Result<Token> {
     let agents = super::folder(&context.data()?, "agents")?;
     let _turn = super::lock(agents.join("lock")).await?;
     let project = project_of(folder).to_string_lossy().into_owned();
-    let (name, file, record) = place(&agents, &project)?;
-    let kept = record.as_ref().and_then(|record| Token::parse(&record.token).ok());
-    let token = match kept {
+    let (name, file, saved) = place(&agents, &project)?;
+    let saved_token = saved.as_ref().and_then(|saved| Token::parse(&saved.token).ok());
+    let token = match saved_token {
         Some(token) if works(context, &token).await? => token,
         _ => {
             let admin = context.client()?;
@@ -97,8 +97,8 @@ async fn token(context: &Context, folder: &Path) -> Result<Token> {
             }
         }
     };
-    if record.is_none_or(|record| record.project != project || record.token != token.expose()) {
-        super::save(&file, &Record { project, token: token.expose().to_owned() })?;
+    if saved.is_none_or(|saved| saved.project != project || saved.token != token.expose()) {
+        super::save(&file, &SavedAgent { project, token: token.expose().to_owned() })?;
     }
     Ok(token)
 }
@@ -111,7 +111,7 @@ async fn works(context: &Context, token: &Token) -> Result<bool> {
 }
 
 /// Starts the daemon if the caller would otherwise be its admin.
-pub async fn wake(context: &Context) -> Result<()> {
+pub async fn ensure_daemon(context: &Context) -> Result<()> {
     if context.uses_admin_token() && !context.has_address() {
         background::ensure(&context.data()?).await?;
     }
@@ -121,7 +121,7 @@ pub async fn wake(context: &Context) -> Result<()> {
 /// The same flags, for a caller that is never admin by default: the one that they name, or else the
 /// agent of the project that `folder` is in.
 pub async fn identify(context: &Context, folder: &Path) -> Result<(Context, Client)> {
-    wake(context).await?;
+    ensure_daemon(context).await?;
     let context = match context.acts_as() {
         _ if !context.uses_admin_token() => context.clone(),
         Some(name) if AgentName::parse(&name)?.is_admin() => {

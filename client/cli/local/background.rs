@@ -68,11 +68,12 @@ pub async fn detach(data: &Path) -> Result<String> {
             .into());
     }
     let path = log_file(data);
-    let kept = fs::metadata(&path).map_or(0, |file| file.len());
-    let kept = if kept > LOG_BYTES { 0 } else { kept };
+    let old_bytes = fs::metadata(&path).map_or(0, |file| file.len());
+    let old_bytes = if old_bytes > LOG_BYTES { 0 } else { old_bytes };
     let log = File::options().create(true).append(true).open(&path);
-    let log =
-        log.and_then(|log| log.set_len(kept).map(|()| log)).map_err(Error::io("open the log"))?;
+    let log = log
+        .and_then(|log| log.set_len(old_bytes).map(|()| log))
+        .map_err(Error::io("open the log"))?;
     let mut command = memhold(data)?;
     command.args(std::env::args_os().skip(1)).arg("--detached").stderr(log);
     let mut child = command.spawn().map_err(Error::io("start the daemon"))?;
@@ -82,7 +83,7 @@ pub async fn detach(data: &Path) -> Result<String> {
         }
         if tokio::time::timeout(POLL, child.wait()).await.is_ok() {
             let said = fs::read(&path).unwrap_or_default();
-            let said = String::from_utf8_lossy(said.get(kept as usize..).unwrap_or_default());
+            let said = String::from_utf8_lossy(said.get(old_bytes as usize..).unwrap_or_default());
             let silent = Refusal::new(Reason::Unavailable, "the daemon ended without a word")
                 .with_hint(format!("its output is in {}", path.display()));
             return Err(last_error(&said).unwrap_or(silent).into());
@@ -110,8 +111,8 @@ pub fn last_error(output: &str) -> Option<Refusal> {
 
 /// For the daemon itself: leaves its terminal, and says which process it is for as long as the
 /// returned file is open.
-pub fn settle(data: &Path) -> Result<File> {
-    let settle = || {
+pub fn become_daemon(data: &Path) -> Result<File> {
+    let become_daemon = || {
         rustix::process::setsid()?;
         let mut file = File::options().create(true).append(true).open(pid_file(data))?;
         file.try_lock().map_err(|_| io::Error::other("another daemon is starting or stopping"))?;
@@ -119,7 +120,7 @@ pub fn settle(data: &Path) -> Result<File> {
         io::Write::write_all(&mut file, format!("{}\n", std::process::id()).as_bytes())?;
         Ok(file)
     };
-    settle().map_err(Error::io("go into the background"))
+    become_daemon().map_err(Error::io("go into the background"))
 }
 
 /// The daemon that is running in the background. An unlocked file's number may be another program's.

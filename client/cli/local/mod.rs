@@ -11,7 +11,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use memhold_client::Refusal;
-use memhold_model::kept;
+use memhold_model::state_file;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -44,13 +44,13 @@ pub fn load<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
         Refusal::invalid(format!("{} is unreadable: {error}", path.display()))
             .with_hint("correct the file, or delete it")
     };
-    Ok(Some(kept::decode(path.display(), &bytes)?.map_err(unreadable)?))
+    Ok(Some(state_file::decode(path.display(), &bytes)?.map_err(unreadable)?))
 }
 
 pub fn save(path: &Path, value: &impl Serialize) -> Result<()> {
     let write = || {
         let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
-        file.write_all(&kept::encode(value))?;
+        file.write_all(&state_file::encode(value))?;
         file.as_file().sync_all()?;
         file.persist(path).map(drop).map_err(|error| error.error)
     };

@@ -17,12 +17,12 @@ const FOLDER: &str = "sessions";
 
 /// How far a session has been told of what happens.
 #[derive(Serialize, Deserialize)]
-pub struct Told {
+pub struct Notified {
     revision: u64,
     pub proposals: u32,
 }
 
-impl Told {
+impl Notified {
     pub fn new(revision: Revision, proposals: u32) -> Self {
         Self { revision: revision.0, proposals }
     }
@@ -60,20 +60,20 @@ pub fn enter(data: &Path, session: &str) -> Result<()> {
 
 /// For an MCP server that started at `started`: the session of the window that started it.
 pub fn session(data: &Path, started: SystemTime) -> Option<String> {
-    let told = std::env::var("CLAUDE_CODE_SESSION_ID").ok().filter(|id| !id.is_empty());
+    let given = std::env::var("CLAUDE_CODE_SESSION_ID").ok().filter(|id| !id.is_empty());
     let window = std::os::unix::process::parent_id();
     let file = data.join("local").join(FOLDER).join(format!("window-{window}"));
     // An older note may be from another process that had this id. A window's first hook can run a
     // moment before its servers start.
-    let since = if told.is_some() { started } else { started - Duration::from_secs(60) };
+    let since = if given.is_some() { started } else { started - Duration::from_secs(60) };
     let is_current =
         fs::metadata(&file).and_then(|file| file.modified()).is_ok_and(|at| at >= since);
     let noted = super::load(&file).unwrap_or_default().filter(|_| is_current);
-    noted.map(|window: Window| window.session).or(told)
+    noted.map(|window: Window| window.session).or(given)
 }
 
 /// Removes what was kept of sessions that have long been idle.
-pub fn sweep(data: &Path) {
+pub fn remove_idle(data: &Path) {
     for entry in fs::read_dir(data.join("local").join(FOLDER)).into_iter().flatten().flatten() {
         let age = entry.metadata().and_then(|file| file.modified()).map(|at| at.elapsed());
         if matches!(age, Ok(Ok(age)) if age > KEPT_FOR) {

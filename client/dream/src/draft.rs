@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::memory::Memory;
 
 #[derive(Clone, Debug)]
-pub enum Step {
+pub enum PageChange {
     Write { content: String },
     Delete,
     Move { to: String },
@@ -20,7 +20,7 @@ pub enum Step {
 pub struct Draft {
     pub reason: String,
     /// By path.
-    pub steps: BTreeMap<String, Step>,
+    pub changes: BTreeMap<String, PageChange>,
     pub promotions: BTreeMap<String, String>,
     /// Sources, and words from them.
     pub quotes: Vec<(u64, String)>,
@@ -32,7 +32,7 @@ impl Draft {
     }
 
     pub fn write(mut self, path: &str, content: String) -> Self {
-        self.steps.insert(path.to_owned(), Step::Write { content });
+        self.changes.insert(path.to_owned(), PageChange::Write { content });
         self
     }
 
@@ -41,12 +41,14 @@ impl Draft {
         let base = |path: &str| memory.get(path).map(|page| page.info.revision);
         let mut proposal =
             NewProposal::new(one_line(&self.reason, limits::MESSAGE_BYTES)).only_new(true);
-        for (path, step) in &self.steps {
+        for (path, step) in &self.changes {
             proposal = proposal.change(match (step, base(path)) {
-                (Step::Write { content }, None) => Change::create(path, content),
-                (Step::Write { content }, Some(base)) => Change::replace(path, content, base),
-                (Step::Delete, base) => Change::delete(path, base.unwrap_or_default()),
-                (Step::Move { to }, base) => Change::move_to(path, to, base.unwrap_or_default()),
+                (PageChange::Write { content }, None) => Change::create(path, content),
+                (PageChange::Write { content }, Some(base)) => Change::replace(path, content, base),
+                (PageChange::Delete, base) => Change::delete(path, base.unwrap_or_default()),
+                (PageChange::Move { to }, base) => {
+                    Change::move_to(path, to, base.unwrap_or_default())
+                }
             });
         }
         proposal = self
@@ -62,15 +64,15 @@ impl Draft {
     /// The same, as `memhold propose` reads it.
     pub(crate) fn to_input(&self, memory: &Memory) -> Value {
         let base = |path: &str| memory.get(path).map(|page| page.info.revision);
-        let changes = self.steps.iter().map(|(path, step)| match (step, base(path)) {
-            (Step::Write { content }, None) => {
+        let changes = self.changes.iter().map(|(path, step)| match (step, base(path)) {
+            (PageChange::Write { content }, None) => {
                 json!({"kind": "create", "path": path, "content": content})
             }
-            (Step::Write { content }, base) => {
+            (PageChange::Write { content }, base) => {
                 json!({"kind": "replace", "path": path, "content": content, "base": base})
             }
-            (Step::Delete, base) => json!({"kind": "delete", "path": path, "base": base}),
-            (Step::Move { to }, base) => {
+            (PageChange::Delete, base) => json!({"kind": "delete", "path": path, "base": base}),
+            (PageChange::Move { to }, base) => {
                 json!({"kind": "move", "path": path, "to": to, "base": base})
             }
         });
@@ -91,12 +93,12 @@ impl Draft {
     pub(crate) fn applied<'a>(&'a self, memory: &'a Memory) -> BTreeMap<&'a str, &'a str> {
         let mut pages: BTreeMap<_, _> =
             memory.pages.values().map(|page| (&*page.info.path, &*page.text)).collect();
-        for (path, step) in &self.steps {
+        for (path, step) in &self.changes {
             let old = pages.remove(&**path);
             pages.extend(match step {
-                Step::Write { content } => Some((&**path, &**content)),
-                Step::Move { to } => old.map(|text| (&**to, text)),
-                Step::Delete => None,
+                PageChange::Write { content } => Some((&**path, &**content)),
+                PageChange::Move { to } => old.map(|text| (&**to, text)),
+                PageChange::Delete => None,
             });
         }
         pages

@@ -9,13 +9,13 @@ use memhold_model::limits::{EXAMINED_SOURCES, OPEN_PROPOSALS, OPEN_PROPOSALS_PER
 use memhold_model::markdown::one_line;
 use serde::Serialize;
 
-use crate::consolidate::Asker;
+use crate::consolidate::Consolidator;
 use crate::consolidate::read::{Chunks, Finding};
 use crate::draft::Draft;
 use crate::gate::{Checked, Gate};
-use crate::journal::{Journal, Progress};
 use crate::memory::Memory;
-use crate::model::{Model, Unanswered, Usage};
+use crate::model::{Model, TokenUsage, Unanswered};
+use crate::state::{Progress, StateFolder};
 use crate::tidy::{self, Thresholds};
 
 pub struct Dream {
@@ -31,7 +31,7 @@ pub struct Dream {
 }
 
 /// What a run has to tell as it goes.
-pub enum Note<'a> {
+pub enum Update<'a> {
     /// What it is doing, and how many steps of how many it has done.
     Progress(&'static str, u64, u64),
     Filed(&'a Filed),
@@ -55,14 +55,14 @@ pub struct Summary {
     /// Why it stopped before it was done.
     pub stopped: Option<String>,
     #[serde(flatten)]
-    pub usage: Usage,
+    pub usage: TokenUsage,
 }
 
 struct Run<'a> {
     dream: &'a Dream,
     client: &'a Client,
     memory: &'a Memory,
-    tell: &'a mut dyn FnMut(Note<'_>),
+    tell: &'a mut dyn FnMut(Update<'_>),
     summary: Summary,
     /// The agent has as many open proposals as it may.
     is_full: bool,
@@ -75,7 +75,7 @@ fn key(source: &Source) -> String {
 impl Run<'_> {
     fn refuse(&mut self, what: &str, why: &Refusal) {
         self.summary.refused += 1;
-        (self.tell)(Note::Refused(what, why));
+        (self.tell)(Update::Refused(what, why));
     }
 
     /// `None` if the call is to be made again by the next run.
@@ -90,7 +90,7 @@ impl Run<'_> {
             }
             Err(Unanswered::Unfinished(why)) => {
                 self.summary.failed_calls += 1;
-                (self.tell)(Note::Refused(what, &Refusal::new(Reason::Other, why)));
+                (self.tell)(Update::Refused(what, &Refusal::new(Reason::Other, why)));
             }
         }
         Ok(None)
@@ -103,7 +103,7 @@ impl Run<'_> {
         let checks = self.dream.gate.check(self.memory, draft).await?;
         if self.dream.is_dry_run {
             self.summary.proposals += 1;
-            (self.tell)(Note::Drafted(draft, draft.to_input(self.memory), &checks));
+            (self.tell)(Update::Drafted(draft, draft.to_input(self.memory), &checks));
             return Ok(());
         }
         let proposal = draft.to_proposal(self.memory).examined(examined.iter().copied());
@@ -114,7 +114,7 @@ impl Run<'_> {
             Ok(filed) if filed.duplicate => self.summary.duplicates += 1,
             Ok(filed) => {
                 self.summary.proposals += 1;
-                (self.tell)(Note::Filed(&filed));
+                (self.tell)(Update::Filed(&filed));
             }
             Err(why)
                 if why.reason == Reason::TooLarge
@@ -134,7 +134,7 @@ impl Run<'_> {
     /// Notes in `progress` how far each source was read without a gap.
     async fn read(
         &mut self,
-        asker: &Asker<'_>,
+        consolidator: &Consolidator<'_>,
         progress: &mut Progress,
     ) -> Result<(Vec<Finding>, BTreeSet<u64>)> {
         let client = self.client;
@@ -149,20 +149,24 @@ impl Run<'_> {
             let chunks = Chunks::new(client, source, *first).await?;
             Result::Ok(stream::try_unfold(chunks, move |mut chunks| async move {
                 Result::Ok(
-                    chunks.next(asker.chunk_bytes()).await?.map(|chunk| ((at, chunk), chunks)),
+                    chunks
+                        .next(consolidator.chunk_bytes())
+                        .await?
+                        .map(|chunk| ((at, chunk), chunks)),
                 )
             }))
         });
         let answers = chunks.try_flatten().map_ok(async |(at, chunk)| {
-            Result::Ok((at, chunk.next_turn, asker.read(&chunk).await))
+            Result::Ok((at, chunk.next_turn, consolidator.read(&chunk).await))
         });
-        let mut answers = std::pin::pin!(answers.try_buffered(asker.model.limits.concurrency));
+        let mut answers =
+            std::pin::pin!(answers.try_buffered(consolidator.model.limits.concurrency));
 
         let (mut findings, mut examined, mut gapped) =
             (Vec::new(), BTreeSet::new(), HashSet::new());
         while let Some((at, next_turn, answer)) = answers.try_next().await? {
             let source = &new[at].1;
-            (self.tell)(Note::Progress("reading sources", at as u64, new.len() as u64));
+            (self.tell)(Update::Progress("reading sources", at as u64, new.len() as u64));
             let Some((found, invented)) =
                 self.answered(&format!("source {}", key(source)), answer)?
             else {
@@ -188,29 +192,30 @@ impl Run<'_> {
     }
 
     async fn consolidate(&mut self, model: &Model) -> Result<()> {
-        let (journal, memory) = (Journal::open(&self.dream.state)?, self.memory);
-        let (asker, mut progress) = (
-            Asker { model, journal: &journal, goal: self.dream.goal.as_deref() },
-            journal.progress()?,
+        let (state, memory) = (StateFolder::open(&self.dream.state)?, self.memory);
+        let (consolidator, mut progress) = (
+            Consolidator { model, state: &state, goal: self.dream.goal.as_deref() },
+            state.progress()?,
         );
         // Reading leaves a third of the budget, or its findings could never be used.
         model.use_share_of_budget(2, 3);
-        let (findings, examined) = self.read(&asker, &mut progress).await?;
+        let (findings, examined) = self.read(&consolidator, &mut progress).await?;
         model.use_share_of_budget(1, 1);
 
         let since = if progress.revision <= memory.revision.0 { progress.revision } else { 0 };
-        let (batches, too_long) = asker.batches(self.client, memory, &findings, since).await?;
+        let (batches, too_long) =
+            consolidator.batches(self.client, memory, &findings, since).await?;
         for page in too_long {
             self.refuse(
                 &page.info.path,
                 &Refusal::new(Reason::TooLarge, "it does not fit in the model's context"),
             );
         }
-        let answers = stream::iter(&batches).map(|batch| asker.merge(memory, batch));
+        let answers = stream::iter(&batches).map(|batch| consolidator.merge(memory, batch));
         let (mut answers, mut drafts, mut is_merged) =
             (answers.buffered(model.limits.concurrency).enumerate(), Vec::new(), true);
         while let Some((at, answer)) = answers.next().await {
-            (self.tell)(Note::Progress("merging", at as u64, batches.len() as u64));
+            (self.tell)(Update::Progress("merging", at as u64, batches.len() as u64));
             let answer = self.answered("merging findings into pages", answer)?;
             is_merged &= answer.is_some();
             drafts.extend(answer.into_iter().flatten());
@@ -223,7 +228,7 @@ impl Run<'_> {
         }
         if is_merged && !self.is_full && !self.dream.is_dry_run {
             progress.revision = memory.revision.0;
-            journal.finish(
+            state.finish(
                 &progress,
                 self.summary.failed_calls == 0 && self.summary.stopped.is_none(),
             )?;
@@ -233,8 +238,8 @@ impl Run<'_> {
 }
 
 impl Dream {
-    pub async fn run(&self, client: &Client, tell: &mut dyn FnMut(Note<'_>)) -> Result<Summary> {
-        tell(Note::Progress("reading pages", 0, 1));
+    pub async fn run(&self, client: &Client, tell: &mut dyn FnMut(Update<'_>)) -> Result<Summary> {
+        tell(Update::Progress("reading pages", 0, 1));
         let memory = Memory::load(client, &self.folder).await?;
         let summary = Summary { pages: memory.pages.len(), ..Summary::default() };
         let mut run = Run { dream: self, client, memory: &memory, tell, summary, is_full: false };
@@ -245,7 +250,7 @@ impl Dream {
         }
         let drafts = tidy::drafts(client, &memory, self.thresholds).await?;
         for (at, draft) in drafts.iter().enumerate() {
-            (run.tell)(Note::Progress("filing", at as u64, drafts.len() as u64));
+            (run.tell)(Update::Progress("filing", at as u64, drafts.len() as u64));
             run.file(draft, &BTreeSet::new()).await?;
         }
         Ok(run.summary)

@@ -54,7 +54,9 @@ async fn run(
     draft: &Draft,
 ) -> std::io::Result<Checked> {
     let checked = |passed, output: String| Ok(Checked { name: "gate".into(), passed, output });
-    if !draft.steps.is_empty() && !draft.steps.keys().any(|path| is_exported(&memory.inner(path))) {
+    if !draft.changes.is_empty()
+        && !draft.changes.keys().any(|path| is_exported(&memory.inner(path)))
+    {
         return checked(
             false,
             "the proposal changes only hidden pages, which a gate is not shown".into(),

@@ -8,7 +8,7 @@ use memhold_model::{Path, fold, limits};
 
 const FOLDER_BYTES: usize = 512 << 20;
 
-pub struct Note {
+pub struct Page {
     pub info: PageInfo,
     pub text: String,
 }
@@ -17,7 +17,7 @@ pub struct Memory {
     pub folder: Path,
     pub revision: Revision,
     /// By folded path.
-    pub pages: BTreeMap<String, Note>,
+    pub pages: BTreeMap<String, Page>,
 }
 
 impl Memory {
@@ -38,13 +38,13 @@ impl Memory {
         while let Some((page, info)) = read.next().await {
             match page {
                 Err(why) if matches!(why.reason, Reason::Erased | Reason::Forbidden) => {}
-                page => drop(pages.insert(fold(&info.path), Note { text: page?.content, info })),
+                page => drop(pages.insert(fold(&info.path), Page { text: page?.content, info })),
             }
         }
         Ok(Self { folder, revision, pages })
     }
 
-    pub fn get(&self, path: &str) -> Option<&Note> {
+    pub fn get(&self, path: &str) -> Option<&Page> {
         self.pages.get(&fold(path.trim_start_matches('/')))
     }
 
@@ -58,7 +58,7 @@ impl Memory {
     }
 
     /// The pages that are still in use.
-    pub fn live(&self) -> impl Iterator<Item = &Note> {
+    pub fn live(&self) -> impl Iterator<Item = &Page> {
         self.pages.values().filter(|page| !self.is_archived(&page.info.path))
     }
 }

@@ -9,7 +9,7 @@ use memhold_client::{Refusal, Result};
 use memhold_model::markdown::cut;
 use regex::{Regex, RegexBuilder};
 
-use crate::draft::{Draft, Step};
+use crate::draft::{Draft, PageChange};
 use crate::gate::{Checked, OUTPUT_BYTES};
 use crate::memory::Memory;
 
@@ -106,7 +106,7 @@ impl Patterns {
         let before = || memory.pages.values().map(|page| &*page.text);
         let mut flaws = Vec::new();
         for keep in &self.keep {
-            let touched = draft.steps.keys().filter_map(|path| memory.get(path));
+            let touched = draft.changes.keys().filter_map(|path| memory.get(path));
             let live = after.iter().filter(|(path, _)| !memory.is_archived(path));
             if keep.is_in(live.map(|(_, text)| *text)) {
                 continue;
@@ -118,8 +118,8 @@ impl Patterns {
                     .push(format!("must survive, and is in no page, so it checks nothing: {keep}"));
             }
         }
-        let written = draft.steps.iter().filter_map(|(path, step)| match step {
-            Step::Write { content } => Some((path, content)),
+        let written = draft.changes.iter().filter_map(|(path, step)| match step {
+            PageChange::Write { content } => Some((path, content)),
             _ => None,
         });
         for (path, text) in written.chain(&draft.promotions) {

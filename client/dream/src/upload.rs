@@ -11,7 +11,7 @@ use tokio::sync::mpsc;
 use crate::transcript::{Counts, Transcript};
 
 /// How many different files may share one name.
-const NAMESAKES: usize = 1000;
+const MOST_WITH_ONE_NAME: usize = 1000;
 
 #[derive(Serialize)]
 pub struct Uploaded {
@@ -54,22 +54,22 @@ async fn upload_as(
         transcript.read(&path, &mut |turn| sender.blocking_send(turn).map_err(gone))
     });
 
-    let (mut count, mut digest, mut piece, mut bytes) = (0, 0, Vec::new(), 0);
+    let (mut count, mut digest, mut chunk, mut bytes) = (0, 0, Vec::new(), 0);
     loop {
         let turn = turns.recv().await;
         let is_full = turn.as_ref().is_none_or(|turn| {
-            bytes + turn.text.len() > limits::PIECE_BYTES || piece.len() == limits::PIECE_TURNS
+            bytes + turn.text.len() > limits::PIECE_BYTES || chunk.len() == limits::PIECE_TURNS
         });
-        if is_full && !piece.is_empty() {
+        if is_full && !chunk.is_empty() {
             let previous = source.as_ref().map_or(0, |source| source.digest);
             (source, bytes) =
-                (Some(client.append_source(&new, previous, std::mem::take(&mut piece)).await?), 0);
+                (Some(client.append_source(&new, previous, std::mem::take(&mut chunk)).await?), 0);
         }
         let Some(turn) = turn else { break };
         count += 1;
         if count > stored {
             bytes += turn.text.len();
-            piece.push(turn);
+            chunk.push(turn);
         } else {
             digest = turn.digest(digest);
             if let Some(other) = source.take_if(|_| count == stored && digest != stored_digest) {
@@ -103,7 +103,7 @@ pub async fn upload(client: &Client, path: &Path, name: Option<&str>) -> Result<
     let name =
         one_line(name.filter(|name| !name.trim().is_empty()).unwrap_or(&transcript.name), 400);
     let mut earlier: Option<Source> = None;
-    for number in 1..=NAMESAKES {
+    for number in 1..=MOST_WITH_ONE_NAME {
         let name = if number == 1 { name.clone() } else { format!("{name} ({number})") };
         let upload = async || upload_as(client, path.to_owned(), transcript.clone(), &name).await;
         // Another upload of the same file may be a step ahead.
@@ -132,6 +132,6 @@ pub async fn upload(client: &Client, path: &Path, name: Option<&str>) -> Result<
             }
         }
     }
-    Err(Refusal::new(Reason::Exists, format!("{NAMESAKES} other sources have its name"))
+    Err(Refusal::new(Reason::Exists, format!("{MOST_WITH_ONE_NAME} other sources have its name"))
         .with_hint("give it a --name"))
 }

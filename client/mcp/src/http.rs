@@ -37,12 +37,12 @@ pub struct Http {
     pub origins: Vec<String>,
 }
 
-struct Gate {
+struct Authenticator {
     settings: Http,
     callers: Cache<(Sha256, String), (Client, Arc<Caller>)>,
 }
 
-impl Gate {
+impl Authenticator {
     async fn admit(&self, headers: &HeaderMap) -> Result<Arc<Caller>> {
         let bearer = headers.get(header::AUTHORIZATION).and_then(|value| {
             value
@@ -80,8 +80,12 @@ impl Gate {
     }
 }
 
-async fn authenticate(State(gate): State<Arc<Gate>>, mut request: Request, next: Next) -> Response {
-    match gate.admit(request.headers()).await {
+async fn authenticate(
+    State(authenticator): State<Arc<Authenticator>>,
+    mut request: Request,
+    next: Next,
+) -> Response {
+    match authenticator.admit(request.headers()).await {
         Ok(caller) => {
             request.extensions_mut().insert(caller);
             next.run(request).await
@@ -111,9 +115,9 @@ pub async fn serve_http(
     let server = Server { wording: settings.wording, caller: None };
     let sessions = Arc::new(NeverSessionManager::default());
     let service = StreamableHttpService::new(move || Ok(server.clone()), sessions, config);
-    let gate = Arc::new(Gate { settings, callers: Cache::new(CALLERS) });
+    let authenticator = Arc::new(Authenticator { settings, callers: Cache::new(CALLERS) });
     let routes = axum::Router::new()
         .route_service("/mcp", service)
-        .route_layer(from_fn_with_state(gate, authenticate));
+        .route_layer(from_fn_with_state(authenticator, authenticate));
     axum::serve(listener, routes).with_graceful_shutdown(stop).await
 }

@@ -13,8 +13,8 @@ use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 
 use crate::catalogue::{TOOLS, Tool, Wording};
-use crate::decided::Decided;
-use crate::seen::Seen;
+use crate::decision_cursor::DecisionCursor;
+use crate::seen_pages::SeenPages;
 use crate::tools;
 
 /// Gives the client for the next call. It may start a daemon, or follow a change of session.
@@ -23,13 +23,13 @@ pub type Connect = Box<dyn Fn() -> BoxFuture<'static, Result<Client>> + Send + S
 /// One MCP client.
 pub struct Caller {
     connect: Connect,
-    seen: Seen,
-    decided: Decided,
+    seen: SeenPages,
+    decisions: DecisionCursor,
 }
 
 impl Caller {
     pub fn new(connect: Connect) -> Arc<Self> {
-        Arc::new(Self { connect, seen: Seen::default(), decided: Decided::default() })
+        Arc::new(Self { connect, seen: SeenPages::default(), decisions: DecisionCursor::default() })
     }
 }
 
@@ -67,8 +67,8 @@ impl ServerHandler for Server {
         let caller: &Arc<Caller> = (self.caller.as_ref().or_else(of_request))
             .ok_or_else(|| ErrorData::internal_error("the call has no caller", None))?;
         let arguments = request.arguments.unwrap_or_default();
-        let Caller { connect, seen, decided } = &**caller;
-        let run = async { tools::run(tool, arguments, connect().await, seen, decided).await };
+        let Caller { connect, seen, decisions } = &**caller;
+        let run = async { tools::run(tool, arguments, connect().await, seen, decisions).await };
         // Dropping a change takes it out of a lease's queue.
         let answer = context.ct.run_until_cancelled(run).await;
         let answer = answer.ok_or_else(|| ErrorData::internal_error("it was cancelled", None))?;

@@ -157,7 +157,7 @@ impl Client {
 
     /// The URL of the daemon that the client is connected to, connecting first if need be.
     pub async fn address(&self) -> Result<String> {
-        self.read(async |service| Ok(connection::display(&service.link.url))).await
+        self.read(async |service| Ok(connection::display(&service.transport.url))).await
     }
 }
 

@@ -25,20 +25,20 @@ use crate::{Result, default_data_folder, local, retry};
 
 /// How long a daemon may be silent.
 #[derive(Clone, Copy)]
-struct Patience {
+struct Timeouts {
     connect: Duration,
     /// Later, it is given up within the sum of these.
     ping_interval: Duration,
     ping_timeout: Duration,
 }
 
-const PATIENT: Patience = Patience {
+const ONE_ADDRESS: Timeouts = Timeouts {
     connect: Duration::from_secs(3),
     ping_interval: Duration::from_secs(5),
     ping_timeout: Duration::from_secs(10),
 };
 /// With other addresses to try. It is about as long as the daemons wait for a silent leader.
-const HASTY: Patience = Patience {
+const SEVERAL_ADDRESSES: Timeouts = Timeouts {
     connect: Duration::from_secs(1),
     ping_interval: Duration::from_secs(1),
     ping_timeout: Duration::from_millis(1500),
@@ -50,7 +50,7 @@ const CONNECTION_WINDOW_BYTES: u32 = 1 << 30;
 
 /// One TCP connection. Once it has failed it is replaced, never reopened, so that each new one goes
 /// through the check of where the admin token may be sent.
-pub(crate) struct Link {
+pub(crate) struct Transport {
     pub url: Uri,
     channel: Channel,
     authorization: AsciiMetadataValue,
@@ -62,7 +62,7 @@ pub(crate) struct Connection {
     /// Present if an address needs it.
     tls: Option<TlsConnector>,
     token: Option<Token>,
-    link: parking_lot::Mutex<Option<Arc<Link>>>,
+    transport: parking_lot::Mutex<Option<Arc<Transport>>>,
     /// Held while connecting. It counts the connections, to start each at the next address.
     connecting: tokio::sync::Mutex<usize>,
     /// Request ids count up from a random one, and so land together in the daemon's table.
@@ -111,7 +111,7 @@ impl Connection {
             addresses,
             data,
             token,
-            link: Default::default(),
+            transport: Default::default(),
             connecting: Default::default(),
             first_id: uuid::Uuid::new_v4().as_u128() >> 1,
             ids: AtomicU64::new(0),
@@ -123,13 +123,13 @@ impl Connection {
         uuid::Uuid::from_u128(id).simple().to_string()
     }
 
-    pub async fn link(&self) -> Result<Arc<Link>> {
-        if let Some(link) = self.link.lock().clone() {
-            return Ok(link);
+    pub async fn transport(&self) -> Result<Arc<Transport>> {
+        if let Some(transport) = self.transport.lock().clone() {
+            return Ok(transport);
         }
         let mut turn = self.connecting.lock().await;
-        if let Some(link) = self.link.lock().clone() {
-            return Ok(link);
+        if let Some(transport) = self.transport.lock().clone() {
+            return Ok(transport);
         }
         let (urls, token) = self.route()?;
         let mut failures = Vec::new();
@@ -137,16 +137,17 @@ impl Connection {
             let url = &urls[*turn % urls.len()];
             *turn += 1;
             let connected = match urls.len() {
-                1 => connect(url, self.tls.as_ref(), PATIENT).await,
-                _ => connect_if_awake(url, self.tls.as_ref()).await,
+                1 => connect(url, self.tls.as_ref(), ONE_ADDRESS).await,
+                _ => connect_if_responsive(url, self.tls.as_ref()).await,
             };
             match connected {
                 Ok(channel) => {
                     let mut authorization = header(&format!("Bearer {}", token.expose()))?;
                     authorization.set_sensitive(true);
-                    let link = Arc::new(Link { url: url.clone(), channel, authorization });
-                    *self.link.lock() = Some(link.clone());
-                    return Ok(link);
+                    let transport =
+                        Arc::new(Transport { url: url.clone(), channel, authorization });
+                    *self.transport.lock() = Some(transport.clone());
+                    return Ok(transport);
                 }
                 Err(error) => failures.push(format!("{}: {error}", display(url))),
             }
@@ -155,8 +156,8 @@ impl Connection {
     }
 
     /// Makes the next call connect again, unless another call has already seen to that.
-    pub fn discard(&self, failed: &Arc<Link>) {
-        self.link.lock().take_if(|link| Arc::ptr_eq(link, failed));
+    pub fn discard(&self, failed: &Arc<Transport>) {
+        self.transport.lock().take_if(|transport| Arc::ptr_eq(transport, failed));
     }
 
     /// Where to connect, and with which token. The data folder is read each time, because a daemon
@@ -201,10 +202,11 @@ pub(crate) fn display(url: &Uri) -> String {
 }
 
 /// A daemon that is paused still takes connections, and a change sent to it would be left in doubt.
-async fn connect_if_awake(url: &Uri, tls: Option<&TlsConnector>) -> io::Result<Channel> {
-    let channel = connect(url, tls, HASTY).await?;
+async fn connect_if_responsive(url: &Uri, tls: Option<&TlsConnector>) -> io::Result<Channel> {
+    let channel = connect(url, tls, SEVERAL_ADDRESSES).await?;
     let mut health = HealthClient::new(channel.clone());
-    let checked = timeout(HASTY.connect, health.check(HealthCheckRequest::default())).await?;
+    let checked =
+        timeout(SEVERAL_ADDRESSES.connect, health.check(HealthCheckRequest::default())).await?;
     match checked.map_err(|status| retry::refusal(&status)) {
         Err(why) if matches!(why.reason, Reason::Unavailable | Reason::OutcomeUnknown) => {
             Err(io::Error::other(why.message.clone()))
@@ -213,23 +215,23 @@ async fn connect_if_awake(url: &Uri, tls: Option<&TlsConnector>) -> io::Result<C
     }
 }
 
-async fn connect(url: &Uri, tls: Option<&TlsConnector>, patience: Patience) -> io::Result<Channel> {
+async fn connect(url: &Uri, tls: Option<&TlsConnector>, timeouts: Timeouts) -> io::Result<Channel> {
     let host = url.host().unwrap_or_default();
     let socket = TcpStream::connect(format!("{host}:{}", url.port_u16().unwrap_or(443)));
-    let socket = Socket::new(timeout(patience.connect, socket).await??)?;
+    let socket = Socket::new(timeout(timeouts.connect, socket).await??)?;
     match tls.filter(|_| is_secure(url)) {
         Some(tls) => {
-            let secure = timeout(patience.connect, tls::secure(tls, host, socket)).await??;
-            open(url, secure, patience).await
+            let secure = timeout(timeouts.connect, tls::secure(tls, host, socket)).await??;
+            open(url, secure, timeouts).await
         }
-        None => open(url, socket, patience).await,
+        None => open(url, socket, timeouts).await,
     }
 }
 
 async fn open(
     url: &Uri,
     socket: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
-    patience: Patience,
+    timeouts: Timeouts,
 ) -> io::Result<Channel> {
     let mut socket = Some(TokioIo::new(socket));
     let once = tower::service_fn(move |_| {
@@ -238,8 +240,8 @@ async fn open(
         )
     });
     Endpoint::from(url.clone())
-        .http2_keep_alive_interval(patience.ping_interval)
-        .keep_alive_timeout(patience.ping_timeout)
+        .http2_keep_alive_interval(timeouts.ping_interval)
+        .keep_alive_timeout(timeouts.ping_timeout)
         .initial_stream_window_size(STREAM_WINDOW_BYTES)
         .initial_connection_window_size(CONNECTION_WINDOW_BYTES)
         .connect_with_connector(once)
@@ -278,21 +280,21 @@ impl Identity {
 /// A link and an identity: what one try of a call is made with.
 #[derive(Clone)]
 pub(crate) struct Service {
-    pub link: Arc<Link>,
+    pub transport: Arc<Transport>,
     pub identity: Arc<Identity>,
 }
 
 impl Service {
     /// What a generated client is made from.
     pub fn channel(self) -> InterceptedService<Channel, Self> {
-        InterceptedService::new(self.link.channel.clone(), self)
+        InterceptedService::new(self.transport.channel.clone(), self)
     }
 }
 
 impl Interceptor for Service {
     fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
         let headers = request.metadata_mut();
-        headers.insert("authorization", self.link.authorization.clone());
+        headers.insert("authorization", self.transport.authorization.clone());
         for (name, value) in &self.identity.headers {
             headers.insert(*name, value.clone());
         }

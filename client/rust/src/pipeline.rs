@@ -13,7 +13,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::Status;
 
-use crate::connection::{Link, Service};
+use crate::connection::{Service, Transport};
 use crate::{Result, retry, wire};
 
 #[derive(Default)]
@@ -21,7 +21,7 @@ pub(crate) struct Pipeline(Mutex<Option<Open>>);
 
 #[derive(Clone)]
 struct Open {
-    link: Weak<Link>,
+    transport: Weak<Transport>,
     requests: mpsc::Sender<v1::CommitStreamRequest>,
     unanswered: Arc<Mutex<Unanswered>>,
 }
@@ -48,7 +48,7 @@ impl Pipeline {
             let mut current = self.0.lock();
             // A stream also dies unannounced, when the runtime that it was opened on is dropped.
             let is_usable = |open: &Open| {
-                open.link.as_ptr() == Arc::as_ptr(&service.link)
+                open.transport.as_ptr() == Arc::as_ptr(&service.transport)
                     && !open.requests.is_closed()
                     && !open.unanswered.lock().has_ended
             };
@@ -74,7 +74,11 @@ impl Pipeline {
 /// has been answered.
 fn open(service: Service) -> Open {
     let (requests, receiver) = mpsc::channel(limits::STREAM_COMMITS);
-    let open = Open { link: Arc::downgrade(&service.link), requests, unanswered: Arc::default() };
+    let open = Open {
+        transport: Arc::downgrade(&service.transport),
+        requests,
+        unanswered: Arc::default(),
+    };
     let unanswered = open.unanswered.clone();
     tokio::spawn(async move {
         let ended = deliver(service, receiver, &unanswered).await;

@@ -14,7 +14,7 @@ use crate::{Client, Result, wire};
 /// How long one try may take, on top of any wait that the call asks for.
 pub(crate) const TRY_TIMEOUT: Duration = Duration::from_secs(60);
 /// Longer than it takes the connection's pings to give up a silent daemon.
-const STEADY: Duration = Duration::from_secs(20);
+const SERVED_AFTER: Duration = Duration::from_secs(20);
 /// A stream that misses this many progress marks is taken for dead.
 const SILENT_MARKS: u32 = 4;
 
@@ -91,7 +91,7 @@ impl Client {
     where
         F: Future<Output = Result<T, Failed>>,
     {
-        self.persist(timeout, |service, _| call(service)).await.map_err(|(why, _)| {
+        self.keep_trying(timeout, |service, _| call(service)).await.map_err(|(why, _)| {
             match why.reason {
                 Reason::OutcomeUnknown => Refusal::new(Reason::Unavailable, &why.message).with_hint(
                     "check that the daemon is running, and that the address has https:// if it serves TLS",
@@ -113,7 +113,7 @@ impl Client {
     {
         let id = id.filter(|id| !id.is_empty());
         let id = id.map_or_else(|| self.connection.new_request_id(), str::to_owned);
-        let outcome = self.persist(TRY_TIMEOUT.saturating_add(wait), |service, age| {
+        let outcome = self.keep_trying(TRY_TIMEOUT.saturating_add(wait), |service, age| {
             call(service, Some(v1::RequestId { id: id.clone(), age: age.and_then(wire::duration) }))
         });
         outcome.await.map_err(|(why, in_doubt)| {
@@ -135,7 +135,7 @@ impl Client {
 
     /// Tries until there is a final answer or `retry_for` has passed. `call` is given the age of the
     /// first try whose outcome is unknown, and an error says whether there was one.
-    async fn persist<T, F>(
+    async fn keep_trying<T, F>(
         &self,
         timeout: Duration,
         call: impl Fn(Service, Option<Duration>) -> F,
@@ -145,11 +145,12 @@ impl Client {
     {
         let (mut in_doubt, mut failing_since, mut backoff) = (None::<Sent>, None, Backoff::new());
         loop {
-            let why = match self.connection.link().await {
+            let why = match self.connection.transport().await {
                 Err(why) => why,
-                Ok(link) => {
+                Ok(transport) => {
                     let sent = Sent(Instant::now(), SystemTime::now());
-                    let service = Service { link: link.clone(), identity: self.identity.clone() };
+                    let service =
+                        Service { transport: transport.clone(), identity: self.identity.clone() };
                     let why =
                         match tokio::time::timeout(timeout, call(service, in_doubt.map(Sent::age)))
                             .await
@@ -162,10 +163,11 @@ impl Client {
                             ),
                         };
                     if matches!(why.reason, Reason::OutcomeUnknown | Reason::Unavailable) {
-                        self.connection.discard(&link);
+                        self.connection.discard(&transport);
                     }
                     // A call that waited its turn for long was being served, so this is a new outage.
-                    if (STEADY..timeout).contains(&sent.0.elapsed()) && timeout > TRY_TIMEOUT {
+                    if (SERVED_AFTER..timeout).contains(&sent.0.elapsed()) && timeout > TRY_TIMEOUT
+                    {
                         failing_since = None;
                     }
                     if why.reason == Reason::OutcomeUnknown {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io::ErrorKind;
 
 use memhold_client::{Client, Reason, Refusal, Result, Revision, Sha256};
-use memhold_model::{Path, fold, kept};
+use memhold_model::{Path, fold, state_file};
 use serde::{Deserialize, Serialize};
 
 use crate::folder::{Folder, is_passed_over, page_of};
@@ -51,7 +51,7 @@ impl Manifest {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             bytes => bytes.map_err(Refusal::io("read the manifest"))?,
         };
-        let stored = kept::decode(folder.path.join(FILE).display(), &bytes)?;
+        let stored = state_file::decode(folder.path.join(FILE).display(), &bytes)?;
         let stored: Stored = stored.map_err(|error| flawed(&error))?;
         let mut manifest =
             Self::new(Path::parse_folder(&stored.folder).map_err(|why| flawed(&why.message))?);
@@ -95,7 +95,7 @@ impl Manifest {
             folder: self.root.to_string(),
             files: self.bases.values().map(stored).collect(),
         };
-        folder.write(FILE, &kept::encode(&stored), true)
+        folder.write(FILE, &state_file::encode(&stored), true)
     }
 
     pub fn get(&self, file: &str) -> Option<&Base> {

@@ -6,7 +6,7 @@ use memhold_client::{Change, Client, Commit, LeaseOptions, NewAgent, Revision, W
 
 use super::load::{Store, Tried, Watcher, Worker};
 use crate::Result;
-use crate::stage::Stage;
+use crate::temporary_daemon::TemporaryDaemon;
 
 #[derive(Clone)]
 pub struct Agent {
@@ -16,14 +16,19 @@ pub struct Agent {
 }
 
 /// Each has a connection of its own.
-pub async fn hire(stage: &Stage, agents: usize, is_unary: bool) -> Result<Vec<Agent>> {
-    let mut hired = Vec::new();
+pub async fn add_all(
+    daemon: &TemporaryDaemon,
+    agents: usize,
+    is_unary: bool,
+) -> Result<Vec<Agent>> {
+    let mut added = Vec::new();
     for number in 0..agents {
         let name = format!("bench-{number}");
-        let client = stage.connect(&stage.admin.add_agent(NewAgent::new(&name)).await?, "bench")?;
-        hired.push(Agent { client, folder: format!("agents/{name}/"), is_unary });
+        let client =
+            daemon.connect(&daemon.admin.add_agent(NewAgent::new(&name)).await?, "bench")?;
+        added.push(Agent { client, folder: format!("agents/{name}/"), is_unary });
     }
-    Ok(hired)
+    Ok(added)
 }
 
 impl Store for Agent {

@@ -10,8 +10,8 @@ use memhold_client::{Reason, Refusal};
 
 use self::load::{Failure, Measured, Store};
 use crate::child::Signals;
-use crate::model::ModelFlags;
-use crate::stage::Stage;
+use crate::model_flags::ModelFlags;
+use crate::temporary_daemon::TemporaryDaemon;
 use crate::{Context, Error, Result, output};
 
 /// Measure a daemon of its own, in a temporary folder under TMPDIR
@@ -129,33 +129,33 @@ pub async fn run(context: &Context, Args { work, postgres }: Args) -> Result<()>
             .into_iter()
             .chain(password)
     });
-    let mut stage = Stage::start_set(settings.collect()).await?;
+    let mut daemon = TemporaryDaemon::start_with_settings(settings.collect()).await?;
     let measured = tokio::select! {
-        measured = measure(&mut stage, work, context.json) => measured,
+        measured = measure(&mut daemon, work, context.json) => measured,
         signal = signals.next() => Err(Error::stopped_by(signal)),
     };
-    stage.kill().await?;
+    daemon.kill().await?;
     let removed = database.map_or(Ok(()), |database| database.remove());
-    measured.and(removed.map_err(|error| crate::failure::failed(error.into())))
+    measured.and(removed.map_err(|error| crate::daemon_error::failed(error.into())))
 }
 
-async fn measure(stage: &mut Stage, work: Work, json: bool) -> Result<()> {
+async fn measure(daemon: &mut TemporaryDaemon, work: Work, json: bool) -> Result<()> {
     let (measured, what) = match work {
         Work::Write { writers, unary, size, run } => {
-            let agents = agent::hire(stage, run.agents.min(writers), unary).await?;
+            let agents = agent::add_all(daemon, run.agents.min(writers), unary).await?;
             (load::writes(&agents, writers, size.bytes, run.seconds).await, "writes")
         }
         Work::Read { readers, size, run } => {
-            let agents = agent::hire(stage, run.agents.min(readers), false).await?;
+            let agents = agent::add_all(daemon, run.agents.min(readers), false).await?;
             (load::reads(&agents, readers, size.bytes, run.seconds).await, "reads")
         }
         Work::Lease { holders, run } => {
-            let agents = agent::hire(stage, run.agents.min(holders), false).await?;
+            let agents = agent::add_all(daemon, run.agents.min(holders), false).await?;
             let holders = (0..holders).zip(agents.iter().cycle()).map(agent::Holder::new);
             (load::drive(holders.collect(), run.seconds).await, "lease cycles")
         }
         Work::Watch { watchers, rate, run } => {
-            let mut agents = agent::hire(stage, 1 + run.agents.min(watchers), false).await?;
+            let mut agents = agent::add_all(daemon, 1 + run.agents.min(watchers), false).await?;
             let (writer, mut watches) = (agents.remove(0), Vec::new());
             for agent in agents.iter().cycle().take(watchers) {
                 watches.push(agent.client.watch(&writer.folder(), None).await?);
@@ -163,10 +163,10 @@ async fn measure(stage: &mut Stage, work: Work, json: bool) -> Result<()> {
             (load::fan_out(writer, watches, rate as u32, run.seconds).await, "events")
         }
         Work::Dream(model) => {
-            return dream::run(stage, &model, json).await;
+            return dream::run(daemon, &model, json).await;
         }
         Work::Scale { pages, size, seconds } => {
-            let report = scale::run(stage, pages, size.bytes, seconds, json).await?;
+            let report = scale::run(daemon, pages, size.bytes, seconds, json).await?;
             return if json { output::line(&output::to_json(&report)) } else { report.print() };
         }
     };

@@ -11,7 +11,7 @@ use serde::Serialize;
 use super::agent::{self, Agent};
 use super::failed;
 use super::load::{self, Measured, Store, Tried, Worker};
-use crate::stage::Stage;
+use crate::temporary_daemon::TemporaryDaemon;
 use crate::{Result, output};
 
 const PAGES_PER_FOLDER: usize = 20;
@@ -56,15 +56,15 @@ impl Report {
 }
 
 /// Only Linux says.
-fn memory(stage: &Stage, field: &str) -> Option<u64> {
-    let status = std::fs::read_to_string(format!("/proc/{}/status", stage.process_id()?)).ok()?;
+fn memory(daemon: &TemporaryDaemon, field: &str) -> Option<u64> {
+    let status = std::fs::read_to_string(format!("/proc/{}/status", daemon.process_id()?)).ok()?;
     let line = status.lines().find_map(|line| line.strip_prefix(field))?;
     Some(line.split_whitespace().next()?.parse::<u64>().ok()? * 1024)
 }
 
 /// Only Linux says.
-fn cpu_ns(stage: &Stage) -> Option<u64> {
-    let threads = std::fs::read_dir(format!("/proc/{}/task", stage.process_id()?)).ok()?;
+fn cpu_ns(daemon: &TemporaryDaemon) -> Option<u64> {
+    let threads = std::fs::read_dir(format!("/proc/{}/task", daemon.process_id()?)).ok()?;
     let spent = |thread: std::fs::DirEntry| {
         let times = std::fs::read_to_string(thread.path().join("schedstat")).ok()?;
         times.split(' ').next()?.parse::<u64>().ok()
@@ -87,13 +87,13 @@ enum Call {
 }
 
 #[derive(Clone)]
-struct Shelf {
+struct Dataset {
     agent: Agent,
     pages: usize,
     bytes: usize,
 }
 
-impl Shelf {
+impl Dataset {
     fn folder(&self, page: usize) -> String {
         format!("{}shelf-{}/", self.agent.folder(), page / PAGES_PER_FOLDER)
     }
@@ -116,61 +116,61 @@ impl Shelf {
 }
 
 /// Calls on pages picked at random, so that no cache is favoured.
-struct Visitor(Shelf, Call);
+struct RandomCalls(Dataset, Call);
 
-impl Worker for Visitor {
+impl Worker for RandomCalls {
     async fn step(&mut self) -> Tried<()> {
-        let Self(shelf, call) = self;
-        let (page, client) = (fastrand::usize(..shelf.pages), &shelf.agent.client);
+        let Self(dataset, call) = self;
+        let (page, client) = (fastrand::usize(..dataset.pages), &dataset.agent.client);
         match call {
-            Call::Get => drop(client.get(&shelf.path(page)).await?),
+            Call::Get => drop(client.get(&dataset.path(page)).await?),
             // An append needs no base, and has the daemon find both the page and its text.
-            Call::Write => drop(client.append(&shelf.path(page), load::text(1, 100)).await?),
-            Call::List => drop(client.list(&shelf.folder(page)).await?.collect().await?),
+            Call::Write => drop(client.append(&dataset.path(page), load::text(1, 100)).await?),
+            Call::List => drop(client.list(&dataset.folder(page)).await?.collect().await?),
         }
         Ok(())
     }
 }
 
 pub async fn run(
-    stage: &mut Stage,
+    daemon: &mut TemporaryDaemon,
     pages: usize,
     bytes: usize,
     span: Duration,
     json: bool,
 ) -> Result<Report> {
-    let agent = agent::hire(stage, 1, false).await?.remove(0);
+    let agent = agent::add_all(daemon, 1, false).await?.remove(0);
     // The first wait lets the start's own work end.
     tokio::time::sleep(span).await;
-    let before = cpu_ns(stage);
+    let before = cpu_ns(daemon);
     tokio::time::sleep(span).await;
-    let spent_ns = cpu_ns(stage).zip(before).map(|(now, then)| now.saturating_sub(then) as f64);
+    let spent_ns = cpu_ns(daemon).zip(before).map(|(now, then)| now.saturating_sub(then) as f64);
     let idle_cpu_us_per_second = spent_ns.map(|ns| (ns / 1000.0 / span.as_secs_f64()) as u64);
-    let idle_memory_bytes = memory(stage, "VmRSS:");
+    let idle_memory_bytes = memory(daemon, "VmRSS:");
 
-    let (shelf, started) = (Shelf { agent, pages, bytes }, Instant::now());
-    shelf.fill(json).await?;
+    let (dataset, started) = (Dataset { agent, pages, bytes }, Instant::now());
+    dataset.fill(json).await?;
     let filled_per_second = (pages as f64 / started.elapsed().as_secs_f64()) as u64;
-    let log_bytes = stage.admin.status().await?.log_bytes.unwrap_or_default();
-    let filled_peak = memory(stage, "VmHWM:");
+    let log_bytes = daemon.admin.status().await?.log_bytes.unwrap_or_default();
+    let filled_peak = memory(daemon, "VmHWM:");
 
     // The kill comes while the tables are furthest behind.
-    stage.kill().await?;
+    daemon.kill().await?;
     let started = Instant::now();
-    stage.start_again().await?;
-    shelf.agent.client.get(&shelf.path(pages - 1)).await?;
+    daemon.restart().await?;
+    dataset.agent.client.get(&dataset.path(pages - 1)).await?;
     let restart_ms = started.elapsed().as_millis() as u64;
 
-    let client = shelf.agent.client.with_retry_for(Duration::from_secs(3600));
+    let client = dataset.agent.client.with_retry_for(Duration::from_secs(3600));
     client.search("caught up", Default::default()).await?;
     let indexed_ms = started.elapsed().as_millis() as u64;
 
-    let time = async |call| load::drive(vec![Visitor(shelf.clone(), call)], span).await;
+    let time = async |call| load::drive(vec![RandomCalls(dataset.clone(), call)], span).await;
     let get = time(Call::Get).await.map_err(failed)?;
     let list = time(Call::List).await.map_err(failed)?;
-    let data = stage.data();
-    let kept = bytes_under(&data.join("log")) + bytes_under(&data.join("reserve"));
-    let derived_bytes = bytes_under(&data).saturating_sub(kept);
+    let data = daemon.data();
+    let stored_bytes = bytes_under(&data.join("log")) + bytes_under(&data.join("reserve"));
+    let derived_bytes = bytes_under(&data).saturating_sub(stored_bytes);
     let write = time(Call::Write).await.map_err(failed)?;
     Ok(Report {
         pages,
@@ -183,7 +183,7 @@ pub async fn run(
         get,
         write,
         list,
-        peak_memory_bytes: filled_peak.max(memory(stage, "VmHWM:")),
+        peak_memory_bytes: filled_peak.max(memory(daemon, "VmHWM:")),
         restart_ms,
         indexed_ms,
     })

@@ -14,7 +14,7 @@ use serde::Serialize;
 use super::facts::{self, Contract, Fact};
 use super::think;
 use super::{Run, SHARED_FACTS};
-use crate::stage::Stage;
+use crate::temporary_daemon::TemporaryDaemon;
 use crate::{Error, Result};
 
 const FOLDER: &str = "contracts/";
@@ -72,20 +72,22 @@ impl Tries {
 }
 
 pub async fn page_each(
-    stage: &Stage,
+    daemon: &TemporaryDaemon,
     facts: &[Fact],
     agents: usize,
     progress: &ProgressBar,
 ) -> Result<Fleet> {
     let (started, contracts) = (Instant::now(), facts::by_contract(facts, FOLDER));
-    let orchestrator =
-        stage.hire(&stage.admin, NewAgent::new("orchestrator").grant("/", Level::Manage)).await?;
+    let orchestrator = daemon
+        .add_agent(&daemon.admin, NewAgent::new("orchestrator").grant("/", Level::Manage))
+        .await?;
     let names: Vec<_> = (1..=agents).map(|number| format!("agent-{number}")).collect();
-    let hire =
-        |name: &str| stage.hire(&orchestrator, NewAgent::new(name).grant(FOLDER, Level::Write));
-    let workers = try_join_all(names.iter().map(|name| hire(name))).await?;
-    let (rogue, staller) = (hire("rogue").await?, hire("staller").await?);
-    let watcher = stage.hire(&orchestrator, NewAgent::new("watcher")).await?;
+    let add_agent = |name: &str| {
+        daemon.add_agent(&orchestrator, NewAgent::new(name).grant(FOLDER, Level::Write))
+    };
+    let workers = try_join_all(names.iter().map(|name| add_agent(name))).await?;
+    let (rogue, staller) = (add_agent("rogue").await?, add_agent("staller").await?);
+    let watcher = daemon.add_agent(&orchestrator, NewAgent::new("watcher")).await?;
 
     orchestrator
         .offer(contracts.iter().map(|contract| &contract.path), OfferOptions::default())

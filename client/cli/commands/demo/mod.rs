@@ -1,7 +1,7 @@
 mod facts;
 mod fleet;
 mod input;
-mod scenery;
+mod sample_data;
 mod shared;
 
 use std::path::PathBuf;
@@ -13,8 +13,8 @@ use serde_json::json;
 
 use self::fleet::Fleet;
 use crate::child::Signals;
-use crate::stage::Stage;
 use crate::table::{Row, Table};
+use crate::temporary_daemon::TemporaryDaemon;
 use crate::{Context, Error, Result, output};
 
 /// The runs that share one place take at most this many facts: they write one at a time.
@@ -80,21 +80,25 @@ impl Row for Run {
 pub async fn run(context: &Context, args: Args) -> Result<()> {
     let (facts, agents) = (input::load(args.facts.as_deref())?, usize::from(args.agents));
     let mut signals = Signals::catch_stops()?;
-    let mut stage = if args.keep { Stage::start_to_keep().await } else { Stage::start().await }?;
+    let mut daemon = if args.keep {
+        TemporaryDaemon::start_to_keep().await
+    } else {
+        TemporaryDaemon::start().await
+    }?;
     let progress = output::progress(context.json, facts.len());
     progress.tick();
     let runs = async {
         let few = &facts[..facts.len().min(SHARED_FACTS)];
         let shared = [
-            shared::plain_file(&stage, few, agents).await?,
-            shared::one_page(&stage, few, agents).await?,
+            shared::plain_file(&daemon, few, agents).await?,
+            shared::one_page(&daemon, few, agents).await?,
         ];
-        let fleet = fleet::page_each(&stage, &facts, agents, &progress).await?;
+        let fleet = fleet::page_each(&daemon, &facts, agents, &progress).await?;
         if !args.keep {
             return Ok((shared, fleet, None));
         }
-        scenery::add(&stage).await?;
-        Ok((shared, fleet, Some(stage.admin.console_link().await?)))
+        sample_data::add(&daemon).await?;
+        Ok((shared, fleet, Some(daemon.admin.console_link().await?)))
     };
     let runs = tokio::select! {
         runs = runs => runs,
@@ -102,11 +106,11 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
     };
     progress.finish_and_clear();
     if !args.keep || runs.is_err() {
-        stage.kill().await?;
+        daemon.kill().await?;
     }
 
     let (shared, fleet, link) = runs?;
-    let data = stage.data().to_string_lossy().into_owned();
+    let data = daemon.data().to_string_lossy().into_owned();
     let runs = [&shared[0], &shared[1], &fleet.run];
     if context.json {
         let mut fields = json!(fleet);

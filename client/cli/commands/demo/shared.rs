@@ -8,7 +8,7 @@ use memhold_client::{Change, Client, NewAgent, Reason};
 use super::Run;
 use super::facts::{self, Fact};
 use super::think;
-use crate::stage::Stage;
+use crate::temporary_daemon::TemporaryDaemon;
 use crate::{Error, Result};
 
 const PAGE: &str = "agents/scribe/facts.md";
@@ -18,11 +18,11 @@ fn share(facts: &[Fact], agent: usize, agents: usize) -> impl Iterator<Item = &F
     facts.iter().skip(agent).step_by(agents)
 }
 
-pub async fn plain_file(stage: &Stage, facts: &[Fact], agents: usize) -> Result<Run> {
-    let (started, file) = (Instant::now(), stage.folder().join("MEMORY.md"));
+pub async fn plain_file(daemon: &TemporaryDaemon, facts: &[Fact], agents: usize) -> Result<Run> {
+    let (started, file) = (Instant::now(), daemon.folder().join("MEMORY.md"));
     let record = async |agent: usize| {
         // Saving by rename is the file's best case: nobody ever reads half a write.
-        let draft = stage.folder().join(format!("draft-{agent}"));
+        let draft = daemon.folder().join(format!("draft-{agent}"));
         for fact in share(facts, agent, agents) {
             let text = tokio::fs::read_to_string(&file).await?;
             think().await;
@@ -41,13 +41,13 @@ pub async fn plain_file(stage: &Stage, facts: &[Fact], agents: usize) -> Result<
     Ok(Run::new("a plain shared file", facts.len(), count.kept, 0, started))
 }
 
-pub async fn one_page(stage: &Stage, facts: &[Fact], agents: usize) -> Result<Run> {
+pub async fn one_page(daemon: &TemporaryDaemon, facts: &[Fact], agents: usize) -> Result<Run> {
     let started = Instant::now();
-    let token = stage.admin.add_agent(NewAgent::new("scribe")).await?;
-    let scribe = stage.connect(&token, "setup")?;
+    let token = daemon.admin.add_agent(NewAgent::new("scribe")).await?;
+    let scribe = daemon.connect(&token, "setup")?;
     scribe.create(PAGE, "").await?;
     let record = async |agent: usize| {
-        let session = stage.connect(&token, &format!("window-{}", agent + 1))?;
+        let session = daemon.connect(&token, &format!("window-{}", agent + 1))?;
         let mut conflicts = 0;
         for fact in share(facts, agent, agents) {
             while !swap(&session, fact).await? {

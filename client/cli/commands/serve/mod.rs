@@ -15,7 +15,7 @@ use tracing::level_filters::LevelFilter;
 
 use self::settings::Settings;
 use crate::child::Signals;
-use crate::failure::failed;
+use crate::daemon_error::failed;
 use crate::local::background;
 use crate::logging::{self, Format};
 use crate::setting::{Setting, optional};
@@ -130,7 +130,7 @@ pub async fn run(context: &Context, mut args: Args) -> Result<()> {
 
 async fn serve(context: &Context, args: &Args, options: Options, store: &str) -> Result<()> {
     let data = options.data.clone();
-    let _pid_file = args.detached.then(|| background::settle(&data)).transpose()?;
+    let _pid_file = args.detached.then(|| background::become_daemon(&data)).transpose()?;
     if let Some(retention) = options.retention {
         let units = [(24 * 3600, "day"), (3600, "hour"), (60, "minute")];
         let fitting = units.into_iter().find(|(unit, _)| retention.as_secs() >= 2 * unit);
@@ -149,7 +149,7 @@ async fn serve(context: &Context, args: &Args, options: Options, store: &str) ->
         std::env::set_current_dir("/").map_err(Error::io("leave the working directory"))?;
     }
     // The daemon serves whether or not anyone reads this.
-    let _ = greet(
+    let _ = print_address(
         context.json || args.settings.log_format == Some(Format::Json),
         &daemon,
         &data,
@@ -171,7 +171,7 @@ async fn serve(context: &Context, args: &Args, options: Options, store: &str) ->
     daemon.serve(stop).await.map_err(failed)
 }
 
-fn greet(json: bool, daemon: &Daemon, data: &std::path::Path, store: &str) -> Result<()> {
+fn print_address(json: bool, daemon: &Daemon, data: &std::path::Path, store: &str) -> Result<()> {
     let (url, token) = (daemon.url(), data.join(files::ADMIN_TOKEN));
     if json {
         return output::line(&output::to_json(

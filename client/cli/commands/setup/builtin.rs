@@ -11,12 +11,12 @@ use super::settings::BUILTIN_MEMORY;
 use crate::{Result, local};
 
 #[derive(Deserialize)]
-struct Memo {
+struct SavedSetting {
     earlier: Value,
 }
 
 pub struct Builtin {
-    memo: PathBuf,
+    state_file: PathBuf,
     /// What the setting was, if it is `setup` that switched it off.
     earlier: Option<Value>,
 }
@@ -24,8 +24,11 @@ pub struct Builtin {
 impl Builtin {
     pub fn read(data: &Path, folder: &Path) -> Result<Self> {
         let name = Sha256::of(folder.as_os_str().as_encoded_bytes()).to_string();
-        let memo = data.join("local/projects").join(name);
-        Ok(Self { earlier: local::load(&memo)?.map(|memo: Memo| memo.earlier), memo })
+        let state_file = data.join("local/projects").join(name);
+        Ok(Self {
+            earlier: local::load(&state_file)?.map(|saved: SavedSetting| saved.earlier),
+            state_file,
+        })
     }
 
     pub fn disable(&mut self, settings: &mut JsonFile) {
@@ -46,10 +49,10 @@ impl Builtin {
     pub fn save(&self, data: &Path) -> Result<()> {
         match &self.earlier {
             Some(earlier) => local::folder(data, "projects")
-                .and(local::save(&self.memo, &json!({ "earlier": earlier }))),
+                .and(local::save(&self.state_file, &json!({ "earlier": earlier }))),
             None => {
                 // Usually there is none.
-                let _ = std::fs::remove_file(&self.memo);
+                let _ = std::fs::remove_file(&self.state_file);
                 Ok(())
             }
         }

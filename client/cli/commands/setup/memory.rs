@@ -13,7 +13,7 @@ use serde_json::json;
 
 use super::file::JsonFile;
 use crate::commands::hook::in_home;
-use crate::files::Files;
+use crate::file_reporter::FileReporter;
 use crate::local::agent;
 use crate::{Context, Result, output};
 
@@ -107,7 +107,7 @@ pub async fn import(context: &Context, project: &Path, memory: &Path) -> Result<
     let (_, client) = agent::identify(&context, project).await?;
     let name = client.status().await?.agent.name;
     let folder = format!("agents/{name}/");
-    let mut files = Files::new(context.json, false);
+    let mut files = FileReporter::new(context.json, false);
     files.expect_conflicts();
     let message = "imported from Claude Code's memory";
     memhold_sync::import(&client, memory, Some(&folder), false, message, &mut files)

@@ -88,7 +88,7 @@ fn program() -> Result<String> {
     Ok(if found.as_ref() == Some(&own) { "memhold".into() } else { own.to_string_lossy().into() })
 }
 
-fn misfit(file: &JsonFile) -> impl FnOnce(String) -> Refusal + use<> {
+fn wrong_type(file: &JsonFile) -> impl FnOnce(String) -> Refusal + use<> {
     let path = file.path.display().to_string();
     move |key| {
         Refusal::invalid(format!(
@@ -177,14 +177,14 @@ pub async fn run(context: &Context, Args { harness }: Args) -> Result<()> {
     } else {
         let launch = Launch {
             program: program()?,
-            flags: context.lasting_flags()?,
+            flags: context.portable_flags()?,
             strict: choices
                 .strict
                 .unwrap_or(earlier.iter().any(|word| word == settings::STRICT_FLAG)),
             uploads: choices.upload_transcripts.unwrap_or(settings::uploads(&settings.fields)),
         };
-        launch.add_server(&mut servers.fields).map_err(misfit(&servers))?;
-        launch.add_settings(&mut settings.fields).map_err(misfit(&settings))?;
+        launch.add_server(&mut servers.fields).map_err(wrong_type(&servers))?;
+        launch.add_settings(&mut settings.fields).map_err(wrong_type(&settings))?;
         check(context, &choices, &folder, &settings).await?;
         choose(context, &choices, &folder, &settings)?
     };

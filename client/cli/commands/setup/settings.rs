@@ -7,7 +7,7 @@ use crate::commands::hook::Event;
 
 type Fields = Map<String, Value>;
 /// The key whose value is not of the kind that Claude Code expects.
-pub type Misfit = String;
+pub type WrongType = String;
 
 const SERVER: &str = "memhold";
 const TOOLS: &str = "mcp__memhold";
@@ -15,11 +15,11 @@ const UPLOAD_FLAG: &str = "--upload-transcripts";
 pub const STRICT_FLAG: &str = "--strict";
 pub const BUILTIN_MEMORY: &str = "autoMemoryEnabled";
 
-fn object<'a>(fields: &'a mut Fields, key: &str) -> Result<&'a mut Fields, Misfit> {
+fn object<'a>(fields: &'a mut Fields, key: &str) -> Result<&'a mut Fields, WrongType> {
     fields.entry(key).or_insert_with(|| json!({})).as_object_mut().ok_or_else(|| key.into())
 }
 
-fn array<'a>(fields: &'a mut Fields, key: &str) -> Result<&'a mut Vec<Value>, Misfit> {
+fn array<'a>(fields: &'a mut Fields, key: &str) -> Result<&'a mut Vec<Value>, WrongType> {
     fields.entry(key).or_insert_with(|| json!([])).as_array_mut().ok_or_else(|| key.into())
 }
 
@@ -33,7 +33,7 @@ fn prune(fields: &mut Fields, key: &str, change: impl FnOnce(&mut Value)) {
     }
 }
 
-fn enlist(fields: &mut Fields, key: &str, name: &str) -> Result<(), Misfit> {
+fn add_to_list(fields: &mut Fields, key: &str, name: &str) -> Result<(), WrongType> {
     let list = array(fields, key)?;
     if !list.contains(&json!(name)) {
         list.push(json!(name));
@@ -41,7 +41,7 @@ fn enlist(fields: &mut Fields, key: &str, name: &str) -> Result<(), Misfit> {
     Ok(())
 }
 
-fn delist(fields: &mut Fields, key: &str, name: &str) {
+fn remove_from_list(fields: &mut Fields, key: &str, name: &str) {
     prune(fields, key, |list| {
         list.as_array_mut().into_iter().for_each(|list| list.retain(|it| it != name))
     });
@@ -60,7 +60,7 @@ fn users_words(words: &[String]) -> Vec<&str> {
     while let Some(word) = words.next() {
         match word {
             UPLOAD_FLAG | STRICT_FLAG => {}
-            flag if Context::LASTING_FLAGS.contains(&flag) => drop(words.next()),
+            flag if Context::PORTABLE_FLAGS.contains(&flag) => drop(words.next()),
             word => theirs.push(word),
         }
     }
@@ -120,7 +120,7 @@ pub struct Launch {
 }
 
 impl Launch {
-    pub fn add_server(&self, servers: &mut Fields) -> Result<(), Misfit> {
+    pub fn add_server(&self, servers: &mut Fields) -> Result<(), WrongType> {
         let earlier = server_args(servers);
         let args = ["mcp"].into_iter().chain(self.strict.then_some(STRICT_FLAG));
         let args = args.chain(self.flags.iter().map(String::as_str));
@@ -133,9 +133,9 @@ impl Launch {
         Ok(())
     }
 
-    pub fn add_settings(&self, settings: &mut Fields) -> Result<(), Misfit> {
-        enlist(settings, "enabledMcpjsonServers", SERVER)?;
-        enlist(object(settings, "permissions")?, "allow", TOOLS)?;
+    pub fn add_settings(&self, settings: &mut Fields) -> Result<(), WrongType> {
+        add_to_list(settings, "enabledMcpjsonServers", SERVER)?;
+        add_to_list(object(settings, "permissions")?, "allow", TOOLS)?;
         let events = object(settings, "hooks")?;
         for event in Event::ALL {
             let words = [&self.program, "hook", event.name()].into_iter();
@@ -170,9 +170,9 @@ pub fn remove_server(servers: &mut Fields) {
 }
 
 pub fn remove_settings(settings: &mut Fields) {
-    delist(settings, "enabledMcpjsonServers", SERVER);
+    remove_from_list(settings, "enabledMcpjsonServers", SERVER);
     prune(settings, "permissions", |permissions| {
-        permissions.as_object_mut().into_iter().for_each(|it| delist(it, "allow", TOOLS));
+        permissions.as_object_mut().into_iter().for_each(|it| remove_from_list(it, "allow", TOOLS));
     });
     prune(settings, "hooks", |events| {
         let Some(events) = events.as_object_mut() else { return };

@@ -9,9 +9,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::read::Finding;
-use super::{Asker, wrap};
-use crate::draft::{Draft, Step};
-use crate::memory::{Memory, Note};
+use super::{Consolidator, wrap};
+use crate::draft::{Draft, PageChange};
+use crate::memory::{Memory, Page};
 use crate::model::Unanswered;
 
 const PROMPT: &str = include_str!("../../prompts/merge.md");
@@ -64,12 +64,12 @@ enum Change {
 /// What one call is shown.
 #[derive(Default)]
 pub struct Batch<'a> {
-    pages: Vec<&'a Note>,
+    pages: Vec<&'a Page>,
     findings: Vec<&'a Finding>,
     bytes: usize,
 }
 
-fn show_page(page: &Note) -> String {
+fn show_page(page: &Page) -> String {
     wrap("page", &page.info.path, &page.text)
 }
 
@@ -78,7 +78,7 @@ fn show_finding(number: usize, finding: &Finding) -> String {
     json!({"number": number, "kind": one_line(&finding.kind, 20), "note": one_line(&finding.note, 600), "quote": finding.quote, "from": from}).to_string() + "\n"
 }
 
-impl Asker<'_> {
+impl Consolidator<'_> {
     /// If the whole memory fits in a call, it goes in one. Otherwise each finding goes with the page
     /// that a search finds for it, and the pages that have changed since `since` go too. Also returns
     /// the pages that are too long for any call.
@@ -88,11 +88,11 @@ impl Asker<'_> {
         memory: &'a Memory,
         findings: &'a [Finding],
         since: u64,
-    ) -> Result<(Vec<Batch<'a>>, Vec<&'a Note>)> {
+    ) -> Result<(Vec<Batch<'a>>, Vec<&'a Page>)> {
         // The rest is for the names of other pages.
         let room = self.model.room_bytes(&self.instructions(PROMPT)) * 9 / 10;
         let size = |finding: &Finding| show_finding(1000, finding).len();
-        let page_size = |page: &Note| page.text.len() + page.info.path.len() + 40;
+        let page_size = |page: &Page| page.text.len() + page.info.path.len() + 40;
         let mut subjects: BTreeMap<Option<&str>, Vec<&Finding>> = BTreeMap::new();
         subjects.extend(
             memory
@@ -237,8 +237,8 @@ impl Batch<'_> {
             | Change::Delete { path }
             | Change::Promote { path, .. }) = &change;
             let path = self.place(memory, path)?;
-            let (text, is_untouched) = match draft.steps.get(&path) {
-                Some(Step::Write { content }) => (Some(content.as_str()), false),
+            let (text, is_untouched) = match draft.changes.get(&path) {
+                Some(PageChange::Write { content }) => (Some(content.as_str()), false),
                 Some(_) => {
                     return Err(Refusal::invalid(format!(
                         "it changes {path} after moving or deleting it"
@@ -247,13 +247,13 @@ impl Batch<'_> {
                 None => (memory.get(&path).map(|page| page.text.as_str()), true),
             };
             let step = match (change, text) {
-                (Change::Write { content, .. }, _) => Step::Write { content },
+                (Change::Write { content, .. }, _) => PageChange::Write { content },
                 (Change::Append { text: added, section, .. }, text) => {
                     let section = section
                         .filter(|section| !section.is_empty())
                         .map(|section| Section::parse(&section))
                         .transpose()?;
-                    Step::Write {
+                    PageChange::Write {
                         content: markdown::append(
                             text.unwrap_or_default(),
                             &added,
@@ -268,7 +268,7 @@ impl Batch<'_> {
                     ));
                 }
                 (Change::Edit { old, new, .. }, Some(text)) => match text.matches(&old).count() {
-                    1 => Step::Write { content: text.replacen(&old, &new, 1) },
+                    1 => PageChange::Write { content: text.replacen(&old, &new, 1) },
                     0 => {
                         return Err(Refusal::new(
                             Reason::NoMatch,
@@ -291,10 +291,10 @@ impl Batch<'_> {
                         "it moves or deletes {path} after changing it"
                     )));
                 }
-                (Change::Move { to, .. }, _) => Step::Move { to: self.place(memory, &to)? },
-                (Change::Delete { .. }, _) => Step::Delete,
+                (Change::Move { to, .. }, _) => PageChange::Move { to: self.place(memory, &to)? },
+                (Change::Delete { .. }, _) => PageChange::Delete,
             };
-            draft.steps.insert(path, step);
+            draft.changes.insert(path, step);
         }
         Ok(draft)
     }

@@ -7,16 +7,16 @@ pub mod read;
 use memhold_client::{Result, Sha256};
 use serde::de::DeserializeOwned;
 
-use crate::journal::Journal;
 use crate::model::{Model, Unanswered, json_in};
+use crate::state::StateFolder;
 
-pub struct Asker<'a> {
+pub struct Consolidator<'a> {
     pub model: &'a Model,
-    pub journal: &'a Journal,
+    pub state: &'a StateFolder,
     pub goal: Option<&'a str>,
 }
 
-impl Asker<'_> {
+impl Consolidator<'_> {
     fn instructions(&self, prompt: &str) -> String {
         prompt.to_owned()
             + &self.goal.map_or(String::new(), |goal| {
@@ -35,12 +35,12 @@ impl Asker<'_> {
             instructions.as_bytes(),
             data.as_bytes(),
         ]);
-        if let Some(answer) = self.journal.reply(prompt).and_then(|reply| json_in(&reply).ok()) {
+        if let Some(answer) = self.state.reply(prompt).and_then(|reply| json_in(&reply).ok()) {
             return Ok(answer);
         }
         let reply = self.model.ask(instructions, data).await?;
         let answer = json_in(&reply).map_err(Unanswered::Unfinished)?;
-        self.journal.keep_reply(prompt, &reply).map_err(Unanswered::Failed)?;
+        self.state.keep_reply(prompt, &reply).map_err(Unanswered::Failed)?;
         Ok(answer)
     }
 }

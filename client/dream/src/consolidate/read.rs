@@ -8,7 +8,7 @@ use memhold_model::recall::Recall;
 use memhold_model::turn::{holds, squeeze};
 use serde::Deserialize;
 
-use super::{Asker, wrap};
+use super::{Consolidator, wrap};
 use crate::model::Unanswered;
 
 const PROMPT: &str = include_str!("../../prompts/read.md");
@@ -122,7 +122,7 @@ impl Chunks {
     }
 }
 
-impl Asker<'_> {
+impl Consolidator<'_> {
     pub fn chunk_bytes(&self) -> usize {
         self.model.room_bytes(&self.instructions(PROMPT))
     }

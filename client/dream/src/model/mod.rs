@@ -38,7 +38,7 @@ pub struct Limits {
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize)]
-pub struct Usage {
+pub struct TokenUsage {
     pub calls: usize,
     pub input_tokens: usize,
     pub output_tokens: usize,
@@ -68,7 +68,7 @@ pub struct Model {
     backend: Backend,
     pub limits: Limits,
     /// What has been used, and the tokens that are set aside for calls in flight.
-    spent: Mutex<(Usage, usize)>,
+    spent: Mutex<(TokenUsage, usize)>,
     /// The part of the budget that may be used for now.
     allowance: Mutex<Option<usize>>,
 }
@@ -117,7 +117,7 @@ impl Model {
     }
 
     /// What has been used since this was last asked. The budget begins again.
-    pub fn take_usage(&self) -> Usage {
+    pub fn take_usage(&self) -> TokenUsage {
         std::mem::take(&mut self.spent.lock().0)
     }
 

@@ -7,7 +7,7 @@ use memhold_model::fold;
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 
 use super::title;
-use crate::draft::{Draft, Step};
+use crate::draft::{Draft, PageChange};
 use crate::memory::Memory;
 
 const UNSAFE_IN_LINKS: &AsciiSet = &CONTROLS
@@ -60,7 +60,7 @@ pub fn markdown_link(from: &str, to: &str) -> String {
 }
 
 /// A name without its case, spaces, punctuation and emoji. `C++` and `C#` are not `C`.
-fn skeleton(name: &str) -> String {
+fn normalized(name: &str) -> String {
     fold(name).chars().filter(|c| c.is_alphanumeric() || "+#".contains(*c)).collect()
 }
 
@@ -120,12 +120,12 @@ pub async fn repointed(
     for page in memory.pages.values() {
         let (path, about) = (&*page.info.path, &page.info.about);
         *stems.entry(fold(stem(path))).or_default() += 1;
-        by_name.entry(skeleton(stem(path))).or_default().push(path);
+        by_name.entry(normalized(stem(path))).or_default().push(path);
         let titles: HashSet<_> = title(page)
             .iter()
             .chain(&about.name)
             .chain(&about.aliases)
-            .map(|name| skeleton(name))
+            .map(|name| normalized(name))
             .collect();
         titles.into_iter().for_each(|name| by_title.entry(name).or_default().push(path));
     }
@@ -134,7 +134,7 @@ pub async fn repointed(
     for link in links.iter().filter(|link| {
         link.to.is_none() && !taken.contains(&*link.from) && !memory.is_archived(&link.from)
     }) {
-        let name = skeleton(stem(&link.target));
+        let name = normalized(stem(&link.target));
         let named = by_name
             .get(&name)
             .or_else(|| by_title.get(&name))
@@ -151,7 +151,7 @@ pub async fn repointed(
         let (mut draft, mut said) = (Draft::default(), BTreeMap::new());
         for (link, to) in mends {
             let Some(page) = memory.get(&link.from) else { continue };
-            let text = if let Some(Step::Write { content }) = draft.steps.get(&link.from) {
+            let text = if let Some(PageChange::Write { content }) = draft.changes.get(&link.from) {
                 content
             } else {
                 &page.text

@@ -10,8 +10,8 @@ use memhold_model::markdown::{cut, headings, one_line, split_front_matter};
 use memhold_model::{fold, limits};
 
 use self::links::{markdown_link, stem};
-use crate::draft::{Draft, Step};
-use crate::memory::{Memory, Note};
+use crate::draft::{Draft, PageChange};
+use crate::memory::{Memory, Page};
 
 /// Shorter pages are the same by chance, or are stubs.
 const DUPLICATE_BYTES: usize = 40;
@@ -37,7 +37,7 @@ struct Tidy<'a> {
     drafts: Vec<Draft>,
 }
 
-fn title(page: &Note) -> Option<String> {
+fn title(page: &Page) -> Option<String> {
     headings(&page.text)
         .next()
         .filter(|heading| heading.level == 1)
@@ -49,7 +49,7 @@ fn days(span: Duration) -> u64 {
 }
 
 impl<'a> Tidy<'a> {
-    fn free(&self) -> Vec<&'a Note> {
+    fn free(&self) -> Vec<&'a Page> {
         self.memory.live().filter(|page| !self.taken.contains(&*page.info.path)).collect()
     }
 
@@ -79,7 +79,7 @@ impl<'a> Tidy<'a> {
             );
             if self.memory.get(&to).is_none() {
                 let mut draft = Draft::new(format!("Archive {path}, which {why}"));
-                draft.steps.insert(path.clone(), Step::Move { to });
+                draft.changes.insert(path.clone(), PageChange::Move { to });
                 self.taken.insert(path);
                 self.drafts.push(draft);
             }
@@ -89,7 +89,7 @@ impl<'a> Tidy<'a> {
     /// The copies become pointers, so that links to them still lead somewhere.
     fn merge_duplicates(&mut self) {
         let mut same: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        let is_candidate = |page: &&Note| {
+        let is_candidate = |page: &&Page| {
             !page.info.about.outdated
                 && split_front_matter(&page.text).1.trim().len() >= DUPLICATE_BYTES
         };
@@ -144,7 +144,7 @@ impl<'a> Tidy<'a> {
 
     fn add_indexes(&mut self, links: &[Link]) {
         let folder_of = |path: &'a str| &path[..path.rfind('/').map_or(0, |at| at + 1)];
-        let mut folders: BTreeMap<&str, Vec<&Note>> = BTreeMap::new();
+        let mut folders: BTreeMap<&str, Vec<&Page>> = BTreeMap::new();
         for page in self
             .free()
             .into_iter()

@@ -46,7 +46,7 @@ const RELAY_CLOSINGS: [&str; 2] =
     ["\n\nIMPORTANT: After completing", "\n\nThis is how Claude Code"];
 
 /// A person's message, which may yet be recorded in the other way.
-struct Heard {
+struct RecentMessage {
     hash: Sha256,
     id: String,
     was_queued: bool,
@@ -56,7 +56,7 @@ struct Heard {
 
 #[derive(Default)]
 pub struct ClaudeCode {
-    heard: VecDeque<Heard>,
+    recent: VecDeque<RecentMessage>,
     queue: VecDeque<String>,
     /// Messages that left the queue in mid-turn, since the agent's last record.
     delivered: Vec<String>,
@@ -97,17 +97,22 @@ impl ClaudeCode {
     /// Notes a person's message, and returns whether its other record has already been read.
     fn is_repeat(&mut self, said: &str, id: &str, was_queued: bool) -> bool {
         let hash = Sha256::of(said.trim());
-        let twin = self.heard.iter().position(|heard| {
-            let has_same_id = !id.is_empty() && heard.id == id;
-            heard.was_queued != was_queued
-                && heard.hash == hash
-                && (has_same_id || !heard.is_answered)
+        let twin = self.recent.iter().position(|recent| {
+            let has_same_id = !id.is_empty() && recent.id == id;
+            recent.was_queued != was_queued
+                && recent.hash == hash
+                && (has_same_id || !recent.is_answered)
         });
-        if twin.and_then(|at| self.heard.remove(at)).is_some() {
+        if twin.and_then(|at| self.recent.remove(at)).is_some() {
             return true;
         }
-        self.heard.truncate(MESSAGES - 1);
-        self.heard.push_front(Heard { hash, id: id.into(), was_queued, is_answered: false });
+        self.recent.truncate(MESSAGES - 1);
+        self.recent.push_front(RecentMessage {
+            hash,
+            id: id.into(),
+            was_queued,
+            is_answered: false,
+        });
         false
     }
 
@@ -144,7 +149,7 @@ impl ClaudeCode {
         }
         let content = blocks(&record["message"]["content"]);
         if content.iter().any(|block| block.is_string() || block["type"] == "text") {
-            self.heard.iter_mut().for_each(|heard| heard.is_answered = true);
+            self.recent.iter_mut().for_each(|recent| recent.is_answered = true);
         }
         content.iter().try_for_each(|block| chat::block(turns, Assistant, block, &Value::Null))
     }

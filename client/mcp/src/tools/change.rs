@@ -8,10 +8,10 @@ use memhold_client::{
 use memhold_model::Path;
 use similar::TextDiff;
 
-use super::{Answer, Call, LEASE_WAIT, moved, whereabouts};
+use super::{Answer, Call, LEASE_WAIT, describe_caller, moved};
 use crate::catalogue::Action;
+use crate::handle;
 use crate::reply::{BODY_BYTES, head, tagged};
-use crate::ticket;
 
 /// Short, because a server that is killed while it holds a lease cannot release it.
 const LEASE_TTL: Duration = Duration::from_secs(5);
@@ -21,7 +21,7 @@ impl Call<'_> {
     pub(super) async fn change(&self, action: Action) -> Result<Answer> {
         let text = |name| self.arguments.text(name);
         let path = self.arguments.page()?;
-        let base = self.arguments.get("base").map(|base| ticket::read_base(&path, base));
+        let base = self.arguments.get("base").map(|base| handle::read_base(&path, base));
         let (base, page) = (base.transpose()?, path.as_str());
         let (change, done) = match (action, base) {
             (Action::Append, _) => {
@@ -72,7 +72,7 @@ impl Call<'_> {
                 return Err(self.missing(&path, hint).await);
             }
             (Reason::NotOwner | Reason::Forbidden, _) => {
-                let me = whereabouts(self.client, &self.client.status().await?).await;
+                let me = describe_caller(self.client, &self.client.status().await?).await;
                 format!("{}. {me} Keep the text in a page of your own", why.hint)
             }
             _ => return Err(why),

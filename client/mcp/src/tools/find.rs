@@ -3,7 +3,7 @@
 use memhold_client::{PageInfo, Refusal, Result, SearchOptions, Status};
 use memhold_model::{Path, markdown::one_line};
 
-use super::{Call, is_own, whereabouts};
+use super::{Call, describe_caller, is_own};
 use crate::changes::Changes;
 use crate::reply::{BODY_BYTES, fit, tagged};
 
@@ -85,7 +85,7 @@ impl Call<'_> {
             false => results(status, &text, pages.iter()),
         };
         if cursor.is_empty() {
-            reply += &format!("\n{}", whereabouts(self.client, status).await);
+            reply += &format!("\n{}", describe_caller(self.client, status).await);
         }
         if let Some(rest) = rest {
             reply += &format!("\nCut: more pages follow. To go on, pass\ncursor: {rest}");

@@ -13,9 +13,9 @@ use rmcp::model::JsonObject;
 
 use crate::arguments::Arguments;
 use crate::catalogue::{Action, Tool};
-use crate::decided::Decided;
+use crate::decision_cursor::DecisionCursor;
 use crate::reply::sentence;
-use crate::seen::Seen;
+use crate::seen_pages::SeenPages;
 
 /// How long a change waits for a lease that is in its way.
 const LEASE_WAIT: Duration = Duration::from_secs(10);
@@ -25,7 +25,7 @@ pub type Answer = Result<String, String>;
 
 struct Call<'a> {
     client: &'a Client,
-    seen: &'a Seen,
+    seen: &'a SeenPages,
     arguments: Arguments,
 }
 
@@ -33,8 +33,8 @@ pub async fn run(
     tool: &Tool,
     arguments: JsonObject,
     client: Result<Client>,
-    seen: &Seen,
-    decided: &Decided,
+    seen: &SeenPages,
+    decisions: &DecisionCursor,
 ) -> Answer {
     let arguments = Arguments::read(tool, arguments);
     let changes = match tool.action {
@@ -58,7 +58,7 @@ pub async fn run(
     };
     // A notice is not worth waiting for a daemon that has just gone.
     let client = client.with_retry_for(Duration::ZERO);
-    let notices: [_; 2] = tokio::join!(seen.notice(&client), decided.notice(&client)).into();
+    let notices: [_; 2] = tokio::join!(seen.notice(&client), decisions.notice(&client)).into();
     let notices: String = notices.iter().flatten().map(|notice| format!("\n\n{notice}")).collect();
     answer.map(|text| text + &notices).map_err(|text| text + &notices)
 }
@@ -116,7 +116,7 @@ fn is_own(status: &Status, owner: Option<&str>) -> bool {
 }
 
 /// Who the caller is, and where it can surely write.
-pub async fn whereabouts(client: &Client, status: &Status) -> String {
+pub async fn describe_caller(client: &Client, status: &Status) -> String {
     let (name, folder) = (&status.agent.name, format!("agents/{}/", status.agent.name));
     let owner = client.owner(&folder).await.ok().flatten().and_then(|row| row.owner);
     match is_own(status, owner.as_deref()) {

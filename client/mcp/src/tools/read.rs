@@ -3,15 +3,15 @@
 use memhold_client::{Reason, Result};
 
 use super::{Call, is_own};
+use crate::handle;
 use crate::reply::{BODY_BYTES, head, tagged};
-use crate::ticket;
 
 impl Call<'_> {
     /// A long page comes in parts of one version. Only the last has the base, so a model cannot
     /// replace text that it has not been shown.
     pub(super) async fn read(&self) -> Result<String> {
         let path = self.arguments.page()?;
-        let place = self.arguments.get("cursor").map(|cursor| ticket::read_cursor(&path, cursor));
+        let place = self.arguments.get("cursor").map(|cursor| handle::read_cursor(&path, cursor));
         let (at, start) = place.transpose()?.unzip();
         let (page, status) =
             match tokio::try_join!(self.client.get_at(path.as_str(), at), self.client.status()) {
@@ -33,14 +33,14 @@ impl Call<'_> {
         }
         let end = start + part.len();
         lines.push(if end < size {
-            let cursor = ticket::cursor(&path, page.revision, end);
+            let cursor = handle::cursor(&path, page.revision, end);
             format!(
                 "Cut: {} of the page's {size} bytes follow, and the base comes with the last of \
                  them. To go on, pass\ncursor: {cursor}",
                 size - end
             )
         } else {
-            format!("base: {}", ticket::base(&path, page.revision))
+            format!("base: {}", handle::base(&path, page.revision))
         });
         Ok(lines.join("\n"))
     }

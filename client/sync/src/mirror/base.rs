@@ -9,7 +9,7 @@ use memhold_client::{ProposalState, Reason, Result};
 use memhold_model::merge::changed_lines;
 
 use super::journal::{Base, Version};
-use super::settle::Name;
+use super::settle::Pair;
 use crate::Outcome;
 
 pub enum BaseText {
@@ -31,7 +31,7 @@ fn distance(old: &str, new: &str) -> usize {
     removed.len() + added.len()
 }
 
-impl Name<'_> {
+impl Pair<'_> {
     pub async fn version_text(&self, version: Version) -> Result<BaseText> {
         if let Some(page) = self.page.as_ref().filter(|page| page.version.sha256 == version.sha256)
         {

@@ -9,7 +9,7 @@ use std::io::ErrorKind;
 use std::time::Instant;
 
 use memhold_client::{Refusal, Result, Revision, Sha256};
-use memhold_model::{fold, kept};
+use memhold_model::{fold, state_file};
 use parking_lot::Mutex;
 use serde::{Deserialize, Deserializer, Serialize};
 
@@ -210,7 +210,8 @@ impl Journal {
         let mut state = State { has_new_lines: !bytes.is_empty(), ..State::default() };
         for line in bytes.split(|byte| *byte == b'\n') {
             // The step that a cut line was to announce has not been taken.
-            let Ok(entry) = kept::decode::<Entry>(folder.path.join(FILE).display(), line)? else {
+            let Ok(entry) = state_file::decode::<Entry>(folder.path.join(FILE).display(), line)?
+            else {
                 continue;
             };
             if page_of(&manifest.root, &entry.file)

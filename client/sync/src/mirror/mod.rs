@@ -53,7 +53,7 @@ pub struct Mirror {
     /// Files that were deleted here, by folded name, and when that was first seen.
     missing: BTreeMap<String, Instant>,
     /// What was last reported of each file that is left as it is.
-    said: HashMap<String, Option<String>>,
+    last_reported: HashMap<String, Option<String>>,
 }
 
 /// Names, by their folded forms.
@@ -97,7 +97,7 @@ impl Mirror {
         let (me, folder) = (client.status().await?.agent.name, Folder::create(&directory)?);
         let (lock, manifest) = (Some(folder.lock()?), Manifest::load_for(&folder, root)?);
         let journal = Journal::load(&folder, &manifest)?;
-        let (hashes, missing, said) = Default::default();
+        let (hashes, missing, last_reported) = Default::default();
         Ok(Self {
             client,
             me,
@@ -109,7 +109,7 @@ impl Mirror {
             allows_mass_delete,
             hashes,
             missing,
-            said,
+            last_reported,
         })
     }
 
@@ -125,7 +125,7 @@ impl Mirror {
             names = self.round(names, Duration::ZERO, reporter).await?;
             names.append(&mut self.tidy().await?);
         }
-        for file in names.values().filter(|file| !self.said.contains_key(*file)) {
+        for file in names.values().filter(|file| !self.last_reported.contains_key(*file)) {
             reporter.report(Report::new(file, None, Outcome::Waiting).saying("it keeps changing"));
         }
         Ok(())
@@ -191,7 +191,7 @@ impl Mirror {
         };
         let (mut names, since): (Names, Revision) = self.differing(reporter).await?;
         let mut watch = self.client.watch(self.root(), Some(since)).await?;
-        self.said.remove(".");
+        self.last_reported.remove(".");
 
         let (mut sweep_at, mut first_change) = (Instant::now() + SWEEP, None);
         let mut round_at = Instant::now();
@@ -258,7 +258,7 @@ impl Mirror {
     }
 
     fn say_once(&mut self, reporter: &mut dyn Reporter, report: Report) {
-        if self.said.insert(report.file.clone(), report.message.clone()).as_ref()
+        if self.last_reported.insert(report.file.clone(), report.message.clone()).as_ref()
             != Some(&report.message)
         {
             reporter.report(report);

@@ -8,7 +8,7 @@ use memhold_client::{Result, Sha256};
 use memhold_model::fold;
 
 use super::journal::{Base, Displaced, Entry, Swapping};
-use super::settle::Name;
+use super::settle::Pair;
 use super::{Mirror, Names};
 use crate::folder::{Folder, Local, Writers, new_held_name};
 
@@ -41,7 +41,7 @@ impl Entry {
     }
 }
 
-impl Name<'_> {
+impl Pair<'_> {
     /// Makes the file hold the page's text, or go. Returns `false` if it has changed since it was
     /// `read`, which must be as its base is.
     pub fn pull(&mut self, read: Option<Sha256>) -> Result<bool> {

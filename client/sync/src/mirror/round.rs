@@ -10,7 +10,7 @@ use memhold_model::fold;
 use tokio::time::Instant;
 
 use super::journal::{Action, Version};
-use super::settle::{Deletions, Name, Settled};
+use super::settle::{Deletions, Pair, Settled};
 use super::{Mirror, Names, SLOWEST_SAVE, is_ignored};
 use crate::folder::{Local, file_of, is_passed_over};
 use crate::manifest::Base;
@@ -114,10 +114,10 @@ impl Mirror {
             let Some(old) = by_hash.get_mut(&sha256).and_then(|gone| gone.pop_if(may_move)) else {
                 continue;
             };
-            let Ok(mut name) = Name::new(self, file) else { continue };
+            let Ok(mut pair) = Pair::new(self, file) else { continue };
             let action = Action::Move { from: old.file.clone(), on: Version::from(&old) };
-            let sent = name.send(None, &text, action, false).await;
-            name.reports.into_iter().for_each(|report| reporter.report(report));
+            let sent = pair.send(None, &text, action, false).await;
+            pair.reports.into_iter().for_each(|report| reporter.report(report));
             match sent {
                 Ok(None) => drop(self.missing.remove(&fold(&old.file))),
                 Err(why) if why.stops_everything() => return Err(why),
@@ -135,9 +135,9 @@ impl Mirror {
         reporter: &mut dyn Reporter,
     ) -> Result<()> {
         for entry in self.journal.entries(|entry| entry.sending.is_some()) {
-            let mut name = Name::new(self, &entry.file)?;
-            let resumed = name.resume().await;
-            name.reports.into_iter().for_each(|report| reporter.report(report));
+            let mut pair = Pair::new(self, &entry.file)?;
+            let resumed = pair.resume().await;
+            pair.reports.into_iter().for_each(|report| reporter.report(report));
             match resumed {
                 Err(why) if why.stops_everything() => return Err(why),
                 Err(why) => self.say_once(reporter, Report::refused(&entry.file, None, &why)),
@@ -189,7 +189,7 @@ impl Mirror {
             reports.into_iter().for_each(|report| reporter.report(report));
             match settled {
                 Ok(Settled::Done) => {
-                    self.said.remove(file);
+                    self.last_reported.remove(file);
                     self.missing.remove(&fold(file));
                 }
                 Ok(Settled::Later(report)) => {

@@ -8,7 +8,7 @@ use memhold_client::{Change, Commit, Reason, Refusal, Result, Revision, Sha256};
 use memhold_model::fold;
 
 use super::journal::{Action, Base, Proposed, Sending, Version};
-use super::settle::{Name, Page};
+use super::settle::{Page, Pair};
 use crate::folder::{page_of, split_parent};
 use crate::{Outcome, leasing};
 
@@ -28,7 +28,7 @@ impl Sending {
     }
 }
 
-impl Name<'_> {
+impl Pair<'_> {
     /// Commits what was `saved` in the file, or in the displaced file `held`. Returns the refusal if
     /// the save is still to be dealt with.
     pub async fn send(
@@ -179,7 +179,7 @@ impl Name<'_> {
             Action::Replace { .. } => self.report(Outcome::Merged),
             Action::Delete { .. } => self.report(Outcome::Deleted),
             Action::Move { from, .. } => {
-                let mut old = Name::new(self.mirror, from)?;
+                let mut old = Pair::new(self.mirror, from)?;
                 old.entry.base = None;
                 old.record()?;
                 self.report(Outcome::Moved).saying(format!("from {from}"))

@@ -34,7 +34,7 @@ pub struct Page {
 }
 
 /// One file and its page, while they are being settled.
-pub struct Name<'a> {
+pub struct Pair<'a> {
     pub mirror: &'a Mirror,
     pub entry: Entry,
     /// As it was last fetched or stored.
@@ -50,29 +50,29 @@ impl Mirror {
         file: &str,
         deletions: Deletions,
     ) -> (Vec<Report>, Result<Settled>) {
-        match Name::new(self, file) {
-            Ok(mut name) => {
-                let settled = name.settle(deletions).await;
-                (name.reports, settled)
+        match Pair::new(self, file) {
+            Ok(mut pair) => {
+                let settled = pair.settle(deletions).await;
+                (pair.reports, settled)
             }
             Err(why) => (Vec::new(), Err(why)),
         }
     }
 }
 
-impl<'a> Name<'a> {
+impl<'a> Pair<'a> {
     /// Also settles a swap that a kill or an error cut short.
     pub fn new(mirror: &'a Mirror, file: &str) -> Result<Self> {
         let entry = mirror.journal.entry(&mirror.manifest, file)?;
-        let mut name = Self { mirror, entry, page: None, reports: Vec::new() };
-        if let Some(held) = name.entry.swapping.as_ref().map(|swapping| swapping.held.clone()) {
-            name.entry.resolve_swap(&mirror.folder);
-            name.record()?;
-            if name.entry.displaced.iter().all(|displaced| displaced.held != held) {
+        let mut pair = Self { mirror, entry, page: None, reports: Vec::new() };
+        if let Some(held) = pair.entry.swapping.as_ref().map(|swapping| swapping.held.clone()) {
+            pair.entry.resolve_swap(&mirror.folder);
+            pair.record()?;
+            if pair.entry.displaced.iter().all(|displaced| displaced.held != held) {
                 mirror.folder.remove_own(&held)?;
             }
         }
-        Ok(name)
+        Ok(pair)
     }
 
     pub fn report(&self, outcome: Outcome) -> Report {

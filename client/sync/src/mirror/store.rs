@@ -6,7 +6,7 @@ use memhold_model::merge::three_way;
 
 use super::base::BaseText;
 use super::journal::{Action, Base, Version};
-use super::settle::{Name, Page, Settled};
+use super::settle::{Page, Pair, Settled};
 use crate::report::conflict;
 use crate::{Outcome, Report, leftovers};
 
@@ -30,7 +30,7 @@ fn was_overtaken(why: &Refusal) -> bool {
         || (why.reason == Reason::Exists && why.revision.is_some())
 }
 
-impl Name<'_> {
+impl Pair<'_> {
     /// Stores what was `saved` in the file, or in the displaced file `held`. With
     /// [`Settled::Done`], that text has become the base.
     pub async fn store(

@@ -6,13 +6,13 @@ use std::time::Duration;
 
 use memhold_client::{AcceptOptions, Client, NewAgent, NewSource, Reason, Refusal, Turn, TurnKind};
 use memhold_dream::quiz::{self, Question, Score};
-use memhold_dream::{Dream, Gate, Note, Thresholds};
+use memhold_dream::{Dream, Gate, Thresholds, Update};
 use serde::Deserialize;
 use serde_json::json;
 
 use crate::commands::quiz::describe;
-use crate::model::ModelFlags;
-use crate::stage::Stage;
+use crate::model_flags::ModelFlags;
+use crate::temporary_daemon::TemporaryDaemon;
 use crate::{Result, output};
 
 const GOAL: &str = "What an agent needs to know to work on the Larkspur billing service today.";
@@ -57,12 +57,12 @@ fn stands(pages: &[(String, String)], mark: &str) -> bool {
     })
 }
 
-pub async fn run(stage: &Stage, flags: &ModelFlags, json: bool) -> Result<()> {
-    let (model, admin) = (flags.required()?, &stage.admin);
+pub async fn run(daemon: &TemporaryDaemon, flags: &ModelFlags, json: bool) -> Result<()> {
+    let (model, admin) = (flags.required()?, &daemon.admin);
     let case: Case = serde_json::from_str(include_str!("case.json"))
         .map_err(|error| Refusal::new(Reason::Other, error.to_string()))?;
     let dreamer =
-        stage.connect(&admin.add_agent(NewAgent::new("dreamer")).await?, "dream-evaluation")?;
+        daemon.connect(&admin.add_agent(NewAgent::new("dreamer")).await?, "dream-evaluation")?;
     for (path, text) in &case.notes {
         admin.create(path, text).await?;
     }
@@ -80,7 +80,7 @@ pub async fn run(stage: &Stage, flags: &ModelFlags, json: bool) -> Result<()> {
     let quiz_before = quiz::score(&model, &before, &case.questions).await?;
     let thresholds =
         Thresholds { unread: Duration::MAX, stable: Duration::MAX, sessions: u32::MAX };
-    let (folder, goal, state) = ("notes/".into(), Some(GOAL.into()), stage.folder().join("dream"));
+    let (folder, goal, state) = ("notes/".into(), Some(GOAL.into()), daemon.folder().join("dream"));
     let dream = Dream {
         folder,
         model: Some(flags.required()?),
@@ -92,8 +92,8 @@ pub async fn run(stage: &Stage, flags: &ModelFlags, json: bool) -> Result<()> {
     };
     let mut filed = Vec::new();
     let summary = dream
-        .run(&dreamer, &mut |note| {
-            filed.extend(if let Note::Filed(new) = note { Some(new.proposal.id) } else { None })
+        .run(&dreamer, &mut |update| {
+            filed.extend(if let Update::Filed(new) = update { Some(new.proposal.id) } else { None })
         })
         .await?;
     let mut accepted = 0;

@@ -6,9 +6,9 @@ use parking_lot::Mutex;
 use crate::reply::tagged;
 
 #[derive(Default)]
-pub struct Decided(Mutex<Option<Revision>>);
+pub struct DecisionCursor(Mutex<Option<Revision>>);
 
-impl Decided {
+impl DecisionCursor {
     /// The decisions that it has not heard of. The first call gives the latest, since a proposal
     /// usually outlives the process that filed it.
     pub async fn notice(&self, client: &Client) -> Option<String> {

@@ -11,10 +11,10 @@ use tokio::process::{Child, Command};
 use crate::local::background;
 use crate::{Error, Result};
 
-pub struct Stage {
+pub struct TemporaryDaemon {
     /// Dropped before the folder. The daemon also stops when its stdin closes.
     /// Absent if it runs in the background.
-    daemon: Option<Child>,
+    process: Option<Child>,
     folder: TempDir,
     /// The variables that its daemon is started with.
     settings: Vec<(&'static str, String)>,
@@ -24,7 +24,7 @@ pub struct Stage {
 /// Returns once the daemon has greeted, which it does when it has its port, or has died.
 async fn serve(data: &Path, settings: &[(&'static str, String)]) -> Result<Child> {
     let start = async {
-        let mut daemon = Command::new(std::env::current_exe()?)
+        let mut process = Command::new(std::env::current_exe()?)
             .args(["serve", "--listen", "127.0.0.1:0", "--log-level", "warn", "--json"])
             .args(["--until-stdin-closes", "--data"])
             .arg(data)
@@ -35,30 +35,30 @@ async fn serve(data: &Path, settings: &[(&'static str, String)]) -> Result<Child
             .stdout(Stdio::piped())
             .kill_on_drop(true)
             .spawn()?;
-        if let Some(greeting) = daemon.stdout.as_mut() {
+        if let Some(greeting) = process.stdout.as_mut() {
             BufReader::new(greeting).read_line(&mut String::new()).await?;
         }
-        Ok(daemon)
+        Ok(process)
     };
     start.await.map_err(Error::io("start a daemon"))
 }
 
-impl Stage {
+impl TemporaryDaemon {
     pub async fn start() -> Result<Self> {
-        Self::start_set(Vec::new()).await
+        Self::start_with_settings(Vec::new()).await
     }
 
-    pub async fn start_set(settings: Vec<(&'static str, String)>) -> Result<Self> {
-        let stage = Self::start_with(async |data| serve(data, &settings).await.map(Some)).await?;
-        Ok(Self { settings, ..stage })
+    pub async fn start_with_settings(settings: Vec<(&'static str, String)>) -> Result<Self> {
+        let daemon = Self::start_with(async |data| serve(data, &settings).await.map(Some)).await?;
+        Ok(Self { settings, ..daemon })
     }
 
     /// One whose daemon and folder outlive it.
     pub async fn start_to_keep() -> Result<Self> {
-        let mut stage =
+        let mut daemon =
             Self::start_with(async |data| background::ensure(data).await.map(|()| None)).await?;
-        stage.folder.disable_cleanup(true);
-        Ok(stage)
+        daemon.folder.disable_cleanup(true);
+        Ok(daemon)
     }
 
     async fn start_with(serve: impl AsyncFnOnce(&Path) -> Result<Option<Child>>) -> Result<Self> {
@@ -67,10 +67,10 @@ impl Stage {
             .tempdir()
             .map_err(Error::io("make a temporary folder"))?;
         let data = folder.path().join("data");
-        let daemon = serve(&data).await?;
+        let process = serve(&data).await?;
         let admin = Client::builder().data(data).build()?;
         admin.status().await?;
-        Ok(Self { daemon, folder, settings: Vec::new(), admin })
+        Ok(Self { process, folder, settings: Vec::new(), admin })
     }
 
     pub fn folder(&self) -> &Path {
@@ -82,7 +82,7 @@ impl Stage {
     }
 
     pub fn process_id(&self) -> Option<u32> {
-        self.daemon.as_ref()?.id()
+        self.process.as_ref()?.id()
     }
 
     /// A client with a connection of its own.
@@ -91,14 +91,14 @@ impl Stage {
     }
 
     /// Has `manager` add an agent, and connects as it.
-    pub async fn hire(&self, manager: &Client, agent: NewAgent) -> Result<Client> {
+    pub async fn add_agent(&self, manager: &Client, agent: NewAgent) -> Result<Client> {
         self.connect(&manager.add_agent(agent).await?, "demo")
     }
 
     /// Ends the daemon, with SIGKILL if it is a child.
     pub async fn kill(&mut self) -> Result<()> {
-        match &mut self.daemon {
-            Some(daemon) => daemon.kill().await.map_err(Error::io("stop the daemon")),
+        match &mut self.process {
+            Some(process) => process.kill().await.map_err(Error::io("stop the daemon")),
             None => {
                 self.folder.disable_cleanup(false);
                 background::stop(&self.data()).await.map(drop)
@@ -106,8 +106,8 @@ impl Stage {
         }
     }
 
-    pub async fn start_again(&mut self) -> Result<()> {
-        self.daemon = Some(serve(&self.data(), &self.settings).await?);
+    pub async fn restart(&mut self) -> Result<()> {
+        self.process = Some(serve(&self.data(), &self.settings).await?);
         Ok(())
     }
 }

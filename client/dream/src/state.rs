@@ -9,7 +9,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use memhold_client::{Reason, Refusal, Result, Sha256};
-use memhold_model::kept;
+use memhold_model::state_file;
 use serde::{Deserialize, Serialize};
 
 const PROGRESS: &str = "progress.json";
@@ -23,12 +23,12 @@ pub struct Progress {
     pub sources: BTreeMap<String, u64>,
 }
 
-pub struct Journal {
+pub struct StateFolder {
     directory: PathBuf,
     _lock: File,
 }
 
-impl Journal {
+impl StateFolder {
     pub fn open(directory: &Path) -> Result<Self> {
         let make = || {
             DirBuilder::new()
@@ -48,7 +48,8 @@ impl Journal {
     /// Losing it costs only the reading again.
     pub fn progress(&self) -> Result<Progress> {
         let file = self.directory.join(PROGRESS);
-        Ok(kept::decode(file.display(), &fs::read(&file).unwrap_or_default())?.unwrap_or_default())
+        Ok(state_file::decode(file.display(), &fs::read(&file).unwrap_or_default())?
+            .unwrap_or_default())
     }
 
     fn write(&self, file: PathBuf, bytes: &[u8]) -> Result<()> {
@@ -75,7 +76,7 @@ impl Journal {
 
     /// The replies go once nothing is left to do with them, since they quote the sources.
     pub fn finish(&self, progress: &Progress, is_complete: bool) -> Result<()> {
-        self.write(self.directory.join(PROGRESS), &kept::encode(progress))?;
+        self.write(self.directory.join(PROGRESS), &state_file::encode(progress))?;
         if is_complete {
             fs::remove_dir_all(self.directory.join(REPLIES))
                 .map_err(Refusal::io("remove the kept replies"))?;

@@ -8,12 +8,12 @@ use super::{Context, RESTART_ALLOWANCE, path_in, variable};
 use crate::{Error, Result};
 
 impl Context {
-    /// The flags that [`Self::lasting_flags`] writes, each of which takes a value.
-    pub const LASTING_FLAGS: [&str; 5] = ["--data", "--addr", "--ca-file", "--token-file", "--as"];
+    /// The flags that [`Self::portable_flags`] writes, each of which takes a value.
+    pub const PORTABLE_FLAGS: [&str; 5] = ["--data", "--addr", "--ca-file", "--token-file", "--as"];
 
     /// With the daemon and the caller that `words` name, where this command line names none.
     pub fn or_flags(&self, words: &[String]) -> Self {
-        let [data, addr, ca_file, token_file, act_as] = Self::LASTING_FLAGS
+        let [data, addr, ca_file, token_file, act_as] = Self::PORTABLE_FLAGS
             .map(|flag| words.windows(2).find(|pair| pair[0] == flag).map(|pair| pair[1].clone()));
         Self {
             data: self.data.clone().or(data.map(PathBuf::from)),
@@ -26,7 +26,7 @@ impl Context {
     }
 
     /// Flags that name the same daemon and caller from any folder and shell. No token is among them.
-    pub fn lasting_flags(&self) -> Result<Vec<String>> {
+    pub fn portable_flags(&self) -> Result<Vec<String>> {
         let absolute = |path: PathBuf| {
             let path = std::path::absolute(path).map_err(Error::io("find a file"))?;
             Ok::<_, Error>(path.to_string_lossy().into_owned())
@@ -43,12 +43,12 @@ impl Context {
             self.token_file.clone().map(absolute).transpose()?,
             self.acts_as(),
         ];
-        let flags = Self::LASTING_FLAGS.into_iter().zip(values);
+        let flags = Self::PORTABLE_FLAGS.into_iter().zip(values);
         Ok(flags.filter_map(|(flag, value)| Some([flag.into(), value?])).flatten().collect())
     }
 
     /// Puts the flags into a command's environment, so that `memhold` inside it is the same caller.
-    pub fn pass_on(&self, command: &mut tokio::process::Command) -> Result<()> {
+    pub fn forward_to(&self, command: &mut tokio::process::Command) -> Result<()> {
         for (name, given) in [("MEMHOLD_DATA", &self.data), ("MEMHOLD_CA_FILE", &self.ca_file)] {
             // The command may change its working directory.
             let path =

@@ -10,7 +10,7 @@ use memhold_client::{
 
 use super::think;
 use crate::Result;
-use crate::stage::Stage;
+use crate::temporary_daemon::TemporaryDaemon;
 
 const WIKI: [(&str, &str); 3] = [
     (
@@ -32,15 +32,15 @@ const WIKI: [(&str, &str); 3] = [
 ];
 const CORRECTION: &str = "the notice period is 90 days now, not 60";
 
-pub async fn add(stage: &Stage) -> Result<()> {
-    let admin = &stage.admin;
-    let hire = async |name: &str, session: &str, folder: &str| {
-        stage.connect(
+pub async fn add(daemon: &TemporaryDaemon) -> Result<()> {
+    let admin = &daemon.admin;
+    let add_agent = async |name: &str, session: &str, folder: &str| {
+        daemon.connect(
             &admin.add_agent(NewAgent::new(name).grant(folder, Level::Write)).await?,
             session,
         )
     };
-    let librarian = hire("librarian", "monday", "wiki/").await?;
+    let librarian = add_agent("librarian", "monday", "wiki/").await?;
     let pages = WIKI.map(|(path, text)| Change::create(path, text));
     librarian.commit(Commit::new(pages).message("Write down how we work")).await?;
     admin
@@ -74,7 +74,7 @@ pub async fn add(stage: &Stage) -> Result<()> {
             ))
             .await?;
     }
-    let drafter = hire("drafter", "letters", "letters/").await?;
+    let drafter = add_agent("drafter", "letters", "letters/").await?;
     drafter.get(WIKI[1].0).await?;
 
     // A pool that is under way, with a worker that has hung.
@@ -90,7 +90,7 @@ pub async fn add(stage: &Stage) -> Result<()> {
         drafter.apply(if is_done { draft.done() } else { draft }).await?;
     }
 
-    let dreamer = hire("dreamer", "dream-tonight", "dreams/").await?;
+    let dreamer = add_agent("dreamer", "dream-tonight", "dreams/").await?;
     let said = format!("Before you draft anything: {CORRECTION}. Procurement changed it in March.");
     let turns = vec![
         Turn::new(TurnKind::User, said),

@@ -14,9 +14,9 @@ const PAGES: usize = 32;
 const NOTICE_BYTES: usize = 1500;
 
 #[derive(Default)]
-pub struct Seen(Mutex<VecDeque<(String, Revision)>>);
+pub struct SeenPages(Mutex<VecDeque<(String, Revision)>>);
 
-impl Seen {
+impl SeenPages {
     pub fn read(&self, path: &str, revision: Revision) {
         self.forget(path);
         let mut pages = self.0.lock();

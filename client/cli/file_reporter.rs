@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::{Error, Result, output};
 
-pub struct Files {
+pub struct FileReporter {
     json: bool,
     /// Whether people hear of every change, and not only of what needs their attention.
     tells_all: bool,
@@ -25,7 +25,7 @@ fn word(outcome: Outcome) -> String {
     json!(outcome).as_str().unwrap_or_default().to_owned()
 }
 
-impl Reporter for Files {
+impl Reporter for FileReporter {
     fn expect(&mut self, count: usize) {
         self.progress = output::progress(self.json, count);
     }
@@ -61,7 +61,7 @@ impl Reporter for Files {
     }
 }
 
-impl Files {
+impl FileReporter {
     pub fn new(json: bool, tells_all: bool) -> Self {
         Self {
             json,

@@ -9,10 +9,10 @@ fn write(path: &Path, numbers: &str) -> String {
     format!("{numbers}-{}", &check[..6])
 }
 
-fn read<'a>(path: &Path, ticket: &'a str) -> Option<&'a str> {
-    let ticket = ticket.trim().trim_matches(['"', '`']);
-    let (numbers, _) = ticket.rsplit_once('-')?;
-    (write(path, numbers) == ticket).then_some(numbers)
+fn read<'a>(path: &Path, handle: &'a str) -> Option<&'a str> {
+    let handle = handle.trim().trim_matches(['"', '`']);
+    let (numbers, _) = handle.rsplit_once('-')?;
+    (write(path, numbers) == handle).then_some(numbers)
 }
 
 pub fn base(path: &Path, revision: Revision) -> String {

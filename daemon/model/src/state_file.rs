@@ -10,7 +10,7 @@ use crate::Refusal;
 const FORMAT: u32 = 1;
 
 #[derive(Serialize)]
-struct Kept<T> {
+struct WithFormat<T> {
     format: u32,
     #[serde(flatten)]
     fields: T,
@@ -22,7 +22,7 @@ struct Format {
 }
 
 pub fn encode(fields: &impl Serialize) -> Vec<u8> {
-    serde_json::to_vec_pretty(&Kept { format: FORMAT, fields }).unwrap_or_default()
+    serde_json::to_vec_pretty(&WithFormat { format: FORMAT, fields }).unwrap_or_default()
 }
 
 /// A later format is refused, so that the file is not overwritten. The inner error is damage.
