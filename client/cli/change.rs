@@ -28,6 +28,14 @@ impl BaseFlags {
         self.base.map(Base::from).or(self.base_sha256.map(Base::from))
     }
 
+    /// Makes an edit or an append depend on the base, if one was given.
+    pub fn add_to(&self, change: Change) -> Change {
+        match self.get() {
+            Some(base) => change.base(base),
+            None => change,
+        }
+    }
+
     pub fn required(&self) -> Result<Base> {
         let hint = "give the page's revision as --base; `memhold ls` shows it";
         self.get().ok_or_else(|| Error::usage("this change needs a base", hint))
@@ -59,7 +67,10 @@ pub struct ChangeFlags {
 /// The fence that this command inherited, if it is for `path`.
 pub fn inherited_fence(path: &str) -> Option<Fence> {
     let leased = Path::parse(&std::env::var(PATH_VARIABLE).ok()?).ok()?;
-    (leased == Path::parse(path).ok()?).then(|| std::env::var(FENCE_VARIABLE).ok()?.parse().ok())?
+    if leased != Path::parse(path).ok()? {
+        return None;
+    }
+    std::env::var(FENCE_VARIABLE).ok()?.parse().ok()
 }
 
 impl ChangeFlags {
@@ -71,8 +82,8 @@ impl ChangeFlags {
     fn finish(&self, changes: Vec<(Change, Option<Fence>)>) -> Vec<Change> {
         let is_any_fenced = changes.iter().any(|(_, fence)| fence.is_some());
         let finish = |(change, fence): (Change, Option<Fence>)| {
+            let change = change.fence(fence);
             if self.done && (fence.is_some() || !is_any_fenced) { change.done() } else { change }
-                .fence(fence)
         };
         changes.into_iter().map(finish).collect()
     }
@@ -88,14 +99,15 @@ impl ChangeFlags {
     ) -> Result<()> {
         let mut commit = Commit::new(self.finish(changes))
             .wait(self.wait.unwrap_or_default())
-            .or_propose(self.or_propose);
-        commit = self.message.iter().fold(commit, Commit::message);
-        commit = self.request_id.iter().fold(commit, Commit::request_id);
-        let committed = context.client()?.commit(commit).await?;
-        committed
-            .results
-            .iter()
-            .try_for_each(|result| output::result(context.json, result, &describe(result)))
+            .or_propose(self.or_propose)
+            .message(self.message.clone().unwrap_or_default());
+        if let Some(id) = &self.request_id {
+            commit = commit.request_id(id);
+        }
+        for result in context.client()?.commit(commit).await?.results {
+            output::result(context.json, &result, &describe(&result))?;
+        }
+        Ok(())
     }
 }
 

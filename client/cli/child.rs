@@ -125,7 +125,9 @@ pub async fn supervise(
             })
         };
 
-    let (mut lost, mut why, mut last_signal) = (std::pin::pin!(lost), None, None);
+    let mut lost = std::pin::pin!(lost);
+    let mut why = None;
+    let mut last_signal = None;
     let status = loop {
         tokio::select! {
             status = child.wait() => break status,

@@ -103,7 +103,9 @@ fn rows(text: &str, separator: u8) -> impl Iterator<Item = Row<'_>> {
     // The library does not report an open quote, but only such a row takes in both of these.
     let mut reader = builder.from_reader(text.as_bytes().chain(&b"\n\n"[..]));
     let mut record = csv::StringRecord::new();
-    let (line_end, mut line, mut start) = (line_end(text), 1, 0);
+    let line_end = line_end(text);
+    let mut line = 1;
+    let mut start = 0;
     std::iter::from_fn(move || {
         // Text in memory, with rows of any width, gives the reader no cause to fail.
         reader.read_record(&mut record).ok().filter(|is_read| *is_read)?;

@@ -72,9 +72,10 @@ impl Error {
             };
             output::note(&secret::mask(&output::to_json(&fields)));
         } else {
-            let (red, bold) = (AnsiColor::Red.on_default().bold(), Style::new().bold());
-            let (message, hint) =
-                (secret::mask(&output::inline(&message)), output::inline(&refusal.hint));
+            let red = AnsiColor::Red.on_default().bold();
+            let bold = Style::new().bold();
+            let message = secret::mask(&output::inline(&message));
+            let hint = output::inline(&refusal.hint);
             output::note(&format!(
                 "{red}error:{red:#} {}: {message}\n{bold}hint:{bold:#} {hint}",
                 refusal.reason

@@ -86,7 +86,8 @@ impl ModelFlags {
         let Self { context_tokens, reply_tokens, budget, concurrency, timeout, .. } = *self;
         let limits =
             Limits { context_tokens, reply_tokens, budget_tokens: budget, concurrency, timeout };
-        self.backend()?.map(|backend| Model::new(backend, limits).map_err(Error::Usage)).transpose()
+        let Some(backend) = self.backend()? else { return Ok(None) };
+        Model::new(backend, limits).map(Some).map_err(Error::Usage)
     }
 
     pub fn required(&self) -> Result<Model> {

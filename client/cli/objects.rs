@@ -54,7 +54,9 @@ pub fn read(file: Option<&Path>, limit: usize) -> Result<Vec<Object>> {
 pub fn parse(text: &str, file: Option<&Path>) -> Result<Vec<Object>> {
     let name = name(file);
     let mut values = serde_json::Deserializer::from_str(text).into_iter::<serde_json::Value>();
-    let (mut objects, mut line, mut counted) = (Vec::new(), 1, 0);
+    let mut objects = Vec::new();
+    let mut line = 1;
+    let mut counted = 0;
     while let Some(value) = values.next() {
         let value = value.map_err(|error| {
             Refusal::invalid(format!("{name} is not JSON: {error}")).with_hint("correct the file")

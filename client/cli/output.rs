@@ -25,7 +25,7 @@ pub fn print(text: &str) -> Result<()> {
 
 /// The same for part of a list, which ends when its reader does.
 pub fn listed(text: &str) -> Result<()> {
-    write(anstream::stdout().lock(), text)?.then_some(()).ok_or(Error::Exit(0))
+    if write(anstream::stdout().lock(), text)? { Ok(()) } else { Err(Error::Exit(0)) }
 }
 
 pub fn line(text: &str) -> Result<()> {

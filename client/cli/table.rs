@@ -68,10 +68,13 @@ impl Table {
 
     /// Lays out the rows that are held, and forgets them.
     fn take_text(&mut self) -> String {
-        for (cells, _) in self.held.iter().filter(|_| !self.json) {
-            self.widths.resize(cells.len(), 0);
-            for (width, cell) in self.widths.iter_mut().zip(cells) {
-                *width = cell.width().max(*width);
+        // A line of JSON is one cell, which needs no padding.
+        if !self.json {
+            for (cells, _) in &self.held {
+                self.widths.resize(cells.len(), 0);
+                for (width, cell) in self.widths.iter_mut().zip(cells) {
+                    *width = cell.width().max(*width);
+                }
             }
         }
         let mut text = String::new();
@@ -127,8 +130,9 @@ pub async fn in_parts<I, R: Row>(
             done => why.clone().with_hint(format!("the first {done} were applied; {}", why.hint)),
         });
         let sent = sent.map_err(|why| Error::after(results.len(), why))?;
-        let lines = sent.iter().filter(|_| json).map(|row| output::to_json(row) + "\n");
-        output::print(&lines.collect::<String>())?;
+        if json {
+            output::print(&sent.iter().map(|row| output::to_json(row) + "\n").collect::<String>())?;
+        }
         progress.inc(part.len() as u64);
         results.extend(sent);
     }

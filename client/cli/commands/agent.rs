@@ -174,9 +174,10 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
             )
         }
         Command::Grant { name, grants, remove, beneath } => {
-            let changes = remove
-                .into_iter()
-                .fold(GrantChanges::default().beneath(beneath.get()), GrantChanges::remove);
+            let mut changes = GrantChanges::default().beneath(beneath.get());
+            for folder in remove {
+                changes = changes.remove(folder);
+            }
             let revision =
                 client.set_grants(&name, grants.add_to(changes, GrantChanges::grant)?).await?;
             let sentence = format!("The grants of {name} changed at revision {revision}");

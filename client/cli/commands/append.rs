@@ -27,7 +27,5 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
     let text = args.text.map_or_else(|| input::document(None, limits::PAGE_BYTES), Ok)?;
     let change = Change::append_under(&args.path, args.section.unwrap_or_default(), text)
         .cite(args.cite.unwrap_or_default());
-    args.flags
-        .apply(context, &args.path, args.base.get().into_iter().fold(change, Change::base))
-        .await
+    args.flags.apply(context, &args.path, args.base.add_to(change)).await
 }

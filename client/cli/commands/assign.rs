@@ -50,7 +50,9 @@ impl BeneathFlags {
 
 pub async fn run(context: &Context, args: Args) -> Result<()> {
     let mut options = AssignOptions::default().beneath(args.beneath.get());
-    options = args.from.into_iter().fold(options, AssignOptions::expect_owner);
+    if let Some(owner) = args.from {
+        options = options.expect_owner(owner);
+    }
     if args.from_nobody {
         options = options.expect_no_owner();
     }
@@ -72,11 +74,11 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
         client.agent(&row.agent).await.map_err(|why| row.flaw(why))?;
     }
     let handovers = rows.into_iter().map(|row| {
-        Handover::new(
-            row.path,
-            row.agent,
-            row.from.into_iter().fold(options.clone(), AssignOptions::expect_owner),
-        )
+        let options = match row.from {
+            Some(owner) => options.clone().expect_owner(owner),
+            None => options.clone(),
+        };
+        Handover::new(row.path, row.agent, options)
     });
     let assign = async |part: &[Handover]| client.assign_all(part.to_vec()).await;
     let assigned =

@@ -39,7 +39,8 @@ pub async fn run(context: &Context, Args { file, replace }: Args) -> Result<()> 
         let refusal = Refusal::new(Reason::Exists, format!("{} already exists", file.display()));
         return Err(refusal.with_hint("choose another name, or add --replace").into());
     }
-    let (mut backup, mut signals) = (context.client()?.backup().await?, Signals::catch_stops()?);
+    let mut backup = context.client()?.backup().await?;
+    let mut signals = Signals::catch_stops()?;
     let cannot_write = || Error::io("write the backup");
     // Only its owner can read it, and it has its name only once it is whole.
     let mut staged = tempfile::Builder::new()
@@ -47,8 +48,8 @@ pub async fn run(context: &Context, Args { file, replace }: Args) -> Result<()> 
         .tempfile_in(folder)
         .map_err(cannot_write())?;
 
-    let (progress, mut bytes) =
-        (if context.json { ProgressBar::hidden() } else { ProgressBar::new_spinner() }, 0);
+    let progress = if context.json { ProgressBar::hidden() } else { ProgressBar::new_spinner() };
+    let mut bytes = 0;
     loop {
         let piece = tokio::select! {
             piece = backup.next_piece() => piece?,

@@ -48,7 +48,8 @@ struct Line<'a> {
 
 impl<'a> Line<'a> {
     fn of(line: usize, blamed: &'a BlameLine, names: &HashMap<u64, Option<String>>) -> Self {
-        let (event, written) = (&blamed.event, blamed.written.as_ref().unwrap_or(&blamed.event));
+        let event = &blamed.event;
+        let written = blamed.written.as_ref().unwrap_or(&blamed.event);
         let (author, author_session) = match (&written.author, &blamed.written) {
             (None, Some(_)) => (&written.agent, &written.session),
             _ => (&written.author, &written.author_session),
@@ -108,8 +109,9 @@ impl Row for Line<'_> {
 }
 
 pub async fn run(context: &Context, args: Args) -> Result<()> {
-    let (client, mut table, mut names) =
-        (context.client()?, Table::new(context.json), HashMap::new());
+    let client = context.client()?;
+    let mut table = Table::new(context.json);
+    let mut names = HashMap::new();
     for (line, blamed) in (1..).zip(client.blame(&args.path, args.at).await?) {
         for id in &blamed.written.as_ref().unwrap_or(&blamed.event).sources {
             if !names.contains_key(id) {

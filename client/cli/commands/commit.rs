@@ -93,7 +93,7 @@ pub fn read_change(mut object: Object, flags: &ChangeFlags) -> Result<(Change, O
         (base, None) => base.map(|base| Base::Revision(Revision(base))),
     };
     let required = || base.ok_or_else(|| object.flaw("this kind of change needs a base"));
-    let change = match kind {
+    let mut change = match kind {
         Kind::Create { content } => Change::create(&path, content),
         Kind::Replace { content } => Change::replace(&path, content, required()?),
         Kind::Edit { old, new } => Change::edit(&path, old, new),
@@ -108,8 +108,8 @@ pub fn read_change(mut object: Object, flags: &ChangeFlags) -> Result<(Change, O
         Kind::Delete {} => Change::delete(&path, required()?),
         Kind::Revert { to } => Change::revert(&path, Revision(to), required()?),
     };
-    Ok((
-        base.into_iter().fold(change, Change::base),
-        fence.map(Fence).or_else(|| flags.fence(&path)),
-    ))
+    if let Some(base) = base {
+        change = change.base(base);
+    }
+    Ok((change, fence.map(Fence).or_else(|| flags.fence(&path))))
 }

@@ -58,7 +58,8 @@ pub struct Args {
 async fn default_state(client: &Client, folder: &str) -> Result<PathBuf> {
     let home = etcetera::choose_base_strategy()
         .map_err(|_| Error::usage("there is no home folder", "give --state"))?;
-    let (agent, folder) = (client.status().await?.agent, Path::parse_folder(folder)?);
+    let agent = client.status().await?.agent;
+    let folder = Path::parse_folder(folder)?;
     let added = agent.added.duration_since(UNIX_EPOCH).unwrap_or_default().as_micros();
     let name = Sha256::of(format!("{} {added} {}", agent.name, folder.key())).to_string();
     Ok(home.state_dir().unwrap_or_else(|| home.data_dir()).join("memhold-dream").join(&name[..16]))
@@ -104,7 +105,8 @@ fn describe(summary: &Summary, dream: &Dream) -> String {
     );
     text += &format!(" ({} filed before, {} refused).", summary.duplicates, summary.refused);
     if dream.model.is_some() {
-        let (usage, about) = (summary.usage, if summary.usage.estimated { "about " } else { "" });
+        let usage = summary.usage;
+        let about = if summary.usage.estimated { "about " } else { "" };
         text += &format!(
             " {} gave {}.",
             counted(summary.sources, "new source"),
@@ -131,8 +133,10 @@ async fn once(json: bool, client: &Client, dream: &Dream) -> Result<()> {
             progress.set_length(all);
             progress.set_position(done);
         }
-        // The run goes on even if this fails.
-        let _ = tell(json, update).map(|line| progress.suspend(|| output::line(&line)));
+        if let Some(line) = tell(json, update) {
+            // The run goes on even if this fails.
+            let _ = progress.suspend(|| output::line(&line));
+        }
     };
     let summary = dream.run(client, &mut hear).await?;
     progress.finish_and_clear();
@@ -153,18 +157,14 @@ async fn once(json: bool, client: &Client, dream: &Dream) -> Result<()> {
 
 pub async fn run(context: &Context, mut args: Args) -> Result<()> {
     args.goal.take_if(|goal| goal.trim().is_empty());
-    let patterns = |file: &PathBuf| {
-        Ok::<_, Error>(Patterns::parse(
-            &input::document(Some(file), PATTERN_FILE_BYTES)?,
-            &input::name(Some(file)),
-        )?)
-    };
-    let gate = Gate {
-        patterns: args.check.as_ref().map(patterns).transpose()?,
-        command: args.gate.map(|command| (command, args.model.timeout)),
-    };
-    let (model, client) =
-        (args.model.model()?, context.with_default_session("dream").long_lived_client().await?);
+    let mut gate =
+        Gate { patterns: None, command: args.gate.map(|command| (command, args.model.timeout)) };
+    if let Some(file) = &args.check {
+        let text = input::document(Some(file), PATTERN_FILE_BYTES)?;
+        gate.patterns = Some(Patterns::parse(&text, &input::name(Some(file)))?);
+    }
+    let model = args.model.model()?;
+    let client = context.with_default_session("dream").long_lived_client().await?;
     if args.every.is_some_and(|every| every < Duration::from_secs(1)) {
         return Err(Error::usage("--every is at least a second", "write a duration such as 6h"));
     }

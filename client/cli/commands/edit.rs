@@ -21,7 +21,5 @@ pub struct Args {
 
 pub async fn run(context: &Context, args: Args) -> Result<()> {
     let change = Change::edit(&args.path, args.old, args.new);
-    args.flags
-        .apply(context, &args.path, args.base.get().into_iter().fold(change, Change::base))
-        .await
+    args.flags.apply(context, &args.path, args.base.add_to(change)).await
 }

@@ -58,7 +58,8 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
         return output::line(&output::to_json(&folder));
     }
     let origin = |is_own: bool| if is_own { " (set here)" } else { "" };
-    let (effective, own) = (folder.effective, folder.own);
+    let effective = folder.effective;
+    let own = folder.own;
     output::fields(&[
         ("folder", folder.folder),
         ("owner", output::or_dash(folder.owner)),

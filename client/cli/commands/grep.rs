@@ -29,9 +29,9 @@ fn show(json: bool, found: &Match) -> String {
     if json {
         let mut fields = json!({ "path": path, "line": line, "text": text, "revision": revision });
         if let Some(event) = event.as_ref().map(|event| json!(event)) {
-            ["kind", "agent", "session", "time"]
-                .iter()
-                .for_each(|name| fields[name] = event[name].clone());
+            for name in ["kind", "agent", "session", "time"] {
+                fields[name] = event[name].clone();
+            }
             for name in ["author", "author_session"].into_iter().filter(|it| !event[it].is_null()) {
                 fields[name] = event[name].clone();
             }
@@ -78,7 +78,8 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
         .ignore_case(args.ignore_case);
     // A line that is taken from a file brings these with it, and no line of a page has them.
     let text = args.text.trim_matches(['\u{feff}', '\r', '\n']);
-    let (mut matches, mut count) = (context.client()?.grep(text, options).await?, 0);
+    let mut matches = context.client()?.grep(text, options).await?;
+    let mut count = 0;
     while count < args.limit.get()
         && let Some(found) = matches.next().await?
     {

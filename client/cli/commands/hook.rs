@@ -96,7 +96,8 @@ async fn answer(context: &Context, event: Event, deadline: Instant) -> Result<Op
     let Payload { session_id: session, cwd, transcript_path, agent_transcript_path } =
         payload().await?;
     let cwd = cwd.filter(|_| std::env::var_os("CLAUDE_PROJECT_DIR").is_none());
-    let (folder, data) = (agent::start_folder(cwd.as_deref())?, context.data()?);
+    let folder = agent::start_folder(cwd.as_deref())?;
+    let data = context.data()?;
     let mut context = context.with_default_retry(event.timeout() / 4);
     context.session = Some(session.clone());
     if event.uploads() {
@@ -158,11 +159,14 @@ fn describe_changes(
     status: &Status,
     notified: &Notified,
 ) -> Option<String> {
-    let pages = changes.describe(CHANGES_BYTES);
-    let pages = pages.map(|list| format!("Memory that other sessions changed meanwhile:\n{list}"));
-    let proposals = (status.proposals > 0 && status.proposals != notified.proposals)
-        .then(|| format!("Proposals that wait for memory_review: {}.\n", status.proposals));
-    let text = pages.into_iter().chain(proposals).collect::<String>() + decided;
+    let mut text = String::new();
+    if let Some(list) = changes.describe(CHANGES_BYTES) {
+        text += &format!("Memory that other sessions changed meanwhile:\n{list}");
+    }
+    if status.proposals > 0 && status.proposals != notified.proposals {
+        text += &format!("Proposals that wait for memory_review: {}.\n", status.proposals);
+    }
+    text += decided;
     (!text.is_empty()).then(|| tagged("changes", &[], &text))
 }
 

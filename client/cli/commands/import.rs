@@ -48,7 +48,8 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
     }
     // With a session of its own, an import can be undone as one.
     let context = context.with_default_session("import");
-    let (client, message) = (context.long_lived_client().await?, args.message.unwrap_or_default());
+    let client = context.long_lived_client().await?;
+    let message = args.message.unwrap_or_default();
     let mut reporter = StoredPages(FileReporter::new(context.json, false), HashSet::new());
     let into = args.into.as_deref();
     let folder =

@@ -108,6 +108,13 @@ impl TermFlags {
             .max_hold(self.max_hold)
             .wait(self.wait.unwrap_or_default())
     }
+
+    pub fn with_request_id(&self, id: Option<String>) -> LeaseOptions {
+        match id {
+            Some(id) => self.get().request_id(id),
+            None => self.get(),
+        }
+    }
 }
 
 impl Row for Lease {
@@ -133,7 +140,7 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
     let client = context.client()?;
     let (lease, verb) = match args.command {
         Command::Acquire { path, terms, request_id } => {
-            let options = request_id.into_iter().fold(terms.get(), LeaseOptions::request_id);
+            let options = terms.with_request_id(request_id);
             let lease = client.acquire_lease(&path, options).await?;
             if !context.json {
                 output::note(&output::inline(&describe("Acquired", &lease)));

@@ -100,8 +100,8 @@ async fn add_last(
     count: usize,
     table: &mut Table,
 ) -> Result<Moment> {
-    let (mut events, mut last) =
-        (client.events(filter.clone(), Order::NewestFirst).await?, Vec::new());
+    let mut events = client.events(filter.clone(), Order::NewestFirst).await?;
+    let mut last = Vec::new();
     while last.len() < count
         && let Some(event) = events.next().await?
     {

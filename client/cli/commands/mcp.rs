@@ -97,7 +97,8 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
             "start `pool work` or `lease run` with --as, a token, or under `memhold run --as`",
         ));
     }
-    let (folder, started) = (agent::start_folder(args.project.as_deref())?, SystemTime::now());
+    let folder = agent::start_folder(args.project.as_deref())?;
+    let started = SystemTime::now();
     let caller =
         Arc::new(Caller { context, folder, started, keeps_session, client: Mutex::default() });
     let connect = move || -> BoxFuture<'static, memhold_client::Result<Client>> {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use clap::builder::NonEmptyStringValueParser;
 use indicatif::{ProgressBar, ProgressStyle};
-use memhold_client::{Client, LeaseOptions, OfferOptions, Work, WorkCounts, WorkState};
+use memhold_client::{Client, OfferOptions, Work, WorkCounts, WorkState};
 use memhold_model::limits;
 use serde_json::json;
 
@@ -100,9 +100,9 @@ struct Paths {
 
 impl Paths {
     fn read(mut self) -> Result<Vec<String>> {
-        self.paths.extend(
-            self.file.map(|file| path_lists::paths(&file)).transpose()?.unwrap_or_default(),
-        );
+        if let Some(file) = &self.file {
+            self.paths.extend(path_lists::paths(file)?);
+        }
         for path in &self.paths {
             let hint = "name each page; `pool ls FOLDER --json` prints a list that --file reads";
             memhold_model::Path::parse_page(path).map_err(|why| why.with_hint(hint))?;
@@ -134,9 +134,10 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
     let client = context.client()?;
     match args.command {
         Command::Offer { paths, max_attempts, only_new } => {
-            let options = max_attempts
-                .into_iter()
-                .fold(OfferOptions::default().only_new(only_new), OfferOptions::max_attempts);
+            let mut options = OfferOptions::default().only_new(only_new);
+            if let Some(attempts) = max_attempts {
+                options = options.max_attempts(attempts);
+            }
             let offer = async |paths: &[String]| client.offer(paths, options.clone()).await;
             let work =
                 table::in_parts(context.json, &paths.read()?, limits::BULK_PATHS, offer).await?;
@@ -153,7 +154,7 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
             summary(context, &format!("{} withdrawn", output::counted(work.len(), "path")))
         }
         Command::Claim { folder, terms, request_id } => {
-            let options = request_id.into_iter().fold(terms.get(), LeaseOptions::request_id);
+            let options = terms.with_request_id(request_id);
             let (work, lease) = client.claim(&folder, options).await?;
             if context.json {
                 let mut fields = json!(work);

@@ -20,7 +20,8 @@ pub async fn run(
     child::check(words)?;
     // Workers often share an agent, and the log should still tell them apart.
     let context = &context.with_default_session("work");
-    let (client, mut signals) = (context.long_lived_client().await?, Signals::catch_stops()?);
+    let client = context.long_lived_client().await?;
+    let mut signals = Signals::catch_stops()?;
     let mut has_worked = false;
     loop {
         let claim = tokio::select! {
@@ -48,10 +49,8 @@ pub async fn run(
         let ended = match child::supervise(command, &mut signals, lost(&client, &claim)).await {
             Ok(ended) => ended,
             Err(error) => {
-                return claim
-                    .give_back("the command did not start")
-                    .await
-                    .map_or_else(|why| Err(why.into()), |()| Err(error));
+                claim.give_back("the command did not start").await?;
+                return Err(error);
             }
         };
 

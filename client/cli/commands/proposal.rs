@@ -121,11 +121,17 @@ fn describe_page(page: &ProposedPage) -> String {
 }
 
 fn describe_facts(title: &str, facts: &[Fact], count: u32) -> String {
-    let lines =
-        facts.iter().map(|fact| format!("  {:10}  {}\n", or_dash(fact.kind), inline(&fact.text)));
-    let more = (count as usize > facts.len())
-        .then(|| format!("  and {} more\n", count as usize - facts.len()));
-    if count == 0 { String::new() } else { heading(title) + &lines.chain(more).collect::<String>() }
+    if count == 0 {
+        return String::new();
+    }
+    let mut text = heading(title);
+    for fact in facts {
+        text += &format!("  {:10}  {}\n", or_dash(fact.kind), inline(&fact.text));
+    }
+    if count as usize > facts.len() {
+        text += &format!("  and {} more\n", count as usize - facts.len());
+    }
+    text
 }
 
 fn show(review: &Review) -> Result<()> {
@@ -160,7 +166,9 @@ fn show(review: &Review) -> Result<()> {
         ("closed", format!("by {agent}, at revision {}", or_dash(proposal.revision)))
     }));
     fields.extend(proposal.message.clone().map(|message| ("message", message)));
-    fields.extend(review.as_filed.then(|| ("shown", "as it was filed".to_owned())));
+    if review.as_filed {
+        fields.push(("shown", "as it was filed".to_owned()));
+    }
     output::fields(&fields)?;
 
     let mut text: String = review.pages.iter().map(describe_page).collect();
@@ -171,7 +179,9 @@ fn show(review: &Review) -> Result<()> {
         &review.unsupported,
         review.unsupported_count,
     );
-    text.extend((!review.evidence.is_empty()).then(|| heading("Evidence")));
+    if !review.evidence.is_empty() {
+        text += &heading("Evidence");
+    }
     for found in &review.evidence {
         let name = found.source_name.as_ref().map_or(String::new(), |name| format!(" ({name})"));
         let quote = found.quote.as_ref().map_or("purged".into(), |quote| format!("\"{quote}\""));
@@ -221,14 +231,19 @@ async fn close_each(
                     or_dash(closed.revision)
                 ),
             )?,
-            Err(why) => drop(refused.replace(Error::from(why)).map(|earlier| earlier.report(json))),
+            Err(why) => {
+                if let Some(earlier) = refused.replace(Error::from(why)) {
+                    earlier.report(json);
+                }
+            }
         }
     }
     refused.map_or(Ok(()), Err)
 }
 
 pub async fn run(context: &Context, args: Args) -> Result<()> {
-    let (client, json) = (context.client()?, context.json);
+    let client = context.client()?;
+    let json = context.json;
     match args.command {
         Command::Ls { folder, all, limit } => {
             let listing = if all {
@@ -243,12 +258,13 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
             if json { output::line(&output::to_json(&review)) } else { show(&review) }
         }
         Command::Accept { ids, shown, fence, wait, message } => {
-            let options = AcceptOptions::default()
+            let mut options = AcceptOptions::default()
                 .shown(shown.unwrap_or_default())
-                .message(message.unwrap_or_default());
-            let options = fence
-                .into_iter()
-                .fold(options.wait(wait.unwrap_or_default()), AcceptOptions::fence);
+                .message(message.unwrap_or_default())
+                .wait(wait.unwrap_or_default());
+            for fence in fence {
+                options = options.fence(fence);
+            }
             close_each(json, &ids, async |id| client.accept(id, options.clone()).await).await
         }
         Command::Reject { ids, message } => {

@@ -83,8 +83,8 @@ fn add(proposal: NewProposal, mut object: Object, accepts: bool) -> Result<NewPr
 }
 
 pub async fn run(context: &Context, mut args: Args) -> Result<()> {
-    let (mut changes, mut evidence) =
-        (objects::read(args.file.as_deref(), FILE_BYTES)?, Vec::new());
+    let mut changes = objects::read(args.file.as_deref(), FILE_BYTES)?;
+    let mut evidence = Vec::new();
     if let [whole] = &mut changes[..]
         && whole.fields.contains_key("changes")
     {
@@ -97,26 +97,22 @@ pub async fn run(context: &Context, mut args: Args) -> Result<()> {
     }
     let reason =
         args.reason.ok_or_else(|| Error::usage("a proposal needs a reason", "give it with -m"))?;
-    let mut proposal = changes
-        .into_iter()
-        .try_fold(NewProposal::new(reason), |all, object| add(all, object, args.accept))?
-        .examined(args.examined)
-        .accept(args.accept);
+    let mut proposal = NewProposal::new(reason).examined(args.examined).accept(args.accept);
+    for object in changes {
+        proposal = add(proposal, object, args.accept)?;
+    }
     for mut object in evidence {
         let Quote { source, quote } = object.parse()?;
         proposal = proposal
             .quote(source.as_str().map_or_else(|| source.to_string(), str::to_owned), quote);
     }
-    proposal = args
-        .quote
-        .as_chunks()
-        .0
-        .iter()
-        .fold(proposal, |proposal, [source, quote]| proposal.quote(source, quote));
-    let filed = context
-        .client()?
-        .propose(args.request_id.iter().fold(proposal, NewProposal::request_id))
-        .await?;
+    for [source, quote] in args.quote.as_chunks().0 {
+        proposal = proposal.quote(source, quote);
+    }
+    if let Some(id) = args.request_id {
+        proposal = proposal.request_id(id);
+    }
+    let filed = context.client()?.propose(proposal).await?;
     let id = filed.proposal.id;
     let sentence = match filed.proposal.state {
         _ if filed.duplicate => format!("The same is already filed, as proposal {id}"),

@@ -35,7 +35,8 @@ fn exported(variable: &str) -> Result<Vec<(String, String)>> {
         PathBuf::from(std::env::var_os(variable).filter(|it| !it.is_empty()).ok_or_else(|| {
             Error::usage(format!("{variable} is not set"), "run it as `memhold dream --gate`")
         })?);
-    let (mut pages, mut folders) = (Vec::new(), vec![root.clone()]);
+    let mut pages = Vec::new();
+    let mut folders = vec![root.clone()];
     while let Some(folder) = folders.pop() {
         for path in std::fs::read_dir(folder)
             .map_err(Error::io("read the export"))?
@@ -95,15 +96,14 @@ fn verdict(before: &Score, after: &Score) -> Result<()> {
 
 pub async fn run(context: &Context, Args { questions: file, model: flags }: Args) -> Result<()> {
     let questions = read_questions(&file)?;
-    let (model, before, after) =
-        (flags.required()?, exported("MEMHOLD_EXPORT_BEFORE")?, exported("MEMHOLD_EXPORT")?);
+    let model = flags.required()?;
+    let before = exported("MEMHOLD_EXPORT_BEFORE")?;
+    let after = exported("MEMHOLD_EXPORT")?;
     if before.is_empty() && after.is_empty() {
         return Err(undecided("the folder has no page".into(), "run it as `memhold dream --gate`"));
     }
-    let (before, after) = (
-        quiz::score(&model, &before, &questions).await?,
-        quiz::score(&model, &after, &questions).await?,
-    );
+    let before = quiz::score(&model, &before, &questions).await?;
+    let after = quiz::score(&model, &after, &questions).await?;
     output::result(
         context.json,
         &json!({"before": before, "after": after}),

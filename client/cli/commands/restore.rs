@@ -50,7 +50,8 @@ fn origin(args: &Args) -> Result<Origin> {
 }
 
 pub async fn run(context: &Context, args: Args) -> Result<()> {
-    let (data, database) = (context.data()?, args.postgres.database()?);
+    let data = context.data()?;
+    let database = args.postgres.database()?;
     if args.accept_loss && args.postgres.log.is_none() {
         return Err(Error::usage("--log is empty", "name the log whose loss you accept"));
     }
@@ -64,8 +65,11 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
             let restored =
                 origin(&args)?.restore(&data, database.as_ref(), args.salvage, args.keep_tokens);
             let (survey, jumped) = restored.map_err(failed)?;
-            let mut losses = verify::losses(&survey).into_iter().filter(|_| !context.json);
-            losses.try_for_each(|loss| output::line(&output::inline(&loss)))?;
+            if !context.json {
+                for loss in verify::losses(&survey) {
+                    output::line(&output::inline(&loss))?;
+                }
+            }
             (verify::to_json(&survey), (survey.revision, jumped))
         }
     };
@@ -82,7 +86,8 @@ fn report(
     span: (Revision, Revision),
     keeps_tokens: bool,
 ) -> Result<()> {
-    let (data, (left, jumped)) = (output::inline(&data.to_string_lossy()).to_string(), span);
+    let data = output::inline(&data.to_string_lossy()).to_string();
+    let (left, jumped) = span;
     let tokens = if keeps_tokens {
         "The tokens of that time work, admin's too, even those that were revoked since."
     } else {

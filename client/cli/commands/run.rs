@@ -103,15 +103,16 @@ async fn plan_reassignments(
     name: &str,
     paths: &[String],
 ) -> Result<(Vec<Reassignment>, Vec<Handover>)> {
-    let (me, agent) =
-        (AgentName::parse(&client.status().await?.agent.name)?, AgentName::parse(name)?);
+    let me = AgentName::parse(&client.status().await?.agent.name)?;
+    let agent = AgentName::parse(name)?;
     let mut paths: Vec<_> =
         paths.iter().map(|path| Path::parse(path)).collect::<std::result::Result<_, _>>()?;
     paths.sort();
     // A folder comes before what is in it, and covers it.
     paths.dedup_by(|path, earlier| earlier.covers(path));
 
-    let (mut reassignments, mut handovers) = (Vec::new(), Vec::new());
+    let mut reassignments = Vec::new();
+    let mut handovers = Vec::new();
     for path in paths {
         let deciding = client.owner(path.as_str()).await?;
         let owner = deciding.as_ref().and_then(|assignment| assignment.owner.clone());
@@ -136,12 +137,10 @@ async fn plan_reassignments(
 
 /// Makes sure that the agent exists with the grants asked for, and gives it a short-lived token.
 async fn ensure_agent(client: &Client, name: &str, args: &Args) -> Result<Token> {
-    if client
-        .agent(name)
-        .await
-        .map(|_| false)
-        .or_else(|why| already(Reason::NotFound)(why).map(|()| true))?
-    {
+    if let Err(why) = client.agent(name).await {
+        if why.reason != Reason::NotFound {
+            return Err(why.into());
+        }
         let agent =
             args.grants.add_to(NewAgent::new(name).token_ttl(args.token_ttl), NewAgent::grant)?;
         match client.add_agent(agent).await {

@@ -30,13 +30,16 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
         output::note("No page matches.");
     }
     let bold = Style::new().bold();
-    hits.iter().try_for_each(|hit| {
+    for hit in &hits {
         if context.json {
-            return output::line(&output::to_json(hit));
+            output::line(&output::to_json(hit))?;
+            continue;
         }
-        let (path, about) = (inline(&hit.path), about(&hit.about));
+        let path = inline(&hit.path);
+        let about = about(&hit.about);
         let heading =
             format!("{bold}{path}{bold:#}:{}  {:.2}  {}", hit.line, hit.score, inline(&about));
-        output::line(&format!("{}\n    {}", heading.trim_end(), inline(&hit.snippet)))
-    })
+        output::line(&format!("{}\n    {}", heading.trim_end(), inline(&hit.snippet)))?;
+    }
+    Ok(())
 }

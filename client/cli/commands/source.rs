@@ -147,7 +147,8 @@ async fn add(
     sharing: &Sharing,
 ) -> memhold_client::Result<Uploaded> {
     let mut uploaded = memhold_dream::upload(client, file, name).await?;
-    let (source, mut readers) = (&uploaded.source, uploaded.source.readers.clone());
+    let source = &uploaded.source;
+    let mut readers = uploaded.source.readers.clone();
     readers.extend(sharing.reader.iter().filter(|agent| !source.readers.contains(agent)).cloned());
     if readers != source.readers || (sharing.public && !source.public) {
         uploaded.source =
@@ -157,7 +158,8 @@ async fn add(
 }
 
 pub async fn run(context: &Context, args: Args) -> Result<()> {
-    let (client, json) = (context.client()?, context.json);
+    let client = context.client()?;
+    let json = context.json;
     match args.command {
         Command::Add { files, name, sharing } => {
             if let Some(file) = files.iter().find(|file| !file.is_file()) {
@@ -166,7 +168,8 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
                     "name files, such as DIR/*.jsonl; a pipe cannot be read twice",
                 ));
             }
-            let (progress, mut refused) = (output::progress(json, files.len()), None);
+            let progress = output::progress(json, files.len());
+            let mut refused = None;
             for file in progress.wrap_iter(files.iter()) {
                 let shown = file.display().to_string();
                 match add(&client, file, name.as_deref(), &sharing).await {
@@ -182,7 +185,9 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
                     Err(why) => {
                         let why = Refusal::new(why.reason, format!("{shown}: {}", why.message))
                             .with_hint(&why.hint);
-                        refused.replace(Error::from(why)).map(|earlier| earlier.report(json));
+                        if let Some(earlier) = refused.replace(Error::from(why)) {
+                            earlier.report(json);
+                        }
                     }
                 }
             }
@@ -197,23 +202,17 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
                 return output::line(&output::to_json(&source));
             }
             if !json {
-                output::fields(
-                    &Source::HEADINGS
-                        .iter()
-                        .map(|name| name.to_lowercase())
-                        .collect::<Vec<_>>()
-                        .iter()
-                        .map(String::as_str)
-                        .zip(source.cells())
-                        .collect::<Vec<_>>(),
-                )?;
+                let names: Vec<_> = Source::HEADINGS.iter().map(|it| it.to_lowercase()).collect();
+                let fields = names.iter().map(String::as_str).zip(source.cells());
+                output::fields(&fields.collect::<Vec<_>>())?;
             }
-            let (mut turns, mut count) =
-                (client.turns(&source.id.to_string(), first.unwrap_or(0)).await?, 0);
+            let mut turns = client.turns(&source.id.to_string(), first.unwrap_or(0)).await?;
+            let mut count = 0;
             while count < limit.get()
                 && let Some(found) = turns.next().await?
             {
-                let (bold, turn) = (anstyle::Style::new().bold(), &found.turn);
+                let bold = anstyle::Style::new().bold();
+                let turn = &found.turn;
                 let label = format!("{} {} {} {}", found.number, turn.kind, turn.tool, turn.time);
                 output::line(&if json {
                     output::to_json(&found)

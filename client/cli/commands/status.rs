@@ -11,7 +11,8 @@ pub struct Args {}
 
 pub async fn run(context: &Context, Args {}: Args) -> Result<()> {
     let client = context.client()?;
-    let (status, address) = (client.status().await?, client.address().await?);
+    let status = client.status().await?;
+    let address = client.address().await?;
     if context.json {
         return output::line(&output::to_json(&json!({
             "address": address,
@@ -38,15 +39,19 @@ pub async fn run(context: &Context, Args {}: Args) -> Result<()> {
         ("agent", status.agent.name.clone()),
         ("grants", agent::grants(&status.agent)),
     ];
-    fields.extend((status.proposals > 0).then(|| {
-        ("proposals", format!("{} open for pages that you own or manage", status.proposals))
-    }));
+    if status.proposals > 0 {
+        let open = format!("{} open for pages that you own or manage", status.proposals);
+        fields.push(("proposals", open));
+    }
     fields.extend(status.decisions.text.lines().map(|line| ("decided", line.to_owned())));
     fields.extend(status.log_bytes.map(|bytes| ("log", ByteSize(bytes).to_string())));
     fields.extend(status.quota_bytes.map(|bytes| ("quota", ByteSize(bytes).to_string())));
-    fields.extend(status.full.then(|| ("full", "the last change was refused for room".into())));
+    if status.full {
+        fields.push(("full", "the last change was refused for room".into()));
+    }
     fields.extend(status.jump.map(|jump| {
-        let (time, restored) = (output::local_time(jump.time), jump.restored_revision);
+        let time = output::local_time(jump.time);
+        let restored = jump.restored_revision;
         ("restored", format!("{time}, as of revision {restored}; went on from {}", jump.revision))
     }));
     fields.extend(status.log.map(|name| ("store", format!("the log {name}, in PostgreSQL"))));

@@ -27,8 +27,8 @@ pub struct Args {
 
 pub async fn run(context: &Context, args: Args) -> Result<()> {
     let context = &context.with_default_session("sync");
-    let (client, session) =
-        (context.long_lived_client().await?, context.session.as_deref().unwrap_or_default());
+    let client = context.long_lived_client().await?;
+    let session = context.session.as_deref().unwrap_or_default();
     let mut mirror =
         Mirror::open(client, args.dir.clone(), args.folder.as_deref(), args.allow_mass_delete)
             .await?;

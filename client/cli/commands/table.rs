@@ -65,10 +65,13 @@ impl Columns {
 }
 
 pub async fn run(context: &Context, args: Args) -> Result<()> {
-    let (mut columns, mut rows) = (Columns::default(), Vec::new());
+    let mut columns = Columns::default();
+    let mut rows = Vec::new();
     let wanted: Vec<_> =
         args.columns.iter().map(|name| name.trim()).filter(|name| !name.is_empty()).collect();
-    wanted.iter().for_each(|name| _ = columns.place(name, true));
+    for name in &wanted {
+        columns.place(name, true);
+    }
     let mut listing = context.client()?.table(&args.folder).await?;
     while let Some(mut row) = listing.next().await? {
         columns.fit(&mut row, wanted.is_empty());

@@ -36,8 +36,8 @@ impl Row for Reader {
 }
 
 pub async fn run(context: &Context, args: Args) -> Result<()> {
-    let (trace, mut table) =
-        (context.client()?.trace(&args.path, args.at).await?, Table::new(context.json));
+    let trace = context.client()?.trace(&args.path, args.at).await?;
+    let mut table = Table::new(context.json);
     trace.readers.iter().try_for_each(|reader| table.add(reader))?;
     table.finish(&format!(
         "Nobody is known to have read {} at revision {}.",

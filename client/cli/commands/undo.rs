@@ -51,13 +51,12 @@ fn describe(step: &UndoStep) -> String {
     let list =
         |text: &mut String, mark: char, colour: AnsiColor, lines: &[String], count: usize| {
             let style = colour.on_default();
-            text.extend(
-                lines.iter().map(|line| format!("  {style}{mark} {}{style:#}\n", page_line(line))),
-            );
-            text.extend(
-                (count > lines.len())
-                    .then(|| format!("  {mark} (and {} more)\n", count - lines.len())),
-            );
+            for line in lines {
+                *text += &format!("  {style}{mark} {}{style:#}\n", page_line(line));
+            }
+            if count > lines.len() {
+                *text += &format!("  {mark} (and {} more)\n", count - lines.len());
+            }
         };
     list(&mut text, '-', AnsiColor::Red, &step.removed, step.removed_count as usize);
     list(&mut text, '+', AnsiColor::Green, &step.restored, step.restored_count as usize);
@@ -83,7 +82,9 @@ impl Tally {
             return output::print(&describe(step));
         }
         let mut fields = json!(step);
-        pin.into_iter().for_each(|pin| fields["pin"] = json!(pin));
+        if let Some(pin) = pin {
+            fields["pin"] = json!(pin);
+        }
         output::line(&output::to_json(&fields))
     }
 }
@@ -97,15 +98,20 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
         .since(args.since)
         .until(args.until)
         .pin(args.pin);
-    let (client, mut tally) = (context.with_default_session("undo").client()?, Tally::default());
-    let note = |text: String| (!context.json).then(|| output::note(&text));
+    let client = context.with_default_session("undo").client()?;
+    let mut tally = Tally::default();
+    let note = |text: String| {
+        if !context.json {
+            output::note(&text);
+        }
+    };
     if !args.apply {
         let mut steps = client.preview_undo(undo).await?;
         while let Some(step) = steps.next().await? {
             tally.show(context.json, &step, Some(steps.revision()))?;
         }
-        let (count, conflicts) =
-            (counted(tally.steps, "step"), counted(tally.conflicts, "conflict"));
+        let count = counted(tally.steps, "step");
+        let conflicts = counted(tally.conflicts, "conflict");
         note(match tally.steps {
             0 => "Nothing to undo, at the paths that you manage.".into(),
             _ => format!(

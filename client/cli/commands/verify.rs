@@ -58,27 +58,31 @@ pub fn to_json(survey: &Survey) -> Value {
 
 /// A sentence for each thing that cannot be saved.
 pub fn losses(survey: &Survey) -> Vec<String> {
-    let texts = survey.damaged_texts.iter().map(|text| {
+    let mut losses = Vec::new();
+    for name in &survey.damaged_headers {
+        losses.push(format!("Damaged: the header of {name}."));
+    }
+    for text in &survey.damaged_texts {
         let what =
             text.path.as_ref().map_or("a message".into(), |path| format!("the text of {path}"));
-        format!(
+        losses.push(format!(
             "Damaged: {what} at revision {}, and any later version that builds on it.",
             text.revision
-        )
-    });
-    let events = survey.damage.iter().flat_map(|damage| {
-        let beyond = format!(
-            "Beyond that, {} readable batches up to revision {} cannot be saved.",
-            survey.batches_beyond, survey.last_revision
-        );
-        std::iter::once(format!("Damaged: {damage}."))
-            .chain((survey.batches_beyond > 0).then_some(beyond))
-    });
-    let torn = (survey.torn_bytes > 0)
-        .then(|| format!("The last {} bytes are an unfinished write.", survey.torn_bytes));
-    let headers =
-        survey.damaged_headers.iter().map(|name| format!("Damaged: the header of {name}."));
-    headers.chain(texts).chain(events).chain(torn).collect()
+        ));
+    }
+    if let Some(damage) = &survey.damage {
+        losses.push(format!("Damaged: {damage}."));
+        if survey.batches_beyond > 0 {
+            losses.push(format!(
+                "Beyond that, {} readable batches up to revision {} cannot be saved.",
+                survey.batches_beyond, survey.last_revision
+            ));
+        }
+    }
+    if survey.torn_bytes > 0 {
+        losses.push(format!("The last {} bytes are an unfinished write.", survey.torn_bytes));
+    }
+    losses
 }
 
 pub async fn run(context: &Context, args: Args) -> Result<()> {
@@ -118,11 +122,9 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
             false if survey.batches == 0 => "Nothing can be saved.".into(),
             false => format!("All else up to revision {} can be saved.", survey.revision),
         };
-        losses(&survey)
-            .into_iter()
-            .chain([verdict])
-            .chain(note)
-            .try_for_each(|line| output::line(&output::inline(&line)))?;
+        for line in losses(&survey).into_iter().chain([verdict]).chain(note) {
+            output::line(&output::inline(&line))?;
+        }
     }
 
     let hint = match tables {

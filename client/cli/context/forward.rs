@@ -27,20 +27,17 @@ impl Context {
 
     /// Flags that name the same daemon and caller from any folder and shell. No token is among them.
     pub fn portable_flags(&self) -> Result<Vec<String>> {
-        let absolute = |path: PathBuf| {
+        let absolute = |path: Option<PathBuf>| -> Result<Option<String>> {
+            let Some(path) = path else { return Ok(None) };
             let path = std::path::absolute(path).map_err(Error::io("find a file"))?;
-            Ok::<_, Error>(path.to_string_lossy().into_owned())
+            Ok(Some(path.to_string_lossy().into_owned()))
         };
         let data = Some(self.data()?).filter(|data| default_data_folder().as_ref() != Ok(data));
         let values = [
-            data.map(absolute).transpose()?,
+            absolute(data)?,
             self.addr.clone().or_else(|| variable("MEMHOLD_ADDR")),
-            self.ca_file
-                .clone()
-                .or_else(|| path_in("MEMHOLD_CA_FILE"))
-                .map(absolute)
-                .transpose()?,
-            self.token_file.clone().map(absolute).transpose()?,
+            absolute(self.ca_file.clone().or_else(|| path_in("MEMHOLD_CA_FILE")))?,
+            absolute(self.token_file.clone())?,
             self.acts_as(),
         ];
         let flags = Self::PORTABLE_FLAGS.into_iter().zip(values);

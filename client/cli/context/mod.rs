@@ -131,12 +131,25 @@ impl Context {
 
     pub fn builder(&self) -> Result<Builder> {
         let mut builder = Builder::from_env()?;
-        builder = self.data.iter().fold(builder, Builder::data);
-        builder = self.addr.iter().fold(builder, Builder::address);
-        builder = self.ca_file.iter().fold(builder, Builder::ca_file);
-        builder = self.token()?.cloned().into_iter().fold(builder, Builder::token);
-        builder = self.session.iter().fold(builder, Builder::session);
-        Ok(self.act_as.iter().fold(builder, Builder::act_as))
+        if let Some(data) = &self.data {
+            builder = builder.data(data);
+        }
+        if let Some(address) = &self.addr {
+            builder = builder.address(address);
+        }
+        if let Some(file) = &self.ca_file {
+            builder = builder.ca_file(file);
+        }
+        if let Some(token) = self.token()? {
+            builder = builder.token(token.clone());
+        }
+        if let Some(session) = &self.session {
+            builder = builder.session(session);
+        }
+        if let Some(agent) = &self.act_as {
+            builder = builder.act_as(agent);
+        }
+        Ok(builder)
     }
 
     pub fn client(&self) -> Result<Client> {

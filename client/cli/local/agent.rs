@@ -58,7 +58,9 @@ fn name_for(project: &Path) -> String {
 /// The project's name and file. Another project of the same name gets a number, unless the first is
 /// no longer where it was: then this is taken for it, moved.
 fn place(folder: &Path, project: &str) -> Result<(String, PathBuf, Option<SavedAgent>)> {
-    let (first, mut moved, mut free) = (name_for(Path::new(project)), None, None);
+    let first = name_for(Path::new(project));
+    let mut moved = None;
+    let mut free = None;
     // All are looked at, since a deleted file can leave a gap before this project's.
     for number in 1..=MOST_WITH_ONE_NAME {
         let name = if number == 1 { first.clone() } else { format!("{first}-{number}") };

@@ -93,7 +93,8 @@ pub async fn detach(data: &Path) -> Result<String> {
 
 /// The failure that a process of ours reported last, in either of its forms.
 pub fn last_error(output: &str) -> Option<Refusal> {
-    let (mut lines, mut hint) = (output.lines().rev(), "");
+    let mut lines = output.lines().rev();
+    let mut hint = "";
     lines.find_map(|line| {
         let refusal = |reason: &str, message: &str, hint: &str| {
             Some(Refusal::new(Reason::from_word(reason)?, message).with_hint(hint))
@@ -126,7 +127,7 @@ pub fn become_daemon(data: &Path) -> Result<File> {
 /// The daemon that is running in the background. An unlocked file's number may be another program's.
 fn running(data: &Path) -> Option<Pid> {
     let file = File::open(pid_file(data)).ok()?;
-    matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)).then_some(())?;
+    let Err(TryLockError::WouldBlock) = file.try_lock_shared() else { return None };
     Pid::from_raw(io::read_to_string(file).ok()?.trim().parse().ok().filter(|pid| *pid > 1)?)
 }
 

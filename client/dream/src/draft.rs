@@ -51,14 +51,13 @@ impl Draft {
                 }
             });
         }
-        proposal = self
-            .promotions
-            .iter()
-            .fold(proposal, |proposal, (path, line)| proposal.promote(path, line, base(path)));
-        self.quotes
-            .iter()
-            .take(limits::QUOTES)
-            .fold(proposal, |proposal, (source, quote)| proposal.quote(source.to_string(), quote))
+        for (path, line) in &self.promotions {
+            proposal = proposal.promote(path, line, base(path));
+        }
+        for (source, quote) in self.quotes.iter().take(limits::QUOTES) {
+            proposal = proposal.quote(source.to_string(), quote);
+        }
+        proposal
     }
 
     /// The same, as `memhold propose` reads it.

@@ -106,10 +106,10 @@ impl Run<'_> {
             (self.tell)(Update::Drafted(draft, draft.to_input(self.memory), &checks));
             return Ok(());
         }
-        let proposal = draft.to_proposal(self.memory).examined(examined.iter().copied());
-        let proposal = checks.into_iter().fold(proposal, |proposal, check| {
-            proposal.check(check.name, check.passed, check.output)
-        });
+        let mut proposal = draft.to_proposal(self.memory).examined(examined.iter().copied());
+        for check in checks {
+            proposal = proposal.check(check.name, check.passed, check.output);
+        }
         match self.client.propose(proposal).await {
             Ok(filed) if filed.duplicate => self.summary.duplicates += 1,
             Ok(filed) => {
@@ -162,8 +162,9 @@ impl Run<'_> {
         let mut answers =
             std::pin::pin!(answers.try_buffered(consolidator.model.limits.concurrency));
 
-        let (mut findings, mut examined, mut gapped) =
-            (Vec::new(), BTreeSet::new(), HashSet::new());
+        let mut findings = Vec::new();
+        let mut examined = BTreeSet::new();
+        let mut gapped = HashSet::new();
         while let Some((at, next_turn, answer)) = answers.try_next().await? {
             let source = &new[at].1;
             (self.tell)(Update::Progress("reading sources", at as u64, new.len() as u64));
@@ -192,11 +193,10 @@ impl Run<'_> {
     }
 
     async fn consolidate(&mut self, model: &Model) -> Result<()> {
-        let (state, memory) = (StateFolder::open(&self.dream.state)?, self.memory);
-        let (consolidator, mut progress) = (
-            Consolidator { model, state: &state, goal: self.dream.goal.as_deref() },
-            state.progress()?,
-        );
+        let state = StateFolder::open(&self.dream.state)?;
+        let memory = self.memory;
+        let consolidator = Consolidator { model, state: &state, goal: self.dream.goal.as_deref() };
+        let mut progress = state.progress()?;
         // Reading leaves a third of the budget, or its findings could never be used.
         model.use_share_of_budget(2, 3);
         let (findings, examined) = self.read(&consolidator, &mut progress).await?;
@@ -212,8 +212,9 @@ impl Run<'_> {
             );
         }
         let answers = stream::iter(&batches).map(|batch| consolidator.merge(memory, batch));
-        let (mut answers, mut drafts, mut is_merged) =
-            (answers.buffered(model.limits.concurrency).enumerate(), Vec::new(), true);
+        let mut answers = answers.buffered(model.limits.concurrency).enumerate();
+        let mut drafts = Vec::new();
+        let mut is_merged = true;
         while let Some((at, answer)) = answers.next().await {
             (self.tell)(Update::Progress("merging", at as u64, batches.len() as u64));
             let answer = self.answered("merging findings into pages", answer)?;

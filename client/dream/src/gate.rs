@@ -68,7 +68,8 @@ async fn run(
     if let Err(error) = export(&after, memory, draft.applied(memory)) {
         return checked(false, format!("the proposal's pages cannot be written as files: {error}"));
     }
-    let (mut shell, file) = (tokio::process::Command::new("sh"), std::fs::File::create(&log)?);
+    let mut shell = tokio::process::Command::new("sh");
+    let file = std::fs::File::create(&log)?;
     shell.args(["-c", command]).env("MEMHOLD_EXPORT", &after).env("MEMHOLD_EXPORT_BEFORE", &before);
     shell.stdin(Stdio::null()).stdout(file.try_clone()?).stderr(file).kill_on_drop(true);
     let Ok(status) = tokio::time::timeout(timeout, shell.status()).await else {

@@ -23,7 +23,8 @@ pub struct Memory {
 impl Memory {
     pub async fn load(client: &Client, folder: &str) -> Result<Self> {
         let (folder, listing) = (Path::parse_folder(folder)?, client.list(folder).await?);
-        let (revision, listed) = (listing.revision(), listing.collect().await?);
+        let revision = listing.revision();
+        let listed = listing.collect().await?;
         limits::check(
             "the folder",
             listed.iter().map(|page| page.size as usize).sum(),

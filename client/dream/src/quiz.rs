@@ -38,7 +38,8 @@ const SHORT_WORD_LETTERS: usize = 4;
 /// The text must start a word and cut no number, or "unknown" would say "no", and 54321 would say
 /// 5432. A short one must also end its word, or "not" would say "no".
 fn says(answer: &str, text: &str) -> bool {
-    let (answer, text) = (squeeze(&answer.to_lowercase()), squeeze(&text.to_lowercase()));
+    let answer = squeeze(&answer.to_lowercase());
+    let text = squeeze(&text.to_lowercase());
     let is_letter = |c: char| c.is_ascii_alphabetic();
     let starts_word =
         |at: usize| !(text.starts_with(is_letter) && answer[..at].ends_with(is_letter));
@@ -71,7 +72,8 @@ pub async fn score(
     };
     let answers: Vec<_> =
         stream::iter(questions).map(ask).buffered(model.limits.concurrency).try_collect().await?;
-    let (mut right, mut misled) = (0, 0);
+    let mut right = 0;
+    let mut misled = 0;
     for (question, answer) in questions.iter().zip(&answers) {
         let holds = |text: &String| says(answer, text);
         right += usize::from(holds(&question.answer));

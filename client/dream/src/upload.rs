@@ -54,7 +54,10 @@ async fn upload_as(
         transcript.read(&path, &mut |turn| sender.blocking_send(turn).map_err(gone))
     });
 
-    let (mut count, mut digest, mut chunk, mut bytes) = (0, 0, Vec::new(), 0);
+    let mut count = 0;
+    let mut digest = 0;
+    let mut chunk = Vec::new();
+    let mut bytes = 0;
     loop {
         let turn = turns.recv().await;
         let is_full = turn.as_ref().is_none_or(|turn| {

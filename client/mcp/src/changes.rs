@@ -50,7 +50,8 @@ impl Changes {
         folder: &str,
         since: Option<Revision>,
     ) -> Result<Self> {
-        let (head, mut reach) = (status.revision.0, LOOK_BACK);
+        let head = status.revision.0;
+        let mut reach = LOOK_BACK;
         let mut from = since.filter(|since| head.saturating_sub(since.0) <= reach);
         // Revisions have gaps, and a restore voids those before it: come nearer until one serves.
         let (mut events, mut until) = loop {
@@ -78,7 +79,8 @@ impl Changes {
 
     /// The pages, latest first, within about `bytes`. `None` if there is nothing to say.
     pub fn describe(&self, bytes: usize) -> Option<String> {
-        let (mut places, mut tallies) = (HashMap::new(), Vec::new());
+        let mut places = HashMap::new();
+        let mut tallies = Vec::new();
         for event in self.events.iter().rev() {
             let key = fold(event.path.as_deref().unwrap_or_default());
             let at = *places.entry(key).or_insert_with(|| {

@@ -30,7 +30,8 @@ pub(crate) fn head(text: &str, bytes: usize) -> &str {
 
 /// As many of the lines as fit, and how many that is.
 pub(crate) fn fit(lines: impl IntoIterator<Item = String>, bytes: usize) -> (String, usize) {
-    let (mut text, mut count) = (String::new(), 0);
+    let mut text = String::new();
+    let mut count = 0;
     for line in lines {
         if text.len() + line.len() >= bytes {
             break;

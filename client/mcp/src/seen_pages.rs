@@ -49,7 +49,10 @@ impl SeenPages {
             // Unless another call has just moved it on.
             let mut known = self.0.lock();
             let at = known.iter().position(|known| known == page);
-            if at.filter(|_| last.revision > page.1).and_then(|at| known.remove(at)).is_some() {
+            if let Some(at) = at
+                && last.revision > page.1
+            {
+                known.remove(at);
                 let how = match (last.kind, last.path) {
                     (EventKind::Delete, _) => " (deleted)".into(),
                     (EventKind::Move, Some(to)) => format!(" (moved to {to})"),

@@ -226,7 +226,8 @@ impl Client {
         fence: Option<Fence>,
         mut change: impl FnMut(Option<&str>) -> String,
     ) -> Result<PageResult> {
-        let (mut losing_since, mut backoff) = (None, Backoff::new());
+        let mut losing_since = None;
+        let mut backoff = Backoff::new();
         loop {
             let next = match self.get(path).await {
                 Ok(page) => Change::replace(path, change(Some(&page.content)), page.revision),

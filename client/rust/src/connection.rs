@@ -102,12 +102,14 @@ impl Connection {
     ) -> Result<Self> {
         let addresses = addresses.into_iter().flat_map(|list| list.split(',')).map(parse_address);
         let addresses: Vec<_> = addresses.collect::<Result<_>>()?;
-        let tls = addresses.iter().any(is_secure).then(|| tls::connector(ca_file)).transpose();
+        let mut tls = None;
+        if addresses.iter().any(is_secure) {
+            let hint = "name the file with the certificate of the daemon's authority";
+            tls =
+                Some(tls::connector(ca_file).map_err(|why| Refusal::invalid(why).with_hint(hint))?);
+        }
         Ok(Self {
-            tls: tls.map_err(|why| {
-                Refusal::invalid(why)
-                    .with_hint("name the file with the certificate of the daemon's authority")
-            })?,
+            tls,
             addresses,
             data,
             token,

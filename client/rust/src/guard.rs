@@ -32,7 +32,8 @@ impl Client {
 
 impl LeaseGuard {
     pub(crate) fn keep(client: Client, lease: Lease) -> Self {
-        let ((stop, stopped), (tell, lost)) = (oneshot::channel(), watch::channel(None));
+        let (stop, stopped) = oneshot::channel();
+        let (tell, lost) = watch::channel(None);
         let guard = Self { client: client.clone(), lease: lease.clone(), lost, stop };
         tokio::spawn(async move {
             tokio::select! {

@@ -27,8 +27,9 @@ impl Client {
             LinkFilter::Out => v1::Direction::Out,
             LinkFilter::Back => v1::Direction::In,
         };
-        let (path, direction, dead) =
-            (path.to_owned(), direction.into(), filter == LinkFilter::Dead);
+        let path = path.to_owned();
+        let direction = direction.into();
+        let dead = filter == LinkFilter::Dead;
         let request = v1::ListLinksRequest { path, direction, dead, ..Default::default() };
         list!(self, LinkServiceClient::list_links(request).links)
     }

@@ -51,7 +51,8 @@ impl Client {
         cursor: &str,
         limit: u32,
     ) -> Result<(Vec<PageInfo>, Option<String>)> {
-        let (folder, cursor) = (folder.to_owned(), cursor.to_owned());
+        let folder = folder.to_owned();
+        let cursor = cursor.to_owned();
         let request = v1::ListPagesRequest { folder, cursor, limit, bare: false };
         let reply = call!(self, read PageServiceClient::list_pages(request))?;
         Ok((wire::records(reply.pages), non_empty(reply.next_cursor)))
@@ -101,7 +102,8 @@ impl Client {
         let page = self.get_at(path, at).await?;
         let mut request =
             v1::BlameRequest { path: page.path.clone(), at: Some(page.revision.0), first_line: 1 };
-        let (mut texts, mut lines) = (page.content.lines(), Vec::new());
+        let mut texts = page.content.lines();
+        let mut lines = Vec::new();
         while request.first_line != 0 {
             let reply = call!(self, read PageServiceClient::blame(request))?;
             request.first_line = reply.next_line;

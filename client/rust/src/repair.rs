@@ -77,8 +77,8 @@ pub struct UndoStep {
 #[doc(hidden)]
 impl From<v1::UndoStep> for UndoStep {
     fn from(step: v1::UndoStep) -> Self {
-        let (removed, restored) =
-            (step.removed.unwrap_or_default(), step.restored.unwrap_or_default());
+        let removed = step.removed.unwrap_or_default();
+        let restored = step.restored.unwrap_or_default();
         Self {
             path: step.path,
             action: UndoAction::from_wire(step.action),

@@ -143,7 +143,9 @@ impl Client {
     where
         F: Future<Output = Result<T, Failed>>,
     {
-        let (mut in_doubt, mut failing_since, mut backoff) = (None::<Sent>, None, Backoff::new());
+        let mut in_doubt = None::<Sent>;
+        let mut failing_since = None;
+        let mut backoff = Backoff::new();
         loop {
             let why = match self.connection.transport().await {
                 Err(why) => why,

@@ -93,7 +93,8 @@ impl Client {
         query: &str,
         source: Option<&str>,
     ) -> Result<Listing<SourceTurn>> {
-        let (query, source) = (query.to_owned(), source.unwrap_or_default().to_owned());
+        let query = query.to_owned();
+        let source = source.unwrap_or_default().to_owned();
         let request = v1::SearchSourcesRequest { query, source, ..Default::default() };
         list!(self, SourceServiceClient::search_sources(request).turns)
     }

@@ -58,9 +58,11 @@ pub async fn export(
     // So that nothing is made if there is no daemon.
     client.status().await?;
     let folder = Folder::create(directory)?;
-    let (_lock, old) = (folder.lock()?, Manifest::load_for(&folder, from)?);
+    let _lock = folder.lock()?;
+    let old = Manifest::load_for(&folder, from)?;
     let listing = client.list_bare(old.root.as_str()).await?;
-    let (revision, pages) = (listing.revision(), listing.collect().await?);
+    let revision = listing.revision();
+    let pages = listing.collect().await?;
     let mut new = Manifest { root: old.root.clone(), bases: old.bases.clone() };
 
     // These go first, since a page may now stand where a folder of theirs was.
@@ -69,7 +71,8 @@ pub async fn export(
     let gone: Vec<_> = old.bases.iter().filter(|(key, _)| !present.contains(*key)).collect();
     reporter.expect(gone.len() + pages.len());
     for (_, base) in gone {
-        let (file, path) = (&base.file, page_of(&old.root, &base.file)?.to_string());
+        let file = &base.file;
+        let path = page_of(&old.root, &base.file)?.to_string();
         let removed = match folder.read(file) {
             Ok(Local::Missing) => Ok(()),
             _ if replaces
@@ -98,10 +101,9 @@ pub async fn export(
             Err(why) if why.stops_everything() => return new.save(&folder).and(Err(why)),
             Err(why) => Report::refused(&file_of(&old.root, &page.path), Some(&page.path), &why),
         };
-        report
-            .revision
-            .into_iter()
-            .for_each(|revision| new.set(&report.file, revision, page.sha256));
+        if let Some(revision) = report.revision {
+            new.set(&report.file, revision, page.sha256);
+        }
         reporter.report(report);
     }
     new.save(&folder).map(|()| revision)

@@ -21,7 +21,9 @@ fn marker_len(line: &str, sign: char) -> Option<usize> {
 /// Where each conflict's first and last markers are. The lines between them depend on the style,
 /// and `=======` alone is a heading's underline.
 fn conflicts(text: &str) -> Vec<[usize; 2]> {
-    let (mut found, mut opened, mut at) = (Vec::new(), None, 0);
+    let mut found = Vec::new();
+    let mut opened = None;
+    let mut at = 0;
     for line in text.split_inclusive('\n') {
         match opened {
             Some((start, len)) if marker_len(line, '>') == Some(len) => {

@@ -25,7 +25,8 @@ impl Import<'_> {
     /// Also returns the hash of the text that the file and the page now share.
     async fn one(&self, file: &str, path: &str) -> Result<(Report, Option<Sha256>)> {
         let report = |outcome| Report::new(file, Some(path), outcome);
-        let (page, base) = (self.pages.get(&fold(file)), self.manifest.get(file));
+        let page = self.pages.get(&fold(file));
+        let base = self.manifest.get(file);
         if let (None, None, Some(what)) = (page, base, leftovers::describe(file)) {
             return Ok((Report::new(file, None, Outcome::Skipped).saying(what), None));
         }
@@ -96,7 +97,7 @@ pub async fn import(
     // A manifest of another folder says nothing about these pages.
     let stored = Manifest::load(&folder)?
         .filter(|manifest| into.as_ref().is_none_or(|into| *into == manifest.root));
-    let lock = stored.is_some().then(|| folder.lock()).transpose()?;
+    let lock = if stored.is_some() { Some(folder.lock()?) } else { None };
     let mut manifest = stored.unwrap_or_else(|| Manifest::new(into.unwrap_or_else(Path::root)));
     let root = manifest.root.clone();
     let pages = client.list_bare(root.as_str()).await?.collect().await?;
@@ -105,12 +106,12 @@ pub async fn import(
 
     let scan = folder.scan();
     reporter.expect(scan.files.len() + scan.skipped.len() + scan.unreadable.len());
-    scan.skipped.iter().for_each(|(file, what)| {
-        reporter.report(Report::new(file, None, Outcome::Skipped).saying(*what))
-    });
-    scan.unreadable
-        .iter()
-        .for_each(|(file, why)| reporter.report(Report::refused(file, None, why)));
+    for (file, what) in &scan.skipped {
+        reporter.report(Report::new(file, None, Outcome::Skipped).saying(*what));
+    }
+    for (file, why) in &scan.unreadable {
+        reporter.report(Report::refused(file, None, why));
+    }
 
     // Of files that would be one page, the one that is spelled as the page is counts, or else the first.
     let mut chosen: HashMap<String, &str> = HashMap::new();
@@ -137,7 +138,9 @@ pub async fn import(
             false => Ok((Report::refused(file, path.ok().as_deref(), &why), None)),
         })
     });
-    let (mut each, mut agreed, mut stopped) = (each.buffered(IN_FLIGHT), Vec::new(), Ok(()));
+    let mut each = each.buffered(IN_FLIGHT);
+    let mut agreed = Vec::new();
+    let mut stopped = Ok(());
     while let Some(imported) = each.next().await {
         let Ok((report, sha256)) = imported else {
             stopped = imported.map(drop);
@@ -150,9 +153,9 @@ pub async fn import(
 
     if lock.is_some() {
         let before = manifest.bases.clone();
-        agreed
-            .into_iter()
-            .for_each(|(file, (revision, sha256))| manifest.set(&file, revision, sha256));
+        for (file, (revision, sha256)) in agreed {
+            manifest.set(&file, revision, sha256);
+        }
         if manifest.bases != before {
             // The folder may be read-only. An old manifest can only make a later import more careful.
             let _ = manifest.save(&folder);

@@ -65,7 +65,8 @@ pub trait Reporter {
 
 impl Report {
     pub(crate) fn new(file: &str, path: Option<&str>, outcome: Outcome) -> Self {
-        let (file, path) = (file.to_owned(), path.map(str::to_owned));
+        let file = file.to_owned();
+        let path = path.map(str::to_owned);
         Self {
             file,
             path,

@@ -92,7 +92,9 @@ impl Times {
 }
 
 pub async fn drive(workers: Vec<impl Worker>, span: Duration) -> Tried<Measured> {
-    let (started, mut tasks, all) = (Instant::now(), JoinSet::new(), Times::new()?);
+    let started = Instant::now();
+    let mut tasks = JoinSet::new();
+    let all = Times::new()?;
     for mut worker in workers {
         let times = all.clone();
         tasks.spawn(async move {
@@ -204,11 +206,15 @@ pub async fn fan_out(
 ) -> Tried<Measured> {
     let writes = ((span.as_secs_f64() * f64::from(per_second)) as usize).max(1);
     let sent: Arc<[OnceLock<Instant>]> = (0..writes).map(|_| OnceLock::new()).collect();
-    let (started, mut tasks, all) = (Instant::now(), JoinSet::new(), Times::new()?);
+    let started = Instant::now();
+    let mut tasks = JoinSet::new();
+    let all = Times::new()?;
     for mut watcher in watchers {
-        let (sent, times) = (sent.clone(), all.clone());
+        let sent = sent.clone();
+        let times = all.clone();
         tasks.spawn(async move {
-            let (mut seen, mut events) = (vec![0; watcher.watches()], Vec::new());
+            let mut seen = vec![0; watcher.watches()];
+            let mut events = Vec::new();
             let mut left = writes * seen.len();
             while left > 0 {
                 watcher.next(&mut events).await?;
@@ -224,7 +230,8 @@ pub async fn fan_out(
         });
     }
     tasks.spawn(async move {
-        let (path, mut base) = (format!("{}watched.md", store.folder()), None);
+        let path = format!("{}watched.md", store.folder());
+        let mut base = None;
         for (turn, slot) in (0..).zip(&*sent) {
             let due = started + Duration::from_secs(turn) / per_second;
             let is_late = Instant::now() > due;

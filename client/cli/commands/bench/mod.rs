@@ -121,15 +121,16 @@ pub async fn run(context: &Context, Args { work, postgres }: Args) -> Result<()>
     // Caught, so that the temporary folder is removed.
     let mut signals = Signals::catch_stops()?;
     let log = format!("bench-{:016x}", fastrand::u64(..));
-    let database =
-        postgres.as_ref().map(|url| crate::postgres::database(url, Some(&log))).transpose()?;
-    let settings = postgres.into_iter().flat_map(|url| {
-        let password = std::env::var("PGPASSWORD").map(|password| ("PGPASSWORD", password));
-        [("MEMHOLD_POSTGRES", url), ("MEMHOLD_POSTGRES_LOG", log.clone())]
-            .into_iter()
-            .chain(password)
-    });
-    let mut daemon = TemporaryDaemon::start_with_settings(settings.collect()).await?;
+    let mut database = None;
+    let mut settings = Vec::new();
+    if let Some(url) = postgres {
+        database = Some(crate::postgres::database(&url, Some(&log))?);
+        settings = vec![("MEMHOLD_POSTGRES", url), ("MEMHOLD_POSTGRES_LOG", log)];
+        if let Ok(password) = std::env::var("PGPASSWORD") {
+            settings.push(("PGPASSWORD", password));
+        }
+    }
+    let mut daemon = TemporaryDaemon::start_with_settings(settings).await?;
     let measured = tokio::select! {
         measured = measure(&mut daemon, work, context.json) => measured,
         signal = signals.next() => Err(Error::stopped_by(signal)),
@@ -156,7 +157,8 @@ async fn measure(daemon: &mut TemporaryDaemon, work: Work, json: bool) -> Result
         }
         Work::Watch { watchers, rate, run } => {
             let mut agents = agent::add_all(daemon, 1 + run.agents.min(watchers), false).await?;
-            let (writer, mut watches) = (agents.remove(0), Vec::new());
+            let writer = agents.remove(0);
+            let mut watches = Vec::new();
             for agent in agents.iter().cycle().take(watchers) {
                 watches.push(agent.client.watch(&writer.folder(), None).await?);
             }

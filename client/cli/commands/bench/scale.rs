@@ -121,7 +121,8 @@ struct RandomCalls(Dataset, Call);
 impl Worker for RandomCalls {
     async fn step(&mut self) -> Tried<()> {
         let Self(dataset, call) = self;
-        let (page, client) = (fastrand::usize(..dataset.pages), &dataset.agent.client);
+        let page = fastrand::usize(..dataset.pages);
+        let client = &dataset.agent.client;
         match call {
             Call::Get => drop(client.get(&dataset.path(page)).await?),
             // An append needs no base, and has the daemon find both the page and its text.
@@ -148,7 +149,8 @@ pub async fn run(
     let idle_cpu_us_per_second = spent_ns.map(|ns| (ns / 1000.0 / span.as_secs_f64()) as u64);
     let idle_memory_bytes = memory(daemon, "VmRSS:");
 
-    let (dataset, started) = (Dataset { agent, pages, bytes }, Instant::now());
+    let dataset = Dataset { agent, pages, bytes };
+    let started = Instant::now();
     dataset.fill(json).await?;
     let filled_per_second = (pages as f64 / started.elapsed().as_secs_f64()) as u64;
     let log_bytes = daemon.admin.status().await?.log_bytes.unwrap_or_default();

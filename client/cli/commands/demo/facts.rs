@@ -47,11 +47,16 @@ pub struct Count {
 
 fn tally<T: Hash + Eq>(given: impl Iterator<Item = T>, found: impl Iterator<Item = T>) -> Count {
     let mut missing: HashMap<T, usize> = HashMap::new();
-    given.for_each(|entry| *missing.entry(entry).or_default() += 1);
+    for entry in given {
+        *missing.entry(entry).or_default() += 1;
+    }
     let mut count = Count { kept: 0, strays: 0 };
     for entry in found {
         match missing.get_mut(&entry).filter(|missing| **missing > 0) {
-            Some(missing) => (*missing, count.kept) = (*missing - 1, count.kept + 1),
+            Some(missing) => {
+                *missing -= 1;
+                count.kept += 1;
+            }
             None => count.strays += 1,
         }
     }
@@ -68,14 +73,17 @@ pub fn count_filed(contracts: &[Contract], pages: &[(String, String)]) -> Count 
     let given = contracts.iter().flat_map(|Contract { path, facts }| {
         facts.iter().map(move |fact| (path, fold(&fact.heading()), fact.item()))
     });
-    let found = pages.iter().flat_map(|(path, text)| {
+    let mut found = Vec::new();
+    for (path, text) in pages {
         let mut heading = "";
-        text.split_inclusive('\n').filter(|line| *line != "\n").filter_map(move |line| {
-            let title = line.strip_prefix("## ").inspect(|title| heading = title.trim_end());
-            title.is_none().then(|| (path, fold(heading), line.to_owned()))
-        })
-    });
-    tally(given, found)
+        for line in text.split_inclusive('\n').filter(|line| *line != "\n") {
+            match line.strip_prefix("## ") {
+                Some(title) => heading = title.trim_end(),
+                None => found.push((path, fold(heading), line.to_owned())),
+            }
+        }
+    }
+    tally(given, found.into_iter())
 }
 
 pub struct Contract {
@@ -85,8 +93,9 @@ pub struct Contract {
 
 /// The facts by contract, each with a page of its own in `folder`.
 pub fn by_contract(facts: &[Fact], folder: &str) -> Vec<Contract> {
-    let (mut contracts, mut places, mut taken) =
-        (Vec::<Contract>::new(), HashMap::new(), HashSet::new());
+    let mut contracts = Vec::<Contract>::new();
+    let mut places = HashMap::new();
+    let mut taken = HashSet::new();
     for fact in facts {
         let place = *places.entry(&fact.contract).or_insert_with(|| {
             let mut name = String::new();

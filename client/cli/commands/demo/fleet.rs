@@ -77,7 +77,8 @@ pub async fn page_each(
     agents: usize,
     progress: &ProgressBar,
 ) -> Result<Fleet> {
-    let (started, contracts) = (Instant::now(), facts::by_contract(facts, FOLDER));
+    let started = Instant::now();
+    let contracts = facts::by_contract(facts, FOLDER);
     let orchestrator = daemon
         .add_agent(&daemon.admin, NewAgent::new("orchestrator").grant("/", Level::Manage))
         .await?;
@@ -86,7 +87,8 @@ pub async fn page_each(
         daemon.add_agent(&orchestrator, NewAgent::new(name).grant(FOLDER, Level::Write))
     };
     let workers = try_join_all(names.iter().map(|name| add_agent(name))).await?;
-    let (rogue, staller) = (add_agent("rogue").await?, add_agent("staller").await?);
+    let rogue = add_agent("rogue").await?;
+    let staller = add_agent("staller").await?;
     let watcher = daemon.add_agent(&orchestrator, NewAgent::new("watcher")).await?;
 
     orchestrator
@@ -199,7 +201,8 @@ async fn intrude(rogue: &Client, contracts: &[Contract]) -> Result<Tries> {
 }
 
 async fn follow(watcher: &Client, since: Revision) -> Result<Vec<(Revision, String)>> {
-    let (mut watch, mut seen) = (watcher.watch("/", Some(since)).await?, Vec::new());
+    let mut watch = watcher.watch("/", Some(since)).await?;
+    let mut seen = Vec::new();
     loop {
         for event in watch.next_commit().await? {
             match event.path.unwrap_or_default() {

@@ -78,7 +78,8 @@ impl Row for Run {
 }
 
 pub async fn run(context: &Context, args: Args) -> Result<()> {
-    let (facts, agents) = (input::load(args.facts.as_deref())?, usize::from(args.agents));
+    let facts = input::load(args.facts.as_deref())?;
+    let agents = usize::from(args.agents);
     let mut signals = Signals::catch_stops()?;
     let mut daemon = if args.keep {
         TemporaryDaemon::start_to_keep().await

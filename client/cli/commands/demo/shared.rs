@@ -19,7 +19,8 @@ fn share(facts: &[Fact], agent: usize, agents: usize) -> impl Iterator<Item = &F
 }
 
 pub async fn plain_file(daemon: &TemporaryDaemon, facts: &[Fact], agents: usize) -> Result<Run> {
-    let (started, file) = (Instant::now(), daemon.folder().join("MEMORY.md"));
+    let started = Instant::now();
+    let file = daemon.folder().join("MEMORY.md");
     let record = async |agent: usize| {
         // Saving by rename is the file's best case: nobody ever reads half a write.
         let draft = daemon.folder().join(format!("draft-{agent}"));

@@ -105,7 +105,8 @@ pub async fn run(context: &Context, mut args: Args) -> Result<()> {
     let store = options.cluster.as_ref().map(|it| format!("the log {} from ", it.database.log()));
     let store = format!("{}{}", store.unwrap_or_default(), data.display());
     if args.detach && !args.detached {
-        let (url, log) = (background::detach(&data).await?, background::log_file(&data));
+        let url = background::detach(&data).await?;
+        let log = background::log_file(&data);
         let folder = shlex::try_quote(&data.to_string_lossy()).map(|it| format!(" --data {it}"));
         let folder =
             folder.ok().filter(|_| default_data_folder().as_ref() != Ok(&data)).unwrap_or_default();
@@ -130,7 +131,7 @@ pub async fn run(context: &Context, mut args: Args) -> Result<()> {
 
 async fn serve(context: &Context, args: &Args, options: Options, store: &str) -> Result<()> {
     let data = options.data.clone();
-    let _pid_file = args.detached.then(|| background::become_daemon(&data)).transpose()?;
+    let _pid_file = if args.detached { Some(background::become_daemon(&data)?) } else { None };
     if let Some(retention) = options.retention {
         let units = [(24 * 3600, "day"), (3600, "hour"), (60, "minute")];
         let fitting = units.into_iter().find(|(unit, _)| retention.as_secs() >= 2 * unit);
@@ -172,7 +173,8 @@ async fn serve(context: &Context, args: &Args, options: Options, store: &str) ->
 }
 
 fn print_address(json: bool, daemon: &Daemon, data: &std::path::Path, store: &str) -> Result<()> {
-    let (url, token) = (daemon.url(), data.join(files::ADMIN_TOKEN));
+    let url = daemon.url();
+    let token = data.join(files::ADMIN_TOKEN);
     if json {
         return output::line(&output::to_json(
             &json!({"address": url, "data": data.to_string_lossy()}),

@@ -150,7 +150,9 @@ impl Settings {
                 error.message()
             ))
         })?;
-        let (mut words, mut data, mut seen) = (Vec::new(), None, Vec::new());
+        let mut words = Vec::new();
+        let mut data = None;
+        let mut seen = Vec::new();
         for (written, value) in table {
             let key = written.to_lowercase().replace('-', "_");
             if !keys.contains(&&*key) {

@@ -77,7 +77,8 @@ async fn promote(manager: &Client, folder: &str) -> Result<(usize, usize)> {
     };
     let pages = manager.list_bare(folder).await?.collect().await?;
     let pages: HashMap<_, _> = pages.iter().map(|page| (fold(&page.path), &page.path)).collect();
-    let (mut lines, mut loose) = (HashMap::<&str, Vec<String>>::new(), 0);
+    let mut lines = HashMap::<&str, Vec<String>>::new();
+    let mut loose = 0;
     for (file, said) in entries(&index.content) {
         let named = |ending| pages.get(&fold(&format!("{folder}{}{ending}", file.as_ref()?)));
         match named("").or_else(|| named(".md")) {

@@ -128,10 +128,13 @@ fn choose(
     folder: &Path,
     settings: &JsonFile,
 ) -> Result<(Option<PathBuf>, Option<bool>, Vec<String>)> {
-    let (mut offers, found) = (Vec::new(), memory::find(folder));
+    let mut offers = Vec::new();
+    let found = memory::find(folder);
     let mut offer = |question: String, flag: &str| {
         let answer = choices.ask(context, &question)?;
-        offers.extend(answer.is_none().then(|| format!("{question} Add {flag}.")));
+        if answer.is_none() {
+            offers.push(format!("{question} Add {flag}."));
+        }
         Ok::<_, Error>(answer.filter(|yes| *yes))
     };
     let import = match (&choices.import, found) {
@@ -196,7 +199,8 @@ pub async fn run(context: &Context, Args { harness }: Args) -> Result<()> {
 
     let changed: Vec<_> = [&servers, &settings].into_iter().filter(|it| it.is_changed()).collect();
     for file in &changed {
-        let (path, diff) = (file.path.to_string_lossy(), file.diff());
+        let path = file.path.to_string_lossy();
+        let diff = file.diff();
         output::line(&match context.json {
             true => output::to_json(&json!({ "file": path, "diff": diff })),
             false => {
@@ -217,8 +221,11 @@ pub async fn run(context: &Context, Args { harness }: Args) -> Result<()> {
     }
 
     let is_local = context.uses_admin_token() && !choices.remove;
-    let name = is_local.then(|| context.acts_as().map_or_else(|| agent::name(&data, &folder), Ok));
-    let name = name.transpose()?;
+    let name = match context.acts_as() {
+        _ if !is_local => None,
+        None => Some(agent::name(&data, &folder)?),
+        given => given,
+    };
     let who = name.as_ref().map_or(String::new(), |name| format!(" It works as the agent {name}."));
     let sentence = match &import {
         Some(memory) if choices.dry_run => {
@@ -234,8 +241,10 @@ pub async fn run(context: &Context, Args { harness }: Args) -> Result<()> {
     };
     let fields = json!({ "project": folder.to_string_lossy(), "agent": name, "applied": applies, "offers": offers });
     output::result(context.json, &fields, &sentence)?;
-    offers
-        .iter()
-        .filter(|_| !context.json)
-        .try_for_each(|offer| output::line(&output::inline(offer)))
+    if !context.json {
+        for offer in &offers {
+            output::line(&output::inline(offer))?;
+        }
+    }
+    Ok(())
 }

@@ -43,7 +43,9 @@ fn add_to_list(fields: &mut Fields, key: &str, name: &str) -> Result<(), WrongTy
 
 fn remove_from_list(fields: &mut Fields, key: &str, name: &str) {
     prune(fields, key, |list| {
-        list.as_array_mut().into_iter().for_each(|list| list.retain(|it| it != name))
+        if let Some(list) = list.as_array_mut() {
+            list.retain(|it| it != name);
+        }
     });
 }
 
@@ -56,7 +58,8 @@ fn hook_words(hook: &Value) -> Option<Vec<String>> {
 
 /// The words after a subcommand that `setup` does not write, and so are the user's.
 fn users_words(words: &[String]) -> Vec<&str> {
-    let (mut words, mut theirs) = (words.iter().map(String::as_str), Vec::new());
+    let mut words = words.iter().map(String::as_str);
+    let mut theirs = Vec::new();
     while let Some(word) = words.next() {
         match word {
             UPLOAD_FLAG | STRICT_FLAG => {}
@@ -165,17 +168,23 @@ impl Launch {
 
 pub fn remove_server(servers: &mut Fields) {
     prune(servers, "mcpServers", |servers| {
-        drop(servers.as_object_mut().map(|it| it.shift_remove(SERVER)))
+        if let Some(servers) = servers.as_object_mut() {
+            servers.shift_remove(SERVER);
+        }
     });
 }
 
 pub fn remove_settings(settings: &mut Fields) {
     remove_from_list(settings, "enabledMcpjsonServers", SERVER);
     prune(settings, "permissions", |permissions| {
-        permissions.as_object_mut().into_iter().for_each(|it| remove_from_list(it, "allow", TOOLS));
+        if let Some(permissions) = permissions.as_object_mut() {
+            remove_from_list(permissions, "allow", TOOLS);
+        }
     });
     prune(settings, "hooks", |events| {
         let Some(events) = events.as_object_mut() else { return };
-        Event::ALL.into_iter().for_each(|event| remove_hook(events, event));
+        for event in Event::ALL {
+            remove_hook(events, event);
+        }
     });
 }

@@ -126,7 +126,9 @@ impl Consolidator<'_> {
             subjects.entry(page.map(|page| &*page.info.path)).or_default().push(finding);
         }
 
-        let (mut batches, mut too_long, mut batch) = (Vec::new(), Vec::new(), Batch::default());
+        let mut batches = Vec::new();
+        let mut too_long = Vec::new();
+        let mut batch = Batch::default();
         for (page, findings) in subjects
             .into_iter()
             .map(|(path, findings)| (path.and_then(|path| memory.get(path)), findings))
@@ -158,7 +160,9 @@ impl Consolidator<'_> {
                 batch.findings.push(finding);
             }
         }
-        batches.extend((batch.bytes > 0).then_some(batch));
+        if batch.bytes > 0 {
+            batches.push(batch);
+        }
         Ok((batches, too_long))
     }
 
@@ -249,17 +253,13 @@ impl Batch<'_> {
             let step = match (change, text) {
                 (Change::Write { content, .. }, _) => PageChange::Write { content },
                 (Change::Append { text: added, section, .. }, text) => {
-                    let section = section
-                        .filter(|section| !section.is_empty())
-                        .map(|section| Section::parse(&section))
-                        .transpose()?;
-                    PageChange::Write {
-                        content: markdown::append(
-                            text.unwrap_or_default(),
-                            &added,
-                            section.as_ref(),
-                        ),
-                    }
+                    let section = match section.as_deref() {
+                        None | Some("") => None,
+                        Some(heading) => Some(Section::parse(heading)?),
+                    };
+                    let content =
+                        markdown::append(text.unwrap_or_default(), &added, section.as_ref());
+                    PageChange::Write { content }
                 }
                 (_, None) => {
                     return Err(Refusal::new(

@@ -76,8 +76,8 @@ impl Chunks {
             if self.recall.is_memory(&turn) || number < self.first {
                 continue;
             }
-            let (mut text, is_tool) =
-                (turn.text, matches!(turn.kind, TurnKind::Call | TurnKind::Result));
+            let mut text = turn.text;
+            let is_tool = matches!(turn.kind, TurnKind::Call | TurnKind::Result);
             if is_tool && text.len() > TOOL_BYTES {
                 text = format!(
                     "{}\n[…]\n{}",
@@ -105,7 +105,9 @@ impl Chunks {
                 // A turn is cut, at a line if it has one, only if it is too long for any chunk.
                 let start = if turns.is_empty() { cut(&text, fits) } else { "" };
                 let rest = text.split_off(start.rfind('\n').map_or(start.len(), |at| at + 1));
-                turns.extend((!text.is_empty()).then(|| (label.clone(), text)));
+                if !text.is_empty() {
+                    turns.push((label.clone(), text));
+                }
                 self.rest = Some((number, label, rest));
                 return Ok(Some(Chunk { source: self.source, turns, next_turn: number }));
             }

@@ -16,18 +16,18 @@ pub(super) async fn ask(command: &str, prompt: &str, limits: Limits) -> Result<R
     shell.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let run = async {
         let mut child = shell.spawn()?;
-        let (stdin, stdout, stderr) =
-            (child.stdin.take(), child.stdout.take(), child.stderr.take());
+        let stdin = child.stdin.take();
+        let stdout = child.stdout.take();
+        let stderr = child.stderr.take();
         let (Some(mut stdin), Some(stdout), Some(stderr)) = (stdin, stdout, stderr) else {
             return Err(std::io::ErrorKind::BrokenPipe.into());
         };
-        let (mut out, mut err) = (Vec::new(), Vec::new());
+        let mut out = Vec::new();
+        let mut err = Vec::new();
         // It may answer without reading all of the prompt.
         let write = async move { drop(stdin.write_all(prompt.as_bytes()).await) };
-        let (out_read, err_read) =
-            (async { stdout.take(OUTPUT_BYTES).read_to_end(&mut out).await }, async {
-                stderr.take(OUTPUT_BYTES).read_to_end(&mut err).await
-            });
+        let out_read = async { stdout.take(OUTPUT_BYTES).read_to_end(&mut out).await };
+        let err_read = async { stderr.take(OUTPUT_BYTES).read_to_end(&mut err).await };
         let ((), read, _) = tokio::join!(write, out_read, err_read);
         read?;
         std::io::Result::Ok((child.wait().await?, out, err))

@@ -70,16 +70,15 @@ impl Post {
             .tls_config(tls)
             .max_redirects(0)
             .http_status_as_error(false);
-        let request = config
+        let mut request = config
             .timeout_global(Some(timeout))
             .build()
             .new_agent()
             .post(&self.url)
             .content_type("application/json");
-        let request = self
-            .headers
-            .iter()
-            .fold(request, |request, (name, value)| request.header(*name, value));
+        for (name, value) in &self.headers {
+            request = request.header(*name, value);
+        }
         let mut response = request.send(self.body.to_string())?;
         let header = |name: &str| response.headers().get(name)?.to_str().ok();
         let seconds = |name, scale: f64| {
@@ -131,7 +130,8 @@ pub(super) async fn ask(
     data: &str,
     limits: Limits,
 ) -> Result<Reply, Unanswered> {
-    let (mut post, mut why) = (Post::new(backend, instructions, data, limits), String::new());
+    let mut post = Post::new(backend, instructions, data, limits);
+    let mut why = String::new();
     for tried in 1..=TRIES {
         let sent = post.clone();
         let answer = tokio::task::spawn_blocking(move || sent.send(limits.timeout)).await;

@@ -145,8 +145,9 @@ impl Model {
         let reply = reply?;
         let (input, output) =
             reply.tokens.unwrap_or((input, reply.text.len().div_ceil(BYTES_PER_TOKEN)));
-        (used.calls, used.input_tokens, used.output_tokens) =
-            (used.calls + 1, used.input_tokens + input, used.output_tokens + output);
+        used.calls += 1;
+        used.input_tokens += input;
+        used.output_tokens += output;
         used.estimated |= reply.tokens.is_none();
         reply.unfinished.map_or(Ok(reply.text), |why| Err(Unanswered::Unfinished(why)))
     }

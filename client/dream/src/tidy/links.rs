@@ -93,7 +93,11 @@ async fn moved_to(client: &Client, memory: &Memory, link: &Link) -> Option<Strin
     let mut segments: Vec<_> = link.from.split('/').collect();
     segments.pop();
     for segment in link.target.split('/').filter(|segment| !["", "."].contains(segment)) {
-        if segment == ".." { segments.pop().map(drop)? } else { segments.push(segment) }
+        if segment == ".." {
+            segments.pop()?;
+        } else {
+            segments.push(segment);
+        }
     }
     let mut path = segments.join("/") + if link.target.ends_with(".md") { "" } else { ".md" };
     for _ in 0..8 {
@@ -115,10 +119,12 @@ pub async fn repointed(
     links: &[Link],
     taken: &HashSet<&str>,
 ) -> Result<Vec<Draft>> {
-    let (mut by_name, mut by_title, mut stems) =
-        (HashMap::<_, Vec<_>>::new(), HashMap::<_, Vec<_>>::new(), HashMap::<_, usize>::new());
+    let mut by_name = HashMap::<_, Vec<_>>::new();
+    let mut by_title = HashMap::<_, Vec<_>>::new();
+    let mut stems = HashMap::<_, usize>::new();
     for page in memory.pages.values() {
-        let (path, about) = (&*page.info.path, &page.info.about);
+        let path = &*page.info.path;
+        let about = &page.info.about;
         *stems.entry(fold(stem(path))).or_default() += 1;
         by_name.entry(normalized(stem(path))).or_default().push(path);
         let titles: HashSet<_> = title(page)
@@ -127,7 +133,9 @@ pub async fn repointed(
             .chain(&about.aliases)
             .map(|name| normalized(name))
             .collect();
-        titles.into_iter().for_each(|name| by_title.entry(name).or_default().push(path));
+        for name in titles {
+            by_title.entry(name).or_default().push(path);
+        }
     }
     let mut mends: BTreeMap<String, Vec<(&Link, String)>> = BTreeMap::new();
     let mut groups: HashMap<(&str, u32), String> = HashMap::new();
@@ -148,7 +156,8 @@ pub async fn repointed(
     }
 
     let draft = |mends: Vec<(&Link, String)>| {
-        let (mut draft, mut said) = (Draft::default(), BTreeMap::new());
+        let mut draft = Draft::default();
+        let mut said = BTreeMap::new();
         for (link, to) in mends {
             let Some(page) = memory.get(&link.from) else { continue };
             let text = if let Some(PageChange::Write { content }) = draft.changes.get(&link.from) {

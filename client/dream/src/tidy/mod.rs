@@ -55,7 +55,9 @@ impl<'a> Tidy<'a> {
 
     fn archive(&mut self, unread: Duration) {
         for page in self.free() {
-            let (path, about, key) = (&page.info.path, &page.info.about, fold(&page.info.path));
+            let path = &page.info.path;
+            let about = &page.info.about;
+            let key = fold(&page.info.path);
             let idle = self
                 .usage
                 .get(&key)
@@ -93,10 +95,9 @@ impl<'a> Tidy<'a> {
             !page.info.about.outdated
                 && split_front_matter(&page.text).1.trim().len() >= DUPLICATE_BYTES
         };
-        self.free()
-            .into_iter()
-            .filter(is_candidate)
-            .for_each(|page| same.entry(page.info.sha256).or_default().push(page));
+        for page in self.free().into_iter().filter(is_candidate) {
+            same.entry(page.info.sha256).or_default().push(page);
+        }
         for mut pages in same.into_values().filter(|pages| pages.len() > 1) {
             let worth = |path: &str| {
                 (self.promoted.contains(&fold(path)), self.backlinks.get(&fold(path)).copied())
@@ -110,7 +111,8 @@ impl<'a> Tidy<'a> {
             // Naming it makes the proposal stale if it loses that text before the review.
             draft = draft.write(kept, pages[0].text.clone());
             for copy in pages[1..].iter().take(limits::COMMIT_CHANGES - 1) {
-                let (path, name) = (&copy.info.path, serde_json::Value::from(kept.as_str()));
+                let path = &copy.info.path;
+                let name = serde_json::Value::from(kept.as_str());
                 draft = draft.write(
                     path,
                     format!(
@@ -126,13 +128,15 @@ impl<'a> Tidy<'a> {
 
     fn promote(&mut self, thresholds: Thresholds) {
         for page in self.free().into_iter().filter(|page| !page.info.about.outdated) {
-            let (path, key) = (&page.info.path, fold(&page.info.path));
+            let path = &page.info.path;
+            let key = fold(&page.info.path);
             let usage = self.usage.get(&key).filter(|usage| {
                 usage.sessions >= thresholds.sessions && usage.unchanged_for >= thresholds.stable
             });
             let line = page.info.about.description.clone().or_else(|| title(page));
             if let (Some(usage), Some(line), false) = (usage, line, self.promoted.contains(&key)) {
-                let (sessions, days) = (usage.sessions, days(usage.unchanged_for));
+                let sessions = usage.sessions;
+                let days = days(usage.unchanged_for);
                 let mut draft = Draft::new(format!(
                     "Promote {path}, which {sessions} sessions have read and which has not changed for {days} days"
                 ));
@@ -177,10 +181,8 @@ impl<'a> Tidy<'a> {
             if has_one || most_linked.get(folder).is_some_and(|most| 4 * most >= 3 * pages.len()) {
                 continue;
             }
-            let (path, mut text) = (
-                format!("{folder}index.md"),
-                format!("# {}\n\n", if name.is_empty() { "Index" } else { name }),
-            );
+            let path = format!("{folder}index.md");
+            let mut text = format!("# {}\n\n", if name.is_empty() { "Index" } else { name });
             for page in &pages {
                 let description = page
                     .info
@@ -211,31 +213,13 @@ pub(crate) async fn drafts(
 ) -> Result<Vec<Draft>> {
     let folder = memory.folder.as_str();
     let links = client.links(folder, LinkFilter::All).await?.collect().await?;
-    let usage = client
-        .usage(folder)
-        .await?
-        .collect()
-        .await?
-        .into_iter()
-        .map(|usage| (fold(&usage.path), usage))
-        .collect();
-    let promoted = client
-        .promotions(folder)
-        .await?
-        .collect()
-        .await?
-        .into_iter()
-        .map(|line| fold(&line.page.path))
-        .collect();
-    // Links from outside the folder keep a page too.
-    let orphans: HashSet<_> = client
-        .orphans(folder)
-        .await?
-        .collect()
-        .await?
-        .into_iter()
-        .map(|page| fold(&page.path))
-        .collect();
+    let usage = client.usage(folder).await?.collect().await?;
+    let usage = usage.into_iter().map(|usage| (fold(&usage.path), usage)).collect();
+    let promoted = client.promotions(folder).await?.collect().await?;
+    let promoted = promoted.iter().map(|line| fold(&line.page.path)).collect();
+    // A page that is linked only from outside the folder is no orphan either.
+    let orphans = client.orphans(folder).await?.collect().await?;
+    let orphans: HashSet<_> = orphans.iter().map(|page| fold(&page.path)).collect();
     let mut backlinks: HashMap<_, _> = memory
         .pages
         .keys()

@@ -23,13 +23,16 @@ pub fn add(turns: &mut Turns<'_>, step: &Value, is_subagent: bool) -> Result<()>
     turns.close_calls();
     turns.say(TurnKind::Thinking, word(step, "reasoning_content"))?;
     chat::speak(turns, kind, &text(&step["message"]))?;
-    let (calls, results) = (list(&step["tool_calls"]), list(&step["observation"]["results"]));
+    let calls = list(&step["tool_calls"]);
+    let results = list(&step["observation"]["results"]);
     for call in calls {
-        let (id, tool) = (word(call, "tool_call_id"), word(call, "function_name"));
+        let id = word(call, "tool_call_id");
+        let tool = word(call, "function_name");
         turns.call(id, tool, &arguments(&call["arguments"]))?;
     }
     for result in results.iter().filter(|result| !result["content"].is_null()) {
-        let (call, content) = (word(result, "source_call_id"), text(&result["content"]));
+        let call = word(result, "source_call_id");
+        let content = text(&result["content"]);
         let is_report = !list(&result["subagent_trajectory_ref"]).is_empty();
         match calls {
             // An observation of the world, which no call asked for.

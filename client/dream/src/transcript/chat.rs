@@ -62,7 +62,8 @@ pub fn block(turns: &mut Turns<'_>, kind: TurnKind, block: &Value, details: &Val
             turns.call(word(block, "id"), word(block, "name"), &arguments(&block["input"]))
         }
         name if name.ends_with("tool_result") => {
-            let (call, is_error) = (word(block, "tool_use_id"), block["is_error"] == true);
+            let call = word(block, "tool_use_id");
+            let is_error = block["is_error"] == true;
             Output { call, text: &text(&block["content"]), is_error, details }.add_to(turns)
         }
         "compaction" => turns.say(TurnKind::System, &text(&block["content"])),
@@ -78,7 +79,8 @@ pub struct Chat {
 
 impl Chat {
     pub fn add(&mut self, turns: &mut Turns<'_>, message: &Value) -> Result<()> {
-        let (role, content) = (&*word(message, "role").to_lowercase(), &message["content"]);
+        let role = &*word(message, "role").to_lowercase();
+        let content = &message["content"];
         if matches!(role, "tool" | "function")
             || (std::mem::take(&mut self.awaits_observation) && role == "user")
         {

@@ -117,7 +117,8 @@ impl ClaudeCode {
     }
 
     fn user(&mut self, turns: &mut Turns<'_>, record: &Value) -> Result<()> {
-        let (content, id) = (&record["message"]["content"], word(record, "uuid"));
+        let content = &record["message"]["content"];
+        let id = word(record, "uuid");
         let whole =
             if word(&content[0], "type") == "tool_result" { String::new() } else { text(content) };
         self.delivered.retain(|queued| !whole.contains(queued.trim()));
@@ -149,7 +150,9 @@ impl ClaudeCode {
         }
         let content = blocks(&record["message"]["content"]);
         if content.iter().any(|block| block.is_string() || block["type"] == "text") {
-            self.recent.iter_mut().for_each(|recent| recent.is_answered = true);
+            for recent in &mut self.recent {
+                recent.is_answered = true;
+            }
         }
         content.iter().try_for_each(|block| chat::block(turns, Assistant, block, &Value::Null))
     }
@@ -165,7 +168,8 @@ impl ClaudeCode {
         let is_person = is_from_person(attachment)
             .or(is_from_person(record))
             .unwrap_or(attachment["isMeta"] != true && record["isSidechain"] != true);
-        let (prompt, id) = (&attachment["prompt"], word(attachment, "source_uuid"));
+        let prompt = &attachment["prompt"];
+        let id = word(attachment, "source_uuid");
         let kind = if is_prompt && is_person { User } else { System };
         if kind == User && self.is_repeat(&text(prompt), id, true) {
             return Ok(());

@@ -71,7 +71,8 @@ fn inside<'a>(text: &'a str, tag: &str) -> Option<&'a str> {
 /// A slash command, a shell command or a note, as the person typed it before it was put in tags.
 fn typed_command(text: &str) -> Option<String> {
     if text.starts_with("<command-") {
-        let (name, arguments) = (inside(text, "command-name"), inside(text, "command-args"));
+        let name = inside(text, "command-name");
+        let arguments = inside(text, "command-args");
         return Some(name.into_iter().chain(arguments).collect::<Vec<_>>().join(" ").trim().into());
     }
     let tag = ["bash-input", "user-memory-input"]
@@ -83,9 +84,11 @@ fn typed_command(text: &str) -> Option<String> {
 /// Where the element that starts `text` ends. What it holds may itself hold the tag, in pairs or
 /// only closing, and none of that may pass for a person's words.
 fn element_end(text: &str, tag: &str) -> Option<usize> {
-    let (mut depth, mut end) = (0, None);
+    let mut depth = 0;
+    let mut end = None;
     for (at, _) in text.match_indices(tag) {
-        let (before, after) = (&text[..at], &text[at + tag.len()..]);
+        let before = &text[..at];
+        let after = &text[at + tag.len()..];
         if before.ends_with("</") && after.starts_with('>') {
             (depth, end) = (depth - 1, Some(at + tag.len() + 1));
         } else if before.ends_with('<') && after.starts_with(['>', ' ']) {
@@ -102,9 +105,12 @@ fn element_end(text: &str, tag: &str) -> Option<usize> {
 fn elements(text: &str) -> Vec<(TurnKind, &str)> {
     static OPENING_TAG: LazyLock<Option<Regex>> =
         LazyLock::new(|| Regex::new(&format!("<({TAGS})(?: [^<>]*)?>")).ok());
-    let (mut parts, mut taken, mut unclosed) = (Vec::new(), 0, HashSet::new());
+    let mut parts = Vec::new();
+    let mut taken = 0;
+    let mut unclosed = HashSet::new();
     for found in OPENING_TAG.iter().flat_map(|tags| tags.captures_iter(text)) {
-        let (start, tag) = (found.get_match().start(), found.extract::<1>().1[0]);
+        let start = found.get_match().start();
+        let tag = found.extract::<1>().1[0];
         if start < taken || text[..start].ends_with('`') {
             continue;
         }
@@ -132,7 +138,8 @@ pub fn split(text: &str) -> Vec<Part> {
     let is_whole = |text: &str| {
         is_from_hook(text) || OPENINGS.iter().any(|it| text.trim_start().starts_with(it))
     };
-    let (mut parts, mut rest) = (Vec::new(), text);
+    let mut parts = Vec::new();
+    let mut rest = text;
     if is_whole(text) {
         return vec![(System, text.into())];
     }
@@ -160,7 +167,8 @@ pub fn split_result(text: &str) -> (&str, &str) {
     if is_from_hook(text) {
         return ("", text);
     }
-    let (mut result, mut reminders) = (text, "");
+    let mut result = text;
+    let mut reminders = "";
     while result.trim_end().ends_with("</system-reminder>")
         && let Some(at) = result.rfind("<system-reminder>")
     {

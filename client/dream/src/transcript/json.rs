@@ -115,7 +115,8 @@ impl<'de> Visitor<'de> for Streamed<'_, '_> {
     }
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut fields: A) -> Result<(), A::Error> {
-        let (mut record, mut has_list) = (Map::new(), false);
+        let mut record = Map::new();
+        let mut has_list = false;
         while let Some(name) = fields.next_key::<String>()? {
             // Subagents come after their parent's own steps, wherever the file has them.
             if LISTS.contains(&name.as_str()) && (has_list || name != SUBAGENTS) {

@@ -107,7 +107,9 @@ impl Transcript {
             }
         }
         if is_named_json {
-            flaw.map_or(Ok(()), Err)?;
+            if let Some(flaw) = flaw {
+                return Err(flaw);
+            }
             return Err(Refusal::invalid("it holds no Claude Code, Codex, ATIF or chat messages")
                 .with_hint(
                     "to upload it as a plain document, give it another ending, such as .txt",
@@ -123,8 +125,8 @@ impl Transcript {
 
     /// Gives each turn to `take`, with its keys masked.
     pub fn read(&self, path: &Path, take: &mut dyn FnMut(Turn) -> Result<()>) -> Result<Counts> {
-        let (file, mut records) =
-            (open(path).map_err(Refusal::io("read it"))?, Records::new(Turns::new(take)));
+        let file = open(path).map_err(Refusal::io("read it"))?;
+        let mut records = Records::new(Turns::new(take));
         match self.shape {
             Shape::Text => read_text(file, &mut records.turns),
             shape => json::read(shape, file, &mut records),
@@ -135,7 +137,10 @@ impl Transcript {
 
 /// In chunks of whole lines, with plain line feeds, so that it is the same source however it was saved.
 fn read_text(mut file: impl BufRead, turns: &mut Turns<'_>) -> Result<()> {
-    let (mut chunk, mut line, mut is_in_key, mut number) = (String::new(), Vec::new(), false, 1);
+    let mut chunk = String::new();
+    let mut line = Vec::new();
+    let mut is_in_key = false;
+    let mut number = 1;
     loop {
         let is_end = (&mut file)
             .take(limits::TURN_BYTES as u64)

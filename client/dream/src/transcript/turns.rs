@@ -78,13 +78,13 @@ impl<'a> Turns<'a> {
     }
 
     pub fn result(&mut self, id: &str, text: &str) -> Result<()> {
-        let (id, mut turn) = (cut(id, 256), Turn::new(TurnKind::Result, text));
+        let id = cut(id, 256);
+        let mut turn = Turn::new(TurnKind::Result, text);
         let call = self.answered_by(id).and_then(|at| self.open.remove(at));
-        *(if call.is_some() {
-            &mut self.counts.paired_results
-        } else {
-            &mut self.counts.unpaired_results
-        }) += 1;
+        match call {
+            Some(_) => self.counts.paired_results += 1,
+            None => self.counts.unpaired_results += 1,
+        }
         (turn.call, turn.tool) = call.unwrap_or_else(|| (id.to_owned(), String::new()));
         self.push(turn)
     }
@@ -95,7 +95,8 @@ impl<'a> Turns<'a> {
         }
         turn.time = cut(&self.time, 64).to_owned();
         self.counts.masked += u64::from(turn.mask());
-        let (whole, mut at) = (std::mem::take(&mut turn.text), 0);
+        let whole = std::mem::take(&mut turn.text);
+        let mut at = 0;
         loop {
             let mut part = turn.clone();
             part.text = cut(&whole[at..], limits::TURN_BYTES).to_owned();

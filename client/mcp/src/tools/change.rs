@@ -22,7 +22,8 @@ impl Call<'_> {
         let text = |name| self.arguments.text(name);
         let path = self.arguments.page()?;
         let base = self.arguments.get("base").map(|base| handle::read_base(&path, base));
-        let (base, page) = (base.transpose()?, path.as_str());
+        let base = base.transpose()?;
+        let page = path.as_str();
         let (change, done) = match (action, base) {
             (Action::Append, _) => {
                 // It would start a second page under the old name.

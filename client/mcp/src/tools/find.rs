@@ -49,8 +49,8 @@ impl Call<'_> {
             .limit((skipped + HITS + 1).min(1000) as u32);
         let found = self.client.find(query, options).await?;
         let warning = found.warning.map(|warning| format!("\nWarning: {warning}. Tell the user."));
-        let (hits, warning) =
-            (found.hits.get(skipped..).unwrap_or_default(), warning.unwrap_or_default());
+        let hits = found.hits.get(skipped..).unwrap_or_default();
+        let warning = warning.unwrap_or_default();
         if hits.is_empty() {
             let reply = "No page matches. Try other words, or no query to list the pages.";
             return Ok(format!("{reply}{warning}"));
@@ -67,8 +67,8 @@ impl Call<'_> {
     }
 
     async fn list(&self, status: &Status) -> Result<String> {
-        let (folder, cursor) =
-            (self.arguments.text("folder"), self.arguments.text("cursor").trim());
+        let folder = self.arguments.text("folder");
+        let cursor = self.arguments.text("cursor").trim();
         let mut limit = LISTED;
         // The daemon's cursor is for the end of a part, so a part that does not fit is asked again.
         let (text, pages, rest) = loop {

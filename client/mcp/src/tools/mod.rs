@@ -43,7 +43,8 @@ pub async fn run(
         _ => true,
     };
     let refused = |why| explain(&why, changes);
-    let (arguments, client) = (arguments.map_err(refused)?, client.map_err(refused)?);
+    let arguments = arguments.map_err(refused)?;
+    let client = client.map_err(refused)?;
     let call = Call { client: &client, seen, arguments };
     let answer = match tool.action {
         Action::Search => call.search().await.map(Ok),
@@ -117,7 +118,8 @@ fn is_own(status: &Status, owner: Option<&str>) -> bool {
 
 /// Who the caller is, and where it can surely write.
 pub async fn describe_caller(client: &Client, status: &Status) -> String {
-    let (name, folder) = (&status.agent.name, format!("agents/{}/", status.agent.name));
+    let name = &status.agent.name;
+    let folder = format!("agents/{}/", status.agent.name);
     let owner = client.owner(&folder).await.ok().flatten().and_then(|row| row.owner);
     match is_own(status, owner.as_deref()) {
         true => format!("You are {name}, and the folder {folder} is yours."),

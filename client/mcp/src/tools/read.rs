@@ -22,7 +22,8 @@ impl Call<'_> {
             };
         self.seen.read(&page.path, page.revision);
 
-        let (start, size) = (start.unwrap_or(0), page.content.len());
+        let start = start.unwrap_or(0);
+        let size = page.content.len();
         let part = head(page.content.get(start..).unwrap_or_default(), BODY_BYTES);
         let owner = page.owner.as_deref();
         let attributes = [("path", page.path.as_str()), ("owner", owner.unwrap_or("nobody"))];

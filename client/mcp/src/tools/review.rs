@@ -112,7 +112,8 @@ impl Call<'_> {
             let author =
                 if is_own(&status, Some(&proposal.agent)) { "you" } else { &proposal.agent };
             let paths = one_line(&proposal.paths.join(", "), 200);
-            let (state, mut about) = (word(proposal.state), one_line(&proposal.reason, 200));
+            let state = word(proposal.state);
+            let mut about = one_line(&proposal.reason, 200);
             if proposal.headline != proposal.reason {
                 about += &format!(" ({})", one_line(&proposal.headline, 100));
             }
@@ -140,7 +141,8 @@ impl Call<'_> {
     /// The base is the review's digest, so what is accepted is just what was shown.
     async fn show_proposal(&self, id: u64) -> Result<String> {
         let (review, status) = tokio::try_join!(self.client.review(id), self.client.status())?;
-        let (proposal, text) = (&review.proposal, describe(&review));
+        let proposal = &review.proposal;
+        let text = describe(&review);
         let shown = head(&text, BODY_BYTES);
         let next = if proposal.state != Some(ProposalState::Open) {
             let message =

@@ -99,7 +99,8 @@ impl Folder {
     /// Whether the folder is still the one at its path.
     pub fn is_in_place(&self) -> bool {
         use std::os::unix::fs::MetadataExt as _;
-        let (ours, theirs) = (self.dir.dir_metadata(), std::fs::metadata(&self.path));
+        let ours = self.dir.dir_metadata();
+        let theirs = std::fs::metadata(&self.path);
         ours.ok()
             .zip(theirs.ok())
             .is_some_and(|(ours, theirs)| (ours.dev(), ours.ino()) == (theirs.dev(), theirs.ino()))
@@ -118,7 +119,8 @@ impl Folder {
     }
 
     pub fn scan(&self) -> Scan {
-        let (mut scan, mut folders) = (Scan::default(), vec![String::new()]);
+        let mut scan = Scan::default();
+        let mut folders = vec![String::new()];
         while let Some(folder) = folders.pop() {
             let entries = self
                 .dir
@@ -169,7 +171,8 @@ impl Folder {
             Some((found, _)) => return Ok(Local::Other(kind_of(&found))),
         };
         // UTF-16 can take twice the room of the page that it becomes.
-        let (most, mut bytes) = (2 * limits::PAGE_BYTES + 2, Vec::new());
+        let most = 2 * limits::PAGE_BYTES + 2;
+        let mut bytes = Vec::new();
         let read =
             self.dir.open(file).and_then(|opened| opened.take(most as u64).read_to_end(&mut bytes));
         read.map_err(Refusal::io("read it"))?;
@@ -240,7 +243,9 @@ impl Folder {
     ) -> io::Result<()> {
         let mut opened =
             self.dir.open_with(staged, OpenOptions::new().write(true).create_new(true))?;
-        old.map_or(Ok(()), |old| opened.set_permissions(old.permissions()))?;
+        if let Some(old) = old {
+            opened.set_permissions(old.permissions())?;
+        }
         opened.write_all(bytes)?;
         if durable { opened.sync_all() } else { Ok(()) }
     }
@@ -265,7 +270,7 @@ impl Folder {
             let old = self.regular_file(file)?;
             self.dir.create_dir_all(format!("./{parent}"))?;
             self.write_new(&staged, bytes, old, durable)?;
-            may().then(|| self.dir.rename(&staged, &self.dir, file)).transpose()
+            if may() { self.dir.rename(&staged, &self.dir, file).map(|()| true) } else { Ok(false) }
         };
         let mut written = write();
         // Whoever empties the folder can take the staged file, or its parent, along.
@@ -274,7 +279,6 @@ impl Folder {
                 written = write();
             }
         }
-        let written = written.map(|renamed| renamed.is_some());
         if !matches!(written, Ok(true)) {
             let _ = self.dir.remove_file(&staged);
         }
@@ -289,7 +293,11 @@ impl Folder {
     }
 
     fn remove_empty_parents(&self, file: &str) {
-        let _ = file.rmatch_indices('/').try_for_each(|(at, _)| self.dir.remove_dir(&file[..at]));
+        for (at, _) in file.rmatch_indices('/') {
+            if self.dir.remove_dir(&file[..at]).is_err() {
+                break;
+            }
+        }
     }
 
     /// Saves text beside a file, under a name that is never synced, and returns that name.

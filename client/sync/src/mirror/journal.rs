@@ -225,7 +225,9 @@ impl Journal {
         }
         let mut unclaimed: HashSet<_> = folder.held_names().into_iter().collect();
         for entry in state.entries.values_mut() {
-            entry.held_names().for_each(|held| _ = unclaimed.remove(held));
+            for held in entry.held_names() {
+                unclaimed.remove(held);
+            }
             let listed = manifest.get(&entry.file).map(Version::from);
             // An import or an export has dealt with the file since, and knows better.
             if listed != entry.listed && listed.map(Base::Version) != entry.base {

@@ -94,8 +94,10 @@ impl Mirror {
         root: Option<&str>,
         allows_mass_delete: bool,
     ) -> Result<Self> {
-        let (me, folder) = (client.status().await?.agent.name, Folder::create(&directory)?);
-        let (lock, manifest) = (Some(folder.lock()?), Manifest::load_for(&folder, root)?);
+        let me = client.status().await?.agent.name;
+        let folder = Folder::create(&directory)?;
+        let lock = Some(folder.lock()?);
+        let manifest = Manifest::load_for(&folder, root)?;
         let journal = Journal::load(&folder, &manifest)?;
         let (hashes, missing, last_reported) = Default::default();
         Ok(Self {
@@ -193,7 +195,8 @@ impl Mirror {
         let mut watch = self.client.watch(self.root(), Some(since)).await?;
         self.last_reported.remove(".");
 
-        let (mut sweep_at, mut first_change) = (Instant::now() + SWEEP, None);
+        let mut sweep_at = Instant::now() + SWEEP;
+        let mut first_change = None;
         let mut round_at = Instant::now();
         while self.folder.is_in_place() {
             tokio::select! {

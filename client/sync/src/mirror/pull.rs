@@ -45,7 +45,8 @@ impl Pair<'_> {
     /// Makes the file hold the page's text, or go. Returns `false` if it has changed since it was
     /// `read`, which must be as its base is.
     pub fn pull(&mut self, read: Option<Sha256>) -> Result<bool> {
-        let (folder, held) = (&self.mirror.folder, new_held_name());
+        let folder = &self.mirror.folder;
+        let held = new_held_name();
         let text = self.page.as_ref().map(|page| page.text.clone());
         if let Some(text) = &text {
             folder.stage(&held, &self.entry.file, text)?;
@@ -69,10 +70,12 @@ impl Mirror {
     /// Deletes the displaced files that are older than `age`, hold no new save and are not open for
     /// writing. Returns the names that have a save to store first.
     pub(super) fn release_displaced(&self, age: Duration) -> Result<Names> {
-        let (mut saved, now) = (Names::new(), Instant::now());
+        let mut saved = Names::new();
+        let now = Instant::now();
         let writers = LazyCell::new(Writers::now);
         for mut entry in self.journal.entries(|entry| !entry.displaced.is_empty()) {
-            let (has_changed, mut is_updated) = (entry.has_changed(&self.folder), false);
+            let has_changed = entry.has_changed(&self.folder);
+            let mut is_updated = false;
             for mut displaced in std::mem::take(&mut entry.displaced) {
                 let is_old = now.duration_since(displaced.since) >= age;
                 // The writers are listed before the file is read, so that a last write is seen.

@@ -27,7 +27,8 @@ impl Mirror {
         reporter: &mut dyn Reporter,
     ) -> Result<(Names, Revision)> {
         let listing = self.client.list_bare(self.root()).await?;
-        let (revision, pages) = (listing.revision(), listing.collect().await?);
+        let revision = listing.revision();
+        let pages = listing.collect().await?;
         let scan = self.folder.scan();
         for (file, why) in &scan.unreadable {
             self.say_once(reporter, Report::refused(file, None, why));
@@ -101,13 +102,14 @@ impl Mirror {
     async fn find_moves(&mut self, names: &Names, reporter: &mut dyn Reporter) -> Result<()> {
         let gone = self.missing.keys().filter_map(|key| self.manifest.bases.get(key));
         let mut by_hash: HashMap<_, Vec<_>> = HashMap::new();
-        gone.rev().for_each(|base| by_hash.entry(base.sha256).or_default().push(base.clone()));
-        for (key, file) in names.iter().filter(|_| !self.missing.is_empty()).collect::<Vec<_>>() {
-            let is_new = !self.manifest.bases.contains_key(key);
-            let Some(Ok(Local::Text { text, sha256, .. })) = is_new.then(|| self.folder.read(file))
-            else {
+        for base in gone.rev() {
+            by_hash.entry(base.sha256).or_default().push(base.clone());
+        }
+        for (key, file) in names {
+            if by_hash.is_empty() || self.manifest.bases.contains_key(key) {
                 continue;
-            };
+            }
+            let Ok(Local::Text { text, sha256, .. }) = self.folder.read(file) else { continue };
             // A file that is renamed to a backup's name is being replaced, and its page stays put.
             let is_backup = |file: &str| leftovers::describe(file).is_some();
             let may_move = |old: &mut Base| is_backup(&old.file) || !is_backup(file);
@@ -117,7 +119,9 @@ impl Mirror {
             let Ok(mut pair) = Pair::new(self, file) else { continue };
             let action = Action::Move { from: old.file.clone(), on: Version::from(&old) };
             let sent = pair.send(None, &text, action, false).await;
-            pair.reports.into_iter().for_each(|report| reporter.report(report));
+            for report in pair.reports {
+                reporter.report(report);
+            }
             match sent {
                 Ok(None) => drop(self.missing.remove(&fold(&old.file))),
                 Err(why) if why.stops_everything() => return Err(why),
@@ -137,7 +141,9 @@ impl Mirror {
         for entry in self.journal.entries(|entry| entry.sending.is_some()) {
             let mut pair = Pair::new(self, &entry.file)?;
             let resumed = pair.resume().await;
-            pair.reports.into_iter().for_each(|report| reporter.report(report));
+            for report in pair.reports {
+                reporter.report(report);
+            }
             match resumed {
                 Err(why) if why.stops_everything() => return Err(why),
                 Err(why) => self.say_once(reporter, Report::refused(&entry.file, None, &why)),
@@ -158,7 +164,9 @@ impl Mirror {
         self.resume_commits(&mut names, reporter).await?;
         for (key, file) in &mut names {
             let base = self.manifest.bases.get(key);
-            base.into_iter().for_each(|base| file.clone_from(&base.file));
+            if let Some(base) = base {
+                file.clone_from(&base.file);
+            }
             if base.is_some() && matches!(self.folder.read(file), Ok(Local::Missing)) {
                 self.missing.entry(key.clone()).or_insert_with(Instant::now);
             } else {
@@ -186,7 +194,9 @@ impl Mirror {
         let settled: Vec<_> = each.buffered(IN_FLIGHT).collect().await;
         let mut again = Names::new();
         for (file, (reports, settled)) in settled {
-            reports.into_iter().for_each(|report| reporter.report(report));
+            for report in reports {
+                reporter.report(report);
+            }
             match settled {
                 Ok(Settled::Done) => {
                     self.last_reported.remove(file);
@@ -194,7 +204,9 @@ impl Mirror {
                 }
                 Ok(Settled::Later(report)) => {
                     again.insert(fold(file), file.clone());
-                    report.into_iter().for_each(|report| self.say_once(reporter, report));
+                    if let Some(report) = report {
+                        self.say_once(reporter, report);
+                    }
                 }
                 Ok(Settled::Left(report)) => self.say_once(reporter, report),
                 Err(why) if why.stops_everything() => stopped = Err(why),

@@ -88,7 +88,8 @@ impl Pair<'_> {
 
     /// The error is one that stops the round, and leaves the commit in the journal.
     async fn commit(&self, sending: &Sending) -> Result<Answer> {
-        let (client, path) = (&self.mirror.client, &self.entry.path);
+        let client = &self.mirror.client;
+        let path = &self.entry.path;
         let describe = |commit: Commit| {
             let commit = commit.request_id(&sending.request_id).message(&sending.message);
             commit.or_propose(sending.proposes_after.is_some())
@@ -119,7 +120,8 @@ impl Pair<'_> {
 
     /// Looks for what an earlier try of the commit has done.
     async fn find(&self, sending: &Sending) -> Result<Option<Answer>> {
-        let (client, path) = (&self.mirror.client, &self.entry.path);
+        let client = &self.mirror.client;
+        let path = &self.entry.path;
         let after = match sending.action {
             Action::Create { after } | Action::Revive { deleted: after, .. } => Revision(after),
             Action::Replace { on, .. } | Action::Move { on, .. } | Action::Delete { on } => {

@@ -141,7 +141,8 @@ impl<'a> Pair<'a> {
     /// was displaced.
     async fn store_displaced(&mut self) -> Result<Settled> {
         for displaced in self.entry.displaced.clone() {
-            let (folder, held) = (&self.mirror.folder, &displaced.held);
+            let folder = &self.mirror.folder;
+            let held = &displaced.held;
             let why = match folder.read(held) {
                 Ok(Local::Missing) => continue,
                 Ok(Local::Text { sha256, .. }) if sha256 == displaced.base.sha256() => continue,

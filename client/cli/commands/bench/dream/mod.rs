@@ -58,7 +58,8 @@ fn stands(pages: &[(String, String)], mark: &str) -> bool {
 }
 
 pub async fn run(daemon: &TemporaryDaemon, flags: &ModelFlags, json: bool) -> Result<()> {
-    let (model, admin) = (flags.required()?, &daemon.admin);
+    let model = flags.required()?;
+    let admin = &daemon.admin;
     let case: Case = serde_json::from_str(include_str!("case.json"))
         .map_err(|error| Refusal::new(Reason::Other, error.to_string()))?;
     let dreamer =
@@ -80,7 +81,9 @@ pub async fn run(daemon: &TemporaryDaemon, flags: &ModelFlags, json: bool) -> Re
     let quiz_before = quiz::score(&model, &before, &case.questions).await?;
     let thresholds =
         Thresholds { unread: Duration::MAX, stable: Duration::MAX, sessions: u32::MAX };
-    let (folder, goal, state) = ("notes/".into(), Some(GOAL.into()), daemon.folder().join("dream"));
+    let folder = "notes/".into();
+    let goal = Some(GOAL.into());
+    let state = daemon.folder().join("dream");
     let dream = Dream {
         folder,
         model: Some(flags.required()?),
@@ -93,7 +96,9 @@ pub async fn run(daemon: &TemporaryDaemon, flags: &ModelFlags, json: bool) -> Re
     let mut filed = Vec::new();
     let summary = dream
         .run(&dreamer, &mut |update| {
-            filed.extend(if let Update::Filed(new) = update { Some(new.proposal.id) } else { None })
+            if let Update::Filed(new) = update {
+                filed.push(new.proposal.id);
+            }
         })
         .await?;
     let mut accepted = 0;
@@ -118,19 +123,11 @@ pub async fn run(daemon: &TemporaryDaemon, flags: &ModelFlags, json: bool) -> Re
             &json!({"before": side(&before, &quiz_before), "after": side(&after, &quiz_after), "accepted": accepted, "dream": summary}),
         ));
     }
-    let mut fields: Vec<_> = (case.labels.iter())
-        .map(|(kind, marks)| {
-            (
-                kind.as_str(),
-                format!(
-                    "{} of {} {}",
-                    count(&after, marks),
-                    marks.len(),
-                    if kind == "current" { "kept" } else { "left" }
-                ),
-            )
-        })
-        .collect();
+    let mut fields = Vec::new();
+    for (kind, marks) in &case.labels {
+        let verb = if kind == "current" { "kept" } else { "left" };
+        fields.push((kind.as_str(), format!("{} of {} {verb}", count(&after, marks), marks.len())));
+    }
     let tokens = summary.usage.input_tokens + summary.usage.output_tokens;
     fields.extend([
         ("size", format!("{} bytes, from {}", bytes(&after), bytes(&before))),
