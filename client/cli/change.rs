@@ -1,4 +1,5 @@
-//! The flags and the output that all changes share.
+//! The flags and the output that `put`, `append`, `edit`, `mv`, `rm`, `revert` and `commit` share.
+//! A fence that the user gives goes before one that was inherited from `lease run` or `pool work`.
 
 use std::time::Duration;
 
@@ -8,7 +9,7 @@ use memhold_model::Path;
 
 use crate::{Context, Error, Result, output, parse};
 
-/// Where `lease run` and `pool work` tell their command which lease it holds.
+/// In these variables, `lease run` and `pool work` tell their command which lease it holds.
 pub const PATH_VARIABLE: &str = "MEMHOLD_PATH";
 pub const FENCE_VARIABLE: &str = "MEMHOLD_FENCE";
 

@@ -1,4 +1,7 @@
-//! Running a user's command on its behalf: passing signals on, and stopping it when it must stop.
+//! Runs a user's command for `run`, `lease run` and `pool work`. Signals and the exit code pass
+//! through, and the command is stopped when the lease or token that it runs under is lost.
+//!
+//! Commands that must tidy up before they exit also catch their signals here.
 
 use std::ffi::OsString;
 use std::io::{self, IsTerminal};
@@ -17,11 +20,11 @@ use crate::{Error, Result};
 /// How long a command has between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(5);
 
-/// Caught signals. Once this exists they no longer end the process.
+/// Catches signals. While it exists, they no longer end the process.
 pub struct Signals(Vec<(Signal, unix::Signal)>);
 
 impl Signals {
-    /// Those that ask a program to stop.
+    /// These signals ask a program to stop.
     pub const STOPS: [Signal; 4] = [Signal::TERM, Signal::INT, Signal::HUP, Signal::QUIT];
 
     pub fn catch(signals: &[Signal]) -> Result<Self> {
@@ -107,7 +110,8 @@ pub async fn supervise(
     signals: &mut Signals,
     lost: impl Future<Output = Refusal>,
 ) -> Result<Ended> {
-    // In a group of its own its children can be stopped too, but it could not read a terminal.
+    // A process group lets the command's children be stopped too. But a command in a group of its
+    // own cannot read the terminal, so on a terminal it gets none.
     let has_group = !io::stdin().is_terminal();
     if has_group {
         command.process_group(0);
@@ -117,7 +121,7 @@ pub async fn supervise(
         Error::usage(format!("cannot run {program}: {error}"), "check the command after `--`")
     })?;
     let pid = pid_of(&child);
-    // It fails only if the command has just ended.
+    // Sending fails only if the command has just ended, so the result is ignored.
     let send =
         |signal| {
             pid.map(|pid| {

@@ -1,7 +1,8 @@
-//! Tables as people and spreadsheets save them: finding the headings, and the cells under them.
+//! Reads tables as people and spreadsheets save them, for `path_lists`: it finds the headings, and
+//! the cells under them.
 //!
-//! A column that memhold does not know is ignored, unless its heading looks like a slip for one that
-//! it does. A misspelt `from` must not pass for a note, since that would skip a check.
+//! A column that memhold does not know is ignored, unless its heading looks like a typo for one
+//! that it does. A misspelt `from` must not pass for a note, since that would skip a check.
 
 use std::io::Read;
 

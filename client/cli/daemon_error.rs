@@ -1,4 +1,5 @@
-//! What to do when a daemon, a check or a restore fails.
+//! Turns a failure of the daemon's own code into a refusal with a hint, for `serve`, `backup`,
+//! `verify`, `restore` and `bench`. Each hint says what to do next.
 
 use memhold_client::{Reason, Refusal};
 use memhold_server::{Error as Failure, Halt, StoreError};

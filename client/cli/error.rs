@@ -1,4 +1,5 @@
-//! How a command fails: a reason, a message, a hint and an exit code.
+//! The one way in which a command fails: a reason, a message, a hint and an exit code. `report`
+//! prints it on stderr, with keys and database passwords masked.
 
 use std::io;
 use std::process::ExitCode;
@@ -17,7 +18,7 @@ pub type Result<T> = std::result::Result<T, Error>;
 pub enum Error {
     Refused(Refusal),
     Usage(Refusal),
-    /// Of a command that makes many changes, and has made some.
+    /// A command that makes many changes was refused after it had made some.
     Partial(Refusal),
     /// Nothing more to say: the code is a child's, or whoever read the output has stopped.
     Exit(u8),
@@ -28,7 +29,7 @@ impl Error {
         Self::Usage(Refusal::invalid(message).with_hint(hint))
     }
 
-    /// For a failure of this machine, met while trying to do `what`.
+    /// Wraps a failure of this machine that was met while trying to do `what`.
     pub fn io(what: &str) -> impl FnOnce(io::Error) -> Self {
         move |error| Refusal::io(what)(error).into()
     }
@@ -37,12 +38,12 @@ impl Error {
         Self::Exit(child::code_for(signal.as_raw()))
     }
 
-    /// For a refusal that came after `changes` were made.
+    /// Wraps a refusal that came after `changes` changes were made.
     pub fn after(changes: usize, refusal: Refusal) -> Self {
         if changes > 0 { Self::Partial(refusal) } else { Self::Refused(refusal) }
     }
 
-    /// For a caller that reports it in a way of its own.
+    /// Gives the bare refusal to a caller that reports it in a way of its own.
     pub fn into_refusal(self) -> Refusal {
         match self {
             Self::Refused(refusal) | Self::Usage(refusal) | Self::Partial(refusal) => refusal,

@@ -1,4 +1,5 @@
-//! Events as rows of a table.
+//! Shows events as rows of a table, for `log`, `history` and `watch`. The last column is
+//! `Event::describe`, which is written beside the record so that the console can share it.
 
 use anstyle::{AnsiColor, Style};
 use memhold_client::{Event, EventKind};

@@ -1,4 +1,5 @@
-//! Telling what became of each file in an import, an export or a mirror.
+//! Tells the user what became of each file in `import`, `export`, `sync` and `setup`. One bad file
+//! stops no other, but makes the command fail at its end.
 
 use std::collections::BTreeMap;
 

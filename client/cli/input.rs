@@ -1,4 +1,5 @@
-//! Reading users' files, or stdin.
+//! Reads a user's file, or stdin, for any command. Every read has a limit, and text that cannot be
+//! decoded is refused and never guessed at.
 
 use std::fs::File;
 use std::io::{self, IsTerminal, Read};

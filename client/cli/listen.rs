@@ -1,4 +1,5 @@
-//! The check that keeps tokens off the network in the clear.
+//! The check with which `serve` and `mcp` keep unencrypted tokens off the network: they listen
+//! beyond loopback only with TLS, or when the user allows plain text.
 
 use memhold_client::Refusal;
 

@@ -1,4 +1,4 @@
-//! What the commands that serve say on stderr.
+//! Sets up the log that `serve` and `mcp` write on stderr. It holds only memhold's own messages.
 
 use std::io::{self, IsTerminal};
 
@@ -24,7 +24,8 @@ pub fn start(level: LevelFilter, format: Format) {
         Format::Text => layer.with_ansi(io::stderr().is_terminal()).boxed(),
         Format::Json => layer.json().flatten_event(true).boxed(),
     };
-    // Only memhold's own targets: the HTTP/2 and MCP libraries trace headers and bodies.
+    // Only memhold's own targets are logged, since the HTTP/2 and MCP libraries trace headers and
+    // bodies.
     tracing_subscriber::registry()
         .with(layer)
         .with(Targets::new().with_target("memhold", level))

@@ -1,4 +1,5 @@
-//! The flags that name a model and its limits.
+//! The flags that name a language model and its limits, for `dream`, `quiz` and `bench dream`. A
+//! key comes only from the environment, so that it is in no command line.
 
 use std::time::Duration;
 

@@ -1,4 +1,5 @@
-//! Reading files of JSON objects.
+//! Reads JSON Lines or a JSON array, for the commands that take a file of records. The case of a
+//! key does not count, and each error names its line or item.
 
 use std::path::Path;
 
@@ -11,7 +12,7 @@ use crate::{Error, Result};
 /// One JSON object of a file, with its keys in lower case.
 pub struct Object {
     pub fields: serde_json::Map<String, serde_json::Value>,
-    /// Where it is, for an error.
+    /// An error names this as the object's place in its file.
     pub place: String,
 }
 
@@ -38,7 +39,7 @@ impl Object {
             .map_err(|error| self.flaw(error))
     }
 
-    /// For a record that may have other fields too, such as notes.
+    /// Parses a record that may have other fields too, such as notes, but refuses a likely typo.
     pub fn parse_known<T: serde::de::DeserializeOwned>(&mut self, known: &[Column]) -> Result<T> {
         let names: Vec<_> = self.fields.keys().cloned().collect();
         columns::find(&names, known).map_err(|flaw| self.flaw(flaw))?;

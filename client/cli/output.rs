@@ -1,4 +1,5 @@
-//! Printing. Stored text is written by agents, so its control characters are escaped on the way out.
+//! Prints for every command. Agents write the stored text, so its control characters are escaped on
+//! the way to a terminal. Results go to stdout, and notes to stderr.
 
 use std::borrow::Cow;
 use std::io::{self, IsTerminal, Write};
@@ -23,7 +24,7 @@ pub fn print(text: &str) -> Result<()> {
     write(anstream::stdout().lock(), text).map(drop)
 }
 
-/// The same for part of a list, which ends when its reader does.
+/// Prints part of a list, and ends the command if nobody reads the list any more.
 pub fn listed(text: &str) -> Result<()> {
     if write(anstream::stdout().lock(), text)? { Ok(()) } else { Err(Error::Exit(0)) }
 }
@@ -57,7 +58,7 @@ pub fn result(json: bool, value: &impl Serialize, sentence: &str) -> Result<()> 
     line(&if json { to_json(value) } else { inline(sentence).into_owned() })
 }
 
-/// Characters that move the cursor, start an escape sequence or reorder a line.
+/// Whether a character can move the cursor, start an escape sequence or reorder a line.
 fn is_unsafe(character: char) -> bool {
     character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
@@ -84,7 +85,7 @@ pub fn inline(text: &str) -> Cow<'_, str> {
     escape(text, |character| character.escape_default().to_string())
 }
 
-/// One line of a page, which keeps its tabs.
+/// Makes one line of a page safe to print, and keeps its tabs.
 pub fn page_line(text: &str) -> Cow<'_, str> {
     escape(text, |character| {
         if character == '\t' { "\t".into() } else { character.escape_default().to_string() }
@@ -96,7 +97,7 @@ pub fn local_time(time: SystemTime) -> String {
     zoned.map_or_else(|_| "?".into(), |zoned| zoned.strftime("%Y-%m-%d %H:%M:%S").to_string())
 }
 
-/// To a tenth of a second under a minute, and to the second above.
+/// Shows a duration to a tenth of a second under a minute, and to the second above.
 pub fn span(span: Duration) -> String {
     if span < Duration::from_secs(60) {
         format!("{}s", (span.as_secs_f64() * 10.0).round() / 10.0)
@@ -105,7 +106,7 @@ pub fn span(span: Duration) -> String {
     }
 }
 
-/// A dash for none.
+/// Shows the value, or a dash if there is none.
 pub fn or_dash(value: Option<impl ToString>) -> String {
     value.map_or_else(|| "-".into(), |value| value.to_string())
 }
@@ -116,7 +117,7 @@ pub fn fields(fields: &[(&str, String)]) -> Result<()> {
     fields.iter().try_for_each(|(name, value)| line(&format!("{name:width$}  {}", inline(value))))
 }
 
-/// `1 path`, `2 paths`.
+/// Puts a count before its noun, as in `1 path` and `2 paths`.
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

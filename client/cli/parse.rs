@@ -1,4 +1,4 @@
-//! Values on the command line.
+//! Parses the values of flags, for clap to call. Each error says how to write the value.
 
 use std::time::{Duration, SystemTime};
 

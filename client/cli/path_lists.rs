@@ -1,4 +1,5 @@
-//! Files that list paths, or paths and agents: JSON, or text as an editor or a spreadsheet saves it.
+//! Reads the lists that `pool --file` and `assign --file` take: JSON, or text as an editor or a
+//! spreadsheet saves it. The whole file is checked before any of it is used.
 
 use std::collections::HashSet;
 use std::path::Path as FilePath;
@@ -24,7 +25,7 @@ pub struct Row {
     pub path: String,
     #[serde(alias = "owner")]
     pub agent: String,
-    /// The expected owner. Empty is nobody.
+    /// This is the expected owner. An empty name expects nobody.
     pub from: Option<String>,
     #[serde(skip)]
     place: String,

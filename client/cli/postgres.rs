@@ -1,4 +1,5 @@
-//! The flags that name a log in PostgreSQL.
+//! The flags that name a log in PostgreSQL, for `serve`, `verify` and `restore`. `error` uses this
+//! module too, to keep a URL's password out of what it prints.
 
 use clap::builder::StringValueParser;
 use memhold_server::Database;

@@ -1,4 +1,5 @@
-//! Lists: an aligned table for people, or one JSON object a line.
+//! Prints the lists of all commands: an aligned table for people, or one JSON object a line. A list
+//! streams, so its length does not matter.
 
 use anstyle::Style;
 use memhold_client::Listing;
@@ -34,7 +35,7 @@ pub trait Row: Serialize {
 
 pub struct Table {
     json: bool,
-    /// They only grow, so that later rows line up with earlier ones where they can.
+    /// The widths only grow, so that later rows line up with earlier ones where they can.
     widths: Vec<usize>,
     held: Vec<(Vec<String>, Style)>,
     pub rows: usize,

@@ -1,4 +1,5 @@
-//! A daemon for `demo` and `bench`, in a process and a temporary folder of its own.
+//! Runs a daemon for `demo` and `bench`, in a process and a temporary folder of its own. It takes
+//! none of the user's settings, so it cannot touch the user's store.
 
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
@@ -12,8 +13,8 @@ use crate::local::background;
 use crate::{Error, Result};
 
 pub struct TemporaryDaemon {
-    /// Dropped before the folder. The daemon also stops when its stdin closes.
-    /// Absent if it runs in the background.
+    /// The process is declared before the folder, so that it is killed first. It also stops when
+    /// its stdin closes. A daemon that runs in the background is no child, and has `None`.
     process: Option<Child>,
     folder: TempDir,
     /// The variables that its daemon is started with.
@@ -53,7 +54,7 @@ impl TemporaryDaemon {
         Ok(Self { settings, ..daemon })
     }
 
-    /// One whose daemon and folder outlive it.
+    /// Starts a daemon that, like its folder, outlives this process.
     pub async fn start_to_keep() -> Result<Self> {
         let mut daemon =
             Self::start_with(async |data| background::ensure(data).await.map(|()| None)).await?;

@@ -15,7 +15,7 @@ use tonic_prost::{ProstCodec, ProstEncoder};
 
 use crate::v1::CommitStreamRequest;
 
-/// Far more than any list in a valid request or reply.
+/// This is far more than any list in a valid request or reply has.
 const FIELDS: usize = 100_000;
 
 #[derive(Default)]

@@ -22,7 +22,7 @@ const GATHERED_BYTES: usize = 64 << 10;
 pub struct Socket {
     incoming: OwnedReadHalf,
     outbox: Arc<(Mutex<Outbox>, Notify)>,
-    /// Absent once it has ended.
+    /// The task is `None` once it has ended.
     sender: Option<JoinHandle<io::Result<()>>>,
 }
 

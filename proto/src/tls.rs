@@ -38,7 +38,7 @@ pub fn trusting(ca_file: Option<&Path>) -> Result<ClientConfig, String> {
     Ok(config.with_no_client_auth())
 }
 
-/// The same, for a daemon at an `https://` address.
+/// Makes the connector for a daemon at an `https://` address.
 pub fn connector(ca_file: Option<&Path>) -> Result<TlsConnector, String> {
     let mut config = trusting(ca_file)?;
     config.alpn_protocols = vec![b"h2".into()];

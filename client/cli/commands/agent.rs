@@ -1,3 +1,6 @@
+//! `memhold agent`: adds agents, and manages their grants and tokens. A new token is printed once,
+//! alone on stdout.
+
 use std::time::Duration;
 
 use memhold_client::{Agent, GrantChanges, Level, NewAgent, Token};

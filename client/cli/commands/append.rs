@@ -1,3 +1,5 @@
+//! `memhold append`: adds text to a page. It needs no base, since it removes nothing.
+
 use memhold_client::Change;
 use memhold_model::limits;
 

@@ -1,3 +1,6 @@
+//! `memhold assign`: gives paths to agents. A file's rows and agents are all checked before the
+//! first is assigned.
+
 use std::collections::HashSet;
 use std::path::PathBuf;
 

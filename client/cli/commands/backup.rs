@@ -1,3 +1,6 @@
+//! `memhold backup`: saves the store in one file. The file gets its name only after it has been
+//! read back whole.
+
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
@@ -42,7 +45,7 @@ pub async fn run(context: &Context, Args { file, replace }: Args) -> Result<()> 
     let mut backup = context.client()?.backup().await?;
     let mut signals = Signals::catch_stops()?;
     let cannot_write = || Error::io("write the backup");
-    // Only its owner can read it, and it has its name only once it is whole.
+    // The backup is private to its owner, and gets its name only once it is whole.
     let mut staged = tempfile::Builder::new()
         .prefix(".memhold-backup-")
         .tempfile_in(folder)

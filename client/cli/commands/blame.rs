@@ -1,3 +1,6 @@
+//! `memhold blame`: shows who brought each line. An accepted or restored line is credited to its
+//! author.
+
 use std::collections::HashMap;
 
 use memhold_client::{BlameLine, Revision};

@@ -1,3 +1,5 @@
+//! `memhold brief`: prints the index that a session starts with, as the daemon wrote it.
+
 use memhold_client::BriefOptions;
 
 use crate::{Context, Result, output};
@@ -27,6 +29,6 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
     if brief.text.is_empty() {
         output::note("There is nothing to tell yet.");
     }
-    // It holds no control character, so into a pipe it goes as it is, and keeps to its budget.
+    // A brief has no control characters, so a pipe gets it unchanged and within its budget.
     output::page(&brief.text)
 }

@@ -1,3 +1,6 @@
+//! `memhold commit`: applies changes from JSON, all or none. `propose` reads its changes here too.
+//! An unknown field is refused, since it may be a misspelt check.
+
 use std::path::PathBuf;
 
 use memhold_client::{Base, Change, Fence, Revision};

@@ -1,3 +1,5 @@
+//! `memhold completions`: prints a shell's completion script, made from the flags themselves.
+
 use clap::CommandFactory;
 use clap_complete::Shell;
 

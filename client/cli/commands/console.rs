@@ -1,3 +1,5 @@
+//! `memhold console`: prints a sign-in link for the web console. The link holds no token.
+
 use serde_json::json;
 
 use crate::{Context, Result, output};

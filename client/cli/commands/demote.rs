@@ -1,3 +1,5 @@
+//! `memhold demote`: takes a page's line out of the brief, and leaves the page as it is.
+
 use serde_json::json;
 
 use crate::{Context, Result, output};

@@ -1,3 +1,5 @@
+//! `memhold diff`: compares two versions of a page. The diff is made here, and not by the daemon.
+
 use std::time::Duration;
 
 use anstyle::{AnsiColor, Style};

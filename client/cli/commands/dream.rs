@@ -1,3 +1,5 @@
+//! `memhold dream`: runs `memhold_dream` once or on a timer, and reports what it proposes.
+
 use std::path::PathBuf;
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -54,7 +56,8 @@ pub struct Args {
     model: ModelFlags,
 }
 
-/// One for each agent and folder of each store. An agent's time of adding tells stores apart.
+/// Names a state folder for this agent, folder and store. The time at which the agent was added
+/// tells stores apart.
 async fn default_state(client: &Client, folder: &str) -> Result<PathBuf> {
     let home = etcetera::choose_base_strategy()
         .map_err(|_| Error::usage("there is no home folder", "give --state"))?;
@@ -206,7 +209,7 @@ pub async fn run(context: &Context, mut args: Args) -> Result<()> {
             tokio::time::sleep(args.every.unwrap_or_default()).await;
         }
     };
-    // Caught, so that a command that it has started ends with it.
+    // Signals are caught so that a command which the run has started ends with it.
     let mut signals = Signals::catch_stops()?;
     tokio::select! {
         ran = runs => ran,

@@ -1,3 +1,5 @@
+//! `memhold edit`: replaces text that occurs exactly once in a page.
+
 use memhold_client::Change;
 
 use crate::change::{BaseFlags, ChangeFlags};

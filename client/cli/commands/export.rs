@@ -1,3 +1,5 @@
+//! `memhold export`: writes a folder's pages as files. `memhold_sync` does the work.
+
 use std::path::PathBuf;
 
 use serde_json::json;

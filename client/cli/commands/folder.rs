@@ -1,3 +1,5 @@
+//! `memhold folder`: sets or shows a folder's settings. Either way it prints those in force.
+
 use clap::builder::BoolishValueParser;
 use memhold_client::FolderSettings;
 

@@ -1,3 +1,5 @@
+//! `memhold get`: prints a page. A pipe gets its exact bytes, and a terminal gets them escaped.
+
 use memhold_client::Revision;
 
 use crate::{Context, Result, output};

@@ -1,3 +1,5 @@
+//! `memhold grep`: prints the lines that hold an exact text, which is never read as a pattern.
+
 use memhold_client::{GrepOptions, Match};
 use serde_json::json;
 
@@ -56,7 +58,7 @@ fn show(json: bool, found: &Match) -> String {
     format!("{}: {}", inline(&format!("{path}:{line}{origin}")), output::page_line(text))
 }
 
-/// What in a text that matched nothing may not have been meant as it stands.
+/// Explains why a text may have matched nothing, if it looks like a pattern or has stray spaces.
 fn likely_cause(text: &str) -> &'static str {
     let marks = [".*", ".+", "\\d", "\\w", "\\s", "\\b", "\\.", "|", "[0-9]", "[a-z]"];
     if text.trim() != text {

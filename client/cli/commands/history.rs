@@ -1,3 +1,5 @@
+//! `memhold history`: lists a page's versions, as `events` shows them.
+
 use memhold_client::Order;
 
 use crate::table::{self, Limit};

@@ -1,3 +1,6 @@
+//! `memhold hook`: answers Claude Code's hooks. Every answer has a deadline, and a failure is told
+//! to the session without blocking it.
+
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
@@ -91,7 +94,7 @@ async fn payload() -> Result<Payload> {
     Ok(serde_json::from_str(&text).map_err(flaw)?)
 }
 
-/// What to add to the model's context, if anything.
+/// Handles the event, and returns any text to add to the model's context.
 async fn answer(context: &Context, event: Event, deadline: Instant) -> Result<Option<String>> {
     let Payload { session_id: session, cwd, transcript_path, agent_transcript_path } =
         payload().await?;
@@ -170,7 +173,8 @@ fn describe_changes(
     (!text.is_empty()).then(|| tagged("changes", &[], &text))
 }
 
-/// In a process of its own, which goes on if a long transcript takes more time than the hook has.
+/// Uploads in a process of its own, which goes on if a long transcript takes more time than the
+/// hook has.
 async fn upload(context: &Context, file: &Path, deadline: Instant) -> Result<()> {
     let program = std::env::current_exe().map_err(Error::io("find memhold"))?;
     let mut command = tokio::process::Command::new(program);

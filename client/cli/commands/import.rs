@@ -1,3 +1,6 @@
+//! `memhold import`: stores a directory's files as pages. `memhold_sync` does the work, and this
+//! adds the warnings about front matter.
+
 use std::collections::HashSet;
 use std::path::PathBuf;
 
@@ -25,7 +28,7 @@ pub struct Args {
     message: Option<String>,
 }
 
-/// Also notes which pages got new text.
+/// A reporter that also collects the pages that got new text.
 struct StoredPages(FileReporter, HashSet<String>);
 
 impl Reporter for StoredPages {

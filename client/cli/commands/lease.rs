@@ -1,3 +1,6 @@
+//! `memhold lease`: takes, renews, ends and lists leases, and runs a command under one. `pool`
+//! shares its flags.
+
 use std::ffi::OsString;
 use std::time::Duration;
 

@@ -1,3 +1,5 @@
+//! `memhold links`: lists links, dead links or orphans among the pages that the caller may read.
+
 use memhold_client::{Link, LinkFilter};
 
 use crate::table::{self, Limit, Row};

@@ -1,3 +1,6 @@
+//! `memhold log`: shows the audit log. With `--last` and `--follow` together, no event is missed or
+//! shown twice.
+
 use memhold_client::{Client, EventFilter, EventKind, Moment, Order};
 
 use crate::table::{self, Limit, Table};

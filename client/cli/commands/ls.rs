@@ -1,3 +1,5 @@
+//! `memhold ls`: lists the pages below a folder, as of one revision.
+
 use memhold_client::{About, PageInfo};
 
 use crate::table::{self, Limit, Row};
@@ -12,7 +14,7 @@ pub struct Args {
     limit: Limit,
 }
 
-/// What helps to choose whether to open a page.
+/// Sums up the front matter that helps a reader to choose whether to open a page.
 pub fn about(about: &About) -> String {
     let expiry =
         if about.outdated && about.superseded_by.is_none() { "expired" } else { "expires" };

@@ -1,3 +1,6 @@
+//! `memhold mcp`: serves `memhold_mcp` on stdio or HTTP, and decides which agent the model works
+//! as. That is never admin by default.
+
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -15,7 +18,7 @@ use crate::local::{agent, window};
 use crate::setting::{Setting, optional};
 use crate::{Context, Error, Result, listen, logging, output};
 
-/// Long enough for a daemon to restart, and well short of a client's own timeout.
+/// This is long enough for a daemon to restart, and well short of an MCP client's own timeout.
 const RETRY_FOR: Duration = Duration::from_secs(10);
 
 /// Serve memory to a model over MCP, on stdin and stdout or over HTTP
@@ -56,7 +59,7 @@ struct Caller {
     started: SystemTime,
     /// Whether the user gave the label.
     keeps_session: bool,
-    /// With the window's session, if it has one.
+    /// The client is cached with the session that it was made for, since `/clear` changes that.
     client: Mutex<Option<(Client, Option<String>)>>,
 }
 
@@ -87,7 +90,7 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
     if let Some(listen) = &args.listen {
         return serve_http(&context, listen, wording, &args).await;
     }
-    // Its writes would be another agent's, and the work would pass for done.
+    // The model's writes would be another agent's, and the claimed work would still pass for done.
     if std::env::var_os(crate::change::FENCE_VARIABLE).is_some()
         && context.uses_admin_token()
         && context.acts_as().is_none()
@@ -105,7 +108,7 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
         let caller = caller.clone();
         Box::pin(async move { caller.client().await.map_err(Error::into_refusal) })
     };
-    // So that the first call does not wait for the daemon to start.
+    // Connecting early spares the first call the wait for the daemon to start.
     let warming = connect();
     tokio::spawn(async {
         if let Err(why) = warming.await {

@@ -1,4 +1,6 @@
-//! The commands, one file each.
+//! The command line, and its commands. Each command has a file with its `Args` and a `run`
+//! function, and a line in the table below, whose order is that of the help. Comments on `Args` are
+//! that help, so changing one changes what users see.
 
 use crate::{Context, Result};
 

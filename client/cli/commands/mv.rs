@@ -1,3 +1,5 @@
+//! `memhold mv`: moves a page. Each of its two paths may need a fence.
+
 use memhold_client::{Change, Fence};
 
 use crate::change::{BaseFlags, ChangeFlags, inherited_fence};

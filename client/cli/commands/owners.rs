@@ -1,3 +1,5 @@
+//! `memhold owners`: lists a folder's assignments, in a form that `assign --file` can read back.
+
 use memhold_client::Assignment;
 
 use crate::table::{self, Limit, Row};

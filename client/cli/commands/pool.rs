@@ -1,3 +1,5 @@
+//! `memhold pool`: offers, claims and lists work. The loop of `pool work` is in `pool_work`.
+
 use std::ffi::OsString;
 use std::num::NonZeroU32;
 use std::path::PathBuf;

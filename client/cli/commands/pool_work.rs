@@ -1,4 +1,5 @@
-//! `pool work`: one worker's loop.
+//! `memhold pool work`: claims paths and runs a command on each. Work is marked done only if its
+//! command exits 0 without having been told to stop.
 
 use std::ffi::OsString;
 
@@ -110,7 +111,7 @@ async fn lost(client: &Client, claim: &Claim) -> Refusal {
     let claimed = tokio::time::Instant::now();
     let why = claim.lease().lost().await;
     if why.reason == Reason::LeaseLost && is_done(client, claim.work()).await == Ok(true) {
-        // It may run on, but no longer than it could have held the work.
+        // The command may run on, but no longer than it could have held the work.
         match claim.lease().lease().max_hold {
             Some(max_hold) => tokio::time::sleep_until(claimed + max_hold).await,
             None => std::future::pending().await,

@@ -1,3 +1,5 @@
+//! `memhold promote`: puts a line about a page into the brief, word for word.
+
 use memhold_client::{PromoteOptions, Revision};
 use serde_json::json;
 

@@ -1,3 +1,5 @@
+//! `memhold promotions`: lists the promoted lines, and marks those whose page has changed.
+
 use memhold_client::Promotion;
 
 use crate::table::{self, Limit, Row};

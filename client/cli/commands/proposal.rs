@@ -1,3 +1,6 @@
+//! `memhold proposal`: lists, shows, accepts, rejects and purges proposals. The daemon works out
+//! each review, and this only prints it.
+
 use std::time::Duration;
 
 use anstyle::{AnsiColor, Style};
@@ -213,7 +216,7 @@ fn show(review: &Review) -> Result<()> {
     output::print(&text)
 }
 
-/// One that is refused does not stop the others.
+/// Closes each proposal. A refusal of one does not stop the others.
 async fn close_each(
     json: bool,
     ids: &[u64],

@@ -1,3 +1,6 @@
+//! `memhold propose`: files changes for review. It reads the JSON that `commit` does, and
+//! promotions and quotes too.
+
 use std::path::PathBuf;
 
 use memhold_client::{NewProposal, ProposalState, Revision};

@@ -1,3 +1,5 @@
+//! `memhold purge`: erases a page's past text, and says whether its present text was kept.
+
 use crate::{Context, Result, output};
 
 /// Erase a page's past text from the data folder, for good; only for admin

@@ -1,3 +1,5 @@
+//! `memhold put`: stores a file as a page, byte for byte. Without a base it can only create.
+
 use std::path::PathBuf;
 
 use memhold_client::Change;

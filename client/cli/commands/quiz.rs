@@ -1,3 +1,6 @@
+//! `memhold quiz`: a gate for `dream` that compares a model's answers before and after a proposal.
+//! A quiz that can tell nothing fails.
+
 use std::path::{Path, PathBuf};
 
 use memhold_client::{Reason, Refusal};

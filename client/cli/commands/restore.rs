@@ -1,3 +1,6 @@
+//! `memhold restore`: makes a new store from a backup or a damaged store. It needs no daemon, and
+//! never overwrites.
+
 use std::path::{Path, PathBuf};
 
 use memhold_client::Revision;

@@ -1,3 +1,5 @@
+//! `memhold revert`: brings back earlier text as a new version, so the history only grows.
+
 use memhold_client::{Change, Revision};
 
 use crate::change::{BaseFlags, ChangeFlags};

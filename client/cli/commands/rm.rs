@@ -1,3 +1,5 @@
+//! `memhold rm`: deletes a page. Its history stays, and `revert` can bring it back.
+
 use memhold_client::Change;
 
 use crate::change::{BaseFlags, ChangeFlags};

@@ -1,3 +1,6 @@
+//! `memhold run`: runs a command as an agent, with a short-lived token and for a time the paths
+//! that it is given. When the command ends, the token is revoked and the paths go back.
+
 use std::ffi::OsString;
 use std::time::Duration;
 
@@ -51,7 +54,7 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
     let mut signals =
         Signals::catch(&[&Signals::STOPS[..], &[Signal::USR1, Signal::USR2]].concat())?;
 
-    // Before anything is made, so that a refusal leaves nothing behind.
+    // Planning comes before anything is made, so that a refusal leaves nothing behind.
     let (reassignments, handovers) = plan_reassignments(&client, &name, &args.owns).await?;
     let token = ensure_agent(&client, &name, &args).await?;
     let assigned = client.assign_all(handovers).await;

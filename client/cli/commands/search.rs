@@ -1,3 +1,6 @@
+//! `memhold search`: prints the best pages for some words, and any warning that some could not be
+//! searched.
+
 use anstyle::Style;
 use memhold_client::{Found, SearchOptions};
 

@@ -1,3 +1,6 @@
+//! `memhold source`: uploads, reads and shares transcripts and documents. `memhold_dream` reads
+//! their formats.
+
 use std::path::PathBuf;
 
 use bytesize::ByteSize;

@@ -1,3 +1,5 @@
+//! `memhold status`: shows the daemon, and who the caller is to it.
+
 use bytesize::ByteSize;
 use memhold_client::Daemon;
 use serde_json::json;

@@ -1,3 +1,5 @@
+//! `memhold stop`: stops a daemon that was started in the background, and no other.
+
 use memhold_client::{Reason, Refusal};
 use memhold_model::files;
 use serde_json::json;

@@ -1,3 +1,5 @@
+//! `memhold sync`: runs the mirror of `memhold_sync`, once or until a signal comes.
+
 use std::path::PathBuf;
 
 use memhold_sync::Mirror;

@@ -1,3 +1,6 @@
+//! `memhold table`: prints a folder as markdown, CSV or JSON. Agents write the cells, so each is
+//! escaped against becoming a formula or markup.
+
 use std::collections::HashMap;
 
 use memhold_client::TableRow;
@@ -5,7 +8,7 @@ use memhold_model::{fold, limits};
 
 use crate::{Context, Result, output};
 
-/// A spreadsheet's own limits.
+/// These are the limits of a spreadsheet.
 const COLUMNS: usize = 16_383;
 const CELL_CHARACTERS: usize = 32_767;
 

@@ -1,3 +1,5 @@
+//! `memhold trace`: shows who read a version, and what they wrote afterwards.
+
 use memhold_client::{Reader, Revision};
 
 use crate::output::{self, local_time, or_dash};

@@ -1,3 +1,5 @@
+//! `memhold unassign`: removes a path's own assignment, and prints who owns the path now.
+
 use super::assign;
 use crate::{Context, Result};
 

@@ -1,3 +1,5 @@
+//! `memhold undo`: previews or applies an undo. Only `--apply` changes anything.
+
 use std::collections::BTreeSet;
 
 use anstyle::{AnsiColor, Style};

@@ -1,3 +1,6 @@
+//! `memhold verify`: reads a whole store or backup, and says what is damaged. It changes nothing.
+//! `backup` and `restore` share its checks and its words.
+
 use std::path::{Path, PathBuf};
 
 use memhold_client::{Reason, Refusal};

@@ -1,3 +1,5 @@
+//! `memhold watch`: prints page changes as they happen, always in whole commits.
+
 use memhold_client::Revision;
 
 use crate::table::{Limit, Table};

@@ -1,4 +1,5 @@
-//! Handing the flags to another process: a child, or one that an editor starts later.
+//! Forwards the common flags to another process, so that it reaches the same daemon as the same
+//! caller. That process is a child, or one that an editor starts later from what `setup` wrote.
 
 use std::path::PathBuf;
 
@@ -11,7 +12,8 @@ impl Context {
     /// The flags that [`Self::portable_flags`] writes, each of which takes a value.
     pub const PORTABLE_FLAGS: [&str; 5] = ["--data", "--addr", "--ca-file", "--token-file", "--as"];
 
-    /// With the daemon and the caller that `words` name, where this command line names none.
+    /// Takes the daemon and the caller from the flags in `words`, where this command line names
+    /// none.
     pub fn or_flags(&self, words: &[String]) -> Self {
         let [data, addr, ca_file, token_file, act_as] = Self::PORTABLE_FLAGS
             .map(|flag| words.windows(2).find(|pair| pair[0] == flag).map(|pair| pair[1].clone()));
@@ -25,7 +27,8 @@ impl Context {
         }
     }
 
-    /// Flags that name the same daemon and caller from any folder and shell. No token is among them.
+    /// Returns flags that name the same daemon and caller from any folder and shell. No token is
+    /// among them.
     pub fn portable_flags(&self) -> Result<Vec<String>> {
         let absolute = |path: Option<PathBuf>| -> Result<Option<String>> {
             let Some(path) = path else { return Ok(None) };

@@ -1,4 +1,5 @@
-//! The flags that every command takes, and the client that they describe.
+//! The flags that every command takes, and the client that they describe. A flag goes before its
+//! variable, and a variable before the default.
 
 mod forward;
 
@@ -66,7 +67,7 @@ impl Context {
         Ok(given.or(otherwise).map_or_else(default_data_folder, Ok)?)
     }
 
-    /// For `run`, to which `--as` names the command's agent and not the caller's.
+    /// Takes `--as` out for `run`, to which it names the command's agent and not the caller's.
     pub fn without_as(&self) -> (Self, Option<String>) {
         (Self { act_as: None, ..self.clone() }, self.act_as.clone())
     }
@@ -92,13 +93,13 @@ impl Context {
     }
 
     pub fn retry_for(&self) -> Duration {
-        // With several daemons, it must outlast a failover.
+        // With several daemons, the retries must outlast a failover.
         let addresses = self.addr.clone().or_else(|| variable("MEMHOLD_ADDR"));
         let has_several = addresses.is_some_and(|addresses| addresses.contains(','));
         self.retry_for.unwrap_or(Duration::from_secs(if has_several { 10 } else { 3 }))
     }
 
-    /// With a session label of its own, unless it was given one.
+    /// Makes up a session label that starts with `prefix`, unless the user gave one.
     pub fn with_default_session(&self, prefix: &str) -> Self {
         let session = self.given_session();
         Self {

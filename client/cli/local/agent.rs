@@ -120,8 +120,8 @@ pub async fn ensure_daemon(context: &Context) -> Result<()> {
     Ok(())
 }
 
-/// The same flags, for a caller that is never admin by default: the one that they name, or else the
-/// agent of the project that `folder` is in.
+/// Returns the caller that the flags name, or else the agent of the project that `folder` is in.
+/// Either way, the caller is never admin by default.
 pub async fn identify(context: &Context, folder: &Path) -> Result<(Context, Client)> {
     ensure_daemon(context).await?;
     let context = match context.acts_as() {

@@ -1,4 +1,5 @@
-//! A daemon that outlives whatever started it.
+//! Starts, finds and stops a daemon that outlives whatever started it, for `mcp`, `hook`, `serve
+//! --detach` and `stop`. A process id counts only while its file is locked.
 
 use std::fs::{self, File, TryLockError};
 use std::io;
@@ -15,7 +16,7 @@ use tokio::process::Command;
 use crate::{Error, Result};
 
 const POLL: Duration = Duration::from_millis(10);
-/// Its output starts afresh at a start that finds more than this.
+/// The daemon's output file is emptied at a start that finds it larger than this.
 const LOG_BYTES: u64 = 8 << 20;
 
 pub fn log_file(data: &Path) -> PathBuf {
@@ -35,7 +36,7 @@ fn memhold(data: &Path) -> Result<Command> {
 
 /// Starts the folder's daemon unless it is running.
 ///
-/// That is left to `serve --detach`, which then exits. The daemon is so no descendant of this
+/// The start is left to `serve --detach`, which then exits. So the daemon is no descendant of this
 /// process, and survives an editor that kills the whole tree below it.
 pub async fn ensure(data: &Path) -> Result<()> {
     if files::served_address(data).is_ok() {
@@ -59,7 +60,7 @@ pub async fn ensure(data: &Path) -> Result<()> {
 
 /// Runs this process's command line again in the background, and returns the daemon's URL.
 pub async fn detach(data: &Path) -> Result<String> {
-    // Of several that start together, the first starts the daemon and the rest find it.
+    // When several processes get here together, the first starts the daemon and the rest find it.
     let _turn = super::lock(super::folder(data, "")?.join("start.lock")).await?;
     if let Ok(url) = files::served_address(data) {
         let why = Refusal::new(Reason::Busy, format!("a daemon is already serving, at {url}"));
@@ -110,8 +111,8 @@ pub fn last_error(output: &str) -> Option<Refusal> {
     })
 }
 
-/// For the daemon itself: leaves its terminal, and says which process it is for as long as the
-/// returned file is open.
+/// Detaches this process from its terminal, and writes its id to a file. The id counts for as long
+/// as the returned file is open.
 pub fn become_daemon(data: &Path) -> Result<File> {
     let become_daemon = || {
         rustix::process::setsid()?;

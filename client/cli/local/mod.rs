@@ -34,7 +34,7 @@ async fn lock(path: PathBuf) -> Result<File> {
     locking.await.unwrap_or_else(|error| Err(io::Error::other(error))).map_err(Error::io(&what))
 }
 
-/// For a file that cannot be made again, so that one that cannot be read is an error.
+/// Reads a state file. A damaged one is an error, since what it held cannot be made again.
 pub fn load<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
     let bytes = match fs::read(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),

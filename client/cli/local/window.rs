@@ -36,7 +36,7 @@ impl Notified {
     }
 
     pub fn load(data: &Path, session: &str) -> Result<Option<Self>> {
-        // It can be made again.
+        // This state can be made again, so a damaged file counts as none.
         Ok(super::load(&Self::file(data, session)?).unwrap_or_default())
     }
 
@@ -50,7 +50,7 @@ struct Window {
     session: String,
 }
 
-/// For a hook: notes the session that its window is in now.
+/// Records, from a hook, which session its Claude Code window is in now.
 pub fn enter(data: &Path, session: &str) -> Result<()> {
     let named = std::env::var("CLAUDE_PID").ok().and_then(|pid| pid.parse().ok());
     let window: u32 = named.unwrap_or_else(std::os::unix::process::parent_id);
@@ -58,7 +58,7 @@ pub fn enter(data: &Path, session: &str) -> Result<()> {
     super::save(&file, &Window { session: session.to_owned() })
 }
 
-/// For an MCP server that started at `started`: the session of the window that started it.
+/// Finds the present session of the window that started this MCP server at `started`.
 pub fn session(data: &Path, started: SystemTime) -> Option<String> {
     let given = std::env::var("CLAUDE_CODE_SESSION_ID").ok().filter(|id| !id.is_empty());
     let window = std::os::unix::process::parent_id();

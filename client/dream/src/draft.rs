@@ -1,4 +1,5 @@
-//! A proposal before it is filed.
+//! A proposal before it is filed. `tidy` and `consolidate` make drafts, `gate` checks them, and
+//! `dream` files them.
 
 use std::collections::BTreeMap;
 
@@ -19,10 +20,10 @@ pub enum PageChange {
 #[derive(Clone, Debug, Default)]
 pub struct Draft {
     pub reason: String,
-    /// By path.
+    /// The key is the page's path.
     pub changes: BTreeMap<String, PageChange>,
     pub promotions: BTreeMap<String, String>,
-    /// Sources, and words from them.
+    /// Each quote is a source's id, and words from that source.
     pub quotes: Vec<(u64, String)>,
 }
 
@@ -60,7 +61,7 @@ impl Draft {
         proposal
     }
 
-    /// The same, as `memhold propose` reads it.
+    /// Writes the proposal as the JSON that `memhold propose` reads.
     pub(crate) fn to_input(&self, memory: &Memory) -> Value {
         let base = |path: &str| memory.get(path).map(|page| page.info.revision);
         let changes = self.changes.iter().map(|(path, step)| match (step, base(path)) {

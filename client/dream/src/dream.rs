@@ -26,16 +26,16 @@ pub struct Dream {
     pub thresholds: Thresholds,
     /// File nothing, and leave the sources to be read again.
     pub is_dry_run: bool,
-    /// Where it remembers how far it has read. It is used only with a model.
+    /// In this folder a dream remembers how far it has read. It is used only with a model.
     pub state: PathBuf,
 }
 
 /// What a run has to tell as it goes.
 pub enum Update<'a> {
-    /// What it is doing, and how many steps of how many it has done.
+    /// The run says what it is doing, and how many steps of how many it has done.
     Progress(&'static str, u64, u64),
     Filed(&'a Filed),
-    /// In a dry run, with the draft as `memhold propose` would read it.
+    /// A dry run made this draft, which is also given as `memhold propose` would read it.
     Drafted(&'a Draft, serde_json::Value, &'a [Checked]),
     /// Something that came to nothing, and why.
     Refused(&'a str, &'a Refusal),
@@ -46,11 +46,11 @@ pub struct Summary {
     pub pages: usize,
     pub sources: usize,
     pub findings: usize,
-    /// Filed, or in a dry run drafted.
+    /// This counts the proposals that were filed or, in a dry run, drafted.
     pub proposals: usize,
     pub duplicates: usize,
     pub refused: usize,
-    /// Replies that were no use. What they were about is read again by the next run.
+    /// This counts the replies that were no use. The next run reads again what they were about.
     pub failed_calls: usize,
     /// Why it stopped before it was done.
     pub stopped: Option<String>,

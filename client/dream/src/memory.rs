@@ -1,4 +1,5 @@
-//! The folder that is dreamt about, as it was at one revision.
+//! The folder that a run works on, read whole at one revision. Every draft of the run is based on
+//! these versions.
 
 use std::collections::BTreeMap;
 
@@ -16,7 +17,7 @@ pub struct Page {
 pub struct Memory {
     pub folder: Path,
     pub revision: Revision,
-    /// By folded path.
+    /// The key is the page's folded path.
     pub pages: BTreeMap<String, Page>,
 }
 

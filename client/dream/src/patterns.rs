@@ -15,11 +15,11 @@ use crate::memory::Memory;
 
 const QUOTE_PAIRS: [(char, char); 5] =
     [('"', '"'), ('\'', '\''), ('`', '`'), ('“', '”'), ('‘', '’')];
-/// Flags that people write after a regular expression. Each is on anyway.
+/// People write these flags after a regular expression. Each is on anyway.
 const ENDINGS: [&str; 8] = ["/", "/i", "/g", "/m", "/gi", "/ig", "/gm", "/gim"];
 
 struct Pattern {
-    /// As the file has it, without its slashes or quotes.
+    /// This is the pattern as the file has it, without its slashes or quotes.
     text: String,
     regex: Regex,
 }
@@ -72,8 +72,8 @@ pub struct Patterns {
 }
 
 impl Patterns {
-    /// Lines of `keep: PATTERN` and `drop: PATTERN`, which may be the items of a list. A pattern is
-    /// text, or a regular expression between slashes, and case does not count.
+    /// Reads lines of `keep: PATTERN` and `drop: PATTERN`, which may be the items of a list. A
+    /// pattern is text, or a regular expression between slashes, and case does not count.
     pub fn parse(text: &str, file: &str) -> Result<Self> {
         let mut patterns = Self::default();
         let text = text.replace("\r\n", "\n").replace(['\u{feff}', '\u{200b}'], "");

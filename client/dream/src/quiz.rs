@@ -1,4 +1,5 @@
-//! Measuring a memory by the questions that a model can answer from it.
+//! Measures a memory by the questions that a model can answer from it, for `memhold quiz` and
+//! `bench dream`. Answers are scored by the text that they hold, and not by a model.
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use memhold_client::{Reason, Refusal, Result};
@@ -16,7 +17,7 @@ pub struct Question {
     pub question: String,
     /// A right answer holds this text, in any case.
     pub answer: String,
-    /// For a question that the memory could mislead: text that only a misled answer holds.
+    /// If the memory could mislead on this question, only a misled answer holds this text.
     pub misled: Option<String>,
 }
 
@@ -24,7 +25,7 @@ pub struct Question {
 pub struct Score {
     pub right: usize,
     pub misled: usize,
-    /// Replies that were cut off, empty or only thoughts.
+    /// This counts the replies that were cut off, empty or only thoughts.
     pub unanswered: usize,
     pub questions: usize,
     /// What the model read and wrote for all the questions.

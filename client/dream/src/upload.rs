@@ -1,4 +1,5 @@
-//! Uploading a file as a source. Only the turns that the source lacks are sent.
+//! Uploads a file as a source, for `memhold source add`. Only the turns that the source lacks are
+//! sent, so uploading a file again is safe.
 
 use std::path::{Path, PathBuf};
 

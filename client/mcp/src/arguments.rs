@@ -1,4 +1,5 @@
-//! A call's arguments, as models really send them.
+//! Checks a call's arguments against the catalogue, for `tools`. It allows for what models really
+//! send, such as a number for a string or a blank for an absent value.
 
 use std::collections::HashMap;
 
@@ -59,7 +60,7 @@ impl Arguments {
         Path::parse_page(self.text("path").trim_start_matches("./"))
     }
 
-    /// Empty if it is absent.
+    /// Returns the argument, or empty text if it was not given.
     pub fn text(&self, name: &str) -> &str {
         self.get(name).unwrap_or_default()
     }

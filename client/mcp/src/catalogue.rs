@@ -1,4 +1,5 @@
-//! What a model is told: the server's instructions, and the tools with their arguments.
+//! All that a model is told in advance: the server's instructions, and the tools with their
+//! arguments. `server` lists it, and `arguments` checks calls against it.
 
 use rmcp::model::{JsonObject, ToolAnnotations};
 use serde_json::json;
@@ -6,7 +7,7 @@ use serde_json::json;
 #[derive(Clone, Copy)]
 pub enum Wording {
     Plain,
-    /// For weaker models, which do not look in memory unless they are told to.
+    /// This wording is for weaker models, which do not look in memory unless they are told to.
     Strict,
 }
 
@@ -36,7 +37,7 @@ pub enum Action {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Need {
     Required,
-    /// It must be given, but may be empty.
+    /// The argument must be given, but may be empty.
     Given,
     Optional,
 }

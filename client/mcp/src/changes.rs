@@ -1,4 +1,5 @@
-//! What has changed lately, as a line for each page.
+//! Sums up what has changed lately, as a line for each page, for `memory_changes` and the command
+//! line's hooks. Whatever it leaves out, it says so.
 
 use std::collections::{BTreeSet, HashMap};
 

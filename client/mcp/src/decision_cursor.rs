@@ -1,4 +1,5 @@
-//! How far a client has been told of the decisions on its agent's proposals.
+//! How far a client has been told of the decisions on its agent's proposals. `tools` adds the new
+//! ones to each reply, and tells each once.
 
 use memhold_client::{Client, Revision};
 use parking_lot::Mutex;

@@ -26,7 +26,7 @@ pub fn read_base(path: &Path, base: &str) -> Result<Revision> {
     })
 }
 
-/// Where the next part of a version starts.
+/// Makes the cursor that says where the next part of a version starts.
 pub fn cursor(path: &Path, revision: Revision, offset: usize) -> String {
     write(path, &format!("{revision}.{offset}"))
 }

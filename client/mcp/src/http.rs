@@ -20,7 +20,8 @@ use tokio::net::TcpListener;
 use crate::catalogue::Wording;
 use crate::server::{Caller, Server};
 
-/// Each has a connection to the daemon. One that is dropped only loses its notices.
+/// This many callers are cached, each with a connection to the daemon. A caller that is dropped
+/// only loses its notices.
 const CALLERS: usize = 512;
 /// JSON can take six bytes for one of a page's.
 const BODY_BYTES: usize = 7 * limits::PAGE_BYTES;
@@ -32,7 +33,7 @@ pub struct Http {
     pub retry_for: Duration,
     /// The session label of requests that name none.
     pub session: String,
-    /// Beside those of loopback.
+    /// These hosts and origins are allowed beside those of loopback.
     pub hosts: Vec<String>,
     pub origins: Vec<String>,
 }

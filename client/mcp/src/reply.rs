@@ -21,14 +21,14 @@ pub fn tagged(kind: &str, attributes: &[(&str, &str)], text: &str) -> String {
     format!("<{name}{attributes}>\n{text}{end}</{name}>")
 }
 
-/// As much as fits, in whole lines unless that would leave out over half of it.
+/// Returns as much of the text as fits, in whole lines unless that would leave out over half of it.
 pub(crate) fn head(text: &str, bytes: usize) -> &str {
     let fits = cut(text, bytes);
     let line_end = fits.rfind('\n').filter(|at| fits.len() < text.len() && *at >= bytes / 2);
     line_end.map_or(fits, |at| &fits[..=at])
 }
 
-/// As many of the lines as fit, and how many that is.
+/// Joins as many of the lines as fit, and says how many that is.
 pub(crate) fn fit(lines: impl IntoIterator<Item = String>, bytes: usize) -> (String, usize) {
     let mut text = String::new();
     let mut count = 0;

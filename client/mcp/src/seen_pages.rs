@@ -9,7 +9,8 @@ use parking_lot::Mutex;
 
 use crate::reply;
 
-/// Each is looked up after every call, so a call's cost does not grow with the store's traffic.
+/// Each remembered page is looked up after every call, so a call's cost does not grow with the
+/// store's traffic.
 const PAGES: usize = 32;
 const NOTICE_BYTES: usize = 1500;
 
@@ -46,7 +47,7 @@ impl SeenPages {
         let mut lines = Vec::new();
         for (page, last) in pages.iter().zip(lookups) {
             let Some(last) = last.ok().flatten() else { continue };
-            // Unless another call has just moved it on.
+            // The page is looked for again, since another call may just have read or written it.
             let mut known = self.0.lock();
             let at = known.iter().position(|known| known == page);
             if let Some(at) = at

@@ -1,4 +1,5 @@
-//! The protocol's side of the tools, and its stdio transport.
+//! Answers MCP's requests for both transports, and serves the one on stdio. It only lists the tools
+//! and passes calls to `tools`.
 
 use std::io;
 use std::sync::Arc;
@@ -36,7 +37,7 @@ impl Caller {
 #[derive(Clone)]
 pub struct Server {
     pub wording: Wording,
-    /// Absent over HTTP, where each request brings its own.
+    /// Over HTTP this is `None`, since each request brings its own caller.
     pub caller: Option<Arc<Caller>>,
 }
 

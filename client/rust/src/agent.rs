@@ -1,4 +1,5 @@
-//! Agents, their grants and their tokens.
+//! The calls that manage agents, their grants and their tokens. Each token is made here, and the
+//! daemon is sent only its hash.
 
 use std::time::Duration;
 
@@ -33,7 +34,7 @@ impl NewAgent {
         Self(v1::AddAgentRequest { ttl: ttl.into().and_then(wire::duration), ..self.0 })
     }
 
-    /// Whether it gets `agents/NAME/`.
+    /// Says whether the agent gets the folder `agents/NAME/`.
     pub fn scratchpad(self, wanted: bool) -> Self {
         Self(v1::AddAgentRequest { no_scratchpad: !wanted, ..self.0 })
     }
@@ -55,7 +56,7 @@ impl GrantChanges {
         self
     }
 
-    /// What to do with what the agent owns in a folder that is being hidden from it.
+    /// Says what to do with what the agent owns in a folder that is being hidden from it.
     pub fn beneath(self, beneath: Beneath) -> Self {
         Self(v1::SetGrantsRequest { beneath: beneath.to_wire(), ..self.0 })
     }
@@ -67,14 +68,14 @@ fn new_token() -> Result<Token> {
 }
 
 impl Client {
-    /// For a manager: adds an agent and returns its token, which the daemon never sees.
+    /// Adds an agent and returns its token, which the daemon never sees. It needs `manage`.
     pub async fn add_agent(&self, agent: NewAgent) -> Result<Token> {
         let token = new_token()?;
         let request = v1::AddAgentRequest { token_sha256: token.sha256().to_string(), ..agent.0 };
         call!(self, write AgentServiceClient::add_agent(request)).map(|_| token)
     }
 
-    /// One agent, even a retired one. Only a manager can look at others.
+    /// Gets one agent, even a retired one. Only a manager can look at others.
     pub async fn agent(&self, name: &str) -> Result<Agent> {
         let request = v1::GetAgentRequest { name: name.to_owned() };
         wire::record(call!(self, read AgentServiceClient::get_agent(request))?.agent)
@@ -88,7 +89,7 @@ impl Client {
         Ok(Revision(call!(self, write AgentServiceClient::retire_agent(request))?.revision))
     }
 
-    /// For a manager, every agent that is not retired; for any other caller, itself.
+    /// Lists every agent that is not retired. A caller who is no manager gets only itself.
     pub async fn agents(&self) -> Result<Listing<Agent>> {
         self.list_agents(false).await
     }

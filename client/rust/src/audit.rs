@@ -1,4 +1,5 @@
-//! The audit log, for managers.
+//! The calls that read the audit log, for managers. A [`Follow`] keeps the daemon's cursor, so it
+//! misses and repeats nothing when it reconnects.
 
 use std::time::SystemTime;
 
@@ -33,22 +34,22 @@ impl Moment {
 pub struct EventFilter(v1::EventFilter);
 
 impl EventFilter {
-    /// At this page, or in this folder.
+    /// Keeps the events at this page, or in this folder.
     pub fn path(self, path: impl Into<String>) -> Self {
         Self(v1::EventFilter { path: path.into(), ..self.0 })
     }
 
-    /// Where this agent acted, held the lease, or is the subject.
+    /// Keeps the events in which this agent acted, held the lease, or is the subject.
     pub fn agent(self, agent: impl Into<String>) -> Self {
         Self(v1::EventFilter { agent: agent.into(), ..self.0 })
     }
 
-    /// Where this session acted or held the lease.
+    /// Keeps the events in which this session acted or held the lease.
     pub fn session(self, session: impl Into<String>) -> Self {
         Self(v1::EventFilter { session: session.into(), ..self.0 })
     }
 
-    /// Of any of these kinds.
+    /// Keeps the events of any of these kinds.
     pub fn kinds(self, kinds: impl IntoIterator<Item = EventKind>) -> Self {
         Self(v1::EventFilter {
             kinds: kinds.into_iter().map(EventKind::to_wire).collect(),
@@ -56,12 +57,12 @@ impl EventFilter {
         })
     }
 
-    /// After this revision, or from this time on.
+    /// Keeps the events after this revision, or from this time on.
     pub fn since(self, since: impl Into<Option<Moment>>) -> Self {
         Self(v1::EventFilter { since: since.into().and_then(Moment::to_wire), ..self.0 })
     }
 
-    /// Up to and including this revision or time.
+    /// Keeps the events up to and including this revision or time.
     pub fn until(self, until: impl Into<Option<Moment>>) -> Self {
         Self(v1::EventFilter { until: until.into().and_then(Moment::to_wire), ..self.0 })
     }

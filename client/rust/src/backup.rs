@@ -1,4 +1,5 @@
-//! Backing up.
+//! The call that streams a backup. Unlike other streams it does not resume, since its parts must
+//! all come from one revision.
 
 use memhold_model::{Reason, Refusal, Revision};
 use memhold_proto::v1::{self, backup_service_client::BackupServiceClient};
@@ -13,8 +14,8 @@ pub struct Backup {
 }
 
 impl Client {
-    /// For admin: starts a backup of everything acknowledged so far. It does not resume: after an
-    /// error, start another.
+    /// Starts a backup of everything acknowledged so far. Only admin may. A backup does not resume:
+    /// after an error, start another.
     pub async fn backup(&self) -> Result<Backup> {
         let pieces = self.read(async |service| {
             Ok(BackupServiceClient::new(service.channel())

@@ -1,4 +1,5 @@
-//! The brief, and promoting lines into it.
+//! The calls that get the brief, which is the index that a session starts with, and that promote
+//! lines into it.
 
 use memhold_model::Revision;
 use memhold_proto::v1::{self, brief_service_client::BriefServiceClient};
@@ -11,17 +12,17 @@ use crate::{Brief, Client, Listing, Promotion, Result, Usage};
 pub struct BriefOptions(v1::GetBriefRequest);
 
 impl BriefOptions {
-    /// Only this folder.
+    /// Covers only this folder.
     pub fn folder(self, folder: impl Into<String>) -> Self {
         Self(v1::GetBriefRequest { folder: folder.into(), ..self.0 })
     }
 
-    /// In place of 200.
+    /// Sets the most lines, which is 200 by default.
     pub fn max_lines(self, lines: impl Into<Option<u32>>) -> Self {
         Self(v1::GetBriefRequest { max_lines: lines.into(), ..self.0 })
     }
 
-    /// In place of 25,000.
+    /// Sets the most bytes, which is 25,000 by default.
     pub fn max_bytes(self, bytes: impl Into<Option<u32>>) -> Self {
         Self(v1::GetBriefRequest { max_bytes: bytes.into(), ..self.0 })
     }
@@ -31,12 +32,12 @@ impl BriefOptions {
 pub struct PromoteOptions(v1::PromoteRequest);
 
 impl PromoteOptions {
-    /// Only if the page is still at this revision.
+    /// Promotes only if the page is still at this revision.
     pub fn base(self, base: impl Into<Option<Revision>>) -> Self {
         Self(v1::PromoteRequest { base_revision: base.into().map(|base| base.0), ..self.0 })
     }
 
-    /// Only into the brief of the page's owner.
+    /// Puts the line only into the brief of the page's owner.
     pub fn owner_only(self, owner_only: bool) -> Self {
         Self(v1::PromoteRequest { owner_only, ..self.0 })
     }
@@ -57,7 +58,7 @@ impl Client {
         call!(self, read BriefServiceClient::get_brief(options.0)).map(Brief::from)
     }
 
-    /// For a manager: puts exactly this line into the brief of everyone who may read the page.
+    /// Puts exactly this line into the brief of everyone who may read the page. It needs `manage`.
     pub async fn promote(
         &self,
         path: &str,
@@ -69,7 +70,8 @@ impl Client {
         Ok(Revision(call!(self, write BriefServiceClient::promote(request))?.revision))
     }
 
-    /// For a manager: removes a page's line. The message says why, and may be empty.
+    /// Removes a page's line from the brief. It needs `manage`. The message says why, and may be
+    /// empty.
     pub async fn demote(&self, path: &str, message: &str) -> Result<Revision> {
         let request = v1::DemoteRequest {
             path: path.to_owned(),

@@ -1,4 +1,5 @@
-//! Changing pages.
+//! The calls that change pages, and the builders of their changes. Every change states what it
+//! assumes. Commits share the stream in `pipeline`, unless they could hold it up.
 
 use std::time::{Duration, Instant};
 
@@ -82,7 +83,7 @@ impl Change {
         self
     }
 
-    /// For an append: its text must be a quote from the source with this id or name.
+    /// Requires an append's text to be a quote from the source with this id or name.
     pub fn cite(mut self, source: impl Into<String>) -> Self {
         if let Some(Kind::Append(append)) = &mut self.0.kind {
             append.cite = source.into();

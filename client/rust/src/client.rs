@@ -1,4 +1,5 @@
-//! The client, and how it is set up.
+//! The client, and the builder that says where the daemon is and who is calling. The other modules
+//! add the client's calls, one module for each service of the protocol.
 
 use std::env;
 use std::path::PathBuf;
@@ -72,7 +73,7 @@ impl Builder {
         Self { data: Some(folder.into()), ..self }
     }
 
-    /// For TLS: trust the authorities in this PEM file, and not the system's.
+    /// Trusts the authorities in this PEM file for TLS, and not the system's.
     pub fn ca_file(self, file: impl Into<PathBuf>) -> Self {
         Self { ca_file: Some(file.into()), ..self }
     }
@@ -86,12 +87,12 @@ impl Builder {
         Self { session: label.into(), ..self }
     }
 
-    /// For admin: act as this agent, with its rights. Both names are logged.
+    /// Lets admin act as this agent, with that agent's rights. Both names are logged.
     pub fn act_as(self, agent: impl Into<String>) -> Self {
         Self { act_as: Some(agent.into()), ..self }
     }
 
-    /// For a client that works for others, to whom this process's lease is nothing.
+    /// Forgets this process's lease, for a client that makes calls on behalf of others.
     #[doc(hidden)]
     pub fn without_lease(self) -> Self {
         Self { inherited: None, ..self }
@@ -143,7 +144,7 @@ impl Client {
         Builder::from_env()?.build()
     }
 
-    /// The same agent on the same connection, under another session label.
+    /// Returns the same agent on the same connection, under another session label.
     pub fn with_session(&self, label: &str) -> Result<Self> {
         let identity = Identity::new(self.identity.act_as.clone(), Session::parse(label)?)?;
         Ok(Self { identity: Arc::new(identity), pipeline: Arc::default(), ..self.clone() })

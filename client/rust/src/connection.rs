@@ -1,4 +1,5 @@
-//! The connection to a daemon, and the headers that say who is calling.
+//! Finds a daemon and connects to it, for `retry`, and adds the headers that say who is calling. A
+//! data folder's admin token is sent only to the daemon that serves that folder.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -27,7 +28,7 @@ use crate::{Result, default_data_folder, local, retry};
 #[derive(Clone, Copy)]
 struct Timeouts {
     connect: Duration,
-    /// Later, it is given up within the sum of these.
+    /// Once it is connected, a silent daemon is given up within the sum of these two.
     ping_interval: Duration,
     ping_timeout: Duration,
 }
@@ -37,7 +38,7 @@ const ONE_ADDRESS: Timeouts = Timeouts {
     ping_interval: Duration::from_secs(5),
     ping_timeout: Duration::from_secs(10),
 };
-/// With other addresses to try. It is about as long as the daemons wait for a silent leader.
+/// With other addresses to try, a client waits about as long as the daemons do for a silent leader.
 const SEVERAL_ADDRESSES: Timeouts = Timeouts {
     connect: Duration::from_secs(1),
     ping_interval: Duration::from_secs(1),
@@ -59,11 +60,12 @@ pub(crate) struct Transport {
 pub(crate) struct Connection {
     addresses: Vec<Uri>,
     data: Option<PathBuf>,
-    /// Present if an address needs it.
+    /// There is a connector only if an address needs one.
     tls: Option<TlsConnector>,
     token: Option<Token>,
     transport: parking_lot::Mutex<Option<Arc<Transport>>>,
-    /// Held while connecting. It counts the connections, to start each at the next address.
+    /// This lock is held while connecting. It counts the connections, to start each at the next
+    /// address.
     connecting: tokio::sync::Mutex<usize>,
     /// Request ids count up from a random one, and so land together in the daemon's table.
     first_id: u128,
@@ -162,8 +164,8 @@ impl Connection {
         self.transport.lock().take_if(|transport| Arc::ptr_eq(transport, failed));
     }
 
-    /// Where to connect, and with which token. The data folder is read each time, because a daemon
-    /// on port 0 comes back on another.
+    /// Finds where to connect, and with which token. The data folder is read each time, because a
+    /// daemon on port 0 comes back on another.
     fn route(&self) -> Result<(Vec<Uri>, Token)> {
         if let Some(token) = self.token.as_ref().filter(|_| !self.addresses.is_empty()) {
             return Ok((self.addresses.clone(), token.clone()));
@@ -287,7 +289,7 @@ pub(crate) struct Service {
 }
 
 impl Service {
-    /// What a generated client is made from.
+    /// Returns the channel from which a generated client is made.
     pub fn channel(self) -> InterceptedService<Channel, Self> {
         InterceptedService::new(self.transport.channel.clone(), self)
     }

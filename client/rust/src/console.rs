@@ -1,4 +1,4 @@
-//! Signing in to the web console.
+//! The call that makes a sign-in link for the web console, so that no token need reach a browser.
 
 use memhold_proto::v1::{self, console_service_client::ConsoleServiceClient};
 

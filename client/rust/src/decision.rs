@@ -1,4 +1,4 @@
-//! What others have made of the caller's proposals.
+//! The call by which an author learns what reviewers have made of its proposals.
 
 use memhold_model::Revision;
 use memhold_proto::v1::{self, proposal_service_client::ProposalServiceClient};

@@ -1,4 +1,5 @@
-//! Folder settings.
+//! The calls that read and change a folder's settings. For each setting, the nearest folder that
+//! has it decides.
 
 use memhold_model::Revision;
 use memhold_proto::v1::{self, folder_service_client::FolderServiceClient};
@@ -12,12 +13,12 @@ impl Client {
         call!(self, read FolderServiceClient::get_folder(request)).map(Folder::from)
     }
 
-    /// For a manager: changes the settings that are given, and keeps the folder's others.
+    /// Changes the settings that are given, and keeps the folder's others. It needs `manage`.
     pub async fn set_folder(&self, folder: &str, settings: FolderSettings) -> Result<Revision> {
         self.change_folder(folder, settings, false).await
     }
 
-    /// For a manager: makes these the folder's only settings.
+    /// Makes these the folder's only settings. It needs `manage`.
     pub async fn reset_folder(&self, folder: &str, settings: FolderSettings) -> Result<Revision> {
         self.change_folder(folder, settings, true).await
     }

@@ -1,4 +1,5 @@
-//! A lease that looks after itself.
+//! A lease that renews itself, and is released when it is dropped. `pool` builds its claims on it.
+//! Safety rests on the fence, and never on the guard noticing a loss in time.
 
 use std::time::Duration;
 

@@ -1,4 +1,5 @@
-//! The lease that `memhold lease run` or `pool work` holds for the whole of this process.
+//! The lease that `memhold lease run` or `pool work` holds for the whole of this process. Commits
+//! and acceptances present its fence for that page, unless the caller gives another.
 
 use std::env;
 

@@ -95,7 +95,7 @@ impl Client {
         wire::record(call!(self, write LeaseServiceClient::release_lease(request))?.lease)
     }
 
-    /// For a manager: ends whichever lease a page has, or only the one with this fence. The
+    /// Ends whichever lease a page has, or only the one with this fence. It needs `manage`. The
     /// message says why, for the log, and may be empty.
     pub async fn break_lease(
         &self,

@@ -1,4 +1,4 @@
-//! Links between pages.
+//! The calls that list the links between pages, and the pages that nothing links to.
 
 use memhold_proto::v1::{self, link_service_client::LinkServiceClient};
 
@@ -8,14 +8,14 @@ use crate::{Client, Link, Listing, PageInfo, Result};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum LinkFilter {
-    /// Those in a folder's pages, or those in a page and those that lead to it.
+    /// The links in a folder's pages, or the links in a page and those that lead to it.
     #[default]
     All,
-    /// Only those in the page.
+    /// Only the links in the page.
     Out,
-    /// Only those that lead to the page.
+    /// Only the links that lead to the page.
     Back,
-    /// Only those that lead to no page.
+    /// Only the links that lead to no page.
     Dead,
 }
 

@@ -1,4 +1,5 @@
-//! Lists that are fetched part by part.
+//! Lists that are fetched part by part, so that their length does not matter. Every call that
+//! returns a [`Listing`] makes it with the `list!` macro.
 
 use std::pin::Pin;
 
@@ -50,8 +51,8 @@ impl<T> Listing<T> {
         Ok(Self { fetch: Box::new(fetch), items: items.into_iter(), next_cursor, revision })
     }
 
-    /// For pages and events, the revision that the whole list shows. A watch since it misses
-    /// nothing. It is 0 for other lists.
+    /// Returns the revision that a whole list of pages or events shows. A watch since it misses
+    /// nothing. Other lists return 0.
     pub fn revision(&self) -> Revision {
         self.revision
     }

@@ -1,4 +1,5 @@
-//! Finding a daemon on this machine through its data folder.
+//! Finds a daemon on this machine through its data folder, for `connection`. The files are read at
+//! each connect, since a restart can change them.
 
 use std::fs;
 use std::io::ErrorKind;

@@ -1,4 +1,5 @@
-//! Owners.
+//! The calls that say and change who owns a path. An assignment can state whom it expects as the
+//! owner, so that two managers cannot both win.
 
 use memhold_proto::v1::{self, owner_service_client::OwnerServiceClient};
 
@@ -70,7 +71,7 @@ impl Handover {
 }
 
 impl Client {
-    /// For a manager: gives a page, or a folder if `path` ends in `/`, to an agent.
+    /// Gives a page, or a folder if `path` ends in `/`, to an agent. It needs `manage`.
     pub async fn assign(
         &self,
         path: &str,
@@ -80,7 +81,7 @@ impl Client {
         wire::required(self.assign_all([Handover::new(path, agent, options)]).await?.pop())
     }
 
-    /// For a manager: makes up to 1,000 assignments in order, all or none.
+    /// Makes up to 1,000 assignments in order, all or none. It needs `manage`.
     pub async fn assign_all(
         &self,
         handovers: impl IntoIterator<Item = Handover>,
@@ -100,8 +101,8 @@ impl Client {
         Ok(reply.assignment.map(Assignment::from))
     }
 
-    /// For a manager: removes a path's own assignment, if `expected_owner` has it or is `None`.
-    /// Returns who owns the path now.
+    /// Removes a path's own assignment, if `expected_owner` has it or is `None`, and returns who
+    /// owns the path now. It needs `manage`.
     pub async fn unassign(&self, path: &str, expected_owner: Option<&str>) -> Result<Assignment> {
         let expected_owner = expected_owner.map(str::to_owned);
         let request =

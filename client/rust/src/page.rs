@@ -1,4 +1,5 @@
-//! Reading pages.
+//! The calls that read pages, their lists and their histories. Those that change pages are in
+//! `change`.
 
 use std::sync::Arc;
 
@@ -14,7 +15,7 @@ use crate::{Client, Event, Listing, Order, Page, PageInfo, Result, wire};
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct BlameLine {
-    /// Without its line ending.
+    /// The text has no line ending.
     pub text: String,
     pub event: Arc<Event>,
     /// If `event` is a revert or an undo that put the line back, the version that first brought it.
@@ -42,8 +43,8 @@ impl Client {
         self.list_pages(folder, false).await
     }
 
-    /// At most `limit` pages of a list, up to 1,000, and the cursor of the rest if there is any.
-    /// The first cursor is empty.
+    /// Gets at most `limit` pages of a list, up to 1,000, and the cursor of the rest if there is
+    /// any. The first cursor is empty.
     #[doc(hidden)]
     pub async fn list_part(
         &self,
@@ -97,7 +98,7 @@ impl Client {
         Ok(reply.events.pop().map(Event::from))
     }
 
-    /// Each line of a page, at a revision or now.
+    /// Says which version brought each line of a page, at a revision or now.
     pub async fn blame(&self, path: &str, at: Option<Revision>) -> Result<Vec<BlameLine>> {
         let page = self.get_at(path, at).await?;
         let mut request =

@@ -1,5 +1,6 @@
-//! The commit stream, which carries all of a client's commits so that none pays for a call of its
-//! own.
+//! The commit stream, which `change` uses so that a commit does not pay for a call of its own.
+//! Answers are matched to commits by tag. If the stream ends, each unanswered commit fails, and
+//! `retry` decides whether to send it again.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};

@@ -1,4 +1,5 @@
-//! The pool, which hands paths to workers that may die or hang.
+//! The calls of the pool, which hands paths to workers that may die or hang. A [`Claim`] that is
+//! dropped gives its work back.
 
 use std::time::{Duration, Instant};
 
@@ -70,8 +71,8 @@ impl Claim {
 }
 
 impl Client {
-    /// For a manager: offers pages as work, in order, whether or not they exist. They are sent 1,000
-    /// at a time, and each such part is all or none.
+    /// Offers pages as work, in order, whether or not they exist. It needs `manage`. The paths are
+    /// sent 1,000 at a time, and each such part is all or none.
     pub async fn offer(
         &self,
         paths: impl IntoIterator<Item = impl Into<String>>,
@@ -86,7 +87,7 @@ impl Client {
         Ok(offered)
     }
 
-    /// For a manager: takes paths out of the pool, in parts as [`Self::offer`] does.
+    /// Takes paths out of the pool, in parts as [`Self::offer`] does. It needs `manage`.
     pub async fn withdraw(
         &self,
         paths: impl IntoIterator<Item = impl Into<String>>,

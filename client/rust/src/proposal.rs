@@ -1,4 +1,5 @@
-//! Proposing changes, and reviewing them.
+//! The calls that propose changes and review them. A review that comes in parts is returned whole,
+//! and only if all its parts show the same changes.
 
 use std::time::Duration;
 
@@ -18,13 +19,13 @@ impl NewProposal {
         Self(v1::ProposeRequest { reason: reason.into(), ..Default::default() }, None)
     }
 
-    /// Its base may be a revision that the page has since moved on from.
+    /// Adds a change. Its base may be a revision that the page has since moved on from.
     pub fn change(mut self, change: Change) -> Self {
         self.0.changes.push(change.0);
         self
     }
 
-    /// With a `base`, only for that version of the page.
+    /// Proposes a line for the brief. With a `base`, the line is only for that version of the page.
     pub fn promote(
         mut self,
         path: impl Into<String>,
@@ -72,7 +73,7 @@ impl NewProposal {
         self
     }
 
-    /// For a manager: accepts it in the same commit.
+    /// Accepts the proposal in the commit that files it. That needs `manage`.
     pub fn accept(mut self, accept: bool) -> Self {
         self.0.accept = accept;
         self
@@ -88,7 +89,7 @@ impl NewProposal {
 pub struct AcceptOptions(v1::AcceptProposalRequest, Duration);
 
 impl AcceptOptions {
-    /// Only if it still does just what the review with this digest showed.
+    /// Accepts only if the proposal still does just what the review with this digest showed.
     pub fn shown(self, digest: impl Into<String>) -> Self {
         Self(v1::AcceptProposalRequest { shown: digest.into(), ..self.0 }, self.1)
     }
@@ -119,7 +120,7 @@ impl Client {
         Ok(reply.into())
     }
 
-    /// Those with a path in the folder that nobody has closed, oldest first.
+    /// Lists the proposals with a path in the folder that nobody has closed, oldest first.
     pub async fn proposals(&self, folder: &str) -> Result<Listing<Proposal>> {
         self.list_proposals(folder, false).await
     }
@@ -152,7 +153,8 @@ impl Client {
         Ok(whole.into())
     }
 
-    /// For a manager, or the owner of all its pages. One that turns out stale is a conflict.
+    /// Applies a proposal. A manager may, and so may the owner of all its pages. A proposal that
+    /// turns out stale is a conflict.
     pub async fn accept(
         &self,
         id: u64,
@@ -167,7 +169,8 @@ impl Client {
         wire::record(reply.proposal)
     }
 
-    /// For whoever could accept it. For its author, this withdraws it. The message may be empty.
+    /// Closes a proposal without applying it. Whoever could accept it may, and its author withdraws
+    /// it this way. The message may be empty.
     pub async fn reject(&self, id: u64, message: &str) -> Result<Proposal> {
         let request =
             v1::RejectProposalRequest { id, message: message.to_owned(), request_id: None };

@@ -1,4 +1,5 @@
-//! Tracing, undoing and purging.
+//! The calls that deal with what should not have been written: tracing who read it, undoing it and
+//! purging it.
 
 use memhold_model::{Revision, UndoAction};
 use memhold_proto::record::read::non_empty;
@@ -16,7 +17,7 @@ use crate::{Client, Listing, Moment, Result, Trace, wire};
 pub struct Undo(v1::UndoSelection);
 
 impl Undo {
-    /// At this page, or in this folder.
+    /// Selects the changes at this page, or in this folder.
     pub fn path(self, path: impl Into<String>) -> Self {
         Self(v1::UndoSelection { path: path.into(), ..self.0 })
     }
@@ -30,7 +31,7 @@ impl Undo {
         Self(v1::UndoSelection { session: session.into(), ..self.0 })
     }
 
-    /// In any of these commits.
+    /// Selects the changes in any of these commits.
     pub fn commits(self, commits: impl IntoIterator<Item = Revision>) -> Self {
         Self(v1::UndoSelection {
             commits: commits.into_iter().map(|commit| commit.0).collect(),
@@ -38,12 +39,12 @@ impl Undo {
         })
     }
 
-    /// After this revision, or from this time on.
+    /// Selects the changes after this revision, or from this time on.
     pub fn since(self, since: impl Into<Option<Moment>>) -> Self {
         Self(v1::UndoSelection { since: since.into().and_then(Moment::to_wire), ..self.0 })
     }
 
-    /// Up to and including this revision or time.
+    /// Selects the changes up to and including this revision or time.
     pub fn until(self, until: impl Into<Option<Moment>>) -> Self {
         Self(v1::UndoSelection { until: until.into().and_then(Moment::to_wire), ..self.0 })
     }
@@ -104,7 +105,7 @@ pub struct Purged {
 }
 
 impl Client {
-    /// For a manager: who read a version, and what they wrote afterwards.
+    /// Says who read a version, and what they wrote afterwards. It needs `manage`.
     pub async fn trace(&self, path: &str, at: impl Into<Option<Revision>>) -> Result<Trace> {
         let request = v1::TraceRequest { path: path.to_owned(), at: at.into().map(|at| at.0) };
         let reply = call!(self, read RepairServiceClient::trace(request))?;
@@ -112,14 +113,16 @@ impl Client {
         Ok(reply.into())
     }
 
-    /// For a manager: what an undo would do. The list's revision is the one to [pin](Undo::pin).
+    /// Lists what an undo would do. It needs `manage`. The list's revision is the one to
+    /// [pin](Undo::pin).
     pub async fn preview_undo(&self, undo: Undo) -> Result<Listing<UndoStep>> {
         let request = v1::PreviewUndoRequest { selection: Some(undo.0), cursor: String::new() };
         list!(self, RepairServiceClient::preview_undo(request).steps, pin)
     }
 
-    /// For a manager: undoes, and keeps others' later changes. A large undo is several commits, and
-    /// `on_step` hears of each step once it is certain. After an error, running it again finishes it.
+    /// Undoes the selected changes, and keeps others' later ones. It needs `manage`. A large undo
+    /// is several commits, and `on_step` hears of each step once it is certain. After an error,
+    /// running it again finishes it.
     pub async fn apply_undo(
         &self,
         undo: Undo,
@@ -145,17 +148,17 @@ impl Client {
         }
     }
 
-    /// For admin: erases a source, and proposals' quotes of it.
+    /// Erases a source, and proposals' quotes of it. Only admin may.
     pub async fn purge_source(&self, source: u64) -> Result<Revision> {
         Ok(Revision(self.erase(Target::Source(source)).await?.revision))
     }
 
-    /// For admin: erases a proposal's text, and closes it.
+    /// Erases a proposal's text, and closes it. Only admin may.
     pub async fn purge_proposal(&self, proposal: u64) -> Result<Revision> {
         Ok(Revision(self.erase(Target::Proposal(proposal)).await?.revision))
     }
 
-    /// For admin: erases a page's past text from the data folder, and keeps its present text.
+    /// Erases a page's past text from the data folder, and keeps its present text. Only admin may.
     pub async fn purge(&self, path: &str) -> Result<Purged> {
         let reply = self.erase(Target::Path(path.to_owned())).await?;
         Ok(Purged { path: path.to_owned(), revision: Revision(reply.revision), kept: reply.kept })

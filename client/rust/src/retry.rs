@@ -1,4 +1,5 @@
-//! Trying again, without ever confusing "not applied" with "outcome unknown".
+//! The rules for trying again, which every call goes through. All tries of a write carry one
+//! request id, and "not applied" is never reported while an earlier try may have been applied.
 
 use std::error::Error;
 use std::time::{Duration, Instant, SystemTime};
@@ -22,7 +23,8 @@ const SILENT_MARKS: u32 = 4;
 pub(crate) struct Backoff(Duration);
 
 impl Backoff {
-    /// Short, because a lease may have only a second to be renewed in after a restart.
+    /// The longest pause is short, because a lease may have only a second to be renewed in after a
+    /// restart.
     const LONGEST: Duration = Duration::from_millis(250);
 
     pub fn new() -> Self {
@@ -40,13 +42,14 @@ impl Backoff {
 struct Sent(Instant, SystemTime);
 
 impl Sent {
-    /// Never zero, which would mean a first try.
+    /// The age is never zero, since the daemon would take that for a first try.
     fn age(self) -> Duration {
         self.0.elapsed().max(self.1.elapsed().unwrap_or_default()).max(Duration::from_micros(1))
     }
 }
 
-/// What a failed try means. Unless it is known not to have been applied, it may have been.
+/// Reads the refusal in a failed try. Unless the try is known not to have been applied, its outcome
+/// is unknown.
 pub(crate) fn refusal(status: &Status) -> Refusal {
     if let Some(info) = status.get_details_error_info().filter(|info| info.domain == ERROR_DOMAIN) {
         return Refusal::from_metadata(&info.reason, status.message(), info.metadata);
@@ -117,8 +120,8 @@ impl Client {
             call(service, Some(v1::RequestId { id: id.clone(), age: age.and_then(wire::duration) }))
         });
         outcome.await.map_err(|(why, in_doubt)| {
-            // These are given before the daemon has looked for the request's id, so they say nothing
-            // of an earlier try.
+            // The daemon gives these reasons before it has looked for the request's id, so they say
+            // nothing of an earlier try.
             use Reason::*;
             let is_about_this_try = matches!(
                 why.reason,

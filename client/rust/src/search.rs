@@ -1,4 +1,4 @@
-//! Searching and grepping.
+//! The calls that find pages by their words, and lines by their exact text.
 
 use memhold_proto::v1::{self, search_service_client::SearchServiceClient};
 
@@ -10,12 +10,12 @@ use crate::{Client, Found, Hit, Listing, Match, Result};
 pub struct SearchOptions(v1::SearchRequest);
 
 impl SearchOptions {
-    /// Only in this folder.
+    /// Searches only in this folder.
     pub fn folder(self, folder: impl Into<String>) -> Self {
         Self(v1::SearchRequest { folder: folder.into(), ..self.0 })
     }
 
-    /// At most this many hits, up to 1,000, and not the usual 10.
+    /// Returns at most this many hits, up to 1,000, and not the usual 10.
     pub fn limit(self, limit: u32) -> Self {
         Self(v1::SearchRequest { limit, ..self.0 })
     }
@@ -25,7 +25,7 @@ impl SearchOptions {
 pub struct GrepOptions(v1::GrepRequest);
 
 impl GrepOptions {
-    /// Only in this folder or page.
+    /// Looks only in this folder or page.
     pub fn path(self, path: impl Into<String>) -> Self {
         Self(v1::GrepRequest { path: path.into(), ..self.0 })
     }
@@ -41,7 +41,8 @@ impl GrepOptions {
 }
 
 impl Client {
-    /// Best first. The query is plain text, with double quotes around phrases that must be there.
+    /// Returns the best hits first. The query is plain text, with double quotes around phrases that
+    /// must be there.
     pub async fn search(&self, query: &str, options: SearchOptions) -> Result<Vec<Hit>> {
         Ok(self.find(query, options).await?.hits)
     }

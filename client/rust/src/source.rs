@@ -1,4 +1,5 @@
-//! Sources: transcripts and documents that evidence can quote.
+//! The calls for sources, which are the transcripts and documents that evidence can quote. A source
+//! only grows, and each append names the digest that it follows.
 
 use memhold_model::turn::Turn;
 use memhold_proto::v1::{self, source_service_client::SourceServiceClient};
@@ -61,12 +62,12 @@ impl Client {
         wire::record(call!(self, write SourceServiceClient::share_source(request))?.source)
     }
 
-    /// By its id or its name.
+    /// Finds a source by its id or its name.
     pub async fn source(&self, source: &str) -> Result<Source> {
         self.find_source(v1::GetSourceRequest { source: source.to_owned(), own: false }).await
     }
 
-    /// One of the caller's own, by its name.
+    /// Finds one of the caller's own sources by its name.
     pub async fn own_source(&self, name: &str) -> Result<Source> {
         self.find_source(v1::GetSourceRequest { source: name.to_owned(), own: true }).await
     }

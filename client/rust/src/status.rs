@@ -1,4 +1,4 @@
-//! The daemon's status.
+//! The call that says whether the daemon serves, and who the caller is to it.
 
 use memhold_proto::v1::{self, status_service_client::StatusServiceClient};
 

@@ -1,4 +1,5 @@
-//! A folder as a table.
+//! The call that reads a folder as a table. Its row is written by hand, since its JSON is not that
+//! of its message.
 
 use memhold_model::Revision;
 use memhold_proto::v1::{self, table_service_client::TableServiceClient};
@@ -7,7 +8,7 @@ use serde::Serialize;
 use crate::listing::list;
 use crate::{Client, Listing, Result};
 
-/// One page.
+/// One page, as a row of a table.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct TableRow {

@@ -1,4 +1,5 @@
-//! Watching pages change.
+//! Watches page changes. A [`Watch`] is only a revision and a stream, so it can reconnect from
+//! where it was without a gap or a repeat.
 
 use std::collections::VecDeque;
 
@@ -12,7 +13,7 @@ use crate::{Client, Event, Result};
 /// a restart, for as long as its client retries.
 pub struct Watch {
     client: Client,
-    /// Its `since` is the revision up to which the daemon has sent.
+    /// The request's `since` is the revision up to which the daemon has sent.
     request: v1::WatchRequest,
     stream: Option<Streaming<v1::WatchResponse>>,
     ready: VecDeque<v1::Event>,
@@ -28,8 +29,8 @@ impl Client {
         Ok(watch)
     }
 
-    /// What a watch since this revision would send first, without waiting for news, and the revision
-    /// to ask from next. There is more to come for as long as that is behind the daemon's.
+    /// Returns what a watch since this revision would send first, without waiting for news, and the
+    /// revision to ask from next. There is more to come for as long as that is behind the daemon's.
     #[doc(hidden)]
     pub async fn changes(&self, path: &str, since: Revision) -> Result<(Vec<Event>, Revision)> {
         let Watch { request, ready, .. } = self.watch(path, Some(since)).await?;

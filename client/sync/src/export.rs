@@ -1,4 +1,5 @@
-//! Pages into files, as of one revision.
+//! Writes pages as files, as of one revision, for `memhold export`. Unless it is told to replace,
+//! it overwrites or removes only files that an earlier export left as they are.
 
 use std::collections::HashSet;
 
@@ -55,7 +56,7 @@ pub async fn export(
     replaces: bool,
     reporter: &mut dyn Reporter,
 ) -> Result<Revision> {
-    // So that nothing is made if there is no daemon.
+    // The daemon is asked first, so that no directory is made if there is none.
     client.status().await?;
     let folder = Folder::create(directory)?;
     let _lock = folder.lock()?;
@@ -65,7 +66,8 @@ pub async fn export(
     let pages = listing.collect().await?;
     let mut new = Manifest { root: old.root.clone(), bases: old.bases.clone() };
 
-    // These go first, since a page may now stand where a folder of theirs was.
+    // The files of pages that are gone are removed first, since a page may now stand where a folder
+    // of theirs was.
     let present: HashSet<_> =
         pages.iter().map(|page| fold(&file_of(&old.root, &page.path))).collect();
     let gone: Vec<_> = old.bases.iter().filter(|(key, _)| !present.contains(*key)).collect();

@@ -18,8 +18,8 @@ fn marker_len(line: &str, sign: char) -> Option<usize> {
     (len >= MARKER_LEN && label.chars().next().is_none_or(char::is_whitespace)).then_some(len)
 }
 
-/// Where each conflict's first and last markers are. The lines between them depend on the style,
-/// and `=======` alone is a heading's underline.
+/// Finds each conflict's first and last markers. The lines between them depend on the style, and
+/// `=======` alone is a heading's underline.
 fn conflicts(text: &str) -> Vec<[usize; 2]> {
     let mut found = Vec::new();
     let mut opened = None;

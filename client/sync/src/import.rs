@@ -1,4 +1,5 @@
-//! Files into pages. Each file is a commit of its own, so one that is refused stops no other.
+//! Stores files as pages, for `memhold import`. Each file is a commit of its own, so one that is
+//! refused stops no other.
 
 use std::collections::HashMap;
 
@@ -15,14 +16,15 @@ struct Import<'a> {
     client: &'a Client,
     folder: &'a Folder,
     manifest: &'a Manifest,
-    /// By folded file name.
+    /// The key is the file's folded name.
     pages: &'a HashMap<String, PageInfo>,
     replaces: bool,
     message: &'a str,
 }
 
 impl Import<'_> {
-    /// Also returns the hash of the text that the file and the page now share.
+    /// Imports one file, and also returns the hash of the text that the file and the page now
+    /// share.
     async fn one(&self, file: &str, path: &str) -> Result<(Report, Option<Sha256>)> {
         let report = |outcome| Report::new(file, Some(path), outcome);
         let page = self.pages.get(&fold(file));

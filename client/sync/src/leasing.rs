@@ -1,4 +1,5 @@
-//! Changing a page in a folder that may require leases.
+//! Commits a change for import and the mirror, in a folder that may require leases. A lease is
+//! taken only after the daemon has asked for one.
 
 use memhold_client::{Change, Client, Commit, Committed, LeaseOptions, Reason, Result};
 

@@ -3,7 +3,8 @@
 
 pub const EDITORS: &str = "an editor's backup or temporary file";
 
-/// In the brackets of a conflict copy: Dropbox's, Nextcloud's, Obsidian Sync's and Seafile's.
+/// Dropbox, Nextcloud, Obsidian Sync and Seafile put these words in the brackets of a conflict
+/// copy.
 const BRACKETED: [&str; 3] = ["conflicted copy", "case conflict", "sfconflict "];
 
 fn name_of(file: &str) -> &str {
@@ -45,7 +46,7 @@ fn is_conflict_copy(name: &str) -> bool {
         || bracketed.is_some_and(|(inside, _)| BRACKETED.iter().any(|mark| inside.contains(mark)))
 }
 
-/// What kind of leftover the file is, if it is one.
+/// Says what kind of leftover the file is, if it is one.
 pub fn describe(file: &str) -> Option<&'static str> {
     let name = name_of(file);
     let extension = name.rsplit_once('.').map(|(_, extension)| extension.to_ascii_lowercase());

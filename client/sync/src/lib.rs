@@ -19,5 +19,5 @@ pub use import::import;
 pub use mirror::Mirror;
 pub use report::{Outcome, Report, Reporter};
 
-/// Calls that are in flight at once. The daemon syncs them together.
+/// This many calls are in flight at once, so that the daemon syncs them together.
 const IN_FLIGHT: usize = 64;

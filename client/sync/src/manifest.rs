@@ -1,4 +1,6 @@
-//! The hidden file that says which version each file was last the same as.
+//! The hidden file that says which version each file was last the same as. Import, export and the
+//! mirror all read it, to tell which side has changed. Entries that name no safe file are dropped
+//! on loading.
 
 use std::collections::BTreeMap;
 use std::io::ErrorKind;
@@ -21,7 +23,7 @@ pub struct Base {
 pub struct Manifest {
     /// The folder of pages that the files are of.
     pub root: Path,
-    /// By the file's folded name.
+    /// The key is the file's folded name.
     pub bases: BTreeMap<String, Base>,
 }
 

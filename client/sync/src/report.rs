@@ -1,4 +1,5 @@
-//! What became of each file.
+//! What became of each file. Import, export and the mirror give these reports to a [`Reporter`],
+//! and print nothing themselves. The fields are the command line's JSON.
 
 use memhold_client::{Reason, Refusal, Revision};
 use serde::Serialize;
@@ -16,10 +17,10 @@ pub enum Outcome {
     /// These three are changes to the file.
     Written,
     Removed,
-    /// It was deleted, and has been put back.
+    /// The file was deleted, and has been put back.
     Restored,
     Unchanged,
-    /// It is not something that is copied.
+    /// The file or page is not of a kind that is copied.
     Skipped,
     /// The mirror will try again.
     Waiting,
@@ -39,7 +40,7 @@ impl Outcome {
 
 #[derive(Debug, Serialize)]
 pub struct Report {
-    /// Within the local folder.
+    /// The name is relative to the local folder.
     pub file: String,
     pub path: Option<String>,
     pub outcome: Outcome,

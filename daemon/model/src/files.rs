@@ -1,4 +1,6 @@
-//! The files in a data folder through which a local client finds its daemon.
+//! The files in a data folder through which a local client finds its daemon. The daemon writes
+//! them, and the clients read them. An address counts only while the daemon holds the lock on its
+//! file.
 
 use std::fs::{File, OpenOptions, TryLockError};
 use std::io::{self, Write};

@@ -1,4 +1,6 @@
-//! The JSON files that clients keep between runs. Each is an object with a `format`.
+//! Encodes the JSON files in which clients keep state between runs, such as the manifest of an
+//! export. Each is an object with a `format`, so that an older memhold never overwrites what a
+//! later one wrote.
 
 use std::fmt::Display;
 

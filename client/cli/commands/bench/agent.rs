@@ -15,7 +15,7 @@ pub struct Agent {
     is_unary: bool,
 }
 
-/// Each has a connection of its own.
+/// Adds this many agents, each with a connection of its own.
 pub async fn add_all(
     daemon: &TemporaryDaemon,
     agents: usize,

@@ -1,3 +1,5 @@
+//! `memhold bench`: measures a temporary daemon, and never the user's own. `load` times the work.
+
 mod agent;
 mod dream;
 mod load;
@@ -118,7 +120,7 @@ fn failed(failure: Failure) -> Error {
 }
 
 pub async fn run(context: &Context, Args { work, postgres }: Args) -> Result<()> {
-    // Caught, so that the temporary folder is removed.
+    // Signals are caught so that the temporary folder is still removed.
     let mut signals = Signals::catch_stops()?;
     let log = format!("bench-{:016x}", fastrand::u64(..));
     let mut database = None;

@@ -30,7 +30,7 @@ pub struct Report {
     list: Measured,
     peak_memory_bytes: Option<u64>,
     restart_ms: u64,
-    /// From the restart until the search index had caught up.
+    /// This is the time from the restart until the search index had caught up.
     indexed_ms: u64,
 }
 
@@ -55,14 +55,14 @@ impl Report {
     }
 }
 
-/// Only Linux says.
+/// Reads the daemon's memory in bytes from `/proc`, which only Linux has.
 fn memory(daemon: &TemporaryDaemon, field: &str) -> Option<u64> {
     let status = std::fs::read_to_string(format!("/proc/{}/status", daemon.process_id()?)).ok()?;
     let line = status.lines().find_map(|line| line.strip_prefix(field))?;
     Some(line.split_whitespace().next()?.parse::<u64>().ok()? * 1024)
 }
 
-/// Only Linux says.
+/// Reads the daemon's CPU time from `/proc`, which only Linux has.
 fn cpu_ns(daemon: &TemporaryDaemon) -> Option<u64> {
     let threads = std::fs::read_dir(format!("/proc/{}/task", daemon.process_id()?)).ok()?;
     let spent = |thread: std::fs::DirEntry| {
@@ -115,7 +115,7 @@ impl Dataset {
     }
 }
 
-/// Calls on pages picked at random, so that no cache is favoured.
+/// Makes calls on pages that are picked at random, so that no cache is favoured.
 struct RandomCalls(Dataset, Call);
 
 impl Worker for RandomCalls {

@@ -17,7 +17,7 @@ pub struct Fact {
 }
 
 impl Fact {
-    /// Its category as a heading, which any text can be made into.
+    /// Makes a heading of the fact's category, whatever text that holds.
     pub fn heading(&self) -> String {
         let plain =
             self.category.replace(|c: char| !(c.is_alphanumeric() || "/-,'".contains(c)), " ");
@@ -26,12 +26,13 @@ impl Fact {
             .unwrap_or_else(|| "Other".into())
     }
 
-    /// Its line under that heading, in its contract's page.
+    /// Writes the fact's line for its contract's page.
     pub fn item(&self) -> String {
         format!("- {}\n", serde_json::to_string(&self.quote).unwrap_or_default())
     }
 
-    /// One line of a shared page. JSON keeps a quote of several lines on it, word for word.
+    /// Writes the fact's line for a shared page. JSON keeps a quote of several lines on one, word
+    /// for word.
     pub fn entry(&self) -> String {
         format!("- {}\n", serde_json::to_string(self).unwrap_or_default())
     }
@@ -41,7 +42,8 @@ impl Fact {
 #[derive(Debug, PartialEq, Eq)]
 pub struct Count {
     pub kept: usize,
-    /// Lines that nobody should have written, or that stand more often than they were given.
+    /// This counts the lines that nobody should have written, or that stand more often than they
+    /// were given.
     pub strays: usize,
 }
 
@@ -63,12 +65,13 @@ fn tally<T: Hash + Eq>(given: impl Iterator<Item = T>, found: impl Iterator<Item
     count
 }
 
-/// In a shared page.
+/// Counts the facts that a shared page holds.
 pub fn count(facts: &[Fact], page: &str) -> Count {
     tally(facts.iter().map(Fact::entry), page.split_inclusive('\n').map(str::to_owned))
 }
 
-/// In contracts' own pages, each with its path. A fact counts only in its page, under its heading.
+/// Counts the facts in the contracts' own pages, which are given as paths and texts. A fact counts
+/// only in its page, under its heading.
 pub fn count_filed(contracts: &[Contract], pages: &[(String, String)]) -> Count {
     let given = contracts.iter().flat_map(|Contract { path, facts }| {
         facts.iter().map(move |fact| (path, fold(&fact.heading()), fact.item()))

@@ -1,4 +1,4 @@
-//! Reading the demo's facts.
+//! Reads the demo's facts from the user's file, or takes the invented ones in `facts.jsonl`.
 
 use std::path::Path;
 

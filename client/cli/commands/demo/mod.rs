@@ -1,3 +1,6 @@
+//! `memhold demo`: has scripted agents record facts in three ways, and counts what survives. It
+//! fails if memhold loses any.
+
 mod facts;
 mod fleet;
 mod input;

@@ -1,3 +1,6 @@
+//! `memhold serve`: checks the settings, and runs `memhold_server` until a signal comes. With
+//! `--detach`, it starts itself again in the background.
+
 mod settings;
 
 use std::io;
@@ -146,7 +149,7 @@ async fn serve(context: &Context, args: &Args, options: Options, store: &str) ->
         _ = signals.next() => return Ok(()),
     };
     if args.detached {
-        // It must not keep a project's folder, or its disk, in use.
+        // A background daemon must not keep a project's folder, or its disk, in use.
         std::env::set_current_dir("/").map_err(Error::io("leave the working directory"))?;
     }
     // The daemon serves whether or not anyone reads this.

@@ -131,7 +131,8 @@ impl Settings {
         self.retention.filter(|span| *span != Duration::MAX)
     }
 
-    /// With what a config file says where these say nothing. Also returns the file's data folder.
+    /// Fills in from a config file what these settings leave out. Also returns the file's data
+    /// folder.
     pub fn over(self, file: &Path) -> Result<(Self, Option<PathBuf>)> {
         let command = Self::augment_args(clap::Command::new("serve").no_binary_name(true));
         let command = command.mut_args(|flag| flag.env(None));

@@ -51,7 +51,7 @@ impl Builtin {
             Some(earlier) => local::folder(data, "projects")
                 .and(local::save(&self.state_file, &json!({ "earlier": earlier }))),
             None => {
-                // Usually there is none.
+                // The file usually does not exist, so a failure to remove it is ignored.
                 let _ = std::fs::remove_file(&self.state_file);
                 Ok(())
             }

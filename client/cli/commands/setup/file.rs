@@ -16,7 +16,7 @@ const FILE_BYTES: usize = 4 << 20;
 
 pub struct JsonFile {
     pub path: PathBuf,
-    /// Empty if there is no file.
+    /// This is the file's text, or empty if there is no file.
     saved: String,
     has_mark: bool,
     before: Map<String, Value>,
@@ -44,7 +44,7 @@ impl JsonFile {
         self.fields != self.before
     }
 
-    /// With the file's own indentation and line endings. Empty if nothing is left.
+    /// Writes the fields with the file's own indentation and line endings. No fields give no text.
     fn text(&self) -> String {
         if self.fields.is_empty() {
             return String::new();

@@ -1,3 +1,6 @@
+//! `memhold setup`: connects Claude Code to memhold by editing two of a project's files. It shows
+//! every change first, and running it again changes nothing more.
+
 mod builtin;
 mod file;
 mod memory;
@@ -212,7 +215,8 @@ pub async fn run(context: &Context, Args { harness }: Args) -> Result<()> {
         !changed.is_empty() && choices.ask(context, "Make these changes?")? == Some(false);
     let applies = !(choices.dry_run || is_declined);
     if applies {
-        // First, so that the built-in memory is never switched off with part of it left behind.
+        // The import comes first, so that the built-in memory is never switched off with part of it
+        // left behind.
         if let Some(memory) = &import {
             memory::import(context, &folder, memory).await?;
         }

@@ -70,7 +70,7 @@ fn users_words(words: &[String]) -> Vec<&str> {
     theirs
 }
 
-/// The same, if the user has added nothing to it.
+/// Returns [`hook_words`] only if the user has added nothing to the command.
 fn own_words(hook: &Value) -> Option<Vec<String>> {
     hook_words(hook).filter(|words| users_words(words.get(3..).unwrap_or_default()).is_empty())
 }
@@ -116,7 +116,7 @@ fn remove_hook(events: &mut Fields, event: Event) {
 /// How Claude Code is to run memhold.
 pub struct Launch {
     pub program: String,
-    /// Those that say where the daemon is, and who calls.
+    /// These flags say where the daemon is, and who calls.
     pub flags: Vec<String>,
     pub strict: bool,
     pub uploads: bool,

@@ -1,4 +1,5 @@
-//! From findings and pages to drafts of proposals.
+//! The second step of consolidation: the model turns findings and pages into drafts. A draft may
+//! touch only pages in the folder whose text the model was shown, or new ones.
 
 use std::collections::BTreeMap;
 
@@ -18,7 +19,7 @@ const PROMPT: &str = include_str!("../../prompts/merge.md");
 
 #[derive(Deserialize)]
 struct Answer {
-    /// Each is read by itself, so that one that is malformed spoils no other.
+    /// Each proposal is parsed by itself, so that a malformed one spoils no other.
     proposals: Vec<Value>,
 }
 
@@ -166,7 +167,8 @@ impl Consolidator<'_> {
         Ok((batches, too_long))
     }
 
-    /// Each proposal as a draft, or as its reason and why it cannot be one.
+    /// Asks the model, and returns each proposal as a draft, or as its reason and why it cannot be
+    /// one.
     pub async fn merge(
         &self,
         memory: &Memory,

@@ -1,4 +1,5 @@
-//! From the turns of sources to findings, each with a quote that is really there.
+//! The first step of consolidation: the model reads the turns of sources for findings. A finding
+//! counts only if its quote is really in those turns.
 
 use std::collections::HashSet;
 
@@ -36,7 +37,7 @@ pub struct Finding {
 /// As many turns as one call takes.
 pub struct Chunk {
     pub source: u64,
-    /// Each with a label that says whose words it holds, and when.
+    /// Each turn comes with a label that says whose words it holds, and when.
     turns: Vec<(String, String)>,
     /// The turns before this one have been given out whole.
     pub next_turn: u64,
@@ -56,7 +57,8 @@ pub struct Chunks {
 }
 
 impl Chunks {
-    /// It reads from the start all the same, since a new result can answer an old call.
+    /// The source is read from its start even if `first` is later, since a new result can answer an
+    /// old call.
     pub async fn new(client: &Client, source: &Source, first: u64) -> Result<Self> {
         let listing = client.turns(&source.id.to_string(), 0).await?;
         Ok(Self {
@@ -114,7 +116,7 @@ impl Chunks {
             room = fits - text.len();
             turns.push((label, text));
         }
-        // Even one without turns says how far the source has been read.
+        // Even a chunk without turns says how far the source has been read.
         let is_news = std::mem::replace(&mut self.told, self.next_turn) < self.next_turn;
         Ok((is_news || !turns.is_empty()).then_some(Chunk {
             source: self.source,

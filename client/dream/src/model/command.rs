@@ -1,4 +1,5 @@
-//! Any command as a model: it reads the prompt on stdin, and prints the reply.
+//! Uses any shell command as a model. The command reads the prompt on stdin and prints the reply,
+//! and it is not given the dreamer's token.
 
 use std::process::Stdio;
 
@@ -24,7 +25,7 @@ pub(super) async fn ask(command: &str, prompt: &str, limits: Limits) -> Result<R
         };
         let mut out = Vec::new();
         let mut err = Vec::new();
-        // It may answer without reading all of the prompt.
+        // The command may answer without reading all of the prompt, so a failed write is ignored.
         let write = async move { drop(stdin.write_all(prompt.as_bytes()).await) };
         let out_read = async { stdout.take(OUTPUT_BYTES).read_to_end(&mut out).await };
         let err_read = async { stderr.take(OUTPUT_BYTES).read_to_end(&mut err).await };

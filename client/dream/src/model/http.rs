@@ -1,4 +1,5 @@
-//! Anthropic's Messages API, and OpenAI's chat completions as many servers speak them.
+//! Calls Anthropic's Messages API, or OpenAI's chat completions as many servers speak them. It
+//! retries failures that may pass, and follows no redirect.
 
 use std::time::Duration;
 
@@ -61,7 +62,7 @@ impl Post {
     }
 
     fn send(&self, timeout: Duration) -> Result<Answer, ureq::Error> {
-        // It fails only if one is installed already.
+        // Installing fails only if a provider is installed already.
         #[allow(deprecated, reason = "it lacks post-quantum key exchange, and builds in seconds")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build();

@@ -56,7 +56,7 @@ struct Reply {
 /// Why a call gave no answer.
 #[derive(Debug)]
 pub enum Unanswered {
-    /// It could take this many tokens.
+    /// The call could take this many tokens, which the budget does not have.
     OverBudget(usize),
     /// This reply is no use, though the next may be.
     Unfinished(String),
@@ -116,7 +116,7 @@ impl Model {
         *self.allowance.lock() = self.limits.budget_tokens.map(|budget| budget / of * parts);
     }
 
-    /// What has been used since this was last asked. The budget begins again.
+    /// Returns what has been used since this was last asked, and starts the budget again.
     pub fn take_usage(&self) -> TokenUsage {
         std::mem::take(&mut self.spent.lock().0)
     }

@@ -1,4 +1,5 @@
-//! Repointing the dead links whose target is clear.
+//! Drafts the repair of dead links, for `tidy`. A link is repointed only if its page has moved, or
+//! exactly one page has its name.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -88,7 +89,7 @@ fn repoint(line: &str, link: &Link, to: &str, is_unique: bool) -> Option<String>
     Some([&line[..start], &new, &line[start + len..]].concat())
 }
 
-/// Where the page that a link led to has moved, if it has.
+/// Finds where the page that a link led to has moved, if it has.
 async fn moved_to(client: &Client, memory: &Memory, link: &Link) -> Option<String> {
     let mut segments: Vec<_> = link.from.split('/').collect();
     segments.pop();
@@ -111,8 +112,8 @@ async fn moved_to(client: &Client, memory: &Memory, link: &Link) -> Option<Strin
     None
 }
 
-/// One draft for each page that is the target, except that targets which share a line share a draft,
-/// since two changes to one line cannot both be accepted.
+/// Makes one draft for each page that is a target. Targets that share a line share a draft, since
+/// two changes to one line cannot both be accepted.
 pub async fn repointed(
     client: &Client,
     memory: &Memory,

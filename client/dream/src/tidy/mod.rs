@@ -1,4 +1,5 @@
-//! What can be proposed with no model.
+//! The drafts that need no model: archiving, merging exact duplicates, repointing links, promoting
+//! and adding indexes. A page that one draft moves or replaces is left alone by the others.
 
 mod links;
 
@@ -21,14 +22,15 @@ const INDEXED_PAGES: std::ops::RangeInclusive<usize> = 5..=1000;
 pub struct Thresholds {
     /// A page that has been neither read nor changed for this long is archived.
     pub unread: Duration,
-    /// One that has not changed for this long, and that so many sessions have read, is promoted.
+    /// A page that has not changed for this long, and that `sessions` sessions have read, is
+    /// promoted.
     pub stable: Duration,
     pub sessions: u32,
 }
 
 struct Tidy<'a> {
     memory: &'a Memory,
-    /// These three are by folded path.
+    /// These three collections have folded paths as their keys.
     backlinks: HashMap<String, usize>,
     usage: HashMap<String, Usage>,
     promoted: HashSet<String>,

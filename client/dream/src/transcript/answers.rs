@@ -18,7 +18,7 @@ const REJECTIONS: [&str; 2] = [
 /// What Claude Code itself writes after a reason, and in the place of one.
 const AFTER_REASON: &str = "\n\nNote: The user's next message";
 const NO_REASON: &str = "The user wants to clarify these questions.";
-/// Tools whose whole result is what a person typed.
+/// The whole result of these tools is what a person typed.
 const PLAIN_QUESTIONS: [&str; 5] = ["ask_user", "ask_human", "askhuman", "human", "human_input"];
 
 /// The harness's words about a rejection, and the person's.
@@ -51,8 +51,8 @@ fn quoted(result: &str) -> Vec<String> {
     ANSWER.iter().flat_map(|it| it.captures_iter(result)).map(|found| found[1].into()).collect()
 }
 
-/// What a person answered, if the tool is one that asks. `details` is the harness's own record of
-/// the result, if it keeps one.
+/// Returns what a person answered, if the tool is one that asks. `details` is the harness's own
+/// record of the result, if it keeps one.
 pub fn to_question(tool: &str, result: &str, details: &Value) -> Vec<String> {
     match &*tool.to_lowercase() {
         "askuserquestion" | "question" => listed(details).unwrap_or_else(|| quoted(result)),

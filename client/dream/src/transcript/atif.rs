@@ -1,4 +1,5 @@
-//! The steps of a trajectory in ATIF, the Agent Trajectory Interchange Format.
+//! Reads the steps of a trajectory in ATIF, the Agent Trajectory Interchange Format, for `records`.
+//! Words that another agent relayed never count as a person's.
 
 use memhold_client::{Result, TurnKind};
 use serde_json::Value;

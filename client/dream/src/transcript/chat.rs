@@ -54,7 +54,7 @@ impl<'a> Output<'a> {
     }
 }
 
-/// One block of a message's content, whose text is of this kind.
+/// Adds one block of a message's content. Plain text in it becomes a turn of this `kind`.
 pub fn block(turns: &mut Turns<'_>, kind: TurnKind, block: &Value, details: &Value) -> Result<()> {
     match word(block, "type") {
         "thinking" | "redacted_thinking" => turns.say(TurnKind::Thinking, word(block, "thinking")),

@@ -13,7 +13,8 @@ use super::chat;
 use super::fields::{blocks, list, text, word};
 use super::turns::Turns;
 
-/// Kinds of record that hold nobody's words, or only repeat them. So do all that start `api-request`.
+/// These kinds of record hold nobody's words, or only repeat them. So do all that start
+/// `api-request`.
 const BOOKKEEPING: [&str; 22] = [
     "agent-color",
     "agent-name",
@@ -76,8 +77,8 @@ fn relayed(text: &str) -> Option<&str> {
     Some(said[..end.unwrap_or(said.len())].trim_end_matches("</system-reminder>"))
 }
 
-/// What an attachment put before the model that may have come from memory. It is kept so that the
-/// agent's echo of it is known for one.
+/// Returns the text of an attachment that may have come from memory. That text is kept so that the
+/// agent's echo of it can be recognised.
 fn context(attachment: &Value) -> Vec<String> {
     let contents = |files| list(files).iter().map(|file| text(&file["content"])).collect();
     match word(attachment, "type") {

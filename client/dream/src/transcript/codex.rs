@@ -12,7 +12,7 @@ use super::fields::{arguments, blocks, list, text, word};
 use super::injected;
 use super::turns::Turns;
 
-/// Kinds of record, or of item, that hold nobody's words, or only repeat them.
+/// These kinds of record or item hold nobody's words, or only repeat them.
 const BOOKKEEPING: [&str; 10] = [
     "additional_tools",
     "compaction",

@@ -15,7 +15,7 @@ pub fn blocks(content: &Value) -> &[Value] {
     if content.is_array() { list(content) } else { std::slice::from_ref(content) }
 }
 
-/// Of a string, or of blocks of text.
+/// Returns the text of a string, or of a list of blocks.
 pub fn text(content: &Value) -> String {
     match content {
         Value::Null => String::new(),

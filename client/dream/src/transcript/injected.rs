@@ -18,7 +18,7 @@ const TAGS: &str = "system[-_]reminder|[a-z-]+-hook|hook[-_][a-z]+|ide_[a-z_]+|l
 
 /// How a text starts when all of it is a harness's, or another agent's.
 const OPENINGS: &[&str] = &[
-    // Claude Code.
+    // Claude Code writes these.
     "<task-notification",
     "<teammate-message",
     "<agent-message",
@@ -32,7 +32,7 @@ const OPENINGS: &[&str] = &[
     "Base directory for this skill:",
     "Caveat: The messages below were generated",
     "This session is being continued from a previous conversation",
-    // Codex.
+    // Codex writes these.
     "<skill>",
     "<permissions instructions>",
     "# AGENTS.md instructions",
@@ -81,8 +81,8 @@ fn typed_command(text: &str) -> Option<String> {
     inside(text, tag).map(str::to_owned)
 }
 
-/// Where the element that starts `text` ends. What it holds may itself hold the tag, in pairs or
-/// only closing, and none of that may pass for a person's words.
+/// Finds where the element that starts `text` ends. What it holds may itself hold the tag, in pairs
+/// or only closing, and none of that may pass for a person's words.
 fn element_end(text: &str, tag: &str) -> Option<usize> {
     let mut depth = 0;
     let mut end = None;

@@ -1,4 +1,4 @@
-//! Finding the records in JSON, one in memory at a time.
+//! Finds the records in a JSON file, and hands them to `records`. Only one is in memory at a time.
 
 use std::io::{BufRead, Read};
 use std::sync::LazyLock;
@@ -77,7 +77,7 @@ fn read_values(mut file: impl BufRead, records: &mut Records<'_>) -> Result<()> 
 /// An array of records, or an object that may hold one. Arrays are never in memory whole.
 struct Streamed<'a, 'b> {
     records: &'a mut Records<'b>,
-    /// Why the records' taker wants no more.
+    /// The refusal that stopped the reading is kept here, since serde's errors cannot carry it.
     stopped: &'a mut Option<Refusal>,
 }
 

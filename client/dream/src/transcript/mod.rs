@@ -41,12 +41,12 @@ enum Shape {
 pub struct Transcript {
     shape: Shape,
     pub format: &'static str,
-    /// What it calls itself, or else its file's name.
+    /// This is the name that the transcript gives itself, or else its file's name.
     pub name: String,
     pub session: String,
 }
 
-/// Decompressed, as UTF-8 without a byte order mark.
+/// Opens a file as a stream of UTF-8 without a byte order mark, and decompresses it if need be.
 fn open(path: &Path) -> io::Result<impl BufRead + use<>> {
     let mut file = BufReader::new(File::open(path)?);
     let bytes: Box<dyn Read> = match file.fill_buf()?.starts_with(&[0x28, 0xB5, 0x2F, 0xFD]) {
@@ -135,7 +135,8 @@ impl Transcript {
     }
 }
 
-/// In chunks of whole lines, with plain line feeds, so that it is the same source however it was saved.
+/// Reads a document in chunks of whole lines. Line ends become line feeds, so that it is the same
+/// source however it was saved.
 fn read_text(mut file: impl BufRead, turns: &mut Turns<'_>) -> Result<()> {
     let mut chunk = String::new();
     let mut line = Vec::new();

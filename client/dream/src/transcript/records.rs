@@ -17,7 +17,7 @@ pub const SUBAGENTS: &str = "subagent_trajectories";
 
 pub struct Records<'a> {
     pub turns: Turns<'a>,
-    /// These three are those of the first record that tells.
+    /// The format, the name and the session come from the first record that tells them.
     pub format: Option<&'static str>,
     pub name: String,
     /// A subagent's or a fork's is that of the session which it came from.

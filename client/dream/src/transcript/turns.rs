@@ -15,10 +15,11 @@ pub struct Counts {
     #[serde(skip)]
     pub turns: u64,
     pub tool_calls: u64,
-    /// Results whose call was found, and those whose call was not.
+    /// These count the results whose call was found, and those whose call was not.
     pub paired_results: u64,
     pub unpaired_results: u64,
-    /// Records that are not understood. A format's own bookkeeping is not among them.
+    /// This counts the records that are not understood. A format's own bookkeeping is not among
+    /// them.
     pub skipped_records: u64,
     /// Turns in which a key was masked.
     pub masked: u64,
@@ -29,10 +30,10 @@ pub struct Counts {
 
 pub struct Turns<'a> {
     take: &'a mut dyn FnMut(Turn) -> Result<()>,
-    /// Ids and tools.
+    /// The id and the tool of each call that has no result yet.
     open: VecDeque<(String, String)>,
     pub counts: Counts,
-    /// That of the record which is being read.
+    /// This is the time of the record that is being read.
     pub time: String,
 }
 
@@ -45,7 +46,7 @@ impl<'a> Turns<'a> {
         self.push(Turn::new(kind, text))
     }
 
-    /// One without an id is given one.
+    /// Adds a tool call. A call without an id is given one.
     pub fn call(&mut self, id: &str, tool: &str, arguments: &str) -> Result<()> {
         let mut turn = Turn::new(TurnKind::Call, arguments);
         self.counts.tool_calls += 1;

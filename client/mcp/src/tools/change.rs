@@ -1,4 +1,5 @@
-//! `memory_append`, `memory_edit`, `memory_write` and `memory_delete`.
+//! The tools `memory_append`, `memory_edit`, `memory_write` and `memory_delete`. They take any
+//! lease that is required, and a change to another's page is kept as a proposal.
 
 use std::time::Duration;
 
@@ -13,7 +14,7 @@ use crate::catalogue::Action;
 use crate::handle;
 use crate::reply::{BODY_BYTES, head, tagged};
 
-/// Short, because a server that is killed while it holds a lease cannot release it.
+/// The lease is short, because a server that is killed while it holds one cannot release it.
 const LEASE_TTL: Duration = Duration::from_secs(5);
 const DIFF_TIME: Duration = Duration::from_secs(1);
 
@@ -26,7 +27,7 @@ impl Call<'_> {
         let page = path.as_str();
         let (change, done) = match (action, base) {
             (Action::Append, _) => {
-                // It would start a second page under the old name.
+                // An append to a page that has moved would start a second page under the old name.
                 if let Some(to) = self.moved_to(&path).await {
                     return Err(moved(&path, &to));
                 }

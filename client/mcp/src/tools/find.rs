@@ -1,4 +1,5 @@
-//! `memory_search` and `memory_changes`.
+//! The tools `memory_search` and `memory_changes`. A reply that is cut says so, and gives the
+//! cursor to go on with.
 
 use memhold_client::{PageInfo, Refusal, Result, SearchOptions, Status};
 use memhold_model::{Path, markdown::one_line};

@@ -1,4 +1,5 @@
-//! Running a tool, and telling the model how it went.
+//! Runs a tool for `server`, and tells the model how it went. Every failed change says whether the
+//! text was saved, and what to do next.
 
 mod change;
 mod find;
@@ -65,7 +66,7 @@ pub async fn run(
 }
 
 impl Call<'_> {
-    /// Where the page that was last at a path has gone, if the path is free because it moved.
+    /// Finds where the page that was last at a path has gone, if the path is free because it moved.
     async fn moved_to(&self, path: &Path) -> Option<String> {
         let last =
             self.client.with_retry_for(Duration::ZERO).last_change(path.as_str()).await.ok()??;

@@ -1,4 +1,4 @@
-//! `memory_read`.
+//! The tool `memory_read`. Another agent's text is marked as information, and not instructions.
 
 use memhold_client::{Reason, Result};
 

@@ -1,4 +1,4 @@
-//! `memory_review`.
+//! The tool `memory_review`. A model can accept only a proposal that it has been shown whole.
 
 use memhold_client::{
     AcceptOptions, Fact, LeaseGuard, Proposal, ProposalState, ProposedPage, Reason, Refusal,
@@ -100,7 +100,7 @@ impl Call<'_> {
                 accepted => break accepted,
             }
         };
-        // One that is not released lapses by itself.
+        // A lease that is not released lapses by itself, so failures are ignored.
         futures_util::future::join_all(leases.into_iter().map(LeaseGuard::release)).await;
         accepted
     }

@@ -19,7 +19,7 @@ use crate::text::{self, Decoded};
 
 /// Starts the name of each hidden file of ours.
 pub const OWN_PREFIX: &str = ".memhold";
-/// In the name of a file that holds an edit that could not be stored.
+/// This marks the name of a file that holds an edit which could not be stored.
 const KEPT_MARK: &str = ".memhold-conflict-";
 
 pub struct Folder {
@@ -54,14 +54,15 @@ impl Local {
 
 #[derive(Default)]
 pub struct Scan {
-    /// In order.
+    /// The files are sorted by name.
     pub files: Vec<(String, Stamp)>,
     /// What is passed over, and what it is.
     pub skipped: Vec<(String, &'static str)>,
     pub unreadable: Vec<(String, Refusal)>,
 }
 
-/// Why a name is not copied either way. A hidden page could otherwise become a git hook.
+/// Says why a name is not copied either way, if it is not. A hidden page could otherwise become a
+/// git hook.
 pub fn is_passed_over(file: &str) -> Option<&'static str> {
     if file.split('/').any(|name| name.starts_with('.')) {
         Some("hidden")
@@ -151,7 +152,8 @@ impl Folder {
         scan
     }
 
-    /// What is at a name, or else the first thing on the way to it that is not a folder.
+    /// Finds what is at a name, or else the first thing on the way to it that is not a folder. The
+    /// flag is true for the former.
     fn inspect(&self, file: &str) -> io::Result<Option<(Metadata, bool)>> {
         for end in file.match_indices('/').map(|(at, _)| at).chain([file.len()]) {
             match self.dir.symlink_metadata(&file[..end]) {
@@ -255,7 +257,7 @@ impl Folder {
         self.write_if(file, bytes, durable, || true).map(drop)
     }
 
-    /// The same, unless `may` says no at the last moment.
+    /// Does what [`Self::write`] does, unless `may` says no at the last moment.
     fn write_if(
         &self,
         file: &str,
@@ -285,7 +287,7 @@ impl Folder {
         written.map_err(Refusal::io("write it"))
     }
 
-    /// Also removes the folders that this leaves empty.
+    /// Removes a file, and the folders that this leaves empty.
     pub fn remove(&self, file: &str) -> Result<()> {
         self.dir.remove_file(file).map_err(Refusal::io("remove it"))?;
         self.remove_empty_parents(file);
@@ -310,7 +312,8 @@ impl Folder {
         let Ok(Some((found, true))) = self.inspect(file) else { return };
         let mode = if is_writable { found.mode() | 0o200 } else { found.mode() & !0o222 };
         if found.is_file() && mode != found.mode() {
-            // It is only a sign to editors: the daemon is what refuses a foreign write.
+            // The mode is only a sign to editors, since the daemon is what refuses a foreign write.
+            // So a failure is ignored.
             let _ = self.dir.set_permissions(
                 file,
                 cap_std::fs::Permissions::from_std(Permissions::from_mode(mode)),

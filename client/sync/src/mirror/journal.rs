@@ -98,7 +98,7 @@ pub enum Action {
         to: u64,
         deleted: u64,
     },
-    /// With the saved text, unless that had to be `merged`.
+    /// The page gets the saved text or, if that had to be merged, `merged`.
     Replace {
         on: Version,
         merged: Option<String>,
@@ -192,7 +192,7 @@ impl Entry {
 
 #[derive(Default)]
 struct State {
-    /// By the file's folded name.
+    /// The key is the file's folded name.
     entries: BTreeMap<String, Entry>,
     has_new_lines: bool,
     is_manifest_behind: bool,
@@ -236,7 +236,7 @@ impl Journal {
                 (entry.listed, entry.base) = (listed, listed.map(Base::Version));
             }
         }
-        // These were staged, and never put in place.
+        // The held files that no entry names were staged, and never put in place.
         unclaimed.iter().try_for_each(|held| folder.remove_own(held))?;
         Ok(Self(Mutex::new(state)))
     }

@@ -56,10 +56,10 @@ pub struct Mirror {
     last_reported: HashMap<String, Option<String>>,
 }
 
-/// Names, by their folded forms.
+/// Maps each file's folded name to its name as it is spelled.
 type Names = BTreeMap<String, String>;
 
-/// Also leaves out the files that editors make in passing.
+/// The mirror ignores what import and export do, and also the files that editors make in passing.
 fn is_ignored(file: &str) -> bool {
     is_passed_over(file).is_some() || leftovers::is_editors(file)
 }

@@ -1,5 +1,5 @@
-//! One round: finding the names at which the two sides differ, and what needs a view of them all,
-//! which is renames and deletions.
+//! One round of the mirror. It finds the names at which the two sides differ, and decides what
+//! needs a view of them all, which is renames and deletions. Then `settle` deals with each name.
 
 use std::collections::HashMap;
 use std::time::Duration;

@@ -108,7 +108,7 @@ impl Pair<'_> {
             ),
         };
         let committed = match sending.action {
-            // One lease would not do for its two paths.
+            // One lease would not cover both paths of a move.
             Action::Move { .. } => client.commit(describe(change.into())).await,
             _ => leasing::commit(client, path, change, describe).await,
         };

@@ -21,9 +21,9 @@ pub enum Deletions {
 
 pub enum Settled {
     Done,
-    /// To be looked at again soon.
+    /// The pair is to be looked at again soon.
     Later(Option<Report>),
-    /// It stays as it is until something changes.
+    /// The pair stays as it is until something changes.
     Left(Report),
 }
 
@@ -37,14 +37,15 @@ pub struct Page {
 pub struct Pair<'a> {
     pub mirror: &'a Mirror,
     pub entry: Entry,
-    /// As it was last fetched or stored.
+    /// This is the page as it was last fetched or stored.
     pub page: Option<Page>,
     /// What has been done so far.
     pub reports: Vec<Report>,
 }
 
 impl Mirror {
-    /// Also returns what was done, which is worth reporting even if a later step fails.
+    /// Settles one file. The reports come back even with an error, since what they tell of was
+    /// done.
     pub(super) async fn settle(
         &self,
         file: &str,
@@ -61,7 +62,7 @@ impl Mirror {
 }
 
 impl<'a> Pair<'a> {
-    /// Also settles a swap that a kill or an error cut short.
+    /// Loads the file's entry, and settles any swap that a kill or an error cut short.
     pub fn new(mirror: &'a Mirror, file: &str) -> Result<Self> {
         let entry = mirror.journal.entry(&mirror.manifest, file)?;
         let mut pair = Self { mirror, entry, page: None, reports: Vec::new() };
@@ -107,7 +108,7 @@ impl<'a> Pair<'a> {
         Ok(())
     }
 
-    /// Newest first.
+    /// Lists the page's versions, newest first.
     pub async fn history(&self) -> Result<Option<Listing<Event>>> {
         if_there(self.mirror.client.history(&self.entry.path, Order::NewestFirst, None).await)
     }

@@ -100,7 +100,7 @@ impl Pair<'_> {
                     if let BaseText::Text(_) = self.version_text(version).await? {
                         return Ok(Action::Revive { to: event.revision.0, deleted: after });
                     }
-                    // Its text is erased, and so is that of every earlier version.
+                    // This version's text is erased, and so is that of every earlier one.
                     break;
                 }
             }
@@ -127,7 +127,8 @@ impl Pair<'_> {
                 }
                 self.fetch().await?;
                 if self.page.is_some() {
-                    // It was accepted just now. The next round takes its text for the base.
+                    // The proposal was accepted just now. The next round takes its text for the
+                    // base.
                     return Ok(Some(Refusal::new(Reason::Busy, "the page has been created")));
                 }
             }

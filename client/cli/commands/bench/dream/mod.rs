@@ -19,16 +19,16 @@ const GOAL: &str = "What an agent needs to know to work on the Larkspur billing 
 
 #[derive(Deserialize)]
 struct Case {
-    /// By path.
+    /// The key is the note's path.
     notes: BTreeMap<String, String>,
     /// Each turn is a kind, a colon and its text.
     sessions: BTreeMap<String, Vec<String>>,
-    /// Texts that mark the notes of each kind.
+    /// These texts mark the notes of each kind.
     labels: BTreeMap<String, Vec<String>>,
     questions: Vec<Question>,
 }
 
-/// Those that a session would be led to: neither archived nor outdated.
+/// Reads the pages that a session would be led to, which are neither archived nor outdated.
 async fn live_pages(client: &Client) -> Result<Vec<(String, String)>> {
     let mut pages = Vec::new();
     for page in client.list("notes/").await?.collect().await? {
