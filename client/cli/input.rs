@@ -32,10 +32,8 @@ fn bytes(file: Option<&Path>, limit: usize) -> Result<Vec<u8>> {
         source.take(limit as u64 + 1).read_to_end(&mut bytes).map(|_| bytes)
     };
     let bytes = read().map_err(|error| {
-        Error::usage(
-            format!("cannot read {}: {error}", name(file)),
-            "this argument names a file, or - for stdin; text or a token cannot go there",
-        )
+        let hint = "this argument names a file, or - for stdin; text or a token cannot go there";
+        Error::usage(format!("cannot read {}: {error}", name(file)), hint)
     })?;
     if bytes.len() > limit {
         let message = format!("{} is larger than the limit, {limit} bytes", name(file));

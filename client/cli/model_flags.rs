@@ -53,10 +53,8 @@ impl ModelFlags {
             "anthropic" => ("ANTHROPIC_API_KEY", "https://api.anthropic.com", model.to_owned()),
             "openai" => ("OPENAI_API_KEY", "https://api.openai.com/v1", model.to_owned()),
             _ => {
-                return Err(Error::usage(
-                    format!("{named} names no API"),
-                    "write anthropic:NAME or openai:NAME",
-                ));
+                let hint = "write anthropic:NAME or openai:NAME";
+                return Err(Error::usage(format!("{named} names no API"), hint));
             }
         };
         let key = std::env::var(variable)
@@ -64,17 +62,13 @@ impl ModelFlags {
             .map(|key| key.trim().to_owned())
             .filter(|key| !key.is_empty());
         if key.is_none() && self.model_url.is_none() {
-            return Err(Error::usage(
-                format!("{variable} is not set"),
-                "set it, or name your own server with --model-url",
-            ));
+            let hint = "set it, or name your own server with --model-url";
+            return Err(Error::usage(format!("{variable} is not set"), hint));
         }
         let url = self.model_url.as_deref().unwrap_or(url).trim().to_owned();
         if !url.starts_with("http://") && !url.starts_with("https://") {
-            return Err(Error::usage(
-                format!("{url} is not a URL"),
-                "start it with http:// or https://",
-            ));
+            let hint = "start it with http:// or https://";
+            return Err(Error::usage(format!("{url} is not a URL"), hint));
         }
         Ok(Some(if api == "openai" {
             Backend::OpenAi { url, key, model }

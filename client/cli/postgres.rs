@@ -35,10 +35,8 @@ impl PostgresFlags {
 pub fn database(url: &str, log: Option<&str>) -> Result<Database> {
     if let Some(level) = log.filter(|log| ["trace", "debug", "info", "warn", "error"].contains(log))
     {
-        return Err(Error::usage(
-            "--log names a store, not a level",
-            format!("use --log-level {level}"),
-        ));
+        let message = "--log names a store, not a level";
+        return Err(Error::usage(message, format!("use --log-level {level}")));
     }
     memhold_server::database(url, log).map_err(|why| {
         Error::usage(why, "the form is --postgres postgres://USER@HOST:PORT/DATABASE --log NAME")

@@ -114,10 +114,8 @@ impl GrantFlags {
         for (level, folders) in by_level {
             for folder in folders {
                 if folder.is_empty() {
-                    return Err(Error::usage(
-                        format!("--{level} names no folder"),
-                        "the root is written /",
-                    ));
+                    let message = format!("--{level} names no folder");
+                    return Err(Error::usage(message, "the root is written /"));
                 }
                 target = grant(target, folder.clone(), level);
             }

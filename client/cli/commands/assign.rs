@@ -97,9 +97,6 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
 pub fn print(context: &Context, assignment: &Assignment) -> Result<()> {
     let kind = if assignment.path.ends_with('/') { "folder" } else { "page" };
     let owner = assignment.owner.as_deref().unwrap_or("nobody");
-    output::result(
-        context.json,
-        assignment,
-        &format!("The {kind} {} now belongs to {owner}", assignment.path),
-    )
+    let sentence = format!("The {kind} {} now belongs to {owner}", assignment.path);
+    output::result(context.json, assignment, &sentence)
 }

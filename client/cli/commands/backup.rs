@@ -33,10 +33,8 @@ pub async fn run(context: &Context, Args { file, replace }: Args) -> Result<()> 
         Ok(_) => file.is_dir().then_some("it is a folder"),
     };
     if let Some(flaw) = flaw {
-        return Err(Error::usage(
-            format!("cannot back up to {}: {flaw}", file.display()),
-            "name a file elsewhere",
-        ));
+        let message = format!("cannot back up to {}: {flaw}", file.display());
+        return Err(Error::usage(message, "name a file elsewhere"));
     }
     if !replace && file.exists() {
         let refusal = Refusal::new(Reason::Exists, format!("{} already exists", file.display()));

@@ -172,10 +172,8 @@ pub async fn run(context: &Context, mut args: Args) -> Result<()> {
         return Err(Error::usage("--every is at least a second", "write a duration such as 6h"));
     }
     if args.goal.is_some() && model.is_none() {
-        return Err(Error::usage(
-            "--goal is for a model, and none is named",
-            "give --model or --model-command",
-        ));
+        let message = "--goal is for a model, and none is named";
+        return Err(Error::usage(message, "give --model or --model-command"));
     }
     let state = match args.state {
         None if model.is_some() => default_state(&client, &args.folder).await?,

@@ -82,10 +82,8 @@ pub struct Held {
 impl Held {
     pub fn fence(&self) -> Result<Fence> {
         let missing = || {
-            Error::usage(
-                "the lease's fence is missing",
-                "give it as --fence; `memhold lease ls` shows it",
-            )
+            let hint = "give it as --fence; `memhold lease ls` shows it";
+            Error::usage("the lease's fence is missing", hint)
         };
         self.fence.or_else(|| inherited_fence(&self.path)).ok_or_else(missing)
     }

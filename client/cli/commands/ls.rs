@@ -44,11 +44,6 @@ impl Row for PageInfo {
 
 pub async fn run(context: &Context, args: Args) -> Result<()> {
     let pages = context.client()?.list(&args.folder).await?;
-    table::list(
-        context.json,
-        pages,
-        &args.limit,
-        &format!("No pages below {}, taken as a folder", args.folder),
-    )
-    .await
+    let if_empty = format!("No pages below {}, taken as a folder", args.folder);
+    table::list(context.json, pages, &args.limit, &if_empty).await
 }

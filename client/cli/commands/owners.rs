@@ -24,11 +24,6 @@ impl Row for Assignment {
 
 pub async fn run(context: &Context, args: Args) -> Result<()> {
     let owners = context.client()?.owners(&args.folder).await?;
-    table::list(
-        context.json,
-        owners,
-        &args.limit,
-        &format!("Nothing is assigned in {}", args.folder),
-    )
-    .await
+    let if_empty = format!("Nothing is assigned in {}", args.folder);
+    table::list(context.json, owners, &args.limit, &if_empty).await
 }

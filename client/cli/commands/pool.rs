@@ -172,11 +172,8 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
         }
         Command::Done(held) => {
             let work = client.mark_done(&held.path, held.fence()?).await?;
-            output::result(
-                context.json,
-                &work,
-                &format!("{} is done, on attempt {}", work.path, work.attempt),
-            )
+            let sentence = format!("{} is done, on attempt {}", work.path, work.attempt);
+            output::result(context.json, &work, &sentence)
         }
         Command::Ls { folder, state, count, until_finished, limit } => {
             let counts = if until_finished {

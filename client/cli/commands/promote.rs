@@ -30,9 +30,6 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
         .message(args.message.unwrap_or_default());
     let revision = context.client()?.promote(&args.path, &args.line, options).await?;
     let fields = json!({ "path": args.path, "line": args.line, "revision": revision });
-    output::result(
-        context.json,
-        &fields,
-        &format!("The brief now says of {}: {}", args.path, args.line),
-    )
+    let sentence = format!("The brief now says of {}: {}", args.path, args.line);
+    output::result(context.json, &fields, &sentence)
 }

@@ -107,10 +107,7 @@ pub async fn run(context: &Context, Args { questions: file, model: flags }: Args
     }
     let before = quiz::score(&model, &before, &questions).await?;
     let after = quiz::score(&model, &after, &questions).await?;
-    output::result(
-        context.json,
-        &json!({"before": before, "after": after}),
-        &format!("Before: {}. After: {}.", describe(&before), describe(&after)),
-    )?;
+    let sentence = format!("Before: {}. After: {}.", describe(&before), describe(&after));
+    output::result(context.json, &json!({"before": before, "after": after}), &sentence)?;
     verdict(&before, &after)
 }

@@ -44,10 +44,8 @@ fn origin(args: &Args) -> Result<Origin> {
         return database.ok_or_else(|| Error::usage("nothing to restore from", "name a backup"));
     };
     if file.is_dir() && !args.salvage {
-        return Err(Error::usage(
-            format!("{} is a folder, not a backup", file.display()),
-            "to copy what it holds, add --salvage",
-        ));
+        let message = format!("{} is a folder, not a backup", file.display());
+        return Err(Error::usage(message, "to copy what it holds, add --salvage"));
     }
     verify::origin(file.clone())
 }

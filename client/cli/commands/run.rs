@@ -43,10 +43,8 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
     let (context, name) = context.without_as();
     let name = name.ok_or_else(|| Error::usage("run needs an agent", "name it with --as NAME"))?;
     if AgentName::parse(&name)?.is_admin() || args.token_ttl < Duration::from_secs(1) {
-        return Err(Error::usage(
-            "run cannot be as admin, or with a token of under a second",
-            "see `memhold help run`",
-        ));
+        let message = "run cannot be as admin, or with a token of under a second";
+        return Err(Error::usage(message, "see `memhold help run`"));
     }
     child::check(&args.command)?;
     let context = context.with_default_session("run");
@@ -88,10 +86,8 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
                 .with_hint("the command succeeded; assign its paths back by hand")
                 .into());
         }
-        output::warn(
-            context.json,
-            &format!("the run's paths were not handed back: {}", why.message),
-        );
+        let warning = format!("the run's paths were not handed back: {}", why.message);
+        output::warn(context.json, &warning);
     }
     ended.into_result()
 }

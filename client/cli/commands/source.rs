@@ -166,10 +166,8 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
     match args.command {
         Command::Add { files, name, sharing } => {
             if let Some(file) = files.iter().find(|file| !file.is_file()) {
-                return Err(Error::usage(
-                    format!("{} is not a file", file.display()),
-                    "name files, such as DIR/*.jsonl; a pipe cannot be read twice",
-                ));
+                let hint = "name files, such as DIR/*.jsonl; a pipe cannot be read twice";
+                return Err(Error::usage(format!("{} is not a file", file.display()), hint));
             }
             let progress = output::progress(json, files.len());
             let mut refused = None;
@@ -243,11 +241,8 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
             let source = client
                 .share_source(client.source(&source).await?.id, sharing.reader, sharing.public)
                 .await?;
-            output::result(
-                json,
-                &source,
-                &format!("Source {} is shared with: {}", source.id, audience(&source)),
-            )
+            let sentence = format!("Source {} is shared with: {}", source.id, audience(&source));
+            output::result(json, &source, &sentence)
         }
         Command::Purge { source } => {
             let id = client.source(&source).await?.id;

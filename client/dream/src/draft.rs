@@ -42,8 +42,8 @@ impl Draft {
         let base = |path: &str| memory.get(path).map(|page| page.info.revision);
         let mut proposal =
             NewProposal::new(one_line(&self.reason, limits::MESSAGE_BYTES)).only_new(true);
-        for (path, step) in &self.changes {
-            proposal = proposal.change(match (step, base(path)) {
+        for (path, change) in &self.changes {
+            proposal = proposal.change(match (change, base(path)) {
                 (PageChange::Write { content }, None) => Change::create(path, content),
                 (PageChange::Write { content }, Some(base)) => Change::replace(path, content, base),
                 (PageChange::Delete, base) => Change::delete(path, base.unwrap_or_default()),
@@ -64,7 +64,7 @@ impl Draft {
     /// Writes the proposal as the JSON that `memhold propose` reads.
     pub(crate) fn to_input(&self, memory: &Memory) -> Value {
         let base = |path: &str| memory.get(path).map(|page| page.info.revision);
-        let changes = self.changes.iter().map(|(path, step)| match (step, base(path)) {
+        let changes = self.changes.iter().map(|(path, change)| match (change, base(path)) {
             (PageChange::Write { content }, None) => {
                 json!({"kind": "create", "path": path, "content": content})
             }
@@ -93,9 +93,9 @@ impl Draft {
     pub(crate) fn applied<'a>(&'a self, memory: &'a Memory) -> BTreeMap<&'a str, &'a str> {
         let mut pages: BTreeMap<_, _> =
             memory.pages.values().map(|page| (&*page.info.path, &*page.text)).collect();
-        for (path, step) in &self.changes {
+        for (path, change) in &self.changes {
             let old = pages.remove(&**path);
-            pages.extend(match step {
+            pages.extend(match change {
                 PageChange::Write { content } => Some((&**path, &**content)),
                 PageChange::Move { to } => old.map(|text| (&**to, text)),
                 PageChange::Delete => None,

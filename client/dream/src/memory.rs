@@ -23,16 +23,13 @@ pub struct Memory {
 
 impl Memory {
     pub async fn load(client: &Client, folder: &str) -> Result<Self> {
-        let (folder, listing) = (Path::parse_folder(folder)?, client.list(folder).await?);
+        let parsed = Path::parse_folder(folder)?;
+        let listing = client.list(folder).await?;
         let revision = listing.revision();
         let listed = listing.collect().await?;
-        limits::check(
-            "the folder",
-            listed.iter().map(|page| page.size as usize).sum(),
-            FOLDER_BYTES,
-            "bytes",
-        )
-        .map_err(|why| why.with_hint("dream about one subfolder at a time"))?;
+        let bytes = listed.iter().map(|page| page.size as usize).sum();
+        limits::check("the folder", bytes, FOLDER_BYTES, "bytes")
+            .map_err(|why| why.with_hint("dream about one subfolder at a time"))?;
         let mut read = stream::iter(listed)
             .map(async |info| (client.get_at(&info.path, info.revision).await, info))
             .buffered(32);
@@ -43,7 +40,7 @@ impl Memory {
                 page => drop(pages.insert(fold(&info.path), Page { text: page?.content, info })),
             }
         }
-        Ok(Self { folder, revision, pages })
+        Ok(Self { folder: parsed, revision, pages })
     }
 
     pub fn get(&self, path: &str) -> Option<&Page> {

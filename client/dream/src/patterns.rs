@@ -118,7 +118,7 @@ impl Patterns {
                     .push(format!("must survive, and is in no page, so it checks nothing: {keep}"));
             }
         }
-        let written = draft.changes.iter().filter_map(|(path, step)| match step {
+        let written = draft.changes.iter().filter_map(|(path, change)| match change {
             PageChange::Write { content } => Some((path, content)),
             _ => None,
         });

@@ -40,11 +40,9 @@ async fn upload_as(
         source => Some(source?),
     };
     if let Some(source) = source.as_ref().filter(|source| source.purged) {
-        return Err(Refusal::new(
-            Reason::Erased,
-            format!("it is source {}, which was purged", source.id),
-        )
-        .with_hint("to upload it all the same, give it a --name"));
+        let message = format!("it is source {}, which was purged", source.id);
+        return Err(Refusal::new(Reason::Erased, message)
+            .with_hint("to upload it all the same, give it a --name"));
     }
     let (stored, stored_digest) =
         source.as_ref().map_or((0, 0), |source| (source.turns, source.digest));

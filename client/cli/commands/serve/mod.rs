@@ -53,10 +53,8 @@ fn cluster(settings: &Settings, address: &str) -> Result<Option<Cluster>> {
     let Some(database) = settings.postgres.database()? else { return Ok(None) };
     let is_anywhere = address.parse().is_ok_and(|it: SocketAddr| it.ip().is_unspecified());
     if is_anywhere && settings.advertise.is_none() {
-        return Err(Error::usage(
-            format!("the other daemons cannot reach this one at {address}"),
-            "say where they can, with --advertise URL",
-        ));
+        let message = format!("the other daemons cannot reach this one at {address}");
+        return Err(Error::usage(message, "say where they can, with --advertise URL"));
     }
     Ok(Some(Cluster {
         database,
@@ -74,10 +72,8 @@ async fn options(settings: &Settings, data: PathBuf) -> Result<Options> {
         }
         (None, None) => None,
         _ => {
-            return Err(Error::usage(
-                "TLS needs a certificate and its key",
-                "give both --tls-cert and --tls-key",
-            ));
+            let message = "TLS needs a certificate and its key";
+            return Err(Error::usage(message, "give both --tls-cert and --tls-key"));
         }
     };
     let address = settings.listen.as_deref().unwrap_or(files::DEFAULT_LISTEN);

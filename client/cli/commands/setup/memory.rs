@@ -123,10 +123,8 @@ pub async fn import(context: &Context, project: &Path, memory: &Path) -> Result<
     let manager = context.without_as().0.client()?;
     let (promoted, loose) = match promote(&manager, &folder).await {
         Err(crate::Error::Refused(why)) if why.reason == Reason::Forbidden => {
-            output::warn(
-                context.json,
-                &format!("the lines of {INDEX} were not promoted: that needs a manager"),
-            );
+            let warning = format!("the lines of {INDEX} were not promoted: that needs a manager");
+            output::warn(context.json, &warning);
             (0, 0)
         }
         counts => counts?,

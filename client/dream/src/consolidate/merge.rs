@@ -228,10 +228,8 @@ impl Batch<'_> {
         for number in proposed.findings {
             let finding = number.checked_sub(1).and_then(|at| self.findings.get(at));
             let finding = finding.ok_or_else(|| {
-                Refusal::new(
-                    Reason::BadEvidence,
-                    format!("it cites finding {number}, and there is none"),
-                )
+                let message = format!("it cites finding {number}, and there is none");
+                Refusal::new(Reason::BadEvidence, message)
             })?;
             draft.quotes.push((finding.source, finding.quote.clone()));
         }
@@ -252,7 +250,7 @@ impl Batch<'_> {
                 }
                 None => (memory.get(&path).map(|page| page.text.as_str()), true),
             };
-            let step = match (change, text) {
+            let page_change = match (change, text) {
                 (Change::Write { content, .. }, _) => PageChange::Write { content },
                 (Change::Append { text: added, section, .. }, text) => {
                     let section = match section.as_deref() {
@@ -264,24 +262,18 @@ impl Batch<'_> {
                     PageChange::Write { content }
                 }
                 (_, None) => {
-                    return Err(Refusal::new(
-                        Reason::NotFound,
-                        format!("there is no page at {path}"),
-                    ));
+                    let message = format!("there is no page at {path}");
+                    return Err(Refusal::new(Reason::NotFound, message));
                 }
                 (Change::Edit { old, new, .. }, Some(text)) => match text.matches(&old).count() {
                     1 => PageChange::Write { content: text.replacen(&old, &new, 1) },
                     0 => {
-                        return Err(Refusal::new(
-                            Reason::NoMatch,
-                            format!("the old text is not in {path}"),
-                        ));
+                        let message = format!("the old text is not in {path}");
+                        return Err(Refusal::new(Reason::NoMatch, message));
                     }
                     _ => {
-                        return Err(Refusal::new(
-                            Reason::ManyMatches,
-                            format!("the old text is in {path} more than once"),
-                        ));
+                        let message = format!("the old text is in {path} more than once");
+                        return Err(Refusal::new(Reason::ManyMatches, message));
                     }
                 },
                 (Change::Promote { line, .. }, _) => {
@@ -296,7 +288,7 @@ impl Batch<'_> {
                 (Change::Move { to, .. }, _) => PageChange::Move { to: self.place(memory, &to)? },
                 (Change::Delete { .. }, _) => PageChange::Delete,
             };
-            draft.changes.insert(path, step);
+            draft.changes.insert(path, page_change);
         }
         Ok(draft)
     }
