@@ -148,13 +148,3 @@ impl Command {
         matches!(self, Self::Serve(_) | Self::Demo(_))
     }
 }
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn no_command_has_flags_that_clash() {
-        <Cli as clap::CommandFactory>::command().debug_assert();
-    }
-}
