@@ -129,8 +129,18 @@ fn rows(text: &str, separator: u8) -> impl Iterator<Item = Row<'_>> {
 }
 
 /// The cells of a single line.
-pub fn split(line: &str, separator: u8) -> Vec<String> {
+fn split(line: &str, separator: u8) -> Vec<String> {
     rows(line, separator).next().map(|row| row.cells).unwrap_or_default()
+}
+
+/// The cells of each line by itself, so that a quote that is not closed ends with its line.
+pub fn split_each(lines: &[&str], separator: u8) -> Vec<Vec<String>> {
+    // Making a reader is slow, so one reads all the lines unless it would join some of them.
+    let all: Vec<_> = rows(&lines.join("\n"), separator).map(|row| row.cells).collect();
+    if all.len() == lines.len() {
+        return all;
+    }
+    lines.iter().map(|line| split(line, separator)).collect()
 }
 
 /// A table with headings.
@@ -181,9 +191,9 @@ impl Sheet {
         let mut sheet = Self { rows: Vec::new() };
         for Row { line, text, cells, has_open_quote } in rows(body, separator) {
             let line = headings + line;
-            // A stray quote would otherwise hide the rows that follow it.
-            let most_lines = if is_remark(text) { 1 } else { 1 + ROW_LINES };
-            if has_open_quote || numbered(text).count() > most_lines {
+            // A stray quote in a remark would otherwise hide the rows that follow it.
+            let hides_rows = is_remark(text) && numbered(text).any(|(_, it)| !is_remark(it));
+            if has_open_quote || hides_rows || numbered(text).count() > 1 + ROW_LINES {
                 return Err((line, "a quote is not closed".into()));
             }
             let cell = |at: &Option<usize>| Some(cells.get((*at)?).cloned().unwrap_or_default());

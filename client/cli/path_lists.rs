@@ -8,7 +8,7 @@ use memhold_client::Refusal;
 use memhold_model::{AgentName, Path};
 use serde::Deserialize;
 
-use crate::columns::{Column, Sheet, is_heading, lines, split, table_lines};
+use crate::columns::{Column, Sheet, is_heading, lines, split_each, table_lines};
 use crate::{Error, Result, input, objects, output};
 
 const FILE_BYTES: usize = 256 << 20;
@@ -50,14 +50,14 @@ fn flaw(file: &FilePath, line: usize, flaw: impl std::fmt::Display, hint: &str) 
         .into()
 }
 
-/// A spreadsheet quotes a path that has a comma.
-fn unquoted(line: &str) -> String {
-    if line.starts_with('"')
-        && let [path] = &split(line, b',')[..]
-    {
-        return path.clone();
-    }
-    line.to_owned()
+/// Each line's number and path. A spreadsheet quotes a path that has a comma.
+fn plain_list(text: &str) -> Vec<(usize, String)> {
+    let (numbers, lines): (Vec<_>, Vec<_>) = lines(text).unzip();
+    let unquoted = |(line, cells): (&&str, Vec<String>)| match &cells[..] {
+        [path] if line.starts_with('"') => path.clone(),
+        _ => line.to_string(),
+    };
+    numbers.into_iter().zip(lines.iter().zip(split_each(&lines, b',')).map(unquoted)).collect()
 }
 
 /// Reads a file with a path on each line.
@@ -80,7 +80,7 @@ pub fn paths(file: &FilePath) -> Result<Vec<String>> {
                 .into_iter()
                 .map(|(at, cells)| (at, cells.into_iter().flatten().collect()))
                 .collect(),
-            None => lines(&text).map(|(at, line)| (at, unquoted(line))).collect(),
+            None => plain_list(&text),
         };
     let mut paths = Vec::new();
     for (number, path) in listed {
@@ -131,19 +131,20 @@ fn separated(file: &FilePath, text: &str) -> Result<Vec<Row>> {
     {
         return Ok(sheet.rows.into_iter().map(|(number, cells)| row(number, cells)).collect());
     }
-    // No path has a tab. The others count only if every line has one.
-    let everywhere =
-        |separator: &u8| table_lines(text).all(|(_, line)| line.as_bytes().contains(separator));
-    let tab = table_lines(text).any(|(_, line)| line.contains('\t')).then_some(b'\t');
-    let separator = tab.or(b";,".iter().copied().find(everywhere));
+    let (numbers, lines): (Vec<_>, Vec<_>) = table_lines(text).unzip();
+    // No path has a tab. The other separators count only if every line has one.
+    let tab = lines.iter().any(|line| line.contains('\t')).then_some(b'\t');
+    let everywhere = |separator: &u8| lines.iter().all(|line| line.as_bytes().contains(separator));
+    let at_last_space = |line: &&str| match line.rsplit_once(' ') {
+        Some((path, agent)) => vec![path.trim().into(), agent.into()],
+        None => vec![line.to_string()],
+    };
+    let cells = match tab.or(b";,".iter().copied().find(everywhere)) {
+        Some(separator) => split_each(&lines, separator),
+        None => lines.iter().map(at_last_space).collect(),
+    };
     let mut rows = Vec::new();
-    for (number, line) in table_lines(text) {
-        let fields = match separator {
-            Some(separator) => split(line, separator),
-            None => line
-                .rsplit_once(' ')
-                .map_or(vec![line.into()], |(path, agent)| vec![path.trim().into(), agent.into()]),
-        };
+    for (number, fields) in numbers.into_iter().zip(cells) {
         match &fields[..] {
             [] => {}
             // A table with headings has been read above, unless only spaces separate them.
@@ -189,6 +190,7 @@ mod tests {
     fn a_flaw_names_its_line() {
         for (bytes, ending) in [
             (&b"a.md,ann\n\nA.md,bob"[..], "line 3: A.md is listed twice"),
+            (b"\"a.md,ann\nb.md,bob", "line 1: it has 1 field, and 2 are needed"),
             (b"a.md,ann\ncaf\xe9.md,bob", "is not UTF-8: see line 2"),
         ] {
             let why = assignments(file(bytes).path()).err().unwrap().into_refusal();
