@@ -1,5 +1,5 @@
-//! Generates the messages, the services and the client's records from the `.proto` files. It
-//! compiles those with protox, so that building needs no `protoc`.
+//! Generates the messages, the services, their routes and the client's records from the `.proto` files.
+//! It compiles those with protox, so that building needs no `protoc`.
 
 mod generate;
 
@@ -18,14 +18,29 @@ fn main() -> Result<(), Box<dyn Error>> {
     files.retain(|file| file.extension().is_some_and(|extension| extension == "proto"));
     files.sort();
 
-    let descriptors = protox::compile(files, ["."])?;
+    let mut compiler = protox::Compiler::new(["."])?;
+    compiler.include_source_info(true).include_imports(true).open_files(files)?;
+    let (descriptors, protocol) = (compiler.file_descriptor_set(), compiler.descriptor_pool());
     let out = PathBuf::from(env::var("OUT_DIR")?);
     fs::write(out.join("descriptors.bin"), descriptors.encode_to_vec())?;
-    let protocol = DescriptorPool::from_file_descriptor_set(descriptors.clone())?;
+    fs::write(out.join("routes.rs"), routes(&protocol)?)?;
     fs::write(out.join("records.rs"), generate::records(&protocol)?)?;
     tonic_prost_build::configure()
         .build_transport(false)
         .codec_path("crate::codec::Bounded")
         .compile_fds(descriptors)?;
     Ok(())
+}
+
+/// A `match` from each call's path to the number of its `route` option.
+fn routes(protocol: &DescriptorPool) -> Result<String, Box<dyn Error>> {
+    let option = protocol.get_extension_by_name("memhold.v1.route").ok_or("no route option")?;
+    let mut arms = String::new();
+    for service in protocol.services() {
+        for method in service.methods() {
+            let route = method.options().get_extension(&option).as_enum_number();
+            arms += &format!("\"/{}/{}\" => {route:?},\n", service.full_name(), method.name());
+        }
+    }
+    Ok(format!("match path {{\n{arms}_ => None }}"))
 }

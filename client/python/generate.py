@@ -265,7 +265,7 @@ def merge(parsed: FileDescriptorSet) -> FileDescriptorSet:
             whole.message_type.extend(file.message_type)
             whole.enum_type.extend(file.enum_type)
             whole.service.extend(file.service)
-        else:
+        elif file.name != "google/protobuf/descriptor.proto":  # Only the daemon reads the options.
             whole.dependency.append(file.name)
             merged.file.append(file)
             merged.file[-1].ClearField("source_code_info")

@@ -16,6 +16,12 @@ pub mod v1 {
     include!(concat!(env!("OUT_DIR"), "/memhold.v1.rs"));
 }
 
+/// Where the call at this HTTP path is answered, if it is a call of this protocol.
+pub fn route(path: &str) -> Option<v1::Route> {
+    let number: Option<i32> = include!(concat!(env!("OUT_DIR"), "/routes.rs"));
+    number?.try_into().ok()
+}
+
 /// The encoded `FileDescriptorSet`, for reflection.
 pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
 

@@ -1,6 +1,9 @@
-//! The direction of the crates' dependencies, as `docs/architecture.md` gives it.
+//! The direction of the dependencies between crates, and between the folders inside them, as
+//! `docs/architecture.md` gives it.
 
 use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use serde_json::Value;
@@ -8,7 +11,7 @@ use serde_json::Value;
 /// Each crate, and all of ours that it may depend on.
 const LAYERS: [(&str, &[&str]); 12] = [
     ("memhold-model", &[]),
-    ("memhold-proto", &[]),
+    ("memhold-proto", &["model"]),
     ("memhold-core", &["model"]),
     ("memhold-search", &["model"]),
     ("memhold-store", &["model", "core"]),
@@ -31,6 +34,84 @@ const CONFINED: [(&str, &[&str]); 7] = [
     ("rmcp", &["mcp"]),
     ("ureq", &["dream"]),
 ];
+
+/// Each folder that has layers, its module, and its subfolders. A subfolder may use only those
+/// before it. The folder's own files put the layers together, so no layer may use them.
+const FOLDERS: [(&str, &str, &str); 5] = [
+    ("daemon/core/src", "crate::", "tables events state rules schedule"),
+    ("daemon/store/src", "crate::", "disk log segments postgres tables"),
+    (
+        "daemon/engine/src",
+        "crate::",
+        "base cluster admit search erase read source watch commit handle proposal undo brief",
+    ),
+    ("daemon/server/src", "crate::", "connection wire console grpc relay"),
+    ("daemon/server/src/console", "crate::console::", "render visit views"),
+];
+
+/// The subfolders of a folder, and its Rust files.
+fn entries(folder: &Path) -> (Vec<PathBuf>, Vec<PathBuf>) {
+    let all = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    let (folders, mut files): (Vec<_>, Vec<_>) = all.partition(|path| path.is_dir());
+    files.retain(|file| file.extension().is_some_and(|extension| extension == "rs"));
+    (folders, files)
+}
+
+fn files_beneath(folder: &Path) -> Vec<PathBuf> {
+    let (folders, mut files) = entries(folder);
+    files.extend(folders.iter().flat_map(|inner| files_beneath(inner)));
+    files
+}
+
+/// What a file names after `module`. A group in braces gives an empty name, which is no layer's.
+fn names_after(module: &str, source: &str) -> BTreeSet<String> {
+    let code = source.lines().filter(|line| !line.trim_start().starts_with("//"));
+    let paths = code.flat_map(|line| line.split(module).skip(1));
+    paths
+        .map(|rest| rest.chars().take_while(|c| c.is_alphanumeric() || *c == '_').collect())
+        .collect()
+}
+
+#[test]
+fn the_folders_of_a_crate_point_one_way() {
+    for (folder, module, layers) in FOLDERS {
+        let layers: Vec<_> = layers.split(' ').collect();
+        let folders = layers.iter().map(|layer| Path::new(folder).join(layer));
+        let found = BTreeSet::from_iter(entries(folder.as_ref()).0);
+        assert_eq!(found, folders.clone().collect(), "each subfolder needs a place in the order");
+        for (at, layer) in folders.enumerate() {
+            for file in files_beneath(&layer) {
+                let source = fs::read_to_string(&file).unwrap();
+                for used in names_after(module, &source) {
+                    assert!(
+                        layers[..=at].contains(&&*used),
+                        "{file:?} must not use {module}{used}"
+                    );
+                }
+                let way_up =
+                    if file == layer.join("mod.rs") { "super::" } else { "super::super::" };
+                assert!(!source.contains(way_up), "{file:?} must name other layers from `crate`");
+            }
+        }
+    }
+}
+
+#[test]
+fn no_folder_of_the_daemon_has_more_than_twenty_files() {
+    for file in files_beneath("daemon".as_ref()) {
+        let folder = file.parent().unwrap();
+        // The services are as many as the protocol has, and know nothing of each other.
+        assert!(folder.ends_with("grpc") || entries(folder).1.len() <= 20, "split {folder:?}");
+    }
+}
+
+#[test]
+fn only_the_cluster_folder_of_the_engine_knows_of_postgres() {
+    for file in files_beneath("daemon/engine/src".as_ref()) {
+        let knows = fs::read_to_string(&file).unwrap().to_lowercase().contains("postgres");
+        assert!(!knows || file.starts_with("daemon/engine/src/cluster"), "{file:?}");
+    }
+}
 
 fn packages() -> Vec<Value> {
     let arguments = ["metadata", "--no-deps", "--offline", "--format-version=1"];

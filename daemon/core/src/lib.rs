@@ -1,56 +1,23 @@
-//! The rules of memhold. Internal: not an API.
+//! The rules of memhold. This crate is internal, and not an API.
 //!
-//! `decide` turns a request into events or a refusal, and [`State::apply`] is the only way in
-//! which state changes, in a commit and in replay alike. An [`Arbiter`] runs the two over a
-//! [`Batch`], and adds what spans requests: fair waiting, and the counting of repeated refusals.
+//! It has five layers, and each uses only those above it in this list:
 //!
-//! There is no I/O, clock, async or wire type here. Time, stored text and stored rows come in
-//! through [`World`] and [`Cold`].
+//! | Layer | Its job |
+//! |---|---|
+//! | [`tables`] | Ordered tables with typed keys, of which a snapshot is cheap. |
+//! | [`events`] | What the log stores. |
+//! | [`state`] | What the events add up to. It changes only by applying a record. |
+//! | [`rules`] | Whether a request is allowed, and which events it causes. |
+//! | [`schedule`] | The order of requests: batches, fair waiting, and retries. |
+//!
+//! There is no I/O, clock, async or wire type here, so the same requests always get the same answers.
+//! The engine passes in the time and stored text through [`rules::Environment`], and stored rows
+//! through [`tables::StoredRows`].
 
-pub mod access;
-pub mod agent;
-pub mod amendment;
-mod apply;
-mod arbiter;
-mod batch;
-pub mod change;
-mod commit;
-mod decide;
-pub mod decision;
-mod event;
-pub mod expiry;
-mod filing;
-pub mod folder;
-pub mod grant;
-pub mod history;
-mod layer;
-pub mod lease;
-pub mod marks;
-pub mod owner;
-pub mod page;
-pub mod pool;
-pub mod promotion;
-pub mod proposal;
-pub mod purge;
-pub mod record;
-mod repeats;
-pub mod request;
-mod retire;
-pub mod source;
-pub mod start;
-mod state;
-pub mod table;
-pub mod text;
-mod time;
-mod waiting;
-pub mod work;
+pub mod events;
+pub mod rules;
+pub mod schedule;
+pub mod state;
+pub mod tables;
 
-pub use arbiter::{Answer, Arbiter, Job, QueueLengths, Ticket};
-pub use batch::Batch;
-pub use decide::{Command, Request, World};
-pub use state::{Reached, State};
-pub use table::Cold;
-pub use time::{Now, Timestamp};
-
-/// Every failure in the core is one that a caller can be told.
-pub type Result<T, E = memhold_model::Refusal> = std::result::Result<T, E>;
+pub use tables::Result;

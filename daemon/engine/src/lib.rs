@@ -1,68 +1,57 @@
-//! The running daemon, without its wire. Internal: not an API.
+//! The running daemon, without its wire. This crate is internal, and not an API.
 //!
 //! ```text
 //! Engine::submit -> inbox -> Committer: decide, append to the log, publish, answer
-//!                                \-> Indexer: write frozen rows to the tables
-//!                                \-> Librarian: keep the search index, erase what was purged
-//! Keeper         -> inbox: the text that is past its retention
+//!                                \-> Checkpointer: write frozen rows to the tables
+//!                                \-> Background: index for search, erase what was purged, save receipts
+//! Retention      -> inbox: the text that has become too old
 //! Engine::view   -> the published state, which is always on stable storage
 //! ```
 //!
-//! On PostgreSQL only the leader's committer does that. The others' read the log and publish it, and
-//! a view is current only after [`Engine::barrier`].
+//! Each folder uses only those above it in this list:
 //!
-//! [`open`] gives the parts unstarted, so that a test can step them on its own disk and
-//! clock. [`Parts::start`] gives each its thread.
+//! | Folder | Its job |
+//! |---|---|
+//! | `base/` | The clock, the counters, stored text, and the published state. |
+//! | `cluster/` | Who leads, and the barrier before a read. Only this knows where the log is. |
+//! | `admit/` | Authentication, budgets, the committer's inbox, and lease renewals. |
+//! | `search/` | Keeping the search index up with the log. |
+//! | `erase/` | Removing the bytes of purged text, and retention. |
+//! | `read/` | Authorised reads. |
+//! | `source/` | Transcripts and documents, and finding quotes in them. |
+//! | `watch/` | Streams of events. |
+//! | `commit/` | The one writer, checkpoints, and taking or losing the lead. |
+//! | `handle/` | [`Engine`], through which a server reaches all of the above. |
+//! | `proposal/`, `undo/`, `brief/` | The features that are built on reads and commits. |
+//!
+//! [`open`] puts the parts together and gives them unstarted, so that a test can step them on its own disk
+//! and clock. [`Parts::start`] gives each its thread.
 
-mod backup;
-mod bells;
-mod budget;
-mod clock;
+mod admit;
+mod background;
+mod base;
+pub mod brief;
 mod cluster;
-mod committer;
-mod deadlines;
-mod engine;
-mod inbox;
-mod indexer;
-mod keeper;
-mod librarian;
-mod metrics;
+mod commit;
+mod erase;
+mod handle;
 mod open;
-pub mod piece;
 pub mod proposal;
 pub mod read;
-mod receipts;
 mod running;
 mod search;
-mod space;
-mod stream;
-mod texts;
+pub mod source;
 pub mod undo;
+mod watch;
 
-pub use backup::Backup;
-pub use budget::{Budget, Share};
-pub use clock::{Clock, SystemClock};
-pub use cluster::{Peer, Route, not_leading};
-pub use committer::Committer;
-pub use engine::Engine;
-pub use inbox::Pending;
-pub use indexer::Indexer;
-pub use keeper::Keeper;
-pub use librarian::Librarian;
+pub use admit::{Budget, Pending, Share};
+pub use background::Background;
+pub use base::{Clock, Error, SystemClock};
+pub use cluster::{LeaderIs, LogPlace, Membership, Peer, not_leading};
+pub use commit::{AdminToken, Checkpointer, Committer};
+pub use erase::Retention;
+pub use handle::{Backup, Edits, Engine, Store};
 pub use memhold_search::{Link, Snapshot};
-pub use open::{AdminToken, Config, Parts, open};
-pub use running::Running;
-pub use stream::{Follow, Watch};
-
-/// Why the daemon cannot start or go on.
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error(transparent)]
-    Store(#[from] memhold_store::Error),
-    #[error(transparent)]
-    Append(#[from] memhold_store::AppendError),
-    #[error("cannot start a thread: {0}")]
-    Spawn(std::io::Error),
-    #[error("a thread of the daemon panicked")]
-    Panicked,
-}
+pub use open::{Config, open};
+pub use running::{Parts, Running};
+pub use watch::{Follow, Watch};

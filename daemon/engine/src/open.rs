@@ -1,33 +1,36 @@
-//! Starting: recover the log, bring the tables up to it, and log the start.
+//! Starting the engine. It recovers the log, brings the state up to it, gives each part what that part needs, and
+//! logs the start.
 
 use std::path::PathBuf;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-use memhold_core::State;
-use memhold_core::start::{Jump, Torn};
-use memhold_model::Sha256;
-use memhold_store::{Disk, Head, Joining, Log, LogId, PostgresLog, SegmentLog, Tables};
-use tokio::sync::watch;
+use memhold_core::schedule::Jump;
+use memhold_core::state::State;
+use memhold_model::Revision;
+use memhold_store::{Disk, Head, Log, LogId, Tables};
 
-use crate::clock::StoreClock;
-use crate::committer::{Backlog, Opening};
-use crate::engine::{Published, Shared};
-use crate::receipts::Receipts;
-use crate::space::Space;
-use crate::texts::TextStore;
-use crate::{Clock, Committer, Engine, Error, Indexer, Keeper, Librarian};
+use crate::admit::{Admission, Deadlines, Inbox};
+use crate::background::Background;
+use crate::base::{Clock, Error, Metrics, Publisher, StoreClock, TextStore, Wakeup};
+use crate::cluster::{LogPlace, Membership, OpenLog};
+use crate::commit::{AdminToken, Backlog, Checkpointer, Committer, Opening, Replica, Space};
+use crate::erase::{Eraser, Retention};
+use crate::handle::{Engine, Handles};
+use crate::read::{Reads, ReceiptWriter, Receipts};
+use crate::running::Parts;
+use crate::search::{IndexRequests, SearchIndexer};
+use crate::watch::WatchHub;
 
 pub struct Config {
     pub disk: Arc<dyn Disk>,
-    /// Where the log is, if not on `disk`.
-    pub postgres: Option<Joining>,
+    pub log: LogPlace,
     pub clock: Arc<dyn Clock>,
     /// The search index maps its files into memory, so it does not go through `disk`.
     pub search_folder: PathBuf,
     /// Random. It is used only if there is no log yet.
     pub new_log_id: LogId,
-    pub segment_bytes: u64,
+
     pub reserve_bytes: usize,
     /// The size at which the log stops taking what it can do without.
     pub quota_bytes: Option<u64>,
@@ -38,83 +41,117 @@ pub struct Config {
     pub jump: Option<Jump>,
 }
 
-/// The hash of the token that the operator holds.
-#[derive(Clone, Copy)]
-pub enum AdminToken {
-    /// It becomes admin's only if the log has no admin, so that a start cannot undo a rotation.
-    Existing(Sha256),
-    /// It takes the place of admin's tokens. On PostgreSQL, the daemon takes the lead to log that.
-    New(Sha256),
-}
-
-pub struct Parts {
-    pub engine: Engine,
-    pub committer: Committer,
-    pub indexer: Indexer,
-    pub librarian: Librarian,
-    pub keeper: Option<Keeper>,
-}
-
 pub fn open(config: Config) -> Result<Parts, Error> {
-    let space = Space::new(config.disk.clone(), config.reserve_bytes, config.quota_bytes);
-    let (mut tables, mut state, checkpoint) = Tables::open(config.disk.clone())?;
-    let join = |joining| PostgresLog::open(joining, &*config.disk, config.new_log_id, checkpoint);
-    let postgres = config.postgres.map(join).transpose()?.map(Arc::new);
-    let (log, torn): (Arc<dyn Log>, _) = match postgres.clone() {
-        Some(log) => (log, Torn::default()),
-        None => {
-            let (disk, seen) = (config.disk.clone(), checkpoint.map_or(0, |head| head.sequence));
-            let (log, torn) =
-                SegmentLog::open(disk, config.new_log_id, seen, config.segment_bytes)?;
-            (Arc::new(log), torn)
-        }
-    };
-    let (head, unflushed) = replay(&*log, checkpoint, &mut state, &mut tables)?;
+    let Config { disk, quota_bytes, retention, .. } = config;
+    let space = Space::new(disk.clone(), config.reserve_bytes, quota_bytes);
+    let (mut tables, mut state, checkpoint) = Tables::open(disk.clone())?;
+    let OpenLog { log, cluster, torn } =
+        config.log.open(disk.clone(), config.new_log_id, checkpoint)?;
+    let (head, replayed) = replay(&*log, checkpoint, &mut state, &mut tables)?;
 
-    let clock = StoreClock::new(config.clock, state.reached.uptime);
-    let published =
-        Published { state: state.clone(), queues: Default::default(), is_closed: false };
-    let shared = Arc::new(Shared {
-        started: clock.wall(),
-        clock,
-        quota_bytes: config.quota_bytes,
-        inbox: Default::default(),
-        published: watch::Sender::new(Arc::new(published)),
-        has_stopped: watch::Sender::new(false),
-        bells: Default::default(),
-        deadlines: Default::default(),
-        seen: Default::default(),
-        read_turns: Default::default(),
-        texts: TextStore::new(log.clone()),
-        desk: Default::default(),
-        metrics: Default::default(),
-        retention: config.retention,
-        receipts: Receipts::open(config.disk, postgres.clone()),
-        leads: watch::Sender::new(false),
-        postgres,
-        log,
+    let clock = Arc::new(StoreClock::new(config.clock, state.reached.uptime));
+    let started = clock.wall();
+    let published = Arc::new(Publisher::new(state.clone()));
+    let texts = Arc::new(TextStore::new(log.clone()));
+    let metrics = Arc::<Metrics>::default();
+    let wakeup = Arc::<Wakeup>::default();
+    let inbox = Arc::<Inbox>::default();
+    let deadlines = Arc::<Deadlines>::default();
+    let watches = WatchHub::default();
+    let index = Arc::new(IndexRequests::new(wakeup.clone()));
+    let receipts = Arc::new(Receipts::open(&*disk, cluster.clone(), wakeup.clone()));
+    let membership = Arc::new(Membership {
+        cluster: cluster.clone(),
+        published: published.clone(),
+        is_deciding: Default::default(),
     });
     // A follower may serve a watch before it has followed a batch.
-    shared.bells.ring(&[], state.revision());
-    shared.desk.note_change(state.revision());
-    shared.desk.call_within(Duration::ZERO);
+    watches.announce(&[], state.revision());
+    index.note_change(state.revision());
+    wakeup.within(Duration::ZERO);
 
-    let (sender, chores) = mpsc::channel();
+    let (sender, tasks) = mpsc::channel();
     let mut backlog = Backlog::new(sender);
-    backlog.add(unflushed, shared.clock.uptime());
+    backlog.add(replayed, clock.uptime());
+    let mut checkpointer = Checkpointer { inbox: inbox.clone(), tables, tasks, unfinished: None };
+    let replica = Replica {
+        state,
+        head,
+        backlog,
+        space,
+        jobs: Default::default(),
+        rests_until: Duration::ZERO,
+        is_closed: false,
+        log: log.clone(),
+        membership: membership.clone(),
+        inbox: inbox.clone(),
+        clock: clock.clone(),
+        deadlines: deadlines.clone(),
+        texts: texts.clone(),
+        metrics: metrics.clone(),
+        published: published.clone(),
+        watches: watches.clone(),
+        index: index.clone(),
+        wakeup: wakeup.clone(),
+    };
     let opening = Opening { torn, admin_token: Some(config.admin_token), jump: config.jump };
-    let mut committer = Committer::new(shared.clone(), (state, head), backlog, space, opening);
-    let mut indexer = Indexer { shared: shared.clone(), tables, chores, unfinished: None };
-    if let Some(log) = &shared.postgres {
-        let listener = Arc::downgrade(&shared);
-        log.listen(move || listener.upgrade().iter().for_each(|it| it.inbox.report_news()));
-        committer.join(log, &mut indexer)?;
-    } else {
-        committer.begin()?;
-    }
-    let librarian = Librarian::new(shared.clone(), config.search_folder);
-    let keeper = config.retention.map(|retention| Keeper::new(shared.clone(), retention));
-    Ok(Parts { engine: Engine(shared), committer, indexer, librarian, keeper })
+    let committer = Committer::start(replica, opening, &mut checkpointer)?;
+
+    let eraser = Eraser {
+        log: log.clone(),
+        texts: texts.clone(),
+        published: published.clone(),
+        membership: membership.clone(),
+        inbox: inbox.clone(),
+        wakeup: wakeup.clone(),
+        erased: Default::default(),
+    };
+    let indexer = SearchIndexer {
+        requests: index.clone(),
+        published: published.clone(),
+        texts: texts.clone(),
+        cluster,
+        wakeup: wakeup.clone(),
+        folder: config.search_folder,
+        log: head.log,
+        index: None,
+        scrubbed: Revision(0),
+    };
+    let writer = ReceiptWriter { receipts: receipts.clone(), disk };
+    let background = Background { wakeup, receipts: writer, eraser, indexer };
+    let sweeper = retention.map(|retention| Retention {
+        log: log.clone(),
+        texts: texts.clone(),
+        published: published.clone(),
+        membership: membership.clone(),
+        inbox: inbox.clone(),
+        clock: clock.clone(),
+        metrics: metrics.clone(),
+        retention,
+        swept: Revision(0),
+    });
+
+    let admission = Admission {
+        inbox,
+        deadlines,
+        membership: membership.clone(),
+        published: published.clone(),
+        clock: clock.clone(),
+        metrics: metrics.clone(),
+        last_seen: Arc::default(),
+    };
+    let (last_seen, turns) = (admission.last_seen.clone(), Default::default());
+    let reads =
+        Arc::new(Reads { published, clock, texts, index, receipts, metrics, last_seen, turns });
+    let handles =
+        Handles { admission, reads, membership, watches, log, started, quota_bytes, retention };
+    Ok(Parts {
+        engine: Engine(Arc::new(handles)),
+        committer,
+        checkpointer,
+        background,
+        retention: sweeper,
+    })
 }
 
 /// Applies the log from the checkpoint on. Returns where that ends, and how many events are not yet

@@ -1,27 +1,47 @@
-//! The engine's parts on their threads.
+//! The engine's parts, and the threads that they run on.
 
 use std::thread::{Builder, JoinHandle};
 
-use crate::{Engine, Error, Parts};
+use crate::background::Background;
+use crate::base::Error;
+use crate::commit::{Checkpointer, Committer};
+use crate::erase::Retention;
+use crate::handle::Engine;
+
+pub struct Parts {
+    pub engine: Engine,
+    pub committer: Committer,
+    pub checkpointer: Checkpointer,
+    pub background: Background,
+    pub retention: Option<Retention>,
+}
 
 pub struct Running {
     pub engine: Engine,
     committer: JoinHandle<Result<(), Error>>,
-    indexer: JoinHandle<()>,
-    librarian: JoinHandle<()>,
-    keeper: Option<JoinHandle<()>>,
+    /// These end by themselves once the committer has.
+    others: Vec<JoinHandle<()>>,
+}
+
+fn spawn<T: Send + 'static>(
+    name: &str,
+    run: impl FnOnce() -> T + Send + 'static,
+) -> Result<JoinHandle<T>, Error> {
+    Builder::new().name(name.to_owned()).spawn(run).map_err(Error::Spawn)
 }
 
 impl Parts {
     pub fn start(self) -> Result<Running, Error> {
-        let Self { engine, committer, indexer, librarian, keeper } = self;
-        let named = |name: &str| Builder::new().name(name.to_owned());
-        let indexer = named("indexer").spawn(|| indexer.run()).map_err(Error::Spawn)?;
-        let librarian = named("librarian").spawn(|| librarian.run()).map_err(Error::Spawn)?;
-        let committer = named("committer").spawn(|| committer.run()).map_err(Error::Spawn)?;
-        let keeper = keeper.map(|keeper| named("keeper").spawn(|| keeper.run()));
-        let keeper = keeper.transpose().map_err(Error::Spawn)?;
-        Ok(Running { engine, committer, indexer, librarian, keeper })
+        let Self { engine, committer, checkpointer, background, retention } = self;
+        let mut others = vec![
+            spawn("checkpointer", || checkpointer.run())?,
+            spawn("background", || background.run())?,
+        ];
+        let committer = spawn("committer", || committer.run())?;
+        if let Some(retention) = retention {
+            others.push(spawn("retention", || retention.run())?);
+        }
+        Ok(Running { engine, committer, others })
     }
 }
 
@@ -29,10 +49,9 @@ impl Running {
     /// Finishes the queued requests, seals the log and checkpoints the tables. If the engine has
     /// already failed, this says why.
     pub fn stop(self) -> Result<(), Error> {
-        self.engine.0.inbox.close();
+        self.engine.0.admission.inbox.close();
         let committed = self.committer.join();
-        let kept = self.keeper.map_or(Ok(()), JoinHandle::join);
-        self.indexer.join().and(self.librarian.join()).and(kept).map_err(|_| Error::Panicked)?;
-        committed.map_err(|_| Error::Panicked)?
+        let panics = self.others.into_iter().filter_map(|thread| thread.join().err()).count();
+        committed.ok().filter(|_| panics == 0).ok_or(Error::Panicked)?
     }
 }

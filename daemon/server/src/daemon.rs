@@ -5,20 +5,21 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use memhold_engine::{AdminToken, Clock, Config, Running, SystemClock};
+use memhold_core::Result;
+use memhold_engine::{AdminToken, Clock, Config, LogPlace, Running, SystemClock};
 use memhold_store::{Database, Disk, Joining, OsDisk, SegmentLog, follows_postgres, has_segments};
 use tokio::net::TcpListener;
 
+use crate::connection::{Listeners, Tls, TlsError, TlsFiles};
 use crate::console::Console;
 use crate::data_folder::DataFolder;
-use crate::port::{self, Listeners};
+use crate::error::Error;
 use crate::relay::Relay;
-use crate::tls::{Tls, TlsFiles};
-use crate::{Error, probes};
+use crate::{port, probes};
 
 /// A log in PostgreSQL, and how to get on with its other daemons.
 #[derive(Clone)]
-pub struct Cluster {
+pub struct ClusterOptions {
     pub database: Database,
     /// The URL at which they reach this daemon, if not the one that it listens on.
     pub advertise: Option<String>,
@@ -44,7 +45,7 @@ pub struct Options {
     pub hosts: Vec<String>,
     pub quota_bytes: Option<u64>,
     pub retention: Option<Duration>,
-    pub cluster: Option<Cluster>,
+    pub cluster: Option<ClusterOptions>,
     /// Ends admin's tokens, and puts a new one into the data folder.
     pub renews_admin_token: bool,
     pub disk: Arc<dyn Disk>,
@@ -69,18 +70,20 @@ impl Options {
     }
 
     pub(crate) fn config(self, admin_token: AdminToken, postgres: Option<Joining>) -> Config {
+        let (log, reserve_bytes) = match postgres {
+            Some(joining) => (LogPlace::Postgres(Box::new(joining)), 0),
+            None => (
+                LogPlace::Files { segment_bytes: SegmentLog::SEGMENT_BYTES },
+                memhold_model::limits::RESERVE_BYTES,
+            ),
+        };
         Config {
-            reserve_bytes: if postgres.is_some() {
-                0
-            } else {
-                memhold_model::limits::RESERVE_BYTES
-            },
-            postgres,
+            log,
+            reserve_bytes,
             disk: self.disk,
             clock: self.clock,
             search_folder: self.data.join("search"),
             new_log_id: uuid::Uuid::new_v4().into_bytes(),
-            segment_bytes: SegmentLog::SEGMENT_BYTES,
             quota_bytes: self.quota_bytes,
             retention: self.retention,
             admin_token,
@@ -114,7 +117,7 @@ impl Daemon {
         }
         let peer_ca_file = cluster.as_ref().and_then(|cluster| cluster.peer_ca_file.clone());
         let peer_tls = peer_ca_file.map(|path| {
-            memhold_proto::tls::connector(Some(&path)).map_err(|why| Error::Tls { path, why })
+            memhold_proto::tls::connector(Some(&path)).map_err(|why| TlsError { path, why })
         });
         let peer_tls = peer_tls.transpose()?;
         let (address, listener) = listen(&options.listen).await?;
@@ -142,7 +145,7 @@ impl Daemon {
         let joining = cluster.clone().map(|cluster| Joining {
             database: cluster.database,
             address: cluster.advertise.unwrap_or_else(|| url.clone()),
-            patience: cluster.failover_after,
+            timeout: cluster.failover_after,
             is_repairing: false,
         });
         let config = options.config(admin_token, joining);

@@ -5,9 +5,10 @@ use std::io::{self, ErrorKind};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
+use memhold_core::Result;
 use memhold_model::{Sha256, Token, files};
 
-use crate::Error;
+use crate::error::Error;
 
 const LOCK: &str = "lock";
 const RESTORING: &str = "restoring";
@@ -41,11 +42,9 @@ impl DataFolder {
                 // A mounted volume may not be ours to change; the files in it are private anyway.
                 let _ = fs::set_permissions(path, Permissions::from_mode(0o700));
                 // The folder's own name must outlast a power cut, as what is put in it does.
-                path.join("..")
-                    .canonicalize()
-                    .and_then(File::open)
-                    .iter()
-                    .try_for_each(File::sync_all)?;
+                if let Ok(parent) = path.join("..").canonicalize().and_then(File::open) {
+                    parent.sync_all()?;
+                }
             }
             OpenOptions::new()
                 .write(true)

@@ -1,65 +1,32 @@
-//! The memhold daemon: a data folder, an engine, and the gRPC services and the console over it.
-//! Internal: not an API.
+//! The memhold daemon's outside: a data folder, a port, and the gRPC services and the console on it. This crate
+//! is internal, and not an API. It translates, and leaves every decision to the engine.
+//!
+//! Each folder uses only those above it in this list:
+//!
+//! | Folder | Its job |
+//! |---|---|
+//! | `connection/` | Accepting connections, with or without TLS. |
+//! | `wire/` | The engine's values as the protocol's messages. |
+//! | `console/` | The web console. |
+//! | `grpc/` | The services, one file each. |
+//! | `relay/` | In a cluster, sending each call to the daemon that can answer it. |
+//!
+//! `daemon.rs` starts and stops all of it, and `offline.rs` works on a store that no daemon serves.
 
+mod connection;
 mod console;
 mod daemon;
 mod data_folder;
+mod error;
 mod grpc;
 mod offline;
 mod port;
 mod probes;
 mod relay;
-mod tls;
+mod wire;
 
-use std::io;
-use std::path::PathBuf;
-
-pub use daemon::{Cluster, Daemon, Options, database};
+pub use connection::TlsFiles;
+pub use daemon::{ClusterOptions, Daemon, Options, database};
+pub use error::Error;
 pub use memhold_store::{Database, Error as StoreError, Halt, Survey};
 pub use offline::{Origin, TablesReport, accept_loss};
-pub use tls::TlsFiles;
-
-/// Why the daemon cannot start or go on.
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("another daemon is using {}", .0.display())]
-    InUse(PathBuf),
-    #[error("a daemon is serving {}", .0.display())]
-    StillServed(PathBuf),
-    #[error("cannot restore from that: {why}")]
-    Unrestorable { why: String, can_be_salvaged: bool },
-    #[error("{} is not an empty folder", .0.display())]
-    NotEmpty(PathBuf),
-    #[error("{} holds a restore that did not finish", .0.display())]
-    HalfRestored(PathBuf),
-    #[error("{} has a log of its own, so its daemon cannot use PostgreSQL", .0.display())]
-    HasOwnLog(PathBuf),
-    #[error("{} is the folder of a daemon whose log is in PostgreSQL", .0.display())]
-    FollowsPostgres(PathBuf),
-    #[error("cannot listen on {address}: {source}")]
-    Listen { address: String, source: io::Error },
-    #[error("cannot use {}: {source}", .path.display())]
-    File { path: PathBuf, source: io::Error },
-    #[error("cannot use {} for TLS: {why}", .path.display())]
-    Tls { path: PathBuf, why: String },
-    #[error(transparent)]
-    Engine(#[from] memhold_engine::Error),
-    #[error("cannot serve: {0}")]
-    Serve(String),
-}
-
-impl From<memhold_store::Error> for Error {
-    fn from(error: memhold_store::Error) -> Self {
-        Self::Engine(error.into())
-    }
-}
-
-impl Error {
-    pub fn in_store(&self) -> Option<&StoreError> {
-        if let Self::Engine(memhold_engine::Error::Store(error)) = self {
-            Some(error)
-        } else {
-            None
-        }
-    }
-}

@@ -5,16 +5,18 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use memhold_core::start::Jump;
+use memhold_core::Result;
+use memhold_core::schedule::Jump;
 use memhold_engine::AdminToken;
-use memhold_model::Revision;
-use memhold_model::files;
+use memhold_model::{Revision, files};
 use memhold_store::{
-    Database, Joining, OsDisk, SegmentLog, Source, Survey, Tables, Untouched, follows_postgres,
+    Database, FileSource, Joining, LogSource, OsDisk, ReadOnlyDisk, SegmentLog, Survey, Tables,
+    follows_postgres,
 };
 
+use crate::daemon::Options;
 use crate::data_folder::{DataFolder, at};
-use crate::{Error, Options};
+use crate::error::Error;
 
 /// What to check, or to restore from.
 pub enum Origin {
@@ -34,7 +36,7 @@ pub enum TablesReport {
 impl Origin {
     fn read<T>(
         &self,
-        read: impl FnOnce(Source<'_>, TablesReport) -> Result<T, Error>,
+        read: impl FnOnce(&dyn LogSource, TablesReport) -> Result<T, Error>,
     ) -> Result<T, Error> {
         match self {
             Self::Backup(file) => {
@@ -42,13 +44,13 @@ impl Origin {
                     .to_str()
                     .ok_or_else(|| at(file)(std::io::ErrorKind::InvalidFilename.into()))?;
                 read(
-                    Source::Backup { disk: &Untouched(PathBuf::new()), name },
+                    &FileSource::Backup { disk: &ReadOnlyDisk(PathBuf::new()), name },
                     TablesReport::NotChecked,
                 )
             }
-            Self::Postgres(database) => read(Source::Postgres(database), TablesReport::NotChecked),
+            Self::Postgres(database) => read(&**database, TablesReport::NotChecked),
             Self::Folder(folder) => {
-                let disk = Arc::new(Untouched(folder.clone()));
+                let disk = Arc::new(ReadOnlyDisk(folder.clone()));
                 if follows_postgres(&*disk) {
                     return Err(Error::FollowsPostgres(folder.clone()));
                 }
@@ -60,7 +62,7 @@ impl Origin {
                     Some(Ok(Some(head))) => (head.sequence, TablesReport::Whole),
                     Some(Err(error)) => (0, TablesReport::Damaged(error.to_string())),
                 };
-                read(Source::Log { disk: &*disk, checkpoint }, tables)
+                read(&FileSource::Log { disk: &*disk, checkpoint }, tables)
             }
         }
     }
@@ -98,7 +100,7 @@ impl Origin {
             }
             let folder = begin(data)?;
             let survey = match postgres {
-                Some(database) => database.fill(&source)?,
+                Some(database) => database.fill(source)?,
                 None => source.copy_to(&OsDisk(data.to_owned()), SegmentLog::SEGMENT_BYTES)?,
             };
             let jump = Jump { past: survey.last_revision, keeps_tokens };
@@ -140,7 +142,7 @@ fn finish(
     let joining = postgres.cloned().map(|database| Joining {
         database,
         address: String::new(),
-        patience: Duration::from_secs(60),
+        timeout: Duration::from_secs(60),
         is_repairing: true,
     });
     let token = AdminToken::New(folder.stage_token(false)?);

@@ -44,7 +44,9 @@ fn or_unavailable(answer: Result<impl IntoResponse>) -> Response {
 
 pub fn routes(engine: Engine, data: PathBuf) -> Router {
     let probed = engine.clone();
-    let ready = move || async move { or_unavailable(probed.barrier().await.map(|()| "ready\n")) };
+    let ready = move || async move {
+        or_unavailable(probed.membership().barrier().await.map(|()| "ready\n"))
+    };
     let scrape = move || async move {
         or_unavailable(
             metrics(&engine, &data).map(|text| ([(header::CONTENT_TYPE, OPEN_METRICS)], text)),

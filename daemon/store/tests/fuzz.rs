@@ -6,12 +6,12 @@ use std::fs;
 use std::sync::Arc;
 
 use fastrand::Rng;
-use memhold_core::record::{EventId, Record};
-use memhold_core::start::Torn;
-use memhold_core::table::encode;
-use memhold_core::{Batch, Now, State};
+use memhold_core::events::{EventId, Now, Record};
+use memhold_core::schedule::{Batch, Torn};
+use memhold_core::state::State;
+use memhold_core::tables::encode;
 use memhold_model::{Revision, Sha256};
-use memhold_store::{Head, Log, OsDisk, Sealed, SegmentLog, Source, Untouched};
+use memhold_store::{FileSource, Head, Log, LogSource, OsDisk, ReadOnlyDisk, Sealed, SegmentLog};
 
 fn cases(default: u64) -> u64 {
     std::env::var("MEMHOLD_FUZZ_CASES").map_or(default, |cases| cases.parse().unwrap())
@@ -81,7 +81,8 @@ fn a_mangled_segment_gives_a_true_prefix_or_an_error() {
 
     for seed in 0..cases(2000) {
         fs::write(&segment, mangle(&mut Rng::with_seed(seed), &original)).unwrap();
-        let survey = Source::Log { disk: &Untouched(folder.path().into()), checkpoint: 0 }.survey();
+        let survey =
+            FileSource::Log { disk: &ReadOnlyDisk(folder.path().into()), checkpoint: 0 }.survey();
         let Ok((log, _)) = open() else {
             assert!(
                 !survey.is_ok_and(|survey| survey.is_whole()),

@@ -6,11 +6,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use memhold_core::Timestamp;
-use memhold_core::record::{Event, EventId, Header, Record};
-use memhold_core::start::Torn;
+use memhold_core::events::{Event, EventId, Header, Record, Timestamp};
+use memhold_core::schedule::Torn;
 use memhold_model::Revision;
-use memhold_store::{AppendError, Error, Head, Log, OsDisk, Sealed, SegmentLog, Source, Survey};
+use memhold_store::{
+    AppendError, Error, FileSource, Head, Log, LogSource, OsDisk, Sealed, SegmentLog, Survey,
+};
 use tempfile::TempDir;
 
 const LOG_ID: [u8; 16] = [7; 16];
@@ -72,7 +73,7 @@ impl Folder {
     }
 
     fn survey(&self, checkpoint: u64) -> Survey {
-        Source::Log { disk: &OsDisk(self.dir.path().into()), checkpoint }.survey().unwrap()
+        FileSource::Log { disk: &OsDisk(self.dir.path().into()), checkpoint }.survey().unwrap()
     }
 
     fn files(&self, containing: &str) -> Vec<PathBuf> {

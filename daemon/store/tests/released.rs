@@ -1,21 +1,22 @@
 //! A backup of each format, taken apart as `docs/format.md` says and not by the store's own readers.
 #![allow(clippy::unwrap_used)]
 
-use memhold_core::record::Record;
+use memhold_core::events::Record;
 
 /// Every variant of the events and of what they hold, and each optional field that is rare.
 const HELD: &str = "Started|Stopped|Page(|Unchanged(|Assigned(|Unassigned(|LeaseGranted(|\
     LeaseRenewed(|LeaseEnded(|Refused|AgentAdded|Granted|TokenAdded|TokensEnded|FolderSet|Work(|\
     AgentRetired|TokenRenewed|Jumped|Promotion(|Purged(|Erased(|Proposal(|Source(|SourcePurged(|\
-    Trimmed(|Expired {|Item(|Cited(|Checked(true)|Checked(false)|Filed(|Refiled(|Ended(|\
-    step: Write|step: Move|step: Delete|step: Promote|step: Demote|step: Keep|step: Offer,|\
-    step: OfferAgain|step: Claim|step: Done|step: Fail|step: Withdraw|step: Unchanged|\
+    Trimmed(|Retention {|Item(|Cited(|Checked(true)|Checked(false)|Filed(|Refiled(|Ended(|\
+    operation: Write|operation: Move|operation: Delete|operation: Promote|operation: Demote|\
+    operation: Keep|transition: Offer,|transition: OfferAgain|transition: Claim|transition: Done|\
+    transition: Fail|transition: Withdraw|transition: Unchanged|\
     splice: Some|is_revival: true|under_heading: true|sources: Some|last_repeat: Some|copy: Some|\
     kept: Some|kept: None|owner_only: true|needs_manager: true|level: None|via: Some";
 /// What each format holds that the one before it does not, from the first on.
 const ADDED: [&str; memhold_store::FORMAT as usize] = [
     HELD,
-    "step: Amend|Edit { old_bytes|Append { heading_bytes|effect: Some|author: Some|also: [Re",
+    "operation: Amend|Edit { old_bytes|Append { heading_bytes|effect: Some|author: Some|also: [Re",
 ];
 
 #[test]

@@ -2,13 +2,14 @@
 
 use std::io;
 use std::ops::Deref;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Condvar, Mutex};
 use std::time::Duration;
 
-use memhold_core::Timestamp;
+use memhold_core::events::Timestamp;
 use memhold_engine::Clock;
-use memhold_server::{Cluster, Daemon, Error, Options};
+use memhold_server::{ClusterOptions, Daemon, Error, Options};
 use memhold_store::{Disk, DiskFile, OsDisk};
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
@@ -54,7 +55,7 @@ type Serving = JoinHandle<Result<(), Error>>;
 
 pub struct InProcess {
     controls: Arc<Controls>,
-    cluster: Option<Cluster>,
+    cluster: Option<ClusterOptions>,
     /// For the next start.
     pub retention: Option<Duration>,
     serving: Option<(oneshot::Sender<()>, Serving)>,
@@ -81,7 +82,7 @@ impl InProcess {
 
     async fn start_on(url: Option<String>) -> Self {
         let home = Home::new();
-        let cluster = url.map(|url| Cluster {
+        let cluster = url.map(|url| ClusterOptions {
             database: memhold_server::database(&url, Some(&home.log_name())).unwrap(),
             advertise: None,
             failover_after: Duration::from_secs(60),

@@ -11,7 +11,7 @@ use std::time::Duration;
 use clap::builder::PathBufValueParser;
 use memhold_client::default_data_folder;
 use memhold_model::files;
-use memhold_server::{Cluster, Daemon, Options, TlsFiles};
+use memhold_server::{ClusterOptions, Daemon, Options, TlsFiles};
 use rustix::process::Signal;
 use serde_json::json;
 use tracing::level_filters::LevelFilter;
@@ -49,14 +49,14 @@ pub struct Args {
     until_stdin_closes: bool,
 }
 
-fn cluster(settings: &Settings, address: &str) -> Result<Option<Cluster>> {
+fn cluster(settings: &Settings, address: &str) -> Result<Option<ClusterOptions>> {
     let Some(database) = settings.postgres.database()? else { return Ok(None) };
     let is_anywhere = address.parse().is_ok_and(|it: SocketAddr| it.ip().is_unspecified());
     if is_anywhere && settings.advertise.is_none() {
         let message = format!("the other daemons cannot reach this one at {address}");
         return Err(Error::usage(message, "say where they can, with --advertise URL"));
     }
-    Ok(Some(Cluster {
+    Ok(Some(ClusterOptions {
         database,
         advertise: settings.advertise.clone(),
         failover_after: settings.failover_after.unwrap_or(FAILOVER_AFTER),

@@ -6,16 +6,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use goldenscript::ArgumentConsumer;
-use memhold_core::agent::NewToken;
-use memhold_core::change::{self, Change, Commit, Kind};
-use memhold_core::folder::Settings;
-use memhold_core::lease::Terms;
-use memhold_core::owner::{Beneath, Expected};
-use memhold_core::proposal::{Citation, Propose};
-use memhold_core::purge::Target;
-use memhold_core::record::EventId;
-use memhold_core::{
-    Command, agent, folder, grant, lease, owner, pool, promotion, proposal, source,
+use memhold_core::events::{Citation, EventId, Settings, Terms};
+use memhold_core::rules::{
+    AgentCommand, Assign, Beneath, Change, Command, Commit, Expected, FolderCommand, GrantCommand,
+    Kind, LeaseCommand, NewToken, OwnerCommand, PoolCommand, PromotionChange, ProposalCommand,
+    Propose, PurgeTarget, SourceCommand, SourceUpload, commit_message, promoted_line,
 };
 use memhold_model::markdown::Section;
 use memhold_model::turn::TurnKind;
@@ -109,7 +104,7 @@ impl<'a> Words<'a> {
 #[derive(Default)]
 pub struct Staged {
     changes: Vec<Change>,
-    promotions: Vec<promotion::Change>,
+    promotions: Vec<PromotionChange>,
 }
 
 impl Staged {
@@ -133,10 +128,10 @@ impl Staged {
     }
 }
 
-fn promotion(name: &str, words: &mut Words<'_>) -> Result<promotion::Change> {
-    Ok(promotion::Change {
+fn promotion(name: &str, words: &mut Words<'_>) -> Result<PromotionChange> {
+    Ok(PromotionChange {
         path: words.path()?,
-        line: if name == "promote" { Some(promotion::line(words.word()?)?) } else { None },
+        line: if name == "promote" { Some(promoted_line(words.word()?)?) } else { None },
         base: words.value("base")?.map(Base::Revision),
         vouched: None,
         owner_only: words.flag("owner_only")?,
@@ -144,7 +139,7 @@ fn promotion(name: &str, words: &mut Words<'_>) -> Result<promotion::Change> {
 }
 
 /// Proposes the staged changes, with the one that follows on the line if there is one.
-fn propose(words: &mut Words<'_>, staged: &mut Staged) -> Result<proposal::Command> {
+fn propose(words: &mut Words<'_>, staged: &mut Staged) -> Result<ProposalCommand> {
     if let Some(name) = words.0.next_pos() {
         staged.add(name, words)?;
     }
@@ -157,12 +152,12 @@ fn propose(words: &mut Words<'_>, staged: &mut Staged) -> Result<proposal::Comma
         let citation = Citation { source, turn: 0, kind: TurnKind::User, also: Vec::new() };
         propose.support.evidence.push((citation, Arc::new(quote.to_owned())));
     }
-    Ok(proposal::Command::Propose(propose))
+    Ok(ProposalCommand::Propose(propose))
 }
 
 /// The engine merges a proposal with the present pages, so a script stages what it would have made.
 /// `at=PATH page=ID` says which page the engine found at a path, and `at=PATH` that it found none.
-fn accept(words: &mut Words<'_>, staged: &mut Staged) -> Result<proposal::Command> {
+fn accept(words: &mut Words<'_>, staged: &mut Staged) -> Result<ProposalCommand> {
     let mut pages = Vec::new();
     if let Some(path) = words.0.take_key("at") {
         let page = match words.0.take_key("page").and_then(|id| id.split_once('.')) {
@@ -174,16 +169,16 @@ fn accept(words: &mut Words<'_>, staged: &mut Staged) -> Result<proposal::Comman
         pages.push((Path::parse(path)?, page));
     }
     let commit = if staged.is_empty() { None } else { Some(staged.take_commit(words)?) };
-    Ok(proposal::Command::Accept { id: words.revision()?, commit, pages })
+    Ok(ProposalCommand::Accept { id: words.revision()?, commit, pages })
 }
 
 /// Each word after the name is a turn. The core only compares digests, so in a script a source's
 /// digest is its number of turns, and `after=N` is how many the uploader takes it to have.
-fn upload(words: &mut Words<'_>) -> Result<source::Command> {
+fn upload(words: &mut Words<'_>) -> Result<SourceCommand> {
     let name = words.word()?.to_owned();
     let turns: Vec<_> = std::iter::from_fn(|| words.0.next_pos()).collect();
     let after = words.value("after")?.unwrap_or(0);
-    Ok(source::Command::Append(source::Append {
+    Ok(SourceCommand::Append(SourceUpload {
         name,
         format: "chat".into(),
         session: String::new(),
@@ -195,12 +190,12 @@ fn upload(words: &mut Words<'_>) -> Result<source::Command> {
     }))
 }
 
-fn share(words: &mut Words<'_>) -> Result<source::Command> {
+fn share(words: &mut Words<'_>) -> Result<SourceCommand> {
     let (id, mut readers) = (words.revision()?, Vec::new());
     while let Some(name) = words.0.next_pos() {
         readers.push(AgentName::parse(name)?);
     }
-    Ok(source::Command::Share { id, readers, is_public: words.flag("public")? })
+    Ok(SourceCommand::Share { id, readers, is_public: words.flag("public")? })
 }
 
 fn change(name: &str, words: &mut Words<'_>) -> Result<Change> {
@@ -232,18 +227,18 @@ fn change(name: &str, words: &mut Words<'_>) -> Result<Change> {
 pub fn command(name: &str, words: &mut Words<'_>, staged: &mut Staged) -> Result<Command> {
     Ok(match name {
         "acquire" => {
-            Command::Lease(lease::Command::Acquire { path: words.path()?, terms: words.terms()? })
+            Command::Lease(LeaseCommand::Acquire { path: words.path()?, terms: words.terms()? })
         }
-        "renew" => Command::Lease(lease::Command::Renew {
+        "renew" => Command::Lease(LeaseCommand::Renew {
             path: words.path()?,
             fence: words.required("fence")?,
         }),
-        "release" => Command::Lease(lease::Command::Release {
+        "release" => Command::Lease(LeaseCommand::Release {
             path: words.path()?,
             fence: words.required("fence")?,
             message: None,
         }),
-        "break" => Command::Lease(lease::Command::Break {
+        "break" => Command::Lease(LeaseCommand::Break {
             path: words.path()?,
             fence: words.value("fence")?,
             message: None,
@@ -251,38 +246,38 @@ pub fn command(name: &str, words: &mut Words<'_>, staged: &mut Staged) -> Result
         "assign" => {
             let (expected, beneath, mut items) = (words.expected()?, words.beneath(), Vec::new());
             while let Some(path) = words.0.next_pos() {
-                items.push(owner::Assign {
+                items.push(Assign {
                     path: Path::parse(path)?,
                     agent: words.agent()?,
                     expected: expected.clone(),
                     beneath,
                 });
             }
-            Command::Owner(owner::Command::Assign(items))
+            Command::Owner(OwnerCommand::Assign(items))
         }
-        "offer" => Command::Pool(pool::Command::Offer {
+        "offer" => Command::Pool(PoolCommand::Offer {
             paths: words.paths()?,
             attempts: words.value("attempts")?.unwrap_or(3),
             only_new: words.value("only_new")?.unwrap_or(false),
         }),
-        "claim" => Command::Pool(pool::Command::Claim {
+        "claim" => Command::Pool(PoolCommand::Claim {
             folder: words.path()?,
             terms: words.terms()?,
             until_finished: words.value("until_finished")?.unwrap_or(false),
         }),
-        "done" => Command::Pool(pool::Command::Done {
+        "done" => Command::Pool(PoolCommand::Done {
             path: words.path()?,
             fence: words.required("fence")?,
         }),
-        "withdraw" => Command::Pool(pool::Command::Withdraw { paths: words.paths()? }),
+        "withdraw" => Command::Pool(PoolCommand::Withdraw { paths: words.paths()? }),
         "retire" => {
-            Command::Agent(agent::Command::Retire { name: words.agent()?, heir: words.agent()? })
+            Command::Agent(AgentCommand::Retire { name: words.agent()?, heir: words.agent()? })
         }
         "renew_token" => {
             let name = words.agent()?;
-            Command::Agent(agent::Command::RenewToken { token: words.token(&name)?, name })
+            Command::Agent(AgentCommand::RenewToken { token: words.token(&name)?, name })
         }
-        "unassign" => Command::Owner(owner::Command::Unassign {
+        "unassign" => Command::Owner(OwnerCommand::Unassign {
             path: words.path()?,
             expected: words.expected()?,
         }),
@@ -292,7 +287,7 @@ pub fn command(name: &str, words: &mut Words<'_>, staged: &mut Staged) -> Result
                 (words.token(&name)?, words.value("scratchpad")?.unwrap_or(false));
             let grants =
                 words.grants()?.into_iter().filter_map(|(folder, level)| Some((folder, level?)));
-            Command::Agent(agent::Command::Add {
+            Command::Agent(AgentCommand::Add {
                 name,
                 token,
                 grants: grants.collect(),
@@ -302,7 +297,7 @@ pub fn command(name: &str, words: &mut Words<'_>, staged: &mut Staged) -> Result
         }
         "add_token" | "rotate" => {
             let (revoke_others, name) = (name == "rotate", words.agent()?);
-            Command::Agent(agent::Command::AddToken {
+            Command::Agent(AgentCommand::AddToken {
                 token: words.token(&name)?,
                 name,
                 revoke_others,
@@ -310,14 +305,14 @@ pub fn command(name: &str, words: &mut Words<'_>, staged: &mut Staged) -> Result
         }
         "revoke" => {
             let token = words.0.take_key("only").map(Sha256::of);
-            Command::Agent(agent::Command::RevokeTokens { name: words.agent()?, token })
+            Command::Agent(AgentCommand::RevokeTokens { name: words.agent()?, token })
         }
-        "grant" => Command::Grant(grant::Command {
+        "grant" => Command::Grant(GrantCommand {
             name: words.agent()?,
             beneath: words.beneath(),
             grants: words.grants()?,
         }),
-        "folder" => Command::Folder(folder::Command {
+        "folder" => Command::Folder(FolderCommand {
             folder: words.path()?,
             settings: Settings {
                 allow_secrets: None,
@@ -328,16 +323,16 @@ pub fn command(name: &str, words: &mut Words<'_>, staged: &mut Staged) -> Result
         }),
         "propose" => Command::Proposal(propose(words, staged)?),
         "accept" => Command::Proposal(accept(words, staged)?),
-        "reject" => Command::Proposal(proposal::Command::End {
+        "reject" => Command::Proposal(ProposalCommand::End {
             id: words.revision()?,
             is_stale: words.flag("stale")?,
-            message: change::message(words.message())?,
+            message: commit_message(words.message())?,
         }),
         "upload" => Command::Source(upload(words)?),
         "share" => Command::Source(share(words)?),
-        "purge" => Command::Purge(Target::Page(words.path()?)),
-        "purge_source" => Command::Purge(Target::Source(words.revision()?)),
-        "purge_proposal" => Command::Purge(Target::Proposal(words.revision()?)),
+        "purge" => Command::Purge(PurgeTarget::Page(words.path()?)),
+        "purge_source" => Command::Purge(PurgeTarget::Source(words.revision()?)),
+        "purge_proposal" => Command::Purge(PurgeTarget::Proposal(words.revision()?)),
         "commit" => Command::Commit(staged.take_commit(words)?),
         _ => {
             let mut alone = Staged::default();

@@ -1,10 +1,9 @@
 //! The commands of a script that only read the state.
 
-use memhold_core::access::Rights;
-use memhold_core::history::Window;
-use memhold_core::table::Order;
-use memhold_core::text::Texts;
-use memhold_core::{State, Timestamp};
+use memhold_core::events::Timestamp;
+use memhold_core::rules::{Caller, Rights};
+use memhold_core::state::{State, Texts, Window};
+use memhold_core::tables::Order;
 use memhold_model::{AgentName, Level, Path, Revision, Sha256, WorkState};
 
 use crate::commands::{Result, Words};
@@ -33,14 +32,15 @@ impl Reader<'_> {
     }
 
     fn rights(&self) -> Result<Rights<'_>> {
-        let caller = self.state.authenticate(Sha256::of(self.agent), None, None, self.time)?;
-        Ok(self.state.rights(&caller, self.time)?)
+        let caller =
+            Caller::authenticate(self.state, Sha256::of(self.agent), None, None, self.time)?;
+        Ok(Rights::of(self.state, &caller, self.time)?)
     }
 
     fn page(&self, path: &Path, at: Option<Revision>) -> Result<String> {
         let state = self.state;
         let owner = state.owner(path)?.map_or("nobody".into(), |owner| owner.to_string());
-        let Some(page) = state.page_at(path, at.unwrap_or(state.revision()))? else {
+        let Some(page) = state.history.page_at(path, at.unwrap_or(state.revision()))? else {
             return Ok(format!("no page at {path}, owned by {owner}"));
         };
         let text = state.read(self.texts, &page)?;
@@ -51,7 +51,7 @@ impl Reader<'_> {
     fn history(&self, path: &Path) -> Result<String> {
         let (now, mut versions) = (self.state.revision(), Vec::new());
         let all = Window::new(Revision(0), now);
-        for entry in self.state.versions(path, now, all, Order::Ascending)? {
+        for entry in self.state.history.versions(path, now, all, Order::Ascending)? {
             let entry = entry?;
             versions.push(format!("r{} {}", entry.header.revision, entry.event.kind()));
         }
@@ -59,7 +59,7 @@ impl Reader<'_> {
     }
 
     fn count(&self, folder: &Path) -> Result<String> {
-        let counts = self.rights()?.count_work(self.state, folder, Level::Read)?;
+        let counts = self.rights()?.count_work(folder, Level::Read)?;
         let each = WorkState::ALL.iter().map(|state| format!("{} {state}", counts.get(*state)));
         Ok(each.collect::<Vec<_>>().join(", "))
     }
@@ -70,29 +70,32 @@ impl Reader<'_> {
     }
 
     fn proposal(&self, id: Revision) -> Result<String> {
-        let author = self.rights()?.proposal(self.state, id)?.header.actor.ok_or("no author")?;
-        Ok(format!("proposal {id} by {} is {}", author.agent, self.state.proposal_state(id)?))
+        let author = self.rights()?.proposal(id)?.header.actor.ok_or("no author")?;
+        Ok(format!("proposal {id} by {} is {}", author.agent, self.state.proposals.state(id)?))
     }
 
     /// Lists what the agent would be told of its own proposals.
     fn decisions(&self) -> Result<String> {
         let (author, mut told) = (AgentName::parse(self.agent)?, Vec::new());
         for is_accepted in [true, false] {
-            for decided in
-                self.state.decisions_after(&author, is_accepted, Revision(0), Order::Ascending)
-            {
+            for decided in self.state.proposals.decisions_after(
+                &author,
+                is_accepted,
+                Revision(0),
+                Order::Ascending,
+            ) {
                 let id = decided?.proposal;
-                told.push(format!("{id} {}", self.state.proposal_state(id)?));
+                told.push(format!("{id} {}", self.state.proposals.state(id)?));
             }
         }
         Ok(format!("{author} is told: {}", told.join(", ")))
     }
 
     fn promoted(&self, path: &Path) -> Result<String> {
-        let Some(promotion) = self.state.promotion(path) else {
+        let Some(promotion) = self.state.promotions.get(path) else {
             return Ok(format!("{path} has no line"));
         };
-        let page = self.state.page_at(path, self.state.revision())?.ok_or("no page")?;
+        let page = self.state.history.page_at(path, self.state.revision())?.ok_or("no page")?;
         let line = self.texts.stored(promotion.line)?;
         let readers = if promotion.owner_only { "its owner" } else { "all" };
         let since = if promotion.vouched.still_holds(&page) { "the same" } else { "changed" };
@@ -103,12 +106,12 @@ impl Reader<'_> {
     }
 
     fn source(&self, id: Revision, from_turn: u64) -> Result<String> {
-        let source = self.rights()?.source(self.state, id)?;
-        if self.state.is_purged(id) {
+        let source = self.rights()?.source(id)?;
+        if self.state.erasures.is_purged(id) {
             return Ok(format!("{} is purged", source.name));
         }
         let mut out = format!("{} has {} turns", source.name, source.turns);
-        for piece in self.state.pieces_from(id, from_turn)? {
+        for piece in self.state.sources.chunks_from(id, from_turn)? {
             let piece = piece?;
             out += &format!("; from {}: {:?}", piece.first_turn, self.texts.stored(piece.text)?);
         }

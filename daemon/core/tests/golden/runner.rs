@@ -5,13 +5,11 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
 
-use memhold_core::lease::Lease;
-use memhold_core::record::{EventId, Record};
-use memhold_core::request::RequestId;
-use memhold_core::start::Torn;
-use memhold_core::table::encode;
-use memhold_core::text::{Text, Texts};
-use memhold_core::{Arbiter, Batch, Job, Now, Request, State, Ticket, Timestamp, World};
+use memhold_core::events::{EventId, Lease, Now, Record, RequestId, Text, Timestamp};
+use memhold_core::rules::{Caller, Environment, Request};
+use memhold_core::schedule::{Batch, Job, Scheduler, Ticket, Torn};
+use memhold_core::state::{State, Texts};
+use memhold_core::tables::encode;
 use memhold_model::{AgentName, LeaseEnd, Reason, Refusal, Session, Sha256};
 
 use crate::commands::{self, Result, Staged, Words};
@@ -35,7 +33,7 @@ impl Texts for Outside {
     }
 }
 
-impl World for Outside {
+impl Environment for Outside {
     fn now(&self) -> Now {
         self.now
     }
@@ -59,7 +57,7 @@ impl Ticket for Call {
 #[derive(Default)]
 pub struct Runner {
     state: State,
-    arbiter: Arbiter<Call>,
+    scheduler: Scheduler<Call>,
     outside: Outside,
     /// Encoded, so that a restart goes through the stored format.
     log: Vec<Vec<u8>>,
@@ -105,7 +103,8 @@ impl Runner {
         let (now, session) = (self.outside.now, words.0.take_key("session"));
         let token = Sha256::of(words.0.take_key("token").unwrap_or(agent));
         let act_as = words.0.take_key("as").map(AgentName::parse).transpose()?;
-        let caller = self.state.authenticate(
+        let caller = Caller::authenticate(
+            &self.state,
             token,
             act_as,
             Session::parse(session.unwrap_or_default())?,
@@ -129,7 +128,7 @@ impl Runner {
             age: age.unwrap_or_default(),
             wait: wait.unwrap_or_default(),
         };
-        self.arbiter.submit(batch, &self.outside, Job { request, arrived: now.uptime, ticket });
+        self.scheduler.submit(batch, &self.outside, Job { request, arrived: now.uptime, ticket });
         Ok(())
     }
 
@@ -138,10 +137,10 @@ impl Runner {
         for bytes in &self.log {
             state.apply(&minicbor::decode::<Record>(bytes)?);
         }
-        self.arbiter = Arbiter::default();
+        self.scheduler = Scheduler::default();
         let mut batch = Batch::new(state);
         for lease in batch.start(Torn::default(), None, self.outside.now) {
-            self.arbiter.expire(&mut batch, &self.outside, &lease, LeaseEnd::Expired)?;
+            self.scheduler.end_lease(&mut batch, &self.outside, &lease, LeaseEnd::Expired)?;
         }
         Ok(batch)
     }
@@ -154,7 +153,7 @@ impl Runner {
                 out += &format!("erased {text:?} of r{}\n", id.revision);
             }
         }
-        batch.erased(purge, self.outside.now);
+        batch.log_erased(purge, self.outside.now);
         Ok(out)
     }
 
@@ -175,8 +174,8 @@ impl Runner {
             "hang_up" => self.calls.get(words.word()?).ok_or("no such call")?.set(true),
             "restart" => batch = self.restart()?,
             "expire" => {
-                let lease = self.state.lease(&words.path()?).ok_or("no lease")?;
-                self.arbiter.expire(&mut batch, &self.outside, lease, LeaseEnd::Expired)?;
+                let lease = self.state.leases.get(&words.path()?).ok_or("no lease")?;
+                self.scheduler.end_lease(&mut batch, &self.outside, lease, LeaseEnd::Expired)?;
             }
             "pass" => {
                 let (span, now) = (humantime::parse_duration(words.word()?)?, self.outside.now);
@@ -189,8 +188,8 @@ impl Runner {
             _ => self.call(&mut batch, agent, name, &mut words)?,
         }
         words.0.reject_next()?;
-        self.arbiter.retire_due(&mut batch, self.outside.now)?;
-        self.arbiter.catch_up(&mut batch, &self.outside);
+        self.scheduler.retire_due(&mut batch, self.outside.now)?;
+        self.scheduler.catch_up(&mut batch, &self.outside);
         Ok(seen.unwrap_or_default() + &self.commit(batch))
     }
 }

@@ -1,7 +1,6 @@
 //! Events in a script's words.
 
-use memhold_core::proposal::{Item, ProposalEvent, Step};
-use memhold_core::record::{Event, Record};
+use memhold_core::events::{Event, Item, Operation, ProposalEvent, Record};
 use memhold_model::AgentName;
 
 pub fn lines(record: &Record) -> String {
@@ -15,14 +14,14 @@ pub fn lines(record: &Record) -> String {
 }
 
 fn proposed(item: &Item) -> String {
-    let step = match &item.step {
-        Step::Write { .. } => "write".into(),
-        Step::Amend(_) => "amend".into(),
-        Step::Move(to) => format!("move to {to}"),
-        Step::Delete => "delete".into(),
-        Step::Promote => "promote".into(),
-        Step::Demote => "demote".into(),
-        Step::Keep => "keep".into(),
+    let step = match &item.operation {
+        Operation::Write { .. } => "write".into(),
+        Operation::Amend(_) => "amend".into(),
+        Operation::Move(to) => format!("move to {to}"),
+        Operation::Delete => "delete".into(),
+        Operation::Promote => "promote".into(),
+        Operation::Demote => "demote".into(),
+        Operation::Keep => "keep".into(),
     };
     match &item.base {
         Some(page) => format!("{step}, on r{}", page.revision),
@@ -107,7 +106,7 @@ fn describe(event: &Event) -> String {
         | Event::Promotion(_)
         | Event::Proposal(ProposalEvent::Checked(_))
         | Event::Trimmed(_)
-        | Event::Expired { .. }
+        | Event::Retention { .. }
         | Event::Jumped { .. }
         | Event::AgentAdded { .. }
         | Event::TokenAdded { .. } => String::new(),

@@ -4,15 +4,19 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use memhold_core::access::Caller;
-use memhold_core::change::{Change, Commit, Hashed, Kind};
-use memhold_core::record::Record;
-use memhold_core::request::RequestId;
-use memhold_core::{Command, Request, Result, State, promotion, proposal};
+use memhold_core::Result;
+use memhold_core::events::{Record, RequestId};
+use memhold_core::rules::{
+    Caller, Change, Command, Commit, Hashed, Kind, PromotionChange, ProposalCommand, Request,
+    proposal_closed,
+};
+use memhold_core::state::State;
 use memhold_model::{Base, Fence, Path, ProposalState, ProposedAction, Reason, Refusal, Revision};
 
 use super::effect::Effect;
-use crate::Engine;
+use super::merge::merge_proposal;
+use super::review::assess;
+use crate::handle::Engine;
 use crate::read::View;
 
 /// How often a proposal is merged again because a page changed under it.
@@ -39,16 +43,16 @@ impl Accept {
     /// Also returns the size of the command.
     fn plan(&self, view: &View) -> Result<(Command, usize)> {
         let (state, rights, id) = (view.state(), view.rights()?, self.id);
-        rights.require_reviewer(state, &rights.proposal(state, id)?)?;
-        match state.proposal_state(id)? {
+        rights.require_reviewer(&rights.proposal(id)?)?;
+        match state.proposals.state(id)? {
             ProposalState::Open => {}
-            closed => return Err(proposal::closed(id, closed)),
+            closed => return Err(proposal_closed(id, closed)),
         }
-        let merged = match view.merged(id)? {
+        let merged = match merge_proposal(view, id)? {
             Ok(merged) => merged,
             Err(why) => {
                 return Ok((
-                    Command::Proposal(proposal::Command::End {
+                    Command::Proposal(ProposalCommand::End {
                         id,
                         is_stale: true,
                         message: Some(why.into()),
@@ -57,7 +61,7 @@ impl Accept {
                 ));
             }
         };
-        if self.shown.is_some() && self.shown != Some(view.assess(id, &merged)?.digest) {
+        if self.shown.is_some() && self.shown != Some(assess(view, id, &merged)?.digest) {
             return Err(Refusal::new(
                 Reason::Conflict,
                 format!("proposal {id} would no longer do just what was shown"),
@@ -65,7 +69,7 @@ impl Accept {
             .with_hint("show it again"));
         }
         let place = |(path, fence): &(Option<Path>, Fence)| {
-            let live = || state.leases.all().map(|held| &held.lease).find(|it| it.fence == *fence);
+            let live = || state.leases.all().find(|it| it.fence == *fence);
             let path = path.clone().or_else(|| live().map(|lease| lease.path.clone()));
             let lost =
                 || Refusal::new(Reason::LeaseLost, format!("no live lease has the fence {fence}"));
@@ -104,13 +108,13 @@ impl Accept {
                 }
                 (ProposedAction::Delete, _) => vec![Kind::Delete],
                 (_, Some(to)) => vec![Kind::Move { to_fence: fence_at(&to), to }],
-                (ProposedAction::Demote, _) if state.promotion(&path).is_none() => continue,
+                (ProposedAction::Demote, _) if state.promotions.get(&path).is_none() => continue,
                 _ => {
                     // A change to the page comes first in the commit, and leaves it at another revision.
                     let base = base.filter(|_| changes.iter().all(|change| change.path != path));
                     let line = (action == ProposedAction::Promote).then_some(new);
                     let (vouched, owner_only) = (None, false);
-                    promotions.push(promotion::Change { line, path, base, vouched, owner_only });
+                    promotions.push(PromotionChange { line, path, base, vouched, owner_only });
                     continue;
                 }
             };
@@ -123,7 +127,7 @@ impl Accept {
             true => None,
             false => Some(Commit::of(changes, promotions, self.message.clone(), None)?),
         };
-        Ok((Command::Proposal(proposal::Command::Accept { id: self.id, commit, pages }), bytes))
+        Ok((Command::Proposal(ProposalCommand::Accept { id: self.id, commit, pages }), bytes))
     }
 
     /// Fails if the proposal turns out to be stale, which is logged.
@@ -157,7 +161,8 @@ impl Accept {
                     remerges += 1
                 }
                 Err(why) => {
-                    let settled = engine.settle(caller.clone(), (id, age), "accept", why);
+                    let settled =
+                        engine.0.admission.settle(caller.clone(), (id, age), "accept", why);
                     break Record::clone(&*settled.await?);
                 }
                 Ok(record) => break Record::clone(&record),

@@ -5,11 +5,9 @@
 //! as long afterwards as the agent has not been active. A caller that remembers passes a cursor.
 
 use memhold_core::Result;
-use memhold_core::proposal::Ending;
-use memhold_core::record::Header;
-use memhold_core::source::key;
-use memhold_core::table::Order;
-use memhold_core::text::Text;
+use memhold_core::events::{Header, Text};
+use memhold_core::state::Ending;
+use memhold_core::tables::Order;
 use memhold_model::markdown::one_line;
 use memhold_model::{Path, ProposalState, Revision, limits};
 
@@ -81,58 +79,60 @@ impl Decisions {
     }
 }
 
-impl View {
-    /// The decisions on the caller's proposals. Without a cursor, they are the latest. With one, those
-    /// that were turned down come in order, so that a caller that keeps asking misses none.
-    pub fn decisions(&self, since: Option<Revision>) -> Result<Decisions> {
-        let order = if since.is_some() { Order::Ascending } else { Order::Descending };
-        let (mut items, has_more) = self.decided(false, since, order, TURNED_DOWN)?;
-        let last = items.last().filter(|_| has_more && since.is_some());
-        let reached = last.map_or(self.revision(), |last| last.header.revision);
-        let (accepted, has_more_accepted) =
-            self.decided(true, since, Order::Descending, ACCEPTED)?;
-        items.extend(accepted.into_iter().filter(|it| it.header.revision <= reached));
-        items.sort_by_key(|it| (it.state == ProposalState::Accepted, it.header.revision));
-        Ok(Decisions { items, has_more: has_more || has_more_accepted, reached })
-    }
+/// The decisions on the caller's proposals. Without a cursor, they are the latest. With one, those
+/// that were turned down come in order, so that a caller that keeps asking misses none.
+pub fn list_decisions(view: &View, since: Option<Revision>) -> Result<Decisions> {
+    let order = if since.is_some() { Order::Ascending } else { Order::Descending };
+    let (mut items, has_more) = decisions_in(view, false, since, order, TURNED_DOWN)?;
+    let last = items.last().filter(|_| has_more && since.is_some());
+    let reached = last.map_or(view.revision(), |last| last.header.revision);
+    let (accepted, has_more_accepted) =
+        decisions_in(view, true, since, Order::Descending, ACCEPTED)?;
+    items.extend(accepted.into_iter().filter(|it| it.header.revision <= reached));
+    items.sort_by_key(|it| (it.state == ProposalState::Accepted, it.header.revision));
+    Ok(Decisions { items, has_more: has_more || has_more_accepted, reached })
+}
 
-    /// Up to `limit` of one group, and whether there are more.
-    fn decided(
-        &self,
-        is_accepted: bool,
-        since: Option<Revision>,
-        order: Order,
-        limit: usize,
-    ) -> Result<(Vec<Decision>, bool)> {
-        let (state, rights, mut found) = (self.state(), self.rights()?, Vec::new());
-        let active = state.agents.get(rights.name().key()).and_then(|agent| agent.active);
-        let rows =
-            state.decisions_after(rights.name(), is_accepted, since.unwrap_or_default(), order);
-        for decided in rows {
-            let decided = decided?;
-            let is_old = self.now.since(decided.time) > limits::DECISION_REMINDER
-                && active.is_some_and(|active| active > decided.time);
-            if is_old && since.is_none() {
-                break;
-            }
-            let id = decided.proposal;
-            let (Some(proposal), Some(ending)) =
-                (state.proposals.get(key(id))?, state.proposal_endings.get(key(id))?)
-            else {
-                continue;
-            };
-            let is_seen = rights.sees(state, &proposal)?;
-            let path = proposal.filing.paths.first().filter(|_| is_seen).cloned();
-            if found.len() == limit {
-                return Ok((found, true));
-            }
-            let Ending { header, state } = Ending::clone(&ending);
-            // Status and the brief must answer even if this text is damaged. Showing the proposal says so.
-            let message = self.message_at(&header).ok().flatten().filter(|_| is_seen);
-            // A later purge has a header of its own, and must not move the cursor.
-            let header = Header { revision: decided.revision, ..header };
-            found.push(Decision { proposal: id, state, path, header, message });
+/// Up to `limit` of one group, and whether there are more.
+fn decisions_in(
+    view: &View,
+    is_accepted: bool,
+    since: Option<Revision>,
+    order: Order,
+    limit: usize,
+) -> Result<(Vec<Decision>, bool)> {
+    let (state, rights, mut found) = (view.state(), view.rights()?, Vec::new());
+    let active = rights.agent.active;
+    let rows = state.proposals.decisions_after(
+        rights.name(),
+        is_accepted,
+        since.unwrap_or_default(),
+        order,
+    );
+    for decided in rows {
+        let decided = decided?;
+        let is_old = view.now.since(decided.time) > limits::DECISION_REMINDER
+            && active.is_some_and(|active| active > decided.time);
+        if is_old && since.is_none() {
+            break;
         }
-        Ok((found, false))
+        let id = decided.proposal;
+        let (Some(proposal), Some(ending)) =
+            (state.proposals.by_id.get(id)?, state.proposals.endings.get(id)?)
+        else {
+            continue;
+        };
+        let is_seen = rights.sees(&proposal)?;
+        let path = proposal.filing.paths.first().filter(|_| is_seen).cloned();
+        if found.len() == limit {
+            return Ok((found, true));
+        }
+        let Ending { header, state } = Ending::clone(&ending);
+        // Status and the brief must answer even if this text is damaged. Showing the proposal says so.
+        let message = view.message_at(&header).ok().flatten().filter(|_| is_seen);
+        // A later purge has a header of its own, and must not move the cursor.
+        let header = Header { revision: decided.revision, ..header };
+        found.push(Decision { proposal: id, state, path, header, message });
     }
+    Ok((found, false))
 }

@@ -6,7 +6,7 @@
 use std::collections::HashSet;
 
 use memhold_core::Result;
-use memhold_core::change::Kind;
+use memhold_core::rules::Kind;
 use memhold_model::Path;
 use memhold_model::markdown::{headings, titles_above};
 use memhold_model::shared::shared_lines;

@@ -2,14 +2,14 @@
 //!
 //! It is made from the proposal's first change alone, and reads no page.
 
-use memhold_core::change::Kind;
-use memhold_core::proposal::{Item, ProposalEvent, Step};
-use memhold_core::record::EventId;
-use memhold_core::{Result, amendment};
+use memhold_core::Result;
+use memhold_core::events::{EventId, Item, Operation, ProposalEvent};
+use memhold_core::rules::{Kind, unpack_amendments};
 use memhold_model::markdown::{cut, one_line};
 use memhold_model::secret;
 
-use crate::read::{View, unless_erased};
+use crate::base::unless_erased;
+use crate::read::View;
 
 const TEXT_BYTES: usize = 200;
 const SIDE_BYTES: usize = 80;
@@ -38,46 +38,44 @@ fn describe_amendment(kind: &Kind) -> String {
 }
 
 fn count_changes(item: &Item) -> usize {
-    match &item.step {
-        Step::Amend(amendments) => amendments.len(),
-        Step::Keep => 0,
+    match &item.operation {
+        Operation::Amend(amendments) => amendments.len(),
+        Operation::Keep => 0,
         _ => 1,
     }
 }
 
-impl View {
-    pub(super) fn headline(&self, filed: &[(EventId, ProposalEvent)]) -> Result<String> {
-        let items = filed.iter().filter_map(|(text, event)| match event {
-            ProposalEvent::Item(item) => Some((*text, item)),
-            _ => None,
-        });
-        let Some((text, first)) = items.clone().next() else { return Ok(String::new()) };
-        let headline = unless_erased(self.describe_item(text, first))?.unwrap_or_default();
-        Ok(match items.map(|(_, item)| count_changes(item)).sum::<usize>() {
-            0 | 1 => headline,
-            2 => format!("{headline} (and 1 more change)"),
-            count => format!("{headline} (and {} more changes)", count - 1),
-        })
-    }
+pub(super) fn make_headline(view: &View, filed: &[(EventId, ProposalEvent)]) -> Result<String> {
+    let items = filed.iter().filter_map(|(text, event)| match event {
+        ProposalEvent::Item(item) => Some((*text, item)),
+        _ => None,
+    });
+    let Some((text, first)) = items.clone().next() else { return Ok(String::new()) };
+    let headline = unless_erased(describe_item(view, text, first))?.unwrap_or_default();
+    Ok(match items.map(|(_, item)| count_changes(item)).sum::<usize>() {
+        0 | 1 => headline,
+        2 => format!("{headline} (and 1 more change)"),
+        count => format!("{headline} (and {} more changes)", count - 1),
+    })
+}
 
-    fn describe_item(&self, text: EventId, item: &Item) -> Result<String> {
-        let brought = || self.stored(text).map(|text| start_of(&text, TEXT_BYTES));
-        Ok(match &item.step {
-            Step::Amend(amendments) => {
-                let kinds = amendment::unpack(amendments, &self.stored(text)?)?;
-                kinds.first().map(describe_amendment).unwrap_or_default()
-            }
-            Step::Write { .. } if item.base.is_none() => format!("Create: {}", brought()?),
-            Step::Write { removed: 0, .. } => format!("Add: {}", brought()?),
-            Step::Write { removed, .. } => match brought()? {
-                brought if brought.is_empty() => format!("Remove {removed} bytes"),
-                brought => format!("Rewrite: {brought}"),
-            },
-            Step::Move(to) => format!("Move to {}", one_line(to.as_str(), TEXT_BYTES)),
-            Step::Delete => "Delete the page".into(),
-            Step::Promote => format!("Promote: {}", brought()?),
-            Step::Demote => "Demote".into(),
-            Step::Keep => "Keep the page".into(),
-        })
-    }
+fn describe_item(view: &View, text: EventId, item: &Item) -> Result<String> {
+    let brought = || view.stored(text).map(|text| start_of(&text, TEXT_BYTES));
+    Ok(match &item.operation {
+        Operation::Amend(amendments) => {
+            let kinds = unpack_amendments(amendments, &view.stored(text)?)?;
+            kinds.first().map(describe_amendment).unwrap_or_default()
+        }
+        Operation::Write { .. } if item.base.is_none() => format!("Create: {}", brought()?),
+        Operation::Write { removed: 0, .. } => format!("Add: {}", brought()?),
+        Operation::Write { removed, .. } => match brought()? {
+            brought if brought.is_empty() => format!("Remove {removed} bytes"),
+            brought => format!("Rewrite: {brought}"),
+        },
+        Operation::Move(to) => format!("Move to {}", one_line(to.as_str(), TEXT_BYTES)),
+        Operation::Delete => "Delete the page".into(),
+        Operation::Promote => format!("Promote: {}", brought()?),
+        Operation::Demote => "Demote".into(),
+        Operation::Keep => "Keep the page".into(),
+    })
 }

@@ -6,17 +6,16 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use memhold_core::change::Kind;
-use memhold_core::page::Page;
-use memhold_core::proposal::{Item, Step};
-use memhold_core::record::EventId;
-use memhold_core::{Result, amendment};
+use memhold_core::Result;
+use memhold_core::events::{EventId, Item, Operation, Page};
+use memhold_core::rules::{Kind, unpack_amendments};
 use memhold_model::merge::{changed_lines, three_way};
 use memhold_model::{Path, ProposedAction, Reason, Revision, limits};
 
-use super::effect::{Effect, amended};
+use super::effect::{Effect, amended, filed_items, item_effect, text_of};
 use super::fit::{self, Fit};
-use crate::read::{View, unless_erased};
+use crate::base::unless_erased;
+use crate::read::View;
 
 /// What would happen, or else why the proposal is stale.
 pub(super) type Merged<T> = Result<T, String>;
@@ -25,129 +24,143 @@ fn stale<T>(why: &str) -> Result<Merged<T>> {
     Ok(Err(why.to_owned()))
 }
 
-impl View {
-    pub(super) fn merged(&self, id: Revision) -> Result<Merged<Vec<Effect>>> {
-        let (items, mut named) = (self.items(id)?, HashSet::new());
-        for (_, item) in &items {
-            named.insert(item.path.clone());
-            named.extend(if let Step::Move(to) = &item.step { Some(to.clone()) } else { None });
+pub(super) fn merge_proposal(view: &View, id: Revision) -> Result<Merged<Vec<Effect>>> {
+    let (items, mut named) = (filed_items(view, id)?, HashSet::new());
+    for (_, item) in &items {
+        named.insert(item.path.clone());
+        named.extend(if let Operation::Move(to) = &item.operation {
+            Some(to.clone())
+        } else {
+            None
+        });
+    }
+    let mut effects = Vec::new();
+    for (text, item) in items {
+        let (path, now) = (item.path.clone(), page_now(view, &item, &named)?);
+        match merge_item(view, text, item, now)? {
+            Ok(effect) => effects.push(effect),
+            Err(why) => return Ok(Err(format!("{path} {why}"))),
         }
-        let mut effects = Vec::new();
-        for (text, item) in items {
-            let (path, now) = (item.path.clone(), self.page_now(&item, &named)?);
-            match self.merge_item(text, item, now)? {
-                Ok(effect) => effects.push(effect),
-                Err(why) => return Ok(Err(format!("{path} {why}"))),
+    }
+    Ok(Ok(effects))
+}
+
+/// The page that an item would change. New text follows its page through moves, except to a path
+/// that the caller may not read, or that the proposal has `named` for something else.
+fn page_now(view: &View, item: &Item, named: &HashSet<Path>) -> Result<Option<Page>> {
+    let state = view.state();
+    let here = state.pages.get(&item.path)?.as_deref().cloned();
+    let brings_text = matches!(item.operation, Operation::Write { .. } | Operation::Amend(_));
+    if let Some(base) = item.base.as_ref().filter(|_| brings_text)
+        && here.as_ref().is_none_or(|here| here.id != base.id)
+        && let Some(moved) = state.follow(base.clone())?
+        && !named.contains(&moved.path)
+        && view.rights()?.reads(&moved.path)?
+    {
+        return Ok(Some(moved));
+    }
+    Ok(here)
+}
+
+fn merge_item(view: &View, text: EventId, item: Item, now: Option<Page>) -> Result<Merged<Effect>> {
+    if item.base.is_some() && now.is_none() {
+        return stale("has been deleted or moved");
+    }
+    let Operation::Amend(amendments) = &item.operation else {
+        return merge_whole(view, text, item, now);
+    };
+    let (Some(texts), Some(old)) =
+        (unless_erased(view.stored(text))?, unless_erased(text_of(view, now.as_ref()))?)
+    else {
+        return stale("has lost the text that it needs");
+    };
+    if amendments.len() * old.len() > limits::COMMIT_REWRITE_BYTES {
+        return stale("has grown too large for so many changes at once");
+    }
+    let path = now.as_ref().map_or(&item.path, |now| &now.path).clone();
+    let amendments = unpack_amendments(amendments, &texts)?;
+    let hash = |page: &Option<Page>| page.as_ref().map(|page| page.content.sha256);
+    let is_merged = hash(&item.base) != hash(&now);
+    let why = match amended(&path, &old, &amendments) {
+        Ok(new) => match check_fit(view, &item, &old, &amendments, is_merged)? {
+            Fit::AsAsked => {
+                let effect = Effect::write(path, now, [old, new]);
+                return Ok(Ok(Effect { amendments, is_merged, ..effect }));
             }
-        }
-        Ok(Ok(effects))
-    }
+            Fit::ByLines(why) => why,
+            Fit::Stale(why) => return stale(why),
+        },
+        Err(why) if why.reason == Reason::NoMatch => "no longer has the text to replace",
+        Err(why) if why.reason == Reason::ManyMatches => "now has the text to replace twice",
+        Err(why) => return Err(why),
+    };
+    // The version that the change was made on may still say which line was meant.
+    Ok(merge_whole(view, text, item, now)?.map_err(|_| why.to_owned()))
+}
 
-    /// The page that an item would change. New text follows its page through moves, except to a path
-    /// that the caller may not read, or that the proposal has `named` for something else.
-    fn page_now(&self, item: &Item, named: &HashSet<Path>) -> Result<Option<Page>> {
-        let state = self.state();
-        let here = state.pages.get(item.path.key())?.as_deref().cloned();
-        let brings_text = matches!(item.step, Step::Write { .. } | Step::Amend(_));
-        if let Some(base) = item.base.as_ref().filter(|_| brings_text)
-            && here.as_ref().is_none_or(|here| here.id != base.id)
-            && let Some(moved) = state.follow(base.clone())?
-            && !named.contains(&moved.path)
-            && self.rights()?.reads(&moved.path)?
-        {
-            return Ok(Some(moved));
-        }
-        Ok(here)
+/// How amendments that can be applied to the text `now` fit it.
+fn check_fit(
+    view: &View,
+    item: &Item,
+    now: &str,
+    amendments: &[Kind],
+    is_merged: bool,
+) -> Result<Fit> {
+    if !is_merged || !fit::is_in_doubt(now, amendments) {
+        return Ok(Fit::AsAsked);
     }
-
-    fn merge_item(&self, text: EventId, item: Item, now: Option<Page>) -> Result<Merged<Effect>> {
-        if item.base.is_some() && now.is_none() {
-            return stale("has been deleted or moved");
-        }
-        let Step::Amend(amendments) = &item.step else { return self.merge_whole(text, item, now) };
-        let (Some(texts), Some(old)) =
-            (unless_erased(self.stored(text))?, unless_erased(self.text_of(now.as_ref()))?)
-        else {
-            return stale("has lost the text that it needs");
-        };
-        if amendments.len() * old.len() > limits::COMMIT_REWRITE_BYTES {
-            return stale("has grown too large for so many changes at once");
-        }
-        let path = now.as_ref().map_or(&item.path, |now| &now.path).clone();
-        let amendments = amendment::unpack(amendments, &texts)?;
-        let hash = |page: &Option<Page>| page.as_ref().map(|page| page.content.sha256);
-        let is_merged = hash(&item.base) != hash(&now);
-        let why = match amended(&path, &old, &amendments) {
-            Ok(new) => match self.fit(&item, &old, &amendments, is_merged)? {
-                Fit::AsAsked => {
-                    let effect = Effect::write(path, now, [old, new]);
-                    return Ok(Ok(Effect { amendments, is_merged, ..effect }));
-                }
-                Fit::ByLines(why) => why,
-                Fit::Stale(why) => return stale(why),
-            },
-            Err(why) if why.reason == Reason::NoMatch => "no longer has the text to replace",
-            Err(why) if why.reason == Reason::ManyMatches => "now has the text to replace twice",
-            Err(why) => return Err(why),
-        };
-        // The version that the change was made on may still say which line was meant.
-        Ok(self.merge_whole(text, item, now)?.map_err(|_| why.to_owned()))
+    let Some(base) = unless_erased(text_of(view, item.base.as_ref()))? else {
+        return Ok(Fit::AsAsked);
+    };
+    // An edit that keeps its old text could be applied again, though another has made the same.
+    let can_repeat = |kind: &Kind| matches!(kind, Kind::Edit { old, new } if new.contains(old));
+    if amendments.iter().all(can_repeat)
+        && three_way(&base, now, &amended(&item.path, &base, amendments)?).as_deref() == Some(now)
+    {
+        return Ok(Fit::ByLines("has the change already"));
     }
+    fit::fit(&item.path, &base, now, amendments)
+}
 
-    /// How amendments that can be applied to the text `now` fit it.
-    fn fit(&self, item: &Item, now: &str, amendments: &[Kind], is_merged: bool) -> Result<Fit> {
-        if !is_merged || !fit::is_in_doubt(now, amendments) {
-            return Ok(Fit::AsAsked);
-        }
-        let Some(base) = unless_erased(self.text_of(item.base.as_ref()))? else {
-            return Ok(Fit::AsAsked);
-        };
-        // An edit that keeps its old text could be applied again, though another has made the same.
-        let can_repeat = |kind: &Kind| matches!(kind, Kind::Edit { old, new } if new.contains(old));
-        if amendments.iter().all(can_repeat)
-            && three_way(&base, now, &amended(&item.path, &base, amendments)?).as_deref()
-                == Some(now)
-        {
-            return Ok(Fit::ByLines("has the change already"));
-        }
-        fit::fit(&item.path, &base, now, amendments)
+fn merge_whole(
+    view: &View,
+    text: EventId,
+    item: Item,
+    now: Option<Page>,
+) -> Result<Merged<Effect>> {
+    let appends = matches!(item.operation, Operation::Write { appends: true, .. });
+    let Some(mut effect) = unless_erased(item_effect(view, text, item))? else {
+        return stale("has lost the text that it was made from");
+    };
+    if let Some(to) = effect.to.as_ref().filter(|to| **to != effect.path)
+        && view.state().pages.get(to)?.is_some()
+    {
+        return stale(&format!("cannot move to {to}, where there is a page now"));
     }
-
-    fn merge_whole(&self, text: EventId, item: Item, now: Option<Page>) -> Result<Merged<Effect>> {
-        let appends = matches!(item.step, Step::Write { appends: true, .. });
-        let Some(mut effect) = unless_erased(self.effect(text, item))? else {
-            return stale("has lost the text that it was made from");
-        };
-        if let Some(to) = effect.to.as_ref().filter(|to| **to != effect.path)
-            && self.state().pages.get(to.key())?.is_some()
-        {
-            return stale(&format!("cannot move to {to}, where there is a page now"));
-        }
-        let Some(now) = now else { return Ok(Ok(effect)) };
-        effect.is_merged = match &effect.base {
-            Some(base) if base.id != now.id => return stale("has been deleted or moved"),
-            Some(base) => base.content.sha256 != now.content.sha256,
-            None if appends => true,
-            None => return stale("has been created by someone else"),
-        };
-        if effect.is_merged {
-            let text = self.text(&now)?;
-            match effect.action {
-                ProposedAction::Create | ProposedAction::Rewrite => {
-                    let Some(merged) = three_way(&effect.old, &text, &effect.new) else {
-                        return stale("has changed in the same lines, or in their headings");
-                    };
-                    (effect.action, effect.old, effect.new) =
-                        (ProposedAction::Rewrite, text, Arc::new(merged));
-                }
-                ProposedAction::Move => (effect.old, effect.new) = (text.clone(), text),
-                ProposedAction::Keep if changed_lines(&effect.old, &text).0.is_empty() => {
-                    (effect.old, effect.new) = (text.clone(), text)
-                }
-                ProposedAction::Demote => {}
-                _ => return stale("has changed"),
+    let Some(now) = now else { return Ok(Ok(effect)) };
+    effect.is_merged = match &effect.base {
+        Some(base) if base.id != now.id => return stale("has been deleted or moved"),
+        Some(base) => base.content.sha256 != now.content.sha256,
+        None if appends => true,
+        None => return stale("has been created by someone else"),
+    };
+    if effect.is_merged {
+        let text = view.text(&now)?;
+        match effect.action {
+            ProposedAction::Create | ProposedAction::Rewrite => {
+                let Some(merged) = three_way(&effect.old, &text, &effect.new) else {
+                    return stale("has changed in the same lines, or in their headings");
+                };
+                (effect.action, effect.old, effect.new) =
+                    (ProposedAction::Rewrite, text, Arc::new(merged));
             }
+            ProposedAction::Move => (effect.old, effect.new) = (text.clone(), text),
+            ProposedAction::Keep if changed_lines(&effect.old, &text).0.is_empty() => {
+                (effect.old, effect.new) = (text.clone(), text)
+            }
+            ProposedAction::Demote => {}
+            _ => return stale("has changed"),
         }
-        Ok(Ok(Effect { path: now.path.clone(), base: Some(now), ..effect }))
     }
+    Ok(Ok(Effect { path: now.path.clone(), base: Some(now), ..effect }))
 }

@@ -3,20 +3,22 @@
 use std::time::Duration;
 
 use memhold_core::Result;
-use memhold_core::proposal::{Citation, ProposalEvent};
-use memhold_core::text::Text;
+use memhold_core::events::{Citation, ProposalEvent, Text};
 use memhold_model::facts::{self, Fact};
 use memhold_model::merge::changed_lines;
 use memhold_model::{Path, ProposalState, ProposedAction, Revision, Sha256, limits};
 
-use super::Summary;
-use super::effect::Effect;
+use super::effect::{Effect, as_applied, as_filed, filed_events};
 use super::fit::place;
-use crate::read::{View, bad_cursor, unless_erased};
+use super::{Summary, summary_and_merge};
+use crate::base::unless_erased;
+use crate::read::{Cursor, Size, View};
 
 /// A page with more changed text than this has its lines listed without a diff.
 const DIFF_BYTES: usize = 256 << 10;
 const LISTED_FACTS: usize = 2000;
+/// This much of a reply is left for the summary that comes with a review.
+const SUMMARY_BYTES: usize = 64 << 10;
 
 pub struct ReviewedPage {
     pub path: Path,
@@ -58,7 +60,7 @@ pub struct Review {
     pub digest: String,
     /// The pages show what was asked, and not what was or would be applied.
     pub is_as_filed: bool,
-    pub next_cursor: String,
+    pub next_cursor: Cursor,
 }
 
 fn reviewed(effect: &Effect) -> ReviewedPage {
@@ -85,107 +87,91 @@ fn reviewed(effect: &Effect) -> ReviewedPage {
     }
 }
 
-impl View {
-    pub(super) fn assess(&self, id: Revision, effects: &[Effect]) -> Result<Review> {
-        let (state, rights, mut review) = (self.state(), self.rights()?, Review::default());
-        for (text, event) in self.filed(id)? {
-            let stored = || unless_erased(self.stored(text));
-            match event {
-                ProposalEvent::Cited(citation) => review.evidence.push(Evidence {
-                    source_name: rights
-                        .source(state, citation.source)
-                        .ok()
-                        .map(|source| source.name),
-                    quote: if state.is_purged(citation.source) { None } else { stored()? },
-                    citation,
-                }),
-                ProposalEvent::Checked(passed) => {
-                    let text = stored()?.unwrap_or_default();
-                    let (name, output) = text.split_once('\n').unwrap_or_default();
-                    review.checks.push(Check { name: name.into(), passed, output: output.into() });
-                }
-                _ => {}
+pub(super) fn assess(view: &View, id: Revision, effects: &[Effect]) -> Result<Review> {
+    let (state, rights, mut review) = (view.state(), view.rights()?, Review::default());
+    for (text, event) in filed_events(view, id)? {
+        let stored = || unless_erased(view.stored(text));
+        match event {
+            ProposalEvent::Cited(citation) => review.evidence.push(Evidence {
+                source_name: rights.source(citation.source).ok().map(|source| source.name),
+                quote: if state.erasures.is_purged(citation.source) { None } else { stored()? },
+                citation,
+            }),
+            ProposalEvent::Checked(passed) => {
+                let text = stored()?.unwrap_or_default();
+                let (name, output) = text.split_once('\n').unwrap_or_default();
+                review.checks.push(Check { name: name.into(), passed, output: output.into() });
             }
+            _ => {}
         }
-        let (old, new) = (
-            || effects.iter().map(|effect| effect.old.as_str()),
-            || effects.iter().map(|effect| effect.new.as_str()),
-        );
-        review.lost = facts::missing(old(), new());
-        let quotes =
-            review.evidence.iter().filter_map(|evidence| Some(evidence.quote.as_ref()?.as_str()));
-        review.unsupported = facts::missing(new(), old().chain(quotes));
-        review.pages = effects.iter().map(reviewed).collect();
-
-        let pages = review.pages.iter().zip(effects).map(|(page, effect)| {
-            (
-                page.path.as_str(),
-                page.action,
-                page.to.as_ref().map(Path::as_str),
-                &page.removed,
-                &page.added,
-                place(&effect.old, &effect.new),
-            )
-        });
-        let shown =
-            serde_json::to_vec(&(pages.collect::<Vec<_>>(), &review.lost)).unwrap_or_default();
-        review.digest = Sha256::of(shown).to_string()[..16].to_owned();
-        (review.lost_count, review.unsupported_count) =
-            (review.lost.len(), review.unsupported.len());
-        review.lost.truncate(LISTED_FACTS);
-        review.unsupported.truncate(LISTED_FACTS);
-        Ok(review)
     }
+    let (old, new) = (
+        || effects.iter().map(|effect| effect.old.as_str()),
+        || effects.iter().map(|effect| effect.new.as_str()),
+    );
+    review.lost = facts::missing(old(), new());
+    let quotes =
+        review.evidence.iter().filter_map(|evidence| Some(evidence.quote.as_ref()?.as_str()));
+    review.unsupported = facts::missing(new(), old().chain(quotes));
+    review.pages = effects.iter().map(reviewed).collect();
 
-    /// An open proposal is shown as it would apply now, an accepted one as it was applied, and any
-    /// other as it was filed. The cursor is the number of the first page; a later part has only pages
-    /// and the digest.
-    pub fn review(&self, id: Revision, cursor: &str) -> Result<(Summary, Review)> {
-        let (summary, merged) = self.summary_and_merge(id)?;
-        let effects = match (summary.state, &summary.ending) {
-            (ProposalState::Purged, _) => return Ok((summary, Review::default())),
-            (ProposalState::Open, _) => Some(merged),
-            (ProposalState::Accepted, Some((ending, _))) => {
-                self.as_applied(id, ending.header.revision)?
-            }
-            _ => None,
-        };
-        let is_as_filed = effects.is_none();
-        let effects = match effects {
-            Some(effects) => effects,
-            None => unless_erased(self.as_filed(id))?.unwrap_or_default(),
-        };
-        let mut review = Review { is_as_filed, ..self.assess(id, &effects)? };
-        let (mut first, mut bytes) = (0, 64 << 10);
-        if cursor.is_empty() {
-            let facts =
-                review.lost.iter().chain(&review.unsupported).map(|(_, fact)| fact.len() + 8);
-            let quotes = review
-                .evidence
-                .iter()
-                .map(|evidence| 600 + evidence.quote.as_ref().map_or(0, |quote| quote.len()));
-            bytes += facts.chain(quotes).sum::<usize>() + review.checks.len() * limits::CHECK_BYTES;
-        } else {
-            first = cursor.parse().map_err(|_| bad_cursor())?;
-            review = Review { pages: review.pages, digest: review.digest, ..Review::default() };
+    let pages = review.pages.iter().zip(effects).map(|(page, effect)| {
+        (
+            page.path.as_str(),
+            page.action,
+            page.to.as_ref().map(Path::as_str),
+            &page.removed,
+            &page.added,
+            place(&effect.old, &effect.new),
+        )
+    });
+    let shown = serde_json::to_vec(&(pages.collect::<Vec<_>>(), &review.lost)).unwrap_or_default();
+    review.digest = Sha256::of(shown).to_string()[..16].to_owned();
+    (review.lost_count, review.unsupported_count) = (review.lost.len(), review.unsupported.len());
+    review.lost.truncate(LISTED_FACTS);
+    review.unsupported.truncate(LISTED_FACTS);
+    Ok(review)
+}
+
+/// An open proposal is shown as it would apply now, an accepted one as it was applied, and any
+/// other as it was filed. The cursor is the number of the first page; a later part has only pages
+/// and the digest.
+pub fn review_proposal(
+    view: &View,
+    id: Revision,
+    cursor: &Cursor,
+    review_size: Size<Review>,
+    page_size: Size<ReviewedPage>,
+) -> Result<(Summary, Review)> {
+    let (summary, merged) = summary_and_merge(view, id)?;
+    let effects = match (summary.state, &summary.ending) {
+        (ProposalState::Purged, _) => return Ok((summary, Review::default())),
+        (ProposalState::Open, _) => Some(merged),
+        (ProposalState::Accepted, Some((ending, _))) => {
+            as_applied(view, id, ending.header.revision)?
         }
-        let total = review.pages.len();
-        review.pages = (0..)
-            .zip(review.pages.drain(first.min(total)..))
-            .map_while(|(at, page): (usize, _)| {
-                bytes += page.diff.len()
-                    + 2200
-                    + page
-                        .removed
-                        .iter()
-                        .chain(&page.added)
-                        .map(|line| line.len() + 4)
-                        .sum::<usize>();
-                (bytes <= limits::REPLY_BYTES || (at == 0 && !cursor.is_empty())).then_some(page)
-            })
-            .collect();
-        let next = first + review.pages.len();
-        review.next_cursor = if next < total { next.to_string() } else { String::new() };
-        Ok((summary, review))
+        _ => None,
+    };
+    let is_as_filed = effects.is_none();
+    let effects = match effects {
+        Some(effects) => effects,
+        None => unless_erased(as_filed(view, id))?.unwrap_or_default(),
+    };
+    let mut review = Review { is_as_filed, ..assess(view, id, &effects)? };
+    let pages = std::mem::take(&mut review.pages);
+    let (first,): (usize,) = cursor.read()?.unwrap_or_default();
+    if !cursor.is_empty() {
+        review = Review { digest: review.digest, ..Review::default() };
     }
+    let mut bytes = SUMMARY_BYTES + review_size(&review);
+    for (at, page) in pages.into_iter().enumerate().skip(first) {
+        bytes += page_size(&page);
+        // A later part has at least one page, so that the list comes to an end.
+        if bytes > limits::REPLY_BYTES && (at > first || cursor.is_empty()) {
+            review.next_cursor = Cursor::of(&[&at]);
+            break;
+        }
+        review.pages.push(page);
+    }
+    Ok((summary, review))
 }

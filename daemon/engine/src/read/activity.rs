@@ -4,14 +4,15 @@
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
-use memhold_core::history::Window;
-use memhold_core::record::Event;
-use memhold_core::table::Order;
-use memhold_core::{Result, Timestamp};
+use memhold_core::Result;
+use memhold_core::events::{Event, Timestamp};
+use memhold_core::state::Window;
+use memhold_core::tables::Order;
 use memhold_model::{AgentName, Revision, Session};
 
 use super::audit::audited;
-use super::{Shown, View};
+use super::event::Shown;
+use super::view::View;
 
 /// The events that one update reads. Past that, what came before is given up as unknown.
 const SCAN_ROWS: usize = 30_000;
@@ -47,56 +48,50 @@ impl Activity {
     pub(crate) const SPAN: Duration = Duration::from_secs(3600);
 }
 
-impl View {
-    pub fn now(&self) -> Timestamp {
-        self.now
+/// Adds what has happened since the last update.
+pub fn update_activity(view: &View, activity: &mut Activity) -> Result<()> {
+    let (state, rights) = (view.state(), view.rights()?);
+    let (is_manager, mut new) = (rights.is_manager()?, Activity::default());
+    let window = Window::new(activity.reached, view.revision());
+    for (scanned, entry) in state.history.entries(window, Order::Descending).enumerate() {
+        let entry = entry?;
+        let mut tally = Tally { last: entry.header.time, ..Tally::default() };
+        if scanned == SCAN_ROWS {
+            *activity = Activity { known_from: tally.last, ..Activity::default() };
+            break;
+        }
+        let Some(actor) = entry.header.actor.clone() else { continue };
+        let shown = match &entry.event {
+            Event::Page(_) => {
+                tally.writes = 1;
+                Shown::where_allowed(entry, |path| rights.reads(path))?
+            }
+            _ if !is_manager => None,
+            Event::Refused { count, last_repeat, .. } => {
+                (tally.refusals, tally.last) = (*count, last_repeat.unwrap_or(tally.last));
+                audited(&rights, entry)?
+            }
+            _ => audited(&rights, entry)?,
+        };
+        if shown.is_some() {
+            new.seconds.entry(tally.last.0 / 1_000_000).or_default().add(tally);
+            new.sessions.entry((actor.agent, actor.session)).or_default().add(tally);
+        }
+    }
+    activity.reached = activity.reached.max(view.revision());
+    for (second, tally) in new.seconds {
+        activity.seconds.entry(second).or_default().add(tally);
+    }
+    for (session, tally) in new.sessions {
+        activity.sessions.entry(session).or_default().add(tally);
     }
 
-    /// Adds what has happened since the last update.
-    pub fn update(&self, activity: &mut Activity) -> Result<()> {
-        let (state, rights) = (self.state(), self.rights()?);
-        let (is_manager, mut new) = (rights.is_manager()?, Activity::default());
-        let window = Window::new(activity.reached, self.revision());
-        for (scanned, entry) in state.entries(window, Order::Descending).enumerate() {
-            let entry = entry?;
-            let mut tally = Tally { last: entry.header.time, ..Tally::default() };
-            if scanned == SCAN_ROWS {
-                *activity = Activity { known_from: tally.last, ..Activity::default() };
-                break;
-            }
-            let Some(actor) = entry.header.actor.clone() else { continue };
-            let shown = match &entry.event {
-                Event::Page(_) => {
-                    tally.writes = 1;
-                    Shown::where_allowed(entry, |path| rights.reads(path))?
-                }
-                _ if !is_manager => None,
-                Event::Refused { count, last_repeat, .. } => {
-                    (tally.refusals, tally.last) = (*count, last_repeat.unwrap_or(tally.last));
-                    audited(&rights, entry)?
-                }
-                _ => audited(&rights, entry)?,
-            };
-            if shown.is_some() {
-                new.seconds.entry(tally.last.0 / 1_000_000).or_default().add(tally);
-                new.sessions.entry((actor.agent, actor.session)).or_default().add(tally);
-            }
-        }
-        activity.reached = activity.reached.max(self.revision());
-        new.seconds
-            .into_iter()
-            .for_each(|(at, it)| activity.seconds.entry(at).or_default().add(it));
-        new.sessions
-            .into_iter()
-            .for_each(|(who, it)| activity.sessions.entry(who).or_default().add(it));
-
-        let oldest = (self.now.0 / 1_000_000).saturating_sub(Activity::SPAN.as_secs());
-        activity.seconds = activity.seconds.split_off(&oldest);
-        let mut times: Vec<_> = activity.sessions.values().map(|tally| tally.last).collect();
-        times.sort_unstable_by(|a, b| b.cmp(a));
-        if let Some(oldest) = times.get(SESSIONS - 1) {
-            activity.sessions.retain(|_, tally| tally.last >= *oldest);
-        }
-        Ok(())
+    let oldest = (view.now.0 / 1_000_000).saturating_sub(Activity::SPAN.as_secs());
+    activity.seconds = activity.seconds.split_off(&oldest);
+    let mut times: Vec<_> = activity.sessions.values().map(|tally| tally.last).collect();
+    times.sort_unstable_by(|a, b| b.cmp(a));
+    if let Some(oldest) = times.get(SESSIONS - 1) {
+        activity.sessions.retain(|_, tally| tally.last >= *oldest);
     }
+    Ok(())
 }

@@ -3,15 +3,17 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use memhold_core::access::Rights;
-use memhold_core::history::{Entry, Window};
-use memhold_core::marks::Mark;
-use memhold_core::record::{Event, EventId};
-use memhold_core::table::Order;
-use memhold_core::{Result, Timestamp};
+use memhold_core::Result;
+use memhold_core::events::{Event, EventId, Timestamp};
+use memhold_core::rules::Rights;
+use memhold_core::state::{Entry, IndexTerm, Window};
+use memhold_core::tables::Order;
 use memhold_model::{AgentName, EventKind, Path, Revision, Session, limits};
 
-use super::{Paging, Part, Scope, Shown, View, bad_cursor};
+use super::cursor::Cursor;
+use super::event::{Scope, Shown};
+use super::paging::{Paging, Part, Size};
+use super::view::View;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Moment {
@@ -32,15 +34,15 @@ pub struct Filter {
 
 impl Filter {
     /// Every event that it admits has one of these, unless there are none.
-    pub(crate) fn marks(&self) -> Vec<Mark<'_>> {
+    pub(crate) fn terms(&self) -> Vec<IndexTerm<'_>> {
         let is_common =
             |kind| matches!(kind, EventKind::Append | EventKind::Edit | EventKind::Replace);
         match (&self.session, &self.agent) {
-            (Some(session), _) => vec![Mark::Session(session)],
+            (Some(session), _) => vec![IndexTerm::Session(session)],
             (_, Some(agent))
                 if self.kinds.is_empty() || self.kinds.iter().copied().any(is_common) =>
             {
-                vec![Mark::Agent(agent)]
+                vec![IndexTerm::Agent(agent)]
             }
             _ => {
                 // Half of a move shows as a create or a delete.
@@ -49,24 +51,24 @@ impl Filter {
                 let moves = self.kinds.iter().any(is_half).then_some(EventKind::Move);
                 BTreeSet::from_iter(self.kinds.iter().copied().chain(moves))
                     .into_iter()
-                    .map(Mark::Kind)
+                    .map(IndexTerm::Kind)
                     .collect()
             }
         }
     }
 
-    /// Whether its agent and its session are both among the marks.
-    fn is_by<'a, M: Iterator<Item = Mark<'a>>>(&self, marks: impl Fn() -> M) -> bool {
-        let has = |wanted: Mark<'_>| marks().any(|mark| mark == wanted);
-        self.agent.as_ref().is_none_or(|agent| has(Mark::Agent(agent)))
-            && self.session.as_ref().is_none_or(|session| has(Mark::Session(session)))
+    /// Whether its agent and its session are both among the terms.
+    fn is_by<'a, M: Iterator<Item = IndexTerm<'a>>>(&self, terms: impl Fn() -> M) -> bool {
+        let has = |wanted: IndexTerm<'_>| terms().any(|term| term == wanted);
+        self.agent.as_ref().is_none_or(|agent| has(IndexTerm::Agent(agent)))
+            && self.session.as_ref().is_none_or(|session| has(IndexTerm::Session(session)))
     }
 
     /// The tests that do not depend on what the caller may see. An accepted change is both its
     /// reviewer's and its author's.
     pub(crate) fn admits(&self, entry: &Entry) -> bool {
-        (self.is_by(|| Mark::all_of(&entry.header, &entry.event))
-            || self.is_by(|| Mark::of_author(&entry.event)))
+        (self.is_by(|| IndexTerm::all_of(&entry.header, &entry.event))
+            || self.is_by(|| IndexTerm::of_author(&entry.event)))
             && !matches!(self.since, Some(Moment::Time(since)) if entry.header.time < since)
             && !matches!(self.until, Some(Moment::Time(until)) if entry.header.time > until)
     }
@@ -77,7 +79,7 @@ pub(super) fn audited(rights: &Rights<'_>, entry: Arc<Entry>) -> Result<Option<S
     let is_allowed = match (&entry.event, entry.event.path()) {
         (event, _) if event.is_hidden() => false,
         (
-            Event::Started { .. } | Event::Stopped | Event::Jumped { .. } | Event::Expired { .. },
+            Event::Started { .. } | Event::Stopped | Event::Jumped { .. } | Event::Retention { .. },
             _,
         ) => true,
         (Event::Granted { agent, folder, .. }, _) if rights.answers_for(agent) => {
@@ -92,100 +94,101 @@ pub(super) fn audited(rights: &Rights<'_>, entry: Arc<Entry>) -> Result<Option<S
     Ok(is_allowed.then(|| Shown::whole(entry)))
 }
 
-impl View {
-    pub(crate) fn require_auditor(&self) -> Result<Rights<'_>> {
-        let rights = self.rights()?;
-        rights.require_manager("read the audit log")?;
-        Ok(rights)
-    }
+pub(crate) fn require_auditor(view: &View) -> Result<Rights<'_>> {
+    let rights = view.rights()?;
+    rights.require_manager("read the audit log")?;
+    Ok(rights)
+}
 
-    /// Events up to the revision of the list's first part, which is returned too.
-    pub fn events(
-        &self,
-        filter: &Filter,
-        order: Order,
-        paging: &Paging,
-    ) -> Result<(Part<Shown>, Revision)> {
-        let (at, cursor) = match paging.pinned(self.state())? {
-            Some((at, cursor)) => (at, Some(EventId::parse(cursor).ok_or_else(bad_cursor)?)),
-            None => (self.revision(), None),
-        };
-        let window = self.window(filter, at)?.past(cursor, order);
-        let (items, stopped_at) = self.search(filter, window, order, paging.limit())?;
-        let next_cursor = stopped_at.map_or(String::new(), |id| format!("{at}:{id}"));
-        Ok((Part { items, next_cursor }, at))
-    }
+/// Events up to the revision of the list's first part, which is returned too.
+pub fn list_events(
+    view: &View,
+    filter: &Filter,
+    order: Order,
+    paging: &Paging,
+    size: Size<Shown>,
+) -> Result<(Part<Shown>, Revision)> {
+    let (at, cursor) = paging.cursor.pinned(view.state())?;
+    let window = filter_window(view, filter, at)?.past(cursor, order);
+    let (items, stopped_at) = find_events(view, filter, window, order, paging.limit(), size)?;
+    let next_cursor = stopped_at.map(|id| Cursor::of(&[&at, &id])).unwrap_or_default();
+    Ok((Part { items, next_cursor }, at))
+}
 
-    pub(crate) fn follow(
-        &self,
-        filter: &Filter,
-        after: Option<EventId>,
-    ) -> Result<(Vec<Shown>, Option<EventId>)> {
-        let window = match after {
-            // The cursor is already past any time that the filter starts from.
-            Some(_) if matches!(filter.since, Some(Moment::Time(_))) => {
-                Window::new(Revision(0), self.revision())
-            }
-            _ => self.window(filter, self.revision())?,
-        };
-        self.search(
-            filter,
-            window.past(after, Order::Ascending),
-            Order::Ascending,
-            limits::REPLY_ITEMS,
-        )
-    }
-
-    pub(crate) fn window(&self, filter: &Filter, at: Revision) -> Result<Window> {
-        let since = match filter.since {
-            Some(Moment::Revision(since)) => since,
-            Some(Moment::Time(since)) => self.state().revision_before(since)?,
-            None => Revision(0),
-        };
-        let until =
-            if let Some(Moment::Revision(until)) = filter.until { until.min(at) } else { at };
-        Ok(Window::new(since, until))
-    }
-
-    /// Returns the events found, and the last one looked at if the window holds more.
-    fn search(
-        &self,
-        filter: &Filter,
-        window: Window,
-        order: Order,
-        limit: usize,
-    ) -> Result<(Vec<Shown>, Option<EventId>)> {
-        let (state, rights) = (self.state(), self.require_auditor()?);
-        let scope = filter.path.clone().map(Scope::new);
-        let entries = match &scope {
-            Some(scope) if !scope.path.is_folder() && !state.has_events_in(&scope.folder)? => {
-                state.entries_at(&scope.path, false, window, order)
-            }
-            _ => state.entries_marked(&filter.marks(), window, order),
-        };
-        let wanted = |shown: &Shown| {
-            (filter.kinds.is_empty() || filter.kinds.contains(&shown.kind()))
-                && scope.as_ref().is_none_or(|scope| shown.paths().any(|path| scope.covers(path)))
-        };
-
-        let (mut found, mut bytes, mut last) = (Vec::new(), 0, None);
-        for (scanned, entry) in entries.enumerate() {
-            if found.len() >= limit
-                || bytes >= limits::REPLY_BYTES
-                || scanned >= limits::REPLY_SCAN_ROWS
-            {
-                return Ok((found, last));
-            }
-            let entry = entry?;
-            last = Some(entry.id());
-            if filter.admits(&entry)
-                && let Some(shown) = audited(&rights, entry)?.filter(wanted)
-            {
-                let shown = self.with_message(shown)?;
-                bytes += shown.bytes();
-                found.push(shown);
-            }
+pub(crate) fn events_after(
+    view: &View,
+    filter: &Filter,
+    after: Option<EventId>,
+    size: Size<Shown>,
+) -> Result<(Vec<Shown>, Option<EventId>)> {
+    let window = match after {
+        // The cursor is already past any time that the filter starts from.
+        Some(_) if matches!(filter.since, Some(Moment::Time(_))) => {
+            Window::new(Revision(0), view.revision())
         }
-        Ok((found, None))
+        _ => filter_window(view, filter, view.revision())?,
+    };
+    find_events(
+        view,
+        filter,
+        window.past(after, Order::Ascending),
+        Order::Ascending,
+        limits::REPLY_ITEMS,
+        size,
+    )
+}
+
+pub(crate) fn filter_window(view: &View, filter: &Filter, at: Revision) -> Result<Window> {
+    let since = match filter.since {
+        Some(Moment::Revision(since)) => since,
+        Some(Moment::Time(since)) => view.state().history.revision_before(since)?,
+        None => Revision(0),
+    };
+    let until = if let Some(Moment::Revision(until)) = filter.until { until.min(at) } else { at };
+    Ok(Window::new(since, until))
+}
+
+/// Returns the events found, and the last one looked at if the window holds more.
+fn find_events(
+    view: &View,
+    filter: &Filter,
+    window: Window,
+    order: Order,
+    limit: usize,
+    size: Size<Shown>,
+) -> Result<(Vec<Shown>, Option<EventId>)> {
+    let (state, rights) = (view.state(), require_auditor(view)?);
+    let scope = filter.path.clone().map(Scope::new);
+    let entries = match &scope {
+        Some(scope)
+            if !scope.path.is_folder() && !state.history.has_events_in(&scope.folder)? =>
+        {
+            state.history.entries_at(&scope.path, false, window, order)
+        }
+        _ => state.history.entries_with(&filter.terms(), window, order),
+    };
+    let wanted = |shown: &Shown| {
+        (filter.kinds.is_empty() || filter.kinds.contains(&shown.kind()))
+            && scope.as_ref().is_none_or(|scope| shown.paths().any(|path| scope.covers(path)))
+    };
+
+    let (mut found, mut bytes, mut last) = (Vec::new(), 0, None);
+    for (scanned, entry) in entries.enumerate() {
+        if found.len() >= limit
+            || bytes >= limits::REPLY_BYTES
+            || scanned >= limits::REPLY_SCAN_ROWS
+        {
+            return Ok((found, last));
+        }
+        let entry = entry?;
+        last = Some(entry.id());
+        if filter.admits(&entry)
+            && let Some(shown) = audited(&rights, entry)?.filter(wanted)
+        {
+            let shown = view.with_message(shown)?;
+            bytes += size(&shown);
+            found.push(shown);
+        }
     }
+    Ok((found, None))
 }

@@ -8,16 +8,18 @@ use std::hash::{BuildHasher, RandomState};
 use std::time::{Duration, Instant};
 
 use memhold_core::Result;
-use memhold_core::history::Window;
-use memhold_core::page::How;
-use memhold_core::table::Order;
-use memhold_core::text::Text;
+use memhold_core::events::{How, Text};
+use memhold_core::state::Window;
+use memhold_core::tables::Order;
 use memhold_model::shared::shared_lines;
 use memhold_model::{Act, Path, Reason, Revision, limits};
 use similar::{Algorithm, DiffOp, capture_diff_slices_deadline};
 
-use super::{Owned, Shown, Side, View};
-use crate::texts::Stepping;
+use super::event::{Shown, Side};
+use super::page::Owned;
+use super::paging::Size;
+use super::view::View;
+use crate::base::VersionReader;
 
 /// The time for all diffs. They are needed only to tell equal lines apart.
 const DIFF_BUDGET: Duration = Duration::from_secs(10);
@@ -79,71 +81,69 @@ fn puts_back(version: &Shown) -> bool {
     event.is_some_and(|event| event.how == How::Revert || event.act == Some(Act::Undo))
 }
 
-impl View {
-    pub fn blame(&self, path: &Path, at: Option<Revision>, first_line: u32) -> Result<Blame> {
-        let (state, rights, page) = (self.state(), self.rights()?, self.page(path, at)?);
-        let (until, mut versions) = (page.page.revision, Vec::new());
-        let window = Window::new(Revision(0), until);
-        for entry in state.versions(&page.page.path, until, window, Order::Ascending)? {
-            let shown = Shown::where_allowed(entry?, |path| rights.reads(path))?;
-            versions.extend(shown.filter(|shown| shown.side != Side::Departure));
-        }
-        let lines = self.origins(&versions, &page)?;
+pub fn blame_page(
+    view: &View,
+    path: &Path,
+    at: Option<Revision>,
+    first_line: u32,
+    size: Size<BlameRange>,
+) -> Result<Blame> {
+    let (state, rights, page) = (view.state(), view.rights()?, view.page(path, at)?);
+    let (until, mut versions) = (page.page.revision, Vec::new());
+    let window = Window::new(Revision(0), until);
+    for entry in state.history.versions(&page.page.path, until, window, Order::Ascending)? {
+        let shown = Shown::where_allowed(entry?, |path| rights.reads(path))?;
+        versions.extend(shown.filter(|shown| shown.side != Side::Departure));
+    }
+    let lines = line_origins(view, &versions, &page)?;
 
-        let mut line = first_line.max(1);
-        let (mut ranges, mut bytes) = (Vec::new(), 0);
-        let version =
-            |at: usize| Shown { entry: versions[at].entry.clone(), message: None, ..versions[at] };
-        for run in lines.get(line as usize - 1..).unwrap_or_default().chunk_by(PartialEq::eq) {
-            if bytes >= limits::REPLY_BYTES {
-                return Ok(Blame { page, ranges, next_line: line });
+    let mut line = first_line.max(1);
+    let (mut ranges, mut bytes) = (Vec::new(), 0);
+    let version =
+        |at: usize| Shown { entry: versions[at].entry.clone(), message: None, ..versions[at] };
+    for run in lines.get(line as usize - 1..).unwrap_or_default().chunk_by(PartialEq::eq) {
+        if bytes >= limits::REPLY_BYTES {
+            return Ok(Blame { page, ranges, next_line: line });
+        }
+        let Origin { brought, written, is_guess } = run[0];
+        let (event, written) = (version(brought), (written != brought).then(|| version(written)));
+
+        let line_count = run.len() as u32;
+        let range =
+            BlameRange { first_line: line, line_count, event, written, is_approximate: is_guess };
+        bytes += size(&range);
+        ranges.push(range);
+        line += line_count;
+    }
+    Ok(Blame { page, ranges, next_line: 0 })
+}
+
+/// For each line of `page`, which is the last of the versions.
+fn line_origins(view: &View, versions: &[Shown], page: &Owned) -> Result<Vec<Origin>> {
+    let mut origins = Origins {
+        lines: Vec::new(),
+        gone: versions.iter().any(puts_back).then(HashMap::new),
+        hasher: RandomState::new(),
+        deadline: Instant::now() + DIFF_BUDGET,
+    };
+    let (mut texts, mut old) = (VersionReader::new(&view.reads.texts), Text::default());
+    // What is new after an erased version may have come with that one.
+    let mut follows_erased = false;
+    for (at, shown) in versions.iter().enumerate() {
+        let Some(version) = shown.entry.event.page().map(|event| &event.page) else { continue };
+        let text = match texts.read(view.state(), version) {
+            Err(why) if why.reason == Reason::Erased && version.content != page.page.content => {
+                follows_erased = true;
+                continue;
             }
-            let Origin { brought, written, is_guess } = run[0];
-            let (event, written) =
-                (version(brought), (written != brought).then(|| version(written)));
-            bytes += event.bytes() + written.as_ref().map_or(0, Shown::bytes);
-            let line_count = run.len() as u32;
-            ranges.push(BlameRange {
-                first_line: line,
-                line_count,
-                event,
-                written,
-                is_approximate: is_guess,
-            });
-            line += line_count;
-        }
-        Ok(Blame { page, ranges, next_line: 0 })
-    }
-
-    /// For each line of `page`, which is the last of the versions.
-    fn origins(&self, versions: &[Shown], page: &Owned) -> Result<Vec<Origin>> {
-        let mut origins = Origins {
-            lines: Vec::new(),
-            gone: versions.iter().any(puts_back).then(HashMap::new),
-            hasher: RandomState::new(),
-            deadline: Instant::now() + DIFF_BUDGET,
+            text => text?,
         };
-        let (mut texts, mut old) = (Stepping::new(&self.engine.0.texts), Text::default());
-        // What is new after an erased version may have come with that one.
-        let mut follows_erased = false;
-        for (at, shown) in versions.iter().enumerate() {
-            let Some(version) = shown.entry.event.page().map(|event| &event.page) else { continue };
-            let text = match texts.read(self.state(), version) {
-                Err(why)
-                    if why.reason == Reason::Erased && version.content != page.page.content =>
-                {
-                    follows_erased = true;
-                    continue;
-                }
-                text => text?,
-            };
-            let fresh =
-                Origin { brought: at, written: at, is_guess: std::mem::take(&mut follows_erased) };
-            origins.carry_over(&old, &text, fresh, puts_back(shown));
-            old = text;
-        }
-        Ok(origins.lines)
+        let fresh =
+            Origin { brought: at, written: at, is_guess: std::mem::take(&mut follows_erased) };
+        origins.carry_over(&old, &text, fresh, puts_back(shown));
+        old = text;
     }
+    Ok(origins.lines)
 }
 
 impl Origins {

@@ -1,23 +1,15 @@
-//! Events as a caller sees them, and the page events that a watch sends.
+//! Events as a caller sees them. Rights apply to the path that a page had at the time, so of a move between a
+//! folder that the caller may read and one that it may not, it sees only one side.
 
 use std::sync::Arc;
 
 use memhold_core::Result;
-use memhold_core::access::Rights;
-use memhold_core::history::{Entry, Window};
-use memhold_core::proposal::ProposalEvent;
-use memhold_core::record::{Actor, Event, EventId, Header};
-use memhold_core::table::{Order, encode};
-use memhold_core::text::{Text, Texts};
+use memhold_core::events::{Actor, Event, EventId, Header, ProposalEvent, Text};
+use memhold_core::state::Entry;
 use memhold_model::{EventKind, Path, Reason, Revision};
 
-use super::{View, unless_erased};
-
-/// A watch's reply takes no new commit past this many events, which with the largest commit on
-/// top still fits in a message.
-pub(crate) const WATCH_EVENTS: usize = 256;
-/// A watch reads on the thread that serves calls, so each turn is kept short.
-const WATCH_SCAN_ROWS: usize = 2048;
+use super::view::View;
+use crate::base::unless_erased;
 
 pub struct Shown {
     pub entry: Arc<Entry>,
@@ -41,7 +33,7 @@ impl Shown {
     }
 
     /// As much of an event as happened at allowed paths.
-    pub(super) fn where_allowed(
+    pub(crate) fn where_allowed(
         entry: Arc<Entry>,
         allowed: impl Fn(&Path) -> Result<bool>,
     ) -> Result<Option<Self>> {
@@ -77,13 +69,6 @@ impl Shown {
             Some(Actor { agent: lease.agent.clone(), session: lease.session.clone(), via: None })
         })
     }
-
-    /// At least its size in a reply, where hashes are hexadecimal and some fields come twice.
-    pub(super) fn bytes(&self) -> usize {
-        let mut stored = Vec::new();
-        encode(&*self.entry, &mut stored);
-        2 * stored.len() + 64 + self.message.as_ref().map_or(0, |message| message.len())
-    }
 }
 
 /// A page, or a folder. A path without a last `/` stands for both.
@@ -101,22 +86,15 @@ impl Scope {
     pub fn covers(&self, path: &Path) -> bool {
         self.path == *path || self.folder.covers(path)
     }
-
-    fn show(&self, entry: Arc<Entry>, rights: Rights<'_>) -> Result<Option<Shown>> {
-        // A proposal is news only to the page's owner.
-        let is_page_event = entry.event.page().is_some();
-        let shown = Shown::where_allowed(entry, |path| {
-            if is_page_event { rights.reads(path) } else { rights.owns(path) }
-        })?;
-        Ok(shown.filter(|shown| shown.paths().any(|path| self.covers(path))))
-    }
 }
 
 impl View {
     /// A record's message, if it has one that has not been erased.
     pub(crate) fn message_at(&self, header: &Header) -> Result<Option<Text>> {
-        let read = || unless_erased(self.engine.0.texts.stored(EventId::message(header.revision)));
-        Ok(header.has_message.then(read).transpose()?.flatten())
+        if !header.has_message {
+            return Ok(None);
+        }
+        unless_erased(self.stored(EventId::message(header.revision)))
     }
 
     /// A message can speak of any page of its commit or proposal, so it shows only if all of them do.
@@ -140,10 +118,10 @@ impl View {
             return Ok(true);
         }
         let mut reads = true;
-        for entry in self.state().entries(Window::of(revision), Order::Ascending) {
-            reads = entry?.event.paths().try_fold(reads, |all, path| {
-                Ok::<_, memhold_model::Refusal>(all && rights.reads(path)?)
-            })?;
+        for entry in self.state().history.entries_of(revision) {
+            for path in entry?.event.paths() {
+                reads = reads && rights.reads(path)?;
+            }
         }
         *last = (revision, reads);
         Ok(reads)
@@ -156,35 +134,9 @@ impl View {
             Event::Proposal(_) | Event::Refused { .. } => shown.entry.header.revision,
             _ => return Ok(true),
         };
-        match self.rights()?.proposal(self.state(), id) {
+        match self.rights()?.proposal(id) {
             Err(why) if why.reason == Reason::NotFound => Ok(false),
             seen => seen.map(|_| true),
         }
-    }
-
-    /// The page events of whole commits after `since`, and the revision up to which it looked.
-    pub(crate) fn changes(&self, scope: &Scope, since: Revision) -> Result<(Vec<Shown>, Revision)> {
-        let (state, rights) = (self.state(), self.rights()?);
-        let (mut events, mut seen) = (Vec::new(), since);
-        let window = Window::new(since, state.revision());
-        for (scanned, entry) in state.entries(window, Order::Ascending).enumerate() {
-            let entry = entry?;
-            if entry.header.revision > seen
-                && (events.len() >= WATCH_EVENTS || scanned >= WATCH_SCAN_ROWS)
-            {
-                break;
-            }
-            seen = entry.header.revision;
-            if entry.event.is_watched() && entry.event.paths().any(|path| scope.covers(path)) {
-                events.extend(scope.show(entry, rights)?);
-            }
-        }
-        Ok((events, seen))
-    }
-
-    /// What the caller may see of page events that are in the scope.
-    pub(crate) fn show(&self, scope: &Scope, entries: Vec<Arc<Entry>>) -> Result<Vec<Shown>> {
-        let rights = self.rights()?;
-        entries.into_iter().filter_map(|entry| scope.show(entry, rights).transpose()).collect()
     }
 }

@@ -6,16 +6,18 @@ use std::sync::Arc;
 
 use memchr::memmem::Finder;
 use memhold_core::Result;
-use memhold_core::history::Entry;
-use memhold_core::page::{How, Page};
-use memhold_core::record::EventId;
-use memhold_core::table::{Order, Span};
+use memhold_core::events::{EventId, How, Page};
+use memhold_core::state::Entry;
+use memhold_core::tables::{Folded, Span};
 use memhold_model::markdown::cut;
 use memhold_model::shared::shared_lines;
 use memhold_model::{Path, ReadBy, Refusal, Revision, limits};
 
-use super::{Paging, Part, Shown, View, bad_cursor, unless_erased};
-use crate::texts::{AHEAD_PAGES, Stepping};
+use super::cursor::Cursor;
+use super::event::Shown;
+use super::paging::{Paging, Part, Size};
+use super::view::View;
+use crate::base::{AHEAD_PAGES, VersionReader, unless_erased};
 
 /// Of a longer line, only the part around the match is shown.
 const LINE_BYTES: usize = 1000;
@@ -99,121 +101,105 @@ fn shown(line: &str, at: usize) -> String {
     [dots(skipped > 0), part, dots(skipped + part.len() < line.len())].concat()
 }
 
-/// Where a reply begins: at this line of this version, or of whatever follows it.
-#[derive(Default)]
-struct Place<'a> {
-    line: usize,
-    event: EventId,
-    key: &'a str,
-}
-
-impl<'a> Place<'a> {
-    fn parse(cursor: &'a str) -> Option<Self> {
-        if cursor.is_empty() {
-            return Some(Self::default());
-        }
-        let mut parts = cursor.splitn(3, ':');
-        let (line, event) = (parts.next()?.parse().ok()?, EventId::parse(parts.next()?)?);
-        Some(Self { line, event, key: parts.next()? })
-    }
-}
-
 /// A version to look in, under the folded path at which it is listed.
 type Version = (String, Page, Option<Arc<Entry>>);
 
-impl View {
-    fn versions_to_grep<'a>(
-        &'a self,
-        grep: &Grep,
-        start: &Place<'_>,
-    ) -> Result<Box<dyn Iterator<Item = Result<Option<Version>>> + 'a>> {
-        let (state, folder) = (self.state(), grep.path.to_folder());
-        // A name is a page's unless the caller can see that it is a folder's.
-        let is_page = !grep.path.is_folder()
-            && self.rights()?.reads(&grep.path)?
-            && match grep.in_history {
-                true => state.last_change(&grep.path, state.revision())?.is_some(),
-                false => state.pages.get(grep.path.key())?.is_some(),
-            };
-        let scope = if is_page { &grep.path } else { &folder };
-        if grep.in_history {
-            let start = (!start.key.is_empty()).then_some((start.key, start.event));
-            return Ok(Box::new(state.changes_in(scope, start).map(|row| {
-                let (key, entry) = row?;
-                let event = entry.event.page().filter(|event| event.how != How::Delete);
-                let page =
-                    event.map(|event| event.page.clone()).filter(|page| page.path.key() == key);
-                Ok(page.map(|page| (key, page, Some(entry))))
-            })));
-        }
-        let span = Span::prefix(scope.key()).from(start.key);
-        let span = if is_page { span.through(scope.key()) } else { span };
-        let mut pages = state.pages.rows(&span, Order::Ascending);
-        let parts = std::iter::from_fn(move || {
-            let part: Vec<_> = pages.by_ref().take(AHEAD_PAGES).collect();
-            self.engine.0.texts.read_ahead(part.iter().flatten().map(|page| &page.content));
-            (!part.is_empty()).then_some(part)
-        });
-        Ok(Box::new(
-            parts.flatten().map(|page| {
-                page.map(|page| Some((page.path.key().into(), Page::clone(&page), None)))
-            }),
-        ))
+fn versions_to_grep<'a>(
+    view: &'a View,
+    grep: &Grep,
+    start: (Folded<'_>, EventId),
+) -> Result<Box<dyn Iterator<Item = Result<Option<Version>>> + 'a>> {
+    let (state, folder) = (view.state(), grep.path.to_folder());
+    // A name is a page's unless the caller can see that it is a folder's.
+    let is_page = !grep.path.is_folder()
+        && view.rights()?.reads(&grep.path)?
+        && match grep.in_history {
+            true => state.history.last_change(&grep.path, state.revision())?.is_some(),
+            false => state.pages.get(&grep.path)?.is_some(),
+        };
+    let scope = if is_page { &grep.path } else { &folder };
+    if grep.in_history {
+        return Ok(Box::new(state.history.changes_in(scope, start).map(|row| {
+            let (key, entry) = row?;
+            let event = entry.event.page().filter(|event| event.how != How::Delete);
+            let page = event.map(|event| event.page.clone()).filter(|page| page.path.key() == key);
+            Ok(page.map(|page| (key, page, Some(entry))))
+        })));
     }
+    let mut pages = state.pages.rows(&Span::at(scope).from(start.0));
+    let parts = std::iter::from_fn(move || {
+        let part: Vec<_> = pages.by_ref().take(AHEAD_PAGES).collect();
+        view.reads.texts.read_ahead(part.iter().flatten().map(|page| &page.content));
+        (!part.is_empty()).then_some(part)
+    });
+    Ok(Box::new(
+        parts
+            .flatten()
+            .map(|page| page.map(|page| Some((page.path.key().into(), Page::clone(&page), None)))),
+    ))
+}
 
-    /// By path, then by revision, then by line. In history, a line is found in each version that
-    /// brought it, and not in those that only kept it.
-    pub fn grep(&self, grep: &Grep, paging: &Paging) -> Result<Part<Match>> {
-        limits::check("the text", grep.text.len(), limits::QUERY_BYTES, "bytes")?;
-        if grep.text.is_empty() || grep.text.contains('\n') {
-            return Err(Refusal::invalid("the text to look for is one line, and not empty"));
+/// By path, then by revision, then by line. In history, a line is found in each version that
+/// brought it, and not in those that only kept it.
+pub fn grep_pages(
+    view: &View,
+    grep: &Grep,
+    paging: &Paging,
+    size: Size<Match>,
+) -> Result<Part<Match>> {
+    limits::check("the text", grep.text.len(), limits::QUERY_BYTES, "bytes")?;
+    if grep.text.is_empty() || grep.text.contains('\n') {
+        return Err(Refusal::invalid("the text to look for is one line, and not empty"));
+    }
+    let text = if grep.ignores_case { lower(&grep.text) } else { grep.text.clone() };
+    let needle =
+        Needle { finder: Finder::new(&text).into_owned(), ignores_case: grep.ignores_case };
+    let (state, rights) = (view.state(), view.rights()?);
+    // A reply begins at this line of this version, or of whatever follows it.
+    let (first_line, first_event, first_key): (usize, EventId, String) =
+        paging.cursor.read()?.unwrap_or_default();
+    let (mut texts, mut items, mut bytes, mut read) =
+        (VersionReader::new(&view.reads.texts), Vec::new(), 0, 0);
+
+    for version in versions_to_grep(view, grep, (Folded(&first_key), first_event))? {
+        let Some((key, page, entry)) = version? else { continue };
+        if !rights.reads(&page.path)? {
+            continue;
         }
-        let text = if grep.ignores_case { lower(&grep.text) } else { grep.text.clone() };
-        let needle =
-            Needle { finder: Finder::new(&text).into_owned(), ignores_case: grep.ignores_case };
-        let (state, rights) = (self.state(), self.rights()?);
-        let start = Place::parse(&paging.cursor).ok_or_else(bad_cursor)?;
-        let (mut texts, mut items, mut bytes, mut read) =
-            (Stepping::new(&self.engine.0.texts), Vec::new(), 0, 0);
+        let id = entry.as_ref().map_or_else(EventId::default, |entry| entry.id());
+        let stop_at =
+            |line: usize, items| Ok(Part { items, next_cursor: Cursor::of(&[&line, &id, &key]) });
+        if read >= limits::REPLY_SCAN_BYTES {
+            return stop_at(0, items);
+        }
+        read += page.content.size as usize + limits::REPLY_SCAN_BYTES / limits::REPLY_SCAN_ROWS;
 
-        for version in self.versions_to_grep(grep, &start)? {
-            let Some((key, page, entry)) = version? else { continue };
-            if !rights.reads(&page.path)? {
-                continue;
-            }
-            let id = entry.as_ref().map_or_else(EventId::default, |entry| entry.id());
-            let stop_at =
-                |line: usize, items| Ok(Part { items, next_cursor: format!("{line}:{id}:{key}") });
-            if read >= limits::REPLY_SCAN_BYTES {
-                return stop_at(0, items);
-            }
-            read += page.content.size as usize + limits::REPLY_SCAN_BYTES / limits::REPLY_SCAN_ROWS;
-
-            let event = entry.as_ref().and_then(|entry| entry.event.page());
-            let old = match event.map(|event| state.version_before(event)).transpose()?.flatten() {
+        let event = entry.as_ref().and_then(|entry| entry.event.page());
+        let old =
+            match event.map(|event| state.history.version_before(event)).transpose()?.flatten() {
                 Some(old) if rights.reads(&old.path)? => Some(texts.read(state, &old)),
                 _ => None,
             };
-            let old = old.map(unless_erased).transpose()?;
-            let (may_be_older, old) = (old == Some(None), old.flatten());
-            let new = if grep.in_history { texts.read(state, &page) } else { self.text(&page) };
-            let Some(new) = unless_erased(new)? else { continue };
-            let first = if (start.key, start.event) == (key.as_str(), id) { start.line } else { 0 };
-            let lines = needle.new_lines(&old.unwrap_or_default(), &new);
-            for (number, line, at) in lines.into_iter().filter(|(number, ..)| *number >= first) {
-                if items.len() >= paging.limit() || bytes >= limits::REPLY_BYTES {
-                    return stop_at(number, items);
-                }
-                let event = entry
-                    .clone()
-                    .map(|entry| Shown::where_allowed(entry, |path| rights.reads(path)));
-                let (event, text) = (event.transpose()?.flatten(), shown(line, at));
-                bytes += text.len() + key.len() + 64 + event.as_ref().map_or(0, Shown::bytes);
-                self.leave_receipt(page.id, page.revision, ReadBy::Grep);
-                let (path, revision) = (page.path.clone(), page.revision);
-                items.push(Match { path, revision, line: number + 1, text, event, may_be_older });
+        let old = old.map(unless_erased).transpose()?;
+        let (may_be_older, old) = (old == Some(None), old.flatten());
+        let new = if grep.in_history { texts.read(state, &page) } else { view.text(&page) };
+        let Some(new) = unless_erased(new)? else { continue };
+        let first = if (&first_key, first_event) == (&key, id) { first_line } else { 0 };
+        let lines = needle.new_lines(&old.unwrap_or_default(), &new);
+        for (number, line, at) in lines.into_iter().filter(|(number, ..)| *number >= first) {
+            if items.len() >= paging.limit() || bytes >= limits::REPLY_BYTES {
+                return stop_at(number, items);
             }
+            let event =
+                entry.clone().map(|entry| Shown::where_allowed(entry, |path| rights.reads(path)));
+            let (event, text) = (event.transpose()?.flatten(), shown(line, at));
+
+            view.leave_receipt(page.id, page.revision, ReadBy::Grep);
+            let (path, revision) = (page.path.clone(), page.revision);
+            let found = Match { path, revision, line: number + 1, text, event, may_be_older };
+            bytes += size(&found);
+            items.push(found);
         }
-        Ok(Part { items, next_cursor: String::new() })
     }
+    Ok(Part { items, next_cursor: Cursor::default() })
 }

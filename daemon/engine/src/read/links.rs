@@ -6,13 +6,16 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::rc::Rc;
 
 use memhold_core::Result;
-use memhold_core::access::Rights;
-use memhold_core::page::Page;
-use memhold_core::table::{Order, Span};
+use memhold_core::events::Page;
+use memhold_core::rules::Rights;
+use memhold_core::tables::{Folded, Span};
 use memhold_model::{Path, Refusal, limits};
 use memhold_search::{Link, Naming, Pages, Snapshot, link_names};
 
-use super::{Described, Paging, Part, View, bad_cursor};
+use super::cursor::Cursor;
+use super::paging::{Paging, Part, Size};
+use super::search::{Described, describe_page, notes_of};
+use super::view::View;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Direction {
@@ -47,10 +50,8 @@ impl Pages for Graph<'_> {
         if let Some(known) = self.named.borrow().get(&key) {
             return Ok(known.clone());
         }
-        let found = self
-            .index
-            .named(naming, name)
-            .map_err(|error| self.view.engine.0.desk.failed(error))?;
+        let found =
+            self.index.named(naming, name).map_err(|error| self.view.reads.index.failed(error))?;
         let paths: Rc<[_]> =
             found.iter().filter_map(|key| self.at(key).transpose()).collect::<Result<_>>()?;
         self.named.borrow_mut().insert(key, paths.clone());
@@ -64,7 +65,7 @@ impl<'a> Graph<'a> {
     }
 
     fn page(&self, key: &str) -> Result<Option<Page>> {
-        match self.view.state().pages.get(key)? {
+        match self.view.state().pages.get(Folded(key))? {
             Some(page) if self.rights.reads(&page.path)? => Ok(Some(Page::clone(&page))),
             _ => Ok(None),
         }
@@ -74,7 +75,7 @@ impl<'a> Graph<'a> {
     fn linked_as(&self, name: &str) -> Result<HashSet<Path>> {
         let mut linked = HashSet::new();
         for from in self.named(Naming::Link, name)?.iter() {
-            let links = self.page(from.key())?.map(|page| self.view.notes(&page));
+            let links = self.page(from.key())?.map(|page| notes_of(self.view, &page));
             let links = links.transpose()?.map(|notes| notes.links);
             for link in links.iter().flatten().filter(|link| link.name(from) == name) {
                 linked.extend(link.resolve(from, self)?.filter(|to| to != from));
@@ -84,124 +85,119 @@ impl<'a> Graph<'a> {
     }
 }
 
-impl View {
-    /// The links from the pages in a folder, or from and to one page, by the page that they are in.
-    pub fn links(
-        &self,
-        index: &Snapshot,
-        path: &Path,
-        direction: Direction,
-        only_dead: bool,
-        paging: &Paging,
-    ) -> Result<Part<Resolved>> {
-        let (state, graph) = (self.state(), Graph::new(self, index)?);
-        let (skipped, start) = match paging.cursor.split_once(':') {
-            None if paging.cursor.is_empty() => (0, ""),
-            parts => {
-                parts.and_then(|(at, key)| Some((at.parse().ok()?, key))).ok_or_else(bad_cursor)?
+/// The links from the pages in a folder, or from and to one page, by the page that they are in.
+pub fn list_links(
+    view: &View,
+    index: &Snapshot,
+    path: &Path,
+    direction: Direction,
+    only_dead: bool,
+    paging: &Paging,
+    size: Size<Resolved>,
+) -> Result<Part<Resolved>> {
+    let (state, graph) = (view.state(), Graph::new(view, index)?);
+    let (skipped, start) = paging.cursor.read::<(usize, String)>()?.unwrap_or_default();
+    let start = start.as_str();
+    let subject = graph.page(path.key())?;
+    let mut names = Vec::new();
+    let sources: Box<dyn Iterator<Item = Result<Option<Page>>>> = match &subject {
+        Some(page) => {
+            let mut sources = BTreeSet::from([page.path.clone()]);
+            if direction != Direction::Out && !only_dead {
+                names = link_names(&page.path, &notes_of(view, page)?.about);
             }
-        };
-        let subject = graph.page(path.key())?;
-        let mut names = Vec::new();
-        let sources: Box<dyn Iterator<Item = Result<Option<Page>>>> = match &subject {
-            Some(page) => {
-                let mut sources = BTreeSet::from([page.path.clone()]);
-                if direction != Direction::Out && !only_dead {
-                    names = link_names(&page.path, &self.notes(page)?.about);
-                }
-                for name in &names {
-                    sources.extend(graph.named(Naming::Link, name)?.iter().cloned());
-                }
-                let sources = sources.into_iter().filter(|source| source.key() >= start);
-                Box::new(sources.map(|source| graph.page(source.key())))
+            for name in &names {
+                sources.extend(graph.named(Naming::Link, name)?.iter().cloned());
             }
-            None => {
-                let span = Span::prefix(path.to_folder().key());
-                if !path.is_folder()
-                    && self
-                        .pages(&path.to_folder(), &Paging { limit: 1, ..Paging::default() })?
-                        .0
-                        .items
-                        .is_empty()
-                {
-                    graph.rights.require_read(path)?;
-                    return Err(state.not_found(path));
-                }
-                if direction == Direction::In {
-                    return Err(Refusal::invalid(format!(
-                        "{path} is a folder, and only a page has backlinks"
-                    )));
-                }
-                let pages = state.pages.rows(&span.from(start), Order::Ascending);
-                Box::new(pages.map(|page| graph.page(page?.path.key())))
+            let sources = sources.into_iter().filter(|source| source.key() >= start);
+            Box::new(sources.map(|source| graph.page(source.key())))
+        }
+        None => {
+            let span = Span::prefix(path.to_folder());
+            if !path.is_folder()
+                && view
+                    .pages(&path.to_folder(), &Paging { limit: 1, ..Paging::default() })?
+                    .0
+                    .items
+                    .is_empty()
+            {
+                graph.rights.require_read(path)?;
+                return Err(state.pages.not_found(path));
             }
-        };
+            if direction == Direction::In {
+                return Err(Refusal::invalid(format!(
+                    "{path} is a folder, and only a page has backlinks"
+                )));
+            }
+            let pages = state.pages.rows(&span.from(Folded(start)));
+            Box::new(pages.map(|page| graph.page(page?.path.key())))
+        }
+    };
 
-        let (mut items, mut bytes, mut work) = (Vec::new(), 0, 0);
-        for source in sources {
-            let Some(source) = source? else { continue };
-            let (from, links) = (&source.path, self.notes(&source)?.links);
-            let first = if from.key() == start { skipped } else { 0 };
-            let is_own = subject
-                .as_ref()
-                .is_none_or(|page| page.path == *from && direction != Direction::In);
-            // One more turn than it has links, so that pages with none count as work too.
-            for at in first..=links.len() {
-                if items.len() >= paging.limit()
-                    || bytes >= limits::REPLY_BYTES
-                    || work >= limits::REPLY_SCAN_ROWS
-                {
-                    return Ok(Part { items, next_cursor: format!("{at}:{}", from.key()) });
-                }
-                work += 1;
-                let link = links.get(at).filter(|link| is_own || names.contains(&link.name(from)));
-                let Some(link) = link else { continue };
-                let to = link.resolve(from, &graph)?;
-                let is_wanted = match &to {
-                    None => is_own && !link.is_to_attachment(),
-                    Some(to) => !only_dead && (is_own || to == path),
-                };
-                if is_wanted {
-                    bytes += from.as_str().len() + link.target.len() + limits::PATH_BYTES + 32;
-                    items.push(Resolved { from: from.clone(), link: link.clone(), to });
-                }
+    let (mut items, mut bytes, mut work) = (Vec::new(), 0, 0);
+    for source in sources {
+        let Some(source) = source? else { continue };
+        let (from, links) = (&source.path, notes_of(view, &source)?.links);
+        let first = if from.key() == start { skipped } else { 0 };
+        let is_own =
+            subject.as_ref().is_none_or(|page| page.path == *from && direction != Direction::In);
+        // One more turn than it has links, so that pages with none count as work too.
+        for at in first..=links.len() {
+            if items.len() >= paging.limit()
+                || bytes >= limits::REPLY_BYTES
+                || work >= limits::REPLY_SCAN_ROWS
+            {
+                return Ok(Part { items, next_cursor: Cursor::of(&[&at, &from.key()]) });
+            }
+            work += 1;
+            let link = links.get(at).filter(|link| is_own || names.contains(&link.name(from)));
+            let Some(link) = link else { continue };
+            let to = link.resolve(from, &graph)?;
+            let is_wanted = match &to {
+                None => is_own && !link.is_to_attachment(),
+                Some(to) => !only_dead && (is_own || to == path),
+            };
+            if is_wanted {
+                let resolved = Resolved { from: from.clone(), link: link.clone(), to };
+                bytes += size(&resolved);
+                items.push(resolved);
             }
         }
-        Ok(Part { items, next_cursor: String::new() })
     }
+    Ok(Part { items, next_cursor: Cursor::default() })
+}
 
-    /// Where links from a page would lead, whichever of its versions they are in.
-    pub fn resolver<'a>(
-        &'a self,
-        index: &'a Snapshot,
-        from: &'a Path,
-    ) -> Result<impl Fn(&Link) -> Result<Option<Path>> + 'a> {
-        let graph = Graph::new(self, index)?;
-        Ok(move |link: &Link| link.resolve(from, &graph))
-    }
+/// Where links from a page would lead, whichever of its versions they are in.
+pub fn link_resolver<'a>(
+    view: &'a View,
+    index: &'a Snapshot,
+    from: &'a Path,
+) -> Result<impl Fn(&Link) -> Result<Option<Path>> + 'a> {
+    let graph = Graph::new(view, index)?;
+    Ok(move |link: &Link| link.resolve(from, &graph))
+}
 
-    /// The pages in a folder to which no other page links.
-    pub fn orphans(
-        &self,
-        index: &Snapshot,
-        folder: &Path,
-        paging: &Paging,
-    ) -> Result<Part<Described>> {
-        let (graph, mut linked) = (Graph::new(self, index)?, HashMap::new());
-        let part = self.map_pages(folder, paging, |page| {
-            let page = self.describe(page)?;
-            let path = &page.page.page.path;
-            for name in link_names(path, &page.about) {
-                if !linked.contains_key(&name) {
-                    linked.insert(name.clone(), graph.linked_as(&name)?);
-                }
-                if linked[&name].contains(path) {
-                    return Ok((None, 0));
-                }
+/// The pages in a folder to which no other page links.
+pub fn list_orphans(
+    view: &View,
+    index: &Snapshot,
+    folder: &Path,
+    paging: &Paging,
+    size: Size<Described>,
+) -> Result<Part<Described>> {
+    let (graph, mut linked) = (Graph::new(view, index)?, HashMap::new());
+    let part = view.map_pages(folder, paging, size, |page| {
+        let page = describe_page(view, page)?;
+        let path = &page.page.page.path;
+        for name in link_names(path, &page.about) {
+            if !linked.contains_key(&name) {
+                linked.insert(name.clone(), graph.linked_as(&name)?);
             }
-            let bytes = page.bytes();
-            Ok((Some(page), bytes))
-        });
-        Ok(part?.0)
-    }
+            if linked[&name].contains(path) {
+                return Ok(None);
+            }
+        }
+        Ok(Some(page))
+    });
+    Ok(part?.0)
 }

@@ -3,15 +3,16 @@
 use std::collections::BTreeMap;
 
 use memhold_core::Result;
-use memhold_core::history::Window;
-use memhold_core::page::Page;
-use memhold_core::record::EventId;
-use memhold_core::table::{Order, Span};
-use memhold_core::text::Text;
+use memhold_core::events::{EventId, Header, Page, Text};
+use memhold_core::state::Window;
+use memhold_core::tables::{Folded, Order, Span};
 use memhold_model::{AgentName, Path, ReadBy, Reason, Refusal, Revision, limits};
 
-use super::{Paging, Part, Shown, View, bad_cursor, keep};
-use crate::texts::AHEAD_PAGES;
+use super::cursor::Cursor;
+use super::event::Shown;
+use super::paging::{Paging, Part, Size, keep};
+use super::view::View;
+use crate::base::AHEAD_PAGES;
 
 /// A version of a page, and who owns its path now.
 pub struct Owned {
@@ -20,7 +21,7 @@ pub struct Owned {
 }
 
 impl View {
-    pub(super) fn owned(&self, page: Page) -> Result<Owned> {
+    pub(crate) fn owned(&self, page: Page) -> Result<Owned> {
         Ok(Owned { owner: self.state().owner(&page.path)?, page })
     }
 
@@ -28,23 +29,23 @@ impl View {
         let (state, rights) = (self.state(), self.rights()?);
         rights.require_read(path)?;
         let Some(at) = at else {
-            let page = state.pages.get(path.key())?.ok_or_else(|| state.not_found(path))?;
+            let page = state.pages.get(path)?.ok_or_else(|| state.pages.not_found(path))?;
             return self.owned(Page::clone(&page));
         };
         let missing = |why: String| {
             let refusal = Refusal::new(Reason::NotFound, why).with_path(path);
             Err(refusal.with_hint("pick a revision from the page's history"))
         };
-        if !state.has_revision(at)? {
+        if !state.history.has_revision(at)? {
             return missing(format!(
                 "this store has no revision {at}; its latest is {}",
                 state.revision()
             ));
         }
-        if let Some(page) = state.page_at(path, at)? {
+        if let Some(page) = state.history.page_at(path, at)? {
             return self.owned(page);
         }
-        match state.version_at(path, at)? {
+        match state.history.version_at(path, at)? {
             Some(page) if page.path != *path && self.came_from(path, &page, at)? => {
                 self.owned(page)
             }
@@ -52,24 +53,30 @@ impl View {
         }
     }
 
+    /// The record that made a version.
+    pub fn made(&self, page: &Page) -> Result<Option<Header>> {
+        let entry = self.state().history.entry(EventId::first(page.revision))?;
+        Ok(entry.map(|entry| entry.header.clone()))
+    }
+
     /// Whether `earlier` is a version that the caller may read, from before the page came to `path`.
     fn came_from(&self, path: &Path, earlier: &Page, at: Revision) -> Result<bool> {
-        let last = self.state().last_change(path, self.revision())?;
+        let last = self.state().history.last_change(path, self.revision())?;
         Ok(last.is_some_and(|last| last.header.revision > at)
             && self.rights()?.reads(&earlier.path)?)
     }
 
     /// A page's text. If that means waiting for the disk, it waits off the calling thread.
     pub async fn content(self, page: &Page) -> Result<Text> {
-        self.state().check_not_erased(page)?;
+        self.state().erasures.check_not_erased(page)?;
         self.leave_receipt(page.id, page.revision, ReadBy::Get);
-        if let Some(text) = self.engine.0.texts.at_hand(&page.content) {
+        if let Some(text) = self.reads.texts.at_hand(&page.content) {
             return Ok(text);
         }
         let page = page.clone();
         self.off_thread(move |view| {
             let text = view.text(&page)?;
-            view.engine.0.texts.keep(page.content.text, text.clone());
+            view.reads.texts.keep(page.content.text, text.clone());
             Ok(text)
         })
         .await
@@ -82,25 +89,26 @@ impl View {
         Ok(text)
     }
 
-    /// Makes something of each page of a list. `make` also says how much of the reply that takes.
+    /// Makes something of each page of a list.
     pub(super) fn map_pages<T>(
         &self,
         folder: &Path,
         paging: &Paging,
-        mut make: impl FnMut(Owned) -> Result<(Option<T>, usize)>,
+        size: Size<T>,
+        mut make: impl FnMut(Owned) -> Result<Option<T>>,
     ) -> Result<(Part<T>, Revision)> {
         let (Part { items: pages, next_cursor }, at) = self.pages(folder, paging)?;
         let (mut items, mut total, mut last) = (Vec::new(), 0, String::new());
         let contents: Vec<_> = pages.iter().map(|owned| owned.page.content).collect();
         for (index, page) in pages.into_iter().enumerate() {
             if index % AHEAD_PAGES == 0 {
-                self.engine.0.texts.read_ahead(contents[index..].iter().take(AHEAD_PAGES));
+                self.reads.texts.read_ahead(contents[index..].iter().take(AHEAD_PAGES));
             }
             let key = page.page.path.key().to_owned();
-            let (item, bytes) = make(page)?;
-            total += bytes;
+            let item = make(page)?;
+            total += item.as_ref().map_or(0, size);
             if total > limits::REPLY_BYTES && !last.is_empty() {
-                return Ok((Part { items, next_cursor: format!("{at}:{last}") }, at));
+                return Ok((Part { items, next_cursor: Cursor::of(&[&at, &last]) }, at));
             }
             items.extend(item);
             last = key;
@@ -111,35 +119,36 @@ impl View {
     /// Pages as they were at the revision of the list's first part, which is returned too.
     pub fn pages(&self, folder: &Path, paging: &Paging) -> Result<(Part<Owned>, Revision)> {
         let (state, rights, limit) = (self.state(), self.rights()?, paging.limit());
-        let mut span = Span::prefix(folder.key());
-        let mut at = state.revision();
-        if let Some((revision, after)) = paging.pinned(state)? {
-            (at, span) = (revision, span.after(after));
+        let mut span = Span::prefix(folder);
+        let (at, after) = paging.cursor.pinned::<String>(state)?;
+        if let Some(after) = after {
+            span = span.after(Folded(&after));
         }
 
         // A page that has not changed since then is as it was. The rest are looked up.
         let mut found = BTreeMap::new();
-        for page in state.pages.rows(&span, Order::Ascending) {
+        for page in state.pages.rows(&span) {
             let page = page?;
             if rights.reads(&page.path)? {
                 let then = if page.revision <= at {
                     Some(Page::clone(&page))
                 } else {
-                    state.page_at(&page.path, at)?
+                    state.history.page_at(&page.path, at)?
                 };
                 found.extend(then.map(|then| (page.path.clone(), then)));
             }
             if found.len() > limit {
-                span = span.through(page.path.key());
+                span = span.through(&page.path);
                 break;
             }
         }
         if at < state.revision() {
-            let departures = state.departures.rows(&span, Order::Ascending);
+            let departures = state.pages.departures.rows(&span, Order::Ascending);
             let since =
                 keep(departures, |left| Ok(left.revision > at && rights.reads(&left.path)?));
-            let pages = since
-                .filter_map(|left| left.and_then(|left| state.page_at(&left.path, at)).transpose());
+            let pages = since.filter_map(|left| {
+                left.and_then(|left| state.history.page_at(&left.path, at)).transpose()
+            });
             for page in pages.take(limit + 1) {
                 let page = page?;
                 found.insert(page.path.clone(), page);
@@ -147,7 +156,7 @@ impl View {
         }
         let pages = found.into_values().map(|page| self.owned(page));
         Ok((
-            Part::collect(pages, limit, |_| 0, |last| format!("{at}:{}", last.page.path.key()))?,
+            Part::collect(pages, limit, |_| 0, |last| Cursor::of(&[&at, &last.page.path.key()]))?,
             at,
         ))
     }
@@ -155,7 +164,7 @@ impl View {
     /// The last entry of a page's history, up to a revision.
     pub fn version(&self, path: &Path, until: Option<Revision>) -> Result<Shown> {
         let paging = Paging { limit: 1, ..Paging::default() };
-        let found = self.history(path, Order::Descending, until, &paging)?.items.pop();
+        let found = self.history(path, Order::Descending, until, &paging, |_| 0)?.items.pop();
         let missing =
             || Refusal::new(Reason::NotFound, format!("there was no page at {path} then"));
         found.ok_or_else(|| missing().with_hint("pick a revision from the page's history"))
@@ -167,32 +176,19 @@ impl View {
         order: Order,
         until: Option<Revision>,
         paging: &Paging,
+        size: Size<Shown>,
     ) -> Result<Part<Shown>> {
         let (state, rights) = (self.state(), self.rights()?);
         rights.require_read(path)?;
-        let (at, cursor) = match paging.pinned(state)? {
-            Some((at, cursor)) => (at, Some(EventId::parse(cursor).ok_or_else(bad_cursor)?)),
-            None => (state.revision(), None),
-        };
-        state.last_change(path, at)?.ok_or_else(|| state.not_found(path))?;
+        let (at, cursor) = paging.cursor.pinned(state)?;
+        state.history.last_change(path, at)?.ok_or_else(|| state.pages.not_found(path))?;
         let window =
             Window::new(Revision(0), until.map_or(at, |until| until.min(at))).past(cursor, order);
-        let versions = state.versions(path, at, window, order)?.filter_map(|entry| {
+        let versions = state.history.versions(path, at, window, order)?.filter_map(|entry| {
             let shown =
                 entry.and_then(|entry| Shown::where_allowed(entry, |path| rights.reads(path)));
             shown.transpose().map(|shown| self.with_message(shown?))
         });
-        Part::collect(versions, paging.limit(), Shown::bytes, |last| {
-            format!("{at}:{}", last.entry.id())
-        })
-    }
-}
-
-impl Owned {
-    /// At least its size in a reply.
-    pub(super) fn bytes(&self) -> usize {
-        self.page.path.as_str().len()
-            + self.owner.as_ref().map_or(0, |owner| owner.as_str().len())
-            + 128
+        Part::collect(versions, paging.limit(), size, |last| Cursor::of(&[&at, &last.entry.id()]))
     }
 }

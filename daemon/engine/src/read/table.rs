@@ -3,28 +3,31 @@
 use memhold_core::Result;
 use memhold_model::{Path, ReadBy, Revision, limits};
 
-use super::{Owned, Paging, Part, View};
+use super::page::Owned;
+use super::paging::{Paging, Part, Size};
+use super::view::View;
 
-pub struct Row {
+pub struct PageRow {
     pub page: Owned,
     /// Columns and their texts.
     pub cells: Vec<(String, String)>,
 }
 
-impl View {
-    pub fn rows(&self, folder: &Path, paging: &Paging) -> Result<(Part<Row>, Revision)> {
-        let (part, revision) = self.map_pages(folder, paging, |page| {
-            let cells = memhold_search::cells(&self.text(&page.page)?);
-            let bytes: usize =
-                cells.iter().map(|(column, text)| column.len() + text.len() + 12).sum();
-            limits::check("the row", bytes, limits::REPLY_BYTES, "bytes")
-                .map_err(|why| why.with_path(&page.page.path))?;
-            let bytes = bytes + page.bytes();
-            Ok((Some(Row { page, cells }), bytes))
-        })?;
-        for Row { page: Owned { page, .. }, .. } in &part.items {
-            self.leave_receipt(page.id, page.revision, ReadBy::Table);
-        }
-        Ok((part, revision))
+pub fn list_rows(
+    view: &View,
+    folder: &Path,
+    paging: &Paging,
+    size: Size<PageRow>,
+) -> Result<(Part<PageRow>, Revision)> {
+    let (part, revision) = view.map_pages(folder, paging, size, |page| {
+        let cells = memhold_search::cells(&view.text(&page.page)?);
+        let row = PageRow { page, cells };
+        limits::check("the row", size(&row), limits::REPLY_BYTES, "bytes")
+            .map_err(|why| why.with_path(&row.page.page.path))?;
+        Ok(Some(row))
+    })?;
+    for PageRow { page: Owned { page, .. }, .. } in &part.items {
+        view.leave_receipt(page.id, page.revision, ReadBy::Table);
     }
+    Ok((part, revision))
 }

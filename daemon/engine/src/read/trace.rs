@@ -3,15 +3,18 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use memhold_core::Result;
-use memhold_core::history::Window;
-use memhold_core::page::Page;
-use memhold_core::table::Order;
+use memhold_core::events::Page;
+use memhold_core::state::Window;
+use memhold_core::tables::Order;
 use memhold_model::merge::changed_lines;
 use memhold_model::{AgentName, Level, Path, Revision, Session, limits};
 
-use super::{Owned, Shown, View, unless_erased};
-use crate::receipts::Receipt;
-use crate::texts::Stepping;
+use super::event::Shown;
+use super::page::Owned;
+use super::paging::Size;
+use super::receipts::Receipt;
+use super::view::View;
+use crate::base::{VersionReader, unless_erased};
 
 /// The pages that are listed for one reader.
 const WRITES: usize = 100;
@@ -31,86 +34,94 @@ pub struct Trace {
     pub is_cut: bool,
 }
 
-impl View {
-    /// Which of these revisions of the page still held a line that the version brought. If it
-    /// brought none, or that cannot be told, all are suspect.
-    fn carriers(&self, version: &Page, read: &HashSet<Revision>) -> Result<HashSet<Revision>> {
-        let (state, rights) = (self.state(), self.rights()?);
-        let Some(entry) = state.last_change(&version.path, version.revision)? else {
-            return Ok(HashSet::new());
+/// Which of these revisions of the page still held a line that the version brought. If it
+/// brought none, or that cannot be told, all are suspect.
+fn find_carriers(
+    view: &View,
+    version: &Page,
+    read: &HashSet<Revision>,
+) -> Result<HashSet<Revision>> {
+    let (state, rights) = (view.state(), view.rights()?);
+    let Some(entry) = state.history.last_change(&version.path, version.revision)? else {
+        return Ok(HashSet::new());
+    };
+    let before =
+        entry.event.page().map_or(Ok(None), |event| state.history.version_before(event))?;
+    let mut texts = VersionReader::new(&view.reads.texts);
+    let mut text_of = |page: &Page| unless_erased(texts.read(state, page));
+    let before = before.as_ref().map_or(Ok(None), &mut text_of)?.unwrap_or_default();
+    let brought = text_of(version)?.map(|text| changed_lines(&before, &text).1).unwrap_or_default();
+    let brought: HashSet<_> =
+        brought.iter().map(|line| line.trim()).filter(|line| !line.is_empty()).collect();
+
+    let mut carriers = HashSet::new();
+    for entry in state.history.versions_from(entry)? {
+        let Some(page) = entry.event.page().map(|event| &event.page) else { continue };
+        if read.contains(&page.revision) && rights.manages(&page.path)? {
+            let holds = |text: &str| text.lines().any(|line| brought.contains(line.trim()));
+            if brought.is_empty() || text_of(page)?.is_none_or(|text| holds(&text)) {
+                carriers.insert(page.revision);
+            }
+        }
+    }
+    Ok(carriers)
+}
+
+pub fn trace_readers(
+    view: &View,
+    path: &Path,
+    at: Option<Revision>,
+    size: Size<Shown>,
+) -> Result<Trace> {
+    let (state, rights) = (view.state(), view.rights()?);
+    rights.require(Level::Manage, path)?;
+    let page = view.page(path, at)?;
+    let version = &page.page;
+    let (receipts, _) = view
+        .reads
+        .receipts
+        .matching(|receipt| receipt.page == version.id && receipt.revision >= version.revision)?;
+    let carriers =
+        find_carriers(view, version, &receipts.iter().map(|receipt| receipt.revision).collect())?;
+
+    let mut places: HashMap<AgentName, BTreeMap<Option<Session>, usize>> = HashMap::new();
+    let (mut readers, mut is_cut) = (Vec::new(), false);
+    for receipt in receipts.into_iter().filter(|receipt| carriers.contains(&receipt.revision)) {
+        let sessions = places.entry(receipt.agent.clone()).or_default();
+        if !sessions.contains_key(&receipt.session) {
+            is_cut |= readers.len() == limits::REPLY_ITEMS;
+            if !is_cut {
+                sessions.insert(receipt.session.clone(), readers.len());
+                readers.push(Reader { receipt, wrote: Vec::new() });
+            }
+        }
+    }
+
+    let since = readers.iter().map(|reader| reader.receipt.store_revision).min();
+    let window = Window::new(since.unwrap_or(state.revision()), state.revision());
+    let (mut listed, mut bytes) = (HashSet::new(), 0);
+    for (scanned, entry) in state.history.entries(window, Order::Ascending).enumerate() {
+        if scanned >= limits::TRACE_SCAN_ROWS || bytes >= limits::REPLY_BYTES {
+            is_cut = true;
+            break;
+        }
+        let entry = entry?;
+        let (Some(event), Some(actor)) = (entry.event.page(), entry.writer()) else {
+            continue;
         };
-        let before = entry.event.page().map_or(Ok(None), |event| state.version_before(event))?;
-        let mut texts = Stepping::new(&self.engine.0.texts);
-        let mut text_of = |page: &Page| unless_erased(texts.read(state, page));
-        let before = before.as_ref().map_or(Ok(None), &mut text_of)?.unwrap_or_default();
-        let brought =
-            text_of(version)?.map(|text| changed_lines(&before, &text).1).unwrap_or_default();
-        let brought: HashSet<_> =
-            brought.iter().map(|line| line.trim()).filter(|line| !line.is_empty()).collect();
-
-        let mut carriers = HashSet::new();
-        for entry in state.versions_from(entry)? {
-            let Some(page) = entry.event.page().map(|event| &event.page) else { continue };
-            if read.contains(&page.revision) && rights.manages(&page.path)? {
-                let holds = |text: &str| text.lines().any(|line| brought.contains(line.trim()));
-                if brought.is_empty() || text_of(page)?.is_none_or(|text| holds(&text)) {
-                    carriers.insert(page.revision);
-                }
-            }
-        }
-        Ok(carriers)
-    }
-
-    pub fn trace(&self, path: &Path, at: Option<Revision>) -> Result<Trace> {
-        let (state, rights) = (self.state(), self.rights()?);
-        rights.require(Level::Manage, path)?;
-        let page = self.page(path, at)?;
-        let version = &page.page;
-        let (receipts, _) = (self.engine.0.receipts).matching(|receipt| {
-            receipt.page == version.id && receipt.revision >= version.revision
-        })?;
-        let carriers =
-            self.carriers(version, &receipts.iter().map(|receipt| receipt.revision).collect())?;
-
-        let mut places: HashMap<AgentName, BTreeMap<Option<Session>, usize>> = HashMap::new();
-        let (mut readers, mut is_cut) = (Vec::new(), false);
-        for receipt in receipts.into_iter().filter(|receipt| carriers.contains(&receipt.revision)) {
-            let sessions = places.entry(receipt.agent.clone()).or_default();
-            if !sessions.contains_key(&receipt.session) {
-                is_cut |= readers.len() == limits::REPLY_ITEMS;
-                if !is_cut {
-                    sessions.insert(receipt.session.clone(), readers.len());
-                    readers.push(Reader { receipt, wrote: Vec::new() });
-                }
-            }
-        }
-
-        let since = readers.iter().map(|reader| reader.receipt.store_revision).min();
-        let window = Window::new(since.unwrap_or(state.revision()), state.revision());
-        let (mut listed, mut bytes) = (HashSet::new(), 0);
-        for (scanned, entry) in state.entries(window, Order::Ascending).enumerate() {
-            if scanned >= limits::TRACE_SCAN_ROWS || bytes >= limits::REPLY_BYTES {
+        let place = places.get(&actor.agent).and_then(|sessions| sessions.get(&actor.session));
+        if let Some(&place) = place
+            && entry.header.revision > readers[place].receipt.store_revision
+            && let Some(shown) = Shown::where_allowed(entry.clone(), |path| rights.reads(path))?
+            && listed.insert((place, event.page.id))
+        {
+            if readers[place].wrote.len() == WRITES {
                 is_cut = true;
-                break;
-            }
-            let entry = entry?;
-            let (Some(event), Some(actor)) = (entry.event.page(), entry.writer()) else {
-                continue;
-            };
-            let place = places.get(&actor.agent).and_then(|sessions| sessions.get(&actor.session));
-            if let Some(&place) = place
-                && entry.header.revision > readers[place].receipt.store_revision
-                && let Some(shown) = Shown::where_allowed(entry.clone(), |path| rights.reads(path))?
-                && listed.insert((place, event.page.id))
-            {
-                if readers[place].wrote.len() == WRITES {
-                    is_cut = true;
-                } else {
-                    bytes += shown.bytes();
-                    readers[place].wrote.push(shown);
-                }
+            } else {
+                bytes += size(&shown);
+                readers[place].wrote.push(shown);
             }
         }
-        Ok(Trace { page, readers, is_cut })
     }
+    Ok(Trace { page, readers, is_cut })
 }

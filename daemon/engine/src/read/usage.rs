@@ -2,11 +2,13 @@
 
 use std::collections::{HashMap, HashSet};
 
-use memhold_core::record::EventId;
-use memhold_core::{Result, Timestamp};
+use memhold_core::Result;
+use memhold_core::events::{EventId, Timestamp};
 use memhold_model::{Path, ReadBy};
 
-use super::{Owned, Paging, Part, View};
+use super::page::Owned;
+use super::paging::{Paging, Part};
+use super::view::View;
 
 /// Sessions whose labels start so read everything or only inspect, which says nothing of what is useful.
 const SWEEPING_SESSIONS: [&str; 3] = ["dream-", "export-", "console-"];
@@ -18,40 +20,37 @@ pub struct Usage {
     pub last_read: Option<Timestamp>,
 }
 
-impl View {
-    /// Also returns the time of the oldest receipt, before which nothing is known, and the time now.
-    pub fn usage(
-        &self,
-        folder: &Path,
-        paging: &Paging,
-    ) -> Result<(Part<Usage>, Timestamp, Timestamp)> {
-        let (Part { items, next_cursor }, _) = self.pages(folder, paging)?;
-        let mut reads: HashMap<EventId, (HashSet<_>, _)> = HashMap::new();
-        // Reads from before a move do not count: they may have been at a hidden path.
-        let arrivals: HashMap<_, _> =
-            items.iter().map(|it| (it.page.id, it.page.arrived)).collect();
-        let (receipts, oldest) = self.engine.0.receipts.matching(|receipt| {
-            let label = receipt.session.as_ref().map_or("", |session| session.as_str());
-            arrivals.get(&receipt.page).is_some_and(|arrived| receipt.revision >= *arrived)
-                && receipt.by != ReadBy::Brief
-                && !SWEEPING_SESSIONS.iter().any(|start| label.starts_with(start))
-        })?;
-        for receipt in receipts {
-            let (sessions, last) = reads.entry(receipt.page).or_default();
-            *last = Some(receipt.time);
-            sessions.insert((receipt.agent, receipt.session));
-        }
-        let usage = |page: Owned| {
-            let made = self.made(&page.page)?;
-            let (sessions, last_read) = reads.remove(&page.page.id).unwrap_or_default();
-            Ok(Usage {
-                changed: made.map_or(self.now, |header| header.time),
-                sessions: sessions.len(),
-                last_read,
-                page,
-            })
-        };
-        let items = items.into_iter().map(usage).collect::<Result<_>>()?;
-        Ok((Part { items, next_cursor }, oldest.unwrap_or(self.now), self.now))
+/// Also returns the time of the oldest receipt, before which nothing is known, and the time now.
+pub fn list_usage(
+    view: &View,
+    folder: &Path,
+    paging: &Paging,
+) -> Result<(Part<Usage>, Timestamp, Timestamp)> {
+    let (Part { items, next_cursor }, _) = view.pages(folder, paging)?;
+    let mut reads: HashMap<EventId, (HashSet<_>, _)> = HashMap::new();
+    // Reads from before a move do not count: they may have been at a hidden path.
+    let arrivals: HashMap<_, _> = items.iter().map(|it| (it.page.id, it.page.arrived)).collect();
+    let (receipts, oldest) = view.reads.receipts.matching(|receipt| {
+        let label = receipt.session.as_ref().map_or("", |session| session.as_str());
+        arrivals.get(&receipt.page).is_some_and(|arrived| receipt.revision >= *arrived)
+            && receipt.by != ReadBy::Brief
+            && !SWEEPING_SESSIONS.iter().any(|start| label.starts_with(start))
+    })?;
+    for receipt in receipts {
+        let (sessions, last) = reads.entry(receipt.page).or_default();
+        *last = Some(receipt.time);
+        sessions.insert((receipt.agent, receipt.session));
     }
+    let usage = |page: Owned| {
+        let made = view.made(&page.page)?;
+        let (sessions, last_read) = reads.remove(&page.page.id).unwrap_or_default();
+        Ok(Usage {
+            changed: made.map_or(view.now, |header| header.time),
+            sessions: sessions.len(),
+            last_read,
+            page,
+        })
+    };
+    let items = items.into_iter().map(usage).collect::<Result<_>>()?;
+    Ok((Part { items, next_cursor }, oldest.unwrap_or(view.now), view.now))
 }

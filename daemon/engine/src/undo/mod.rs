@@ -10,24 +10,24 @@ mod select;
 use std::collections::HashSet;
 use std::time::Duration;
 
-use memhold_core::access::Caller;
-use memhold_core::change::{Change, Commit};
-use memhold_core::record::{Event, Record};
-use memhold_core::request::RequestId;
-use memhold_core::{Command, Request, Result, promotion};
+use memhold_core::Result;
+use memhold_core::events::{Event, Record, RequestId};
+use memhold_core::rules::{
+    Caller, Change, Command, Commit, PromotionChange, Request, commit_message,
+};
 use memhold_model::{Act, Path, Reason, Refusal, Revision, UndoAction, limits};
 
 use self::plan::Planner;
 pub use self::select::Selection;
-use crate::Engine;
-use crate::read::{View, bad_cursor};
+use crate::handle::Engine;
+use crate::read::{Cursor, Size, View};
 
 /// How often a part is planned again because a page changed under it.
 const REPLANS: usize = 8;
 
 /// What happens, or cannot happen, to one page.
 #[derive(Clone)]
-pub struct Item {
+pub struct UndoItem {
     pub path: Path,
     pub action: UndoAction,
     /// For a move.
@@ -49,23 +49,23 @@ pub struct Lines {
 #[derive(Clone)]
 enum Effect {
     Page(Change),
-    Line(promotion::Change),
+    Line(PromotionChange),
 }
 
 #[derive(Clone)]
 struct Planned {
-    item: Item,
+    item: UndoItem,
     effect: Option<Effect>,
-    /// At least the size of its change, and of its item in a reply.
+    /// What its change counts for against the limit on a commit.
     bytes: usize,
 }
 
 pub struct Undone {
-    pub items: Vec<Item>,
+    pub items: Vec<UndoItem>,
     /// Later changes are not selected. Give it as the pin to apply just what was previewed.
     pub as_of: Revision,
     pub commit: Option<Revision>,
-    pub next_cursor: String,
+    pub next_cursor: Cursor,
 }
 
 #[derive(Clone)]
@@ -73,13 +73,14 @@ pub struct Undo {
     pub selection: Selection,
     /// Select nothing after this revision, and leave alone the pages that have changed since.
     pub pin: Option<Revision>,
-    pub cursor: String,
+    pub cursor: Cursor,
+    pub size: Size<UndoItem>,
 }
 
-struct Part {
+struct Plan {
     planned: Vec<Planned>,
     as_of: Revision,
-    next_cursor: String,
+    next_cursor: Cursor,
 }
 
 /// How the log remembers a retry that found nothing to do. Its caller is told of a success.
@@ -90,38 +91,36 @@ fn changed_nothing() -> Refusal {
 impl Undo {
     /// The revision that the selection is as of, one before the first selected, and the next step.
     fn place(&self, view: &View) -> Result<(Revision, Revision, usize)> {
-        let numbers: Option<Vec<u64>> =
-            self.cursor.split(':').map(|part| part.parse().ok()).collect();
-        let (as_of, since, step) = match numbers.as_deref() {
-            Some(&[as_of, since, step]) => (Revision(as_of), Revision(since), step as usize),
-            _ if self.cursor.is_empty() => (self.pin.unwrap_or(view.revision()), Revision(0), 0),
-            _ => return Err(bad_cursor()),
-        };
-        view.state().check_cursor(as_of).map_err(|why| why.with_hint("preview the undo again"))?;
+        let start = (self.pin.unwrap_or(view.revision()), Revision(0), 0);
+        let (as_of, since, step) = self.cursor.read()?.unwrap_or(start);
+        view.state()
+            .history
+            .check_cursor(as_of)
+            .map_err(|why| why.with_hint("preview the undo again"))?;
         Ok((as_of, since, step))
     }
 
-    fn plan(&self, view: &View, is_preview: bool, steps: usize) -> Result<Part> {
+    fn plan(&self, view: &View, is_preview: bool, steps: usize) -> Result<Plan> {
         let (as_of, since, first) = self.place(view)?;
         let selected = self.selection.select(view, since, as_of)?;
         let planner = Planner { view, selected: &selected, pin: self.pin, is_preview };
         let (mut planned, mut bytes, mut named) = (Vec::new(), 0, HashSet::new());
         for (at, step) in selected.steps.iter().enumerate().skip(first) {
             let (paths, next) = planner.plan(step)?;
-            bytes += next.as_ref().map_or(0, |next| next.bytes);
+            bytes += next.as_ref().map_or(0, |next| next.bytes.max((self.size)(&next.item)));
             // A step at a path that this commit already changes must see how that came out.
             let must_wait = !is_preview && paths.iter().any(|path| named.contains(path));
             let is_full = at - first == steps || bytes > limits::COMMIT_BYTES;
             if must_wait || (is_full && at > first) {
-                let next_cursor = format!("{as_of}:{}:{at}", selected.since);
-                return Ok(Part { planned, as_of, next_cursor });
+                let next_cursor = Cursor::of(&[&as_of, &selected.since, &at]);
+                return Ok(Plan { planned, as_of, next_cursor });
             }
             if next.as_ref().is_some_and(|next| next.effect.is_some()) {
                 named.extend(paths);
             }
             planned.extend(next);
         }
-        Ok(Part { planned, as_of, next_cursor: String::new() })
+        Ok(Plan { planned, as_of, next_cursor: Cursor::default() })
     }
 
     /// Looks at no more than this many steps.
@@ -133,20 +132,20 @@ impl Undo {
     fn recall(&self, view: &View, record: &Record) -> Result<Undone> {
         let revision = record.header.revision;
         let (as_of, since, step) = self.place(view)?;
-        let as_of = as_of.min(view.state().revision_preceding(revision)?);
-        let items = record.events.iter().filter_map(Item::recalled).collect();
+        let as_of = as_of.min(view.state().history.revision_preceding(revision)?);
+        let items = record.events.iter().filter_map(UndoItem::recalled).collect();
         Ok(Undone {
             items,
             as_of,
             commit: Some(revision),
-            next_cursor: format!("{as_of}:{since}:{step}"),
+            next_cursor: Cursor::of(&[&as_of, &since, &step]),
         })
     }
 
     /// The same, if an earlier try changed nothing.
     fn recall_nothing(&self, view: &View) -> Result<Undone> {
         let (as_of, since, step) = self.place(view)?;
-        let next_cursor = format!("{as_of}:{since}:{step}");
+        let next_cursor = Cursor::of(&[&as_of, &since, &step]);
         Ok(Undone { items: Vec::new(), as_of, commit: None, next_cursor })
     }
 
@@ -158,7 +157,7 @@ impl Undo {
         id: Option<RequestId>,
         age: Duration,
     ) -> Result<Undone> {
-        memhold_core::change::message(message.clone())?;
+        commit_message(message.clone())?;
         let view = engine.view(&caller)?;
         match view.first_outcome(id.as_ref(), age) {
             Ok(None) => {}
@@ -166,7 +165,7 @@ impl Undo {
             Err(why) if why == changed_nothing() => return self.recall_nothing(&view),
             Err(why) => return Err(why),
         }
-        let tried = self.try_apply(view, &caller, &message, &id).await;
+        let tried = self.try_apply(engine, view, &caller, &message, &id).await;
         let why = match &tried {
             Ok(undone) if undone.commit.is_some() => return tried,
             Ok(_) => changed_nothing(),
@@ -178,7 +177,7 @@ impl Undo {
             }
             Err(why) => why.clone(),
         };
-        match engine.settle(caller.clone(), (id, age), "undo", why.clone()).await {
+        match engine.0.admission.settle(caller.clone(), (id, age), "undo", why.clone()).await {
             Ok(record) => self.recall(&engine.view(&caller)?, &record),
             Err(settled) if settled == why => tried,
             Err(settled) if settled == changed_nothing() => {
@@ -190,12 +189,12 @@ impl Undo {
 
     async fn try_apply(
         &self,
+        engine: &Engine,
         view: View,
         caller: &Caller,
         message: &str,
         id: &Option<RequestId>,
     ) -> Result<Undone> {
-        let engine = view.engine.clone();
         let plan = async |view: View| {
             let undo = self.clone();
             view.off_thread(move |view| undo.plan(view, false, limits::COMMIT_CHANGES)).await
@@ -225,7 +224,7 @@ impl Undo {
     }
 }
 
-impl Part {
+impl Plan {
     fn commit(&self, message: &str) -> Result<Option<(Commit, usize)>> {
         let (mut changes, mut lines) = (Vec::new(), Vec::new());
         for effect in self.planned.iter().filter_map(|planned| planned.effect.clone()) {
@@ -235,10 +234,10 @@ impl Part {
             }
         }
         let bytes = self.planned.iter().map(|planned| planned.bytes).sum();
-        let is_empty = changes.is_empty() && lines.is_empty();
-        (!is_empty)
-            .then(|| Ok((Commit::of(changes, lines, message.into(), Some(Act::Undo))?, bytes)))
-            .transpose()
+        if changes.is_empty() && lines.is_empty() {
+            return Ok(None);
+        }
+        Ok(Some((Commit::of(changes, lines, message.into(), Some(Act::Undo))?, bytes)))
     }
 
     /// Leaves out the page that a refusal is about, so that it does not stop the others.
@@ -260,7 +259,7 @@ impl Part {
     }
 }
 
-impl Item {
+impl UndoItem {
     fn new(path: &Path, action: UndoAction) -> Self {
         let (removed, restored, conflict_lines) = Default::default();
         Self {
@@ -293,11 +292,7 @@ impl Item {
 
 impl Planned {
     fn skip(path: &Path, why: String) -> Self {
-        let bytes = path.as_str().len() + why.len() + 32;
-        Self {
-            item: Item { conflict: Some(why), ..Item::new(path, UndoAction::Skip) },
-            effect: None,
-            bytes,
-        }
+        let item = UndoItem { conflict: Some(why), ..UndoItem::new(path, UndoAction::Skip) };
+        Self { item, effect: None, bytes: 0 }
     }
 }

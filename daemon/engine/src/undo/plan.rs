@@ -3,21 +3,18 @@
 use std::sync::Arc;
 
 use memhold_core::Result;
-use memhold_core::change::{Change, Hashed, Kind};
-use memhold_core::history::Entry;
-use memhold_core::page::{How, Page, PageEvent};
-use memhold_core::promotion::{self, Promotion};
-use memhold_core::record::{Event, EventId};
-use memhold_core::text::{Text, Texts};
+use memhold_core::events::{Event, EventId, How, Page, PageEvent, Promotion, Text};
+use memhold_core::rules::{Change, Hashed, Kind, PromotionChange};
+use memhold_core::state::Entry;
 use memhold_model::markdown::cut;
 use memhold_model::merge::changed_lines;
 use memhold_model::weave::{Turns, Unwoven, Version, Weave};
 use memhold_model::{Act, Base, Path, Reason, Refusal, Revision, UndoAction};
 
 use super::select::{Selected, Step};
-use super::{Effect, Item, Lines, Planned};
+use super::{Effect, Lines, Planned, UndoItem};
+use crate::base::VersionReader;
 use crate::read::View;
-use crate::texts::Stepping;
 
 /// What one list of lines may take of a reply.
 const LISTED_BYTES: usize = 256 << 10;
@@ -32,17 +29,12 @@ impl Lines {
         });
         Self { listed: listed.collect(), count }
     }
-
-    fn bytes(&self) -> usize {
-        self.listed.iter().map(|line| line.len() + 4).sum()
-    }
 }
 
 impl Planned {
-    fn new(item: Item, effect: Option<Effect>, text_bytes: usize) -> Self {
-        let listed = item.removed.bytes() + item.restored.bytes() + item.conflict_lines.bytes();
+    fn new(item: UndoItem, effect: Option<Effect>, text_bytes: usize) -> Self {
         let paths = item.path.as_str().len() + item.to.as_ref().map_or(0, |to| to.as_str().len());
-        Self { bytes: listed.max(text_bytes) + paths + 128, item, effect }
+        Self { bytes: text_bytes + paths, item, effect }
     }
 }
 
@@ -57,9 +49,9 @@ fn conflict(why: impl Into<String>) -> Refusal {
 }
 
 /// A page's versions from one of them to its latest. Never empty.
-struct Story(Vec<Arc<Entry>>);
+struct Versions(Vec<Arc<Entry>>);
 
-impl Story {
+impl Versions {
     fn events(&self) -> impl DoubleEndedIterator<Item = (&Entry, &PageEvent)> {
         self.0.iter().filter_map(|entry| Some((&**entry, entry.event.page()?)))
     }
@@ -90,15 +82,17 @@ impl Planner<'_> {
                 (entry.event.page().and_then(|event| first_of(&event.page.id)), Some(entry))
             }
             Step::Line(_, last) => {
-                let path =
-                    last.event.path().map(|path| state.last_change(path, last.header.revision));
+                let path = last
+                    .event
+                    .path()
+                    .map(|path| state.history.last_change(path, last.header.revision));
                 (path.transpose()?.flatten(), Some(last))
             }
         };
         let Some(first) = first else { return Ok((Vec::new(), None)) };
-        let story = Story(state.versions_from(first.clone())?);
+        let history = Versions(state.history.versions_from(first.clone())?);
         let rights = self.view.rights()?;
-        for path in story.0.iter().flat_map(|entry| entry.event.paths()) {
+        for path in history.0.iter().flat_map(|entry| entry.event.paths()) {
             if !rights.manages(path)? {
                 let why = "the page has also been at a path that you do not manage";
                 let path = first.event.path().filter(|_| matches!(step, Step::Text(_)));
@@ -106,20 +100,20 @@ impl Planner<'_> {
             }
         }
 
-        let now = &story.last()?.1.page.path;
+        let now = &history.last()?.1.page.path;
         let paths =
             subject.iter().flat_map(|entry| entry.event.paths()).chain([now]).cloned().collect();
         let planned = match step {
-            Step::Text(_) => self.text(&story),
+            Step::Text(_) => self.text(&history),
             Step::Place(entry) if entry.event.kind() == How::Move.kind() => {
-                self.move_back(&story, entry)
+                self.move_back(&history, entry)
             }
-            Step::Place(entry) => self.restore(&story, entry),
-            Step::Line(first, last) => self.line(&story, first, last),
+            Step::Place(entry) => self.restore(&history, entry),
+            Step::Line(first, last) => self.line(&history, first, last),
         };
         let checked = planned.and_then(|planned| match planned {
             Some(Planned { effect: Some(Effect::Page(_)), .. }) => {
-                self.check_free(&story).map(|()| planned)
+                self.check_free(&history).map(|()| planned)
             }
             planned => Ok(planned),
         });
@@ -136,12 +130,12 @@ impl Planner<'_> {
     }
 
     /// Checks that the page has no lease, and has not changed since the pin except by this undo.
-    fn check_free(&self, story: &Story) -> Result<()> {
+    fn check_free(&self, history: &Versions) -> Result<()> {
         let me = Some(&self.view.caller.actor);
         let is_mine = |entry: &Entry, event: &PageEvent| {
             event.act == Some(Act::Undo) && entry.header.actor.as_ref() == me
         };
-        let mut later = story
+        let mut later = history
             .events()
             .filter(|(entry, _)| self.pin.is_some_and(|pin| entry.header.revision > pin));
         if let Some((entry, _)) = later.find(|(entry, event)| !is_mine(entry, event)) {
@@ -150,7 +144,7 @@ impl Planner<'_> {
                 entry.header.revision
             )));
         }
-        match self.view.state().lease(&story.last()?.1.page.path) {
+        match self.view.state().leases.get(&history.last()?.1.page.path) {
             Some(lease) => {
                 Err(conflict(format!("it is leased to {}; wait, or break the lease", lease.agent)))
             }
@@ -159,14 +153,17 @@ impl Planner<'_> {
     }
 
     /// The page's text without the selected changes, or `None` if there would be no page.
-    fn unwind(&self, story: &Story) -> Result<Option<Unwoven>> {
+    fn unwind(&self, history: &Versions) -> Result<Option<Unwoven>> {
         let state = self.view.state();
-        let mut texts = Stepping::new(&self.view.engine.0.texts);
+        let mut texts = VersionReader::new(&self.view.reads.texts);
         let mut read = |page: Option<&Page>| page.map(|page| texts.read(state, page)).transpose();
-        let before =
-            story.events().next().map_or(Ok(None), |(_, first)| state.version_before(first))?;
+        let before = history
+            .events()
+            .next()
+            .map_or(Ok(None), |(_, first)| state.history.version_before(first))?;
         let before = read(before.as_ref())?;
-        let versions: Vec<_> = story.events().filter(|(_, event)| event.how != How::Move).collect();
+        let versions: Vec<_> =
+            history.events().filter(|(_, event)| event.how != How::Move).collect();
         let kind = |(entry, event): &(&Entry, &PageEvent)| match event {
             _ if self.is_selected(entry) => Version::Undone,
             PageEvent { act: Some(Act::Undo), .. } | PageEvent { how: How::Revert, .. } => {
@@ -210,10 +207,10 @@ impl Planner<'_> {
         base: Option<Revision>,
     ) -> Planned {
         let (removed, restored) = changed_lines(old, &new.text);
-        let mut item = Item {
+        let mut item = UndoItem {
             removed: Lines::of(removed),
             restored: Lines::of(restored),
-            ..Item::new(path, action)
+            ..UndoItem::new(path, action)
         };
         if !new.conflicts.is_empty() {
             item.conflict =
@@ -230,14 +227,15 @@ impl Planner<'_> {
         Planned::new(item, effect, bytes)
     }
 
-    fn text(&self, story: &Story) -> Result<Option<Planned>> {
-        let (_, last) = story.last()?;
-        let is_changed =
-            story.events().any(|(entry, event)| event.how != How::Move && self.is_selected(entry));
+    fn text(&self, history: &Versions) -> Result<Option<Planned>> {
+        let (_, last) = history.last()?;
+        let is_changed = history
+            .events()
+            .any(|(entry, event)| event.how != How::Move && self.is_selected(entry));
         if last.how == How::Delete || !is_changed {
             return Ok(None);
         }
-        let (new, old) = (self.unwind(story)?, self.view.text(&last.page)?);
+        let (new, old) = (self.unwind(history)?, self.view.text(&last.page)?);
         let action = match &new {
             None => UndoAction::Delete,
             Some(new) if new.text != *old => UndoAction::Rewrite,
@@ -251,22 +249,17 @@ impl Planner<'_> {
     /// The other page that stands at a path and will stay there.
     fn occupant(&self, path: &Path, page: &Page) -> Result<Option<Arc<Page>>> {
         let leaves = |other: &Page| self.is_preview && self.selected.arrivals.contains(&other.id);
-        Ok(self
-            .view
-            .state()
-            .pages
-            .get(path.key())?
-            .filter(|other| other.id != page.id && !leaves(other)))
+        Ok(self.view.state().pages.get(path)?.filter(|other| other.id != page.id && !leaves(other)))
     }
 
-    fn restore(&self, story: &Story, deletion: &Entry) -> Result<Option<Planned>> {
-        let (last, PageEvent { page, how, .. }) = story.last()?;
-        let latest = story
+    fn restore(&self, history: &Versions, deletion: &Entry) -> Result<Option<Planned>> {
+        let (last, PageEvent { page, how, .. }) = history.last()?;
+        let latest = history
             .events()
             .rfind(|(entry, event)| event.how == How::Delete && self.is_selected(entry));
         let is_due =
             *how == How::Delete && latest.is_some_and(|(entry, _)| entry.id() == deletion.id());
-        let new = if is_due { self.unwind(story)? } else { None };
+        let new = if is_due { self.unwind(history)? } else { None };
         let Some(new) = new else { return Ok(None) };
         match self.occupant(&page.path, page)? {
             Some(other) if other.content.sha256 == memhold_model::Sha256::of(&new.text) => {
@@ -276,16 +269,16 @@ impl Planner<'_> {
             None => {}
         }
         // If another page has been there since, it comes back as a new page.
-        let latest = self.view.state().last_change(&page.path, self.view.revision())?;
+        let latest = self.view.state().history.last_change(&page.path, self.view.revision())?;
         let base = latest.filter(|latest| latest.id() == last.id()).map(|_| page.revision);
         Ok(Some(self.rewrite(&page.path, UndoAction::Restore, "", new, base)))
     }
 
-    fn move_back(&self, story: &Story, step: &Entry) -> Result<Option<Planned>> {
+    fn move_back(&self, history: &Versions, step: &Entry) -> Result<Option<Planned>> {
         // The moves that stand. Another's move straight back cancels one: first another's, so that
         // an undo that was itself undone counts for nothing, and then a selected one.
         let mut moves: Vec<_> =
-            story.events().filter(|(_, event)| event.how == How::Move).collect();
+            history.events().filter(|(_, event)| event.how == How::Move).collect();
         for cancels_selected in [false, true] {
             for (entry, event) in std::mem::take(&mut moves) {
                 let is_reversed = |(earlier, last): &mut (&Entry, &PageEvent)| {
@@ -301,11 +294,11 @@ impl Planner<'_> {
         let Some(at) = moves.iter().position(|(entry, _)| entry.id() == step.id()) else {
             return Ok(None);
         };
-        let ((_, last), (_, event)) = (story.last()?, moves[at]);
+        let ((_, last), (_, event)) = (history.last()?, moves[at]);
         let may_go = last.how == How::Delete
-            || story.events().next().is_some_and(|(_, first)| first.how == How::Create);
+            || history.events().next().is_some_and(|(_, first)| first.how == How::Create);
         let is_there = if self.is_preview && may_go {
-            self.unwind(story)?.is_some()
+            self.unwind(history)?.is_some()
         } else {
             last.how != How::Delete
         };
@@ -321,19 +314,19 @@ impl Planner<'_> {
             )));
         }
         let (path, kind) = (&event.page.path, Kind::Move { to: from.clone(), to_fence: None });
-        let item = Item { to: Some(from.clone()), ..Item::new(path, UndoAction::Move) };
+        let item = UndoItem { to: Some(from.clone()), ..UndoItem::new(path, UndoAction::Move) };
         Ok(Some(Planned::new(item, change(path, kind, Some(last.page.revision)), 0)))
     }
 
-    fn line(&self, story: &Story, first: &Entry, last: &Entry) -> Result<Option<Planned>> {
+    fn line(&self, history: &Versions, first: &Entry, last: &Entry) -> Result<Option<Planned>> {
         let (Event::Promotion(first), Event::Promotion(last)) = (&first.event, &last.event) else {
             return Ok(None);
         };
-        let (state, (entry, PageEvent { page, how, .. })) = (self.view.state(), story.last()?);
+        let (state, (entry, PageEvent { page, how, .. })) = (self.view.state(), history.last()?);
         if *how == How::Delete && !(self.is_preview && self.is_selected(entry)) {
             return Ok(None);
         }
-        let purge = state.purges.get(page.id.to_key());
+        let purge = state.erasures.page_purges.get(page.id);
         let rights = self.view.rights()?;
         let text = |promotion: Option<&Promotion>| match promotion {
             Some(Promotion { vouched, .. }) if !rights.reads(&vouched.path)? => {
@@ -342,9 +335,9 @@ impl Planner<'_> {
             Some(Promotion { line, .. }) if purge.is_some_and(|purge| *line < purge.event) => {
                 Err(conflict("its promoted line was purged"))
             }
-            known => known.map(|it| self.view.engine.0.texts.stored(it.line)).transpose(),
+            known => known.map(|it| self.view.stored(it.line)).transpose(),
         };
-        let now = text(state.promotion(&page.path).filter(|_| *how != How::Delete))?;
+        let now = text(state.promotions.get(&page.path).filter(|_| *how != How::Delete))?;
         let line = text(first.before.as_ref())?;
         if now == line {
             return Ok(None);
@@ -355,12 +348,15 @@ impl Planner<'_> {
         let lines =
             |line: &Option<Text>| Lines::of(line.iter().map(|line| String::clone(line)).collect());
         let action = if line.is_some() { UndoAction::Promote } else { UndoAction::Demote };
-        let item =
-            Item { removed: lines(&now), restored: lines(&line), ..Item::new(&page.path, action) };
+        let item = UndoItem {
+            removed: lines(&now),
+            restored: lines(&line),
+            ..UndoItem::new(&page.path, action)
+        };
         let vouched = first.before.clone().map(|before| before.vouched);
         let owner_only = first.before.as_ref().is_some_and(|before| before.owner_only);
         let change =
-            promotion::Change { path: page.path.clone(), line, base: None, vouched, owner_only };
+            PromotionChange { path: page.path.clone(), line, base: None, vouched, owner_only };
         Ok(Some(Planned::new(item, Some(Effect::Line(change)), 0)))
     }
 }

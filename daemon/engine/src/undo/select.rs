@@ -4,15 +4,12 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use memhold_core::Result;
-use memhold_core::history::{Entry, Window};
-use memhold_core::page::How;
-use memhold_core::proposal::ProposalEvent;
-use memhold_core::record::{Event, EventId};
-use memhold_core::source::key;
-use memhold_core::table::Order;
+use memhold_core::events::{Event, EventId, How, ProposalEvent};
+use memhold_core::state::{Entry, Window};
+use memhold_core::tables::Order;
 use memhold_model::{Path, ProposalState, Reason, Refusal, Revision, limits};
 
-use crate::read::{Filter, Scope, View};
+use crate::read::{Filter, Scope, View, filter_window};
 
 /// A change must match every part that is given.
 #[derive(Clone)]
@@ -61,13 +58,13 @@ impl Selection {
                 .with_hint("name a session, an agent, a commit, or a time to go back to"));
         }
         limits::check("the undo", self.commits.len(), limits::BULK_PATHS, "commits")?;
-        let whole =
-            view.window(&self.filter, as_of)?.past(Some(EventId::last(since)), Order::Ascending);
+        let whole = filter_window(view, &self.filter, as_of)?
+            .past(Some(EventId::last(since)), Order::Ascending);
         if self.commits.is_empty() {
             return Ok(vec![whole]);
         }
         let one = |commit: &Revision| {
-            if commit.0 == 0 || !view.state().has_revision(*commit)? {
+            if commit.0 == 0 || !view.state().history.has_revision(*commit)? {
                 return Err(Refusal::new(
                     Reason::NotFound,
                     format!("this store has no revision {commit}"),
@@ -89,13 +86,13 @@ impl Selection {
         as_of: Revision,
         is_wanted: impl Fn(&Entry) -> Result<bool>,
     ) -> Result<Vec<[Arc<Entry>; 2]>> {
-        let (state, marks) = (view.state(), self.filter.marks());
+        let (state, terms) = (view.state(), self.filter.terms());
         let is_by_author = self.commits.is_empty()
             && (self.filter.agent.is_some() || self.filter.session.is_some());
         let windows = self.windows(view, since, as_of)?.into_iter();
         let (mut found, mut proposals) = (Vec::new(), HashSet::new());
         for entry in
-            windows.flat_map(|window| state.entries_marked(&marks, window, Order::Ascending))
+            windows.flat_map(|window| state.history.entries_with(&terms, window, Order::Ascending))
         {
             let entry = entry?;
             let id = entry.header.revision;
@@ -104,13 +101,13 @@ impl Selection {
             }
             match &entry.event {
                 Event::Proposal(ProposalEvent::Item(_)) if is_by_author && proposals.insert(id) => {
-                    let ending = state.proposal_endings.get(key(id))?;
+                    let ending = state.proposals.endings.get(id)?;
                     let accepted = ending.filter(|it| it.state == ProposalState::Accepted);
                     let Some(at) = accepted.map(|it| it.header.revision).filter(|at| *at <= as_of)
                     else {
                         continue;
                     };
-                    for done in state.entries(Window::of(at), Order::Ascending) {
+                    for done in state.history.entries_of(at) {
                         let done = done?;
                         found.extend(is_wanted(&done)?.then(|| [done, entry.clone()]));
                     }
@@ -133,7 +130,9 @@ impl Selection {
         let scope = self.filter.path.clone().map(Scope::new);
         // A page is the same page under its earlier names.
         let named = match &self.filter.path {
-            Some(path) if rights.manages(path)? => state.page_at(path, as_of)?.map(|page| page.id),
+            Some(path) if rights.manages(path)? => {
+                state.history.page_at(path, as_of)?.map(|page| page.id)
+            }
             _ => None,
         };
         let (mut selected, mut agents) = (Selected::default(), BTreeSet::new());

@@ -3,16 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use memhold_core::agent::NewToken;
-use memhold_core::change::{self, Kind};
-use memhold_core::lease::Terms;
-use memhold_core::owner::Expected;
-use memhold_core::proposal::Propose;
-use memhold_core::purge::Target;
-use memhold_core::{
-    Command, agent, folder, grant, lease, owner, pool, promotion, proposal, source,
+use memhold_core::events::{Settings, Terms};
+use memhold_core::rules::{
+    self, AgentCommand, Assign, Command, Expected, FolderCommand, GrantCommand, Kind, LeaseCommand,
+    NewToken, OwnerCommand, PoolCommand, PromotionChange, ProposalCommand, Propose, PurgeTarget,
+    SourceCommand,
 };
 use memhold_engine::read::Filter;
+use memhold_engine::source::encode_chunk;
 use memhold_engine::undo::Selection;
 use memhold_model::markdown::Section;
 use memhold_model::turn::{Turn, TurnKind};
@@ -32,7 +30,7 @@ fn real_base(base: Option<u64>) -> Option<Base> {
     base.map(|base| Base::Revision(Revision(base)))
 }
 
-pub fn real_change(Change { path, edit, fence }: &Change) -> change::Change {
+pub fn real_change(Change { path, edit, fence }: &Change) -> rules::Change {
     let (kind, base) = match edit.clone() {
         Edit::Create(text) => (Kind::Create(text.into()), None),
         Edit::Replace(text, base) => (Kind::Replace(text.into()), Some(base)),
@@ -46,11 +44,11 @@ pub fn real_change(Change { path, edit, fence }: &Change) -> change::Change {
         Edit::Revert(to, base) => (Kind::Revert { to: Revision(to) }, Some(base)),
     };
     let (path, base, fence) = (real_path(path), real_base(base), fence.map(Fence));
-    change::Change { path, kind, base, fence, done: false }
+    rules::Change { path, kind, base, fence, done: false }
 }
 
-fn real_commit(Commit { changes, promotion }: &Commit, id: u64) -> change::Commit {
-    let promotions = promotion.iter().map(|Promotion { path, line, base }| promotion::Change {
+fn real_commit(Commit { changes, promotion }: &Commit, id: u64) -> rules::Commit {
+    let promotions = promotion.iter().map(|Promotion { path, line, base }| PromotionChange {
         path: real_path(path),
         line: line.clone().map(Arc::new),
         base: real_base(*base),
@@ -58,7 +56,7 @@ fn real_commit(Commit { changes, promotion }: &Commit, id: u64) -> change::Commi
         owner_only: false,
     });
     let changes = changes.iter().map(real_change).collect();
-    change::Commit::of(changes, promotions.collect(), message(id), None).unwrap()
+    rules::Commit::of(changes, promotions.collect(), message(id), None).unwrap()
 }
 
 pub fn selection(undo: &Undo) -> Selection {
@@ -82,60 +80,58 @@ pub fn command(Call { id, op, .. }: &Call) -> Option<Command> {
             Command::Commit(commit)
         }
         Op::SetRules { folder, rules, reset } => {
-            let settings = folder::Settings {
+            let settings = Settings {
                 require_leases: rules.require_leases,
                 max_page_bytes: rules.max_bytes,
                 allow_secrets: None,
             };
-            Command::Folder(folder::Command { folder: real_path(folder), settings, reset })
+            Command::Folder(FolderCommand { folder: real_path(folder), settings, reset })
         }
-        Op::Acquire { path, ttl, max_hold, .. } => Command::Lease(lease::Command::Acquire {
+        Op::Acquire { path, ttl, max_hold, .. } => Command::Lease(LeaseCommand::Acquire {
             path: real_path(path),
             terms: terms(ttl, max_hold),
         }),
         Op::Renew(path, fence) => {
-            Command::Lease(lease::Command::Renew { path: real_path(path), fence: Fence(fence) })
+            Command::Lease(LeaseCommand::Renew { path: real_path(path), fence: Fence(fence) })
         }
-        Op::Release(path, fence) => Command::Lease(lease::Command::Release {
+        Op::Release(path, fence) => Command::Lease(LeaseCommand::Release {
             path: real_path(path),
             fence: Fence(fence),
             message: None,
         }),
-        Op::Break(path) => Command::Lease(lease::Command::Break {
+        Op::Break(path) => Command::Lease(LeaseCommand::Break {
             path: real_path(path),
             fence: None,
             message: None,
         }),
         Op::Assign { path, ref to, ref expected, beneath } => {
             let expected = expected.clone().map(|owner| Expected::Owner(owner.map(real_name)));
-            Command::Owner(owner::Command::Assign(vec![owner::Assign {
+            Command::Owner(OwnerCommand::Assign(vec![Assign {
                 path: real_path(path),
                 agent: real_name(to),
                 expected: expected.unwrap_or(Expected::Anyone),
                 beneath,
             }]))
         }
-        Op::Unassign(path) => Command::Owner(owner::Command::Unassign {
+        Op::Unassign(path) => Command::Owner(OwnerCommand::Unassign {
             path: real_path(path),
             expected: Expected::Anyone,
         }),
-        Op::Offer(path) => Command::Pool(pool::Command::Offer {
+        Op::Offer(path) => Command::Pool(PoolCommand::Offer {
             paths: vec![real_path(path)],
             attempts: 2,
             only_new: false,
         }),
-        Op::Claim(path, ttl) => Command::Pool(pool::Command::Claim {
+        Op::Claim(path, ttl) => Command::Pool(PoolCommand::Claim {
             folder: real_path(&path[..2]),
             terms: terms(ttl, None),
             until_finished: false,
         }),
         Op::Done(path, fence) => {
-            Command::Pool(pool::Command::Done { path: real_path(path), fence: Fence(fence) })
+            Command::Pool(PoolCommand::Done { path: real_path(path), fence: Fence(fence) })
         }
-        Op::Withdraw(path) => {
-            Command::Pool(pool::Command::Withdraw { paths: vec![real_path(path)] })
-        }
-        Op::AddAgent { ref name, ref grants, ttl } => Command::Agent(agent::Command::Add {
+        Op::Withdraw(path) => Command::Pool(PoolCommand::Withdraw { paths: vec![real_path(path)] }),
+        Op::AddAgent { ref name, ref grants, ttl } => Command::Agent(AgentCommand::Add {
             name: real_name(name),
             token: new_token(name, None),
             grants: grants.iter().map(|(folder, level)| (real_path(folder), *level)).collect(),
@@ -144,33 +140,33 @@ pub fn command(Call { id, op, .. }: &Call) -> Option<Command> {
         }),
         Op::Grant { ref name, folder, level, beneath } => {
             let grants = [(real_path(folder), level)].into();
-            Command::Grant(grant::Command { name: real_name(name), grants, beneath })
+            Command::Grant(GrantCommand { name: real_name(name), grants, beneath })
         }
         Op::AddToken { ref name, ref token, ttl, rotates } => {
             let (name, token) = (real_name(name), new_token(token, ttl));
-            Command::Agent(agent::Command::AddToken { name, token, revoke_others: rotates })
+            Command::Agent(AgentCommand::AddToken { name, token, revoke_others: rotates })
         }
         Op::RenewToken(ref name, ref token, ttl) => {
             let (name, token) = (real_name(name), new_token(token, Some(ttl)));
-            Command::Agent(agent::Command::RenewToken { name, token })
+            Command::Agent(AgentCommand::RenewToken { name, token })
         }
         Op::Revoke(ref name, ref token) => {
             let (name, token) = (real_name(name), token.as_ref().map(Sha256::of));
-            Command::Agent(agent::Command::RevokeTokens { name, token })
+            Command::Agent(AgentCommand::RevokeTokens { name, token })
         }
         Op::Retire { ref name, ref heir } => {
-            Command::Agent(agent::Command::Retire { name: real_name(name), heir: real_name(heir) })
+            Command::Agent(AgentCommand::Retire { name: real_name(name), heir: real_name(heir) })
         }
         Op::Propose { ref commit, only_new, accepts, .. } => {
             let propose = Propose { only_new, accepts, ..Propose::of(real_commit(commit, *id)) };
-            Command::Proposal(proposal::Command::Propose(propose))
+            Command::Proposal(ProposalCommand::Propose(propose))
         }
-        Op::Accept { id, .. } => Command::Proposal(proposal::Command::Accept {
+        Op::Accept { id, .. } => Command::Proposal(ProposalCommand::Accept {
             id: Revision(id),
             commit: None,
             pages: Vec::new(),
         }),
-        Op::Reject(proposal) => Command::Proposal(proposal::Command::End {
+        Op::Reject(proposal) => Command::Proposal(ProposalCommand::End {
             id: Revision(proposal),
             is_stale: false,
             message: Some(Arc::new(message(*id))),
@@ -178,17 +174,16 @@ pub fn command(Call { id, op, .. }: &Call) -> Option<Command> {
         Op::Upload { name, ref after, ref turn } => {
             let digest = after.iter().fold(0, |digest, text| turn_of(text).digest(digest));
             let labels = [name, "chat", ""].map(String::from);
-            let append =
-                memhold_engine::piece::encode(labels, digest, vec![turn_of(turn)]).unwrap();
-            Command::Source(source::Command::Append(append))
+            let append = encode_chunk(labels, digest, vec![turn_of(turn)]).unwrap();
+            Command::Source(SourceCommand::Append(append))
         }
         Op::Share { id, ref reader, is_public } => {
             let readers = reader.iter().map(real_name).collect();
-            Command::Source(source::Command::Share { id: Revision(id), readers, is_public })
+            Command::Source(SourceCommand::Share { id: Revision(id), readers, is_public })
         }
-        Op::Purge(Purge::Page(path)) => Command::Purge(Target::Page(real_path(path))),
-        Op::Purge(Purge::Source(id)) => Command::Purge(Target::Source(Revision(id))),
-        Op::Purge(Purge::Proposal(id)) => Command::Purge(Target::Proposal(Revision(id))),
+        Op::Purge(Purge::Page(path)) => Command::Purge(PurgeTarget::Page(real_path(path))),
+        Op::Purge(Purge::Source(id)) => Command::Purge(PurgeTarget::Source(Revision(id))),
+        Op::Purge(Purge::Proposal(id)) => Command::Purge(PurgeTarget::Proposal(Revision(id))),
         Op::Undo(_) => return None,
     })
 }

@@ -1,9 +1,10 @@
 //! What the seeds must have got the core to accept. The matches have no catch-all, so a new command
 //! does not compile until it is listed here, and the seeds then fail until one of them makes it.
 
-use memhold_core::change::Kind;
-use memhold_core::purge::Target;
-use memhold_core::{Command, agent, lease, owner, pool, proposal, source};
+use memhold_core::rules::{
+    AgentCommand, Command, Kind, LeaseCommand, OwnerCommand, PoolCommand, ProposalCommand,
+    PurgeTarget, SourceCommand,
+};
 
 use crate::command::{command, real_change};
 use crate::op::{Call, Op};
@@ -23,31 +24,31 @@ macro_rules! variants {
 
 variants!(COMMANDS, command_name(Command) {
     Command::Commit(_) => "commit",
-    Command::Lease(lease::Command::Acquire { .. }) => "lease acquire",
-    Command::Lease(lease::Command::Renew { .. }) => "lease renew",
-    Command::Lease(lease::Command::Release { .. }) => "lease release",
-    Command::Lease(lease::Command::Break { .. }) => "lease break",
-    Command::Owner(owner::Command::Assign(_)) => "assign",
-    Command::Owner(owner::Command::Unassign { .. }) => "unassign",
-    Command::Agent(agent::Command::Add { .. }) => "agent add",
-    Command::Agent(agent::Command::AddToken { .. }) => "token add",
-    Command::Agent(agent::Command::RevokeTokens { .. }) => "token revoke",
-    Command::Agent(agent::Command::RenewToken { .. }) => "token renew",
-    Command::Agent(agent::Command::Retire { .. }) => "agent retire",
+    Command::Lease(LeaseCommand::Acquire { .. }) => "lease acquire",
+    Command::Lease(LeaseCommand::Renew { .. }) => "lease renew",
+    Command::Lease(LeaseCommand::Release { .. }) => "lease release",
+    Command::Lease(LeaseCommand::Break { .. }) => "lease break",
+    Command::Owner(OwnerCommand::Assign(_)) => "assign",
+    Command::Owner(OwnerCommand::Unassign { .. }) => "unassign",
+    Command::Agent(AgentCommand::Add { .. }) => "agent add",
+    Command::Agent(AgentCommand::AddToken { .. }) => "token add",
+    Command::Agent(AgentCommand::RevokeTokens { .. }) => "token revoke",
+    Command::Agent(AgentCommand::RenewToken { .. }) => "token renew",
+    Command::Agent(AgentCommand::Retire { .. }) => "agent retire",
     Command::Grant(_) => "grant",
     Command::Folder(_) => "folder set",
-    Command::Pool(pool::Command::Offer { .. }) => "pool offer",
-    Command::Pool(pool::Command::Claim { .. }) => "pool claim",
-    Command::Pool(pool::Command::Done { .. }) => "pool done",
-    Command::Pool(pool::Command::Withdraw { .. }) => "pool withdraw",
-    Command::Purge(Target::Page(_)) => "purge",
-    Command::Purge(Target::Source(_)) => "source purge",
-    Command::Purge(Target::Proposal(_)) => "proposal purge",
-    Command::Proposal(proposal::Command::Propose(_)) => "propose",
-    Command::Proposal(proposal::Command::Accept { .. }) => "proposal accept",
-    Command::Proposal(proposal::Command::End { .. }) => "proposal reject",
-    Command::Source(source::Command::Append(_)) => "source add",
-    Command::Source(source::Command::Share { .. }) => "source share",
+    Command::Pool(PoolCommand::Offer { .. }) => "pool offer",
+    Command::Pool(PoolCommand::Claim { .. }) => "pool claim",
+    Command::Pool(PoolCommand::Done { .. }) => "pool done",
+    Command::Pool(PoolCommand::Withdraw { .. }) => "pool withdraw",
+    Command::Purge(PurgeTarget::Page(_)) => "purge",
+    Command::Purge(PurgeTarget::Source(_)) => "source purge",
+    Command::Purge(PurgeTarget::Proposal(_)) => "proposal purge",
+    Command::Proposal(ProposalCommand::Propose(_)) => "propose",
+    Command::Proposal(ProposalCommand::Accept { .. }) => "proposal accept",
+    Command::Proposal(ProposalCommand::End { .. }) => "proposal reject",
+    Command::Source(SourceCommand::Append(_)) => "source add",
+    Command::Source(SourceCommand::Share { .. }) => "source share",
     // It is never accepted. Only it can bring this refusal.
     Command::Refuse(..) => "BAD_EVIDENCE",
 });

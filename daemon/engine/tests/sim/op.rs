@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-pub use memhold_core::owner::Beneath;
+pub use memhold_core::rules::Beneath;
 use memhold_model::{Level, Reason};
 
 pub type Name = String;

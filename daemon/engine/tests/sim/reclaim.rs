@@ -4,10 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use memhold_core::Timestamp;
-use memhold_core::record::{Event, EventId, Header, Record};
+use memhold_core::events::{Event, EventId, Header, Record, Timestamp};
 use memhold_model::Revision;
-use memhold_store::{Error, Log, Sealed, SegmentLog, Source};
+use memhold_store::{Error, FileSource, Log, LogSource, Sealed, SegmentLog};
 
 use crate::disk::{FakeDisk, Fault};
 
@@ -62,7 +61,7 @@ fn live(fault: Option<(u64, Fault)>, loses_power: bool) -> (u64, u64) {
             read => assert_eq!(read.unwrap(), text(revision), "{fault:?}"),
         }
     }
-    let survey = Source::Log { disk: &disk, checkpoint: acknowledged }.survey().unwrap();
+    let survey = FileSource::Log { disk: &disk, checkpoint: acknowledged }.survey().unwrap();
     assert!(survey.is_whole(), "{fault:?}: {survey:?}");
     (operations, full - log.bytes())
 }

@@ -4,12 +4,12 @@ use std::process::Command as Program;
 use std::sync::Arc;
 use std::time::Duration;
 
-use memhold_core::change::{Change, Commit, Kind};
-use memhold_core::proposal::{self, Propose};
-use memhold_core::table::Order;
-use memhold_core::{Command, Request, Timestamp};
-use memhold_engine::read::{Filter, Moment, Paging, View};
-use memhold_engine::{AdminToken, Clock, Config, Parts};
+use memhold_core::events::Timestamp;
+use memhold_core::rules::{Change, Command, Commit, Kind, ProposalCommand, Propose, Request};
+use memhold_core::tables::Order;
+use memhold_engine::proposal::{list_proposals, review_proposal};
+use memhold_engine::read::{Filter, Moment, Paging, View, list_events};
+use memhold_engine::{AdminToken, Clock, Config, LogPlace, Parts};
 use memhold_model::markdown::Section;
 use memhold_model::{Path, Revision, Sha256};
 use memhold_store::{Disk, FORMAT, SegmentLog};
@@ -62,10 +62,10 @@ fn open(disk: &FakeDisk) -> Result<Parts, memhold_engine::Error> {
     memhold_engine::open(Config {
         search_folder: concat!(env!("CARGO_TARGET_TMPDIR"), "/missing/search").into(),
         disk: Arc::new(disk.clone()),
-        postgres: None,
+        log: LogPlace::Files { segment_bytes: SegmentLog::SEGMENT_BYTES },
         clock: Arc::new(Stopped),
         new_log_id: [1; 16],
-        segment_bytes: SegmentLog::SEGMENT_BYTES,
+
         reserve_bytes: 64,
         quota_bytes: None,
         retention: None,
@@ -89,14 +89,14 @@ fn upgrade(disk: &FakeDisk) -> bool {
     let propose = Propose::of(Commit::new(vec![change], String::new()).unwrap());
     let request = Request {
         caller: parts.engine.authenticate(Sha256::of(TOKEN), None, None).unwrap(),
-        command: Command::Proposal(proposal::Command::Propose(propose)),
+        command: Command::Proposal(ProposalCommand::Propose(propose)),
         id: None,
         age: Duration::ZERO,
         wait: Duration::ZERO,
     };
     let answer = std::pin::pin!(parts.engine.submit(request, 0).unwrap());
     if parts.committer.step().is_ok() {
-        parts.indexer.step();
+        parts.checkpointer.step();
     }
     matches!(poll(answer), std::task::Poll::Ready(Ok(_)))
 }
@@ -104,15 +104,20 @@ fn upgrade(disk: &FakeDisk) -> bool {
 /// Every event up to a revision with its message, the text of every version, and every proposal.
 fn contents(view: &View, until: Revision) -> Vec<String> {
     let filter = Filter { until: Some(Moment::Revision(until)), ..Filter::default() };
-    let (events, _) = view.events(&filter, Order::Ascending, &Paging::default()).unwrap();
+    let (events, _) =
+        list_events(view, &filter, Order::Ascending, &Paging::default(), |_| 0).unwrap();
     let mut contents = Vec::new();
     for shown in events.items {
         let text = shown.entry.event.page().map(|event| view.shown_text(&event.page));
         contents.push(format!("{:?} {:?} {text:?}", shown.entry, shown.message));
     }
-    for summary in view.proposals(&Path::root(), true, &Paging::default()).unwrap().items {
+    for summary in
+        list_proposals(view, &Path::root(), true, &Paging::default(), |_| 0).unwrap().items
+    {
         if summary.proposal.id() <= until {
-            let (_, review) = view.review(summary.proposal.id(), "").unwrap();
+            let (_, review) =
+                review_proposal(view, summary.proposal.id(), &Default::default(), |_| 0, |_| 0)
+                    .unwrap();
             contents.push(format!("{} {:?} {}", summary.state, summary.reason, review.digest));
         }
     }
@@ -158,7 +163,8 @@ fn a_fault_at_every_step_of_the_upgrade_loses_nothing() {
         });
         let view = view(&starts.find_map(Result::ok).unwrap());
         assert!(contents(&view, until) == expected, "{fault:?} at step {step}");
-        let waiting = view.proposals(&Path::root(), false, &Paging::default()).unwrap().items;
+        let waiting =
+            list_proposals(&view, &Path::root(), false, &Paging::default(), |_| 0).unwrap().items;
         let is_there = waiting.iter().any(|summary| summary.headline == HEADLINE);
         assert!(is_there || !is_acknowledged, "{fault:?} at step {step}");
 

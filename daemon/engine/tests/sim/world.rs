@@ -17,8 +17,8 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use fastrand::Rng;
-use memhold_core::Timestamp;
-use memhold_core::access::Caller;
+use memhold_core::events::Timestamp;
+use memhold_core::rules::Caller;
 use memhold_engine::read::View;
 use memhold_engine::{Clock, Parts};
 use memhold_model::{Reason, Sha256};
@@ -245,9 +245,9 @@ impl World {
     }
 
     fn checkpoint(&mut self) -> Checked {
-        if self.parts().indexer.step() {
+        if self.parts().checkpointer.step() {
             self.note("checkpoint");
-            // The committer takes in the indexer's report.
+            // The committer takes in the checkpointer's report.
             if self.has_survived()? {
                 self.batch(None)?;
             }

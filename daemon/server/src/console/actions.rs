@@ -1,74 +1,30 @@
 //! The forms that change something. Each names the version that its visitor saw, so one that is sent
 //! late or twice does no harm.
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use axum::Form;
-use axum::extract::{FromRequest, FromRequestParts, Request};
 use axum::http::StatusCode;
-use axum::response::{IntoResponse, Redirect, Response};
-use memhold_core::change::{self, Change, Commit, Kind};
-use memhold_core::owner::{self, Assign, Beneath, Expected};
-use memhold_core::{Answer, Command, Result, lease, proposal};
+use axum::response::{IntoResponse, Response};
+use memhold_core::Result;
+use memhold_core::rules::{
+    Assign, Beneath, Change, Command, Commit, Expected, Kind, LeaseCommand, OwnerCommand,
+    ProposalCommand, Propose, commit_message,
+};
 use memhold_engine::proposal::Accept;
-use memhold_model::{Base, Fence, Path, Reason, Refusal, Sha256, UndoAction};
+use memhold_engine::read::get_assignment;
+use memhold_model::{Base, Fence, Path, Reason, Refusal, UndoAction};
 
-use super::frame::Fields;
-use super::sign_in::Visitor;
 use super::views::session;
-use super::{Console, html};
-
-/// A form from the visitor's own page.
-pub struct Posted {
-    visitor: Visitor,
-    fields: Fields,
-}
-
-impl FromRequest<Arc<Console>> for Posted {
-    type Rejection = Response;
-
-    async fn from_request(request: Request, console: &Arc<Console>) -> Result<Self, Response> {
-        let (mut parts, body) = request.into_parts();
-        let visitor = Visitor::from_request_parts(&mut parts, console).await?;
-        let form = Form::from_request(Request::from_parts(parts, body), console).await;
-        let fields = Fields(form.map_err(IntoResponse::into_response)?.0);
-        // By their hashes, so that the time taken says nothing.
-        if Sha256::of(fields.text("secret")) != Sha256::of(&visitor.visit.secret) {
-            let why = "The form is not from this sign-in. Load the page again.\n";
-            return Err((StatusCode::FORBIDDEN, why).into_response());
-        }
-        Ok(Self { visitor, fields })
-    }
-}
-
-impl Posted {
-    fn message(&self) -> String {
-        self.fields.text("message").trim().to_owned()
-    }
-
-    async fn submit(&self, command: Command) -> Answer {
-        let (caller, age, wait) =
-            (self.visitor.visit.caller.clone(), Duration::ZERO, Duration::ZERO);
-        self.visitor
-            .engine
-            .submit(memhold_core::Request { caller, command, id: None, age, wait }, 0)?
-            .await
-    }
-
-    /// Goes back to where the form was, which then says what became of it.
-    fn finish(&self, news: Result<String>) -> Response {
-        *self.visitor.visit.news.lock() = Some(news);
-        Redirect::to(html::local(self.fields.text("back"))).into_response()
-    }
-}
+use crate::console::render::html;
+use crate::console::visit::form::Posted;
+use crate::console::visit::sign_in::Visitor;
 
 pub async fn break_lease(form: Posted) -> Response {
     let done = async {
         let (path, fence) = (form.fields.page()?, Some(Fence(form.fields.required("fence")?.0)));
         let news = format!("The lease on {path} is broken.");
-        let message = change::message(form.message())?;
-        form.submit(Command::Lease(lease::Command::Break { path, fence, message })).await?;
+        let message = commit_message(form.message())?;
+        form.submit(Command::Lease(LeaseCommand::Break { path, fence, message })).await?;
         Ok(news)
     };
     form.finish(done.await)
@@ -82,7 +38,7 @@ pub async fn assign(form: Posted) -> Response {
         let news = format!("{path} now belongs to {agent}.");
         let expected = Expected::Owner(form.fields.agent("owner")?);
         let assign = Assign { path, agent, expected, beneath: Beneath::Keep };
-        form.submit(Command::Owner(owner::Command::Assign(vec![assign]))).await?;
+        form.submit(Command::Owner(OwnerCommand::Assign(vec![assign]))).await?;
         Ok(news)
     };
     form.finish(done.await)
@@ -98,7 +54,7 @@ pub async fn revert(form: Posted) -> Response {
             if view.page(&at, None).is_ok_and(|now| now.page.revision != base) {
                 return Err(Refusal::new(Reason::Conflict, format!("{at} has changed meanwhile")));
             }
-            let owner = view.assignment(&at)?.map(|row| row.owner);
+            let owner = get_assignment(view, &at)?.map(|row| row.owner);
             let owns = owner.as_ref() == Some(&visitor.visit.caller.actor.agent);
             Ok((owns, view.level(&at)? == memhold_model::Level::Manage))
         }))
@@ -112,8 +68,8 @@ pub async fn revert(form: Posted) -> Response {
         if owns {
             return form.submit(Command::Commit(commit)).await.map(|_| news);
         }
-        let propose = proposal::Propose { accepts: manages, ..proposal::Propose::of(commit) };
-        form.submit(Command::Proposal(proposal::Command::Propose(propose))).await?;
+        let propose = Propose { accepts: manages, ..Propose::of(commit) };
+        form.submit(Command::Proposal(ProposalCommand::Propose(propose))).await?;
         Ok(if manages { news } else { "The revert is proposed to the page's owner.".into() })
     };
     form.finish(done.await)
@@ -122,9 +78,9 @@ pub async fn revert(form: Posted) -> Response {
 pub async fn decide(form: Posted) -> Response {
     let done = async {
         let (id, Visitor { engine, visit, .. }) = (form.fields.required("id")?, &form.visitor);
-        let message = change::message(form.message())?;
+        let message = commit_message(form.message())?;
         if form.fields.text("decision") != "accept" {
-            let end = proposal::Command::End { id, is_stale: false, message };
+            let end = ProposalCommand::End { id, is_stale: false, message };
             return form
                 .submit(Command::Proposal(end))
                 .await

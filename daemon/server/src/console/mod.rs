@@ -2,17 +2,12 @@
 //! that go to the same committer. One small script keeps the live parts fresh.
 //!
 //! What it shows was written by agents, and may be hostile. Templates escape everything, markdown
-//! passes no HTML through (`markdown.rs`), and the policy in `guard.rs` would stop what did.
+//! passes no HTML through (`render/markdown.rs`), and the policy in `visit/guard.rs` would stop what did.
 
 mod actions;
-mod events;
-mod frame;
-mod guard;
-mod html;
-mod markdown;
-mod sign_in;
+mod render;
 mod views;
-mod visits;
+mod visit;
 
 use std::sync::Arc;
 
@@ -21,27 +16,14 @@ use axum::extract::DefaultBodyLimit;
 use axum::http::header::CONTENT_TYPE;
 use axum::middleware::from_fn_with_state;
 use axum::routing::{get, post};
-use memhold_engine::Engine;
 
-use self::visits::Visits;
-use crate::tls::Tls;
+pub use self::visit::Console;
+use self::visit::{frame, guard, sign_in};
 
 /// A form holds a path, a message and little else.
 const FORM_BYTES: usize = 32 << 10;
 
-pub struct Console {
-    engine: Engine,
-    visits: Visits,
-    /// The names by which it may be reached, beside `localhost` and those of its certificate.
-    hosts: Vec<String>,
-    tls: Option<Arc<Tls>>,
-}
-
 impl Console {
-    pub fn new(engine: Engine, hosts: Vec<String>, tls: Option<Arc<Tls>>) -> Arc<Self> {
-        Arc::new(Self { engine, visits: Visits::default(), hosts, tls })
-    }
-
     pub fn routes(self: Arc<Self>) -> Router {
         macro_rules! file {
             ($name:literal, $kind:literal) => {

@@ -2,32 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use memhold_core::agent::{self, NewToken};
-use memhold_core::{Command, Result, grant};
-use memhold_engine::read::AgentSeen;
+use memhold_core::Result;
+use memhold_core::rules::{AgentCommand, Command, GrantCommand, NewToken};
+use memhold_engine::read::{get_agent, list_agents};
 use memhold_model::{AgentName, Level, Path, Refusal, limits};
-use memhold_proto::v1::{self, agent_service_server::AgentService};
+use memhold_proto::v1;
+use memhold_proto::v1::agent_service_server::AgentService;
 use tonic::Request;
 
 use super::call::{Envelope, Reply, answer};
-use super::{Api, owner, wire};
-
-pub fn agent(agent: &AgentSeen) -> v1::Agent {
-    let grants = agent
-        .grants
-        .iter()
-        .map(|(folder, level)| v1::Grant { folder: folder.to_string(), level: level.to_wire() });
-    v1::Agent {
-        name: agent.name.to_string(),
-        added_by: wire::text(agent.added_by.as_ref()),
-        add_time: wire::time(agent.added),
-        grants: grants.collect(),
-        tokens: agent.tokens as u32,
-        expire_time: agent.expires.and_then(wire::time),
-        last_seen_time: agent.last_seen.and_then(wire::time),
-        retired_to: wire::text(agent.retired_to.as_ref()),
-    }
-}
+use super::{Api, owner};
+use crate::wire::{self, ToWire};
 
 /// Each folder's new level, or `None` for those to `remove`.
 fn read_grants(grants: &[v1::Grant], remove: &[String]) -> Result<BTreeMap<Path, Option<Level>>> {
@@ -59,7 +44,7 @@ impl AgentService for Api {
         answer(request, async |caller, mut request| {
             let envelope = Envelope::new(request.request_id.take(), "AddAgent", &request)?;
             let grants = read_grants(&request.grants, &[])?.into_iter();
-            let command = agent::Command::Add {
+            let command = AgentCommand::Add {
                 name: AgentName::parse(&request.name)?,
                 token: read_token(&request.token_sha256, request.token_ttl)?,
                 grants: grants.filter_map(|(folder, level)| Some((folder, level?))).collect(),
@@ -78,7 +63,7 @@ impl AgentService for Api {
     ) -> Reply<v1::GetAgentResponse> {
         self.read(request, |view, query| {
             Ok(v1::GetAgentResponse {
-                agent: Some(agent(&view.agent(&AgentName::parse(&query.name)?)?)),
+                agent: Some(get_agent(view, &AgentName::parse(&query.name)?)?.to_wire()),
             })
         })
         .await
@@ -92,7 +77,7 @@ impl AgentService for Api {
             let envelope = Envelope::new(request.request_id.take(), "RetireAgent", &request)?;
             let (name, heir) = (AgentName::parse(&request.name)?, AgentName::parse(&request.to)?);
             let record = self
-                .run(caller, envelope, Command::Agent(agent::Command::Retire { name, heir }))
+                .run(caller, envelope, Command::Agent(AgentCommand::Retire { name, heir }))
                 .await?;
             Ok(v1::RetireAgentResponse { revision: record.header.revision.0 })
         })
@@ -109,7 +94,7 @@ impl AgentService for Api {
                 AgentName::parse(&request.name)?,
                 read_token(&request.token_sha256, request.token_ttl)?,
             );
-            self.run(caller, envelope, Command::Agent(agent::Command::RenewToken { name, token }))
+            self.run(caller, envelope, Command::Agent(AgentCommand::RenewToken { name, token }))
                 .await?;
             Ok(v1::RenewTokenResponse {})
         })
@@ -121,10 +106,11 @@ impl AgentService for Api {
         request: Request<v1::ListAgentsRequest>,
     ) -> Reply<v1::ListAgentsResponse> {
         self.read(request, |view, query| {
-            let part = view.agents(query.all, &wire::paging(query.limit, query.cursor))?;
+            let part =
+                list_agents(view, query.all, &wire::paging(query.limit, query.cursor), wire::size)?;
             Ok(v1::ListAgentsResponse {
-                agents: part.items.iter().map(agent).collect(),
-                next_cursor: part.next_cursor,
+                agents: wire::all(&part.items),
+                next_cursor: part.next_cursor.to_string(),
             })
         })
         .await
@@ -143,7 +129,7 @@ impl AgentService for Api {
             let (name, beneath) =
                 (AgentName::parse(&request.name)?, owner::read_beneath(request.beneath)?);
             let record = self
-                .run(caller, envelope, Command::Grant(grant::Command { name, grants, beneath }))
+                .run(caller, envelope, Command::Grant(GrantCommand { name, grants, beneath }))
                 .await?;
             Ok(v1::SetGrantsResponse { revision: record.header.revision.0 })
         })
@@ -156,7 +142,7 @@ impl AgentService for Api {
     ) -> Reply<v1::AddTokenResponse> {
         answer(request, async |caller, mut request| {
             let envelope = Envelope::new(request.request_id.take(), "AddToken", &request)?;
-            let command = agent::Command::AddToken {
+            let command = AgentCommand::AddToken {
                 name: AgentName::parse(&request.name)?,
                 token: read_token(&request.token_sha256, request.token_ttl)?,
                 revoke_others: request.revoke_others,
@@ -175,7 +161,7 @@ impl AgentService for Api {
             let envelope = Envelope::new(request.request_id.take(), "RevokeTokens", &request)?;
             let token = request.token_sha256.map(|digits| digits.parse()).transpose()?;
             let command =
-                agent::Command::RevokeTokens { name: AgentName::parse(&request.name)?, token };
+                AgentCommand::RevokeTokens { name: AgentName::parse(&request.name)?, token };
             let record = self.run(caller, envelope, Command::Agent(command)).await?;
             Ok(v1::RevokeTokensResponse { revision: record.header.revision.0 })
         })

@@ -1,14 +1,15 @@
 //! `AuditService`.
 
 use memhold_core::Result;
-use memhold_engine::Follow;
-use memhold_engine::read::{Filter, Moment};
+use memhold_engine::read::{Filter, Moment, list_events};
 use memhold_model::{AgentName, EventKind, Path, Revision, Session};
-use memhold_proto::v1::{self, audit_service_server::AuditService, moment};
+use memhold_proto::v1::audit_service_server::AuditService;
+use memhold_proto::v1::{self, moment};
 use tonic::Request;
 
 use super::call::{Replies, Reply, answer, replies};
-use super::{Api, event, page, wire};
+use super::{Api, page};
+use crate::wire;
 
 pub fn read_filter(filter: Option<v1::EventFilter>) -> Result<Filter> {
     let mut filter = filter.unwrap_or_default();
@@ -48,10 +49,10 @@ impl AuditService for Api {
             let (filter, paging) =
                 (read_filter(query.filter)?, wire::paging(query.limit, query.cursor));
             let (part, revision) =
-                view.events(&filter, page::order(query.newest_first), &paging)?;
+                list_events(view, &filter, page::order(query.newest_first), &paging, wire::size)?;
             Ok(v1::ListEventsResponse {
-                events: event::all(&part.items),
-                next_cursor: part.next_cursor,
+                events: wire::all(&part.items),
+                next_cursor: part.next_cursor.to_string(),
                 revision: revision.0,
             })
         })
@@ -66,10 +67,16 @@ impl AuditService for Api {
     ) -> Reply<Self::FollowEventsStream> {
         answer(request, async |caller, query| {
             let follow =
-                Follow::new(&self.engine, caller, read_filter(query.filter)?, &query.cursor)?;
+                self.engine.follow(caller, read_filter(query.filter)?, &query.cursor.into())?;
             Ok(replies(follow, async |mut follow| {
-                let (events, cursor) = follow.next().await?;
-                Ok((v1::FollowEventsResponse { events: event::all(&events), cursor }, follow))
+                let (events, cursor) = follow.next(wire::size).await?;
+                Ok((
+                    v1::FollowEventsResponse {
+                        events: wire::all(&events),
+                        cursor: cursor.to_string(),
+                    },
+                    follow,
+                ))
             }))
         })
         .await

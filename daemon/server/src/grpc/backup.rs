@@ -2,11 +2,13 @@
 
 use futures_util::{TryStreamExt, stream};
 use memhold_engine::Backup;
-use memhold_proto::v1::{self, backup_service_server::BackupService};
+use memhold_proto::v1;
+use memhold_proto::v1::backup_service_server::BackupService;
 use tonic::Request;
 
+use super::Api;
 use super::call::{Replies, Reply, answer};
-use super::{Api, refusal};
+use crate::wire::refusal;
 
 #[tonic::async_trait]
 impl BackupService for Api {

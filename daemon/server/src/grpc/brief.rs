@@ -1,14 +1,17 @@
 //! `BriefService`.
 
-use memhold_core::change::Commit;
-use memhold_core::{Command, Result, promotion};
-use memhold_engine::read::Budget;
+use memhold_core::Result;
+use memhold_core::rules::{Command, Commit, PromotionChange, promoted_line};
+use memhold_engine::brief::{BriefBudget, list_promotions, make_brief};
+use memhold_engine::read::list_usage;
 use memhold_model::{Base, Path, Revision, limits};
-use memhold_proto::v1::{self, brief_service_server::BriefService};
+use memhold_proto::v1;
+use memhold_proto::v1::brief_service_server::BriefService;
 use tonic::Request;
 
+use super::Api;
 use super::call::{Envelope, Reply, answer, logged};
-use super::{Api, page, wire};
+use crate::wire;
 
 fn command(
     path: &str,
@@ -17,9 +20,9 @@ fn command(
     owner_only: bool,
     message: String,
 ) -> Result<Command> {
-    let change = promotion::Change {
+    let change = PromotionChange {
         path: Path::parse_page(path)?,
-        line: line.map(promotion::line).transpose()?,
+        line: line.map(promoted_line).transpose()?,
         base: base.map(|base| Base::Revision(Revision(base))),
         vouched: None,
         owner_only,
@@ -34,11 +37,11 @@ impl BriefService for Api {
         request: Request<v1::GetBriefRequest>,
     ) -> Reply<v1::GetBriefResponse> {
         self.read(request, |view, query| {
-            let budget = Budget {
+            let budget = BriefBudget {
                 lines: query.max_lines.map_or(limits::BRIEF_LINES_DEFAULT, |lines| lines as usize),
                 bytes: query.max_bytes.map_or(limits::BRIEF_BYTES_DEFAULT, |bytes| bytes as usize),
             };
-            let brief = view.brief(&Path::parse_folder(&query.folder)?, budget)?;
+            let brief = make_brief(view, &Path::parse_folder(&query.folder)?, budget)?;
             let [left_out_promotions, left_out_pages, left_out_folders] =
                 brief.left_out.map(|count| count as u32);
             Ok(v1::GetBriefResponse {
@@ -88,14 +91,17 @@ impl BriefService for Api {
         self.read(request, |view, query| {
             let folder = Path::parse_folder(&query.folder)?;
             let (part, known_from, now) =
-                view.usage(&folder, &wire::paging(query.limit, query.cursor))?;
+                list_usage(view, &folder, &wire::paging(query.limit, query.cursor))?;
             let pages = part.items.into_iter().map(|usage| v1::Usage {
                 path: usage.page.page.path.to_string(),
                 unchanged_for: wire::duration(now.since(usage.changed)),
                 sessions: usage.sessions as u32,
                 unread_for: wire::duration(now.since(usage.last_read.unwrap_or(known_from))),
             });
-            Ok(v1::ListUsageResponse { pages: pages.collect(), next_cursor: part.next_cursor })
+            Ok(v1::ListUsageResponse {
+                pages: pages.collect(),
+                next_cursor: part.next_cursor.to_string(),
+            })
         })
         .await
     }
@@ -106,19 +112,15 @@ impl BriefService for Api {
     ) -> Reply<v1::ListPromotionsResponse> {
         self.read(request, |view, query| {
             let folder = Path::parse_folder(&query.folder)?;
-            let part = view.promotions(&folder, &wire::paging(query.limit, query.cursor))?;
-            let promotions = part.items.into_iter().map(|line| v1::Promotion {
-                page: Some(page::described(line.page)),
-                line: String::clone(&line.line),
-                promoted_revision: line.vouched.revision.0,
-                needs_review: line.needs_review,
-                owner_only: line.owner_only,
-                agent: wire::text(line.promoted.actor.map(|actor| actor.agent)),
-                time: wire::time(line.promoted.time),
-            });
+            let part = list_promotions(
+                view,
+                &folder,
+                &wire::paging(query.limit, query.cursor),
+                wire::size,
+            )?;
             Ok(v1::ListPromotionsResponse {
-                promotions: promotions.collect(),
-                next_cursor: part.next_cursor,
+                promotions: wire::all(&part.items),
+                next_cursor: part.next_cursor.to_string(),
             })
         })
         .await

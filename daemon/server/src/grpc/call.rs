@@ -4,9 +4,10 @@ use std::pin::Pin;
 use std::time::Duration;
 
 use futures_util::{Stream, stream};
-use memhold_core::access::Caller;
-use memhold_core::request::RequestId;
-use memhold_core::{Answer, Command, Result};
+use memhold_core::Result;
+use memhold_core::events::RequestId;
+use memhold_core::rules::{Caller, Command};
+use memhold_core::schedule::Answer;
 use memhold_engine::read::View;
 use memhold_engine::{Engine, Pending, Snapshot};
 use memhold_model::{AgentName, Reason, Refusal, Session, Sha256, limits, secret};
@@ -17,7 +18,8 @@ use tonic::metadata::MetadataMap;
 use tonic::service::Interceptor;
 use tonic::{Request, Response, Status};
 
-use super::{Api, refusal, wire};
+use super::Api;
+use crate::wire::{self, refusal};
 
 pub type Reply<T> = std::result::Result<Response<T>, Status>;
 pub type Replies<T> = Pin<Box<dyn Stream<Item = std::result::Result<T, Status>> + Send>>;
@@ -133,7 +135,7 @@ impl Envelope {
 impl Api {
     pub fn submit(&self, caller: Caller, envelope: Envelope, command: Command) -> Result<Pending> {
         let Envelope { id, age, wait, bytes } = envelope;
-        self.engine.submit(memhold_core::Request { caller, command, id, age, wait }, bytes)
+        self.engine.submit(memhold_core::rules::Request { caller, command, id, age, wait }, bytes)
     }
 
     pub async fn run(&self, caller: Caller, envelope: Envelope, command: Command) -> Answer {

@@ -4,22 +4,22 @@ use std::mem::take;
 
 use futures_util::stream::{self, FuturesUnordered};
 use futures_util::{FutureExt, StreamExt};
-use memhold_core::access::Caller;
-use memhold_core::change::{Change, Commit, Hashed, Kind};
-use memhold_core::page::How;
-use memhold_core::proposal::Support;
-use memhold_core::record::{Event, Record};
-use memhold_core::{Answer, Command, Result};
-use memhold_engine::Pending;
-use memhold_engine::read::{Edits, Quote};
+use memhold_core::Result;
+use memhold_core::events::{Event, How, Record};
+use memhold_core::rules::{Caller, Change, Command, Commit, Hashed, Kind, Support};
+use memhold_core::schedule::Answer;
+use memhold_engine::source::Quote;
+use memhold_engine::{Edits, Pending};
 use memhold_model::markdown::Section;
 use memhold_model::{Base, Fence, Path, Reason, Refusal, Revision, limits};
-use memhold_proto::v1::{self, change, commit_stream_response::Outcome};
+use memhold_proto::v1::commit_stream_response::Outcome;
+use memhold_proto::v1::{self, change};
 use prost::Message;
 use tonic::Streaming;
 
+use super::Api;
 use super::call::{Envelope, Replies, logged};
-use super::{Api, refusal, wire};
+use crate::wire::{self, refusal};
 
 impl Api {
     pub async fn submit_commit(
@@ -97,7 +97,7 @@ impl Api {
         requests: Streaming<v1::CommitStreamRequest>,
     ) -> Replies<v1::CommitStreamResponse> {
         let engine = self.engine.clone();
-        let stopped = Box::pin(async move { engine.deposed().await }.fuse());
+        let stopped = Box::pin(async move { engine.membership().deposed().await }.fuse());
         let start = (self.clone(), caller, Some(requests), FuturesUnordered::new(), stopped);
         Box::pin(stream::unfold(start, async |mut state| {
             let (api, caller, requests, answers, stopped) = &mut state;

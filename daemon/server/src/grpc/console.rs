@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use memhold_proto::v1::{self, console_service_server::ConsoleService};
+use memhold_proto::v1;
+use memhold_proto::v1::console_service_server::ConsoleService;
 use tonic::Request;
 
 use super::call::{Reply, answer};

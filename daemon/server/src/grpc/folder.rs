@@ -1,19 +1,16 @@
 //! `FolderService`.
 
-use memhold_core::Command;
-use memhold_core::folder::{self, Settings};
+use memhold_core::events::Settings;
+use memhold_core::rules::{Command, FolderCommand};
+use memhold_engine::read::get_folder;
 use memhold_model::Path;
-use memhold_proto::v1::{self, folder_service_server::FolderService};
+use memhold_proto::v1;
+use memhold_proto::v1::folder_service_server::FolderService;
 use tonic::Request;
 
+use super::Api;
 use super::call::{Envelope, Reply, answer};
-use super::{Api, wire};
-
-pub fn settings(
-    Settings { require_leases, max_page_bytes, allow_secrets }: Settings,
-) -> v1::FolderSettings {
-    v1::FolderSettings { require_leases, max_page_bytes, allow_secrets }
-}
+use crate::wire::{self, ToWire};
 
 #[tonic::async_trait]
 impl FolderService for Api {
@@ -25,7 +22,7 @@ impl FolderService for Api {
             let envelope = Envelope::new(request.request_id.take(), "SetFolder", &request)?;
             let v1::FolderSettings { require_leases, max_page_bytes, allow_secrets } =
                 request.settings.unwrap_or_default();
-            let command = folder::Command {
+            let command = FolderCommand {
                 folder: Path::parse_folder(&request.folder)?,
                 settings: Settings { require_leases, max_page_bytes, allow_secrets },
                 reset: request.reset,
@@ -42,12 +39,12 @@ impl FolderService for Api {
     ) -> Reply<v1::GetFolderResponse> {
         self.read(request, |view, query| {
             let folder = Path::parse_folder(&query.folder)?;
-            let seen = view.folder(&folder)?;
+            let seen = get_folder(view, &folder)?;
             Ok(v1::GetFolderResponse {
                 folder: folder.to_string(),
                 owner: wire::text(seen.owner),
-                own: Some(settings(seen.own)),
-                effective: Some(settings(seen.effective)),
+                own: Some(seen.own.to_wire()),
+                effective: Some(seen.effective.to_wire()),
             })
         })
         .await

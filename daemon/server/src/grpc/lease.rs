@@ -1,14 +1,17 @@
 //! `LeaseService`.
 
-use memhold_core::lease::{self, Lease, Terms};
-use memhold_core::record::Record;
-use memhold_core::{Command, Result, change};
+use memhold_core::Result;
+use memhold_core::events::{Lease, Record, Terms};
+use memhold_core::rules::{Command, LeaseCommand, commit_message};
+use memhold_engine::read::list_leases;
 use memhold_model::{Fence, Path};
-use memhold_proto::v1::{self, lease_service_server::LeaseService};
+use memhold_proto::v1;
+use memhold_proto::v1::lease_service_server::LeaseService;
 use tonic::Request;
 
+use super::Api;
 use super::call::{Envelope, Reply, answer};
-use super::{Api, wire};
+use crate::wire;
 
 pub fn read_terms(
     ttl: Option<prost_types::Duration>,
@@ -53,7 +56,7 @@ impl LeaseService for Api {
             let (path, terms) =
                 (Path::parse_page(&request.path)?, read_terms(request.ttl, request.max_hold)?);
             let record = self
-                .run(caller, envelope, Command::Lease(lease::Command::Acquire { path, terms }))
+                .run(caller, envelope, Command::Lease(LeaseCommand::Acquire { path, terms }))
                 .await?;
             Ok(v1::AcquireLeaseResponse { lease: self.lease_in(&record) })
         })
@@ -80,10 +83,10 @@ impl LeaseService for Api {
     ) -> Reply<v1::ReleaseLeaseResponse> {
         answer(request, async |caller, mut request| {
             let envelope = Envelope::new(request.request_id.take(), "ReleaseLease", &request)?;
-            let command = lease::Command::Release {
+            let command = LeaseCommand::Release {
                 path: Path::parse_page(&request.path)?,
                 fence: Fence(request.fence),
-                message: change::message(request.message)?,
+                message: commit_message(request.message)?,
             };
             let record = self.run(caller, envelope, Command::Lease(command)).await?;
             Ok(v1::ReleaseLeaseResponse {
@@ -100,10 +103,10 @@ impl LeaseService for Api {
     ) -> Reply<v1::BreakLeaseResponse> {
         answer(request, async |caller, mut request| {
             let envelope = Envelope::new(request.request_id.take(), "BreakLease", &request)?;
-            let command = lease::Command::Break {
+            let command = LeaseCommand::Break {
                 path: Path::parse_page(&request.path)?,
                 fence: request.fence.map(Fence),
-                message: change::message(request.message)?,
+                message: commit_message(request.message)?,
             };
             let record = self.run(caller, envelope, Command::Lease(command)).await?;
             Ok(v1::BreakLeaseResponse {
@@ -120,13 +123,14 @@ impl LeaseService for Api {
     ) -> Reply<v1::ListLeasesResponse> {
         let api = self.clone();
         self.read(request, move |view, query| {
-            let part = view.leases(
+            let part = list_leases(
+                view,
                 &Path::parse_folder(&query.folder)?,
                 &wire::paging(query.limit, query.cursor),
             )?;
             let leases =
                 part.items.iter().map(|(lease, waiters)| api.lease(lease, *waiters)).collect();
-            Ok(v1::ListLeasesResponse { leases, next_cursor: part.next_cursor })
+            Ok(v1::ListLeasesResponse { leases, next_cursor: part.next_cursor.to_string() })
         })
         .await
     }

@@ -1,12 +1,14 @@
 //! `LinkService`.
 
-use memhold_engine::read::{Direction, Resolved};
+use memhold_engine::read::{Direction, list_links, list_orphans};
 use memhold_model::Path;
-use memhold_proto::v1::{self, link_service_server::LinkService};
+use memhold_proto::v1;
+use memhold_proto::v1::link_service_server::LinkService;
 use tonic::Request;
 
+use super::Api;
 use super::call::Reply;
-use super::{Api, page, wire};
+use crate::wire;
 
 #[tonic::async_trait]
 impl LinkService for Api {
@@ -23,15 +25,11 @@ impl LinkService for Api {
                 };
             let (path, paging) =
                 (wire::scope(&query.path)?, wire::paging(query.limit, query.cursor));
-            let part = view.links(index, &path, direction, query.dead, &paging)?;
-            let links = part.items.into_iter().map(|Resolved { from, link, to }| v1::Link {
-                from: from.to_string(),
-                line: link.line,
-                target: link.target,
-                to: wire::text(to),
-                wiki: link.is_wiki,
-            });
-            Ok(v1::ListLinksResponse { links: links.collect(), next_cursor: part.next_cursor })
+            let part = list_links(view, index, &path, direction, query.dead, &paging, wire::size)?;
+            Ok(v1::ListLinksResponse {
+                links: wire::all(&part.items),
+                next_cursor: part.next_cursor.to_string(),
+            })
         })
         .await
     }
@@ -42,9 +40,15 @@ impl LinkService for Api {
     ) -> Reply<v1::ListOrphansResponse> {
         self.read_indexed(request, |view, index, query| {
             let folder = Path::parse_folder(&query.folder)?;
-            let part = view.orphans(index, &folder, &wire::paging(query.limit, query.cursor))?;
-            let pages = part.items.into_iter().map(page::described).collect();
-            Ok(v1::ListOrphansResponse { pages, next_cursor: part.next_cursor })
+            let part = list_orphans(
+                view,
+                index,
+                &folder,
+                &wire::paging(query.limit, query.cursor),
+                wire::size,
+            )?;
+            let pages = wire::all(&part.items);
+            Ok(v1::ListOrphansResponse { pages, next_cursor: part.next_cursor.to_string() })
         })
         .await
     }

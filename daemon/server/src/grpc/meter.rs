@@ -7,14 +7,15 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use http_body_util::BodyExt;
-use memhold_core::access::Caller;
+use memhold_core::Result;
+use memhold_core::rules::Caller;
 use memhold_engine::{Budget, Engine, Share};
 use memhold_model::{AgentName, Refusal, limits};
 use tonic::body::Body;
 use tonic::codegen::{Bytes, Service, http};
 use tonic::server::NamedService;
 
-use super::refusal;
+use crate::wire::refusal;
 
 /// Smaller messages are covered by the limit on calls.
 const SMALL_MESSAGE_BYTES: usize = 16 << 10;

@@ -7,7 +7,7 @@ mod brief;
 mod call;
 mod commit;
 mod console;
-mod event;
+
 mod folder;
 mod lease;
 mod link;
@@ -16,18 +16,19 @@ mod owner;
 mod page;
 mod pool;
 mod proposal;
-pub mod refusal;
+
 mod repair;
 mod search;
 mod source;
 mod status;
 mod table;
 mod watch;
-mod wire;
 
 use std::sync::Arc;
 
-use axum::http::{HeaderMap, header::CONTENT_TYPE};
+use axum::http::HeaderMap;
+use axum::http::header::CONTENT_TYPE;
+use memhold_core::Result;
 use memhold_engine::Engine;
 use memhold_proto::v1;
 use tonic::service::Routes;
@@ -35,7 +36,6 @@ use tonic::service::interceptor::InterceptedService;
 use tonic_health::pb::health_server::{Health, HealthServer};
 
 use self::meter::{Budgets, Metered};
-use crate::Error;
 use crate::console::Console;
 
 /// Implements every service.
@@ -52,8 +52,7 @@ pub fn routes(
     engine: &Engine,
     health: HealthServer<impl Health>,
     console: Arc<Console>,
-) -> Result<Routes, Error> {
-    let failed = |error: &dyn std::fmt::Display| Error::Serve(error.to_string());
+) -> Result<Routes, tonic_reflection::server::Error> {
     let reflection = || {
         tonic_reflection::server::Builder::configure()
             .register_encoded_file_descriptor_set(memhold_proto::DESCRIPTORS)
@@ -72,14 +71,8 @@ pub fn routes(
     }
 
     Ok(Routes::new(Metered(health, anyone.clone()))
-        .add_service(Metered(
-            reflection().build_v1().map_err(|error| failed(&error))?,
-            anyone.clone(),
-        ))
-        .add_service(Metered(
-            reflection().build_v1alpha().map_err(|error| failed(&error))?,
-            anyone.clone(),
-        ))
+        .add_service(Metered(reflection().build_v1()?, anyone.clone()))
+        .add_service(Metered(reflection().build_v1alpha()?, anyone.clone()))
         .add_service(gated!(v1::agent_service_server::AgentServiceServer::new(api.clone())))
         .add_service(gated!(v1::audit_service_server::AuditServiceServer::new(api.clone())))
         .add_service(gated!(v1::backup_service_server::BackupServiceServer::new(api.clone())))

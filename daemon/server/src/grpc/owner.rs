@@ -1,14 +1,18 @@
 //! `OwnerService`.
 
-use memhold_core::owner::{self, Assignment, Beneath, Expected};
-use memhold_core::record::{Event, Handover, Record};
-use memhold_core::{Command, Result};
+use memhold_core::Result;
+use memhold_core::events::{Event, Handover, Record};
+use memhold_core::rules::{Assign, Beneath, Command, Expected, OwnerCommand};
+use memhold_core::state::Assignment;
+use memhold_engine::read::{get_assignment, list_owners};
 use memhold_model::{AgentName, Path};
-use memhold_proto::v1::{self, owner_service_server::OwnerService};
+use memhold_proto::v1;
+use memhold_proto::v1::owner_service_server::OwnerService;
 use tonic::Request;
 
+use super::Api;
 use super::call::{Envelope, Reply, answer};
-use super::{Api, wire};
+use crate::wire;
 
 pub fn read_beneath(number: i32) -> Result<Beneath> {
     match v1::Beneath::try_from(number).map_err(|_| wire::unknown("beneath"))? {
@@ -26,8 +30,8 @@ fn read_expected(owner: Option<&str>) -> Result<Expected> {
     })
 }
 
-fn read_handover(handover: &v1::Handover) -> Result<owner::Assign> {
-    Ok(owner::Assign {
+fn read_handover(handover: &v1::Handover) -> Result<Assign> {
+    Ok(Assign {
         path: Path::parse(&handover.path)?,
         agent: AgentName::parse(&handover.owner)?,
         expected: read_expected(handover.expected_owner.as_deref())?,
@@ -53,8 +57,7 @@ impl OwnerService for Api {
     async fn assign(&self, request: Request<v1::AssignRequest>) -> Reply<v1::AssignResponse> {
         answer(request, async |caller, mut request| {
             let envelope = Envelope::new(request.request_id.take(), "Assign", &request)?;
-            let command =
-                owner::Command::Assign(wire::read_bulk(&request.handovers, read_handover)?);
+            let command = OwnerCommand::Assign(wire::read_bulk(&request.handovers, read_handover)?);
             let record = self.run(caller, envelope, Command::Owner(command)).await?;
             let assignments = record.events.iter().filter_map(|event| match event {
                 Event::Assigned(handover) => Some(outcome(&record, handover)),
@@ -71,7 +74,7 @@ impl OwnerService for Api {
             let (path, expected) =
                 (Path::parse(&request.path)?, read_expected(request.expected_owner.as_deref())?);
             let record = self
-                .run(caller, envelope, Command::Owner(owner::Command::Unassign { path, expected }))
+                .run(caller, envelope, Command::Owner(OwnerCommand::Unassign { path, expected }))
                 .await?;
             let Some(Event::Unassigned(handover)) = record.events.first() else {
                 return Ok(Default::default());
@@ -87,7 +90,9 @@ impl OwnerService for Api {
     ) -> Reply<v1::GetOwnerResponse> {
         self.read(request, |view, query| {
             Ok(v1::GetOwnerResponse {
-                assignment: view.assignment(&Path::parse(&query.path)?)?.as_ref().map(assignment),
+                assignment: get_assignment(view, &Path::parse(&query.path)?)?
+                    .as_ref()
+                    .map(assignment),
             })
         })
         .await
@@ -98,12 +103,13 @@ impl OwnerService for Api {
         request: Request<v1::ListOwnersRequest>,
     ) -> Reply<v1::ListOwnersResponse> {
         self.read(request, |view, query| {
-            let part = view.owners(
+            let part = list_owners(
+                view,
                 &Path::parse_folder(&query.folder)?,
                 &wire::paging(query.limit, query.cursor),
             )?;
             let assignments = part.items.iter().map(assignment).collect();
-            Ok(v1::ListOwnersResponse { assignments, next_cursor: part.next_cursor })
+            Ok(v1::ListOwnersResponse { assignments, next_cursor: part.next_cursor.to_string() })
         })
         .await
     }

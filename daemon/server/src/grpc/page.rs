@@ -1,41 +1,15 @@
 //! `PageService`.
 
-use memhold_core::table::Order;
-use memhold_engine::read::{Described, Owned};
+use memhold_core::tables::Order;
+use memhold_engine::read::{blame_page, described_pages};
 use memhold_model::{Path, Revision};
-use memhold_proto::v1::{self, page_service_server::PageService};
+use memhold_proto::v1;
+use memhold_proto::v1::page_service_server::PageService;
 use tonic::{Request, Streaming};
 
 use super::call::{Replies, Reply, answer};
-use super::{Api, commit, event, wire};
-
-pub fn page(Owned { page, owner }: &Owned) -> v1::Page {
-    v1::Page {
-        path: page.path.to_string(),
-        id: page.id.to_string(),
-        revision: page.revision.0,
-        sha256: page.content.sha256.to_string(),
-        size: page.content.size,
-        owner: wire::text(owner.as_ref()),
-        about: None,
-    }
-}
-
-pub fn described(Described { page: owned, about, is_outdated }: Described) -> v1::Page {
-    let about = v1::About {
-        name: about.name.unwrap_or_default(),
-        description: about.description.unwrap_or_default(),
-        r#type: about.kind.unwrap_or_default(),
-        tags: about.tags,
-        aliases: about.aliases,
-        verified: about.verified.unwrap_or_default(),
-        superseded_by: about.superseded_by.unwrap_or_default(),
-        expires: about.expires.unwrap_or_default(),
-        outdated: is_outdated,
-        warning: about.warning.unwrap_or_default(),
-    };
-    v1::Page { about: Some(about), ..page(&owned) }
-}
+use super::{Api, commit};
+use crate::wire::{self, ToWire};
 
 pub fn order(newest_first: bool) -> Order {
     if newest_first { Order::Descending } else { Order::Ascending }
@@ -48,7 +22,10 @@ impl PageService for Api {
             let view = self.engine.view(&caller)?;
             let found = view.page(&Path::parse_page(&query.path)?, query.at.map(Revision))?;
             let content = view.content(&found.page).await?;
-            Ok(v1::GetPageResponse { page: Some(page(&found)), content: String::clone(&content) })
+            Ok(v1::GetPageResponse {
+                page: Some(found.to_wire()),
+                content: String::clone(&content),
+            })
         })
         .await
     }
@@ -62,12 +39,16 @@ impl PageService for Api {
             let paging = wire::paging(query.limit, query.cursor);
             let (pages, next_cursor, revision) = if query.bare {
                 let (part, revision) = view.pages(&folder, &paging)?;
-                (part.items.iter().map(page).collect(), part.next_cursor, revision)
+                (wire::all(&part.items), part.next_cursor, revision)
             } else {
-                let (part, revision) = view.described_pages(&folder, &paging)?;
-                (part.items.into_iter().map(described).collect(), part.next_cursor, revision)
+                let (part, revision) = described_pages(view, &folder, &paging, wire::size)?;
+                (wire::all(&part.items), part.next_cursor, revision)
             };
-            Ok(v1::ListPagesResponse { pages, revision: revision.0, next_cursor })
+            Ok(v1::ListPagesResponse {
+                pages,
+                revision: revision.0,
+                next_cursor: next_cursor.to_string(),
+            })
         })
         .await
     }
@@ -95,11 +76,16 @@ impl PageService for Api {
         self.read(request, |view, query| {
             let (path, paging) =
                 (Path::parse_page(&query.path)?, wire::paging(query.limit, query.cursor));
-            let part =
-                view.history(&path, order(query.newest_first), query.until.map(Revision), &paging)?;
+            let part = view.history(
+                &path,
+                order(query.newest_first),
+                query.until.map(Revision),
+                &paging,
+                wire::size,
+            )?;
             Ok(v1::ListHistoryResponse {
-                events: event::all(&part.items),
-                next_cursor: part.next_cursor,
+                events: wire::all(&part.items),
+                next_cursor: part.next_cursor.to_string(),
             })
         })
         .await
@@ -107,21 +93,16 @@ impl PageService for Api {
 
     async fn blame(&self, request: Request<v1::BlameRequest>) -> Reply<v1::BlameResponse> {
         self.read(request, |view, query| {
-            let blame = view.blame(
+            let blame = blame_page(
+                view,
                 &Path::parse_page(&query.path)?,
                 query.at.map(Revision),
                 query.first_line,
+                wire::size,
             )?;
-            let ranges = blame.ranges.iter().map(|range| v1::BlameRange {
-                first_line: range.first_line,
-                line_count: range.line_count,
-                event: Some(event::one(&range.event)),
-                approximate: range.is_approximate,
-                written: range.written.as_ref().map(event::one),
-            });
             Ok(v1::BlameResponse {
-                page: Some(page(&blame.page)),
-                ranges: ranges.collect(),
+                page: Some(blame.page.to_wire()),
+                ranges: wire::all(&blame.ranges),
                 next_line: blame.next_line,
             })
         })

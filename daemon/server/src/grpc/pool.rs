@@ -1,14 +1,16 @@
 //! `PoolService`.
 
-use memhold_core::record::{Event, Record};
-use memhold_core::work::Work;
-use memhold_core::{Command, pool};
+use memhold_core::events::{Event, Record, Work};
+use memhold_core::rules::{Command, PoolCommand};
+use memhold_engine::read::{count_work, list_work};
 use memhold_model::{Fence, LeaseEnd, Path, WorkState, limits};
-use memhold_proto::v1::{self, pool_service_server::PoolService};
+use memhold_proto::v1;
+use memhold_proto::v1::pool_service_server::PoolService;
 use tonic::Request;
 
 use super::call::{Envelope, Reply, answer};
-use super::{Api, lease, wire};
+use super::{Api, lease};
+use crate::wire;
 
 fn work(work: &Work) -> v1::Work {
     let claim = work.claim.as_ref();
@@ -37,7 +39,7 @@ impl PoolService for Api {
     async fn offer(&self, request: Request<v1::OfferRequest>) -> Reply<v1::OfferResponse> {
         answer(request, async |caller, mut request| {
             let envelope = Envelope::new(request.request_id.take(), "Offer", &request)?;
-            let command = pool::Command::Offer {
+            let command = PoolCommand::Offer {
                 paths: wire::read_bulk(&request.paths, |path| Path::parse_page(path))?,
                 attempts: if request.max_attempts == 0 {
                     limits::POOL_ATTEMPTS_DEFAULT
@@ -56,7 +58,7 @@ impl PoolService for Api {
         answer(request, async |caller, mut request| {
             let (id, wait) = (request.request_id.take(), request.wait.take());
             let envelope = Envelope::new(id, "Claim", &request)?.waiting(wait)?;
-            let command = pool::Command::Claim {
+            let command = PoolCommand::Claim {
                 folder: Path::parse_folder(&request.folder)?,
                 terms: lease::read_terms(request.ttl, request.max_hold)?,
                 until_finished: request.until_finished,
@@ -73,7 +75,7 @@ impl PoolService for Api {
     ) -> Reply<v1::MarkDoneResponse> {
         answer(request, async |caller, mut request| {
             let envelope = Envelope::new(request.request_id.take(), "MarkDone", &request)?;
-            let command = pool::Command::Done {
+            let command = PoolCommand::Done {
                 path: Path::parse_page(&request.path)?,
                 fence: Fence(request.fence),
             };
@@ -87,9 +89,8 @@ impl PoolService for Api {
         answer(request, async |caller, mut request| {
             let envelope = Envelope::new(request.request_id.take(), "Withdraw", &request)?;
             let paths = wire::read_bulk(&request.paths, |path| Path::parse_page(path))?;
-            let record = self
-                .run(caller, envelope, Command::Pool(pool::Command::Withdraw { paths }))
-                .await?;
+            let record =
+                self.run(caller, envelope, Command::Pool(PoolCommand::Withdraw { paths })).await?;
             Ok(v1::WithdrawResponse { work: work_in(&record).collect() })
         })
         .await
@@ -103,14 +104,15 @@ impl PoolService for Api {
             let only = (query.state != 0).then(|| {
                 WorkState::from_wire(query.state).ok_or_else(|| wire::unknown("the state"))
             });
-            let part = view.work(
+            let part = list_work(
+                view,
                 &wire::scope(&query.path)?,
                 only.transpose()?,
                 &wire::paging(query.limit, query.cursor),
             )?;
             Ok(v1::ListWorkResponse {
                 work: part.items.iter().map(work).collect(),
-                next_cursor: part.next_cursor,
+                next_cursor: part.next_cursor.to_string(),
             })
         })
         .await
@@ -121,7 +123,7 @@ impl PoolService for Api {
         request: Request<v1::CountWorkRequest>,
     ) -> Reply<v1::CountWorkResponse> {
         self.read(request, |view, query| {
-            let counts = view.count_work(&Path::parse_folder(&query.folder)?)?;
+            let counts = count_work(view, &Path::parse_folder(&query.folder)?)?;
             Ok(v1::CountWorkResponse {
                 waiting: counts.get(WorkState::Waiting),
                 held: counts.get(WorkState::Held),

@@ -2,120 +2,27 @@
 
 use std::sync::Arc;
 
-use memhold_core::access::Caller;
-use memhold_core::change::{self, Commit, Hashed};
-use memhold_core::proposal::{self, ProposalEvent, Propose, Support};
-use memhold_core::record::Event;
-use memhold_core::{Command, Result, promotion};
-use memhold_engine::proposal::{Accept, Decisions, Review, Summary};
-use memhold_engine::read::{Edits, Quote, View};
-use memhold_model::facts::Fact;
+use memhold_core::Result;
+use memhold_core::events::{Event, ProposalEvent};
+use memhold_core::rules::{
+    Caller, Command, Commit, Hashed, PromotionChange, ProposalCommand, Propose, Support,
+    commit_message, promoted_line,
+};
+use memhold_engine::Edits;
+use memhold_engine::proposal::{
+    Accept, list_decisions, list_proposals, review_proposal, summarize,
+};
+use memhold_engine::read::View;
+use memhold_engine::source::{Quote, find_support};
 use memhold_model::markdown::one_line;
 use memhold_model::{Base, Fence, Path, Refusal, Revision, limits, secret};
-use memhold_proto::v1::{self, proposal_service_server::ProposalService};
+use memhold_proto::v1;
+use memhold_proto::v1::proposal_service_server::ProposalService;
 use tonic::Request;
 
 use super::call::{Envelope, Reply, answer};
-use super::{Api, commit, wire};
-
-const LISTED_PATHS: usize = 20;
-
-fn summary(summary: Summary) -> v1::Proposal {
-    let Summary {
-        proposal,
-        paths,
-        state,
-        why_stale,
-        reason,
-        headline,
-        refused,
-        ending,
-        failed_checks,
-    } = summary;
-    let (header, filing, (ending, said)) = (proposal.header, proposal.filing, ending.unzip());
-    v1::Proposal {
-        id: header.revision.0,
-        state: state.to_wire(),
-        agent: wire::text(header.actor.as_ref().map(|actor| &actor.agent)),
-        session: wire::text(header.actor.and_then(|actor| actor.session)),
-        time: wire::time(header.time),
-        reason: wire::text(reason),
-        paths: paths.iter().take(LISTED_PATHS).map(ToString::to_string).collect(),
-        path_count: paths.len() as u32,
-        supporting_sessions: filing.supporting,
-        examined_sessions: filing.examined,
-        failed_checks: failed_checks as u32,
-        needs_manager: filing.needs_manager,
-        revision: ending.as_ref().map_or(0, |ending| ending.header.revision.0),
-        reviewer: wire::text(
-            ending.and_then(|ending| ending.header.actor).map(|actor| actor.agent),
-        ),
-        message: why_stale.unwrap_or_else(|| wire::text(said.flatten())),
-        headline,
-        refused: wire::text(refused),
-    }
-}
-
-pub fn decisions(decisions: Decisions) -> v1::Decisions {
-    let text = decisions.describe(usize::MAX, Decisions::TEXT_BYTES);
-    let items = decisions.items.into_iter().map(|decision| v1::Decision {
-        proposal: decision.proposal.0,
-        state: decision.state.to_wire(),
-        path: wire::text(decision.path),
-        reviewer: wire::text(decision.header.actor.map(|actor| actor.agent)),
-        revision: decision.header.revision.0,
-        time: wire::time(decision.header.time),
-        message: wire::text(decision.message),
-    });
-    v1::Decisions {
-        items: items.collect(),
-        more: decisions.has_more,
-        text,
-        reached: decisions.reached.0,
-    }
-}
-
-fn review(review: Review) -> v1::GetProposalResponse {
-    let facts = |facts: Vec<Fact>| {
-        facts.into_iter().map(|(kind, text)| v1::Fact { kind: kind.to_wire(), text }).collect()
-    };
-    let pages = review.pages.into_iter().map(|page| v1::ProposedPage {
-        path: page.path.to_string(),
-        action: page.action.to_wire(),
-        to: wire::text(page.to),
-        base_revision: page.base.unwrap_or_default().0,
-        merged: page.is_merged,
-        removed: page.removed,
-        added: page.added,
-        diff: page.diff,
-    });
-    let evidence = review.evidence.into_iter().map(|found| v1::Evidence {
-        source: found.citation.source.0,
-        source_name: found.source_name.unwrap_or_default(),
-        turn: found.citation.turn,
-        kind: found.citation.kind.to_wire(),
-        also_in: found.citation.also.iter().map(|kind| kind.to_wire()).collect(),
-        quote: wire::text(found.quote),
-    });
-    let checks = review.checks.into_iter().map(|check| v1::Check {
-        name: check.name,
-        passed: check.passed,
-        output: check.output,
-    });
-    v1::GetProposalResponse {
-        proposal: None,
-        pages: pages.collect(),
-        digest: review.digest,
-        lost: facts(review.lost),
-        lost_count: review.lost_count as u32,
-        unsupported: facts(review.unsupported),
-        unsupported_count: review.unsupported_count as u32,
-        evidence: evidence.collect(),
-        checks: checks.collect(),
-        next_cursor: review.next_cursor,
-        as_filed: review.is_as_filed,
-    }
-}
+use super::{Api, commit};
+use crate::wire::{self, ToWire};
 
 impl Api {
     /// Finds the quotes in their sources. `pages` are those that they are meant to support.
@@ -127,7 +34,7 @@ impl Api {
         pages: Vec<Path>,
     ) -> Result<Support> {
         let find = move |view: &View| {
-            let found = view.support(&quotes, &examined, &pages)?;
+            let found = find_support(view, &quotes, &examined, &pages)?;
             let texts = quotes.iter().map(|quote| Arc::new(secret::mask(&quote.text)));
             let evidence = found.citations.into_iter().zip(texts).collect();
             Ok(Support { evidence, supporting: found.supporting, examined: found.examined })
@@ -138,8 +45,11 @@ impl Api {
     /// For the answer to a change. That has been made, so a failure to read it back is no refusal.
     async fn summary(&self, caller: &Caller, id: Revision) -> Option<v1::Proposal> {
         let read =
-            async { self.engine.view(caller)?.off_thread(move |view| view.summary(id)).await };
-        Some(read.await.map_or_else(|_| v1::Proposal { id: id.0, ..Default::default() }, summary))
+            async { self.engine.view(caller)?.off_thread(move |view| summarize(view, id)).await };
+        Some(read.await.map_or_else(
+            |_| v1::Proposal { id: id.0, ..Default::default() },
+            |summary| summary.to_wire(),
+        ))
     }
 
     async fn read_proposal(
@@ -157,9 +67,9 @@ impl Api {
         let mut changes: Vec<_> = changes.collect::<Result<_>>()?;
         self.cite(caller, &request.changes, &mut changes).await?;
         let lines = wire::read_bulk(&request.lines, |line| {
-            Ok(promotion::Change {
+            Ok(PromotionChange {
                 path: Path::parse_page(&line.path)?,
-                line: (!line.line.is_empty()).then(|| promotion::line(&line.line)).transpose()?,
+                line: (!line.line.is_empty()).then(|| promoted_line(&line.line)).transpose()?,
                 base: line.base_revision.map(|base| Base::Revision(Revision(base))),
                 vouched: None,
                 owner_only: false,
@@ -216,7 +126,7 @@ impl ProposalService for Api {
             let (edits, command) = match self.read_proposal(&caller, request).await {
                 Ok(propose) => (
                     Edits::of(&self.engine, &caller, &propose.commit),
-                    Command::Proposal(proposal::Command::Propose(propose)),
+                    Command::Proposal(ProposalCommand::Propose(propose)),
                 ),
                 Err(why) => (None, super::call::logged("propose", why)?),
             };
@@ -238,11 +148,16 @@ impl ProposalService for Api {
     ) -> Reply<v1::ListProposalsResponse> {
         self.read(request, |view, query| {
             let folder = Path::parse_folder(&query.folder)?;
-            let part =
-                view.proposals(&folder, query.all, &wire::paging(query.limit, query.cursor))?;
+            let part = list_proposals(
+                view,
+                &folder,
+                query.all,
+                &wire::paging(query.limit, query.cursor),
+                wire::size,
+            )?;
             Ok(v1::ListProposalsResponse {
-                proposals: part.items.into_iter().map(summary).collect(),
-                next_cursor: part.next_cursor,
+                proposals: wire::all(&part.items),
+                next_cursor: part.next_cursor.to_string(),
             })
         })
         .await
@@ -253,8 +168,14 @@ impl ProposalService for Api {
         request: Request<v1::GetProposalRequest>,
     ) -> Reply<v1::GetProposalResponse> {
         self.read(request, |view, query| {
-            let (proposal, found) = view.review(Revision(query.id), &query.cursor)?;
-            Ok(v1::GetProposalResponse { proposal: Some(summary(proposal)), ..review(found) })
+            let (proposal, found) = review_proposal(
+                view,
+                Revision(query.id),
+                &query.cursor.into(),
+                wire::size,
+                wire::size,
+            )?;
+            Ok(v1::GetProposalResponse { proposal: Some(proposal.to_wire()), ..found.to_wire() })
         })
         .await
     }
@@ -264,8 +185,8 @@ impl ProposalService for Api {
         request: Request<v1::ListDecisionsRequest>,
     ) -> Reply<v1::ListDecisionsResponse> {
         self.read(request, |view, query| {
-            let found = view.decisions(query.since.map(Revision))?;
-            Ok(v1::ListDecisionsResponse { decisions: Some(decisions(found)) })
+            let found = list_decisions(view, query.since.map(Revision))?;
+            Ok(v1::ListDecisionsResponse { decisions: Some(found.to_wire()) })
         })
         .await
     }
@@ -278,7 +199,7 @@ impl ProposalService for Api {
             let (id, wait) = (request.request_id.take(), request.wait.take());
             let Envelope { id, age, wait, .. } =
                 Envelope::new(id, "AcceptProposal", &request)?.waiting(wait)?;
-            change::message(request.message.clone())?;
+            commit_message(request.message.clone())?;
             let accept = Accept {
                 id: Revision(request.id),
                 shown: (!request.shown.is_empty()).then_some(request.shown),
@@ -303,11 +224,11 @@ impl ProposalService for Api {
     ) -> Reply<v1::RejectProposalResponse> {
         answer(request, async |caller, mut request| {
             let envelope = Envelope::new(request.request_id.take(), "RejectProposal", &request)?;
-            let (id, message) = (Revision(request.id), change::message(request.message)?);
+            let (id, message) = (Revision(request.id), commit_message(request.message)?);
             self.run(
                 caller.clone(),
                 envelope,
-                Command::Proposal(proposal::Command::End { id, is_stale: false, message }),
+                Command::Proposal(ProposalCommand::End { id, is_stale: false, message }),
             )
             .await?;
             Ok(v1::RejectProposalResponse { proposal: self.summary(&caller, id).await })

@@ -1,16 +1,18 @@
 //! `RepairService`.
 
-use memhold_core::purge::Target;
-use memhold_core::record::Event;
-use memhold_core::{Command, Result};
-use memhold_engine::read::Reader;
-use memhold_engine::undo::{Item, Lines, Selection, Undo};
+use memhold_core::Result;
+use memhold_core::events::Event;
+use memhold_core::rules::{Command, PurgeTarget};
+use memhold_engine::read::{Reader, trace_readers};
+use memhold_engine::undo::{Selection, Undo};
 use memhold_model::{Path, Refusal, Revision, limits};
-use memhold_proto::v1::{self, repair_service_server::RepairService};
+use memhold_proto::v1;
+use memhold_proto::v1::repair_service_server::RepairService;
 use tonic::Request;
 
 use super::call::{Envelope, Reply, answer};
-use super::{Api, audit, event, page, wire};
+use super::{Api, audit};
+use crate::wire::{self, ToWire};
 
 fn read_undo(selection: Option<v1::UndoSelection>, cursor: String) -> Result<Undo> {
     let v1::UndoSelection { path, agent, session, commits, since, until, pin } =
@@ -18,38 +20,34 @@ fn read_undo(selection: Option<v1::UndoSelection>, cursor: String) -> Result<Und
     let filter = v1::EventFilter { path, agent, session, kinds: Vec::new(), since, until };
     let (filter, commits) =
         (audit::read_filter(Some(filter))?, commits.into_iter().map(Revision).collect());
-    Ok(Undo { selection: Selection { filter, commits }, pin: pin.map(Revision), cursor })
-}
-
-fn steps(items: Vec<Item>) -> Vec<v1::UndoStep> {
-    let lines = |Lines { listed, count }| Some(v1::Lines { listed, count: count as u32 });
-    let step = |item: Item| v1::UndoStep {
-        path: item.path.to_string(),
-        action: item.action.to_wire(),
-        to: wire::text(item.to),
-        removed: lines(item.removed),
-        restored: lines(item.restored),
-        conflict: item.conflict.unwrap_or_default(),
-        conflict_lines: lines(item.conflict_lines),
-    };
-    items.into_iter().map(step).collect()
+    Ok(Undo {
+        selection: Selection { filter, commits },
+        pin: pin.map(Revision),
+        cursor: cursor.into(),
+        size: wire::size,
+    })
 }
 
 #[tonic::async_trait]
 impl RepairService for Api {
     async fn trace(&self, request: Request<v1::TraceRequest>) -> Reply<v1::TraceResponse> {
         self.read(request, |view, query| {
-            let trace = view.trace(&Path::parse_page(&query.path)?, query.at.map(Revision))?;
+            let trace = trace_readers(
+                view,
+                &Path::parse_page(&query.path)?,
+                query.at.map(Revision),
+                wire::size,
+            )?;
             let readers = trace.readers.into_iter().map(|Reader { receipt, wrote }| v1::Reader {
                 agent: receipt.agent.to_string(),
                 session: wire::text(receipt.session),
                 revision: receipt.revision.0,
                 read_by: receipt.by.to_wire(),
                 time: wire::time(receipt.time),
-                wrote: event::all(&wrote),
+                wrote: wire::all(&wrote),
             });
             Ok(v1::TraceResponse {
-                page: Some(page::page(&trace.page)),
+                page: Some(trace.page.to_wire()),
                 readers: readers.collect(),
                 truncated: trace.is_cut,
             })
@@ -65,9 +63,9 @@ impl RepairService for Api {
             let undone =
                 read_undo(query.selection, query.cursor)?.preview(view, limits::COMMIT_CHANGES)?;
             Ok(v1::PreviewUndoResponse {
-                steps: steps(undone.items),
+                steps: wire::all(&undone.items),
                 pin: undone.as_of.0,
-                next_cursor: undone.next_cursor,
+                next_cursor: undone.next_cursor.to_string(),
             })
         })
         .await
@@ -83,9 +81,9 @@ impl RepairService for Api {
             let undo = read_undo(request.selection, request.cursor)?;
             let undone = undo.apply(&self.engine, caller, request.message, id, age).await?;
             Ok(v1::ApplyUndoResponse {
-                steps: steps(undone.items),
+                steps: wire::all(&undone.items),
                 revision: undone.commit.unwrap_or_default().0,
-                next_cursor: undone.next_cursor,
+                next_cursor: undone.next_cursor.to_string(),
             })
         })
         .await
@@ -96,10 +94,12 @@ impl RepairService for Api {
             let envelope = Envelope::new(request.request_id.take(), "Purge", &request)?;
             let target = match request.target {
                 Some(v1::purge_request::Target::Path(path)) => {
-                    Target::Page(Path::parse_page(&path)?)
+                    PurgeTarget::Page(Path::parse_page(&path)?)
                 }
-                Some(v1::purge_request::Target::Source(id)) => Target::Source(Revision(id)),
-                Some(v1::purge_request::Target::Proposal(id)) => Target::Proposal(Revision(id)),
+                Some(v1::purge_request::Target::Source(id)) => PurgeTarget::Source(Revision(id)),
+                Some(v1::purge_request::Target::Proposal(id)) => {
+                    PurgeTarget::Proposal(Revision(id))
+                }
                 None => return Err(Refusal::invalid("a purge names one page, source or proposal")),
             };
             let record = self.run(caller, envelope, Command::Purge(target)).await?;

@@ -1,27 +1,24 @@
 //! `SearchService`.
 
-use memhold_engine::read::Grep;
+use memhold_engine::read::{Grep, grep_pages, search_pages, search_warning};
 use memhold_model::Path;
-use memhold_proto::v1::{self, search_service_server::SearchService};
+use memhold_proto::v1;
+use memhold_proto::v1::search_service_server::SearchService;
 use tonic::Request;
 
+use super::Api;
 use super::call::Reply;
-use super::{Api, event, page, wire};
+use crate::wire;
 
 #[tonic::async_trait]
 impl SearchService for Api {
     async fn search(&self, request: Request<v1::SearchRequest>) -> Reply<v1::SearchResponse> {
         self.read_indexed(request, |view, index, query| {
             let folder = Path::parse_folder(&query.folder)?;
-            let hits = view.hits(index, &query.query, &folder, query.limit as usize)?;
-            let hits = hits.into_iter().map(|hit| v1::Hit {
-                page: Some(page::described(hit.page)),
-                score: hit.score,
-                snippet: hit.snippet.text,
-                line: hit.snippet.line as u32,
-            });
-            let warning = view.search_warning(index, &folder)?.unwrap_or_default();
-            Ok(v1::SearchResponse { hits: hits.collect(), warning })
+            let hits =
+                search_pages(view, index, &query.query, &folder, query.limit as usize, wire::size)?;
+            let warning = search_warning(view, index, &folder)?.unwrap_or_default();
+            Ok(v1::SearchResponse { hits: wire::all(&hits), warning })
         })
         .await
     }
@@ -34,16 +31,12 @@ impl SearchService for Api {
                 ignores_case: query.ignore_case,
                 in_history: query.history,
             };
-            let part = view.grep(&grep, &wire::paging(query.limit, query.cursor))?;
-            let matches = part.items.into_iter().map(|found| v1::Match {
-                path: found.path.to_string(),
-                revision: found.revision.0,
-                line: found.line as u32,
-                text: found.text,
-                event: found.event.as_ref().map(event::one),
-                may_be_older: found.may_be_older,
-            });
-            Ok(v1::GrepResponse { matches: matches.collect(), next_cursor: part.next_cursor })
+            let part =
+                grep_pages(view, &grep, &wire::paging(query.limit, query.cursor), wire::size)?;
+            Ok(v1::GrepResponse {
+                matches: wire::all(&part.items),
+                next_cursor: part.next_cursor.to_string(),
+            })
         })
         .await
     }

@@ -1,11 +1,15 @@
 //! `StatusService`.
 
-use memhold_core::Timestamp;
-use memhold_proto::v1::{self, status_service_server::StatusService};
+use memhold_core::events::Timestamp;
+use memhold_engine::proposal::{list_decisions, waiting_proposals};
+use memhold_engine::read::own_agent;
+use memhold_proto::v1;
+use memhold_proto::v1::status_service_server::StatusService;
 use tonic::Request;
 
+use super::Api;
 use super::call::Reply;
-use super::{Api, agent, proposal, wire};
+use crate::wire::{self, ToWire};
 
 #[tonic::async_trait]
 impl StatusService for Api {
@@ -19,9 +23,9 @@ impl StatusService for Api {
             revision: jump.revision.0,
             time: wire::time(jump.time),
         });
-        let log = self.engine.postgres().map(|log| log.name().to_owned()).unwrap_or_default();
+        let log = wire::text(self.engine.membership().identity().map(|me| &me.log_name));
         let now = self.engine.now();
-        let daemons = self.engine.peers().into_iter().map(|peer| v1::Daemon {
+        let daemons = self.engine.membership().peers().into_iter().map(|peer| v1::Daemon {
             address: peer.address,
             leader: peer.is_leader,
             answering: peer.is_me,
@@ -33,11 +37,12 @@ impl StatusService for Api {
             )),
         });
         let daemons = daemons.collect();
+        let engine = self.engine.clone();
         self.read(request, move |view, _| {
-            let store = view.store()?;
+            let store = engine.store(view)?;
             Ok(v1::GetStatusResponse {
-                proposals: view.waiting_proposals()? as u32,
-                decisions: Some(proposal::decisions(view.decisions(None)?)),
+                proposals: waiting_proposals(view)? as u32,
+                decisions: Some(list_decisions(view, None)?.to_wire()),
                 full: store.as_ref().is_some_and(|store| store.is_full),
                 log_bytes: store.as_ref().map(|store| store.log_bytes),
                 quota_bytes: store.and_then(|store| store.quota_bytes),
@@ -47,7 +52,7 @@ impl StatusService for Api {
                 jump,
                 log,
                 daemons,
-                agent: Some(agent::agent(&view.me()?)),
+                agent: Some(own_agent(view)?.to_wire()),
             })
         })
         .await

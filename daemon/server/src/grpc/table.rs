@@ -1,11 +1,14 @@
 //! `TableService`.
 
+use memhold_engine::read::list_rows;
 use memhold_model::Path;
-use memhold_proto::v1::{self, table_service_server::TableService};
+use memhold_proto::v1;
+use memhold_proto::v1::table_service_server::TableService;
 use tonic::Request;
 
+use super::Api;
 use super::call::Reply;
-use super::{Api, page, wire};
+use crate::wire;
 
 #[tonic::async_trait]
 impl TableService for Api {
@@ -15,19 +18,12 @@ impl TableService for Api {
     ) -> Reply<v1::ListRowsResponse> {
         self.read(request, |view, query| {
             let folder = Path::parse_folder(&query.folder)?;
-            let (part, revision) = view.rows(&folder, &wire::paging(query.limit, query.cursor))?;
-            let rows = part.items.into_iter().map(|row| v1::Row {
-                page: Some(page::page(&row.page)),
-                cells: row
-                    .cells
-                    .into_iter()
-                    .map(|(column, text)| v1::Cell { column, text })
-                    .collect(),
-            });
+            let (part, revision) =
+                list_rows(view, &folder, &wire::paging(query.limit, query.cursor), wire::size)?;
             Ok(v1::ListRowsResponse {
-                rows: rows.collect(),
+                rows: wire::all(&part.items),
                 revision: revision.0,
-                next_cursor: part.next_cursor,
+                next_cursor: part.next_cursor.to_string(),
             })
         })
         .await

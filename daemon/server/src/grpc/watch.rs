@@ -5,11 +5,13 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use memhold_core::record::EventId;
+use memhold_core::Result;
+use memhold_core::events::EventId;
+use memhold_engine::Engine;
 use memhold_engine::read::{Shown, Side};
-use memhold_engine::{Engine, Watch};
 use memhold_model::Revision;
-use memhold_proto::v1::{self, watch_service_server::SERVICE_NAME};
+use memhold_proto::v1;
+use memhold_proto::v1::watch_service_server::SERVICE_NAME;
 use prost::Message;
 use quick_cache::sync::Cache;
 use tonic::body::Body;
@@ -20,7 +22,7 @@ use tonic::{Request, Status};
 use tonic_prost::{ProstDecoder, ProstEncoder};
 
 use super::call::{Replies, Reply, answer, replies};
-use super::{event, wire};
+use crate::wire::{self, ToWire};
 
 const CACHED_EVENTS: usize = 1024;
 
@@ -65,7 +67,7 @@ impl Watches {
     async fn watch(self, request: Request<v1::WatchRequest>) -> Reply<Replies<Encoded>> {
         answer(request, async |caller, query| {
             let (scope, since) = (wire::scope(&query.path)?, query.since.map(Revision));
-            let watch = Watch::new(&self.engine, caller, scope, since)?;
+            let watch = self.engine.watch(caller, scope, since)?;
             Ok(replies(Box::new((watch, self)), async |mut both| {
                 let (events, revision) = both.0.next().await?;
                 let events = events.iter().map(|shown| both.1.encode(shown)).collect();
@@ -78,7 +80,7 @@ impl Watches {
     fn encode(&self, shown: &Shown) -> Bytes {
         let key = (shown.entry.id(), shown.side);
         self.encoded.get(&key).unwrap_or_else(|| {
-            let bytes = Bytes::from(event::one(shown).encode_to_vec());
+            let bytes = Bytes::from(shown.to_wire().encode_to_vec());
             self.encoded.insert(key, bytes.clone());
             bytes
         })

@@ -4,6 +4,7 @@ use std::io;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use memhold_core::Result;
 use tokio::time::Instant;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::Type;
@@ -11,9 +12,8 @@ use uuid::Uuid;
 
 use super::pool::{Failure, Parameters, Pool, guarded};
 use super::{Inner, schema};
-use crate::log::Parts;
-use crate::segments::format::Slot;
-use crate::{AppendError, Head};
+use crate::log::{AppendError, Error, Head, Parts};
+use crate::segments::Slot;
 
 /// A large append gets a second more for each of these.
 const BYTES_PER_SECOND: f64 = (2 << 20) as f64;
@@ -37,7 +37,7 @@ pub(super) struct Writer {
 /// Returns the log's size, or `None` if the head row is not as expected.
 pub(super) async fn store(
     pool: &Pool,
-    patience: Duration,
+    timeout: Duration,
     writer: Writer,
     batches: &[Parts<'_>],
 ) -> Result<Option<u64>, Failure> {
@@ -67,8 +67,8 @@ pub(super) async fn store(
         (&each(&slots, |it| it.checksum as i32), Type::INT4_ARRAY),
         (&each(&texts, |(_, text)| *text), Type::BYTEA_ARRAY),
     ];
-    let patience = patience + Duration::from_secs_f64(bytes as f64 / BYTES_PER_SECOND);
-    let rows = pool.run(patience, APPEND, parameters).await?;
+    let timeout = timeout + Duration::from_secs_f64(bytes as f64 / BYTES_PER_SECOND);
+    let rows = pool.run(timeout, APPEND, parameters).await?;
     Ok(rows.first().and_then(|row| schema::number(row, "bytes").ok()))
 }
 
@@ -80,7 +80,7 @@ impl Inner {
         let mut may_repeat = true;
         loop {
             let was_in_doubt = *self.in_doubt.lock() == Some(head);
-            let stored = store(&self.pool, self.patience, writer, std::slice::from_ref(&batch));
+            let stored = store(&self.pool, self.timeout, writer, std::slice::from_ref(&batch));
             let failure = match stored.await {
                 Ok(Some(bytes)) => {
                     self.bytes.store(bytes, Relaxed);
@@ -103,17 +103,17 @@ impl Inner {
                 return Err(AppendError::NotApplied(io::Error::new(kind, failure)));
             }
             // A connection that broke at once is worth another, before any caller hears of it.
-            if !std::mem::take(&mut may_repeat) || started.elapsed() > self.patience / 2 {
+            if !std::mem::take(&mut may_repeat) || started.elapsed() > self.timeout / 2 {
                 return Err(AppendError::Unknown(io::Error::other(failure)));
             }
         }
-        self.witness.note(head);
+        self.high_water.note(head);
         Ok(())
     }
 
     /// Whether the log has this batch. A row can be visible before a standby has it, so it counts
     /// only after a clean commit, which the standby cannot have without it.
-    async fn holds(&self, head: Head) -> Result<bool, crate::Error> {
+    async fn holds(&self, head: Head) -> Result<bool, Error> {
         self.confirm_anew().await?;
         let statement =
             "SELECT FROM memhold.batches WHERE log = $1 AND sequence = $2 AND hash = $3";
@@ -122,7 +122,7 @@ impl Inner {
             (&(head.sequence as i64), Type::INT8),
             (&&head.hash.0[..], Type::BYTEA),
         ];
-        let is_there = !self.pool.run(self.patience, statement, parameters).await?.is_empty();
-        Ok(is_there && self.witness.head().sequence >= head.sequence)
+        let is_there = !self.pool.run(self.timeout, statement, parameters).await?.is_empty();
+        Ok(is_there && self.high_water.head().sequence >= head.sequence)
     }
 }

@@ -1,18 +1,17 @@
 //! Work on a log in PostgreSQL that no daemon of it is needed for: reading all of it, filling a new
 //! one, and readying one that has forked for its jump.
 
-use memhold_core::record::EventId;
+use memhold_core::Result;
+use memhold_core::events::EventId;
 use memhold_model::Revision;
 
-use super::Database;
 use super::append::{self, Writer};
+use super::database::Database;
 use super::pool::Pool;
 use super::read::{Rows, damaged};
 use super::schema::{self, HeadRow, LONG, State};
-use crate::log::{Parts, decode_records};
-use crate::segments::format;
-use crate::segments::survey::Keep;
-use crate::{Error, Halt, Head, Source, Survey};
+use crate::log::{Error, Halt, Head, Parts, decode_records};
+use crate::segments::{Keep, LogSource, Survey, format};
 
 /// How much one statement reads or writes.
 const STEP_BYTES: usize = 4 << 20;
@@ -22,30 +21,6 @@ impl Database {
         let pool = Pool::new(self.clone(), LONG)?;
         let row = pool.block_on(schema::find(&pool, &self.log))?;
         Ok((pool, row))
-    }
-
-    pub(crate) fn walk(&self, keep: &mut Keep<'_>) -> Result<Survey, Error> {
-        let (pool, Some(row)) = self.find()? else { return Err(Error::NoLog(self.log.clone())) };
-        let (rows, mut head) = (Rows { pool: &pool, key: row.key }, Head::empty(row.head.log));
-        let mut survey =
-            Survey { last_revision: row.head.revision.max(row.lost), ..Survey::default() };
-        let mut bytes = Vec::new();
-        while head.sequence < row.head.sequence && survey.damage.is_none() {
-            let visit = |batch: &Parts<'_>, broken: Vec<EventId>| {
-                let records = decode_records(batch.records)
-                    .map_err(|error| damaged(format!("batch {}: {error}", batch.head.sequence)))?;
-                survey.note_damaged(&records, broken);
-                (survey.batches, survey.revision) = (batch.head.sequence, batch.head.revision);
-                format::encode_batch(batch, &mut bytes);
-                keep(&batch.previous, &bytes)
-            };
-            match rows.whole_batches((head, row.head), STEP_BYTES, visit) {
-                Err(Error::Damaged(damage)) => survey.damage = Some(damage),
-                reached => head = reached?,
-            }
-        }
-        survey.batches_beyond = row.head.sequence.saturating_sub(survey.batches + 1);
-        Ok(survey)
     }
 
     /// Fails unless daemons may serve this log.
@@ -62,7 +37,7 @@ impl Database {
     }
 
     /// Makes this log of what can be saved of `source`. No daemon serves it before [`Self::release`].
-    pub fn fill(&self, source: &Source<'_>) -> Result<Survey, Error> {
+    pub fn fill(&self, source: &dyn LogSource) -> Result<Survey, Error> {
         let (pool, earlier) = self.find()?;
         earlier
             .map_or(Ok(()), |row| pool.block_on(schema::discard(&pool, row.key, "restoring")))?;
@@ -124,5 +99,31 @@ impl Database {
     pub fn release(&self) -> Result<(), Error> {
         let (pool, Some(row)) = self.find()? else { return Err(Error::NoLog(self.log.clone())) };
         pool.block_on(schema::release(&pool, &row))
+    }
+}
+
+impl LogSource for Database {
+    fn walk(&self, keep: &mut Keep<'_>) -> Result<Survey, Error> {
+        let (pool, Some(row)) = self.find()? else { return Err(Error::NoLog(self.log.clone())) };
+        let (rows, mut head) = (Rows { pool: &pool, key: row.key }, Head::empty(row.head.log));
+        let mut survey =
+            Survey { last_revision: row.head.revision.max(row.lost), ..Survey::default() };
+        let mut bytes = Vec::new();
+        while head.sequence < row.head.sequence && survey.damage.is_none() {
+            let visit = |batch: &Parts<'_>, broken: Vec<EventId>| {
+                let records = decode_records(batch.records)
+                    .map_err(|error| damaged(format!("batch {}: {error}", batch.head.sequence)))?;
+                survey.note_damaged(&records, broken);
+                (survey.batches, survey.revision) = (batch.head.sequence, batch.head.revision);
+                format::encode_batch(batch, &mut bytes);
+                keep(&batch.previous, &bytes)
+            };
+            match rows.whole_batches((head, row.head), STEP_BYTES, visit) {
+                Err(Error::Damaged(damage)) => survey.damage = Some(damage),
+                reached => head = reached?,
+            }
+        }
+        survey.batches_beyond = row.head.sequence.saturating_sub(survey.batches + 1);
+        Ok(survey)
     }
 }

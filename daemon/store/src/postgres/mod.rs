@@ -2,25 +2,27 @@
 //!
 //! PostgreSQL is the only arbiter. The head row names the leader, and an append takes effect only
 //! if it finds that row as it expects (`append.rs`). Each daemon learns of the others, and of how far
-//! the log is confirmed, from its own pulse (`pulse.rs`). Daemons never ask each other.
+//! the log is confirmed, from its own heartbeat (`heartbeat.rs`). Daemons never ask each other.
 
 mod append;
-mod chores;
+mod cleanup;
 mod copy;
 mod database;
+mod heartbeat;
+mod high_water;
 mod pool;
-mod pulse;
 mod read;
 mod schema;
-mod standing;
-mod witness;
+mod status;
 
 use std::collections::BTreeSet;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed, Ordering::SeqCst};
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use memhold_core::record::EventId;
+use memhold_core::Result;
+use memhold_core::events::EventId;
 use memhold_model::Revision;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
@@ -29,16 +31,18 @@ use tokio_postgres::types::Type;
 use uuid::Uuid;
 
 pub use self::database::Database;
+use self::heartbeat::Heartbeat;
+pub use self::high_water::follows_postgres;
+use self::high_water::{HighWaterMark, Seen};
 use self::pool::{Parameters, Pool, guarded};
-use self::pulse::Pulse;
 use self::read::{Rows, damaged};
 use self::schema::{HeadRow, LONG};
-pub use self::standing::{Leader, Member, Standing};
-pub use self::witness::follows_postgres;
-use self::witness::{Seen, Witness};
-use crate::log::{Parts, Visit, decode_records};
+use crate::disk::Disk;
+use crate::log::{
+    AppendError, Cluster, ClusterStatus, Confirming, Error, Halt, Head, Identity, Leader, Log,
+    LogId, Parts, Sealed, Visit, decode_records,
+};
 use crate::segments::format;
-use crate::{AppendError, Disk, Error, Halt, Head, Log, LogId, Sealed};
 
 /// How many bytes of records a follower reads at once.
 const FOLLOW_BYTES: usize = 2 << 20;
@@ -50,7 +54,7 @@ pub struct Joining {
     /// The URL at which the other daemons reach this one.
     pub address: String,
     /// How long a leader may be silent, and how long PostgreSQL may take to answer.
-    pub patience: Duration,
+    pub timeout: Duration,
     /// It is a restore, which works on a log that no daemon may serve.
     pub is_repairing: bool,
 }
@@ -62,29 +66,30 @@ struct Inner {
     /// Random, and new at each start.
     id: Uuid,
     address: String,
-    patience: Duration,
+    timeout: Duration,
     seizes: AtomicBool,
     is_leaving: AtomicBool,
     is_repairing: bool,
-    witness: Witness,
+    high_water: HighWaterMark,
     bytes: AtomicU64,
     /// The last batch of which a try was left unanswered.
     in_doubt: Mutex<Option<Head>>,
-    /// These three go out with each pulse.
+    /// These three go out with each heartbeat.
     applied: AtomicU64,
     scrubbed: AtomicU64,
     receipts: Mutex<(i32, Vec<u8>)>,
-    /// How many pulses have begun.
+    /// How many heartbeats have begun.
     rounds: AtomicU64,
     asked: Notify,
-    standing: watch::Sender<Arc<Standing>>,
-    /// Apart from `standing`, so that those who wait for a new leader are not woken by every pulse.
+    status: watch::Sender<Arc<ClusterStatus>>,
+    /// Apart from `status`, so that those who wait for a new leader are not woken by every heartbeat.
     leader: watch::Sender<Option<Leader>>,
     listener: OnceLock<Box<dyn Fn() + Send + Sync>>,
 }
 
 pub struct PostgresLog {
     inner: Arc<Inner>,
+    identity: Identity,
     tasks: [AbortHandle; 2],
 }
 
@@ -103,20 +108,20 @@ impl PostgresLog {
         new_id: LogId,
         checkpoint: Option<Head>,
     ) -> Result<Self, Error> {
-        let Joining { database, address, patience, is_repairing } = joining;
-        let (name, pool) = (database.log.clone(), Pool::new(database, patience)?);
+        let Joining { database, address, timeout, is_repairing } = joining;
+        let (name, pool) = (database.log.clone(), Pool::new(database, timeout)?);
         let row = match pool.block_on(schema::find(&pool, &name))? {
             Some(row) => row,
             None if Seen::read(disk).is_some() => return Err(Halt::Foreign(name).into()),
             None => pool.block_on(schema::create(&pool, &name, new_id, "open"))?,
         };
-        // A fork is left to the first pulse, which adds what this folder has seen.
+        // A fork is left to the first heartbeat, which adds what this folder has seen.
         if row.halt() == Some(Halt::HalfRestored) && !is_repairing {
             return Err(Halt::HalfRestored.into());
         }
         let inner = Arc::new(Inner {
-            witness: Witness::open(disk, &row, checkpoint)?,
-            standing: watch::Sender::new(Arc::new(Standing::unknown(Head::empty(row.head.log)))),
+            high_water: HighWaterMark::open(disk, &row, checkpoint)?,
+            status: watch::Sender::new(Arc::new(ClusterStatus::unknown(Head::empty(row.head.log)))),
             id: Uuid::new_v4(),
             seizes: false.into(),
             is_leaving: false.into(),
@@ -132,107 +137,21 @@ impl PostgresLog {
             pool,
             row,
             address,
-            patience,
+            timeout,
             is_repairing,
         });
         inner.check_standby()?;
         // The folder's lock shows that its last daemon is gone, so nobody need wait for its silence.
         inner.forget_folder()?;
         let runtime = &inner.pool.runtime;
-        let tasks =
-            [runtime.spawn(Pulse::new(inner.clone()).run()), runtime.spawn(inner.clone().tidy())];
-        let log = Self { inner, tasks: tasks.map(|task| task.abort_handle()) };
+        let tasks = [
+            runtime.spawn(Heartbeat::new(inner.clone()).run()),
+            runtime.spawn(inner.clone().clean_up()),
+        ];
+        let (id, address) = (inner.id, inner.address.clone());
+        let identity = Identity { log_name: name, id, address, timeout };
+        let log = Self { inner, identity, tasks: tasks.map(|task| task.abort_handle()) };
         log.confirm_now().inspect_err(|_| log.leave()).map(|_| log)
-    }
-
-    pub fn name(&self) -> &str {
-        &self.inner.row.name
-    }
-
-    pub fn id(&self) -> Uuid {
-        self.inner.id
-    }
-
-    pub fn address(&self) -> &str {
-        &self.inner.address
-    }
-
-    pub fn patience(&self) -> Duration {
-        self.inner.patience
-    }
-
-    pub fn standing(&self) -> Arc<Standing> {
-        self.inner.standing.borrow().clone()
-    }
-
-    pub fn leader(&self) -> watch::Receiver<Option<Leader>> {
-        self.inner.leader.subscribe()
-    }
-
-    /// `listener` is called whenever the committer may have something to do.
-    pub fn listen(&self, listener: impl Fn() + Send + Sync + 'static) {
-        let _ = self.inner.listener.set(Box::new(listener));
-    }
-
-    /// How things stood at some moment after this call. Its head has every write that any daemon had
-    /// acknowledged before. Calls that come together share one statement.
-    pub async fn confirm(&self) -> Result<Arc<Standing>, Error> {
-        self.inner.confirm().await
-    }
-
-    pub fn confirm_now(&self) -> Result<Arc<Standing>, Error> {
-        self.inner.pool.block_on(self.confirm())
-    }
-
-    /// Takes the lead once, even from a live leader.
-    pub fn seize(&self) {
-        self.inner.seizes.store(true, Relaxed);
-        self.inner.asked.notify_one();
-    }
-
-    pub fn note_applied(&self, revision: Revision) {
-        self.inner.applied.store(revision.0, Relaxed);
-    }
-
-    pub fn note_scrubbed(&self, purge: Revision) {
-        if self.inner.scrubbed.swap(purge.0, Relaxed) != purge.0 {
-            self.inner.asked.notify_one();
-        }
-    }
-
-    /// Visits some of the batches after `after`, up to `until`. Returns the last.
-    pub fn follow_part(
-        &self,
-        after: Head,
-        until: Head,
-        visit: &mut Visit<'_>,
-    ) -> Result<Head, Error> {
-        let patience = self.inner.patience + Duration::from_secs(3);
-        let batches = self.rows().batches(patience, (after, until), FOLLOW_BYTES, false);
-        let mut reached = after;
-        // What looks like damage may be a fork.
-        for batch in batches.or_else(|error| self.confirm_now().and(Err(error)))? {
-            let records = decode_records(batch.records()?)
-                .map_err(|error| damaged(format!("batch {}: {error}", batch.head.sequence)))?;
-            visit(batch.head, records)?;
-            reached = batch.head;
-        }
-        Ok(reached)
-    }
-
-    /// Stores the last receipts and removes this daemon's row, so that another leads at once.
-    pub fn leave(&self) {
-        if self.inner.is_leaving.swap(true, SeqCst) {
-            return;
-        }
-        // The pulse ends by itself, since one that was on its way would put the row back.
-        let is_in_touch = !matches!(self.confirm_now(), Err(Error::Unreachable(_)));
-        self.tasks.iter().for_each(AbortHandle::abort);
-        self.inner.fail(u64::MAX, Err(Halt::Left));
-        if is_in_touch {
-            // If this fails, the others wait for the silence.
-            let _ = self.inner.forget_folder();
-        }
     }
 
     fn rows(&self) -> Rows<'_> {
@@ -247,8 +166,8 @@ impl Inner {
         let statement = "SELECT FROM pg_stat_activity WHERE wait_event = 'SyncRep'
                          AND application_name = $1 AND query_start < now() - $2 * interval '1 second'";
         let parameters: &Parameters<'_> =
-            &[(&database::APPLICATION, Type::TEXT), (&self.patience.as_secs_f64(), Type::FLOAT8)];
-        if self.pool.read(self.patience, statement, parameters)?.is_empty() {
+            &[(&database::APPLICATION, Type::TEXT), (&self.timeout.as_secs_f64(), Type::FLOAT8)];
+        if self.pool.read(self.timeout, statement, parameters)?.is_empty() {
             return Ok(());
         }
         Err(Error::Unreachable("PostgreSQL's commits are waiting for a synchronous standby".into()))
@@ -258,15 +177,92 @@ impl Inner {
         let statement =
             concat!("DELETE FROM memhold.daemons WHERE log = $1 AND folder = $2 AND ", guarded!());
         let parameters: &Parameters<'_> =
-            &[(&self.row.key, Type::INT4), (&self.witness.folder(), Type::UUID)];
-        self.pool.block_on(self.pool.run(self.patience, statement, parameters))?;
+            &[(&self.row.key, Type::INT4), (&self.high_water.folder(), Type::UUID)];
+        self.pool.block_on(self.pool.run(self.timeout, statement, parameters))?;
         Ok(())
+    }
+}
+
+impl Cluster for PostgresLog {
+    fn identity(&self) -> Option<&Identity> {
+        Some(&self.identity)
+    }
+
+    fn status(&self) -> Arc<ClusterStatus> {
+        self.inner.status.borrow().clone()
+    }
+
+    fn leader(&self) -> watch::Receiver<Option<Leader>> {
+        self.inner.leader.subscribe()
+    }
+
+    fn confirm(&self) -> Confirming<'_> {
+        Box::pin(self.inner.confirm())
+    }
+
+    fn confirm_now(&self) -> Result<Arc<ClusterStatus>, Error> {
+        self.inner.pool.block_on(self.inner.confirm())
+    }
+
+    fn listen(&self, listener: Box<dyn Fn() + Send + Sync>) {
+        let _ = self.inner.listener.set(listener);
+    }
+
+    fn follow_part(&self, after: Head, until: Head, visit: &mut Visit<'_>) -> Result<Head, Error> {
+        let timeout = self.inner.timeout + Duration::from_secs(3);
+        let batches = self.rows().batches(timeout, (after, until), FOLLOW_BYTES, false);
+        let mut reached = after;
+        // What looks like damage may be a fork.
+        for batch in batches.or_else(|error| self.confirm_now().and(Err(error)))? {
+            let records = decode_records(batch.records()?)
+                .map_err(|error| damaged(format!("batch {}: {error}", batch.head.sequence)))?;
+            visit(batch.head, records)?;
+            reached = batch.head;
+        }
+        Ok(reached)
+    }
+
+    fn seize(&self) {
+        self.inner.seizes.store(true, Relaxed);
+        self.inner.asked.notify_one();
+    }
+
+    fn leave(&self) {
+        if self.inner.is_leaving.swap(true, SeqCst) {
+            return;
+        }
+        // The heartbeat ends by itself, since one that was on its way would put the row back.
+        let is_in_touch = !matches!(self.confirm_now(), Err(Error::Unreachable(_)));
+        self.tasks.iter().for_each(AbortHandle::abort);
+        self.inner.fail(u64::MAX, Err(Halt::Left));
+        if is_in_touch {
+            // If this fails, the others wait for the silence.
+            let _ = self.inner.forget_folder();
+        }
+    }
+
+    fn note_applied(&self, revision: Revision) {
+        self.inner.applied.store(revision.0, Relaxed);
+    }
+
+    fn note_scrubbed(&self, purge: Revision) {
+        if self.inner.scrubbed.swap(purge.0, Relaxed) != purge.0 {
+            self.inner.asked.notify_one();
+        }
+    }
+
+    fn add_receipt(&self, encoded: &[u8]) {
+        self.inner.add_receipt(encoded);
+    }
+
+    fn receipts(&self) -> Result<Vec<u8>, Error> {
+        self.inner.stored_receipts()
     }
 }
 
 impl Log for PostgresLog {
     fn head(&self) -> Head {
-        self.inner.witness.head()
+        self.inner.high_water.head()
     }
 
     fn append(&self, batch: &Sealed<'_>) -> Result<(), AppendError> {
@@ -301,12 +297,12 @@ impl Log for PostgresLog {
 
     fn read_text(&self, id: EventId) -> Result<String, Error> {
         // Each of a thousand reads would otherwise wait its own turn for the same silence.
-        self.standing().check()?;
-        self.rows().text(self.inner.patience.min(LONG), id)
+        self.status().check()?;
+        self.rows().text(self.inner.timeout.min(LONG), id)
     }
 
     fn read_ahead(&self, ids: &[EventId]) -> Vec<(EventId, String)> {
-        let is_worth_it = ids.len() > 1 && self.standing().check().is_ok();
+        let is_worth_it = ids.len() > 1 && self.status().check().is_ok();
         is_worth_it.then(|| self.rows().texts(ids).ok()).flatten().unwrap_or_default()
     }
 

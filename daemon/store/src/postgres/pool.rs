@@ -7,9 +7,11 @@
 use std::error::Error as _;
 use std::future::poll_fn;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
+use memhold_core::Result;
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::runtime::{Builder, Handle};
@@ -20,8 +22,8 @@ use tokio_postgres::error::{Severity, SqlState};
 use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{AsyncMessage, Client, NoTls, Row};
 
-use super::Database;
-use crate::Error;
+use super::database::Database;
+use crate::log::Error;
 
 /// Reads share this many connections. The few writers have their own.
 const READERS: usize = 6;
@@ -129,16 +131,16 @@ pub(super) struct Pool {
     database: Database,
     idle: Mutex<Vec<Connection>>,
     readers: Semaphore,
-    /// A thread of its own drives the sockets, so that no load on the daemon's delays a pulse.
+    /// A thread of its own drives the sockets, so that no load on the daemon's delays a heartbeat.
     pub runtime: Handle,
     _stop: oneshot::Sender<()>,
 }
 
 impl Pool {
-    pub fn new(mut database: Database, patience: Duration) -> Result<Self, Error> {
+    pub fn new(mut database: Database, timeout: Duration) -> Result<Self, Error> {
         // So that there is time left for a second host.
         if database.config.get_connect_timeout().is_none() {
-            database.config.connect_timeout(patience / 2);
+            database.config.connect_timeout(timeout / 2);
         }
         let failed = || Error::io("start", "a thread");
         let runtime = Builder::new_current_thread().enable_all().build().map_err(failed())?;
@@ -167,11 +169,10 @@ impl Pool {
 
     async fn with<T>(
         &self,
-        patience: Duration,
+        timeout: Duration,
         run: impl AsyncFnOnce(&Client) -> Result<T, tokio_postgres::Error>,
     ) -> Result<T, Failure> {
-        let (deadline, late) =
-            (Instant::now() + patience, || format!("no answer in {patience:.1?}"));
+        let (deadline, late) = (Instant::now() + timeout, || format!("no answer in {timeout:.1?}"));
         let connection = timeout_at(deadline, self.connect()).await;
         let connection = connection.map_err(|_| Failure::NotSent(late()))?;
         let connection = connection.map_err(|error| match error.code() {
@@ -197,28 +198,28 @@ impl Pool {
     /// One statement. `Ok` means that what it wrote is as durable as the server is set to make it.
     pub async fn run(
         &self,
-        patience: Duration,
+        timeout: Duration,
         statement: &str,
         parameters: &Parameters<'_>,
     ) -> Result<Vec<Row>, Failure> {
-        self.with(patience, async |client| client.query_typed(statement, parameters).await).await
+        self.with(timeout, async |client| client.query_typed(statement, parameters).await).await
     }
 
-    pub async fn script(&self, patience: Duration, statements: &str) -> Result<(), Failure> {
-        self.with(patience, async |client| client.batch_execute(statements).await).await
+    pub async fn script(&self, timeout: Duration, statements: &str) -> Result<(), Failure> {
+        self.with(timeout, async |client| client.batch_execute(statements).await).await
     }
 
     /// A statement that many threads may want at once, and that can be repeated.
     pub fn read(
         &self,
-        patience: Duration,
+        timeout: Duration,
         statement: &str,
         parameters: &Parameters<'_>,
     ) -> Result<Vec<Row>, Failure> {
         self.block_on(async {
-            let turn = tokio::time::timeout(patience, self.readers.acquire()).await;
+            let turn = tokio::time::timeout(timeout, self.readers.acquire()).await;
             let _turn = turn.map_err(|_| Failure::NotSent("every connection is busy".into()))?;
-            self.run(patience, statement, parameters).await
+            self.run(timeout, statement, parameters).await
         })
     }
 }

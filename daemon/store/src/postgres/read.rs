@@ -4,16 +4,16 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use memhold_core::record::EventId;
+use memhold_core::Result;
+use memhold_core::events::EventId;
 use memhold_model::Revision;
 use tokio_postgres::Row;
 use tokio_postgres::types::Type;
 
 use super::pool::{Parameters, Pool, guarded};
 use super::schema::{LONG, head_in, number};
-use crate::log::Parts;
-use crate::segments::format::Slot;
-use crate::{Error, Head};
+use crate::log::{Error, Head, Parts};
+use crate::segments::Slot;
 
 /// As many as fit in `$4` bytes and at least one, with their texts' size counted `$5` times.
 const BATCHES: &str = "
@@ -69,7 +69,7 @@ impl Rows<'_> {
     /// Some of the batches after `after`, up to `until`. Damage is an error once it comes first.
     pub fn batches(
         self,
-        patience: Duration,
+        timeout: Duration,
         (after, until): (Head, Head),
         bytes: usize,
         counts_texts: bool,
@@ -82,7 +82,7 @@ impl Rows<'_> {
             (&i32::from(counts_texts), Type::INT4),
         ];
         let (mut batches, mut previous) = (Vec::new(), after);
-        for row in self.pool.read(patience, BATCHES, parameters)? {
+        for row in self.pool.read(timeout, BATCHES, parameters)? {
             let head = head_in(&row, after.log)?;
             if previous.next(head.epoch, head.revision, row.try_get("records")?) != head {
                 break;
@@ -130,7 +130,7 @@ impl Rows<'_> {
         Ok(reached)
     }
 
-    pub fn text(self, patience: Duration, id: EventId) -> Result<String, Error> {
+    pub fn text(self, timeout: Duration, id: EventId) -> Result<String, Error> {
         let statement =
             "SELECT * FROM memhold.texts WHERE log = $1 AND revision = $2 AND index = $3";
         let parameters: &Parameters<'_> = &[
@@ -138,7 +138,7 @@ impl Rows<'_> {
             (&(id.revision.0 as i64), Type::INT8),
             (&i64::from(id.index), Type::INT8),
         ];
-        let rows = self.pool.read(patience, statement, parameters)?;
+        let rows = self.pool.read(timeout, statement, parameters)?;
         let row = rows.first().ok_or_else(|| damaged(format!("text {id} is missing")))?;
         text_in(row).map(str::to_owned)
     }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use memhold_core::Result;
 use memhold_model::{Revision, Sha256};
 use tokio_postgres::Row;
 use tokio_postgres::error::SqlState;
@@ -9,7 +10,7 @@ use tokio_postgres::types::Type;
 use uuid::Uuid;
 
 use super::pool::{Failure, Parameters, Pool, guarded};
-use crate::{Error, FORMAT, Halt, Head, LogId};
+use crate::log::{Error, FORMAT, Halt, Head, LogId};
 
 const VERSION: i32 = 1;
 /// For work that is rare, and may be large.

@@ -1,10 +1,10 @@
 //! The bytes of a segment file. All numbers are little-endian, and all checksums CRC-32.
 
-use memhold_core::record::EventId;
+use memhold_core::Result;
+use memhold_core::events::EventId;
 use memhold_model::{Revision, Sha256};
 
-use crate::log::Parts;
-use crate::{Error, FORMAT, Head, LogId};
+use crate::log::{Error, FORMAT, Head, LogId, Parts};
 
 const SEGMENT_MAGIC: [u8; 8] = *b"memhold\0";
 /// 0xFF is not UTF-8, so a page's text cannot pass for a batch when recovery searches for one.

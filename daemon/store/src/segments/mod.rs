@@ -4,23 +4,26 @@ pub(crate) mod format;
 mod reader;
 mod reclaim;
 mod recover;
-pub(crate) mod survey;
+mod survey;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
-use memhold_core::record::EventId;
-use memhold_core::start::Torn;
+use memhold_core::Result;
+use memhold_core::events::EventId;
+use memhold_core::schedule::Torn;
 use memhold_model::Revision;
 use parking_lot::{Mutex, RwLock};
 
 use self::format::BatchHeader;
-use self::reader::{FIRST_BATCH, Marks, Placed, Reader, Whole};
-pub use self::survey::{DamagedText, Source, Survey, backup_ends};
-use crate::log::{Visit, decode_records};
-use crate::{AppendError, Disk, DiskFile, Error, Head, Log, LogId, Sealed, witness};
+pub use self::format::Slot;
+use self::reader::{FIRST_BATCH, Placed, Reader, SparseOffsets, Whole};
+pub use self::survey::{DamagedText, FileSource, Keep, LogSource, Survey, backup_ends};
+use crate::disk::{Disk, DiskFile, read_high_water};
+use crate::log::{AppendError, Error, Head, Log, LogId, Sealed, Visit, decode_records};
 
 const DIR: &str = "log";
 /// A sync that grows a file must also commit the file system's journal, which can double its cost.
@@ -34,8 +37,8 @@ pub struct SegmentLog {
     bytes: AtomicU64,
     /// Held through a sync, so readers never take it.
     writer: Mutex<Writer>,
-    /// An earlier segment's marks are made when it is first read.
-    segments: RwLock<BTreeMap<Revision, Option<Marks>>>,
+    /// An earlier segment's offsets are made when it is first read.
+    segments: RwLock<BTreeMap<Revision, Option<SparseOffsets>>>,
     /// Keeps a reader from taking a text that is half erased or has moved for a damaged one.
     erasing: RwLock<()>,
     /// The segments that may have erased text in them. Held while one is erased in or written again.
@@ -103,7 +106,7 @@ impl SegmentLog {
         checkpoint: u64,
         segment_bytes: u64,
     ) -> Result<(Self, Torn), Error> {
-        let checkpoint = checkpoint.max(witness::read(&*disk));
+        let checkpoint = checkpoint.max(read_high_water(&*disk));
         // An earlier start may have made a name here and died before it was durable.
         let settle = || disk.create_dir(DIR).and(disk.sync_dir(".")).and(disk.sync_dir(DIR));
         settle().map_err(Error::io("prepare", DIR))?;
@@ -120,7 +123,7 @@ impl SegmentLog {
         // format, which an earlier release then refuses. That file appears whole or not at all.
         let is_closed = !format::has_current_format(reader.bytes(0, FIRST_BATCH)?);
         let tail = recover::recover(&*disk, &mut reader, checkpoint)?;
-        segments.insert(last, Some(tail.marks));
+        segments.insert(last, Some(tail.offsets));
 
         let mut bytes = tail.end;
         for (before, _) in segments.range(..last) {
@@ -162,16 +165,16 @@ impl SegmentLog {
         }
         writer.file = begin_segment(&*self.disk, &writer.head)?;
         (writer.end, writer.zeroed, writer.is_closed) = (FIRST_BATCH, FIRST_BATCH, false);
-        self.segments.write().insert(writer.head.revision, Some(Marks::default()));
+        self.segments.write().insert(writer.head.revision, Some(SparseOffsets::default()));
         Ok(())
     }
 
-    /// The segment that holds `revision` and, if it has its marks, where in it to start looking.
+    /// The segment that holds `revision` and, if it has its offsets, where in it to start looking.
     fn find(&self, revision: Revision) -> Result<(Revision, Option<u64>), Error> {
         let segments = self.segments.read();
         let missing = || Error::Damaged(format!("no segment holds revision {revision}"));
-        let (before, marks) = segments.range(..revision).next_back().ok_or_else(missing)?;
-        Ok((*before, marks.as_ref().map(|marks| marks.seek(revision))))
+        let (before, offsets) = segments.range(..revision).next_back().ok_or_else(missing)?;
+        Ok((*before, offsets.as_ref().map(|offsets| offsets.seek(revision))))
     }
 
     /// Opens the segment that holds `revision`, and says where in it to start looking.
@@ -181,9 +184,9 @@ impl SegmentLog {
         if let Some(offset) = known {
             return Ok((reader, offset));
         }
-        let marks = reader.marks()?;
-        let offset = marks.seek(revision);
-        self.segments.write().insert(before, Some(marks));
+        let offsets = reader.offsets()?;
+        let offset = offsets.seek(revision);
+        self.segments.write().insert(before, Some(offsets));
         Ok((reader, offset))
     }
 
@@ -258,8 +261,8 @@ impl Log for SegmentLog {
         writer.file.sync().map_err(AppendError::Unknown)?;
         writer.poisoned = false;
 
-        if let Some(Some(marks)) = self.segments.write().values_mut().next_back() {
-            marks.note(writer.head.revision, writer.end);
+        if let Some(Some(offsets)) = self.segments.write().values_mut().next_back() {
+            offsets.note(writer.head.revision, writer.end);
         }
         (writer.end, writer.head) = (end, batch.head);
         self.bytes.fetch_add(writer.buffer.len() as u64, Relaxed);
@@ -352,7 +355,7 @@ impl Log for SegmentLog {
     fn reclaim(&self) -> Result<bool, Error> {
         let mut untidy = self.untidy.lock();
         let Some(&before) = untidy.first() else { return Ok(false) };
-        match self.tidy(before) {
+        match self.clean_up(before) {
             // It would be found again and again, and keep the others from their turn.
             Err(Error::Damaged(what)) => tracing::error!("cannot give back room: {what}"),
             tidied => tidied?,

@@ -2,24 +2,26 @@
 
 use std::sync::Arc;
 
-use memhold_core::record::EventId;
+use memhold_core::Result;
+use memhold_core::events::EventId;
 use memhold_model::Revision;
 
 use super::format::{
     self, BATCH_HEADER_BYTES, BatchHeader, SEGMENT_HEADER_BYTES, SLOT_BYTES, Slot,
 };
-use crate::{Disk, DiskFile, Error, Head};
+use crate::disk::{Disk, DiskFile};
+use crate::log::{Error, Head};
 
 pub const FIRST_BATCH: u64 = SEGMENT_HEADER_BYTES as u64;
-/// The least distance between marks. One read of this size covers every header up to the next.
+/// The least distance between offsets. One read of this size covers every header up to the next.
 const MARK_BYTES: u64 = 16 * 1024;
 
 /// Where some of a segment's batches start, each with the last revision before it. It takes a
 /// thousandth of the segment's size, and is never stored.
 #[derive(Default)]
-pub struct Marks(Vec<(Revision, u64)>);
+pub struct SparseOffsets(Vec<(Revision, u64)>);
 
-impl Marks {
+impl SparseOffsets {
     pub fn note(&mut self, before: Revision, offset: u64) {
         if self.0.last().is_none_or(|(_, last)| offset >= last + MARK_BYTES) {
             self.0.push((before, offset));
@@ -135,14 +137,14 @@ impl Reader {
         self.bytes(offset + BATCH_HEADER_BYTES as u64, header.record_bytes.into())
     }
 
-    pub fn marks(&mut self) -> Result<Marks, Error> {
-        let (mut marks, mut offset) = (Marks::default(), FIRST_BATCH);
+    pub fn offsets(&mut self) -> Result<SparseOffsets, Error> {
+        let (mut offsets, mut offset) = (SparseOffsets::default(), FIRST_BATCH);
         let mut before = self.start()?.revision;
         while let Some(header) = self.header(offset)? {
-            marks.note(before, offset);
+            offsets.note(before, offset);
             (before, offset) = (header.revision, offset + header.size());
         }
-        Ok(marks)
+        Ok(offsets)
     }
 
     /// Walks from the batch at `offset` to the one that holds `revision`.

@@ -3,12 +3,14 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use memhold_core::Result;
 use memhold_model::Revision;
 
 use super::format::{self, BatchHeader, Slot};
 use super::reader::{FIRST_BATCH, Reader};
 use super::{DIR, SegmentLog, segment_name};
-use crate::{DiskFile, Error};
+use crate::disk::DiskFile;
+use crate::log::Error;
 
 pub(super) const REWRITING: &str = "rewriting";
 /// A segment is left alone until this part of it is erased.
@@ -62,7 +64,7 @@ fn copy(reader: &mut Reader, to: &dyn DiskFile) -> Result<u64, Error> {
 
 impl SegmentLog {
     /// The caller holds `untidy`, so that no erasure is made in the file that this replaces.
-    pub(super) fn tidy(&self, before: Revision) -> Result<(), Error> {
+    pub(super) fn clean_up(&self, before: Revision) -> Result<(), Error> {
         let (name, staged) = (segment_name(before), format!("{DIR}/{REWRITING}"));
         let (size, erased) = measure(&mut Reader::open(&*self.disk, name.clone())?)?;
         if erased * WORTH_IT < size {

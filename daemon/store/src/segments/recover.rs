@@ -3,26 +3,28 @@
 //! Only one batch is ever unsynced, so only the last can be torn. A bad batch with anything valid
 //! after it, or that a checkpoint has seen, was once whole: that is damage, and stops the start.
 
-use memhold_core::start::Torn;
+use memhold_core::Result;
+use memhold_core::schedule::Torn;
 
 use super::format::headers_in;
-use super::reader::{FIRST_BATCH, Marks, Reader};
+use super::reader::{FIRST_BATCH, Reader, SparseOffsets};
 use super::{DIR, write_file};
-use crate::{Disk, Error, Head};
+use crate::disk::Disk;
+use crate::log::{Error, Head};
 
 pub struct Tail {
     pub head: Head,
     pub end: u64,
-    pub marks: Marks,
+    pub offsets: SparseOffsets,
     pub torn: Torn,
 }
 
 /// Scans the last segment. `checkpoint` is the last sequence number that the tables have seen.
 pub fn recover(disk: &dyn Disk, reader: &mut Reader, checkpoint: u64) -> Result<Tail, Error> {
-    let (mut head, mut end, mut marks) = (reader.start()?, FIRST_BATCH, Marks::default());
+    let (mut head, mut end, mut offsets) = (reader.start()?, FIRST_BATCH, SparseOffsets::default());
     let mut last = None;
     while let Some(batch) = reader.batch(end, &head)? {
-        marks.note(head.revision, end);
+        offsets.note(head.revision, end);
         last = Some((end, batch.header, head));
         (head, end) = (batch.head, end + batch.header.size());
     }
@@ -75,7 +77,7 @@ pub fn recover(disk: &dyn Disk, reader: &mut Reader, checkpoint: u64) -> Result<
     }
     let settle = || reader.file.set_size(end).and_then(|()| reader.file.sync());
     settle().map_err(Error::io("sync", &reader.name))?;
-    Ok(Tail { head, end, marks, torn })
+    Ok(Tail { head, end, offsets, torn })
 }
 
 /// The sequence number of any batch in `rest` that comes after the one following `head`.

@@ -5,7 +5,8 @@
 
 use std::sync::Arc;
 
-use memhold_core::record::{EventId, Record};
+use memhold_core::Result;
+use memhold_core::events::{EventId, Record};
 use memhold_model::{Path, Revision};
 
 use super::format::{
@@ -13,8 +14,8 @@ use super::format::{
 };
 use super::reader::{FIRST_BATCH, Reader};
 use super::{DIR, begin_segment, segment_name, segment_starts};
-use crate::log::decode_records;
-use crate::{Database, Disk, DiskFile, Error, Head, witness};
+use crate::disk::{Disk, DiskFile, read_high_water};
+use crate::log::{Error, Head, decode_records};
 
 /// How much is read at a time in the search for batches beyond damage.
 const SEARCH_BYTES: u64 = 1 << 20;
@@ -24,7 +25,7 @@ pub fn backup_ends(head: &Head) -> (Vec<u8>, Vec<u8>) {
     (encode_segment_header(&Head::empty(head.log)), encode_segment_header(head))
 }
 
-pub enum Source<'a> {
+pub enum FileSource<'a> {
     /// The log in a data folder, and the last batch that its tables have seen.
     Log {
         disk: &'a dyn Disk,
@@ -34,7 +35,6 @@ pub enum Source<'a> {
         disk: &'a dyn Disk,
         name: &'a str,
     },
-    Postgres(&'a Database),
 }
 
 #[derive(Debug, Default)]
@@ -76,15 +76,19 @@ impl Survey {
 }
 
 /// Takes each batch's bytes, and the head that it follows.
-pub(crate) type Keep<'a> = dyn FnMut(&Head, &[u8]) -> Result<(), Error> + 'a;
+pub type Keep<'a> = dyn FnMut(&Head, &[u8]) -> Result<(), Error> + 'a;
 
-impl Source<'_> {
-    pub fn survey(&self) -> Result<Survey, Error> {
+/// A log or a backup that can be read from its first batch to its last.
+pub trait LogSource {
+    /// Gives each batch that is whole to `keep`, and says what is not.
+    fn walk(&self, keep: &mut Keep<'_>) -> Result<Survey, Error>;
+
+    fn survey(&self) -> Result<Survey, Error> {
         self.walk(&mut |_, _| Ok(()))
     }
 
     /// Makes a log on `target` of what can be saved. A damaged text is erased in the copy.
-    pub fn copy_to(&self, target: &dyn Disk, segment_bytes: u64) -> Result<Survey, Error> {
+    fn copy_to(&self, target: &dyn Disk, segment_bytes: u64) -> Result<Survey, Error> {
         target.create_dir(DIR).map_err(Error::io("create", DIR))?;
         let mut open: Option<(Arc<dyn DiskFile>, u64)> = None;
         let survey = self.walk(&mut |previous, batch| {
@@ -105,22 +109,15 @@ impl Source<'_> {
         open.map_or(Ok(()), |(file, _)| file.sync()).map_err(Error::io("sync", DIR))?;
         Ok(survey)
     }
+}
 
-    /// The last batch that is known to have been there.
-    fn checkpoint(&self) -> u64 {
-        match *self {
-            Self::Log { disk, checkpoint } => checkpoint.max(witness::read(disk)),
-            Self::Backup { .. } | Self::Postgres(_) => 0,
-        }
-    }
-
-    pub(crate) fn walk(&self, keep: &mut Keep<'_>) -> Result<Survey, Error> {
+impl LogSource for FileSource<'_> {
+    fn walk(&self, keep: &mut Keep<'_>) -> Result<Survey, Error> {
         let (disk, names) = match *self {
             Self::Log { disk, .. } => {
                 (disk, segment_starts(disk)?.into_iter().map(segment_name).collect())
             }
             Self::Backup { disk, name } => (disk, vec![name.to_owned()]),
-            Self::Postgres(database) => return database.walk(keep),
         };
         let (mut survey, mut head) = (Survey::default(), None);
         for (at, name) in names.iter().enumerate() {
@@ -168,6 +165,16 @@ impl Source<'_> {
             survey.torn_bytes = 0;
         }
         Ok(survey)
+    }
+}
+
+impl FileSource<'_> {
+    /// The last batch that is known to have been there.
+    fn checkpoint(&self) -> u64 {
+        match *self {
+            Self::Log { disk, checkpoint } => checkpoint.max(read_high_water(disk)),
+            Self::Backup { .. } => 0,
+        }
     }
 
     /// Leaves `offset` and `head` at the last whole batch.

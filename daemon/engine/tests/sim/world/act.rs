@@ -4,9 +4,7 @@
 use std::collections::BTreeSet;
 use std::task::Poll;
 
-use memhold_core::page::How;
-use memhold_core::proposal::ProposalEvent;
-use memhold_core::record::Event;
+use memhold_core::events::{Event, How, ProposalEvent};
 use memhold_model::{ProposalState, Reason};
 
 use super::send::{Pending, Told, poll_and_plan};

@@ -1,4 +1,4 @@
-//! Stepping the keeper and the librarian, and checking that what they erase leaves the disk.
+//! Stepping retention and the eraser, and checking that what they erase leaves the disk.
 
 use std::pin::pin;
 
@@ -15,10 +15,10 @@ impl World {
         self.seen.erasures < self.model.erasures
     }
 
-    /// Has the librarian remove the bytes, which the next batch logs. Returns whether it survived.
+    /// Has the eraser remove the bytes, which the next batch logs. Returns whether it survived.
     pub fn erase(&mut self) -> Checked<bool> {
-        self.note("librarian");
-        self.parts().librarian.step();
+        self.note("eraser");
+        self.parts().background.step();
         self.has_survived()
     }
 
@@ -31,14 +31,14 @@ impl World {
         same("erased", "whether an erasure never finishes", self.is_erasure_owed(), false)
     }
 
-    /// One sweep of the real keeper, with batches and the librarian's work wherever it waits.
+    /// One sweep of the real retention, with batches and the eraser's work wherever it waits.
     pub(super) fn sweep(&mut self) -> Checked {
-        let mut keeper = self.parts().keeper.take().unwrap();
+        let mut retention = self.parts().retention.take().unwrap();
         self.model.plan_sweep(self.plan.retention.unwrap());
-        self.note("keeper");
+        self.note("retention");
         let (mut waits, mut goes_on) = (0, Ok(true));
         // If the disk fails it, a later sweep makes up for that.
-        let _ = keeper.sweep(|| {
+        let _ = retention.sweep(|| {
             waits += 1;
             goes_on = if waits == 1 { Ok(true) } else { self.erase() };
             if goes_on == Ok(true) {
@@ -49,7 +49,7 @@ impl World {
         });
         goes_on?;
         // After a restart there is a new one.
-        self.parts().keeper.get_or_insert(keeper);
+        self.parts().retention.get_or_insert(retention);
         self.model.skip_sweep();
         if self.has_survived()? { self.check_history("linearizable") } else { Ok(()) }
     }

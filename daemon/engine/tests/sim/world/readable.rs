@@ -3,10 +3,16 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use memhold_core::history::Entry;
-use memhold_core::page::Page;
-use memhold_core::table::Order;
-use memhold_engine::read::{Filter, Moment, Paging};
+use memhold_core::events::Page;
+use memhold_core::state::Entry;
+use memhold_core::tables::Order;
+use memhold_engine::brief::list_promotions;
+use memhold_engine::proposal::list_proposals;
+use memhold_engine::read::{
+    Filter, Moment, Paging, get_assignment, get_folder, list_agents, list_events, list_leases,
+    list_work,
+};
+use memhold_engine::source::{list_sources, list_turns};
 use memhold_model::{EventKind, ProposalState, Reason, Refusal, Revision};
 
 use super::send::block_on;
@@ -30,7 +36,8 @@ impl World {
     }
 
     pub(super) fn lines(&self) -> Checked<BTreeMap<String, String>> {
-        let lines = self.view().promotions(&real_path("/"), &Paging::default()).map_err(failed)?;
+        let lines = list_promotions(&self.view(), &real_path("/"), &Paging::default(), |_| 0)
+            .map_err(failed)?;
         let lines = lines.items.into_iter();
         Ok(lines.map(|it| (it.page.page.page.path.to_string(), it.line.to_string())).collect())
     }
@@ -39,7 +46,8 @@ impl World {
     pub(super) fn events(&self, kinds: Vec<EventKind>, since: u64) -> Checked<Vec<Arc<Entry>>> {
         let since = Some(Moment::Revision(Revision(since)));
         let filter = Filter { kinds, since, ..Filter::default() };
-        let events = self.view().events(&filter, Order::Ascending, &Paging::default());
+        let events =
+            list_events(&self.view(), &filter, Order::Ascending, &Paging::default(), |_| 0);
         Ok(events.map_err(failed)?.0.items.into_iter().map(|shown| shown.entry).collect())
     }
 
@@ -65,14 +73,16 @@ impl World {
     /// The text, owner, lease, work and promoted line at each path.
     fn check_paths(&mut self, promise: &str) -> Checked {
         let (view, all, root) = (self.view(), Paging::default(), real_path("/"));
-        let leases = view.leases(&root, &all).map_err(failed)?.items;
-        let (work, lines) = (view.work(&root, None, &all).map_err(failed)?.items, self.lines()?);
+        let leases = list_leases(&view, &root, &all).map_err(failed)?.items;
+        let (work, lines) =
+            (list_work(&view, &root, None, &all).map_err(failed)?.items, self.lines()?);
         for path in PAGES.into_iter().chain([MARKER]) {
             let text = self.model.present(path).map(|page| &*page.text);
             same(promise, path, self.text(path).as_deref(), text)?;
             same(promise, "a promoted line", lines.get(path), self.model.lines.get(path))?;
-            let owner =
-                view.assignment(&real_path(path)).map_err(failed)?.map(|row| row.owner.to_string());
+            let owner = get_assignment(&view, &real_path(path))
+                .map_err(failed)?
+                .map(|row| row.owner.to_string());
             same(promise, &format!("the owner of {path}"), owner.as_ref(), self.model.owner(path))?;
 
             let lease =
@@ -127,8 +137,10 @@ impl World {
 
     fn check_proposals(&mut self, promise: &str, first: usize) -> Checked {
         let before = self.model.proposals[..first].last().and_then(|it| it.id);
-        let paging = Paging { limit: 0, cursor: before.unwrap_or(0).to_string() };
-        let all = self.view().proposals(&real_path("/"), true, &paging).map_err(failed)?.items;
+        let paging = Paging { limit: 0, cursor: before.unwrap_or(0).to_string().into() };
+        let all = list_proposals(&self.view(), &real_path("/"), true, &paging, |_| 0)
+            .map_err(failed)?
+            .items;
         same(promise, "the count of proposals", first + all.len(), self.model.proposals.len())?;
         for (real, expected) in all.iter().zip(&mut self.model.proposals[first..]) {
             let (id, filing) = (real.proposal.id().0, &real.proposal.filing);
@@ -148,7 +160,7 @@ impl World {
 
     fn check_sources(&mut self, promise: &str) -> Checked {
         let (view, all) = (self.view(), Paging::default());
-        let sources = view.sources(&all).map_err(failed)?.items;
+        let sources = list_sources(&view, &all, |_| 0).map_err(failed)?.items;
         same(promise, "the count of sources", sources.len(), self.model.sources.len())?;
         for (real, expected) in sources.iter().map(|it| &it.source).zip(&mut self.model.sources) {
             let reader = real.readers.first().map(|name| name.as_str());
@@ -165,7 +177,7 @@ impl World {
                     expected.is_public,
                 ),
             )?;
-            let turns = view.turns(&id.to_string(), &all).map_err(|why| why.reason);
+            let turns = list_turns(&view, &id.to_string(), &all, |_| 0).map_err(|why| why.reason);
             let turns = turns.map(|part| part.items.into_iter().map(|it| it.turn.text).collect());
             match expected.is_erased {
                 true => same("erased", "a source's text", turns, Err(Reason::Erased)),
@@ -178,7 +190,7 @@ impl World {
     /// Agents, and the rules of folders.
     fn check_settings(&self, promise: &str) -> Checked {
         let (view, model) = (self.view(), &self.model);
-        let agents = view.agents(true, &Paging::default()).map_err(failed)?.items;
+        let agents = list_agents(&view, true, &Paging::default(), |_| 0).map_err(failed)?.items;
         same(promise, "the count of agents", agents.len(), model.agents.len())?;
         // Admin gets another token from each restore.
         for (real, (name, expected)) in agents.iter().zip(&model.agents).skip(1) {
@@ -193,7 +205,7 @@ impl World {
             )?;
         }
         for folder in FOLDERS {
-            let own = view.folder(&real_path(folder)).map_err(failed)?.own;
+            let own = get_folder(&view, &real_path(folder)).map_err(failed)?.own;
             let rules = Rules { require_leases: own.require_leases, max_bytes: own.max_page_bytes };
             same(promise, folder, rules, model.rules.get(folder).copied().unwrap_or_default())?;
         }

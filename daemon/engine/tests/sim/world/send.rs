@@ -5,12 +5,11 @@ use std::sync::{Arc, mpsc};
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
-use memhold_core::access::Caller;
-use memhold_core::request::RequestId;
-use memhold_core::{Command, Request, proposal};
+use memhold_core::events::RequestId;
+use memhold_core::rules::{Caller, Command, ProposalCommand, Request};
 use memhold_engine::Engine;
 use memhold_engine::proposal::Accept;
-use memhold_engine::read::Quote;
+use memhold_engine::source::{Quote, find_support};
 use memhold_engine::undo::Undo;
 use memhold_model::{Fence, Reason, Refusal, Revision};
 use tokio::runtime::{Builder, Runtime};
@@ -54,10 +53,10 @@ pub fn poll_and_plan(pending: &mut Pending) -> Poll<Told> {
 fn with_evidence(engine: &Engine, caller: &Caller, call: &Call) -> Result<Command, Refusal> {
     let mut command = command(call).unwrap();
     if let Op::Propose { quote: Some((source, text)), .. } = &call.op
-        && let Command::Proposal(proposal::Command::Propose(propose)) = &mut command
+        && let Command::Proposal(ProposalCommand::Propose(propose)) = &mut command
     {
         let quote = Quote { source: source.to_string(), text: text.clone() };
-        let citation = engine.view(caller)?.support(&[quote], &[], &[])?.citations.remove(0);
+        let citation = find_support(&engine.view(caller)?, &[quote], &[], &[])?.citations.remove(0);
         propose.support.evidence.push((citation, Arc::new(text.clone())));
     }
     Ok(command)
@@ -79,7 +78,12 @@ async fn run(engine: &Engine, caller: Caller, call: &Call) -> Result<Option<Revi
             accept.run(engine, caller, id, age).await.map(Some)
         }
         Op::Undo(ref undo) => {
-            let undo = Undo { selection: selection(undo), pin: None, cursor: String::new() };
+            let undo = Undo {
+                selection: selection(undo),
+                pin: None,
+                cursor: Default::default(),
+                size: |_| 0,
+            };
             Ok(undo.apply(engine, caller, message, id, age).await?.commit)
         }
         _ => {

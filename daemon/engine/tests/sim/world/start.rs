@@ -3,11 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use memhold_core::record::Event;
-use memhold_core::start::Jump;
-use memhold_engine::{AdminToken, Config};
+use memhold_core::events::Event;
+use memhold_core::schedule::Jump;
+use memhold_engine::{AdminToken, Config, LogPlace};
 use memhold_model::{EventKind, Revision, Sha256, limits};
-use memhold_store::{Disk, Source};
+use memhold_store::{Disk, FileSource, LogSource};
 
 use super::{Checked, World};
 use crate::disk::{FakeDisk, Fault};
@@ -19,13 +19,13 @@ const SEGMENT_BYTES: u64 = 2000;
 impl World {
     fn config(&self, jump: Option<Jump>) -> Config {
         Config {
-            // The index needs real files. With no folder to make it in, the librarian does without.
+            // The index needs real files. With no folder to make it in, the search indexer does without.
             search_folder: concat!(env!("CARGO_TARGET_TMPDIR"), "/missing/search").into(),
             disk: Arc::new(self.disk.clone()),
-            postgres: None,
+            log: LogPlace::Files { segment_bytes: SEGMENT_BYTES },
             clock: self.clocks.clone(),
             new_log_id: [1; 16],
-            segment_bytes: SEGMENT_BYTES,
+
             reserve_bytes: 64,
             quota_bytes: None,
             retention: self.plan.retention.map(Duration::from_secs),
@@ -99,7 +99,7 @@ impl World {
         let (old, new) = (self.disk.restart(false), FakeDisk::new(self.random.u64(..)));
         (self.parts, self.disk) = (None, new);
         self.pending.clear();
-        let mut survey = Source::Log { disk: &old, checkpoint: 0 }
+        let mut survey = FileSource::Log { disk: &old, checkpoint: 0 }
             .copy_to(&self.disk as &dyn Disk, SEGMENT_BYTES)
             .unwrap();
         // A text whose erasure was cut short fails its checksum. All others are read back below.

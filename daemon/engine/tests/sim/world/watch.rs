@@ -1,6 +1,6 @@
 //! A watcher that is resumed after each batch. From it the model learns its versions' revisions.
 
-use memhold_core::page::{How, PageEvent};
+use memhold_core::events::{How, PageEvent};
 use memhold_engine::Watch;
 use memhold_model::{Reason, Revision, Sha256};
 
@@ -13,7 +13,7 @@ const WHOLE: &str = "watches_are_whole";
 impl World {
     fn watch(&mut self) -> Result<Watch, memhold_model::Refusal> {
         let (caller, since) = (self.caller("admin").unwrap(), Revision(self.seen.cursor));
-        Watch::new(&self.parts().engine, caller, real_path("/"), Some(since))
+        self.parts().engine.watch(caller, real_path("/"), Some(since))
     }
 
     pub(super) fn check_jump(&mut self) -> Checked {

@@ -5,14 +5,18 @@ use std::collections::HashMap;
 use askama::Template;
 use axum::response::Response;
 use memhold_core::Result;
-use memhold_engine::read::{Budget, Child, Described, View};
+use memhold_engine::brief::{BriefBudget, make_brief};
+use memhold_engine::read::{
+    Child, Described, View, list_children, list_rows, search_pages, search_warning,
+};
 use memhold_model::markdown::{cut, one_line};
 use memhold_model::{Path, fold, limits};
 
 use super::Heading;
-use crate::console::frame::{Fields, Screen, Section};
-use crate::console::html::{self, When};
-use crate::console::sign_in::Visitor;
+use crate::console::render::html::{self, When};
+use crate::console::visit::frame::{Fields, Screen, Section};
+use crate::console::visit::sign_in::Visitor;
+use crate::wire;
 
 const CHILDREN: u32 = 100;
 const HITS: usize = 30;
@@ -63,7 +67,7 @@ struct Listing {
 pub async fn tree(visitor: Visitor, fields: Fields) -> Response {
     let make = move |view: &View, visitor: &Visitor| {
         let folder = fields.folder()?;
-        let part = view.children(&folder, &fields.paging(CHILDREN))?;
+        let part = list_children(view, &folder, &fields.paging(CHILDREN))?;
         let entry = |child: &Child| match child {
             Child::Page(page) => Entry::of_page(view, page),
             Child::Folder(below) => Ok(Entry {
@@ -103,15 +107,21 @@ pub async fn search(visitor: Visitor, fields: Fields) -> Response {
         let found =
             engine.indexed_view(&asker.visit.caller).await?.off_thread(move |view, index| {
                 let folder = fields.folder()?;
-                let entries = view.hits(index, &query, &folder, HITS)?.into_iter().map(|hit| {
-                    let name = hit.page.page.page.path.to_string();
-                    Ok(Entry { name, about: hit.snippet.text, ..Entry::of_page(view, &hit.page)? })
-                });
+                let entries = search_pages(view, index, &query, &folder, HITS, wire::size)?
+                    .into_iter()
+                    .map(|hit| {
+                        let name = hit.page.page.page.path.to_string();
+                        Ok(Entry {
+                            name,
+                            about: hit.snippet.text,
+                            ..Entry::of_page(view, &hit.page)?
+                        })
+                    });
                 let (entries, heading) = (
                     entries.collect::<Result<_>>()?,
                     Heading::of(view, &asker, &folder, "/pages")?,
                 );
-                let warning = view.search_warning(index, &folder)?;
+                let warning = search_warning(view, index, &folder)?;
                 Screen::new(
                     "Search",
                     Listing { heading, folder, query, entries, warning, more: None },
@@ -145,7 +155,7 @@ struct Table {
 pub async fn table(visitor: Visitor, fields: Fields) -> Response {
     let make = move |view: &View, visitor: &Visitor| {
         let folder = fields.folder()?;
-        let (part, _) = view.rows(&folder, &fields.paging(ROWS))?;
+        let (part, _) = list_rows(view, &folder, &fields.paging(ROWS), wire::size)?;
         // The fullest columns first.
         let (mut places, mut columns) = (HashMap::new(), Vec::new());
         for (name, _) in part.items.iter().flat_map(|row| &row.cells) {
@@ -201,7 +211,7 @@ pub async fn brief(visitor: Visitor, fields: Fields) -> Response {
         };
         let lines = limit("lines", limits::BRIEF_LINES_DEFAULT)?;
         let (bytes, folder) = (limit("bytes", limits::BRIEF_BYTES_DEFAULT)?, fields.folder()?);
-        let brief = view.brief(&folder, Budget { lines, bytes })?;
+        let brief = make_brief(view, &folder, BriefBudget { lines, bytes })?;
         let left_out = brief.left_out.into_iter().zip(["promoted line", "page", "folder"]);
         let left_out = left_out.filter(|(count, _)| *count > 0);
         let page = Brief {

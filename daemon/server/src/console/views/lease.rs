@@ -3,18 +3,20 @@
 use askama::Template;
 use axum::response::Response;
 use memhold_core::Result;
-use memhold_core::lease::Lease;
-use memhold_core::record::Event;
-use memhold_core::table::Order;
-use memhold_core::work::Counts;
-use memhold_engine::read::{Filter, Paging, View};
+use memhold_core::events::{Event, Lease};
+use memhold_core::state::Counts;
+use memhold_core::tables::Order;
+use memhold_engine::read::{
+    Filter, Paging, View, get_lease, list_events, list_leases, list_pools, list_work,
+};
 use memhold_model::{Fence, Level, Path, WorkState};
 
 use super::{Heading, Reassign};
-use crate::console::events::{self, Events, Row};
-use crate::console::frame::{Fields, Hidden, Screen, Section};
-use crate::console::html::{self, When, Who};
-use crate::console::sign_in::Visitor;
+use crate::console::render::events::{self, Events, Row};
+use crate::console::render::html::{self, When, Who};
+use crate::console::visit::frame::{Fields, Hidden, Screen, Section};
+use crate::console::visit::sign_in::Visitor;
+use crate::wire;
 
 const LEASES: u32 = 50;
 /// Each form costs a browser some milliseconds, so a longer list links to them.
@@ -71,7 +73,7 @@ impl Pool {
         // Finding them means reading the folder's work.
         let paging = Paging { limit: 5, ..Paging::default() };
         let failed = (counts.get(WorkState::Failed) > 0 && total <= 5000)
-            .then(|| view.work(&folder, Some(WorkState::Failed), &paging));
+            .then(|| list_work(view, &folder, Some(WorkState::Failed), &paging));
         let failed = failed.transpose()?.into_iter().flat_map(|part| part.items);
         let failed =
             failed.map(|work| (work.path.clone(), html::at("/timeline", &work.path))).collect();
@@ -91,7 +93,7 @@ struct Leases {
 
 pub async fn list(visitor: Visitor, fields: Fields) -> Response {
     let make = move |view: &View, visitor: &Visitor| {
-        let part = view.leases(&fields.folder()?, &fields.paging(LEASES))?;
+        let part = list_leases(view, &fields.folder()?, &fields.paging(LEASES))?;
         let held = |(lease, waiters): &(Lease, u32)| {
             let (left, end) =
                 (visitor.engine.time_left(lease.fence), Break::of(view, visitor, lease)?);
@@ -112,8 +114,7 @@ pub async fn list(visitor: Visitor, fields: Fields) -> Response {
             has_forms: part.items.len() <= LEASES_WITH_FORMS,
             leases: part.items.iter().map(held).collect::<Result<_>>()?,
             more: fields.more("/leases", &part.next_cursor),
-            pools: view
-                .pools(POOLS)?
+            pools: list_pools(view, POOLS)?
                 .into_iter()
                 .map(|pool| Pool::of(view, pool))
                 .collect::<Result<_>>()?,
@@ -154,19 +155,20 @@ pub async fn timeline(visitor: Visitor, fields: Fields) -> Response {
     let make = move |view: &View, visitor: &Visitor| {
         let path = fields.page()?;
         let filter = Filter { path: Some(path.clone()), ..Filter::default() };
-        let (part, _) = view.events(&filter, Order::Descending, &fields.paging(EVENTS))?;
+        let (part, _) =
+            list_events(view, &filter, Order::Descending, &fields.paging(EVENTS), wire::size)?;
         let hold = |lease: &Lease, until, ending| Hold {
             who: html::who(&lease.agent, lease.session.as_ref()),
             fence: lease.fence,
             granted: html::when(lease.granted),
-            lasted: html::span(memhold_core::Timestamp::since(until, lease.granted)),
+            lasted: html::span(memhold_core::events::Timestamp::since(until, lease.granted)),
             ending,
             ended_by: None,
             why: String::new(),
             end: None,
         };
         let stretch = |hold| Stretch { hold, events: Events::of(&[]) };
-        let live = view.lease(&path)?.filter(|_| fields.text("cursor").is_empty());
+        let live = get_lease(view, &path)?.filter(|_| fields.text("cursor").is_empty());
         let end = live.as_ref().map(|lease| Break::of(view, visitor, lease)).transpose()?.flatten();
         let mut stretches = vec![stretch(
             live.map(|lease| Hold { end, ..hold(&lease, view.now(), ("live".into(), "info")) }),

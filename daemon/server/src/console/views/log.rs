@@ -2,14 +2,16 @@
 
 use askama::Template;
 use axum::response::Response;
-use memhold_core::table::Order;
-use memhold_core::{Result, Timestamp};
-use memhold_engine::read::{Filter, Moment, View};
+use memhold_core::Result;
+use memhold_core::events::Timestamp;
+use memhold_core::tables::Order;
+use memhold_engine::read::{Filter, Moment, View, list_events};
 use memhold_model::{EventKind, Path, Refusal, Revision};
 
-use crate::console::events::Events;
-use crate::console::frame::{Fields, Screen, Section};
-use crate::console::sign_in::Visitor;
+use crate::console::render::events::Events;
+use crate::console::visit::frame::{Fields, Screen, Section};
+use crate::console::visit::sign_in::Visitor;
+use crate::wire;
 
 const EVENTS: u32 = 50;
 const GROUPS: [&str; 8] =
@@ -69,7 +71,14 @@ struct Log {
 pub async fn show(visitor: Visitor, fields: Fields) -> Response {
     let make = move |view: &View, _: &Visitor| {
         let part = match filter(&fields, view.now()) {
-            Ok(filter) => Ok(view.events(&filter, Order::Descending, &fields.paging(EVENTS))?.0),
+            Ok(filter) => Ok(list_events(
+                view,
+                &filter,
+                Order::Descending,
+                &fields.paging(EVENTS),
+                wire::size,
+            )?
+            .0),
             Err(why) => Err(why),
         };
         let kinds = EventKind::ALL

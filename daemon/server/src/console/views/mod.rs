@@ -10,12 +10,12 @@ pub mod session;
 
 use askama::Template;
 use memhold_core::Result;
-use memhold_engine::read::View;
+use memhold_engine::read::{View, get_assignment};
 use memhold_model::{AgentName, Level, Path};
 
-use super::frame::Hidden;
-use super::html;
-use super::sign_in::Visitor;
+use crate::console::render::html;
+use crate::console::visit::frame::Hidden;
+use crate::console::visit::sign_in::Visitor;
 
 /// The form that gives a page or a folder to another agent.
 #[derive(Template)]
@@ -54,7 +54,7 @@ pub struct Heading {
 impl Heading {
     fn of(view: &View, visitor: &Visitor, path: &Path, route: &str) -> Result<Self> {
         // A folder can be listed by someone who may read only a part of it.
-        let owner = view.assignment(path).ok().flatten().map(|row| row.owner);
+        let owner = get_assignment(view, path).ok().flatten().map(|row| row.owner);
         let reassign = Reassign::of(view, visitor, path, owner.as_ref())?;
         let (open, managed): (&[_], &[_]) = match path.is_folder() {
             true => (

@@ -4,16 +4,21 @@ use std::cmp::Reverse;
 
 use askama::Template;
 use axum::response::Response;
-use memhold_core::table::Order;
-use memhold_core::{Result, Timestamp};
-use memhold_engine::Peer;
-use memhold_engine::read::{Activity, Filter, Paging, Store, Tally, View};
+use memhold_core::Result;
+use memhold_core::events::Timestamp;
+use memhold_core::tables::Order;
+use memhold_engine::proposal::waiting_proposals;
+use memhold_engine::read::{
+    Activity, Filter, Paging, Tally, View, list_events, list_leases, update_activity,
+};
+use memhold_engine::{Engine, Peer, Store};
 use memhold_model::Path;
 
-use crate::console::events::Events;
-use crate::console::frame::{Fields, Screen, Section};
-use crate::console::html::{self, When, Who};
-use crate::console::sign_in::Visitor;
+use crate::console::render::events::Events;
+use crate::console::render::html::{self, When, Who};
+use crate::console::visit::frame::{Fields, Screen, Section};
+use crate::console::visit::sign_in::Visitor;
+use crate::wire;
 
 const BARS: u64 = 60;
 const SPANS: [(&str, u64); 3] = [("1 min", 60), ("10 min", 600), ("1 h", 3600)];
@@ -108,14 +113,14 @@ fn store_cards(store: &Store) -> [Card; 2] {
     ]
 }
 
-fn cards(view: &View, activity: &Activity) -> Result<Vec<Card>> {
+fn cards(engine: &Engine, view: &View, activity: &Activity) -> Result<Vec<Card>> {
     let is_active = |tally: &Tally| view.now().since(tally.last).as_secs() < 600;
     let active: Vec<_> = activity.sessions.iter().filter(|(_, tally)| is_active(tally)).collect();
     let agents: std::collections::HashSet<_> = active.iter().map(|((agent, _), _)| agent).collect();
-    let leases = view.leases(&Path::root(), &Paging::default())?;
+    let leases = list_leases(view, &Path::root(), &Paging::default())?;
     let waiters: u32 = leases.items.iter().map(|(_, waiters)| waiters).sum();
     let (more, proposals) =
-        (if leases.next_cursor.is_empty() { "" } else { "+" }, view.waiting_proposals()?);
+        (if leases.next_cursor.is_empty() { "" } else { "+" }, waiting_proposals(view)?);
     let mut cards = vec![
         Card {
             name: "Active agents",
@@ -139,14 +144,14 @@ fn cards(view: &View, activity: &Activity) -> Result<Vec<Card>> {
             tone: if proposals > 0 { "info" } else { "" },
         },
     ];
-    cards.extend(view.store()?.iter().flat_map(store_cards));
+    cards.extend(engine.store(view)?.iter().flat_map(store_cards));
     Ok(cards)
 }
 
 pub async fn show(visitor: Visitor, fields: Fields) -> Response {
     let make = move |view: &View, visitor: &Visitor| {
         let (activity, is_manager) = (&mut *visitor.visit.activity.lock(), view.is_manager()?);
-        view.update(activity)?;
+        update_activity(view, activity)?;
         let chosen =
             SPANS.into_iter().find(|(_, seconds)| seconds.to_string() == fields.text("span"));
         let last = activity.seconds.iter().rfind(|(_, tally)| tally.writes + tally.refusals > 0);
@@ -163,15 +168,15 @@ pub async fn show(visitor: Visitor, fields: Fields) -> Response {
             (html::who(agent, session.as_ref()), *tally, html::when(tally.last))
         });
         let paging = Paging { limit: 10, ..Paging::default() };
-        let latest =
-            is_manager.then(|| view.events(&Filter::default(), Order::Descending, &paging));
+        let latest = is_manager
+            .then(|| list_events(view, &Filter::default(), Order::Descending, &paging, wire::size));
         let overview = Overview {
-            cards: cards(view, activity)?,
+            cards: cards(&visitor.engine, view, activity)?,
             charts,
             spans: SPANS,
             span: span.1,
             sessions: sessions.collect(),
-            daemons: visitor.engine.peers(),
+            daemons: visitor.engine.membership().peers(),
             latest: latest.transpose()?.map(|(part, _)| Events::of(&part.items)),
         };
         Screen::new("Overview", overview)

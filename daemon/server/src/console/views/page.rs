@@ -6,19 +6,23 @@ use std::time::Duration;
 use askama::Template;
 use axum::response::Response;
 use memhold_core::Result;
-use memhold_core::page::Page;
-use memhold_core::table::Order;
+use memhold_core::events::Page;
+use memhold_core::tables::Order;
 use memhold_engine::Snapshot;
-use memhold_engine::read::{BlameRange, Direction, Paging, View};
+use memhold_engine::read::{
+    BlameRange, Direction, Paging, View, blame_page, get_assignment, link_resolver, list_links,
+    trace_readers,
+};
 use memhold_model::markdown::split_front_matter;
 use memhold_model::{EventKind, Level, Path, Reason, Refusal, Revision};
 
 use super::Heading;
-use crate::console::events::{Events, Row};
-use crate::console::frame::{Fields, Hidden, Screen, Section};
-use crate::console::html::{self, Lines, When, Who};
-use crate::console::markdown;
-use crate::console::sign_in::Visitor;
+use crate::console::render::events::{Events, Row};
+use crate::console::render::html::{self, Lines, When, Who};
+use crate::console::render::markdown;
+use crate::console::visit::frame::{Fields, Hidden, Screen, Section};
+use crate::console::visit::sign_in::Visitor;
+use crate::wire;
 
 /// A page is shown with its links as they were, sooner than wait for an index that is far behind.
 const INDEX_WAIT: Duration = Duration::from_millis(100);
@@ -41,7 +45,7 @@ struct Revert {
 impl Revert {
     fn of(view: &View, visitor: &Visitor, path: &Path, to: &Page) -> Result<Option<Self>> {
         let (last, level) = (view.version(path, None)?, view.level(path)?);
-        let owner = view.assignment(path)?.map(|row| row.owner);
+        let owner = get_assignment(view, path)?.map(|row| row.owner);
         let owns = owner.as_ref() == Some(&visitor.visit.caller.actor.agent);
         let is_same = last.kind() != EventKind::Delete
             && last
@@ -88,12 +92,12 @@ fn reading(
     let page = view.page(&path, at)?.page;
     let text = view.shown_text(&page)?;
     let (front_matter, body) = split_front_matter(&text);
-    let resolver = index.map(|index| view.resolver(index, &path)).transpose()?;
+    let resolver = index.map(|index| link_resolver(view, index, &path)).transpose()?;
     let is_latest = view.page(&path, None).is_ok_and(|now| now.page.revision == page.revision);
     let paging = Paging { limit: BACKLINKS, ..Paging::default() };
     let links = index
         .filter(|_| is_latest)
-        .map(|index| view.links(index, &path, Direction::In, false, &paging));
+        .map(|index| list_links(view, index, &path, Direction::In, false, &paging, wire::size));
     let links = links.transpose()?;
     let sources: BTreeSet<_> =
         links.iter().flat_map(|part| &part.items).map(|link| &link.from).collect();
@@ -161,9 +165,19 @@ struct History {
 pub async fn history(visitor: Visitor, fields: Fields) -> Response {
     let make = move |view: &View, visitor: &Visitor| {
         let path = fields.page()?;
-        let part = match view.history(&path, Order::Descending, None, &fields.paging(VERSIONS)) {
+        let part = match view.history(
+            &path,
+            Order::Descending,
+            None,
+            &fields.paging(VERSIONS),
+            wire::size,
+        ) {
             // A path can be assigned or leased before it has a page.
-            Err(why) if why.reason == Reason::NotFound && view.assignment(&path)?.is_some() => None,
+            Err(why)
+                if why.reason == Reason::NotFound && get_assignment(view, &path)?.is_some() =>
+            {
+                None
+            }
             part => Some(part?),
         };
         let history = History {
@@ -281,7 +295,7 @@ pub async fn blame(visitor: Visitor, fields: Fields) -> Response {
     let make = move |view: &View, visitor: &Visitor| {
         let (path, first) =
             (fields.page()?, fields.revision("cursor")?.map_or(1, |it| it.0.max(1) as u32));
-        let blame = view.blame(&path, fields.revision("at")?, first)?;
+        let blame = blame_page(view, &path, fields.revision("at")?, first, wire::size)?;
         let text = view.shown_text(&blame.page.page)?;
         let mut all = (1..).zip(text.lines().map(str::to_owned)).skip(first as usize - 1);
         let mut lines = all.by_ref().take(BLAMED_LINES);
@@ -319,7 +333,7 @@ struct Readers {
 pub async fn readers(visitor: Visitor, fields: Fields) -> Response {
     let make = move |view: &View, visitor: &Visitor| {
         let path = fields.page()?;
-        let trace = view.trace(&path, fields.revision("at")?)?;
+        let trace = trace_readers(view, &path, fields.revision("at")?, wire::size)?;
         let readers = trace.readers.iter().map(|reader| Reader {
             who: html::who(&reader.receipt.agent, reader.receipt.session.as_ref()),
             when: html::when(reader.receipt.time),

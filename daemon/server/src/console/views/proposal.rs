@@ -2,14 +2,18 @@
 
 use askama::Template;
 use axum::response::Response;
-use memhold_engine::proposal::{Check, Evidence, ReviewedPage, Summary};
-use memhold_engine::read::{Paging, View};
+use memhold_engine::proposal::{
+    Check, Evidence, ReviewedPage, Summary, list_proposals, may_review, review_proposal,
+};
+use memhold_engine::read::{Cursor, Paging, View};
+use memhold_engine::source::list_turns;
 use memhold_model::markdown::{cut, one_line};
 use memhold_model::{Path, ProposalState, Revision};
 
-use crate::console::frame::{Fields, Hidden, Screen, Section};
-use crate::console::html::{self, Lines, When, Who};
-use crate::console::sign_in::Visitor;
+use crate::console::render::html::{self, Lines, When, Who};
+use crate::console::visit::frame::{Fields, Hidden, Screen, Section};
+use crate::console::visit::sign_in::Visitor;
+use crate::wire;
 
 const PROPOSALS: u32 = 50;
 /// Showing a quote in its place means reading a piece of its source.
@@ -73,7 +77,8 @@ struct List {
 pub async fn list(visitor: Visitor, fields: Fields) -> Response {
     let make = move |view: &View, _: &Visitor| {
         let all = !fields.text("all").is_empty();
-        let part = view.proposals(&fields.folder()?, all, &fields.paging(PROPOSALS))?;
+        let part =
+            list_proposals(view, &fields.folder()?, all, &fields.paging(PROPOSALS), wire::size)?;
         let proposals = part.items.iter().map(|summary| Brief::of(summary, 240)).collect();
         Screen::new(
             "Proposals",
@@ -100,9 +105,10 @@ impl Quote {
         is_placed: bool,
     ) -> Self {
         let text = quote.map_or("(erased)".into(), |quote| one_line(&quote, usize::MAX));
-        let paging = Paging { limit: 1, cursor: citation.turn.to_string() };
-        let turn =
-            is_placed.then(|| view.turns(&citation.source.to_string(), &paging).ok()?.items.pop());
+        let paging = Paging { limit: 1, cursor: Cursor::of(&[&citation.turn]) };
+        let turn = is_placed.then(|| {
+            list_turns(view, &citation.source.to_string(), &paging, wire::size).ok()?.items.pop()
+        });
         let turn = turn.flatten().map_or(String::new(), |it| one_line(&it.turn.text, usize::MAX));
         let (before, after) = turn.split_once(&text).unwrap_or_default();
         let skipped = cut(before, before.len().saturating_sub(CONTEXT_BYTES)).len();
@@ -172,14 +178,15 @@ struct Review {
 pub async fn review(visitor: Visitor, fields: Fields) -> Response {
     let make = move |view: &View, visitor: &Visitor| {
         let id = fields.required("id")?;
-        let (summary, review) = view.review(id, fields.text("cursor"))?;
+        let (summary, review) =
+            review_proposal(view, id, &fields.paging(0).cursor, wire::size, wire::size)?;
         let facts =
             |facts: Vec<(_, String)>| facts.into_iter().take(200).map(|(_, text)| text).collect();
         let closed = summary.ending.as_ref().map(|(ending, said)| {
             (ending.header.actor.as_ref().map(html::actor), html::text(said.as_ref()))
         });
         let (may_review, me) =
-            (view.may_review(&summary.proposal)?, &visitor.visit.caller.actor.agent);
+            (may_review(view, &summary.proposal)?, &visitor.visit.caller.actor.agent);
         let is_author =
             summary.proposal.header.actor.as_ref().is_some_and(|actor| actor.agent == *me);
         let quotes = review.evidence.into_iter().enumerate();

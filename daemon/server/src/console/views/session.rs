@@ -2,18 +2,21 @@
 
 use askama::Template;
 use axum::response::Response;
-use memhold_core::table::Order;
-use memhold_core::{Result, Timestamp};
-use memhold_engine::read::{Filter, Listed, Moment, Numbered, Paging, View};
-use memhold_engine::undo::{Item, Selection, Undo};
+use memhold_core::Result;
+use memhold_core::events::Timestamp;
+use memhold_core::tables::Order;
+use memhold_engine::read::{Filter, Moment, Paging, View, list_events};
+use memhold_engine::source::{ListedSource, Numbered, get_source, list_transcripts, list_turns};
+use memhold_engine::undo::{Selection, Undo, UndoItem};
 use memhold_model::markdown::cut;
 use memhold_model::{EventKind, Path, Refusal, Revision, UndoAction};
 
 use super::log;
-use crate::console::events::Events;
-use crate::console::frame::{Fields, Hidden, Screen, Section};
-use crate::console::html::{self, Lines};
-use crate::console::sign_in::Visitor;
+use crate::console::render::events::Events;
+use crate::console::render::html::{self, Lines};
+use crate::console::visit::frame::{Fields, Hidden, Screen, Section};
+use crate::console::visit::sign_in::Visitor;
+use crate::wire;
 
 const WRITES: u32 = 50;
 const TURNS: u32 = 100;
@@ -31,7 +34,7 @@ fn filter(fields: &Fields) -> Result<Filter> {
 pub fn undo_of(fields: &Fields, now: Timestamp) -> Result<Undo> {
     let since = fields.get("since", |text| log::moment(text, now))?;
     let selection = Selection { filter: Filter { since, ..filter(fields)? }, commits: Vec::new() };
-    Ok(Undo { selection, pin: None, cursor: fields.text("cursor").to_owned() })
+    Ok(Undo { selection, pin: None, cursor: fields.paging(0).cursor, size: wire::size })
 }
 
 #[derive(Template)]
@@ -58,7 +61,7 @@ impl Heading {
 #[template(path = "session.html")]
 struct Writes {
     heading: Heading,
-    transcripts: Vec<Listed>,
+    transcripts: Vec<ListedSource>,
     events: Events,
     more: Option<String>,
 }
@@ -68,8 +71,10 @@ pub async fn show(visitor: Visitor, fields: Fields) -> Response {
         let kinds =
             EventKind::named("page").unwrap_or_default().into_iter().chain([EventKind::Refusal]);
         let filter = Filter { kinds: kinds.collect(), ..filter(&fields)? };
-        let (part, _) = view.events(&filter, Order::Descending, &fields.paging(WRITES))?;
-        let transcripts = filter.session.as_ref().map(|session| view.transcripts(session.as_str()));
+        let (part, _) =
+            list_events(view, &filter, Order::Descending, &fields.paging(WRITES), wire::size)?;
+        let transcripts =
+            filter.session.as_ref().map(|session| list_transcripts(view, session.as_str()));
         let writes = Writes {
             heading: Heading::of(&fields, "/session"),
             transcripts: transcripts.transpose()?.unwrap_or_default(),
@@ -91,7 +96,7 @@ struct Step {
 }
 
 impl Step {
-    fn of(item: Item) -> Self {
+    fn of(item: UndoItem) -> Self {
         let unlisted = |lines: &memhold_engine::undo::Lines| lines.count - lines.listed.len();
         let lines = Lines::default().and_more(unlisted(&item.removed) + unlisted(&item.restored));
         Self {
@@ -173,7 +178,7 @@ struct Turn {
 #[derive(Template)]
 #[template(path = "transcript.html")]
 struct Transcript {
-    listed: Listed,
+    listed: ListedSource,
     session_url: Option<String>,
     turns: Vec<Turn>,
     earlier: Option<String>,
@@ -183,9 +188,13 @@ struct Transcript {
 pub async fn transcript(visitor: Visitor, fields: Fields) -> Response {
     let make = move |view: &View, _: &Visitor| {
         let id = fields.required("id")?.to_string();
-        let (listed, is_whole) = (view.source(&id, false)?, !fields.text("whole").is_empty());
-        let part = view
-            .turns(&id, &Paging { limit: if is_whole { 1 } else { TURNS }, ..fields.paging(0) })?;
+        let (listed, is_whole) = (get_source(view, &id, false)?, !fields.text("whole").is_empty());
+        let part = list_turns(
+            view,
+            &id,
+            &Paging { limit: if is_whole { 1 } else { TURNS }, ..fields.paging(0) },
+            wire::size,
+        )?;
         let turn = |Numbered { number, turn, .. }: Numbered| {
             let text = if is_whole { &turn.text } else { cut(&turn.text, TURN_BYTES) }.to_owned();
             let whole =
@@ -202,7 +211,7 @@ pub async fn transcript(visitor: Visitor, fields: Fields) -> Response {
             session_url: (!session.is_empty())
                 .then(|| html::url("/session", &[("session", session)])),
             earlier: (first > 0).then(|| from(&first.saturating_sub(TURNS.into()))),
-            more: (!part.next_cursor.is_empty()).then(|| from(&part.next_cursor)),
+            more: (!part.next_cursor.is_empty()).then(|| from(&&*part.next_cursor)),
             turns: part.items.into_iter().map(turn).collect(),
             listed,
         };

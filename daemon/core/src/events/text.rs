@@ -1,0 +1,64 @@
+//! How a page's content is stored: whole, or as one splice on an earlier version.
+//!
+//! `state/text.rs` puts a version together again.
+
+use std::sync::Arc;
+
+use memhold_model::Sha256;
+use memhold_model::shared::shared_ends;
+use minicbor::{Decode, Encode};
+
+use super::record::EventId;
+
+pub type Text = Arc<String>;
+
+/// A page's content, by reference. A move shares it with the version before, but no two pages share
+/// one, so that either can be purged.
+#[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
+pub struct Content {
+    #[n(0)]
+    pub sha256: Sha256,
+    #[n(1)]
+    pub size: u32,
+    /// The event beside which its text, or its last splice, is stored.
+    #[n(2)]
+    pub text: EventId,
+    /// How many splices lead to it from a whole copy.
+    #[n(3)]
+    pub splices: u32,
+}
+
+impl Content {
+    /// Whether the next small change may be a splice. A whole copy every `size / 512` changes adds
+    /// about 512 bytes to each, and the cap bounds the cost of reading a version that is not cached.
+    pub(crate) fn takes_splice(&self) -> bool {
+        self.splices < (self.size / 512).clamp(16, 1024)
+    }
+}
+
+/// Says that the content is `base` with `removed` bytes at `at` replaced by the stored text.
+#[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
+pub struct Splice {
+    #[n(0)]
+    pub base: EventId,
+    #[n(1)]
+    pub at: u32,
+    #[n(2)]
+    pub removed: u32,
+}
+
+impl Splice {
+    /// The smallest splice that turns `old` into `new`, and the text that it inserts.
+    pub(crate) fn between<'a>(base: EventId, old: &str, new: &'a str) -> (Self, &'a str) {
+        let (start, end) = shared_ends(old, new);
+        let splice = Self { base, at: start as u32, removed: (old.len() - start - end) as u32 };
+        (splice, &new[start..new.len() - end])
+    }
+
+    pub(crate) fn apply(&self, text: &mut String, inserted: &str) -> Option<()> {
+        let range = self.at as usize..self.at as usize + self.removed as usize;
+        text.get(range.clone())?;
+        text.replace_range(range, inserted);
+        Some(())
+    }
+}

@@ -1,0 +1,236 @@
+//! Adding agents, and giving, renewing and revoking their tokens. Only admin, or the agent that added
+//! another, may do these things for it.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use memhold_model::{AgentName, Level, Path, Reason, Refusal, Sha256, limits};
+
+use super::deciding::Deciding;
+use super::page;
+use crate::events::{Event, Timestamp};
+use crate::state::Agent;
+use crate::tables::{Order, Result, Span};
+
+/// An hour, in microseconds.
+const LAPSED_TOKEN_GRACE: u64 = 3_600_000_000;
+
+#[derive(Clone, Copy, Debug)]
+pub struct NewToken {
+    sha256: Sha256,
+    ttl: Option<Duration>,
+}
+
+impl NewToken {
+    pub fn new(sha256: Sha256, ttl: Option<Duration>) -> Result<Self> {
+        check_ttl("a token's", ttl).map(|()| Self { sha256, ttl })
+    }
+}
+
+fn check_ttl(whose: &str, ttl: Option<Duration>) -> Result<()> {
+    if ttl.is_some_and(|ttl| ttl.is_zero() || ttl > limits::TOKEN_TTL_MAX) {
+        return Err(Refusal::invalid(format!(
+            "{whose} time to live is above 0 and at most 10 years"
+        )));
+    }
+    Ok(())
+}
+
+#[derive(Clone, Debug)]
+pub enum AgentCommand {
+    Add {
+        name: AgentName,
+        token: NewToken,
+        grants: BTreeMap<Path, Level>,
+        scratchpad: bool,
+        ttl: Option<Duration>,
+    },
+    AddToken {
+        name: AgentName,
+        token: NewToken,
+        revoke_others: bool,
+    },
+    RevokeTokens {
+        name: AgentName,
+        token: Option<Sha256>,
+    },
+    RenewToken {
+        name: AgentName,
+        token: NewToken,
+    },
+    Retire {
+        name: AgentName,
+        heir: AgentName,
+    },
+}
+
+impl AgentCommand {
+    pub(super) fn action(&self) -> &'static str {
+        match self {
+            Self::Add { .. } => "agent_add",
+            Self::AddToken { .. } => "token_add",
+            Self::RevokeTokens { .. } => "token_revoke",
+            Self::RenewToken { .. } => "token_renew",
+            Self::Retire { .. } => "agent_retire",
+        }
+    }
+}
+
+pub(super) fn decide(deciding: &mut Deciding<'_>, command: &AgentCommand) -> Result<()> {
+    match command {
+        AgentCommand::Retire { name, heir } => deciding.retire(name, heir),
+        AgentCommand::RenewToken { name, token } => {
+            let agent = deciding.agent_answered_for(name)?;
+            let row = deciding
+                .state
+                .agents
+                .tokens
+                .get(token.sha256)
+                .filter(|row| row.agent == agent.name);
+            match (row.map(|row| row.expires), token.ttl) {
+                (Some(Some(_)), Some(ttl)) => {
+                    deciding.emit(Event::TokenRenewed {
+                        token: token.sha256,
+                        expires: deciding.now.time.after(ttl),
+                    });
+                    Ok(())
+                }
+                (Some(_), _) => Err(Refusal::invalid(
+                    "only a token with a time to live is renewed, and to another",
+                )),
+                (None, _) => Err(Refusal::new(
+                    Reason::NotFound,
+                    format!("the token of {name} has been ended"),
+                )
+                .with_hint("give the agent a new token")),
+            }
+        }
+        AgentCommand::Add { name, token, grants, scratchpad, ttl } => {
+            check_ttl("an agent's", *ttl)?;
+            deciding.add_agent(name, grants, *ttl)?;
+            deciding.add_token(name, token)?;
+            if *scratchpad { deciding.give_scratchpad(name) } else { Ok(()) }
+        }
+        AgentCommand::AddToken { name, token, revoke_others } => {
+            let agent = deciding.agent_answered_for(name)?;
+            if name.is_admin() && token.ttl.is_some() {
+                return Err(Refusal::invalid("admin's token cannot expire"));
+            }
+            // Expired tokens go now, so that short-lived ones do not pile up. One that lapsed only
+            // lately is spared while there is room: the daemon may have been down when it was due
+            // to be renewed.
+            let spared =
+                if agent.tokens.len() < limits::AGENT_TOKENS { LAPSED_TOKEN_GRACE } else { 0 };
+            let cutoff = Timestamp(deciding.now.time.0.saturating_sub(spared));
+            let (kept, tokens): (Vec<_>, Vec<_>) = agent.tokens.iter().partition(|token| {
+                !revoke_others && deciding.state.agents.token_works(**token, cutoff)
+            });
+            limits::check("the agent", kept.len() + 1, limits::AGENT_TOKENS, "tokens")?;
+            if !tokens.is_empty() {
+                deciding.emit(Event::TokensEnded { agent: agent.name.clone(), tokens });
+            }
+            deciding.add_token(&agent.name, token)
+        }
+        AgentCommand::RevokeTokens { name, token } => {
+            let agent = deciding.agent_answered_for(name)?;
+            if name.is_admin() {
+                let refusal = Refusal::invalid("admin's token cannot be revoked");
+                return Err(refusal.with_hint("rotate it instead"));
+            }
+            let mut tokens = agent.tokens.clone();
+            tokens.retain(|each| token.is_none_or(|token| token == *each));
+            if token.is_some() && tokens.is_empty() {
+                return Err(Refusal::new(Reason::NotFound, format!("{name} has no such token")));
+            }
+            deciding.emit(Event::TokensEnded { agent: agent.name.clone(), tokens });
+            Ok(())
+        }
+    }
+}
+
+impl<'a> Deciding<'a> {
+    /// An agent that the caller answers for.
+    pub fn agent_answered_for(&self, name: &AgentName) -> Result<&'a Agent> {
+        if self.rights.answers_for(name) {
+            return self.state.agents.active(name);
+        }
+        let message = format!("only admin, or the agent that added {name}, can do that");
+        Err(Refusal::new(Reason::Forbidden, message).with_hint("ask one of them"))
+    }
+
+    fn add_agent(
+        &mut self,
+        name: &AgentName,
+        grants: &BTreeMap<Path, Level>,
+        ttl: Option<Duration>,
+    ) -> Result<()> {
+        self.rights.require_manager("add agents")?;
+        if let Some(agent) = self.state.agents.get(name) {
+            let (state, hint) = match agent.retired_to {
+                None => {
+                    ("exists", "choose another name; `memhold agent rotate` gives it a new token")
+                }
+                Some(_) => ("was retired", "choose another name: a name is never used twice"),
+            };
+            return Err(Refusal::new(Reason::Exists, format!("the agent {} {state}", agent.name))
+                .with_hint(hint));
+        }
+        let depth = self.rights.lineage().count();
+        limits::check(
+            "the chain from admin to the new agent",
+            depth,
+            limits::AGENT_DEPTH,
+            "steps",
+        )?;
+        for (folder, level) in grants {
+            self.check_within_reach(folder, *level)?;
+        }
+        let mut grants = grants.clone();
+        grants.entry(Path::root()).or_insert(Level::Propose);
+        limits::check("the agent", grants.len(), limits::AGENT_GRANTS, "grants")?;
+
+        let expires = ttl.map(|ttl| self.now.time.after(ttl));
+        self.emit(Event::AgentAdded {
+            agent: name.clone(),
+            added_by: Some(self.me().clone()),
+            expires,
+        });
+        for (folder, level) in grants {
+            self.emit(Event::Granted { agent: name.clone(), folder, level: Some(level) });
+        }
+        Ok(())
+    }
+
+    fn add_token(&mut self, name: &AgentName, token: &NewToken) -> Result<()> {
+        if self.state.agents.tokens.get(token.sha256).is_some() {
+            let refusal = Refusal::new(Reason::Exists, "that token is already in use");
+            return Err(refusal.with_hint("make a new random token"));
+        }
+        let expires = token.ttl.map(|ttl| self.now.time.after(ttl));
+        self.emit(Event::TokenAdded { agent: name.clone(), token: token.sha256, expires });
+        Ok(())
+    }
+
+    /// Any manager can give out an unused scratchpad. One that is in use would change hands, so it
+    /// takes an assignment.
+    fn give_scratchpad(&mut self, name: &AgentName) -> Result<()> {
+        let folder = name.scratchpad();
+        let inside = Span::prefix(&folder);
+        // Its owner could read the history of pages that were there.
+        let is_taken = self.state.owner(&folder)?.is_some()
+            || self.state.pages.departures.first(&inside, Order::Ascending)?.is_some();
+        let in_use = self.state.owners.by_path.first(&inside, Order::Ascending)?.is_some()
+            || self.state.pages.by_path.first(&inside, Order::Ascending)?.is_some()
+            || self.state.pool.counts(&folder).has_unfinished()
+            || self.state.leases.by_path.rows(&inside).next().is_some()
+            || (is_taken && !self.rights.manages(&folder)?);
+        let hint = "choose another name, or add the agent without a scratchpad";
+        if in_use {
+            let message = format!("its scratchpad, {folder}, is already in use");
+            return Err(Refusal::new(Reason::Exists, message).with_hint(hint).with_path(folder));
+        }
+        let folder = page::make_room(&self.state.pages.by_path, &folder)
+            .map_err(|why| why.with_hint(hint))?;
+        self.assign(folder, name)
+    }
+}

@@ -1,0 +1,90 @@
+//! Amendments, which are the edits and appends that work on whatever text a page has.
+//!
+//! A commit applies them with [`Kind::amend`]. A proposal keeps them as they were asked, and the
+//! engine applies them with the same function to the page as it is at the review.
+
+use memhold_model::markdown::{self, Section};
+use memhold_model::{Path, Reason, Refusal};
+
+use super::change::Kind;
+use crate::events::Amendment;
+use crate::tables::Result;
+
+/// The amendments, and all their texts in one. `None` if any change is of another kind.
+pub(crate) fn pack<'a>(kinds: impl Iterator<Item = &'a Kind>) -> Option<(Vec<Amendment>, String)> {
+    let (mut amendments, mut texts) = (Vec::new(), String::new());
+    let mut store = |text: &str| {
+        texts.push_str(text);
+        text.len() as u32
+    };
+    for kind in kinds {
+        amendments.push(match kind {
+            Kind::Edit { old, new } => {
+                Amendment::Edit { old_bytes: store(old), new_bytes: store(new) }
+            }
+            Kind::Append { text, section, source } => Amendment::Append {
+                heading_bytes: store(&section.as_ref().map(Section::to_string).unwrap_or_default()),
+                text_bytes: store(text),
+                source: *source,
+            },
+            _ => return None,
+        });
+    }
+    Some((amendments, texts))
+}
+
+/// The changes that [`pack`] was given.
+pub fn unpack_amendments(amendments: &[Amendment], mut texts: &str) -> Result<Vec<Kind>> {
+    let mut take = |bytes: u32| {
+        let damaged = || Refusal::new(Reason::Damaged, "a proposal does not fit its text");
+        let (text, rest) = texts.split_at_checked(bytes as usize).ok_or_else(damaged)?;
+        texts = rest;
+        Ok::<_, Refusal>(text.to_owned())
+    };
+    let mut kinds = Vec::new();
+    for amendment in amendments {
+        kinds.push(match *amendment {
+            Amendment::Edit { old_bytes, new_bytes } => {
+                Kind::Edit { old: take(old_bytes)?, new: take(new_bytes)? }
+            }
+            Amendment::Append { heading_bytes, text_bytes, source } => {
+                let heading = take(heading_bytes)?;
+                let section =
+                    (!heading.is_empty()).then(|| Section::parse(&heading)).transpose()?;
+                Kind::Append { text: take(text_bytes)?, section, source }
+            }
+        });
+    }
+    Ok(kinds)
+}
+
+impl Kind {
+    /// The page's text after this change, or `None` if it is no edit or append.
+    pub fn amend(&self, path: &Path, page: &str) -> Result<Option<String>> {
+        match self {
+            Self::Edit { old, new } => edit(path, page, old, new).map(Some),
+            Self::Append { text, section, .. } => {
+                Ok(Some(markdown::append(page, text, section.as_ref())))
+            }
+            _ => Ok(None),
+        }
+    }
+}
+
+fn edit(path: &Path, page: &str, old: &str, new: &str) -> Result<String> {
+    let refuse = |reason: Reason, how: &str| {
+        Refusal::new(reason, format!("the old text is {how} {path}")).with_path(path)
+    };
+    let at = page.find(old).ok_or_else(|| match refuse(Reason::NoMatch, "not in") {
+        refusal if page.contains(&old.replace('\n', "\r\n")) => {
+            refusal.with_hint("the page's lines end in CRLF, so the old text's must too")
+        }
+        refusal => refusal,
+    })?;
+    // Looking again from the next character catches an occurrence that overlaps the first.
+    let next = at + old.chars().next().map_or(0, char::len_utf8);
+    if page[next..].contains(old) {
+        return Err(refuse(Reason::ManyMatches, "more than once in"));
+    }
+    Ok([&page[..at], new, &page[at + old.len()..]].concat())
+}

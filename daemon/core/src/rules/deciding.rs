@@ -1,0 +1,119 @@
+//! What every rule works with: the state, the caller's rights, and the draft of the record.
+
+use std::time::Duration;
+
+use memhold_model::{AgentName, Path, Refusal, Revision, limits};
+
+use super::access::Rights;
+use crate::events::{Actor, Event, EventId, Header, Lease, Now, Text};
+use crate::state::{State, Texts};
+use crate::tables::Result;
+
+/// What the rules need from outside.
+pub trait Environment: Texts {
+    fn now(&self) -> Now;
+    /// Until the lease lapses. Renewals are not in the log, so the state does not know.
+    fn time_left(&self, lease: &Lease) -> Duration;
+}
+
+/// A record in the making.
+#[derive(Default)]
+pub(crate) struct Draft {
+    pub events: Vec<Event>,
+    /// What the log stores beside the events, in the order of their ids.
+    pub texts: Vec<(EventId, Text)>,
+    /// The whole content of each new version.
+    pub contents: Vec<(EventId, Text)>,
+    /// The contents that those replace.
+    pub superseded: Vec<EventId>,
+    /// See `Pool::queue_starts`.
+    pub queue_starts: Vec<(Path, EventId)>,
+}
+
+impl Draft {
+    pub fn of(events: Vec<Event>) -> Self {
+        Self { events, ..Self::default() }
+    }
+}
+
+/// One request being decided. The state does not change until the draft is applied.
+pub(crate) struct Deciding<'a> {
+    pub state: &'a State,
+    pub environment: &'a dyn Environment,
+    pub texts: &'a dyn Texts,
+    pub actor: &'a Actor,
+    pub rights: Rights<'a>,
+    pub now: Now,
+    /// The revision that the record will have.
+    pub revision: Revision,
+    pub draft: Draft,
+}
+
+impl<'a> Deciding<'a> {
+    pub fn me(&self) -> &'a AgentName {
+        &self.actor.agent
+    }
+
+    pub fn emit(&mut self, event: Event) {
+        self.draft.events.push(event);
+    }
+
+    /// Gives the record a message. It comes after every other text. A record that changes nothing gets
+    /// none: no view would show it, and no purge could find it.
+    pub fn set_message(&mut self, message: &Option<Text>) {
+        if self.draft.events.iter().all(Event::is_hidden) {
+            return;
+        }
+        if let Some(message) = message {
+            self.draft.texts.push((EventId::message(self.revision), message.clone()));
+        }
+    }
+
+    pub fn next_event(&self) -> EventId {
+        EventId { revision: self.revision, index: self.draft.events.len() as u32 }
+    }
+
+    pub fn header(&self) -> Header {
+        Header { revision: self.revision, time: self.now.time, actor: None, has_message: false }
+    }
+
+    /// The same, with the caller as its actor.
+    pub fn own_header(&self) -> Header {
+        Header { actor: Some(self.actor.clone()), ..self.header() }
+    }
+
+    /// The state as the draft's events would leave it.
+    pub fn state_after(&self) -> State {
+        let mut state = self.state.clone();
+        state.apply_events(&self.header(), 0, &self.draft.events);
+        state
+    }
+
+    /// Decides the items of a bulk request, each on the state that those before it leave. `decide`
+    /// may only emit events.
+    pub fn decide_each<I>(
+        &mut self,
+        items: &[I],
+        decide: impl Fn(&mut Deciding<'_>, &I) -> Result<()>,
+    ) -> Result<()> {
+        if items.is_empty() {
+            return Err(Refusal::invalid("the request names no path"));
+        }
+        let mut state = self.state.clone();
+        for item in items {
+            let rights = Rights::of_agent(&state, self.me())?;
+            let mut turn = Deciding { state: &state, rights, draft: Draft::default(), ..*self };
+            decide(&mut turn, item)?;
+            let events = turn.draft.events;
+            state.apply_events(&self.header(), self.draft.events.len(), &events);
+            self.draft.events.extend(events);
+            limits::check(
+                "the request",
+                self.draft.events.len(),
+                4 * limits::TAKEN_ASSIGNMENTS,
+                "effects",
+            )?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,136 @@
+//! Whether a request is allowed, and which events it causes.
+//!
+//! [`Command`] lists all that can be asked, and `Deciding::decide` sends each to the file of its name. A rule
+//! reads the state and adds events to a draft, or returns a refusal. It changes nothing, so a refusal leaves
+//! no trace. The scheduler calls the rules, and applies the draft if they allow it.
+//!
+//! | To find | Look in |
+//! |---|---|
+//! | The checks on a write, in their order | `commit.rs` |
+//! | A dead fence, or a lease in the way | `lease.rs` |
+//! | A write by someone other than the owner | `owner.rs` |
+//! | A stale base | `page.rs` |
+//! | Who may read, propose, write or manage | `access.rs` |
+
+mod access;
+mod agent;
+mod amendment;
+mod change;
+mod commit;
+mod deciding;
+mod filing;
+mod folder;
+mod grant;
+mod lease;
+mod owner;
+mod page;
+mod pool;
+mod promotion;
+mod proposal;
+mod purge;
+mod retire;
+mod source;
+
+use std::time::Duration;
+
+use LeaseCommand::{Break, Release, Renew};
+use memhold_model::Refusal;
+
+pub use self::access::{Caller, Rights};
+pub use self::agent::{AgentCommand, NewToken};
+pub use self::amendment::unpack_amendments;
+pub use self::change::{Change, Commit, Hashed, Kind, commit_message};
+pub use self::deciding::Environment;
+pub(crate) use self::deciding::{Deciding, Draft};
+pub use self::folder::FolderCommand;
+pub use self::grant::GrantCommand;
+pub use self::lease::LeaseCommand;
+pub use self::owner::{Assign, Beneath, Expected, OwnerCommand};
+pub use self::pool::PoolCommand;
+pub(crate) use self::pool::lease_end_events;
+pub use self::promotion::{PromotionChange, promoted_line};
+pub use self::proposal::{ProposalCommand, Propose, Support, proposal_closed};
+pub use self::purge::PurgeTarget;
+pub(crate) use self::retire::due_retirement;
+pub use self::source::{SourceCommand, SourceUpload, source_not_found, text_purged};
+use crate::events::RequestId;
+use crate::tables::Result;
+
+#[derive(Clone, Debug)]
+pub struct Request {
+    pub caller: Caller,
+    pub command: Command,
+    pub id: Option<RequestId>,
+    /// Zero on a first try.
+    pub age: Duration,
+    /// How long it may wait for a lease that is in its way.
+    pub wait: Duration,
+}
+
+#[derive(Clone, Debug)]
+pub enum Command {
+    Commit(Commit),
+    Lease(LeaseCommand),
+    Owner(OwnerCommand),
+    Agent(AgentCommand),
+    Grant(GrantCommand),
+    Folder(FolderCommand),
+    Pool(PoolCommand),
+    Purge(PurgeTarget),
+    Proposal(ProposalCommand),
+    Source(SourceCommand),
+    /// The engine found a request wanting. It comes here to be logged, and in case it is a retry.
+    Refuse(&'static str, Refusal),
+}
+
+impl Command {
+    /// Whether it only keeps or ends something, and so is taken even when the store is full.
+    pub fn is_essential(&self) -> bool {
+        use AgentCommand::{RenewToken, RevokeTokens};
+        matches!(
+            self,
+            Self::Lease(Renew { .. } | Release { .. } | Break { .. })
+                | Self::Agent(RenewToken { .. } | RevokeTokens { .. })
+                | Self::Pool(PoolCommand::Done { .. })
+                | Self::Purge(_)
+        )
+    }
+
+    /// Its name in the audit log.
+    pub(crate) fn action(&self) -> &'static str {
+        match self {
+            Self::Commit(commit) => commit.action(),
+            Self::Lease(command) => command.action(),
+            Self::Owner(command) => command.action(),
+            Self::Agent(command) => command.action(),
+            Self::Grant(_) => "grant",
+            Self::Folder(_) => "folder_set",
+            Self::Pool(command) => command.action(),
+            Self::Purge(_) => "purge",
+            Self::Proposal(ProposalCommand::Propose(_)) => "propose",
+            Self::Proposal(ProposalCommand::Accept { .. }) => "accept",
+            Self::Proposal(ProposalCommand::End { .. }) => "reject",
+            Self::Source(_) => "source",
+            Self::Refuse(action, _) => action,
+        }
+    }
+}
+
+impl Deciding<'_> {
+    pub(crate) fn decide(mut self, command: &Command) -> Result<Draft> {
+        match command {
+            Command::Commit(command) => commit::run(&mut self, command, command.act, None),
+            Command::Lease(command) => lease::decide(&mut self, command),
+            Command::Owner(command) => owner::decide(&mut self, command),
+            Command::Agent(command) => agent::decide(&mut self, command),
+            Command::Grant(command) => grant::decide(&mut self, command),
+            Command::Folder(command) => folder::decide(&mut self, command),
+            Command::Pool(command) => pool::decide(&mut self, command),
+            Command::Purge(target) => purge::decide(&mut self, target),
+            Command::Proposal(command) => proposal::decide(&mut self, command),
+            Command::Source(command) => source::decide(&mut self, command),
+            Command::Refuse(_, why) => Err(why.clone()),
+        }?;
+        Ok(self.draft)
+    }
+}

@@ -1,0 +1,84 @@
+//! Promoting a line into everyone's brief, and demoting it. Only a manager of the page may do either.
+
+use std::sync::Arc;
+
+use memhold_model::{Base, Level, Path, Reason, Refusal, limits, secret};
+
+use super::deciding::Deciding;
+use crate::events::{Event, Page, Promotion, PromotionEvent, Text, Vouched};
+use crate::tables::Result;
+
+#[derive(Clone, Debug)]
+pub struct PromotionChange {
+    pub path: Path,
+    /// Absent to demote.
+    pub line: Option<Text>,
+    pub base: Option<Base>,
+    /// For a line that is put back, what it was first chosen for.
+    pub vouched: Option<Vouched>,
+    pub owner_only: bool,
+}
+
+/// Checks the text of a line that is to be promoted.
+pub fn promoted_line(text: &str) -> Result<Text> {
+    limits::check("the line", text.len(), limits::PROMOTED_LINE_BYTES, "bytes")?;
+    secret::check("the line", text)?;
+    let breaks = |c: char| c.is_control() || matches!(c, '\u{2028}' | '\u{2029}');
+    if text.trim().is_empty() || text.contains(breaks) {
+        return Err(Refusal::invalid("what is promoted is one line of text"));
+    }
+    Ok(Arc::new(text.to_owned()))
+}
+
+impl Deciding<'_> {
+    /// `page` is what stands at the change's path.
+    pub fn change_promotion(
+        &mut self,
+        change: &PromotionChange,
+        page: Option<&Page>,
+    ) -> Result<()> {
+        let path = &change.path;
+        self.rights.require(Level::Manage, path)?;
+        let page = page.ok_or_else(|| self.state.pages.not_found(path))?;
+        self.check_base(path, change.base, Some(page), None)?;
+        let before = self.state.promotions.get(path).cloned();
+        let Some(line) = &change.line else {
+            if before.is_none() {
+                let refusal =
+                    Refusal::new(Reason::NotFound, format!("{path} has no promoted line"));
+                return Err(refusal.with_hint("list the promotions").with_path(path));
+            }
+            self.demote(page);
+            return Ok(());
+        };
+        if before.is_none() {
+            let count = self.state.promotions.by_path.count() + 1;
+            limits::check("the store", count, limits::PROMOTIONS, "promoted lines")
+                .map_err(|why| why.with_hint("demote some"))?;
+        }
+        let vouched = change.vouched.clone().unwrap_or_else(|| Vouched {
+            path: page.path.clone(),
+            revision: page.revision,
+            sha256: page.content.sha256,
+        });
+        let promotion =
+            Promotion { line: self.next_event(), vouched, owner_only: change.owner_only };
+        self.draft.texts.push((promotion.line, line.clone()));
+        let (path, after) = (page.path.clone(), Some(promotion));
+        self.emit(Event::Promotion(PromotionEvent { path, page: page.id, before, after }));
+        Ok(())
+    }
+
+    /// Removes the page's line, if it has one.
+    pub fn demote(&mut self, page: &Page) {
+        if let before @ Some(_) = self.state.promotions.get(&page.path).cloned() {
+            let path = page.path.clone();
+            self.emit(Event::Promotion(PromotionEvent {
+                path,
+                page: page.id,
+                before,
+                after: None,
+            }));
+        }
+    }
+}

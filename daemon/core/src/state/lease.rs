@@ -1,0 +1,66 @@
+//! The live leases. A lease is live for exactly as long as it is here. Its deadline is not, because
+//! renewals are not logged; the engine keeps that.
+
+use memhold_model::{AgentName, Path};
+use minicbor::{Decode, Encode};
+
+use crate::events::Lease;
+use crate::tables::{Resident, Span, tables};
+
+/// A live lease.
+#[derive(Clone, Debug, Encode, Decode)]
+pub struct LiveLease {
+    #[n(0)]
+    pub lease: Lease,
+    /// It got a fresh time to live from a start, and has not been renewed since. The next start
+    /// ends it, so that a daemon in a crash loop cannot keep a dead holder's lease for ever.
+    #[n(1)]
+    pub on_grace: bool,
+}
+
+tables! {
+    pub struct Leases {
+        pub by_path: Resident<Path, LiveLease> = "leases",
+        counts: Resident<AgentName, u64> = "lease_counts",
+    }
+}
+
+impl Leases {
+    pub fn get(&self, path: &Path) -> Option<&Lease> {
+        self.by_path.get(path).map(|live| &live.lease)
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Lease> {
+        self.by_path.all().map(|live| &live.lease)
+    }
+
+    /// How many leases an agent holds.
+    pub(crate) fn count_of(&self, agent: &AgentName) -> u64 {
+        self.counts.get(agent).copied().unwrap_or_default()
+    }
+
+    /// The leased paths at a page, or anywhere in a folder.
+    pub(crate) fn paths_at(&self, path: &Path) -> Vec<Path> {
+        self.by_path.rows(&Span::at(path)).map(|live| live.lease.path.clone()).collect()
+    }
+
+    pub(super) fn grant(&mut self, lease: &Lease) {
+        self.counts.put(&lease.agent, self.count_of(&lease.agent) + 1);
+        self.renew(lease);
+    }
+
+    pub(super) fn renew(&mut self, lease: &Lease) {
+        self.by_path.put(&lease.path, LiveLease { lease: lease.clone(), on_grace: false });
+    }
+
+    pub(super) fn end(&mut self, lease: &Lease) {
+        self.by_path.remove(&lease.path);
+        self.counts.put(&lease.agent, self.count_of(&lease.agent).saturating_sub(1));
+    }
+
+    pub(super) fn start_grace(&mut self) {
+        for lease in self.all().cloned().collect::<Vec<_>>() {
+            self.by_path.put(lease.path.clone(), LiveLease { lease, on_grace: true });
+        }
+    }
+}

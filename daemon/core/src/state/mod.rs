@@ -1,0 +1,189 @@
+//! Everything that is derived from the log, as of one revision.
+//!
+//! [`State`] is made of parts. Each part has a file, owns its tables, and answers the questions that
+//! need only them. The few questions that need several parts are in this file, `text.rs` and
+//! `purged.rs`. Nothing here checks a right or decides a request; that is for the rules.
+//!
+//! The state changes only through [`State::apply`], in a commit and in replay alike.
+
+mod agent;
+mod apply;
+mod erasure;
+mod event_index;
+mod folder;
+mod history;
+mod lease;
+mod owner;
+mod page;
+mod pool;
+mod promotion;
+mod proposal;
+mod purged;
+mod request;
+mod source;
+mod text;
+mod versions;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use memhold_model::{AgentName, Path, Revision};
+use minicbor::{Decode, Encode};
+
+pub use self::agent::{Agent, Agents, TokenRow};
+pub use self::erasure::{Erasures, LastRound, Purge};
+pub use self::event_index::IndexTerm;
+pub use self::folder::Folders;
+pub use self::history::{Entries, Entry, History, LastJump, Window};
+pub use self::lease::{Leases, LiveLease};
+pub use self::owner::{Assignment, Owners};
+pub use self::page::{Departure, PageTable, Pages};
+pub use self::pool::{Counts, Pool, WorkRow};
+pub use self::promotion::{Promoted, Promotions};
+pub use self::proposal::{Decided, Ending, Proposal, Proposals};
+pub use self::request::{Remembered, Requests};
+pub use self::source::{SourceChunk, Sources};
+pub use self::text::Texts;
+use crate::events::{Page, Source, Timestamp};
+use crate::tables::{Result, StoredRows, Table};
+
+/// Where the last record left the counter and the clocks.
+#[derive(Clone, Copy, Debug, Default, Encode, Decode)]
+pub struct Reached {
+    #[n(0)]
+    pub revision: Revision,
+    #[n(1)]
+    pub time: Timestamp,
+    #[n(2)]
+    pub uptime: Duration,
+    /// How many pages there are.
+    #[n(3)]
+    pub pages: u64,
+}
+
+macro_rules! state {
+    ($($part:ident: $type:ty,)*) => {
+        /// A clone is cheap, and is not affected by later records.
+        #[derive(Clone, Default)]
+        pub struct State {
+            pub reached: Reached,
+            $(pub $part: $type,)*
+        }
+
+        impl State {
+            pub fn tables(&self) -> Vec<&dyn Table> {
+                [$(self.$part.tables(),)*].concat()
+            }
+
+            fn tables_mut(&mut self) -> impl Iterator<Item = &mut dyn Table> {
+                [$(self.$part.tables_mut(),)*].into_iter().flatten()
+            }
+        }
+    };
+}
+
+state! {
+    agents: Agents,
+    erasures: Erasures,
+    folders: Folders,
+    history: History,
+    leases: Leases,
+    owners: Owners,
+    pages: Pages,
+    pool: Pool,
+    promotions: Promotions,
+    proposals: Proposals,
+    requests: Requests,
+    sources: Sources,
+}
+
+impl State {
+    /// Raise this whenever a table's name, key or row changes. The request window, the event index and
+    /// the periods are all in keys. Stored tables of another version are rebuilt from the log.
+    pub const SCHEMA: u32 = 8;
+
+    pub fn load(stored: &Arc<dyn StoredRows>, reached: Reached) -> Result<Self> {
+        let mut state = Self { reached, ..Self::default() };
+        let history = &mut state.history;
+        (history.revision, history.time, history.stored) =
+            (reached.revision, reached.time, reached.revision);
+        for table in state.tables_mut() {
+            table.rebase(stored, true);
+            table.load()?;
+        }
+        Ok(state)
+    }
+
+    pub fn revision(&self) -> Revision {
+        self.reached.revision
+    }
+
+    /// See [`Table::freeze`].
+    pub fn freeze(&mut self) {
+        self.history.frozen = self.revision();
+        self.tables_mut().for_each(Table::freeze);
+    }
+
+    /// See [`Table::rebase`].
+    pub fn rebase(&mut self, stored: &Arc<dyn StoredRows>, has_frozen: bool) {
+        if has_frozen {
+            self.history.stored = self.history.frozen;
+        }
+        for table in self.tables_mut() {
+            table.rebase(stored, has_frozen);
+        }
+    }
+
+    /// The assignment that decides who owns a path.
+    pub fn assignment(&self, path: &Path) -> Result<Option<Assignment>> {
+        let own = if path.is_folder() { None } else { self.owners.by_path.get(path)? };
+        // Work that waits, or has failed, is not even its folder's owner's.
+        if own.is_none() && self.pool.unfinished(path)?.is_some() {
+            return Ok(None);
+        }
+        Ok(own.as_deref().or_else(|| self.owners.folders_above(path).next()).cloned())
+    }
+
+    pub fn owner(&self, path: &Path) -> Result<Option<AgentName>> {
+        Ok(self.assignment(path)?.map(|assignment| assignment.owner))
+    }
+
+    /// The page that a version is of, as it is now and wherever it has moved. `None` if it is deleted.
+    pub fn follow(&self, mut known: Page) -> Result<Option<Page>> {
+        let id = known.id;
+        let is_its = |entry: &Arc<Entry>| entry.event.page().is_some_and(|it| it.page.id == id);
+        loop {
+            if let Some(here) = self.pages.get(&known.path)?.filter(|here| here.id == id) {
+                return Ok(Some(Page::clone(&here)));
+            }
+            let Some(left) = self.pages.departures.get(&known.path)? else { return Ok(None) };
+            // It is mostly the last to have left the path, which spares a walk through its versions.
+            let mut last = self.history.last_change(&known.path, left.revision)?.filter(is_its);
+            if last.is_none()
+                && let Some(first) =
+                    self.history.last_change(&known.path, known.revision)?.filter(is_its)
+            {
+                last = self.history.versions_from(first)?.pop();
+            }
+            match last.as_ref().and_then(|last| last.event.page()) {
+                Some(event) if event.page.revision > known.revision => known = event.page.clone(),
+                _ => return Ok(None),
+            }
+        }
+    }
+
+    /// Where the page that was at one of a proposal's paths is now, if it has moved since the filing.
+    pub fn moved_since(&self, path: &Path, proposal: Revision) -> Result<Option<Path>> {
+        if self.pages.departures.get(path)?.is_none_or(|left| left.revision < proposal) {
+            return Ok(None);
+        }
+        let Some(then) = self.history.page_at(path, proposal)? else { return Ok(None) };
+        Ok(self.follow(then)?.map(|now| now.path).filter(|now| now != path))
+    }
+
+    /// Whether the source has neither grown nor been erased since it was like this.
+    pub fn is_unchanged(&self, source: &Source) -> Result<bool> {
+        let now = self.sources.by_id.get(source.id)?;
+        Ok(now.is_some_and(|now| now.turns == source.turns) && !self.erasures.is_purged(source.id))
+    }
+}

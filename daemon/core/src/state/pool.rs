@@ -1,0 +1,113 @@
+//! The pool: each offered path, the queue of those that wait, and counts of them for each folder.
+
+use std::sync::Arc;
+
+use memhold_model::{Path, WorkState};
+use minicbor::{Decode, Encode};
+
+use crate::events::{EventId, Transition, Work, WorkEvent};
+use crate::tables::{Folded, Key, Layered, Order, Resident, Result, Span, tables};
+
+/// Work, and the event that last changed it. For waiting work, that is its place in the queue.
+#[derive(Clone, Debug, Encode, Decode)]
+pub struct WorkRow {
+    #[n(0)]
+    pub work: Work,
+    #[n(1)]
+    pub since: EventId,
+}
+
+/// How much work is in each state, in the order of [`WorkState::ALL`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Encode, Decode)]
+#[cbor(transparent)]
+pub struct Counts(#[n(0)] [u64; 4]);
+
+impl Counts {
+    pub fn get(&self, state: WorkState) -> u64 {
+        self.0[state as usize]
+    }
+
+    /// Whether any of it keeps its path from being an ordinary one.
+    pub(crate) fn has_unfinished(&self) -> bool {
+        self.0.iter().sum::<u64>() > self.get(WorkState::Done)
+    }
+
+    pub(crate) fn combine(self, other: Self, with: fn(u64, u64) -> u64) -> Self {
+        Self(std::array::from_fn(|at| with(self.0[at], other.0[at])))
+    }
+}
+
+tables! {
+    pub struct Pool {
+        pub by_path: Layered<Path, WorkRow> = "work",
+        /// Each folder above a waiting path has a queue, so a claim in any folder is one seek.
+        queue: Layered<(Path, EventId), (EventId, Path)> = "work_queue",
+        pub counts: Resident<Path, Counts> = "work_counts",
+    }
+    unstored {
+        /// For some folders, this is a place before which their queue is empty. The hint spares a claim
+        /// from passing over the removals of earlier claims.
+        pub(crate) queue_starts: imbl::OrdMap<Path, EventId>,
+    }
+}
+
+impl Pool {
+    /// All the work beneath a folder, whoever may see it.
+    pub fn counts(&self, folder: impl Key<Path>) -> Counts {
+        self.counts.get(folder).copied().unwrap_or_default()
+    }
+
+    /// The work at a page, unless it is done. Outside a pool this reads no stored row.
+    pub(crate) fn unfinished(&self, page: &Path) -> Result<Option<Arc<WorkRow>>> {
+        let key = page.key();
+        let folder = Folded(&key[..key.rfind('/').map_or(0, |at| at + 1)]);
+        if !self.counts(folder).has_unfinished() {
+            return Ok(None);
+        }
+        Ok(self.by_path.get(page)?.filter(|listed| listed.work.state != WorkState::Done))
+    }
+
+    /// The waiting paths beneath a folder, longest waiting first.
+    pub(crate) fn queue(
+        &self,
+        folder: &Path,
+    ) -> impl Iterator<Item = Result<Arc<(EventId, Path)>>> + use<'_> {
+        let start = self.queue_starts.get(folder).copied().unwrap_or_default();
+        let span = Span::under(folder).from((folder, start));
+        self.queue.rows(&span, Order::Ascending)
+    }
+
+    pub(super) fn apply(&mut self, id: EventId, event: &WorkEvent) {
+        let path = &event.work.path;
+        let after = match event.transition {
+            Transition::Unchanged => return,
+            Transition::Withdraw => None,
+            _ => Some(event.work.state),
+        };
+        for folder in path.folder_keys() {
+            let mut counts = self.counts(Folded(folder));
+            if let Some((state, place)) = event.before {
+                counts.0[state as usize] = counts.get(state).saturating_sub(1);
+                if state == WorkState::Waiting {
+                    self.queue.remove((Folded(folder), place));
+                }
+            }
+            if let Some(state) = after {
+                counts.0[state as usize] += 1;
+                if state == WorkState::Waiting {
+                    self.queue.put((Folded(folder), id), (id, path.clone()));
+                }
+            }
+            if counts == Counts::default() {
+                self.counts.remove(Folded(folder));
+                self.queue_starts.remove(folder);
+            } else {
+                self.counts.put(Folded(folder), counts);
+            }
+        }
+        match after {
+            Some(_) => self.by_path.put(path, WorkRow { work: event.work.clone(), since: id }),
+            None => self.by_path.remove(path),
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! The proposals, how each ended, and the indexes by path, by content and by author.
+//!
+//! A proposal's id is the revision that filed it. Its items and their texts stay in that record.
+
+use std::sync::Arc;
+
+use memhold_model::{AgentName, Path, ProposalState, Revision, Sha256};
+use minicbor::{Decode, Encode};
+
+use crate::events::{Event, EventId, Filing, Header, ProposalEvent, Record, Timestamp};
+use crate::tables::{Layered, Order, Resident, Result, Span, tables};
+
+/// Its id is its header's revision, and its reason that record's message.
+#[derive(Clone, Debug, Encode, Decode)]
+pub struct Proposal {
+    #[n(0)]
+    pub header: Header,
+    #[n(1)]
+    pub filing: Filing,
+}
+
+impl Proposal {
+    pub fn id(&self) -> Revision {
+        self.header.revision
+    }
+
+    pub(crate) fn is_by(&self, agent: &AgentName) -> bool {
+        self.header.actor.as_ref().is_some_and(|actor| actor.agent == *agent)
+    }
+}
+
+#[derive(Clone, Debug, Encode, Decode)]
+pub struct Ending {
+    #[n(0)]
+    pub header: Header,
+    #[n(1)]
+    pub state: ProposalState,
+}
+
+/// A proposal that someone other than its author has closed.
+#[derive(Clone, Copy, Debug, Encode, Decode)]
+pub struct Decided {
+    #[n(0)]
+    pub proposal: Revision,
+    /// The record that closed it, and when that was.
+    #[n(1)]
+    pub revision: Revision,
+    #[n(2)]
+    pub time: Timestamp,
+}
+
+tables! {
+    pub struct Proposals {
+        pub by_id: Layered<Revision, Proposal> = "proposals",
+        pub open: Resident<Revision, Proposal> = "open_proposals",
+        pub endings: Layered<Revision, Ending> = "proposal_endings",
+        pub(crate) by_path: Layered<(Path, Revision), Revision> = "proposals_at",
+        by_hash: Layered<Sha256, Revision> = "fingerprints",
+        /// The key is the author and whether it was accepted, and then the closing revision and the id.
+        /// Accepts are kept apart, or hundreds of them could hide the one rejection.
+        decisions: Layered<((AgentName, bool), (Revision, Revision)), Decided> = "decisions",
+    }
+}
+
+/// Two authors who file the same change have a proposal each.
+fn hash_with_author(header: &Header, hash: Sha256) -> Sha256 {
+    let author = header.actor.as_ref().map_or("", |actor| actor.agent.key());
+    Sha256::of_parts(&[author.as_bytes(), &hash.0])
+}
+
+impl Proposals {
+    /// The state as it is logged. An open proposal may have gone stale since.
+    pub fn state(&self, id: Revision) -> Result<ProposalState> {
+        Ok(self.endings.get(id)?.map_or(ProposalState::Open, |ending| ending.state))
+    }
+
+    /// The last proposal with this hash that the header's actor filed.
+    pub(crate) fn with_hash(&self, header: &Header, hash: Sha256) -> Result<Option<Revision>> {
+        Ok(self.by_hash.get(hash_with_author(header, hash))?.map(|id| *id))
+    }
+
+    /// An author's proposals that were accepted after a revision, or those closed in any other way.
+    pub fn decisions_after(
+        &self,
+        author: &AgentName,
+        is_accepted: bool,
+        since: Revision,
+        order: Order,
+    ) -> impl Iterator<Item = Result<Arc<Decided>>> + use<'_> {
+        let group = (author, is_accepted);
+        let first = (Revision(since.0.saturating_add(1)), Revision(0));
+        self.decisions.rows(&Span::under(group).from((group, first)), order)
+    }
+
+    pub(super) fn apply(&mut self, header: &Header, id: EventId, event: &ProposalEvent) {
+        match event {
+            ProposalEvent::Filed(filing) => {
+                let proposal = Proposal { header: header.clone(), filing: filing.clone() };
+                for path in &filing.paths {
+                    self.by_path.put((path, id.revision), id.revision);
+                }
+                for hash in [filing.fingerprint].into_iter().chain(filing.effect) {
+                    self.by_hash.put(hash_with_author(header, hash), id.revision);
+                }
+                self.open.put(id.revision, proposal.clone());
+                self.by_id.put(id.revision, proposal);
+            }
+            ProposalEvent::Ended(proposal, _, state) => {
+                self.note_decision(header, *proposal, *state);
+                self.open.remove(proposal);
+                self.endings.put(proposal, Ending { header: header.clone(), state: *state });
+            }
+            ProposalEvent::Item(_)
+            | ProposalEvent::Cited(_)
+            | ProposalEvent::Checked(_)
+            | ProposalEvent::Refiled(_) => {}
+        }
+    }
+
+    /// Call it while the proposal is still open.
+    fn note_decision(&mut self, ending: &Header, id: Revision, state: ProposalState) {
+        let open = self.open.get(id);
+        let Some(author) = open.and_then(|proposal| proposal.header.actor.as_ref()) else { return };
+        // A session knows what it did itself.
+        if let Some(reviewer) = &ending.actor
+            && (&reviewer.agent, &reviewer.session) == (&author.agent, &author.session)
+        {
+            return;
+        }
+        let group = (&author.agent, state == ProposalState::Accepted);
+        let decided = Decided { proposal: id, revision: ending.revision, time: ending.time };
+        self.decisions.put((group, (ending.revision, id)), decided);
+    }
+
+    /// A copy of a record of format 1 with the author that it lacks, if it accepts a proposal.
+    pub(super) fn with_author(&self, record: &Record) -> Option<Record> {
+        let mut pages = record.events.iter().filter_map(Event::page);
+        let id = pages.next().filter(|event| event.author.is_none())?.proposal?;
+        // One that is not open was filed by this very record.
+        let filed = self.open.get(id).map_or(&record.header, |open| &open.header);
+        let mut record = record.clone();
+        for event in &mut record.events {
+            if let Event::Page(event) = event {
+                event.author = filed.actor.clone().map(Box::new);
+            }
+        }
+        Some(record)
+    }
+}

@@ -1,0 +1,53 @@
+//! Reading a version's text. It starts from the nearest whole copy, and applies the splices that follow.
+
+use std::sync::Arc;
+
+use memhold_model::{Reason, Refusal};
+
+use super::State;
+use crate::events::{EventId, Page, Text};
+use crate::tables::Result;
+
+/// Where texts come from.
+pub trait Texts {
+    /// The text stored beside an event: a whole copy, what a splice inserts, or a message.
+    fn stored(&self, id: EventId) -> Result<Text>;
+    /// The whole content whose [`Content::text`] is `id`, if it is at hand.
+    fn cached(&self, id: EventId) -> Option<Text>;
+}
+
+impl State {
+    pub fn read(&self, texts: &dyn Texts, page: &Page) -> Result<Text> {
+        let floor = self.erasures.check_not_erased(page)?;
+        let content = &page.content;
+        let purge = self.erasures.page_purges.get(page.id);
+        let damaged = || {
+            let message = format!("the text of revision {} is damaged", content.text.revision);
+            Refusal::new(Reason::Damaged, message)
+        };
+        let mut chain = Vec::new();
+        let mut id = content.text;
+        let mut text = loop {
+            if let Some(text) = texts.cached(id) {
+                break text;
+            }
+            if let Some(purge) = purge.filter(|purge| purge.kept == Some(id)) {
+                break texts.stored(purge.event)?;
+            }
+            if let Some(copy) = floor.copy.filter(|_| floor.text == id) {
+                break texts.stored(copy)?;
+            }
+            if chain.len() == content.splices as usize {
+                break texts.stored(id)?;
+            }
+            let entry = self.history.entry(id)?.ok_or_else(damaged)?;
+            let splice = entry.event.page().and_then(|event| event.splice).ok_or_else(damaged)?;
+            chain.push((id, splice));
+            id = splice.base;
+        };
+        for (id, splice) in chain.iter().rev() {
+            splice.apply(Arc::make_mut(&mut text), &texts.stored(*id)?).ok_or_else(damaged)?;
+        }
+        if text.len() == content.size as usize { Ok(text) } else { Err(damaged()) }
+    }
+}

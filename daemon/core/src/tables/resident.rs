@@ -1,0 +1,93 @@
+//! The table for a few rows that nearly every request reads. All of them are in memory, so a read cannot fail.
+
+use std::sync::Arc;
+
+use imbl::OrdMap;
+
+use super::Result;
+use super::key::{Key, KeyBytes};
+use super::layered::Layered;
+use super::span::{Order, Span};
+use super::table::{Frozen, Row, StoredRows, Table};
+
+pub struct Resident<K, R> {
+    all: OrdMap<KeyBytes, Arc<R>>,
+    /// The same rows, on their way to the next checkpoint.
+    stored: Layered<K, R>,
+}
+
+impl<K, R> Clone for Resident<K, R> {
+    fn clone(&self) -> Self {
+        Self { all: self.all.clone(), stored: self.stored.clone() }
+    }
+}
+
+impl<K, R: Row> Resident<K, R> {
+    pub(crate) fn new(name: &'static str) -> Self {
+        Self { all: OrdMap::new(), stored: Layered::new(name) }
+    }
+
+    pub fn get(&self, key: impl Key<K>) -> Option<&R> {
+        self.all.get(key.encode().as_ref()).map(|row| &**row)
+    }
+
+    pub fn rows(&self, span: &Span<K>) -> impl Iterator<Item = &R> + use<'_, K, R> {
+        self.all.range::<_, [u8]>(span.bounds()).map(|(_, row)| &**row)
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = &KeyBytes> {
+        self.all.keys()
+    }
+
+    pub fn count(&self) -> usize {
+        self.all.len()
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &R> {
+        self.all.values().map(|row| &**row)
+    }
+
+    pub(crate) fn put(&mut self, key: impl Key<K>, row: R) {
+        let row = Arc::new(row);
+        self.stored.put(&key, row.clone());
+        self.all.insert(key.to_shared(), row);
+    }
+
+    pub(crate) fn update(&mut self, key: impl Key<K>, change: impl FnOnce(&mut R))
+    where
+        R: Clone,
+    {
+        if let Some(mut row) = self.get(&key).cloned() {
+            change(&mut row);
+            self.put(key, row);
+        }
+    }
+
+    pub(crate) fn remove(&mut self, key: impl Key<K>) {
+        self.all.remove(key.encode().as_ref());
+        self.stored.remove(key);
+    }
+}
+
+impl<K, R: Row> Table for Resident<K, R> {
+    fn name(&self) -> &'static str {
+        self.stored.name()
+    }
+
+    fn frozen(&self) -> Frozen<'_> {
+        self.stored.frozen()
+    }
+
+    fn freeze(&mut self) {
+        self.stored.freeze();
+    }
+
+    fn rebase(&mut self, stored: &Arc<dyn StoredRows>, has_frozen: bool) {
+        self.stored.rebase(stored, has_frozen);
+    }
+
+    fn load(&mut self) -> Result<()> {
+        self.all = self.stored.scan(&Span::all(), Order::Ascending).collect::<Result<_>>()?;
+        Ok(())
+    }
+}

@@ -1,0 +1,110 @@
+//! When each lease ends. A renewal changes only its deadline here, so it waits for neither the committer nor the disk.
+//!
+//! A deadline that has passed does not end a lease. It tells the committer to log the end, and only that does.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use dashmap::DashMap;
+use memhold_core::events::{Lease, Now};
+use memhold_model::{Fence, LeaseEnd};
+
+use crate::base::StoreClock;
+
+/// Uptimes.
+struct Deadline {
+    lapses: Duration,
+    hold_ends: Option<Duration>,
+    /// When the committer will next look at it.
+    timer: Duration,
+}
+
+impl Deadline {
+    fn end(&self) -> Duration {
+        self.hold_ends.map_or(self.lapses, |hold_ends| hold_ends.min(self.lapses))
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Deadlines(DashMap<Fence, Deadline>);
+
+impl Deadlines {
+    /// Starts the time to live again, unless it has run out. The clock is read under the entry's
+    /// lock, so a renewal cannot succeed after the committer has found the lease overdue.
+    pub fn renew(&self, lease: &Lease, clock: &StoreClock) -> bool {
+        let Some(mut deadline) = self.0.get_mut(&lease.fence) else { return false };
+        let uptime = clock.uptime();
+        let is_live = uptime < deadline.end();
+        if is_live {
+            deadline.lapses = uptime + lease.terms.ttl;
+        }
+        is_live
+    }
+
+    pub fn clear(&self) {
+        self.0.clear();
+    }
+
+    pub fn time_left(&self, fence: Fence, uptime: Duration) -> Option<Duration> {
+        self.0.get(&fence).map(|deadline| deadline.end().saturating_sub(uptime))
+    }
+}
+
+/// The committer's side: the leases in the order in which to look at them.
+#[derive(Default)]
+pub(crate) struct Timers(BTreeMap<(Duration, Fence), Lease>);
+
+impl Timers {
+    /// Gives a lease a full time to live from now. It has already been `held` for so long.
+    pub fn start(&mut self, deadlines: &Deadlines, lease: &Lease, held: Duration, now: Now) {
+        let hold_ends = lease.terms.max_hold.map(|hold| now.uptime + hold.saturating_sub(held));
+        let mut deadline =
+            Deadline { lapses: now.uptime + lease.terms.ttl, hold_ends, timer: now.uptime };
+        deadline.timer = deadline.end();
+        self.0.insert((deadline.timer, lease.fence), lease.clone());
+        deadlines.0.insert(lease.fence, deadline);
+    }
+
+    pub fn stop(&mut self, deadlines: &Deadlines, fence: Fence) {
+        if let Some((_, deadline)) = deadlines.0.remove(&fence) {
+            self.0.remove(&(deadline.timer, fence));
+        }
+    }
+
+    pub fn next(&self) -> Option<Duration> {
+        self.0.first_key_value().map(|((at, _), _)| *at)
+    }
+
+    /// Up to `limit` leases that have run out. They stay until they are stopped, in case their
+    /// end cannot be logged.
+    pub fn overdue(
+        &mut self,
+        deadlines: &Deadlines,
+        uptime: Duration,
+        limit: usize,
+    ) -> Vec<(Lease, LeaseEnd)> {
+        let (mut overdue, mut renewed) = (Vec::new(), Vec::new());
+        for (key, lease) in self.0.range(..=(uptime, Fence(u64::MAX))) {
+            let Some(mut deadline) = deadlines.0.get_mut(&lease.fence) else { continue };
+            if deadline.end() > uptime {
+                deadline.timer = deadline.end();
+                renewed.push((*key, deadline.timer));
+                continue;
+            }
+            let lapsed = deadline.hold_ends.is_none_or(|hold_ends| deadline.lapses < hold_ends);
+            overdue.push((
+                lease.clone(),
+                if lapsed { LeaseEnd::Expired } else { LeaseEnd::HeldTooLong },
+            ));
+            if overdue.len() == limit {
+                break;
+            }
+        }
+        for (key, timer) in renewed {
+            if let Some(lease) = self.0.remove(&key) {
+                self.0.insert((timer, lease.fence), lease);
+            }
+        }
+        overdue
+    }
+}

@@ -1,0 +1,108 @@
+//! The way in for a request: it is authenticated, charged to its agent's budget, and queued for the committer.
+//!
+//! All of this runs on the threads that serve calls, and waits for no disk. Most lease renewals end here too,
+//! so that neither load nor a stalled disk can cost a holder its lease.
+
+mod budget;
+mod deadlines;
+mod inbox;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use dashmap::DashMap;
+use memhold_core::Result;
+use memhold_core::events::{Lease, RequestId, Timestamp};
+use memhold_core::rules::{Caller, Command, LeaseCommand, Request, Rights};
+use memhold_core::schedule::Answer;
+use memhold_model::{AgentName, Fence, Path, Refusal, Session, Sha256};
+
+pub use self::budget::{Budget, Share};
+pub(crate) use self::deadlines::{Deadlines, Timers};
+pub use self::inbox::Pending;
+pub(crate) use self::inbox::{CheckpointReport, Inbox, Reply};
+use crate::base::{Metrics, Publisher, StoreClock, unknown};
+use crate::cluster::Membership;
+
+pub(crate) struct Admission {
+    pub inbox: Arc<Inbox>,
+    pub deadlines: Arc<Deadlines>,
+    pub membership: Arc<Membership>,
+    pub published: Arc<Publisher>,
+    pub clock: Arc<StoreClock>,
+    pub metrics: Arc<Metrics>,
+    /// When each agent last called, since this start.
+    pub last_seen: Arc<DashMap<AgentName, Timestamp>>,
+}
+
+impl Admission {
+    pub fn authenticate(
+        &self,
+        token: Sha256,
+        act_as: Option<AgentName>,
+        session: Option<Session>,
+    ) -> Result<Caller> {
+        let now = self.clock.wall();
+        let caller =
+            Caller::authenticate(&self.published.latest()?.state, token, act_as, session, now)?;
+        self.note_seen(&caller, now);
+        Ok(caller)
+    }
+
+    /// Notes the time only to the second, so that most calls only read.
+    fn note_seen(&self, caller: &Caller, now: Timestamp) {
+        let agent = caller.actor.via.as_ref().unwrap_or(&caller.actor.agent);
+        if self.last_seen.get(agent).is_none_or(|seen| now.since(*seen).as_secs() > 0) {
+            self.last_seen.insert(agent.clone(), now);
+        }
+    }
+
+    /// Queues a request, which takes up about `bytes` of memory. Requests are decided in the order
+    /// in which they are queued.
+    pub fn submit(&self, request: Request, bytes: usize) -> Result<Pending> {
+        // A commit stream authenticates only once.
+        self.note_seen(&request.caller, self.clock.wall());
+        let post = |()| self.inbox.post(request, bytes, self.clock.uptime(), self.metrics.clone());
+        self.membership.check_in_touch().and_then(post).inspect_err(|why| self.metrics.refused(why))
+    }
+
+    /// Ends a call that was planned outside the committer and changed nothing. If it is a retry, its
+    /// first try may still be on the way: either that has been applied by now, and this is its
+    /// record, or the refusal is remembered and it never will be.
+    pub async fn settle(
+        &self,
+        caller: Caller,
+        (id, age): (Option<RequestId>, Duration),
+        action: &'static str,
+        why: Refusal,
+    ) -> Answer {
+        if age.is_zero() {
+            return Err(why);
+        }
+        let command = Command::Refuse(action, why);
+        self.submit(Request { caller, command, id, age, wait: Duration::ZERO }, 0)?.await
+    }
+
+    fn renew_in_memory(&self, caller: &Caller, path: &Path, fence: Fence) -> Result<Option<Lease>> {
+        let state = &self.published.latest()?.state;
+        let me = Rights::of(state, caller, self.clock.wall())?.name();
+        let held = state.leases.by_path.get(path);
+        let held = held.filter(|held| held.lease.fence == fence && held.lease.agent == *me);
+        let renewed = held.filter(|held| self.deadlines.renew(&held.lease, &self.clock));
+        Ok(renewed.filter(|held| !held.on_grace).map(|held| held.lease.clone()))
+    }
+
+    pub async fn renew(&self, caller: Caller, path: Path, fence: Fence) -> Result<Lease> {
+        if let Some(lease) = self.renew_in_memory(&caller, &path, fence)? {
+            // The lead is confirmed second, so that the lease outlasts an outage of a shared log.
+            return self.membership.confirm_lead().await.map(|()| lease);
+        }
+        // The committer logs the first renewal after a start, and says that a lease is lost only
+        // once its end is on stable storage.
+        let command = Command::Lease(LeaseCommand::Renew { path, fence });
+        let request =
+            Request { caller, command, id: None, age: Duration::ZERO, wait: Duration::ZERO };
+        let record = self.submit(request, 0)?.await?;
+        record.events.iter().find_map(|event| event.lease().cloned()).ok_or_else(unknown)
+    }
+}

@@ -1,0 +1,151 @@
+//! Stored text, behind a cache of whole pages. The committer fills the cache with each new version, and readers
+//! with what they had to fetch.
+
+use std::sync::Arc;
+
+use memhold_core::Result;
+use memhold_core::events::{Content, EventId, Page, Text};
+use memhold_core::state::{State, Texts};
+use memhold_model::Reason;
+use memhold_store::Log;
+use quick_cache::sync::{Cache, DefaultLifecycle};
+use quick_cache::{DefaultHashBuilder, OptionsBuilder, Weighter};
+
+const CACHE_BYTES: u64 = 64 << 20;
+
+const CACHE_ITEMS: usize = 16_384;
+
+/// Few enough that the largest page fits in one, however many cores there are.
+const CACHE_SHARDS: usize = 8;
+
+/// How many pages are worth reading ahead at once.
+pub(crate) const AHEAD_PAGES: usize = 256;
+
+fn is_quick(content: &Content) -> bool {
+    content.splices == 0 && content.size <= 64 << 10
+}
+
+#[derive(Clone)]
+struct Bytes;
+
+impl Weighter<EventId, Text> for Bytes {
+    fn weight(&self, _: &EventId, text: &Text) -> u64 {
+        const BOOKKEEPING: u64 = 128;
+        text.capacity() as u64 + BOOKKEEPING
+    }
+}
+
+pub(crate) struct TextStore {
+    log: Arc<dyn Log>,
+    cache: Cache<EventId, Text, Bytes>,
+}
+
+impl TextStore {
+    pub fn new(log: Arc<dyn Log>) -> Self {
+        let mut options = OptionsBuilder::new();
+        options
+            .shards(CACHE_SHARDS)
+            .estimated_items_capacity(CACHE_ITEMS)
+            .weight_capacity(CACHE_BYTES);
+        let cache = match options.build() {
+            Ok(options) => Cache::with_options(
+                options,
+                Bytes,
+                DefaultHashBuilder::default(),
+                DefaultLifecycle::default(),
+            ),
+            Err(_) => Cache::with_weighter(CACHE_ITEMS, CACHE_BYTES, Bytes),
+        };
+        Self { log, cache }
+    }
+
+    /// `id` must be on stable storage: the ids of a dropped batch are given out again.
+    pub fn keep(&self, id: EventId, content: Text) {
+        self.cache.insert(id, content);
+    }
+
+    /// A page's text, if it can be had in a few microseconds.
+    pub fn at_hand(&self, content: &Content) -> Option<Text> {
+        self.cached(content.text).or_else(|| {
+            if !is_quick(content) {
+                return None;
+            }
+            let text = Arc::new(self.log.text_at_hand(content.text)?);
+            self.keep(content.text, text.clone());
+            Some(text)
+        })
+    }
+
+    /// Caches the small ones of these, where that saves a round trip for each.
+    pub fn read_ahead<'a>(&self, contents: impl Iterator<Item = &'a Content>) {
+        let wanted = contents.filter(|it| is_quick(it) && !self.cache.contains_key(&it.text));
+        let ids: Vec<_> = wanted.map(|content| content.text).collect();
+        for (id, text) in self.log.read_ahead(&ids) {
+            self.keep(id, Arc::new(text));
+        }
+    }
+
+    pub fn forget_all(&self) {
+        self.cache.clear();
+    }
+
+    pub fn forget(&self, id: EventId) {
+        self.cache.remove(&id);
+    }
+}
+
+/// Reads a page's versions in order. It offers the previous one as the only cached one, so that each
+/// splice is read once and the real cache is left alone.
+pub(crate) struct VersionReader<'a> {
+    stored: &'a TextStore,
+    previous: Option<(EventId, Text)>,
+}
+
+impl<'a> VersionReader<'a> {
+    pub fn new(stored: &'a TextStore) -> Self {
+        Self { stored, previous: None }
+    }
+
+    pub fn read(&mut self, state: &State, page: &Page) -> Result<Text> {
+        let text = state.read(self, page)?;
+        self.previous = Some((page.content.text, text.clone()));
+        Ok(text)
+    }
+}
+
+impl Texts for VersionReader<'_> {
+    fn stored(&self, id: EventId) -> Result<Text> {
+        self.stored.stored(id)
+    }
+
+    fn cached(&self, id: EventId) -> Option<Text> {
+        self.previous.as_ref().filter(|(previous, _)| *previous == id).map(|(_, text)| text.clone())
+    }
+}
+
+impl Texts for TextStore {
+    fn stored(&self, id: EventId) -> Result<Text> {
+        Ok(Arc::new(self.log.read_text(id)?))
+    }
+
+    fn cached(&self, id: EventId) -> Option<Text> {
+        self.cache.get(&id)
+    }
+}
+
+/// Nothing, if the text is lost or purged.
+pub(crate) fn unless_erased<T>(read: Result<T>) -> Result<Option<T>> {
+    match read {
+        Err(why) if why.reason == Reason::Erased => Ok(None),
+        read => read.map(Some),
+    }
+}
+
+/// Nothing, if the text is damaged or lost. Such a page is still listed, and found by its name. One
+/// whose text is only out of reach must not pass for lost.
+pub(crate) fn unless_lost(read: Result<Text>) -> Result<Option<Text>> {
+    match read {
+        Err(why) if why.reason != Reason::Unavailable => Ok(None),
+        read => read.map(Some),
+    }
+}

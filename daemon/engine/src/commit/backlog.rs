@@ -1,0 +1,78 @@
+//! When the committer freezes its recent rows for a checkpoint, and whether the checkpointer keeps up.
+
+use std::sync::mpsc::Sender;
+use std::time::Duration;
+
+use memhold_core::state::State;
+use memhold_store::Head;
+
+use super::checkpointer::{Checkpoint, Task};
+use crate::admit::CheckpointReport;
+
+pub(crate) struct Backlog {
+    tasks: Sender<Task>,
+    /// Events since the last freeze, and the uptime of the first.
+    events: usize,
+    since: Option<Duration>,
+    is_checkpointing: bool,
+    pub is_failing: bool,
+}
+
+impl Backlog {
+    /// A checkpoint begins at this many events, or this long after the first.
+    pub const EVENTS: usize = 16_384;
+    const DELAY: Duration = Duration::from_secs(1);
+    /// With this many events behind an unfinished checkpoint, requests wait, which bounds memory.
+    const MAX_EVENTS: usize = 2 * Self::EVENTS;
+
+    pub fn new(tasks: Sender<Task>) -> Self {
+        Self { tasks, events: 0, since: None, is_checkpointing: false, is_failing: false }
+    }
+
+    pub fn add(&mut self, events: usize, uptime: Duration) {
+        self.events += events;
+        self.since.get_or_insert(uptime);
+    }
+
+    /// For when the uptime has been set.
+    pub fn count_from(&mut self, uptime: Duration) {
+        self.since = self.since.and(Some(uptime));
+    }
+
+    pub fn is_too_long(&self) -> bool {
+        self.is_checkpointing && self.events >= Self::MAX_EVENTS
+    }
+
+    pub fn is_checkpointing(&self) -> bool {
+        self.is_checkpointing
+    }
+
+    /// The uptime at which the next checkpoint should begin.
+    pub fn due(&self) -> Option<Duration> {
+        let since = self.since.filter(|_| !self.is_checkpointing)?;
+        Some(if self.events >= Self::EVENTS { since } else { since + Self::DELAY })
+    }
+
+    pub fn begin_checkpoint(&mut self, state: &mut State, head: Head) {
+        state.freeze();
+        (self.events, self.since, self.is_checkpointing) = (0, None, true);
+        // Without a checkpointer the rows stay in memory, and requests are soon refused.
+        self.is_failing =
+            self.tasks.send(Task::Checkpoint(Checkpoint { state: state.clone(), head })).is_err();
+    }
+
+    pub fn free(&self, state: State) {
+        // Without a checkpointer it is freed here.
+        let _ = self.tasks.send(Task::Free(state));
+    }
+
+    pub fn take(&mut self, report: CheckpointReport, state: &mut State) {
+        self.is_failing = matches!(report, CheckpointReport::Failed(_));
+        self.is_checkpointing = self.is_failing;
+        match report {
+            CheckpointReport::Stored(view) => state.rebase(&view, true),
+            CheckpointReport::Failed(Some(view)) => state.rebase(&view, false),
+            CheckpointReport::Failed(None) => {}
+        }
+    }
+}

@@ -1,0 +1,270 @@
+//! The committer as the leader. It decides a batch on a clone of the state, and appends it to the log.
+//!
+//! Nothing of a batch is shown or answered before the log has it. If the log refuses it, the clone is dropped, and
+//! the callers are told that nothing was applied. If the log cannot say, they are told that the outcome is unknown.
+
+use std::time::Duration;
+
+use memhold_core::events::{Event, Lease, Now, ProposalEvent};
+use memhold_core::rules::Command;
+use memhold_core::schedule::{Answer, Batch, Scheduler};
+use memhold_core::state::State;
+use memhold_model::{LeaseEnd, Reason, Refusal, limits};
+use memhold_store::{AppendError, Sealed};
+
+use super::replica::Replica;
+use super::{AdminToken, Opening, space};
+use crate::admit::{Reply, Timers};
+use crate::base::{stopping, unknown};
+use crate::cluster::not_leading;
+
+/// What only a leader has. It is dropped when the lead is lost.
+pub(super) struct Leading {
+    pub epoch: u64,
+    pub scheduler: Scheduler<Reply>,
+    timers: Timers,
+}
+
+impl Leading {
+    /// Logs the start, and gives each lease that is owed one its fresh time to live.
+    pub fn begin(replica: &mut Replica, epoch: u64, opening: Opening) -> Result<Self, AppendError> {
+        let mut leading =
+            Self { epoch, scheduler: Scheduler::default(), timers: Timers::default() };
+        let mut admin_token = match opening.admin_token {
+            Some(AdminToken::Existing(_)) if replica.has_admin() => None,
+            Some(AdminToken::Existing(token) | AdminToken::New(token)) => Some(token),
+            None => None,
+        };
+        if let Some(jump) = opening.jump
+            && let Some(token) = admin_token.take()
+        {
+            let mut batch = Batch::new(replica.state.clone());
+            let leases = batch.jump(jump, token, replica.clock.now());
+            leading.commit_ending(replica, batch, leases, LeaseEnd::Restored)?;
+        }
+        let mut batch = Batch::new(replica.state.clone());
+        let spent = batch.start(opening.torn, admin_token, replica.clock.now());
+        leading.commit_ending(replica, batch, spent, LeaseEnd::Expired)?;
+
+        let now = replica.clock.now();
+        for lease in replica.state.leases.all() {
+            // Only the wall clock knows how long the daemon was down.
+            leading.timers.start(&replica.deadlines, lease, now.time.since(lease.granted), now);
+        }
+        Ok(leading)
+    }
+
+    /// Commits a batch, and ends these leases with it or right after it.
+    fn commit_ending(
+        &mut self,
+        replica: &mut Replica,
+        mut batch: Batch<Reply>,
+        leases: Vec<Lease>,
+        how: LeaseEnd,
+    ) -> Result<(), AppendError> {
+        for lease in leases {
+            if batch.is_full() {
+                self.commit(replica, batch)?;
+                batch = Batch::new(replica.state.clone());
+            }
+            // If the tables cannot be read, the lease gets another grace and its timer ends it.
+            let _ = self.scheduler.end_lease(&mut batch, replica, &lease, how);
+        }
+        self.commit(replica, batch)
+    }
+
+    /// The uptime at which there will be something to log, even if no request comes.
+    pub fn next_due(&self, state: &State, now: Now) -> Option<Duration> {
+        // The wall clock may step, so a retirement that is far off is looked at again.
+        let retirement = state
+            .agents
+            .next_retirement()
+            .map(|at| now.uptime + at.since(now.time).min(Duration::from_secs(60)));
+        [self.timers.next(), self.scheduler.next_due(), retirement].into_iter().flatten().min()
+    }
+
+    /// Fills one batch and commits it.
+    pub fn decide(&mut self, replica: &mut Replica) -> Result<(), AppendError> {
+        let mut batch = Batch::new(replica.state.clone());
+        self.add_own_work(replica, &mut batch);
+        self.add_requests(replica, &mut batch);
+        match self.commit(replica, batch) {
+            Err(AppendError::NotApplied(error)) => {
+                tracing::error!("the log did not take a write: {error}");
+                self.scheduler.recheck_queues();
+                replica.rest();
+                Ok(())
+            }
+            other => other,
+        }
+    }
+
+    /// Adds what the daemon does by itself. It goes before any request, so that load cannot put it off.
+    fn add_own_work(&mut self, replica: &mut Replica, batch: &mut Batch<Reply>) {
+        let uptime = replica.clock.uptime();
+        let mut is_stuck = false;
+        // A round needs the most room, so it comes first. If it fails, retention plans it again.
+        if let Some(round) = replica.inbox.take_round() {
+            is_stuck |= batch.log_retention(round, replica.clock.now()).is_err();
+        }
+        for (lease, how) in self.timers.overdue(&replica.deadlines, uptime, limits::BATCH_RECORDS) {
+            is_stuck |=
+                !batch.is_full() && self.scheduler.end_lease(batch, replica, &lease, how).is_err();
+        }
+        is_stuck |= self.scheduler.retire_due(batch, replica.clock.now()).is_err();
+        if is_stuck {
+            replica.rest();
+        }
+        self.scheduler.catch_up(batch, replica);
+        // A finished erasure that misses this batch is reported again, so dropping it here is safe.
+        for purge in replica.inbox.take_erased() {
+            if !batch.is_full() && batch.state.erasures.is_pending(purge) {
+                batch.log_erased(purge, replica.clock.now());
+            }
+        }
+    }
+
+    fn add_requests(&mut self, replica: &mut Replica, batch: &mut Batch<Reply>) {
+        if replica.backlog.is_too_long() {
+            // The requests wait for the checkpointer, unless it is failing or the daemon is stopping.
+            if replica.backlog.is_failing || replica.is_closed {
+                let message = "the daemon's tables have fallen too far behind";
+                replica.refuse_jobs(&Refusal::new(Reason::Busy, message));
+            }
+            return;
+        }
+        // Room is looked for once, when the first request needs it.
+        let mut room = None;
+        while !batch.is_full()
+            && let Some(job) = replica.jobs.pop_front()
+        {
+            // What a purge erases must not be in the last batch, so it comes before any text.
+            if matches!(job.request.command, Command::Purge(_)) && !batch.texts.is_empty() {
+                replica.jobs.push_front(job);
+                break;
+            }
+            if !job.request.command.is_essential()
+                && let Err(refusal) =
+                    room.get_or_insert_with(|| replica.space.admit(replica.log.bytes()))
+            {
+                self.scheduler.refuse_unlogged(batch, replica.clock.now(), job, refusal);
+            } else {
+                self.scheduler.submit(batch, replica, job);
+            }
+        }
+        if let Some(room) = room {
+            replica.metrics.store_full.set(room.is_err().into());
+        }
+    }
+
+    /// Appends a batch, publishes it, and answers its requests, in that order.
+    fn commit(
+        &mut self,
+        replica: &mut Replica,
+        mut batch: Batch<Reply>,
+    ) -> Result<(), AppendError> {
+        let is_news = !batch.records.is_empty();
+        let mut stored = Ok(());
+        if is_news {
+            let mut events = batch.records.iter().flat_map(|record| &record.events);
+            let is_upload = |event: &Event| {
+                matches!(event, Event::Source(_) | Event::Proposal(ProposalEvent::Item(_)))
+            };
+            let has_new_text = !batch.contents.is_empty() || events.any(is_upload);
+            let sealed = Sealed::new(replica.head, self.epoch, &batch.records, &batch.texts);
+            stored = append(replica, &sealed, has_new_text);
+            if let Err(doubt @ AppendError::Unknown(_)) = stored {
+                fail(replica, std::mem::take(&mut batch.answers), &doubt);
+                stored = self.resolve(replica, &sealed, doubt);
+            }
+            if stored.is_ok() {
+                (replica.head, replica.state) = (sealed.head, batch.state);
+            }
+        } else if !batch.answers.is_empty() {
+            stored = self.confirm_lead(replica);
+        }
+        if let Err(error) = stored {
+            // A caller that is refused for room may ask for the status at once.
+            if let AppendError::NotApplied(cause) = &error {
+                replica.metrics.store_full.set(space::is_full(cause).into());
+            }
+            fail(replica, batch.answers, &error);
+            return Err(error);
+        }
+
+        let now = replica.clock.now();
+        for (id, content) in batch.contents {
+            replica.texts.keep(id, content);
+        }
+        for id in batch.superseded {
+            replica.texts.forget(id);
+        }
+        replica.metrics.note(&batch.records);
+        for event in batch.records.iter().flat_map(|record| &record.events) {
+            match event {
+                // Its time starts now, however long the sync took.
+                Event::LeaseGranted(lease) => {
+                    self.timers.start(&replica.deadlines, lease, Duration::ZERO, now)
+                }
+                Event::LeaseEnded(lease, _) => self.timers.stop(&replica.deadlines, lease.fence),
+                _ => {}
+            }
+        }
+        let outdated = replica.announce(&batch.records, self.scheduler.queue_lengths());
+        for (reply, answer) in batch.answers {
+            reply.send(answer);
+        }
+        drop(outdated);
+        Ok(())
+    }
+
+    /// Turns the waiting requests away, and logs a clean stop.
+    pub fn seal(&mut self, replica: &mut Replica) -> Result<(), AppendError> {
+        loop {
+            let mut batch = Batch::new(replica.state.clone());
+            let now = replica.clock.now();
+            self.scheduler.close(&mut batch, now, &stopping());
+            let is_last = batch.records.len() < limits::BATCH_RECORDS;
+            if is_last {
+                batch.stop(now);
+            }
+            self.commit(replica, batch)?;
+            if is_last {
+                return Ok(());
+            }
+        }
+    }
+}
+
+/// A batch without new page text that finds the disk full is tried again in the reserve's room,
+/// since it may well end a lease or purge a page.
+fn append(
+    replica: &mut Replica,
+    sealed: &Sealed<'_>,
+    has_new_text: bool,
+) -> Result<(), AppendError> {
+    let started = replica.clock.uptime();
+    let appended = replica.log.append(sealed);
+    let took = replica.clock.uptime().saturating_sub(started);
+    replica.metrics.append_seconds.observe(took.as_secs_f64());
+    let is_full = matches!(&appended, Err(AppendError::NotApplied(cause)) if space::is_full(cause));
+    if is_full && replica.space.give_up_reserve() && !has_new_text {
+        return replica.log.append(sealed);
+    }
+    appended
+}
+
+/// Tells each caller what became of its request in a batch that failed.
+fn fail(replica: &Replica, answers: Vec<(Reply, Answer)>, error: &AppendError) {
+    for (reply, answer) in answers {
+        reply.send(match (answer, error) {
+            // This is a retry of something that an earlier batch holds.
+            (Ok(record), _) if record.header.revision <= replica.state.revision() => Ok(record),
+            (Err(refusal), _) if refusal.reason == Reason::OutcomeUnknown => Err(refusal),
+            (_, AppendError::Unknown(_)) => Err(unknown()),
+            (_, AppendError::NotApplied(cause)) if space::is_full(cause) => Err(space::full()),
+            (_, AppendError::Deposed) => Err(not_leading()),
+            _ => Err(Refusal::new(Reason::Unavailable, "the daemon cannot write to its log")),
+        });
+    }
+}

@@ -1,0 +1,62 @@
+//! Showing what a failed edit nearly matched.
+//!
+//! This is a read of its own, made after the refusal. The log keeps refusals for ever and no purge
+//! reaches them, so the core must not put a page's text into one.
+
+use memhold_core::Result;
+use memhold_core::rules::{Caller, Commit, Kind};
+use memhold_model::{Path, Reason, Refusal, near_match};
+
+use super::Engine;
+use crate::read::View;
+
+/// The edits of a request, which are kept until it is answered.
+pub struct Edits {
+    engine: Engine,
+    caller: Caller,
+    pages: Vec<(Path, Vec<Kind>)>,
+    or_propose: bool,
+}
+
+impl Edits {
+    /// `None` if the commit has none.
+    pub fn of(engine: &Engine, caller: &Caller, commit: &Commit) -> Option<Box<Self>> {
+        let pages = Some(commit.edited_pages()).filter(|pages| !pages.is_empty())?;
+        let (engine, caller, or_propose) = (engine.clone(), caller.clone(), commit.or_propose);
+        Some(Box::new(Self { engine, caller, pages, or_propose }))
+    }
+
+    /// The refusal, with the near match in its hint if an edit's old text was not found.
+    pub async fn explain(self, why: Refusal) -> Refusal {
+        let Self { engine, caller, mut pages, or_propose } = self;
+        if why.reason == Reason::NoMatch {
+            pages.retain(|(path, _)| why.path.as_deref() == Some(path.as_str()));
+        } else if !(or_propose && why.reason.can_be_kept() && why.proposal.is_none()) {
+            return why;
+        }
+        let find = move |view: &View| {
+            Ok(pages.iter().find_map(|(path, kinds)| find_near_match(view, path, kinds).ok()?))
+        };
+        let found = async { engine.view(&caller)?.off_thread(find).await };
+        match found.await {
+            Ok(Some(near)) => {
+                let hint = format!("{}; {near}", why.hint);
+                why.with_hint(hint)
+            }
+            _ => why,
+        }
+    }
+}
+
+fn find_near_match(view: &View, path: &Path, kinds: &[Kind]) -> Result<Option<String>> {
+    let mut text = view.text(&view.page(path, None)?.page)?;
+    for kind in kinds {
+        match (kind.amend(path, &text), kind) {
+            (Err(why), Kind::Edit { old, .. }) if why.reason == Reason::NoMatch => {
+                return Ok(near_match::describe(&text, old));
+            }
+            (amended, _) => text = amended?.map_or(text, Into::into),
+        }
+    }
+    Ok(None)
+}

@@ -1,0 +1,175 @@
+//! Read receipts, which say who was shown which version. `trace` and `usage` are made from them.
+//!
+//! Receipts are outside the log and are never synced: a crash loses the last few seconds, and the oldest make
+//! way for new ones. Daemons that share a log store theirs with it, for all to see. One that is alone uses two files.
+
+use std::collections::HashSet;
+use std::hash::{BuildHasher, RandomState};
+use std::io;
+use std::sync::Arc;
+
+use memhold_core::Result;
+use memhold_core::events::{EventId, Timestamp};
+use memhold_core::tables::encode;
+use memhold_model::{AgentName, ReadBy, Revision, Session, limits};
+use memhold_store::{Cluster, Disk};
+use minicbor::{Decode, Decoder, Encode};
+use parking_lot::Mutex;
+
+use crate::base::Wakeup;
+
+const OLDER: &str = "receipts.old";
+const NEWER: &str = "receipts";
+
+#[derive(Clone, Debug, Encode, Decode)]
+pub struct Receipt {
+    #[n(0)]
+    pub page: EventId,
+    #[n(1)]
+    pub revision: Revision,
+    #[n(2)]
+    pub agent: AgentName,
+    #[n(3)]
+    pub session: Option<Session>,
+    #[n(4)]
+    pub by: ReadBy,
+    #[n(5)]
+    pub time: Timestamp,
+    /// The store's revision at the time: what the reader wrote afterwards comes after it.
+    #[n(6)]
+    pub store_revision: Revision,
+}
+
+#[derive(Default)]
+struct Recent {
+    older: Vec<Receipt>,
+    newer: Vec<Receipt>,
+    /// Hashes of the newer ones. A session's reads of one version on one day count once.
+    known: HashSet<u64>,
+    /// How many of the newer ones are in their file, and its size. Absent if both files are outdated.
+    saved: Option<(usize, u64)>,
+}
+
+pub(crate) struct Receipts {
+    cluster: Arc<dyn Cluster>,
+    wakeup: Arc<Wakeup>,
+    hasher: RandomState,
+    recent: Mutex<Recent>,
+}
+
+/// As many as are whole, and the bytes that they take.
+fn load(disk: &dyn Disk, name: &str) -> io::Result<(Vec<Receipt>, u64)> {
+    const FILE_BYTES: u64 = 1024 * limits::RECEIPTS as u64;
+    let file = disk.open(name)?;
+    let mut bytes = vec![0; file.size()?.min(FILE_BYTES) as usize];
+    file.read_at(0, &mut bytes)?;
+    Ok(decoded(&bytes))
+}
+
+fn decoded(bytes: &[u8]) -> (Vec<Receipt>, u64) {
+    let (mut decoder, mut receipts, mut end) = (Decoder::new(bytes), Vec::new(), 0);
+    // One that a later release wrote may be whole, and still unreadable.
+    while decoder.skip().is_ok() {
+        receipts.extend(minicbor::decode::<Receipt>(&bytes[end as usize..decoder.position()]).ok());
+        end = decoder.position() as u64;
+    }
+    (receipts, end)
+}
+
+fn encoded(receipts: &[Receipt]) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    for receipt in receipts {
+        encode(receipt, &mut bytes);
+    }
+    bytes
+}
+
+impl Receipts {
+    pub fn open(disk: &dyn Disk, cluster: Arc<dyn Cluster>, wakeup: Arc<Wakeup>) -> Self {
+        let [(older, _), (newer, end)] =
+            [OLDER, NEWER].map(|name| load(disk, name).unwrap_or_default());
+        let mut receipts =
+            Self { cluster, wakeup, hasher: RandomState::new(), recent: Mutex::default() };
+        let known = newer.iter().map(|receipt| receipts.hash(receipt)).collect();
+        receipts.recent =
+            Mutex::new(Recent { saved: Some((newer.len(), end)), older, newer, known });
+        receipts
+    }
+
+    fn hash(&self, receipt: &Receipt) -> u64 {
+        let day = receipt.time.0 / 86_400_000_000;
+        self.hasher.hash_one((
+            receipt.page,
+            receipt.revision,
+            &receipt.agent,
+            &receipt.session,
+            day,
+            // A brief does not count as use, so it must not stand for the read that follows.
+            receipt.by == ReadBy::Brief,
+        ))
+    }
+
+    pub fn add(&self, receipt: Receipt) {
+        let hash = self.hash(&receipt);
+        let recent = &mut *self.recent.lock();
+        if recent.known.len() >= limits::RECEIPTS {
+            *recent = Recent { older: std::mem::take(&mut recent.newer), ..Recent::default() };
+        }
+        if !recent.known.insert(hash) {
+            return;
+        }
+        if self.cluster.identity().is_some() {
+            return self.cluster.add_receipt(&encoded(&[receipt]));
+        }
+        recent.newer.push(receipt);
+        self.wakeup.later();
+    }
+
+    /// Oldest first. Also returns the time of the oldest of all.
+    pub fn matching(
+        &self,
+        wanted: impl Fn(&Receipt) -> bool,
+    ) -> Result<(Vec<Receipt>, Option<Timestamp>)> {
+        let pick = |all: &mut dyn Iterator<Item = &Receipt>| {
+            let mut all = all.peekable();
+            let oldest = all.peek().map(|receipt| receipt.time);
+            Ok((all.filter(|receipt| wanted(receipt)).cloned().collect(), oldest))
+        };
+        if self.cluster.identity().is_some() {
+            let (mut all, _) = decoded(&self.cluster.receipts()?);
+            all.sort_by_key(|receipt| (receipt.store_revision, receipt.time));
+            return pick(&mut all.iter());
+        }
+        let recent = self.recent.lock();
+        pick(&mut recent.older.iter().chain(&recent.newer))
+    }
+}
+
+/// Writes new receipts to their files, on the background thread.
+pub(crate) struct ReceiptWriter {
+    pub receipts: Arc<Receipts>,
+    pub disk: Arc<dyn Disk>,
+}
+
+impl ReceiptWriter {
+    pub fn save(&self) {
+        let mut recent = self.receipts.recent.lock();
+        let older = recent.saved.is_none().then(|| encoded(&recent.older));
+        let (count, end) = recent.saved.unwrap_or_default();
+        let bytes = encoded(&recent.newer[count..]);
+        recent.saved = Some((recent.newer.len(), end + bytes.len() as u64));
+        drop(recent);
+
+        let write = || {
+            older.map_or(Ok(()), |older| self.disk.create(OLDER)?.write_at(0, &older))?;
+            let file = if end == 0 { self.disk.create(NEWER) } else { self.disk.open(NEWER) }?;
+            file.set_size(end).and_then(|()| file.write_at(end, &bytes))
+        };
+        if !bytes.is_empty()
+            && let Err(error) = write()
+        {
+            tracing::warn!("cannot save the read receipts: {error}");
+            self.receipts.recent.lock().saved = None;
+        }
+    }
+}

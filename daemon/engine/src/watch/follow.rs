@@ -1,0 +1,75 @@
+//! The audit log as a stream. It is the same read as a list of events, made again whenever the log has grown.
+
+use std::sync::Arc;
+
+use memhold_core::Result;
+use memhold_core::events::EventId;
+use memhold_core::rules::Caller;
+use memhold_model::{Refusal, Revision};
+
+use super::Pace;
+use crate::cluster::Membership;
+use crate::read::{Cursor, Filter, Reads, Shown, Size, events_after, require_auditor};
+
+pub struct Follow {
+    reads: Arc<Reads>,
+    membership: Arc<Membership>,
+    caller: Caller,
+    pace: Pace,
+    /// The revision up to which nothing is left to read.
+    seen: Revision,
+    filter: Filter,
+    cursor: Option<EventId>,
+}
+
+impl Follow {
+    pub(crate) fn new(
+        reads: Arc<Reads>,
+        membership: Arc<Membership>,
+        caller: Caller,
+        filter: Filter,
+        cursor: &Cursor,
+    ) -> Result<Self> {
+        if filter.until.is_some() {
+            return Err(Refusal::invalid(
+                "a log that is followed has no end, so it takes no until",
+            ));
+        }
+        let view = reads.view(&caller)?;
+        require_auditor(&view)?;
+        let cursor = cursor.read::<(EventId,)>()?.map(|(id,)| id);
+        if let Some(cursor) = cursor {
+            view.state().history.check_cursor(cursor.revision)?;
+        }
+        Ok(Self {
+            reads,
+            membership,
+            caller,
+            pace: Pace::default(),
+            seen: Revision(0),
+            filter,
+            cursor,
+        })
+    }
+
+    /// Gives events, or none as a progress mark, and the cursor that follows them.
+    pub async fn next(&mut self, size: Size<Shown>) -> Result<(Vec<Shown>, Cursor)> {
+        loop {
+            let (published, seen) = (&self.reads.published, self.seen);
+            // If the engine has stopped, taking the view says so.
+            let news = async { _ = published.wait_until(|state| state.revision() > seen).await };
+            let is_time = self.pace.wait(news).await;
+            self.membership.check_in_touch()?;
+            let view = self.reads.view(&self.caller)?;
+            let (filter, after, until) = (self.filter.clone(), self.cursor, view.revision());
+            let (events, stopped_at) =
+                view.off_thread(move |view| events_after(view, &filter, after, size)).await?;
+            let cursor = stopped_at.unwrap_or(EventId::last(until));
+            self.cursor = Some(cursor);
+            self.seen = if stopped_at.is_some() { Revision(0) } else { until };
+            if is_time || !events.is_empty() {
+                return Ok((events, Cursor::of(&[&cursor])));
+            }
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! Events as rows of a table.
+
+use askama::Template;
+use memhold_core::events::{Event, ProposalEvent};
+use memhold_engine::read::{Shown, Side};
+use memhold_model::markdown::one_line;
+use memhold_model::{EventKind, LeaseEnd, Revision};
+use memhold_proto::record;
+
+use super::html::{self, When, Who};
+use crate::wire::ToWire;
+
+pub struct Row {
+    pub revision: Revision,
+    pub when: When,
+    pub kind: String,
+    /// A class: `good`, `bad`, `warn`, `info` or none.
+    pub tone: &'static str,
+    /// With its URL.
+    pub path: Option<(String, String)>,
+    pub who: Option<Who>,
+    /// Who wrote an accepted change. `who` accepted it.
+    pub author: Option<Who>,
+    pub detail: String,
+    /// Where to see more of it.
+    pub url: Option<String>,
+    pub message: String,
+}
+
+#[derive(Template)]
+#[template(path = "events.html")]
+pub struct Events {
+    pub rows: Vec<Row>,
+}
+
+impl Events {
+    pub fn of(events: &[Shown]) -> Self {
+        Self { rows: events.iter().map(Row::of).collect() }
+    }
+}
+
+pub fn ending(how: LeaseEnd) -> (String, &'static str) {
+    let is_clean = matches!(how, LeaseEnd::Released | LeaseEnd::Done | LeaseEnd::PageMoved);
+    (how.as_str().replace('_', " "), if is_clean { "good" } else { "warn" })
+}
+
+/// The same words as the command line's, less what has a column of its own here.
+fn detail(shown: &Shown) -> String {
+    let mut event = record::Event::from(shown.to_wire());
+    (event.message, event.author) = (None, None);
+    event.describe(|time| humantime::format_rfc3339_seconds(time).to_string(), html::span)
+}
+
+fn url(shown: &Shown) -> Option<String> {
+    let (revision, path) = (shown.entry.header.revision, shown.paths().next());
+    Some(match &shown.entry.event {
+        Event::Page(_) if shown.side == Side::Departure => return None,
+        Event::Page(_) => html::url("/diff", &[("path", path?), ("at", &revision)]),
+        Event::Proposal(ProposalEvent::Ended(id, ..)) => html::url("/proposal", &[("id", id)]),
+        Event::Proposal(_) => html::url("/proposal", &[("id", &revision)]),
+        Event::Source(change) => html::url("/transcript", &[("id", &change.source.id)]),
+        event => event.lease().map(|lease| html::at("/timeline", &lease.path))?,
+    })
+}
+
+impl Row {
+    pub fn of(shown: &Shown) -> Self {
+        let (event, kind) = (&shown.entry.event, shown.kind());
+        let tone = match (event, kind) {
+            (_, EventKind::Refusal | EventKind::PoolFail) => "bad",
+            (_, EventKind::Delete | EventKind::Purge | EventKind::Jump) => "warn",
+            (Event::LeaseEnded(_, how), _) if ending(*how).1 == "warn" => "warn",
+            (Event::Page(_), _) => "good",
+            (Event::Proposal(_), _) => "info",
+            _ => "",
+        };
+        // Work and leases can be at a path that has no page.
+        let place = |path| match event {
+            Event::Work(_) => html::at("/log", path),
+            _ if event.lease().is_some() => html::at("/timeline", path),
+            _ => html::place(path),
+        };
+        Self {
+            revision: shown.entry.header.revision,
+            when: html::when(shown.entry.header.time),
+            kind: kind.as_str().replace('_', " "),
+            tone,
+            path: shown.paths().next().map(|path| (path.to_string(), place(path))),
+            who: shown.actor().as_ref().map(html::actor),
+            author: event.author().map(html::actor),
+            detail: detail(shown),
+            url: url(shown),
+            message: html::text(shown.message.as_ref().map(|message| one_line(message, 400))),
+        }
+    }
+}

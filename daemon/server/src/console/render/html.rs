@@ -1,0 +1,194 @@
+//! Small pieces that many templates use.
+
+use std::fmt::Display;
+use std::time::{Duration, SystemTime};
+
+use askama::Template;
+use memhold_core::events::{Actor, Timestamp};
+use memhold_model::{AgentName, Path, Session};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+const IN_QUERY: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
+
+/// One of the console's own URLs. Empty values are left out.
+pub fn url(route: &str, query: &[(&str, &dyn Display)]) -> String {
+    let pairs = query.iter().map(|(key, value)| (key, value.to_string()));
+    let pairs = pairs.filter(|(_, value)| !value.is_empty());
+    let pairs: Vec<_> = pairs
+        .map(|(key, value)| format!("{key}={}", utf8_percent_encode(&value, IN_QUERY)))
+        .collect();
+    if pairs.is_empty() { route.to_owned() } else { format!("{route}?{}", pairs.join("&")) }
+}
+
+pub fn at(route: &str, path: &Path) -> String {
+    url(route, &[("path", path)])
+}
+
+/// Where a page or a folder is shown.
+pub fn place(path: &Path) -> String {
+    at(if path.is_folder() { "/pages" } else { "/page" }, path)
+}
+
+/// Where a form says to go back to, if that is within the console.
+pub fn local(back: &str) -> &str {
+    let is_plain = back.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'\\');
+    if is_plain && back.starts_with('/') && !back.starts_with("//") { back } else { "/" }
+}
+
+/// Empty for none.
+pub fn text(value: Option<impl Display>) -> String {
+    value.map(|value| value.to_string()).unwrap_or_default()
+}
+
+pub fn sentence(text: &str) -> String {
+    // A path or a name keeps its case.
+    let is_word = text.split(' ').next().is_some_and(|word| {
+        ["the", "that", "there", "it", "this", "a", "an", "only"].contains(&word)
+    });
+    let (first, rest) = text.split_at(usize::from(is_word));
+    format!("{}{rest}.", first.to_uppercase())
+}
+
+pub fn number(number: impl TryInto<u64>) -> String {
+    let digits = number.try_into().unwrap_or_default().to_string();
+    let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
+    groups.join(",")
+}
+
+/// `1 page`, `2 pages`.
+pub fn counted(count: impl TryInto<u64>, noun: &str) -> String {
+    let count = count.try_into().unwrap_or_default();
+    format!("{} {noun}{}", number(count), if count == 1 { "" } else { "s" })
+}
+
+pub fn bytes(bytes: impl Into<u64>) -> String {
+    bytesize::ByteSize(bytes.into()).to_string()
+}
+
+/// In its two largest units.
+pub fn span(span: Duration) -> String {
+    let (large, small) = match span.as_secs() {
+        0 => return format!("{} ms", span.as_millis()),
+        seconds @ 1..60 => ((seconds, "s"), (0, "")),
+        seconds @ 60..3600 => ((seconds / 60, "min"), (seconds % 60, "s")),
+        seconds @ 3600..86_400 => ((seconds / 3600, "h"), (seconds / 60 % 60, "min")),
+        seconds => ((seconds / 86_400, "d"), (seconds / 3600 % 24, "h")),
+    };
+    let parts = [large, small].into_iter().filter(|(count, _)| *count > 0);
+    parts.map(|(count, unit)| format!("{count} {unit}")).collect::<Vec<_>>().join(" ")
+}
+
+/// A time. The script puts it into the browser's zone.
+#[derive(Template)]
+#[template(ext = "html", source = r#"<time datetime="{{ iso }}">{{ iso }}</time>"#)]
+pub struct When {
+    iso: String,
+}
+
+fn system_time(time: Timestamp) -> SystemTime {
+    // The formatter knows only the years up to 9999.
+    SystemTime::UNIX_EPOCH + Duration::from_micros(time.0.min(253_402_300_799_000_000))
+}
+
+pub fn exact_time(time: Timestamp) -> String {
+    humantime::format_rfc3339_micros(system_time(time)).to_string()
+}
+
+pub fn when(time: Timestamp) -> When {
+    When { iso: humantime::format_rfc3339_seconds(system_time(time)).to_string() }
+}
+
+/// An agent and its session, as a link to what they did.
+#[derive(Template)]
+#[template(path = "who.html")]
+pub struct Who {
+    agent: String,
+    session: String,
+    via: String,
+    url: String,
+}
+
+pub fn who(agent: &AgentName, session: Option<&Session>) -> Who {
+    let (agent, session) = (agent.to_string(), text(session));
+    let url = url("/session", &[("agent", &agent), ("session", &session)]);
+    Who { agent, session, via: String::new(), url }
+}
+
+pub fn actor(actor: &Actor) -> Who {
+    Who { via: text(actor.via.as_ref()), ..who(&actor.agent, actor.session.as_ref()) }
+}
+
+/// A path, with a link to each folder above it.
+#[derive(Template)]
+#[template(path = "crumbs.html")]
+pub struct Crumbs {
+    above: Vec<(String, String)>,
+    last: String,
+}
+
+/// The last segment, with a folder's `/`.
+pub fn name_of(path: &Path) -> String {
+    path.as_str()
+        .split_inclusive('/')
+        .next_back()
+        .filter(|name| *name != "/")
+        .unwrap_or("All pages")
+        .to_owned()
+}
+
+pub fn crumbs(path: &Path) -> Crumbs {
+    let depth = path.key().trim_end_matches('/').matches('/').count();
+    let above =
+        [Path::root()].into_iter().chain((1..=depth).filter_map(|depth| path.ancestor(depth)));
+    let above = above.filter(|folder| folder != path);
+    let link = |folder: Path| (name_of(&folder).trim_end_matches('/').to_owned(), place(&folder));
+    Crumbs { above: above.map(link).collect(), last: name_of(path) }
+}
+
+/// Lines that go, come or stay.
+#[derive(Default, Template)]
+#[template(path = "lines.html")]
+pub struct Lines {
+    /// Each with its class: `gone`, `new`, `same` or `gap`.
+    lines: Vec<(&'static str, String)>,
+    left_out: usize,
+}
+
+impl Lines {
+    const MOST: usize = 2000;
+
+    pub fn with(
+        mut self,
+        class: &'static str,
+        lines: impl IntoIterator<Item = impl Into<String>>,
+    ) -> Self {
+        for line in lines {
+            match self.lines.len() < Self::MOST {
+                true => self.lines.push((class, line.into())),
+                false => self.left_out += 1,
+            }
+        }
+        self
+    }
+
+    /// For lines that the list that it was made from had no room for.
+    pub fn and_more(self, count: usize) -> Self {
+        Self { left_out: self.left_out + count, ..self }
+    }
+
+    pub fn of_diff(unified: &str) -> Self {
+        unified.lines().enumerate().fold(Self::default(), |lines, (at, line)| {
+            match line.split_at_checked(1) {
+                Some(("-", line)) => lines.with("gone", [line]),
+                Some(("+", line)) => lines.with("new", [line]),
+                Some((" ", line)) => lines.with("same", [line]),
+                Some(("@", _)) if at > 0 => lines.with("gap", [""]),
+                _ => lines,
+            }
+        })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.lines.is_empty()
+    }
+}

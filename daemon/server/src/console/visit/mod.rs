@@ -1,0 +1,28 @@
+//! What every request to the console goes through: the guard, signing in, and the frame around its view.
+
+pub mod form;
+pub mod frame;
+pub mod guard;
+pub mod sign_in;
+mod visits;
+
+use std::sync::Arc;
+
+use memhold_engine::Engine;
+
+use self::visits::Visits;
+use crate::connection::Tls;
+
+pub struct Console {
+    engine: Engine,
+    visits: Visits,
+    /// The names by which it may be reached, beside `localhost` and those of its certificate.
+    hosts: Vec<String>,
+    tls: Option<Arc<Tls>>,
+}
+
+impl Console {
+    pub fn new(engine: Engine, hosts: Vec<String>, tls: Option<Arc<Tls>>) -> Arc<Self> {
+        Arc::new(Self { engine, visits: Visits::default(), hosts, tls })
+    }
+}

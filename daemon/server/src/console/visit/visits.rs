@@ -1,0 +1,81 @@
+//! Who is signed in, and the links that are yet to be used. They are kept only in memory.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use memhold_core::Result;
+use memhold_core::events::Timestamp;
+use memhold_core::rules::Caller;
+use memhold_engine::read::Activity;
+use memhold_model::{Reason, Refusal, Session, Sha256, Token};
+use parking_lot::Mutex;
+
+/// Past this, an agent's oldest goes. So no agent can sign another out.
+const PER_AGENT: usize = 32;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Pass {
+    Link,
+    Cookie,
+}
+
+impl Pass {
+    pub fn lasts(self) -> Duration {
+        Duration::from_secs(if self == Self::Link { 5 * 60 } else { 12 * 3600 })
+    }
+}
+
+pub struct Visit {
+    /// It holds its token's hash, so the visit ends when the token does.
+    pub caller: Caller,
+    /// What each form must bring.
+    pub secret: String,
+    /// What became of the last form, until it has been shown.
+    pub news: Mutex<Option<Result<String>>>,
+    pub activity: Mutex<Activity>,
+    pass: Pass,
+    ends: Timestamp,
+}
+
+/// By the hash of the cookie or the link's code.
+#[derive(Default)]
+pub struct Visits(Mutex<HashMap<Sha256, Arc<Visit>>>);
+
+fn random() -> Result<String> {
+    let token =
+        Token::generate().map_err(|error| Refusal::new(Reason::Other, error.to_string()))?;
+    Ok(token.sha256().to_string())
+}
+
+impl Visits {
+    /// Returns the cookie or the code. Each visit is a session, so what it does can be undone.
+    pub fn begin(&self, mut caller: Caller, pass: Pass, now: Timestamp) -> Result<String> {
+        caller.actor.session = Session::parse(&format!("console-{}", &random()?[..8]))?;
+        let (key, secret, visits) = (random()?, random()?, &mut *self.0.lock());
+        visits.retain(|_, visit| visit.ends > now);
+        let own = visits.iter().filter(|(_, it)| it.caller.actor.agent == caller.actor.agent);
+        let own: Vec<_> = own.map(|(key, visit)| (visit.ends, *key)).collect();
+        if let Some((_, first)) =
+            own.iter().min_by_key(|it| it.0).filter(|_| own.len() >= PER_AGENT)
+        {
+            visits.remove(first);
+        }
+        let (news, activity, ends) = (Mutex::default(), Mutex::default(), now.after(pass.lasts()));
+        visits.insert(
+            Sha256::of(&key),
+            Arc::new(Visit { caller, secret, news, activity, pass, ends }),
+        );
+        Ok(key)
+    }
+
+    pub fn find(&self, key: &str, pass: Pass, now: Timestamp) -> Option<Arc<Visit>> {
+        let visit = self.0.lock().get(&Sha256::of(key)).cloned();
+        visit.filter(|visit| visit.pass == pass && visit.ends > now)
+    }
+
+    /// Returns whether this call is the one that ended it.
+    pub fn end(&self, key: &str) -> bool {
+        self.0.lock().remove(&Sha256::of(key)).is_some()
+    }
+}

@@ -1,0 +1,138 @@
+//! Forwarding a request to the leader. Each connection to a follower gets one of its own to the leader, so that
+//! the limits and the flow control of a connection stay those of one client.
+
+use std::error::Error;
+use std::time::Duration;
+
+use axum::body::Body;
+use axum::extract::Request;
+use axum::http::uri::{Authority, Scheme};
+use axum::http::{HeaderValue, Uri, Version, header};
+use axum::response::Response;
+use hyper::client::conn::http2::{Builder, SendRequest};
+use hyper::rt::Executor;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use memhold_core::Result;
+use memhold_model::{Reason, Refusal, limits};
+use memhold_proto::{Socket, tls};
+use memhold_store::Leader;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpStream;
+use tokio::sync::watch;
+use tokio::time::timeout;
+
+use super::{MEANT_FOR, Relay};
+use crate::connection::ToLeader;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
+
+type Failure = Box<dyn Error + Send + Sync>;
+
+/// As HTTP/2 needs it, and with the name that the browser used, which the console checks.
+fn address(request: &mut Request, leader: &Leader, is_secure: bool) -> Result<(), Failure> {
+    let mut parts = request.uri().clone().into_parts();
+    if let Some(host) = request.headers_mut().remove(header::HOST) {
+        parts.authority.get_or_insert(Authority::try_from(host.as_bytes())?);
+    }
+    parts.scheme.get_or_insert(Scheme::HTTP);
+    (*request.uri_mut(), *request.version_mut()) = (Uri::from_parts(parts)?, Version::HTTP_2);
+    let (headers, scheme) = (request.headers_mut(), if is_secure { "https" } else { "http" });
+    headers.entry("x-forwarded-proto").or_insert(HeaderValue::from_static(scheme));
+    headers.insert(MEANT_FOR, leader.id.to_string().try_into()?);
+    Ok(())
+}
+
+impl Relay {
+    /// An error gives the request back if none of it was sent.
+    pub(super) async fn forward(
+        &self,
+        to_leader: &ToLeader,
+        leader: &Leader,
+        mut request: Request,
+        is_secure: bool,
+    ) -> Result<Response, (Refusal, Option<Box<Request>>)> {
+        let unreachable = |why: &dyn Error| {
+            let message = format!("cannot reach the leader at {}: {why}", leader.address);
+            Refusal::new(Reason::Unavailable, message).with_hint(
+                "try again; if it lasts, check the leader's --advertise and this daemon's --peer-ca-file",
+            )
+        };
+        let sender = timeout(CONNECT_TIMEOUT, self.sender(to_leader, leader)).await;
+        let mut sender = match sender.unwrap_or_else(|late| Err(late.into())) {
+            Ok(sender) => sender,
+            Err(why) => return Err((unreachable(&*why), Some(Box::new(request)))),
+        };
+        if address(&mut request, leader, is_secure).is_err() {
+            return Err((Refusal::invalid("the request names no valid host"), None));
+        }
+        match sender.try_send_request(request).await {
+            Ok(response) => Ok(response.map(Body::new)),
+            Err(mut failed) => Err(match failed.take_message() {
+                Some(unsent) => (unreachable(failed.error()), Some(Box::new(unsent))),
+                None => (Refusal::new(Reason::OutcomeUnknown, "the leader did not answer"), None),
+            }),
+        }
+    }
+
+    async fn sender(
+        &self,
+        to_leader: &ToLeader,
+        leader: &Leader,
+    ) -> Result<SendRequest<Body>, Failure> {
+        let mut open = to_leader.lock().await;
+        if let Some((_, sender)) = open.as_ref().filter(|(to, it)| to == leader && !it.is_closed())
+        {
+            return Ok(sender.clone());
+        }
+        let url: Uri = leader.address.parse()?;
+        let (host, port) = (url.host().unwrap_or_default(), url.port_u16().unwrap_or(443));
+        let socket = Socket::new(TcpStream::connect(format!("{host}:{port}")).await?)?;
+        let sender = if url.scheme() == Some(&Scheme::HTTPS) {
+            let connector = self.tls.get_or_try_init(async || tls::connector(None)).await?;
+            self.shake_hands(tls::secure(connector, host, socket).await?, leader.clone()).await?
+        } else {
+            self.shake_hands(socket, leader.clone()).await?
+        };
+        Ok(open.insert((leader.clone(), sender)).1.clone())
+    }
+
+    async fn shake_hands(
+        &self,
+        socket: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+        leader: Leader,
+    ) -> Result<SendRequest<Body>, Failure> {
+        let membership = self.engine.membership();
+        let me = membership.identity().ok_or("the log is not shared")?;
+        let tasks = WhileLeading { leader, leaders: membership.leader() };
+        let (sender, connection) = Builder::new(tasks)
+            .timer(TokioTimer::new())
+            .keep_alive_interval(me.timeout / 2)
+            .keep_alive_timeout(me.timeout)
+            .initial_connection_window_size(limits::CONNECTION_WINDOW_BYTES)
+            .handshake(TokioIo::new(socket))
+            .await?;
+        tokio::spawn(connection);
+        Ok(sender)
+    }
+}
+
+/// Runs a connection's tasks, and ends them when the lead passes on. So no call waits for a leader
+/// that is paused.
+#[derive(Clone)]
+struct WhileLeading {
+    leader: Leader,
+    leaders: watch::Receiver<Option<Leader>>,
+}
+
+impl<F: Future<Output = ()> + Send + 'static> Executor<F> for WhileLeading {
+    fn execute(&self, task: F) {
+        let Self { leader, mut leaders } = self.clone();
+        tokio::spawn(async move {
+            tokio::select! {
+                biased;
+                () = task => {}
+                _ = leaders.wait_for(|now| now.as_ref() != Some(&leader)) => {}
+            }
+        });
+    }
+}

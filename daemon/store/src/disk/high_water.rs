@@ -1,0 +1,27 @@
+//! The high-water mark: how far the log is known to have reached. It is kept apart from the log and from the tables.
+//!
+//! A log that has lost its end looks whole, and the tables may be deleted to be rebuilt. This file is
+//! what then keeps the lost revisions from being given out again.
+
+use super::Disk;
+
+const FILE: &str = "reached";
+
+/// Notes a batch that is on stable storage. The note need not be: an older one is still true, and a
+/// torn one fails its checksum.
+pub(crate) fn note_high_water(disk: &dyn Disk, sequence: u64) {
+    let sequence = sequence.to_le_bytes();
+    let bytes = [&sequence[..], &crc32fast::hash(&sequence).to_le_bytes()].concat();
+    let _ =
+        disk.open(FILE).or_else(|_| disk.create(FILE)).and_then(|file| file.write_at(0, &bytes));
+}
+
+/// The sequence number of a batch that the log once had, or 0.
+pub(crate) fn read_high_water(disk: &dyn Disk) -> u64 {
+    let (mut sequence, mut checksum) = ([0; 8], [0; 4]);
+    let read = disk
+        .open(FILE)
+        .and_then(|file| file.read_at(0, &mut sequence).and(file.read_at(8, &mut checksum)));
+    let is_valid = read.is_ok() && crc32fast::hash(&sequence).to_le_bytes() == checksum;
+    if is_valid { u64::from_le_bytes(sequence) } else { 0 }
+}

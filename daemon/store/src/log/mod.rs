@@ -1,0 +1,145 @@
+//! What any log offers, and the batch, which is the same in all of them.
+
+mod cluster;
+mod error;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use memhold_core::Result;
+use memhold_core::events::{EventId, Record, Text};
+use memhold_core::tables::encode;
+use memhold_model::{Revision, Sha256};
+use minicbor::{Decode, Decoder, Encode};
+
+pub use self::cluster::{Cluster, ClusterStatus, Confirming, Identity, Leader, Member};
+pub use self::error::{AppendError, Error, Halt};
+
+/// The version of the log's encoding. A daemon refuses a log of a later one.
+pub const FORMAT: u32 = 2;
+
+/// Random, and fixed when the log is made, so that batches of two logs cannot be mixed up.
+pub type LogId = [u8; 16];
+
+/// The log as of one batch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+pub struct Head {
+    #[cbor(n(0), with = "minicbor::bytes")]
+    pub log: LogId,
+    /// Higher for each writer that takes over the log.
+    #[n(1)]
+    pub epoch: u64,
+    /// Dense, from 1.
+    #[n(2)]
+    pub sequence: u64,
+    /// That of the batch's last record.
+    #[n(3)]
+    pub revision: Revision,
+    /// Covers every record so far, and no text, so that text can be erased.
+    #[n(4)]
+    pub hash: Sha256,
+}
+
+impl Head {
+    pub fn empty(log: LogId) -> Self {
+        Self { log, epoch: 0, sequence: 0, revision: Revision(0), hash: Sha256::default() }
+    }
+
+    /// The head after a batch of these encoded records.
+    pub(crate) fn next(&self, epoch: u64, revision: Revision, records: &[u8]) -> Self {
+        let sequence = self.sequence + 1;
+        let numbers = [epoch, sequence, revision.0].map(u64::to_le_bytes);
+        let hash = Sha256::of_parts(&[&self.hash.0, &self.log, numbers.as_flattened(), records]);
+        Self { log: self.log, epoch, sequence, revision, hash }
+    }
+}
+
+/// A batch that is ready to append.
+pub struct Sealed<'a> {
+    pub previous: Head,
+    pub head: Head,
+    /// CBOR items, one after another.
+    pub records: Vec<u8>,
+    pub texts: &'a BTreeMap<EventId, Text>,
+}
+
+impl<'a> Sealed<'a> {
+    pub fn new(
+        previous: Head,
+        epoch: u64,
+        records: &[Arc<Record>],
+        texts: &'a BTreeMap<EventId, Text>,
+    ) -> Self {
+        let mut bytes = Vec::with_capacity(records.len() * 256);
+        for record in records {
+            encode(&**record, &mut bytes);
+        }
+        let revision = records.last().map_or(previous.revision, |record| record.header.revision);
+        Self { previous, head: previous.next(epoch, revision, &bytes), records: bytes, texts }
+    }
+
+    pub(crate) fn parts(&self) -> Parts<'_> {
+        let texts = self.texts.iter().map(|(id, text)| (*id, Some(text.as_bytes()))).collect();
+        Parts { previous: self.previous, head: self.head, records: &self.records, texts }
+    }
+}
+
+/// A batch on its way into a log or out of one.
+pub(crate) struct Parts<'a> {
+    pub previous: Head,
+    pub head: Head,
+    pub records: &'a [u8],
+    /// In order. One that is erased has no bytes.
+    pub texts: Vec<(EventId, Option<&'a [u8]>)>,
+}
+
+impl Parts<'_> {
+    pub fn text_bytes(&self) -> usize {
+        self.texts.iter().map(|(_, text)| text.map_or(0, <[u8]>::len)).sum()
+    }
+}
+
+pub(crate) fn decode_records(bytes: &[u8]) -> Result<Vec<Record>, minicbor::decode::Error> {
+    let (mut decoder, mut records) = (Decoder::new(bytes), Vec::new());
+    while decoder.position() < bytes.len() {
+        records.push(decoder.decode()?);
+    }
+    Ok(records)
+}
+
+pub type Visit<'a> = dyn FnMut(Head, Vec<Record>) -> Result<(), Error> + 'a;
+
+pub trait Log: Send + Sync {
+    fn head(&self) -> Head;
+
+    /// Returns `Ok` only once the batch is on stable storage.
+    fn append(&self, batch: &Sealed<'_>) -> Result<(), AppendError>;
+
+    /// Visits every batch after `after`, in order. It is damage if they do not follow from it.
+    fn follow(&self, after: Head, visit: &mut Visit<'_>) -> Result<(), Error>;
+
+    /// The batches after `after` as a backup holds them, up to `until` or just past `bytes`, and the
+    /// head that they lead to. Their texts are checked.
+    fn export(&self, after: Head, until: Head, bytes: usize) -> Result<(Vec<u8>, Head), Error>;
+
+    /// The space that it takes.
+    fn bytes(&self) -> u64;
+
+    fn read_text(&self, id: EventId) -> Result<String, Error>;
+
+    /// Some of the texts, if this log reads many for the price of one.
+    fn read_ahead(&self, _ids: &[EventId]) -> Vec<(EventId, String)> {
+        Vec::new()
+    }
+
+    /// The text, if it can be read without waiting for a disk or a network.
+    fn text_at_hand(&self, id: EventId) -> Option<String>;
+
+    /// Removes these texts' bytes for good, with any stray copies that the log has. None may be in
+    /// the last batch, where an interrupted erasure would look like a torn write. Repeating it
+    /// finishes an interrupted one.
+    fn erase_texts(&self, ids: &BTreeSet<EventId>) -> Result<(), Error>;
+
+    /// Gives back some of the room that erased texts take. Returns whether to call it again.
+    fn reclaim(&self) -> Result<bool, Error>;
+}
