@@ -23,6 +23,23 @@ async fn the_readme() {
 }
 
 #[tokio::test]
+async fn the_first_example_prints_what_it_shows() {
+    let daemon = Daemon::start().await;
+    let page = include_str!("../../docs/concepts.md");
+    let blocks = page.split("```console\n").skip(1).filter_map(|rest| rest.split("```").next());
+    let commands: Vec<_> = blocks.flat_map(|block| block.split("$ ").skip(1)).collect();
+    assert_eq!(commands.len(), 6);
+    for command in commands {
+        let (line, shown) = command.split_once('\n').unwrap();
+        let output = Output::of(daemon.program("sh", &["-c", line]), "").await;
+        // The page leaves out the advice that comes with a new token.
+        if !shown.is_empty() {
+            assert_eq!(format!("{}{}", output.stdout, output.stderr), shown, "{line}");
+        }
+    }
+}
+
+#[tokio::test]
 async fn the_lease_and_commit_examples() {
     let daemon = Daemon::start().await;
     run(&daemon, include_str!("../../docs/concepts.md"), "lease run").await.ok();
