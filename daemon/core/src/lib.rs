@@ -10,9 +10,9 @@
 //! | [`rules`] | Whether a request is allowed, and which events it causes. |
 //! | [`schedule`] | The order of requests: batches, fair waiting, and retries. |
 //!
-//! There is no I/O, clock, async or wire type here, so the same requests always get the same answers.
-//! The engine passes in the time and stored text through [`rules::Environment`], and stored rows
-//! through [`tables::StoredRows`].
+//! There is no I/O, clock, async or wire type here, so the same requests always get the same
+//! answers. The engine passes in the time and stored text through [`rules::Environment`], and
+//! stored rows through [`tables::StoredRows`].
 
 pub mod events;
 pub mod rules;

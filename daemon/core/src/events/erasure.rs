@@ -1,22 +1,22 @@
 //! The events that make old text unreadable: a purge by admin, and a trim by retention.
 //!
-//! A version's text depends only on that of the version before it. So each event holds a whole copy of
-//! the oldest version that stays, and later versions need nothing from before it.
+//! A version's text depends only on that of the version before it. So each event holds a whole copy
+//! of the oldest version that stays, and later versions need nothing from before it.
 
+use super::event_id::EventId;
+use super::page::Page;
 use memhold_model::{Path, Revision};
 use minicbor::{Decode, Encode};
 
-use super::page::Page;
-use super::record::EventId;
-
+/// A purge of one page's past text.
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
 pub struct PurgeEvent {
     #[n(0)]
     pub path: Path,
     #[n(1)]
     pub page: EventId,
-    /// The text of the present version, whose copy is stored beside this event. Absent for a page
-    /// that is deleted.
+    /// The text of the present version, whose copy is stored beside this event. It is `None` if the
+    /// page is deleted.
     #[n(2)]
     pub kept: Option<EventId>,
     /// The revision at which the page last stood at `path`, or was deleted there.
@@ -24,7 +24,7 @@ pub struct PurgeEvent {
     pub last_change: Revision,
 }
 
-/// The page's texts before `text` are erased.
+/// The oldest text of a page that retention keeps. The page's texts before `text` are erased.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Encode, Decode)]
 pub struct Floor {
     #[n(0)]
@@ -34,6 +34,7 @@ pub struct Floor {
     pub copy: Option<EventId>,
 }
 
+/// The raising of one page's floor by retention, from `before` to `floor`.
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
 pub struct TrimEvent {
     /// The oldest version that is kept, or the page's deletion.

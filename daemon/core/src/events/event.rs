@@ -1,9 +1,13 @@
-//! The list of all events, and the questions that every reader asks of one: where it happened, whom it
-//! is about, and what kind it is.
+//! The list of all events, and the questions that every reader asks of one: where it happened, whom
+//! it is about, and what kind it is.
+//!
+//! The state indexes events by these answers, and the engine filters the audit log and watches by
+//! them.
 
 use memhold_model::{AgentName, LeaseEnd, Level, Path, ProposalState, Refusal, Revision, Sha256};
 use minicbor::{Decode, Encode};
 
+use super::actor::Actor;
 use super::erasure::{PurgeEvent, TrimEvent};
 use super::folder::Settings;
 use super::lease::Lease;
@@ -11,7 +15,6 @@ use super::page::{Page, PageEvent};
 use super::pool::{Transition, WorkEvent};
 use super::promotion::PromotionEvent;
 use super::proposal::ProposalEvent;
-use super::record::Actor;
 use super::source::SourceEvent;
 use super::time::Timestamp;
 
@@ -29,8 +32,8 @@ pub enum Event {
     Stopped,
     #[n(2)]
     Page(#[n(0)] PageEvent),
-    /// A change that altered nothing. No view shows it: it is logged so that a retry gets the
-    /// same answer after the page has moved on.
+    /// A change that altered nothing. No view shows it, and it is logged only so that a retry gets
+    /// the same answer after the page has moved on.
     #[n(3)]
     Unchanged(#[n(0)] Page),
     #[n(4)]
@@ -53,7 +56,7 @@ pub enum Event {
         refusal: Refusal,
         #[n(3)]
         count: u64,
-        /// Present if these are repeats of a refusal that is already logged: when the last was.
+        /// If these are repeats of a refusal that is already logged, this is when the last one was.
         #[n(4)]
         last_repeat: Option<Timestamp>,
     },
@@ -63,7 +66,7 @@ pub enum Event {
         agent: AgentName,
         #[n(1)]
         added_by: Option<AgentName>,
-        /// When the daemon will retire it.
+        /// The time at which the daemon will retire the agent.
         #[n(2)]
         expires: Option<Timestamp>,
     },
@@ -73,7 +76,7 @@ pub enum Event {
         agent: AgentName,
         #[n(1)]
         folder: Path,
-        /// Absent when the grant is removed.
+        /// The new level, or `None` if the grant is removed.
         #[n(2)]
         level: Option<Level>,
     },
@@ -108,11 +111,13 @@ pub enum Event {
         agent: AgentName,
         #[n(1)]
         heir: AgentName,
-        /// If not, it owned more than one record hands over, and more such records follow.
+        /// This is false if the agent owned more than one record hands over, so more such records
+        /// follow.
         #[n(2)]
         is_finished: bool,
     },
-    /// No view shows it: a token that is kept alive is renewed every few seconds.
+    /// A token's new expiry. No view shows it, because a token that is kept alive is renewed every
+    /// few seconds.
     #[n(17)]
     TokenRenewed {
         #[n(0)]
@@ -120,6 +125,7 @@ pub enum Event {
         #[n(1)]
         expires: Timestamp,
     },
+    /// A restore or a salvage, after which the revision counter jumped ahead.
     #[n(18)]
     Jumped {
         /// The last revision that was restored.
@@ -140,21 +146,23 @@ pub enum Event {
     /// The source with this id was purged.
     #[n(24)]
     SourcePurged(#[n(0)] Revision),
-    /// No view shows it: the `Retention` that ends its record stands for all of them.
+    /// A page lost old text to retention. No view shows this event, because the `Retention` that
+    /// ends its record stands for all of them.
     #[n(25)]
     Trimmed(#[n(0)] TrimEvent),
     /// A round of retention.
     #[n(26)]
     Retention {
+        /// Text that had been replaced or deleted by this revision is erased.
         #[n(0)]
         reached: Revision,
-        /// How many pages and sources lost text.
+        /// The number of pages and sources that lost text.
         #[n(1)]
         count: u64,
     },
 }
 
-/// The path that a refusal is about.
+/// Returns the path that a refusal is about.
 pub fn refused_path(refusal: &Refusal) -> Option<Path> {
     Path::parse(refusal.path.as_deref()?).ok()
 }
@@ -171,7 +179,7 @@ pub struct Handover {
 }
 
 impl Event {
-    /// The event that logs a refusal, or a `count` of its repeats.
+    /// Makes the event that logs a refusal, or a `count` of its repeats.
     pub(crate) fn refused(
         action: &str,
         refusal: &Refusal,
@@ -179,16 +187,22 @@ impl Event {
         last_repeat: Option<Timestamp>,
     ) -> Self {
         let path = refused_path(refusal);
-        Self::Refused {
-            action: action.to_owned(),
-            path,
-            refusal: refusal.clone(),
-            count,
-            last_repeat,
-        }
+        Self::Refused { action: action.into(), path, refusal: refusal.clone(), count, last_repeat }
     }
 
-    /// The path by which the event is judged. A move has a second one, in [`PageEvent::from`].
+    /// Makes the event that gives a path an assignment of its own, to `owner`.
+    pub(crate) fn assigned(path: Path, owner: &AgentName, previous: Option<AgentName>) -> Self {
+        Self::Assigned(Handover { path, owner: Some(owner.clone()), previous })
+    }
+
+    /// Makes the event that removes the assignment of a path to `previous`, which leaves it to
+    /// `owner`.
+    pub(crate) fn unassigned(path: &Path, owner: Option<AgentName>, previous: &AgentName) -> Self {
+        Self::Unassigned(Handover { path: path.clone(), owner, previous: Some(previous.clone()) })
+    }
+
+    /// Returns the path whose rights decide who may see the event. A move has a second one, in
+    /// [`PageEvent::from`].
     pub fn path(&self) -> Option<&Path> {
         match self {
             Self::Page(PageEvent { page, .. }) | Self::Unchanged(page) => Some(&page.path),
@@ -218,7 +232,7 @@ impl Event {
         }
     }
 
-    /// The one or two paths at which the event happened.
+    /// Returns the paths at which the event happened. A move has two.
     pub fn paths(&self) -> impl Iterator<Item = &Path> {
         self.path().into_iter().chain(self.page().and_then(|event| event.from.as_ref()))
     }
@@ -227,12 +241,12 @@ impl Event {
         if let Self::Page(event) = self { Some(event) } else { None }
     }
 
-    /// Who wrote the change, if it is an accepted proposal's.
+    /// Returns who wrote the change, if it comes from an accepted proposal.
     pub fn author(&self) -> Option<&Actor> {
         self.page()?.author.as_deref()
     }
 
-    /// Whether a watch may send it.
+    /// Says whether a watch may send the event.
     pub fn is_watched(&self) -> bool {
         matches!(self, Self::Page(_) | Self::Proposal(ProposalEvent::Item(_)))
     }
@@ -247,7 +261,7 @@ impl Event {
         }
     }
 
-    /// The agent that the event is about.
+    /// Returns the agent that the event is about.
     pub fn subject(&self) -> Option<&AgentName> {
         match self {
             Self::AgentAdded { agent, .. }
@@ -259,7 +273,7 @@ impl Event {
         }
     }
 
-    /// Whether it is only the daemon's bookkeeping, which no view shows.
+    /// Says whether the event is only the daemon's bookkeeping, which no view shows.
     pub fn is_hidden(&self) -> bool {
         if let Self::Proposal(_) = self {
             return self.path().is_none();

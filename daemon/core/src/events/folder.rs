@@ -20,6 +20,7 @@ impl Settings {
         allow_secrets: Some(false),
     };
 
+    /// Takes each setting that is absent here from `other`.
     pub(crate) fn or(self, other: Self) -> Self {
         Self {
             require_leases: self.require_leases.or(other.require_leases),

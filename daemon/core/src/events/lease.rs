@@ -1,4 +1,7 @@
 //! A lease, which gives one session the sole right to write a path for a time, and its terms.
+//!
+//! `rules/lease.rs` grants leases. A path has at most one, and its fence is the revision that
+//! granted it.
 
 use std::time::Duration;
 
@@ -24,6 +27,7 @@ pub struct Lease {
     pub terms: Terms,
 }
 
+/// How long a lease lasts after each renewal, and how long renewals can keep it in all.
 #[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
 pub struct Terms {
     #[n(0)]
@@ -38,15 +42,14 @@ impl Terms {
         if !(limits::LEASE_TTL_MIN..=limits::LEASE_TTL_MAX).contains(&ttl) {
             return Err(Refusal::invalid("a lease's time to live is from 1 second to 24 hours"));
         }
-        if max_hold
-            .is_some_and(|hold| !(limits::LEASE_TTL_MIN..=limits::LEASE_HOLD_MAX).contains(&hold))
-        {
+        let holds = limits::LEASE_TTL_MIN..=limits::LEASE_HOLD_MAX;
+        if max_hold.is_some_and(|hold| !holds.contains(&hold)) {
             return Err(Refusal::invalid("a lease's longest hold is from 1 second to 365 days"));
         }
         Ok(Self { ttl, max_hold })
     }
 
-    /// How long a lease lasts from its grant, unless it is renewed.
+    /// Returns how long a lease lasts from its grant, unless it is renewed.
     pub fn first_span(&self) -> Duration {
         self.max_hold.map_or(self.ttl, |hold| hold.min(self.ttl))
     }

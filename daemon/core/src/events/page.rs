@@ -1,9 +1,12 @@
 //! A version of a page, and the event that makes one.
+//!
+//! `rules/commit.rs` makes these events. A commit gives a page at most one new version.
 
 use memhold_model::{Act, EventKind, Fence, Path, Revision};
 use minicbor::{Decode, Encode};
 
-use super::record::{Actor, EventId};
+use super::actor::Actor;
+use super::event_id::EventId;
 use super::text::{Content, Splice};
 
 /// One version of a page.
@@ -11,12 +14,12 @@ use super::text::{Content, Splice};
 pub struct Page {
     #[n(0)]
     pub path: Path,
-    /// The event that created it.
+    /// The event that created the page. It stays the same through moves.
     #[n(1)]
     pub id: EventId,
     #[n(2)]
     pub revision: Revision,
-    /// When it was created at this path or moved to it.
+    /// The revision at which the page was created at this path or moved to it.
     #[n(3)]
     pub arrived: Revision,
     #[n(4)]
@@ -27,25 +30,25 @@ pub struct Page {
 pub struct PageEvent {
     #[n(0)]
     pub how: How,
-    /// The new version. For a delete, the last one, under the deletion's revision.
+    /// The new version. A delete holds the last version, under the deletion's revision.
     #[n(1)]
     pub page: Page,
     #[n(2)]
     pub previous: Option<Revision>,
     #[n(3)]
     pub fence: Option<Fence>,
-    /// Present if the text beside this event is only what a splice inserts.
+    /// This is set if the text beside the event is only what a splice inserts.
     #[n(4)]
     pub splice: Option<Splice>,
-    /// Where a moved page was.
+    /// The path that a moved page left.
     #[n(5)]
     pub from: Option<Path>,
     #[n(6)]
     pub reverted_to: Option<Revision>,
-    /// Present if a manager made the change, and not the page's owner as such.
+    /// This is set if a manager made the change, and not the page's owner as such.
     #[n(7)]
     pub act: Option<Act>,
-    /// Whether text was appended under a heading.
+    /// This is true if text was appended under a heading.
     #[n(8)]
     pub under_heading: bool,
     /// The proposal that was accepted.
@@ -54,14 +57,15 @@ pub struct PageEvent {
     /// The sources in which its appended text was found, or else those that its proposal quotes.
     #[n(10)]
     pub sources: Option<Vec<Revision>>,
-    /// A revert that brought a deleted page back.
+    /// This is true for a revert that brought a deleted page back.
     #[n(11)]
     pub is_revival: bool,
-    /// Who wrote the proposal that was accepted. The record's own actor is who accepted it.
+    /// The author of the proposal that was accepted. The record's own actor is who accepted it.
     #[n(12)]
     pub author: Option<Box<Actor>>,
 }
 
+/// The kind of change that made a version.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
 #[cbor(index_only)]
 pub enum How {
@@ -97,11 +101,10 @@ impl How {
 
 impl PageEvent {
     pub(crate) fn new(how: How, page: Page, previous: Option<&Page>, fence: Option<Fence>) -> Self {
-        let previous = previous.map(|page| page.revision);
         Self {
             how,
             page,
-            previous,
+            previous: previous.map(|page| page.revision),
             fence,
             splice: None,
             from: None,
@@ -115,7 +118,7 @@ impl PageEvent {
         }
     }
 
-    /// Whether the page stands at `path` after this event.
+    /// Says whether the page stands at `path` after this event.
     pub(crate) fn leaves_page_at(&self, path: &Path) -> bool {
         self.how != How::Delete && self.page.path == *path
     }

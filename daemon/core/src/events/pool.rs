@@ -1,10 +1,13 @@
 //! Work in the pool, which is a path that a manager has offered for any worker to claim.
+//!
+//! `rules/pool.rs` makes these events. Each holds the whole work, so applying one needs no earlier
+//! row.
 
 use memhold_model::{AgentName, EventKind, LeaseEnd, Path, Revision, WorkState};
 use minicbor::{Decode, Encode};
 
+use super::event_id::EventId;
 use super::lease::Lease;
-use super::record::EventId;
 
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
 pub struct Work {
@@ -14,14 +17,14 @@ pub struct Work {
     pub state: WorkState,
     #[n(2)]
     pub manager: AgentName,
-    /// When it was first offered.
+    /// The revision at which the work was first offered.
     #[n(3)]
     pub offered: Revision,
     #[n(4)]
     pub attempt: u32,
     #[n(5)]
     pub max_attempts: u32,
-    /// The last claim, and how it ended.
+    /// The last claim. `ended` says how it ended, once it has.
     #[n(6)]
     pub claim: Option<Lease>,
     #[n(7)]
@@ -32,10 +35,10 @@ pub struct Work {
 pub struct WorkEvent {
     #[n(0)]
     pub transition: Transition,
-    /// The work afterwards. For a withdrawal, as it was.
+    /// The work after the event. A withdrawal holds the work as it was.
     #[n(1)]
     pub work: Work,
-    /// Its state before, and the event that put it there.
+    /// The work's state before the event, and the event that put it there.
     #[n(2)]
     pub before: Option<(WorkState, EventId)>,
 }
@@ -75,12 +78,11 @@ impl Transition {
 }
 
 impl WorkEvent {
-    /// The claim that this event began or ended.
+    /// Returns the claim that this event began or ended.
     pub fn claim(&self) -> Option<&Lease> {
-        let is_about_claim = matches!(
-            self.transition,
-            Transition::Claim | Transition::OfferAgain | Transition::Done | Transition::Fail
-        );
-        self.work.claim.as_ref().filter(|_| is_about_claim)
+        match self.transition {
+            Transition::Offer | Transition::Withdraw | Transition::Unchanged => None,
+            _ => self.work.claim.as_ref(),
+        }
     }
 }

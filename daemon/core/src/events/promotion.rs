@@ -1,11 +1,11 @@
-//! Promotions, which are the lines that managers put into everyone's brief. A line is a text of its own,
-//! so no change to its page can alter it.
+//! Promotions, which are the lines that managers put into everyone's brief. A line is a text of its
+//! own, so no change to its page can alter it.
 
 use memhold_model::{Path, Revision, Sha256};
 use minicbor::{Decode, Encode};
 
+use super::event_id::EventId;
 use super::page::Page;
-use super::record::EventId;
 
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
 pub struct Promotion {
@@ -14,7 +14,7 @@ pub struct Promotion {
     pub line: EventId,
     #[n(1)]
     pub vouched: Vouched,
-    /// Only the page's owner gets the line.
+    /// If this is true, only the page's owner gets the line.
     #[n(2)]
     pub owner_only: bool,
 }
@@ -31,6 +31,7 @@ pub struct Vouched {
 }
 
 impl Vouched {
+    /// Says whether the page still has the text and the path for which the line was chosen.
     pub fn still_holds(&self, page: &Page) -> bool {
         self.sha256 == page.content.sha256 && self.path.as_str() == page.path.as_str()
     }

@@ -1,4 +1,7 @@
-//! A proposal as the log keeps it. One record files it, with an item for each page, and a later one ends it.
+//! A proposal as the log keeps it. One record files it, with an item for each page, and a later one
+//! ends it.
+//!
+//! `rules/filing.rs` makes the events that file it, and `rules/proposal.rs` those that end it.
 
 use memhold_model::turn::TurnKind;
 use memhold_model::{Path, ProposalState, Revision, Sha256};
@@ -11,7 +14,7 @@ use super::page::Page;
 pub struct Item {
     #[n(0)]
     pub path: Path,
-    /// The version that it was made from. Absent if there was no page.
+    /// The version that the change was made from, or `None` if there was no page.
     #[n(1)]
     pub base: Option<Page>,
     #[n(2)]
@@ -28,7 +31,8 @@ pub enum Operation {
         at: u32,
         #[n(1)]
         removed: u32,
-        /// Only in format 1, which kept appends this way. Their page may have come to be meanwhile.
+        /// Only format 1 sets this, because it kept appends as writes. The page of such an append
+        /// may have been created since.
         #[n(2)]
         appends: bool,
     },
@@ -36,12 +40,12 @@ pub enum Operation {
     Move(#[n(0)] Path),
     #[n(2)]
     Delete,
-    /// The line is beside the event.
+    /// The page gets a promoted line, which is stored beside the event.
     #[n(3)]
     Promote,
     #[n(4)]
     Demote,
-    /// Nothing, but the rest counts on this page's text.
+    /// The page does not change, but the rest of the proposal relies on its text.
     #[n(5)]
     Keep,
     /// Edits and appends as they were asked. Their texts are beside the event.
@@ -50,7 +54,8 @@ pub enum Operation {
 }
 
 /// A proposed edit or append, as the log keeps it. Events hold no text, so that a purge can erase
-/// it. Each amendment therefore gives the sizes of its two texts, which are stored beside the event.
+/// it. Each amendment therefore gives the sizes of its two texts, which are stored beside the
+/// event.
 #[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
 #[cbor(flat)]
 pub enum Amendment {
@@ -63,7 +68,7 @@ pub enum Amendment {
     },
     #[n(1)]
     Append {
-        /// Zero for the end of the page.
+        /// This is zero for an append at the end of the page.
         #[n(0)]
         heading_bytes: u32,
         #[n(1)]
@@ -73,23 +78,28 @@ pub enum Amendment {
     },
 }
 
+/// What is known of a proposal as a whole.
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
 pub struct Filing {
-    /// Every path that it touches, in order.
+    /// Every path that the proposal touches, in order.
     #[n(0)]
     pub paths: Vec<Path>,
-    /// The same for the same changes under the same headings, whatever else their pages have gained.
+    /// A hash that is the same for the same changes under the same headings, whatever else their
+    /// pages have gained.
     #[n(1)]
     pub fingerprint: Sha256,
-    /// How many sessions its quotes come from, of how many its author looked at.
+    /// The number of sessions that the quotes come from, out of the `examined` that the author
+    /// looked at.
     #[n(2)]
     pub supporting: u32,
     #[n(3)]
     pub examined: u32,
-    /// Its author may have stalled, or it promotes, so owning its pages is not enough to accept it.
+    /// If this is true, owning the pages is not enough to accept the proposal. It is set if the
+    /// author may have stalled, or if the proposal promotes or demotes a line.
     #[n(4)]
     pub needs_manager: bool,
-    /// The same only for proposals that do the same to the same versions. Format 1 has none.
+    /// A hash that is the same only for proposals that do the same to the same versions. Format 1
+    /// has none.
     #[n(5)]
     pub effect: Option<Sha256>,
 }
@@ -103,7 +113,7 @@ pub struct Citation {
     pub turn: u64,
     #[n(2)]
     pub kind: TurnKind,
-    /// The other kinds of turn in the source that bear witness to the same words.
+    /// The other kinds of turn in the source that contain the same words.
     #[cbor(n(3), skip_if = "Vec::is_empty")]
     pub also: Vec<TurnKind>,
 }
@@ -115,16 +125,16 @@ pub enum ProposalEvent {
     Item(#[n(0)] Item),
     #[n(1)]
     Cited(#[n(0)] Citation),
-    /// Whether a check passed. Its name, a line feed and its output are beside the event.
+    /// A check, and whether it passed. Its name, a line feed and its output are beside the event.
     #[n(2)]
     Checked(#[n(0)] bool),
-    /// It follows the three above in their record.
+    /// The filing itself, which follows the items, citations and checks in their record.
     #[n(3)]
     Filed(#[n(0)] Filing),
-    /// The same was filed before, under this id.
+    /// The same proposal was filed before, under this id.
     #[n(4)]
     Refiled(#[n(0)] Revision),
-    /// One for each of its paths.
+    /// The proposal with this id was closed. There is one such event for each of its paths.
     #[n(5)]
     Ended(#[n(0)] Revision, #[n(1)] Path, #[n(2)] ProposalState),
 }

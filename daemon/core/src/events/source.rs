@@ -1,22 +1,23 @@
-//! Sources, which are the transcripts and documents that evidence can quote. A source only grows, by one
-//! chunk of turns at a time.
+//! Sources, which are the transcripts and documents that evidence can quote. A source only grows,
+//! by one chunk of turns at a time.
 
 use memhold_model::{AgentName, Revision};
 use minicbor::{Decode, Encode};
 
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
 pub struct Source {
-    /// The revision of its first chunk.
+    /// The revision of the source's first chunk.
     #[n(0)]
     pub id: Revision,
-    /// Unique among its uploader's sources.
+    /// The name is unique among the uploader's sources.
     #[n(1)]
     pub name: String,
     #[n(2)]
     pub uploader: AgentName,
     #[n(3)]
     pub format: String,
-    /// The session that it is a transcript of. A subagent's has its parent's.
+    /// The session that the source is a transcript of. A subagent's transcript has its parent's
+    /// session.
     #[n(4)]
     pub session: String,
     #[n(5)]
@@ -33,10 +34,10 @@ pub struct Source {
 
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
 pub struct SourceEvent {
-    /// As it is afterwards.
+    /// The source as it is after the event.
     #[n(0)]
     pub source: Source,
-    /// That of the chunk beside this event. Absent if only its readers changed.
+    /// The first turn of the chunk beside this event, or `None` if only the readers changed.
     #[n(1)]
     pub first_turn: Option<u64>,
 }

@@ -8,35 +8,36 @@ use memhold_model::Sha256;
 use memhold_model::shared::shared_ends;
 use minicbor::{Decode, Encode};
 
-use super::record::EventId;
+use super::event_id::EventId;
 
 pub type Text = Arc<String>;
 
-/// A page's content, by reference. A move shares it with the version before, but no two pages share
-/// one, so that either can be purged.
+/// A page's content, by reference. A move shares it with the version before. No two pages share
+/// one, so that each can be purged by itself.
 #[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
 pub struct Content {
     #[n(0)]
     pub sha256: Sha256,
     #[n(1)]
     pub size: u32,
-    /// The event beside which its text, or its last splice, is stored.
+    /// The event beside which the text, or its last splice, is stored.
     #[n(2)]
     pub text: EventId,
-    /// How many splices lead to it from a whole copy.
+    /// The number of splices that lead to this content from a whole copy.
     #[n(3)]
     pub splices: u32,
 }
 
 impl Content {
-    /// Whether the next small change may be a splice. A whole copy every `size / 512` changes adds
-    /// about 512 bytes to each, and the cap bounds the cost of reading a version that is not cached.
+    /// Says whether the next small change may be a splice. A whole copy every `size / 512` changes
+    /// adds about 512 bytes to each, and the cap bounds the cost of reading a version that is not
+    /// cached.
     pub(crate) fn takes_splice(&self) -> bool {
         self.splices < (self.size / 512).clamp(16, 1024)
     }
 }
 
-/// Says that the content is `base` with `removed` bytes at `at` replaced by the stored text.
+/// A content that is `base` with `removed` bytes at `at` replaced by the stored text.
 #[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
 pub struct Splice {
     #[n(0)]
@@ -48,13 +49,14 @@ pub struct Splice {
 }
 
 impl Splice {
-    /// The smallest splice that turns `old` into `new`, and the text that it inserts.
+    /// Returns the smallest splice that turns `old` into `new`, and the text that it inserts.
     pub(crate) fn between<'a>(base: EventId, old: &str, new: &'a str) -> (Self, &'a str) {
         let (start, end) = shared_ends(old, new);
         let splice = Self { base, at: start as u32, removed: (old.len() - start - end) as u32 };
         (splice, &new[start..new.len() - end])
     }
 
+    /// Applies the splice to the text of its base. Returns `None` if it does not fit that text.
     pub(crate) fn apply(&self, text: &mut String, inserted: &str) -> Option<()> {
         let range = self.at as usize..self.at as usize + self.removed as usize;
         text.get(range.clone())?;

@@ -16,12 +16,13 @@ impl Timestamp {
         Self(self.0.saturating_add(u64::try_from(span.as_micros()).unwrap_or(u64::MAX)))
     }
 
-    /// Zero if `earlier` is not earlier.
+    /// Returns the time since `earlier`, or zero if that is not earlier.
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_micros(self.0.saturating_sub(earlier.0))
     }
 }
 
+/// One reading of both clocks.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Now {
     pub time: Timestamp,

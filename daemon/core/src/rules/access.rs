@@ -1,14 +1,19 @@
 //! Who is calling, and what it may do.
 //!
-//! A grant gives an agent a level in a folder, and the nearest grant above a path decides. An agent never has
-//! more than the agent that added it has now. Owning a path is itself the right to read and write it. Both the
-//! rules and the engine's reads ask [`Rights`].
+//! A grant gives an agent a level in a folder, and the nearest grant above a path decides. An agent
+//! never has more than the agent that added it has now. Owning a path is itself the right to read
+//! and write it. Both the rules and the engine's reads ask [`Rights`].
 
 use memhold_model::{AgentName, Level, Path, Reason, Refusal, Session, Sha256};
 
 use crate::events::{Actor, Promotion, Timestamp};
 use crate::state::{Agent, State};
 use crate::tables::Result;
+
+/// Makes the refusal for a caller that lacks a right.
+pub(super) fn forbidden(message: impl Into<String>) -> Refusal {
+    Refusal::new(Reason::Forbidden, message)
+}
 
 /// An authenticated caller. It keeps its token's hash, because a stream or a queued request can
 /// outlive the token.
@@ -19,6 +24,7 @@ pub struct Caller {
 }
 
 impl Caller {
+    /// Finds whose token this is. Admin may name another agent to `act_as`.
     pub fn authenticate(
         state: &State,
         token: Sha256,
@@ -29,15 +35,13 @@ impl Caller {
         let holder = state.agents.token_holder(token, now)?.clone();
         let actor = match act_as.filter(|name| *name != holder) {
             None => Actor { agent: holder, session, via: None },
-            Some(name) if holder.is_admin() => Actor {
-                agent: state.agents.active(&name)?.name.clone(),
-                session,
-                via: Some(holder),
-            },
+            Some(name) if holder.is_admin() => {
+                let agent = state.agents.active(&name)?.name.clone();
+                Actor { agent, session, via: Some(holder) }
+            }
             Some(_) => {
-                let refusal =
-                    Refusal::new(Reason::Forbidden, "only admin can act as another agent");
-                return Err(refusal.with_hint("use that agent's own token"));
+                let message = "only admin can act as another agent";
+                return Err(forbidden(message).with_hint("use that agent's own token"));
             }
         };
         Ok(Caller { actor, token })
@@ -52,14 +56,10 @@ pub struct Rights<'a> {
 }
 
 impl<'a> Rights<'a> {
-    /// Fails if the caller's token no longer works.
+    /// Returns the caller's rights, or refuses it if its token no longer works.
     pub fn of(state: &'a State, caller: &Caller, now: Timestamp) -> Result<Self> {
         state.agents.token_holder(caller.token, now)?;
-        Self::of_agent(state, &caller.actor.agent)
-    }
-
-    pub(super) fn of_agent(state: &'a State, name: &AgentName) -> Result<Self> {
-        Ok(Self { state, agent: state.agents.active(name)? })
+        Ok(Self { state, agent: state.agents.active(&caller.actor.agent)? })
     }
 
     pub fn name(&self) -> &'a AgentName {
@@ -71,22 +71,21 @@ impl<'a> Rights<'a> {
         Some(Self { state: self.state, agent })
     }
 
-    /// This agent, the one that added it, and so on up to admin.
+    /// Returns this agent, the one that added it, and so on up to admin.
     pub(crate) fn lineage(&self) -> impl Iterator<Item = &'a Agent> + use<'a> {
         std::iter::successors(Some(*self), Self::adder).map(|rights| rights.agent)
     }
 
-    /// The level of the nearest grant, cut down to what the adder can do there now.
+    /// Returns the level of the nearest grant, cut down to what the adder can do there now.
     pub fn level(&self, path: &Path) -> Result<Level> {
-        let nearest = path.folder_keys().find_map(|folder| self.agent.grants.get(folder));
-        let granted = nearest.copied().unwrap_or(Level::None);
+        let granted = self.agent.nearest_grant(path);
         match self.adder().filter(|adder| !adder.name().is_admin()) {
             Some(adder) => Ok(granted.min(adder.reach(path)?)),
             None => Ok(granted),
         }
     }
 
-    /// The level, or `write` where the agent is the owner and has less.
+    /// Returns the level, or `write` where the agent is the owner and has less.
     pub(crate) fn reach(&self, path: &Path) -> Result<Level> {
         let level = self.level(path)?;
         Ok(if level < Level::Write && self.owns(path)? { Level::Write } else { level })
@@ -100,43 +99,38 @@ impl<'a> Rights<'a> {
         Ok(self.level(path)? >= Level::Read || self.owns(path)?)
     }
 
-    /// Whether no grant hides anything from this agent.
+    /// Says whether the grants of this agent and its adders let it read every path.
     pub fn reads_everything(&self) -> bool {
-        self.lineage().all(|agent| {
-            agent.grants.contains_key("")
-                && agent.grants.values().all(|level| *level >= Level::Read)
-        })
+        let reads_all = |agent: &Agent| agent.grants.values().all(|level| *level >= Level::Read);
+        self.lineage().all(|agent| agent.grants.contains_key("") && reads_all(agent))
     }
 
-    /// A page's line, unless it was chosen at a path that this agent may not read.
+    /// Returns a page's promoted line, unless it was chosen at a path that this agent may not read.
     pub fn promotion(&self, path: &Path) -> Result<Option<&'a Promotion>> {
         let Some(promotion) = self.state.promotions.get(path) else { return Ok(None) };
         Ok(self.reads(&promotion.vouched.path)?.then_some(promotion))
     }
 
-    /// The level by grants alone. Unlike [`Self::level`], it holds for all of a folder up to the
-    /// next boundary, since it does not rest on what an adder owns.
+    /// Returns the level by grants alone. Unlike [`Self::level`], it holds for all of a folder up
+    /// to the next boundary, since it does not rest on what an adder owns.
     pub(crate) fn granted(&self, path: &Path) -> Level {
-        let nearest =
-            |agent: &Agent| path.folder_keys().find_map(|it| agent.grants.get(it)).copied();
-        self.lineage().map(nearest).min().flatten().unwrap_or(Level::None)
+        self.lineage().map(|agent| agent.nearest_grant(path)).min().unwrap_or(Level::None)
     }
 
     pub fn manages(&self, path: &Path) -> Result<bool> {
         Ok(self.level(path)? == Level::Manage)
     }
 
-    /// The folders at which this agent's level can change.
+    /// Returns the folders at which this agent's level can change.
     pub(crate) fn boundaries(&self) -> impl Iterator<Item = &'a Path> + use<'a> {
         self.lineage().flat_map(|agent| agent.grants.keys())
     }
 
-    /// Paths that together cover all that the agent can read in a folder, in order and none inside
-    /// another. They may cover more, so they narrow a search and decide nothing.
+    /// Returns paths that together cover all that the agent can read in a folder, in order and none
+    /// inside another. They may cover more, so they narrow a search and decide nothing.
     pub fn readable_in(&self, folder: &Path) -> Result<Vec<Path>> {
         const FEW: usize = 1000;
-        let nearest = folder.folder_keys().find_map(|above| self.agent.grants.get(above));
-        if nearest.is_some_and(|level| *level >= Level::Read) || self.owns(folder)? {
+        if self.agent.nearest_grant(folder) >= Level::Read || self.owns(folder)? {
             return Ok(vec![folder.clone()]);
         }
         let owned = self.state.owners.assigned_to(self.name(), folder).take(FEW);
@@ -144,10 +138,11 @@ impl<'a> Rights<'a> {
         if paths.len() == FEW {
             return Ok(vec![folder.clone()]);
         }
-        let grants = self.agent.grants.iter();
-        let granted =
-            grants.filter(|(inner, level)| **level >= Level::Read && folder.covers(inner));
-        paths.extend(granted.map(|(inner, _)| inner.clone()));
+        for (inner, level) in &self.agent.grants {
+            if *level >= Level::Read && folder.covers(inner) {
+                paths.push(inner.clone());
+            }
+        }
         paths.sort();
         paths.dedup_by(|inner, outer| outer.covers(inner));
         Ok(paths)
@@ -171,12 +166,13 @@ impl<'a> Rights<'a> {
         for folder in self.boundaries().filter(|folder| path.covers(folder) && !spared(folder)) {
             if !self.manages(folder)? {
                 let message = format!("{} does not manage all of {path}", self.name());
-                return Err(Refusal::new(Reason::Forbidden, message).with_path(path));
+                return Err(forbidden(message).with_path(path));
             }
         }
         Ok(())
     }
 
+    /// Says whether this agent manages any folder.
     pub fn is_manager(&self) -> Result<bool> {
         for folder in self.boundaries() {
             if self.manages(folder)? {
@@ -191,19 +187,18 @@ impl<'a> Rights<'a> {
         if self.is_manager()? {
             return Ok(());
         }
-        let message = format!("{} manages no folder, so it cannot {what}", self.name());
-        Err(Refusal::new(Reason::Forbidden, message))
+        Err(forbidden(format!("{} manages no folder, so it cannot {what}", self.name())))
     }
 
-    /// Whether this is admin, or the agent that added `other`.
+    /// Says whether this is admin, or the agent that added `other`.
     pub fn answers_for(&self, other: &AgentName) -> bool {
         let adder = self.state.agents.get(other).and_then(|other| other.added_by.as_ref());
         self.name().is_admin() || adder == Some(self.name())
     }
 
-    /// The same whether or not anything is at the path.
+    /// Makes the refusal for a missing level. It is the same whether or not anything is at the
+    /// path.
     pub(crate) fn lacks(&self, level: Level, path: &Path) -> Refusal {
-        let message = format!("{} has no {level} access to {path}", self.name());
-        Refusal::new(Reason::Forbidden, message).with_path(path)
+        forbidden(format!("{} has no {level} access to {path}", self.name())).with_path(path)
     }
 }

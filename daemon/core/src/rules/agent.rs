@@ -1,20 +1,22 @@
-//! Adding agents, and giving, renewing and revoking their tokens. Only admin, or the agent that added
-//! another, may do these things for it.
+//! Adding agents, and giving, renewing and revoking their tokens. Only admin, or the agent that
+//! added another, may do these things for it.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use memhold_model::{AgentName, Level, Path, Reason, Refusal, Sha256, limits};
 
+use super::access::forbidden;
 use super::deciding::Deciding;
 use super::page;
 use crate::events::{Event, Timestamp};
 use crate::state::Agent;
 use crate::tables::{Order, Result, Span};
 
-/// An hour, in microseconds.
-const LAPSED_TOKEN_GRACE: u64 = 3_600_000_000;
+/// An expired token is kept for this long, which is an hour, so that it can still be renewed.
+const LAPSED_TOKEN_GRACE_MICROS: u64 = 3_600_000_000;
 
+/// The hash of a token that is being given or renewed, and how long it is to work.
 #[derive(Clone, Copy, Debug)]
 pub struct NewToken {
     sha256: Sha256,
@@ -23,15 +25,15 @@ pub struct NewToken {
 
 impl NewToken {
     pub fn new(sha256: Sha256, ttl: Option<Duration>) -> Result<Self> {
-        check_ttl("a token's", ttl).map(|()| Self { sha256, ttl })
+        check_ttl("a token's", ttl)?;
+        Ok(Self { sha256, ttl })
     }
 }
 
 fn check_ttl(whose: &str, ttl: Option<Duration>) -> Result<()> {
     if ttl.is_some_and(|ttl| ttl.is_zero() || ttl > limits::TOKEN_TTL_MAX) {
-        return Err(Refusal::invalid(format!(
-            "{whose} time to live is above 0 and at most 10 years"
-        )));
+        let message = format!("{whose} time to live is above 0 and at most 10 years");
+        return Err(Refusal::invalid(message));
     }
     Ok(())
 }
@@ -81,29 +83,19 @@ pub(super) fn decide(deciding: &mut Deciding<'_>, command: &AgentCommand) -> Res
         AgentCommand::Retire { name, heir } => deciding.retire(name, heir),
         AgentCommand::RenewToken { name, token } => {
             let agent = deciding.agent_answered_for(name)?;
-            let row = deciding
-                .state
-                .agents
-                .tokens
-                .get(token.sha256)
-                .filter(|row| row.agent == agent.name);
-            match (row.map(|row| row.expires), token.ttl) {
-                (Some(Some(_)), Some(ttl)) => {
-                    deciding.emit(Event::TokenRenewed {
-                        token: token.sha256,
-                        expires: deciding.now.time.after(ttl),
-                    });
-                    Ok(())
-                }
-                (Some(_), _) => Err(Refusal::invalid(
-                    "only a token with a time to live is renewed, and to another",
-                )),
-                (None, _) => Err(Refusal::new(
-                    Reason::NotFound,
-                    format!("the token of {name} has been ended"),
-                )
-                .with_hint("give the agent a new token")),
-            }
+            let row = deciding.state.agents.tokens.get(token.sha256);
+            let Some(row) = row.filter(|row| row.agent == agent.name) else {
+                let message = format!("the token of {name} has been ended");
+                let hint = "give the agent a new token";
+                return Err(Refusal::new(Reason::NotFound, message).with_hint(hint));
+            };
+            let (Some(_), Some(ttl)) = (row.expires, token.ttl) else {
+                let message = "only a token with a time to live is renewed, and to another";
+                return Err(Refusal::invalid(message));
+            };
+            let expires = deciding.now.time.after(ttl);
+            deciding.emit(Event::TokenRenewed { token: token.sha256, expires });
+            Ok(())
         }
         AgentCommand::Add { name, token, grants, scratchpad, ttl } => {
             check_ttl("an agent's", *ttl)?;
@@ -119,8 +111,8 @@ pub(super) fn decide(deciding: &mut Deciding<'_>, command: &AgentCommand) -> Res
             // Expired tokens go now, so that short-lived ones do not pile up. One that lapsed only
             // lately is spared while there is room: the daemon may have been down when it was due
             // to be renewed.
-            let spared =
-                if agent.tokens.len() < limits::AGENT_TOKENS { LAPSED_TOKEN_GRACE } else { 0 };
+            let has_room = agent.tokens.len() < limits::AGENT_TOKENS;
+            let spared = if has_room { LAPSED_TOKEN_GRACE_MICROS } else { 0 };
             let cutoff = Timestamp(deciding.now.time.0.saturating_sub(spared));
             let (kept, tokens): (Vec<_>, Vec<_>) = agent.tokens.iter().partition(|token| {
                 !revoke_others && deciding.state.agents.token_works(**token, cutoff)
@@ -149,13 +141,13 @@ pub(super) fn decide(deciding: &mut Deciding<'_>, command: &AgentCommand) -> Res
 }
 
 impl<'a> Deciding<'a> {
-    /// An agent that the caller answers for.
+    /// Returns an agent that the caller answers for, and refuses any other.
     pub fn agent_answered_for(&self, name: &AgentName) -> Result<&'a Agent> {
         if self.rights.answers_for(name) {
             return self.state.agents.active(name);
         }
         let message = format!("only admin, or the agent that added {name}, can do that");
-        Err(Refusal::new(Reason::Forbidden, message).with_hint("ask one of them"))
+        Err(forbidden(message).with_hint("ask one of them"))
     }
 
     fn add_agent(
@@ -166,22 +158,16 @@ impl<'a> Deciding<'a> {
     ) -> Result<()> {
         self.rights.require_manager("add agents")?;
         if let Some(agent) = self.state.agents.get(name) {
+            let rotate = "choose another name; `memhold agent rotate` gives it a new token";
             let (state, hint) = match agent.retired_to {
-                None => {
-                    ("exists", "choose another name; `memhold agent rotate` gives it a new token")
-                }
+                None => ("exists", rotate),
                 Some(_) => ("was retired", "choose another name: a name is never used twice"),
             };
-            return Err(Refusal::new(Reason::Exists, format!("the agent {} {state}", agent.name))
-                .with_hint(hint));
+            let message = format!("the agent {} {state}", agent.name);
+            return Err(Refusal::new(Reason::Exists, message).with_hint(hint));
         }
-        let depth = self.rights.lineage().count();
-        limits::check(
-            "the chain from admin to the new agent",
-            depth,
-            limits::AGENT_DEPTH,
-            "steps",
-        )?;
+        let chain = "the chain from admin to the new agent";
+        limits::check(chain, self.rights.lineage().count(), limits::AGENT_DEPTH, "steps")?;
         for (folder, level) in grants {
             self.check_within_reach(folder, *level)?;
         }
@@ -190,11 +176,8 @@ impl<'a> Deciding<'a> {
         limits::check("the agent", grants.len(), limits::AGENT_GRANTS, "grants")?;
 
         let expires = ttl.map(|ttl| self.now.time.after(ttl));
-        self.emit(Event::AgentAdded {
-            agent: name.clone(),
-            added_by: Some(self.me().clone()),
-            expires,
-        });
+        let added_by = Some(self.me().clone());
+        self.emit(Event::AgentAdded { agent: name.clone(), added_by, expires });
         for (folder, level) in grants {
             self.emit(Event::Granted { agent: name.clone(), folder, level: Some(level) });
         }
@@ -216,7 +199,7 @@ impl<'a> Deciding<'a> {
     fn give_scratchpad(&mut self, name: &AgentName) -> Result<()> {
         let folder = name.scratchpad();
         let inside = Span::prefix(&folder);
-        // Its owner could read the history of pages that were there.
+        // The new owner could read the history of the pages that were there.
         let is_taken = self.state.owner(&folder)?.is_some()
             || self.state.pages.departures.first(&inside, Order::Ascending)?.is_some();
         let in_use = self.state.owners.by_path.first(&inside, Order::Ascending)?.is_some()

@@ -10,7 +10,8 @@ use super::change::Kind;
 use crate::events::Amendment;
 use crate::tables::Result;
 
-/// The amendments, and all their texts in one. `None` if any change is of another kind.
+/// Turns changes into amendments, and joins all their texts into one. Returns `None` if any change
+/// is not an edit or an append.
 pub(crate) fn pack<'a>(kinds: impl Iterator<Item = &'a Kind>) -> Option<(Vec<Amendment>, String)> {
     let (mut amendments, mut texts) = (Vec::new(), String::new());
     let mut store = |text: &str| {
@@ -33,7 +34,7 @@ pub(crate) fn pack<'a>(kinds: impl Iterator<Item = &'a Kind>) -> Option<(Vec<Ame
     Some((amendments, texts))
 }
 
-/// The changes that [`pack`] was given.
+/// Turns a proposal's amendments and their joined texts back into the changes that were asked.
 pub fn unpack_amendments(amendments: &[Amendment], mut texts: &str) -> Result<Vec<Kind>> {
     let mut take = |bytes: u32| {
         let damaged = || Refusal::new(Reason::Damaged, "a proposal does not fit its text");
@@ -59,7 +60,8 @@ pub fn unpack_amendments(amendments: &[Amendment], mut texts: &str) -> Result<Ve
 }
 
 impl Kind {
-    /// The page's text after this change, or `None` if it is no edit or append.
+    /// Returns the page's text after this change, or `None` if the change is not an edit or an
+    /// append.
     pub fn amend(&self, path: &Path, page: &str) -> Result<Option<String>> {
         match self {
             Self::Edit { old, new } => edit(path, page, old, new).map(Some),
@@ -75,12 +77,13 @@ fn edit(path: &Path, page: &str, old: &str, new: &str) -> Result<String> {
     let refuse = |reason: Reason, how: &str| {
         Refusal::new(reason, format!("the old text is {how} {path}")).with_path(path)
     };
-    let at = page.find(old).ok_or_else(|| match refuse(Reason::NoMatch, "not in") {
-        refusal if page.contains(&old.replace('\n', "\r\n")) => {
-            refusal.with_hint("the page's lines end in CRLF, so the old text's must too")
+    let Some(at) = page.find(old) else {
+        let mut refusal = refuse(Reason::NoMatch, "not in");
+        if page.contains(&old.replace('\n', "\r\n")) {
+            refusal = refusal.with_hint("the page's lines end in CRLF, so the old text's must too");
         }
-        refusal => refusal,
-    })?;
+        return Err(refusal);
+    };
     // Looking again from the next character catches an occurrence that overlaps the first.
     let next = at + old.chars().next().map_or(0, char::len_utf8);
     if page[next..].contains(old) {

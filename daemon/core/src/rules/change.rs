@@ -1,9 +1,9 @@
 //! What a caller asks to change, and the checks on that which need no state.
 //!
-//! The server builds a [`Commit`] where the request arrives. So hashing, scanning and the limits cost the
-//! committer nothing.
+//! The server builds a [`Commit`] where the request arrives. So hashing, scanning and the limits
+//! cost the committer nothing.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use memhold_model::markdown::Section;
@@ -12,8 +12,7 @@ use memhold_model::shared::shared_ends;
 use memhold_model::{Act, Base, Fence, Path, Refusal, Revision, Sha256, limits};
 
 use super::promotion::PromotionChange;
-use super::proposal::Support;
-use crate::events::{How, Text};
+use crate::events::{Citation, How, Text};
 use crate::tables::Result;
 
 /// A page's whole text. It is hashed and scanned where the request arrives, to spare the committer.
@@ -25,11 +24,12 @@ pub struct Hashed {
 }
 
 impl Hashed {
-    /// For text that was made from `old`. A key that was there already does not count against it.
+    /// Hashes and scans text that was made from `old`. A secret that was there already does not
+    /// count against it.
     pub fn changed_from(old: &str, text: String) -> Self {
         let (start, end) = shared_ends(old, &text);
         let secret = secret::find_touching(&text, start..text.len() - end).or_else(|| {
-            // Taking away what followed a key can make one of it.
+            // Deleting the text that followed can turn what is left into a secret.
             let edge = start.saturating_sub(1);
             let at_edge = |text| secret::find_touching(text, edge..edge);
             at_edge(&text).filter(|_| at_edge(old).is_none())
@@ -48,13 +48,14 @@ impl From<String> for Hashed {
     }
 }
 
+/// One change to one page.
 #[derive(Clone, Debug)]
 pub struct Change {
     pub path: Path,
     pub kind: Kind,
     pub base: Option<Base>,
     pub fence: Option<Fence>,
-    /// Marks the claimed work as done, in the same commit.
+    /// If this is true, the same commit marks the claimed work as done.
     pub done: bool,
 }
 
@@ -66,7 +67,7 @@ pub enum Kind {
         old: String,
         new: String,
     },
-    /// `source` is one in which the engine has found the text.
+    /// An append. If it has a `source`, the engine has found its text there.
     Append {
         text: String,
         section: Option<Section>,
@@ -95,12 +96,12 @@ impl Kind {
         }
     }
 
-    /// Whether it works on the text that is there.
+    /// Says whether the change is an edit or an append, which works on the text that is there.
     pub(crate) fn is_partial(&self) -> bool {
         matches!(self, Self::Edit { .. } | Self::Append { .. })
     }
 
-    /// The source that an append cites.
+    /// Returns the source that an append cites.
     pub(crate) fn source(&self) -> Option<Revision> {
         if let Self::Append { source, .. } = self { *source } else { None }
     }
@@ -118,16 +119,15 @@ impl Kind {
 
 impl Change {
     fn check(&self) -> Result<()> {
-        let (path, how) = (&self.path, self.kind.how().kind());
+        let path = &self.path;
+        let how = self.kind.how().kind();
         let flaw = match (&self.kind, self.base) {
             (_, Some(Base::Revision(Revision(0)))) => "0 is no revision, so it is no base".into(),
             _ if self.done && self.fence.is_none() => "marking work done needs its fence".into(),
             (Kind::Create(_), Some(_)) => "a create takes no base".into(),
             (Kind::Edit { old, .. }, _) if old.is_empty() => "an edit's old text is empty".into(),
-            (Kind::Create(whole) | Kind::Replace(whole), _)
-                if whole.text.len() > limits::PAGE_BYTES =>
-            {
-                return check_page_size(path, whole.text.len());
+            (Kind::Create(_) | Kind::Replace(_), _) if self.kind.bytes() > limits::PAGE_BYTES => {
+                return check_page_size(path, self.kind.bytes());
             }
             (Kind::Replace(_) | Kind::Move { .. } | Kind::Delete | Kind::Revert { .. }, None) => {
                 format!("a {how} needs a base: the revision or the hash of the page as you read it")
@@ -146,7 +146,7 @@ pub(crate) fn check_page_size(path: &Path, size: usize) -> Result<()> {
 #[derive(Clone, Debug)]
 pub(crate) struct Group {
     pub first: Change,
-    /// Only edits and appends.
+    /// The changes after the first are all edits and appends.
     pub rest: Vec<Change>,
 }
 
@@ -156,17 +156,28 @@ impl Group {
     }
 }
 
+/// The quotes that bear a proposal out.
+#[derive(Clone, Debug, Default)]
+pub struct Support {
+    /// The proposal's own quotes, and then one for each append that cites a source.
+    pub evidence: Vec<(Citation, Text)>,
+    pub supporting: u32,
+    pub examined: u32,
+}
+
+/// Changes that are applied together or not at all.
 #[derive(Clone, Debug)]
 pub struct Commit {
     pub(crate) groups: Vec<Group>,
-    /// They follow the changes.
+    /// The promotions are decided after the changes.
     pub(crate) promotions: Vec<PromotionChange>,
     pub(crate) message: Option<Text>,
-    /// With it, the changes need `manage` in place of ownership.
+    /// If the commit is a manager's act, its changes need `manage` in place of ownership.
     pub(crate) act: Option<Act>,
-    /// If it is refused for ownership or a lease, keep it as a proposal.
+    /// If this is true, a commit that is refused for ownership or a lease is kept as a proposal.
     pub or_propose: bool,
-    /// Where its cited appends were found, for the proposal that it may be kept as.
+    /// The places where the cited appends were found, for the proposal that the commit may be kept
+    /// as.
     pub support: Option<Box<Support>>,
 }
 
@@ -175,7 +186,8 @@ impl Commit {
         Self::of(changes, Vec::new(), message, None)
     }
 
-    /// A promotion's page may be changed by the same commit, and not moved or deleted.
+    /// Checks a commit that may also promote lines, or be a manager's act. It may change a page
+    /// that it promotes, but not move or delete it.
     pub fn of(
         changes: Vec<Change>,
         promotions: Vec<PromotionChange>,
@@ -187,24 +199,19 @@ impl Commit {
         }
         limits::check("the commit", changes.len(), limits::COMMIT_CHANGES, "changes")?;
         limits::check("the commit", promotions.len(), limits::COMMIT_CHANGES, "promotions")?;
-        let promoted: BTreeMap<_, _> = promotions.iter().map(|change| (&change.path, ())).collect();
+        let promoted: BTreeSet<_> = promotions.iter().map(|change| &change.path).collect();
         if promoted.len() < promotions.len() {
             return Err(Refusal::invalid("the commit promotes or demotes one page twice"));
         }
         changes.iter().try_for_each(Change::check)?;
         let bytes = changes.iter().map(|change| change.path.as_str().len() + change.kind.bytes());
         limits::check("the commit", bytes.sum(), limits::COMMIT_BYTES, "bytes")?;
-        Ok(Self {
-            groups: group(changes)?,
-            promotions,
-            message: commit_message(message)?,
-            act,
-            or_propose: false,
-            support: None,
-        })
+        let groups = group(changes)?;
+        let message = commit_message(message)?;
+        Ok(Self { groups, promotions, message, act, or_propose: false, support: None })
     }
 
-    /// The changes to each page that has an edit, and no change but edits and appends.
+    /// Returns the changes to each page that has an edit, and no change but edits and appends.
     pub fn edited_pages(&self) -> Vec<(Path, Vec<Kind>)> {
         let is_edit = |change: &Change| matches!(change.kind, Kind::Edit { .. });
         let groups = self.groups.iter().filter(|group| group.first.kind.is_partial());
@@ -226,13 +233,14 @@ impl Commit {
     }
 }
 
-/// A record's message. Empty text is none.
+/// Checks a record's message. Empty text means that there is none.
 pub fn commit_message(text: String) -> Result<Option<Text>> {
     limits::check("the message", text.len(), limits::MESSAGE_BYTES, "bytes")?;
     secret::check("the message", &text)?;
     Ok((!text.is_empty()).then(|| Arc::new(text)))
 }
 
+/// Groups changes by page, in the order in which the pages are first named.
 fn group(changes: Vec<Change>) -> Result<Vec<Group>> {
     let twice = |path: &Path| {
         Refusal::invalid(format!("the commit names {path} twice"))

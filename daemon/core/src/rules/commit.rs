@@ -1,5 +1,5 @@
-//! Deciding a commit. Every change passes the same checks in the same order: fence, owner, lease and
-//! base. Only then is its text looked at. If one change is refused, so is the whole commit.
+//! Deciding a commit. Every change passes the same checks in the same order: fence, owner, lease
+//! and base. Only then is its text looked at. If one change is refused, so is the whole commit.
 
 use std::sync::Arc;
 
@@ -7,31 +7,37 @@ use memhold_model::{
     Act, Base, Fence, LeaseEnd, Level, Path, Reason, Refusal, Revision, limits, secret,
 };
 
-use super::change::{Commit, Group, Hashed, Kind, check_page_size};
+use super::change::{Change, Commit, Group, Hashed, Kind, check_page_size};
 use super::deciding::Deciding;
-use super::proposal::Credit;
 use super::{page, pool};
-use crate::events::{Content, Event, How, Page, PageEvent, Splice, Text};
+use crate::events::{Actor, Content, Event, How, Page, PageEvent, Splice, Text};
 use crate::state::PageTable;
 use crate::tables::Result;
 
+/// What an accepted proposal's page events say of where their text came from.
+pub(super) struct Credit {
+    pub proposal: Revision,
+    pub author: Option<Actor>,
+    /// The sources that the proposal quotes, for the pages whose appends cite none of their own.
+    pub sources: Vec<Revision>,
+}
+
+/// Decides a commit. It has a `credit` if it is an accepted proposal.
 pub(super) fn run(
     deciding: &mut Deciding<'_>,
     commit: &Commit,
-    act: Option<Act>,
     credit: Option<Credit>,
 ) -> Result<()> {
-    let pages = deciding.state.pages.by_path.clone();
-    let mut committing =
-        Committing { deciding, pages, rewritten: 0, more: true, act, credit, is_trial: false };
+    let act = if credit.is_some() { Some(Act::Accept) } else { commit.act };
+    let mut committing = Committing { act, credit, ..Committing::new(deciding) };
     for (at, group) in commit.groups.iter().enumerate() {
-        committing.more = at + 1 < commit.groups.len() + commit.promotions.len();
+        committing.is_last = at + 1 == commit.groups.len() + commit.promotions.len();
         committing.group(group)?;
         committing.end_lease(group)?;
     }
     for change in &commit.promotions {
         let page = committing.pages.get(&change.path)?;
-        committing.deciding.change_promotion(change, page.as_deref())?;
+        committing.deciding.set_promotion(change, page.as_deref())?;
     }
     deciding.set_message(&commit.message);
     Ok(())
@@ -40,18 +46,10 @@ pub(super) fn run(
 /// Drafts the page events that a commit would make, for a caller that may only propose it. Each
 /// change is made to the version that it names as its base, even if the page has moved on.
 pub(super) fn try_out(deciding: &mut Deciding<'_>, commit: &Commit) -> Result<()> {
-    let pages = deciding.state.pages.by_path.clone();
-    let mut trial = Committing {
-        deciding,
-        pages,
-        rewritten: 0,
-        more: true,
-        act: None,
-        credit: None,
-        is_trial: true,
-    };
+    let state = deciding.state;
+    let mut trial = Committing { is_trial: true, ..Committing::new(deciding) };
     for group in &commit.groups {
-        let (path, state) = (&group.first.path, trial.deciding.state);
+        let path = &group.first.path;
         if let (Some(Base::Revision(base)), Some(now)) = (group.first.base, state.pages.get(path)?)
             && let Some(then) = state.history.page_at(path, base)?.filter(|then| then.id == now.id)
         {
@@ -61,36 +59,57 @@ pub(super) fn try_out(deciding: &mut Deciding<'_>, commit: &Commit) -> Result<()
     }
     for change in &commit.promotions {
         trial.check_may_write(&change.path, None, false, std::iter::empty())?;
-        trial
-            .pages
-            .get(&change.path)?
-            .ok_or_else(|| trial.deciding.state.pages.not_found(&change.path))?;
-        let page = trial.deciding.state.pages.get(&change.path)?;
+        if trial.pages.get(&change.path)?.is_none() {
+            return Err(state.pages.not_found(&change.path));
+        }
+        let page = state.pages.get(&change.path)?;
         trial.deciding.check_base(&change.path, change.base, page.as_deref(), None)?;
     }
     Ok(())
 }
 
+/// One commit that is being decided.
 struct Committing<'d, 'a> {
     deciding: &'d mut Deciding<'a>,
     /// The pages with this commit's earlier changes, so that a later one cannot clash with them.
     pages: PageTable,
-    /// Whether another group follows. If not, `pages` need not be kept up.
-    more: bool,
+    /// If nothing follows this group, `pages` need not be kept up to date.
+    is_last: bool,
+    /// The bytes of text that the commit has worked through so far.
     rewritten: usize,
     act: Option<Act>,
-    /// Present if the commit is an accepted proposal.
+    /// This is set if the commit is an accepted proposal.
     credit: Option<Credit>,
+    /// A trial only drafts the changes for a proposal, and so needs only the `propose` level.
     is_trial: bool,
 }
 
-/// What a page is about to hold.
-enum Next {
-    Stored(Page),
-    New(Hashed),
+/// The stored content that edits and appends were applied to, and its text.
+type Before = (Content, Text);
+
+/// The text that a group's edits and appends start from.
+enum Start<'p> {
+    /// The page's present version. The group then begins with an edit or an append.
+    Stored(&'p Page),
+    /// The text that a create, a replace or a revert brings.
+    Given(Hashed),
 }
 
-impl Committing<'_, '_> {
+impl<'d, 'a> Committing<'d, 'a> {
+    fn new(deciding: &'d mut Deciding<'a>) -> Self {
+        let pages = deciding.state.pages.by_path.clone();
+        Self {
+            deciding,
+            pages,
+            is_last: false,
+            rewritten: 0,
+            act: None,
+            credit: None,
+            is_trial: false,
+        }
+    }
+
+    /// Decides the changes to one page.
     fn group(&mut self, group: &Group) -> Result<()> {
         let change = &group.first;
         let path = &change.path;
@@ -98,12 +117,8 @@ impl Committing<'_, '_> {
         let current = current.as_deref();
         let creates =
             matches!(change.kind, Kind::Create(_) | Kind::Append { .. } | Kind::Revert { .. });
-        let claims = self.check_may_write(
-            path,
-            current,
-            creates,
-            group.changes().map(|change| change.fence),
-        )?;
+        let fences = group.changes().map(|change| change.fence);
+        let claims = self.check_may_write(path, current, creates, fences)?;
         // A revert undoes a deletion, so to it a deleted page is still there.
         let is_revert = matches!(change.kind, Kind::Revert { .. })
             || (self.act == Some(Act::Undo) && matches!(change.kind, Kind::Replace(_)));
@@ -114,21 +129,20 @@ impl Committing<'_, '_> {
         let previous = current.or(deleted.as_ref());
 
         let mut reverted_to = None;
-        let next = match (&change.kind, current) {
+        let start = match (&change.kind, current) {
             (Kind::Create(_), Some(page)) => return Err(page::exists(page)),
-            (Kind::Create(whole), None) | (Kind::Replace(whole), Some(_)) => {
-                Next::New(whole.clone())
-            }
-            (Kind::Replace(whole), None) if deleted.is_some() => Next::New(whole.clone()),
-            (Kind::Append { .. }, None) => Next::New(String::new().into()),
-            (Kind::Edit { .. } | Kind::Append { .. }, Some(page)) => Next::Stored(page.clone()),
+            (Kind::Create(whole), None) => Start::Given(whole.clone()),
+            (Kind::Replace(whole), _) if previous.is_some() => Start::Given(whole.clone()),
+            (Kind::Append { .. }, None) => Start::Given(String::new().into()),
+            (Kind::Edit { .. } | Kind::Append { .. }, Some(page)) => Start::Stored(page),
             (Kind::Revert { to }, _) => {
                 let version = self.version(path, *to)?;
                 reverted_to = Some(version.revision);
                 let text = self.read(&version)?;
                 let secret = secret::find(&text);
-                // A copy of its own, so that retention can erase the version that it came from.
-                Next::New(Hashed { text, sha256: version.content.sha256, secret })
+                // The new version gets its own copy, so that retention can erase the one that it
+                // came from.
+                Start::Given(Hashed { text, sha256: version.content.sha256, secret })
             }
             (Kind::Move { to, to_fence }, Some(page)) => {
                 return self.move_page(page, change.fence, to, *to_fence);
@@ -139,35 +153,26 @@ impl Committing<'_, '_> {
                 self.deciding.demote(page);
                 return Ok(());
             }
-            (_, None) => return Err(self.deciding.state.pages.not_found(path)),
+            _ => return Err(self.deciding.state.pages.not_found(path)),
         };
-        let (next, before) = self.rewrite(group, next)?;
+        let (whole, before) = self.rewrite(group, start)?;
 
-        let (sha256, size) = match &next {
-            Next::Stored(page) => (page.content.sha256, page.content.size),
-            Next::New(whole) => (whole.sha256, whole.text.len() as u32),
-        };
-        if let Some(page) = current.filter(|page| page.content.sha256 == sha256) {
+        if let Some(page) = current.filter(|page| page.content.sha256 == whole.sha256) {
             self.deciding.emit(Event::Unchanged(page.clone()));
             return Ok(());
         }
-        self.deciding.check_size_cap(path, size, current.map_or(0, |page| page.content.size))?;
+        let size_before = current.map_or(0, |page| page.content.size);
+        self.deciding.check_size_cap(path, whole.text.len() as u32, size_before)?;
         let path = match current {
-            Some(page) if claims => {
-                self.deciding.assign(page.path.clone(), self.deciding.me())?;
-                page.path.clone()
-            }
             Some(page) => page.path.clone(),
             None => self.deciding.prepare_path(&self.pages, path, claims)?,
         };
+        if claims && current.is_some() {
+            self.deciding.assign(path.clone(), self.deciding.me())?;
+        }
+        self.check_secrets(&path, &whole, current)?;
 
-        let (content, splice) = match next {
-            Next::Stored(page) => (page.content, None),
-            Next::New(whole) => {
-                self.check_keys(&path, &whole, current)?;
-                self.store(whole, before)
-            }
-        };
+        let (content, splice) = self.store(whole, before);
         self.deciding.draft.superseded.extend(current.map(|page| page.content.text));
         let revision = self.deciding.revision;
         let (id, arrived) =
@@ -182,14 +187,13 @@ impl Committing<'_, '_> {
         if let Some(credit) = self.credit.as_ref().filter(|_| sources.is_empty()) {
             sources.clone_from(&credit.sources);
         }
+        let has_heading = |it: &Change| matches!(it.kind, Kind::Append { section: Some(_), .. });
         self.emit(PageEvent {
             sources: (!sources.is_empty()).then_some(sources),
             splice,
             reverted_to,
-            is_revival: current.is_none() && previous.is_some(),
-            under_heading: group
-                .changes()
-                .any(|change| matches!(change.kind, Kind::Append { section: Some(_), .. })),
+            is_revival: deleted.is_some(),
+            under_heading: group.changes().any(has_heading),
             ..PageEvent::new(how, page, previous, change.fence)
         });
         Ok(())
@@ -197,17 +201,13 @@ impl Committing<'_, '_> {
 
     /// A change ends its lease if it marks its work done, or moves the page away.
     fn end_lease(&mut self, group: &Group) -> Result<()> {
-        let path = &group.first.path;
-        match (
-            group.changes().find(|change| change.done).and_then(|change| change.fence),
-            &group.first.kind,
-        ) {
-            (Some(fence), _) => self.deciding.mark_done(path, fence),
-            (None, Kind::Move { to, .. }) if to != path => {
-                self.deciding.end_lease_at(path, LeaseEnd::PageMoved)
-            }
-            _ => Ok(()),
+        let Change { path, kind, .. } = &group.first;
+        if let Some(fence) = group.changes().find(|it| it.done).and_then(|it| it.fence) {
+            self.deciding.mark_done(path, fence)?;
+        } else if matches!(kind, Kind::Move { to, .. } if to != path) {
+            self.deciding.end_lease_at(path, LeaseEnd::PageMoved)?;
         }
+        Ok(())
     }
 
     /// Checks that the caller may write `path` now. Returns whether it would become the owner.
@@ -228,7 +228,8 @@ impl Committing<'_, '_> {
             self.check_may_act(path, fences.next().flatten())?;
             return Ok(self.act == Some(Act::Accept) && self.deciding.state.owner(path)?.is_none());
         }
-        // A stalled holder learns that its lease is gone, which tells it more than who owns the page.
+        // A stalled holder learns that its lease is gone, which tells it more than who owns the
+        // page.
         for fence in fences.clone().flatten() {
             self.deciding.check_fence(path, fence)?;
         }
@@ -247,14 +248,12 @@ impl Committing<'_, '_> {
             Some(fence) => drop(self.deciding.own_lease(path, fence)?),
             None => self.deciding.check_unleased(path)?,
         }
-        match self.deciding.state.pool.unfinished(path)? {
-            Some(offered) => Err(pool::in_the_pool(Reason::NotOwner, &offered.work)),
-            None => Ok(()),
-        }
+        pool::check_not_offered(self.deciding.state, path, Reason::NotOwner)
     }
 
-    /// A key that the page already holds does not count, or nobody could change the rest of it.
-    fn check_keys(&mut self, path: &Path, new: &Hashed, current: Option<&Page>) -> Result<()> {
+    /// Refuses text that brings a secret. One that the page already holds does not count, or nobody
+    /// could change the rest of the page.
+    fn check_secrets(&mut self, path: &Path, new: &Hashed, current: Option<&Page>) -> Result<()> {
         let mut found = new.secret.filter(|_| !self.deciding.allows_secrets(path));
         if let Some(current) = current.filter(|_| found.is_some())
             && let Ok(old) = self.read(current)
@@ -267,7 +266,7 @@ impl Committing<'_, '_> {
     /// Reads a version that is not being edited, within the commit's limit.
     fn read(&mut self, page: &Page) -> Result<Text> {
         self.count_work(page.content.size as usize)?;
-        self.deciding.state.read(self.deciding.texts, page)
+        self.deciding.read(page)
     }
 
     fn count_work(&mut self, bytes: usize) -> Result<()> {
@@ -276,14 +275,15 @@ impl Committing<'_, '_> {
         limits::check(what, self.rewritten, limits::COMMIT_REWRITE_BYTES, "bytes")
     }
 
-    /// The page that was deleted at a path, under the revision of its deletion.
+    /// Returns the page that was deleted at a path, under the revision of its deletion.
     fn deleted(&self, path: &Path) -> Result<Option<Page>> {
         let last = self.deciding.state.history.last_change(path, self.deciding.state.revision())?;
         let event = last.as_ref().and_then(|entry| entry.event.page());
         Ok(event.filter(|event| event.how == How::Delete).map(|event| event.page.clone()))
     }
 
-    /// The version to revert to: the page's own, or else that of an earlier page at its path.
+    /// Returns the version to revert to: the page's own, or else that of an earlier page at its
+    /// path.
     fn version(&self, path: &Path, at: Revision) -> Result<Page> {
         let Deciding { state, rights, .. } = &*self.deciding;
         let missing = || {
@@ -301,16 +301,12 @@ impl Committing<'_, '_> {
     }
 
     /// Applies a group's edits and appends. Also returns the stored content that they started from.
-    fn rewrite(&mut self, group: &Group, start: Next) -> Result<(Next, Option<(Content, Text)>)> {
-        if !group.changes().any(|change| change.kind.is_partial()) {
-            return Ok((start, None));
-        }
-        // What a create or a replace brings counts as changed, like the edits that follow it.
+    fn rewrite(&mut self, group: &Group, start: Start) -> Result<(Hashed, Option<Before>)> {
+        let has_edits = group.changes().any(|change| change.kind.is_partial());
         let (text, stored) = match start {
-            Next::New(whole) => (whole.text, None),
-            Next::Stored(page) => {
-                (self.deciding.state.read(self.deciding.texts, &page)?, Some(page.content))
-            }
+            Start::Given(whole) if !has_edits => return Ok((whole, None)),
+            Start::Given(whole) => (whole.text, None),
+            Start::Stored(page) => (self.deciding.read(page)?, Some(page.content)),
         };
         let mut rewritten: Option<String> = None;
         for change in group.changes() {
@@ -320,17 +316,14 @@ impl Committing<'_, '_> {
             check_page_size(&change.path, next.len())?;
             rewritten = Some(next);
         }
+        // What a create or a replace brings counts as changed, like the edits that follow it.
         let old = if stored.is_some() { text.as_str() } else { "" };
-        let next = Next::New(Hashed::changed_from(old, rewritten.unwrap_or_default()));
+        let next = Hashed::changed_from(old, rewritten.unwrap_or_default());
         Ok((next, stored.map(|content| (content, text))))
     }
 
     /// Puts new text beside the next event, as a splice on `before` if that is worth it.
-    fn store(
-        &mut self,
-        whole: Hashed,
-        before: Option<(Content, Text)>,
-    ) -> (Content, Option<Splice>) {
+    fn store(&mut self, whole: Hashed, before: Option<Before>) -> (Content, Option<Splice>) {
         let id = self.deciding.next_event();
         let size = whole.text.len() as u32;
         let mut content = Content { sha256: whole.sha256, size, text: id, splices: 0 };
@@ -342,7 +335,7 @@ impl Committing<'_, '_> {
                 (stored, used) = (Arc::new(inserted.to_owned()), Some(splice));
             }
         }
-        self.deciding.draft.texts.push((id, stored));
+        self.deciding.attach(stored);
         self.deciding.draft.contents.push((id, whole.text));
         (content, used)
     }
@@ -358,12 +351,10 @@ impl Committing<'_, '_> {
         let mut claims = false;
         if !respells {
             let target = self.pages.get(to)?;
-            claims =
-                self.check_may_write(to, target.as_deref(), true, std::iter::once(to_fence))?;
+            claims = self.check_may_write(to, target.as_deref(), true, [to_fence].into_iter())?;
             if let Some(target) = target {
-                return Err(
-                    page::exists(&target).with_hint("choose another path, or delete that page")
-                );
+                let hint = "choose another path, or delete that page";
+                return Err(page::exists(&target).with_hint(hint));
             }
             self.deciding.check_size_cap(to, page.content.size, 0)?;
             if self.deciding.allows_secrets(&page.path) && !self.deciding.allows_secrets(to) {
@@ -383,14 +374,13 @@ impl Committing<'_, '_> {
         let moved = Page { path, revision, arrived: revision, ..page.clone() };
         let from = Some(page.path.clone());
         self.emit(PageEvent { from, ..PageEvent::new(How::Move, moved, Some(page), fence) });
-
         Ok(())
     }
 
     fn emit(&mut self, event: PageEvent) {
         let key = &event.page.path;
         match event.how {
-            _ if !self.more => {}
+            _ if self.is_last => {}
             How::Delete => self.pages.remove(key),
             _ => self.pages.put(key, event.page.clone()),
         }

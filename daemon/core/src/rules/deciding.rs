@@ -1,22 +1,26 @@
 //! What every rule works with: the state, the caller's rights, and the draft of the record.
+//!
+//! The scheduler makes one [`Deciding`] for each attempt at a request. Each file of rules adds its
+//! own methods to it.
 
 use std::time::Duration;
 
 use memhold_model::{AgentName, Path, Refusal, Revision, limits};
 
 use super::access::Rights;
-use crate::events::{Actor, Event, EventId, Header, Lease, Now, Text};
+use crate::events::{Actor, Event, EventId, Header, Lease, Now, Page, Text};
 use crate::state::{State, Texts};
 use crate::tables::Result;
 
 /// What the rules need from outside.
 pub trait Environment: Texts {
     fn now(&self) -> Now;
-    /// Until the lease lapses. Renewals are not in the log, so the state does not know.
+    /// Returns the time until the lease lapses. Most renewals are not in the log, so the state does
+    /// not know it.
     fn time_left(&self, lease: &Lease) -> Duration;
 }
 
-/// A record in the making.
+/// A record that is still being decided.
 #[derive(Default)]
 pub(crate) struct Draft {
     pub events: Vec<Event>,
@@ -24,9 +28,9 @@ pub(crate) struct Draft {
     pub texts: Vec<(EventId, Text)>,
     /// The whole content of each new version.
     pub contents: Vec<(EventId, Text)>,
-    /// The contents that those replace.
+    /// The contents that the new versions replace.
     pub superseded: Vec<EventId>,
-    /// See `Pool::queue_starts`.
+    /// The hints that a claim found for `Pool::queue_starts`.
     pub queue_starts: Vec<(Path, EventId)>,
 }
 
@@ -58,13 +62,21 @@ impl<'a> Deciding<'a> {
         self.draft.events.push(event);
     }
 
-    /// Gives the record a message. It comes after every other text. A record that changes nothing gets
-    /// none: no view would show it, and no purge could find it.
+    /// Stores a text beside the next event that is emitted.
+    pub fn attach(&mut self, text: Text) {
+        self.draft.texts.push((self.next_event(), text));
+    }
+
+    pub fn read(&self, page: &Page) -> Result<Text> {
+        self.state.read(self.texts, page)
+    }
+
+    /// Gives the record a message. It comes after every other text. A record that changes nothing
+    /// gets none: no view would show it, and no purge could find it.
     pub fn set_message(&mut self, message: &Option<Text>) {
-        if self.draft.events.iter().all(Event::is_hidden) {
-            return;
-        }
-        if let Some(message) = message {
+        if let Some(message) = message
+            && !self.draft.events.iter().all(Event::is_hidden)
+        {
             self.draft.texts.push((EventId::message(self.revision), message.clone()));
         }
     }
@@ -73,24 +85,14 @@ impl<'a> Deciding<'a> {
         EventId { revision: self.revision, index: self.draft.events.len() as u32 }
     }
 
-    pub fn header(&self) -> Header {
-        Header { revision: self.revision, time: self.now.time, actor: None, has_message: false }
-    }
-
-    /// The same, with the caller as its actor.
+    /// Returns the header that the record will have, with the caller as its actor and no message.
     pub fn own_header(&self) -> Header {
-        Header { actor: Some(self.actor.clone()), ..self.header() }
-    }
-
-    /// The state as the draft's events would leave it.
-    pub fn state_after(&self) -> State {
-        let mut state = self.state.clone();
-        state.apply_events(&self.header(), 0, &self.draft.events);
-        state
+        let actor = Some(self.actor.clone());
+        Header { revision: self.revision, time: self.now.time, actor, has_message: false }
     }
 
     /// Decides the items of a bulk request, each on the state that those before it leave. `decide`
-    /// may only emit events.
+    /// may only emit events, and none that changes an agent.
     pub fn decide_each<I>(
         &mut self,
         items: &[I],
@@ -99,20 +101,17 @@ impl<'a> Deciding<'a> {
         if items.is_empty() {
             return Err(Refusal::invalid("the request names no path"));
         }
+        let header = self.own_header();
         let mut state = self.state.clone();
         for item in items {
-            let rights = Rights::of_agent(&state, self.me())?;
+            let rights = Rights { state: &state, ..self.rights };
             let mut turn = Deciding { state: &state, rights, draft: Draft::default(), ..*self };
             decide(&mut turn, item)?;
             let events = turn.draft.events;
-            state.apply_events(&self.header(), self.draft.events.len(), &events);
+            state.apply_events(&header, self.draft.events.len(), &events);
             self.draft.events.extend(events);
-            limits::check(
-                "the request",
-                self.draft.events.len(),
-                4 * limits::TAKEN_ASSIGNMENTS,
-                "effects",
-            )?;
+            let effects = self.draft.events.len();
+            limits::check("the request", effects, 4 * limits::TAKEN_ASSIGNMENTS, "effects")?;
         }
         Ok(())
     }

@@ -25,18 +25,19 @@ struct Drafted {
     text: Option<Text>,
     /// A hash of what it changes, wherever in the page that is.
     change: Sha256,
-    /// A hash of the heading above that place.
+    /// A hash of the heading above the place that changes.
     heading: Sha256,
 }
 
 impl Drafted {
-    fn new(item: Item, text: Option<Text>, change: Sha256) -> Self {
-        Self { item, text, change, heading: Sha256::default() }
+    fn new(path: &Path, base: Option<Page>, operation: Operation, change: Sha256) -> Self {
+        let item = Item { path: path.clone(), base, operation };
+        Self { item, text: None, change, heading: Sha256::default() }
     }
 }
 
-/// Hashes of the lines that go and come, and of the heading above them. A splice would not do: `2`
-/// to `3` is the same in any line.
+/// Hashes the lines that go and come, and the heading above them. A hash of the splice would not
+/// do, because changing `2` to `3` is the same splice in any line.
 fn hash_changed_lines(old: &str, new: &str) -> (Sha256, Sha256) {
     let [old, new] = [old, new].map(|text| text.lines().collect::<Vec<_>>());
     let first = old.iter().zip(&new).take_while(|(old, new)| old == new).count();
@@ -51,9 +52,9 @@ fn hash_changed_lines(old: &str, new: &str) -> (Sha256, Sha256) {
 /// The hashes by which a proposal is known when it is filed again.
 #[derive(Default)]
 struct Hashes {
-    /// Of the changed lines alone, which is how format 1 knew a proposal.
+    /// A hash of the changed lines alone, which is how format 1 knew a proposal.
     lines: Sha256,
-    /// See [`Filing::fingerprint`] and [`Filing::effect`].
+    /// These two become [`Filing::fingerprint`] and [`Filing::effect`].
     fingerprint: Sha256,
     effect: Sha256,
 }
@@ -75,43 +76,41 @@ impl Hashes {
 }
 
 impl Deciding<'_> {
+    /// Drafts the item for one page event of the trial run.
     fn item(&self, commit: &Commit, event: &PageEvent, trial: &Draft) -> Result<Drafted> {
+        let page = &event.page;
+        let path = event.from.as_ref().unwrap_or(&page.path);
         let base = self.state.history.version_before(event)?;
-        let read = |page: &Page| self.state.read(self.texts, page);
-        let mut item = Item {
-            path: event.from.clone().unwrap_or(event.page.path.clone()),
-            base,
-            operation: Operation::Delete,
-        };
         if event.how == How::Move {
-            item.operation = Operation::Move(event.page.path.clone());
-            return Ok(Drafted::new(item, None, Sha256::of(event.page.path.key())));
+            let operation = Operation::Move(page.path.clone());
+            return Ok(Drafted::new(path, base, operation, Sha256::of(page.path.key())));
         }
         if event.how == How::Delete {
-            return Ok(Drafted::new(item, None, event.page.content.sha256));
+            return Ok(Drafted::new(path, base, Operation::Delete, page.content.sha256));
         }
-        let made = trial.contents.iter().find(|(id, _)| *id == event.page.content.text);
-        let new = made.map_or_else(|| read(&event.page), |(_, text)| Ok(text.clone()))?;
-        let old = item.base.as_ref().map(read).transpose()?.unwrap_or_default();
+        let made = trial.contents.iter().find(|(id, _)| *id == page.content.text);
+        let new = if let Some((_, text)) = made { text.clone() } else { self.read(page)? };
+        let old = if let Some(base) = &base { self.read(base)? } else { Text::default() };
 
-        let groups = commit.groups.iter().filter(|group| group.first.path == item.path);
+        let groups = commit.groups.iter().filter(|group| group.first.path == *path);
         let kinds = groups.flat_map(|group| group.changes()).map(|change| &change.kind);
-        let text = if let Some((amendments, texts)) = amendment::pack(kinds.clone()) {
-            self.check_passing_secrets(&item.path, &old, kinds)?;
-            item.operation = Operation::Amend(amendments);
-            texts
+        let (operation, text) = if let Some((amendments, texts)) = amendment::pack(kinds.clone()) {
+            self.check_passing_secrets(path, &old, kinds)?;
+            (Operation::Amend(amendments), texts)
         } else {
-            // Whole lines, so that the proposal can be listed by them without reading its base.
+            // The splice holds whole lines, so that they can be listed without reading the base.
             let (start, end) = shared_lines(&old, &new);
             let (at, removed) = (start as u32, (old.len() - start - end) as u32);
-            item.operation = Operation::Write { at, removed, appends: false };
-            new[start..new.len() - end].to_owned()
+            let inserted = new[start..new.len() - end].to_owned();
+            (Operation::Write { at, removed, appends: false }, inserted)
         };
         let (change, heading) = hash_changed_lines(&old, &new);
-        Ok(Drafted { item, text: Some(Arc::new(text)), change, heading })
+        let text = Some(Arc::new(text));
+        Ok(Drafted { text, heading, ..Drafted::new(path, base, operation, change) })
     }
 
-    /// A key that one change brings and the next takes out is in no version, yet would be stored here.
+    /// Refuses a secret that one change brings and the next takes out. It would be in no version,
+    /// yet the proposal would store it.
     fn check_passing_secrets<'k>(
         &self,
         path: &Path,
@@ -133,81 +132,79 @@ impl Deciding<'_> {
         Ok(())
     }
 
-    /// The author's earlier proposal that stands for this one, if there is one.
+    /// Returns the author's earlier proposal that stands for this one, if there is one.
     fn filed_before(&self, hashes: &Hashes, only_new: bool) -> Result<Option<Revision>> {
-        let header = self.own_header();
-        let find = |hash: Sha256, states: &[ProposalState]| {
-            let Some(id) = self.state.proposals.with_hash(&header, hash)? else {
-                return Ok(None);
-            };
-            Ok::<_, Refusal>(states.contains(&self.state.proposals.state(id)?).then_some(id))
-        };
-        let mut earlier = find(hashes.effect, &[ProposalState::Open])?;
-        for hash in [hashes.fingerprint, hashes.lines] {
-            if only_new && earlier.is_none() {
-                earlier = find(hash, &[ProposalState::Accepted, ProposalState::Rejected])?;
+        let decided = [ProposalState::Accepted, ProposalState::Rejected];
+        let mut searches = vec![(hashes.effect, &[ProposalState::Open][..])];
+        if only_new {
+            searches.extend([(hashes.fingerprint, &decided[..]), (hashes.lines, &decided[..])]);
+        }
+        for (hash, states) in searches {
+            if let Some(id) = self.state.proposals.with_hash(&self.own_header(), hash)?
+                && states.contains(&self.state.proposals.state(id)?)
+            {
+                return Ok(Some(id));
             }
         }
-        Ok(earlier)
+        Ok(None)
     }
 
-    /// Logs all of a proposal but its reason, and returns its id, which may be an earlier one's.
-    pub fn file(&mut self, propose: &Propose, lost_lease: bool) -> Result<(Revision, Filing)> {
-        // Quotes are found before the request is queued, and a purge may have come between.
-        let mut sources = propose.support.evidence.iter().map(|(cited, _)| cited.source);
-        if let Some(purged) = sources.find(|id| self.state.erasures.is_purged(*id)) {
-            return Err(text_purged("source", purged));
-        }
+    /// Tries a commit out, and drafts an item for each page that it changes or relies on.
+    fn items(&self, commit: &Commit) -> Result<Vec<Drafted>> {
         let mut trial = Deciding { draft: Draft::default(), ..*self };
-        commit::try_out(&mut trial, &propose.commit)?;
-        let (trial, mut items) = (trial.draft, Vec::new());
+        commit::try_out(&mut trial, commit)?;
+        let trial = trial.draft;
         let pages = || trial.events.iter().filter_map(Event::page);
-        let bytes = pages().map(|event| event.page.content.size as usize).sum();
+        let size = |event: &PageEvent| event.page.content.size as usize;
+        let bytes = pages().map(size).sum();
         limits::check("the pages of the proposal", bytes, limits::COMMIT_REWRITE_BYTES, "bytes")?;
-        // Accepting it may replace them whole, in one commit.
+        // Accepting the proposal may replace its pages whole, in one commit.
         let written = pages().filter(|event| !matches!(event.how, How::Move | How::Delete));
-        let bytes = written
-            .map(|event| event.page.content.size as usize + event.page.path.as_str().len())
-            .sum();
+        let bytes = written.map(|event| size(event) + event.page.path.as_str().len()).sum();
         limits::check("the pages that the proposal writes", bytes, limits::COMMIT_BYTES, "bytes")?;
+
+        let mut items = Vec::new();
         for event in pages() {
-            items.push(self.item(&propose.commit, event, &trial)?);
+            items.push(self.item(commit, event, &trial)?);
         }
-        for change in &propose.commit.promotions {
-            let base = self.state.pages.get(&change.path)?.as_deref().cloned();
-            let operation =
-                if change.line.is_some() { Operation::Promote } else { Operation::Demote };
-            let item = Item {
-                path: base.as_ref().map_or(&change.path, |page| &page.path).clone(),
-                base,
-                operation,
+        for change in &commit.promotions {
+            let base = self.state.pages.get(&change.path)?;
+            let path = base.as_ref().map_or(&change.path, |page| &page.path);
+            let (operation, line) = match &change.line {
+                Some(line) => (Operation::Promote, line.trim()),
+                None => (Operation::Demote, ""),
             };
-            let line = change.line.as_ref().map_or("", |line| line.trim());
             let hash = Sha256::of_parts(&[&[0], line.as_bytes()]);
-            items.push(Drafted::new(item, change.line.clone(), hash));
+            let item = Drafted::new(path, base.as_deref().cloned(), operation, hash);
+            items.push(Drafted { text: change.line.clone(), ..item });
         }
         if items.is_empty() {
             return Err(Refusal::invalid("the proposal would change nothing"));
         }
         for event in &trial.events {
             if let Event::Unchanged(page) = event {
-                let item = Item {
-                    path: page.path.clone(),
-                    base: Some(page.clone()),
-                    operation: Operation::Keep,
-                };
-                items.push(Drafted::new(item, None, Sha256::default()));
+                let base = Some(page.clone());
+                items.push(Drafted::new(&page.path, base, Operation::Keep, Sha256::default()));
             }
         }
+        Ok(items)
+    }
 
+    /// Logs a proposal and returns its id, which may be an earlier one's. If it is accepted at
+    /// once, the commit that follows logs its reason.
+    pub fn file(&mut self, propose: &Propose, lost_lease: bool) -> Result<(Revision, Filing)> {
+        // Quotes are found before the request is queued, and a purge may have come between.
+        let mut sources = propose.support.evidence.iter().map(|(cited, _)| cited.source);
+        if let Some(purged) = sources.find(|id| self.state.erasures.is_purged(*id)) {
+            return Err(text_purged("source", purged));
+        }
+        let items = self.items(&propose.commit)?;
         let mut paths = Vec::new();
         for Drafted { item, .. } in &items {
             paths.push(item.path.clone());
-            paths.extend(if let Operation::Move(to) = &item.operation {
-                Some(to.clone())
-            } else {
-                None
-            });
+            if let Operation::Move(to) = &item.operation {
+                paths.push(to.clone());
+            }
         }
         paths.sort();
         paths.dedup();
@@ -224,64 +221,60 @@ impl Deciding<'_> {
 
         if !propose.accepts {
             if let Some(earlier) = self.filed_before(&hashes, propose.only_new)? {
-                self.emit(Event::Proposal(ProposalEvent::Refiled(earlier)));
+                self.emit_proposal(ProposalEvent::Refiled(earlier), None);
                 return Ok((earlier, filing));
             }
             self.check_room_for_proposal()?;
         }
-        let items = items.into_iter().map(|it| (ProposalEvent::Item(it.item), it.text));
-        let quotes = (propose.support.evidence.iter())
-            .map(|(cited, quote)| (ProposalEvent::Cited(cited.clone()), Some(quote.clone())));
-        let checks = propose
-            .checks
-            .iter()
-            .map(|(passed, text)| (ProposalEvent::Checked(*passed), Some(text.clone())));
-        for (event, text) in items.chain(quotes).chain(checks) {
-            let id = self.next_event();
-            self.draft.texts.extend(text.map(|text| (id, text)));
-            self.emit(Event::Proposal(event));
+        for Drafted { item, text, .. } in items {
+            self.emit_proposal(ProposalEvent::Item(item), text);
         }
-        self.emit(Event::Proposal(ProposalEvent::Filed(filing.clone())));
+        for (cited, quote) in &propose.support.evidence {
+            self.emit_proposal(ProposalEvent::Cited(cited.clone()), Some(quote.clone()));
+        }
+        for (passed, output) in &propose.checks {
+            self.emit_proposal(ProposalEvent::Checked(*passed), Some(output.clone()));
+        }
+        self.emit_proposal(ProposalEvent::Filed(filing.clone()), None);
+        // A proposal that was filed before has returned above, and so keeps its first reason. A
+        // purge would not find a second.
+        if !propose.accepts {
+            self.set_message(&propose.commit.message);
+        }
         Ok((self.revision, filing))
     }
 
-    /// One that was filed before keeps its first reason. A purge would not find a second.
-    pub fn give_reason(&mut self, id: Revision, reason: &Option<Text>) {
-        if id == self.revision {
-            self.set_message(reason);
+    fn emit_proposal(&mut self, event: ProposalEvent, text: Option<Text>) {
+        if let Some(text) = text {
+            self.attach(text);
         }
+        self.emit(Event::Proposal(event));
     }
 
     fn check_room_for_proposal(&self) -> Result<()> {
         let open = &self.state.proposals.open;
         let own = open.all().filter(|proposal| proposal.is_by(self.me())).count();
-        let (whose, limit) = match own >= limits::OPEN_PROPOSALS_PER_AGENT {
-            true => (self.me().as_str(), limits::OPEN_PROPOSALS_PER_AGENT),
-            false if open.count() >= limits::OPEN_PROPOSALS => {
-                ("the store", limits::OPEN_PROPOSALS)
-            }
-            false => return Ok(()),
+        let (whose, limit) = if own >= limits::OPEN_PROPOSALS_PER_AGENT {
+            (self.me().as_str(), limits::OPEN_PROPOSALS_PER_AGENT)
+        } else if open.count() >= limits::OPEN_PROPOSALS {
+            ("the store", limits::OPEN_PROPOSALS)
+        } else {
+            return Ok(());
         };
-        Err(Refusal::new(
-            Reason::TooLarge,
-            format!("{whose} has {limit} open proposals, which is the limit"),
-        )
-        .with_hint("have some reviewed, or reject your own")
-        .with_limit(limit as u64))
+        let message = format!("{whose} has {limit} open proposals, which is the limit");
+        let refusal = Refusal::new(Reason::TooLarge, message).with_limit(limit as u64);
+        Err(refusal.with_hint("have some reviewed, or reject your own"))
     }
 
-    /// The record of a refusal whose change is kept as a proposal, and what its caller is told.
+    /// Keeps a refused commit as a proposal. Returns the record, and what the caller is told.
     pub fn keep_refused(mut self, commit: &Commit, refusal: &Refusal) -> Result<(Draft, Refusal)> {
-        // The refusal comes first, which is how a retry knows it for one. This keeps its place until
-        // the proposal's id is known.
+        // The refusal must be the first event, because that is how a retry knows the record for a
+        // refusal. This event holds its place until the proposal's id is known.
         self.emit(Event::Stopped);
         let propose = Propose::of(commit.clone());
         let (id, _) = self.file(&propose, refusal.reason == Reason::LeaseLost)?;
-        self.give_reason(id, &commit.message);
-        let refusal = refusal
-            .clone()
-            .with_proposal(id.0)
-            .with_hint(format!("it is kept as proposal {id}, which waits for review"));
+        let hint = format!("it is kept as proposal {id}, which waits for review");
+        let refusal = refusal.clone().with_proposal(id.0).with_hint(hint);
         self.draft.events[0] = Event::refused(commit.action(), &refusal, 1, None);
         Ok((self.draft, refusal))
     }

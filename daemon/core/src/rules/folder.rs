@@ -1,4 +1,5 @@
-//! Changing a folder's settings, and the checks that they put on a write: a lease, a size cap, and no secrets.
+//! Changing a folder's settings, and the checks that they put on a write: a lease, a size cap, and
+//! no secrets.
 
 use memhold_model::secret::Found;
 use memhold_model::{Path, Reason, Refusal, limits};
@@ -11,6 +12,7 @@ use crate::tables::Result;
 pub struct FolderCommand {
     pub folder: Path,
     pub settings: Settings,
+    /// If this is true, the settings that are not given go back to being inherited.
     pub reset: bool,
 }
 
@@ -28,6 +30,7 @@ pub(super) fn decide(deciding: &mut Deciding<'_>, command: &FolderCommand) -> Re
 }
 
 impl Deciding<'_> {
+    /// Refuses a write without a lease in a folder that requires one.
     pub fn check_lease_optional(&self, path: &Path) -> Result<()> {
         if self.state.folders.settings(path).require_leases != Some(true) {
             return Ok(());
@@ -47,7 +50,8 @@ impl Deciding<'_> {
         }
     }
 
-    /// A page that is over a cap set after it was written may still shrink.
+    /// Refuses a size over the folder's cap. A page that is over a cap set after it was written may
+    /// still shrink.
     pub fn check_size_cap(&self, path: &Path, size: u32, size_before: u32) -> Result<()> {
         match self.state.folders.settings(path).max_page_bytes {
             Some(cap) if size > cap.max(size_before) => {

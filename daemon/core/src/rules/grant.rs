@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use memhold_model::{AgentName, LeaseEnd, Level, Path, Reason, Refusal, limits};
 
+use super::access::forbidden;
 use super::deciding::Deciding;
 use super::owner::{self, Beneath};
 use crate::events::Event;
@@ -12,7 +13,7 @@ use crate::tables::Result;
 #[derive(Clone, Debug)]
 pub struct GrantCommand {
     pub name: AgentName,
-    /// Not empty. `None` removes the folder's grant.
+    /// There is at least one entry. A level of `None` removes the folder's grant.
     pub grants: BTreeMap<Path, Option<Level>>,
     pub beneath: Beneath,
 }
@@ -25,7 +26,7 @@ pub(super) fn decide(deciding: &mut Deciding<'_>, command: &GrantCommand) -> Res
     if rights.lineage().any(|above| above.name == agent.name) {
         let message = format!("{} cannot change the grants of {}", rights.name(), agent.name);
         let hint = "nobody changes its own grants, or those of an agent that it descends from";
-        return Err(Refusal::new(Reason::Forbidden, message).with_hint(hint));
+        return Err(forbidden(message).with_hint(hint));
     }
 
     let mut after = agent.grants.clone();
@@ -39,7 +40,9 @@ pub(super) fn decide(deciding: &mut Deciding<'_>, command: &GrantCommand) -> Res
             let message = format!("{} has no grant on {folder}", agent.name);
             return Err(Refusal::new(Reason::NotFound, message).with_path(folder));
         }
-        after.extend(level.map(|level| (folder.clone(), level)));
+        if let Some(level) = level {
+            after.insert(folder.clone(), *level);
+        }
         let (agent, folder) = (agent.name.clone(), folder.clone());
         deciding.emit(Event::Granted { agent, folder, level: *level });
     }
@@ -57,6 +60,7 @@ pub(super) fn decide(deciding: &mut Deciding<'_>, command: &GrantCommand) -> Res
 }
 
 impl Deciding<'_> {
+    /// Refuses to grant a level that the caller does not have itself.
     pub fn check_within_reach(&self, folder: &Path, level: Level) -> Result<()> {
         if self.rights.reach(folder)? >= level {
             return Ok(());
@@ -65,8 +69,9 @@ impl Deciding<'_> {
         Err(self.rights.lacks(level, folder).with_hint(hint))
     }
 
-    /// Ownership is itself the right to read, so `none` hides nothing that the agent owns. The
-    /// caller must say whether it means that.
+    /// Deals with what an agent owns in a folder where it is granted `none`. Ownership is itself
+    /// the right to read, so the grant hides none of that, and the caller must say whether to keep
+    /// or take it.
     fn hide(&mut self, agent: &AgentName, folder: &Path, beneath: Beneath) -> Result<()> {
         if beneath == Beneath::Keep {
             return Ok(());
@@ -80,9 +85,8 @@ impl Deciding<'_> {
         let taken = self.contested(folder, beneath, |owner| owner == agent)?;
         if beneath == Beneath::Take {
             self.rights.require_manage_all(folder, |_| false)?;
-            let paths =
-                covering.map(|_| folder).into_iter().chain(taken.iter().map(|row| &row.path));
-            for path in paths {
+            let inside = taken.iter().map(|row| &row.path);
+            for path in covering.map(|_| folder).into_iter().chain(inside) {
                 match self.state.pool.unfinished(path)? {
                     // A claim is not handed over: it goes back to the pool with its lease.
                     Some(_) => self.end_lease_at(path, LeaseEnd::OwnerChanged)?,

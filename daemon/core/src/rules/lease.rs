@@ -1,14 +1,15 @@
 //! Acquiring, renewing and ending leases, and the check of a fence.
 //!
-//! A fence is the revision that granted a lease, and a holder sends it with each write. `check_fence` refuses
-//! one that is not the live lease's. A lease is live for exactly as long as it is in the state. So safety never
-//! rests on a clock, which only tells the committer when to log an end.
+//! A fence is the revision that granted a lease, and a holder sends it with each write.
+//! `check_fence` refuses one that is not the live lease's. A lease is live for exactly as long as
+//! it is in the state. So safety never rests on a clock, which only tells the committer when to log
+//! an end.
 
 use memhold_model::{Fence, LeaseEnd, Level, Path, Reason, Refusal, Session, WorkState, limits};
 
 use super::deciding::Deciding;
 use super::pool::lease_end_events;
-use crate::events::{Event, Lease, Terms, Text};
+use crate::events::{Actor, Event, Lease, Terms, Text};
 use crate::tables::Result;
 
 #[derive(Clone, Debug)]
@@ -17,7 +18,7 @@ pub enum LeaseCommand {
         path: Path,
         terms: Terms,
     },
-    /// Only the renewals that memory cannot answer come here.
+    /// Only the renewals that the engine cannot answer from memory come here.
     Renew {
         path: Path,
         fence: Fence,
@@ -89,25 +90,18 @@ impl<'a> Deciding<'a> {
     pub fn grant_lease(&mut self, path: Path, terms: Terms) -> Result<Lease> {
         let limit = limits::LEASES_PER_AGENT as u64;
         if self.state.leases.count_of(self.me()) >= limit {
-            let refusal = Refusal::new(
-                Reason::Busy,
-                format!("{} holds {limit} leases, which is the limit", self.me()),
-            );
-            return Err(refusal.with_hint("release some of them").with_limit(limit));
+            let message = format!("{} holds {limit} leases, which is the limit", self.me());
+            let refusal = Refusal::new(Reason::Busy, message).with_limit(limit);
+            return Err(refusal.with_hint("release some of them"));
         }
-        let (agent, session) = (self.me().clone(), self.actor.session.clone());
-        let lease = Lease {
-            path,
-            fence: Fence(self.revision.0),
-            agent,
-            session,
-            granted: self.now.time,
-            terms,
-        };
+        let Actor { agent, session, .. } = self.actor.clone();
+        let fence = Fence(self.revision.0);
+        let lease = Lease { path, fence, agent, session, granted: self.now.time, terms };
         self.emit(Event::LeaseGranted(lease.clone()));
         Ok(lease)
     }
 
+    /// Ends the lease on a page, if it has one.
     pub fn end_lease_at(&mut self, path: &Path, how: LeaseEnd) -> Result<()> {
         if let Some(lease) = self.state.leases.get(path) {
             self.draft.events.extend(lease_end_events(self.state, lease, how)?);
@@ -115,29 +109,26 @@ impl<'a> Deciding<'a> {
         Ok(())
     }
 
-    /// The live lease that has this fence. At a path that the caller may not read, a right guess
-    /// is refused as a wrong one is.
+    /// Returns the live lease that has this fence, and refuses a dead fence. At a path that the
+    /// caller may not read, a right guess is refused as a wrong one is.
     pub fn check_fence(&self, path: &Path, fence: Fence) -> Result<&'a Lease> {
-        match self.state.leases.get(path).filter(|lease| lease.fence == fence) {
-            Some(lease) if lease.agent == *self.me() || self.rights.reads(path)? => Ok(lease),
-            _ => {
-                let message = format!("{path} has no live lease with fence {fence}");
-                let refusal = Refusal::new(Reason::LeaseLost, message).with_path(path);
-                let work = self.state.pool.by_path.get(path)?.map(|listed| listed.work.clone());
-                let claimed = work.filter(|work| {
-                    work.claim
-                        .as_ref()
-                        .is_some_and(|claim| claim.fence == fence && claim.agent == *self.me())
-                });
-                Err(match claimed.map(|work| work.state) {
-                    Some(WorkState::Done) => refusal.with_hint("its work is already marked done"),
-                    Some(_) => refusal.with_hint("its work went back to the pool; claim the next"),
-                    None => refusal,
-                })
-            }
+        if let Some(lease) = self.state.leases.get(path).filter(|lease| lease.fence == fence)
+            && (lease.agent == *self.me() || self.rights.reads(path)?)
+        {
+            return Ok(lease);
         }
+        let message = format!("{path} has no live lease with fence {fence}");
+        let refusal = Refusal::new(Reason::LeaseLost, message).with_path(path);
+        let Some(row) = self.state.pool.by_path.get(path)? else { return Err(refusal) };
+        let is_mine = |claim: &Lease| claim.fence == fence && claim.agent == *self.me();
+        Err(match row.work.state {
+            _ if !row.work.claim.as_ref().is_some_and(is_mine) => refusal,
+            WorkState::Done => refusal.with_hint("its work is already marked done"),
+            _ => refusal.with_hint("its work went back to the pool; claim the next"),
+        })
     }
 
+    /// Returns the live lease that has this fence, if the caller holds it.
     pub fn own_lease(&self, path: &Path, fence: Fence) -> Result<&'a Lease> {
         let lease = self.check_fence(path, fence)?;
         if lease.agent == *self.me() {
@@ -149,6 +140,7 @@ impl<'a> Deciding<'a> {
             .with_owner(Some(&lease.agent)))
     }
 
+    /// Refuses a path that is leased, and says who holds it and for how long.
     pub fn check_unleased(&self, path: &Path) -> Result<()> {
         let Some(lease) = self.state.leases.get(path) else { return Ok(()) };
         let left = self.environment.time_left(lease);
@@ -160,10 +152,7 @@ impl<'a> Deciding<'a> {
             session.map_or(String::new(), |session| format!(" in session {session}")),
             left.as_secs_f64(),
         );
-        Err(Refusal::new(Reason::LeaseHeld, message).with_path(&lease.path).with_holder(
-            lease.agent.as_str(),
-            session,
-            left.as_millis() as u64,
-        ))
+        let refusal = Refusal::new(Reason::LeaseHeld, message).with_path(&lease.path);
+        Err(refusal.with_holder(lease.agent.as_str(), session, left.as_millis() as u64))
     }
 }

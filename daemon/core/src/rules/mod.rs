@@ -1,8 +1,9 @@
 //! Whether a request is allowed, and which events it causes.
 //!
-//! [`Command`] lists all that can be asked, and `Deciding::decide` sends each to the file of its name. A rule
-//! reads the state and adds events to a draft, or returns a refusal. It changes nothing, so a refusal leaves
-//! no trace. The scheduler calls the rules, and applies the draft if they allow it.
+//! [`Command`] lists all that can be asked, and `Deciding::decide` sends each to the file of its
+//! name. A rule reads the state and adds events to a draft, or returns a refusal. It changes
+//! nothing, so a refusal leaves no trace. The scheduler calls the rules, and applies the draft if
+//! they allow it.
 //!
 //! | To find | Look in |
 //! |---|---|
@@ -33,13 +34,12 @@ mod source;
 
 use std::time::Duration;
 
-use LeaseCommand::{Break, Release, Renew};
 use memhold_model::Refusal;
 
 pub use self::access::{Caller, Rights};
 pub use self::agent::{AgentCommand, NewToken};
 pub use self::amendment::unpack_amendments;
-pub use self::change::{Change, Commit, Hashed, Kind, commit_message};
+pub use self::change::{Change, Commit, Hashed, Kind, Support, commit_message};
 pub use self::deciding::Environment;
 pub(crate) use self::deciding::{Deciding, Draft};
 pub use self::folder::FolderCommand;
@@ -49,21 +49,22 @@ pub use self::owner::{Assign, Beneath, Expected, OwnerCommand};
 pub use self::pool::PoolCommand;
 pub(crate) use self::pool::lease_end_events;
 pub use self::promotion::{PromotionChange, promoted_line};
-pub use self::proposal::{ProposalCommand, Propose, Support, proposal_closed};
+pub use self::proposal::{ProposalCommand, Propose, proposal_closed};
 pub use self::purge::PurgeTarget;
 pub(crate) use self::retire::due_retirement;
 pub use self::source::{SourceCommand, SourceUpload, source_not_found, text_purged};
 use crate::events::RequestId;
 use crate::tables::Result;
 
+/// A command, who sent it, and what the scheduler needs to retry it or make it wait.
 #[derive(Clone, Debug)]
 pub struct Request {
     pub caller: Caller,
     pub command: Command,
     pub id: Option<RequestId>,
-    /// Zero on a first try.
+    /// The time since the first try, which is zero on that try itself.
     pub age: Duration,
-    /// How long it may wait for a lease that is in its way.
+    /// The longest that the request may wait for a lease that is in its way.
     pub wait: Duration,
 }
 
@@ -79,14 +80,16 @@ pub enum Command {
     Purge(PurgeTarget),
     Proposal(ProposalCommand),
     Source(SourceCommand),
-    /// The engine found a request wanting. It comes here to be logged, and in case it is a retry.
+    /// The engine has refused a request. It comes here to be logged, and in case it is a retry.
     Refuse(&'static str, Refusal),
 }
 
 impl Command {
-    /// Whether it only keeps or ends something, and so is taken even when the store is full.
+    /// Says whether the command only keeps or ends something, and so is taken even when the store
+    /// is full.
     pub fn is_essential(&self) -> bool {
         use AgentCommand::{RenewToken, RevokeTokens};
+        use LeaseCommand::{Break, Release, Renew};
         matches!(
             self,
             Self::Lease(Renew { .. } | Release { .. } | Break { .. })
@@ -96,7 +99,7 @@ impl Command {
         )
     }
 
-    /// Its name in the audit log.
+    /// Returns the command's name in the audit log.
     pub(crate) fn action(&self) -> &'static str {
         match self {
             Self::Commit(commit) => commit.action(),
@@ -119,7 +122,7 @@ impl Command {
 impl Deciding<'_> {
     pub(crate) fn decide(mut self, command: &Command) -> Result<Draft> {
         match command {
-            Command::Commit(command) => commit::run(&mut self, command, command.act, None),
+            Command::Commit(command) => commit::run(&mut self, command, None),
             Command::Lease(command) => lease::decide(&mut self, command),
             Command::Owner(command) => owner::decide(&mut self, command),
             Command::Agent(command) => agent::decide(&mut self, command),

@@ -1,6 +1,8 @@
-//! One owner for each page. A path's owner is its most specific assignment, and only the owner writes there.
+//! One owner for each page. A path's owner is its most specific assignment, and only the owner
+//! writes there.
 //!
-//! `check_owner` refuses a foreign write. The rest hands paths over, and ends the leases that a handover displaces.
+//! `check_owner` refuses a foreign write. The rest hands paths over, and ends the leases that a
+//! handover displaces.
 
 use std::sync::Arc;
 
@@ -8,7 +10,7 @@ use memhold_model::{AgentName, LeaseEnd, Level, Path, Reason, Refusal, limits};
 
 use super::deciding::Deciding;
 use super::{page, pool};
-use crate::events::{Event, Handover};
+use crate::events::Event;
 use crate::state::{Assignment, PageTable};
 use crate::tables::{Folded, Order, Result, Span};
 
@@ -57,40 +59,33 @@ pub(super) fn decide(deciding: &mut Deciding<'_>, command: &OwnerCommand) -> Res
         OwnerCommand::Unassign { path, expected } => {
             deciding.check_handover(path, expected, false)?;
             let Some(row) = state.owners.by_path.get(path)? else {
-                return Err(Refusal::new(
-                    Reason::NotFound,
-                    format!("{path} has no assignment of its own"),
-                )
-                .with_hint("list the owners to see which path was assigned; a folder ends in /")
-                .with_path(path));
+                let message = format!("{path} has no assignment of its own");
+                let hint = "list the owners to see which path was assigned; a folder ends in /";
+                let refusal = Refusal::new(Reason::NotFound, message).with_path(path);
+                return Err(refusal.with_hint(hint));
             };
-            let (owner, previous) = (state.owners.owner_above(path), Some(row.owner.clone()));
-            deciding.emit(Event::Unassigned(Handover { path: row.path.clone(), owner, previous }));
+            deciding.emit(Event::unassigned(&row.path, state.owners.owner_above(path), &row.owner));
             deciding.end_displaced_leases(path)
         }
     }
 }
 
 fn assign(deciding: &mut Deciding<'_>, item: &Assign) -> Result<()> {
-    let (state, Assign { path, agent, expected, beneath }) = (deciding.state, item);
+    let Assign { path, agent, expected, beneath } = item;
     deciding.check_handover(path, expected, *beneath == Beneath::Take)?;
-    let agent = &state.agents.active(agent)?.name;
-    let path = match state.pages.get(path)? {
-        Some(page) => page.path.clone(),
-        None => page::make_room(&state.pages.by_path, path)?,
-    };
+    let agent = &deciding.state.agents.active(agent)?.name;
+    let path = page::spelling(&deciding.state.pages.by_path, path)?;
     let taken = deciding.contested(&path, *beneath, |owner| owner != agent)?;
     deciding.assign(path.clone(), agent)?;
     for row in taken {
-        let (owner, previous) = (Some(agent.clone()), Some(row.owner.clone()));
-        deciding.emit(Event::Unassigned(Handover { path: row.path.clone(), owner, previous }));
+        deciding.emit(Event::unassigned(&row.path, Some(agent.clone()), &row.owner));
     }
     deciding.end_displaced_leases(&path)
 }
 
 impl Deciding<'_> {
-    /// Checks that the caller owns `path`, or can come to by creating its page. Returns whether it
-    /// is the latter.
+    /// Checks that the caller owns `path`, or can come to own it by creating its page. Returns true
+    /// in the second case.
     pub fn check_owner(&self, path: &Path, exists: bool, creates: bool) -> Result<bool> {
         let owner = self.state.owner(path)?;
         if owner.as_ref() == Some(self.me()) {
@@ -99,8 +94,8 @@ impl Deciding<'_> {
         if self.rights.level(path)? < Level::Read {
             return Err(self.rights.lacks(Level::Write, path));
         }
-        if let Some(offered) = self.state.pool.unfinished(path)?.filter(|_| owner.is_none()) {
-            return Err(pool::in_the_pool(Reason::NotOwner, &offered.work));
+        if owner.is_none() {
+            pool::check_not_offered(self.state, path, Reason::NotOwner)?;
         }
         let message = match &owner {
             Some(owner) => format!("{path} belongs to {owner}"),
@@ -129,10 +124,10 @@ impl Deciding<'_> {
     /// that it has not used yet.
     fn check_blocks_nobody(&self, path: &Path) -> Result<()> {
         let as_folder = Span::prefix(path.to_folder());
+        let owners = &self.state.owners.by_path;
         let above = path.folder_keys().filter_map(|folder| folder.strip_suffix('/'));
-        let above =
-            above.filter_map(|name| self.state.owners.by_path.get(Folded(name)).transpose());
-        for row in self.state.owners.by_path.rows(&as_folder, Order::Ascending).chain(above) {
+        let above = above.filter_map(|name| owners.get(Folded(name)).transpose());
+        for row in owners.rows(&as_folder, Order::Ascending).chain(above) {
             if row?.owner != *self.me() {
                 let message =
                     format!("a page at {path} would block a path that another agent owns");
@@ -144,10 +139,12 @@ impl Deciding<'_> {
 
     pub fn assign(&mut self, path: Path, agent: &AgentName) -> Result<()> {
         let previous = self.state.owner(&path)?;
-        self.emit(Event::Assigned(Handover { path, owner: Some(agent.clone()), previous }));
+        self.emit(Event::assigned(path, agent, previous));
         Ok(())
     }
 
+    /// Checks that the caller may hand a path over, and that it has the owner that the caller
+    /// expects.
     fn check_handover(&self, path: &Path, expected: &Expected, takes: bool) -> Result<()> {
         // A subfolder that stays with an assignment of its own does not change hands.
         let stays = |folder: &Path| {
@@ -155,27 +152,21 @@ impl Deciding<'_> {
             !takes && nearest.is_some_and(|row| row.path != *path && path.covers(&row.path))
         };
         self.rights.require_manage_all(path, stays)?;
-        if let Some(listed) = self.state.pool.unfinished(path)? {
-            return Err(pool::in_the_pool(Reason::Conflict, &listed.work));
-        }
+        pool::check_not_offered(self.state, path, Reason::Conflict)?;
         let owner = self.state.owner(path)?;
-        match expected {
-            Expected::Owner(expected) if *expected != owner => {
-                let name = |agent: &Option<AgentName>| {
-                    agent.as_ref().map_or("nobody".to_owned(), AgentName::to_string)
-                };
-                let message =
-                    format!("{path} belongs to {}, not to {}", name(&owner), name(expected));
-                Err(Refusal::new(Reason::Conflict, message)
-                    .with_hint("look at the owners again before you decide")
-                    .with_path(path)
-                    .with_owner(owner))
-            }
-            _ => Ok(()),
+        let Expected::Owner(expected) = expected else { return Ok(()) };
+        if *expected == owner {
+            return Ok(());
         }
+        let is = owner.as_ref().map_or("nobody", AgentName::as_str);
+        let not = expected.as_ref().map_or("nobody", AgentName::as_str);
+        let message = format!("{path} belongs to {is}, not to {not}");
+        let refusal = Refusal::new(Reason::Conflict, message).with_path(path).with_owner(owner);
+        Err(refusal.with_hint("look at the owners again before you decide"))
     }
 
-    /// The assignments beneath a folder whose owner `is_other`, if the caller said to take them.
+    /// Returns the assignments beneath a folder whose owner `is_other`, if the caller said to take
+    /// them. If it said neither to take nor to keep them, one that it can see is refused.
     pub fn contested(
         &self,
         folder: &Path,
@@ -199,14 +190,12 @@ impl Deciding<'_> {
                 continue;
             }
             taken.push(row);
-            if taken.len() > limits::TAKEN_ASSIGNMENTS {
-                let limit = limits::TAKEN_ASSIGNMENTS;
+            let limit = limits::TAKEN_ASSIGNMENTS;
+            if taken.len() > limit {
                 let message =
                     format!("{folder} has more assignments to take than the limit, {limit}");
-                return Err(Refusal::new(Reason::TooLarge, message)
-                    .with_hint("take its subfolders first")
-                    .with_path(folder)
-                    .with_limit(limit as u64));
+                let refusal = Refusal::new(Reason::TooLarge, message).with_limit(limit as u64);
+                return Err(refusal.with_hint("take its subfolders first").with_path(folder));
             }
         }
         Ok(taken)
@@ -214,22 +203,24 @@ impl Deciding<'_> {
 
     /// Ends the leases in `path` whose holder no longer owns its page once the draft is applied.
     pub fn end_displaced_leases(&mut self, path: &Path) -> Result<()> {
-        let leased = self.state.leases.paths_at(path);
-        if leased.is_empty() {
+        let mut leased = self.state.leases.by_path.rows(&Span::at(path)).peekable();
+        if leased.peek().is_none() {
             return Ok(());
         }
-        let after = self.state_after();
-        for path in leased {
-            if let Some(lease) = after.leases.get(&path)
-                && after.owner(&path)?.as_ref() != Some(&lease.agent)
+        let mut after = self.state.clone();
+        after.apply_events(&self.own_header(), 0, &self.draft.events);
+        for path in leased.map(|live| &live.lease.path) {
+            if let Some(lease) = after.leases.get(path)
+                && after.owner(path)?.as_ref() != Some(&lease.agent)
             {
-                self.end_lease_at(&path, LeaseEnd::OwnerChanged)?;
+                self.end_lease_at(path, LeaseEnd::OwnerChanged)?;
             }
         }
         Ok(())
     }
 }
 
+/// Makes the refusal for an assignment that the caller has said neither to keep nor to take.
 pub(crate) fn undecided(row: &Assignment) -> Refusal {
     let message = format!("{} is assigned to {}, and that would outrank this", row.path, row.owner);
     Refusal::new(Reason::Conflict, message)

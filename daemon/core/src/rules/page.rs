@@ -1,4 +1,8 @@
-//! The checks on a page itself: that a write's base is its present version, and that its name is free.
+//! The checks on a page itself: that a write's base is its present version, and that its name is
+//! free.
+//!
+//! `commit.rs` runs both checks. Assignments, leases and offers also check the name, because they
+//! reserve a path for a page.
 
 use memhold_model::{Base, Path, Reason, Refusal};
 
@@ -7,11 +11,20 @@ use crate::events::Page;
 use crate::state::PageTable;
 use crate::tables::{Folded, Order, Result, Span};
 
+/// Makes the refusal for creating a page that exists.
 pub(crate) fn exists(page: &Page) -> Refusal {
     Refusal::new(Reason::Exists, format!("{} already exists", page.path))
         .with_hint("to replace it, read it and give its revision as the base; or append to it")
         .with_path(&page.path)
         .with_revision(page.revision)
+}
+
+/// Returns a path as its page spells it. If it has no page, [`make_room`] checks and spells it.
+pub(super) fn spelling(pages: &PageTable, path: &Path) -> Result<Path> {
+    match pages.get(path)? {
+        Some(page) => Ok(page.path.clone()),
+        None => make_room(pages, path),
+    }
 }
 
 /// Checks that no page and folder would share a name if `path` were used, and returns it with its
@@ -54,13 +67,10 @@ impl Deciding<'_> {
         };
         let is = if current.is_some() { "is" } else { "was deleted" };
         let message = format!("{} {is} at revision {}, {stale}", page.path, page.revision);
-        let refusal = Refusal::new(Reason::Conflict, message)
-            .with_path(&page.path)
-            .with_revision(page.revision);
-        Err(if current.is_some() {
-            refusal
-        } else {
-            refusal.with_hint("give the deletion's revision as the base")
-        })
+        let mut refusal = Refusal::new(Reason::Conflict, message).with_revision(page.revision);
+        if current.is_none() {
+            refusal = refusal.with_hint("give the deletion's revision as the base");
+        }
+        Err(refusal.with_path(&page.path))
     }
 }

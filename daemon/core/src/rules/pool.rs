@@ -1,7 +1,8 @@
-//! The pool's rules. A manager offers paths, a worker claims the one that has waited longest, and marks it done.
+//! The pool's rules. A manager offers paths, a worker claims the one that has waited longest, and
+//! marks it done.
 //!
-//! A claim is an assignment and a lease that end together. If the lease ends first, the work is offered again,
-//! or fails once it is out of attempts.
+//! A claim is an assignment and a lease that end together. If the lease ends first, the work is
+//! offered again, or fails once it is out of attempts.
 
 use std::collections::BTreeSet;
 
@@ -10,7 +11,7 @@ use memhold_model::{Fence, LeaseEnd, Level, Path, Reason, Refusal, WorkState, li
 use super::access::Rights;
 use super::deciding::Deciding;
 use super::page;
-use crate::events::{Event, EventId, Handover, Lease, Terms, Transition, Work, WorkEvent};
+use crate::events::{Event, EventId, Lease, Terms, Transition, Work, WorkEvent};
 use crate::state::{Counts, State, WorkRow};
 use crate::tables::{Folded, Result};
 
@@ -51,45 +52,36 @@ fn work_event(transition: Transition, before: &WorkRow, work: Work) -> Event {
     Event::Work(WorkEvent { transition, work, before: Some((before.work.state, before.since)) })
 }
 
-/// The refusal for treating a path in the pool as an ordinary one.
-pub(crate) fn in_the_pool(reason: Reason, work: &Work) -> Refusal {
-    let hint = match (reason, work.state) {
-        (Reason::NotOwner, WorkState::Waiting) => {
-            "claim work from the pool, and write what you are given"
-        }
+/// Refuses to treat a path with unfinished work as an ordinary one.
+pub(super) fn check_not_offered(state: &State, path: &Path, reason: Reason) -> Result<()> {
+    let Some(row) = state.pool.unfinished(path)? else { return Ok(()) };
+    let claim = "claim work from the pool, and write what you are given";
+    let hint = match (reason, row.work.state) {
+        (Reason::NotOwner, WorkState::Waiting) => claim,
         (Reason::NotOwner, _) => "a manager can offer it again or withdraw it",
         _ => "withdraw it from the pool first",
     };
-    Refusal::new(reason, format!("{} is in the pool, {}", work.path, work.state))
-        .with_hint(hint)
-        .with_path(&work.path)
+    let message = format!("{} is in the pool, {}", row.work.path, row.work.state);
+    Err(Refusal::new(reason, message).with_hint(hint).with_path(&row.work.path))
 }
 
-/// The events that end a lease, whatever ends it. A claim's ownership ends with its lease.
+/// Returns the events that end a lease, whatever ends it. A claim's ownership ends with its lease.
 pub(crate) fn lease_end_events(state: &State, lease: &Lease, how: LeaseEnd) -> Result<Vec<Event>> {
     let mut events = vec![Event::LeaseEnded(lease.clone(), how)];
     let Some(held) = state.pool.unfinished(&lease.path)? else { return Ok(events) };
-    let (path, previous) = (lease.path.clone(), Some(lease.agent.clone()));
-    let (next, work_state) = match how {
+    let (transition, next) = match how {
         LeaseEnd::Done => (Transition::Done, WorkState::Done),
-        _ if held.work.attempt < held.work.max_attempts => {
-            (Transition::OfferAgain, WorkState::Waiting)
-        }
-        _ => (Transition::Fail, WorkState::Failed),
+        _ if held.work.attempt >= held.work.max_attempts => (Transition::Fail, WorkState::Failed),
+        _ => (Transition::OfferAgain, WorkState::Waiting),
     };
-    events.push(match work_state {
-        WorkState::Done => Event::Assigned(Handover {
-            path,
-            owner: Some(state.agents.heir(&held.work.manager)),
-            previous,
-        }),
-        _ => Event::Unassigned(Handover { path, owner: None, previous }),
-    });
-    events.push(work_event(
-        next,
-        &held,
-        Work { state: work_state, ended: Some(how), ..held.work.clone() },
-    ));
+    if next == WorkState::Done {
+        let manager = state.agents.heir(&held.work.manager);
+        events.push(Event::assigned(lease.path.clone(), &manager, Some(lease.agent.clone())));
+    } else {
+        events.push(Event::unassigned(&lease.path, None, &lease.agent));
+    }
+    let work = Work { state: next, ended: Some(how), ..held.work.clone() };
+    events.push(work_event(transition, &held, work));
     Ok(events)
 }
 
@@ -118,45 +110,36 @@ impl Deciding<'_> {
             return Ok(());
         }
 
-        let path = match state.pages.get(path)? {
-            Some(page) => page.path.clone(),
-            None => page::make_room(&state.pages.by_path, path)?,
-        };
+        let path = page::spelling(&state.pages.by_path, path)?;
         check_blocks_no_work(state, &path)?;
         self.end_lease_at(&path, LeaseEnd::OwnerChanged)?;
         if let Some(row) = state.owners.by_path.get(&path)? {
-            self.emit(Event::Unassigned(Handover {
-                path: path.clone(),
-                owner: None,
-                previous: Some(row.owner.clone()),
-            }));
+            self.emit(Event::unassigned(&path, None, &row.owner));
         }
-        let (manager, offered) = (self.me().clone(), self.revision);
-        let mut work = Work {
-            path,
-            state: WorkState::Waiting,
-            manager,
-            offered,
-            attempt: 0,
-            max_attempts: attempts,
-            claim: None,
-            ended: None,
+        let manager = self.me().clone();
+        let work = match known.as_ref().map(|known| &known.work) {
+            // Failed work is still the same work, because what its attempts wrote is in the page.
+            Some(failed) if failed.state == WorkState::Failed => {
+                let max_attempts = failed.attempt.saturating_add(attempts);
+                Work { state: WorkState::Waiting, manager, max_attempts, ..failed.clone() }
+            }
+            _ => Work {
+                path,
+                state: WorkState::Waiting,
+                manager,
+                offered: self.revision,
+                attempt: 0,
+                max_attempts: attempts,
+                claim: None,
+                ended: None,
+            },
         };
-        // Failed work is still the same work: what its attempts wrote is in the page.
-        if let Some(failed) =
-            known.as_ref().map(|known| &known.work).filter(|work| work.state == WorkState::Failed)
-        {
-            let max_attempts = failed.attempt.saturating_add(attempts);
-            work =
-                Work { state: work.state, manager: work.manager, max_attempts, ..failed.clone() };
-        }
         let before = known.map(|known| (known.work.state, known.since));
         self.emit(Event::Work(WorkEvent { transition: Transition::Offer, work, before }));
         Ok(())
     }
 
     fn claim(&mut self, folder: &Path, terms: Terms) -> Result<()> {
-        let state = self.state;
         let parts = self.rights.work_by_part(folder, Level::Write)?;
         if parts.is_empty() {
             return Err(self.rights.lacks(Level::Write, folder));
@@ -165,8 +148,11 @@ impl Deciding<'_> {
         for (part, _) in parts.iter().filter(|(_, counts)| counts.get(WorkState::Waiting) > 0) {
             firsts.extend(self.first_waiting(part)?);
         }
-        let next = firsts.into_iter().min().map(|(_, path)| state.pool.by_path.get(&path));
-        let Some(waiting) = next.transpose()?.flatten() else {
+        let waiting = match firsts.iter().min() {
+            Some((_, path)) => self.state.pool.by_path.get(path)?,
+            None => None,
+        };
+        let Some(waiting) = waiting else {
             let held: u64 = parts.iter().map(|(_, counts)| counts.get(WorkState::Held)).sum();
             let message = format!(
                 "nothing is waiting in {folder}; paths that are held and may come back: {held}"
@@ -174,19 +160,15 @@ impl Deciding<'_> {
             return Err(Refusal::new(Reason::PoolEmpty, message).with_path(folder).with_held(held));
         };
 
-        let path = &waiting.work.path;
-        self.assign(path.clone(), self.me())?;
-        let claim = Some(self.grant_lease(path.clone(), terms)?);
-        let attempt = waiting.work.attempt + 1;
-        self.emit(work_event(
-            Transition::Claim,
-            &waiting,
-            Work { state: WorkState::Held, attempt, claim, ended: None, ..waiting.work.clone() },
-        ));
+        let mut work = Work { state: WorkState::Held, ended: None, ..waiting.work.clone() };
+        self.assign(work.path.clone(), self.me())?;
+        work.claim = Some(self.grant_lease(work.path.clone(), terms)?);
+        work.attempt += 1;
+        self.emit(work_event(Transition::Claim, &waiting, work));
         Ok(())
     }
 
-    /// The first in a folder's queue that the caller may write.
+    /// Returns the first path in a folder's queue that the caller may write, after its place there.
     fn first_waiting(&mut self, folder: &Path) -> Result<Option<(EventId, Path)>> {
         for (passed, row) in self.state.pool.queue(folder).enumerate() {
             let (place, path) = &*row?;
@@ -212,16 +194,14 @@ impl Deciding<'_> {
     fn withdraw(&mut self, path: &Path) -> Result<()> {
         self.rights.require(Level::Manage, path)?;
         let Some(listed) = self.state.pool.by_path.get(path)? else {
-            return Err(Refusal::new(Reason::NotFound, format!("{path} is not in the pool"))
-                .with_path(path));
+            let message = format!("{path} is not in the pool");
+            return Err(Refusal::new(Reason::NotFound, message).with_path(path));
         };
-        if let Some(lease) =
-            self.state.leases.get(path).filter(|_| listed.work.state == WorkState::Held)
-        {
+        let is_held = listed.work.state == WorkState::Held;
+        if is_held && let Some(lease) = self.state.leases.get(path) {
             self.emit(Event::LeaseEnded(lease.clone(), LeaseEnd::Broken));
-            let (owner, previous) =
-                (self.state.owners.owner_above(path), Some(lease.agent.clone()));
-            self.emit(Event::Unassigned(Handover { path: lease.path.clone(), owner, previous }));
+            let owner = self.state.owners.owner_above(path);
+            self.emit(Event::unassigned(&lease.path, owner, &lease.agent));
         }
         self.emit(work_event(Transition::Withdraw, &listed, listed.work.clone()));
         Ok(())
@@ -247,17 +227,16 @@ impl Rights<'_> {
             if self.granted(&top) >= level {
                 allowed.push((top, counts));
             } else if self.level(&top)? >= level {
-                // It rests on what an adder owns, which offered work is not.
+                // The level rests on what an adder owns, and nobody owns offered work.
                 allowed.push((top, Counts::default()));
             }
         }
         Ok(allowed)
     }
 
-    /// The work beneath a folder, wherever this agent has `level`.
+    /// Counts the work beneath a folder, wherever this agent has `level`.
     pub fn count_work(&self, folder: &Path, level: Level) -> Result<Counts> {
-        let parts = self.work_by_part(folder, level)?.into_iter();
-        Ok(parts
-            .fold(Counts::default(), |sum, (_, counts)| sum.combine(counts, u64::saturating_add)))
+        let parts = self.work_by_part(folder, level)?.into_iter().map(|(_, counts)| counts);
+        Ok(parts.fold(Counts::default(), |sum, counts| sum.combine(counts, u64::saturating_add)))
     }
 }

@@ -1,4 +1,5 @@
-//! Promoting a line into everyone's brief, and demoting it. Only a manager of the page may do either.
+//! Promoting a line into everyone's brief, and demoting it. Only a manager of the page may do
+//! either.
 
 use std::sync::Arc;
 
@@ -11,10 +12,10 @@ use crate::tables::Result;
 #[derive(Clone, Debug)]
 pub struct PromotionChange {
     pub path: Path,
-    /// Absent to demote.
+    /// The line to promote, or `None` to demote the page's line.
     pub line: Option<Text>,
     pub base: Option<Base>,
-    /// For a line that is put back, what it was first chosen for.
+    /// If a line is being put back, this is the version that it was first chosen for.
     pub vouched: Option<Vouched>,
     pub owner_only: bool,
 }
@@ -30,13 +31,13 @@ pub fn promoted_line(text: &str) -> Result<Text> {
     Ok(Arc::new(text.to_owned()))
 }
 
+fn promotion_event(page: &Page, before: Option<Promotion>, after: Option<Promotion>) -> Event {
+    Event::Promotion(PromotionEvent { path: page.path.clone(), page: page.id, before, after })
+}
+
 impl Deciding<'_> {
-    /// `page` is what stands at the change's path.
-    pub fn change_promotion(
-        &mut self,
-        change: &PromotionChange,
-        page: Option<&Page>,
-    ) -> Result<()> {
+    /// Promotes or demotes the line of `page`, which is what stands at the change's path.
+    pub fn set_promotion(&mut self, change: &PromotionChange, page: Option<&Page>) -> Result<()> {
         let path = &change.path;
         self.rights.require(Level::Manage, path)?;
         let page = page.ok_or_else(|| self.state.pages.not_found(path))?;
@@ -44,9 +45,9 @@ impl Deciding<'_> {
         let before = self.state.promotions.get(path).cloned();
         let Some(line) = &change.line else {
             if before.is_none() {
-                let refusal =
-                    Refusal::new(Reason::NotFound, format!("{path} has no promoted line"));
-                return Err(refusal.with_hint("list the promotions").with_path(path));
+                let message = format!("{path} has no promoted line");
+                let refusal = Refusal::new(Reason::NotFound, message).with_path(path);
+                return Err(refusal.with_hint("list the promotions"));
             }
             self.demote(page);
             return Ok(());
@@ -61,24 +62,16 @@ impl Deciding<'_> {
             revision: page.revision,
             sha256: page.content.sha256,
         });
-        let promotion =
-            Promotion { line: self.next_event(), vouched, owner_only: change.owner_only };
-        self.draft.texts.push((promotion.line, line.clone()));
-        let (path, after) = (page.path.clone(), Some(promotion));
-        self.emit(Event::Promotion(PromotionEvent { path, page: page.id, before, after }));
+        let after = Promotion { line: self.next_event(), vouched, owner_only: change.owner_only };
+        self.attach(line.clone());
+        self.emit(promotion_event(page, before, Some(after)));
         Ok(())
     }
 
     /// Removes the page's line, if it has one.
     pub fn demote(&mut self, page: &Page) {
-        if let before @ Some(_) = self.state.promotions.get(&page.path).cloned() {
-            let path = page.path.clone();
-            self.emit(Event::Promotion(PromotionEvent {
-                path,
-                page: page.id,
-                before,
-                after: None,
-            }));
+        if let Some(before) = self.state.promotions.get(&page.path) {
+            self.emit(promotion_event(page, Some(before.clone()), None));
         }
     }
 }

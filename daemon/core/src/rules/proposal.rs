@@ -1,74 +1,57 @@
 //! Who may see and review a proposal, and accepting or closing one. `filing.rs` files it.
 //!
-//! The engine merges a proposal with its pages as they are now. What arrives here is that result, which is checked
-//! like any commit.
+//! The engine merges a proposal with its pages as they are now. What arrives here is that result,
+//! which is checked like any commit.
 
-use memhold_model::{Act, Level, Path, ProposalState, Reason, Refusal, Revision};
+use memhold_model::{Level, Path, ProposalState, Reason, Refusal, Revision};
 
-use super::access::Rights;
-use super::change::Commit;
-use super::commit;
+use super::access::{Rights, forbidden};
+use super::change::{Commit, Support};
+use super::commit::{self, Credit};
 use super::deciding::Deciding;
-use crate::events::{
-    Actor, Amendment, Citation, Event, EventId, Filing, Header, Item, Operation, ProposalEvent,
-    Text,
-};
+use crate::events::{Amendment, Event, EventId, Filing, Header, Operation, ProposalEvent, Text};
 use crate::state::Proposal;
 use crate::tables::Result;
 
-/// The quotes that bear a proposal out.
-#[derive(Clone, Debug, Default)]
-pub struct Support {
-    /// The proposal's own quotes, and then one for each append that cites a source.
-    pub evidence: Vec<(Citation, Text)>,
-    pub supporting: u32,
-    pub examined: u32,
-}
-
+/// A request to file a proposal.
 #[derive(Clone, Debug)]
 pub struct Propose {
-    /// Its message is the reason.
+    /// The changes that are proposed. The commit's message is the proposal's reason.
     pub commit: Commit,
     pub support: Support,
+    /// Each check says whether it passed, and has its name and output as one text.
     pub checks: Vec<(bool, Text)>,
-    /// Do not file again what the author has had accepted or rejected.
+    /// If this is true, what the author has had accepted or rejected is not filed again.
     pub only_new: bool,
+    /// If this is true, the author is a manager, and accepts the proposal in the record that files
+    /// it.
     pub accepts: bool,
 }
 
 impl Propose {
-    /// With no checks, and no evidence but that of its cited appends.
+    /// Proposes a commit with no checks, and with no evidence but that of its cited appends.
     pub fn of(mut commit: Commit) -> Self {
         let support = *commit.support.take().unwrap_or_default();
         Self { commit, support, checks: Vec::new(), only_new: false, accepts: false }
     }
 }
 
-/// What an accepted proposal's page events say of where their text came from.
-pub(crate) struct Credit {
-    pub proposal: Revision,
-    pub author: Option<Actor>,
-    /// The sources that it quotes, for the pages whose appends cite none of their own.
-    pub sources: Vec<Revision>,
-}
-
 impl Credit {
-    /// `filed` are the events that filed the proposal.
+    /// Works out the credit from the header and the events that filed a proposal.
     fn of<'a>(header: &Header, filed: impl Iterator<Item = &'a Event>) -> Self {
-        let (mut quoted, mut cited) = (Vec::new(), 0);
+        let mut quoted = Vec::new();
+        let mut cited = 0;
         for event in filed {
-            match event {
-                Event::Proposal(ProposalEvent::Cited(citation)) => quoted.push(citation.source),
-                Event::Proposal(ProposalEvent::Item(Item {
-                    operation: Operation::Amend(all),
-                    ..
-                })) => {
-                    let cites = |it: &&_| matches!(it, Amendment::Append { source: Some(_), .. });
-                    cited += all.iter().filter(cites).count();
-                }
-                _ => {}
+            if let Event::Proposal(ProposalEvent::Cited(citation)) = event {
+                quoted.push(citation.source);
+            } else if let Event::Proposal(ProposalEvent::Item(item)) = event
+                && let Operation::Amend(all) = &item.operation
+            {
+                let cites = |it: &&_| matches!(it, Amendment::Append { source: Some(_), .. });
+                cited += all.iter().filter(cites).count();
             }
         }
+        // The last quotes belong to the appends that cite a source, and not to the whole proposal.
         quoted.truncate(quoted.len().saturating_sub(cited));
         quoted.sort();
         quoted.dedup();
@@ -79,12 +62,13 @@ impl Credit {
 #[derive(Clone, Debug)]
 pub enum ProposalCommand {
     Propose(Propose),
-    /// The engine has merged the proposal into this commit. Absent if nothing is left to change.
+    /// The engine has merged the proposal into `commit`, which is `None` if nothing is left to
+    /// change.
     Accept {
         id: Revision,
         commit: Option<Commit>,
-        /// The id of the page that each of these paths must have, or none. Its changes there name no
-        /// base, so that a busy page cannot keep them out.
+        /// The id of the page that each of these paths must have, or `None` if it must have no
+        /// page. The commit's changes there name no base, so that a busy page cannot keep them out.
         pages: Vec<(Path, Option<EventId>)>,
     },
     End {
@@ -95,36 +79,31 @@ pub enum ProposalCommand {
 }
 
 impl Rights<'_> {
-    /// Whether it manages the path or, where that is enough, owns it.
-    fn may_review_at(&self, path: &Path, needs_manager: bool) -> Result<bool> {
-        Ok(self.manages(path)? || (!needs_manager && self.owns(path)?))
-    }
-
-    /// The same for a proposal's page, at the path that the proposal names or where it has moved.
-    fn may_review_page(
-        &self,
-        (path, proposal): (&Path, Revision),
-        needs_manager: bool,
-    ) -> Result<bool> {
-        if self.may_review_at(path, needs_manager)? {
+    /// Says whether this agent manages a proposal's page or, where that is enough, owns it. The
+    /// page counts both at the path that the proposal names and where it has moved.
+    fn may_review(&self, path: &Path, proposal: Revision, needs_manager: bool) -> Result<bool> {
+        let may_at = |path: &Path| Ok(self.manages(path)? || (!needs_manager && self.owns(path)?));
+        if may_at(path)? {
             return Ok(true);
         }
-        let moved = self.state.moved_since(path, proposal)?;
-        moved.map_or(Ok(false), |moved| self.may_review_at(&moved, needs_manager))
+        let Some(moved) = self.state.moved_since(path, proposal)? else { return Ok(false) };
+        may_at(&moved)
     }
 
-    /// Whether it manages or owns one of the pages. It must also be able to read them all.
+    /// Says whether this agent manages or owns one of a proposal's pages, and can read them all.
     pub fn is_concerned(&self, proposal: &Proposal) -> Result<bool> {
         let mut is_concerned = false;
         for path in &proposal.filing.paths {
             if !self.reads(path)? {
                 return Ok(false);
             }
-            is_concerned = is_concerned || self.may_review_page((path, proposal.id()), false)?;
+            is_concerned = is_concerned || self.may_review(path, proposal.id(), false)?;
         }
         Ok(is_concerned)
     }
 
+    /// Says whether this agent may see a proposal. Even its author must be able to read all its
+    /// pages.
     pub fn sees(&self, proposal: &Proposal) -> Result<bool> {
         if !proposal.is_by(self.name()) {
             return self.is_concerned(proposal);
@@ -132,51 +111,47 @@ impl Rights<'_> {
         proposal.filing.paths.iter().try_fold(true, |all, path| Ok(all && self.reads(path)?))
     }
 
+    /// Returns a proposal that this agent may see. Any other is refused as if it did not exist.
     pub fn proposal(&self, id: Revision) -> Result<Proposal> {
-        match self.state.proposals.by_id.get(id)? {
-            Some(proposal) if self.sees(&proposal)? => Ok(Proposal::clone(&proposal)),
-            _ => Err(Refusal::new(
-                Reason::NotFound,
-                format!("there is no proposal {id} that you may see"),
-            )
-            .with_hint("list the proposals")),
+        if let Some(proposal) = self.state.proposals.by_id.get(id)?
+            && self.sees(&proposal)?
+        {
+            return Ok(Proposal::clone(&proposal));
         }
+        let message = format!("there is no proposal {id} that you may see");
+        Err(Refusal::new(Reason::NotFound, message).with_hint("list the proposals"))
     }
 
+    /// Requires the right to review every page of a proposal.
     pub fn require_reviewer(&self, proposal: &Proposal) -> Result<()> {
-        let filing = &proposal.filing;
-        for path in &filing.paths {
-            let is_free = || {
-                Ok::<_, Refusal>(
-                    self.state.owner(path)?.is_none() && self.state.pages.get(path)?.is_none(),
-                )
-            };
-            let is_reviewer = self.may_review_page((path, proposal.id()), filing.needs_manager)?
-                || (!filing.needs_manager && self.level(path)? >= Level::Write && is_free()?);
-            if !is_reviewer {
-                let who = if filing.needs_manager {
-                    "a manager"
-                } else {
-                    "a manager, or the owner of all its pages,"
-                };
-                return Err(Refusal::new(
-                    Reason::Forbidden,
-                    format!("only {who} can review this proposal"),
-                )
-                .with_hint("ask a manager to")
-                .with_path(path));
+        let needs_manager = proposal.filing.needs_manager;
+        for path in &proposal.filing.paths {
+            if self.may_review(path, proposal.id(), needs_manager)?
+                || (!needs_manager && self.may_claim(path)?)
+            {
+                continue;
             }
+            let either = "a manager, or the owner of all its pages,";
+            let who = if needs_manager { "a manager" } else { either };
+            let refusal = forbidden(format!("only {who} can review this proposal"));
+            return Err(refusal.with_hint("ask a manager to").with_path(path));
         }
         Ok(())
+    }
+
+    /// Says whether the path is free, and this agent could come to own it by creating a page there.
+    fn may_claim(&self, path: &Path) -> Result<bool> {
+        Ok(self.level(path)? >= Level::Write
+            && self.state.owner(path)?.is_none()
+            && self.state.pages.get(path)?.is_none())
     }
 }
 
 pub(super) fn decide(deciding: &mut Deciding<'_>, command: &ProposalCommand) -> Result<()> {
     match command {
         ProposalCommand::Propose(propose) => {
-            let (id, filing) = deciding.file(propose, false)?;
+            let (_, filing) = deciding.file(propose, false)?;
             if !propose.accepts {
-                deciding.give_reason(id, &propose.commit.message);
                 return Ok(());
             }
             for path in &filing.paths {
@@ -186,17 +161,16 @@ pub(super) fn decide(deciding: &mut Deciding<'_>, command: &ProposalCommand) -> 
             deciding.accept(credit, &filing, Some(&propose.commit))
         }
         ProposalCommand::Accept { id, commit, pages } => {
-            let (proposal, state) = (deciding.open_proposal(*id)?, deciding.state);
+            let proposal = deciding.open_proposal(*id)?;
             deciding.rights.require_reviewer(&proposal)?;
             let Proposal { header, filing } = proposal;
             for (path, page) in pages {
-                if state.pages.get(path)?.map(|now| now.id) != *page {
+                if deciding.state.pages.get(path)?.map(|now| now.id) != *page {
                     let message = format!("the page at {path} has come or gone meanwhile");
                     return Err(Refusal::new(Reason::Conflict, message).with_path(path));
                 }
             }
-            let filed = state.history.entries_of(*id);
-            let filed = filed.collect::<Result<Vec<_>>>()?;
+            let filed: Vec<_> = deciding.state.history.entries_of(*id).collect::<Result<_>>()?;
             let credit = Credit::of(&header, filed.iter().map(|entry| &entry.event));
             deciding.accept(credit, &filing, commit.as_ref())
         }
@@ -215,6 +189,7 @@ pub(super) fn decide(deciding: &mut Deciding<'_>, command: &ProposalCommand) -> 
     }
 }
 
+/// Makes the refusal for reviewing a proposal that is no longer open.
 pub fn proposal_closed(id: Revision, state: ProposalState) -> Refusal {
     Refusal::new(Reason::Conflict, format!("proposal {id} is {state}"))
         .with_hint("it is closed for good; any further change needs a new proposal")
@@ -237,6 +212,7 @@ impl Deciding<'_> {
 
     fn accept(&mut self, credit: Credit, filing: &Filing, commit: Option<&Commit>) -> Result<()> {
         self.end_proposal(credit.proposal, filing, ProposalState::Accepted);
-        commit.map_or(Ok(()), |commit| commit::run(self, commit, Some(Act::Accept), Some(credit)))
+        let Some(commit) = commit else { return Ok(()) };
+        commit::run(self, commit, Some(credit))
     }
 }

@@ -2,17 +2,20 @@
 
 use memhold_model::{AgentName, Reason, Refusal, Revision, limits};
 
-use super::access::Rights;
+use super::access::{Rights, forbidden};
 use super::deciding::Deciding;
 use crate::events::{Event, Source, SourceEvent, Text};
+use crate::state::Agent;
 use crate::tables::Result;
 
+/// One chunk of turns to add to a source, which is created if it is new.
 #[derive(Clone, Debug)]
 pub struct SourceUpload {
     pub name: String,
     pub format: String,
     pub session: String,
-    /// The digest of what the uploader takes the source to hold, and its digest with this chunk.
+    /// The digest of what the uploader takes the source to hold. `digest` is the source's digest
+    /// with this chunk.
     pub previous_digest: u64,
     pub digest: u64,
     pub turns: u64,
@@ -26,19 +29,20 @@ pub enum SourceCommand {
     Share { id: Revision, readers: Vec<AgentName>, is_public: bool },
 }
 
-/// The same whether there is none, or the caller may not read it.
+/// Makes the refusal for a source, which is the same whether there is none or the caller may not
+/// read it.
 pub fn source_not_found(name: impl std::fmt::Display) -> Refusal {
     Refusal::new(Reason::NotFound, format!("there is no source {name} that you may read"))
         .with_hint("list the sources; its uploader can share it")
 }
 
 impl Rights<'_> {
-    /// Whether this is the uploader, an agent that it descends from, or one that manages its scratchpad.
+    /// Says whether this is the uploader, an agent that the uploader descends from, or one that
+    /// manages its scratchpad.
     fn may_share(&self, source: &Source) -> Result<bool> {
-        let state = self.state;
-        let uploader = state.agents.get(&source.uploader);
-        let mut lineage =
-            std::iter::successors(uploader, |agent| state.agents.get(agent.added_by.as_ref()?));
+        let agents = &self.state.agents;
+        let adder = |agent: &&Agent| agents.get(agent.added_by.as_ref()?);
+        let mut lineage = std::iter::successors(agents.get(&source.uploader), adder);
         Ok(lineage.any(|agent| agent.name == *self.name())
             || self.manages(&source.uploader.scratchpad())?)
     }
@@ -56,22 +60,22 @@ impl Rights<'_> {
 }
 
 pub(super) fn decide(deciding: &mut Deciding<'_>, command: &SourceCommand) -> Result<()> {
-    let (state, rights) = (deciding.state, deciding.rights);
+    let Deciding { state, rights, .. } = *deciding;
     let event = match command {
         SourceCommand::Append(append) => {
-            let mut source =
-                state.sources.named(deciding.me(), &append.name)?.unwrap_or_else(|| Source {
-                    id: deciding.revision,
-                    name: append.name.clone(),
-                    uploader: deciding.me().clone(),
-                    format: append.format.clone(),
-                    session: append.session.clone(),
-                    turns: 0,
-                    bytes: 0,
-                    digest: 0,
-                    readers: Vec::new(),
-                    is_public: false,
-                });
+            let known = state.sources.named(deciding.me(), &append.name)?;
+            let mut source = known.unwrap_or_else(|| Source {
+                id: deciding.revision,
+                name: append.name.clone(),
+                uploader: deciding.me().clone(),
+                format: append.format.clone(),
+                session: append.session.clone(),
+                turns: 0,
+                bytes: 0,
+                digest: 0,
+                readers: Vec::new(),
+                is_public: false,
+            });
             if state.erasures.is_purged(source.id) {
                 return Err(text_purged("source", source.id));
             }
@@ -83,40 +87,31 @@ pub(super) fn decide(deciding: &mut Deciding<'_>, command: &SourceCommand) -> Re
                 return Err(Refusal::new(Reason::Conflict, message).with_hint("upload it again"));
             }
             let first_turn = Some(source.turns);
-            (source.turns, source.bytes) =
-                (source.turns + append.turns, source.bytes + append.bytes);
+            source.turns += append.turns;
+            source.bytes += append.bytes;
             source.digest = append.digest;
             limits::check("the source", source.bytes as usize, limits::SOURCE_BYTES, "bytes")?;
-            deciding.draft.texts.push((deciding.next_event(), append.text.clone()));
+            deciding.attach(append.text.clone());
             SourceEvent { source, first_turn }
         }
         SourceCommand::Share { id, readers, is_public } => {
-            let source = rights.source(*id)?;
+            let mut source = rights.source(*id)?;
             if !rights.may_share(&source)? {
-                return Err(Refusal::new(
-                    Reason::Forbidden,
-                    "only a source's uploader and its managers can share it",
-                ));
+                return Err(forbidden("only a source's uploader and its managers can share it"));
             }
             limits::check("the source", readers.len(), limits::SOURCE_READERS, "readers")?;
-            let readers = readers
-                .iter()
-                .map(|name| Ok(state.agents.active(name)?.name.clone()))
-                .collect::<Result<_>>()?;
-            SourceEvent {
-                source: Source { readers, is_public: *is_public, ..source },
-                first_turn: None,
-            }
+            let active = |name| Ok(state.agents.active(name)?.name.clone());
+            source.readers = readers.iter().map(active).collect::<Result<_>>()?;
+            source.is_public = *is_public;
+            SourceEvent { source, first_turn: None }
         }
     };
     deciding.emit(Event::Source(event));
     Ok(())
 }
 
+/// Makes the refusal for reading a source or a proposal whose text is erased.
 pub fn text_purged(what: &str, id: Revision) -> Refusal {
-    Refusal::new(
-        Reason::Erased,
-        format!("{what} {id} was purged, or is past the store's retention"),
-    )
-    .with_hint("its text is gone for good")
+    let message = format!("{what} {id} was purged, or is past the store's retention");
+    Refusal::new(Reason::Erased, message).with_hint("its text is gone for good")
 }

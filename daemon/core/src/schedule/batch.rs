@@ -1,16 +1,21 @@
-//! Records that are decided and not yet on stable storage. One sync of the log stores a whole batch.
+//! Records that are decided and not yet on stable storage. One sync of the log stores a whole
+//! batch.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use memhold_model::{Revision, limits};
 
-use super::scheduler::Answer;
 use crate::events::{Actor, Event, EventId, Header, Now, Record, RequestId, Text};
 use crate::rules::Draft;
 use crate::state::{State, Texts};
 use crate::tables::Result;
 
+/// The record of what a request did, now or on its first try, or else its refusal.
+pub type Answer = Result<Arc<Record>>;
+
+/// The records that one sync will store, and the answers that wait for it.
+///
 /// Nothing in a batch may be shown to anyone before the log has it. If the log refuses it, it is
 /// dropped whole, and the state that it was begun from is as it was.
 pub struct Batch<T> {
@@ -21,9 +26,9 @@ pub struct Batch<T> {
     pub texts: BTreeMap<EventId, Text>,
     /// The whole content of each new version, for the cache.
     pub contents: BTreeMap<EventId, Text>,
-    /// The contents that those replace, which the cache can let go.
+    /// The contents that the new versions replace, which the cache can let go.
     pub superseded: Vec<EventId>,
-    /// Refusals and duplicates are among these, since they may rest on the batch's records.
+    /// The answers include refusals and duplicates, since those may rest on the batch's records.
     pub answers: Vec<(T, Answer)>,
     pub(crate) next_revision: Revision,
     bytes: usize,
@@ -49,6 +54,7 @@ impl<T> Batch<T> {
             || self.bytes >= limits::BATCH_BYTES
     }
 
+    /// Makes a draft the next record, and applies it to the batch's state.
     pub(crate) fn push(
         &mut self,
         draft: Draft,
@@ -56,19 +62,19 @@ impl<T> Batch<T> {
         request: Option<RequestId>,
         now: Now,
     ) -> Arc<Record> {
+        // An event counts as this many bytes, so that it need not be encoded to be measured.
         const EVENT_BYTES: usize = 256;
         let revision = self.next_revision;
         self.next_revision.0 += 1;
-        let has_message =
-            draft.texts.last().is_some_and(|(id, _)| *id == EventId::message(revision));
+        let message = EventId::message(revision);
+        let has_message = draft.texts.last().is_some_and(|(id, _)| *id == message);
         let header = Header { revision, time: now.time, actor, has_message };
         let record = Arc::new(Record { header, events: draft.events, uptime: now.uptime, request });
         self.state.apply(&record);
         self.state.pool.queue_starts.extend(draft.queue_starts);
 
         self.bytes += record.events.len() * EVENT_BYTES;
-        let bytes =
-            |texts: &[(EventId, Text)]| texts.iter().map(|(_, text)| text.len()).sum::<usize>();
+        let bytes = |all: &[(EventId, Text)]| all.iter().map(|(_, text)| text.len()).sum::<usize>();
         self.bytes += bytes(&draft.contents).max(bytes(&draft.texts));
         self.texts.extend(draft.texts);
         self.contents.extend(draft.contents);
@@ -83,28 +89,28 @@ impl<T> Batch<T> {
     }
 
     /// Logs something that the daemon did by itself.
-    pub(crate) fn push_own(&mut self, events: Vec<Event>, now: Now) {
-        self.push(Draft::of(events), None, None, now);
+    pub(crate) fn push_own(&mut self, events: Vec<Event>, now: Now) -> Arc<Record> {
+        self.push(Draft::of(events), None, None, now)
     }
 
-    /// The batch's texts over those that the log has.
+    /// Returns a source of texts that looks in the batch first, and then in what the log has.
     pub(crate) fn texts_over<'a>(&'a self, below: &'a dyn Texts) -> impl Texts + 'a {
-        Overlay { texts: &self.texts, contents: &self.contents, below }
+        Overlay { batch: self, below }
     }
 }
 
-struct Overlay<'a> {
-    texts: &'a BTreeMap<EventId, Text>,
-    contents: &'a BTreeMap<EventId, Text>,
+struct Overlay<'a, T> {
+    batch: &'a Batch<T>,
     below: &'a dyn Texts,
 }
 
-impl Texts for Overlay<'_> {
+impl<T> Texts for Overlay<'_, T> {
     fn stored(&self, id: EventId) -> Result<Text> {
-        self.texts.get(&id).map_or_else(|| self.below.stored(id), |text| Ok(text.clone()))
+        let Some(text) = self.batch.texts.get(&id) else { return self.below.stored(id) };
+        Ok(text.clone())
     }
 
     fn cached(&self, id: EventId) -> Option<Text> {
-        self.contents.get(&id).cloned().or_else(|| self.below.cached(id))
+        self.batch.contents.get(&id).cloned().or_else(|| self.below.cached(id))
     }
 }

@@ -1,9 +1,9 @@
 //! The order in which requests are decided, and all that spans more than one of them.
 //!
-//! The engine's committer begins a [`Batch`], hands each request to the [`Scheduler`], and appends the batch to
-//! the log. The scheduler asks the rules, and adds fair waiting for leases and work (`waiting.rs`), retries that
-//! take effect once (`retry.rs`), and the counting of repeated refusals (`repeats.rs`). What the daemon logs by
-//! itself is in `start.rs` and `retention.rs`.
+//! The engine's committer begins a [`Batch`], hands each request to the [`Scheduler`], and appends
+//! the batch to the log. The scheduler asks the rules, and adds fair waiting for leases and work
+//! (`waiting.rs`), retries that take effect once (`retry.rs`), and the counting of repeated
+//! refusals (`repeats.rs`). What the daemon logs by itself is in `start.rs` and `retention.rs`.
 
 mod batch;
 mod repeats;
@@ -13,9 +13,9 @@ mod scheduler;
 mod start;
 mod waiting;
 
-pub use self::batch::Batch;
+pub use self::batch::{Answer, Batch};
 pub use self::retention::{RetentionRound, Trim};
 pub use self::retry::first_outcome;
-pub use self::scheduler::{Answer, QueueLengths, Scheduler};
+pub use self::scheduler::Scheduler;
 pub use self::start::{Jump, Torn};
-pub use self::waiting::{Job, Ticket};
+pub use self::waiting::{Job, QueueLengths, Ticket};

@@ -1,5 +1,8 @@
-//! Keeps a looping agent from filling the audit log. A refusal is logged at once, and its repeats are logged
-//! as one count when their window ends.
+//! Keeps a looping agent from filling the audit log. A refusal is logged at once, and its repeats
+//! are logged as one count when their window ends.
+//!
+//! The scheduler keeps the counts in memory only, so a crash loses those that it has not logged
+//! yet.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
@@ -8,42 +11,40 @@ use memhold_model::{AgentName, Path, Reason, Refusal, limits};
 
 use crate::events::{Actor, Event, Now, Timestamp, refused_path};
 
+/// What two refusals must have in common for one to count as a repeat of the other.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 struct Alike {
     actor: Actor,
     action: &'static str,
     path: Option<Path>,
     reason: Reason,
-    /// Tells one lost lease from another. Other messages change as a loop runs.
+    /// The message is kept only to tell one lost lease from another. Other messages change as a
+    /// loop runs.
     message: Option<String>,
 }
 
 #[derive(Default)]
 pub(crate) struct Repeats {
-    /// The latest repeat of each refusal, how many there were, and when.
+    /// For each refusal, this holds its latest repeat, the number of repeats, and the time of the
+    /// latest.
     open: BTreeMap<Alike, Option<(Refusal, u64, Timestamp)>>,
-    /// The open windows, by when they end.
+    /// The open windows, ordered by when they end.
     ends: VecDeque<(Duration, Alike)>,
+    /// The number of open windows that each agent has.
     per_agent: BTreeMap<AgentName, usize>,
 }
 
 impl Repeats {
-    /// Notes a refusal. Returns whether it is a first, to be logged now.
-    pub fn note(
-        &mut self,
-        actor: &Actor,
-        action: &'static str,
-        refusal: &Refusal,
-        now: Now,
-    ) -> bool {
+    /// Notes a refusal. Returns whether it is the first of its kind, which must be logged now.
+    pub fn note(&mut self, actor: &Actor, action: &'static str, why: &Refusal, now: Now) -> bool {
         let mut alike = Alike {
             actor: actor.clone(),
             action,
-            path: refused_path(refusal),
-            reason: refusal.reason,
-            message: (refusal.reason == Reason::LeaseLost).then(|| refusal.message.clone()),
+            path: refused_path(why),
+            reason: why.reason,
+            message: (why.reason == Reason::LeaseLost).then(|| why.message.clone()),
         };
-        let mut refusal = refusal.clone();
+        let mut refusal = why.clone();
         let told_apart = self.per_agent.entry(actor.agent.clone()).or_default();
         let lumped = *told_apart >= limits::REFUSALS_PER_AGENT && !self.open.contains_key(&alike);
         if lumped {
@@ -60,8 +61,8 @@ impl Repeats {
         if is_new && !lumped {
             return true;
         }
-        *repeats =
-            Some((refusal, repeats.as_ref().map_or(0, |(_, count, _)| *count) + 1, now.time));
+        let count = repeats.as_ref().map_or(0, |(_, count, _)| *count);
+        *repeats = Some((refusal, count + 1, now.time));
         false
     }
 
@@ -77,10 +78,8 @@ impl Repeats {
                 *told_apart -= 1;
             }
             if let Some((refusal, count, last)) = self.open.remove(&alike).flatten() {
-                return Some((
-                    alike.actor,
-                    Event::refused(alike.action, &refusal, count, Some(last)),
-                ));
+                let event = Event::refused(alike.action, &refusal, count, Some(last));
+                return Some((alike.actor, event));
             }
         }
         None

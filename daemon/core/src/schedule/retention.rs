@@ -1,7 +1,7 @@
 //! Logging a round of retention, which makes the text of old versions and sources unreadable.
 //!
-//! The engine plans a round off the committer, so the state may have changed by the time that it gets here. As
-//! with a purge, the engine removes the bytes afterwards.
+//! The engine plans a round off the committer, so the state may have changed by the time that it
+//! gets here. As with a purge, the engine removes the bytes afterwards.
 
 use memhold_model::Revision;
 
@@ -21,16 +21,18 @@ pub struct Trim {
 #[derive(Default)]
 pub struct RetentionRound {
     pub trims: Vec<Trim>,
-    /// As they were when they last grew.
+    /// The sources to erase, as they were when they last grew.
     pub sources: Vec<Source>,
     pub reached: Revision,
 }
 
 impl<T> Batch<T> {
-    /// Logs a round, but for what has been purged or has grown since it was planned.
+    /// Logs a round, leaving out what has been purged or has grown since it was planned.
     pub fn log_retention(&mut self, round: RetentionRound, now: Now) -> Result<()> {
-        let (mut draft, revision) = (Draft::default(), self.next_revision);
-        // A page that was deleted and brought back can come twice, and must then see its first floor.
+        let mut draft = Draft::default();
+        let revision = self.next_revision;
+        // A page that was deleted and brought back can come twice, and must then see its first
+        // floor.
         let mut erasures = self.state.erasures.clone();
         erasures.end_round(EventId::first(revision), round.reached);
         for Trim { page, floor, copy } in round.trims {
@@ -39,7 +41,9 @@ impl<T> Batch<T> {
                 let floor = Floor { text: floor, copy: copy.as_ref().map(|_| id) };
                 let before = erasures.floor(page.id)?;
                 erasures.floors.put(page.id, floor);
-                draft.texts.extend(copy.map(|copy| (id, copy)));
+                if let Some(copy) = copy {
+                    draft.texts.push((id, copy));
+                }
                 draft.events.push(Event::Trimmed(TrimEvent { page, floor, before }));
             }
         }

@@ -1,8 +1,8 @@
 //! Retries. A request with an id takes effect once, however often it is sent.
 //!
-//! The record of a request holds its id. A later try with that id is not decided again, but gets the first
-//! outcome, be that a record or a refusal. A retry is itself refused in two cases: its id was used for another
-//! request, or it is so old that its id may have been forgotten.
+//! The record of a request holds its id. A later try with that id is not decided again, but gets
+//! the first outcome, be that a record or a refusal. A retry is itself refused in two cases: its id
+//! was used for another request, or it is so old that its id may have been forgotten.
 
 use std::time::Duration;
 
@@ -15,7 +15,7 @@ use crate::rules::{Request, Rights};
 use crate::state::State;
 use crate::tables::Result;
 
-/// What a request came to the first time, or `None` if it is safe to decide it now.
+/// Returns what a request came to the first time, or `None` if it is safe to decide it now.
 pub fn first_outcome(
     state: &State,
     agent: &AgentName,
@@ -41,26 +41,23 @@ pub fn first_outcome(
     }
 }
 
-/// The same for a job that the committer has reached.
-pub(super) fn first_outcome_of<T>(
-    batch: &Batch<T>,
-    now: Now,
-    job: &Job<T>,
-) -> Result<Option<Record>> {
+/// Returns the [`first_outcome`] of a job that the committer has reached.
+pub(super) fn outcome_of<T>(batch: &Batch<T>, now: Now, job: &Job<T>) -> Result<Option<Record>> {
     let Request { caller, id: Some(id), age, .. } = &job.request else { return Ok(None) };
     Rights::of(&batch.state, caller, now.time)?;
     // A retry has gone on ageing in the committer's queue.
-    let queued =
-        if age.is_zero() { Duration::ZERO } else { now.uptime.saturating_sub(job.arrived) };
-    first_outcome(&batch.state, &caller.actor.agent, id, age.saturating_add(queued), now.uptime)
+    let queued = now.uptime.saturating_sub(job.arrived);
+    let age = if age.is_zero() { *age } else { age.saturating_add(queued) };
+    first_outcome(&batch.state, &caller.actor.agent, id, age, now.uptime)
 }
 
-/// The id under which a request's refusal must be logged, if it is a retry. Its first try may still be on
-/// the way, and must not be applied after the caller was told that nothing was.
+/// Returns the id under which a request's refusal must be logged, if it is a retry. Its first try
+/// may still be on the way, and must not be applied after the caller was told that nothing was.
 pub(super) fn id_to_remember(request: &Request) -> Option<RequestId> {
     request.id.clone().filter(|_| !request.age.is_zero())
 }
 
+/// Makes the refusal for an id that another request has used.
 pub(super) fn reused(request: &RequestId) -> Refusal {
     Refusal::invalid(format!("the request id {:?} was used for another request", request.id))
         .with_hint("give each request an id of its own")

@@ -1,7 +1,8 @@
 //! Takes requests in order, and fills a batch with their records and answers.
 //!
-//! Waiting is fair because a lease's end is followed at once by its path's queue. The committer calls
-//! [`Scheduler::submit`] only for a batch in which [`Scheduler::catch_up`] has left room, and so has nobody left to wake.
+//! Waiting is fair because a lease's end is followed at once by its path's queue. The committer
+//! calls [`Scheduler::submit`] only for a batch in which [`Scheduler::catch_up`] has left room, and
+//! so has nobody left to wake.
 
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
@@ -12,7 +13,7 @@ use memhold_model::{LeaseEnd, Path, Reason, Refusal, WorkState};
 use super::batch::Batch;
 use super::repeats::Repeats;
 use super::retry;
-use super::waiting::{Job, Ticket, Turn, Waiting};
+use super::waiting::{Job, QueueLengths, Ticket, Turn, Waiting};
 use crate::events::{Event, Lease, Now, Record, Transition, refused_path};
 use crate::rules::{
     Command, Deciding, Draft, Environment, PoolCommand, Request, Rights, due_retirement,
@@ -20,15 +21,11 @@ use crate::rules::{
 };
 use crate::tables::Result;
 
-/// How often callers that hung up are cleared from the queues. They are never served either way.
+/// This is how often callers that hung up are cleared from the queues. They are never served either
+/// way.
 const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
 
-/// The record of what a request did, now or on its first try.
-pub type Answer = Result<Arc<Record>>;
-
-/// How many requests wait at each path. A clone is cheap.
-pub type QueueLengths = imbl::OrdMap<Path, u32>;
-
+/// What the committer keeps between batches: the waiting requests and the counts of refusals.
 pub struct Scheduler<T> {
     waiting: Waiting<T>,
     /// Paths whose queue may be able to move, each with the last turn that has been tried.
@@ -53,11 +50,12 @@ impl<T> Default for Scheduler<T> {
 impl<T: Ticket> Scheduler<T> {
     /// Refuses a request without logging it, unless it is a retry of one that was decided.
     pub fn refuse_unlogged(&self, batch: &mut Batch<T>, now: Now, job: Job<T>, refusal: &Refusal) {
-        let answer = retry::first_outcome_of(batch, now, &job)
-            .and_then(|first| first.ok_or_else(|| refusal.clone()));
+        let first = retry::outcome_of(batch, now, &job);
+        let answer = first.and_then(|first| first.ok_or_else(|| refusal.clone()));
         batch.answers.push((job.ticket, answer.map(Arc::new)));
     }
 
+    /// Takes a new request. It is answered in this batch, or waits in a queue.
     pub fn submit(&mut self, batch: &mut Batch<T>, environment: &dyn Environment, job: Job<T>) {
         self.turns += 1;
         let mut turn = self.turns;
@@ -73,7 +71,7 @@ impl<T: Ticket> Scheduler<T> {
                 batch.answers.push((first.ticket, Err(taken_over)));
             }
         }
-        match retry::first_outcome_of(batch, environment.now(), &job).transpose() {
+        match retry::outcome_of(batch, environment.now(), &job).transpose() {
             Some(answer) => batch.answers.push((job.ticket, answer.map(Arc::new))),
             None => self.attempt(batch, environment, turn, job),
         }
@@ -90,13 +88,8 @@ impl<T: Ticket> Scheduler<T> {
         how: LeaseEnd,
     ) -> Result<()> {
         if batch.state.leases.get(&lease.path).is_some_and(|live| live.fence == lease.fence) {
-            let record = batch.push(
-                Draft::of(lease_end_events(&batch.state, lease, how)?),
-                None,
-                None,
-                environment.now(),
-            );
-            self.note_freed(&record);
+            let events = lease_end_events(&batch.state, lease, how)?;
+            self.note_freed(&batch.push_own(events, environment.now()));
         }
         Ok(())
     }
@@ -106,8 +99,7 @@ impl<T: Ticket> Scheduler<T> {
         while !batch.is_full()
             && let Some(events) = due_retirement(&batch.state, now.time)?
         {
-            let record = batch.push(Draft::of(events), None, None, now);
-            self.note_freed(&record);
+            self.note_freed(&batch.push_own(events, now));
         }
         Ok(())
     }
@@ -121,8 +113,8 @@ impl<T: Ticket> Scheduler<T> {
         }
         self.wake(batch, environment);
         while !batch.is_full()
-            && let Some((_, turn)) =
-                self.waiting.next_deadline().filter(|(at, _)| *at <= now.uptime)
+            && let Some((deadline, turn)) = self.waiting.next_deadline()
+            && deadline <= now.uptime
         {
             self.resume(batch, environment, turn);
             self.wake(batch, environment);
@@ -130,14 +122,15 @@ impl<T: Ticket> Scheduler<T> {
         self.log_counts(batch, now, now.uptime);
     }
 
-    /// The uptime at which [`Self::catch_up`] will next have work.
+    /// Returns the uptime at which [`Self::catch_up`] will next have work.
     pub fn next_due(&self) -> Option<Duration> {
         let deadline = self.waiting.next_deadline().map(|(at, _)| at.min(self.next_sweep));
         let freed = self.freed.front().map(|_| Duration::ZERO);
         [deadline, freed, self.repeats.next_end()].into_iter().flatten().min()
     }
 
-    /// Call this when a batch was dropped: requests may be queued behind leases that never were.
+    /// Tries every queue again. The committer calls this after it drops a batch, because requests
+    /// may be queued behind leases that were never stored.
     pub fn recheck_queues(&mut self) {
         self.freed = self.waiting.lengths().keys().map(|path| (path.clone(), 0)).collect();
     }
@@ -148,8 +141,8 @@ impl<T: Ticket> Scheduler<T> {
 
     /// Turns every waiting request away and logs the open counts, as far as the batch has room.
     pub fn close(&mut self, batch: &mut Batch<T>, now: Now, refusal: &Refusal) {
-        while let Some(job) =
-            self.waiting.next_deadline().and_then(|(_, turn)| self.waiting.remove(turn))
+        while let Some((_, turn)) = self.waiting.next_deadline()
+            && let Some(job) = self.waiting.remove(turn)
         {
             batch.answers.push((job.ticket, Err(refusal.clone())));
         }
@@ -164,6 +157,7 @@ impl<T: Ticket> Scheduler<T> {
         }
     }
 
+    /// Serves the queues that may be able to move, as far as the batch has room.
     fn wake(&mut self, batch: &mut Batch<T>, environment: &dyn Environment) {
         while !batch.is_full()
             && let Some((path, tried)) = self.freed.front_mut()
@@ -191,6 +185,8 @@ impl<T: Ticket> Scheduler<T> {
         }
     }
 
+    /// Decides a request, and then answers it or makes it wait. A refusal is logged, or kept as a
+    /// proposal if the request asks for that.
     fn attempt(
         &mut self,
         batch: &mut Batch<T>,
@@ -198,11 +194,11 @@ impl<T: Ticket> Scheduler<T> {
         turn: Turn,
         job: Job<T>,
     ) {
-        let (now, request) = (environment.now(), &job.request);
+        let now = environment.now();
+        let request = &job.request;
         let actor = &request.caller.actor;
-        let mut refusal = match deciding(batch, environment, request, |deciding| {
-            deciding.decide(&request.command)
-        }) {
+        let decided = with_rules(batch, environment, request, |it| it.decide(&request.command));
+        let mut refusal = match decided {
             Ok(draft) => {
                 let record = batch.push(draft, Some(actor.clone()), job.request.id, now);
                 self.note_freed(&record);
@@ -220,9 +216,7 @@ impl<T: Ticket> Scheduler<T> {
             && commit.or_propose
             && refusal.reason.can_be_kept()
         {
-            match deciding(batch, environment, request, |deciding| {
-                deciding.keep_refused(commit, &refusal)
-            }) {
+            match with_rules(batch, environment, request, |it| it.keep_refused(commit, &refusal)) {
                 Ok((draft, refusal)) => {
                     batch.push(draft, Some(actor.clone()), job.request.id, now);
                     return batch.answers.push((job.ticket, Err(refusal)));
@@ -236,13 +230,12 @@ impl<T: Ticket> Scheduler<T> {
                 }
             }
         }
-        if !matches!(
-            refusal.reason,
-            Reason::Unauthenticated | Reason::Damaged | Reason::Busy | Reason::Unavailable
-        ) {
+        use Reason::{Busy, Damaged, Unauthenticated, Unavailable};
+        if !matches!(refusal.reason, Unauthenticated | Damaged | Busy | Unavailable) {
             let id = retry::id_to_remember(request);
             let action = request.command.action();
-            // An empty pool is how every worker's loop ends, and nothing that an operator looks for.
+            // An empty pool is how every worker's loop ends, and nothing that an operator looks
+            // for.
             let is_notable = refusal.reason != Reason::PoolEmpty;
             if id.is_some() || (is_notable && self.repeats.note(actor, action, &refusal, now)) {
                 let draft = Draft::of(vec![Event::refused(action, &refusal, 1, None)]);
@@ -252,6 +245,7 @@ impl<T: Ticket> Scheduler<T> {
         batch.answers.push((job.ticket, Err(refusal)));
     }
 
+    /// Notes the queues that a record may let move.
     fn note_freed(&mut self, record: &Record) {
         let queues = self.waiting.lengths();
         let mut freed = BTreeSet::new();
@@ -259,13 +253,8 @@ impl<T: Ticket> Scheduler<T> {
             match event {
                 Event::LeaseEnded(lease, _) => freed.extend(queues.get_key_value(&lease.path)),
                 Event::Work(event) if event.transition != Transition::Claim => {
-                    freed.extend(
-                        event
-                            .work
-                            .path
-                            .folder_keys()
-                            .filter_map(|folder| queues.get_key_value(folder)),
-                    );
+                    let folders = event.work.path.folder_keys();
+                    freed.extend(folders.filter_map(|folder| queues.get_key_value(folder)));
                 }
                 _ => {}
             }
@@ -286,22 +275,22 @@ fn is_worth_waiting(command: &Command, refusal: &Refusal) -> bool {
     }
 }
 
-fn deciding<T, R>(
+/// Runs `decide` on an empty draft, with the batch's state and the rights of the request's caller.
+fn with_rules<T, R>(
     batch: &Batch<T>,
     environment: &dyn Environment,
     request: &Request,
     decide: impl FnOnce(Deciding<'_>) -> Result<R>,
 ) -> Result<R> {
-    let (state, now) = (&batch.state, environment.now());
-    let deciding = Deciding {
-        state,
+    let now = environment.now();
+    decide(Deciding {
+        state: &batch.state,
         environment,
         texts: &batch.texts_over(environment),
         actor: &request.caller.actor,
-        rights: Rights::of(state, &request.caller, now.time)?,
+        rights: Rights::of(&batch.state, &request.caller, now.time)?,
         now,
         revision: batch.next_revision,
         draft: Draft::default(),
-    };
-    decide(deciding)
+    })
 }

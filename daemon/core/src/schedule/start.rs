@@ -1,14 +1,17 @@
 //! What the daemon logs when it starts, stops, or is restored.
+//!
+//! These records have no actor, and pass through no rule. The engine calls for them.
 
 use memhold_model::{AgentName, Level, Path, Revision, Sha256, limits};
 
 use super::batch::Batch;
 use crate::events::{Event, Lease, Now};
+use crate::state::Agent;
 
 /// What recovery found at the end of the log.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Torn {
-    /// How many batches have been set aside since the last whole one.
+    /// The number of batches that have been set aside since the last whole one.
     pub batches: u64,
     pub bytes: u64,
 }
@@ -21,6 +24,10 @@ pub struct Jump {
     pub keeps_tokens: bool,
 }
 
+fn admin_token_added(token: Sha256) -> Event {
+    Event::TokenAdded { agent: AgentName::admin(), token, expires: None }
+}
+
 impl<T> Batch<T> {
     /// Logs a jump, with `admin_token` as a new token of admin's. Returns the leases, which the
     /// caller must now end.
@@ -28,27 +35,15 @@ impl<T> Batch<T> {
         // No store makes a million revisions a second, so the lost ones are all below the time in
         // microseconds, even if they came after an earlier jump.
         let restored = self.state.revision();
-        self.next_revision =
-            Revision(now.time.0.max(jump.past.max(restored).0 + 1 + limits::BATCH_RECORDS as u64));
+        let unused = jump.past.max(restored).0 + 1 + limits::BATCH_RECORDS as u64;
+        self.next_revision = Revision(now.time.0.max(unused));
         let mut events = vec![Event::Jumped { restored }];
         // A token that was revoked in the lost stretch would otherwise work again.
-        for agent in self
-            .state
-            .agents
-            .by_name
-            .all()
-            .filter(|agent| !jump.keeps_tokens && !agent.tokens.is_empty())
-        {
-            events.push(Event::TokensEnded {
-                agent: agent.name.clone(),
-                tokens: agent.tokens.clone(),
-            });
+        if !jump.keeps_tokens {
+            let holders = self.state.agents.by_name.all().filter(|agent| !agent.tokens.is_empty());
+            events.extend(holders.map(Agent::tokens_ended));
         }
-        events.push(Event::TokenAdded {
-            agent: AgentName::admin(),
-            token: admin_token,
-            expires: None,
-        });
+        events.push(admin_token_added(admin_token));
         self.push_own(events, now);
         self.state.leases.all().cloned().collect()
     }
@@ -64,29 +59,20 @@ impl<T> Batch<T> {
 
         let agent = AgentName::admin();
         let mut events = vec![Event::Started { torn_bytes: torn.bytes }];
-        match self.state.agents.get(&agent) {
-            None => events.extend([
-                Event::AgentAdded { agent: agent.clone(), added_by: None, expires: None },
-                Event::Granted {
-                    agent: agent.clone(),
-                    folder: Path::root(),
-                    level: Some(Level::Manage),
-                },
-            ]),
-            Some(admin) if admin_token.is_some() => {
-                events.push(Event::TokensEnded {
-                    agent: agent.clone(),
-                    tokens: admin.tokens.clone(),
-                });
-            }
-            Some(_) => {}
+        let admin = self.state.agents.get(&agent);
+        if admin.is_none() {
+            events.push(Event::AgentAdded { agent: agent.clone(), added_by: None, expires: None });
+            events.push(Event::Granted { agent, folder: Path::root(), level: Some(Level::Manage) });
         }
-        events.extend(admin_token.map(|token| Event::TokenAdded { agent, token, expires: None }));
+        if let Some(token) = admin_token {
+            events.extend(admin.map(Agent::tokens_ended));
+            events.push(admin_token_added(token));
+        }
         self.push_own(events, now);
         spent
     }
 
-    /// Logs a clean stop. It is also the seal: it shows that the batch before it was whole.
+    /// Logs a clean stop. Its record also shows recovery that the batch before it was whole.
     pub fn stop(&mut self, now: Now) {
         self.push_own(vec![Event::Stopped], now);
     }

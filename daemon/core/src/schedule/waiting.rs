@@ -1,4 +1,6 @@
-//! The requests that wait: for a lease, in a queue at its page, or for work, at its folder.
+//! The requests that wait. One that needs a lease waits in a queue at its page, and one that needs
+//! work waits at its folder. Only the scheduler uses the queues, and it serves each in the order of
+//! arrival.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -26,7 +28,11 @@ impl<T> Job<T> {
     }
 }
 
-/// A request's place in the order of arrival. It keeps it when it moves to another path's queue.
+/// The number of requests that wait at each path. A clone is cheap.
+pub type QueueLengths = imbl::OrdMap<Path, u32>;
+
+/// A request's place in the order of arrival. A request keeps its turn when it moves to another
+/// path's queue.
 pub(crate) type Turn = u64;
 
 pub(crate) struct Waiting<T> {
@@ -34,7 +40,7 @@ pub(crate) struct Waiting<T> {
     queues: BTreeSet<(Path, Turn)>,
     deadlines: BTreeSet<(Duration, Turn)>,
     by_request: BTreeMap<(AgentName, String), Turn>,
-    lengths: imbl::OrdMap<Path, u32>,
+    lengths: QueueLengths,
 }
 
 impl<T> Default for Waiting<T> {
@@ -57,7 +63,9 @@ impl<T: Ticket> Waiting<T> {
     pub fn push(&mut self, turn: Turn, path: Path, job: Job<T>) {
         self.queues.insert((path.clone(), turn));
         self.deadlines.insert((job.deadline(), turn));
-        self.by_request.extend(request_key(&job.request).map(|key| (key, turn)));
+        if let Some(key) = request_key(&job.request) {
+            self.by_request.insert(key, turn);
+        }
         *self.lengths.entry(path.clone()).or_default() += 1;
         self.jobs.insert(turn, (path, job));
     }
@@ -76,13 +84,13 @@ impl<T: Ticket> Waiting<T> {
         Some(job)
     }
 
-    /// The first in a path's queue whose turn comes after `after`.
+    /// Returns the first turn in a path's queue that comes after `after`.
     pub fn next(&self, path: &Path, after: Turn) -> Option<Turn> {
         let (queued_at, turn) = self.queues.range((path.clone(), after + 1)..).next()?;
         (queued_at == path).then_some(*turn)
     }
 
-    /// The waiting request that has the same id as this one.
+    /// Returns the waiting request that has the same id as this one.
     pub fn with_same_id(&self, request: &Request) -> Option<(Turn, &Request)> {
         if self.by_request.is_empty() {
             return None;
@@ -102,7 +110,7 @@ impl<T: Ticket> Waiting<T> {
         }
     }
 
-    pub fn lengths(&self) -> &imbl::OrdMap<Path, u32> {
+    pub fn lengths(&self) -> &QueueLengths {
         &self.lengths
     }
 }

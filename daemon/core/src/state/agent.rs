@@ -1,11 +1,14 @@
-//! The agents, their grants and their tokens. A retired agent keeps its row, so that its name stays taken.
+//! The agents, their grants and their tokens. A retired agent keeps its row, so that its name stays
+//! taken.
+//!
+//! `rules/access.rs` reads these tables for every request, so all their rows are in memory.
 
 use std::collections::BTreeMap;
 
 use memhold_model::{AgentName, Level, Path, Reason, Refusal, Sha256};
 use minicbor::{Decode, Encode};
 
-use crate::events::{Header, Timestamp};
+use crate::events::{Event, Header, Timestamp};
 use crate::tables::{Resident, Result, tables};
 
 /// A retirement that one record could not finish is due again at this time.
@@ -15,7 +18,7 @@ const AT_ONCE: Timestamp = Timestamp(0);
 pub struct Agent {
     #[n(0)]
     pub name: AgentName,
-    /// Absent only for admin.
+    /// The agent that added this one. It is `None` only for admin.
     #[n(1)]
     pub added_by: Option<AgentName>,
     #[n(2)]
@@ -28,9 +31,21 @@ pub struct Agent {
     pub expires: Option<Timestamp>,
     #[n(6)]
     pub retired_to: Option<AgentName>,
-    /// Within a minute of its last record.
+    /// The time of the agent's last record, to within a minute.
     #[n(7)]
     pub active: Option<Timestamp>,
+}
+impl Agent {
+    /// Returns the level of the agent's own nearest grant above a path.
+    pub(crate) fn nearest_grant(&self, path: &Path) -> Level {
+        let nearest = path.folder_keys().find_map(|folder| self.grants.get(folder));
+        nearest.copied().unwrap_or(Level::None)
+    }
+
+    /// Makes the event that ends all the agent's tokens.
+    pub(crate) fn tokens_ended(&self) -> Event {
+        Event::TokensEnded { agent: self.name.clone(), tokens: self.tokens.clone() }
+    }
 }
 
 #[derive(Clone, Debug, Encode, Decode)]
@@ -46,7 +61,7 @@ tables! {
         pub by_name: Resident<AgentName, Agent> = "agents",
         /// Only a token's hash is stored.
         pub tokens: Resident<Sha256, TokenRow> = "tokens",
-        /// The agents that the daemon must retire, by when.
+        /// The agents that the daemon must retire, ordered by when.
         retirements: Resident<(Timestamp, AgentName), (Timestamp, AgentName)> = "retirements",
     }
 }
@@ -56,26 +71,28 @@ impl Agents {
         self.by_name.get(name)
     }
 
-    /// An agent that has not been retired.
+    /// Returns the agent, or refuses a name that is unknown or retired.
     pub fn active(&self, name: &AgentName) -> Result<&Agent> {
-        let (message, hint) = match self.get(name) {
-            Some(agent) if agent.retired_to.is_none() => return Ok(agent),
-            Some(_) => (format!("the agent {name} was retired"), "use another agent"),
-            None => (
-                format!("there is no agent named {name}"),
-                "check the spelling, or add the agent first",
-            ),
+        let refuse = |message, hint| Err(Refusal::new(Reason::NotFound, message).with_hint(hint));
+        let Some(agent) = self.get(name) else {
+            let hint = "check the spelling, or add the agent first";
+            return refuse(format!("there is no agent named {name}"), hint);
         };
-        Err(Refusal::new(Reason::NotFound, message).with_hint(hint))
+        if agent.retired_to.is_some() {
+            return refuse(format!("the agent {name} was retired"), "use another agent");
+        }
+        Ok(agent)
     }
 
+    /// Returns the agent that a token belongs to, or refuses a token that does not work at `now`.
     pub(crate) fn token_holder(&self, token: Sha256, now: Timestamp) -> Result<&AgentName> {
         let refuse = |message: &str| Err(Refusal::new(Reason::Unauthenticated, message));
         let has_passed = |end: Option<Timestamp>| end.is_some_and(|end| end <= now);
         match self.tokens.get(token) {
             None => refuse("the token is unknown, was revoked, or is a retired agent's"),
             Some(row) if has_passed(row.expires) => refuse("the token has expired"),
-            // Its retirement is logged a moment later, or longer if the disk is stalled.
+            // The agent's retirement is logged only a moment later, or longer if the disk is
+            // stalled.
             Some(row) if has_passed(self.get(&row.agent).and_then(|agent| agent.expires)) => {
                 refuse("the agent has expired")
             }
@@ -87,18 +104,18 @@ impl Agents {
         self.token_holder(token, now).is_ok()
     }
 
-    /// Who stands in an agent's place now: itself, or whoever it was retired to.
+    /// Returns who stands in an agent's place now: the agent itself, or whoever it was retired to.
     pub(crate) fn heir(&self, name: &AgentName) -> AgentName {
         let heirs = std::iter::successors(Some(name), |name| self.get(name)?.retired_to.as_ref());
         heirs.last().unwrap_or(name).clone()
     }
 
-    /// When the daemon next has an agent to retire.
+    /// Returns when the daemon next has an agent to retire.
     pub fn next_retirement(&self) -> Option<Timestamp> {
         self.retirements.all().next().map(|(at, _)| *at)
     }
 
-    /// The first agent whose retirement is due.
+    /// Returns the first agent whose retirement is due.
     pub(crate) fn due_to_retire(&self, now: Timestamp) -> Option<&Agent> {
         let (_, name) = self.retirements.all().next().filter(|(at, _)| *at <= now)?;
         self.get(name)
@@ -115,28 +132,11 @@ impl Agents {
         }
     }
 
-    pub(super) fn add(
-        &mut self,
-        name: &AgentName,
-        added_by: Option<AgentName>,
-        added: Timestamp,
-        expires: Option<Timestamp>,
-    ) {
-        if let Some(at) = expires {
-            self.retirements.put((at, name), (at, name.clone()));
+    pub(super) fn add(&mut self, agent: Agent) {
+        if let Some(at) = agent.expires {
+            self.retirements.put((at, &agent.name), (at, agent.name.clone()));
         }
-        let (grants, tokens) = Default::default();
-        let agent = Agent {
-            name: name.clone(),
-            added_by,
-            added,
-            grants,
-            tokens,
-            expires,
-            retired_to: None,
-            active: None,
-        };
-        self.by_name.put(name, agent);
+        self.by_name.put(agent.name.clone(), agent);
     }
 
     pub(super) fn retire(&mut self, name: &AgentName, heir: &AgentName, is_finished: bool) {
@@ -155,19 +155,17 @@ impl Agents {
 
     pub(super) fn grant(&mut self, name: &AgentName, folder: &Path, level: Option<Level>) {
         self.by_name.update(name, |agent| {
+            // An insert alone would keep the old key, and so the old spelling of the folder.
             agent.grants.remove(folder);
-            agent.grants.extend(level.map(|level| (folder.clone(), level)));
+            if let Some(level) = level {
+                agent.grants.insert(folder.clone(), level);
+            }
         });
     }
 
-    pub(super) fn add_token(
-        &mut self,
-        name: &AgentName,
-        token: Sha256,
-        expires: Option<Timestamp>,
-    ) {
-        self.by_name.update(name, |agent| agent.tokens.push(token));
-        self.tokens.put(token, TokenRow { agent: name.clone(), expires });
+    pub(super) fn add_token(&mut self, token: Sha256, row: TokenRow) {
+        self.by_name.update(&row.agent, |agent| agent.tokens.push(token));
+        self.tokens.put(token, row);
     }
 
     pub(super) fn end_tokens(&mut self, name: &AgentName, tokens: &[Sha256]) {

@@ -1,12 +1,16 @@
-//! How a record changes the state. Applying cannot fail and checks nothing, because the rules have already
-//! decided the record.
+//! How a record changes the state. Applying cannot fail and checks nothing, because the rules have
+//! already decided the record.
+//!
+//! A batch applies each record that it gains, and replay applies the log's records in the same way.
 
 use memhold_model::ProposalState;
 
-use super::{Reached, State};
+use super::State;
+use super::agent::{Agent, TokenRow};
 use crate::events::{Event, EventId, Header, How, PageEvent, ProposalEvent, Record};
 
 impl State {
+    /// Applies the next record of the log.
     pub fn apply(&mut self, record: &Record) {
         let completed = self.proposals.with_author(record);
         let record = completed.as_ref().unwrap_or(record);
@@ -15,12 +19,9 @@ impl State {
         self.agents.note_activity(header);
         self.history.add(record);
         self.requests.remember(record);
-        self.reached = Reached {
-            revision: header.revision,
-            time: header.time,
-            uptime: record.uptime,
-            ..self.reached
-        };
+        self.reached.revision = header.revision;
+        self.reached.time = header.time;
+        self.reached.uptime = record.uptime;
     }
 
     /// Applies a record's events from the one at index `first`, without their history. A draft
@@ -48,14 +49,11 @@ impl State {
             Event::Source(event) => self.sources.apply(id, event),
             Event::Proposal(event) => {
                 self.proposals.apply(header, id, event);
-                match event {
-                    ProposalEvent::Cited(citation) => {
-                        self.sources.quotes.put((citation.source, id), id)
-                    }
-                    ProposalEvent::Ended(proposal, _, ProposalState::Purged) => {
-                        self.erasures.purge_whole(id, *proposal)
-                    }
-                    _ => {}
+                if let ProposalEvent::Cited(citation) = event {
+                    self.sources.quotes.put((citation.source, id), id);
+                }
+                if let ProposalEvent::Ended(proposal, _, ProposalState::Purged) = event {
+                    self.erasures.purge_whole(id, *proposal);
                 }
             }
             Event::Purged(event) => self.erasures.purge_page(id, event),
@@ -63,15 +61,22 @@ impl State {
             Event::Trimmed(event) => self.erasures.floors.put(event.page.id, event.floor),
             Event::Retention { reached, .. } => self.erasures.end_round(id, *reached),
             Event::Erased(purge) => self.erasures.pending.remove(purge),
-            Event::AgentAdded { agent, added_by, expires } => {
-                self.agents.add(agent, added_by.clone(), header.time, *expires)
-            }
+            Event::AgentAdded { agent, added_by, expires } => self.agents.add(Agent {
+                name: agent.clone(),
+                added_by: added_by.clone(),
+                added: header.time,
+                grants: Default::default(),
+                tokens: Vec::new(),
+                expires: *expires,
+                retired_to: None,
+                active: None,
+            }),
             Event::AgentRetired { agent, heir, is_finished } => {
                 self.agents.retire(agent, heir, *is_finished)
             }
             Event::Granted { agent, folder, level } => self.agents.grant(agent, folder, *level),
             Event::TokenAdded { agent, token, expires } => {
-                self.agents.add_token(agent, *token, *expires)
+                self.agents.add_token(*token, TokenRow { agent: agent.clone(), expires: *expires })
             }
             Event::TokenRenewed { token, expires } => {
                 self.agents.tokens.update(token, |row| row.expires = Some(*expires))

@@ -1,7 +1,7 @@
 //! Which text is no longer to be read, because of a purge or of retention.
 //!
-//! Such text is refused from the moment that its record is applied. Its bytes go later: the purge stays
-//! in `pending` until the engine's eraser has removed them, and has had that logged.
+//! Such text is refused from the moment that its record is applied. Its bytes go later: the purge
+//! stays in `pending` until the engine's eraser has removed them, and has had that logged.
 
 use memhold_model::{Reason, Refusal, Revision};
 use minicbor::{Decode, Encode};
@@ -18,18 +18,12 @@ pub struct Purge {
     pub kept: Option<EventId>,
 }
 
-impl Purge {
-    pub(crate) fn erases(&self, text: EventId) -> bool {
-        text < self.event && Some(text) != self.kept
-    }
-}
-
 /// The last round of retention.
 #[derive(Clone, Copy, Debug, Default, Encode, Decode)]
 pub struct LastRound {
     #[n(0)]
     pub revision: Revision,
-    /// What had ended by this revision is erased.
+    /// Text that had been replaced or deleted by this revision is erased.
     #[n(1)]
     pub reached: Revision,
 }
@@ -54,7 +48,7 @@ fn erased(page: &Page, how: &str) -> Refusal {
 }
 
 impl Erasures {
-    /// The revision of the last purge or round of retention, or 0.
+    /// Returns the revision of the last purge or round of retention, or 0 if there was none.
     pub fn last_purge(&self) -> Revision {
         self.last_purge.get(()).copied().unwrap_or_default()
     }
@@ -63,12 +57,12 @@ impl Erasures {
         self.last_round.get(()).copied().unwrap_or_default()
     }
 
-    /// Whether the bytes of the purge at this revision may still be on disk.
+    /// Says whether the bytes of the purge at this revision may still be on disk.
     pub fn is_pending(&self, purge: Revision) -> bool {
         self.pending.get(purge).is_some()
     }
 
-    /// Whether a source or a proposal was purged.
+    /// Says whether a source or a proposal was purged.
     pub fn is_purged(&self, id: Revision) -> bool {
         self.purged.get(id).is_some()
     }
@@ -81,7 +75,7 @@ impl Erasures {
         Ok(self.floors.get(page)?.map(|floor| *floor).unwrap_or_default())
     }
 
-    /// Whether the page still has text before `floor`.
+    /// Says whether the page still has text before `floor`.
     pub fn has_text_before(&self, page: EventId, floor: EventId) -> Result<bool> {
         let purged = self.page_purges.get(page).map(|purge| purge.kept.unwrap_or(purge.event));
         Ok(floor > self.floor(page)?.text.max(page).max(purged.unwrap_or_default()))
@@ -89,9 +83,11 @@ impl Erasures {
 
     /// Refuses a version whose text is gone. Otherwise it returns the page's floor.
     pub fn check_not_erased(&self, page: &Page) -> Result<Floor> {
-        let (text, floor) = (page.content.text, self.floor(page.id)?);
+        let text = page.content.text;
+        let floor = self.floor(page.id)?;
+        let erases = |purge: &Purge| text < purge.event && Some(text) != purge.kept;
         match self.page_purges.get(page.id) {
-            Some(purge) if purge.erases(text) => Err(erased(page, "was purged")),
+            Some(purge) if erases(purge) => Err(erased(page, "was purged")),
             _ if text < floor.text => Err(erased(page, "is past the store's retention")),
             _ => Ok(floor),
         }

@@ -1,13 +1,14 @@
 //! Finding the events of one session, agent or kind without reading all the others.
 //!
-//! The log is cut into stretches, and the index has a row for each stretch in which a term occurs. Agents
-//! and kinds are few and busy, so their stretches are long and cost next to no rows. A session's are single
-//! revisions, since an undo must find all of it among a fleet's writes.
+//! The log is cut into stretches, and the index has a row for each stretch in which a term occurs.
+//! Agents and kinds are few and busy, so their stretches are long and cost next to no rows. A
+//! session's stretches are single revisions, since an undo must find all its events among a fleet's
+//! writes.
 
 use memhold_model::{AgentName, EventKind, Revision, Session};
 
 use super::history::{Entries, History, Window};
-use crate::events::{Event, EventId, Header};
+use crate::events::{Event, Header};
 use crate::tables::{Key, Order, Rows, Span, merge};
 
 /// What the log can be searched by.
@@ -19,14 +20,14 @@ pub enum IndexTerm<'a> {
 }
 
 impl<'a> IndexTerm<'a> {
-    /// Who wrote an accepted change, and in which session.
+    /// Returns the agent that wrote an accepted change, and its session.
     pub fn of_author(event: &'a Event) -> impl Iterator<Item = Self> {
         let author = event.author();
         let session = author.and_then(|author| author.session.as_ref()).map(Self::Session);
         author.map(|author| Self::Agent(&author.agent)).into_iter().chain(session)
     }
 
-    /// Those who took part in an event when it happened, and its kind.
+    /// Returns the agents and sessions that took part in an event when it happened, and its kind.
     pub fn all_of(header: &'a Header, event: &'a Event) -> impl Iterator<Item = Self> {
         let (actor, lease) = (header.actor.as_ref(), event.lease());
         let terms = [
@@ -41,11 +42,12 @@ impl<'a> IndexTerm<'a> {
         terms.into_iter().flatten()
     }
 
+    /// Returns how many revisions one of this term's stretches has.
     fn revisions(self) -> u64 {
         if let Self::Session(_) = self { 1 } else { 256 }
     }
 
-    /// The first revision of the stretch that a revision is in.
+    /// Returns the first revision of the stretch that a revision is in.
     fn start(self, revision: Revision) -> Revision {
         Revision(revision.0 - revision.0 % self.revisions())
     }
@@ -63,19 +65,19 @@ impl<'a> IndexTerm<'a> {
 impl History {
     pub(super) fn add_terms(&mut self, header: &Header, events: &[Event]) {
         let mut recent = Vec::with_capacity(8);
-        let shown = events.iter().filter(|event| !event.is_hidden());
-        for term in shown
-            .flat_map(|event| IndexTerm::all_of(header, event).chain(IndexTerm::of_author(event)))
-        {
-            if !recent.iter().rev().take(8).any(|known| *known == term) {
-                self.index.put(term.key(header.revision), term.start(header.revision));
-                recent.push(term);
+        for event in events.iter().filter(|event| !event.is_hidden()) {
+            for term in IndexTerm::all_of(header, event).chain(IndexTerm::of_author(event)) {
+                // A record's events mostly repeat their terms, and skipping those spares writes.
+                if !recent.iter().rev().take(8).any(|known| *known == term) {
+                    self.index.put(term.key(header.revision), term.start(header.revision));
+                    recent.push(term);
+                }
             }
         }
     }
 
-    /// The window's events that have any of these terms, and some others near them. The terms must be of one sort.
-    /// With no terms, all of them.
+    /// Returns the window's events that have any of these terms, and some others near them. The
+    /// terms must be of one variant. With no terms, it returns all the window's events.
     pub fn entries_with(
         &self,
         terms: &[IndexTerm<'_>],
@@ -87,17 +89,14 @@ impl History {
             let rows = self.index.rows(&span.through(term.key(window.before.revision)), order);
             Box::new(rows.map(|start| start.map(|start| (start.to_shared(), *start))))
         };
-        let (Some(first), Some(starts)) =
-            (terms.first(), terms.iter().map(starts).reduce(|all, more| merge(all, more, order)))
-        else {
-            return self.entries(window, order);
-        };
-        let revisions = first.revisions();
+        let starts = terms.iter().map(starts).reduce(|all, more| merge(all, more, order));
+        let Some(starts) = starts else { return self.entries(window, order) };
+        let revisions = terms[0].revisions();
         Box::new(starts.flat_map(move |start| match start {
             Ok((_, Revision(start))) => {
-                let after = EventId::last(Revision(start.saturating_sub(1))).max(window.after);
-                let before = EventId::last(Revision(start + revisions - 1)).min(window.before);
-                self.entries(Window { after, before }, order)
+                let last = Revision(start + revisions - 1);
+                let stretch = Window::new(Revision(start.saturating_sub(1)), last);
+                self.entries(stretch.within(window), order)
             }
             Err(why) => Box::new(std::iter::once(Err(why))),
         }))

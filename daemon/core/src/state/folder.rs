@@ -1,4 +1,7 @@
-//! The folders that have settings of their own. For each setting, the nearest folder that has it decides.
+//! The folders that have settings of their own. For each setting, the nearest folder that has it
+//! decides.
+//!
+//! `rules/folder.rs` checks each write against them.
 
 use memhold_model::Path;
 
@@ -12,10 +15,9 @@ tables! {
 }
 
 impl Folders {
-    /// The settings in force at a path, with every field present.
+    /// Returns the settings in force at a path, with every field present.
     pub fn settings(&self, path: &Path) -> Settings {
-        let nearest_first =
-            path.folder_keys().filter_map(|folder| self.by_path.get(Folded(folder)));
-        nearest_first.copied().fold(Settings::default(), Settings::or).or(Settings::DEFAULTS)
+        let above = path.folder_keys().filter_map(|folder| self.by_path.get(Folded(folder)));
+        above.copied().fold(Settings::default(), Settings::or).or(Settings::DEFAULTS)
     }
 }

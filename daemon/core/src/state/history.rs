@@ -1,7 +1,7 @@
 //! Every event that was ever logged, in order and by path.
 //!
-//! `versions.rs` follows one page through these tables, and `event_index.rs` finds the events of a session,
-//! an agent or a kind.
+//! `versions.rs` follows one page through these tables, and `event_index.rs` finds the events of a
+//! session, an agent or a kind.
 
 use std::sync::Arc;
 
@@ -29,7 +29,7 @@ impl Entry {
         EventId { revision: self.header.revision, index: self.index }
     }
 
-    /// Whose words a change brought: its proposal's author, or else whoever made it.
+    /// Returns whose words a change brought: its proposal's author, or else whoever made it.
     pub fn writer(&self) -> Option<&Actor> {
         self.event.author().or(self.header.actor.as_ref())
     }
@@ -45,17 +45,22 @@ pub struct Window {
 }
 
 impl Window {
-    /// The revisions after `since`, up to and including `until`.
+    /// Covers the revisions after `since`, up to and including `until`.
     pub fn new(since: Revision, until: Revision) -> Self {
         Self { after: EventId::last(since), before: EventId::last(until) }
     }
 
-    /// The events of one commit.
+    /// Covers the events of one commit.
     pub fn of(revision: Revision) -> Self {
         Self::new(Revision(revision.0.saturating_sub(1)), revision)
     }
 
-    /// What is left of the window once a reader going in `order` has seen `cursor`.
+    /// Returns the part of this window that is also in `other`.
+    pub(super) fn within(self, other: Self) -> Self {
+        Self { after: self.after.max(other.after), before: self.before.min(other.before) }
+    }
+
+    /// Returns what is left of the window once a reader going in `order` has seen `cursor`.
     pub fn past(self, cursor: Option<EventId>, order: Order) -> Self {
         match (cursor, order) {
             (None, _) => self,
@@ -79,24 +84,26 @@ pub struct LastJump {
 tables! {
     pub struct History {
         events: AppendOnly<EventId, Entry> = "events",
-        /// The flag is set for page events. They are kept apart, so that finding a version passes over
-        /// no leases or refusals.
+        /// The flag is set for page events. They are kept apart, so that finding a version passes
+        /// over no leases or refusals.
         by_path: AppendOnly<((Path, bool), EventId), EventId> = "events_by_path",
+        /// The event index, which `event_index.rs` explains.
         pub(super) index: Layered<((u8, String), Revision), Revision> = "marks",
         /// Each record that entered another ten-minute period of the wall clock.
         periods: Layered<(u64, Revision), Revision> = "periods",
         jump: Resident<(), LastJump> = "jump",
     }
     unstored {
-        /// These are the last record's.
+        /// The revision and the time of the last record.
         pub(super) revision: Revision,
         pub(super) time: Timestamp,
-        /// These are how far the stored rows and the frozen ones reach.
+        /// The last revisions that the stored rows and the frozen rows reach.
         pub(super) stored: Revision,
         pub(super) frozen: Revision,
     }
 }
 
+/// Returns the number of the ten-minute period that a time is in.
 fn period(time: Timestamp) -> u64 {
     time.0 / 600_000_000
 }
@@ -140,12 +147,12 @@ impl History {
         Box::new(self.events.scan_recent(&span, order).map(|row| Ok(row?.1)))
     }
 
-    /// The events of one commit, in order.
+    /// Returns the events of one commit, in order.
     pub fn entries_of(&self, revision: Revision) -> Entries<'_> {
         self.entries(Window::of(revision), Order::Ascending)
     }
 
-    /// The events at exactly this path: all of them, or only the page events.
+    /// Returns the events at exactly this path: all of them, or only the page events.
     pub fn entries_at(
         &self,
         path: &Path,
@@ -166,8 +173,9 @@ impl History {
         }))
     }
 
-    /// The page events in a folder or at a page, by path and then by revision, from `start` on. Each
-    /// comes with the folded path at which it is listed: a move is listed at both of its own.
+    /// Returns the page events in a folder or at a page, by path and then by revision, from `start`
+    /// on. Each comes with the folded path at which it is listed. A move is listed at both of its
+    /// paths.
     pub fn changes_in<'a>(
         &'a self,
         scope: &Path,
@@ -181,7 +189,7 @@ impl History {
         let rows = self.by_path.scan(&span.from(((start.0, true), start.1)), Order::Ascending);
         let change = |row: Result<(KeyBytes, Arc<EventId>)>| {
             let (key, id) = row?;
-            // All that follows the path in a page event's key is known.
+            // All that follows the path in a page event's key is known, so the rest is the path.
             let rest = Key::<((Path, bool), EventId)>::to_shared(&((Folded(""), true), *id));
             let Some(path) = key.strip_suffix(&*rest) else { return Ok(None) };
             Ok(self.entry(*id)?.map(|entry| (String::from_utf8_lossy(path).into_owned(), entry)))
@@ -189,25 +197,26 @@ impl History {
         rows.filter_map(move |row| change(row).transpose())
     }
 
-    /// Whether anything ever happened in a folder.
+    /// Says whether anything ever happened in a folder.
     pub fn has_events_in(&self, folder: &Path) -> Result<bool> {
         Ok(self.by_path.first(&Span::<Path>::prefix(folder).cast(), Order::Ascending)?.is_some())
     }
 
-    /// A revision up to which every record is older than `time`, however the clock has stepped.
+    /// Returns a revision up to which every record is older than `time`, however the clock has
+    /// stepped.
     pub fn revision_before(&self, time: Timestamp) -> Result<Revision> {
-        let mut later =
-            self.periods.rows(&Span::all().from((period(time), Revision(0))), Order::Ascending);
-        later.try_fold(self.revision, |before, first| Ok(before.min(Revision(first?.0 - 1))))
+        let later = Span::all().from((period(time), Revision(0)));
+        let mut firsts = self.periods.rows(&later, Order::Ascending);
+        firsts.try_fold(self.revision, |before, first| Ok(before.min(Revision(first?.0 - 1))))
     }
 
-    /// Whether this log has the revision: it is not from its future, a torn batch, a stretch that a
-    /// restore lost, or another store. It has 0, which is before everything.
+    /// Says whether this log has the revision, which is then not from its future, a torn batch, a
+    /// stretch that a restore lost, or another store. Every log has 0, which is before everything.
     pub fn has_revision(&self, revision: Revision) -> Result<bool> {
         Ok(revision.0 == 0 || self.events.get(EventId::first(revision))?.is_some())
     }
 
-    /// The last revision before this one that the log has.
+    /// Returns the last revision before this one that the log has.
     pub fn revision_preceding(&self, revision: Revision) -> Result<Revision> {
         let earlier = Window { after: EventId::default(), before: EventId::first(revision) };
         let last = self.entries(earlier, Order::Descending).next().transpose()?;

@@ -1,19 +1,20 @@
-//! The live leases. A lease is live for exactly as long as it is here. Its deadline is not, because
-//! renewals are not logged; the engine keeps that.
+//! The live leases. A lease is live for exactly as long as it is here. Its deadline is not here,
+//! because most renewals are not logged; the engine keeps that.
 
 use memhold_model::{AgentName, Path};
 use minicbor::{Decode, Encode};
 
 use crate::events::Lease;
-use crate::tables::{Resident, Span, tables};
+use crate::tables::{Resident, tables};
 
 /// A live lease.
 #[derive(Clone, Debug, Encode, Decode)]
 pub struct LiveLease {
     #[n(0)]
     pub lease: Lease,
-    /// It got a fresh time to live from a start, and has not been renewed since. The next start
-    /// ends it, so that a daemon in a crash loop cannot keep a dead holder's lease for ever.
+    /// This is true if the lease got a fresh time to live from a start, and has not been renewed
+    /// since. The next start ends it, so that a daemon in a crash loop cannot keep a dead holder's
+    /// lease for ever.
     #[n(1)]
     pub on_grace: bool,
 }
@@ -34,14 +35,9 @@ impl Leases {
         self.by_path.all().map(|live| &live.lease)
     }
 
-    /// How many leases an agent holds.
+    /// Returns how many leases an agent holds.
     pub(crate) fn count_of(&self, agent: &AgentName) -> u64 {
         self.counts.get(agent).copied().unwrap_or_default()
-    }
-
-    /// The leased paths at a page, or anywhere in a folder.
-    pub(crate) fn paths_at(&self, path: &Path) -> Vec<Path> {
-        self.by_path.rows(&Span::at(path)).map(|live| live.lease.path.clone()).collect()
     }
 
     pub(super) fn grant(&mut self, lease: &Lease) {

@@ -1,7 +1,7 @@
 //! Everything that is derived from the log, as of one revision.
 //!
-//! [`State`] is made of parts. Each part has a file, owns its tables, and answers the questions that
-//! need only them. The few questions that need several parts are in this file, `text.rs` and
+//! [`State`] is made of parts. Each part has a file, owns its tables, and answers the questions
+//! that need only them. The few questions that need several parts are in this file, `text.rs` and
 //! `purged.rs`. Nothing here checks a right or decides a request; that is for the rules.
 //!
 //! The state changes only through [`State::apply`], in a commit and in replay alike.
@@ -56,14 +56,15 @@ pub struct Reached {
     pub time: Timestamp,
     #[n(2)]
     pub uptime: Duration,
-    /// How many pages there are.
+    /// The number of pages that exist.
     #[n(3)]
     pub pages: u64,
 }
 
+/// Declares the state with its parts, so that a new part cannot be left out of a checkpoint.
 macro_rules! state {
     ($($part:ident: $type:ty,)*) => {
-        /// A clone is cheap, and is not affected by later records.
+        /// The state as of one revision. A clone is cheap, and is not affected by later records.
         #[derive(Clone, Default)]
         pub struct State {
             pub reached: Reached,
@@ -98,15 +99,16 @@ state! {
 }
 
 impl State {
-    /// Raise this whenever a table's name, key or row changes. The request window, the event index and
-    /// the periods are all in keys. Stored tables of another version are rebuilt from the log.
+    /// Raise this whenever a table's name, key or row changes. The request window, the event index
+    /// and the periods are all in keys. Stored tables of another version are rebuilt from the log.
     pub const SCHEMA: u32 = 8;
 
+    /// Opens the state that a checkpoint stored.
     pub fn load(stored: &Arc<dyn StoredRows>, reached: Reached) -> Result<Self> {
         let mut state = Self { reached, ..Self::default() };
-        let history = &mut state.history;
-        (history.revision, history.time, history.stored) =
-            (reached.revision, reached.time, reached.revision);
+        state.history.revision = reached.revision;
+        state.history.time = reached.time;
+        state.history.stored = reached.revision;
         for table in state.tables_mut() {
             table.rebase(stored, true);
             table.load()?;
@@ -118,13 +120,13 @@ impl State {
         self.reached.revision
     }
 
-    /// See [`Table::freeze`].
+    /// Freezes every table for a checkpoint, as [`Table::freeze`] describes.
     pub fn freeze(&mut self) {
         self.history.frozen = self.revision();
         self.tables_mut().for_each(Table::freeze);
     }
 
-    /// See [`Table::rebase`].
+    /// Points every table at a new view of the stored rows, as [`Table::rebase`] describes.
     pub fn rebase(&mut self, stored: &Arc<dyn StoredRows>, has_frozen: bool) {
         if has_frozen {
             self.history.stored = self.history.frozen;
@@ -134,10 +136,10 @@ impl State {
         }
     }
 
-    /// The assignment that decides who owns a path.
+    /// Returns the assignment that decides who owns a path.
     pub fn assignment(&self, path: &Path) -> Result<Option<Assignment>> {
         let own = if path.is_folder() { None } else { self.owners.by_path.get(path)? };
-        // Work that waits, or has failed, is not even its folder's owner's.
+        // Work that waits, or has failed, does not belong even to the owner of its folder.
         if own.is_none() && self.pool.unfinished(path)?.is_some() {
             return Ok(None);
         }
@@ -148,22 +150,25 @@ impl State {
         Ok(self.assignment(path)?.map(|assignment| assignment.owner))
     }
 
-    /// The page that a version is of, as it is now and wherever it has moved. `None` if it is deleted.
+    /// Returns the page that a version is of, as it is now and wherever it has moved, or `None` if
+    /// it is deleted.
     pub fn follow(&self, mut known: Page) -> Result<Option<Page>> {
         let id = known.id;
         let is_its = |entry: &Arc<Entry>| entry.event.page().is_some_and(|it| it.page.id == id);
+        let history = &self.history;
         loop {
             if let Some(here) = self.pages.get(&known.path)?.filter(|here| here.id == id) {
                 return Ok(Some(Page::clone(&here)));
             }
             let Some(left) = self.pages.departures.get(&known.path)? else { return Ok(None) };
-            // It is mostly the last to have left the path, which spares a walk through its versions.
-            let mut last = self.history.last_change(&known.path, left.revision)?.filter(is_its);
+            // The page is mostly the last to have left the path, which spares a walk through its
+            // versions.
+            let mut last = history.last_change(&known.path, left.revision)?.filter(is_its);
             if last.is_none()
                 && let Some(first) =
-                    self.history.last_change(&known.path, known.revision)?.filter(is_its)
+                    history.last_change(&known.path, known.revision)?.filter(is_its)
             {
-                last = self.history.versions_from(first)?.pop();
+                last = history.versions_from(first)?.pop();
             }
             match last.as_ref().and_then(|last| last.event.page()) {
                 Some(event) if event.page.revision > known.revision => known = event.page.clone(),
@@ -172,7 +177,8 @@ impl State {
         }
     }
 
-    /// Where the page that was at one of a proposal's paths is now, if it has moved since the filing.
+    /// Returns where the page that was at one of a proposal's paths is now, if it has moved since
+    /// the filing.
     pub fn moved_since(&self, path: &Path, proposal: Revision) -> Result<Option<Path>> {
         if self.pages.departures.get(path)?.is_none_or(|left| left.revision < proposal) {
             return Ok(None);
@@ -181,7 +187,7 @@ impl State {
         Ok(self.follow(then)?.map(|now| now.path).filter(|now| now != path))
     }
 
-    /// Whether the source has neither grown nor been erased since it was like this.
+    /// Says whether the source has neither grown nor been erased since this copy of it was taken.
     pub fn is_unchanged(&self, source: &Source) -> Result<bool> {
         let now = self.sources.by_id.get(source.id)?;
         Ok(now.is_some_and(|now| now.turns == source.turns) && !self.erasures.is_purged(source.id))

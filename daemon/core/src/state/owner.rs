@@ -1,4 +1,5 @@
-//! The assignments of pages and folders to agents. `State::assignment` says which of them decides a path.
+//! The assignments of pages and folders to agents. `State::assignment` says which of them decides a
+//! path.
 
 use std::sync::Arc;
 
@@ -21,33 +22,31 @@ pub struct Assignment {
 tables! {
     pub struct Owners {
         pub by_path: Layered<Path, Assignment> = "owners",
-        /// The folders' rows are also kept in memory, since finding an owner tries each folder above a page.
+        /// The folders' rows are also kept in memory, since finding an owner tries each folder
+        /// above a page.
         of_folders: Resident<Path, Assignment> = "folder_owners",
         by_owner: Layered<(AgentName, Path), Path> = "owned",
     }
 }
 
 impl Owners {
-    /// The assignments of the folders that cover a path, nearest first.
+    /// Returns the assignments of the folders that cover a path, with the nearest first.
     pub(crate) fn folders_above(&self, path: &Path) -> impl Iterator<Item = &Assignment> {
         path.folder_keys().filter_map(|folder| self.of_folders.get(Folded(folder)))
     }
 
-    /// The assignments strictly inside a folder.
-    pub(crate) fn beneath(
-        &self,
-        folder: &Path,
-    ) -> impl Iterator<Item = Result<Arc<Assignment>>> + use<'_> {
+    /// Returns the assignments strictly inside a folder.
+    pub(crate) fn beneath(&self, folder: &Path) -> impl Iterator<Item = Result<Arc<Assignment>>> {
         self.by_path.rows(&Span::prefix(folder).after(folder), Order::Ascending)
     }
 
-    /// Who would own a path if it had no assignment of its own.
+    /// Returns who would own a path if it had no assignment of its own.
     pub(crate) fn owner_above(&self, path: &Path) -> Option<AgentName> {
         let above = self.folders_above(path).find(|above| above.path != *path);
         above.map(|above| above.owner.clone())
     }
 
-    /// The paths that are assigned to an agent, inside a folder.
+    /// Returns the paths inside a folder that are assigned to an agent.
     pub fn assigned_to<'a>(
         &'a self,
         agent: &AgentName,
@@ -56,7 +55,7 @@ impl Owners {
         self.by_owner.rows(&Span::prefix((agent, folder)), Order::Ascending)
     }
 
-    /// Makes `assigned` the path's own assignment.
+    /// Makes `assigned` the path's own assignment, or removes that assignment if it is `None`.
     pub(super) fn apply(&mut self, handover: &Handover, assigned: Option<&AgentName>, id: EventId) {
         let path = &handover.path;
         if let Some(previous) = &handover.previous {

@@ -22,7 +22,7 @@ pub type PageTable = Layered<Path, Page>;
 tables! {
     pub struct Pages {
         pub by_path: PageTable = "pages",
-        /// These let a paged list go on at the revision of its first part.
+        /// Departures let a list that is read in parts go on at the revision of its first part.
         pub departures: Layered<Path, Departure> = "departures",
     }
 }
@@ -32,15 +32,16 @@ impl Pages {
         self.by_path.get(path)
     }
 
-    /// The pages of a span, by path.
+    /// Returns the pages of a span, ordered by path.
     pub fn rows(&self, span: &Span<Path>) -> impl Iterator<Item = Result<Arc<Page>>> + use<'_> {
         self.by_path.rows(span, Order::Ascending)
     }
 
-    /// The refusal for a missing page. It says what was there, so the caller must be able to read the path.
+    /// Makes the refusal for a missing page. It says what was there, so the caller must be able to
+    /// read the path.
     pub fn not_found(&self, path: &Path) -> Refusal {
-        let refusal =
-            Refusal::new(Reason::NotFound, format!("there is no page at {path}")).with_path(path);
+        let message = format!("there is no page at {path}");
+        let refusal = Refusal::new(Reason::NotFound, message).with_path(path);
         match self.departures.get(path) {
             Ok(Some(left)) => refusal.with_hint(format!(
                 "it was deleted or moved away at revision {}; see its history",

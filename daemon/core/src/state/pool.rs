@@ -1,4 +1,7 @@
 //! The pool: each offered path, the queue of those that wait, and counts of them for each folder.
+//!
+//! The counts and the queues change only together with the work, so the rules and the scheduler can
+//! trust a count without a scan.
 
 use std::sync::Arc;
 
@@ -27,7 +30,7 @@ impl Counts {
         self.0[state as usize]
     }
 
-    /// Whether any of it keeps its path from being an ordinary one.
+    /// Says whether any of the work is not done, and so keeps its path from being an ordinary one.
     pub(crate) fn has_unfinished(&self) -> bool {
         self.0.iter().sum::<u64>() > self.get(WorkState::Done)
     }
@@ -37,27 +40,30 @@ impl Counts {
     }
 }
 
+/// A waiting path, after its place in the queue.
+pub(crate) type Queued = (EventId, Path);
+
 tables! {
     pub struct Pool {
         pub by_path: Layered<Path, WorkRow> = "work",
         /// Each folder above a waiting path has a queue, so a claim in any folder is one seek.
-        queue: Layered<(Path, EventId), (EventId, Path)> = "work_queue",
+        queue: Layered<(Path, EventId), Queued> = "work_queue",
         pub counts: Resident<Path, Counts> = "work_counts",
     }
     unstored {
-        /// For some folders, this is a place before which their queue is empty. The hint spares a claim
-        /// from passing over the removals of earlier claims.
+        /// For some folders, this is a place before which their queue is empty. The hint spares a
+        /// claim from passing over the removals of earlier claims.
         pub(crate) queue_starts: imbl::OrdMap<Path, EventId>,
     }
 }
 
 impl Pool {
-    /// All the work beneath a folder, whoever may see it.
+    /// Counts all the work beneath a folder, whoever may see it.
     pub fn counts(&self, folder: impl Key<Path>) -> Counts {
         self.counts.get(folder).copied().unwrap_or_default()
     }
 
-    /// The work at a page, unless it is done. Outside a pool this reads no stored row.
+    /// Returns the work at a page, unless it is done. Outside a pool this reads no stored row.
     pub(crate) fn unfinished(&self, page: &Path) -> Result<Option<Arc<WorkRow>>> {
         let key = page.key();
         let folder = Folded(&key[..key.rfind('/').map_or(0, |at| at + 1)]);
@@ -67,11 +73,11 @@ impl Pool {
         Ok(self.by_path.get(page)?.filter(|listed| listed.work.state != WorkState::Done))
     }
 
-    /// The waiting paths beneath a folder, longest waiting first.
+    /// Returns the waiting paths beneath a folder, starting with the one that has waited longest.
     pub(crate) fn queue(
         &self,
         folder: &Path,
-    ) -> impl Iterator<Item = Result<Arc<(EventId, Path)>>> + use<'_> {
+    ) -> impl Iterator<Item = Result<Arc<Queued>>> + use<'_> {
         let start = self.queue_starts.get(folder).copied().unwrap_or_default();
         let span = Span::under(folder).from((folder, start));
         self.queue.rows(&span, Order::Ascending)

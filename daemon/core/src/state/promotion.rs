@@ -1,4 +1,6 @@
 //! The promoted lines, each under the path that its page has now.
+//!
+//! A line follows its page through a move. The engine reads the lines to build a brief.
 
 use memhold_model::Path;
 use minicbor::{Decode, Encode};

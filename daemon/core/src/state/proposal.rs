@@ -10,7 +10,7 @@ use minicbor::{Decode, Encode};
 use crate::events::{Event, EventId, Filing, Header, ProposalEvent, Record, Timestamp};
 use crate::tables::{Layered, Order, Resident, Result, Span, tables};
 
-/// Its id is its header's revision, and its reason that record's message.
+/// A filed proposal. Its id is its header's revision, and its reason is that record's message.
 #[derive(Clone, Debug, Encode, Decode)]
 pub struct Proposal {
     #[n(0)]
@@ -29,6 +29,7 @@ impl Proposal {
     }
 }
 
+/// How a proposal was closed, and the header of the record that closed it.
 #[derive(Clone, Debug, Encode, Decode)]
 pub struct Ending {
     #[n(0)]
@@ -42,7 +43,7 @@ pub struct Ending {
 pub struct Decided {
     #[n(0)]
     pub proposal: Revision,
-    /// The record that closed it, and when that was.
+    /// The record that closed the proposal. `time` is that record's time.
     #[n(1)]
     pub revision: Revision,
     #[n(2)]
@@ -56,30 +57,31 @@ tables! {
         pub endings: Layered<Revision, Ending> = "proposal_endings",
         pub(crate) by_path: Layered<(Path, Revision), Revision> = "proposals_at",
         by_hash: Layered<Sha256, Revision> = "fingerprints",
-        /// The key is the author and whether it was accepted, and then the closing revision and the id.
-        /// Accepts are kept apart, or hundreds of them could hide the one rejection.
+        /// The key is the author and whether it was accepted, and then the closing revision and the
+        /// id. Accepts are kept apart, or hundreds of them could hide the one rejection.
         decisions: Layered<((AgentName, bool), (Revision, Revision)), Decided> = "decisions",
     }
 }
 
-/// Two authors who file the same change have a proposal each.
+/// Mixes the author into a hash, so that two authors who file the same change have a proposal each.
 fn hash_with_author(header: &Header, hash: Sha256) -> Sha256 {
     let author = header.actor.as_ref().map_or("", |actor| actor.agent.key());
     Sha256::of_parts(&[author.as_bytes(), &hash.0])
 }
 
 impl Proposals {
-    /// The state as it is logged. An open proposal may have gone stale since.
+    /// Returns a proposal's state as it is logged. An open proposal may have gone stale since.
     pub fn state(&self, id: Revision) -> Result<ProposalState> {
         Ok(self.endings.get(id)?.map_or(ProposalState::Open, |ending| ending.state))
     }
 
-    /// The last proposal with this hash that the header's actor filed.
+    /// Returns the last proposal with this hash that the header's actor filed.
     pub(crate) fn with_hash(&self, header: &Header, hash: Sha256) -> Result<Option<Revision>> {
         Ok(self.by_hash.get(hash_with_author(header, hash))?.map(|id| *id))
     }
 
-    /// An author's proposals that were accepted after a revision, or those closed in any other way.
+    /// Returns an author's proposals that were accepted after a revision, or those closed in any
+    /// other way.
     pub fn decisions_after(
         &self,
         author: &AgentName,
@@ -117,7 +119,8 @@ impl Proposals {
         }
     }
 
-    /// Call it while the proposal is still open.
+    /// Notes a decision for the proposal's author to learn of. The proposal must still be in
+    /// `open`.
     fn note_decision(&mut self, ending: &Header, id: Revision, state: ProposalState) {
         let open = self.open.get(id);
         let Some(author) = open.and_then(|proposal| proposal.header.actor.as_ref()) else { return };
@@ -132,7 +135,8 @@ impl Proposals {
         self.decisions.put((group, (ending.revision, id)), decided);
     }
 
-    /// A copy of a record of format 1 with the author that it lacks, if it accepts a proposal.
+    /// Format 1 did not log the author in the record that accepts a proposal. Returns a copy of
+    /// such a record with the author added, and `None` for any other record.
     pub(super) fn with_author(&self, record: &Record) -> Option<Record> {
         let mut pages = record.events.iter().filter_map(Event::page);
         let id = pages.next().filter(|event| event.author.is_none())?.proposal?;

@@ -1,8 +1,9 @@
-//! The ids of recent requests, which make a retry take effect once. `schedule/retry.rs` has the rules.
+//! The ids of recent requests, which make a retry take effect once. `schedule/retry.rs` has the
+//! rules.
 //!
-//! Ids are filed by generation, which is a stretch of uptime as long as the window for retries. The current
-//! generation and the one before are searched. So an id lasts at least one window, and older ones can be
-//! dropped as a range.
+//! Ids are filed by generation, which is a stretch of uptime as long as the window for retries. The
+//! current generation and the one before are searched. So an id lasts at least one window, and
+//! older ones can be dropped as a range.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,12 +14,13 @@ use minicbor::{Decode, Encode};
 use crate::events::{Record, RequestId};
 use crate::tables::{AppendOnly, Folded, Result, Span, Table, tables};
 
+/// What is kept of a request that had an id.
 #[derive(Clone, Debug, Encode, Decode)]
 pub struct Remembered {
     /// The record that the request led to.
     #[n(0)]
     pub revision: Revision,
-    /// See [`RequestId::body`].
+    /// The hash from [`RequestId::body`].
     #[cbor(n(1), with = "minicbor::bytes")]
     pub body: [u8; 16],
 }
@@ -58,7 +60,7 @@ impl Requests {
         Ok(None)
     }
 
-    /// The table's name, and the keys in it that will never be read again.
+    /// Returns the table's name, and the keys in it that will never be read again.
     pub fn forgotten(&self, uptime: Duration) -> (&'static str, Span<RequestKey>) {
         let oldest = generation(uptime).saturating_sub(1);
         (self.by_id.name(), Span::all().before((oldest, (Folded(""), ""))))

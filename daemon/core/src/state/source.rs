@@ -1,4 +1,7 @@
 //! The sources, where the chunks of each are stored, and where proposals quote it.
+//!
+//! The engine reads the chunks to find quotes, and `purged.rs` reads both to find what a purge
+//! erases.
 
 use memhold_model::{AgentName, Revision};
 use minicbor::{Decode, Encode};
@@ -32,7 +35,7 @@ impl Sources {
         Ok(self.by_id.get(*id)?.as_deref().cloned())
     }
 
-    /// The chunk that holds a turn, and those after it.
+    /// Returns the chunk that holds a turn, and those after it.
     pub fn chunks_from(
         &self,
         id: Revision,

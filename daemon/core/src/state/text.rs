@@ -1,4 +1,8 @@
-//! Reading a version's text. It starts from the nearest whole copy, and applies the splices that follow.
+//! Reading a version's text. It starts from the nearest whole copy, and applies the splices that
+//! follow.
+//!
+//! The rules and the engine both read versions through [`State::read`], which refuses erased text
+//! before it looks in any cache.
 
 use std::sync::Arc;
 
@@ -8,15 +12,16 @@ use super::State;
 use crate::events::{EventId, Page, Text};
 use crate::tables::Result;
 
-/// Where texts come from.
+/// The source of stored and cached texts, which the engine provides.
 pub trait Texts {
-    /// The text stored beside an event: a whole copy, what a splice inserts, or a message.
+    /// Returns the text stored beside an event: a whole copy, what a splice inserts, or a message.
     fn stored(&self, id: EventId) -> Result<Text>;
-    /// The whole content whose [`Content::text`] is `id`, if it is at hand.
+    /// Returns the whole content whose `Content::text` is `id`, if it is in memory.
     fn cached(&self, id: EventId) -> Option<Text>;
 }
 
 impl State {
+    /// Returns the text of a version, or refuses one that is erased or damaged.
     pub fn read(&self, texts: &dyn Texts, page: &Page) -> Result<Text> {
         let floor = self.erasures.check_not_erased(page)?;
         let content = &page.content;

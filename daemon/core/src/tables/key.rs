@@ -1,12 +1,17 @@
-//! Typed keys. A table names the type of its key, so the compiler refuses a lookup by anything else.
+//! Typed keys. A table names the type of its key, so the compiler refuses a lookup by anything
+//! else.
 //!
 //! A key is stored as bytes that sort as its values do. A key of several parts is a pair, which may
-//! hold further pairs. These bytes are in `state.redb`, so changing them means raising `State::SCHEMA`.
+//! hold further pairs. These bytes are in `state.redb`, so changing them means raising
+//! `State::SCHEMA`.
+//!
+//! Every table and span encodes its keys through [`Key`].
 
 use std::sync::Arc;
 
 use memhold_model::{AgentName, Path, Revision, Sha256};
 
+/// A key as a table stores it.
 pub type KeyBytes = Arc<[u8]>;
 
 /// A value by which a table with keys of type `K` can be searched.
@@ -14,8 +19,10 @@ pub trait Key<K> {
     /// Text has no fixed length, so a NUL ends it when another part follows.
     const IS_TEXT: bool = false;
 
+    /// Returns the bytes of the key.
     fn encode(&self) -> impl AsRef<[u8]>;
 
+    /// Returns the same bytes in the form that a table keeps.
     fn to_shared(&self) -> KeyBytes {
         self.encode().as_ref().into()
     }
@@ -77,7 +84,8 @@ impl<K, T: Key<K> + ?Sized> Key<K> for &T {
     }
 }
 
-/// The bytes of a pair whose first part is `first`, and whose second is encoded as `second`.
+/// Returns the bytes of a pair whose first part is `first`, and whose second is encoded as
+/// `second`.
 pub(super) fn join<K, T: Key<K>>(first: &T, second: &[u8]) -> Vec<u8> {
     let end: &[u8] = if T::IS_TEXT { &[0] } else { &[] };
     [first.encode().as_ref(), end, second].concat()

@@ -1,5 +1,7 @@
-//! The two kinds of map that hold a table's recent rows. A clone of either is cheap, and is not
-//! affected by later changes.
+//! The two kinds of map that hold a layered table's recent rows. A clone of either is cheap, and is
+//! not affected by later changes.
+//!
+//! Only `layered.rs` uses them.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -10,18 +12,19 @@ use parking_lot::{Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use super::key::KeyBytes;
 use super::span::{Order, Span};
 
-/// `None` is a removal.
+/// A row as a layer holds it. `None` marks a removal, which hides the row in the layers below.
 pub type Slot<R> = Option<Arc<R>>;
 
 pub type Slots<'a, R> = Box<dyn Iterator<Item = (KeyBytes, Slot<R>)> + 'a>;
 
+/// One in-memory layer of a table.
 pub trait Layer<R>: Clone + Default {
     fn find(&self, key: &[u8]) -> Option<Slot<R>>;
     fn slots<K>(&self, span: &Span<K>, order: Order) -> Slots<'_, R>;
     fn put(&mut self, key: KeyBytes, row: Arc<R>);
 }
 
-/// For rows that change. The first change after a clone copies the nodes above its row.
+/// The layer for rows that change. The first change after a clone copies the nodes above its row.
 pub type Tree<R> = OrdMap<KeyBytes, Slot<R>>;
 
 impl<R> Layer<R> for Tree<R> {
@@ -39,11 +42,14 @@ impl<R> Layer<R> for Tree<R> {
     }
 }
 
-/// For rows that are only ever added, which every commit makes several of. Clones share the rows,
-/// which are numbered, and each sees as many as it had. So an addition copies nothing, and sorting it
-/// in is left to whoever reads next: for most rows that is the checkpointer, and not the committer.
+/// The layer for rows that are only ever added, of which every commit makes several.
+///
+/// Clones share the rows, which are numbered, and each clone sees only those that it had. So an
+/// addition copies nothing, and whoever reads next sorts it in. For most rows that reader is the
+/// checkpointer, and not the committer.
 pub struct Run<R> {
     shared: Arc<RunRows<R>>,
+    /// This clone sees the rows whose number is lower than this.
     seen: usize,
 }
 
@@ -54,7 +60,7 @@ struct RunRows<R> {
 
 struct Sorted<R> {
     rows: BTreeMap<KeyBytes, (usize, Arc<R>)>,
-    /// The rows with lower numbers are here.
+    /// Every row with a lower number than this has been sorted into `rows`.
     until: usize,
 }
 
@@ -70,6 +76,7 @@ impl<R> Run<R> {
         Self { shared: Arc::new(RunRows { sorted, unsorted }), seen }
     }
 
+    /// Returns the sorted rows, after sorting in any that this clone sees and that still wait.
     fn sorted(&self) -> RwLockReadGuard<'_, Sorted<R>> {
         let sorted = self.shared.sorted.read();
         if sorted.until >= self.seen {
@@ -116,13 +123,17 @@ impl<R> Layer<R> for Run<R> {
     /// The lock is held for a few rows at a time, and never while the caller has one.
     fn slots<K>(&self, span: &Span<K>, order: Order) -> Slots<'_, R> {
         const MOST_ROWS: usize = 128;
-        let (mut rest, mut wanted) = (Some(span.cast::<KeyBytes>()), 2);
+        let mut rest = Some(span.cast::<KeyBytes>());
+        let mut wanted = 2;
         let parts = std::iter::from_fn(move || {
-            let (span, sorted) = (rest.take()?, self.sorted());
+            let span = rest.take()?;
+            let sorted = self.sorted();
             let rows = order.arrange(sorted.rows.range::<[u8], _>(span.bounds()));
             let (mut part, mut last) = (Vec::new(), None);
             for (count, (key, (number, row))) in (1..=wanted).zip(rows) {
-                part.extend((*number < self.seen).then(|| (key.clone(), Some(row.clone()))));
+                if *number < self.seen {
+                    part.push((key.clone(), Some(row.clone())));
+                }
                 last = (count == wanted).then_some(key);
             }
             rest = last.map(|last| match order {
@@ -144,7 +155,8 @@ impl<R> Layer<R> for Run<R> {
             unsorted.next_number = self.seen;
             return;
         }
-        // Another clone went on from here, as a batch does that the log then refuses.
+        // Another clone has added rows since this one was made, as a batch does that the log then
+        // refuses. So this clone needs rows of its own.
         drop(unsorted);
         let mut own = self.sorted().rows.clone();
         own.retain(|_, (number, _)| *number < self.seen);

@@ -1,7 +1,7 @@
-//! The table for rows of any number. Only its recent changes are in memory.
+//! The table for rows of any number. Only its recent changes are in memory, so a read may go to the
+//! disk, and can fail.
 
 use std::cmp::Ordering;
-use std::iter::Peekable;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
@@ -12,6 +12,7 @@ use super::span::{Order, Span};
 use super::table::{Encoder, Frozen, NoRows, Row, Rows, StoredRows, Table, decode, encode};
 
 /// A table whose reads go through its active layer, its frozen one, and then the stored rows.
+#[derive(Clone)]
 pub struct Layered<K, R, L = Tree<R>> {
     name: &'static str,
     active: L,
@@ -22,13 +23,6 @@ pub struct Layered<K, R, L = Tree<R>> {
 
 /// A table whose rows are never changed or removed.
 pub type AppendOnly<K, R> = Layered<K, R, Run<R>>;
-
-impl<K, R, L: Clone> Clone for Layered<K, R, L> {
-    fn clone(&self) -> Self {
-        let (active, frozen) = (self.active.clone(), self.frozen.clone());
-        Self { active, frozen, stored: self.stored.clone(), ..*self }
-    }
-}
 
 impl<K, R: Row, L: Layer<R>> Layered<K, R, L> {
     pub(crate) fn new(name: &'static str) -> Self {
@@ -65,7 +59,7 @@ impl<K, R: Row, L: Layer<R>> Layered<K, R, L> {
         merge(active, frozen, order)
     }
 
-    /// The rows of a span, without their keys.
+    /// Returns the rows of a span, without their keys.
     pub fn rows(
         &self,
         span: &Span<K>,
@@ -89,17 +83,18 @@ impl<K, R: Row> Layered<K, R> {
     }
 }
 
+/// Leaves the removals out of a scan.
 fn present<'a, R: 'a>(slots: Rows<'a, Slot<R>>) -> Rows<'a, Arc<R>> {
     Box::new(slots.filter_map(|row| row.map(|(key, row)| Some((key, row?))).transpose()))
 }
 
-/// Merges two ordered runs. Where both have a key, `upper` hides `lower`.
+/// Merges two ordered scans. Where both have a key, `upper` hides `lower`.
 pub(crate) fn merge<'a, R: 'a>(
     upper: Rows<'a, R>,
     lower: Rows<'a, R>,
     order: Order,
 ) -> Rows<'a, R> {
-    let (mut upper, mut lower): (Peekable<_>, Peekable<_>) = (upper.peekable(), lower.peekable());
+    let (mut upper, mut lower) = (upper.peekable(), lower.peekable());
     Box::new(std::iter::from_fn(move || {
         let side = match (upper.peek(), lower.peek()) {
             (Some(Ok((a, _))), Some(Ok((b, _)))) if order == Order::Ascending => a.cmp(b),

@@ -1,11 +1,12 @@
 //! Ordered tables that are cheap to snapshot. The state is built of them.
 //!
-//! A table has three layers. New rows go into the active one. Now and then the committer freezes that
-//! layer and hands it to the checkpointer, which writes it to disk. Once the rows are stored, the frozen
-//! layer is dropped. A read merges all three, so a clone of a table is a consistent view that never
-//! waits for the checkpointer.
+//! A table has three layers. New rows go into the active one. Now and then the committer freezes
+//! that layer and hands it to the checkpointer, which writes it to disk. Once the rows are stored,
+//! the frozen layer is dropped. A read merges all three, so a clone of a table is a consistent view
+//! that never waits for the checkpointer.
 //!
-//! Nothing here knows what a row means.
+//! Nothing here knows what a row means. The state declares the tables and alone writes to them, and
+//! the store implements [`StoredRows`].
 
 mod key;
 mod layer;
@@ -15,14 +16,12 @@ mod span;
 mod table;
 
 pub use self::key::{Folded, Key, KeyBytes};
-pub use self::layer::{Layer, Run, Slot, Slots, Tree};
 pub(crate) use self::layered::merge;
 pub use self::layered::{AppendOnly, Layered};
 pub use self::resident::Resident;
 pub use self::span::{Bounds, Order, Span};
-pub use self::table::{Encoder, Frozen, Row, Rows, StoredRows, Table, encode};
+pub(crate) use self::table::tables;
+pub use self::table::{Frozen, Rows, StoredRows, Table, encode};
 
 /// Every failure in the core is one that a caller can be told.
 pub type Result<T, E = memhold_model::Refusal> = std::result::Result<T, E>;
-
-pub(crate) use self::table::tables;

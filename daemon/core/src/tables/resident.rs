@@ -1,4 +1,5 @@
-//! The table for a few rows that nearly every request reads. All of them are in memory, so a read cannot fail.
+//! The table for a few rows that nearly every request reads. All of them are in memory, so a read
+//! cannot fail.
 
 use std::sync::Arc;
 
@@ -10,16 +11,12 @@ use super::layered::Layered;
 use super::span::{Order, Span};
 use super::table::{Frozen, Row, StoredRows, Table};
 
+/// A table that keeps all its rows in memory, and is checkpointed like any other.
+#[derive(Clone)]
 pub struct Resident<K, R> {
     all: OrdMap<KeyBytes, Arc<R>>,
-    /// The same rows, on their way to the next checkpoint.
+    /// This holds the same rows, so that the next checkpoint stores them.
     stored: Layered<K, R>,
-}
-
-impl<K, R> Clone for Resident<K, R> {
-    fn clone(&self) -> Self {
-        Self { all: self.all.clone(), stored: self.stored.clone() }
-    }
 }
 
 impl<K, R: Row> Resident<K, R> {
@@ -53,6 +50,7 @@ impl<K, R: Row> Resident<K, R> {
         self.all.insert(key.to_shared(), row);
     }
 
+    /// Changes the row that has this key, if there is one.
     pub(crate) fn update(&mut self, key: impl Key<K>, change: impl FnOnce(&mut R))
     where
         R: Clone,

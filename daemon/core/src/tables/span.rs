@@ -1,4 +1,5 @@
-//! Ranges of keys, and the order in which a scan goes through one.
+//! Ranges of keys, and the order in which a scan goes through one. Narrowing a span can leave it
+//! empty, but never puts its start after its end.
 
 use std::marker::PhantomData;
 use std::ops::Bound;
@@ -14,6 +15,7 @@ pub enum Order {
 }
 
 impl Order {
+    /// Puts items that are in ascending order into this order.
     pub fn arrange<'a, T>(
         self,
         items: impl DoubleEndedIterator<Item = T> + 'a,
@@ -28,25 +30,20 @@ impl Order {
 pub type Bounds<'a> = (Bound<&'a [u8]>, Bound<&'a [u8]>);
 
 /// The keys from `start` up to, and not including, `end`.
+#[derive(Clone)]
 pub struct Span<K> {
     start: Vec<u8>,
     end: Vec<u8>,
     key: PhantomData<fn() -> K>,
 }
 
-impl<K> Clone for Span<K> {
-    fn clone(&self) -> Self {
-        self.cast()
-    }
-}
-
 impl<K> Span<K> {
-    /// Every key, hashes included.
+    /// Spans every key. The end is one byte longer than a hash, so that it follows any hash.
     pub fn all() -> Self {
         Self { start: Vec::new(), end: vec![0xFF; 33], key: PhantomData }
     }
 
-    /// Every key that starts as this one does, such as the paths in a folder.
+    /// Spans every key that starts as this one does, such as the paths in a folder.
     pub fn prefix(key: impl Key<K>) -> Self {
         Self::starting_with(key.encode().as_ref().to_vec())
     }
@@ -57,7 +54,7 @@ impl<K> Span<K> {
         Self { end: [&start[..], &[0xFF]].concat(), start, key: PhantomData }
     }
 
-    /// The same bytes as keys of another type, which must begin with a `K`.
+    /// Spans the same bytes as keys of another type, which must begin with a `K`.
     pub(crate) fn cast<L>(&self) -> Span<L> {
         Span { start: self.start.clone(), end: self.end.clone(), key: PhantomData }
     }
@@ -95,14 +92,14 @@ impl<K> Span<K> {
 }
 
 impl<K, L> Span<(K, L)> {
-    /// Every pair that has this first part.
+    /// Spans every pair that has this first part.
     pub fn under(first: impl Key<K>) -> Self {
         Self::starting_with(join(&first, &[]))
     }
 }
 
 impl Span<Path> {
-    /// One page, or all that is in a folder.
+    /// Spans one page, or all that is in a folder.
     pub fn at(path: &Path) -> Self {
         let span = Self::prefix(path);
         if path.is_folder() { span } else { span.through(path) }

@@ -1,4 +1,6 @@
 //! What the checkpointer and the store need of a table, whatever its keys and rows are.
+//!
+//! The store writes frozen rows through [`Table`], and gives them back through [`StoredRows`].
 
 use std::sync::Arc;
 
@@ -9,6 +11,7 @@ use super::Result;
 use super::key::KeyBytes;
 use super::span::{Bounds, Order};
 
+/// The result of a scan: rows in order, each with its key.
 pub type Rows<'a, R> = Box<dyn Iterator<Item = Result<(KeyBytes, R)>> + 'a>;
 
 /// An unchanging view of the rows that the checkpointer has stored.
@@ -30,11 +33,12 @@ impl StoredRows for NoRows {
     }
 }
 
+/// Any type that a table can store.
 pub trait Row: Encode<()> + for<'b> Decode<'b, ()> + Send + Sync + 'static {}
 
 impl<R: Encode<()> + for<'b> Decode<'b, ()> + Send + Sync + 'static> Row for R {}
 
-/// Encodes onto the end of a buffer.
+/// Appends a value's encoding to a buffer.
 pub fn encode(value: &impl Encode<()>, out: &mut Vec<u8>) {
     // Writing to a `Vec` cannot fail, and none of our types refuses to be encoded.
     let encoded = minicbor::encode(value, out);
@@ -47,10 +51,10 @@ pub(super) fn decode<R: Row>(table: &str, bytes: &[u8]) -> Result<Arc<R>> {
     })
 }
 
-/// Appends a row's encoding to a buffer.
+/// A function that appends one row's encoding to a buffer.
 pub type Encoder = Box<dyn Fn(&mut Vec<u8>)>;
 
-/// Rows in key order. `None` is a removal.
+/// The rows of a frozen layer, in key order. `None` marks a removal.
 pub type Frozen<'a> = Box<dyn Iterator<Item = (KeyBytes, Option<Encoder>)> + 'a>;
 
 /// What the checkpointer needs of a table, whatever its rows are.
@@ -67,8 +71,8 @@ pub trait Table {
     }
 }
 
-/// Declares one part of the state: its tables, each with the name under which it is stored, and then
-/// any fields that are not stored.
+/// Declares one part of the state: its tables, each with the name under which it is stored, and
+/// then any fields that are not stored.
 macro_rules! tables {
     (
         $(#[$doc:meta])*
