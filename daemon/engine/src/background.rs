@@ -1,4 +1,5 @@
-//! The one thread for the work that follows the log and needs its text. No write waits for it.
+//! The one thread for the work that follows the log and needs its text. No write waits for it. It
+//! sleeps until another part asks for a round through `base/wakeup.rs`.
 
 use std::sync::Arc;
 
@@ -15,12 +16,18 @@ pub struct Background {
 }
 
 impl Background {
-    /// Does all that is owed. Each part asks for another round if it has failed.
+    /// Does one round of all the work that is due. A part that has failed asks for another round.
     pub fn step(&mut self) {
         self.receipts.save();
-        self.eraser.erase_pending();
+        let has_pending = self.eraser.erase_pending();
         self.indexer.step();
         self.eraser.report_finished(self.indexer.scrubbed);
+        if has_pending {
+            // The next round retries an erasure that failed, and repeats a report that the
+            // committer dropped. The delay counts from here, so that a slow round is still followed
+            // by a rest.
+            self.wakeup.later();
+        }
     }
 
     /// Runs until the committer is gone.

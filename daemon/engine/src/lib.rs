@@ -3,7 +3,7 @@
 //! ```text
 //! Engine::submit -> inbox -> Committer: decide, append to the log, publish, answer
 //!                                \-> Checkpointer: write frozen rows to the tables
-//!                                \-> Background: index for search, erase what was purged, save receipts
+//!                                \-> Background: index for search, erase text, save receipts
 //! Retention      -> inbox: the text that has become too old
 //! Engine::view   -> the published state, which is always on stable storage
 //! ```
@@ -24,8 +24,8 @@
 //! | `handle/` | [`Engine`], through which a server reaches all of the above. |
 //! | `proposal/`, `undo/`, `brief/` | The features that are built on reads and commits. |
 //!
-//! [`open`] puts the parts together and gives them unstarted, so that a test can step them on its own disk
-//! and clock. [`Parts::start`] gives each its thread.
+//! [`open`] puts the parts together and gives them unstarted, so that a test can step them on its
+//! own disk and clock. [`Parts::start`] gives each its thread.
 
 mod admit;
 mod background;

@@ -1,8 +1,9 @@
-//! Starting the engine. It recovers the log, brings the state up to it, gives each part what that part needs, and
-//! logs the start.
+//! Starting the engine, which a server or a test does once. [`open`] recovers the log, brings the
+//! state up to it, gives each part what that part needs, and logs the start. This is the only place
+//! that knows how the parts are connected.
 
 use std::path::PathBuf;
-use std::sync::{Arc, mpsc};
+use std::sync::Arc;
 use std::time::Duration;
 
 use memhold_core::schedule::Jump;
@@ -14,7 +15,7 @@ use crate::admit::{Admission, Deadlines, Inbox};
 use crate::background::Background;
 use crate::base::{Clock, Error, Metrics, Publisher, StoreClock, TextStore, Wakeup};
 use crate::cluster::{LogPlace, Membership, OpenLog};
-use crate::commit::{AdminToken, Backlog, Checkpointer, Committer, Opening, Replica, Space};
+use crate::commit::{AdminToken, Backlog, Committer, Opening, Replica, Space, checkpoints};
 use crate::erase::{Eraser, Retention};
 use crate::handle::{Engine, Handles};
 use crate::read::{Reads, ReceiptWriter, Receipts};
@@ -28,19 +29,20 @@ pub struct Config {
     pub clock: Arc<dyn Clock>,
     /// The search index maps its files into memory, so it does not go through `disk`.
     pub search_folder: PathBuf,
-    /// Random. It is used only if there is no log yet.
+    /// This must be random. It is used only if there is no log yet.
     pub new_log_id: LogId,
-
+    /// The size of the file that is given up when the disk fills.
     pub reserve_bytes: usize,
-    /// The size at which the log stops taking what it can do without.
+    /// The size at which the log refuses every request that is not essential.
     pub quota_bytes: Option<u64>,
     /// How long the text of old versions and sources is kept, if not for ever.
     pub retention: Option<Duration>,
     pub admin_token: AdminToken,
-    /// For the first start of a log that was restored.
+    /// The jump in revisions and fences that the first start of a restored log makes.
     pub jump: Option<Jump>,
 }
 
+/// Gives the parts unstarted. It returns once the daemon can serve.
 pub fn open(config: Config) -> Result<Parts, Error> {
     let Config { disk, quota_bytes, retention, .. } = config;
     let space = Space::new(disk.clone(), config.reserve_bytes, quota_bytes);
@@ -70,10 +72,8 @@ pub fn open(config: Config) -> Result<Parts, Error> {
     index.note_change(state.revision());
     wakeup.within(Duration::ZERO);
 
-    let (sender, tasks) = mpsc::channel();
-    let mut backlog = Backlog::new(sender);
+    let (mut backlog, mut checkpointer) = checkpoints(tables, inbox.clone());
     backlog.add(replayed, clock.uptime());
-    let mut checkpointer = Checkpointer { inbox: inbox.clone(), tables, tasks, unfinished: None };
     let replica = Replica {
         state,
         head,
@@ -98,7 +98,6 @@ pub fn open(config: Config) -> Result<Parts, Error> {
     let committer = Committer::start(replica, opening, &mut checkpointer)?;
 
     let eraser = Eraser {
-        log: log.clone(),
         texts: texts.clone(),
         published: published.clone(),
         membership: membership.clone(),
@@ -113,14 +112,13 @@ pub fn open(config: Config) -> Result<Parts, Error> {
         cluster,
         wakeup: wakeup.clone(),
         folder: config.search_folder,
-        log: head.log,
+        log_id: head.log,
         index: None,
         scrubbed: Revision(0),
     };
     let writer = ReceiptWriter { receipts: receipts.clone(), disk };
     let background = Background { wakeup, receipts: writer, eraser, indexer };
     let sweeper = retention.map(|retention| Retention {
-        log: log.clone(),
         texts: texts.clone(),
         published: published.clone(),
         membership: membership.clone(),
@@ -140,18 +138,14 @@ pub fn open(config: Config) -> Result<Parts, Error> {
         metrics: metrics.clone(),
         last_seen: Arc::default(),
     };
-    let (last_seen, turns) = (admission.last_seen.clone(), Default::default());
+    let last_seen = admission.last_seen.clone();
+    let turns = Default::default();
     let reads =
         Arc::new(Reads { published, clock, texts, index, receipts, metrics, last_seen, turns });
     let handles =
         Handles { admission, reads, membership, watches, log, started, quota_bytes, retention };
-    Ok(Parts {
-        engine: Engine(Arc::new(handles)),
-        committer,
-        checkpointer,
-        background,
-        retention: sweeper,
-    })
+    let engine = Engine(Arc::new(handles));
+    Ok(Parts { engine, committer, checkpointer, background, retention: sweeper })
 }
 
 /// Applies the log from the checkpoint on. Returns where that ends, and how many events are not yet
@@ -162,7 +156,8 @@ fn replay(
     state: &mut State,
     tables: &mut Tables,
 ) -> Result<(Head, usize), memhold_store::Error> {
-    let (mut reached, mut unflushed) = (checkpoint.unwrap_or(Head::empty(log.head().log)), 0);
+    let mut reached = checkpoint.unwrap_or(Head::empty(log.head().log));
+    let mut unflushed = 0;
     log.follow(reached, &mut |head, records| {
         reached = head;
         for record in &records {

@@ -1,4 +1,5 @@
-//! The engine's parts, and the threads that they run on.
+//! The engine's parts, and the threads that they run on. A server starts and stops them here.
+//! Stopping the committer is enough, because every other thread ends when it does.
 
 use std::thread::{Builder, JoinHandle};
 
@@ -8,6 +9,7 @@ use crate::commit::{Checkpointer, Committer};
 use crate::erase::Retention;
 use crate::handle::Engine;
 
+/// The engine before it has threads. The simulation steps each part by hand.
 pub struct Parts {
     pub engine: Engine,
     pub committer: Committer,
@@ -52,6 +54,9 @@ impl Running {
         self.engine.0.admission.inbox.close();
         let committed = self.committer.join();
         let panics = self.others.into_iter().filter_map(|thread| thread.join().err()).count();
-        committed.ok().filter(|_| panics == 0).ok_or(Error::Panicked)?
+        if panics > 0 {
+            return Err(Error::Panicked);
+        }
+        committed.unwrap_or(Err(Error::Panicked))
     }
 }

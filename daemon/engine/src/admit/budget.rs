@@ -1,5 +1,5 @@
 //! Limits on what callers may have in flight, for each agent and in all, so that one looping agent
-//! cannot starve the rest.
+//! cannot starve the rest. The inbox has a budget for queued bytes, and the server has its own.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;

@@ -1,6 +1,8 @@
-//! When each lease ends. A renewal changes only its deadline here, so it waits for neither the committer nor the disk.
+//! When each lease ends. A renewal changes only its deadline here, so it waits for neither the
+//! committer nor the disk.
 //!
-//! A deadline that has passed does not end a lease. It tells the committer to log the end, and only that does.
+//! A deadline that has passed does not end a lease. It tells the committer to log the end, and only
+//! that does.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -11,7 +13,7 @@ use memhold_model::{Fence, LeaseEnd};
 
 use crate::base::StoreClock;
 
-/// Uptimes.
+/// The uptimes at which something happens to one lease.
 struct Deadline {
     lapses: Duration,
     hold_ends: Option<Duration>,
@@ -50,12 +52,12 @@ impl Deadlines {
     }
 }
 
-/// The committer's side: the leases in the order in which to look at them.
+/// The committer's side of the deadlines, which is the leases in the order in which they may end.
 #[derive(Default)]
 pub(crate) struct Timers(BTreeMap<(Duration, Fence), Lease>);
 
 impl Timers {
-    /// Gives a lease a full time to live from now. It has already been `held` for so long.
+    /// Gives a lease a full time to live from now. `held` counts against its longest hold.
     pub fn start(&mut self, deadlines: &Deadlines, lease: &Lease, held: Duration, now: Now) {
         let hold_ends = lease.terms.max_hold.map(|hold| now.uptime + hold.saturating_sub(held));
         let mut deadline =
@@ -75,8 +77,8 @@ impl Timers {
         self.0.first_key_value().map(|((at, _), _)| *at)
     }
 
-    /// Up to `limit` leases that have run out. They stay until they are stopped, in case their
-    /// end cannot be logged.
+    /// Finds up to `limit` leases that have run out. They stay here until they are stopped, in case
+    /// their end cannot be logged.
     pub fn overdue(
         &mut self,
         deadlines: &Deadlines,
@@ -92,10 +94,8 @@ impl Timers {
                 continue;
             }
             let lapsed = deadline.hold_ends.is_none_or(|hold_ends| deadline.lapses < hold_ends);
-            overdue.push((
-                lease.clone(),
-                if lapsed { LeaseEnd::Expired } else { LeaseEnd::HeldTooLong },
-            ));
+            let how = if lapsed { LeaseEnd::Expired } else { LeaseEnd::HeldTooLong };
+            overdue.push((lease.clone(), how));
             if overdue.len() == limit {
                 break;
             }

@@ -1,4 +1,5 @@
-//! What waits for the committer: requests, within a budget, and reports from the engine's other threads.
+//! What waits for the committer: requests, within a budget, and reports from the engine's other
+//! threads. Requests leave in the order in which they came, and each gets exactly one answer.
 
 use std::collections::VecDeque;
 use std::pin::Pin;
@@ -19,11 +20,12 @@ use crate::base::{Metrics, stopping, unknown};
 /// What became of a checkpoint.
 pub(crate) enum CheckpointReport {
     Stored(Arc<dyn StoredRows>),
-    /// The write will be tried again. It may have been stored after all, so readers move to a new view.
+    /// The write will be tried again. It may have been stored after all, so readers move to a new
+    /// view.
     Failed(Option<Arc<dyn StoredRows>>),
 }
 
-/// A request's answer, to come. Dropping it gives up a place in a lease's queue; a request that
+/// The future answer to a request. Dropping it gives up a place in a lease's queue; a request that
 /// is not waiting for a lease still runs.
 pub struct Pending(oneshot::Receiver<Answer>);
 
@@ -91,19 +93,15 @@ impl Inbox {
         arrived: Duration,
         metrics: Arc<Metrics>,
     ) -> Result<Pending, Refusal> {
-        let share = self
-            .queued
-            .take(Some(&request.caller.actor.agent), bytes + limits::QUEUED_REQUEST_BYTES)?;
+        let charge = bytes + limits::QUEUED_REQUEST_BYTES;
+        let share = self.queued.take(Some(&request.caller.actor.agent), charge)?;
         let (sender, receiver) = oneshot::channel();
         let mut contents = self.contents.lock();
         if contents.closed {
             return Err(stopping());
         }
-        contents.jobs.push_back(Job {
-            request,
-            arrived,
-            ticket: Reply { sender, metrics, _share: share },
-        });
+        let ticket = Reply { sender, metrics, _share: share };
+        contents.jobs.push_back(Job { request, arrived, ticket });
         drop(contents);
         self.arrival.notify_one();
         Ok(Pending(receiver))
@@ -143,7 +141,8 @@ impl Inbox {
         self.arrival.notify_one();
     }
 
-    /// Moves the jobs onto `jobs`. Returns the checkpointer's reports, and whether the inbox is closed.
+    /// Moves the jobs onto `jobs`. Returns the checkpointer's reports, and whether the inbox is
+    /// closed.
     pub fn collect(&self, jobs: &mut VecDeque<Job<Reply>>) -> (Vec<CheckpointReport>, bool) {
         let mut contents = self.contents.lock();
         jobs.append(&mut contents.jobs);
@@ -151,7 +150,7 @@ impl Inbox {
         (std::mem::take(&mut contents.reports), contents.closed)
     }
 
-    /// The same, but the reports stay.
+    /// Moves the jobs onto `jobs`, and leaves the reports. Returns whether the inbox is closed.
     pub fn take_jobs(&self, jobs: &mut VecDeque<Job<Reply>>) -> bool {
         let mut contents = self.contents.lock();
         jobs.append(&mut contents.jobs);

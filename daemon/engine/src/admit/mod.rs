@@ -1,7 +1,8 @@
-//! The way in for a request: it is authenticated, charged to its agent's budget, and queued for the committer.
+//! The way in for a request: it is authenticated, charged to its agent's budget, and queued for the
+//! committer.
 //!
-//! All of this runs on the threads that serve calls, and waits for no disk. Most lease renewals end here too,
-//! so that neither load nor a stalled disk can cost a holder its lease.
+//! All of this runs on the threads that serve calls, and waits for no disk. Most lease renewals end
+//! here too, so that neither load nor a stalled disk can cost a holder its lease.
 
 mod budget;
 mod deadlines;
@@ -24,6 +25,12 @@ pub(crate) use self::inbox::{CheckpointReport, Inbox, Reply};
 use crate::base::{Metrics, Publisher, StoreClock, unknown};
 use crate::cluster::Membership;
 
+/// Makes a request that the engine sends for a caller, and that does not wait for a lease. It has
+/// no age, so the core does not remember a refusal of it, which may only lead to another plan.
+pub(crate) fn first_try(caller: &Caller, command: Command, id: Option<RequestId>) -> Request {
+    Request { caller: caller.clone(), command, id, age: Duration::ZERO, wait: Duration::ZERO }
+}
+
 pub(crate) struct Admission {
     pub inbox: Arc<Inbox>,
     pub deadlines: Arc<Deadlines>,
@@ -43,8 +50,8 @@ impl Admission {
         session: Option<Session>,
     ) -> Result<Caller> {
         let now = self.clock.wall();
-        let caller =
-            Caller::authenticate(&self.published.latest()?.state, token, act_as, session, now)?;
+        let state = &self.published.latest()?.state;
+        let caller = Caller::authenticate(state, token, act_as, session, now)?;
         self.note_seen(&caller, now);
         Ok(caller)
     }
@@ -57,17 +64,17 @@ impl Admission {
         }
     }
 
-    /// Queues a request, which takes up about `bytes` of memory. Requests are decided in the order
-    /// in which they are queued.
+    /// Charges `bytes` to the caller's budget until the request is answered.
     pub fn submit(&self, request: Request, bytes: usize) -> Result<Pending> {
         // A commit stream authenticates only once.
         self.note_seen(&request.caller, self.clock.wall());
-        let post = |()| self.inbox.post(request, bytes, self.clock.uptime(), self.metrics.clone());
-        self.membership.check_in_touch().and_then(post).inspect_err(|why| self.metrics.refused(why))
+        self.membership.check_in_touch().inspect_err(|why| self.metrics.refused(why))?;
+        let posted = self.inbox.post(request, bytes, self.clock.uptime(), self.metrics.clone());
+        posted.inspect_err(|why| self.metrics.refused(why))
     }
 
-    /// Ends a call that was planned outside the committer and changed nothing. If it is a retry, its
-    /// first try may still be on the way: either that has been applied by now, and this is its
+    /// Ends a call that was planned outside the committer and changed nothing. If it is a retry,
+    /// its first try may still be on the way: either that has been applied by now, and this is its
     /// record, or the refusal is remembered and it never will be.
     pub async fn settle(
         &self,
@@ -83,13 +90,14 @@ impl Admission {
         self.submit(Request { caller, command, id, age, wait: Duration::ZERO }, 0)?.await
     }
 
+    /// Gives `None` if the committer has to decide the renewal.
     fn renew_in_memory(&self, caller: &Caller, path: &Path, fence: Fence) -> Result<Option<Lease>> {
         let state = &self.published.latest()?.state;
         let me = Rights::of(state, caller, self.clock.wall())?.name();
-        let held = state.leases.by_path.get(path);
-        let held = held.filter(|held| held.lease.fence == fence && held.lease.agent == *me);
-        let renewed = held.filter(|held| self.deadlines.renew(&held.lease, &self.clock));
-        Ok(renewed.filter(|held| !held.on_grace).map(|held| held.lease.clone()))
+        let Some(held) = state.leases.by_path.get(path) else { return Ok(None) };
+        let is_mine = held.lease.fence == fence && held.lease.agent == *me;
+        let is_renewed = is_mine && self.deadlines.renew(&held.lease, &self.clock);
+        Ok((is_renewed && !held.on_grace).then(|| held.lease.clone()))
     }
 
     pub async fn renew(&self, caller: Caller, path: Path, fence: Fence) -> Result<Lease> {
@@ -100,9 +108,7 @@ impl Admission {
         // The committer logs the first renewal after a start, and says that a lease is lost only
         // once its end is on stable storage.
         let command = Command::Lease(LeaseCommand::Renew { path, fence });
-        let request =
-            Request { caller, command, id: None, age: Duration::ZERO, wait: Duration::ZERO };
-        let record = self.submit(request, 0)?.await?;
+        let record = self.submit(first_try(&caller, command, None), 0)?.await?;
         record.events.iter().find_map(|event| event.lease().cloned()).ok_or_else(unknown)
     }
 }

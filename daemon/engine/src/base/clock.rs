@@ -1,4 +1,7 @@
-//! The seam between the engine and time.
+//! The seam between the engine and time, at which the simulation puts a clock of its own.
+//!
+//! Leases and request ids run on the store's uptime. That goes on from the log's last record at
+//! each start, and no step of the wall clock changes it.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;

@@ -1,4 +1,5 @@
-//! Why the engine stops, and what callers are told when it does.
+//! Why the engine stops, and what callers are told when it does. A request that may have been
+//! applied gets [`unknown`], and one that cannot have been gets [`stopping`].
 
 use memhold_model::{Reason, Refusal};
 

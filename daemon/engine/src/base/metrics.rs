@@ -1,4 +1,4 @@
-//! The counters that the engine's parts add to. `handle/gauges.rs` tells them to Prometheus.
+//! The counters that the engine's parts add to. `handle/gauges.rs` reports them to Prometheus.
 
 use std::sync::Arc;
 
@@ -11,10 +11,10 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 
 pub(crate) type Label = [(&'static str, &'static str); 1];
 
-/// A counter for each of some words. All are there from the start, so that a first rise shows.
+/// A counter for each value of a label. All exist from the start, so that a first rise shows.
 pub(crate) struct Counters {
     pub family: Family<Label, Counter>,
-    /// In the words' order, which spares the committer a lookup.
+    /// The same counters in the order of the values, which spares the committer a lookup.
     each: Vec<Counter>,
 }
 

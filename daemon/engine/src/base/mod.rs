@@ -1,4 +1,5 @@
-//! The few things that several parts of the engine share. Each part is given only those that it needs.
+//! The few things that several parts of the engine share. `open` gives each part only those that it
+//! needs. Nothing here uses any other folder.
 
 mod clock;
 mod error;

@@ -1,5 +1,5 @@
-//! The state that readers see. The committer replaces it after each batch is on stable storage, and never
-//! before, so nothing that a reader has seen can be lost.
+//! The state that readers see. The committer replaces it after each batch is on stable storage, and
+//! never before, so nothing that a reader has seen can be lost.
 
 use std::sync::Arc;
 
@@ -18,7 +18,8 @@ pub(crate) struct Published {
 pub(crate) struct Publisher {
     /// It is `None` once the committer has ended.
     latest: watch::Sender<Option<Arc<Published>>>,
-    /// This is apart from `latest`, so that those who wait for the end are not woken by every batch.
+    /// This is apart from `latest`, so that those who wait for the end are not woken by every
+    /// batch.
     pub has_stopped: watch::Sender<bool>,
 }
 
@@ -37,7 +38,8 @@ impl Publisher {
         Ok(self.latest()?.state.clone())
     }
 
-    /// Returns what was published before. Freeing that can take a while, so the committer does it last.
+    /// Returns what was published before. Freeing that can take a while, so the committer does it
+    /// last. Those who wait are woken only if `is_news`.
     pub fn publish(&self, next: Published, is_news: bool) -> Option<Arc<Published>> {
         let mut swapped = Some(Arc::new(next));
         self.latest.send_if_modified(|latest| {

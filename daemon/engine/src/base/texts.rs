@@ -1,6 +1,7 @@
-//! Stored text, behind a cache of whole pages. The committer fills the cache with each new version, and readers
-//! with what they had to fetch.
+//! Stored text, behind a cache of whole pages. The committer fills the cache with each new version,
+//! and readers with what they had to fetch.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use memhold_core::Result;
@@ -8,14 +9,14 @@ use memhold_core::events::{Content, EventId, Page, Text};
 use memhold_core::state::{State, Texts};
 use memhold_model::Reason;
 use memhold_store::Log;
-use quick_cache::sync::{Cache, DefaultLifecycle};
+use quick_cache::sync::Cache;
 use quick_cache::{DefaultHashBuilder, OptionsBuilder, Weighter};
 
 const CACHE_BYTES: u64 = 64 << 20;
 
 const CACHE_ITEMS: usize = 16_384;
 
-/// Few enough that the largest page fits in one, however many cores there are.
+/// The shards are few enough that the largest page fits in one, however many cores there are.
 const CACHE_SHARDS: usize = 8;
 
 /// How many pages are worth reading ahead at once.
@@ -43,17 +44,11 @@ pub(crate) struct TextStore {
 impl TextStore {
     pub fn new(log: Arc<dyn Log>) -> Self {
         let mut options = OptionsBuilder::new();
-        options
-            .shards(CACHE_SHARDS)
-            .estimated_items_capacity(CACHE_ITEMS)
-            .weight_capacity(CACHE_BYTES);
+        options.shards(CACHE_SHARDS);
+        options.estimated_items_capacity(CACHE_ITEMS).weight_capacity(CACHE_BYTES);
+        let hasher = DefaultHashBuilder::default();
         let cache = match options.build() {
-            Ok(options) => Cache::with_options(
-                options,
-                Bytes,
-                DefaultHashBuilder::default(),
-                DefaultLifecycle::default(),
-            ),
+            Ok(options) => Cache::with_options(options, Bytes, hasher, Default::default()),
             Err(_) => Cache::with_weighter(CACHE_ITEMS, CACHE_BYTES, Bytes),
         };
         Self { log, cache }
@@ -66,17 +61,18 @@ impl TextStore {
 
     /// A page's text, if it can be had in a few microseconds.
     pub fn at_hand(&self, content: &Content) -> Option<Text> {
-        self.cached(content.text).or_else(|| {
-            if !is_quick(content) {
-                return None;
-            }
-            let text = Arc::new(self.log.text_at_hand(content.text)?);
-            self.keep(content.text, text.clone());
-            Some(text)
-        })
+        if let Some(text) = self.cached(content.text) {
+            return Some(text);
+        }
+        if !is_quick(content) {
+            return None;
+        }
+        let text = Arc::new(self.log.text_at_hand(content.text)?);
+        self.keep(content.text, text.clone());
+        Some(text)
     }
 
-    /// Caches the small ones of these, where that saves a round trip for each.
+    /// Caches those of the texts that are small, if the log can save a round trip for each.
     pub fn read_ahead<'a>(&self, contents: impl Iterator<Item = &'a Content>) {
         let wanted = contents.filter(|it| is_quick(it) && !self.cache.contains_key(&it.text));
         let ids: Vec<_> = wanted.map(|content| content.text).collect();
@@ -92,10 +88,24 @@ impl TextStore {
     pub fn forget(&self, id: EventId) {
         self.cache.remove(&id);
     }
+
+    /// Removes these texts from the log, and then from the cache.
+    pub fn erase(&self, ids: &BTreeSet<EventId>) -> Result<()> {
+        self.log.erase_texts(ids)?;
+        for id in ids {
+            self.forget(*id);
+        }
+        Ok(())
+    }
+
+    /// Has the log give back some of the room of erased text. Returns whether to call it again.
+    pub fn reclaim(&self) -> Result<bool> {
+        Ok(self.log.reclaim()?)
+    }
 }
 
-/// Reads a page's versions in order. It offers the previous one as the only cached one, so that each
-/// splice is read once and the real cache is left alone.
+/// Reads a page's versions in order. It offers the previous one as the only cached one, so that
+/// each splice is read once and the real cache is left alone.
 pub(crate) struct VersionReader<'a> {
     stored: &'a TextStore,
     previous: Option<(EventId, Text)>,
@@ -133,7 +143,7 @@ impl Texts for TextStore {
     }
 }
 
-/// Nothing, if the text is lost or purged.
+/// Gives `None` if the text is lost or purged.
 pub(crate) fn unless_erased<T>(read: Result<T>) -> Result<Option<T>> {
     match read {
         Err(why) if why.reason == Reason::Erased => Ok(None),
@@ -141,8 +151,8 @@ pub(crate) fn unless_erased<T>(read: Result<T>) -> Result<Option<T>> {
     }
 }
 
-/// Nothing, if the text is damaged or lost. Such a page is still listed, and found by its name. One
-/// whose text is only out of reach must not pass for lost.
+/// Gives `None` if the text is damaged or lost. Such a page is still listed, and found by its name.
+/// A text that is only out of reach stays an error, because it must not pass for lost.
 pub(crate) fn unless_lost(read: Result<Text>) -> Result<Option<Text>> {
     match read {
         Err(why) if why.reason != Reason::Unavailable => Ok(None),

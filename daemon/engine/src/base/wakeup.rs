@@ -1,10 +1,12 @@
-//! When the background thread next does its round. Anyone who has work for it can bring that forward.
+//! The time of the background thread's next round. Any part that has work for that thread can bring
+//! the round forward, and none can put it off.
 
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 
-/// How long work gathers unless someone waits for it. A page that changes often is then indexed once for all.
+/// How long work gathers unless someone waits for it. A page that changes often is then indexed
+/// once for all.
 const DELAY: Duration = Duration::from_secs(3);
 
 #[derive(Default)]
@@ -20,7 +22,7 @@ pub(crate) struct Wakeup {
 }
 
 impl Wakeup {
-    /// Has a round begin within `delay`.
+    /// Makes sure that a round begins within `delay`.
     pub fn within(&self, delay: Duration) {
         let mut schedule = self.schedule.lock();
         let due = Instant::now() + delay;

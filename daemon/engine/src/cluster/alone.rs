@@ -1,5 +1,5 @@
-//! The cluster of one daemon, whose log is in files that no other can open. It leads from its start to its
-//! stop, and has nobody to follow or to tell.
+//! The cluster of one daemon, whose log is in files that no other can open. It leads from its start
+//! to its stop, and has nobody to follow or to tell.
 
 use std::sync::Arc;
 

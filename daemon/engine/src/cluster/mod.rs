@@ -1,8 +1,9 @@
-//! The daemons that share a log, as one of them sees the others: who leads, and whether it is up to date.
+//! The daemons that share a log, as one of them sees the others: who leads, and whether it is up to
+//! date.
 //!
-//! The rest of the engine reaches them only through the store's [`Cluster`] trait. A log in PostgreSQL
-//! implements it for several daemons. A daemon on files is alone (`alone.rs`): it always leads, and is never
-//! behind. `commit/failover.rs` acts on what is found here.
+//! The rest of the engine reaches them only through the store's [`Cluster`] trait. A log in
+//! PostgreSQL implements it for several daemons. A daemon on files is alone (`alone.rs`): it always
+//! leads, and is never behind. `commit/failover.rs` acts on what is found here.
 
 mod alone;
 mod peers;
@@ -50,7 +51,7 @@ impl Membership {
         self.cluster.identity()
     }
 
-    /// Changes whenever the leader does.
+    /// Gives a receiver that changes whenever the leader does.
     pub fn leader(&self) -> watch::Receiver<Option<Leader>> {
         self.cluster.leader()
     }
@@ -63,6 +64,7 @@ impl Membership {
         *self.is_deciding.borrow()
     }
 
+    /// Whether the committer decides requests, and the last heartbeat still names this daemon.
     pub fn leads(&self) -> bool {
         self.is_deciding() && self.cluster.status().epoch().is_some()
     }
@@ -79,6 +81,10 @@ impl Membership {
 
     /// Returns once views hold every write that any daemon had acknowledged before the call.
     pub async fn barrier(&self) -> Result<()> {
+        // A daemon that is alone is never behind, so its reads are spared the cost of asking.
+        if self.identity().is_none() {
+            return self.published.latest().map(drop);
+        }
         let needed = self.cluster.confirm().await?.head.revision;
         if self.published.latest()?.state.revision() >= needed {
             return Ok(());
@@ -97,13 +103,16 @@ impl Membership {
         if self.leads() { Ok(()) } else { Err(not_leading()) }
     }
 
-    /// How long a call may wait for a failover.
+    /// The time until which a call that begins now may wait for a failover.
     pub fn failover_deadline(&self) -> Instant {
         Instant::now() + self.timeout() * 2
     }
 
     /// Waits until there is a leader, as far as this daemon knows.
     pub async fn find_leader(&self, deadline: Instant) -> Result<LeaderIs> {
+        if self.identity().is_none() {
+            return Ok(LeaderIs::Here);
+        }
         loop {
             match &self.cluster.status().leader {
                 Some(leader) if !leader.is_me => return Ok(LeaderIs::There(leader.clone())),
@@ -122,7 +131,7 @@ impl Membership {
     pub async fn hear_from_all(&self) -> Result<()> {
         let first = self.cluster.confirm().await?;
         let deadline = self.failover_deadline();
-        // A heartbeat that was under way may have left without them.
+        // A heartbeat that was under way may have left without the receipts, so it takes two.
         let is_heard = || {
             self.cluster.status().others.iter().filter(|other| other.is_live).all(|other| {
                 first.others.iter().all(|then| then.id != other.id || other.beat >= then.beat + 2)

@@ -1,4 +1,5 @@
-//! What an operator is told of the cluster, in the status, the console and the metrics.
+//! What an operator is told of the cluster, in the status, the console and the metrics. All of it
+//! comes from the last heartbeat, so asking costs no round trip.
 
 use std::time::Duration;
 
@@ -9,7 +10,7 @@ use prometheus_client::registry::Registry;
 
 use super::Membership;
 
-/// A daemon of the same log, or this one.
+/// One of the daemons that share the log, which may be this one.
 pub struct Peer {
     pub address: String,
     pub is_me: bool,

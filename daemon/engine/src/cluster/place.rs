@@ -1,4 +1,5 @@
-//! Opening the log, in files or in PostgreSQL. After this the engine does not know which it is.
+//! Opening the log, in files or in PostgreSQL. `open` does this once, and after that the engine
+//! does not know which it is.
 
 use std::sync::Arc;
 
@@ -8,7 +9,7 @@ use memhold_store::{Cluster, Disk, Head, Joining, Log, LogId, PostgresLog, Segme
 use super::alone::Alone;
 
 pub enum LogPlace {
-    /// In the data folder, in segments of about this size.
+    /// The log is in the data folder, in segments of about this size.
     Files {
         segment_bytes: u64,
     },
@@ -22,7 +23,8 @@ pub(crate) struct OpenLog {
 }
 
 impl LogPlace {
-    /// `new_id` is used if there is no log yet. `checkpoint` is the last batch that the tables have seen.
+    /// `new_id` is used if there is no log yet. `checkpoint` is the last batch that the tables have
+    /// seen.
     pub(crate) fn open(
         self,
         disk: Arc<dyn Disk>,

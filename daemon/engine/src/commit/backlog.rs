@@ -1,4 +1,5 @@
-//! When the committer freezes its recent rows for a checkpoint, and whether the checkpointer keeps up.
+//! When the committer freezes its recent rows for a checkpoint, and whether the checkpointer keeps
+//! up. Only one checkpoint is ever under way.
 
 use std::sync::mpsc::Sender;
 use std::time::Duration;
@@ -6,15 +7,15 @@ use std::time::Duration;
 use memhold_core::state::State;
 use memhold_store::Head;
 
-use super::checkpointer::{Checkpoint, Task};
+use super::checkpointer::Task;
 use crate::admit::CheckpointReport;
 
 pub(crate) struct Backlog {
     tasks: Sender<Task>,
-    /// Events since the last freeze, and the uptime of the first.
+    /// How many events have come since the last freeze, and the uptime at the first of them.
     events: usize,
     since: Option<Duration>,
-    is_checkpointing: bool,
+    pub is_checkpointing: bool,
     pub is_failing: bool,
 }
 
@@ -25,7 +26,7 @@ impl Backlog {
     /// With this many events behind an unfinished checkpoint, requests wait, which bounds memory.
     const MAX_EVENTS: usize = 2 * Self::EVENTS;
 
-    pub fn new(tasks: Sender<Task>) -> Self {
+    pub(super) fn new(tasks: Sender<Task>) -> Self {
         Self { tasks, events: 0, since: None, is_checkpointing: false, is_failing: false }
     }
 
@@ -34,17 +35,13 @@ impl Backlog {
         self.since.get_or_insert(uptime);
     }
 
-    /// For when the uptime has been set.
+    /// Starts the delay again. Call this when the uptime has been set anew.
     pub fn count_from(&mut self, uptime: Duration) {
         self.since = self.since.and(Some(uptime));
     }
 
     pub fn is_too_long(&self) -> bool {
         self.is_checkpointing && self.events >= Self::MAX_EVENTS
-    }
-
-    pub fn is_checkpointing(&self) -> bool {
-        self.is_checkpointing
     }
 
     /// The uptime at which the next checkpoint should begin.
@@ -57,12 +54,11 @@ impl Backlog {
         state.freeze();
         (self.events, self.since, self.is_checkpointing) = (0, None, true);
         // Without a checkpointer the rows stay in memory, and requests are soon refused.
-        self.is_failing =
-            self.tasks.send(Task::Checkpoint(Checkpoint { state: state.clone(), head })).is_err();
+        self.is_failing = self.tasks.send(Task::Checkpoint(state.clone(), head)).is_err();
     }
 
     pub fn free(&self, state: State) {
-        // Without a checkpointer it is freed here.
+        // Without a checkpointer the state is freed here.
         let _ = self.tasks.send(Task::Free(state));
     }
 

@@ -1,9 +1,10 @@
 //! Failover: following another daemon's batches, taking the lead, and losing it.
 //!
-//! The cluster says who is to lead. For a log that daemons share, a follower that has caught up claims the next epoch
-//! when the leader has been silent for too long (`should_lead` in the store's heartbeat). `keep_up` here reads the
-//! outcome before each batch, and changes the committer's role to match. Safety does not rest on that being prompt,
-//! because the log refuses an append from any epoch but the leader's.
+//! The cluster says who is to lead. For a log that daemons share, a follower that has caught up
+//! claims the next epoch when the leader has been silent for too long (`should_lead` in the store's
+//! heartbeat). `keep_up` here reads the outcome before each batch, and changes the committer's role
+//! to match. Safety does not rest on that being prompt, because the log refuses an append from any
+//! epoch but the leader's.
 
 use std::io;
 use std::sync::Arc;
@@ -16,7 +17,7 @@ use memhold_store::{AppendError, Head, Sealed};
 use super::checkpointer::Checkpointer;
 use super::leader::Leading;
 use super::replica::Replica;
-use super::{AdminToken, Committer, Role};
+use super::{AdminToken, Appended, Committer, Role};
 use crate::base::{Error, stopping};
 use crate::cluster::not_leading;
 
@@ -45,9 +46,8 @@ impl Committer {
             if self.epoch().is_some() || (follows && self.replica.has_admin() && !must_lead) {
                 return Ok(());
             }
-            self.replica
-                .inbox
-                .wait(Some(self.idle_for().unwrap_or(Duration::MAX).min(RESOLVE_INTERVAL)));
+            let idle = self.idle_for().unwrap_or(Duration::MAX);
+            self.replica.inbox.wait(Some(idle.min(RESOLVE_INTERVAL)));
         }
     }
 
@@ -61,7 +61,8 @@ impl Committer {
         if let Role::Leader(leading) = &self.role { Some(leading.epoch) } else { None }
     }
 
-    /// Takes the role that the last heartbeat gives it. Returns whether it may decide requests.
+    /// Takes the role that the last heartbeat gives this daemon. Returns whether it may decide
+    /// requests.
     pub(super) fn keep_up(&mut self) -> Result<bool, Error> {
         let status = self.replica.membership.cluster.status();
         if self.epoch().is_some() && self.epoch() != status.epoch() {
@@ -80,15 +81,15 @@ impl Committer {
         if let Role::Follower = self.role {
             self.refuse_all(&not_leading());
             let is_caught_up = self.replica.head.sequence >= status.head.sequence;
-            if let Some(epoch) = status.epoch().filter(|_| is_caught_up) {
-                match self.take_lead(epoch) {
-                    Ok(()) => {}
-                    // An operator is waiting to hear of a restore or a new token.
-                    Err(error @ AppendError::NotApplied(_)) if self.must_lead() => {
-                        return Err(error.into());
-                    }
-                    Err(error) => self.outlive(error)?,
+            if is_caught_up
+                && let Some(epoch) = status.epoch()
+                && let Err(error) = self.take_lead(epoch)
+            {
+                // An operator is waiting to hear of a restore or a new token.
+                if matches!(error, AppendError::NotApplied(_)) && self.must_lead() {
+                    return Err(error.into());
                 }
+                self.outlive(error)?;
             }
         }
         Ok(self.epoch().is_some())
@@ -103,9 +104,10 @@ impl Committer {
         has_work.then_some(Duration::ZERO)
     }
 
-    fn take_lead(&mut self, epoch: u64) -> Result<(), AppendError> {
+    fn take_lead(&mut self, epoch: u64) -> Appended {
         let replica = &mut self.replica;
-        // Request ids are kept for a span of the log's uptime, which this machine's must not outrun.
+        // Request ids are kept for a span of the log's uptime, which this machine's must not
+        // outrun.
         replica.clock.go_on_from(replica.state.reached.uptime);
         replica.backlog.count_from(replica.clock.uptime());
         replica.rests_until = Duration::ZERO;
@@ -132,13 +134,14 @@ impl Committer {
     }
 
     fn refuse_all(&mut self, refusal: &Refusal) {
-        let leading =
-            if let Role::Leader(leading) = &mut self.role { Some(&mut **leading) } else { None };
-        refuse_all(&mut self.replica, leading, refusal);
+        match &mut self.role {
+            Role::Leader(leading) => leading.refuse_all(&mut self.replica, refusal),
+            Role::Follower => self.replica.refuse_inbox(refusal),
+        }
     }
 
-    /// A failed append ends a daemon that is alone. In a cluster it goes on as a follower, and the next
-    /// heartbeat says whether it is to lead again.
+    /// A failed append ends a daemon that is alone. In a cluster it goes on as a follower, and the
+    /// next heartbeat says whether it is to lead again.
     pub(super) fn outlive(&mut self, error: AppendError) -> Result<(), Error> {
         if self.replica.membership.identity().is_none() {
             return Err(error.into());
@@ -159,11 +162,11 @@ fn follow(replica: &mut Replica, until: Head) -> Result<(), memhold_store::Error
         return Ok(());
     }
     let mut records = Vec::new();
-    replica.head =
-        replica.membership.cluster.follow_part(replica.head, until, &mut |_, batch| {
-            records.extend(batch.into_iter().map(Arc::new));
-            Ok(())
-        })?;
+    let cluster = &replica.membership.cluster;
+    replica.head = cluster.follow_part(replica.head, until, &mut |_, batch| {
+        records.extend(batch.into_iter().map(Arc::new));
+        Ok(())
+    })?;
     let last_purge = replica.state.erasures.last_purge();
     for record in &records {
         replica.state.apply(record);
@@ -175,30 +178,27 @@ fn follow(replica: &mut Replica, until: Head) -> Result<(), memhold_store::Error
     Ok(())
 }
 
-/// Refuses every request that is queued or waits for a lease. None of them has been applied.
-fn refuse_all(replica: &mut Replica, leading: Option<&mut Leading>, refusal: &Refusal) {
-    replica.refuse_jobs(refusal);
-    // Retention and the eraser ask again, so their reports can be dropped.
-    replica.inbox.take_round();
-    replica.inbox.take_erased();
-    if let Some(leading) = leading.filter(|leading| !leading.scheduler.queue_lengths().is_empty()) {
-        let mut batch = Batch::new(replica.state.clone());
-        leading.scheduler.close(&mut batch, replica.clock.now(), refusal);
-        for (reply, answer) in batch.answers {
-            reply.send(answer);
+impl Leading {
+    /// Refuses every request that is queued or waits for a lease. None of them has been applied.
+    fn refuse_all(&mut self, replica: &mut Replica, refusal: &Refusal) {
+        replica.refuse_inbox(refusal);
+        if !self.scheduler.queue_lengths().is_empty() {
+            let mut batch = Batch::new(replica.state.clone());
+            self.scheduler.close(&mut batch, replica.clock.now(), refusal);
+            for (reply, answer) in batch.answers {
+                reply.send(answer);
+            }
         }
     }
-}
 
-impl Leading {
-    /// Appends a batch again until a shared log says what became of it. Renewals go on meanwhile, so an
-    /// outage that this daemon survives as the leader ends no lease.
+    /// Appends a batch again until a shared log says what became of it. Renewals go on meanwhile,
+    /// so an outage that this daemon survives as the leader ends no lease.
     pub(super) fn resolve(
         &mut self,
         replica: &mut Replica,
         sealed: &Sealed<'_>,
         mut doubt: AppendError,
-    ) -> Result<(), AppendError> {
+    ) -> Appended {
         let cluster = replica.membership.cluster.clone();
         if cluster.identity().is_none() {
             return Err(doubt);
@@ -208,7 +208,7 @@ impl Leading {
             let is_closed = replica.inbox.take_jobs(&mut replica.jobs);
             let is_halted = cluster.status().halt.is_some();
             let refusal = Refusal::from(memhold_store::Error::Unreachable(doubt.to_string()));
-            refuse_all(replica, Some(self), &if is_closed { stopping() } else { refusal });
+            self.refuse_all(replica, &if is_closed { stopping() } else { refusal });
             if is_closed || is_halted {
                 return Err(doubt);
             }
@@ -223,8 +223,9 @@ impl Leading {
         }
     }
 
-    /// An answer that needs no record, such as a repeated refusal, is a read, and must not be stale.
-    pub(super) fn confirm_lead(&self, replica: &Replica) -> Result<(), AppendError> {
+    /// An answer that needs no record, such as a repeated refusal, is a read, and must not be
+    /// stale.
+    pub(super) fn confirm_lead(&self, replica: &Replica) -> Appended {
         match replica.membership.cluster.confirm_now() {
             Ok(status) if status.epoch() == Some(self.epoch) => Ok(()),
             Ok(_) => Err(AppendError::Deposed),

@@ -1,7 +1,9 @@
-//! The committer as the leader. It decides a batch on a clone of the state, and appends it to the log.
+//! The committer as the leader. It decides a batch on a clone of the state, and appends it to the
+//! log.
 //!
-//! Nothing of a batch is shown or answered before the log has it. If the log refuses it, the clone is dropped, and
-//! the callers are told that nothing was applied. If the log cannot say, they are told that the outcome is unknown.
+//! Nothing of a batch is shown or answered before the log has it. If the log refuses it, the clone
+//! is dropped, and the callers are told that nothing was applied. If the log cannot say, they are
+//! told that the outcome is unknown.
 
 use std::time::Duration;
 
@@ -13,10 +15,13 @@ use memhold_model::{LeaseEnd, Reason, Refusal, limits};
 use memhold_store::{AppendError, Sealed};
 
 use super::replica::Replica;
-use super::{AdminToken, Opening, space};
+use super::{AdminToken, Appended, Opening, space};
 use crate::admit::{Reply, Timers};
 use crate::base::{stopping, unknown};
 use crate::cluster::not_leading;
+
+/// The wall clock may step, so a retirement that is further off than this is looked at again.
+const RETIREMENT_POLL: Duration = Duration::from_secs(60);
 
 /// What only a leader has. It is dropped when the lead is lost.
 pub(super) struct Leading {
@@ -61,7 +66,7 @@ impl Leading {
         mut batch: Batch<Reply>,
         leases: Vec<Lease>,
         how: LeaseEnd,
-    ) -> Result<(), AppendError> {
+    ) -> Appended {
         for lease in leases {
             if batch.is_full() {
                 self.commit(replica, batch)?;
@@ -75,16 +80,13 @@ impl Leading {
 
     /// The uptime at which there will be something to log, even if no request comes.
     pub fn next_due(&self, state: &State, now: Now) -> Option<Duration> {
-        // The wall clock may step, so a retirement that is far off is looked at again.
-        let retirement = state
-            .agents
-            .next_retirement()
-            .map(|at| now.uptime + at.since(now.time).min(Duration::from_secs(60)));
+        let retirement = state.agents.next_retirement();
+        let retirement = retirement.map(|at| now.uptime + at.since(now.time).min(RETIREMENT_POLL));
         [self.timers.next(), self.scheduler.next_due(), retirement].into_iter().flatten().min()
     }
 
     /// Fills one batch and commits it.
-    pub fn decide(&mut self, replica: &mut Replica) -> Result<(), AppendError> {
+    pub fn decide(&mut self, replica: &mut Replica) -> Appended {
         let mut batch = Batch::new(replica.state.clone());
         self.add_own_work(replica, &mut batch);
         self.add_requests(replica, &mut batch);
@@ -99,7 +101,8 @@ impl Leading {
         }
     }
 
-    /// Adds what the daemon does by itself. It goes before any request, so that load cannot put it off.
+    /// Adds what the daemon does by itself. It goes before any request, so that load cannot put it
+    /// off.
     fn add_own_work(&mut self, replica: &mut Replica, batch: &mut Batch<Reply>) {
         let uptime = replica.clock.uptime();
         let mut is_stuck = false;
@@ -126,7 +129,8 @@ impl Leading {
 
     fn add_requests(&mut self, replica: &mut Replica, batch: &mut Batch<Reply>) {
         if replica.backlog.is_too_long() {
-            // The requests wait for the checkpointer, unless it is failing or the daemon is stopping.
+            // The requests wait for the checkpointer, unless it is failing or the daemon is
+            // stopping.
             if replica.backlog.is_failing || replica.is_closed {
                 let message = "the daemon's tables have fallen too far behind";
                 replica.refuse_jobs(&Refusal::new(Reason::Busy, message));
@@ -158,11 +162,7 @@ impl Leading {
     }
 
     /// Appends a batch, publishes it, and answers its requests, in that order.
-    fn commit(
-        &mut self,
-        replica: &mut Replica,
-        mut batch: Batch<Reply>,
-    ) -> Result<(), AppendError> {
+    fn commit(&mut self, replica: &mut Replica, mut batch: Batch<Reply>) -> Appended {
         let is_news = !batch.records.is_empty();
         let mut stored = Ok(());
         if is_news {
@@ -202,7 +202,7 @@ impl Leading {
         replica.metrics.note(&batch.records);
         for event in batch.records.iter().flat_map(|record| &record.events) {
             match event {
-                // Its time starts now, however long the sync took.
+                // A lease's time starts now, however long the sync took.
                 Event::LeaseGranted(lease) => {
                     self.timers.start(&replica.deadlines, lease, Duration::ZERO, now)
                 }
@@ -219,7 +219,7 @@ impl Leading {
     }
 
     /// Turns the waiting requests away, and logs a clean stop.
-    pub fn seal(&mut self, replica: &mut Replica) -> Result<(), AppendError> {
+    pub fn seal(&mut self, replica: &mut Replica) -> Appended {
         loop {
             let mut batch = Batch::new(replica.state.clone());
             let now = replica.clock.now();
@@ -236,13 +236,9 @@ impl Leading {
     }
 }
 
-/// A batch without new page text that finds the disk full is tried again in the reserve's room,
-/// since it may well end a lease or purge a page.
-fn append(
-    replica: &mut Replica,
-    sealed: &Sealed<'_>,
-    has_new_text: bool,
-) -> Result<(), AppendError> {
+/// Appends a batch. One without new page text that finds the disk full is tried again in the
+/// reserve's room, since it may well end a lease or purge a page.
+fn append(replica: &mut Replica, sealed: &Sealed<'_>, has_new_text: bool) -> Appended {
     let started = replica.clock.uptime();
     let appended = replica.log.append(sealed);
     let took = replica.clock.uptime().saturating_sub(started);

@@ -1,8 +1,9 @@
 //! The committer, which is the one thread that changes the state.
 //!
-//! As the leader (`leader.rs`) it decides a batch of requests, appends it with one sync, and only then publishes it
-//! and answers. While a batch is being synced, the next one gathers in the inbox. As a follower it publishes another
-//! daemon's batches. `failover.rs` takes it from one role to the other, and `replica.rs` has what both roles share.
+//! As the leader (`leader.rs`) it decides a batch of requests, appends it with one sync, and only
+//! then publishes it and answers. While a batch is being synced, the next one gathers in the inbox.
+//! As a follower it publishes another daemon's batches. `failover.rs` takes it from one role to the
+//! other, and `replica.rs` has what both roles share.
 
 mod backlog;
 mod checkpointer;
@@ -19,10 +20,14 @@ use memhold_store::AppendError;
 
 pub(crate) use self::backlog::Backlog;
 pub use self::checkpointer::Checkpointer;
+pub(crate) use self::checkpointer::checkpoints;
 use self::leader::Leading;
 pub(crate) use self::replica::Replica;
 pub(crate) use self::space::Space;
 use crate::base::Error;
+
+/// Whether the log took a batch, and if not, whether it may have.
+type Appended = Result<(), AppendError>;
 
 /// The hash of the token that the operator holds.
 #[derive(Clone, Copy)]
@@ -53,7 +58,8 @@ pub struct Committer {
 }
 
 impl Committer {
-    /// Returns once the daemon can serve, which means that the log has an admin and that some daemon leads it.
+    /// Returns once the daemon can serve, which means that the log has an admin and that some
+    /// daemon leads it.
     pub(crate) fn start(
         replica: Replica,
         opening: Opening,
@@ -68,7 +74,7 @@ impl Committer {
         Ok(committer)
     }
 
-    fn begin_leading(&mut self, epoch: u64) -> Result<(), AppendError> {
+    fn begin_leading(&mut self, epoch: u64) -> Appended {
         let leading = Leading::begin(&mut self.replica, epoch, self.opening)?;
         (self.role, self.opening) = (Role::Leader(Box::new(leading)), Opening::default());
         self.replica.membership.is_deciding.send_replace(true);
@@ -98,7 +104,7 @@ impl Committer {
         });
     }
 
-    /// How long until [`Self::step`] has work, if no request comes. `None` is for ever.
+    /// How long until [`Self::step`] has work, if no request comes. `None` means that it has none.
     fn idle_for(&self) -> Option<Duration> {
         let replica = &self.replica;
         if !replica.jobs.is_empty() && !replica.backlog.is_too_long() {
@@ -113,7 +119,8 @@ impl Committer {
         Some(due.max(replica.rests_until).saturating_sub(now.uptime))
     }
 
-    /// Serves until the inbox is closed and empty. It then seals the log and has a last checkpoint written.
+    /// Serves until the inbox is closed and empty. It then seals the log and has a last checkpoint
+    /// written.
     pub(crate) fn run(mut self) -> Result<(), Error> {
         while !(self.replica.is_closed && self.replica.jobs.is_empty()) {
             self.replica.inbox.wait(self.idle_for());
@@ -125,12 +132,12 @@ impl Committer {
             self.outlive(error)?;
         }
         self.replica.membership.cluster.leave();
-        while self.replica.backlog.is_checkpointing() && !self.replica.backlog.is_failing {
+        while self.replica.backlog.is_checkpointing && !self.replica.backlog.is_failing {
             self.replica.inbox.wait_for_report();
             self.collect();
         }
         let replica = &mut self.replica;
-        if !replica.backlog.is_checkpointing() {
+        if !replica.backlog.is_checkpointing {
             replica.backlog.begin_checkpoint(&mut replica.state, replica.head);
         }
         Ok(())

@@ -1,5 +1,5 @@
-//! What the committer has and does in either role: its copy of the state, the requests that it has yet to look at,
-//! and telling the rest of the engine of each batch that the log has.
+//! What the committer has and does in either role: its copy of the state, the requests that it has
+//! yet to look at, and telling the rest of the engine of each batch that the log has.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -24,12 +24,14 @@ use crate::watch::WatchHub;
 const RETRY_INTERVAL: Duration = Duration::from_millis(250);
 
 pub(crate) struct Replica {
-    /// This is the state that the log leads to, and `head` is the log's last batch.
+    /// The state that the log leads to.
     pub state: State,
+    /// The log's last batch.
     pub head: Head,
     pub jobs: VecDeque<Job<Reply>>,
     pub backlog: Backlog,
     pub space: Space,
+    /// Before this uptime the committer wakes only for its inbox, and for no timer.
     pub rests_until: Duration,
     /// Whether the inbox takes no more requests.
     pub is_closed: bool,
@@ -56,7 +58,8 @@ impl Replica {
         self.rests_until = self.clock.uptime() + RETRY_INTERVAL;
     }
 
-    /// On a full disk the tables wait, or they would take the room that the reserve made.
+    /// The uptime at which to begin a checkpoint. On a full disk the tables wait, or they would
+    /// take the room that the reserve made.
     pub(super) fn checkpoint_due(&self) -> Option<Duration> {
         self.backlog.due().filter(|_| !self.space.is_full)
     }
@@ -86,6 +89,13 @@ impl Replica {
         }
     }
 
+    /// Refuses the jobs, and drops the reports of retention and the eraser, which ask again.
+    pub(super) fn refuse_inbox(&mut self, refusal: &Refusal) {
+        self.refuse_jobs(refusal);
+        self.inbox.take_round();
+        self.inbox.take_erased();
+    }
+
     pub(super) fn publish(&self, queues: QueueLengths, is_news: bool) -> Option<Arc<Published>> {
         self.published.publish(Published { state: self.state.clone(), queues }, is_news)
     }
@@ -96,20 +106,21 @@ impl Replica {
         records: &[Arc<Record>],
         queues: QueueLengths,
     ) -> Option<Arc<Published>> {
-        let (uptime, revision) = (self.clock.uptime(), self.state.revision());
+        let uptime = self.clock.uptime();
+        let revision = self.state.revision();
         for record in records {
             self.backlog.add(record.events.len(), uptime);
         }
-        // This comes first, because in a cluster a search goes on as soon as the revision is published.
+        // This comes first, because in a cluster a search goes on as soon as the revision is
+        // published.
         if records.iter().flat_map(|record| &record.events).any(|event| event.page().is_some()) {
             self.index.note_change(revision);
         }
         let outdated = self.publish(queues, !records.is_empty());
         self.membership.cluster.note_applied(revision);
-        if records
-            .first()
-            .is_some_and(|first| self.state.erasures.last_purge() >= first.header.revision)
-        {
+        // The caller of a purge waits for its erasure, so that must not wait for a later round.
+        let last_purge = self.state.erasures.last_purge();
+        if records.first().is_some_and(|first| last_purge >= first.header.revision) {
             self.wakeup.within(Duration::ZERO);
         }
         self.watches.announce(records, revision);
@@ -134,9 +145,8 @@ impl Environment for Replica {
 
     fn time_left(&self, lease: &Lease) -> Duration {
         // A lease granted in the open batch has no deadline yet.
-        self.deadlines
-            .time_left(lease.fence, self.clock.uptime())
-            .unwrap_or(lease.terms.first_span())
+        let left = self.deadlines.time_left(lease.fence, self.clock.uptime());
+        left.unwrap_or(lease.terms.first_span())
     }
 }
 

@@ -1,4 +1,4 @@
-//! Whether the store may grow.
+//! Whether the store may grow. The leader asks before it takes a request that is not essential.
 //!
 //! A file is held in reserve. When the disk fills, it is given up so that leases can still
 //! end and tokens be revoked, and nothing else is taken until it can be made again.
@@ -32,14 +32,8 @@ impl Space {
     /// Gives up any earlier reserve, so that a start has room on a full disk.
     pub fn new(disk: Arc<dyn Disk>, reserve_bytes: usize, quota_bytes: Option<u64>) -> Self {
         let _ = disk.remove(RESERVE);
-        Self {
-            disk,
-            reserve_bytes,
-            quota_bytes,
-            has_reserve: false,
-            is_refusing: false,
-            is_full: false,
-        }
+        let has_reserve = false;
+        Self { disk, reserve_bytes, quota_bytes, has_reserve, is_refusing: false, is_full: false }
     }
 
     /// Call this when the disk is full. Returns whether it made room.
@@ -48,7 +42,7 @@ impl Space {
         std::mem::take(&mut self.has_reserve) && self.disk.remove(RESERVE).is_ok()
     }
 
-    /// Whether a log of this size may take requests that it could do without.
+    /// Fails unless a log of this size may take requests that are not essential.
     pub fn admit(&mut self, log_bytes: u64) -> Result<(), Refusal> {
         let admitted = self.find_room(log_bytes);
         // These refusals cannot go into the log, so the operator hears of them here.
@@ -62,11 +56,8 @@ impl Space {
 
     fn find_room(&mut self, log_bytes: u64) -> Result<(), Refusal> {
         if let Some(quota) = self.quota_bytes.filter(|quota| log_bytes >= *quota) {
-            let refusal = Refusal::new(
-                Reason::StoreFull,
-                format!("the log has reached its quota of {quota} bytes"),
-            );
-            return Err(refusal
+            let message = format!("the log has reached its quota of {quota} bytes");
+            return Err(Refusal::new(Reason::StoreFull, message)
                 .with_hint("restart the daemon with a larger --quota, or with a shorter --retention to free old versions")
                 .with_limit(quota));
         }

@@ -1,7 +1,8 @@
 //! Removes from the log the bytes of text that a purge or retention has made unreadable.
 //!
-//! The core's `State::purged_texts` says which texts those are. An erasure is logged as finished only when they
-//! are also gone from the search index of every live daemon. The call to purge returns after that.
+//! The core's `State::purged_texts` says which texts those are. An erasure is logged as finished
+//! only when they are also gone from the search index of every live daemon. The call to purge
+//! returns after that.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -9,7 +10,6 @@ use std::time::Duration;
 
 use memhold_core::Result;
 use memhold_model::Revision;
-use memhold_store::Log;
 
 use crate::admit::Inbox;
 use crate::base::{Publisher, TextStore, Wakeup};
@@ -19,7 +19,6 @@ use crate::cluster::Membership;
 const PEER_POLL: Duration = Duration::from_millis(50);
 
 pub(crate) struct Eraser {
-    pub log: Arc<dyn Log>,
     pub texts: Arc<TextStore>,
     pub published: Arc<Publisher>,
     pub membership: Arc<Membership>,
@@ -30,36 +29,32 @@ pub(crate) struct Eraser {
 }
 
 impl Eraser {
-    /// Erases the texts of each pending purge. The log is the leader's to erase from, so a follower does nothing.
-    pub fn erase_pending(&mut self) {
-        let pending: BTreeSet<_> = match self.published.latest() {
-            Ok(latest) if self.membership.is_deciding() => {
-                latest.state.erasures.pending.all().copied().collect()
-            }
-            _ => BTreeSet::new(),
-        };
+    /// Erases the texts of each pending purge, and returns whether any was pending. Only the leader
+    /// may erase from the log, so a follower does nothing.
+    pub fn erase_pending(&mut self) -> bool {
+        let mut pending = BTreeSet::new();
+        if let Ok(latest) = self.published.latest()
+            && self.membership.is_deciding()
+        {
+            pending.extend(latest.state.erasures.pending.all().copied());
+        }
         self.erased.retain(|purge| pending.contains(purge));
-        for purge in pending {
-            // One that meets damage does not hold up the others.
+        for &purge in &pending {
+            // An erasure that meets damage does not hold up the others.
             if !self.erased.contains(&purge) && self.erase(purge).is_ok() {
                 self.erased.insert(purge);
             }
-            // The next round tries it again, or reports it again if the committer has dropped the report.
-            self.wakeup.later();
         }
+        !pending.is_empty()
     }
 
     fn erase(&self, purge: Revision) -> Result<()> {
         let texts = self.published.state()?.purged_texts(purge)?;
-        self.log.erase_texts(&texts)?;
-        for text in texts {
-            self.texts.forget(text);
-        }
-        Ok(())
+        self.texts.erase(&texts)
     }
 
-    /// Has the committer log the erasures that are finished. `scrubbed` is the last purge that is gone from
-    /// this daemon's search index.
+    /// Has the committer log the erasures that are finished. `scrubbed` is the last purge that is
+    /// gone from this daemon's search index.
     pub fn report_finished(&self, scrubbed: Revision) {
         let cluster = &self.membership.cluster;
         cluster.note_scrubbed(scrubbed);

@@ -1,7 +1,9 @@
-//! Retention, which erases the text of versions and sources that are older than the operator wants to keep.
+//! Retention, which erases the text of versions and sources that are older than the operator wants
+//! to keep.
 //!
-//! Now and then this thread finds the text that has become too old, and has the committer log that it is gone. It
-//! then waits for the eraser to remove the bytes, and has the log give the room back.
+//! Now and then this thread finds the text that has become too old, and has the committer log that
+//! it is gone. It then waits for the eraser to remove the bytes, and has the log give the room
+//! back.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,7 +14,6 @@ use memhold_core::schedule::{RetentionRound, Trim};
 use memhold_core::state::{Entry, State, Window};
 use memhold_core::tables::Order;
 use memhold_model::{Reason, Refusal, Revision, limits};
-use memhold_store::Log;
 
 use crate::admit::Inbox;
 use crate::base::{Metrics, Publisher, StoreClock, TextStore};
@@ -27,7 +28,6 @@ const POLL: Duration = Duration::from_millis(100);
 const COMMIT_POLLS: usize = 300;
 
 pub struct Retention {
-    pub(crate) log: Arc<dyn Log>,
     pub(crate) texts: Arc<TextStore>,
     pub(crate) published: Arc<Publisher>,
     pub(crate) membership: Arc<Membership>,
@@ -36,13 +36,9 @@ pub struct Retention {
     pub(crate) metrics: Arc<Metrics>,
     /// How long old text is kept.
     pub(crate) retention: Duration,
-    /// Nothing up to here is left to erase. Only a round that erases something is logged.
+    /// Nothing up to this revision is left to erase. The log may not say so, because only a round
+    /// that erases something is logged.
     pub(crate) swept: Revision,
-}
-
-fn pause() -> Result<()> {
-    std::thread::park_timeout(POLL);
-    Ok(())
 }
 
 impl Retention {
@@ -52,25 +48,28 @@ impl Retention {
         while self.published.state().is_ok() {
             let now = self.clock.uptime();
             if !self.membership.is_deciding() {
-                // The uptime is set when a daemon takes the lead.
+                // Taking the lead sets the uptime anew, so an earlier due time would mean nothing.
                 due = Duration::ZERO;
             } else if now >= due {
                 let rest = (self.retention / SWEEPS).min(LONGEST_REST);
-                due = match self.sweep(pause) {
-                    Err(why) if why.reason != Reason::Unavailable => {
-                        tracing::error!("retention has fallen behind: {}", why.message);
-                        self.metrics.retention_failures.inc();
-                        now + rest.min(REST_AFTER_FAILURE)
-                    }
-                    Err(_) => now + rest.min(REST_AFTER_FAILURE),
-                    Ok(()) => now + rest,
-                };
+                let swept = self.sweep(|| {
+                    std::thread::park_timeout(POLL);
+                    Ok(())
+                });
+                due = now + if swept.is_ok() { rest } else { rest.min(REST_AFTER_FAILURE) };
+                if let Err(why) = swept
+                    && why.reason != Reason::Unavailable
+                {
+                    tracing::error!("retention has fallen behind: {}", why.message);
+                    self.metrics.retention_failures.inc();
+                }
             }
             std::thread::park_timeout(POLL);
         }
     }
 
-    /// `wait` lets the committer and the eraser get on. If it fails, so does the sweep.
+    /// Erases all that is too old now. `wait` is called to let the committer and the eraser get on.
+    /// If it fails, so does the sweep.
     pub fn sweep(&mut self, mut wait: impl FnMut() -> Result<()>) -> Result<()> {
         self.swept = self.swept.max(self.published.latest()?.state.erasures.last_round().reached);
         let horizon = self.horizon()?;
@@ -85,18 +84,18 @@ impl Retention {
             window.after = last;
         }
         self.swept = horizon;
-        while self.published.state().is_ok() && self.log.reclaim()? {}
+        while self.published.state().is_ok() && self.texts.reclaim()? {}
         Ok(())
     }
 
     /// The revision up to which every record is older than the retention.
     fn horizon(&self) -> Result<Revision> {
-        let (state, now) = (self.published.state()?, self.clock.wall());
+        let state = self.published.state()?;
         let age = u64::try_from(self.retention.as_micros()).unwrap_or(u64::MAX);
-        let cutoff = Timestamp(now.0.saturating_sub(age));
+        let cutoff = Timestamp(self.clock.wall().0.saturating_sub(age));
         let mut horizon = state.history.revision_before(cutoff)?.max(self.swept);
-        for entry in state.history.entries(Window::new(horizon, state.revision()), Order::Ascending)
-        {
+        let later = Window::new(horizon, state.revision());
+        for entry in state.history.entries(later, Order::Ascending) {
             let entry = entry?;
             if entry.header.time >= cutoff {
                 break;
@@ -106,9 +105,11 @@ impl Retention {
         Ok(horizon)
     }
 
-    /// One round from the start of a window that ends at the horizon, and the last event looked at.
+    /// Plans one round from the start of a window that ends at the horizon. Also returns the last
+    /// event that it looked at.
     fn plan(&self, window: Window) -> Result<(RetentionRound, EventId)> {
-        let (state, horizon) = (self.published.state()?, window.before.revision);
+        let state = self.published.state()?;
+        let horizon = window.before.revision;
         let (mut round, mut bytes, mut last) = (RetentionRound::default(), 0, window.after);
         for (scanned, entry) in state.history.entries(window, Order::Ascending).enumerate() {
             let entry = entry?;
@@ -120,24 +121,21 @@ impl Retention {
                 return Ok((round, last));
             }
             last = entry.id();
-            match &entry.event {
-                Event::Source(event)
-                    if event.first_turn.is_some() && state.is_unchanged(&event.source)? =>
-                {
-                    round.sources.push(event.source.clone());
-                }
-                _ => {
-                    let trim = self.trim(&state, &entry, horizon)?;
-                    bytes +=
-                        trim.as_ref().and_then(|trim| trim.copy.as_ref()).map_or(0, |it| it.len());
-                    round.trims.extend(trim);
-                }
+            if let Event::Source(event) = &entry.event
+                && event.first_turn.is_some()
+                && state.is_unchanged(&event.source)?
+            {
+                round.sources.push(event.source.clone());
+            } else if let Some(trim) = self.trim(&state, &entry, horizon)? {
+                bytes += trim.copy.as_ref().map_or(0, |copy| copy.len());
+                round.trims.push(trim);
             }
         }
         Ok((RetentionRound { reached: horizon, ..round }, window.before))
     }
 
-    /// The floor that an event sets, if it is its page's last before the horizon.
+    /// If an event is its page's last before the horizon, the page's text from before it can go. A
+    /// version that is stored as splices needs that text, so it gets a whole copy.
     fn trim(&self, state: &State, entry: &Entry, horizon: Revision) -> Result<Option<Trim>> {
         let Some(event) = entry.event.page() else { return Ok(None) };
         let (page, is_deleted) = (event.page.clone(), event.how == How::Delete);
@@ -148,16 +146,16 @@ impl Retention {
         if is_deleted {
             return Ok(Some(Trim { page, floor, copy: None }));
         }
-        if state
-            .history
-            .last_change(&page.path, horizon)?
-            .is_none_or(|last| last.id() != entry.id())
-        {
+        let last = state.history.last_change(&page.path, horizon)?;
+        if last.is_none_or(|last| last.id() != entry.id()) {
             return Ok(None);
         }
-        match (page.content.splices > 0).then(|| state.read(&*self.texts, &page)).transpose() {
-            Ok(copy) => Ok(Some(Trim { page, floor, copy })),
-            // It has just been purged, or was lost in a salvage.
+        if page.content.splices == 0 {
+            return Ok(Some(Trim { page, floor, copy: None }));
+        }
+        match state.read(&*self.texts, &page) {
+            Ok(copy) => Ok(Some(Trim { page, floor, copy: Some(copy) })),
+            // The page has just been purged, or was lost in a salvage.
             Err(why) if why.reason == Reason::Erased => Ok(None),
             // Its older versions may be all that can be read, and other pages must not wait for it.
             Err(why) if why.reason == Reason::Damaged => {

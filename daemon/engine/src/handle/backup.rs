@@ -1,4 +1,5 @@
-//! A backup of the log as it was when the backup began, read part by part while writes go on.
+//! A backup of the log as it was when the backup began. The server reads it part by part while
+//! writes go on. It fails if text is erased meanwhile, because it might then have a hole.
 
 use memhold_core::Result;
 use memhold_core::rules::Caller;
@@ -15,7 +16,7 @@ pub struct Backup {
     read: Head,
     until: Head,
     unsent: Vec<u8>,
-    /// Until it has joined `unsent`.
+    /// The bytes that end the backup, until they have been sent.
     closing: Option<Vec<u8>>,
 }
 
@@ -28,17 +29,11 @@ impl Backup {
         let log = engine.0.log.clone();
         let until = engine.view(&caller)?.off_thread(move |_| Ok(log.head())).await?;
         let (unsent, closing) = backup_ends(&until);
-        Ok(Self {
-            engine: engine.clone(),
-            caller,
-            read: Head::empty(until.log),
-            until,
-            unsent,
-            closing: Some(closing),
-        })
+        let read = Head::empty(until.log);
+        Ok(Self { engine: engine.clone(), caller, read, until, unsent, closing: Some(closing) })
     }
 
-    /// The last revision that it holds.
+    /// The last revision that the backup holds.
     pub fn revision(&self) -> Revision {
         self.until.revision
     }

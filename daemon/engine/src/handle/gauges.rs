@@ -1,6 +1,8 @@
-//! What Prometheus is told. No label holds a path, an agent's name or a session's.
+//! What Prometheus is told when the server is scraped. No label holds a path, an agent's name or a
+//! session's.
 
 use memhold_core::Result;
+use memhold_core::events::Timestamp;
 use memhold_model::{Path, Refusal, WorkState};
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
@@ -17,39 +19,20 @@ impl Engine {
 
     pub fn register_metrics(&self, registry: &mut Registry) -> Result<()> {
         let published = self.latest()?;
-        let (state, metrics) = (&published.state, &self.0.reads.metrics);
-        let counters = [
-            ("events", "Events logged", &metrics.events),
-            (
-                "refusals",
-                "Changes refused, failed sign-ins, calls turned away and reads that met damage",
-                &metrics.refusals,
-            ),
-            ("lease_ends", "Leases ended", &metrics.lease_ends),
-        ];
-        for (name, help, counters) in counters {
-            registry.register(name, help, counters.family.clone());
-        }
-        registry.register(
-            "log_append_seconds",
-            "Writing and syncing a batch",
-            metrics.append_seconds.clone(),
-        );
-        registry.register(
-            "store_full",
-            "1 while writes are refused for room",
-            metrics.store_full.clone(),
-        );
-        registry.register(
-            "backup_time_seconds",
-            "When the last whole backup since the start was sent",
-            metrics.backup_time.clone(),
-        );
-        registry.register(
-            "retention_failures",
-            "Sweeps that failed",
-            metrics.retention_failures.clone(),
-        );
+        let state = &published.state;
+        let metrics = &self.0.reads.metrics;
+        registry.register("events", "Events logged", metrics.events.family.clone());
+        let help = "Changes refused, failed sign-ins, calls turned away and reads that met damage";
+        registry.register("refusals", help, metrics.refusals.family.clone());
+        registry.register("lease_ends", "Leases ended", metrics.lease_ends.family.clone());
+        let help = "Writing and syncing a batch";
+        registry.register("log_append_seconds", help, metrics.append_seconds.clone());
+        let help = "1 while writes are refused for room";
+        registry.register("store_full", help, metrics.store_full.clone());
+        let help = "When the last whole backup since the start was sent";
+        registry.register("backup_time_seconds", help, metrics.backup_time.clone());
+        let help = "Sweeps that failed";
+        registry.register("retention_failures", help, metrics.retention_failures.clone());
 
         let pool = Family::<Label, Gauge>::default();
         let counts = state.pool.counts(Path::root());
@@ -59,8 +42,11 @@ impl Engine {
         registry.register("pool_work", "Paths in the pool", pool);
 
         let now = self.now();
-        let oldest_lease = state.leases.all().map(|lease| now.since(lease.granted)).max();
-        let oldest_proposal = state.proposals.open.all().next().map(|it| now.since(it.header.time));
+        let age = |since: Timestamp| now.since(since).as_secs();
+        let oldest_lease = state.leases.all().map(|lease| age(lease.granted)).max();
+        let oldest_proposal = state.proposals.open.all().next().map(|it| age(it.header.time));
+        let erasures = state.erasures.pending.count();
+        let search_lag = self.0.reads.index.lag();
         let agents = state.agents.by_name.all().filter(|agent| agent.retired_to.is_none()).count();
         let waiters: u32 = published.queues.values().sum();
         let gauges = [
@@ -70,29 +56,13 @@ impl Engine {
             ("agents", "Agents that are not retired", agents as u64),
             ("leases", "Live leases", state.leases.by_path.count() as u64),
             ("lease_waiters", "Calls that wait for a lease or for work", waiters.into()),
-            (
-                "oldest_lease_seconds",
-                "The longest hold",
-                oldest_lease.unwrap_or_default().as_secs(),
-            ),
+            ("oldest_lease_seconds", "The longest hold", oldest_lease.unwrap_or(0)),
             ("open_proposals", "Proposals that wait", state.proposals.open.count() as u64),
-            (
-                "oldest_proposal_seconds",
-                "The longest wait",
-                oldest_proposal.unwrap_or_default().as_secs(),
-            ),
+            ("oldest_proposal_seconds", "The longest wait", oldest_proposal.unwrap_or(0)),
             ("log_bytes", "The size of the log", self.0.log.bytes()),
             ("quota_bytes", "The quota of the log, or 0", self.0.quota_bytes.unwrap_or(0)),
-            (
-                "search_lag_revisions",
-                "How far the search index is behind",
-                self.0.reads.index.lag(),
-            ),
-            (
-                "pending_erasures",
-                "Purges whose bytes are still on disk",
-                state.erasures.pending.count() as u64,
-            ),
+            ("search_lag_revisions", "How far the search index is behind", search_lag),
+            ("pending_erasures", "Purges whose bytes are still on disk", erasures as u64),
         ];
         for (name, help, value) in gauges {
             registry.register(name, help, ConstGauge::new(value as i64));

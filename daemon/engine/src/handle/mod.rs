@@ -1,5 +1,5 @@
-//! [`Engine`], the handle through which a server reaches the daemon. It only passes each call on to the part whose
-//! job that is.
+//! [`Engine`], the handle through which a server reaches the daemon. It only passes each call on to
+//! the part whose job that is.
 
 mod backup;
 mod gauges;
@@ -21,7 +21,7 @@ use crate::admit::{Admission, Pending};
 use crate::base::{Published, unknown};
 use crate::cluster::Membership;
 use crate::read::{Cursor, Filter, Indexed, Reads, View};
-use crate::watch::{Follow, Watch, WatchHub};
+use crate::watch::{Follow, Stream, Watch, WatchHub};
 
 /// A clone is cheap, and reaches the same daemon.
 #[derive(Clone)]
@@ -38,11 +38,12 @@ pub(crate) struct Handles {
     pub retention: Option<Duration>,
 }
 
+/// How full the store is, as admin is told.
 pub struct Store {
     pub pages: u64,
     pub log_bytes: u64,
     pub quota_bytes: Option<u64>,
-    pub retention: Option<std::time::Duration>,
+    pub retention: Option<Duration>,
     /// The last change was refused for lack of room.
     pub is_full: bool,
 }
@@ -77,19 +78,19 @@ impl Engine {
         deadlines.time_left(fence, clock.uptime()).unwrap_or_default()
     }
 
-    /// Everything acknowledged before the last [`Membership::barrier`], as the caller may see it. Do not
-    /// hold it across a send, because it keeps the tables from reusing space.
+    /// Gives everything acknowledged before the last [`Membership::barrier`], as the caller may see
+    /// it. Do not hold the view across a send, because it keeps the tables from reusing space.
     pub fn view(&self, caller: &Caller) -> Result<View> {
         self.0.reads.view(caller)
     }
 
-    /// A view, and the search index with all that has been acknowledged.
+    /// Gives a view, and the search index once that has all that has been acknowledged.
     pub async fn indexed_view(&self, caller: &Caller) -> Result<Indexed> {
         let index = self.0.reads.index.caught_up().await?;
         Ok(Indexed { view: self.view(caller)?, index })
     }
 
-    /// The same with the index as it is, if there is one yet.
+    /// Gives a view and the search index without waiting, or `None` if there is no index yet.
     pub fn view_with_lagging_index(&self, caller: &Caller) -> Result<Option<Indexed>> {
         let view = self.view(caller)?;
         Ok(self.0.reads.index.as_it_is().map(|index| Indexed { view, index }))
@@ -97,12 +98,17 @@ impl Engine {
 
     /// Watches the pages in a scope, from after `since` or else from now.
     pub fn watch(&self, caller: Caller, scope: Path, since: Option<Revision>) -> Result<Watch> {
-        let Handles { watches, reads, membership, .. } = &*self.0;
-        Watch::new(watches, reads.clone(), membership.clone(), caller, scope, since)
+        Watch::new(self.stream(caller), &self.0.watches, scope, since)
     }
 
+    /// Follows the audit log from a cursor, or from the filter's start if that is empty.
     pub fn follow(&self, caller: Caller, filter: Filter, cursor: &Cursor) -> Result<Follow> {
-        Follow::new(self.0.reads.clone(), self.0.membership.clone(), caller, filter, cursor)
+        Follow::new(self.stream(caller), filter, cursor)
+    }
+
+    fn stream(&self, caller: Caller) -> Stream {
+        let Handles { reads, membership, .. } = &*self.0;
+        Stream { reads: reads.clone(), membership: membership.clone(), caller, timer: None }
     }
 
     /// Tells admin how full the store is. Anyone else gets `None`.
@@ -110,19 +116,15 @@ impl Engine {
         if !view.rights()?.name().is_admin() {
             return Ok(None);
         }
-        let Handles { log, membership, reads, quota_bytes, retention, .. } = &*self.0;
-        let is_full = match membership.is_deciding() {
-            true => reads.metrics.store_full.get() > 0,
-            false => quota_bytes.is_some_and(|quota| log.bytes() >= quota),
+        let Handles { quota_bytes, retention, .. } = *self.0;
+        let log_bytes = self.0.log.bytes();
+        // A follower is sent no changes, so it can only compare the log with its quota.
+        let is_full = match self.0.membership.is_deciding() {
+            true => self.0.reads.metrics.store_full.get() > 0,
+            false => quota_bytes.is_some_and(|quota| log_bytes >= quota),
         };
         let pages = view.state().reached.pages;
-        Ok(Some(Store {
-            pages,
-            log_bytes: log.bytes(),
-            quota_bytes: *quota_bytes,
-            retention: *retention,
-            is_full,
-        }))
+        Ok(Some(Store { pages, log_bytes, quota_bytes, retention, is_full }))
     }
 
     fn latest(&self) -> Result<Arc<Published>> {
@@ -153,13 +155,7 @@ impl Engine {
 
     /// Returns when the engine has stopped, whether it was told to or failed.
     pub async fn stopped(&self) {
-        let _ = self
-            .0
-            .reads
-            .published
-            .has_stopped
-            .subscribe()
-            .wait_for(|has_stopped| *has_stopped)
-            .await;
+        let mut has_stopped = self.0.reads.published.has_stopped.subscribe();
+        let _ = has_stopped.wait_for(|has_stopped| *has_stopped).await;
     }
 }

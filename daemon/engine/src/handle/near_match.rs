@@ -1,4 +1,4 @@
-//! Showing what a failed edit nearly matched.
+//! Showing what a failed edit nearly matched. The server adds that to the refusal's hint.
 //!
 //! This is a read of its own, made after the refusal. The log keeps refusals for ever and no purge
 //! reaches them, so the core must not put a page's text into one.
@@ -19,14 +19,14 @@ pub struct Edits {
 }
 
 impl Edits {
-    /// `None` if the commit has none.
+    /// Gives `None` if the commit has no edits.
     pub fn of(engine: &Engine, caller: &Caller, commit: &Commit) -> Option<Box<Self>> {
         let pages = Some(commit.edited_pages()).filter(|pages| !pages.is_empty())?;
         let (engine, caller, or_propose) = (engine.clone(), caller.clone(), commit.or_propose);
         Some(Box::new(Self { engine, caller, pages, or_propose }))
     }
 
-    /// The refusal, with the near match in its hint if an edit's old text was not found.
+    /// Adds the near match to a refusal's hint, if an edit's old text was not found.
     pub async fn explain(self, why: Refusal) -> Refusal {
         let Self { engine, caller, mut pages, or_propose } = self;
         if why.reason == Reason::NoMatch {
@@ -38,13 +38,9 @@ impl Edits {
             Ok(pages.iter().find_map(|(path, kinds)| find_near_match(view, path, kinds).ok()?))
         };
         let found = async { engine.view(&caller)?.off_thread(find).await };
-        match found.await {
-            Ok(Some(near)) => {
-                let hint = format!("{}; {near}", why.hint);
-                why.with_hint(hint)
-            }
-            _ => why,
-        }
+        let Ok(Some(near)) = found.await else { return why };
+        let hint = format!("{}; {near}", why.hint);
+        why.with_hint(hint)
     }
 }
 

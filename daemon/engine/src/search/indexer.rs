@@ -1,11 +1,11 @@
-//! Indexes the latest version of each page that has changed.
+//! The search indexer, which the background thread runs. It indexes the latest version of each page
+//! that has changed.
 //!
-//! The revision that it has reached is stored in the index's own commit, so a start goes on from there. An index
-//! that is missing or damaged is made again from the log. After a purge it scrubs the index, which means writing
-//! again every segment that still holds a deleted page's words.
+//! The revision that it has reached is stored in the index's own commit, so a start goes on from
+//! there. An index that is missing or damaged is made again from the log. After a purge it scrubs
+//! the index, which means writing again every segment that still holds a deleted page's words.
 
 use std::collections::BTreeSet;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -35,8 +35,8 @@ pub(crate) struct SearchIndexer {
     pub cluster: Arc<dyn Cluster>,
     pub wakeup: Arc<Wakeup>,
     pub folder: PathBuf,
-    pub log: LogId,
-    /// It is absent at first, and after a failure.
+    pub log_id: LogId,
+    /// This is `None` at first, and after a failure.
     pub index: Option<Index>,
     /// The last purge that is known to be gone from the index.
     pub scrubbed: Revision,
@@ -53,11 +53,8 @@ impl SearchIndexer {
     pub fn step(&mut self) {
         let last_purge =
             self.published.state().map(|state| state.erasures.last_purge()).unwrap_or_default();
-        // tantivy can panic on a damaged file.
-        let indexed = catch_unwind(AssertUnwindSafe(|| self.update(last_purge)));
-        let indexed =
-            indexed.unwrap_or_else(|_| Err(self.requests.failed("the search index panicked")));
-        let Err(failure) = indexed else { return };
+        let requests = self.requests.clone();
+        let Err(failure) = requests.catch_panic(|| self.update(last_purge)) else { return };
         self.index = None;
         // On a full disk there is no room to merge, but the index can always be made again.
         if self.scrubbed < last_purge
@@ -75,27 +72,28 @@ impl SearchIndexer {
         if let Some(index) = self.index.take().filter(|_| !is_damaged) {
             return Ok(index);
         }
-        let has_one = self.folder.exists();
-        match (has_one && !is_damaged).then(|| Index::open(self.folder.clone(), self.log)) {
-            Some(Ok(index))
-                if self.published.latest()?.state.history.has_revision(index.reached)? =>
+        if self.folder.exists() {
+            if !is_damaged
+                && let Ok(index) = Index::open(self.folder.clone(), self.log_id)
+                && self.published.latest()?.state.history.has_revision(index.reached)?
             {
                 return Ok(index);
             }
-            _ if has_one => tracing::warn!("rebuilding the search index from the log"),
-            _ => {}
+            tracing::warn!("rebuilding the search index from the log");
         }
         self.requests.ready.send_replace(Ready::default());
-        Index::create(self.folder.clone(), self.log).map_err(failed)
+        Index::create(self.folder.clone(), self.log_id).map_err(failed)
     }
 
     fn update(&mut self, last_purge: Revision) -> Result<()> {
-        let (mut index, target) = (self.open()?, self.published.latest()?.state.revision());
+        let mut index = self.open()?;
+        let target = self.published.latest()?.state.revision();
         self.scrubbed = self.scrubbed.max(index.scrubbed);
         while index.reached < target {
-            let (paths, reached) = changed_paths(&self.published.state()?, index.reached, target)?;
+            let behind = Window::new(index.reached, target);
+            let (paths, reached) = changed_paths(&self.published.state()?, behind)?;
             for part in Vec::from_iter(&paths).chunks(AHEAD_PAGES) {
-                self.take_in(&mut index, part, reached, target)?;
+                self.take_in(&mut index, part, Window::new(reached, target))?;
             }
             if paths.is_empty() {
                 index.reached = reached;
@@ -115,15 +113,12 @@ impl SearchIndexer {
         Ok(())
     }
 
-    /// Indexes what is at each path now, unless this round will come to the path again.
-    fn take_in(
-        &self,
-        index: &mut Index,
-        paths: &[&Path],
-        reached: Revision,
-        target: Revision,
-    ) -> Result<()> {
-        let (state, mut pages) = (self.published.state()?, Vec::new());
+    /// Indexes what is at each path now, unless it changed in the stretch that is still `ahead` of
+    /// this round, which will come to the path again.
+    fn take_in(&self, index: &mut Index, paths: &[&Path], ahead: Window) -> Result<()> {
+        let state = self.published.state()?;
+        let (reached, target) = (ahead.after.revision, ahead.before.revision);
+        let mut pages = Vec::new();
         for path in paths {
             match state.pages.get(path)? {
                 Some(page) if page.revision > reached && page.revision <= target => {}
@@ -134,9 +129,8 @@ impl SearchIndexer {
         self.texts.read_ahead(pages.iter().map(|page| &page.content));
         for page in &pages {
             let text = self.text(&state, page)?;
-            index
-                .put(&page.path, page.revision, text.as_deref().map(String::as_str))
-                .map_err(failed)?;
+            let text = text.as_deref().map(String::as_str);
+            index.put(&page.path, page.revision, text).map_err(failed)?;
         }
         Ok(())
     }
@@ -147,7 +141,7 @@ impl SearchIndexer {
         if !is_erased || self.cluster.identity().is_none() {
             return unless_lost(read);
         }
-        // The leader may have moved it to a copy that this daemon has yet to hear of.
+        // The leader may have moved the text to a copy that this daemon has yet to hear of.
         let needed = self.cluster.confirm_now()?.head.revision;
         while self.published.latest()?.state.revision() < needed {
             std::thread::sleep(POLL);
@@ -156,17 +150,12 @@ impl SearchIndexer {
     }
 }
 
-/// The paths at which pages changed after `since`, and the revision up to which it looked.
-fn changed_paths(
-    state: &State,
-    since: Revision,
-    until: Revision,
-) -> Result<(BTreeSet<Path>, Revision)> {
+/// Finds the paths at which pages changed in a window, as many as suit one commit of the index.
+/// Also returns the revision up to which it looked.
+fn changed_paths(state: &State, window: Window) -> Result<(BTreeSet<Path>, Revision)> {
     const COMMIT_BYTES: usize = 64 << 20;
-    let (mut paths, mut seen, mut bytes) = (BTreeSet::new(), since, 0);
-    for (scanned, entry) in
-        state.history.entries(Window::new(since, until), Order::Ascending).enumerate()
-    {
+    let (mut paths, mut seen, mut bytes) = (BTreeSet::new(), window.after.revision, 0);
+    for (scanned, entry) in state.history.entries(window, Order::Ascending).enumerate() {
         let entry = entry?;
         let is_full =
             paths.len() >= COMMIT_PAGES || bytes >= COMMIT_BYTES || scanned >= COMMIT_EVENTS;
@@ -179,5 +168,5 @@ fn changed_paths(
             bytes += if paths.insert(path.clone()) { event.page.content.size as usize } else { 0 };
         }
     }
-    Ok((paths, until))
+    Ok((paths, window.before.revision))
 }

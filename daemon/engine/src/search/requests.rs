@@ -1,6 +1,7 @@
-//! What passes between the search indexer and the rest. The committer says how far pages have changed, and a
-//! reader takes the index, or waits until it has got that far.
+//! What passes between the search indexer and the rest. The committer says how far pages have
+//! changed, and a reader takes the index, or waits until it has got that far.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -54,14 +55,15 @@ impl IndexRequests {
         changed.0.saturating_sub(self.ready.borrow().reached.0)
     }
 
-    /// The index, however far behind it is.
+    /// Gives the index at once, however far behind it is.
     pub fn as_it_is(&self) -> Option<Snapshot> {
         self.ready.borrow().snapshot.clone()
     }
 
-    /// The index with every change that has been acknowledged.
+    /// Waits until the index has every change that was acknowledged before the call.
     pub async fn caught_up(&self) -> Result<Snapshot> {
-        let (needed, mut ready) = (*self.changed.lock(), self.ready.subscribe());
+        let needed = *self.changed.lock();
+        let mut ready = self.ready.subscribe();
         loop {
             match &*ready.borrow_and_update() {
                 Ready { snapshot: Some(snapshot), reached, .. } if *reached >= needed => {
@@ -74,7 +76,14 @@ impl IndexRequests {
         }
     }
 
-    /// Has the index rebuilt, and gives a refusal that clients try again after.
+    /// Runs work on the index, and has the index rebuilt if that panics, as tantivy can on a
+    /// damaged file.
+    pub fn catch_panic<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        let outcome = catch_unwind(AssertUnwindSafe(work));
+        outcome.unwrap_or_else(|_| Err(self.failed("the search index panicked")))
+    }
+
+    /// Has the index rebuilt, and gives a refusal after which clients try again.
     pub fn failed(&self, error: impl std::fmt::Display) -> Refusal {
         tracing::error!("{error}; it will be rebuilt from the log");
         self.is_damaged.store(true, Relaxed);

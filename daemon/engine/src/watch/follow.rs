@@ -1,21 +1,15 @@
-//! The audit log as a stream. It is the same read as a list of events, made again whenever the log has grown.
-
-use std::sync::Arc;
+//! The audit log as a stream. It is the same read as a list of events, made again whenever the log
+//! has grown.
 
 use memhold_core::Result;
 use memhold_core::events::EventId;
-use memhold_core::rules::Caller;
 use memhold_model::{Refusal, Revision};
 
-use super::Pace;
-use crate::cluster::Membership;
-use crate::read::{Cursor, Filter, Reads, Shown, Size, events_after, require_auditor};
+use super::Stream;
+use crate::read::{Cursor, Filter, Shown, Size, events_after, require_auditor};
 
 pub struct Follow {
-    reads: Arc<Reads>,
-    membership: Arc<Membership>,
-    caller: Caller,
-    pace: Pace,
+    stream: Stream,
     /// The revision up to which nothing is left to read.
     seen: Revision,
     filter: Filter,
@@ -23,44 +17,29 @@ pub struct Follow {
 }
 
 impl Follow {
-    pub(crate) fn new(
-        reads: Arc<Reads>,
-        membership: Arc<Membership>,
-        caller: Caller,
-        filter: Filter,
-        cursor: &Cursor,
-    ) -> Result<Self> {
+    pub(crate) fn new(stream: Stream, filter: Filter, cursor: &Cursor) -> Result<Self> {
         if filter.until.is_some() {
-            return Err(Refusal::invalid(
-                "a log that is followed has no end, so it takes no until",
-            ));
+            let message = "a log that is followed has no end, so it takes no until";
+            return Err(Refusal::invalid(message));
         }
-        let view = reads.view(&caller)?;
+        let view = stream.view()?;
         require_auditor(&view)?;
         let cursor = cursor.read::<(EventId,)>()?.map(|(id,)| id);
         if let Some(cursor) = cursor {
             view.state().history.check_cursor(cursor.revision)?;
         }
-        Ok(Self {
-            reads,
-            membership,
-            caller,
-            pace: Pace::default(),
-            seen: Revision(0),
-            filter,
-            cursor,
-        })
+        Ok(Self { stream, seen: Revision(0), filter, cursor })
     }
 
     /// Gives events, or none as a progress mark, and the cursor that follows them.
     pub async fn next(&mut self, size: Size<Shown>) -> Result<(Vec<Shown>, Cursor)> {
+        let published = self.stream.reads.published.clone();
         loop {
-            let (published, seen) = (&self.reads.published, self.seen);
+            let seen = self.seen;
             // If the engine has stopped, taking the view says so.
             let news = async { _ = published.wait_until(|state| state.revision() > seen).await };
-            let is_time = self.pace.wait(news).await;
-            self.membership.check_in_touch()?;
-            let view = self.reads.view(&self.caller)?;
+            let is_time = self.stream.wait(news).await?;
+            let view = self.stream.view()?;
             let (filter, after, until) = (self.filter.clone(), self.cursor, view.revision());
             let (events, stopped_at) =
                 view.off_thread(move |view| events_after(view, &filter, after, size)).await?;

@@ -1,8 +1,9 @@
-//! Wakes a watch only for events in its scope, and hands them over if it has kept up. So a watch of a
-//! quiet folder costs nothing, however busy the rest of the store is.
+//! The hub, to which the committer announces each batch. It wakes a watch only for events in its
+//! scope, and hands them over if the watch has kept up. So a watch of a quiet folder costs nothing,
+//! however busy the rest of the store is.
 //!
-//! The hub holds only each scope's latest batch. A watch that has fallen further behind than that reads from the
-//! state, in `pages.rs`.
+//! The hub holds only each scope's latest batch. A watch that has fallen further behind than that
+//! reads from the state, in `pages.rs`.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -22,7 +23,7 @@ struct Latest {
     /// The scope had no other event after `quiet_since`, up to `last`.
     quiet_since: Revision,
     last: Revision,
-    /// Absent if there are too many to hand over at once.
+    /// This is `None` if there are too many events to hand over at once.
     events: Option<Vec<Arc<Entry>>>,
 }
 
@@ -34,9 +35,9 @@ impl Latest {
 
 #[derive(Default)]
 struct Scopes {
-    /// By the scope's key, without a last `/`.
+    /// Each is kept under its scope's key, without a last `/`.
     senders: HashMap<String, watch::Sender<Latest>>,
-    /// How far the log has been looked at.
+    /// The last revision that has been announced.
     through: Revision,
 }
 
@@ -66,11 +67,8 @@ impl WatchHub {
                 let mut entry = None;
                 for scope in scopes.filter(|scope| watched.senders.contains_key(*scope)) {
                     let entry = entry.get_or_insert_with(|| {
-                        Arc::new(Entry {
-                            header: record.header.clone(),
-                            index,
-                            event: event.clone(),
-                        })
+                        let header = record.header.clone();
+                        Arc::new(Entry { header, index, event: event.clone() })
                     });
                     let events = news.entry(scope).or_default();
                     // Both ends of a move may be in one scope.
@@ -89,13 +87,14 @@ impl WatchHub {
         }
     }
 
-    /// Wakes every watch, for the engine has stopped.
+    /// Wakes every watch, so that each finds out that the engine has stopped.
     pub fn close(&self) {
         self.0.lock().senders.clear();
     }
 
     pub(super) fn subscribe(&self, scope: &Path) -> Subscription {
-        let (key, mut watched) = (scope.key().trim_end_matches('/').to_owned(), self.0.lock());
+        let key = scope.key().trim_end_matches('/').to_owned();
+        let mut watched = self.0.lock();
         let unknown = Latest::silent(watched.through);
         let sender =
             watched.senders.entry(key.clone()).or_insert_with(|| watch::Sender::new(unknown));
@@ -115,8 +114,8 @@ impl Subscription {
         let _ = self.batches.wait_for(|latest| latest.last > cursor).await;
     }
 
-    /// The page events in the scope after `cursor` and how far they reach, unless the watch is so far
-    /// behind that it must read them from the state.
+    /// Gives the events in the scope after `cursor`, and the revision that they reach. Gives `None`
+    /// if the watch is so far behind that it must read them from the state.
     pub fn since(&self, cursor: Revision) -> Option<(Vec<Arc<Entry>>, Revision)> {
         let latest = self.batches.borrow();
         if cursor < latest.last {
@@ -133,7 +132,8 @@ impl Subscription {
 impl Drop for Subscription {
     fn drop(&mut self) {
         let mut watched = self.hub.0.lock();
-        // Letting go under the lock, so that of two that leave at once, one sees that it is last.
+        // The receiver is dropped under the lock, so that of two watches that end at once, one sees
+        // that it is the last.
         self.batches = watch::channel(Latest::silent(watched.through)).1;
         if watched.senders.get(&self.key).is_some_and(watch::Sender::is_closed) {
             watched.senders.remove(&self.key);

@@ -1,32 +1,28 @@
 //! A watch, which sends every page event in its scope once, in order, and in whole commits.
 //!
-//! `Watch::read` decides between the two ways to the next events. A watch that has kept up takes them from the hub.
-//! One that has fallen behind reads them from the state, a bounded stretch at a time, until it has caught up. Events
-//! are never trimmed, so there is no such thing as too far behind. Only a cursor that is not from this store's history
-//! is refused, with `RESYNC`.
+//! `Watch::read` decides between the two ways to the next events. A watch that has kept up takes
+//! them from the hub. One that has fallen behind reads them from the state, a bounded stretch at a
+//! time, until it has caught up. Events are never trimmed, so there is no such thing as too far
+//! behind. Only a cursor that is not from this store's history is refused, with `RESYNC`.
 
 use std::sync::Arc;
 
 use memhold_core::Result;
-use memhold_core::rules::{Caller, Rights};
+use memhold_core::rules::Rights;
 use memhold_core::state::{Entry, Window};
 use memhold_core::tables::Order;
 use memhold_model::{Path, Revision};
 use tokio::task::yield_now;
 
-use super::Pace;
+use super::Stream;
 use super::hub::{Subscription, WATCH_EVENTS, WatchHub};
-use crate::cluster::Membership;
-use crate::read::{Reads, Scope, Shown, View};
+use crate::read::{Scope, Shown, View};
 
 /// A watch reads on the thread that serves calls, so each turn is kept short.
 const WATCH_SCAN_ROWS: usize = 2048;
 
 pub struct Watch {
-    reads: Arc<Reads>,
-    membership: Arc<Membership>,
-    caller: Caller,
-    pace: Pace,
+    stream: Stream,
     subscription: Subscription,
     scope: Scope,
     cursor: Revision,
@@ -34,34 +30,23 @@ pub struct Watch {
 
 impl Watch {
     pub(crate) fn new(
+        stream: Stream,
         hub: &WatchHub,
-        reads: Arc<Reads>,
-        membership: Arc<Membership>,
-        caller: Caller,
         path: Path,
         since: Option<Revision>,
     ) -> Result<Self> {
         let subscription = hub.subscribe(&path);
-        let view = reads.view(&caller)?;
+        let view = stream.view()?;
         let cursor = since.unwrap_or(view.revision());
         view.state().history.check_cursor(cursor)?;
-        Ok(Self {
-            reads,
-            membership,
-            caller,
-            pace: Pace::default(),
-            subscription,
-            scope: Scope::new(path),
-            cursor,
-        })
+        Ok(Self { stream, subscription, scope: Scope::new(path), cursor })
     }
 
-    /// Gives whole commits, or none as a progress mark, and the revision up to which all has been given.
+    /// Gives whole commits, or none as a progress mark, and the revision up to which all has been
+    /// given.
     pub async fn next(&mut self) -> Result<(Vec<Shown>, Revision)> {
         loop {
-            let is_time = self.pace.wait(self.subscription.past(self.cursor)).await;
-            // A progress mark from a daemon that is cut off would keep its reader from trying another.
-            self.membership.check_in_touch()?;
+            let is_time = self.stream.wait(self.subscription.past(self.cursor)).await?;
             let events = self.read()?;
             if is_time || !events.is_empty() {
                 return Ok((events, self.cursor));
@@ -74,9 +59,10 @@ impl Watch {
     fn read(&mut self) -> Result<Vec<Shown>> {
         let handed = self.subscription.since(self.cursor);
         // The view is taken second, so that its rights are no older than the events.
-        let view = self.reads.view(&self.caller)?;
+        let view = self.stream.view()?;
         let Some((entries, until)) = handed else { return self.catch_up(&view) };
-        let (rights, mut events) = (view.rights()?, Vec::new());
+        let rights = view.rights()?;
+        let mut events = Vec::new();
         for entry in entries {
             events.extend(self.show(entry, rights)?);
         }
@@ -105,7 +91,7 @@ impl Watch {
         Ok(events)
     }
 
-    /// As much of an event as the caller may see, if that is in the scope.
+    /// Gives as much of an event as the caller may see, if that part is in the scope.
     fn show(&self, entry: Arc<Entry>, rights: Rights<'_>) -> Result<Option<Shown>> {
         // A proposal is news only to the page's owner.
         let is_page_event = entry.event.page().is_some();
