@@ -1,4 +1,5 @@
-//! Fitting the brief into its budget.
+//! Fitting the brief's three sections into its budget, for `make_brief`. The text never exceeds the
+//! budget, and it ends by saying what was left out.
 
 use memhold_model::markdown::cut;
 
@@ -11,15 +12,19 @@ pub struct BriefBudget {
 impl BriefBudget {
     /// Takes room for a line and its ending, if there is any.
     fn take(&mut self, line: &str) -> bool {
-        let left = self.lines.checked_sub(1).zip(self.bytes.checked_sub(line.len() + 1));
-        left.map(|(lines, bytes)| *self = Self { lines, bytes }).is_some()
+        let fits = self.lines > 0 && self.bytes > line.len();
+        if fits {
+            self.lines -= 1;
+            self.bytes -= line.len() + 1;
+        }
+        fits
     }
 }
 
 #[derive(Default)]
 pub struct Section {
     pub lines: Vec<String>,
-    /// How many it has in all, which may be more than were worth writing out.
+    /// How many lines the section has in all, which may be more than were worth writing out.
     pub total: usize,
     /// Whether even that count stopped short.
     pub has_more: bool,
@@ -29,14 +34,13 @@ const HEADINGS: [&str; 3] = ["## Promoted", "## Your pages", "## Other folders"]
 const NOUNS: [&str; 3] = ["promoted line", "own page", "folder"];
 
 impl Section {
-    /// How many of its lines fit under their heading.
+    /// Takes room for as many lines as fit under the heading, and returns their number.
     fn fit(&self, heading: &str, budget: &mut BriefBudget) -> usize {
         let mut trial = *budget;
-        let count = if trial.take(heading) {
-            self.lines.iter().take_while(|line| trial.take(line)).count()
-        } else {
-            0
-        };
+        if !trial.take(heading) {
+            return 0;
+        }
+        let count = self.lines.iter().take_while(|line| trial.take(line)).count();
         if count > 0 {
             *budget = trial;
         }
@@ -46,15 +50,15 @@ impl Section {
 
 fn note(sections: &[Section; 3], shown: [usize; 3]) -> String {
     let parts = (0..3).filter_map(|at| {
-        let (left, more) =
-            (sections[at].total - shown[at], if sections[at].has_more { "+" } else { "" });
+        let left = sections[at].total - shown[at];
+        let more = if sections[at].has_more { "+" } else { "" };
         let plural = if left == 1 { "" } else { "s" };
         (left > 0).then(|| format!("{left}{more} {}{plural}", NOUNS[at]))
     });
     format!("Left out: {}. List or search for them.", parts.collect::<Vec<_>>().join(", "))
 }
 
-/// The text, and how many lines of each section it shows.
+/// Gives the text, and how many lines of each section it shows.
 pub fn lay_out(sections: &[Section; 3], budget: BriefBudget) -> (String, [usize; 3]) {
     let mut left = budget;
     let mut shown = [0, 1, 2].map(|at| sections[at].fit(HEADINGS[at], &mut left));
@@ -80,7 +84,7 @@ pub fn lay_out(sections: &[Section; 3], budget: BriefBudget) -> (String, [usize;
     let mut text = String::new();
     for at in (0..3).filter(|at| shown[*at] > 0) {
         text.extend([HEADINGS[at], "\n"]);
-        sections[at].lines[..shown[at]].iter().for_each(|line| text.extend([line, "\n"]));
+        text.extend(sections[at].lines[..shown[at]].iter().flat_map(|line| [line, "\n"]));
     }
     if !is_whole {
         text += &(note(sections, shown) + "\n");

@@ -1,4 +1,7 @@
-//! The brief: the small index that a session starts with. Nobody writes it.
+//! The brief, which is the small index that a session starts with.
+//!
+//! Nobody writes it. The server has it made on each request from the promoted lines, the caller's
+//! own pages and a count of the other folders. It holds only what the caller may read.
 
 mod layout;
 
@@ -8,7 +11,7 @@ use std::collections::BTreeMap;
 use memhold_core::Result;
 use memhold_core::events::{Header, Page, Text, Vouched};
 use memhold_core::state::Promoted;
-use memhold_core::tables::{Folded, Span};
+use memhold_core::tables::Span;
 use memhold_model::markdown::one_line;
 use memhold_model::{Path, ReadBy, Refusal, Revision, limits};
 
@@ -16,7 +19,7 @@ pub use self::layout::BriefBudget;
 use self::layout::{Section, lay_out};
 use crate::base::unless_erased;
 use crate::proposal::{list_decisions, waiting_proposals};
-use crate::read::{Cursor, Described, Paging, Part, Size, View, describe_page};
+use crate::read::{Cursor, Described, Next, Paging, Part, Size, View, describe_page, walk_pages};
 
 /// Counting stops here, so that a brief costs much the same in a store of any size.
 const COUNTED_PAGES: usize = 10_000;
@@ -27,7 +30,7 @@ const DESCRIPTION_BYTES: usize = 200;
 pub struct Brief {
     pub text: String,
     pub revision: Revision,
-    /// Promoted lines, own pages and folders.
+    /// How many promoted lines, own pages and folders did not fit.
     pub left_out: [usize; 3],
 }
 
@@ -42,7 +45,8 @@ pub struct PromotedLine {
 }
 
 impl PromotedLine {
-    /// With the path that the manager saw, since a page's owner can move it to any name.
+    /// Writes the line with the path that the manager saw, since a page's owner can move it to any
+    /// name.
     fn for_brief(&self) -> String {
         let page = &self.page.page.page;
         let flag = match self.needs_review {
@@ -50,37 +54,34 @@ impl PromotedLine {
             true if page.path == self.vouched.path => "; changed since, needs review",
             true => "; moved since, needs review",
         };
-        format!(
-            "- {} ({}{flag})",
-            self.line.strip_prefix("- ").unwrap_or(&self.line),
-            self.vouched.path
-        )
+        let line = self.line.strip_prefix("- ").unwrap_or(&self.line);
+        format!("- {line} ({}{flag})", self.vouched.path)
     }
 }
 
 fn own_line(Described { page, about, .. }: &Described) -> String {
-    let description =
-        about.description.as_ref().map(|text| format!(": {}", one_line(text, DESCRIPTION_BYTES)));
-    let verified =
-        about.verified.as_ref().map(|date| format!(" (verified {})", one_line(date, 40)));
-    format!(
-        "- {}{}{}",
-        page.page.path,
-        description.unwrap_or_default(),
-        verified.unwrap_or_default()
-    )
+    let mut line = format!("- {}", page.page.path);
+    if let Some(description) = &about.description {
+        line += &format!(": {}", one_line(description, DESCRIPTION_BYTES));
+    }
+    if let Some(date) = &about.verified {
+        line += &format!(" (verified {})", one_line(date, 40));
+    }
+    line
 }
 
 /// The readable pages in one subfolder, or directly in the folder.
 #[derive(Default)]
 struct Tally {
     pages: usize,
+    /// Some of the pages are not the caller's own.
     has_others: bool,
     has_more: bool,
 }
 
 fn readable_line(view: &View, row: &Promoted) -> Result<Option<PromotedLine>> {
-    let (state, rights, id) = (view.state(), view.rights()?, row.promotion.line);
+    let (state, rights) = (view.state(), view.rights()?);
+    let id = row.promotion.line;
     let vouched = row.promotion.vouched.clone();
     if !(rights.reads(&row.path)? && rights.reads(&vouched.path)?) {
         return Ok(None);
@@ -90,7 +91,8 @@ fn readable_line(view: &View, row: &Promoted) -> Result<Option<PromotedLine>> {
     else {
         return Ok(None);
     };
-    let (needs_review, promoted) = (!vouched.still_holds(&page), entry.header.clone());
+    let needs_review = !vouched.still_holds(&page);
+    let promoted = entry.header.clone();
     let page = describe_page(view, view.owned(Page::clone(&page))?)?;
     let owner_only = row.promotion.owner_only;
     Ok(Some(PromotedLine { page, line, vouched, promoted, needs_review, owner_only }))
@@ -104,13 +106,11 @@ pub fn list_promotions(
 ) -> Result<Part<PromotedLine>> {
     let rows = view.state().promotions.by_path.rows(&paging.cursor.rest_of(Span::prefix(folder)));
     let lines = rows.filter_map(|row| readable_line(view, row).transpose());
-
-    Part::collect(lines, paging.limit(), size, |last| {
-        Cursor::after_key(last.page.page.page.path.key())
-    })
+    let cursor = |last: &PromotedLine| Cursor::after_key(last.page.page.page.path.key());
+    Part::collect(lines, paging.limit(), size, cursor)
 }
 
-/// The caller's pages in a folder, most recently changed first, and whether there are more.
+/// Gives the caller's pages in a folder, most recently changed first, and whether there are more.
 fn own_pages(view: &View, folder: &Path) -> Result<(Vec<Page>, bool)> {
     let (state, me) = (view.state(), &view.caller.actor.agent);
     let whole = (state.owner(folder)?.as_ref() == Some(me)).then(|| Ok(folder.clone().into()));
@@ -143,38 +143,29 @@ fn own_pages(view: &View, folder: &Path) -> Result<(Vec<Page>, bool)> {
     Ok((pages, has_more))
 }
 
-/// By subfolder, and whether there are more subfolders.
+/// Counts the readable pages by subfolder. Also returns whether it stopped before the last
+/// subfolder.
 fn count_pages(view: &View, folder: &Path) -> Result<(BTreeMap<Path, Tally>, bool)> {
     let (state, rights) = (view.state(), view.rights()?);
-    let depth = folder.key().matches('/').count();
     let (mut tallies, mut counted) = (BTreeMap::<Path, Tally>::new(), 0);
-    for scope in rights.readable_in(folder)? {
-        let mut span = Some(Span::at(&scope));
-        while let Some(rest) = span.take() {
-            for page in state.pages.rows(&rest) {
-                let page = page?;
-                if !rights.reads(&page.path)? {
-                    continue;
-                }
-                let child = page.path.ancestor(depth + 1).unwrap_or_else(|| folder.clone());
-                let tally = tallies.entry(child.clone()).or_default();
-                let most = if counted < COUNTED_IN_ALL { COUNTED_PAGES } else { COUNTED_AT_LEAST };
-                if tally.pages >= most && child != *folder {
-                    tally.has_more = true;
-                    span = Some(rest.clone().past(Folded(child.key())));
-                    break;
-                }
-                (tally.pages, counted) = (tally.pages + 1, counted + 1);
-                tally.has_others =
-                    tally.has_others || state.owner(&page.path)?.as_ref() != Some(rights.name());
-                if counted >= 2 * COUNTED_IN_ALL {
-                    tally.has_more = true;
-                    return Ok((tallies, true));
-                }
-            }
+    let is_cut = walk_pages(view, folder, "", |page, subfolder| {
+        let tally = tallies.entry(subfolder.unwrap_or(folder).clone()).or_default();
+        let most = if counted < COUNTED_IN_ALL { COUNTED_PAGES } else { COUNTED_AT_LEAST };
+        if tally.pages >= most && subfolder.is_some() {
+            tally.has_more = true;
+            return Ok(Next::SkipSubfolder);
         }
-    }
-    Ok((tallies, false))
+        tally.pages += 1;
+        counted += 1;
+        tally.has_others =
+            tally.has_others || state.owner(&page.path)?.as_ref() != Some(rights.name());
+        if counted >= 2 * COUNTED_IN_ALL {
+            tally.has_more = true;
+            return Ok(Next::Stop);
+        }
+        Ok(Next::Page)
+    })?;
+    Ok((tallies, is_cut))
 }
 
 /// The lines about proposals that open a brief. They leave most of the budget to the index.
@@ -198,7 +189,7 @@ pub fn make_brief(view: &View, folder: &Path, budget: BriefBudget) -> Result<Bri
         bytes: budget.bytes - notice.len(),
     };
     let mut sections: [Section; 3] = Default::default();
-    // The version that each line shows.
+    // These are the versions that the first two sections' lines show, for the read receipts.
     let mut versions = [Vec::new(), Vec::new()];
 
     for row in view.state().promotions.by_path.rows(&Span::prefix(folder)) {
@@ -240,8 +231,8 @@ pub fn make_brief(view: &View, folder: &Path, budget: BriefBudget) -> Result<Bri
     let mut with_folders = |all: bool| {
         let listed = tallies.iter().filter(|(_, tally)| all || tally.has_others || tally.has_more);
         let line = |(path, Tally { pages, has_more, .. }): (&Path, &Tally)| {
-            let (more, plural) =
-                (if *has_more { "+" } else { "" }, if *pages == 1 { "" } else { "s" });
+            let more = if *has_more { "+" } else { "" };
+            let plural = if *pages == 1 { "" } else { "s" };
             let directly = if path == folder { " directly in it" } else { "" };
             format!("- {path} ({pages}{more} page{plural}{directly})")
         };

@@ -1,8 +1,7 @@
-//! What has been going on lately, as far as a caller may see it. Counters for the whole store would
-//! tell of pages that it may not read, so each viewer tallies the events for itself.
+//! What has been going on lately, for the console's overview. Counters for the whole store would
+//! tell of pages that a caller may not read, so each viewer tallies the events for itself.
 
 use std::collections::{BTreeMap, HashMap};
-use std::time::Duration;
 
 use memhold_core::Result;
 use memhold_core::events::{Event, Timestamp};
@@ -17,6 +16,7 @@ use super::view::View;
 /// The events that one update reads. Past that, what came before is given up as unknown.
 const SCAN_ROWS: usize = 30_000;
 const SESSIONS: usize = 200;
+const SPAN_SECONDS: u64 = 3600;
 
 #[derive(Clone, Copy, Default)]
 pub struct Tally {
@@ -38,20 +38,17 @@ pub struct Activity {
     reached: Revision,
     /// Nothing is known of the time before.
     pub known_from: Timestamp,
-    /// By the second of the wall clock, for the last [`Self::SPAN`].
+    /// A tally for each second of the wall clock in the last hour.
     pub seconds: BTreeMap<u64, Tally>,
-    /// The latest to act, and what each has done since `known_from`.
+    /// The sessions that acted last, and what each has done since `known_from`.
     pub sessions: HashMap<(AgentName, Option<Session>), Tally>,
-}
-
-impl Activity {
-    pub(crate) const SPAN: Duration = Duration::from_secs(3600);
 }
 
 /// Adds what has happened since the last update.
 pub fn update_activity(view: &View, activity: &mut Activity) -> Result<()> {
     let (state, rights) = (view.state(), view.rights()?);
-    let (is_manager, mut new) = (rights.is_manager()?, Activity::default());
+    let is_manager = rights.is_manager()?;
+    let mut new = Activity::default();
     let window = Window::new(activity.reached, view.revision());
     for (scanned, entry) in state.history.entries(window, Order::Descending).enumerate() {
         let entry = entry?;
@@ -86,7 +83,7 @@ pub fn update_activity(view: &View, activity: &mut Activity) -> Result<()> {
         activity.sessions.entry(session).or_default().add(tally);
     }
 
-    let oldest = (view.now.0 / 1_000_000).saturating_sub(Activity::SPAN.as_secs());
+    let oldest = view.unix_seconds().saturating_sub(SPAN_SECONDS);
     activity.seconds = activity.seconds.split_off(&oldest);
     let mut times: Vec<_> = activity.sessions.values().map(|tally| tally.last).collect();
     times.sort_unstable_by(|a, b| b.cmp(a));

@@ -1,4 +1,5 @@
-//! The audit log: every kind of event, for those who manage where it happened.
+//! The audit log, which shows every kind of event to those who manage the place where it happened.
+//! The server lists it, `watch/follow.rs` streams it, and an undo selects with its filter.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -12,7 +13,7 @@ use memhold_model::{AgentName, EventKind, Path, Revision, Session, limits};
 
 use super::cursor::Cursor;
 use super::event::{Scope, Shown};
-use super::paging::{Paging, Part, Size};
+use super::paging::{Filling, Paging, Part, Size};
 use super::view::View;
 
 #[derive(Clone, Copy, Debug)]
@@ -26,14 +27,15 @@ pub struct Filter {
     pub path: Option<Path>,
     pub agent: Option<AgentName>,
     pub session: Option<Session>,
-    /// Empty is any.
+    /// An empty list admits every kind.
     pub kinds: Vec<EventKind>,
     pub since: Option<Moment>,
     pub until: Option<Moment>,
 }
 
 impl Filter {
-    /// Every event that it admits has one of these, unless there are none.
+    /// The terms to look up in the event index. Every event that the filter admits has one of them,
+    /// unless there are none.
     pub(crate) fn terms(&self) -> Vec<IndexTerm<'_>> {
         let is_common =
             |kind| matches!(kind, EventKind::Append | EventKind::Edit | EventKind::Replace);
@@ -45,27 +47,25 @@ impl Filter {
                 vec![IndexTerm::Agent(agent)]
             }
             _ => {
+                let mut kinds = BTreeSet::from_iter(self.kinds.iter().copied());
                 // Half of a move shows as a create or a delete.
-                let is_half =
-                    |kind: &EventKind| matches!(kind, EventKind::Create | EventKind::Delete);
-                let moves = self.kinds.iter().any(is_half).then_some(EventKind::Move);
-                BTreeSet::from_iter(self.kinds.iter().copied().chain(moves))
-                    .into_iter()
-                    .map(IndexTerm::Kind)
-                    .collect()
+                if kinds.contains(&EventKind::Create) || kinds.contains(&EventKind::Delete) {
+                    kinds.insert(EventKind::Move);
+                }
+                kinds.into_iter().map(IndexTerm::Kind).collect()
             }
         }
     }
 
-    /// Whether its agent and its session are both among the terms.
+    /// Whether the filter's agent and session are both among the terms.
     fn is_by<'a, M: Iterator<Item = IndexTerm<'a>>>(&self, terms: impl Fn() -> M) -> bool {
         let has = |wanted: IndexTerm<'_>| terms().any(|term| term == wanted);
         self.agent.as_ref().is_none_or(|agent| has(IndexTerm::Agent(agent)))
             && self.session.as_ref().is_none_or(|session| has(IndexTerm::Session(session)))
     }
 
-    /// The tests that do not depend on what the caller may see. An accepted change is both its
-    /// reviewer's and its author's.
+    /// Makes the tests that do not depend on what the caller may see. An accepted change is both
+    /// its reviewer's and its author's.
     pub(crate) fn admits(&self, entry: &Entry) -> bool {
         (self.is_by(|| IndexTerm::all_of(&entry.header, &entry.event))
             || self.is_by(|| IndexTerm::of_author(&entry.event)))
@@ -74,6 +74,7 @@ impl Filter {
     }
 }
 
+/// Gives as much of an event as the caller may see in the audit log.
 pub(super) fn audited(rights: &Rights<'_>, entry: Arc<Entry>) -> Result<Option<Shown>> {
     let actor = entry.header.actor.as_ref().map(|actor| &actor.agent);
     let is_allowed = match (&entry.event, entry.event.path()) {
@@ -86,10 +87,10 @@ pub(super) fn audited(rights: &Rights<'_>, entry: Arc<Entry>) -> Result<Option<S
             rights.reads(folder)?
         }
         (_, Some(_)) => return Shown::where_allowed(entry, |path| rights.manages(path)),
-        (event, None) => event
-            .subject()
-            .or(actor)
-            .is_some_and(|agent| agent == rights.name() || rights.answers_for(agent)),
+        (event, None) => {
+            let agent = event.subject().or(actor);
+            agent.is_some_and(|agent| agent == rights.name() || rights.answers_for(agent))
+        }
     };
     Ok(is_allowed.then(|| Shown::whole(entry)))
 }
@@ -100,7 +101,7 @@ pub(crate) fn require_auditor(view: &View) -> Result<Rights<'_>> {
     Ok(rights)
 }
 
-/// Events up to the revision of the list's first part, which is returned too.
+/// Lists events up to the revision of the list's first part, which is returned too.
 pub fn list_events(
     view: &View,
     filter: &Filter,
@@ -115,6 +116,7 @@ pub fn list_events(
     Ok((Part { items, next_cursor }, at))
 }
 
+/// Reads the next stretch of a followed log, and the last event looked at if there is more.
 pub(crate) fn events_after(
     view: &View,
     filter: &Filter,
@@ -128,14 +130,8 @@ pub(crate) fn events_after(
         }
         _ => filter_window(view, filter, view.revision())?,
     };
-    find_events(
-        view,
-        filter,
-        window.past(after, Order::Ascending),
-        Order::Ascending,
-        limits::REPLY_ITEMS,
-        size,
-    )
+    let window = window.past(after, Order::Ascending);
+    find_events(view, filter, window, Order::Ascending, limits::REPLY_ITEMS, size)
 }
 
 pub(crate) fn filter_window(view: &View, filter: &Filter, at: Revision) -> Result<Window> {
@@ -172,23 +168,18 @@ fn find_events(
             && scope.as_ref().is_none_or(|scope| shown.paths().any(|path| scope.covers(path)))
     };
 
-    let (mut found, mut bytes, mut last) = (Vec::new(), 0, None);
+    let (mut found, mut last) = (Filling::new(limit, size), None);
     for (scanned, entry) in entries.enumerate() {
-        if found.len() >= limit
-            || bytes >= limits::REPLY_BYTES
-            || scanned >= limits::REPLY_SCAN_ROWS
-        {
-            return Ok((found, last));
+        if found.is_full() || scanned >= limits::REPLY_SCAN_ROWS {
+            return Ok((found.items, last));
         }
         let entry = entry?;
         last = Some(entry.id());
         if filter.admits(&entry)
             && let Some(shown) = audited(&rights, entry)?.filter(wanted)
         {
-            let shown = view.with_message(shown)?;
-            bytes += size(&shown);
-            found.push(shown);
+            found.push(view.with_message(shown)?);
         }
     }
-    Ok((found, None))
+    Ok((found.items, None))
 }

@@ -1,7 +1,7 @@
-//! Which version brought each line of a page.
+//! Blame, which tells a caller which version brought each line of a page.
 //!
-//! It goes through the versions from the first, and carries each line's origin along. A line keeps its
-//! origin when it is moved within the page. Where that takes a guess, the line is marked.
+//! It goes through the versions from the first, and carries each line's origin along. A line keeps
+//! its origin when it is moved within the page. Where that takes a guess, the line is marked.
 
 use std::collections::{HashMap, VecDeque};
 use std::hash::{BuildHasher, RandomState};
@@ -12,24 +12,25 @@ use memhold_core::events::{How, Text};
 use memhold_core::state::Window;
 use memhold_core::tables::Order;
 use memhold_model::shared::shared_lines;
-use memhold_model::{Act, Path, Reason, Revision, limits};
+use memhold_model::{Act, Path, Reason, Revision};
 use similar::{Algorithm, DiffOp, capture_diff_slices_deadline};
 
 use super::event::{Shown, Side};
 use super::page::Owned;
-use super::paging::Size;
+use super::paging::{Filling, Size};
 use super::view::View;
 use crate::base::VersionReader;
 
 /// The time for all diffs. They are needed only to tell equal lines apart.
 const DIFF_BUDGET: Duration = Duration::from_secs(10);
-/// What each diff still gets once that is spent, which is ample for an ordinary change.
+/// The time that each diff still gets once the budget is spent, which is ample for an ordinary
+/// change.
 const DIFF_AT_LEAST: Duration = Duration::from_millis(20);
 
 pub struct Blame {
     pub page: Owned,
     pub ranges: Vec<BlameRange>,
-    /// 0 when the last line is covered.
+    /// The line at which the next part begins, or 0 when the last line is covered.
     pub next_line: u32,
 }
 
@@ -37,7 +38,8 @@ pub struct BlameRange {
     pub first_line: u32,
     pub line_count: u32,
     pub event: Shown,
-    /// If that event is a revert or an undo that put the lines back, the one that first brought them.
+    /// The event that first brought the lines, if `event` is a revert or an undo that put them
+    /// back.
     pub written: Option<Shown>,
     pub is_approximate: bool,
 }
@@ -88,8 +90,10 @@ pub fn blame_page(
     first_line: u32,
     size: Size<BlameRange>,
 ) -> Result<Blame> {
-    let (state, rights, page) = (view.state(), view.rights()?, view.page(path, at)?);
-    let (until, mut versions) = (page.page.revision, Vec::new());
+    let (state, rights) = (view.state(), view.rights()?);
+    let page = view.page(path, at)?;
+    let until = page.page.revision;
+    let mut versions = Vec::new();
     let window = Window::new(Revision(0), until);
     for entry in state.history.versions(&page.page.path, until, window, Order::Ascending)? {
         let shown = Shown::where_allowed(entry?, |path| rights.reads(path))?;
@@ -98,27 +102,24 @@ pub fn blame_page(
     let lines = line_origins(view, &versions, &page)?;
 
     let mut line = first_line.max(1);
-    let (mut ranges, mut bytes) = (Vec::new(), 0);
+    let mut ranges = Filling::new(usize::MAX, size);
     let version =
         |at: usize| Shown { entry: versions[at].entry.clone(), message: None, ..versions[at] };
     for run in lines.get(line as usize - 1..).unwrap_or_default().chunk_by(PartialEq::eq) {
-        if bytes >= limits::REPLY_BYTES {
-            return Ok(Blame { page, ranges, next_line: line });
+        if ranges.is_full() {
+            return Ok(Blame { page, ranges: ranges.items, next_line: line });
         }
-        let Origin { brought, written, is_guess } = run[0];
-        let (event, written) = (version(brought), (written != brought).then(|| version(written)));
-
+        let Origin { brought, written, is_guess: is_approximate } = run[0];
+        let event = version(brought);
+        let written = (written != brought).then(|| version(written));
         let line_count = run.len() as u32;
-        let range =
-            BlameRange { first_line: line, line_count, event, written, is_approximate: is_guess };
-        bytes += size(&range);
-        ranges.push(range);
+        ranges.push(BlameRange { first_line: line, line_count, event, written, is_approximate });
         line += line_count;
     }
-    Ok(Blame { page, ranges, next_line: 0 })
+    Ok(Blame { page, ranges: ranges.items, next_line: 0 })
 }
 
-/// For each line of `page`, which is the last of the versions.
+/// Finds the origin of each line of `page`, which is the last of the versions.
 fn line_origins(view: &View, versions: &[Shown], page: &Owned) -> Result<Vec<Origin>> {
     let mut origins = Origins {
         lines: Vec::new(),
@@ -126,7 +127,8 @@ fn line_origins(view: &View, versions: &[Shown], page: &Owned) -> Result<Vec<Ori
         hasher: RandomState::new(),
         deadline: Instant::now() + DIFF_BUDGET,
     };
-    let (mut texts, mut old) = (VersionReader::new(&view.reads.texts), Text::default());
+    let mut texts = VersionReader::new(&view.reads.texts);
+    let mut old = Text::default();
     // What is new after an erased version may have come with that one.
     let mut follows_erased = false;
     for (at, shown) in versions.iter().enumerate() {
@@ -147,7 +149,8 @@ fn line_origins(view: &View, versions: &[Shown], page: &Owned) -> Result<Vec<Ori
 }
 
 impl Origins {
-    /// Turns the origins of `old`'s lines into those of `new`'s. A line that `old` lacks is `fresh`.
+    /// Turns the origins of `old`'s lines into those of `new`'s. A line that `old` lacks is
+    /// `fresh`.
     fn carry_over(&mut self, old: &str, new: &str, fresh: Origin, puts_back: bool) {
         let (start, end) = shared_lines(old, new);
         let old_lines: Vec<_> = old[start..old.len() - end].lines().collect();
@@ -170,20 +173,19 @@ impl Origins {
         }
 
         // Equal lines are told apart by their neighbours.
-        let (mut matched, mut is_taken) = (vec![None; new_lines.len()], vec![false; before.len()]);
+        let mut matched = vec![None; new_lines.len()];
+        let mut is_taken = vec![false; before.len()];
         let mut is_cut_short = false;
         if alike.values().any(|alike| alike.new_count > 0 && alike.is_ambiguous()) {
             let deadline = self.deadline.max(Instant::now() + DIFF_AT_LEAST);
-            let diff = capture_diff_slices_deadline(
-                Algorithm::Myers,
-                &old_lines,
-                &new_lines,
-                Some(deadline),
-            );
+            let (old, new) = (&old_lines, &new_lines);
+            let diff = capture_diff_slices_deadline(Algorithm::Myers, old, new, Some(deadline));
             is_cut_short = Instant::now() >= deadline;
             for op in diff {
                 if let DiffOp::Equal { old_index, new_index, len } = op {
-                    (0..len).for_each(|at| matched[new_index + at] = Some(old_index + at));
+                    for at in 0..len {
+                        matched[new_index + at] = Some(old_index + at);
+                    }
                     is_taken[old_index..][..len].fill(true);
                 }
             }

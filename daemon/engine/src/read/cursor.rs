@@ -1,7 +1,8 @@
 //! Cursors, which tell a later call where a list or a stream is to go on.
 //!
-//! A cursor is a few fields with a `:` between them, and the last may hold one itself. The daemon keeps nothing for
-//! it, so it works after a restart and on any daemon of the log. Callers store cursors, so a call's fields never change.
+//! A cursor is a few fields with a `:` between them, and the last may hold one itself. The daemon
+//! keeps nothing for it, so it works after a restart and on any daemon of the log. Callers store
+//! cursors, so a call's fields never change.
 
 use std::fmt::Display;
 use std::ops::Deref;
@@ -12,7 +13,7 @@ use memhold_core::state::State;
 use memhold_core::tables::{Folded, Key, Span};
 use memhold_model::{Refusal, Revision};
 
-/// An empty one is the start in a request, and the end in a reply.
+/// A place in a list. An empty cursor means the start in a request, and the end in a reply.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Cursor(String);
 
@@ -21,7 +22,7 @@ impl Cursor {
         Self(fields.iter().map(ToString::to_string).collect::<Vec<_>>().join(":"))
     }
 
-    /// The fields, unless the cursor is empty.
+    /// Reads the fields, or gives `None` if the cursor is empty.
     pub(crate) fn read<T: Fields>(&self) -> Result<Option<T>> {
         if self.is_empty() {
             return Ok(None);
@@ -37,7 +38,8 @@ impl Cursor {
         Ok((revision, Some(rest)))
     }
 
-    /// For a list by path or by name. A `/` leads the key, because the root's key is empty.
+    /// Makes the cursor of a list by path or by name. A `/` leads the key, because the root's key
+    /// is empty.
     pub(crate) fn after_key(key: &str) -> Self {
         Self(format!("/{key}"))
     }
@@ -53,7 +55,7 @@ impl Cursor {
         }
     }
 
-    /// For a list by id, the ids that follow the cursor.
+    /// The ids that follow the cursor of a list by id.
     pub(crate) fn later_ids(&self) -> Result<Span<Revision>> {
         let (last,): (Revision,) = self.read()?.unwrap_or_default();
         Ok(Span::all().after(last))

@@ -1,5 +1,5 @@
-//! Events as a caller sees them. Rights apply to the path that a page had at the time, so of a move between a
-//! folder that the caller may read and one that it may not, it sees only one side.
+//! Events as a caller sees them. Rights apply to the path that a page had at the time, so of a move
+//! between a folder that the caller may read and one that it may not, it sees only one side.
 
 use std::sync::Arc;
 
@@ -21,9 +21,9 @@ pub struct Shown {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Side {
     Whole,
-    /// Only where it went: it shows as a create.
+    /// The caller sees only where the page went, so the move shows as a create.
     Arrival,
-    /// Only where it was: it shows as a delete.
+    /// The caller sees only where the page was, so the move shows as a delete.
     Departure,
 }
 
@@ -32,7 +32,7 @@ impl Shown {
         Self { entry, side: Side::Whole, message: None }
     }
 
-    /// As much of an event as happened at allowed paths.
+    /// Gives as much of an event as happened at allowed paths.
     pub(crate) fn where_allowed(
         entry: Arc<Entry>,
         allowed: impl Fn(&Path) -> Result<bool>,
@@ -62,7 +62,7 @@ impl Shown {
         self.entry.event.paths().skip(skipped).take(if self.side == Side::Whole { 2 } else { 1 })
     }
 
-    /// Who did it. A lease that ran out is put down to its holder.
+    /// The event's actor. A lease that ran out is put down to its holder.
     pub fn actor(&self) -> Option<Actor> {
         self.entry.header.actor.clone().or_else(|| {
             let lease = self.entry.event.lease()?;
@@ -97,7 +97,8 @@ impl View {
         unless_erased(self.stored(EventId::message(header.revision)))
     }
 
-    /// A message can speak of any page of its commit or proposal, so it shows only if all of them do.
+    /// Adds the event's message. That can speak of any page of its commit or proposal, so it shows
+    /// only if all of them do.
     pub(super) fn with_message(&self, shown: Shown) -> Result<Shown> {
         let header = &shown.entry.header;
         if header.has_message
@@ -110,7 +111,8 @@ impl View {
     }
 
     fn reads_record(&self, revision: Revision) -> Result<bool> {
-        let (rights, mut last) = (self.rights()?, self.last_record_read.lock());
+        let rights = self.rights()?;
+        let mut last = self.last_record_read.lock();
         if last.0 == revision {
             return Ok(last.1);
         }

@@ -1,10 +1,11 @@
-//! Reading who is who and who has what: agents, owners, leases and folder settings.
+//! Reading who is who and who has what: agents, owners, leases and folder settings. Each function
+//! serves one of the server's calls, and leaves out the paths that its caller may not read.
 
 use memhold_core::Result;
 use memhold_core::events::{Lease, Settings, Timestamp};
 use memhold_core::state::{Agent, Assignment};
 use memhold_core::tables::{Order, Span};
-use memhold_model::{AgentName, Level, Path};
+use memhold_model::{AgentName, Level, Path, Sha256};
 
 use super::cursor::Cursor;
 use super::paging::{Paging, Part, Size, keep};
@@ -31,6 +32,7 @@ fn agent_seen(view: &View, agent: &Agent) -> Result<AgentSeen> {
     let rights = view.rights()?;
     let grants = agent.grants.iter().map(|(folder, level)| Ok((folder.clone(), *level)));
     let grants = keep(grants, |(folder, _)| Ok(folder.key().is_empty() || rights.reads(folder)?));
+    let works = |token: &&Sha256| view.state().agents.token_works(**token, view.now);
     Ok(AgentSeen {
         name: agent.name.clone(),
         added_by: agent.added_by.clone(),
@@ -39,11 +41,7 @@ fn agent_seen(view: &View, agent: &Agent) -> Result<AgentSeen> {
         retired_to: agent.retired_to.clone(),
         last_seen: view.reads.last_seen.get(&agent.name).map(|seen| *seen).or(agent.active),
         grants: grants.collect::<Result<_>>()?,
-        tokens: agent
-            .tokens
-            .iter()
-            .filter(|token| view.state().agents.token_works(**token, view.now))
-            .count(),
+        tokens: agent.tokens.iter().filter(works).count(),
     })
 }
 
@@ -56,10 +54,9 @@ pub fn get_agent(view: &View, name: &AgentName) -> Result<AgentSeen> {
     if name != rights.name() {
         rights.require_manager("look at other agents, or act for them")?;
     }
-    agent_seen(
-        view,
-        view.state().agents.get(name).map_or_else(|| view.state().agents.active(name), Ok)?,
-    )
+    let agents = &view.state().agents;
+    // A retired agent is shown too. For a name that nobody has, `active` gives the refusal.
+    agent_seen(view, agents.get(name).map_or_else(|| agents.active(name), Ok)?)
 }
 
 pub fn list_agents(
@@ -72,10 +69,8 @@ pub fn list_agents(
         return Ok(Part { items: vec![own_agent(view)?], next_cursor: Cursor::default() });
     }
     let agents = view.state().agents.by_name.rows(&paging.cursor.rest_of(Span::all()));
-    let agents = agents
-        .filter(|agent| with_retired || agent.retired_to.is_none())
-        .map(|agent| agent_seen(view, agent));
-
+    let listed = agents.filter(|agent| with_retired || agent.retired_to.is_none());
+    let agents = listed.map(|agent| agent_seen(view, agent));
     Part::collect(agents, paging.limit(), size, |last| Cursor::after_key(last.name.key()))
 }
 
@@ -100,18 +95,12 @@ pub fn get_lease(view: &View, path: &Path) -> Result<Option<Lease>> {
     Ok(view.state().leases.get(path).cloned())
 }
 
-/// Each lease, with the number of requests that wait for it.
+/// Lists each lease with the number of requests that wait for it.
 pub fn list_leases(view: &View, folder: &Path, paging: &Paging) -> Result<Part<(Lease, u32)>> {
     let rights = view.rights()?;
-    let leases =
-        view.state().leases.by_path.rows(&paging.cursor.rest_of(Span::prefix(folder))).map(
-            |held| {
-                Ok((
-                    held.lease.clone(),
-                    view.published.queues.get(&held.lease.path).copied().unwrap_or(0),
-                ))
-            },
-        );
+    let waiters = |path: &Path| view.published.queues.get(path).copied().unwrap_or(0);
+    let rows = view.state().leases.by_path.rows(&paging.cursor.rest_of(Span::prefix(folder)));
+    let leases = rows.map(|held| Ok((held.lease.clone(), waiters(&held.lease.path))));
     let leases = keep(leases, |(lease, _)| rights.reads(&lease.path));
     Part::collect(leases, paging.limit(), |_| 0, |(last, _)| Cursor::after_key(last.path.key()))
 }

@@ -1,4 +1,5 @@
-//! Finding exact text, in pages or in all their versions. It reads the text itself and no index.
+//! Finding exact text, in pages or in all their versions. It reads the text itself and needs no
+//! index, so one reply scans only so much, and its cursor says where to go on.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -15,7 +16,7 @@ use memhold_model::{Path, ReadBy, Refusal, Revision, limits};
 
 use super::cursor::Cursor;
 use super::event::Shown;
-use super::paging::{Paging, Part, Size};
+use super::paging::{Filling, Paging, Part, Size};
 use super::view::View;
 use crate::base::{AHEAD_PAGES, VersionReader, unless_erased};
 
@@ -24,7 +25,7 @@ const LINE_BYTES: usize = 1000;
 
 pub struct Grep {
     pub text: String,
-    /// A folder, or a page.
+    /// The folder or the page to look in.
     pub path: Path,
     pub ignores_case: bool,
     pub in_history: bool,
@@ -33,10 +34,10 @@ pub struct Grep {
 pub struct Match {
     pub path: Path,
     pub revision: Revision,
-    /// Counted from 1.
+    /// Lines are counted from 1.
     pub line: usize,
     pub text: String,
-    /// In history, the version that brought the line.
+    /// The version that brought the line, if the history was searched.
     pub event: Option<Shown>,
     /// The version before is erased, and may have had the line too.
     pub may_be_older: bool,
@@ -47,7 +48,8 @@ struct Needle {
     ignores_case: bool,
 }
 
-/// Each character keeps its length, so that a place in the result is that place in the text.
+/// Lowers the case. Each character keeps its length, so that a place in the result is that place in
+/// the text.
 fn lower(text: &str) -> String {
     if text.is_ascii() {
         return text.to_ascii_lowercase();
@@ -57,7 +59,8 @@ fn lower(text: &str) -> String {
 }
 
 impl Needle {
-    /// Each line that holds it, with its number from 0 and the place of the match in it.
+    /// Gives each line that holds the needle, with its number from 0 and the place of the match in
+    /// it.
     fn lines<'a>(&self, text: &'a str) -> Vec<(usize, &'a str, usize)> {
         let searched: Cow<'_, str> =
             if self.ignores_case { lower(text).into() } else { text.into() };
@@ -71,7 +74,7 @@ impl Needle {
         lines
     }
 
-    /// Those of the lines that `old` did not have.
+    /// Gives those of the matching lines of `new` that `old` did not have.
     fn new_lines<'a>(&self, old: &str, new: &'a str) -> Vec<(usize, &'a str, usize)> {
         let (start, end) = shared_lines(old, new);
         let mut lines = self.lines(&new[start..new.len() - end]);
@@ -80,22 +83,21 @@ impl Needle {
             for (_, line, _) in self.lines(&old[start..old.len() - end]) {
                 *had.entry(line).or_default() += 1;
             }
-            lines.retain(|(_, line, _)| {
-                had.get_mut(*line).filter(|left| **left > 0).map(|left| *left -= 1).is_none()
-            });
             let before = memchr::memchr_iter(b'\n', &new.as_bytes()[..start]).count();
-            lines.iter_mut().for_each(|(number, ..)| *number += before);
+            for (number, line, at) in std::mem::take(&mut lines) {
+                match had.get_mut(line) {
+                    Some(left) if *left > 0 => *left -= 1,
+                    _ => lines.push((before + number, line, at)),
+                }
+            }
         }
         lines
     }
 }
 
 fn shown(line: &str, at: usize) -> String {
-    let skipped = if line.len() > LINE_BYTES {
-        cut(line, at.saturating_sub(LINE_BYTES / 4)).len()
-    } else {
-        0
-    };
+    let lead = if line.len() > LINE_BYTES { at.saturating_sub(LINE_BYTES / 4) } else { 0 };
+    let skipped = cut(line, lead).len();
     let part = cut(&line[skipped..], LINE_BYTES);
     let dots = |is_cut: bool| if is_cut { "…" } else { "" };
     [dots(skipped > 0), part, dots(skipped + part.len() < line.len())].concat()
@@ -109,7 +111,8 @@ fn versions_to_grep<'a>(
     grep: &Grep,
     start: (Folded<'_>, EventId),
 ) -> Result<Box<dyn Iterator<Item = Result<Option<Version>>> + 'a>> {
-    let (state, folder) = (view.state(), grep.path.to_folder());
+    let state = view.state();
+    let folder = grep.path.to_folder();
     // A name is a page's unless the caller can see that it is a folder's.
     let is_page = !grep.path.is_folder()
         && view.rights()?.reads(&grep.path)?
@@ -132,15 +135,12 @@ fn versions_to_grep<'a>(
         view.reads.texts.read_ahead(part.iter().flatten().map(|page| &page.content));
         (!part.is_empty()).then_some(part)
     });
-    Ok(Box::new(
-        parts
-            .flatten()
-            .map(|page| page.map(|page| Some((page.path.key().into(), Page::clone(&page), None)))),
-    ))
+    let version = |page: Arc<Page>| Some((page.path.key().into(), Page::clone(&page), None));
+    Ok(Box::new(parts.flatten().map(move |page| page.map(version))))
 }
 
-/// By path, then by revision, then by line. In history, a line is found in each version that
-/// brought it, and not in those that only kept it.
+/// Lists the matches by path, then by revision, then by line. In history, a line is found in each
+/// version that brought it, and not in those that only kept it.
 pub fn grep_pages(
     view: &View,
     grep: &Grep,
@@ -158,8 +158,8 @@ pub fn grep_pages(
     // A reply begins at this line of this version, or of whatever follows it.
     let (first_line, first_event, first_key): (usize, EventId, String) =
         paging.cursor.read()?.unwrap_or_default();
-    let (mut texts, mut items, mut bytes, mut read) =
-        (VersionReader::new(&view.reads.texts), Vec::new(), 0, 0);
+    let mut texts = VersionReader::new(&view.reads.texts);
+    let (mut found, mut read) = (Filling::new(paging.limit(), size), 0);
 
     for version in versions_to_grep(view, grep, (Folded(&first_key), first_event))? {
         let Some((key, page, entry)) = version? else { continue };
@@ -167,39 +167,37 @@ pub fn grep_pages(
             continue;
         }
         let id = entry.as_ref().map_or_else(EventId::default, |entry| entry.id());
-        let stop_at =
-            |line: usize, items| Ok(Part { items, next_cursor: Cursor::of(&[&line, &id, &key]) });
+        let cursor_at = |line: usize| Cursor::of(&[&line, &id, &key]);
         if read >= limits::REPLY_SCAN_BYTES {
-            return stop_at(0, items);
+            return Ok(found.ending_at(cursor_at(0)));
         }
         read += page.content.size as usize + limits::REPLY_SCAN_BYTES / limits::REPLY_SCAN_ROWS;
 
-        let event = entry.as_ref().and_then(|entry| entry.event.page());
-        let old =
-            match event.map(|event| state.history.version_before(event)).transpose()?.flatten() {
-                Some(old) if rights.reads(&old.path)? => Some(texts.read(state, &old)),
-                _ => None,
-            };
-        let old = old.map(unless_erased).transpose()?;
-        let (may_be_older, old) = (old == Some(None), old.flatten());
+        let (mut old, mut may_be_older) = (None, false);
+        if let Some(event) = entry.as_ref().and_then(|entry| entry.event.page())
+            && let Some(before) = state.history.version_before(event)?
+            && rights.reads(&before.path)?
+        {
+            old = unless_erased(texts.read(state, &before))?;
+            may_be_older = old.is_none();
+        }
         let new = if grep.in_history { texts.read(state, &page) } else { view.text(&page) };
         let Some(new) = unless_erased(new)? else { continue };
         let first = if (&first_key, first_event) == (&key, id) { first_line } else { 0 };
         let lines = needle.new_lines(&old.unwrap_or_default(), &new);
         for (number, line, at) in lines.into_iter().filter(|(number, ..)| *number >= first) {
-            if items.len() >= paging.limit() || bytes >= limits::REPLY_BYTES {
-                return stop_at(number, items);
+            if found.is_full() {
+                return Ok(found.ending_at(cursor_at(number)));
             }
-            let event =
-                entry.clone().map(|entry| Shown::where_allowed(entry, |path| rights.reads(path)));
-            let (event, text) = (event.transpose()?.flatten(), shown(line, at));
-
+            let event = match entry.clone() {
+                Some(entry) => Shown::where_allowed(entry, |path| rights.reads(path))?,
+                None => None,
+            };
             view.leave_receipt(page.id, page.revision, ReadBy::Grep);
             let (path, revision) = (page.path.clone(), page.revision);
-            let found = Match { path, revision, line: number + 1, text, event, may_be_older };
-            bytes += size(&found);
-            items.push(found);
+            let text = shown(line, at);
+            found.push(Match { path, revision, line: number + 1, text, event, may_be_older });
         }
     }
-    Ok(Part { items, next_cursor: Cursor::default() })
+    Ok(found.ending_at(Cursor::default()))
 }

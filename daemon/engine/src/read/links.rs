@@ -1,5 +1,6 @@
 //! Links, backlinks and orphans, among the pages that the caller may read. A link to any other page
-//! is as dead as one to no page.
+//! is as dead as one to no page. The search index says which pages may link to a name, and each is
+//! checked against the view.
 
 use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap, HashSet};
@@ -13,7 +14,7 @@ use memhold_model::{Path, Refusal, limits};
 use memhold_search::{Link, Naming, Pages, Snapshot, link_names};
 
 use super::cursor::Cursor;
-use super::paging::{Paging, Part, Size};
+use super::paging::{Filling, Paging, Part, Size};
 use super::search::{Described, describe_page, notes_of};
 use super::view::View;
 
@@ -27,7 +28,7 @@ pub enum Direction {
 pub struct Resolved {
     pub from: Path,
     pub link: Link,
-    /// Absent if it is dead.
+    /// This is `None` if the link is dead.
     pub to: Option<Path>,
 }
 
@@ -75,9 +76,9 @@ impl<'a> Graph<'a> {
     fn linked_as(&self, name: &str) -> Result<HashSet<Path>> {
         let mut linked = HashSet::new();
         for from in self.named(Naming::Link, name)?.iter() {
-            let links = self.page(from.key())?.map(|page| notes_of(self.view, &page));
-            let links = links.transpose()?.map(|notes| notes.links);
-            for link in links.iter().flatten().filter(|link| link.name(from) == name) {
+            let Some(page) = self.page(from.key())? else { continue };
+            let links = notes_of(self.view, &page)?.links;
+            for link in links.iter().filter(|link| link.name(from) == name) {
                 linked.extend(link.resolve(from, self)?.filter(|to| to != from));
             }
         }
@@ -85,7 +86,8 @@ impl<'a> Graph<'a> {
     }
 }
 
-/// The links from the pages in a folder, or from and to one page, by the page that they are in.
+/// Lists the links from the pages in a folder, or from and to one page. They are ordered by the
+/// page that they are in.
 pub fn list_links(
     view: &View,
     index: &Snapshot,
@@ -95,7 +97,8 @@ pub fn list_links(
     paging: &Paging,
     size: Size<Resolved>,
 ) -> Result<Part<Resolved>> {
-    let (state, graph) = (view.state(), Graph::new(view, index)?);
+    let state = view.state();
+    let graph = Graph::new(view, index)?;
     let (skipped, start) = paging.cursor.read::<(usize, String)>()?.unwrap_or_default();
     let start = start.as_str();
     let subject = graph.page(path.key())?;
@@ -113,41 +116,31 @@ pub fn list_links(
             Box::new(sources.map(|source| graph.page(source.key())))
         }
         None => {
-            let span = Span::prefix(path.to_folder());
-            if !path.is_folder()
-                && view
-                    .pages(&path.to_folder(), &Paging { limit: 1, ..Paging::default() })?
-                    .0
-                    .items
-                    .is_empty()
-            {
+            let folder = path.to_folder();
+            if !path.is_folder() && view.pages(&folder, &Paging::first())?.0.items.is_empty() {
                 graph.rights.require_read(path)?;
                 return Err(state.pages.not_found(path));
             }
             if direction == Direction::In {
-                return Err(Refusal::invalid(format!(
-                    "{path} is a folder, and only a page has backlinks"
-                )));
+                let message = format!("{path} is a folder, and only a page has backlinks");
+                return Err(Refusal::invalid(message));
             }
-            let pages = state.pages.rows(&span.from(Folded(start)));
+            let pages = state.pages.rows(&Span::prefix(folder).from(Folded(start)));
             Box::new(pages.map(|page| graph.page(page?.path.key())))
         }
     };
 
-    let (mut items, mut bytes, mut work) = (Vec::new(), 0, 0);
+    let (mut found, mut work) = (Filling::new(paging.limit(), size), 0);
     for source in sources {
         let Some(source) = source? else { continue };
         let (from, links) = (&source.path, notes_of(view, &source)?.links);
         let first = if from.key() == start { skipped } else { 0 };
         let is_own =
             subject.as_ref().is_none_or(|page| page.path == *from && direction != Direction::In);
-        // One more turn than it has links, so that pages with none count as work too.
+        // A page takes one more turn than it has links, so that pages with none count as work too.
         for at in first..=links.len() {
-            if items.len() >= paging.limit()
-                || bytes >= limits::REPLY_BYTES
-                || work >= limits::REPLY_SCAN_ROWS
-            {
-                return Ok(Part { items, next_cursor: Cursor::of(&[&at, &from.key()]) });
+            if found.is_full() || work >= limits::REPLY_SCAN_ROWS {
+                return Ok(found.ending_at(Cursor::of(&[&at, &from.key()])));
             }
             work += 1;
             let link = links.get(at).filter(|link| is_own || names.contains(&link.name(from)));
@@ -158,16 +151,15 @@ pub fn list_links(
                 Some(to) => !only_dead && (is_own || to == path),
             };
             if is_wanted {
-                let resolved = Resolved { from: from.clone(), link: link.clone(), to };
-                bytes += size(&resolved);
-                items.push(resolved);
+                found.push(Resolved { from: from.clone(), link: link.clone(), to });
             }
         }
     }
-    Ok(Part { items, next_cursor: Cursor::default() })
+    Ok(found.ending_at(Cursor::default()))
 }
 
-/// Where links from a page would lead, whichever of its versions they are in.
+/// Gives a function that says where a link from a page would lead, whichever of the page's versions
+/// it is in.
 pub fn link_resolver<'a>(
     view: &'a View,
     index: &'a Snapshot,
@@ -177,7 +169,7 @@ pub fn link_resolver<'a>(
     Ok(move |link: &Link| link.resolve(from, &graph))
 }
 
-/// The pages in a folder to which no other page links.
+/// Lists the pages in a folder to which no other page links.
 pub fn list_orphans(
     view: &View,
     index: &Snapshot,
@@ -185,7 +177,8 @@ pub fn list_orphans(
     paging: &Paging,
     size: Size<Described>,
 ) -> Result<Part<Described>> {
-    let (graph, mut linked) = (Graph::new(view, index)?, HashMap::new());
+    let graph = Graph::new(view, index)?;
+    let mut linked = HashMap::new();
     let part = view.map_pages(folder, paging, size, |page| {
         let page = describe_page(view, page)?;
         let path = &page.page.page.path;

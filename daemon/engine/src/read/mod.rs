@@ -1,7 +1,9 @@
-//! Authorised reads. Each takes a [`View`], which is the store at one revision as one caller may see it.
+//! Authorised reads. Each takes a [`View`], which is the store at one revision as one caller may
+//! see it.
 //!
-//! A read leaves out what its caller may not see, in items, cursors and errors alike. It changes nothing but the
-//! read receipts. A list comes in parts (`paging.rs`), and holds no transaction between them.
+//! A read leaves out what its caller may not see, in items, cursors and errors alike. It changes
+//! nothing but the read receipts. A list comes in parts (`paging.rs`), and holds no transaction
+//! between them.
 
 mod activity;
 mod audit;
@@ -46,6 +48,7 @@ pub use self::search::{Described, Hit, Indexed, described_pages, search_pages, s
 pub use self::table::{PageRow, list_rows};
 pub use self::trace::{Reader, Trace, trace_readers};
 pub use self::tree::{Child, Subfolder, list_children};
+pub(crate) use self::tree::{Next, walk_pages};
 pub use self::usage::{Usage, list_usage};
 pub(crate) use self::view::Reads;
 pub use self::view::View;

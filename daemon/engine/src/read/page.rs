@@ -1,4 +1,6 @@
-//! Reading pages, lists of them and their history.
+//! Reading pages, lists of them and their history. These are the reads that the server and the
+//! other features use most. All the parts of a list show the store at the revision of its first
+//! part.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +12,7 @@ use memhold_model::{AgentName, Path, ReadBy, Reason, Refusal, Revision, limits};
 
 use super::cursor::Cursor;
 use super::event::Shown;
-use super::paging::{Paging, Part, Size, keep};
+use super::paging::{Paging, Part, Size};
 use super::view::View;
 use crate::base::AHEAD_PAGES;
 
@@ -37,10 +39,8 @@ impl View {
             Err(refusal.with_hint("pick a revision from the page's history"))
         };
         if !state.history.has_revision(at)? {
-            return missing(format!(
-                "this store has no revision {at}; its latest is {}",
-                state.revision()
-            ));
+            let latest = state.revision();
+            return missing(format!("this store has no revision {at}; its latest is {latest}"));
         }
         if let Some(page) = state.history.page_at(path, at)? {
             return self.owned(page);
@@ -53,13 +53,14 @@ impl View {
         }
     }
 
-    /// The record that made a version.
+    /// The header of the record that made a version.
     pub fn made(&self, page: &Page) -> Result<Option<Header>> {
         let entry = self.state().history.entry(EventId::first(page.revision))?;
         Ok(entry.map(|entry| entry.header.clone()))
     }
 
-    /// Whether `earlier` is a version that the caller may read, from before the page came to `path`.
+    /// Whether `earlier` is a version that the caller may read, from before the page came to
+    /// `path`.
     fn came_from(&self, path: &Path, earlier: &Page, at: Revision) -> Result<bool> {
         let last = self.state().history.last_change(path, self.revision())?;
         Ok(last.is_some_and(|last| last.header.revision > at)
@@ -82,7 +83,7 @@ impl View {
         .await
     }
 
-    /// The same, for a read that is already off the calling thread.
+    /// Does as [`Self::content`], for a read that is already off the calling thread.
     pub fn shown_text(&self, page: &Page) -> Result<Text> {
         let text = self.text(page)?;
         self.leave_receipt(page.id, page.revision, ReadBy::Get);
@@ -116,9 +117,10 @@ impl View {
         Ok((Part { items, next_cursor }, at))
     }
 
-    /// Pages as they were at the revision of the list's first part, which is returned too.
+    /// Lists pages as they were at the revision of the list's first part, which is returned too.
     pub fn pages(&self, folder: &Path, paging: &Paging) -> Result<(Part<Owned>, Revision)> {
-        let (state, rights, limit) = (self.state(), self.rights()?, paging.limit());
+        let (state, rights) = (self.state(), self.rights()?);
+        let limit = paging.limit();
         let mut span = Span::prefix(folder);
         let (at, after) = paging.cursor.pinned::<String>(state)?;
         if let Some(after) = after {
@@ -130,12 +132,11 @@ impl View {
         for page in state.pages.rows(&span) {
             let page = page?;
             if rights.reads(&page.path)? {
-                let then = if page.revision <= at {
-                    Some(Page::clone(&page))
-                } else {
-                    state.history.page_at(&page.path, at)?
-                };
-                found.extend(then.map(|then| (page.path.clone(), then)));
+                if page.revision <= at {
+                    found.insert(page.path.clone(), Page::clone(&page));
+                } else if let Some(then) = state.history.page_at(&page.path, at)? {
+                    found.insert(page.path.clone(), then);
+                }
             }
             if found.len() > limit {
                 span = span.through(&page.path);
@@ -144,27 +145,30 @@ impl View {
         }
         if at < state.revision() {
             let departures = state.pages.departures.rows(&span, Order::Ascending);
-            let since =
-                keep(departures, |left| Ok(left.revision > at && rights.reads(&left.path)?));
-            let pages = since.filter_map(|left| {
-                left.and_then(|left| state.history.page_at(&left.path, at)).transpose()
-            });
-            for page in pages.take(limit + 1) {
-                let page = page?;
-                found.insert(page.path.clone(), page);
+            let mut taken = 0;
+            for left in departures {
+                let left = left?;
+                if left.revision > at
+                    && rights.reads(&left.path)?
+                    && let Some(page) = state.history.page_at(&left.path, at)?
+                {
+                    found.insert(page.path.clone(), page);
+                    taken += 1;
+                }
+                if taken > limit {
+                    break;
+                }
             }
         }
         let pages = found.into_values().map(|page| self.owned(page));
-        Ok((
-            Part::collect(pages, limit, |_| 0, |last| Cursor::of(&[&at, &last.page.path.key()]))?,
-            at,
-        ))
+        let cursor = |last: &Owned| Cursor::of(&[&at, &last.page.path.key()]);
+        Ok((Part::collect(pages, limit, |_| 0, cursor)?, at))
     }
 
     /// The last entry of a page's history, up to a revision.
     pub fn version(&self, path: &Path, until: Option<Revision>) -> Result<Shown> {
-        let paging = Paging { limit: 1, ..Paging::default() };
-        let found = self.history(path, Order::Descending, until, &paging, |_| 0)?.items.pop();
+        let found =
+            self.history(path, Order::Descending, until, &Paging::first(), |_| 0)?.items.pop();
         let missing =
             || Refusal::new(Reason::NotFound, format!("there was no page at {path} then"));
         found.ok_or_else(|| missing().with_hint("pick a revision from the page's history"))

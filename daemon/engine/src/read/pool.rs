@@ -1,4 +1,5 @@
-//! Reading the pool.
+//! Reading the pool of work, for the server's calls and its console. Work at a path that the caller
+//! may not read is neither listed nor counted.
 
 use memhold_core::Result;
 use memhold_core::events::Work;
@@ -10,7 +11,7 @@ use super::cursor::Cursor;
 use super::paging::{Paging, Part, keep};
 use super::view::View;
 
-/// The work at `path`, and in the folder of that name.
+/// Lists the work at `path`, and in the folder of that name.
 pub fn list_work(
     view: &View,
     path: &Path,
@@ -28,9 +29,11 @@ pub fn list_work(
     Part::collect(work, paging.limit(), |_| 0, |last| Cursor::after_key(last.path.key()))
 }
 
-/// The folders that have work in them, without those that hold just what the one above does.
+/// Lists the folders that have work in them. Of a folder and one inside it that have the same
+/// counts, only the inner is listed.
 pub fn list_pools(view: &View, most: usize) -> Result<Vec<(Path, Counts)>> {
-    let (mut pools, rights) = (Vec::new(), view.rights()?);
+    let rights = view.rights()?;
+    let mut pools = Vec::new();
     let folders = view.state().pool.counts.keys().take(limits::REPLY_ITEMS);
     for folder in folders.map(|key| Path::from_key(&String::from_utf8_lossy(key))) {
         let counts = count_work(view, &folder)?;

@@ -1,7 +1,8 @@
 //! Read receipts, which say who was shown which version. `trace` and `usage` are made from them.
 //!
-//! Receipts are outside the log and are never synced: a crash loses the last few seconds, and the oldest make
-//! way for new ones. Daemons that share a log store theirs with it, for all to see. One that is alone uses two files.
+//! Receipts are outside the log and are never synced: a crash loses the last few seconds, and the
+//! oldest make way for new ones. Daemons that share a log store theirs with it, for all to see. One
+//! that is alone uses two files.
 
 use std::collections::HashSet;
 use std::hash::{BuildHasher, RandomState};
@@ -35,7 +36,7 @@ pub struct Receipt {
     pub by: ReadBy,
     #[n(5)]
     pub time: Timestamp,
-    /// The store's revision at the time: what the reader wrote afterwards comes after it.
+    /// The store's revision at the time. Whatever the reader wrote afterwards has a later one.
     #[n(6)]
     pub store_revision: Revision,
 }
@@ -46,7 +47,8 @@ struct Recent {
     newer: Vec<Receipt>,
     /// Hashes of the newer ones. A session's reads of one version on one day count once.
     known: HashSet<u64>,
-    /// How many of the newer ones are in their file, and its size. Absent if both files are outdated.
+    /// How many of the newer ones are in their file, and its size. This is `None` if both files are
+    /// outdated.
     saved: Option<(usize, u64)>,
 }
 
@@ -57,7 +59,7 @@ pub(crate) struct Receipts {
     recent: Mutex<Recent>,
 }
 
-/// As many as are whole, and the bytes that they take.
+/// Reads as many receipts as are whole, and gives the bytes that they take.
 fn load(disk: &dyn Disk, name: &str) -> io::Result<(Vec<Receipt>, u64)> {
     const FILE_BYTES: u64 = 1024 * limits::RECEIPTS as u64;
     let file = disk.open(name)?;
@@ -68,7 +70,7 @@ fn load(disk: &dyn Disk, name: &str) -> io::Result<(Vec<Receipt>, u64)> {
 
 fn decoded(bytes: &[u8]) -> (Vec<Receipt>, u64) {
     let (mut decoder, mut receipts, mut end) = (Decoder::new(bytes), Vec::new(), 0);
-    // One that a later release wrote may be whole, and still unreadable.
+    // A receipt that a later release wrote may be whole, and still unreadable.
     while decoder.skip().is_ok() {
         receipts.extend(minicbor::decode::<Receipt>(&bytes[end as usize..decoder.position()]).ok());
         end = decoder.position() as u64;
@@ -88,30 +90,23 @@ impl Receipts {
     pub fn open(disk: &dyn Disk, cluster: Arc<dyn Cluster>, wakeup: Arc<Wakeup>) -> Self {
         let [(older, _), (newer, end)] =
             [OLDER, NEWER].map(|name| load(disk, name).unwrap_or_default());
-        let mut receipts =
+        let receipts =
             Self { cluster, wakeup, hasher: RandomState::new(), recent: Mutex::default() };
         let known = newer.iter().map(|receipt| receipts.hash(receipt)).collect();
-        receipts.recent =
-            Mutex::new(Recent { saved: Some((newer.len(), end)), older, newer, known });
+        *receipts.recent.lock() = Recent { saved: Some((newer.len(), end)), older, newer, known };
         receipts
     }
 
     fn hash(&self, receipt: &Receipt) -> u64 {
-        let day = receipt.time.0 / 86_400_000_000;
-        self.hasher.hash_one((
-            receipt.page,
-            receipt.revision,
-            &receipt.agent,
-            &receipt.session,
-            day,
-            // A brief does not count as use, so it must not stand for the read that follows.
-            receipt.by == ReadBy::Brief,
-        ))
+        let Receipt { page, revision, agent, session, by, time, .. } = receipt;
+        let day = time.0 / 86_400_000_000;
+        // A brief does not count as use, so it must not stand for the read that follows.
+        self.hasher.hash_one((page, revision, agent, session, day, *by == ReadBy::Brief))
     }
 
     pub fn add(&self, receipt: Receipt) {
         let hash = self.hash(&receipt);
-        let recent = &mut *self.recent.lock();
+        let mut recent = self.recent.lock();
         if recent.known.len() >= limits::RECEIPTS {
             *recent = Recent { older: std::mem::take(&mut recent.newer), ..Recent::default() };
         }
@@ -122,10 +117,11 @@ impl Receipts {
             return self.cluster.add_receipt(&encoded(&[receipt]));
         }
         recent.newer.push(receipt);
+        drop(recent);
         self.wakeup.later();
     }
 
-    /// Oldest first. Also returns the time of the oldest of all.
+    /// Gives the wanted receipts, oldest first, and the time of the oldest of all receipts.
     pub fn matching(
         &self,
         wanted: impl Fn(&Receipt) -> bool,
@@ -161,7 +157,9 @@ impl ReceiptWriter {
         drop(recent);
 
         let write = || {
-            older.map_or(Ok(()), |older| self.disk.create(OLDER)?.write_at(0, &older))?;
+            if let Some(older) = older {
+                self.disk.create(OLDER)?.write_at(0, &older)?;
+            }
             let file = if end == 0 { self.disk.create(NEWER) } else { self.disk.open(NEWER) }?;
             file.set_size(end).and_then(|()| file.write_at(end, &bytes))
         };

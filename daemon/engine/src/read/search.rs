@@ -1,4 +1,5 @@
-//! Searching, and what pages say about themselves.
+//! Searching, and what pages say about themselves in their front matter. The index only names the
+//! hits. What a caller is shown of them comes from its view, so it is never out of date.
 
 use memhold_core::Result;
 use memhold_core::events::{Page, Text};
@@ -33,27 +34,24 @@ fn about(text: Option<&Text>) -> About {
     text.map_or_else(About::unreadable, |text| About::of(text))
 }
 
-fn unix_seconds(view: &View) -> u64 {
-    view.now.0 / 1_000_000
-}
-
-/// From the index if that has this version, and otherwise from the text. So a list need not wait.
+/// Takes a page's notes from the index if that has this version, and otherwise from the text. So a
+/// list need not wait for the index.
 pub(super) fn notes_of(view: &View, page: &Page) -> Result<Notes> {
     let requests = &view.reads.index;
     let indexed = requests.as_it_is().and_then(|index| {
         index.notes(&page.path).map_err(|error| requests.failed(error)).ok().flatten()
     });
-    match indexed.filter(|notes| notes.revision == page.revision) {
-        Some(notes) => Ok(notes),
-        None => Ok(match unless_lost(view.text(page))? {
-            Some(text) => Notes::of(page.revision, &text),
-            None => Notes::unreadable(page.revision),
-        }),
+    if let Some(notes) = indexed.filter(|notes| notes.revision == page.revision) {
+        return Ok(notes);
     }
+    Ok(match unless_lost(view.text(page))? {
+        Some(text) => Notes::of(page.revision, &text),
+        None => Notes::unreadable(page.revision),
+    })
 }
 
 fn with_about(view: &View, page: Owned, about: About) -> Described {
-    Described { is_outdated: about.is_outdated(unix_seconds(view)), page, about }
+    Described { is_outdated: about.is_outdated(view.unix_seconds()), page, about }
 }
 
 pub(crate) fn describe_page(view: &View, page: Owned) -> Result<Described> {
@@ -76,22 +74,17 @@ pub fn described_pages(
 }
 
 impl Indexed {
-    /// As [`View::off_thread`].
+    /// Runs a read as [`View::off_thread`] does, and gives it the index too.
     pub async fn off_thread<T: Send + 'static>(
         self,
         read: impl FnOnce(&View, &Snapshot) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let Self { view, index } = self;
-        view.off_thread(move |view| {
-            // tantivy can panic on a damaged file.
-            std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| read(view, &index)))
-                .unwrap_or_else(|_| Err(view.reads.index.failed("the search index panicked")))
-        })
-        .await
+        view.off_thread(move |view| view.reads.index.catch_panic(|| read(view, &index))).await
     }
 }
 
-/// Best first. A `limit` of 0 is the default.
+/// Gives the best hits first. A `limit` of 0 asks for the default number.
 pub fn search_pages(
     view: &View,
     index: &Snapshot,
@@ -105,20 +98,23 @@ pub fn search_pages(
     if query.trim().is_empty() {
         return Err(Refusal::invalid("the query is empty"));
     }
-    let (state, rights, query) = (view.state(), view.rights()?, Query::parse(query));
+    let (state, rights) = (view.state(), view.rights()?);
+    let query = Query::parse(query);
     let limit = if limit == 0 { limits::HITS_DEFAULT } else { limit };
     let mut failure = None;
     let admits = |key: &str| {
         rights.reads(&Path::from_key(key)).map_err(|why| failure = Some(why)).unwrap_or(false)
     };
     let found =
-        index.search(&query, &rights.readable_in(folder)?, unix_seconds(view), limit, admits);
+        index.search(&query, &rights.readable_in(folder)?, view.unix_seconds(), limit, admits);
     let found = found.map_err(|error| view.reads.index.failed(error))?;
-    failure.map_or(Ok(()), Err)?;
+    if let Some(why) = failure {
+        return Err(why);
+    }
 
     let (mut hits, mut bytes) = (Vec::new(), 0);
     for (key, score) in found {
-        // It may have gone since the index was written.
+        // The page may have gone since the index was written.
         let Some(page) = state.pages.get(Folded(&key))? else { continue };
         let text = unless_lost(view.text(&page))?;
         let described = with_about(view, view.owned(Page::clone(&page))?, about(text.as_ref()));
@@ -139,7 +135,8 @@ pub fn search_warning(view: &View, index: &Snapshot, folder: &Path) -> Result<Op
     const NAMED_PAGES: usize = 3;
     let keys = index.named(Naming::Unreadable, "");
     let keys = keys.map_err(|error| view.reads.index.failed(error))?;
-    let (rights, mut paths) = (view.rights()?, Vec::new());
+    let rights = view.rights()?;
+    let mut paths = Vec::new();
     for key in keys.iter().filter(|key| key.starts_with(folder.key())) {
         if let Some(page) = view.state().pages.get(Folded(key))?
             && rights.reads(&page.path)?

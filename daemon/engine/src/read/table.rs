@@ -1,4 +1,5 @@
-//! The table that nobody has to write: a row for each page.
+//! A folder as a table, with a row for each page. The rows are made from the pages' text on each
+//! request, so nobody has to keep a shared table up to date.
 
 use memhold_core::Result;
 use memhold_model::{Path, ReadBy, Revision, limits};
@@ -9,7 +10,7 @@ use super::view::View;
 
 pub struct PageRow {
     pub page: Owned,
-    /// Columns and their texts.
+    /// Each cell is a column's name and its text.
     pub cells: Vec<(String, String)>,
 }
 

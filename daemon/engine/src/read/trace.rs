@@ -1,9 +1,10 @@
-//! How far a version spread: who read it, and what they wrote afterwards.
+//! How far a version spread: who read it, and what they wrote afterwards. Only a manager may ask.
+//! The answer comes from the read receipts, so it lacks the reads whose receipts are gone.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use memhold_core::Result;
-use memhold_core::events::Page;
+use memhold_core::events::{Page, Text};
 use memhold_core::state::Window;
 use memhold_core::tables::Order;
 use memhold_model::merge::changed_lines;
@@ -16,11 +17,11 @@ use super::receipts::Receipt;
 use super::view::View;
 use crate::base::{VersionReader, unless_erased};
 
-/// The pages that are listed for one reader.
+/// The most pages that are listed for one reader.
 const WRITES: usize = 100;
 
 pub struct Reader {
-    /// Its first read.
+    /// The reader's first read.
     pub receipt: Receipt,
     /// Its first change to each page after that.
     pub wrote: Vec<Shown>,
@@ -28,28 +29,28 @@ pub struct Reader {
 
 pub struct Trace {
     pub page: Owned,
-    /// In the order of their reads.
+    /// The readers are in the order of their reads.
     pub readers: Vec<Reader>,
     /// Whether a limit left readers or writes out.
     pub is_cut: bool,
 }
 
-/// Which of these revisions of the page still held a line that the version brought. If it
+/// Finds which of the revisions that were read still held a line that the version brought. If it
 /// brought none, or that cannot be told, all are suspect.
-fn find_carriers(
-    view: &View,
-    version: &Page,
-    read: &HashSet<Revision>,
-) -> Result<HashSet<Revision>> {
+fn find_carriers(view: &View, version: &Page, reads: &[Receipt]) -> Result<HashSet<Revision>> {
+    let read: HashSet<_> = reads.iter().map(|receipt| receipt.revision).collect();
     let (state, rights) = (view.state(), view.rights()?);
     let Some(entry) = state.history.last_change(&version.path, version.revision)? else {
         return Ok(HashSet::new());
     };
-    let before =
-        entry.event.page().map_or(Ok(None), |event| state.history.version_before(event))?;
     let mut texts = VersionReader::new(&view.reads.texts);
     let mut text_of = |page: &Page| unless_erased(texts.read(state, page));
-    let before = before.as_ref().map_or(Ok(None), &mut text_of)?.unwrap_or_default();
+    let mut before = Text::default();
+    if let Some(event) = entry.event.page()
+        && let Some(page) = state.history.version_before(event)?
+    {
+        before = text_of(&page)?.unwrap_or_default();
+    }
     let brought = text_of(version)?.map(|text| changed_lines(&before, &text).1).unwrap_or_default();
     let brought: HashSet<_> =
         brought.iter().map(|line| line.trim()).filter(|line| !line.is_empty()).collect();
@@ -77,12 +78,9 @@ pub fn trace_readers(
     rights.require(Level::Manage, path)?;
     let page = view.page(path, at)?;
     let version = &page.page;
-    let (receipts, _) = view
-        .reads
-        .receipts
-        .matching(|receipt| receipt.page == version.id && receipt.revision >= version.revision)?;
-    let carriers =
-        find_carriers(view, version, &receipts.iter().map(|receipt| receipt.revision).collect())?;
+    let is_since = |it: &Receipt| it.page == version.id && it.revision >= version.revision;
+    let (receipts, _) = view.reads.receipts.matching(is_since)?;
+    let carriers = find_carriers(view, version, &receipts)?;
 
     let mut places: HashMap<AgentName, BTreeMap<Option<Session>, usize>> = HashMap::new();
     let (mut readers, mut is_cut) = (Vec::new(), false);
@@ -106,9 +104,7 @@ pub fn trace_readers(
             break;
         }
         let entry = entry?;
-        let (Some(event), Some(actor)) = (entry.event.page(), entry.writer()) else {
-            continue;
-        };
+        let (Some(event), Some(actor)) = (entry.event.page(), entry.writer()) else { continue };
         let place = places.get(&actor.agent).and_then(|sessions| sessions.get(&actor.session));
         if let Some(&place) = place
             && entry.header.revision > readers[place].receipt.store_revision

@@ -1,4 +1,5 @@
-//! One level of the tree of pages, at a cost that does not grow with what is beneath it.
+//! One level of the tree of pages, at a cost that does not grow with what is beneath it. The
+//! console lists it, and the brief counts it.
 
 use memhold_core::Result;
 use memhold_core::events::Page;
@@ -18,7 +19,7 @@ const COUNTED_AT_LEAST: usize = 20;
 pub struct Subfolder {
     pub path: Path,
     pub owner: Option<AgentName>,
-    /// Those that the caller may read, at any depth.
+    /// How many pages in it the caller may read, at any depth.
     pub pages: usize,
     pub has_more: bool,
 }
@@ -28,53 +29,72 @@ pub enum Child {
     Page(Box<Described>),
 }
 
-/// The pages directly in a folder, and the subfolders that hold any, by name.
-pub fn list_children(view: &View, folder: &Path, paging: &Paging) -> Result<Part<Child>> {
+/// Where a walk goes after a page.
+pub(crate) enum Next {
+    Page,
+    SkipSubfolder,
+    Stop,
+}
+
+/// Visits the readable pages of a folder in order, each with the direct subfolder that it is in, if
+/// any. It begins after the page or the subfolder whose key is `after`. Returns whether the visitor
+/// stopped it.
+pub(crate) fn walk_pages(
+    view: &View,
+    folder: &Path,
+    after: &str,
+    mut visit: impl FnMut(&Page, Option<&Path>) -> Result<Next>,
+) -> Result<bool> {
     let (state, rights) = (view.state(), view.rights()?);
-    let (depth, mut counted) = (folder.key().matches('/').count(), 0);
-    let mut items: Vec<Child> = Vec::new();
-    // The page or the subfolder after which the next scan begins.
-    let mut passed = paging.cursor.to_string();
+    let depth = folder.key().matches('/').count();
     for scope in rights.readable_in(folder)? {
-        'seek: loop {
-            for page in state.pages.rows(&Span::at(&scope).past(Folded(&passed))) {
-                let page = page?;
-                if !rights.reads(&page.path)? {
-                    continue;
-                }
-                let below = page.path.ancestor(depth + 1);
-                if let Some(Child::Folder(last)) = items.last_mut()
-                    && below.as_ref() == Some(&last.path)
-                {
-                    let most =
-                        if counted < COUNTED_IN_ALL { COUNTED_PAGES } else { COUNTED_AT_LEAST };
-                    if last.pages >= most {
-                        last.has_more = true;
-                        passed = last.path.key().to_owned();
-                        continue 'seek;
-                    }
-                    (last.pages, counted) = (last.pages + 1, counted + 1);
-                    continue;
-                }
-                if let Some(last) = items.last().filter(|_| items.len() >= paging.limit()) {
-                    let next_cursor = match last {
-                        Child::Folder(last) => Cursor::of(&[&last.path.key()]),
-                        Child::Page(last) => Cursor::of(&[&last.page.page.path.key()]),
-                    };
-                    return Ok(Part { items, next_cursor });
-                }
-                items.push(match below {
-                    Some(path) => {
-                        let owner = if rights.reads(&path)? { state.owner(&path)? } else { None };
-                        Child::Folder(Subfolder { path, owner, pages: 1, has_more: false })
-                    }
-                    None => {
-                        Child::Page(Box::new(describe_page(view, view.owned(Page::clone(&page))?)?))
-                    }
-                });
+        let rest = |key: &str| state.pages.rows(&Span::at(&scope).past(Folded(key)));
+        let mut pages = rest(after);
+        while let Some(page) = pages.next() {
+            let page = page?;
+            if !rights.reads(&page.path)? {
+                continue;
             }
-            break;
+            let subfolder = page.path.ancestor(depth + 1);
+            match (visit(&page, subfolder.as_ref())?, subfolder) {
+                (Next::Stop, _) => return Ok(true),
+                (Next::SkipSubfolder, Some(subfolder)) => pages = rest(subfolder.key()),
+                _ => {}
+            }
         }
     }
-    Ok(Part { items, next_cursor: Cursor::default() })
+    Ok(false)
+}
+
+/// Lists by name the pages directly in a folder, and the subfolders that hold any.
+pub fn list_children(view: &View, folder: &Path, paging: &Paging) -> Result<Part<Child>> {
+    let (state, rights) = (view.state(), view.rights()?);
+    let (mut items, mut counted) = (Vec::new(), 0);
+    let is_cut = walk_pages(view, folder, &paging.cursor, |page, subfolder| {
+        if let Some(Child::Folder(last)) = items.last_mut()
+            && subfolder == Some(&last.path)
+        {
+            let most = if counted < COUNTED_IN_ALL { COUNTED_PAGES } else { COUNTED_AT_LEAST };
+            if last.pages >= most {
+                last.has_more = true;
+                return Ok(Next::SkipSubfolder);
+            }
+            last.pages += 1;
+            counted += 1;
+        } else if items.len() >= paging.limit() {
+            return Ok(Next::Stop);
+        } else if let Some(path) = subfolder.cloned() {
+            let owner = if rights.reads(&path)? { state.owner(&path)? } else { None };
+            items.push(Child::Folder(Subfolder { path, owner, pages: 1, has_more: false }));
+        } else {
+            items.push(Child::Page(Box::new(describe_page(view, view.owned(page.clone())?)?)));
+        }
+        Ok(Next::Page)
+    })?;
+    let next_cursor = match items.last() {
+        Some(Child::Folder(last)) if is_cut => Cursor::of(&[&last.path.key()]),
+        Some(Child::Page(last)) if is_cut => Cursor::of(&[&last.page.page.path.key()]),
+        _ => Cursor::default(),
+    };
+    Ok(Part { items, next_cursor })
 }

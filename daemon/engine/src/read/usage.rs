@@ -1,4 +1,5 @@
-//! How much each page is read, without saying by whom.
+//! How much each page is read, according to the read receipts. Any reader of a page may ask, so the
+//! answer never says by whom.
 
 use std::collections::{HashMap, HashSet};
 
@@ -10,7 +11,8 @@ use super::page::Owned;
 use super::paging::{Paging, Part};
 use super::view::View;
 
-/// Sessions whose labels start so read everything or only inspect, which says nothing of what is useful.
+/// A session whose label starts with one of these reads everything or only inspects, which says
+/// nothing of what is useful.
 const SWEEPING_SESSIONS: [&str; 3] = ["dream-", "export-", "console-"];
 
 pub struct Usage {
@@ -20,7 +22,8 @@ pub struct Usage {
     pub last_read: Option<Timestamp>,
 }
 
-/// Also returns the time of the oldest receipt, before which nothing is known, and the time now.
+/// Lists the pages of a folder with their use. Also returns the time of the oldest receipt, before
+/// which nothing is known, and the time now.
 pub fn list_usage(
     view: &View,
     folder: &Path,
@@ -42,14 +45,9 @@ pub fn list_usage(
         sessions.insert((receipt.agent, receipt.session));
     }
     let usage = |page: Owned| {
-        let made = view.made(&page.page)?;
+        let changed = view.made(&page.page)?.map_or(view.now, |header| header.time);
         let (sessions, last_read) = reads.remove(&page.page.id).unwrap_or_default();
-        Ok(Usage {
-            changed: made.map_or(view.now, |header| header.time),
-            sessions: sessions.len(),
-            last_read,
-            page,
-        })
+        Ok(Usage { page, changed, sessions: sessions.len(), last_read })
     };
     let items = items.into_iter().map(usage).collect::<Result<_>>()?;
     Ok((Part { items, next_cursor }, oldest.unwrap_or(view.now), view.now))

@@ -1,4 +1,5 @@
-//! A caller's view of the store, and the threads on which a slow read runs.
+//! A caller's view of the store, and the threads on which a slow read runs. A view holds one
+//! published state, so nothing changes under a read. The server gets one from `Engine::view`.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -48,7 +49,8 @@ pub struct View {
     pub(super) published: Arc<Published>,
     pub(crate) caller: Caller,
     pub(crate) now: Timestamp,
-    /// Whether the caller reads every path of the last record asked about, which may have thousands.
+    /// Whether the caller reads every path of the last record asked about, which may have
+    /// thousands.
     pub(super) last_record_read: parking_lot::Mutex<(Revision, bool)>,
 }
 
@@ -59,6 +61,10 @@ impl View {
 
     pub fn now(&self) -> Timestamp {
         self.now
+    }
+
+    pub(super) fn unix_seconds(&self) -> u64 {
+        self.now.0 / 1_000_000
     }
 
     pub(crate) fn state(&self) -> &State {
@@ -88,7 +94,8 @@ impl View {
         self.reads.texts.stored(id)
     }
 
-    /// What the caller's request came to the first time, for one that is planned before it is queued.
+    /// Finds what the caller's request came to the first time. A request that is planned before it
+    /// is queued must ask, or a retry would be planned on its own result.
     pub(crate) fn first_outcome(
         &self,
         id: Option<&RequestId>,
@@ -101,7 +108,8 @@ impl View {
     /// Notes that the caller was shown a version.
     pub(crate) fn leave_receipt(&self, page: EventId, revision: Revision, by: ReadBy) {
         let Actor { agent, session, .. } = self.caller.actor.clone();
-        let (time, store_revision) = (self.now, self.revision());
+        let time = self.now;
+        let store_revision = self.revision();
         let receipt = Receipt { page, revision, agent, session, by, time, store_revision };
         self.reads.receipts.add(receipt);
     }
@@ -115,7 +123,7 @@ impl View {
         let turns = self.reads.turns.entry(self.caller.actor.agent.clone());
         let turns =
             turns.or_insert_with(|| Arc::new(Semaphore::new(limits::READS_PER_AGENT))).clone();
-        // It goes to the thread, which runs on even if the caller hangs up.
+        // The permit goes to the thread, which runs on even if the caller hangs up.
         let turn = turns.acquire_owned().await;
         let metrics = self.reads.metrics.clone();
         let answer = tokio::task::spawn_blocking(move || (read(&self), turn).0).await;

@@ -1,4 +1,5 @@
-//! The form in which the turns of one upload are stored. It is part of the log's format.
+//! A chunk, which is the form in which the turns of one upload are stored. It is part of the log's
+//! format, so it must not change. The server encodes an upload before it queues the request.
 
 use std::sync::Arc;
 
@@ -8,7 +9,7 @@ use memhold_model::turn::{Turn, TurnKind};
 use memhold_model::{Refusal, limits, secret};
 
 /// A turn as a chunk holds it, in a JSON array: kind, text, tool, call, time, whether it continues
-/// the last, and the source's digest with it.
+/// the last, and the source's digest up to and including it.
 type Stored = (String, String, String, String, String, bool, u64);
 
 /// Checks an upload, masks its keys, and puts it in the form that is stored.
@@ -32,35 +33,20 @@ pub fn encode_chunk(
         limits::check("a turn", turn.text.len(), limits::TURN_BYTES, "bytes")?;
         let longest = turn.tool.len().max(turn.call.len()).max(turn.time.len());
         limits::check("a turn's tool, call or time", longest, limits::LABEL_BYTES, "bytes")?;
-        // Of the turn as it was sent, so that a client needs no list of keys to work it out.
+        // The digest is of the turn as it was sent, so that a client needs no list of keys to work
+        // it out.
         digest = turn.digest(digest);
         turn.mask();
-        stored.push((
-            turn.kind.to_string(),
-            turn.text,
-            turn.tool,
-            turn.call,
-            turn.time,
-            turn.continues,
-            digest,
-        ));
+        let Turn { kind, text, tool, call, time, continues, .. } = turn;
+        stored.push((kind.to_string(), text, tool, call, time, continues, digest));
     }
-    let text = Arc::new(
-        serde_json::to_string(&stored).map_err(|error| Refusal::invalid(error.to_string()))?,
-    );
-    Ok(SourceUpload {
-        name,
-        format,
-        session,
-        previous_digest,
-        digest,
-        turns: stored.len() as u64,
-        bytes: bytes as u64,
-        text,
-    })
+    let json = serde_json::to_string(&stored).map_err(|why| Refusal::invalid(why.to_string()))?;
+    let text = Arc::new(json);
+    let (turns, bytes) = (stored.len() as u64, bytes as u64);
+    Ok(SourceUpload { name, format, session, previous_digest, digest, turns, bytes, text })
 }
 
-/// Each turn, with the source's digest up to it.
+/// Gives each turn of a chunk, with the source's digest up to it.
 pub(super) fn decode(text: &str) -> Option<Vec<(Turn, u64)>> {
     let turn = |(kind, text, tool, call, time, continues, digest): Stored| {
         let mut turn = Turn::new(TurnKind::from_word(&kind)?, text);

@@ -16,8 +16,8 @@ use crate::read::View;
 
 /// An agent's words that share a run of this many with memory that it has read are an echo of it.
 const ECHO_WORDS: usize = 4;
-/// The kinds of turn that can bear witness, the strongest first.
-const WITNESSES: [TurnKind; 6] = [
+/// The kinds of turn that count as evidence, the strongest first.
+const EVIDENCE_KINDS: [TurnKind; 6] = [
     TurnKind::User,
     TurnKind::Document,
     TurnKind::Result,
@@ -29,13 +29,13 @@ const WITNESSES: [TurnKind; 6] = [
 const OPENING_TURNS: usize = 16;
 
 pub struct Quote {
-    /// Its id or name.
+    /// The source's id or name.
     pub source: String,
     pub text: String,
 }
 
 pub struct FoundQuotes {
-    /// One for each quote.
+    /// There is one citation for each quote.
     pub citations: Vec<Citation>,
     pub supporting: u32,
     pub examined: u32,
@@ -50,40 +50,31 @@ struct Sought {
     source: Source,
     squeezed: String,
     words: Vec<String>,
-    /// Memory that is like it has been read.
+    /// The session has read memory that is like the quote.
     has_echo: bool,
-    /// It is in the source, whether or not in a witness's turn.
+    /// The quote is in the source, whether or not in a turn that counts as evidence.
     is_there: bool,
-    /// The first turn that holds it, for each of `WITNESSES`.
-    turns: [Option<u64>; WITNESSES.len()],
+    /// The first turn that holds the quote, for each of `EVIDENCE_KINDS`.
+    turns: [Option<u64>; EVIDENCE_KINDS.len()],
 }
 
 impl Sought {
     fn new(source: Source, quote: &str) -> Self {
         let (squeezed, words) = (squeeze(quote), words(quote));
-        Self {
-            source,
-            squeezed,
-            words,
-            has_echo: false,
-            is_there: false,
-            turns: Default::default(),
-        }
+        let turns = Default::default();
+        Self { source, squeezed, words, has_echo: false, is_there: false, turns }
     }
 
     fn citation(&self) -> Option<Citation> {
         let mut found =
-            WITNESSES.iter().zip(self.turns).filter_map(|(kind, turn)| Some((*kind, turn?)));
+            EVIDENCE_KINDS.iter().zip(self.turns).filter_map(|(kind, turn)| Some((*kind, turn?)));
         let (kind, turn) = found.next()?;
-        Some(Citation {
-            source: self.source.id,
-            turn,
-            kind,
-            also: found.map(|(kind, _)| kind).collect(),
-        })
+        let also = found.map(|(kind, _)| kind).collect();
+        Some(Citation { source: self.source.id, turn, kind, also })
     }
 }
 
+/// Reads a source once, and looks in it for all the quotes that name it.
 fn seek(
     view: &View,
     source: Revision,
@@ -92,11 +83,12 @@ fn seek(
     sessions: &mut Sessions,
 ) -> Result<()> {
     let mut recall = Recall::of_pages(pages.iter().map(|page| page.key().to_owned()).collect());
-    // The end of the turn before, since a quote can span two that are one text.
+    // The end of the turn before is kept, since a quote can span two turns that are one text.
     let mut tail = String::new();
     for numbered in turns_from(view, source, 0)? {
         let numbered = numbered?;
-        let (turn, is_memory) = (&numbered.turn, recall.is_memory(&numbered.turn));
+        let turn = &numbered.turn;
+        let is_memory = recall.is_memory(turn);
         sessions.note_turn(source, turn);
         let text = if turn.continues { tail + &turn.text } else { turn.text.clone() };
         tail =
@@ -107,7 +99,7 @@ fn seek(
         let runs: HashSet<_> = recalled.windows(ECHO_WORDS).collect();
         let is_agents =
             matches!(turn.kind, TurnKind::Assistant | TurnKind::Thinking | TurnKind::Call);
-        let rank = WITNESSES.iter().position(|kind| *kind == turn.kind).filter(|_| !is_memory);
+        let rank = EVIDENCE_KINDS.iter().position(|kind| *kind == turn.kind).filter(|_| !is_memory);
         for sought in sought.iter_mut() {
             let is_here = holds(&squeezed, &sought.squeezed);
             sought.is_there |= is_here;
@@ -132,10 +124,8 @@ fn uploads_named(view: &View, name: &str) -> Result<Vec<Source>> {
     let (state, rights) = (view.state(), view.rights()?);
     let mut readings = Vec::new();
     for number in (2..).take_while(|_| first.name == name && !first.session.is_empty()) {
-        let Some(later) = state.sources.named(&first.uploader, &format!("{name} ({number})"))?
-        else {
-            break;
-        };
+        let later = state.sources.named(&first.uploader, &format!("{name} ({number})"))?;
+        let Some(later) = later else { break };
         // The first reading of a fork may not have known its parent.
         let is_same = later.session == first.session || first.session == first.name;
         if is_same && !state.erasures.is_purged(later.id) && rights.reads_source(&later)? {
@@ -147,7 +137,8 @@ fn uploads_named(view: &View, name: &str) -> Result<Vec<Source>> {
     Ok(readings)
 }
 
-/// Openings are read in the order of the sources, for as long as one reply may scan.
+/// Finds out which sources are of one session. Their openings are read in order, for as long as one
+/// reply may scan.
 fn join_sessions(view: &View, sources: &[&Source]) -> Result<Sessions> {
     let mut sessions = Sessions::of(sources);
     if sessions.count(sources.iter().copied()) < 2 {
@@ -183,7 +174,10 @@ pub fn find_support(
         let which =
             if quotes.len() == 1 { "the quote".into() } else { format!("quote {}", at + 1) };
         let refusal = Refusal::new(Reason::BadEvidence, format!("{which} {flaw}"));
-        pages.iter().take(1).fold(refusal, Refusal::with_path)
+        match pages.first() {
+            Some(page) => refusal.with_path(page),
+            None => refusal,
+        }
     };
     let mut searches: Vec<Vec<Sought>> = Vec::new();
     for (at, quote) in quotes.iter().enumerate() {
@@ -218,16 +212,17 @@ pub fn find_support(
             let ids: Vec<_> = readings.iter().rev().map(|it| it.source.id.to_string()).collect();
             return Err(bad(at, format!("is not in source {}", ids.join(" or "))));
         };
-        citations.push(sought.citation().ok_or_else(|| {
+        let Some(citation) = sought.citation() else {
+            let id = sought.source.id;
             let flaw = format!(
-                "is in source {} only where it may be memory that the session read back or wrote",
-                sought.source.id
+                "is in source {id} only where it may be memory that the session read back or wrote"
             );
-            bad(at, flaw).with_hint(
+            return Err(bad(at, flaw).with_hint(
                 "quote what a person said, or what a tool found; a hook's output, a summary and \
                  another agent's report do not count",
-            )
-        })?);
+            ));
+        };
+        citations.push(citation);
         quoted.push(&sought.source);
     }
     Ok(FoundQuotes {

@@ -1,7 +1,8 @@
 //! Sources, which are the transcripts and documents that a proposal can quote as its evidence.
 //!
-//! This file reads and searches their turns. `chunk.rs` has the form in which an upload is stored, and `evidence.rs`
-//! finds a proposal's quotes. Who may read a source is for the core's rules to say.
+//! This file reads and searches their turns. `chunk.rs` has the form in which an upload is stored,
+//! and `evidence.rs` finds a proposal's quotes. Who may read a source is for the core's rules to
+//! say.
 
 mod chunk;
 mod evidence;
@@ -21,22 +22,20 @@ pub use self::evidence::{FoundQuotes, Quote, find_support};
 use self::sessions::first_name;
 use crate::read::{Cursor, Paging, Part, Size, View, keep};
 
+/// A turn, with its place in its source.
 pub struct Numbered {
     pub source: Revision,
-    /// Counted from 0.
+    /// Turns are counted from 0.
     pub number: u64,
     pub turn: Turn,
     pub digest: u64,
 }
 
 impl Numbered {
-    /// What reading it counts for against the limit on one scan.
+    /// How much reading the turn counts against the limit on one scan.
     fn bytes(&self) -> usize {
-        self.turn.text.len()
-            + self.turn.tool.len()
-            + self.turn.call.len()
-            + self.turn.time.len()
-            + 64
+        let Turn { text, tool, call, time, .. } = &self.turn;
+        text.len() + tool.len() + call.len() + time.len() + 64
     }
 }
 
@@ -45,8 +44,9 @@ pub struct ListedSource {
     pub is_purged: bool,
 }
 
-/// By its id, or by its name: the caller's own, or else the latest that it may read.
-pub(crate) fn find_source(view: &View, name: &str) -> Result<Source> {
+/// Finds a source by its id, or by its name. A name means the caller's own source, or else the
+/// latest that it may read.
+fn find_source(view: &View, name: &str) -> Result<Source> {
     let (state, rights) = (view.state(), view.rights()?);
     if let Some(found) = name.parse().ok().and_then(|id| rights.source(id).ok()) {
         return Ok(found);
@@ -54,28 +54,26 @@ pub(crate) fn find_source(view: &View, name: &str) -> Result<Source> {
     if let Some(own) = state.sources.named(rights.name(), name)? {
         return Ok(own);
     }
-    let all = state.sources.by_id.rows(&Span::all(), Order::Descending);
-    let found = keep(all, |source| Ok(source.name == name && rights.reads_source(source)?)).next();
-    found
-        .transpose()?
-        .as_deref()
-        .cloned()
-        .ok_or_else(|| source_not_found(secret::mask(cut(name, limits::LABEL_BYTES))))
+    for source in state.sources.by_id.rows(&Span::all(), Order::Descending) {
+        let source = source?;
+        if source.name == name && rights.reads_source(&source)? {
+            return Ok(Source::clone(&source));
+        }
+    }
+    Err(source_not_found(secret::mask(cut(name, limits::LABEL_BYTES))))
 }
 
-fn as_listed(view: &View, source: Source) -> ListedSource {
-    ListedSource { is_purged: view.state().erasures.is_purged(source.id), source }
+fn as_listed(view: &View, source: &Source) -> ListedSource {
+    ListedSource { source: source.clone(), is_purged: view.state().erasures.is_purged(source.id) }
 }
 
-/// With `only_own`, `name` is the name of one of the caller's own.
+/// With `only_own`, `name` must be the name of one of the caller's own sources.
 pub fn get_source(view: &View, name: &str, only_own: bool) -> Result<ListedSource> {
-    let own = || {
-        view.state()
-            .sources
-            .named(view.rights()?.name(), name)?
-            .ok_or_else(|| source_not_found("of that name"))
-    };
-    Ok(as_listed(view, if only_own { own() } else { find_source(view, name) }?))
+    if !only_own {
+        return Ok(as_listed(view, &find_source(view, name)?));
+    }
+    let own = view.state().sources.named(view.rights()?.name(), name)?;
+    Ok(as_listed(view, &own.ok_or_else(|| source_not_found("of that name"))?))
 }
 
 pub fn list_sources(
@@ -85,13 +83,12 @@ pub fn list_sources(
 ) -> Result<Part<ListedSource>> {
     let (state, rights) = (view.state(), view.rights()?);
     let rows = state.sources.by_id.rows(&paging.cursor.later_ids()?, Order::Ascending);
-    let sources = keep(rows, |source| rights.reads_source(source))
-        .map(|source| Ok(as_listed(view, Source::clone(&*source?))));
-
+    let readable = keep(rows, |source| rights.reads_source(source));
+    let sources = readable.map(|source| Ok(as_listed(view, &*source?)));
     Part::collect(sources, paging.limit(), size, |last| Cursor::of(&[&last.source.id]))
 }
 
-/// The transcripts of a session, among the latest sources.
+/// Looks among the latest sources for the transcripts of a session.
 pub fn list_transcripts(view: &View, session: &str) -> Result<Vec<ListedSource>> {
     let (state, rights) = (view.state(), view.rights()?);
     let rows =
@@ -101,14 +98,12 @@ pub fn list_transcripts(view: &View, session: &str) -> Result<Vec<ListedSource>>
         source.session == session
             || (!source.session.is_empty() && first_name(&source.name) == session)
     };
-    keep(rows, |source| Ok(is_of_session(source) && rights.reads_source(source)?))
-        .map(|source| Ok(as_listed(view, Source::clone(&*source?))))
-        .take(limits::REPLY_ITEMS)
-        .collect()
+    let found = keep(rows, |source| Ok(is_of_session(source) && rights.reads_source(source)?));
+    found.take(limits::REPLY_ITEMS).map(|source| Ok(as_listed(view, &*source?))).collect()
 }
 
-/// One chunk is in memory at a time.
-pub(crate) fn turns_from(
+/// Reads a source's turns from the number `first` on, with only one chunk in memory at a time.
+fn turns_from(
     view: &View,
     id: Revision,
     first: u64,
@@ -121,16 +116,12 @@ pub(crate) fn turns_from(
         let turns = chunk::decode(&view.stored(chunk.text)?).ok_or_else(|| {
             Refusal::new(Reason::Damaged, format!("a piece of source {id} is unreadable"))
         })?;
-        let numbered = (chunk.first_turn..)
-            .zip(turns)
-            .map(move |(number, (turn, digest))| Ok(Numbered { source: id, number, turn, digest }));
-        Ok(numbered.skip(first.saturating_sub(chunk.first_turn) as usize).collect())
+        let numbered = |(number, (turn, digest))| Ok(Numbered { source: id, number, turn, digest });
+        let turns = (chunk.first_turn..).zip(turns).map(numbered);
+        Ok(turns.skip(first.saturating_sub(chunk.first_turn) as usize).collect())
     };
-    Ok(view
-        .state()
-        .sources
-        .chunks_from(id, first)?
-        .flat_map(move |chunk| read(chunk).unwrap_or_else(|why| vec![Err(why)])))
+    let chunks = view.state().sources.chunks_from(id, first)?;
+    Ok(chunks.flat_map(move |chunk| read(chunk).unwrap_or_else(|why| vec![Err(why)])))
 }
 
 /// The cursor is the number of the first turn.
@@ -145,7 +136,8 @@ pub fn list_turns(
     Part::collect(turns, paging.limit(), size, |last| Cursor::of(&[&(last.number + 1)]))
 }
 
-/// The turns that hold every word and quoted phrase of the query, in any case, each cut to a snippet.
+/// Finds the turns that hold every word and quoted phrase of the query, in any case. Each is cut to
+/// a snippet.
 pub fn search_sources(
     view: &View,
     query: &str,
@@ -163,16 +155,19 @@ pub fn search_sources(
         return Err(Refusal::invalid("the query is empty"));
     };
     let (id, first): (Revision, u64) = paging.cursor.read()?.unwrap_or_default();
-    let (state, rights, mut span) = (view.state(), view.rights()?, Span::all().from(id));
+    let (state, rights) = (view.state(), view.rights()?);
+    let mut span = Span::all().from(id);
     if !name.is_empty() {
         let only = find_source(view, name)?.id;
         span = span.from(only).through(only);
     }
     let (mut items, mut read) = (Vec::new(), 0);
-    for source in keep(state.sources.by_id.rows(&span, Order::Ascending), |source| {
-        Ok(!state.erasures.is_purged(source.id) && rights.reads_source(source)?)
-    }) {
-        let source = source?.id;
+    for source in state.sources.by_id.rows(&span, Order::Ascending) {
+        let source = source?;
+        if state.erasures.is_purged(source.id) || !rights.reads_source(&source)? {
+            continue;
+        }
+        let source = source.id;
         for turn in turns_from(view, source, if source == id { first } else { 0 })? {
             let mut turn = turn?;
             if items.len() >= paging.limit() || read >= limits::REPLY_SCAN_BYTES {
@@ -186,9 +181,8 @@ pub fn search_sources(
             };
             if let Some(at) = lower.find(longest).filter(|_| holds_all()) {
                 let start = cut(&turn.turn.text, at.saturating_sub(80)).len();
-                turn.turn.text =
-                    [if start > 0 { "…" } else { "" }, &one_line(&turn.turn.text[start..], 300)]
-                        .concat();
+                let dots = if start > 0 { "…" } else { "" };
+                turn.turn.text = [dots, &one_line(&turn.turn.text[start..], 300)].concat();
                 items.push(turn);
             }
         }

@@ -1,7 +1,9 @@
-//! Counting the sessions that a proposal's sources come from, so that what was said once counts once.
+//! Counting the sessions that a proposal's sources come from, for `evidence.rs`. What was said once
+//! must count once.
 //!
-//! Sources are of one session if their labels say so, or if one holds a copy of the other's opening.
-//! That second test finds a fork, which has an id of its own and often does not name its parent.
+//! Sources are of one session if their labels say so, or if one holds a copy of the other's
+//! opening. That second test finds a fork, which has an id of its own and often does not name its
+//! parent.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -20,8 +22,8 @@ fn fingerprint(turn: &Turn) -> Option<Sha256> {
     turn.time.contains('.').then(|| Sha256::of_parts(&[turn.time.as_bytes(), turn.text.as_bytes()]))
 }
 
-/// The fingerprint of a source's first turn. One with neither times nor a session label is known by
-/// all that was said up to the agent's first turn, however a reader cut that into turns.
+/// The fingerprint of a source's first turn. A source with neither times nor a session label is
+/// known by all that was said up to the agent's first turn, however a reader cut that into turns.
 pub fn opening(source: &Source, turns: impl Iterator<Item = Turn>) -> Option<Sha256> {
     let mut said = String::new();
     for turn in turns {
@@ -52,7 +54,7 @@ impl Sessions {
             if !source.session.is_empty() {
                 sessions.join(source.id, *by_session.entry(&*source.session).or_insert(source.id));
             } else if source.format == "text" {
-                // A document that was edited and uploaded again is no second witness.
+                // A document that was edited and uploaded again still counts once.
                 let name = (&source.uploader, first_name(&source.name));
                 sessions.join(source.id, *documents.entry(name).or_insert(source.id));
             }
