@@ -11,18 +11,21 @@ use memhold_core::rules::{
     proposal_closed,
 };
 use memhold_core::state::State;
-use memhold_model::{Base, Fence, Path, ProposalState, ProposedAction, Reason, Refusal, Revision};
+use memhold_model::{
+    Base, EventKind, Fence, Path, ProposalState, ProposedAction, Reason, Refusal, Revision,
+};
 
 use super::effect::Effect;
 use super::merge::merge_proposal;
 use super::review::assess;
+use crate::admit::first_try;
 use crate::handle::Engine;
 use crate::read::View;
 
 /// How often a proposal is merged again because a page changed under it.
 const REMERGES: usize = 8;
 
-/// Whether the core found a page other than the merge did.
+/// Whether the core found a page in another state than the merge did.
 fn was_overtaken(why: &Refusal) -> bool {
     use Reason::{Conflict, Exists, ManyMatches, NoMatch, NotFound};
     matches!(why.reason, Conflict | NotFound | Exists | NoMatch | ManyMatches)
@@ -33,16 +36,17 @@ pub struct Accept {
     pub id: Revision,
     /// The digest of the review that the caller saw.
     pub shown: Option<String>,
-    /// Of the caller's leases, with their paths where it has named them.
+    /// The fences of the caller's leases, with their paths where it has named them.
     pub fences: Vec<(Option<Path>, Fence)>,
     pub message: String,
     pub wait: Duration,
 }
 
 impl Accept {
-    /// Also returns the size of the command.
+    /// Merges the proposal, and gives the command to queue and its size.
     fn plan(&self, view: &View) -> Result<(Command, usize)> {
-        let (state, rights, id) = (view.state(), view.rights()?, self.id);
+        let (state, rights) = (view.state(), view.rights()?);
+        let id = self.id;
         rights.require_reviewer(&rights.proposal(id)?)?;
         match state.proposals.state(id)? {
             ProposalState::Open => {}
@@ -51,22 +55,13 @@ impl Accept {
         let merged = match merge_proposal(view, id)? {
             Ok(merged) => merged,
             Err(why) => {
-                return Ok((
-                    Command::Proposal(ProposalCommand::End {
-                        id,
-                        is_stale: true,
-                        message: Some(why.into()),
-                    }),
-                    0,
-                ));
+                let end = ProposalCommand::End { id, is_stale: true, message: Some(why.into()) };
+                return Ok((Command::Proposal(end), 0));
             }
         };
         if self.shown.is_some() && self.shown != Some(assess(view, id, &merged)?.digest) {
-            return Err(Refusal::new(
-                Reason::Conflict,
-                format!("proposal {id} would no longer do just what was shown"),
-            )
-            .with_hint("show it again"));
+            let message = format!("proposal {id} would no longer do just what was shown");
+            return Err(Refusal::new(Reason::Conflict, message).with_hint("show it again"));
         }
         let place = |(path, fence): &(Option<Path>, Fence)| {
             let live = || state.leases.all().find(|it| it.fence == *fence);
@@ -94,7 +89,8 @@ impl Accept {
             let whole = || Hashed::changed_from(&old, String::clone(&new));
             let kinds = match (action, to) {
                 _ if !amendments.is_empty() => {
-                    // What an edit removes depends on the rest of its line, which the reviewer was shown.
+                    // What an edit removes depends on the rest of its line, which the reviewer was
+                    // shown.
                     let has_edit = amendments.iter().any(|kind| matches!(kind, Kind::Edit { .. }));
                     base = base.filter(|_| has_edit && self.shown.is_some());
                     pages.push((path.clone(), page.map(|page| page.id)));
@@ -110,7 +106,8 @@ impl Accept {
                 (_, Some(to)) => vec![Kind::Move { to_fence: fence_at(&to), to }],
                 (ProposedAction::Demote, _) if state.promotions.get(&path).is_none() => continue,
                 _ => {
-                    // A change to the page comes first in the commit, and leaves it at another revision.
+                    // A change to the page comes first in the commit, and leaves it at another
+                    // revision.
                     let base = base.filter(|_| changes.iter().all(|change| change.path != path));
                     let line = (action == ProposedAction::Promote).then_some(new);
                     let (vouched, owner_only) = (None, false);
@@ -130,7 +127,7 @@ impl Accept {
         Ok((Command::Proposal(ProposalCommand::Accept { id: self.id, commit, pages }), bytes))
     }
 
-    /// Fails if the proposal turns out to be stale, which is logged.
+    /// Accepts the proposal. This fails if the proposal turns out to be stale, which is logged.
     pub async fn run(
         self,
         engine: &Engine,
@@ -140,22 +137,16 @@ impl Accept {
     ) -> Result<Revision> {
         let mut remerges = 0;
         let record = loop {
-            let (view, accept) = (engine.view(&caller)?, self.clone());
+            let view = engine.view(&caller)?;
             if let Some(record) = view.first_outcome(id.as_ref(), age)? {
                 break record;
             }
+            let accept = self.clone();
             let planned = view.off_thread(move |view| accept.plan(view)).await;
             let is_planned = planned.is_ok();
             let (command, bytes) =
                 planned.unwrap_or_else(|why| (Command::Refuse("accept", why), 0));
-            // Without an age, so that a refusal that only leads to another merge is not remembered.
-            let request = Request {
-                caller: caller.clone(),
-                command,
-                id: id.clone(),
-                age: Duration::ZERO,
-                wait: self.wait,
-            };
+            let request = Request { wait: self.wait, ..first_try(&caller, command, id.clone()) };
             match engine.submit(request, bytes)?.await {
                 Err(why) if is_planned && remerges < REMERGES && was_overtaken(&why) => {
                     remerges += 1
@@ -168,11 +159,7 @@ impl Accept {
                 Ok(record) => break Record::clone(&record),
             }
         };
-        if record
-            .events
-            .iter()
-            .any(|event| event.kind() == memhold_model::EventKind::ProposalAccept)
-        {
+        if record.events.iter().any(|event| event.kind() == EventKind::ProposalAccept) {
             return Ok(record.header.revision);
         }
         let why = engine.view(&caller)?.message_at(&record.header)?.unwrap_or_default();

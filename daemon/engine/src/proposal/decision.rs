@@ -1,5 +1,5 @@
-//! Telling an author what became of its proposals. `status`, the brief and the model's tools all say
-//! it in the words that are chosen here.
+//! Telling an author what became of its proposals. `status`, the brief and the model's tools all
+//! say it in the words that are chosen here.
 //!
 //! The daemon does not know what an agent has read. So it reports each decision for a week, and for
 //! as long afterwards as the agent has not been active. A caller that remembers passes a cursor.
@@ -13,7 +13,7 @@ use memhold_model::{Path, ProposalState, Revision, limits};
 
 use crate::read::View;
 
-/// How many are reported at once.
+/// How many decisions of each kind are reported at once.
 const TURNED_DOWN: usize = 10;
 const ACCEPTED: usize = 5;
 const PATH_BYTES: usize = 100;
@@ -22,16 +22,18 @@ const MESSAGE_BYTES: usize = 200;
 pub struct Decision {
     pub proposal: Revision,
     pub state: ProposalState,
-    /// The first of its paths. Absent, like the message, if the author may no longer read them all.
+    /// The first of its paths. This is `None`, like the message, if the author may no longer read
+    /// them all.
     pub path: Option<Path>,
-    /// Of the record that closed it.
+    /// The header of the record that closed the proposal.
     pub header: Header,
     /// What the reviewer said, or why it is stale.
     pub message: Option<Text>,
 }
 
 pub struct Decisions {
-    /// Those that were turned down, and then those that were accepted. Each group is oldest first.
+    /// Those that were turned down come before those that were accepted. In each group the oldest
+    /// comes first.
     pub items: Vec<Decision>,
     pub has_more: bool,
     /// The cursor from which to ask for later ones.
@@ -39,7 +41,7 @@ pub struct Decisions {
 }
 
 impl Decision {
-    /// One line, with none of the proposal's own text, which must not come back as memory.
+    /// Writes one line. It has none of the proposal's own text, which must not come back as memory.
     fn describe(&self) -> String {
         let by = self.header.actor.as_ref().map(|actor| format!(" by {}", actor.agent));
         let fate = match self.state {
@@ -55,10 +57,11 @@ impl Decision {
 }
 
 impl Decisions {
-    /// Enough for all that were turned down, and little enough to ride on any reply to a model.
+    /// This is enough for all that were turned down, and little enough to add to any reply to a
+    /// model.
     pub const TEXT_BYTES: usize = 4500;
 
-    /// As many lines as fit, each with its line feed. The last says if any was left out.
+    /// Writes as many lines as fit, each with its line feed. The last says if any was left out.
     pub fn describe(&self, lines: usize, bytes: usize) -> String {
         const MORE: &str = "More of your proposals have been decided.\n";
         let (mut text, mut shown) = (String::new(), 0);
@@ -79,8 +82,8 @@ impl Decisions {
     }
 }
 
-/// The decisions on the caller's proposals. Without a cursor, they are the latest. With one, those
-/// that were turned down come in order, so that a caller that keeps asking misses none.
+/// Lists the decisions on the caller's proposals. Without a cursor, they are the latest. With one,
+/// those that were turned down come in order, so that a caller that keeps asking misses none.
 pub fn list_decisions(view: &View, since: Option<Revision>) -> Result<Decisions> {
     let order = if since.is_some() { Order::Ascending } else { Order::Descending };
     let (mut items, has_more) = decisions_in(view, false, since, order, TURNED_DOWN)?;
@@ -93,7 +96,7 @@ pub fn list_decisions(view: &View, since: Option<Revision>) -> Result<Decisions>
     Ok(Decisions { items, has_more: has_more || has_more_accepted, reached })
 }
 
-/// Up to `limit` of one group, and whether there are more.
+/// Gives up to `limit` decisions of one group, and whether there are more.
 fn decisions_in(
     view: &View,
     is_accepted: bool,
@@ -101,15 +104,11 @@ fn decisions_in(
     order: Order,
     limit: usize,
 ) -> Result<(Vec<Decision>, bool)> {
-    let (state, rights, mut found) = (view.state(), view.rights()?, Vec::new());
+    let (state, rights) = (view.state(), view.rights()?);
+    let mut found = Vec::new();
     let active = rights.agent.active;
-    let rows = state.proposals.decisions_after(
-        rights.name(),
-        is_accepted,
-        since.unwrap_or_default(),
-        order,
-    );
-    for decided in rows {
+    let after = since.unwrap_or_default();
+    for decided in state.proposals.decisions_after(rights.name(), is_accepted, after, order) {
         let decided = decided?;
         let is_old = view.now.since(decided.time) > limits::DECISION_REMINDER
             && active.is_some_and(|active| active > decided.time);
@@ -117,18 +116,16 @@ fn decisions_in(
             break;
         }
         let id = decided.proposal;
-        let (Some(proposal), Some(ending)) =
-            (state.proposals.by_id.get(id)?, state.proposals.endings.get(id)?)
-        else {
-            continue;
-        };
+        let Some(proposal) = state.proposals.by_id.get(id)? else { continue };
+        let Some(ending) = state.proposals.endings.get(id)? else { continue };
         let is_seen = rights.sees(&proposal)?;
         let path = proposal.filing.paths.first().filter(|_| is_seen).cloned();
         if found.len() == limit {
             return Ok((found, true));
         }
         let Ending { header, state } = Ending::clone(&ending);
-        // Status and the brief must answer even if this text is damaged. Showing the proposal says so.
+        // Status and the brief must answer even if this text is damaged. Showing the proposal says
+        // so.
         let message = view.message_at(&header).ok().flatten().filter(|_| is_seen);
         // A later purge has a header of its own, and must not move the cursor.
         let header = Header { revision: decided.revision, ..header };

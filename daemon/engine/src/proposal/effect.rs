@@ -25,7 +25,8 @@ pub(super) struct Effect {
     /// The page's text, or for a promotion its line, before and after.
     pub old: Text,
     pub new: Text,
-    /// The edits and appends that make `new` of `old`. Empty if the new text is taken whole.
+    /// The edits and appends that make `new` of `old`. There are none if the new text is taken
+    /// whole.
     pub amendments: Vec<Kind>,
     /// The page has changed since the proposal was filed.
     pub is_merged: bool,
@@ -37,7 +38,7 @@ impl Effect {
         Self { path, action, to: None, base, old, new, amendments: Vec::new(), is_merged: false }
     }
 
-    /// New text for a page, which is created if there is no `base`.
+    /// Gives a page new text. The page is created if there is no `base`.
     pub fn write(path: Path, base: Option<Page>, texts: [Text; 2]) -> Self {
         let action = if base.is_some() { ProposedAction::Rewrite } else { ProposedAction::Create };
         Self::new(path, action, base, texts)
@@ -64,20 +65,25 @@ pub(super) fn filed_events(view: &View, id: Revision) -> Result<Vec<(EventId, Pr
     Ok(events)
 }
 
-/// Each with the id of the text beside it.
-pub(super) fn filed_items(view: &View, id: Revision) -> Result<Vec<(EventId, Item)>> {
-    let item = |(text, event)| {
-        if let ProposalEvent::Item(item) = event { Some((text, item)) } else { None }
+/// Picks out the items of a proposal, each with the id of the text that is stored beside it.
+pub(super) fn items_of(events: Vec<(EventId, ProposalEvent)>) -> Vec<(EventId, Item)> {
+    let item = |(text, event)| match event {
+        ProposalEvent::Item(item) => Some((text, item)),
+        _ => None,
     };
-    Ok(filed_events(view, id)?.into_iter().filter_map(item).collect())
+    events.into_iter().filter_map(item).collect()
 }
 
-/// Empty for no page.
+/// Gives an empty text if there is no page.
 pub(super) fn text_of(view: &View, page: Option<&Page>) -> Result<Text> {
-    Ok(page.map(|page| view.text(page)).transpose()?.unwrap_or_default())
+    match page {
+        Some(page) => view.text(page),
+        None => Ok(Text::default()),
+    }
 }
 
-/// Empty for no line, for an erased one, and for one from a path that the caller may not read.
+/// Gives an empty text if there is no promoted line, if it is erased, or if it is from a path that
+/// the caller may not read.
 fn line_of(view: &View, promotion: Option<&Promotion>) -> Result<Text> {
     match promotion {
         Some(promotion) if view.rights()?.reads(&promotion.vouched.path)? => {
@@ -88,11 +94,8 @@ fn line_of(view: &View, promotion: Option<&Promotion>) -> Result<Text> {
 }
 
 /// What an item does to the version that it was made from.
-pub(super) fn item_effect(
-    view: &View,
-    text: EventId,
-    Item { path, base, operation }: Item,
-) -> Result<Effect> {
+pub(super) fn item_effect(view: &View, text: EventId, item: Item) -> Result<Effect> {
+    let Item { path, base, operation } = item;
     let page_text = || text_of(view, base.as_ref());
     let line_now = || line_of(view, view.state().promotions.get(&path));
     let (action, texts) = match &operation {
@@ -142,22 +145,24 @@ fn effect_without_base(view: &View, text: EventId, item: Item) -> Result<Effect>
     Ok(Effect::write(item.path, item.base, [old.into(), new.into()]))
 }
 
-/// On the versions that it was made from.
+/// Gives what the proposal does to the versions that it was made from.
 pub(super) fn as_filed(view: &View, id: Revision) -> Result<Vec<Effect>> {
-    let effect =
-        |(text, item): (EventId, Item)| match unless_erased(item_effect(view, text, item.clone()))?
-        {
-            Some(effect) => Ok(effect),
-            None => effect_without_base(view, text, item),
-        };
-    filed_items(view, id)?.into_iter().map(effect).collect()
+    let mut effects = Vec::new();
+    for (text, item) in items_of(filed_events(view, id)?) {
+        match unless_erased(item_effect(view, text, item.clone()))? {
+            Some(effect) => effects.push(effect),
+            None => effects.push(effect_without_base(view, text, item)?),
+        }
+    }
+    Ok(effects)
 }
 
-/// What the commit that accepted it did. `None` if the caller may not read a page where that
-/// found it, or if those versions are erased.
+/// Gives what the commit that accepted the proposal did. Gives `None` if the caller may not read a
+/// page where that commit found it, or if those versions are erased.
 pub(super) fn as_applied(view: &View, id: Revision, at: Revision) -> Result<Option<Vec<Effect>>> {
-    let (rights, mut effects) = (view.rights()?, Vec::new());
-    let filed_on = filed_items(view, id)?.into_iter().filter_map(|(_, item)| item.base);
+    let rights = view.rights()?;
+    let mut effects = Vec::new();
+    let filed_on = items_of(filed_events(view, id)?).into_iter().filter_map(|(_, item)| item.base);
     let filed_on: HashMap<_, _> = filed_on.map(|base| (base.id, base.content.sha256)).collect();
     for entry in view.state().history.entries_of(at) {
         let entry = entry?;
@@ -186,7 +191,8 @@ pub(super) fn as_applied(view: &View, id: Revision, at: Revision) -> Result<Opti
 
 fn applied_change(view: &View, event: &PageEvent) -> Result<Effect> {
     let base = view.state().history.version_before(event)?;
-    let (path, old) = (event.page.path.clone(), text_of(view, base.as_ref())?);
+    let path = event.page.path.clone();
+    let old = text_of(view, base.as_ref())?;
     Ok(match (&event.from, event.how) {
         (Some(from), _) => Effect {
             to: Some(path),

@@ -1,4 +1,5 @@
 //! Whether edits and appends still mean, in a page that has changed, what their author meant.
+//! `merge.rs` asks before it applies them as they are.
 //!
 //! An edit's old text can be there once and yet be other text: `30` in a new `305`, or a value that
 //! another section has since been given. A heading can have gained a twin under another parent.
@@ -40,7 +41,9 @@ fn sections<'a>(page: &'a str, title: &str) -> Vec<&'a str> {
     let mut found = Vec::new();
     while let Some(heading) = all.next() {
         let end = all.peek().map_or(page.len(), |next| next.span.start);
-        found.extend((heading.title == title).then(|| &page[heading.span.end..end]));
+        if heading.title == title {
+            found.push(&page[heading.span.end..end]);
+        }
     }
     found
 }
@@ -54,7 +57,8 @@ fn fit_edit(base: &str, now: &str, old: &str) -> Fit {
     let is_reparented = meant.last() == found.last() && meant != found;
     let Some(title) = meant.last().filter(|_| meant != found) else { return Fit::AsAsked };
     // If the section that was meant has no new line, the text was moved and not written anew.
-    let (known, sections) = (base.lines().collect::<HashSet<_>>(), sections(now, title));
+    let known: HashSet<_> = base.lines().collect();
+    let sections = sections(now, title);
     let has_news = sections.iter().flat_map(|it| it.lines()).any(|line| !known.contains(line));
     match has_news && (sections.len() > 1 || !is_reparented) {
         true => Fit::Stale("now has the text to replace under another heading"),
@@ -77,7 +81,7 @@ fn fit_append(filed: [&str; 2], now: [&str; 2]) -> Fit {
     }
 }
 
-/// The amendments were made on `base`, and must apply to `now`.
+/// Judges amendments that were made on `base`. They must be known to apply to `now`.
 pub(super) fn fit(path: &Path, base: &str, now: &str, amendments: &[Kind]) -> Result<Fit> {
     let (mut base, mut now) = (base.to_owned(), now.to_owned());
     for kind in amendments {

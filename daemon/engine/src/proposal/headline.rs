@@ -1,9 +1,10 @@
-//! A proposal's own text on one line, by which a queue of them can be told apart.
+//! A proposal's headline, which is its own text on one line. A summary carries it, so that a
+//! reviewer can tell a queue of proposals apart.
 //!
 //! It is made from the proposal's first change alone, and reads no page.
 
 use memhold_core::Result;
-use memhold_core::events::{EventId, Item, Operation, ProposalEvent};
+use memhold_core::events::{EventId, Item, Operation};
 use memhold_core::rules::{Kind, unpack_amendments};
 use memhold_model::markdown::{cut, one_line};
 use memhold_model::secret;
@@ -14,7 +15,8 @@ use crate::read::View;
 const TEXT_BYTES: usize = 200;
 const SIDE_BYTES: usize = 80;
 
-/// The start of a text. An edit's old text may hold the very key that it takes out.
+/// The start of a text, with keys masked, because an edit's old text may hold the very key that it
+/// takes out.
 fn start_of(text: &str, bytes: usize) -> String {
     const KEY_BYTES: usize = 4096;
     one_line(&secret::mask(cut(text.trim_start(), bytes + KEY_BYTES)), bytes)
@@ -45,14 +47,10 @@ fn count_changes(item: &Item) -> usize {
     }
 }
 
-pub(super) fn make_headline(view: &View, filed: &[(EventId, ProposalEvent)]) -> Result<String> {
-    let items = filed.iter().filter_map(|(text, event)| match event {
-        ProposalEvent::Item(item) => Some((*text, item)),
-        _ => None,
-    });
-    let Some((text, first)) = items.clone().next() else { return Ok(String::new()) };
-    let headline = unless_erased(describe_item(view, text, first))?.unwrap_or_default();
-    Ok(match items.map(|(_, item)| count_changes(item)).sum::<usize>() {
+pub(super) fn make_headline(view: &View, items: &[(EventId, Item)]) -> Result<String> {
+    let Some((text, first)) = items.first() else { return Ok(String::new()) };
+    let headline = unless_erased(describe_item(view, *text, first))?.unwrap_or_default();
+    Ok(match items.iter().map(|(_, item)| count_changes(item)).sum::<usize>() {
         0 | 1 => headline,
         2 => format!("{headline} (and 1 more change)"),
         count => format!("{headline} (and {} more changes)", count - 1),

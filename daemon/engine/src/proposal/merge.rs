@@ -12,7 +12,7 @@ use memhold_core::rules::{Kind, unpack_amendments};
 use memhold_model::merge::{changed_lines, three_way};
 use memhold_model::{Path, ProposedAction, Reason, Revision, limits};
 
-use super::effect::{Effect, amended, filed_items, item_effect, text_of};
+use super::effect::{Effect, amended, filed_events, item_effect, items_of, text_of};
 use super::fit::{self, Fit};
 use crate::base::unless_erased;
 use crate::read::View;
@@ -25,18 +25,18 @@ fn stale<T>(why: &str) -> Result<Merged<T>> {
 }
 
 pub(super) fn merge_proposal(view: &View, id: Revision) -> Result<Merged<Vec<Effect>>> {
-    let (items, mut named) = (filed_items(view, id)?, HashSet::new());
+    let items = items_of(filed_events(view, id)?);
+    let mut named = HashSet::new();
     for (_, item) in &items {
         named.insert(item.path.clone());
-        named.extend(if let Operation::Move(to) = &item.operation {
-            Some(to.clone())
-        } else {
-            None
-        });
+        if let Operation::Move(to) = &item.operation {
+            named.insert(to.clone());
+        }
     }
     let mut effects = Vec::new();
     for (text, item) in items {
-        let (path, now) = (item.path.clone(), page_now(view, &item, &named)?);
+        let path = item.path.clone();
+        let now = page_now(view, &item, &named)?;
         match merge_item(view, text, item, now)? {
             Ok(effect) => effects.push(effect),
             Err(why) => return Ok(Err(format!("{path} {why}"))),
@@ -69,9 +69,9 @@ fn merge_item(view: &View, text: EventId, item: Item, now: Option<Page>) -> Resu
     let Operation::Amend(amendments) = &item.operation else {
         return merge_whole(view, text, item, now);
     };
-    let (Some(texts), Some(old)) =
-        (unless_erased(view.stored(text))?, unless_erased(text_of(view, now.as_ref()))?)
-    else {
+    let texts = unless_erased(view.stored(text))?;
+    let old = unless_erased(text_of(view, now.as_ref()))?;
+    let (Some(texts), Some(old)) = (texts, old) else {
         return stale("has lost the text that it needs");
     };
     if amendments.len() * old.len() > limits::COMMIT_REWRITE_BYTES {
@@ -98,7 +98,7 @@ fn merge_item(view: &View, text: EventId, item: Item, now: Option<Page>) -> Resu
     Ok(merge_whole(view, text, item, now)?.map_err(|_| why.to_owned()))
 }
 
-/// How amendments that can be applied to the text `now` fit it.
+/// Judges whether amendments that can be applied to the text `now` still mean there what they did.
 fn check_fit(
     view: &View,
     item: &Item,

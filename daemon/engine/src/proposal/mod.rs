@@ -1,6 +1,6 @@
-//! Proposals as their authors and reviewers meet them: listed here, shown in `review.rs`, applied in
-//! `accept.rs` and reported back in `decision.rs`. What is shown and what is accepted come from the
-//! same merge.
+//! Proposals as their authors and reviewers meet them: listed here, shown in `review.rs`, applied
+//! in `accept.rs` and reported back in `decision.rs`. What is shown and what is accepted come from
+//! the same merge.
 
 mod accept;
 mod decision;
@@ -12,30 +12,30 @@ mod review;
 
 use memhold_core::Result;
 use memhold_core::events::{Event, EventId, ProposalEvent, Text};
-use memhold_core::state::{Ending, Entry, Proposal};
+use memhold_core::state::{Ending, Entry, Proposal, State};
 use memhold_core::tables::Order;
 use memhold_model::{Path, ProposalState, Reason, Revision};
 
 pub use self::accept::Accept;
 pub use self::decision::{Decision, Decisions, list_decisions};
-use self::effect::{Effect, filed_events};
+use self::effect::{Effect, filed_events, items_of};
 use self::headline::make_headline;
 use self::merge::merge_proposal;
 pub use self::review::{Check, Evidence, Review, ReviewedPage, review_proposal};
-use crate::read::{Cursor, Paging, Part, Size, View};
+use crate::read::{Cursor, Paging, Part, Size, View, keep};
 
 const DAMAGED: &str = "Warning: its text, or its page's, is damaged or lost";
 
 pub struct Summary {
     pub proposal: Proposal,
-    /// Those that it names. While it is open, a page that has moved has its new path.
+    /// The paths that it names. While it is open, a page that has moved has its new path.
     pub paths: Vec<Path>,
-    /// An open one that can no longer be merged is stale here, before that is logged.
+    /// An open proposal that can no longer be merged is stale here, before that is logged.
     pub state: ProposalState,
     pub why_stale: Option<String>,
     /// Its author's words. A kept change that came with none has its headline.
     pub reason: Option<Text>,
-    /// Its own text, on one line. Empty once it is purged.
+    /// Its own text, on one line. This is empty once it is purged.
     pub headline: String,
     /// Why its change was refused, if that is how it came to be a proposal.
     pub refused: Option<Reason>,
@@ -49,12 +49,12 @@ pub fn summarize(view: &View, id: Revision) -> Result<Summary> {
 
 /// The effects are empty unless the proposal is open.
 fn summary_and_merge(view: &View, id: Revision) -> Result<(Summary, Vec<Effect>)> {
-    let state = view.state();
+    let State { proposals, history, .. } = view.state();
     let proposal = view.rights()?.proposal(id)?;
-    let ending = state.proposals.endings.get(id)?.as_deref().cloned();
+    let ending = proposals.endings.get(id)?.as_deref().cloned();
     let merged = if ending.is_none() { merge_proposal(view, id)? } else { Ok(Vec::new()) };
     let mut paths = proposal.filing.paths.clone();
-    if let Ok(effects) = merged.as_ref().map(Vec::as_slice)
+    if let Ok(effects) = &merged
         && !effects.is_empty()
     {
         paths =
@@ -63,38 +63,42 @@ fn summary_and_merge(view: &View, id: Revision) -> Result<(Summary, Vec<Effect>)
         paths.dedup();
     }
     let why_stale = merged.as_ref().err().cloned();
-    let now = if why_stale.is_some() { ProposalState::Stale } else { state.proposals.state(id)? };
+    let state = if why_stale.is_some() { ProposalState::Stale } else { proposals.state(id)? };
     let filed = filed_events(view, id)?;
+    let failed_checks = filed.iter().filter(|(_, it)| *it == ProposalEvent::Checked(false)).count();
     let (mut reason, mut headline) = (None, String::new());
-    if now != ProposalState::Purged {
-        headline = make_headline(view, &filed)?;
+    if state != ProposalState::Purged {
+        headline = make_headline(view, &items_of(filed))?;
         reason = match proposal.header.has_message {
             true => view.message_at(&proposal.header)?,
             false => Some(headline.clone().into()),
         };
     }
-    let refused = match state.history.entry(EventId::first(id))?.as_deref() {
+    let refused = match history.entry(EventId::first(id))?.as_deref() {
         Some(Entry { event: Event::Refused { refusal, .. }, .. }) => Some(refusal.reason),
         _ => None,
     };
-    let failed_checks =
-        filed.iter().filter(|(_, event)| *event == ProposalEvent::Checked(false)).count();
-    let said = ending.as_ref().map(|ending| view.message_at(&ending.header)).transpose()?.flatten();
+
+    let ending = match ending {
+        Some(ending) => Some((ending.clone(), view.message_at(&ending.header)?)),
+        None => None,
+    };
     let summary = Summary {
         proposal,
         paths,
-        state: now,
+        state,
         why_stale,
         reason,
         headline,
         refused,
-        ending: ending.map(|ending| (ending, said)),
+        ending,
         failed_checks,
     };
     Ok((summary, merged.unwrap_or_default()))
 }
 
-/// One that cannot be read must not keep the others out of a list.
+/// Puts a warning in place of damaged text, because one proposal that cannot be read must not keep
+/// the others out of a list.
 fn summary_or_warning(view: &View, proposal: Proposal) -> Result<Summary> {
     let (state, id) = (view.state(), proposal.id());
     match summarize(view, id) {
@@ -113,7 +117,7 @@ fn summary_or_warning(view: &View, proposal: Proposal) -> Result<Summary> {
     }
 }
 
-/// Oldest first. Without `all`, only those that nobody has closed.
+/// Lists proposals from the oldest on. Without `all`, it lists only those that nobody has closed.
 pub fn list_proposals(
     view: &View,
     folder: &Path,
@@ -121,41 +125,34 @@ pub fn list_proposals(
     paging: &Paging,
     size: Size<Summary>,
 ) -> Result<Part<Summary>> {
-    let (state, rights, span) = (view.state(), view.rights()?, paging.cursor.later_ids()?);
-    let rows: Box<dyn Iterator<Item = Result<Proposal>>> = match all {
-        true => Box::new(
-            state
-                .proposals
-                .by_id
-                .rows(&span, Order::Ascending)
-                .map(|row| Ok(Proposal::clone(&*row?))),
-        ),
-        false => Box::new(state.proposals.open.rows(&span).cloned().map(Ok)),
+    let (state, rights) = (view.state(), view.rights()?);
+    let span = paging.cursor.later_ids()?;
+    let rows: Box<dyn Iterator<Item = Result<Proposal>>> = if all {
+        let rows = state.proposals.by_id.rows(&span, Order::Ascending);
+        Box::new(rows.map(|row| Ok(Proposal::clone(&*row?))))
+    } else {
+        Box::new(state.proposals.open.rows(&span).cloned().map(Ok))
     };
-    let summary = |proposal: Result<Proposal>| {
-        let proposal = proposal?;
-        let mut is_in_folder = false;
+    let is_listed = |proposal: &Proposal| {
+        let is_seen_in_folder = |it: Path| folder.covers(&it) && rights.reads(&it) == Ok(true);
         for path in &proposal.filing.paths {
-            let moved = || state.moved_since(path, proposal.id());
-            is_in_folder = is_in_folder
-                || folder.covers(path)
-                || moved()?.is_some_and(|it| folder.covers(&it) && rights.reads(&it) == Ok(true));
+            if folder.covers(path)
+                || state.moved_since(path, proposal.id())?.is_some_and(is_seen_in_folder)
+            {
+                return rights.sees(proposal);
+            }
         }
-        (is_in_folder && rights.sees(&proposal)?)
-            .then(|| summary_or_warning(view, proposal))
-            .transpose()
+        Ok(false)
     };
-
-    Part::collect(rows.filter_map(|row| summary(row).transpose()), paging.limit(), size, |last| {
-        Cursor::of(&[&last.proposal.id()])
-    })
+    let summaries = keep(rows, is_listed).map(|proposal| summary_or_warning(view, proposal?));
+    Part::collect(summaries, paging.limit(), size, |last| Cursor::of(&[&last.proposal.id()]))
 }
 
 pub fn may_review(view: &View, proposal: &Proposal) -> Result<bool> {
     Ok(view.rights()?.require_reviewer(proposal).is_ok())
 }
 
-/// The open proposals for pages that the caller owns or manages.
+/// Counts the open proposals for pages that the caller owns or manages.
 pub fn waiting_proposals(view: &View) -> Result<usize> {
     let rights = view.rights()?;
     let mut count = 0;

@@ -1,4 +1,5 @@
-//! What a reviewer is shown. The daemon works it out, so no author can leave a loss unmentioned.
+//! What a reviewer is shown of a proposal. The daemon works it out, so no author can leave a loss
+//! unmentioned. An accept works it out again, to check that it would do what was shown.
 
 use std::time::Duration;
 
@@ -33,9 +34,9 @@ pub struct ReviewedPage {
 
 pub struct Evidence {
     pub citation: Citation,
-    /// If the caller may read the source.
+    /// This is `None` if the caller may not read the source.
     pub source_name: Option<String>,
-    /// Absent if the source was purged.
+    /// This is `None` if the source was purged.
     pub quote: Option<Text>,
 }
 
@@ -48,15 +49,15 @@ pub struct Check {
 #[derive(Default)]
 pub struct Review {
     pub pages: Vec<ReviewedPage>,
-    /// In the pages before, and nowhere in them afterwards.
+    /// The facts that are in the pages before, and nowhere in them afterwards.
     pub lost: Vec<Fact>,
     pub lost_count: usize,
-    /// In the pages afterwards, and neither in them before nor in a quote.
+    /// The facts that are in the pages afterwards, and neither in them before nor in a quote.
     pub unsupported: Vec<Fact>,
     pub unsupported_count: usize,
     pub evidence: Vec<Evidence>,
     pub checks: Vec<Check>,
-    /// Changes if the lines that it removes or adds do, or their headings, or what is lost.
+    /// The digest changes if the removed or added lines do, or their headings, or what is lost.
     pub digest: String,
     /// The pages show what was asked, and not what was or would be applied.
     pub is_as_filed: bool,
@@ -68,7 +69,7 @@ fn reviewed(effect: &Effect) -> ReviewedPage {
     let bytes: usize = removed.iter().chain(&added).map(|line| line.len() + 2).sum();
     let diff = (bytes <= DIFF_BYTES).then(|| {
         let mut config = similar::TextDiff::configure();
-        // Or a last line without its ending would show as changed by an append.
+        // Every line gets an ending, or a last line without one would show as changed by an append.
         let ended = |text: &str| text.lines().flat_map(|line| [line, "\n"]).collect::<String>();
         let (old, new) = (ended(&effect.old), ended(&effect.new));
         let diff = config.timeout(Duration::from_secs(2)).diff_lines(&old, &new);
@@ -88,7 +89,8 @@ fn reviewed(effect: &Effect) -> ReviewedPage {
 }
 
 pub(super) fn assess(view: &View, id: Revision, effects: &[Effect]) -> Result<Review> {
-    let (state, rights, mut review) = (view.state(), view.rights()?, Review::default());
+    let (state, rights) = (view.state(), view.rights()?);
+    let mut review = Review::default();
     for (text, event) in filed_events(view, id)? {
         let stored = || unless_erased(view.stored(text));
         match event {
@@ -105,10 +107,8 @@ pub(super) fn assess(view: &View, id: Revision, effects: &[Effect]) -> Result<Re
             _ => {}
         }
     }
-    let (old, new) = (
-        || effects.iter().map(|effect| effect.old.as_str()),
-        || effects.iter().map(|effect| effect.new.as_str()),
-    );
+    let old = || effects.iter().map(|effect| effect.old.as_str());
+    let new = || effects.iter().map(|effect| effect.new.as_str());
     review.lost = facts::missing(old(), new());
     let quotes =
         review.evidence.iter().filter_map(|evidence| Some(evidence.quote.as_ref()?.as_str()));
@@ -116,14 +116,9 @@ pub(super) fn assess(view: &View, id: Revision, effects: &[Effect]) -> Result<Re
     review.pages = effects.iter().map(reviewed).collect();
 
     let pages = review.pages.iter().zip(effects).map(|(page, effect)| {
-        (
-            page.path.as_str(),
-            page.action,
-            page.to.as_ref().map(Path::as_str),
-            &page.removed,
-            &page.added,
-            place(&effect.old, &effect.new),
-        )
+        let to = page.to.as_ref().map(Path::as_str);
+        let headings = place(&effect.old, &effect.new);
+        (page.path.as_str(), page.action, to, &page.removed, &page.added, headings)
     });
     let shown = serde_json::to_vec(&(pages.collect::<Vec<_>>(), &review.lost)).unwrap_or_default();
     review.digest = Sha256::of(shown).to_string()[..16].to_owned();

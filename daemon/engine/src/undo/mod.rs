@@ -2,7 +2,8 @@
 //!
 //! The selected changes give a fixed list of steps (`select.rs`). Each step is planned against the
 //! pages as they are now (`plan.rs`), so one that has been done comes to nothing, and an undo that
-//! was cut short can be run again. One call previews a part of the list, or applies it as one commit.
+//! was cut short can be run again. One call previews a part of the list, or applies it as one
+//! commit.
 
 mod plan;
 mod select;
@@ -12,13 +13,12 @@ use std::time::Duration;
 
 use memhold_core::Result;
 use memhold_core::events::{Event, Record, RequestId};
-use memhold_core::rules::{
-    Caller, Change, Command, Commit, PromotionChange, Request, commit_message,
-};
+use memhold_core::rules::{Caller, Change, Command, Commit, PromotionChange, commit_message};
 use memhold_model::{Act, Path, Reason, Refusal, Revision, UndoAction, limits};
 
 use self::plan::Planner;
 pub use self::select::Selection;
+use crate::admit::first_try;
 use crate::handle::Engine;
 use crate::read::{Cursor, Size, View};
 
@@ -30,7 +30,7 @@ const REPLANS: usize = 8;
 pub struct UndoItem {
     pub path: Path,
     pub action: UndoAction,
-    /// For a move.
+    /// The path to which a move takes the page.
     pub to: Option<Path>,
     pub removed: Lines,
     pub restored: Lines,
@@ -39,7 +39,7 @@ pub struct UndoItem {
     pub conflict_lines: Lines,
 }
 
-/// As many lines as suit a reply, and how many there are.
+/// As many lines as suit a reply, and a count of them all.
 #[derive(Clone, Default)]
 pub struct Lines {
     pub listed: Vec<String>,
@@ -56,7 +56,7 @@ enum Effect {
 struct Planned {
     item: UndoItem,
     effect: Option<Effect>,
-    /// What its change counts for against the limit on a commit.
+    /// How much its change counts against the limit on a commit.
     bytes: usize,
 }
 
@@ -71,7 +71,8 @@ pub struct Undone {
 #[derive(Clone)]
 pub struct Undo {
     pub selection: Selection,
-    /// Select nothing after this revision, and leave alone the pages that have changed since.
+    /// The undo selects nothing after this revision, and leaves alone the pages that have changed
+    /// since.
     pub pin: Option<Revision>,
     pub cursor: Cursor,
     pub size: Size<UndoItem>,
@@ -83,20 +84,20 @@ struct Plan {
     next_cursor: Cursor,
 }
 
-/// How the log remembers a retry that found nothing to do. Its caller is told of a success.
+/// The refusal by which the log remembers a retry that found nothing to do. Its caller is told of a
+/// success.
 fn changed_nothing() -> Refusal {
     Refusal::new(Reason::Conflict, "this part of the undo changed nothing")
 }
 
 impl Undo {
-    /// The revision that the selection is as of, one before the first selected, and the next step.
+    /// Reads the cursor: the revision that the selection is as of, a revision before the first
+    /// selected change, and the next step.
     fn place(&self, view: &View) -> Result<(Revision, Revision, usize)> {
         let start = (self.pin.unwrap_or(view.revision()), Revision(0), 0);
         let (as_of, since, step) = self.cursor.read()?.unwrap_or(start);
-        view.state()
-            .history
-            .check_cursor(as_of)
-            .map_err(|why| why.with_hint("preview the undo again"))?;
+        let known = view.state().history.check_cursor(as_of);
+        known.map_err(|why| why.with_hint("preview the undo again"))?;
         Ok((as_of, since, step))
     }
 
@@ -123,32 +124,25 @@ impl Undo {
         Ok(Plan { planned, as_of, next_cursor: Cursor::default() })
     }
 
-    /// Looks at no more than this many steps.
+    /// Says what the undo would do, and looks at no more than this many steps.
     pub fn preview(&self, view: &View, steps: usize) -> Result<Undone> {
         Ok(self.plan(view, true, steps)?.finish(None))
     }
 
-    /// What a retry is told. Its cursor goes over the same steps again, which are now done.
-    fn recall(&self, view: &View, record: &Record) -> Result<Undone> {
-        let revision = record.header.revision;
-        let (as_of, since, step) = self.place(view)?;
-        let as_of = as_of.min(view.state().history.revision_preceding(revision)?);
-        let items = record.events.iter().filter_map(UndoItem::recalled).collect();
-        Ok(Undone {
-            items,
-            as_of,
-            commit: Some(revision),
-            next_cursor: Cursor::of(&[&as_of, &since, &step]),
-        })
+    /// Answers a retry, given the record of the earlier try if that changed anything. The cursor
+    /// goes over the same steps again, which are now done.
+    fn recall(&self, view: &View, record: Option<&Record>) -> Result<Undone> {
+        let (mut as_of, since, step) = self.place(view)?;
+        let mut items = Vec::new();
+        if let Some(record) = record {
+            as_of = as_of.min(view.state().history.revision_preceding(record.header.revision)?);
+            items.extend(record.events.iter().filter_map(UndoItem::recalled));
+        }
+        let commit = record.map(|record| record.header.revision);
+        Ok(Undone { items, as_of, commit, next_cursor: Cursor::of(&[&as_of, &since, &step]) })
     }
 
-    /// The same, if an earlier try changed nothing.
-    fn recall_nothing(&self, view: &View) -> Result<Undone> {
-        let (as_of, since, step) = self.place(view)?;
-        let next_cursor = Cursor::of(&[&as_of, &since, &step]);
-        Ok(Undone { items: Vec::new(), as_of, commit: None, next_cursor })
-    }
-
+    /// Applies the next part of the undo as one commit.
     pub async fn apply(
         self,
         engine: &Engine,
@@ -161,27 +155,27 @@ impl Undo {
         let view = engine.view(&caller)?;
         match view.first_outcome(id.as_ref(), age) {
             Ok(None) => {}
-            Ok(Some(record)) => return self.recall(&view, &record),
-            Err(why) if why == changed_nothing() => return self.recall_nothing(&view),
+            Ok(Some(record)) => return self.recall(&view, Some(&record)),
+            Err(why) if why == changed_nothing() => return self.recall(&view, None),
             Err(why) => return Err(why),
         }
         let tried = self.try_apply(engine, view, &caller, &message, &id).await;
         let why = match &tried {
             Ok(undone) if undone.commit.is_some() => return tried,
             Ok(_) => changed_nothing(),
-            // The plan was refused before the core saw it, which alone can log that.
+            // The plan was refused before the core saw it, and only the core can log that.
             Err(why) if why.reason == Reason::Forbidden && age.is_zero() => {
-                let (command, wait) = (Command::Refuse("undo", why.clone()), Duration::ZERO);
-                let _ = engine.submit(Request { caller, command, id: None, age, wait }, 0)?.await;
+                let command = Command::Refuse("undo", why.clone());
+                let _ = engine.submit(first_try(&caller, command, None), 0)?.await;
                 return tried;
             }
             Err(why) => why.clone(),
         };
         match engine.0.admission.settle(caller.clone(), (id, age), "undo", why.clone()).await {
-            Ok(record) => self.recall(&engine.view(&caller)?, &record),
+            Ok(record) => self.recall(&engine.view(&caller)?, Some(&record)),
             Err(settled) if settled == why => tried,
             Err(settled) if settled == changed_nothing() => {
-                self.recall_nothing(&engine.view(&caller)?)
+                self.recall(&engine.view(&caller)?, None)
             }
             Err(settled) => Err(settled),
         }
@@ -199,24 +193,18 @@ impl Undo {
             let undo = self.clone();
             view.off_thread(move |view| undo.plan(view, false, limits::COMMIT_CHANGES)).await
         };
-        let (mut part, mut replans) = (plan(view).await?, 0);
+        let mut part = plan(view).await?;
+        let mut replans = 0;
         loop {
             let Some((commit, bytes)) = part.commit(message)? else {
                 return Ok(part.finish(None));
             };
-            // Without an age, so that a refusal that only leads to another plan is not remembered.
-            let (caller, id, command) = (caller.clone(), id.clone(), Command::Commit(commit));
-            let request = Request {
-                caller: caller.clone(),
-                command,
-                id,
-                age: Duration::ZERO,
-                wait: Duration::ZERO,
-            };
+            let request = first_try(caller, Command::Commit(commit), id.clone());
             match engine.submit(request, bytes)?.await {
                 Ok(record) => return Ok(part.finish(Some(record.header.revision))),
                 Err(why) if why.reason == Reason::Conflict && replans < REPLANS => {
-                    (part, replans) = (plan(engine.view(&caller)?).await?, replans + 1);
+                    part = plan(engine.view(caller)?).await?;
+                    replans += 1;
                 }
                 Err(why) => part.skip(why)?,
             }
@@ -262,18 +250,11 @@ impl Plan {
 impl UndoItem {
     fn new(path: &Path, action: UndoAction) -> Self {
         let (removed, restored, conflict_lines) = Default::default();
-        Self {
-            path: path.clone(),
-            action,
-            to: None,
-            removed,
-            restored,
-            conflict: None,
-            conflict_lines,
-        }
+        let path = path.clone();
+        Self { path, action, to: None, removed, restored, conflict: None, conflict_lines }
     }
 
-    /// What an event of an undo shows of it, which is all but the lines.
+    /// Makes the item again from an event of an undo, which shows all but the lines.
     fn recalled(event: &Event) -> Option<Self> {
         use memhold_model::EventKind as Kind;
         let action = match event.kind() {
@@ -291,6 +272,11 @@ impl UndoItem {
 }
 
 impl Planned {
+    fn new(item: UndoItem, effect: Option<Effect>, text_bytes: usize) -> Self {
+        let paths = item.path.as_str().len() + item.to.as_ref().map_or(0, |to| to.as_str().len());
+        Self { bytes: text_bytes + paths, item, effect }
+    }
+
     fn skip(path: &Path, why: String) -> Self {
         let item = UndoItem { conflict: Some(why), ..UndoItem::new(path, UndoAction::Skip) };
         Self { item, effect: None, bytes: 0 }

@@ -1,4 +1,5 @@
-//! What one step of an undo comes to, given the pages as they are now.
+//! What one step of an undo comes to, given the pages as they are now. A preview and an apply both
+//! plan here. What others have changed since stays, and is reported as a conflict.
 
 use std::sync::Arc;
 
@@ -9,7 +10,7 @@ use memhold_core::state::Entry;
 use memhold_model::markdown::cut;
 use memhold_model::merge::changed_lines;
 use memhold_model::weave::{Turns, Unwoven, Version, Weave};
-use memhold_model::{Act, Base, Path, Reason, Refusal, Revision, UndoAction};
+use memhold_model::{Act, Base, Path, Reason, Refusal, Revision, Sha256, UndoAction};
 
 use super::select::{Selected, Step};
 use super::{Effect, Lines, Planned, UndoItem};
@@ -31,13 +32,6 @@ impl Lines {
     }
 }
 
-impl Planned {
-    fn new(item: UndoItem, effect: Option<Effect>, text_bytes: usize) -> Self {
-        let paths = item.path.as_str().len() + item.to.as_ref().map_or(0, |to| to.as_str().len());
-        Self { bytes: text_bytes + paths, item, effect }
-    }
-}
-
 fn change(path: &Path, kind: Kind, base: Option<Revision>) -> Option<Effect> {
     let base = base.map(Base::Revision);
     Some(Effect::Page(Change { path: path.clone(), kind, base, fence: None, done: false }))
@@ -48,7 +42,7 @@ fn conflict(why: impl Into<String>) -> Refusal {
     Refusal::new(Reason::Conflict, why)
 }
 
-/// A page's versions from one of them to its latest. Never empty.
+/// A page's versions from one of them to its latest. There is always at least one.
 struct Versions(Vec<Arc<Entry>>);
 
 impl Versions {
@@ -57,9 +51,8 @@ impl Versions {
     }
 
     fn last(&self) -> Result<(&Entry, &PageEvent)> {
-        self.events()
-            .next_back()
-            .ok_or_else(|| Refusal::new(Reason::Damaged, "a page has no version"))
+        let last = self.events().next_back();
+        last.ok_or_else(|| Refusal::new(Reason::Damaged, "a page has no version"))
     }
 }
 
@@ -67,12 +60,13 @@ pub(super) struct Planner<'a> {
     pub view: &'a View,
     pub selected: &'a Selected,
     pub pin: Option<Revision>,
-    /// If so, the earlier steps have not been applied, and have to be allowed for.
+    /// In a preview the earlier steps have not been applied, and have to be allowed for.
     pub is_preview: bool,
 }
 
 impl Planner<'_> {
-    /// Also returns the paths that the outcome depends on.
+    /// Gives the paths that a step's outcome depends on, and the outcome if there is anything to do
+    /// or to report.
     pub fn plan(&self, step: &Step) -> Result<(Vec<Path>, Option<Planned>)> {
         let state = self.view.state();
         let first_of = |page: &EventId| self.selected.firsts.get(page).cloned();
@@ -81,13 +75,10 @@ impl Planner<'_> {
             Step::Place(entry) => {
                 (entry.event.page().and_then(|event| first_of(&event.page.id)), Some(entry))
             }
-            Step::Line(_, last) => {
-                let path = last
-                    .event
-                    .path()
-                    .map(|path| state.history.last_change(path, last.header.revision));
-                (path.transpose()?.flatten(), Some(last))
-            }
+            Step::Line(_, last) => match last.event.path() {
+                Some(path) => (state.history.last_change(path, last.header.revision)?, Some(last)),
+                None => (None, None),
+            },
         };
         let Some(first) = first else { return Ok((Vec::new(), None)) };
         let history = Versions(state.history.versions_from(first.clone())?);
@@ -111,11 +102,11 @@ impl Planner<'_> {
             Step::Place(entry) => self.restore(&history, entry),
             Step::Line(first, last) => self.line(&history, first, last),
         };
-        let checked = planned.and_then(|planned| match planned {
-            Some(Planned { effect: Some(Effect::Page(_)), .. }) => {
-                self.check_free(&history).map(|()| planned)
+        let checked = planned.and_then(|planned| {
+            if let Some(Planned { effect: Some(Effect::Page(_)), .. }) = planned {
+                self.check_free(&history)?;
             }
-            planned => Ok(planned),
+            Ok(planned)
         });
         match checked {
             Err(why) if matches!(why.reason, Reason::Conflict | Reason::Erased) => {
@@ -132,24 +123,16 @@ impl Planner<'_> {
     /// Checks that the page has no lease, and has not changed since the pin except by this undo.
     fn check_free(&self, history: &Versions) -> Result<()> {
         let me = Some(&self.view.caller.actor);
-        let is_mine = |entry: &Entry, event: &PageEvent| {
-            event.act == Some(Act::Undo) && entry.header.actor.as_ref() == me
-        };
-        let mut later = history
-            .events()
-            .filter(|(entry, _)| self.pin.is_some_and(|pin| entry.header.revision > pin));
-        if let Some((entry, _)) = later.find(|(entry, event)| !is_mine(entry, event)) {
-            return Err(conflict(format!(
-                "it changed at revision {}, after the preview",
-                entry.header.revision
-            )));
-        }
-        match self.view.state().leases.get(&history.last()?.1.page.path) {
-            Some(lease) => {
-                Err(conflict(format!("it is leased to {}; wait, or break the lease", lease.agent)))
+        for (entry, event) in history.events() {
+            let at = entry.header.revision;
+            let is_mine = event.act == Some(Act::Undo) && entry.header.actor.as_ref() == me;
+            if self.pin.is_some_and(|pin| at > pin) && !is_mine {
+                return Err(conflict(format!("it changed at revision {at}, after the preview")));
             }
-            None => Ok(()),
         }
+        let leases = &self.view.state().leases;
+        let Some(lease) = leases.get(&history.last()?.1.page.path) else { return Ok(()) };
+        Err(conflict(format!("it is leased to {}; wait, or break the lease", lease.agent)))
     }
 
     /// The page's text without the selected changes, or `None` if there would be no page.
@@ -157,11 +140,10 @@ impl Planner<'_> {
         let state = self.view.state();
         let mut texts = VersionReader::new(&self.view.reads.texts);
         let mut read = |page: Option<&Page>| page.map(|page| texts.read(state, page)).transpose();
-        let before = history
-            .events()
-            .next()
-            .map_or(Ok(None), |(_, first)| state.history.version_before(first))?;
-        let before = read(before.as_ref())?;
+        let before = match history.events().next() {
+            Some((_, first)) => read(state.history.version_before(first)?.as_ref())?,
+            None => None,
+        };
         let versions: Vec<_> =
             history.events().filter(|(_, event)| event.how != How::Move).collect();
         let kind = |(entry, event): &(&Entry, &PageEvent)| match event {
@@ -179,9 +161,8 @@ impl Planner<'_> {
         });
         let ends: Vec<_> = runs.filter_map(<[_]>::last).collect();
         if matches!(ends[..], [(entry, _)] if self.is_selected(entry)) {
-            return Ok(
-                before.map(|text| Unwoven { text: String::clone(&text), conflicts: Vec::new() })
-            );
+            let whole = |text: Text| Unwoven { text: String::clone(&text), conflicts: Vec::new() };
+            return Ok(before.map(whole));
         }
 
         let mut weave = Weave::new(before.as_deref().map_or("", String::as_str));
@@ -193,13 +174,13 @@ impl Planner<'_> {
             }
             weave.add(&text.unwrap_or_default(), kind(version));
         }
-        let (unwoven, is_turned) = (weave.finish(), turns.is_undone());
+        let unwoven = weave.finish();
+        let is_turned = turns.is_undone();
         let stays = if exists { !is_turned || !unwoven.text.trim().is_empty() } else { is_turned };
         Ok(stays.then_some(unwoven))
     }
 
     fn rewrite(
-        &self,
         path: &Path,
         action: UndoAction,
         old: &str,
@@ -207,17 +188,15 @@ impl Planner<'_> {
         base: Option<Revision>,
     ) -> Planned {
         let (removed, restored) = changed_lines(old, &new.text);
-        let mut item = UndoItem {
-            removed: Lines::of(removed),
-            restored: Lines::of(restored),
-            ..UndoItem::new(path, action)
-        };
+        let mut item = UndoItem::new(path, action);
+        (item.removed, item.restored) = (Lines::of(removed), Lines::of(restored));
         if !new.conflicts.is_empty() {
             item.conflict =
                 Some("others have changed some of the lines since, and those stay".into());
             item.conflict_lines = Lines::of(new.conflicts);
         }
-        let (bytes, whole) = (new.text.len(), Hashed::changed_from(old, new.text));
+        let bytes = new.text.len();
+        let whole = Hashed::changed_from(old, new.text);
         let effect = match (action, base) {
             (UndoAction::Skip, _) => None,
             (UndoAction::Delete, _) => change(path, Kind::Delete, base),
@@ -229,9 +208,8 @@ impl Planner<'_> {
 
     fn text(&self, history: &Versions) -> Result<Option<Planned>> {
         let (_, last) = history.last()?;
-        let is_changed = history
-            .events()
-            .any(|(entry, event)| event.how != How::Move && self.is_selected(entry));
+        let mut changes = history.events().filter(|(_, event)| event.how != How::Move);
+        let is_changed = changes.any(|(entry, _)| self.is_selected(entry));
         if last.how == How::Delete || !is_changed {
             return Ok(None);
         }
@@ -243,7 +221,7 @@ impl Planner<'_> {
             Some(_) => UndoAction::Skip,
         };
         let new = new.unwrap_or(Unwoven { text: String::new(), conflicts: Vec::new() });
-        Ok(Some(self.rewrite(&last.page.path, action, &old, new, Some(last.page.revision))))
+        Ok(Some(Self::rewrite(&last.page.path, action, &old, new, Some(last.page.revision))))
     }
 
     /// The other page that stands at a path and will stay there.
@@ -254,29 +232,27 @@ impl Planner<'_> {
 
     fn restore(&self, history: &Versions, deletion: &Entry) -> Result<Option<Planned>> {
         let (last, PageEvent { page, how, .. }) = history.last()?;
-        let latest = history
-            .events()
-            .rfind(|(entry, event)| event.how == How::Delete && self.is_selected(entry));
-        let is_due =
-            *how == How::Delete && latest.is_some_and(|(entry, _)| entry.id() == deletion.id());
-        let new = if is_due { self.unwind(history)? } else { None };
-        let Some(new) = new else { return Ok(None) };
+        let deletions = history.events().filter(|(_, event)| event.how == How::Delete);
+        let latest = deletions.map(|(entry, _)| entry).rfind(|entry| self.is_selected(entry));
+        if *how != How::Delete || latest.is_none_or(|entry| entry.id() != deletion.id()) {
+            return Ok(None);
+        }
+        let Some(new) = self.unwind(history)? else { return Ok(None) };
         match self.occupant(&page.path, page)? {
-            Some(other) if other.content.sha256 == memhold_model::Sha256::of(&new.text) => {
-                return Ok(None);
-            }
+            Some(other) if other.content.sha256 == Sha256::of(&new.text) => return Ok(None),
             Some(_) => return Err(conflict("it was deleted, and another page has its path now")),
             None => {}
         }
-        // If another page has been there since, it comes back as a new page.
+        // If another page has been there since, this one comes back as a new page.
         let latest = self.view.state().history.last_change(&page.path, self.view.revision())?;
         let base = latest.filter(|latest| latest.id() == last.id()).map(|_| page.revision);
-        Ok(Some(self.rewrite(&page.path, UndoAction::Restore, "", new, base)))
+        Ok(Some(Self::rewrite(&page.path, UndoAction::Restore, "", new, base)))
     }
 
     fn move_back(&self, history: &Versions, step: &Entry) -> Result<Option<Planned>> {
-        // The moves that stand. Another's move straight back cancels one: first another's, so that
-        // an undo that was itself undone counts for nothing, and then a selected one.
+        // This finds the moves that still stand. An unselected move straight back cancels the move
+        // before it. The first pass cancels only unselected moves, so that an undo that was itself
+        // undone counts for nothing. The second cancels selected ones too.
         let mut moves: Vec<_> =
             history.events().filter(|(_, event)| event.how == How::Move).collect();
         for cancels_selected in [false, true] {
@@ -294,7 +270,8 @@ impl Planner<'_> {
         let Some(at) = moves.iter().position(|(entry, _)| entry.id() == step.id()) else {
             return Ok(None);
         };
-        let ((_, last), (_, event)) = (history.last()?, moves[at]);
+        let (_, last) = history.last()?;
+        let (_, event) = moves[at];
         let may_go = last.how == How::Delete
             || history.events().next().is_some_and(|(_, first)| first.how == How::Create);
         let is_there = if self.is_preview && may_go {
@@ -304,14 +281,12 @@ impl Planner<'_> {
         };
         let Some(from) = event.from.as_ref().filter(|_| is_there) else { return Ok(None) };
         if moves[at + 1..].iter().any(|(entry, _)| !(self.is_preview && self.is_selected(entry))) {
-            return Err(conflict(format!(
-                "it was moved from {from}, and has been moved again since"
-            )));
+            let why = format!("it was moved from {from}, and has been moved again since");
+            return Err(conflict(why));
         }
         if self.occupant(from, &last.page)?.is_some() {
-            return Err(conflict(format!(
-                "it was moved from {from}, where there is another page now"
-            )));
+            let why = format!("it was moved from {from}, where there is another page now");
+            return Err(conflict(why));
         }
         let (path, kind) = (&event.page.path, Kind::Move { to: from.clone(), to_fence: None });
         let item = UndoItem { to: Some(from.clone()), ..UndoItem::new(path, UndoAction::Move) };
@@ -322,7 +297,8 @@ impl Planner<'_> {
         let (Event::Promotion(first), Event::Promotion(last)) = (&first.event, &last.event) else {
             return Ok(None);
         };
-        let (state, (entry, PageEvent { page, how, .. })) = (self.view.state(), history.last()?);
+        let state = self.view.state();
+        let (entry, PageEvent { page, how, .. }) = history.last()?;
         if *how == How::Delete && !(self.is_preview && self.is_selected(entry)) {
             return Ok(None);
         }
@@ -348,11 +324,8 @@ impl Planner<'_> {
         let lines =
             |line: &Option<Text>| Lines::of(line.iter().map(|line| String::clone(line)).collect());
         let action = if line.is_some() { UndoAction::Promote } else { UndoAction::Demote };
-        let item = UndoItem {
-            removed: lines(&now),
-            restored: lines(&line),
-            ..UndoItem::new(&page.path, action)
-        };
+        let mut item = UndoItem::new(&page.path, action);
+        (item.removed, item.restored) = (lines(&now), lines(&line));
         let vouched = first.before.clone().map(|before| before.vouched);
         let owner_only = first.before.as_ref().is_some_and(|before| before.owner_only);
         let change =

@@ -1,6 +1,7 @@
-//! Which changes an undo is about, and the steps that take them back.
+//! Which changes an undo is about, and the steps that take them back. The same selection as of the
+//! same revision always gives the same steps, so a cursor can count them.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use memhold_core::Result;
@@ -15,7 +16,7 @@ use crate::read::{Filter, Scope, View, filter_window};
 #[derive(Clone)]
 pub struct Selection {
     pub filter: Filter,
-    /// Any of these.
+    /// A change must be in one of these commits, unless there are none.
     pub commits: Vec<Revision>,
 }
 
@@ -35,7 +36,8 @@ pub(super) struct Selected {
     pub firsts: HashMap<EventId, Arc<Entry>>,
     /// The pages that came to a path by a selected change.
     pub arrivals: HashSet<EventId>,
-    /// Texts first, which frees the paths of pages that go. Then places, the latest first.
+    /// Texts come first, which frees the paths of pages that go. Places follow, the latest first,
+    /// and then promoted lines.
     pub steps: Vec<Step>,
     /// Nothing is selected up to this revision.
     pub since: Revision,
@@ -65,11 +67,9 @@ impl Selection {
         }
         let one = |commit: &Revision| {
             if commit.0 == 0 || !view.state().history.has_revision(*commit)? {
-                return Err(Refusal::new(
-                    Reason::NotFound,
-                    format!("this store has no revision {commit}"),
-                )
-                .with_hint("pick a revision from the log"));
+                let message = format!("this store has no revision {commit}");
+                let refusal = Refusal::new(Reason::NotFound, message);
+                return Err(refusal.with_hint("pick a revision from the log"));
             }
             let own = Window::of(*commit);
             Ok(Window { after: own.after.max(whole.after), before: own.before.min(whole.before) })
@@ -77,8 +77,8 @@ impl Selection {
         BTreeSet::from_iter(&self.commits).into_iter().map(one).collect()
     }
 
-    /// The events that it is about, in order, each with the one by which it is judged. That is the
-    /// event itself, or for what an accepted proposal did, also the proposing of it.
+    /// Finds the events to undo, in order, each with the event by which it was selected. That is
+    /// the event itself, or the proposal that led to it.
     fn candidates(
         &self,
         view: &View,
@@ -90,10 +90,10 @@ impl Selection {
         let is_by_author = self.commits.is_empty()
             && (self.filter.agent.is_some() || self.filter.session.is_some());
         let windows = self.windows(view, since, as_of)?.into_iter();
+        let entries =
+            windows.flat_map(|it| state.history.entries_with(&terms, it, Order::Ascending));
         let (mut found, mut proposals) = (Vec::new(), HashSet::new());
-        for entry in
-            windows.flat_map(|window| state.history.entries_with(&terms, window, Order::Ascending))
-        {
+        for entry in entries {
             let entry = entry?;
             let id = entry.header.revision;
             if !self.filter.admits(&entry) {
@@ -109,15 +109,17 @@ impl Selection {
                     };
                     for done in state.history.entries_of(at) {
                         let done = done?;
-                        found.extend(is_wanted(&done)?.then(|| [done, entry.clone()]));
+                        if is_wanted(&done)? {
+                            found.push([done, entry.clone()]);
+                        }
                     }
                 }
-                _ => found.extend(is_wanted(&entry)?.then(|| [entry.clone(), entry])),
+                _ if is_wanted(&entry)? => found.push([entry.clone(), entry]),
+                _ => {}
             }
+            let hint = "undo a folder or a stretch of time at a time, the latest first";
             limits::check("the undo", found.len(), limits::UNDO_CHANGES, "changes or more")
-                .map_err(|why| {
-                    why.with_hint("undo a folder or a stretch of time at a time, the latest first")
-                })?;
+                .map_err(|why| why.with_hint(hint))?;
         }
         found.sort_by_key(|[entry, _]| entry.id());
         found.dedup_by_key(|[entry, _]| entry.id());
@@ -136,7 +138,7 @@ impl Selection {
             _ => None,
         };
         let (mut selected, mut agents) = (Selected::default(), BTreeSet::new());
-        let (mut places, mut lines) = (Vec::new(), std::collections::BTreeMap::new());
+        let (mut places, mut lines) = (Vec::new(), BTreeMap::new());
         let is_wanted = |entry: &Entry| {
             let Some((page, path)) = subject(entry) else { return Ok(false) };
             let is_in_scope = |scope: &Scope| {
@@ -154,15 +156,16 @@ impl Selection {
             let in_session = actors.filter(|actor| actor.session == self.filter.session);
             agents.extend(in_session.map(|actor| actor.agent.clone()));
             let Some(how) = entry.event.page().map(|event| event.how) else {
-                lines.entry(page).or_insert_with(|| (entry.clone(), entry.clone())).1 =
-                    entry.clone();
+                let (_, last) = lines.entry(page).or_insert_with(|| (entry.clone(), entry.clone()));
+                *last = entry;
                 continue;
             };
             if matches!(how, How::Create | How::Move | How::Revert) {
                 selected.arrivals.insert(page);
             }
-            places
-                .extend(matches!(how, How::Move | How::Delete).then(|| Step::Place(entry.clone())));
+            if matches!(how, How::Move | How::Delete) {
+                places.push(Step::Place(entry.clone()));
+            }
             selected.firsts.entry(page).or_insert_with(|| {
                 selected.steps.push(Step::Text(page));
                 entry
