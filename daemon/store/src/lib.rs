@@ -1,9 +1,12 @@
-//! memhold's storage. This crate is internal, and not an API.
+//! memhold's storage, which the engine calls. This crate is internal, and not an API.
 //!
-//! The [`Log`] is the truth. It is in files (`segments/`) or in PostgreSQL (`postgres/`), where several
-//! daemons share it as a [`Cluster`]. [`Tables`] hold what the core derives from the log, and can always be
-//! rebuilt. Files are reached only through [`Disk`], so that tests can make them fail. `docs/format.md`
-//! describes the bytes.
+//! The [`Log`] is the truth. It is in files (`segments/`) or in PostgreSQL (`postgres/`), where
+//! several daemons share it as a [`Cluster`]. [`Tables`] hold what the core derives from the log,
+//! and can always be rebuilt. Files are reached only through [`Disk`], so that tests can make them
+//! fail. `docs/format.md` describes the bytes.
+//!
+//! Each folder uses only those before it in this order: `disk/`, `log/`, `segments/`, `postgres/`,
+//! `tables/`.
 
 mod disk;
 mod log;

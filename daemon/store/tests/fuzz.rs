@@ -36,7 +36,7 @@ fn mangle(random: &mut Rng, original: &[u8]) -> Vec<u8> {
     bytes
 }
 
-/// Starts, each of which also replaces admin's token.
+/// Makes the records of daemon starts, each of which also replaces admin's token.
 fn records() -> Vec<Arc<Record>> {
     let mut batch = Batch::<()>::new(State::default());
     (0..6).for_each(|start| {

@@ -147,7 +147,8 @@ fn damage_is_loud() {
     let before_last = folder.segment().1.len();
     folder.append(1);
     let (path, bytes) = folder.segment();
-    // Any bit before the last batch, and any bit in it once a checkpoint has seen it.
+    // A flip is damage in any bit before the last batch, and in any bit of that batch once a
+    // checkpoint has seen it.
     for at in 0..bytes.len() {
         let mut flipped = bytes.clone();
         flipped[at] ^= 1 << (at % 8);

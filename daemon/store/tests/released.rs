@@ -1,4 +1,5 @@
-//! A backup of each format, taken apart as `docs/format.md` says and not by the store's own readers.
+//! A backup of each format is taken apart as `docs/format.md` says, and not by the store's own
+//! readers.
 #![allow(clippy::unwrap_used)]
 
 use memhold_core::events::Record;
@@ -31,7 +32,7 @@ fn every_kind_of_record_is_still_written_as_it_was_released() {
     }
 }
 
-/// Every record, as `Debug` shows it. Each must encode to the bytes that it was read from.
+/// Returns every record as `Debug` shows it. Each must encode to the bytes that it was read from.
 fn records(backup: &[u8]) -> String {
     let (mut batches, mut shown) = (&backup[88..backup.len() - 88], String::new());
     while !batches.is_empty() {

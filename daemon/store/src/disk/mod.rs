@@ -1,4 +1,7 @@
 //! The seam between storage and the machine, where a test puts a disk that stalls or fails.
+//!
+//! The segments and the tables reach their files only through [`Disk`] and [`DiskFile`], which say
+//! exactly when a change is durable.
 
 mod high_water;
 mod read_only;
@@ -33,7 +36,7 @@ pub trait DiskFile: Send + Sync {
     fn size(&self) -> io::Result<u64>;
     /// Fills all of `buffer`, or fails.
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()>;
-    /// Like [`Self::read_at`], but it fails sooner than wait for the disk.
+    /// Reads as [`Self::read_at`] does, but fails if that would mean waiting for the disk.
     fn read_from_memory(&self, _offset: u64, _buffer: &mut [u8]) -> io::Result<()> {
         Err(io::ErrorKind::WouldBlock.into())
     }
@@ -42,7 +45,7 @@ pub trait DiskFile: Send + Sync {
     fn sync(&self) -> io::Result<()>;
 }
 
-/// A real folder. What it creates only its owner can read.
+/// A real folder. The files that it creates can be read only by their owner.
 pub struct OsDisk(pub PathBuf);
 
 impl OsDisk {

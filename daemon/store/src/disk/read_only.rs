@@ -1,5 +1,6 @@
-//! A folder that is only looked at. Whatever is written to its files stays in memory, so that even
-//! redb, which writes as it opens, changes nothing.
+//! A folder that is only looked at, as when a store is verified or restored from. Whatever is
+//! written to its files stays in memory, so that even redb, which writes as it opens, changes
+//! nothing.
 
 use std::fs::File;
 use std::io;
@@ -46,7 +47,7 @@ impl Disk for ReadOnlyDisk {
     }
 }
 
-/// The same file, with whatever is written to it kept in memory.
+/// Wraps a file, so that whatever is written to it is kept in memory.
 pub(crate) fn overlay(file: Arc<dyn DiskFile>) -> io::Result<Arc<dyn DiskFile>> {
     let size = file.size()?;
     Ok(Arc::new(Mutex::new(Overlay { file, stored: size, size, writes: Vec::new() })))
@@ -66,7 +67,8 @@ impl DiskFile for Mutex<Overlay> {
     }
 
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
-        let (overlay, end) = (self.lock(), offset.saturating_add(buffer.len() as u64));
+        let overlay = self.lock();
+        let end = offset.saturating_add(buffer.len() as u64);
         if end > overlay.size {
             return Err(io::ErrorKind::UnexpectedEof.into());
         }

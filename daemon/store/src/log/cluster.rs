@@ -1,14 +1,14 @@
-//! The seam between a daemon and the others that share its log: who leads, how far the log is confirmed,
-//! and following the leader's batches.
+//! The seam between a daemon and the others that share its log: who leads, how far the log is
+//! confirmed, and following the leader's batches.
 //!
-//! A daemon learns of the others only through its heartbeat, which also shows them that it is alive. The
-//! PostgreSQL log implements this. The engine has the form for a daemon that is alone.
+//! A daemon learns of the others only through its heartbeat, which also shows them that it is
+//! alive. The engine calls [`Cluster`], and the PostgreSQL log implements it. The engine has its
+//! own implementation for a daemon that is alone.
 
 use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use memhold_core::Result;
 use memhold_model::Revision;
 use tokio::sync::watch;
 use uuid::Uuid;
@@ -19,7 +19,7 @@ use super::{Head, Visit};
 /// A daemon's place among those that share a log.
 pub struct Identity {
     pub log_name: String,
-    /// It is random, and new at each start.
+    /// The id is random, and new at each start.
     pub id: Uuid,
     /// The URL at which the other daemons reach this one.
     pub address: String,
@@ -45,7 +45,7 @@ pub struct Member {
     pub revision: Revision,
     /// The last purge of which nothing is left in its folder.
     pub scrubbed: Revision,
-    /// By PostgreSQL's clock.
+    /// The time since the daemon's last heartbeat, by PostgreSQL's clock.
     pub silent_for: Duration,
     pub is_live: bool,
 }
@@ -56,10 +56,10 @@ pub struct ClusterStatus {
     pub(crate) round: u64,
     /// Every batch up to here is confirmed.
     pub head: Head,
-    /// Absent if it has stopped or gone silent.
+    /// The leader, or `None` if it has stopped or gone silent.
     pub leader: Option<Leader>,
     pub others: Vec<Member>,
-    /// Why the last heartbeat failed. The rest is then from an earlier one.
+    /// Why the last heartbeat failed. The other fields are then from an earlier one.
     pub trouble: Option<String>,
     pub halt: Option<Halt>,
 }
@@ -69,14 +69,17 @@ impl ClusterStatus {
         Self { round: 0, head, leader: None, others: Vec::new(), trouble: None, halt: None }
     }
 
-    /// This daemon's epoch, if it is to lead.
+    /// Returns this daemon's epoch, if it is to lead.
     pub fn epoch(&self) -> Option<u64> {
         self.leader.as_ref().filter(|leader| leader.is_me).map(|leader| leader.epoch)
     }
 
     pub fn check(&self) -> Result<(), Error> {
-        self.halt.clone().map_or(Ok(()), Err)?;
-        self.trouble.clone().map_or(Ok(()), |why| Err(Error::Unreachable(why)))
+        match (&self.halt, &self.trouble) {
+            (Some(halt), _) => Err(halt.clone().into()),
+            (None, Some(why)) => Err(Error::Unreachable(why.clone())),
+            (None, None) => Ok(()),
+        }
     }
 }
 
@@ -84,19 +87,19 @@ pub type Confirming<'a> =
     Pin<Box<dyn Future<Output = Result<Arc<ClusterStatus>, Error>> + Send + 'a>>;
 
 pub trait Cluster: Send + Sync {
-    /// A daemon whose log cannot be shared has none.
+    /// Returns this daemon's identity, or `None` if its log cannot be shared.
     fn identity(&self) -> Option<&Identity>;
 
     fn status(&self) -> Arc<ClusterStatus>;
 
-    /// Changes whenever the leader does.
+    /// Returns a receiver whose value changes whenever the leader does.
     fn leader(&self) -> watch::Receiver<Option<Leader>>;
 
-    /// How things stood at some moment after this call. Its head has every write that any daemon had
-    /// acknowledged before. Calls that come together share one heartbeat.
+    /// Returns the status as of some moment after this call. Its head has every write that any
+    /// daemon had acknowledged before the call. Calls that come together share one heartbeat.
     fn confirm(&self) -> Confirming<'_>;
 
-    /// Does the same for a thread that may block.
+    /// Does what [`Self::confirm`] does, on a thread that may block.
     fn confirm_now(&self) -> Result<Arc<ClusterStatus>, Error>;
 
     /// Visits some of the batches after `after`, up to `until`, and returns the last.
@@ -108,10 +111,12 @@ pub trait Cluster: Send + Sync {
     /// Takes the lead once, even from a live leader.
     fn seize(&self);
 
-    /// Stores the last receipts and tells the others that this daemon is gone, so that one leads at once.
+    /// Stores the last receipts and tells the others that this daemon is gone, so that one of them
+    /// takes the lead at once.
     fn leave(&self);
 
-    /// Tells the others how far this daemon's state has got. It may lead only once that is the head.
+    /// Tells the others how far this daemon's state has got. The daemon may lead only once its
+    /// state has reached the head.
     fn note_applied(&self, revision: Revision);
 
     /// Tells the others of the last purge that is gone from this daemon's folder.
@@ -120,6 +125,6 @@ pub trait Cluster: Send + Sync {
     /// Has the next heartbeat store a read receipt.
     fn add_receipt(&self, encoded: &[u8]);
 
-    /// Every daemon's stored receipts, one after another.
+    /// Returns every daemon's stored receipts, one after another.
     fn receipts(&self) -> Result<Vec<u8>, Error>;
 }

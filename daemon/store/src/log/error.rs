@@ -1,4 +1,7 @@
 //! What can go wrong in storage, grouped by what to do about it.
+//!
+//! The operator sees these errors whole. A client sees only the [`Refusal`] that one is turned
+//! into.
 
 use std::io;
 
@@ -26,7 +29,7 @@ pub enum Error {
     /// The log is whole, and the tables can be rebuilt from it.
     #[error("state.redb failed: {0}")]
     Tables(String),
-    /// It may pass.
+    /// PostgreSQL cannot be used just now. The trouble may pass.
     #[error("{0}")]
     Unreachable(String),
     #[error(transparent)]
@@ -68,10 +71,8 @@ impl Error {
 impl From<Error> for Refusal {
     fn from(error: Error) -> Self {
         if let Error::Erased = error {
-            return Self::new(
-                Reason::Erased,
-                "that version's text, or one that it builds on, was lost or erased",
-            );
+            let why = "that version's text, or one that it builds on, was lost or erased";
+            return Self::new(Reason::Erased, why);
         }
         if let Error::Unreachable(_) | Error::Halted(_) = error {
             tracing::debug!("{error}");
@@ -79,15 +80,13 @@ impl From<Error> for Refusal {
                 .with_hint("try again, or try another daemon; this one's output says why");
         }
         tracing::error!("{error}");
-        // Taken for damage, it would leave the page out of the search index.
+        // If this were taken for damage, the page would be left out of the search index.
         if let Error::Io { source, .. } = &error
             && let Some(Errno::MFILE | Errno::NFILE | Errno::NOMEM) = Errno::from_io_error(source)
         {
-            return Self::new(
-                Reason::Unavailable,
-                "the daemon has run out of open files or memory",
-            )
-            .with_hint("try again; the operator may have to raise its limits");
+            let why = "the daemon has run out of open files or memory";
+            let hint = "try again; the operator may have to raise its limits";
+            return Self::new(Reason::Unavailable, why).with_hint(hint);
         }
         Self::new(Reason::Damaged, "the daemon cannot read its stored data")
     }

@@ -1,4 +1,7 @@
-//! What any log offers, and the batch, which is the same in all of them.
+//! What any log offers the engine, and the batch, which is the same in every log.
+//!
+//! Each batch's head hashes the head before it, so a batch that is missing, altered or from another
+//! log shows. Texts are outside that hash, so that they can be erased.
 
 mod cluster;
 mod error;
@@ -6,7 +9,6 @@ mod error;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use memhold_core::Result;
 use memhold_core::events::{EventId, Record, Text};
 use memhold_core::tables::encode;
 use memhold_model::{Revision, Sha256};
@@ -18,7 +20,8 @@ pub use self::error::{AppendError, Error, Halt};
 /// The version of the log's encoding. A daemon refuses a log of a later one.
 pub const FORMAT: u32 = 2;
 
-/// Random, and fixed when the log is made, so that batches of two logs cannot be mixed up.
+/// A log's id. It is random and fixed when the log is made, so that the batches of two logs cannot
+/// be mixed up.
 pub type LogId = [u8; 16];
 
 /// The log as of one batch.
@@ -26,16 +29,16 @@ pub type LogId = [u8; 16];
 pub struct Head {
     #[cbor(n(0), with = "minicbor::bytes")]
     pub log: LogId,
-    /// Higher for each writer that takes over the log.
+    /// The epoch is higher for each writer that takes over the log.
     #[n(1)]
     pub epoch: u64,
-    /// Dense, from 1.
+    /// Batches are numbered from 1, with no gaps.
     #[n(2)]
     pub sequence: u64,
-    /// That of the batch's last record.
+    /// The revision of the batch's last record.
     #[n(3)]
     pub revision: Revision,
-    /// Covers every record so far, and no text, so that text can be erased.
+    /// The hash covers every record so far, and no text, so that text can be erased.
     #[n(4)]
     pub hash: Sha256,
 }
@@ -45,7 +48,7 @@ impl Head {
         Self { log, epoch: 0, sequence: 0, revision: Revision(0), hash: Sha256::default() }
     }
 
-    /// The head after a batch of these encoded records.
+    /// Returns the head after a batch of these encoded records.
     pub(crate) fn next(&self, epoch: u64, revision: Revision, records: &[u8]) -> Self {
         let sequence = self.sequence + 1;
         let numbers = [epoch, sequence, revision.0].map(u64::to_le_bytes);
@@ -58,7 +61,7 @@ impl Head {
 pub struct Sealed<'a> {
     pub previous: Head,
     pub head: Head,
-    /// CBOR items, one after another.
+    /// The records as CBOR items, one after another.
     pub records: Vec<u8>,
     pub texts: &'a BTreeMap<EventId, Text>,
 }
@@ -89,7 +92,7 @@ pub(crate) struct Parts<'a> {
     pub previous: Head,
     pub head: Head,
     pub records: &'a [u8],
-    /// In order. One that is erased has no bytes.
+    /// The texts, in the order of their ids. A text that is erased has no bytes.
     pub texts: Vec<(EventId, Option<&'a [u8]>)>,
 }
 
@@ -100,7 +103,8 @@ impl Parts<'_> {
 }
 
 pub(crate) fn decode_records(bytes: &[u8]) -> Result<Vec<Record>, minicbor::decode::Error> {
-    let (mut decoder, mut records) = (Decoder::new(bytes), Vec::new());
+    let mut decoder = Decoder::new(bytes);
+    let mut records = Vec::new();
     while decoder.position() < bytes.len() {
         records.push(decoder.decode()?);
     }
@@ -118,21 +122,21 @@ pub trait Log: Send + Sync {
     /// Visits every batch after `after`, in order. It is damage if they do not follow from it.
     fn follow(&self, after: Head, visit: &mut Visit<'_>) -> Result<(), Error>;
 
-    /// The batches after `after` as a backup holds them, up to `until` or just past `bytes`, and the
-    /// head that they lead to. Their texts are checked.
+    /// Returns the batches after `after` as a backup holds them, up to `until` or just past
+    /// `bytes`, and the head that they lead to. Their texts are checked.
     fn export(&self, after: Head, until: Head, bytes: usize) -> Result<(Vec<u8>, Head), Error>;
 
-    /// The space that it takes.
+    /// Returns the space that the log takes.
     fn bytes(&self) -> u64;
 
     fn read_text(&self, id: EventId) -> Result<String, Error>;
 
-    /// Some of the texts, if this log reads many for the price of one.
+    /// Returns some of the texts, if this log reads many for the price of one.
     fn read_ahead(&self, _ids: &[EventId]) -> Vec<(EventId, String)> {
         Vec::new()
     }
 
-    /// The text, if it can be read without waiting for a disk or a network.
+    /// Returns the text, if it can be read without waiting for a disk or a network.
     fn text_at_hand(&self, id: EventId) -> Option<String>;
 
     /// Removes these texts' bytes for good, with any stray copies that the log has. None may be in

@@ -1,10 +1,12 @@
-//! Appending: one statement, which inserts only if its compare-and-swap of the head row matched.
+//! Appends batches, for the leader and for a restore.
+//!
+//! An append is one statement, which inserts only if its compare-and-swap of the head row matched.
+//! So a deposed leader can add nothing.
 
 use std::io;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use memhold_core::Result;
 use tokio::time::Instant;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::Type;
@@ -15,17 +17,18 @@ use super::{Inner, schema};
 use crate::log::{AppendError, Error, Head, Parts};
 use crate::segments::Slot;
 
-/// A large append gets a second more for each of these.
+/// An append's timeout grows by a second for each time that it holds this many bytes.
 const BYTES_PER_SECOND: f64 = (2 << 20) as f64;
 
-/// `schema.sql` has the function.
+/// The function that this calls is defined in `schema.sql`.
 const APPEND: &str = concat!(
     "SELECT memhold.append($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17)
      AS bytes WHERE ",
     guarded!()
 );
 
-/// Who appends. The hash that an append expects stands for the log's id and its sequence number.
+/// The daemon or the restore that appends. The hash that an append expects stands for the log's id
+/// and its sequence number, so this holds neither.
 #[derive(Clone, Copy)]
 pub(super) struct Writer {
     pub key: i32,
@@ -34,7 +37,7 @@ pub(super) struct Writer {
     pub epoch: u64,
 }
 
-/// Returns the log's size, or `None` if the head row is not as expected.
+/// Stores the batches and returns the log's size, or `None` if the head row is not as expected.
 pub(super) async fn store(
     pool: &Pool,
     timeout: Duration,
@@ -73,20 +76,23 @@ pub(super) async fn store(
 }
 
 impl Inner {
-    /// After [`AppendError::Unknown`], appending the same batch again finds out what became of it.
+    /// Appends a batch. After [`AppendError::Unknown`], appending the same batch again finds out
+    /// what became of it.
     pub(super) async fn append(&self, batch: Parts<'_>) -> Result<(), AppendError> {
-        let (head, started) = (batch.head, Instant::now());
-        let writer = Writer { key: self.row.key, daemon: Some(self.id), epoch: head.epoch };
+        let head = batch.head;
+        let started = Instant::now();
+        let writer = Writer { key: self.row.key, daemon: Some(self.me.id), epoch: head.epoch };
         let mut may_repeat = true;
         loop {
             let was_in_doubt = *self.in_doubt.lock() == Some(head);
-            let stored = store(&self.pool, self.timeout, writer, std::slice::from_ref(&batch));
+            let stored = store(&self.pool, self.me.timeout, writer, std::slice::from_ref(&batch));
             let failure = match stored.await {
                 Ok(Some(bytes)) => {
                     self.bytes.store(bytes, Relaxed);
                     break;
                 }
-                // An earlier try that is still on its way would find the same head row, and fail too.
+                // The earlier try may be what moved the head row. If that try is still on its way,
+                // it will find the same head row and fail too.
                 Ok(None) if was_in_doubt => match self.holds(head).await {
                     Ok(true) => break,
                     Ok(false) => return Err(AppendError::Deposed),
@@ -102,8 +108,8 @@ impl Inner {
                 let kind = if is_full { io::ErrorKind::StorageFull } else { io::ErrorKind::Other };
                 return Err(AppendError::NotApplied(io::Error::new(kind, failure)));
             }
-            // A connection that broke at once is worth another, before any caller hears of it.
-            if !std::mem::take(&mut may_repeat) || started.elapsed() > self.timeout / 2 {
+            // If a connection broke at once, another is tried before any caller hears of it.
+            if !std::mem::take(&mut may_repeat) || started.elapsed() > self.me.timeout / 2 {
                 return Err(AppendError::Unknown(io::Error::other(failure)));
             }
         }
@@ -111,8 +117,8 @@ impl Inner {
         Ok(())
     }
 
-    /// Whether the log has this batch. A row can be visible before a standby has it, so it counts
-    /// only after a clean commit, which the standby cannot have without it.
+    /// Returns whether the log has this batch. A row can be visible before a standby has it, so it
+    /// counts only after a clean commit, which the standby cannot have without the row.
     async fn holds(&self, head: Head) -> Result<bool, Error> {
         self.confirm_anew().await?;
         let statement =
@@ -122,7 +128,7 @@ impl Inner {
             (&(head.sequence as i64), Type::INT8),
             (&&head.hash.0[..], Type::BYTEA),
         ];
-        let is_there = !self.pool.run(self.timeout, statement, parameters).await?.is_empty();
+        let is_there = !self.pool.run(self.me.timeout, statement, parameters).await?.is_empty();
         Ok(is_there && self.high_water.head().sequence >= head.sequence)
     }
 }

@@ -1,9 +1,11 @@
 //! The read receipts that the daemons share, and the clearing of old rows.
+//!
+//! Receipts wait in memory until a heartbeat stores them. Every daemon runs the clearing task, but
+//! it does its work only on the leader.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use memhold_core::Result;
 use memhold_model::limits;
 use tokio_postgres::types::Type;
 
@@ -13,7 +15,7 @@ use super::schema::LONG;
 use crate::log::Error;
 
 const INTERVAL: Duration = Duration::from_secs(60);
-/// As many as the two files of an embedded store hold.
+/// PostgreSQL keeps as many receipts as the two files of an embedded store hold.
 const KEPT_RECEIPTS: i64 = 2 * limits::RECEIPTS as i64;
 
 macro_rules! receipts {
@@ -30,7 +32,8 @@ impl Inner {
         unsaved.1.drain(..bytes);
     }
 
-    /// The leader forgets old receipts, and daemons that have been silent for an hour.
+    /// Clears away old receipts, and daemons that have been silent for an hour, while this daemon
+    /// leads.
     pub(super) async fn clean_up(self: Arc<Self>) {
         let statement = concat!(
             "WITH daemons AS (
@@ -50,7 +53,7 @@ impl Inner {
         }
     }
 
-    /// The next heartbeat stores it.
+    /// Queues a receipt for the next heartbeat to store.
     pub(super) fn add_receipt(&self, encoded: &[u8]) {
         let mut unsaved = self.receipts.lock();
         if (unsaved.0 as usize) < limits::RECEIPTS {
@@ -59,7 +62,7 @@ impl Inner {
         }
     }
 
-    /// Every daemon's stored receipts, one after another.
+    /// Returns every daemon's stored receipts, one after another.
     pub(super) fn stored_receipts(&self) -> Result<Vec<u8>, Error> {
         let statement = concat!("SELECT body FROM ", receipts!(), " WHERE newer < $2");
         let parameters: &Parameters<'_> =

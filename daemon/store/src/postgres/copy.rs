@@ -1,20 +1,19 @@
-//! Work on a log in PostgreSQL that no daemon of it is needed for: reading all of it, filling a new
-//! one, and readying one that has forked for its jump.
+//! Work on a log in PostgreSQL that needs no daemon: reading all of it, filling a new one, and
+//! readying one that has forked for its jump. The server's offline commands call this.
 
-use memhold_core::Result;
 use memhold_core::events::EventId;
 use memhold_model::Revision;
 
 use super::append::{self, Writer};
 use super::database::Database;
 use super::pool::Pool;
-use super::read::{Rows, damaged};
+use super::read::{Rows, records_of};
 use super::schema::{self, HeadRow, LONG, State};
-use crate::log::{Error, Halt, Head, Parts, decode_records};
+use crate::log::{Error, Halt, Head, Parts};
 use crate::segments::{Keep, LogSource, Survey, format};
 
 /// How much one statement reads or writes.
-const STEP_BYTES: usize = 4 << 20;
+const STATEMENT_BYTES: usize = 4 << 20;
 
 impl Database {
     fn find(&self) -> Result<(Pool, Option<HeadRow>), Error> {
@@ -23,9 +22,15 @@ impl Database {
         Ok((pool, row))
     }
 
+    fn find_existing(&self) -> Result<(Pool, HeadRow), Error> {
+        let (pool, row) = self.find()?;
+        Ok((pool, row.ok_or_else(|| Error::NoLog(self.log.clone()))?))
+    }
+
     /// Fails unless daemons may serve this log.
     pub fn check_open(&self) -> Result<(), Error> {
-        Ok(self.find()?.1.and_then(|row| row.halt()).map_or(Ok(()), Err)?)
+        let Some(halt) = self.find()?.1.and_then(|row| row.halt()) else { return Ok(()) };
+        Err(halt.into())
     }
 
     /// Fails unless a restore may make this log.
@@ -36,12 +41,16 @@ impl Database {
         }
     }
 
-    /// Makes this log of what can be saved of `source`. No daemon serves it before [`Self::release`].
+    /// Makes this log out of what can be saved of `source`. No daemon serves it before
+    /// [`Self::release`].
     pub fn fill(&self, source: &dyn LogSource) -> Result<Survey, Error> {
         let (pool, earlier) = self.find()?;
-        earlier
-            .map_or(Ok(()), |row| pool.block_on(schema::discard(&pool, row.key, "restoring")))?;
-        let (mut writer, mut waiting, mut bytes) = (None, Vec::new(), 0);
+        if let Some(row) = earlier {
+            pool.block_on(schema::discard(&pool, row.key, "restoring"))?;
+        }
+        let mut writer = None;
+        let mut waiting = Vec::new();
+        let mut bytes = 0;
         let mut store = |waiting: &mut Vec<(Head, Vec<u8>)>| {
             let batches = waiting.iter().map(|(head, bytes)| format::decode_batch(*head, bytes));
             let batches: Option<Vec<_>> = batches.collect();
@@ -61,7 +70,7 @@ impl Database {
         let survey = source.walk(&mut |previous, batch| {
             waiting.push((*previous, batch.to_vec()));
             bytes += batch.len();
-            if bytes >= STEP_BYTES {
+            if bytes >= STATEMENT_BYTES {
                 bytes = 0;
                 store(&mut waiting)?;
             }
@@ -78,10 +87,10 @@ impl Database {
         Ok(Writer { key: row.key, daemon: None, epoch: row.leader_epoch })
     }
 
-    /// Gives up what the database has lost. Returns the last revision that is left, and the highest that is
-    /// known to have been given out. No daemon serves the log before [`Self::release`].
+    /// Gives up what the database has lost. Returns the last revision that is left, and the highest
+    /// that is known to have been given out. No daemon serves the log before [`Self::release`].
     pub fn accept_loss(&self) -> Result<(Revision, Revision), Error> {
-        let (pool, Some(row)) = self.find()? else { return Err(Error::NoLog(self.log.clone())) };
+        let (pool, row) = self.find_existing()?;
         if row.state == State::Restoring {
             return Err(Halt::HalfRestored.into());
         }
@@ -91,34 +100,34 @@ impl Database {
 
     /// Removes the log for good.
     pub fn remove(&self) -> Result<(), Error> {
-        let (pool, row) = self.find()?;
-        row.map_or(Ok(()), |row| pool.block_on(schema::discard(&pool, row.key, "open")))
+        let (pool, Some(row)) = self.find()? else { return Ok(()) };
+        pool.block_on(schema::discard(&pool, row.key, "open"))
     }
 
     /// Lets daemons serve the log, once its jump is logged.
     pub fn release(&self) -> Result<(), Error> {
-        let (pool, Some(row)) = self.find()? else { return Err(Error::NoLog(self.log.clone())) };
+        let (pool, row) = self.find_existing()?;
         pool.block_on(schema::release(&pool, &row))
     }
 }
 
 impl LogSource for Database {
     fn walk(&self, keep: &mut Keep<'_>) -> Result<Survey, Error> {
-        let (pool, Some(row)) = self.find()? else { return Err(Error::NoLog(self.log.clone())) };
-        let (rows, mut head) = (Rows { pool: &pool, key: row.key }, Head::empty(row.head.log));
+        let (pool, row) = self.find_existing()?;
+        let rows = Rows { pool: &pool, key: row.key };
+        let mut head = Head::empty(row.head.log);
         let mut survey =
             Survey { last_revision: row.head.revision.max(row.lost), ..Survey::default() };
         let mut bytes = Vec::new();
         while head.sequence < row.head.sequence && survey.damage.is_none() {
             let visit = |batch: &Parts<'_>, broken: Vec<EventId>| {
-                let records = decode_records(batch.records)
-                    .map_err(|error| damaged(format!("batch {}: {error}", batch.head.sequence)))?;
+                let records = records_of(batch.head, batch.records)?;
                 survey.note_damaged(&records, broken);
                 (survey.batches, survey.revision) = (batch.head.sequence, batch.head.revision);
                 format::encode_batch(batch, &mut bytes);
                 keep(&batch.previous, &bytes)
             };
-            match rows.whole_batches((head, row.head), STEP_BYTES, visit) {
+            match rows.whole_batches((head, row.head), STATEMENT_BYTES, visit) {
                 Err(Error::Damaged(damage)) => survey.damage = Some(damage),
                 reached => head = reached?,
             }

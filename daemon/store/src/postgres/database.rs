@@ -1,10 +1,12 @@
-//! Which database, and which log in it. No error here repeats the URL, which may hold a password.
+//! Parses the URL of a database, with the name of a log in it.
+//!
+//! No error here repeats the URL, which may hold a password. TLS always checks the server's
+//! certificate, and is on by default for any host but this machine.
 
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use memhold_core::Result;
 use percent_encoding::percent_decode_str;
 use rustls::ClientConfig;
 use tokio_postgres::Config;
@@ -13,6 +15,8 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 
 pub(super) const APPLICATION: &str = "memhold";
 const SECOND_AT: &str = "the PostgreSQL URL has a second @; in a password, write it as %40";
+const UNKNOWN_MODE: &str =
+    "sslmode must be verify-full or disable; require and verify-ca mean verify-full";
 const NAME_BYTES: usize = 63;
 /// tokio-postgres would leave a dead connection alone for two hours.
 const KEEPALIVE: Duration = Duration::from_secs(30);
@@ -20,7 +24,7 @@ const KEEPALIVE: Duration = Duration::from_secs(30);
 #[derive(Clone)]
 pub struct Database {
     pub(super) config: Config,
-    /// Absent without TLS.
+    /// The TLS set-up, or `None` for a plain connection.
     pub(super) tls: Option<MakeRustlsConnect>,
     pub(super) log: String,
 }
@@ -30,7 +34,8 @@ fn is_local(host: &Host) -> bool {
     name == "localhost" || name.parse().is_ok_and(|address: IpAddr| address.is_loopback())
 }
 
-/// The URL without the two parameters that tokio-postgres does not know as libpq does, and those.
+/// Takes `sslmode` and `sslrootcert` out of a URL, because tokio-postgres does not read them as
+/// libpq does. Returns the rest of the URL, and their values.
 fn take_tls(url: &str) -> (String, Option<String>, Option<PathBuf>) {
     // A password may hold a `?` that nobody escaped.
     let after_user = url.find('@').unwrap_or(0);
@@ -89,10 +94,7 @@ impl Database {
             None => roots.is_some() || !is_near,
             Some("disable") => false,
             Some("require" | "verify-ca" | "verify-full") => true,
-            Some(_) => return Err(
-                "sslmode must be verify-full or disable; require and verify-ca mean verify-full"
-                    .into(),
-            ),
+            Some(_) => return Err(UNKNOWN_MODE.into()),
         };
         let roots = roots.filter(|roots| roots != Path::new("system"));
         let tls = has_tls.then(|| trust(roots.as_deref())).transpose()?.map(|mut tls| {

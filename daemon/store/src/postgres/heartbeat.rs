@@ -1,16 +1,17 @@
 //! A daemon's heartbeat: one statement that writes its own row and reads the head row.
+//! `PostgresLog::open` starts the task that repeats it, and failover is decided here.
 //!
-//! Being a commit, it proves what a read could not: that this server is still the primary, and that
-//! every batch it showed is on the standbys too. So it is at once the barrier of all reads that came
-//! before it began, the sign of life by which leaders are chosen, and the check for a fork.
-//! Time decides only when a daemon tries to lead. What it may then write is up to the head row.
+//! Being a commit, a heartbeat proves what a read could not: that this server is still the primary,
+//! and that every batch it showed is on the standbys too. So it is at once the barrier of all reads
+//! that came before it began, the sign of life by which leaders are chosen, and the check for a
+//! fork. Time decides only when a daemon tries to lead. What it may then write is up to the head
+//! row.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::Duration;
 
-use memhold_core::Result;
 use memhold_model::Revision;
 use tokio::time::{Instant, timeout_at};
 use tokio_postgres::Row;
@@ -24,7 +25,7 @@ use super::schema::{HeadRow, number};
 use crate::log::{ClusterStatus, Error, FORMAT, Halt, Head, Leader, Member};
 
 const INTERVAL: Duration = Duration::from_millis(250);
-/// How often a follower looks for news. A pooler rules out being told.
+/// How often a follower looks for news. It has to poll, because a pooler rules out `LISTEN`.
 const PEEK_INTERVAL: Duration = Duration::from_millis(20);
 const RETRY_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -41,15 +42,15 @@ const HEARTBEAT: &str = concat!(
      WHERE logs.log = $1"
 );
 
-/// Ends a statement of a daemon's that holds the head row and waits for the rest of its request.
-/// One that waits for a standby is left alone.
+/// Ends any daemon's statement that holds the head row while it waits for the rest of its request.
+/// A statement that waits for a standby is left alone.
 const UNBLOCK: &str = "
     SELECT pg_terminate_backend(pid) FROM pg_stat_activity
     WHERE application_name = $2 AND wait_event = 'ClientRead'
       AND backend_xid = (SELECT xmax FROM memhold.logs WHERE log = $1)";
 
-/// It also raises the log's format, before this daemon can append. A daemon of an earlier release
-/// reads only as far as a heartbeat has shown it, and its next heartbeat stops it.
+/// Takes the lead. It also raises the log's format, before this daemon can append. A daemon of an
+/// earlier release reads only as far as a heartbeat has shown it, and its next heartbeat stops it.
 const CLAIM: &str = concat!(
     "UPDATE memhold.logs
      SET leader = $2, leader_epoch = greatest(leader_epoch, epoch) + 1, format = greatest(format, $6)
@@ -59,7 +60,7 @@ const CLAIM: &str = concat!(
 
 pub(super) struct Heartbeat {
     log: Arc<Inner>,
-    /// Each other daemon's beat, and since when it has been that, by this machine's clock.
+    /// Each other daemon's count of heartbeats, and when this machine first saw that count.
     beats: HashMap<Uuid, (u64, Instant)>,
 }
 
@@ -71,7 +72,8 @@ impl Heartbeat {
     pub async fn run(mut self) {
         let log = self.log.clone();
         loop {
-            let (round, started) = (log.rounds.fetch_add(1, SeqCst) + 1, Instant::now());
+            let round = log.rounds.fetch_add(1, SeqCst) + 1;
+            let started = Instant::now();
             let is_last = log.is_leaving.load(SeqCst);
             let mut outcome = self.beat(round).await;
             // A connection that broke at once is no outage.
@@ -79,35 +81,36 @@ impl Heartbeat {
                 outcome = self.beat(round).await;
             }
             match outcome {
-                Ok(_) if is_last => return log.fail(round, Err(Halt::Left)),
+                Ok(_) if is_last => return log.halt(round, Halt::Left),
                 Ok((row, members)) => {
                     let status = self.publish(round, &row, members);
                     if !(self.should_lead(&status) && self.claim(&row).await) {
-                        self.rest(&row, &status).await;
+                        self.wait_for_next(&row, &status).await;
                     }
                 }
                 Err(Error::Unreachable(why)) => {
-                    // The others' silence means nothing for as long as they may have been shut out too.
+                    // The others may have been shut out too, so their silence until now means
+                    // nothing.
                     self.beats.clear();
-                    log.fail(round, Ok(why));
+                    log.note_trouble(round, why);
                     tokio::time::sleep(RETRY_INTERVAL).await;
                 }
-                Err(Error::Halted(halt)) => return log.fail(round, Err(halt)),
-                Err(other) => return log.fail(round, Err(Halt::Unreadable(other.to_string()))),
+                Err(Error::Halted(halt)) => return log.halt(round, halt),
+                Err(other) => return log.halt(round, Halt::Unreadable(other.to_string())),
             }
         }
     }
 
     async fn beat(&mut self, round: u64) -> Result<(HeadRow, Vec<Member>), Error> {
         let log = &*self.log;
-        // Taken first, so that it is older than the statement's snapshot.
+        // The high-water mark is read first, so that it is older than the statement's snapshot.
         let seen = log.high_water.head();
         let (count, receipts) = log.receipts.lock().clone();
         let parameters: &Parameters<'_> = &[
             (&log.row.key, Type::INT4),
-            (&log.id, Type::UUID),
+            (&log.me.id, Type::UUID),
             (&log.high_water.folder(), Type::UUID),
-            (&log.address, Type::TEXT),
+            (&log.me.address, Type::TEXT),
             (&(round as i64), Type::INT8),
             (&(log.applied.load(Relaxed) as i64), Type::INT8),
             (&(log.scrubbed.load(Relaxed) as i64), Type::INT8),
@@ -115,7 +118,7 @@ impl Heartbeat {
             (&receipts, Type::BYTEA),
             (&(seen.sequence as i64), Type::INT8),
         ];
-        let rows = log.pool.run(log.timeout, HEARTBEAT, parameters).await?;
+        let rows = log.pool.run(log.me.timeout, HEARTBEAT, parameters).await?;
         log.forget_receipts(count, receipts.len());
 
         let first = rows.first().ok_or_else(|| log.row.foreign())?;
@@ -134,7 +137,8 @@ impl Heartbeat {
         Ok((row, members))
     }
 
-    /// Stops the other daemons too, which may not have seen the lost batches and would go on.
+    /// Marks the log as forked. That stops the other daemons too, which may not have seen the lost
+    /// batches and would go on.
     async fn report_fork(&self, seen: Head, row: &HeadRow) -> Result<Halt, Error> {
         let statement = "UPDATE memhold.logs
                          SET state = 'forked', leader = NULL, lost_revision = greatest(lost_revision, $3)
@@ -142,26 +146,28 @@ impl Heartbeat {
         let revision = seen.revision.0 as i64;
         let parameters: &Parameters<'_> =
             &[(&row.key, Type::INT4), (&row.history, Type::UUID), (&revision, Type::INT8)];
-        self.log.pool.run(self.log.timeout, statement, parameters).await?;
+        self.log.pool.run(self.log.me.timeout, statement, parameters).await?;
         Ok(Halt::Forked { log: row.name.clone(), seen: seen.revision.max(row.lost) })
     }
 
     fn members(&mut self, rows: &[Row]) -> Result<Vec<Member>, Error> {
-        let (earlier, mut members) = (std::mem::take(&mut self.beats), Vec::new());
+        let earlier = std::mem::take(&mut self.beats);
+        let mut members = Vec::new();
         for row in rows {
             let Some(id) = row.try_get("daemon")? else { continue };
             let beat = number(row, "beat")?;
             let same = earlier.get(&id).filter(|(before, _)| *before == beat);
             let since = same.map_or_else(Instant::now, |(_, since)| *since);
             self.beats.insert(id, (beat, since));
+            let silent_ms: i64 = row.try_get("silent_ms")?;
             members.push(Member {
                 id,
                 address: row.try_get("address")?,
                 beat,
                 revision: Revision(number(row, "applied")?),
                 scrubbed: Revision(number(row, "scrubbed")?),
-                silent_for: Duration::from_millis(row.try_get::<_, i64>("silent_ms")?.max(0) as u64),
-                is_live: since.elapsed() < self.log.timeout,
+                silent_for: Duration::from_millis(silent_ms.max(0) as u64),
+                is_live: since.elapsed() < self.log.me.timeout,
             });
         }
         Ok(members)
@@ -171,21 +177,19 @@ impl Heartbeat {
         let log = &self.log;
         let address = |id| match others.iter().find(|other| other.id == id) {
             Some(other) => other.is_live.then(|| other.address.clone()),
-            None => (id == log.id).then(|| log.address.clone()),
+            None => (id == log.me.id).then(|| log.me.address.clone()),
         };
         let leader = row.leader.and_then(|id| {
-            Some(Leader { id, epoch: row.leader_epoch, address: address(id)?, is_me: id == log.id })
+            Some(Leader {
+                id,
+                epoch: row.leader_epoch,
+                address: address(id)?,
+                is_me: id == log.me.id,
+            })
         });
         log.high_water.note(row.head);
         log.bytes.store(row.bytes, Relaxed);
-        log.succeed(ClusterStatus {
-            round,
-            head: row.head,
-            leader,
-            others,
-            trouble: None,
-            halt: None,
-        })
+        log.succeed(ClusterStatus { round, leader, others, ..ClusterStatus::unknown(row.head) })
     }
 
     fn should_lead(&self, status: &ClusterStatus) -> bool {
@@ -196,27 +200,30 @@ impl Heartbeat {
         }
     }
 
-    /// Returns whether PostgreSQL answered. Who won is for the next heartbeat to say.
+    /// Tries to take the lead, and returns whether PostgreSQL answered. The next heartbeat says who
+    /// won.
     async fn claim(&self, row: &HeadRow) -> bool {
-        let (log, epoch) = (&self.log, row.leader_epoch as i64);
+        let log = &self.log;
         let parameters: &Parameters<'_> = &[(&row.key, Type::INT4), (&APPLICATION, Type::TEXT)];
-        // It may lack the right, and the claim then waits for that connection to end.
-        let _ = log.pool.run(log.timeout, UNBLOCK, parameters).await;
+        // The daemon's role may lack the right to do this. The claim then waits for the other
+        // connection to end.
+        let _ = log.pool.run(log.me.timeout, UNBLOCK, parameters).await;
         let parameters: &Parameters<'_> = &[
             (&row.key, Type::INT4),
-            (&log.id, Type::UUID),
-            (&epoch, Type::INT8),
+            (&log.me.id, Type::UUID),
+            (&(row.leader_epoch as i64), Type::INT8),
             (&row.history, Type::UUID),
             (&log.is_repairing, Type::BOOL),
             (&(FORMAT as i32), Type::INT4),
         ];
-        let claimed = log.pool.run(log.timeout, CLAIM, parameters).await;
+        let claimed = log.pool.run(log.me.timeout, CLAIM, parameters).await;
         claimed.inspect_err(|why| tracing::warn!("cannot take the lead: {why}")).is_ok()
     }
 
-    /// Returns when a read waits, a beat is due, or a follower has news.
-    async fn rest(&self, row: &HeadRow, status: &ClusterStatus) {
-        let (log, due) = (&self.log, Instant::now() + INTERVAL.min(self.log.timeout / 4));
+    /// Waits until a read needs a heartbeat, the next one is due, or a follower has news.
+    async fn wait_for_next(&self, row: &HeadRow, status: &ClusterStatus) {
+        let log = &self.log;
+        let due = Instant::now() + INTERVAL.min(log.me.timeout / 4);
         let statement = "
             SELECT FROM memhold.logs JOIN memhold.daemons USING (log)
             WHERE log = $1 AND sequence = $2 AND leader_epoch = $3 AND daemons.id = leader";
@@ -228,7 +235,7 @@ impl Heartbeat {
             if timeout_at(next.min(due), log.asked.notified()).await.is_ok() || next >= due {
                 return;
             }
-            match log.pool.run(log.timeout, statement, parameters).await {
+            match log.pool.run(log.me.timeout, statement, parameters).await {
                 Ok(unchanged) if !unchanged.is_empty() => {}
                 _ => return,
             }

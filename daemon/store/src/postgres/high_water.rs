@@ -1,10 +1,11 @@
-//! What a data folder remembers of its log in PostgreSQL: the furthest batch that it has seen. If
-//! the database comes to lack that batch, it has lost acknowledged writes.
+//! What a data folder remembers of its log in PostgreSQL: the furthest batch that it has seen.
+//!
+//! Each heartbeat looks for that batch. If the database comes to lack it, the database has lost
+//! acknowledged writes.
 
 use std::io;
 use std::sync::Arc;
 
-use memhold_core::Result;
 use minicbor::{Decode, Encode};
 use parking_lot::Mutex;
 use uuid::Uuid;
@@ -14,12 +15,13 @@ use crate::disk::{Disk, DiskFile};
 use crate::log::{Error, Head};
 
 const FILE: &str = "postgres";
-/// Less than a sector, so that it is not torn.
+/// The file is smaller than a sector, so that a write to it is not torn.
 const BYTES: usize = 256;
 
 #[derive(Clone, Copy, Encode, Decode)]
 pub(super) struct Seen {
-    /// Random. A daemon knows by it that an earlier one on the same folder has ended.
+    /// The folder's random id. A daemon knows by it that an earlier one on the same folder has
+    /// ended.
     #[cbor(n(0), with = "minicbor::bytes")]
     folder: [u8; 16],
     #[cbor(n(1), with = "minicbor::bytes")]
@@ -44,7 +46,7 @@ impl Seen {
     }
 }
 
-/// Whether the folder is that of a daemon on PostgreSQL.
+/// Returns whether the folder is that of a daemon on PostgreSQL.
 pub fn follows_postgres(disk: &dyn Disk) -> bool {
     disk.open(FILE).is_ok()
 }
@@ -57,7 +59,8 @@ pub(super) struct HighWaterMark {
 impl HighWaterMark {
     /// `checkpoint` is the batch that the folder's tables have reached.
     pub fn open(disk: &dyn Disk, row: &HeadRow, checkpoint: Option<Head>) -> Result<Self, Error> {
-        let (history, head) = (row.history.into_bytes(), Head::empty(row.head.log));
+        let history = row.history.into_bytes();
+        let head = Head::empty(row.head.log);
         let (file, seen) = match (Seen::read(disk), checkpoint) {
             (Some(seen), _) if seen.history == history => (disk.open(FILE), seen),
             (None, None) => {

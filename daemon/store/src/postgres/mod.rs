@@ -1,8 +1,9 @@
-//! The log as rows in PostgreSQL, which several daemons share.
+//! The log as rows in PostgreSQL, which several daemons share. The engine uses [`PostgresLog`] both
+//! as its [`Log`] and as its [`Cluster`].
 //!
 //! PostgreSQL is the only arbiter. The head row names the leader, and an append takes effect only
-//! if it finds that row as it expects (`append.rs`). Each daemon learns of the others, and of how far
-//! the log is confirmed, from its own heartbeat (`heartbeat.rs`). Daemons never ask each other.
+//! if it finds that row as it expects (`append.rs`). Each daemon learns of the others, and of how
+//! far the log is confirmed, from its own heartbeat (`heartbeat.rs`). Daemons never ask each other.
 
 mod append;
 mod cleanup;
@@ -21,7 +22,6 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use memhold_core::Result;
 use memhold_core::events::EventId;
 use memhold_model::Revision;
 use parking_lot::Mutex;
@@ -35,12 +35,12 @@ use self::heartbeat::Heartbeat;
 pub use self::high_water::follows_postgres;
 use self::high_water::{HighWaterMark, Seen};
 use self::pool::{Parameters, Pool, guarded};
-use self::read::{Rows, damaged};
+use self::read::{Rows, damaged, records_of};
 use self::schema::{HeadRow, LONG};
 use crate::disk::Disk;
 use crate::log::{
     AppendError, Cluster, ClusterStatus, Confirming, Error, Halt, Head, Identity, Leader, Log,
-    LogId, Parts, Sealed, Visit, decode_records,
+    LogId, Parts, Sealed, Visit,
 };
 use crate::segments::format;
 
@@ -55,18 +55,16 @@ pub struct Joining {
     pub address: String,
     /// How long a leader may be silent, and how long PostgreSQL may take to answer.
     pub timeout: Duration,
-    /// It is a restore, which works on a log that no daemon may serve.
+    /// Whether this is a restore, which works on a log that no daemon may serve.
     pub is_repairing: bool,
 }
 
+/// What the log shares with its heartbeat and clean-up tasks.
 struct Inner {
     pool: Pool,
-    /// As it was at the start.
+    /// The head row as it was at the start.
     row: HeadRow,
-    /// Random, and new at each start.
-    id: Uuid,
-    address: String,
-    timeout: Duration,
+    me: Identity,
     seizes: AtomicBool,
     is_leaving: AtomicBool,
     is_repairing: bool,
@@ -74,22 +72,25 @@ struct Inner {
     bytes: AtomicU64,
     /// The last batch of which a try was left unanswered.
     in_doubt: Mutex<Option<Head>>,
-    /// These three go out with each heartbeat.
+    /// The revision that this daemon's state has reached. Each heartbeat stores it.
     applied: AtomicU64,
+    /// The last purge that is gone from this daemon's folder. Each heartbeat stores it.
     scrubbed: AtomicU64,
+    /// How many receipts wait for the next heartbeat, and their bytes.
     receipts: Mutex<(i32, Vec<u8>)>,
     /// How many heartbeats have begun.
     rounds: AtomicU64,
+    /// Wakes the heartbeat task before the next one is due.
     asked: Notify,
     status: watch::Sender<Arc<ClusterStatus>>,
-    /// Apart from `status`, so that those who wait for a new leader are not woken by every heartbeat.
+    /// The leader has a channel apart from `status`, so that those who wait for a new leader are
+    /// not woken by every heartbeat.
     leader: watch::Sender<Option<Leader>>,
     listener: OnceLock<Box<dyn Fn() + Send + Sync>>,
 }
 
 pub struct PostgresLog {
     inner: Arc<Inner>,
-    identity: Identity,
     tasks: [AbortHandle; 2],
 }
 
@@ -109,7 +110,8 @@ impl PostgresLog {
         checkpoint: Option<Head>,
     ) -> Result<Self, Error> {
         let Joining { database, address, timeout, is_repairing } = joining;
-        let (name, pool) = (database.log.clone(), Pool::new(database, timeout)?);
+        let name = database.log.clone();
+        let pool = Pool::new(database, timeout)?;
         let row = match pool.block_on(schema::find(&pool, &name))? {
             Some(row) => row,
             None if Seen::read(disk).is_some() => return Err(Halt::Foreign(name).into()),
@@ -122,7 +124,7 @@ impl PostgresLog {
         let inner = Arc::new(Inner {
             high_water: HighWaterMark::open(disk, &row, checkpoint)?,
             status: watch::Sender::new(Arc::new(ClusterStatus::unknown(Head::empty(row.head.log)))),
-            id: Uuid::new_v4(),
+            me: Identity { log_name: name, id: Uuid::new_v4(), address, timeout },
             seizes: false.into(),
             is_leaving: false.into(),
             bytes: row.bytes.into(),
@@ -136,21 +138,18 @@ impl PostgresLog {
             listener: OnceLock::new(),
             pool,
             row,
-            address,
-            timeout,
             is_repairing,
         });
         inner.check_standby()?;
-        // The folder's lock shows that its last daemon is gone, so nobody need wait for its silence.
+        // The folder's lock shows that its last daemon is gone, so the others need not wait until
+        // that daemon has been silent for long enough.
         inner.forget_folder()?;
         let runtime = &inner.pool.runtime;
         let tasks = [
             runtime.spawn(Heartbeat::new(inner.clone()).run()),
             runtime.spawn(inner.clone().clean_up()),
         ];
-        let (id, address) = (inner.id, inner.address.clone());
-        let identity = Identity { log_name: name, id, address, timeout };
-        let log = Self { inner, identity, tasks: tasks.map(|task| task.abort_handle()) };
+        let log = Self { inner, tasks: tasks.map(|task| task.abort_handle()) };
         log.confirm_now().inspect_err(|_| log.leave()).map(|_| log)
     }
 
@@ -160,14 +159,14 @@ impl PostgresLog {
 }
 
 impl Inner {
-    /// A commit that waits for a standby keeps its connection after its daemon has gone. So each start
-    /// of a daemon in a loop would use one up.
+    /// Fails if commits are stuck waiting for a standby. Such a commit keeps its connection after
+    /// its daemon has gone, so a daemon that restarts in a loop would use one up each time.
     fn check_standby(&self) -> Result<(), Error> {
         let statement = "SELECT FROM pg_stat_activity WHERE wait_event = 'SyncRep'
                          AND application_name = $1 AND query_start < now() - $2 * interval '1 second'";
         let parameters: &Parameters<'_> =
-            &[(&database::APPLICATION, Type::TEXT), (&self.timeout.as_secs_f64(), Type::FLOAT8)];
-        if self.pool.read(self.timeout, statement, parameters)?.is_empty() {
+            &[(&database::APPLICATION, Type::TEXT), (&self.me.timeout.as_secs_f64(), Type::FLOAT8)];
+        if self.pool.read(self.me.timeout, statement, parameters)?.is_empty() {
             return Ok(());
         }
         Err(Error::Unreachable("PostgreSQL's commits are waiting for a synchronous standby".into()))
@@ -178,14 +177,14 @@ impl Inner {
             concat!("DELETE FROM memhold.daemons WHERE log = $1 AND folder = $2 AND ", guarded!());
         let parameters: &Parameters<'_> =
             &[(&self.row.key, Type::INT4), (&self.high_water.folder(), Type::UUID)];
-        self.pool.block_on(self.pool.run(self.timeout, statement, parameters))?;
+        self.pool.block_on(self.pool.run(self.me.timeout, statement, parameters))?;
         Ok(())
     }
 }
 
 impl Cluster for PostgresLog {
     fn identity(&self) -> Option<&Identity> {
-        Some(&self.identity)
+        Some(&self.inner.me)
     }
 
     fn status(&self) -> Arc<ClusterStatus> {
@@ -209,14 +208,12 @@ impl Cluster for PostgresLog {
     }
 
     fn follow_part(&self, after: Head, until: Head, visit: &mut Visit<'_>) -> Result<Head, Error> {
-        let timeout = self.inner.timeout + Duration::from_secs(3);
+        let timeout = self.inner.me.timeout + Duration::from_secs(3);
         let batches = self.rows().batches(timeout, (after, until), FOLLOW_BYTES, false);
         let mut reached = after;
         // What looks like damage may be a fork.
         for batch in batches.or_else(|error| self.confirm_now().and(Err(error)))? {
-            let records = decode_records(batch.records()?)
-                .map_err(|error| damaged(format!("batch {}: {error}", batch.head.sequence)))?;
-            visit(batch.head, records)?;
+            visit(batch.head, records_of(batch.head, batch.records()?)?)?;
             reached = batch.head;
         }
         Ok(reached)
@@ -231,12 +228,14 @@ impl Cluster for PostgresLog {
         if self.inner.is_leaving.swap(true, SeqCst) {
             return;
         }
-        // The heartbeat ends by itself, since one that was on its way would put the row back.
+        // The heartbeat task is left to end by itself, since a heartbeat that was still on its way
+        // would put this daemon's row back.
         let is_in_touch = !matches!(self.confirm_now(), Err(Error::Unreachable(_)));
         self.tasks.iter().for_each(AbortHandle::abort);
-        self.inner.fail(u64::MAX, Err(Halt::Left));
+        self.inner.halt(u64::MAX, Halt::Left);
         if is_in_touch {
-            // If this fails, the others wait for the silence.
+            // If this fails, the others take the lead once this daemon has been silent for long
+            // enough.
             let _ = self.inner.forget_folder();
         }
     }
@@ -296,14 +295,17 @@ impl Log for PostgresLog {
     }
 
     fn read_text(&self, id: EventId) -> Result<String, Error> {
-        // Each of a thousand reads would otherwise wait its own turn for the same silence.
+        // During an outage this fails at once. Otherwise each of many reads would wait for its own
+        // timeout, one after another.
         self.status().check()?;
-        self.rows().text(self.inner.timeout.min(LONG), id)
+        self.rows().text(self.inner.me.timeout.min(LONG), id)
     }
 
     fn read_ahead(&self, ids: &[EventId]) -> Vec<(EventId, String)> {
-        let is_worth_it = ids.len() > 1 && self.status().check().is_ok();
-        is_worth_it.then(|| self.rows().texts(ids).ok()).flatten().unwrap_or_default()
+        if ids.len() <= 1 || self.status().check().is_err() {
+            return Vec::new();
+        }
+        self.rows().texts(ids).unwrap_or_default()
     }
 
     fn text_at_hand(&self, _: EventId) -> Option<String> {
@@ -314,7 +316,7 @@ impl Log for PostgresLog {
         self.rows().erase(ids)
     }
 
-    /// That is the work of PostgreSQL's vacuum.
+    /// Does nothing, since PostgreSQL's vacuum gives the room back.
     fn reclaim(&self) -> Result<bool, Error> {
         Ok(false)
     }

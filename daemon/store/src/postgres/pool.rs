@@ -1,4 +1,4 @@
-//! Connections to PostgreSQL, and what became of a statement.
+//! The connections to PostgreSQL that the rest of this folder uses, and what became of a statement.
 //!
 //! Every statement is unnamed and is its own transaction, so a pooler in transaction mode can stand
 //! between, and a daemon that is paused holds no lock. None is ever cancelled: a commit that is
@@ -11,7 +11,6 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
-use memhold_core::Result;
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::runtime::{Builder, Handle};
@@ -28,9 +27,10 @@ use crate::log::Error;
 /// Reads share this many connections. The few writers have their own.
 const READERS: usize = 6;
 
-/// A condition that always holds, for the `WHERE` of every write. It has the commit reach the disk
-/// and its warning reach us, whatever the server's defaults. A statement that is given up goes on in
-/// the server, so later ones must not queue behind it without end.
+/// A condition that always holds, for the `WHERE` of every write. It makes the commit reach the
+/// disk and its warning reach us, whatever the server's defaults. It also bounds the wait for a
+/// lock: a statement that is given up goes on in the server, so later ones must not queue behind it
+/// without end.
 macro_rules! guarded {
     () => {
         "(SELECT set_config('lock_timeout', '1s', true) || set_config('client_min_messages', 'warning', true)
@@ -58,14 +58,15 @@ impl From<Failure> for Error {
     }
 }
 
-/// A row is not of the shape that its statement gives.
+/// An error of the driver's reaches this only when a row is not of the shape that its statement
+/// gives.
 impl From<tokio_postgres::Error> for Error {
     fn from(error: tokio_postgres::Error) -> Self {
         Self::Damaged(format!("a table in PostgreSQL has been altered: {}", describe(&error)))
     }
 }
 
-/// Without an error's detail, which can quote a row and so a page.
+/// Describes an error without its detail, which can quote a row and so a page.
 fn describe(error: &tokio_postgres::Error) -> String {
     match (error.as_db_error(), error.source()) {
         (Some(said), _) => said.message().to_owned(),
@@ -89,7 +90,7 @@ impl Failure {
 
 struct Connection {
     client: Client,
-    /// A commit's wait for a standby was cut short. The server says so only in a warning.
+    /// Whether a commit's wait for a standby was cut short. The server says so only in a warning.
     was_warned: Arc<AtomicBool>,
     task: AbortHandle,
 }
@@ -131,20 +132,22 @@ pub(super) struct Pool {
     database: Database,
     idle: Mutex<Vec<Connection>>,
     readers: Semaphore,
-    /// A thread of its own drives the sockets, so that no load on the daemon's delays a heartbeat.
+    /// A thread of its own drives the sockets, so that no load on the daemon's runtime delays a
+    /// heartbeat.
     pub runtime: Handle,
     _stop: oneshot::Sender<()>,
 }
 
 impl Pool {
     pub fn new(mut database: Database, timeout: Duration) -> Result<Self, Error> {
-        // So that there is time left for a second host.
+        // Connecting gets half of the timeout, so that there is time left for a second host.
         if database.config.get_connect_timeout().is_none() {
             database.config.connect_timeout(timeout / 2);
         }
         let failed = || Error::io("start", "a thread");
         let runtime = Builder::new_current_thread().enable_all().build().map_err(failed())?;
-        let (handle, (stop, stopped)) = (runtime.handle().clone(), oneshot::channel());
+        let handle = runtime.handle().clone();
+        let (stop, stopped) = oneshot::channel();
         let thread = std::thread::Builder::new().name("postgres".into());
         thread.spawn(move || runtime.block_on(stopped)).map_err(failed())?;
         let readers = Semaphore::new(READERS);
@@ -172,7 +175,8 @@ impl Pool {
         timeout: Duration,
         run: impl AsyncFnOnce(&Client) -> Result<T, tokio_postgres::Error>,
     ) -> Result<T, Failure> {
-        let (deadline, late) = (Instant::now() + timeout, || format!("no answer in {timeout:.1?}"));
+        let deadline = Instant::now() + timeout;
+        let late = || format!("no answer in {timeout:.1?}");
         let connection = timeout_at(deadline, self.connect()).await;
         let connection = connection.map_err(|_| Failure::NotSent(late()))?;
         let connection = connection.map_err(|error| match error.code() {
@@ -188,14 +192,15 @@ impl Pool {
         };
         match &outcome {
             Ok(_) => self.idle.lock().push(connection),
-            // The others lead to the same server, and each would cost a wait of its own.
+            // The idle connections lead to the same server, and each would cost a wait of its own.
             Err(Failure::Unknown(_)) => self.idle.lock().clear(),
             Err(_) => {}
         }
         outcome
     }
 
-    /// One statement. `Ok` means that what it wrote is as durable as the server is set to make it.
+    /// Runs one statement. `Ok` means that what it wrote is as durable as the server is set to make
+    /// it.
     pub async fn run(
         &self,
         timeout: Duration,
@@ -209,7 +214,7 @@ impl Pool {
         self.with(timeout, async |client| client.batch_execute(statements).await).await
     }
 
-    /// A statement that many threads may want at once, and that can be repeated.
+    /// Runs a statement that many threads may want at once, and that can be repeated.
     pub fn read(
         &self,
         timeout: Duration,

@@ -1,21 +1,23 @@
-//! Reading batches and texts, and erasing texts. Nothing that is read is trusted: a batch must
-//! follow from the one before, and a text must pass its checksum.
+//! Reads batches and texts, and erases texts, for the log in `mod.rs` and the copies in `copy.rs`.
+//!
+//! Nothing that is read is trusted: a batch must follow from the one before, and a text must pass
+//! its checksum.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use memhold_core::Result;
-use memhold_core::events::EventId;
+use memhold_core::events::{EventId, Record};
 use memhold_model::Revision;
 use tokio_postgres::Row;
 use tokio_postgres::types::Type;
 
 use super::pool::{Parameters, Pool, guarded};
 use super::schema::{LONG, head_in, number};
-use crate::log::{Error, Head, Parts};
+use crate::log::{Error, Head, Parts, decode_records};
 use crate::segments::Slot;
 
-/// As many as fit in `$4` bytes and at least one, with their texts' size counted `$5` times.
+/// Selects as many batches as fit in `$4` bytes, and at least one. The size of their texts is
+/// counted `$5` times.
 const BATCHES: &str = "
     SELECT * FROM (
         SELECT *, sum(weight) OVER (ORDER BY sequence) - weight AS before FROM (
@@ -47,15 +49,19 @@ pub(super) fn damaged(what: String) -> Error {
     Error::Damaged(format!("{what} in PostgreSQL"))
 }
 
+/// Decodes the records of the batch that leads to `head`.
+pub(super) fn records_of(head: Head, bytes: &[u8]) -> Result<Vec<Record>, Error> {
+    decode_records(bytes).map_err(|error| damaged(format!("batch {}: {error}", head.sequence)))
+}
+
 fn id_in(row: &Row) -> Result<EventId, Error> {
-    Ok(EventId {
-        revision: Revision(number(row, "revision")?),
-        index: number(row, "index")? as u32,
-    })
+    let revision = Revision(number(row, "revision")?);
+    Ok(EventId { revision, index: number(row, "index")? as u32 })
 }
 
 fn text_in(row: &Row) -> Result<&str, Error> {
-    let (id, body) = (id_in(row)?, row.try_get::<_, Option<&[u8]>>("body")?.ok_or(Error::Erased)?);
+    let id = id_in(row)?;
+    let body = row.try_get::<_, Option<&[u8]>>("body")?.ok_or(Error::Erased)?;
     let is_whole = Slot::holding(id, body).checksum == row.try_get::<_, i32>("checksum")? as u32;
     let text = str::from_utf8(body).ok().filter(|_| is_whole);
     text.ok_or_else(|| damaged(format!("text {id} fails its checksum")))
@@ -66,7 +72,8 @@ fn columns<'a>(ids: impl IntoIterator<Item = &'a EventId>) -> (Vec<i64>, Vec<i64
 }
 
 impl Rows<'_> {
-    /// Some of the batches after `after`, up to `until`. Damage is an error once it comes first.
+    /// Reads some of the batches after `after`, up to `until`. The list ends before a damaged
+    /// batch, which is an error only when it would be the first.
     pub fn batches(
         self,
         timeout: Duration,
@@ -81,7 +88,8 @@ impl Rows<'_> {
             (&(bytes as i64), Type::INT8),
             (&i32::from(counts_texts), Type::INT4),
         ];
-        let (mut batches, mut previous) = (Vec::new(), after);
+        let mut batches = Vec::new();
+        let mut previous = after;
         for row in self.pool.read(timeout, BATCHES, parameters)? {
             let head = head_in(&row, after.log)?;
             if previous.next(head.epoch, head.revision, row.try_get("records")?) != head {
@@ -95,7 +103,7 @@ impl Rows<'_> {
         Ok(batches)
     }
 
-    /// Visits some batches with their texts, and the ids of those that are damaged and so left out.
+    /// Visits some batches with their texts. A damaged text is left out, and `visit` gets its id.
     pub fn whole_batches(
         self,
         span: (Head, Head),
@@ -119,7 +127,9 @@ impl Rows<'_> {
             let is_within = |row: &&Row| id_in(row).is_ok_and(|id| id.revision <= head.revision);
             while let Some(row) = rows.next_if(is_within) {
                 let (id, text) = (id_in(row)?, text_in(row));
-                broken.extend(matches!(text, Err(Error::Damaged(_))).then_some(id));
+                if let Err(Error::Damaged(_)) = text {
+                    broken.push(id);
+                }
                 texts.push((id, text.ok().map(str::as_bytes)));
             }
             if texts.len() as i32 != batch.row.try_get::<_, i32>("text_count")? {
@@ -143,7 +153,7 @@ impl Rows<'_> {
         text_in(row).map(str::to_owned)
     }
 
-    /// Those of the texts that are whole.
+    /// Reads the texts, and leaves out any that are not whole.
     pub fn texts(self, ids: &[EventId]) -> Result<Vec<(EventId, String)>, Error> {
         // The limit keeps the planner to the index, even before the table has statistics.
         let statement = "
@@ -157,13 +167,11 @@ impl Rows<'_> {
             (&indexes, Type::INT8_ARRAY),
         ];
         let rows = self.pool.read(LONG, statement, parameters)?;
-        Ok(rows
-            .iter()
-            .flat_map(|row| Some((id_in(row).ok()?, text_in(row).ok()?.into())))
-            .collect())
+        let whole = |row| Some((id_in(row).ok()?, text_in(row).ok()?.into()));
+        Ok(rows.iter().filter_map(whole).collect())
     }
 
-    /// The rows stay, so that a missing one is known for damage.
+    /// Erases the texts. Their rows stay, so that a missing row is known to be damage.
     pub fn erase(self, ids: &BTreeSet<EventId>) -> Result<(), Error> {
         let statement = concat!(
             "WITH erased AS (

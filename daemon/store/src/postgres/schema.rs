@@ -1,8 +1,10 @@
-//! The tables, and a log's row in them.
+//! Makes PostgreSQL's tables, and finds, makes and removes a log's head row in them.
+//!
+//! A daemon that joins and a restore both call this. A schema or a log of a later version is
+//! refused.
 
 use std::time::Duration;
 
-use memhold_core::Result;
 use memhold_model::{Revision, Sha256};
 use tokio_postgres::Row;
 use tokio_postgres::error::SqlState;
@@ -13,7 +15,7 @@ use super::pool::{Failure, Parameters, Pool, guarded};
 use crate::log::{Error, FORMAT, Halt, Head, LogId};
 
 const VERSION: i32 = 1;
-/// For work that is rare, and may be large.
+/// The timeout for work that is rare, and may be large.
 pub(super) const LONG: Duration = Duration::from_secs(60);
 const SHORT: Duration = Duration::from_secs(10);
 
@@ -29,7 +31,8 @@ pub(super) enum State {
 pub(super) struct HeadRow {
     pub key: i32,
     pub name: String,
-    /// Random, and new after a restore or an accepted loss. A data folder follows one history.
+    /// A random id, which is new after a restore or an accepted loss. A data folder follows one
+    /// history.
     pub history: Uuid,
     pub state: State,
     /// The highest revision that a daemon had seen when it found the fork.
@@ -82,7 +85,7 @@ impl HeadRow {
         Halt::Foreign(self.name.clone())
     }
 
-    /// Why no daemon may serve it.
+    /// Returns why no daemon may serve the log, if there is a reason.
     pub fn halt(&self) -> Option<Halt> {
         match self.state {
             State::Open => None,
@@ -92,7 +95,7 @@ impl HeadRow {
     }
 }
 
-/// Whether the tables are there.
+/// Returns whether the tables are there.
 async fn exists(pool: &Pool) -> Result<bool, Error> {
     let statement = "SELECT max(version) FROM memhold.version";
     let rows = match pool.run(SHORT, statement, &[]).await {
@@ -167,7 +170,8 @@ pub(super) async fn release(pool: &Pool, row: &HeadRow) -> Result<(), Error> {
     if released.is_empty() { Err(row.foreign().into()) } else { Ok(()) }
 }
 
-/// Starts a new history, which the folders of the old one cannot follow, unless daemons serve the log.
+/// Starts a new history, which the folders of the old one cannot follow. Returns `None`, and
+/// changes nothing, if daemons still serve the log.
 pub(super) async fn renew(pool: &Pool, key: i32) -> Result<Option<HeadRow>, Error> {
     let statement = "
         WITH renewed AS (

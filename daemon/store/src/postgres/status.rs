@@ -1,9 +1,10 @@
-//! What the last heartbeat found, and waiting for the next.
+//! Publishes what the last heartbeat found, and lets callers wait for the next.
+//!
+//! A caller is answered only by a heartbeat that began after its call, which is what makes a read
+//! see every earlier write.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
-
-use memhold_core::Result;
 
 use super::Inner;
 use crate::log::{ClusterStatus, Error, Halt};
@@ -34,29 +35,37 @@ impl Inner {
         }
     }
 
-    /// Notes a heartbeat that failed, with trouble that may pass or for good.
-    pub(super) fn fail(&self, round: u64, failure: Result<String, Halt>) {
+    /// Notes a heartbeat that failed with trouble that may pass.
+    pub(super) fn note_trouble(&self, round: u64, why: String) {
+        self.note_failure(round, |status| {
+            if status.trouble.as_ref() != Some(&why) {
+                tracing::error!("{why}; nothing is served until it answers");
+                status.trouble = Some(why);
+            }
+        });
+    }
+
+    /// Notes that the heartbeats have ended for good.
+    pub(super) fn halt(&self, round: u64, halt: Halt) {
+        self.note_failure(round, |status| status.halt = Some(halt));
+    }
+
+    fn note_failure(&self, round: u64, note: impl FnOnce(&mut ClusterStatus)) {
         self.status.send_modify(|status| {
             let status = Arc::make_mut(status);
             status.round = round;
-            match failure {
-                Ok(why) if status.trouble.as_ref() != Some(&why) => {
-                    tracing::error!("{why}; nothing is served until it answers");
-                    status.trouble = Some(why);
-                }
-                Ok(_) => {}
-                Err(halt) => status.halt = Some(halt),
-            }
+            note(status);
         });
         self.tell_listener();
     }
 
-    /// What a heartbeat finds that begins after this call.
+    /// Waits for a heartbeat that begins after this call, and returns what it found.
     pub(super) async fn confirm_anew(&self) -> Result<Arc<ClusterStatus>, Error> {
         self.wait_for_heartbeat(|status| status.halt.is_some()).await
     }
 
-    /// The same, but it does not wait while PostgreSQL is known not to answer.
+    /// Does what [`Self::confirm_anew`] does, but fails at once while PostgreSQL is known not to
+    /// answer.
     pub(super) async fn confirm(&self) -> Result<Arc<ClusterStatus>, Error> {
         self.wait_for_heartbeat(|status| status.check().is_err()).await
     }
@@ -65,7 +74,8 @@ impl Inner {
         &self,
         gives_up: fn(&ClusterStatus) -> bool,
     ) -> Result<Arc<ClusterStatus>, Error> {
-        let (begun, mut statuses) = (self.rounds.load(SeqCst), self.status.subscribe());
+        let begun = self.rounds.load(SeqCst);
+        let mut statuses = self.status.subscribe();
         self.asked.notify_one();
         let found = statuses.wait_for(|it| it.round > begun || gives_up(it)).await;
         let found = found.map_err(|_| Halt::Left)?.clone();

@@ -1,6 +1,6 @@
-//! The bytes of a segment file. All numbers are little-endian, and all checksums CRC-32.
+//! The bytes of a segment file, which a backup has too. All numbers are little-endian, and all
+//! checksums are CRC-32.
 
-use memhold_core::Result;
 use memhold_core::events::EventId;
 use memhold_model::{Revision, Sha256};
 
@@ -36,7 +36,7 @@ fn push_checksum(header: &mut Vec<u8>) {
     header.extend(crc32fast::hash(header).to_le_bytes());
 }
 
-/// The fields of a header of `size` bytes, if its checksum holds.
+/// Returns the fields of a header of `size` bytes, if its checksum holds.
 fn checked(bytes: &[u8], size: usize) -> Option<Fields<'_>> {
     let (fields, checksum) = bytes.get(..size)?.split_last_chunk()?;
     (crc32fast::hash(fields) == u32::from_le_bytes(*checksum)).then_some(Fields(fields))
@@ -53,7 +53,7 @@ pub fn encode_segment_header(head: &Head) -> Vec<u8> {
     out
 }
 
-/// Whether these are the bytes of a valid segment header that this release would write.
+/// Returns whether these are the bytes of a valid segment header that this release would write.
 pub fn has_current_format(bytes: &[u8]) -> bool {
     let format = checked(bytes, SEGMENT_HEADER_BYTES).and_then(|mut fields| {
         fields.take::<{ SEGMENT_MAGIC.len() }>()?;
@@ -64,7 +64,8 @@ pub fn has_current_format(bytes: &[u8]) -> bool {
 
 pub fn decode_segment_header(name: &str, bytes: &[u8]) -> Result<Head, Error> {
     let damaged = || Error::Damaged(format!("{name} does not start with a valid header"));
-    // Every format keeps this size and checksum, so that a damaged version does not pass for a later one.
+    // Every format keeps this size and checksum, so that a damaged version number does not pass for
+    // a later one.
     let mut fields = checked(bytes, SEGMENT_HEADER_BYTES).ok_or_else(damaged)?;
     fields.take().filter(|magic| *magic == SEGMENT_MAGIC).ok_or_else(damaged)?;
     if let Some(format) = fields.u32().filter(|format| *format > FORMAT) {
@@ -117,7 +118,8 @@ impl BatchHeader {
         (self.log, self.sequence, self.previous_hash) == (head.log, head.sequence + 1, head.hash)
     }
 
-    /// Offsets from the start of the batch.
+    /// Returns the offset of the slots. Like that of the texts, it counts from the start of the
+    /// batch.
     pub fn slots_at(&self) -> u64 {
         BATCH_HEADER_BYTES as u64 + u64::from(self.record_bytes)
     }
@@ -131,14 +133,14 @@ impl BatchHeader {
     }
 }
 
-/// The valid batch headers that start within the first `starts` bytes, wherever they stand.
+/// Finds the valid batch headers that start within the first `starts` bytes, at any offset.
 pub fn headers_in(bytes: &[u8], starts: usize) -> impl Iterator<Item = BatchHeader> {
     let starts = (0..starts.min(bytes.len())).filter(|at| bytes[*at..].starts_with(&BATCH_MAGIC));
     starts.filter_map(|at| BatchHeader::decode(&bytes[at..]))
 }
 
 pub fn encode_batch(batch: &Parts<'_>, out: &mut Vec<u8>) {
-    let (head, text_bytes) = (&batch.head, batch.text_bytes());
+    let head = &batch.head;
     out.clear();
     out.extend(BATCH_MAGIC);
     out.extend(head.log);
@@ -146,7 +148,8 @@ pub fn encode_batch(batch: &Parts<'_>, out: &mut Vec<u8>) {
     out.extend(batch.previous.hash.0);
     // The limits on a batch and on a record keep these far below 4 GiB.
     let (record_bytes, text_count) = (batch.records.len() as u32, batch.texts.len() as u32);
-    let sizes = [record_bytes, crc32fast::hash(batch.records), text_count, text_bytes as u32];
+    let text_bytes = batch.text_bytes() as u32;
+    let sizes = [record_bytes, crc32fast::hash(batch.records), text_count, text_bytes];
     out.extend(sizes.map(u32::to_le_bytes).as_flattened());
     push_checksum(out);
 
@@ -155,14 +158,17 @@ pub fn encode_batch(batch: &Parts<'_>, out: &mut Vec<u8>) {
         let slot = Slot::holding(*id, text.unwrap_or_default());
         out.extend(if text.is_some() { slot } else { slot.erased() }.encode());
     }
-    batch.texts.iter().for_each(|(_, text)| out.extend(text.unwrap_or_default()));
+    for (_, text) in &batch.texts {
+        out.extend(text.unwrap_or_default());
+    }
 }
 
-/// A batch whose checksums have been checked.
+/// Decodes a batch whose checksums the caller has already checked.
 pub fn decode_batch(previous: Head, bytes: &[u8]) -> Option<Parts<'_>> {
     let header = BatchHeader::decode(bytes)?;
     let (slots_at, texts_at) = (header.slots_at() as usize, header.texts_at() as usize);
-    let (records, mut rest) = (bytes.get(BATCH_HEADER_BYTES..slots_at)?, bytes.get(texts_at..)?);
+    let records = bytes.get(BATCH_HEADER_BYTES..slots_at)?;
+    let mut rest = bytes.get(texts_at..)?;
     let text = |slot: &[u8]| {
         let slot = Slot::decode(slot)?;
         let text = rest.split_off(..slot.size as usize).or(slot.is_erased().then_some(&[]))?;
@@ -203,7 +209,7 @@ impl Slot {
         *self == self.erased()
     }
 
-    /// An erased text that takes no room.
+    /// Returns the slot of an erased text that takes no room.
     pub fn emptied(&self) -> Self {
         Self { size: 0, ..*self }.erased()
     }

@@ -1,4 +1,8 @@
-//! The log as a folder of checksummed segment files, each named by the last revision before it.
+//! The log as a folder of checksummed segment files, each named by the last revision before it. The
+//! engine uses it for a daemon that is alone.
+//!
+//! An append returns only after its sync, so at most one batch is ever unsynced. Only the last
+//! segment is appended to.
 
 pub(crate) mod format;
 mod reader;
@@ -12,7 +16,6 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use memhold_core::Result;
 use memhold_core::events::EventId;
 use memhold_core::schedule::Torn;
 use memhold_model::Revision;
@@ -26,34 +29,41 @@ use crate::disk::{Disk, DiskFile, read_high_water};
 use crate::log::{AppendError, Error, Head, Log, LogId, Sealed, Visit, decode_records};
 
 const DIR: &str = "log";
-/// A sync that grows a file must also commit the file system's journal, which can double its cost.
-/// So zeros are written ahead, except of batches so large that writing twice would cost more.
+/// How many zeros are written ahead of the log's end. A sync that grows a file must also commit the
+/// file system's journal, which can double its cost.
 const ROOM_BYTES: u64 = 1 << 20;
+/// No zeros are written ahead of a batch this large, since writing twice would cost more.
 const LARGE_BATCH_BYTES: usize = 128 << 10;
 
 pub struct SegmentLog {
     disk: Arc<dyn Disk>,
     segment_bytes: u64,
     bytes: AtomicU64,
-    /// Held through a sync, so readers never take it.
+    /// This lock is held through a sync, so readers never take it.
     writer: Mutex<Writer>,
-    /// An earlier segment's offsets are made when it is first read.
+    /// Each segment's sparse offsets, keyed by the last revision before it. Those of an earlier
+    /// segment are made when it is first read.
     segments: RwLock<BTreeMap<Revision, Option<SparseOffsets>>>,
-    /// Keeps a reader from taking a text that is half erased or has moved for a damaged one.
+    /// This lock keeps a reader from taking a text for damaged while it is half erased or is being
+    /// moved.
     erasing: RwLock<()>,
-    /// The segments that may have erased text in them. Held while one is erased in or written again.
-    untidy: Mutex<BTreeSet<Revision>>,
+    /// The segments that may have erased text in them. The lock is held while a segment is erased
+    /// in or rewritten.
+    with_erased: Mutex<BTreeSet<Revision>>,
 }
 
 struct Writer {
     file: Arc<dyn DiskFile>,
     end: u64,
-    /// Where the zeros ahead end. It is never past a segment's size, so a full one has none.
+    /// Where the zeros that were written ahead end. That is never past a segment's size, so a full
+    /// segment has none.
     zeroed: u64,
     head: Head,
-    /// After a failed sync a later one proves nothing: the kernel may have dropped the data.
+    /// Whether a write is in doubt. After a failed sync a later one proves nothing: the kernel may
+    /// have dropped the data.
     poisoned: bool,
-    /// No batch may go into this segment: the next one's file may exist, or its format is an earlier one.
+    /// Whether no batch may go into this segment, because the next one's file may exist or its
+    /// format is an earlier one.
     is_closed: bool,
     buffer: Vec<u8>,
 }
@@ -62,7 +72,7 @@ fn segment_name(before: Revision) -> String {
     format!("{DIR}/{:016}.seg", before.0)
 }
 
-/// In order.
+/// Returns the revisions that name the segments, in order.
 fn segment_starts(disk: &dyn Disk) -> Result<Vec<Revision>, Error> {
     let names = match disk.list(DIR) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
@@ -74,7 +84,7 @@ fn segment_starts(disk: &dyn Disk) -> Result<Vec<Revision>, Error> {
     Ok(starts)
 }
 
-/// Whether the folder has a log of its own.
+/// Returns whether the folder has a log of its own.
 pub fn has_segments(disk: &dyn Disk) -> bool {
     segment_starts(disk).is_ok_and(|starts| !starts.is_empty())
 }
@@ -95,7 +105,7 @@ fn begin_segment(disk: &dyn Disk, head: &Head) -> io::Result<Arc<dyn DiskFile>> 
 }
 
 impl SegmentLog {
-    /// Small enough that a start can scan the last segment quickly.
+    /// A segment is small enough that a start can scan the last one quickly.
     pub const SEGMENT_BYTES: u64 = 32 << 20;
 
     /// Opens the log and recovers its end, or makes one with `new_id` if there is none.
@@ -119,8 +129,9 @@ impl SegmentLog {
         }
         let last = segments.last_key_value().map_or(Revision(0), |(before, _)| *before);
         let mut reader = Reader::open(&*disk, segment_name(last))?;
-        // This is the whole upgrade. The first batch begins a segment that is marked with the present
-        // format, which an earlier release then refuses. That file appears whole or not at all.
+        // Closing a segment of an earlier format is the whole upgrade. The first batch then begins
+        // a segment that is marked with the present format, which an earlier release refuses. That
+        // file appears whole or not at all.
         let is_closed = !format::has_current_format(reader.bytes(0, FIRST_BATCH)?);
         let tail = recover::recover(&*disk, &mut reader, checkpoint)?;
         segments.insert(last, Some(tail.offsets));
@@ -131,30 +142,22 @@ impl SegmentLog {
         }
 
         let (file, end, head) = (reader.file, tail.end, tail.head);
-        let writer = Mutex::new(Writer {
-            file,
-            end,
-            zeroed: end,
-            head,
-            poisoned: false,
-            is_closed,
-            buffer: Vec::new(),
-        });
-        Ok((
-            Self {
-                disk,
-                segment_bytes,
-                bytes: bytes.into(),
-                writer,
-                untidy: Mutex::new(segments.keys().copied().collect()),
-                segments: RwLock::new(segments),
-                erasing: RwLock::new(()),
-            },
-            tail.torn,
-        ))
+        let buffer = Vec::new();
+        let writer = Writer { file, end, zeroed: end, head, poisoned: false, is_closed, buffer };
+        let log = Self {
+            disk,
+            segment_bytes,
+            bytes: bytes.into(),
+            writer: Mutex::new(writer),
+            with_erased: Mutex::new(segments.keys().copied().collect()),
+            segments: RwLock::new(segments),
+            erasing: RwLock::new(()),
+        };
+        Ok((log, tail.torn))
     }
 
-    /// Begins the next segment. Only the last may end in zeros.
+    /// Begins the next segment. This one is cut to its end first, since only the last may end in
+    /// zeros.
     fn close_segment(&self, writer: &mut Writer) -> io::Result<()> {
         if writer.poisoned {
             return Err(io::Error::other("an earlier write is in doubt"));
@@ -169,7 +172,8 @@ impl SegmentLog {
         Ok(())
     }
 
-    /// The segment that holds `revision` and, if it has its offsets, where in it to start looking.
+    /// Returns the segment that holds `revision` and, if that has its sparse offsets, where in it
+    /// to start looking.
     fn find(&self, revision: Revision) -> Result<(Revision, Option<u64>), Error> {
         let segments = self.segments.read();
         let missing = || Error::Damaged(format!("no segment holds revision {revision}"));
@@ -190,8 +194,8 @@ impl SegmentLog {
         Ok((reader, offset))
     }
 
-    /// Visits the batches after `after` up to `until`, for as long as `visit` says to go on. Returns
-    /// the last head visited.
+    /// Visits the batches after `after` up to `until`, for as long as `visit` says to go on.
+    /// Returns the last head visited.
     fn walk(
         &self,
         after: Head,
@@ -205,8 +209,8 @@ impl SegmentLog {
             let (mut offset, _) = reader.find(offset, next)?;
             while offset < reader.size && head.sequence < until.sequence {
                 let Some(Whole { header, head: next, .. }) = reader.batch(offset, &head)? else {
-                    return Err(reader
-                        .damaged(offset, &format!("batch {} is unreadable", head.sequence + 1)));
+                    let what = format!("batch {} is unreadable", head.sequence + 1);
+                    return Err(reader.damaged(offset, &what));
                 };
                 head = next;
                 if !visit(&mut reader, offset, &header, head)? {
@@ -254,7 +258,7 @@ impl Log for SegmentLog {
         let end = writer.end + writer.buffer.len() as u64;
         if end > writer.zeroed && writer.buffer.len() < LARGE_BATCH_BYTES {
             let room = self.segment_bytes.saturating_sub(end).min(ROOM_BYTES);
-            // The batch does not need them, so on a full disk it goes on without.
+            // The batch does not need the zeros, so on a full disk it goes on without them.
             let _ = writer.file.write_at(end, &vec![0; room as usize]);
             writer.zeroed = end + room;
         }
@@ -273,20 +277,19 @@ impl Log for SegmentLog {
         let last = self.head();
         let reached = self.walk(after, last, |reader, offset, header, head| {
             let records = decode_records(reader.records(offset, header)?);
-            visit(head, records.map_err(|error| reader.damaged(offset, &error.to_string()))?)
-                .map(|()| true)
+            visit(head, records.map_err(|error| reader.damaged(offset, &error.to_string()))?)?;
+            Ok(true)
         })?;
         if reached == last {
             return Ok(());
         }
-        Err(Error::Damaged(format!(
-            "batch {} is not the one that state.redb has seen",
-            last.sequence
-        )))
+        let what = format!("batch {} is not the one that state.redb has seen", last.sequence);
+        Err(Error::Damaged(what))
     }
 
     fn export(&self, after: Head, until: Head, bytes: usize) -> Result<(Vec<u8>, Head), Error> {
-        let (mut out, _whole) = (Vec::new(), self.erasing.read());
+        let _whole = self.erasing.read();
+        let mut out = Vec::new();
         let reached = self.walk(after, until, |reader, offset, header, _| {
             let (batch, damaged) = reader.mended(offset, header)?;
             if let Some(id) = damaged.first() {
@@ -324,43 +327,49 @@ impl Log for SegmentLog {
     fn erase_texts(&self, ids: &BTreeSet<EventId>) -> Result<(), Error> {
         let sync = |reader: Reader| reader.file.sync().map_err(Error::io("sync", &reader.name));
         let mut unsynced: Option<Reader> = None;
-        let mut untidy = self.untidy.lock();
+        let mut with_erased = self.with_erased.lock();
         for id in ids {
-            untidy.insert(self.find(id.revision)?.0);
+            with_erased.insert(self.find(id.revision)?.0);
             let (reader, placed) = self.place(*id)?;
-            unsynced.take().filter(|last| last.name != reader.name).map_or(Ok(()), sync)?;
+            if let Some(last) = unsynced.take()
+                && last.name != reader.name
+            {
+                sync(last)?;
+            }
             let _erasing = self.erasing.write();
-            (reader.file.write_at(placed.slot_at, &placed.slot.erased().encode()))
-                .and_then(|()| {
-                    reader.file.write_at(placed.text_at, &vec![0; placed.slot.size as usize])
-                })
-                .map_err(Error::io("erase text in", &reader.name))?;
+            let write = |at, bytes: &[u8]| {
+                reader.file.write_at(at, bytes).map_err(Error::io("erase text in", &reader.name))
+            };
+            write(placed.slot_at, &placed.slot.erased().encode())?;
+            write(placed.text_at, &vec![0; placed.slot.size as usize])?;
             unsynced = Some(reader);
         }
         unsynced.map_or(Ok(()), sync)?;
 
-        // A write that was torn may have held one of the texts. The lock is for `staged`.
+        // A write that was torn may have held one of the texts. The writer's lock is taken because
+        // the writer uses the file `staged`.
         let _writer = self.writer.lock();
         let remove_strays = || {
-            let names = self.disk.list(DIR)?;
-            let mut strays = names.iter().filter(|name| {
-                name.starts_with("torn-") || ["staged", reclaim::REWRITING].contains(&name.as_str())
-            });
-            strays.try_for_each(|name| self.disk.remove(&format!("{DIR}/{name}")))?;
+            for name in self.disk.list(DIR)? {
+                if name.starts_with("torn-") || name == "staged" || name == reclaim::REWRITING {
+                    self.disk.remove(&format!("{DIR}/{name}"))?;
+                }
+            }
             self.disk.sync_dir(DIR)
         };
         remove_strays().map_err(Error::io("remove torn writes from", DIR))
     }
 
     fn reclaim(&self) -> Result<bool, Error> {
-        let mut untidy = self.untidy.lock();
-        let Some(&before) = untidy.first() else { return Ok(false) };
-        match self.clean_up(before) {
-            // It would be found again and again, and keep the others from their turn.
+        let mut with_erased = self.with_erased.lock();
+        let Some(&before) = with_erased.first() else { return Ok(false) };
+        match self.rewrite(before) {
+            // A damaged segment is given up, or it would be found again and again and keep the
+            // others from their turn.
             Err(Error::Damaged(what)) => tracing::error!("cannot give back room: {what}"),
-            tidied => tidied?,
+            rewritten => rewritten?,
         }
-        untidy.remove(&before);
+        with_erased.remove(&before);
         Ok(true)
     }
 }

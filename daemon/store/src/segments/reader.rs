@@ -1,8 +1,9 @@
-//! Reading one segment file.
+//! Reads one segment file through a small buffer, for the log, for recovery and for surveys.
+//!
+//! No size in the file is trusted: a read never goes past the file's end.
 
 use std::sync::Arc;
 
-use memhold_core::Result;
 use memhold_core::events::EventId;
 use memhold_model::Revision;
 
@@ -13,8 +14,9 @@ use crate::disk::{Disk, DiskFile};
 use crate::log::{Error, Head};
 
 pub const FIRST_BATCH: u64 = SEGMENT_HEADER_BYTES as u64;
-/// The least distance between offsets. One read of this size covers every header up to the next.
-const MARK_BYTES: u64 = 16 * 1024;
+/// The least distance between two sparse offsets. One read of this size covers every header up to
+/// the next offset.
+const OFFSET_GAP_BYTES: u64 = 16 * 1024;
 
 /// Where some of a segment's batches start, each with the last revision before it. It takes a
 /// thousandth of the segment's size, and is never stored.
@@ -23,12 +25,12 @@ pub struct SparseOffsets(Vec<(Revision, u64)>);
 
 impl SparseOffsets {
     pub fn note(&mut self, before: Revision, offset: u64) {
-        if self.0.last().is_none_or(|(_, last)| offset >= last + MARK_BYTES) {
+        if self.0.last().is_none_or(|(_, last)| offset >= last + OFFSET_GAP_BYTES) {
             self.0.push((before, offset));
         }
     }
 
-    /// The offset of a batch at or shortly before the one that holds `revision`.
+    /// Returns the offset of a batch at or shortly before the one that holds `revision`.
     pub fn seek(&self, revision: Revision) -> u64 {
         let after = self.0.partition_point(|(before, _)| *before < revision);
         after.checked_sub(1).map_or(FIRST_BATCH, |at| self.0[at].1)
@@ -54,7 +56,7 @@ pub struct Reader {
     pub name: String,
     pub file: Arc<dyn DiskFile>,
     pub size: u64,
-    /// If not, a read fails unless its bytes are in memory.
+    /// Whether a read may wait for the disk. If not, it fails unless its bytes are in memory.
     pub may_wait: bool,
     buffer: Vec<u8>,
     buffer_at: u64,
@@ -71,12 +73,12 @@ impl Reader {
         Error::Damaged(format!("{} at byte {offset}: {what}", self.name))
     }
 
-    /// Up to `len` bytes: fewer at the end of the file.
+    /// Reads `len` bytes, or fewer at the end of the file.
     pub fn bytes(&mut self, offset: u64, len: u64) -> Result<&[u8], Error> {
         let offset = offset.min(self.size);
         let len = len.min(self.size - offset);
         if offset < self.buffer_at || offset + len > self.buffer_at + self.buffer.len() as u64 {
-            let ahead = (MARK_BYTES + BATCH_HEADER_BYTES as u64).min(self.size - offset);
+            let ahead = (OFFSET_GAP_BYTES + BATCH_HEADER_BYTES as u64).min(self.size - offset);
             let mut buffer = std::mem::take(&mut self.buffer);
             buffer.resize(len.max(ahead) as usize, 0);
             let read = if self.may_wait { DiskFile::read_at } else { DiskFile::read_from_memory };
@@ -87,14 +89,14 @@ impl Reader {
         Ok(&self.buffer[start..start + len as usize])
     }
 
-    /// Where the zeros at the end of the file begin. They are room that no write has reached, though
-    /// the last batch may end among them. Every batch that starts before there, except the last, is
-    /// complete even if a daemon is appending.
+    /// Returns where the zeros at the end of the file begin. They are room that no write has
+    /// reached, though the last batch may end among them. Every batch that starts before there,
+    /// except the last, is complete even if a daemon is appending.
     pub fn written(&mut self) -> Result<u64, Error> {
-        const STEP: u64 = 256 << 10;
+        const CHUNK_BYTES: u64 = 256 << 10;
         let mut end = self.size;
         while end > 0 {
-            let start = end.saturating_sub(STEP);
+            let start = end.saturating_sub(CHUNK_BYTES);
             let last = self.bytes(start, end - start)?.iter().rposition(|byte| *byte != 0);
             self.buffer.clear();
             if let Some(last) = last {
@@ -105,19 +107,20 @@ impl Reader {
         Ok(0)
     }
 
-    /// The head that the segment's first batch follows.
+    /// Returns the head that the segment's first batch follows.
     pub fn start(&mut self) -> Result<Head, Error> {
         let name = self.name.clone();
         format::decode_segment_header(&name, self.bytes(0, FIRST_BATCH)?)
     }
 
-    /// The header at `offset`, if it is valid and its batch fits in the file.
+    /// Returns the header at `offset`, if it is valid and its batch fits in the file.
     pub fn header(&mut self, offset: u64) -> Result<Option<BatchHeader>, Error> {
         let header = BatchHeader::decode(self.bytes(offset, BATCH_HEADER_BYTES as u64)?);
         Ok(header.filter(|header| offset + header.size() <= self.size))
     }
 
-    /// The batch at `offset`, or `None` if there is no intact one. It must follow `previous`.
+    /// Returns the batch at `offset`, or `None` if there is no intact one. It must follow
+    /// `previous`.
     pub fn batch(&mut self, offset: u64, previous: &Head) -> Result<Option<Whole<'_>>, Error> {
         let Some(header) = self.header(offset)? else { return Ok(None) };
         if !header.follows(previous) {
@@ -138,7 +141,8 @@ impl Reader {
     }
 
     pub fn offsets(&mut self) -> Result<SparseOffsets, Error> {
-        let (mut offsets, mut offset) = (SparseOffsets::default(), FIRST_BATCH);
+        let mut offsets = SparseOffsets::default();
+        let mut offset = FIRST_BATCH;
         let mut before = self.start()?.revision;
         while let Some(header) = self.header(offset)? {
             offsets.note(before, offset);
@@ -188,29 +192,31 @@ impl Reader {
         found.filter(inside).ok_or_else(|| self.damaged(offset, &format!("text {id} is missing")))
     }
 
-    /// A batch's bytes with each damaged text erased, and the ids of those texts.
+    /// Returns a batch's bytes with each damaged text erased, and the ids of those texts.
     pub fn mended(
         &mut self,
         offset: u64,
         header: &BatchHeader,
     ) -> Result<(Vec<u8>, Vec<EventId>), Error> {
-        let (mut bytes, mut damaged) = (self.bytes(offset, header.size())?.to_vec(), Vec::new());
+        let mut bytes = self.bytes(offset, header.size())?.to_vec();
+        let mut damaged = Vec::new();
         for Placed { slot, slot_at, text_at } in self.slots(offset, header)? {
             let (slot_at, text_at) = ((slot_at - offset) as usize, (text_at - offset) as usize);
             let text = bytes.get_mut(text_at..text_at + slot.size as usize);
-            if slot.is_erased()
-                || text.as_ref().is_some_and(|text| Slot::holding(slot.id, text) == slot)
-            {
+            let is_whole = |text| Slot::holding(slot.id, text) == slot;
+            if slot.is_erased() || text.as_deref().is_some_and(is_whole) {
                 continue;
             }
             damaged.push(slot.id);
-            text.into_iter().for_each(|text| text.fill(0));
+            if let Some(text) = text {
+                text.fill(0);
+            }
             bytes[slot_at..][..SLOT_BYTES].copy_from_slice(&slot.erased().encode());
         }
         Ok((bytes, damaged))
     }
 
-    /// A text's bytes, if they pass its checksum.
+    /// Returns a text's bytes, if they pass its checksum.
     pub fn text(&mut self, placed: &Placed) -> Result<Option<&[u8]>, Error> {
         let bytes = self.bytes(placed.text_at, placed.slot.size.into())?;
         Ok((Slot::holding(placed.slot.id, bytes) == placed.slot).then_some(bytes))

@@ -1,9 +1,8 @@
-//! Giving back the room of erased texts. A segment is written again with each of them as an empty
-//! slot, which changes no record and so no hash.
+//! Gives back the room of erased texts, for `Log::reclaim`. A segment is written again with each of
+//! them as an empty slot, which changes no record and so no hash.
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use memhold_core::Result;
 use memhold_model::Revision;
 
 use super::format::{self, BatchHeader, Slot};
@@ -13,10 +12,10 @@ use crate::disk::DiskFile;
 use crate::log::Error;
 
 pub(super) const REWRITING: &str = "rewriting";
-/// A segment is left alone until this part of it is erased.
-const WORTH_IT: u64 = 8;
+/// A segment is left alone until one byte in this many is erased.
+const ERASED_ONE_IN: u64 = 8;
 
-/// The size of the segment's batches, and how much of that is erased text.
+/// Returns the size of the segment's batches, and how much of that is erased text.
 fn measure(reader: &mut Reader) -> Result<(u64, u64), Error> {
     let (mut offset, mut erased) = (FIRST_BATCH, 0);
     while let Some(header) = reader.header(offset)? {
@@ -27,7 +26,8 @@ fn measure(reader: &mut Reader) -> Result<(u64, u64), Error> {
     Ok((offset, erased))
 }
 
-/// Texts are copied with their checksums, so damage to one stays as loud as it was.
+/// Returns a batch without its erased texts. The others are copied with their checksums, so damage
+/// to one still shows.
 fn without_erased(
     reader: &mut Reader,
     offset: u64,
@@ -38,7 +38,8 @@ fn without_erased(
     if sizes != u64::from(header.text_bytes) {
         return Err(reader.damaged(offset, "its texts do not add up"));
     }
-    let (mut batch, mut texts) = (reader.bytes(offset, header.slots_at())?.to_vec(), Vec::new());
+    let mut batch = reader.bytes(offset, header.slots_at())?.to_vec();
+    let mut texts = Vec::new();
     for placed in slots {
         let slot = if placed.slot.is_erased() { placed.slot.emptied() } else { placed.slot };
         batch.extend(slot.encode());
@@ -49,9 +50,10 @@ fn without_erased(
     Ok(batch)
 }
 
-/// Returns the copy's size.
+/// Copies a segment without its erased texts, and returns the copy's size.
 fn copy(reader: &mut Reader, to: &dyn DiskFile) -> Result<u64, Error> {
-    let (mut offset, mut bytes) = (FIRST_BATCH, reader.bytes(0, FIRST_BATCH)?.to_vec());
+    let mut offset = FIRST_BATCH;
+    let mut bytes = reader.bytes(0, FIRST_BATCH)?.to_vec();
     while offset < reader.size {
         let header = reader.header(offset)?;
         let header = header.ok_or_else(|| reader.damaged(offset, "no valid batch"))?;
@@ -63,11 +65,12 @@ fn copy(reader: &mut Reader, to: &dyn DiskFile) -> Result<u64, Error> {
 }
 
 impl SegmentLog {
-    /// The caller holds `untidy`, so that no erasure is made in the file that this replaces.
-    pub(super) fn clean_up(&self, before: Revision) -> Result<(), Error> {
+    /// Rewrites a segment, if enough of it is erased. The caller holds `with_erased`, so that no
+    /// erasure is made in the file that this replaces.
+    pub(super) fn rewrite(&self, before: Revision) -> Result<(), Error> {
         let (name, staged) = (segment_name(before), format!("{DIR}/{REWRITING}"));
         let (size, erased) = measure(&mut Reader::open(&*self.disk, name.clone())?)?;
-        if erased * WORTH_IT < size {
+        if erased * ERASED_ONE_IN < size {
             return Ok(());
         }
         {
@@ -81,7 +84,8 @@ impl SegmentLog {
         let size = copy(&mut reader, &*file).inspect_err(|_| drop(self.disk.remove(&staged)))?;
 
         let moving = self.erasing.write();
-        // First, since a rename that reports a failure may yet have happened.
+        // The offsets are dropped first, since a rename that reports a failure may yet have
+        // happened.
         self.segments.write().insert(before, None);
         self.disk.rename(&staged, &name).map_err(Error::io("replace", &name))?;
         drop(moving);

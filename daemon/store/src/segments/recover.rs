@@ -1,9 +1,8 @@
-//! Finding the end of the log after a crash.
+//! Finds the end of the log after a crash. `SegmentLog::open` calls this at every start.
 //!
 //! Only one batch is ever unsynced, so only the last can be torn. A bad batch with anything valid
 //! after it, or that a checkpoint has seen, was once whole: that is damage, and stops the start.
 
-use memhold_core::Result;
 use memhold_core::schedule::Torn;
 
 use super::format::headers_in;
@@ -21,7 +20,9 @@ pub struct Tail {
 
 /// Scans the last segment. `checkpoint` is the last sequence number that the tables have seen.
 pub fn recover(disk: &dyn Disk, reader: &mut Reader, checkpoint: u64) -> Result<Tail, Error> {
-    let (mut head, mut end, mut offsets) = (reader.start()?, FIRST_BATCH, SparseOffsets::default());
+    let mut head = reader.start()?;
+    let mut end = FIRST_BATCH;
+    let mut offsets = SparseOffsets::default();
     let mut last = None;
     while let Some(batch) = reader.batch(end, &head)? {
         offsets.note(head.revision, end);
@@ -38,16 +39,13 @@ pub fn recover(disk: &dyn Disk, reader: &mut Reader, checkpoint: u64) -> Result<
         return Err(reader.damaged(end, &what));
     }
     if head.sequence < checkpoint {
-        let what = format!(
-            "the log ends at batch {}, and it had reached batch {checkpoint}",
-            head.sequence
-        );
-        return Err(reader.damaged(end, &what));
+        return Err(reader.damaged(end, &ends_early(head.sequence, checkpoint)));
     }
     if let Some((offset, header, before)) = last.filter(|_| !is_torn && head.sequence > checkpoint)
     {
         if reader.mended(offset, &header)?.1.is_empty() {
-            // It may be only in the page cache, and after a failed sync no longer marked as dirty.
+            // The last batch is written again, because it may be only in the page cache and, after
+            // a failed sync, no longer marked as dirty.
             let bytes = reader.bytes(offset, header.size())?.to_vec();
             reader.file.write_at(offset, &bytes).map_err(Error::io("write", &reader.name))?;
         } else {
@@ -80,7 +78,12 @@ pub fn recover(disk: &dyn Disk, reader: &mut Reader, checkpoint: u64) -> Result<
     Ok(Tail { head, end, offsets, torn })
 }
 
-/// The sequence number of any batch in `rest` that comes after the one following `head`.
+/// Describes a log that has lost its end.
+pub fn ends_early(last: u64, checkpoint: u64) -> String {
+    format!("the log ends at batch {last}, and it had reached batch {checkpoint}")
+}
+
+/// Returns the sequence number of any batch in `rest` that comes after the one following `head`.
 fn later_batch(rest: &[u8], head: &Head) -> Option<u64> {
     let mut headers = headers_in(rest, rest.len());
     let later =

@@ -1,11 +1,11 @@
-//! Reading a whole log or backup without trusting it: to say what is damaged, and to copy what is not.
+//! Reads a whole log or backup without trusting it, to say what is damaged and to copy what is not.
+//! Verifying and restoring both call this.
 //!
 //! A backup is one segment that holds every batch, followed by the header that a next segment would
 //! have. That closing header names the last batch's hash, so a backup that was cut short shows.
 
 use std::sync::Arc;
 
-use memhold_core::Result;
 use memhold_core::events::{EventId, Record};
 use memhold_model::{Path, Revision};
 
@@ -13,6 +13,7 @@ use super::format::{
     SEGMENT_HEADER_BYTES, decode_segment_header, encode_segment_header, headers_in,
 };
 use super::reader::{FIRST_BATCH, Reader};
+use super::recover::ends_early;
 use super::{DIR, begin_segment, segment_name, segment_starts};
 use crate::disk::{Disk, DiskFile, read_high_water};
 use crate::log::{Error, Head, decode_records};
@@ -20,7 +21,8 @@ use crate::log::{Error, Head, decode_records};
 /// How much is read at a time in the search for batches beyond damage.
 const SEARCH_BYTES: u64 = 1 << 20;
 
-/// What opens a backup of the log up to `head`, and what closes it. Its batches go between.
+/// Returns the bytes that open a backup of the log up to `head`, and those that close it. Its
+/// batches go between.
 pub fn backup_ends(head: &Head) -> (Vec<u8>, Vec<u8>) {
     (encode_segment_header(&Head::empty(head.log)), encode_segment_header(head))
 }
@@ -42,22 +44,22 @@ pub struct Survey {
     /// How far the log is whole. Everything up to there can be saved.
     pub batches: u64,
     pub revision: Revision,
-    /// Where it breaks off, if that is before its end.
+    /// Where the log breaks off, if that is before its end.
     pub damage: Option<String>,
     /// The readable batches beyond the damage, which depend on what was lost.
     pub batches_beyond: u64,
     pub last_revision: Revision,
-    /// Files whose header is damaged. Nothing is lost with it.
+    /// The files whose header is damaged. Nothing is lost with a header.
     pub damaged_headers: Vec<String>,
     pub damaged_texts: Vec<DamagedText>,
-    /// An unfinished last write, which is no damage: a start sets it aside.
+    /// The size of an unfinished last write, which is no damage: a start sets it aside.
     pub torn_bytes: u64,
 }
 
 #[derive(Debug)]
 pub struct DamagedText {
     pub revision: Revision,
-    /// `None` for a commit's message.
+    /// The page that the text belongs to, or `None` for a commit's message.
     pub path: Option<Path>,
 }
 
@@ -67,11 +69,11 @@ impl Survey {
     }
 
     pub(crate) fn note_damaged(&mut self, records: &[Record], texts: Vec<EventId>) {
-        self.damaged_texts.extend(texts.into_iter().map(|EventId { revision, index }| {
+        for EventId { revision, index } in texts {
             let record = records.iter().find(|record| record.header.revision == revision);
             let path = record.and_then(|record| record.events.get(index as usize)?.path().cloned());
-            DamagedText { revision, path }
-        }));
+            self.damaged_texts.push(DamagedText { revision, path });
+        }
     }
 }
 
@@ -96,7 +98,9 @@ pub trait LogSource {
                 let (file, end) = match open.take() {
                     Some((file, end)) if end < segment_bytes => (file, end),
                     full => {
-                        full.map_or(Ok(()), |(file, _)| file.sync())?;
+                        if let Some((file, _)) = full {
+                            file.sync()?;
+                        }
                         (begin_segment(target, previous)?, FIRST_BATCH)
                     }
                 };
@@ -106,7 +110,9 @@ pub trait LogSource {
             };
             append().map_err(Error::io("write", DIR))
         })?;
-        open.map_or(Ok(()), |(file, _)| file.sync()).map_err(Error::io("sync", DIR))?;
+        if let Some((file, _)) = open {
+            file.sync().map_err(Error::io("sync", DIR))?;
+        }
         Ok(survey)
     }
 }
@@ -119,19 +125,16 @@ impl LogSource for FileSource<'_> {
             }
             Self::Backup { disk, name } => (disk, vec![name.to_owned()]),
         };
-        let (mut survey, mut head) = (Survey::default(), None);
+        let mut survey = Survey::default();
+        let mut head = None;
         for (at, name) in names.iter().enumerate() {
-            let (mut reader, mut offset) = (Reader::open(disk, name.clone())?, 0);
+            let mut reader = Reader::open(disk, name.clone())?;
+            let mut offset = 0;
             if survey.damage.is_none() {
                 let is_last = at + 1 == names.len();
-                match self.walk_file(
-                    &mut reader,
-                    is_last,
-                    &mut offset,
-                    &mut head,
-                    &mut survey,
-                    keep,
-                ) {
+                let walked =
+                    self.walk_file(&mut reader, is_last, &mut offset, &mut head, &mut survey, keep);
+                match walked {
                     Err(Error::Damaged(damage)) => survey.damage = Some(damage),
                     walked => walked?,
                 }
@@ -139,9 +142,8 @@ impl LogSource for FileSource<'_> {
             while survey.damage.is_some() && offset < reader.size {
                 let whole = head.map_or(0, |head: Head| head.sequence);
                 let bytes = reader.bytes(offset, 2 * SEARCH_BYTES)?;
-                for header in headers_in(bytes, SEARCH_BYTES as usize)
-                    .filter(|header| header.sequence > whole)
-                {
+                let headers = headers_in(bytes, SEARCH_BYTES as usize);
+                for header in headers.filter(|header| header.sequence > whole) {
                     survey.batches_beyond += u64::from(header.sequence > whole + 1);
                     survey.last_revision = survey.last_revision.max(header.revision);
                 }
@@ -152,16 +154,10 @@ impl LogSource for FileSource<'_> {
             head.map_or(Default::default(), |head| (head.sequence, head.revision));
         survey.last_revision = survey.last_revision.max(survey.revision);
         let checkpoint = self.checkpoint();
-        if survey.batches < checkpoint || names.is_empty() {
-            let ends = format!(
-                "the log ends at batch {}, and it had reached batch {checkpoint}",
-                survey.batches
-            );
-            survey.damage.get_or_insert(if names.is_empty() {
-                "there is no log".into()
-            } else {
-                ends
-            });
+        if names.is_empty() {
+            survey.damage = Some("there is no log".into());
+        } else if survey.batches < checkpoint {
+            survey.damage.get_or_insert(ends_early(survey.batches, checkpoint));
             survey.torn_bytes = 0;
         }
         Ok(survey)
@@ -169,7 +165,7 @@ impl LogSource for FileSource<'_> {
 }
 
 impl FileSource<'_> {
-    /// The last batch that is known to have been there.
+    /// Returns the last batch that the log is known to have had.
     fn checkpoint(&self) -> u64 {
         match *self {
             Self::Log { disk, checkpoint } => checkpoint.max(read_high_water(disk)),
@@ -177,7 +173,7 @@ impl FileSource<'_> {
         }
     }
 
-    /// Leaves `offset` and `head` at the last whole batch.
+    /// Walks the batches of one file, and leaves `offset` and `head` at the last whole one.
     fn walk_file(
         &self,
         reader: &mut Reader,
@@ -188,33 +184,33 @@ impl FileSource<'_> {
         keep: &mut Keep<'_>,
     ) -> Result<(), Error> {
         let checkpoint = self.checkpoint();
+        let is_backup = matches!(self, Self::Backup { .. });
         let mut previous = match (reader.start(), reader.header(FIRST_BATCH)?) {
             // The header says nothing that the batches do not.
             (Err(Error::Damaged(_)), Some(first)) => {
                 survey.damaged_headers.push(reader.name.clone());
                 head.unwrap_or(Head::empty(first.log))
             }
-            (Err(Error::Damaged(_)), None) if matches!(self, Self::Backup { .. }) => {
+            (Err(Error::Damaged(_)), None) if is_backup => {
                 return Err(Error::Damaged(format!("{} is not a memhold backup", reader.name)));
             }
             (start, _) => start?,
         };
         if previous != head.unwrap_or(Head::empty(previous.log)) {
-            return Err(reader.damaged(
-                0,
-                &format!("the log before its batch {} is missing", previous.sequence + 1),
-            ));
+            let what = format!("the log before its batch {} is missing", previous.sequence + 1);
+            return Err(reader.damaged(0, &what));
         }
         *offset = FIRST_BATCH;
-        let is_backup = matches!(self, Self::Backup { .. });
         let written = if is_last && !is_backup { reader.written()? } else { reader.size };
         while *offset < written
             && let Some(batch) = reader.batch(*offset, &previous)?
         {
-            let (header, next, records) = (batch.header, batch.head, decode_records(batch.records));
+            let header = batch.header;
+            let next = batch.head;
+            let records = decode_records(batch.records);
             let records = records.map_err(|error| reader.damaged(*offset, &error.to_string()))?;
             let (bytes, damaged) = reader.mended(*offset, &header)?;
-            let is_unsealed = matches!(self, Self::Log { .. }) && checkpoint < next.sequence;
+            let is_unsealed = !is_backup && checkpoint < next.sequence;
             if !damaged.is_empty() && is_last && is_unsealed && *offset + header.size() >= written {
                 break;
             }
@@ -241,9 +237,7 @@ impl FileSource<'_> {
         if is_end {
             return Ok(());
         }
-        Err(reader.damaged(
-            *offset,
-            &format!("what follows batch {} is unreadable or cut short", previous.sequence),
-        ))
+        let what = format!("what follows batch {} is unreadable or cut short", previous.sequence);
+        Err(reader.damaged(*offset, &what))
     }
 }

@@ -1,30 +1,30 @@
-//! redb's way to its file.
+//! The backend through which redb reaches its file.
 //!
-//! redb latches an I/O error, and then refuses reads too. So a failure is not passed on: the backend
-//! lets go of the file, as a crash would, and keeps later writes in memory. Views go on working,
-//! and whoever wrote asks afterwards whether it reached the disk.
+//! redb latches an I/O error, and then refuses reads too. So a failure is not passed on: the
+//! backend lets go of the file, as a crash would, and keeps later writes in memory. Views go on
+//! working, and `Tables::write` asks afterwards whether its write reached the disk.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::{fmt, io};
 
-use memhold_core::Result;
 use parking_lot::{Mutex, RwLock};
 use redb::{BackendError, StorageBackend};
 
 use crate::disk::{DiskFile, overlay};
 
-/// The log shares the disk, and its syncs wait behind these. So a checkpoint is synced in pieces.
+/// The log shares the disk, and its syncs wait behind these writes. So a checkpoint is synced each
+/// time that this much has been written.
 const UNSYNCED_BYTES: usize = 1 << 20;
 
-/// It offers redb no locks: the data folder's own lock keeps other daemons out.
+/// The backend offers redb no locks, since the data folder's own lock keeps other daemons out.
 #[derive(Clone)]
 pub(crate) struct Backend(Arc<Inner>);
 
 struct Inner {
     file: RwLock<Arc<dyn DiskFile>>,
-    /// Why it let go of the file.
+    /// Why the backend let go of the file.
     failure: Mutex<Option<String>>,
     unsynced: AtomicUsize,
     on_failed_sync: Box<dyn Fn() + Send + Sync>,
@@ -44,7 +44,7 @@ impl Backend {
         self.0.failure.lock().clone()
     }
 
-    /// From now on nothing reaches the file, so that another database can be opened on it.
+    /// Stops all writes from reaching the file, so that another database can be opened on it.
     pub fn let_go(&self, why: &dyn fmt::Display) -> io::Result<()> {
         let mut failure = self.0.failure.lock();
         if failure.is_none() {
@@ -60,8 +60,11 @@ impl Backend {
     }
 
     fn change(&self, change: impl Fn(&dyn DiskFile) -> io::Result<()>) -> Result<(), BackendError> {
-        Ok(change(&*self.file())
-            .or_else(|error| self.let_go(&error).and_then(|()| change(&*self.file())))?)
+        if let Err(error) = change(&*self.file()) {
+            self.let_go(&error)?;
+            change(&*self.file())?;
+        }
+        Ok(())
     }
 }
 

@@ -1,4 +1,7 @@
-//! The core's tables in redb. They hold no text, and nothing that the log cannot give again.
+//! The core's tables in redb, which the engine loads at a start and writes at each checkpoint.
+//!
+//! They hold no text, and nothing that the log cannot give again. So tables that are damaged or in
+//! doubt are rebuilt.
 
 mod backend;
 
@@ -7,7 +10,6 @@ use std::ops::Bound;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use memhold_core::Result;
 use memhold_core::state::{Reached, State};
 use memhold_core::tables::{Bounds, Frozen, KeyBytes, Order, Rows, StoredRows, encode};
 use memhold_model::Refusal;
@@ -19,13 +21,13 @@ use crate::disk::{Disk, note_high_water};
 use crate::log::{Error, Head};
 
 const FILE: &str = "state.redb";
-/// Its presence tells the next start to rebuild the tables.
+/// This file's presence tells the next start to rebuild the tables.
 const DOUBT: &str = "state.doubt";
 /// Up to this size, a start has redb check the whole file. Damage to a larger one's structure could
 /// hide a row, and only `verify` finds that.
 const CHECKED_BYTES: u64 = 256 << 20;
 const CACHE_BYTES: usize = 64 << 20;
-/// Holds the checkpoint, under the schema's number.
+/// This table holds the checkpoint, under the schema's number.
 const META: &str = "meta";
 const META_KEY: &[u8] = &State::SCHEMA.to_be_bytes();
 /// The least number of forgotten request ids that one write clears away.
@@ -49,7 +51,7 @@ struct Checkpoint {
 
 pub struct Tables {
     disk: Arc<dyn Disk>,
-    /// Absent after a failure, until it is next needed.
+    /// The database is `None` after a failure, until it is next needed.
     database: Option<(Arc<Database>, Backend)>,
 }
 
@@ -63,7 +65,7 @@ fn doubt(disk: &dyn Disk) {
     let _ = disk.create(DOUBT).and_then(|_| disk.sync_dir("."));
 }
 
-/// redb can panic on a damaged file.
+/// Runs `work`, and turns a panic into an error, because redb can panic on a damaged file.
 fn guarded<T>(work: impl FnOnce() -> Result<T, Failure>) -> Result<T, Error> {
     match catch_unwind(AssertUnwindSafe(work)) {
         Ok(result) => result.map_err(|error| Error::Tables(error.to_string())),
@@ -130,7 +132,8 @@ impl Tables {
         })
     }
 
-    /// Views that are in use keep the database open, but it no longer writes to the file.
+    /// Closes the database. Views that are in use keep it open, but it no longer writes to the
+    /// file.
     fn close(&mut self) {
         if let Some((database, backend)) = self.database.take() {
             let _ = backend.let_go(&"it was closed");
@@ -140,11 +143,14 @@ impl Tables {
     }
 
     fn database(&mut self) -> Result<(Arc<Database>, Backend), Failure> {
-        let open = self.database.take().map_or_else(|| self.connect(false), Ok)?;
+        let open = match self.database.take() {
+            Some(open) => open,
+            None => self.connect(false)?,
+        };
         Ok(self.database.insert(open).clone())
     }
 
-    /// The rows as they are now. Later writes do not change it.
+    /// Returns a view of the rows as they are now. Later writes do not change it.
     pub fn view(&mut self) -> Result<Arc<dyn StoredRows>, Error> {
         guarded(|| {
             let (database, _) = self.database()?;
@@ -157,8 +163,8 @@ impl Tables {
                     Err(error) => return Err(error.into()),
                 }
             }
-            Ok(Arc::new(View { tables, disk: self.disk.clone(), _database: database })
-                as Arc<dyn StoredRows>)
+            let view = View { tables, disk: self.disk.clone(), _database: database };
+            Ok(Arc::new(view) as Arc<dyn StoredRows>)
         })
     }
 
@@ -171,7 +177,8 @@ impl Tables {
         let written = guarded(|| {
             let (database, backend) = self.database()?;
             write(&database, state, head)?;
-            backend.failure().map_or(Ok(()), |failure| Err(failure.into()))
+            let Some(failure) = backend.failure() else { return Ok(()) };
+            Err(failure.into())
         });
         note_high_water(&*self.disk, head.sequence);
         if written.is_err() {
@@ -190,22 +197,22 @@ fn write(database: &Database, state: &State, head: Head) -> Result<(), Failure> 
         let mut table = transaction.open_table(definition(source.name()))?;
         let rows = store(&mut table, source.frozen())?;
         if source.name() == requests {
-            // Twice as many as came in, so that the sweep gains on any load.
+            // The sweep takes twice as many rows as came in, so that it gains on any load.
             let swept = table.extract_if(forgotten.bounds(), |_, _| true)?;
             swept.take(2 * rows + SWEEP_ROWS).try_for_each(|row| row.map(drop))?;
         }
     }
     let checkpoint = Checkpoint { head, reached: state.reached };
-    transaction.open_table(definition(META))?.insert(
-        META_KEY,
-        with_checksum(META_KEY, &|out| encode(&checkpoint, out), &mut Vec::new()),
-    )?;
+    let mut buffer = Vec::new();
+    let row = with_checksum(META_KEY, &|out| encode(&checkpoint, out), &mut buffer);
+    transaction.open_table(definition(META))?.insert(META_KEY, row)?;
     Ok(transaction.commit()?)
 }
 
-/// Returns how many rows there were.
+/// Writes the rows to a table, and returns how many there were.
 fn store(table: &mut redb::Table<'_, Bytes, Bytes>, rows: Frozen<'_>) -> Result<usize, Failure> {
-    let (mut count, mut buffer) = (0, Vec::new());
+    let mut count = 0;
+    let mut buffer = Vec::new();
     let mut rows = rows.inspect(|_| count += 1).peekable();
     while let Some((key, row)) = rows.next() {
         let Some(row) = row else {
