@@ -1,12 +1,15 @@
-//! One daemon's life: start, serve, stop.
+//! Starts a daemon, serves with it, and stops it. The command line and the tests call this.
+//!
+//! The data folder is locked before anything in it is read, and the daemon's address is published
+//! there only while the daemon holds the port.
 
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use memhold_core::Result;
 use memhold_engine::{AdminToken, Clock, Config, LogPlace, Running, SystemClock};
+use memhold_model::limits::RESERVE_BYTES;
 use memhold_store::{Database, Disk, Joining, OsDisk, SegmentLog, follows_postgres, has_segments};
 use tokio::net::TcpListener;
 
@@ -17,43 +20,46 @@ use crate::error::Error;
 use crate::relay::Relay;
 use crate::{port, probes};
 
-/// A log in PostgreSQL, and how to get on with its other daemons.
+/// The settings of a daemon that shares a log in PostgreSQL with others.
 #[derive(Clone)]
 pub struct ClusterOptions {
     pub database: Database,
-    /// The URL at which they reach this daemon, if not the one that it listens on.
+    /// The URL at which the other daemons reach this one, if that is not the one that it listens
+    /// on.
     pub advertise: Option<String>,
     pub failover_after: Duration,
-    /// The authorities of their certificates, if not the system's.
+    /// The authorities that sign the other daemons' certificates, if they are not the system's.
     pub peer_ca_file: Option<PathBuf>,
 }
 
-/// `PGPASSWORD` stands in for a password that the URL lacks.
+/// Parses a PostgreSQL URL and a log's name. `PGPASSWORD` stands in for a password that the URL
+/// lacks.
 pub fn database(url: &str, log: Option<&str>) -> Result<Database, String> {
-    let (password, log) = (std::env::var("PGPASSWORD").ok(), log.unwrap_or(Database::DEFAULT_LOG));
+    let password = std::env::var("PGPASSWORD").ok();
+    let log = log.unwrap_or(Database::DEFAULT_LOG);
     Database::parse(url, password.as_deref(), log, memhold_proto::tls::trusting)
 }
 
 pub struct Options {
     pub data: PathBuf,
-    /// `HOST:PORT`. Port 0 picks a free one.
+    /// The address to listen on, as `HOST:PORT`. Port 0 picks a free one.
     pub listen: String,
-    /// With TLS, clients on this machine get a plain port of their own, on loopback. The certificate
-    /// is rarely for that address, and they then need no setting.
+    /// The certificate and its key. With TLS, clients on this machine get a plain port of their own
+    /// on loopback, because the certificate is rarely for that address. They then need no setting.
     pub tls: Option<TlsFiles>,
     /// Further names by which the console may be reached.
     pub hosts: Vec<String>,
     pub quota_bytes: Option<u64>,
     pub retention: Option<Duration>,
     pub cluster: Option<ClusterOptions>,
-    /// Ends admin's tokens, and puts a new one into the data folder.
+    /// Whether the start ends admin's tokens, and puts a new one into the data folder.
     pub renews_admin_token: bool,
     pub disk: Arc<dyn Disk>,
     pub clock: Arc<dyn Clock>,
 }
 
 impl Options {
-    /// With the machine's own disk and clock.
+    /// Makes options that use the machine's own disk and clock.
     pub fn new(data: PathBuf, listen: String) -> Self {
         Self {
             disk: Arc::new(OsDisk(data.clone())),
@@ -72,10 +78,7 @@ impl Options {
     pub(crate) fn config(self, admin_token: AdminToken, postgres: Option<Joining>) -> Config {
         let (log, reserve_bytes) = match postgres {
             Some(joining) => (LogPlace::Postgres(Box::new(joining)), 0),
-            None => (
-                LogPlace::Files { segment_bytes: SegmentLog::SEGMENT_BYTES },
-                memhold_model::limits::RESERVE_BYTES,
-            ),
+            None => (LogPlace::Files { segment_bytes: SegmentLog::SEGMENT_BYTES }, RESERVE_BYTES),
         };
         Config {
             log,
@@ -107,7 +110,8 @@ impl Daemon {
     /// Recovers the store and takes the port. Calls wait until [`Self::serve`].
     pub async fn start(options: Options) -> Result<Self, Error> {
         let tls = options.tls.clone().map(Tls::open).transpose()?.map(Arc::new);
-        let (data, hosts) = (options.data.clone(), options.hosts.clone());
+        let data = options.data.clone();
+        let hosts = options.hosts.clone();
         let mut folder = DataFolder::lock(&data)?;
         let cluster = options.cluster.clone();
         match cluster {
@@ -135,9 +139,12 @@ impl Daemon {
         }
 
         let own = if options.renews_admin_token { None } else { folder.admin_token()? };
-        // On PostgreSQL a folder without the token is the rule, and must not replace it.
+        // On PostgreSQL most folders lack admin's token, and their daemons must not replace it.
         let only_offers = cluster.is_some() && !options.renews_admin_token;
-        let token = own.map_or_else(|| folder.stage_token(only_offers), Ok)?;
+        let token = match own {
+            Some(token) => token,
+            None => folder.stage_token(only_offers)?,
+        };
         let admin_token = match own.is_some() || only_offers {
             true => AdminToken::Existing(token),
             false => AdminToken::New(token),
@@ -164,12 +171,12 @@ impl Daemon {
         Ok(Self { folder, listeners, console, probes, relay, running, url, has_new_token })
     }
 
-    /// The address that it was told to listen on, as this machine reaches it.
+    /// Returns the URL of the address that the daemon listens on, as this machine reaches it.
     pub fn url(&self) -> &str {
         &self.url
     }
 
-    /// Whether this start made the admin token.
+    /// Returns whether this start made the admin token.
     pub fn has_new_token(&self) -> bool {
         self.has_new_token
     }
@@ -210,14 +217,11 @@ async fn blocking<T: Send + 'static>(
     tokio::task::spawn_blocking(work).await.unwrap_or(Err(memhold_engine::Error::Panicked))
 }
 
+/// Replaces an address that means "every interface" with loopback, which a client can connect to.
 fn reachable(address: SocketAddr) -> SocketAddr {
-    match address {
-        SocketAddr::V4(any) if any.ip().is_unspecified() => {
-            (Ipv4Addr::LOCALHOST, any.port()).into()
-        }
-        SocketAddr::V6(any) if any.ip().is_unspecified() => {
-            (Ipv6Addr::LOCALHOST, any.port()).into()
-        }
-        address => address,
+    match address.ip() {
+        IpAddr::V4(Ipv4Addr::UNSPECIFIED) => (Ipv4Addr::LOCALHOST, address.port()).into(),
+        IpAddr::V6(Ipv6Addr::UNSPECIFIED) => (Ipv6Addr::LOCALHOST, address.port()).into(),
+        _ => address,
     }
 }

@@ -1,11 +1,13 @@
 //! The data folder's own files: its lock, the admin token and the address.
+//!
+//! `daemon.rs` and `offline.rs` hold a [`DataFolder`] for as long as they use the folder, so only
+//! one process at a time works in it.
 
 use std::fs::{self, DirBuilder, File, OpenOptions, Permissions, TryLockError};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use memhold_core::Result;
 use memhold_model::{Sha256, Token, files};
 
 use crate::error::Error;
@@ -22,7 +24,8 @@ pub struct DataFolder {
     lock: File,
 }
 
-/// Closing is not enough: a child that the program has just forked shares its locks until it execs.
+/// Closing the lock's file is not enough to unlock it: a child that the program has just forked
+/// shares its locks until it execs.
 impl Drop for DataFolder {
     fn drop(&mut self) {
         self.withdraw();
@@ -46,12 +49,8 @@ impl DataFolder {
                     parent.sync_all()?;
                 }
             }
-            OpenOptions::new()
-                .write(true)
-                .create(true)
-                .truncate(false)
-                .mode(0o600)
-                .open(path.join(LOCK))
+            let mut options = OpenOptions::new();
+            options.write(true).create(true).truncate(false).mode(0o600).open(path.join(LOCK))
         };
         let lock = prepare().map_err(at(path))?;
         match lock.try_lock() {
@@ -62,7 +61,7 @@ impl DataFolder {
         }
     }
 
-    /// While it is set, no daemon starts on the folder.
+    /// Marks the folder as being restored, or clears the mark. No daemon starts on a marked folder.
     pub fn set_restoring(&self, is_restoring: bool) -> Result<(), Error> {
         let marker = self.path.join(RESTORING);
         let set = if is_restoring {
@@ -85,8 +84,9 @@ impl DataFolder {
         token.map(|token| Some(token.sha256())).map_err(at(&path))
     }
 
-    /// Stages a new admin token, which [`Self::keep_token`] puts in place once the log has it. After
-    /// a crash between the two, a start that will not replace admin's token `reuses` the staged one.
+    /// Stages a new admin token, which [`Self::keep_token`] puts in place once the log has it. A
+    /// crash can come between the two. With `reuses`, which is for a start that will not replace
+    /// admin's token, the token that was staged before is taken again.
     pub fn stage_token(&self, reuses: bool) -> Result<Sha256, Error> {
         let path = self.path.join(STAGED_TOKEN);
         let earlier = fs::read_to_string(&path).ok().and_then(|text| Token::parse(&text).ok());
@@ -95,12 +95,15 @@ impl DataFolder {
             files::write_private(&path, token.expose())?;
             File::open(&self.path)?.sync_all().map(|()| token)
         };
-        let token = earlier.filter(|_| reuses).map_or_else(stage, Ok);
-        token.map(|token| token.sha256()).map_err(at(&path))
+        let token = match earlier {
+            Some(token) if reuses => token,
+            _ => stage().map_err(at(&path))?,
+        };
+        Ok(token.sha256())
     }
 
     pub fn unstage_token(&self) {
-        // It opens nothing.
+        // The log does not have this token, so it does no harm if the file stays.
         let _ = fs::remove_file(self.path.join(STAGED_TOKEN));
     }
 
@@ -108,7 +111,8 @@ impl DataFolder {
         files::rename(&self.path, STAGED_TOKEN, files::ADMIN_TOKEN).map_err(at(&self.path))
     }
 
-    /// The file is locked before it gets its name, so a client's probe never gets in the way.
+    /// Publishes the daemon's URL for clients on this machine. The file is locked before it gets
+    /// its name, so a client's probe of the lock never gets in the way.
     pub fn announce(&mut self, url: &str) -> Result<(), Error> {
         let write = || {
             let file = files::write_private(&self.path.join(STAGED_ADDRESS), url)?;
@@ -120,10 +124,11 @@ impl DataFolder {
         Ok(())
     }
 
-    /// Call this before the port is given up.
+    /// Takes the published URL back. Call this before the port is given up.
     pub fn withdraw(&mut self) {
         if self.address.take().is_some() {
-            // Unlocked, it is already void.
+            // Clients ignore an address file that is not locked, so it does no harm if the file
+            // stays.
             let _ = fs::remove_file(self.path.join(files::ADDRESS));
         }
     }

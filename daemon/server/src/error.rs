@@ -1,4 +1,5 @@
-//! Why the daemon cannot start or go on.
+//! The reasons why a daemon cannot start or go on. The command line turns each into a message and a
+//! hint.
 
 use std::io;
 use std::path::PathBuf;
@@ -43,10 +44,7 @@ impl From<memhold_store::Error> for Error {
 
 impl Error {
     pub fn in_store(&self) -> Option<&StoreError> {
-        if let Self::Engine(memhold_engine::Error::Store(error)) = self {
-            Some(error)
-        } else {
-            None
-        }
+        let Self::Engine(memhold_engine::Error::Store(error)) = self else { return None };
+        Some(error)
     }
 }

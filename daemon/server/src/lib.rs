@@ -1,5 +1,6 @@
-//! The memhold daemon's outside: a data folder, a port, and the gRPC services and the console on it. This crate
-//! is internal, and not an API. It translates, and leaves every decision to the engine.
+//! The memhold daemon's outside: a data folder, a port, and the gRPC services and the console on
+//! that port. This crate is internal, and not an API. It translates, and leaves every decision to
+//! the engine.
 //!
 //! Each folder uses only those above it in this list:
 //!

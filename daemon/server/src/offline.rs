@@ -1,11 +1,13 @@
-//! Work on a log or a backup with no daemon: checking it, and making a new store of it.
+//! Work on a log or a backup that needs no daemon: checking it, and making a new store of it.
+//!
+//! The `verify` and `restore` commands call this. A new store's revisions jump past all that the
+//! old one is known to have given out, so that none is given out twice.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use memhold_core::Result;
 use memhold_core::schedule::Jump;
 use memhold_engine::AdminToken;
 use memhold_model::{Revision, files};
@@ -27,7 +29,7 @@ pub enum Origin {
 
 pub enum TablesReport {
     Whole,
-    /// A backup has none, and a running daemon's keep changing.
+    /// A backup has no tables, and those of a running daemon keep changing.
     NotChecked,
     Missing,
     Damaged(String),
@@ -40,13 +42,10 @@ impl Origin {
     ) -> Result<T, Error> {
         match self {
             Self::Backup(file) => {
-                let name = file
-                    .to_str()
-                    .ok_or_else(|| at(file)(std::io::ErrorKind::InvalidFilename.into()))?;
-                read(
-                    &FileSource::Backup { disk: &ReadOnlyDisk(PathBuf::new()), name },
-                    TablesReport::NotChecked,
-                )
+                let invalid = || at(file)(std::io::ErrorKind::InvalidFilename.into());
+                let name = file.to_str().ok_or_else(invalid)?;
+                let disk = &ReadOnlyDisk(PathBuf::new());
+                read(&FileSource::Backup { disk, name }, TablesReport::NotChecked)
             }
             Self::Postgres(database) => read(&**database, TablesReport::NotChecked),
             Self::Folder(folder) => {
@@ -67,7 +66,7 @@ impl Origin {
         }
     }
 
-    /// Reads all of it, and changes nothing.
+    /// Reads the whole log or backup, and changes nothing.
     pub fn verify(&self) -> Result<(Survey, TablesReport), Error> {
         if let Self::Postgres(database) = self {
             database.check_open()?;
@@ -76,7 +75,8 @@ impl Origin {
     }
 
     /// Makes a new store in an empty folder, with its log there or in `postgres`, and returns the
-    /// revision that it jumps to. A backup must be whole unless `salvages`, which takes what can be saved.
+    /// revision that it jumps to. A backup must be whole, unless `salvages` says to take what can
+    /// be saved.
     pub fn restore(
         &self,
         data: &Path,
@@ -90,9 +90,12 @@ impl Origin {
             return Err(Error::StillServed(folder.clone()));
         }
         check_empty(data)?;
-        postgres.map_or(Ok(()), Database::check_free)?;
+        if let Some(database) = postgres {
+            database.check_free()?;
+        }
         self.read(|source, _| {
-            // Before anything is made, so that a bad backup leaves the folder empty.
+            // The source is checked before anything is made, so that a bad backup leaves the folder
+            // empty.
             let survey = source.survey()?;
             if survey.batches == 0 || !(salvages || survey.is_whole()) {
                 let why = survey.damage.unwrap_or_else(|| "a checksum in it fails".into());
@@ -109,8 +112,8 @@ impl Origin {
     }
 }
 
-/// Goes on with a log that has forked, without what it lost. Returns the last revision that is left,
-/// and the one that it jumps to.
+/// Goes on with a log that has forked, without what it lost. Returns the last revision that is
+/// left, and the one that it jumps to.
 pub fn accept_loss(
     database: &Database,
     data: &Path,
@@ -127,12 +130,14 @@ fn check_empty(data: &Path) -> Result<(), Error> {
     if data.is_file() || has_files { Err(Error::NotEmpty(data.to_owned())) } else { Ok(()) }
 }
 
-/// Until the jump is logged, a daemon here would give out the lost revisions again.
+/// Locks the folder and marks it as being restored. Until the jump is logged, a daemon here would
+/// give out the lost revisions again.
 fn begin(data: &Path) -> Result<DataFolder, Error> {
     let folder = DataFolder::lock(data)?;
     folder.set_restoring(true).map(|()| folder)
 }
 
+/// Runs an engine just long enough to log the jump, and then lets daemons serve the store.
 fn finish(
     folder: &DataFolder,
     data: &Path,
@@ -152,6 +157,8 @@ fn finish(
     let jumped = running.engine.last_jump().map(|jump| jump.revision).unwrap_or_default();
     running.stop()?;
     folder.keep_token()?;
-    postgres.map_or(Ok(()), Database::release)?;
+    if let Some(database) = postgres {
+        database.release()?;
+    }
     folder.set_restoring(false).map(|()| jumped)
 }

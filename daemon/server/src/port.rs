@@ -1,4 +1,6 @@
 //! The daemon's port: gRPC, the console and the probes on one listener, with or without TLS.
+//!
+//! `daemon.rs` runs [`serve`] as a task. In a cluster, every request passes the relay first.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -6,7 +8,6 @@ use std::time::Duration;
 use axum::extract::Request;
 use axum::middleware::from_fn_with_state;
 use axum::response::IntoResponse;
-use memhold_core::Result;
 use memhold_engine::Engine;
 use memhold_model::limits;
 use tonic::transport::Server;
@@ -19,7 +20,8 @@ use crate::error::Error;
 use crate::grpc;
 use crate::relay::{self, Relay};
 
-/// A peer that vanishes is noticed, and leaves the lease queues, within the sum of these.
+/// A peer that vanishes is noticed, and leaves the lease queues, within the sum of this interval
+/// and the timeout below.
 const PING_INTERVAL: Duration = Duration::from_secs(30);
 const PING_TIMEOUT: Duration = Duration::from_secs(60);
 /// How long a stop waits for clients that do not read their last replies.

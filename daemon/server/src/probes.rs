@@ -1,4 +1,6 @@
-//! `/healthz`, `/readyz` and `/metrics`. They need no token, and tell only numbers.
+//! The routes that monitoring calls: `/healthz`, `/readyz` and `/metrics`.
+//!
+//! They need no token, so they tell only numbers.
 
 use std::path::{Path, PathBuf};
 
@@ -8,6 +10,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use memhold_core::Result;
 use memhold_engine::Engine;
+use memhold_model::Refusal;
 use prometheus_client::encoding::text::encode;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
@@ -23,11 +26,8 @@ fn metrics(engine: &Engine, data: &Path) -> Result<String> {
     registry.register("build_info", "Always 1", build);
     if let Ok(disk) = rustix::fs::statvfs(data) {
         let bytes = |blocks: u64| ConstGauge::new(blocks.saturating_mul(disk.f_frsize) as i64);
-        registry.register(
-            "disk_free_bytes",
-            "Free on the data folder's disk",
-            bytes(disk.f_bavail),
-        );
+        let free = bytes(disk.f_bavail);
+        registry.register("disk_free_bytes", "Free on the data folder's disk", free);
         registry.register("disk_size_bytes", "The size of that disk", bytes(disk.f_blocks));
     }
     let mut text = String::new();
@@ -37,9 +37,9 @@ fn metrics(engine: &Engine, data: &Path) -> Result<String> {
 }
 
 fn or_unavailable(answer: Result<impl IntoResponse>) -> Response {
-    answer
-        .map_err(|why| (StatusCode::SERVICE_UNAVAILABLE, format!("{}\n", why.message)))
-        .into_response()
+    let unavailable =
+        |why: Refusal| (StatusCode::SERVICE_UNAVAILABLE, format!("{}\n", why.message));
+    answer.map_err(unavailable).into_response()
 }
 
 pub fn routes(engine: Engine, data: PathBuf) -> Router {
@@ -48,9 +48,8 @@ pub fn routes(engine: Engine, data: PathBuf) -> Router {
         or_unavailable(probed.membership().barrier().await.map(|()| "ready\n"))
     };
     let scrape = move || async move {
-        or_unavailable(
-            metrics(&engine, &data).map(|text| ([(header::CONTENT_TYPE, OPEN_METRICS)], text)),
-        )
+        let text = metrics(&engine, &data);
+        or_unavailable(text.map(|text| ([(header::CONTENT_TYPE, OPEN_METRICS)], text)))
     };
     Router::new()
         .route("/healthz", get(async || "ok\n"))

@@ -1,4 +1,7 @@
-//! The daemon's connections, plain or with TLS, and what a request knows of the one that it came on.
+//! Accepts the daemon's connections, plain or with TLS, and tells each request which one it came
+//! on.
+//!
+//! `port.rs` serves them. Handshakes run side by side, so a slow one holds up no other.
 
 mod tls;
 
@@ -8,7 +11,6 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-pub use self::tls::{Tls, TlsError, TlsFiles};
 use axum::body::Body;
 use futures_util::{Stream, StreamExt, stream};
 use hyper::client::conn::http2::SendRequest;
@@ -17,11 +19,14 @@ use memhold_store::Leader;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpListener;
 use tokio::sync::Mutex;
+use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
 use tonic::transport::server::{Connected, TcpIncoming};
 
-const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+pub use self::tls::{Tls, TlsError, TlsFiles};
 
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+/// How many TLS handshakes may be under way at once.
 const HANDSHAKES: usize = 1024;
 
 pub struct Listeners {
@@ -32,7 +37,7 @@ pub struct Listeners {
 /// The connection over which a follower forwards one client's calls, once it has one.
 pub type ToLeader = Arc<Mutex<Option<(Leader, SendRequest<Body>)>>>;
 
-/// Each request has this among its extensions.
+/// What a request knows of its connection. Each request has this among its extensions.
 #[derive(Clone)]
 pub struct Arrival {
     pub is_secure: bool,
@@ -87,25 +92,25 @@ impl Connected for Connection {
     }
 }
 
+/// Returns `None` if the handshake fails, since that is the client's trouble and not the port's.
+async fn handshake(
+    acceptor: TlsAcceptor,
+    socket: io::Result<Socket>,
+) -> Option<io::Result<Connection>> {
+    let socket = match socket {
+        Ok(socket) => socket,
+        Err(error) => return Some(Err(error)),
+    };
+    let stream = tokio::time::timeout(HANDSHAKE_TIMEOUT, acceptor.accept(socket)).await.ok()?;
+    let stream = stream.inspect_err(|error| tracing::debug!("a TLS handshake failed: {error}"));
+    Some(Ok(Connection::Secure(Box::new(stream.ok()?))))
+}
+
 impl Listeners {
     pub fn connections(self) -> impl Stream<Item = io::Result<Connection>> {
         let sockets = |listener| TcpIncoming::from(listener).map(|stream| Socket::new(stream?));
         let secure = stream::iter(self.secure).flat_map(move |(listener, tls)| {
-            let handshakes = sockets(listener).map(move |socket| {
-                let acceptor = tls.acceptor();
-                async move {
-                    let socket = match socket {
-                        Ok(socket) => socket,
-                        Err(error) => return Some(Err(error)),
-                    };
-                    let stream = tokio::time::timeout(HANDSHAKE_TIMEOUT, acceptor.accept(socket));
-                    let failed =
-                        |error: &io::Error| tracing::debug!("a TLS handshake failed: {error}");
-                    Some(Ok(Connection::Secure(Box::new(
-                        stream.await.ok()?.inspect_err(failed).ok()?,
-                    ))))
-                }
-            });
+            let handshakes = sockets(listener).map(move |socket| handshake(tls.acceptor(), socket));
             handshakes.buffer_unordered(HANDSHAKES).filter_map(std::future::ready)
         });
         stream::select(sockets(self.plain).map(|socket| socket.map(Connection::Plain)), secure)

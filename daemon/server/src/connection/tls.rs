@@ -1,11 +1,11 @@
-//! The daemon's certificate. It is read again when its files change, so a renewal needs no restart.
+//! The daemon's certificate. Each new connection has it read again if its files have changed, so a
+//! renewal needs no restart.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use memhold_core::Result;
 use parking_lot::Mutex;
 use rustls::ServerConfig;
 use rustls::pki_types::pem::PemObject;
@@ -20,10 +20,10 @@ pub struct TlsError {
     pub why: String,
 }
 
-/// PEM files.
+/// The PEM files of a certificate and its key.
 #[derive(Clone)]
 pub struct TlsFiles {
-    /// The daemon's own first, then any that lead to the authority.
+    /// This file holds the daemon's own certificate first, then any that lead to the authority.
     pub certificates: PathBuf,
     pub key: PathBuf,
 }
@@ -41,12 +41,12 @@ pub struct Tls {
     loaded: Mutex<(Stamps, Loaded)>,
 }
 
-fn flaw<E: ToString>(path: &Path) -> impl FnOnce(E) -> TlsError {
+fn unusable<E: ToString>(path: &Path) -> impl FnOnce(E) -> TlsError {
     move |why| TlsError { path: path.to_owned(), why: why.to_string() }
 }
 
 fn read(path: &Path) -> Result<Vec<u8>, TlsError> {
-    let bytes = fs::read(path).map_err(flaw(path))?;
+    let bytes = fs::read(path).map_err(unusable(path))?;
     Ok(bytes.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(&bytes).to_vec())
 }
 
@@ -58,12 +58,12 @@ impl TlsFiles {
     fn load(&self) -> Result<Loaded, TlsError> {
         let chain: Result<Vec<_>, _> =
             CertificateDer::pem_slice_iter(&read(&self.certificates)?).collect();
-        let chain = chain.map_err(flaw(&self.certificates))?;
+        let chain = chain.map_err(unusable(&self.certificates))?;
         let own = chain.first().cloned().ok_or("it holds no certificate in PEM form");
-        let own = own.map_err(flaw(&self.certificates))?;
+        let own = own.map_err(unusable(&self.certificates))?;
         let key = PrivateKeyDer::from_pem_slice(&read(&self.key)?);
-        let key =
-            key.map_err(|_| flaw(&self.key)("it holds no unencrypted private key in PEM form"))?;
+        let key = key
+            .map_err(|_| unusable(&self.key)("it holds no unencrypted private key in PEM form"))?;
         #[allow(deprecated, reason = "it lacks post-quantum key exchange, and builds in seconds")]
         let provider = Arc::new(rustls::crypto::ring::default_provider());
         let config = ServerConfig::builder_with_provider(provider)
@@ -71,9 +71,9 @@ impl TlsFiles {
             .and_then(|config| config.with_no_client_auth().with_single_cert(chain, key));
         let mut config = config.map_err(|error| match error {
             rustls::Error::InconsistentKeys(_) => {
-                flaw(&self.key)("it is not the certificate's key")
+                unusable(&self.key)("it is not the certificate's key")
             }
-            error => flaw(&self.key)(error),
+            error => unusable(&self.key)(error),
         })?;
         config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
         Ok(Loaded { acceptor: Arc::new(config).into(), own })
@@ -86,7 +86,8 @@ impl Tls {
     }
 
     pub fn acceptor(&self) -> TlsAcceptor {
-        let (now, (stamps, loaded)) = (self.files.stamps(), &mut *self.loaded.lock());
+        let now = self.files.stamps();
+        let (stamps, loaded) = &mut *self.loaded.lock();
         if std::mem::replace(stamps, now) != now {
             match self.files.load() {
                 Ok(renewed) => {
@@ -100,7 +101,7 @@ impl Tls {
         loaded.acceptor.clone()
     }
 
-    /// Whether the certificate is for this name.
+    /// Returns whether the certificate is for this name.
     pub fn covers(&self, host: &str) -> bool {
         let own = self.loaded.lock().1.own.clone();
         let both = ParsedCertificate::try_from(&own).ok().zip(ServerName::try_from(host).ok());

@@ -1,13 +1,14 @@
-//! `AuditService`.
+//! `AuditService` lists the log's events, and follows new ones as they come.
+//!
+//! `repair.rs` reads the selection of an undo with the same filter.
 
 use memhold_core::Result;
 use memhold_engine::read::{Filter, Moment, list_events};
 use memhold_model::{AgentName, EventKind, Path, Revision, Session};
 use memhold_proto::v1::audit_service_server::AuditService;
 use memhold_proto::v1::{self, moment};
-use tonic::Request;
 
-use super::call::{Replies, Reply, answer, replies};
+use super::call::{Call, Replies, Reply, answer, replies};
 use super::{Api, page};
 use crate::wire;
 
@@ -19,21 +20,15 @@ pub fn read_filter(filter: Option<v1::EventFilter>) -> Result<Filter> {
             moment::Kind::Time(time) => Moment::Time(wire::read_time(time)),
         })
     };
-    // Each event is tested against every kind in the list.
+    // Each event is tested against every kind in the list, so repeats would only add work.
     filter.kinds.sort_unstable();
     filter.kinds.dedup();
-    let kinds = filter
-        .kinds
-        .iter()
-        .map(|kind| EventKind::from_wire(*kind).ok_or_else(|| wire::unknown("a kind")));
+    let kind = |kind| EventKind::from_wire(kind).ok_or_else(|| wire::unknown("a kind"));
     Ok(Filter {
-        path: (!filter.path.is_empty())
-            .then(|| Path::parse(&filter.path))
-            .transpose()?
-            .filter(|path| *path != Path::root()),
-        agent: (!filter.agent.is_empty()).then(|| AgentName::parse(&filter.agent)).transpose()?,
+        path: Some(wire::scope(&filter.path)?).filter(|path| *path != Path::root()),
+        agent: wire::optional(&filter.agent, AgentName::parse)?,
         session: Session::parse(&filter.session)?,
-        kinds: kinds.collect::<Result<_>>()?,
+        kinds: filter.kinds.into_iter().map(kind).collect::<Result<_>>()?,
         since: moment(filter.since),
         until: moment(filter.until),
     })
@@ -43,18 +38,15 @@ pub fn read_filter(filter: Option<v1::EventFilter>) -> Result<Filter> {
 impl AuditService for Api {
     async fn list_events(
         &self,
-        request: Request<v1::ListEventsRequest>,
+        call: Call<v1::ListEventsRequest>,
     ) -> Reply<v1::ListEventsResponse> {
-        self.read(request, |view, query| {
-            let (filter, paging) =
-                (read_filter(query.filter)?, wire::paging(query.limit, query.cursor));
-            let (part, revision) =
-                list_events(view, &filter, page::order(query.newest_first), &paging, wire::size)?;
-            Ok(v1::ListEventsResponse {
-                events: wire::all(&part.items),
-                next_cursor: part.next_cursor.to_string(),
-                revision: revision.0,
-            })
+        self.read(call, |view, query| {
+            let filter = read_filter(query.filter)?;
+            let paging = wire::paging(query.limit, query.cursor);
+            let order = page::order(query.newest_first);
+            let (part, revision) = list_events(view, &filter, order, &paging, wire::size)?;
+            let (events, next_cursor) = wire::list(part);
+            Ok(v1::ListEventsResponse { events, next_cursor, revision: revision.0 })
         })
         .await
     }
@@ -63,20 +55,15 @@ impl AuditService for Api {
 
     async fn follow_events(
         &self,
-        request: Request<v1::FollowEventsRequest>,
+        call: Call<v1::FollowEventsRequest>,
     ) -> Reply<Self::FollowEventsStream> {
-        answer(request, async |caller, query| {
+        answer(call, async |caller, query| {
             let follow =
                 self.engine.follow(caller, read_filter(query.filter)?, &query.cursor.into())?;
             Ok(replies(follow, async |mut follow| {
                 let (events, cursor) = follow.next(wire::size).await?;
-                Ok((
-                    v1::FollowEventsResponse {
-                        events: wire::all(&events),
-                        cursor: cursor.to_string(),
-                    },
-                    follow,
-                ))
+                let (events, cursor) = (wire::all(&events), cursor.to_string());
+                Ok((v1::FollowEventsResponse { events, cursor }, follow))
             }))
         })
         .await

@@ -1,4 +1,8 @@
 //! What every call goes through: authentication, and the way to the engine and back.
+//!
+//! [`Gate`] finds the caller before the request's body is read. A service's method then wraps its
+//! work in [`answer`], or in [`Api::read`] for a read, which turn a refusal into a gRPC status. A
+//! change travels to the engine with its [`Envelope`], by which a retry is recognised.
 
 use std::pin::Pin;
 use std::time::Duration;
@@ -21,6 +25,8 @@ use tonic::{Request, Response, Status};
 use super::Api;
 use crate::wire::{self, refusal};
 
+/// A request's message, with the headers and the caller that it came with.
+pub type Call<T> = Request<T>;
 pub type Reply<T> = std::result::Result<Response<T>, Status>;
 pub type Replies<T> = Pin<Box<dyn Stream<Item = std::result::Result<T, Status>> + Send>>;
 
@@ -59,17 +65,17 @@ fn authenticate(engine: &Engine, headers: &MetadataMap) -> Result<Caller> {
 }
 
 /// Runs a handler for the call's caller, and puts its refusal on the wire.
-pub async fn answer<Q, A, F>(request: Request<Q>, handler: impl FnOnce(Caller, Q) -> F) -> Reply<A>
+pub async fn answer<Q, A, F>(call: Call<Q>, handler: impl FnOnce(Caller, Q) -> F) -> Reply<A>
 where
     F: Future<Output = Result<A>>,
 {
-    let (_, mut extensions, message) = request.into_parts();
+    let (_, mut extensions, message) = call.into_parts();
     let caller = extensions.remove::<Caller>().ok_or_else(|| refusal::status(no_token()))?;
     handler(caller, message).await.map(Response::new).map_err(refusal::status)
 }
 
-/// For a request that cannot be read. Unless it is malformed, it still goes to the core, which logs
-/// the refusal, or gives a retry its first outcome.
+/// Turns the refusal of a request that cannot be read into a command. Unless the request is
+/// malformed, it still goes to the core, which logs the refusal or gives a retry its first outcome.
 pub fn logged(action: &'static str, why: Refusal) -> Result<Command> {
     match why.reason {
         Reason::Invalid | Reason::TooLarge => Err(why),
@@ -77,8 +83,8 @@ pub fn logged(action: &'static str, why: Refusal) -> Result<Command> {
     }
 }
 
-/// A stream that asks `source` for a reply only when the client has room for one. It ends after
-/// its first refusal.
+/// Makes a stream that asks `source` for a reply only when the client has room for one. The stream
+/// ends after its first refusal.
 pub fn replies<S, A, F>(source: S, next: impl Fn(S) -> F + Copy + Send + 'static) -> Replies<A>
 where
     S: Send + 'static,
@@ -102,12 +108,15 @@ pub struct Envelope {
 }
 
 impl Envelope {
-    /// `body` must be without its request id and its wait, which differ between tries.
+    /// Identifies a request by `method` and `body`. Their hash is stored in the log, so neither may
+    /// change between releases. `body` must be without its request id and its wait, which differ
+    /// between tries.
     pub fn new(id: Option<v1::RequestId>, method: &str, body: &impl Message) -> Result<Self> {
         Self::of_parts(id, &[method.as_bytes(), &[0], &body.encode_to_vec()], 0)
     }
 
-    /// For a body that the `parts` identify, with `more_bytes` than they have.
+    /// Identifies a request by the hash of `parts`. `more_bytes` is the size of what the request
+    /// holds beside them, which counts against the caller's budget too.
     pub fn of_parts(id: Option<v1::RequestId>, parts: &[&[u8]], more_bytes: usize) -> Result<Self> {
         let v1::RequestId { id, age } = id.unwrap_or_default();
         limits::check("the request id", id.len(), limits::REQUEST_ID_BYTES, "bytes")?;
@@ -145,10 +154,10 @@ impl Api {
     /// Answers a read that needs the search index.
     pub async fn read_indexed<Q: Send + 'static, A: Send + 'static>(
         &self,
-        request: Request<Q>,
+        call: Call<Q>,
         read: impl FnOnce(&View, &Snapshot, Q) -> Result<A> + Send + 'static,
     ) -> Reply<A> {
-        answer(request, async |caller, query| {
+        answer(call, async |caller, query| {
             let indexed = self.engine.indexed_view(&caller).await?;
             indexed.off_thread(|view, index| read(view, index, query)).await
         })
@@ -158,10 +167,10 @@ impl Api {
     /// Answers a read that may take long.
     pub async fn read<Q: Send + 'static, A: Send + 'static>(
         &self,
-        request: Request<Q>,
+        call: Call<Q>,
         read: impl FnOnce(&View, Q) -> Result<A> + Send + 'static,
     ) -> Reply<A> {
-        answer(request, async |caller, query| {
+        answer(call, async |caller, query| {
             self.engine.view(&caller)?.off_thread(|view| read(view, query)).await
         })
         .await

@@ -1,4 +1,7 @@
-//! Commits, one to a call or many on a stream.
+//! Reads commits from the wire and submits them, one to a call or many on a stream.
+//!
+//! `page.rs` calls this for its two commit methods, and `proposal.rs` reads its changes the same
+//! way.
 
 use std::mem::take;
 
@@ -22,6 +25,8 @@ use super::call::{Envelope, Replies, logged};
 use crate::wire::{self, refusal};
 
 impl Api {
+    /// Queues a commit, and returns the future of its answer. A stream can so queue the next commit
+    /// while this one waits.
     pub async fn submit_commit(
         &self,
         caller: Caller,
@@ -91,6 +96,7 @@ impl Api {
         Ok(Some(support))
     }
 
+    /// Submits a stream's commits in order, and sends each answer as soon as it is ready.
     pub fn pipeline(
         &self,
         caller: Caller,
@@ -111,8 +117,9 @@ impl Api {
                     Some(answer) = answers.next() => break Ok(answer),
                     request = incoming.message() => match request {
                         Ok(Some(v1::CommitStreamRequest { tag, commit })) => {
-                            match api.submit_commit(caller.clone(), commit.unwrap_or_default()).await {
-                                Ok(pending) => answers.push(pending.map(move |answer| tagged(tag, answer))),
+                            let commit = commit.unwrap_or_default();
+                            match api.submit_commit(caller.clone(), commit).await {
+                                Ok(pending) => answers.push(pending.map(move |it| tagged(tag, it))),
                                 Err(why) => break Ok(tagged(tag, Err(why))),
                             }
                         }
@@ -120,7 +127,8 @@ impl Api {
                         Err(status) => break Err(status),
                     },
                     () = &mut *stopped => {
-                        break Err(refusal::status(Refusal::new(Reason::OutcomeUnknown, "the daemon has stopped, or no longer leads")));
+                        let why = "the daemon has stopped, or no longer leads";
+                        break Err(refusal::status(Refusal::new(Reason::OutcomeUnknown, why)));
                     }
                 }
             };
@@ -129,16 +137,16 @@ impl Api {
     }
 }
 
-/// The answer, with what a failed edit nearly matched.
+/// Waits for the answer, and adds to the refusal of a failed edit what it nearly matched.
 pub async fn explained(pending: Pending, edits: Option<Box<Edits>>) -> Answer {
     match (pending.await, edits) {
-        // Boxed, so that the future of every other commit stays small.
+        // This future is boxed, so that the future of every other commit stays small.
         (Err(why), Some(edits)) => Err(Box::pin(edits.explain(why)).await),
         (answer, _) => answer,
     }
 }
 
-/// The text of an append that cites a source, without a list item's marker.
+/// Returns the text of an append that cites a source, without a list item's marker.
 pub fn quote_in(change: &v1::Change) -> Option<Quote> {
     let Some(change::Kind::Append(v1::Append { text, cite, .. })) = &change.kind else {
         return None;
@@ -157,8 +165,8 @@ fn tagged(tag: u64, answer: Answer) -> v1::CommitStreamResponse {
     v1::CommitStreamResponse { tag, outcome: Some(outcome) }
 }
 
-/// Whole pages are taken out of the request, so that they are hashed only once: their hashes stand
-/// for them in the request's own.
+/// Reads one change. A whole page's text is taken out of the request, so that it is hashed only
+/// once: its hash stands for it in the hash of the request.
 pub fn read_change(
     change: &mut v1::Change,
     mut hash: impl FnMut(String) -> Hashed,
@@ -173,7 +181,7 @@ pub fn read_change(
         Some(change::Kind::Append(v1::Append { text, section, .. })) => Kind::Append {
             source: None,
             text: text.clone(),
-            section: (!section.is_empty()).then(|| Section::parse(section)).transpose()?,
+            section: wire::optional(section, Section::parse)?,
         },
         Some(change::Kind::Move(v1::Move { to, to_fence })) => {
             Kind::Move { to: Path::parse_page(to)?, to_fence: to_fence.map(Fence) }

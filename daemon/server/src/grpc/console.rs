@@ -1,24 +1,19 @@
-//! `ConsoleService`.
-
-use std::sync::Arc;
+//! `ConsoleService` makes the link with which a caller signs in to the web console once.
 
 use memhold_proto::v1;
 use memhold_proto::v1::console_service_server::ConsoleService;
-use tonic::Request;
 
-use super::call::{Reply, answer};
-use crate::console::Console;
-
-pub struct SignIns(pub Arc<Console>);
+use super::Api;
+use super::call::{Call, Reply, answer};
 
 #[tonic::async_trait]
-impl ConsoleService for SignIns {
+impl ConsoleService for Api {
     async fn create_sign_in(
         &self,
-        request: Request<v1::CreateSignInRequest>,
+        call: Call<v1::CreateSignInRequest>,
     ) -> Reply<v1::CreateSignInResponse> {
-        answer(request, async |caller, _| {
-            Ok(v1::CreateSignInResponse { path: self.0.invite(caller)? })
+        answer(call, async |caller, _| {
+            Ok(v1::CreateSignInResponse { path: self.console.invite(caller)? })
         })
         .await
     }

@@ -1,4 +1,4 @@
-//! `FolderService`.
+//! `FolderService` sets and reads a folder's settings, which the folders beneath it inherit.
 
 use memhold_core::events::Settings;
 use memhold_core::rules::{Command, FolderCommand};
@@ -6,19 +6,15 @@ use memhold_engine::read::get_folder;
 use memhold_model::Path;
 use memhold_proto::v1;
 use memhold_proto::v1::folder_service_server::FolderService;
-use tonic::Request;
 
 use super::Api;
-use super::call::{Envelope, Reply, answer};
+use super::call::{Call, Envelope, Reply, answer};
 use crate::wire::{self, ToWire};
 
 #[tonic::async_trait]
 impl FolderService for Api {
-    async fn set_folder(
-        &self,
-        request: Request<v1::SetFolderRequest>,
-    ) -> Reply<v1::SetFolderResponse> {
-        answer(request, async |caller, mut request| {
+    async fn set_folder(&self, call: Call<v1::SetFolderRequest>) -> Reply<v1::SetFolderResponse> {
+        answer(call, async |caller, mut request| {
             let envelope = Envelope::new(request.request_id.take(), "SetFolder", &request)?;
             let v1::FolderSettings { require_leases, max_page_bytes, allow_secrets } =
                 request.settings.unwrap_or_default();
@@ -33,11 +29,8 @@ impl FolderService for Api {
         .await
     }
 
-    async fn get_folder(
-        &self,
-        request: Request<v1::GetFolderRequest>,
-    ) -> Reply<v1::GetFolderResponse> {
-        self.read(request, |view, query| {
+    async fn get_folder(&self, call: Call<v1::GetFolderRequest>) -> Reply<v1::GetFolderResponse> {
+        self.read(call, |view, query| {
             let folder = Path::parse_folder(&query.folder)?;
             let seen = get_folder(view, &folder)?;
             Ok(v1::GetFolderResponse {

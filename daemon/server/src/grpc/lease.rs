@@ -1,4 +1,6 @@
-//! `LeaseService`.
+//! `LeaseService` grants, renews, ends and lists leases.
+//!
+//! `pool.rs` uses the same terms and messages, since a claim on work is a lease.
 
 use memhold_core::Result;
 use memhold_core::events::{Lease, Record, Terms};
@@ -7,20 +9,17 @@ use memhold_engine::read::list_leases;
 use memhold_model::{Fence, Path};
 use memhold_proto::v1;
 use memhold_proto::v1::lease_service_server::LeaseService;
-use tonic::Request;
 
 use super::Api;
-use super::call::{Envelope, Reply, answer};
+use super::call::{Call, Envelope, Reply, answer};
 use crate::wire;
 
 pub fn read_terms(
     ttl: Option<prost_types::Duration>,
     max_hold: Option<prost_types::Duration>,
 ) -> Result<Terms> {
-    Terms::new(
-        wire::read_duration("the time to live", ttl)?,
-        wire::read_duration("the longest hold", max_hold)?,
-    )
+    let ttl = wire::read_duration("the time to live", ttl)?;
+    Terms::new(ttl, wire::read_duration("the longest hold", max_hold)?)
 }
 
 impl Api {
@@ -38,7 +37,7 @@ impl Api {
         }
     }
 
-    /// The lease that a record granted or ended.
+    /// Returns the lease that a record granted or ended.
     pub fn lease_in(&self, record: &Record) -> Option<v1::Lease> {
         record.events.iter().find_map(|event| Some(self.lease(event.lease()?, 0)))
     }
@@ -48,16 +47,15 @@ impl Api {
 impl LeaseService for Api {
     async fn acquire_lease(
         &self,
-        request: Request<v1::AcquireLeaseRequest>,
+        call: Call<v1::AcquireLeaseRequest>,
     ) -> Reply<v1::AcquireLeaseResponse> {
-        answer(request, async |caller, mut request| {
+        answer(call, async |caller, mut request| {
             let (id, wait) = (request.request_id.take(), request.wait.take());
             let envelope = Envelope::new(id, "AcquireLease", &request)?.waiting(wait)?;
-            let (path, terms) =
-                (Path::parse_page(&request.path)?, read_terms(request.ttl, request.max_hold)?);
-            let record = self
-                .run(caller, envelope, Command::Lease(LeaseCommand::Acquire { path, terms }))
-                .await?;
+            let path = Path::parse_page(&request.path)?;
+            let terms = read_terms(request.ttl, request.max_hold)?;
+            let command = LeaseCommand::Acquire { path, terms };
+            let record = self.run(caller, envelope, Command::Lease(command)).await?;
             Ok(v1::AcquireLeaseResponse { lease: self.lease_in(&record) })
         })
         .await
@@ -65,13 +63,11 @@ impl LeaseService for Api {
 
     async fn renew_lease(
         &self,
-        request: Request<v1::RenewLeaseRequest>,
+        call: Call<v1::RenewLeaseRequest>,
     ) -> Reply<v1::RenewLeaseResponse> {
-        answer(request, async |caller, request| {
-            let lease = self
-                .engine
-                .renew(caller, Path::parse_page(&request.path)?, Fence(request.fence))
-                .await?;
+        answer(call, async |caller, request| {
+            let path = Path::parse_page(&request.path)?;
+            let lease = self.engine.renew(caller, path, Fence(request.fence)).await?;
             Ok(v1::RenewLeaseResponse { lease: Some(self.lease(&lease, 0)) })
         })
         .await
@@ -79,9 +75,9 @@ impl LeaseService for Api {
 
     async fn release_lease(
         &self,
-        request: Request<v1::ReleaseLeaseRequest>,
+        call: Call<v1::ReleaseLeaseRequest>,
     ) -> Reply<v1::ReleaseLeaseResponse> {
-        answer(request, async |caller, mut request| {
+        answer(call, async |caller, mut request| {
             let envelope = Envelope::new(request.request_id.take(), "ReleaseLease", &request)?;
             let command = LeaseCommand::Release {
                 path: Path::parse_page(&request.path)?,
@@ -89,19 +85,17 @@ impl LeaseService for Api {
                 message: commit_message(request.message)?,
             };
             let record = self.run(caller, envelope, Command::Lease(command)).await?;
-            Ok(v1::ReleaseLeaseResponse {
-                lease: self.lease_in(&record),
-                revision: record.header.revision.0,
-            })
+            let revision = record.header.revision.0;
+            Ok(v1::ReleaseLeaseResponse { lease: self.lease_in(&record), revision })
         })
         .await
     }
 
     async fn break_lease(
         &self,
-        request: Request<v1::BreakLeaseRequest>,
+        call: Call<v1::BreakLeaseRequest>,
     ) -> Reply<v1::BreakLeaseResponse> {
-        answer(request, async |caller, mut request| {
+        answer(call, async |caller, mut request| {
             let envelope = Envelope::new(request.request_id.take(), "BreakLease", &request)?;
             let command = LeaseCommand::Break {
                 path: Path::parse_page(&request.path)?,
@@ -109,25 +103,20 @@ impl LeaseService for Api {
                 message: commit_message(request.message)?,
             };
             let record = self.run(caller, envelope, Command::Lease(command)).await?;
-            Ok(v1::BreakLeaseResponse {
-                lease: self.lease_in(&record),
-                revision: record.header.revision.0,
-            })
+            let revision = record.header.revision.0;
+            Ok(v1::BreakLeaseResponse { lease: self.lease_in(&record), revision })
         })
         .await
     }
 
     async fn list_leases(
         &self,
-        request: Request<v1::ListLeasesRequest>,
+        call: Call<v1::ListLeasesRequest>,
     ) -> Reply<v1::ListLeasesResponse> {
         let api = self.clone();
-        self.read(request, move |view, query| {
-            let part = list_leases(
-                view,
-                &Path::parse_folder(&query.folder)?,
-                &wire::paging(query.limit, query.cursor),
-            )?;
+        self.read(call, move |view, query| {
+            let folder = Path::parse_folder(&query.folder)?;
+            let part = list_leases(view, &folder, &wire::paging(query.limit, query.cursor))?;
             let leases =
                 part.items.iter().map(|(lease, waiters)| api.lease(lease, *waiters)).collect();
             Ok(v1::ListLeasesResponse { leases, next_cursor: part.next_cursor.to_string() })

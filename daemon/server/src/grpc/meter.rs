@@ -1,5 +1,8 @@
 //! Bounds what calls hold before and after their handlers run: how many are open, and the large
 //! messages that are still arriving.
+//!
+//! `mod.rs` wraps every service in [`Metered`]. A message's length is checked before any room is
+//! made for it.
 
 use std::convert::Infallible;
 use std::pin::Pin;
@@ -7,7 +10,6 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use http_body_util::BodyExt;
-use memhold_core::Result;
 use memhold_core::rules::Caller;
 use memhold_engine::{Budget, Engine, Share};
 use memhold_model::{AgentName, Refusal, limits};
@@ -26,37 +28,25 @@ pub struct Budgets {
     engine: Engine,
     calls: Budget,
     arriving: Budget,
-    /// The largest message.
+    /// The size of the largest message that is accepted.
     message_bytes: usize,
 }
 
 impl Budgets {
     pub fn for_agents(engine: Engine) -> Arc<Self> {
-        Arc::new(Self {
-            engine,
-            calls: Budget::new("calls and streams open", limits::CALLS_PER_AGENT, limits::CALLS),
-            arriving: Budget::new(
-                "large requests arriving",
-                limits::ARRIVING_BYTES_PER_AGENT,
-                limits::ARRIVING_BYTES,
-            ),
-            message_bytes: limits::WIRE_MESSAGE_BYTES,
-        })
+        use limits::{ARRIVING_BYTES, ARRIVING_BYTES_PER_AGENT, CALLS, CALLS_PER_AGENT};
+        let calls = Budget::new("calls and streams open", CALLS_PER_AGENT, CALLS);
+        let arriving =
+            Budget::new("large requests arriving", ARRIVING_BYTES_PER_AGENT, ARRIVING_BYTES);
+        Arc::new(Self { engine, calls, arriving, message_bytes: limits::WIRE_MESSAGE_BYTES })
     }
 
-    /// For health and reflection, which need no token.
+    /// Makes the budgets for health and reflection, which need no token.
     pub fn for_anyone(engine: Engine) -> Arc<Self> {
-        let calls = Budget::new(
-            "calls open without a token",
-            limits::CALLS_WITHOUT_TOKEN,
-            limits::CALLS_WITHOUT_TOKEN,
-        );
-        Arc::new(Self {
-            engine,
-            calls,
-            arriving: Budget::new("", 0, 0),
-            message_bytes: SMALL_MESSAGE_BYTES,
-        })
+        let most = limits::CALLS_WITHOUT_TOKEN;
+        let calls = Budget::new("calls open without a token", most, most);
+        let arriving = Budget::new("", 0, 0);
+        Arc::new(Self { engine, calls, arriving, message_bytes: SMALL_MESSAGE_BYTES })
     }
 }
 
@@ -82,34 +72,29 @@ where
 
     fn call(&mut self, request: http::Request<Body>) -> Self::Future {
         let agent = request.extensions().get::<Caller>().map(|caller| caller.actor.agent.clone());
-        let open = match self
-            .1
-            .calls
-            .take(agent.as_ref(), 1)
-            .inspect_err(|why| self.1.engine.note_refusal(why))
-        {
-            Ok(open) => open,
-            Err(why) => return Box::pin(std::future::ready(Ok(refusal::status(why).into_http()))),
-        };
         let budgets = self.1.clone();
+        let open = match budgets.calls.take(agent.as_ref(), 1) {
+            Ok(open) => open,
+            Err(why) => {
+                budgets.engine.note_refusal(&why);
+                return Box::pin(std::future::ready(Ok(refusal::status(why).into_http())));
+            }
+        };
         let arriving = |body| {
             Body::new(Arriving { body, budgets, agent, prefix: Vec::new(), left: 0, share: None })
         };
         let reply = self.0.call(request.map(arriving));
         Box::pin(async move {
             let reply = reply.await?;
+            if http_body::Body::is_end_stream(reply.body()) {
+                return Ok(reply);
+            }
             // The call counts until its last reply has been sent.
             let hold = move |frame| {
                 let _open = &open;
                 frame
             };
-            Ok(reply.map(|body| {
-                if http_body::Body::is_end_stream(&body) {
-                    body
-                } else {
-                    Body::new(body.map_frame(hold))
-                }
-            }))
+            Ok(reply.map(|body| Body::new(body.map_frame(hold))))
         })
     }
 }

@@ -1,4 +1,7 @@
 //! The gRPC services, one file each. They translate, and leave every decision to the engine.
+//!
+//! `port.rs` serves [`routes`]. Every service of memhold's is behind the gate in `call.rs` and the
+//! budgets in `meter.rs`.
 
 mod agent;
 mod audit;
@@ -7,7 +10,6 @@ mod brief;
 mod call;
 mod commit;
 mod console;
-
 mod folder;
 mod lease;
 mod link;
@@ -16,7 +18,6 @@ mod owner;
 mod page;
 mod pool;
 mod proposal;
-
 mod repair;
 mod search;
 mod source;
@@ -28,7 +29,6 @@ use std::sync::Arc;
 
 use axum::http::HeaderMap;
 use axum::http::header::CONTENT_TYPE;
-use memhold_core::Result;
 use memhold_engine::Engine;
 use memhold_proto::v1;
 use tonic::service::Routes;
@@ -38,10 +38,11 @@ use tonic_health::pb::health_server::{Health, HealthServer};
 use self::meter::{Budgets, Metered};
 use crate::console::Console;
 
-/// Implements every service.
+/// Implements every service except `WatchService`.
 #[derive(Clone)]
 struct Api {
     engine: Engine,
+    console: Arc<Console>,
 }
 
 pub fn is_call(headers: &HeaderMap) -> bool {
@@ -59,11 +60,11 @@ pub fn routes(
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
             .register_encoded_file_descriptor_set(tonic_types::pb::FILE_DESCRIPTOR_SET)
     };
-    let api = Api { engine: engine.clone() };
+    let api = Api { engine: engine.clone(), console };
     // Every service passes the gate, which runs before a request's body is read.
     let gate = call::Gate(engine.clone());
-    let (agents, anyone) =
-        (Budgets::for_agents(engine.clone()), Budgets::for_anyone(engine.clone()));
+    let agents = Budgets::for_agents(engine.clone());
+    let anyone = Budgets::for_anyone(engine.clone());
     macro_rules! gated {
         ($service:expr) => {
             InterceptedService::new(Metered($service, agents.clone()), gate.clone())
@@ -89,8 +90,6 @@ pub fn routes(
         .add_service(gated!(v1::table_service_server::TableServiceServer::new(api.clone())))
         .add_service(gated!(v1::proposal_service_server::ProposalServiceServer::new(api.clone())))
         .add_service(gated!(v1::source_service_server::SourceServiceServer::new(api.clone())))
-        .add_service(gated!(v1::console_service_server::ConsoleServiceServer::new(
-            console::SignIns(console)
-        )))
+        .add_service(gated!(v1::console_service_server::ConsoleServiceServer::new(api)))
         .add_service(gated!(watch::Watches::new(engine.clone()))))
 }

@@ -1,4 +1,4 @@
-//! `OwnerService`.
+//! `OwnerService` gives pages and folders to agents, takes them back, and says who owns what.
 
 use memhold_core::Result;
 use memhold_core::events::{Event, Handover, Record};
@@ -8,10 +8,9 @@ use memhold_engine::read::{get_assignment, list_owners};
 use memhold_model::{AgentName, Path};
 use memhold_proto::v1;
 use memhold_proto::v1::owner_service_server::OwnerService;
-use tonic::Request;
 
 use super::Api;
-use super::call::{Envelope, Reply, answer};
+use super::call::{Call, Envelope, Reply, answer};
 use crate::wire;
 
 pub fn read_beneath(number: i32) -> Result<Beneath> {
@@ -40,11 +39,8 @@ fn read_handover(handover: &v1::Handover) -> Result<Assign> {
 }
 
 fn assignment(row: &Assignment) -> v1::Assignment {
-    v1::Assignment {
-        path: row.path.to_string(),
-        owner: row.owner.to_string(),
-        revision: row.revision.0,
-    }
+    let Assignment { path, owner, revision, .. } = row;
+    v1::Assignment { path: path.to_string(), owner: owner.to_string(), revision: revision.0 }
 }
 
 fn outcome(record: &Record, handover: &Handover) -> v1::Assignment {
@@ -54,8 +50,8 @@ fn outcome(record: &Record, handover: &Handover) -> v1::Assignment {
 
 #[tonic::async_trait]
 impl OwnerService for Api {
-    async fn assign(&self, request: Request<v1::AssignRequest>) -> Reply<v1::AssignResponse> {
-        answer(request, async |caller, mut request| {
+    async fn assign(&self, call: Call<v1::AssignRequest>) -> Reply<v1::AssignResponse> {
+        answer(call, async |caller, mut request| {
             let envelope = Envelope::new(request.request_id.take(), "Assign", &request)?;
             let command = OwnerCommand::Assign(wire::read_bulk(&request.handovers, read_handover)?);
             let record = self.run(caller, envelope, Command::Owner(command)).await?;
@@ -68,14 +64,13 @@ impl OwnerService for Api {
         .await
     }
 
-    async fn unassign(&self, request: Request<v1::UnassignRequest>) -> Reply<v1::UnassignResponse> {
-        answer(request, async |caller, mut request| {
+    async fn unassign(&self, call: Call<v1::UnassignRequest>) -> Reply<v1::UnassignResponse> {
+        answer(call, async |caller, mut request| {
             let envelope = Envelope::new(request.request_id.take(), "Unassign", &request)?;
-            let (path, expected) =
-                (Path::parse(&request.path)?, read_expected(request.expected_owner.as_deref())?);
-            let record = self
-                .run(caller, envelope, Command::Owner(OwnerCommand::Unassign { path, expected }))
-                .await?;
+            let path = Path::parse(&request.path)?;
+            let expected = read_expected(request.expected_owner.as_deref())?;
+            let command = OwnerCommand::Unassign { path, expected };
+            let record = self.run(caller, envelope, Command::Owner(command)).await?;
             let Some(Event::Unassigned(handover)) = record.events.first() else {
                 return Ok(Default::default());
             };
@@ -84,30 +79,21 @@ impl OwnerService for Api {
         .await
     }
 
-    async fn get_owner(
-        &self,
-        request: Request<v1::GetOwnerRequest>,
-    ) -> Reply<v1::GetOwnerResponse> {
-        self.read(request, |view, query| {
-            Ok(v1::GetOwnerResponse {
-                assignment: get_assignment(view, &Path::parse(&query.path)?)?
-                    .as_ref()
-                    .map(assignment),
-            })
+    async fn get_owner(&self, call: Call<v1::GetOwnerRequest>) -> Reply<v1::GetOwnerResponse> {
+        self.read(call, |view, query| {
+            let found = get_assignment(view, &Path::parse(&query.path)?)?;
+            Ok(v1::GetOwnerResponse { assignment: found.as_ref().map(assignment) })
         })
         .await
     }
 
     async fn list_owners(
         &self,
-        request: Request<v1::ListOwnersRequest>,
+        call: Call<v1::ListOwnersRequest>,
     ) -> Reply<v1::ListOwnersResponse> {
-        self.read(request, |view, query| {
-            let part = list_owners(
-                view,
-                &Path::parse_folder(&query.folder)?,
-                &wire::paging(query.limit, query.cursor),
-            )?;
+        self.read(call, |view, query| {
+            let folder = Path::parse_folder(&query.folder)?;
+            let part = list_owners(view, &folder, &wire::paging(query.limit, query.cursor))?;
             let assignments = part.items.iter().map(assignment).collect();
             Ok(v1::ListOwnersResponse { assignments, next_cursor: part.next_cursor.to_string() })
         })

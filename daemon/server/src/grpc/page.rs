@@ -1,13 +1,14 @@
-//! `PageService`.
+//! `PageService` reads, lists and changes pages, and gives their history. `commit.rs` does the work
+//! of its two commit methods.
 
 use memhold_core::tables::Order;
 use memhold_engine::read::{blame_page, described_pages};
 use memhold_model::{Path, Revision};
 use memhold_proto::v1;
 use memhold_proto::v1::page_service_server::PageService;
-use tonic::{Request, Streaming};
+use tonic::Streaming;
 
-use super::call::{Replies, Reply, answer};
+use super::call::{Call, Replies, Reply, answer};
 use super::{Api, commit};
 use crate::wire::{self, ToWire};
 
@@ -17,44 +18,34 @@ pub fn order(newest_first: bool) -> Order {
 
 #[tonic::async_trait]
 impl PageService for Api {
-    async fn get_page(&self, request: Request<v1::GetPageRequest>) -> Reply<v1::GetPageResponse> {
-        answer(request, async |caller, query| {
+    async fn get_page(&self, call: Call<v1::GetPageRequest>) -> Reply<v1::GetPageResponse> {
+        answer(call, async |caller, query| {
             let view = self.engine.view(&caller)?;
             let found = view.page(&Path::parse_page(&query.path)?, query.at.map(Revision))?;
-            let content = view.content(&found.page).await?;
-            Ok(v1::GetPageResponse {
-                page: Some(found.to_wire()),
-                content: String::clone(&content),
-            })
+            let content = String::clone(&*view.content(&found.page).await?);
+            Ok(v1::GetPageResponse { page: Some(found.to_wire()), content })
         })
         .await
     }
 
-    async fn list_pages(
-        &self,
-        request: Request<v1::ListPagesRequest>,
-    ) -> Reply<v1::ListPagesResponse> {
-        self.read(request, |view, query| {
+    async fn list_pages(&self, call: Call<v1::ListPagesRequest>) -> Reply<v1::ListPagesResponse> {
+        self.read(call, |view, query| {
             let folder = Path::parse_folder(&query.folder)?;
             let paging = wire::paging(query.limit, query.cursor);
-            let (pages, next_cursor, revision) = if query.bare {
+            let ((pages, next_cursor), revision) = if query.bare {
                 let (part, revision) = view.pages(&folder, &paging)?;
-                (wire::all(&part.items), part.next_cursor, revision)
+                (wire::list(part), revision)
             } else {
                 let (part, revision) = described_pages(view, &folder, &paging, wire::size)?;
-                (wire::all(&part.items), part.next_cursor, revision)
+                (wire::list(part), revision)
             };
-            Ok(v1::ListPagesResponse {
-                pages,
-                revision: revision.0,
-                next_cursor: next_cursor.to_string(),
-            })
+            Ok(v1::ListPagesResponse { pages, next_cursor, revision: revision.0 })
         })
         .await
     }
 
-    async fn commit(&self, request: Request<v1::CommitRequest>) -> Reply<v1::CommitResponse> {
-        answer(request, async |caller, request| {
+    async fn commit(&self, call: Call<v1::CommitRequest>) -> Reply<v1::CommitResponse> {
+        answer(call, async |caller, request| {
             Ok(commit::committed(&*self.submit_commit(caller, request).await?.await?))
         })
         .await
@@ -64,42 +55,32 @@ impl PageService for Api {
 
     async fn commit_stream(
         &self,
-        request: Request<Streaming<v1::CommitStreamRequest>>,
+        call: Call<Streaming<v1::CommitStreamRequest>>,
     ) -> Reply<Self::CommitStreamStream> {
-        answer(request, async |caller, requests| Ok(self.pipeline(caller, requests))).await
+        answer(call, async |caller, requests| Ok(self.pipeline(caller, requests))).await
     }
 
     async fn list_history(
         &self,
-        request: Request<v1::ListHistoryRequest>,
+        call: Call<v1::ListHistoryRequest>,
     ) -> Reply<v1::ListHistoryResponse> {
-        self.read(request, |view, query| {
-            let (path, paging) =
-                (Path::parse_page(&query.path)?, wire::paging(query.limit, query.cursor));
-            let part = view.history(
-                &path,
-                order(query.newest_first),
-                query.until.map(Revision),
-                &paging,
-                wire::size,
-            )?;
-            Ok(v1::ListHistoryResponse {
-                events: wire::all(&part.items),
-                next_cursor: part.next_cursor.to_string(),
-            })
+        self.read(call, |view, query| {
+            let path = Path::parse_page(&query.path)?;
+            let paging = wire::paging(query.limit, query.cursor);
+            let until = query.until.map(Revision);
+            let part =
+                view.history(&path, order(query.newest_first), until, &paging, wire::size)?;
+            let (events, next_cursor) = wire::list(part);
+            Ok(v1::ListHistoryResponse { events, next_cursor })
         })
         .await
     }
 
-    async fn blame(&self, request: Request<v1::BlameRequest>) -> Reply<v1::BlameResponse> {
-        self.read(request, |view, query| {
-            let blame = blame_page(
-                view,
-                &Path::parse_page(&query.path)?,
-                query.at.map(Revision),
-                query.first_line,
-                wire::size,
-            )?;
+    async fn blame(&self, call: Call<v1::BlameRequest>) -> Reply<v1::BlameResponse> {
+        self.read(call, |view, query| {
+            let path = Path::parse_page(&query.path)?;
+            let at = query.at.map(Revision);
+            let blame = blame_page(view, &path, at, query.first_line, wire::size)?;
             Ok(v1::BlameResponse {
                 page: Some(blame.page.to_wire()),
                 ranges: wire::all(&blame.ranges),

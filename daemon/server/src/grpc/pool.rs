@@ -1,4 +1,4 @@
-//! `PoolService`.
+//! `PoolService` offers pages as work, and lets agents claim and finish that work.
 
 use memhold_core::events::{Event, Record, Work};
 use memhold_core::rules::{Command, PoolCommand};
@@ -6,9 +6,8 @@ use memhold_engine::read::{count_work, list_work};
 use memhold_model::{Fence, LeaseEnd, Path, WorkState, limits};
 use memhold_proto::v1;
 use memhold_proto::v1::pool_service_server::PoolService;
-use tonic::Request;
 
-use super::call::{Envelope, Reply, answer};
+use super::call::{Call, Envelope, Reply, answer};
 use super::{Api, lease};
 use crate::wire;
 
@@ -36,15 +35,14 @@ fn work_in(record: &Record) -> impl Iterator<Item = v1::Work> {
 
 #[tonic::async_trait]
 impl PoolService for Api {
-    async fn offer(&self, request: Request<v1::OfferRequest>) -> Reply<v1::OfferResponse> {
-        answer(request, async |caller, mut request| {
+    async fn offer(&self, call: Call<v1::OfferRequest>) -> Reply<v1::OfferResponse> {
+        answer(call, async |caller, mut request| {
             let envelope = Envelope::new(request.request_id.take(), "Offer", &request)?;
             let command = PoolCommand::Offer {
                 paths: wire::read_bulk(&request.paths, |path| Path::parse_page(path))?,
-                attempts: if request.max_attempts == 0 {
-                    limits::POOL_ATTEMPTS_DEFAULT
-                } else {
-                    request.max_attempts
+                attempts: match request.max_attempts {
+                    0 => limits::POOL_ATTEMPTS_DEFAULT,
+                    attempts => attempts,
                 },
                 only_new: request.only_new,
             };
@@ -54,8 +52,8 @@ impl PoolService for Api {
         .await
     }
 
-    async fn claim(&self, request: Request<v1::ClaimRequest>) -> Reply<v1::ClaimResponse> {
-        answer(request, async |caller, mut request| {
+    async fn claim(&self, call: Call<v1::ClaimRequest>) -> Reply<v1::ClaimResponse> {
+        answer(call, async |caller, mut request| {
             let (id, wait) = (request.request_id.take(), request.wait.take());
             let envelope = Envelope::new(id, "Claim", &request)?.waiting(wait)?;
             let command = PoolCommand::Claim {
@@ -69,24 +67,19 @@ impl PoolService for Api {
         .await
     }
 
-    async fn mark_done(
-        &self,
-        request: Request<v1::MarkDoneRequest>,
-    ) -> Reply<v1::MarkDoneResponse> {
-        answer(request, async |caller, mut request| {
+    async fn mark_done(&self, call: Call<v1::MarkDoneRequest>) -> Reply<v1::MarkDoneResponse> {
+        answer(call, async |caller, mut request| {
             let envelope = Envelope::new(request.request_id.take(), "MarkDone", &request)?;
-            let command = PoolCommand::Done {
-                path: Path::parse_page(&request.path)?,
-                fence: Fence(request.fence),
-            };
+            let path = Path::parse_page(&request.path)?;
+            let command = PoolCommand::Done { path, fence: Fence(request.fence) };
             let record = self.run(caller, envelope, Command::Pool(command)).await?;
             Ok(v1::MarkDoneResponse { work: work_in(&record).next() })
         })
         .await
     }
 
-    async fn withdraw(&self, request: Request<v1::WithdrawRequest>) -> Reply<v1::WithdrawResponse> {
-        answer(request, async |caller, mut request| {
+    async fn withdraw(&self, call: Call<v1::WithdrawRequest>) -> Reply<v1::WithdrawResponse> {
+        answer(call, async |caller, mut request| {
             let envelope = Envelope::new(request.request_id.take(), "Withdraw", &request)?;
             let paths = wire::read_bulk(&request.paths, |path| Path::parse_page(path))?;
             let record =
@@ -96,33 +89,21 @@ impl PoolService for Api {
         .await
     }
 
-    async fn list_work(
-        &self,
-        request: Request<v1::ListWorkRequest>,
-    ) -> Reply<v1::ListWorkResponse> {
-        self.read(request, |view, query| {
-            let only = (query.state != 0).then(|| {
-                WorkState::from_wire(query.state).ok_or_else(|| wire::unknown("the state"))
-            });
-            let part = list_work(
-                view,
-                &wire::scope(&query.path)?,
-                only.transpose()?,
-                &wire::paging(query.limit, query.cursor),
-            )?;
-            Ok(v1::ListWorkResponse {
-                work: part.items.iter().map(work).collect(),
-                next_cursor: part.next_cursor.to_string(),
-            })
+    async fn list_work(&self, call: Call<v1::ListWorkRequest>) -> Reply<v1::ListWorkResponse> {
+        self.read(call, |view, query| {
+            let path = wire::scope(&query.path)?;
+            let read =
+                |state| WorkState::from_wire(state).ok_or_else(|| wire::unknown("the state"));
+            let only = if query.state == 0 { None } else { Some(read(query.state)?) };
+            let part = list_work(view, &path, only, &wire::paging(query.limit, query.cursor))?;
+            let work = part.items.iter().map(work).collect();
+            Ok(v1::ListWorkResponse { work, next_cursor: part.next_cursor.to_string() })
         })
         .await
     }
 
-    async fn count_work(
-        &self,
-        request: Request<v1::CountWorkRequest>,
-    ) -> Reply<v1::CountWorkResponse> {
-        self.read(request, |view, query| {
+    async fn count_work(&self, call: Call<v1::CountWorkRequest>) -> Reply<v1::CountWorkResponse> {
+        self.read(call, |view, query| {
             let counts = count_work(view, &Path::parse_folder(&query.folder)?)?;
             Ok(v1::CountWorkResponse {
                 waiting: counts.get(WorkState::Waiting),

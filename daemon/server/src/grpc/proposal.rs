@@ -1,4 +1,6 @@
-//! `ProposalService`.
+//! `ProposalService` files proposals, shows them for review, and accepts or rejects them.
+//!
+//! Quotes and the output of checks have their secrets masked here, before they reach the log.
 
 use std::sync::Arc;
 
@@ -18,11 +20,17 @@ use memhold_model::markdown::one_line;
 use memhold_model::{Base, Fence, Path, Refusal, Revision, limits, secret};
 use memhold_proto::v1;
 use memhold_proto::v1::proposal_service_server::ProposalService;
-use tonic::Request;
 
-use super::call::{Envelope, Reply, answer};
+use super::call::{Call, Envelope, Reply, answer, logged};
 use super::{Api, commit};
 use crate::wire::{self, ToWire};
+
+/// Returns whether a check passed, and its name and output as the one text that is stored.
+fn read_check(v1::Check { name, passed, output }: &v1::Check) -> Result<(bool, Arc<String>)> {
+    limits::check("a check", name.len() + output.len(), limits::CHECK_BYTES, "bytes")?;
+    let text = format!("{}\n{}", one_line(&secret::mask(name), 200), secret::mask(output));
+    Ok((*passed, Arc::new(text)))
+}
 
 impl Api {
     /// Finds the quotes in their sources. `pages` are those that they are meant to support.
@@ -42,14 +50,15 @@ impl Api {
         self.engine.view(caller)?.off_thread(find).await
     }
 
-    /// For the answer to a change. That has been made, so a failure to read it back is no refusal.
+    /// Reads a proposal back for the answer to a change. The change has been made by then, so a
+    /// failure to read it is no refusal.
     async fn summary(&self, caller: &Caller, id: Revision) -> Option<v1::Proposal> {
         let read =
             async { self.engine.view(caller)?.off_thread(move |view| summarize(view, id)).await };
-        Some(read.await.map_or_else(
-            |_| v1::Proposal { id: id.0, ..Default::default() },
-            |summary| summary.to_wire(),
-        ))
+        Some(match read.await {
+            Ok(summary) => summary.to_wire(),
+            Err(_) => v1::Proposal { id: id.0, ..Default::default() },
+        })
     }
 
     async fn read_proposal(
@@ -69,66 +78,38 @@ impl Api {
         let lines = wire::read_bulk(&request.lines, |line| {
             Ok(PromotionChange {
                 path: Path::parse_page(&line.path)?,
-                line: (!line.line.is_empty()).then(|| promoted_line(&line.line)).transpose()?,
+                line: wire::optional(&line.line, promoted_line)?,
                 base: line.base_revision.map(|base| Base::Revision(Revision(base))),
                 vouched: None,
                 owner_only: false,
             })
         })?;
-        let checks = request.checks.iter().map(|check| {
-            limits::check(
-                "a check",
-                check.name.len() + check.output.len(),
-                limits::CHECK_BYTES,
-                "bytes",
-            )?;
-            Ok((
-                check.passed,
-                Arc::new(format!(
-                    "{}\n{}",
-                    one_line(&secret::mask(&check.name), 200),
-                    secret::mask(&check.output)
-                )),
-            ))
-        });
-        let checks = checks.collect::<Result<_>>()?;
+        let checks = request.checks.iter().map(read_check).collect::<Result<_>>()?;
 
         // A change that cites a source is its own evidence.
         let cited = request.changes.iter().filter_map(commit::quote_in);
-        let quotes: Vec<_> = request
-            .evidence
-            .into_iter()
-            .map(|quote| Quote { source: quote.source, text: quote.text })
-            .chain(cited)
-            .collect();
-        let paths: Vec<_> = changes
-            .iter()
-            .map(|change| change.path.clone())
-            .chain(lines.iter().map(|line| line.path.clone()))
-            .collect();
-        let examined: Vec<_> = request.examined_sources.into_iter().map(Revision).collect();
+        let quote = |v1::Quote { source, text }| Quote { source, text };
+        let quotes = request.evidence.into_iter().map(quote).chain(cited).collect();
+        let changed = changes.iter().map(|change| &change.path);
+        let paths = changed.chain(lines.iter().map(|line| &line.path)).cloned().collect();
+        let examined = request.examined_sources.into_iter().map(Revision).collect();
         let support = self.support(caller, quotes, examined, paths).await?;
-        Ok(Propose {
-            commit: Commit::of(changes, lines, request.reason, None)?,
-            support,
-            checks,
-            only_new: request.only_new,
-            accepts: request.accept,
-        })
+        let commit = Commit::of(changes, lines, request.reason, None)?;
+        Ok(Propose { commit, support, checks, only_new: request.only_new, accepts: request.accept })
     }
 }
 
 #[tonic::async_trait]
 impl ProposalService for Api {
-    async fn propose(&self, request: Request<v1::ProposeRequest>) -> Reply<v1::ProposeResponse> {
-        answer(request, async |caller, mut request| {
+    async fn propose(&self, call: Call<v1::ProposeRequest>) -> Reply<v1::ProposeResponse> {
+        answer(call, async |caller, mut request| {
             let envelope = Envelope::new(request.request_id.take(), "Propose", &request)?;
             let (edits, command) = match self.read_proposal(&caller, request).await {
                 Ok(propose) => (
                     Edits::of(&self.engine, &caller, &propose.commit),
                     Command::Proposal(ProposalCommand::Propose(propose)),
                 ),
-                Err(why) => (None, super::call::logged("propose", why)?),
+                Err(why) => (None, logged("propose", why)?),
             };
             let record =
                 commit::explained(self.submit(caller.clone(), envelope, command)?, edits).await?;
@@ -144,37 +125,26 @@ impl ProposalService for Api {
 
     async fn list_proposals(
         &self,
-        request: Request<v1::ListProposalsRequest>,
+        call: Call<v1::ListProposalsRequest>,
     ) -> Reply<v1::ListProposalsResponse> {
-        self.read(request, |view, query| {
+        self.read(call, |view, query| {
             let folder = Path::parse_folder(&query.folder)?;
-            let part = list_proposals(
-                view,
-                &folder,
-                query.all,
-                &wire::paging(query.limit, query.cursor),
-                wire::size,
-            )?;
-            Ok(v1::ListProposalsResponse {
-                proposals: wire::all(&part.items),
-                next_cursor: part.next_cursor.to_string(),
-            })
+            let paging = wire::paging(query.limit, query.cursor);
+            let part = list_proposals(view, &folder, query.all, &paging, wire::size)?;
+            let (proposals, next_cursor) = wire::list(part);
+            Ok(v1::ListProposalsResponse { proposals, next_cursor })
         })
         .await
     }
 
     async fn get_proposal(
         &self,
-        request: Request<v1::GetProposalRequest>,
+        call: Call<v1::GetProposalRequest>,
     ) -> Reply<v1::GetProposalResponse> {
-        self.read(request, |view, query| {
-            let (proposal, found) = review_proposal(
-                view,
-                Revision(query.id),
-                &query.cursor.into(),
-                wire::size,
-                wire::size,
-            )?;
+        self.read(call, |view, query| {
+            let cursor = query.cursor.into();
+            let (proposal, found) =
+                review_proposal(view, Revision(query.id), &cursor, wire::size, wire::size)?;
             Ok(v1::GetProposalResponse { proposal: Some(proposal.to_wire()), ..found.to_wire() })
         })
         .await
@@ -182,9 +152,9 @@ impl ProposalService for Api {
 
     async fn list_decisions(
         &self,
-        request: Request<v1::ListDecisionsRequest>,
+        call: Call<v1::ListDecisionsRequest>,
     ) -> Reply<v1::ListDecisionsResponse> {
-        self.read(request, |view, query| {
+        self.read(call, |view, query| {
             let found = list_decisions(view, query.since.map(Revision))?;
             Ok(v1::ListDecisionsResponse { decisions: Some(found.to_wire()) })
         })
@@ -193,9 +163,9 @@ impl ProposalService for Api {
 
     async fn accept_proposal(
         &self,
-        request: Request<v1::AcceptProposalRequest>,
+        call: Call<v1::AcceptProposalRequest>,
     ) -> Reply<v1::AcceptProposalResponse> {
-        answer(request, async |caller, mut request| {
+        answer(call, async |caller, mut request| {
             let (id, wait) = (request.request_id.take(), request.wait.take());
             let Envelope { id, age, wait, .. } =
                 Envelope::new(id, "AcceptProposal", &request)?.waiting(wait)?;
@@ -204,33 +174,28 @@ impl ProposalService for Api {
                 id: Revision(request.id),
                 shown: (!request.shown.is_empty()).then_some(request.shown),
                 fences: wire::read_bulk(&request.fences, |held| {
-                    let path = (!held.path.is_empty()).then(|| Path::parse_page(&held.path));
-                    Ok((path.transpose()?, Fence(held.fence)))
+                    Ok((wire::optional(&held.path, Path::parse_page)?, Fence(held.fence)))
                 })?,
                 message: request.message,
                 wait,
             };
             accept.run(&self.engine, caller.clone(), id, age).await?;
-            Ok(v1::AcceptProposalResponse {
-                proposal: self.summary(&caller, Revision(request.id)).await,
-            })
+            let proposal = self.summary(&caller, Revision(request.id)).await;
+            Ok(v1::AcceptProposalResponse { proposal })
         })
         .await
     }
 
     async fn reject_proposal(
         &self,
-        request: Request<v1::RejectProposalRequest>,
+        call: Call<v1::RejectProposalRequest>,
     ) -> Reply<v1::RejectProposalResponse> {
-        answer(request, async |caller, mut request| {
+        answer(call, async |caller, mut request| {
             let envelope = Envelope::new(request.request_id.take(), "RejectProposal", &request)?;
-            let (id, message) = (Revision(request.id), commit_message(request.message)?);
-            self.run(
-                caller.clone(),
-                envelope,
-                Command::Proposal(ProposalCommand::End { id, is_stale: false, message }),
-            )
-            .await?;
+            let id = Revision(request.id);
+            let message = commit_message(request.message)?;
+            let command = ProposalCommand::End { id, is_stale: false, message };
+            self.run(caller.clone(), envelope, Command::Proposal(command)).await?;
             Ok(v1::RejectProposalResponse { proposal: self.summary(&caller, id).await })
         })
         .await

@@ -1,4 +1,4 @@
-//! `SourceService`.
+//! `SourceService` stores, shares and reads sources, such as the transcripts that changes cite.
 
 use memhold_core::Result;
 use memhold_core::events::{Event, Record};
@@ -10,10 +10,9 @@ use memhold_model::turn::{Turn, TurnKind};
 use memhold_model::{AgentName, Revision};
 use memhold_proto::v1;
 use memhold_proto::v1::source_service_server::SourceService;
-use tonic::Request;
 
 use super::Api;
-use super::call::{Envelope, Reply, answer};
+use super::call::{Call, Envelope, Reply, answer};
 use crate::wire::{self, ToWire};
 
 fn changed(record: &Record) -> Option<v1::Source> {
@@ -32,18 +31,17 @@ fn read_turn(v1::Turn { kind, text, tool, call, time, continues }: v1::Turn) -> 
 impl SourceService for Api {
     async fn append_source(
         &self,
-        request: Request<v1::AppendSourceRequest>,
+        call: Call<v1::AppendSourceRequest>,
     ) -> Reply<v1::AppendSourceResponse> {
-        answer(request, async |caller, mut request| {
+        answer(call, async |caller, mut request| {
             let envelope = Envelope::new(request.request_id.take(), "AppendSource", &request)?;
             let v1::AppendSourceRequest { name, format, session, previous_digest, turns, .. } =
                 request;
             let turns = turns.into_iter().map(read_turn).collect::<Result<_>>()?;
-            let append = self
-                .engine
-                .view(&caller)?
-                .off_thread(move |_| encode_chunk([name, format, session], previous_digest, turns))
-                .await?;
+            let labels = [name, format, session];
+            let view = self.engine.view(&caller)?;
+            let append =
+                view.off_thread(move |_| encode_chunk(labels, previous_digest, turns)).await?;
             let record =
                 self.run(caller, envelope, Command::Source(SourceCommand::Append(append))).await?;
             Ok(v1::AppendSourceResponse { source: changed(&record) })
@@ -53,83 +51,58 @@ impl SourceService for Api {
 
     async fn share_source(
         &self,
-        request: Request<v1::ShareSourceRequest>,
+        call: Call<v1::ShareSourceRequest>,
     ) -> Reply<v1::ShareSourceResponse> {
-        answer(request, async |caller, mut request| {
+        answer(call, async |caller, mut request| {
             let envelope = Envelope::new(request.request_id.take(), "ShareSource", &request)?;
             let readers = wire::read_bulk(&request.readers, |name| AgentName::parse(name))?;
-            let share = SourceCommand::Share {
-                id: Revision(request.id),
-                readers,
-                is_public: request.public,
-            };
-            Ok(v1::ShareSourceResponse {
-                source: changed(&*self.run(caller, envelope, Command::Source(share)).await?),
-            })
+            let id = Revision(request.id);
+            let share = SourceCommand::Share { id, readers, is_public: request.public };
+            let record = self.run(caller, envelope, Command::Source(share)).await?;
+            Ok(v1::ShareSourceResponse { source: changed(&record) })
         })
         .await
     }
 
-    async fn get_source(
-        &self,
-        request: Request<v1::GetSourceRequest>,
-    ) -> Reply<v1::GetSourceResponse> {
-        self.read(request, |view, query| {
-            Ok(v1::GetSourceResponse {
-                source: Some(get_source(view, &query.source, query.own)?.to_wire()),
-            })
+    async fn get_source(&self, call: Call<v1::GetSourceRequest>) -> Reply<v1::GetSourceResponse> {
+        self.read(call, |view, query| {
+            let source = get_source(view, &query.source, query.own)?;
+            Ok(v1::GetSourceResponse { source: Some(source.to_wire()) })
         })
         .await
     }
 
     async fn list_sources(
         &self,
-        request: Request<v1::ListSourcesRequest>,
+        call: Call<v1::ListSourcesRequest>,
     ) -> Reply<v1::ListSourcesResponse> {
-        self.read(request, |view, query| {
+        self.read(call, |view, query| {
             let part = list_sources(view, &wire::paging(query.limit, query.cursor), wire::size)?;
-            Ok(v1::ListSourcesResponse {
-                sources: wire::all(&part.items),
-                next_cursor: part.next_cursor.to_string(),
-            })
+            let (sources, next_cursor) = wire::list(part);
+            Ok(v1::ListSourcesResponse { sources, next_cursor })
         })
         .await
     }
 
-    async fn list_turns(
-        &self,
-        request: Request<v1::ListTurnsRequest>,
-    ) -> Reply<v1::ListTurnsResponse> {
-        self.read(request, |view, query| {
-            let part = list_turns(
-                view,
-                &query.source,
-                &wire::paging(query.limit, query.cursor),
-                wire::size,
-            )?;
-            Ok(v1::ListTurnsResponse {
-                turns: wire::all(&part.items),
-                next_cursor: part.next_cursor.to_string(),
-            })
+    async fn list_turns(&self, call: Call<v1::ListTurnsRequest>) -> Reply<v1::ListTurnsResponse> {
+        self.read(call, |view, query| {
+            let paging = wire::paging(query.limit, query.cursor);
+            let part = list_turns(view, &query.source, &paging, wire::size)?;
+            let (turns, next_cursor) = wire::list(part);
+            Ok(v1::ListTurnsResponse { turns, next_cursor })
         })
         .await
     }
 
     async fn search_sources(
         &self,
-        request: Request<v1::SearchSourcesRequest>,
+        call: Call<v1::SearchSourcesRequest>,
     ) -> Reply<v1::SearchSourcesResponse> {
-        self.read(request, |view, query| {
-            let part = search_sources(
-                view,
-                &query.query,
-                &query.source,
-                &wire::paging(query.limit, query.cursor),
-            )?;
-            Ok(v1::SearchSourcesResponse {
-                turns: wire::all(&part.items),
-                next_cursor: part.next_cursor.to_string(),
-            })
+        self.read(call, |view, query| {
+            let paging = wire::paging(query.limit, query.cursor);
+            let part = search_sources(view, &query.query, &query.source, &paging)?;
+            let (turns, next_cursor) = wire::list(part);
+            Ok(v1::SearchSourcesResponse { turns, next_cursor })
         })
         .await
     }

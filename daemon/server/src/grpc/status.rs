@@ -1,22 +1,20 @@
-//! `StatusService`.
+//! `StatusService` describes the daemon, its cluster, and what waits for the caller.
+
+use std::time::Duration;
 
 use memhold_core::events::Timestamp;
 use memhold_engine::proposal::{list_decisions, waiting_proposals};
 use memhold_engine::read::own_agent;
 use memhold_proto::v1;
 use memhold_proto::v1::status_service_server::StatusService;
-use tonic::Request;
 
 use super::Api;
-use super::call::Reply;
+use super::call::{Call, Reply};
 use crate::wire::{self, ToWire};
 
 #[tonic::async_trait]
 impl StatusService for Api {
-    async fn get_status(
-        &self,
-        request: Request<v1::GetStatusRequest>,
-    ) -> Reply<v1::GetStatusResponse> {
+    async fn get_status(&self, call: Call<v1::GetStatusRequest>) -> Reply<v1::GetStatusResponse> {
         let start_time = wire::time(self.engine.started());
         let jump = self.engine.last_jump().map(|jump| v1::Jump {
             restored_revision: jump.restored.0,
@@ -25,6 +23,7 @@ impl StatusService for Api {
         });
         let log = wire::text(self.engine.membership().identity().map(|me| &me.log_name));
         let now = self.engine.now();
+        let ago = |span: Duration| Timestamp(now.0.saturating_sub(span.as_micros() as u64));
         let daemons = self.engine.membership().peers().into_iter().map(|peer| v1::Daemon {
             address: peer.address,
             leader: peer.is_leader,
@@ -32,13 +31,11 @@ impl StatusService for Api {
             live: peer.is_live,
             revision: peer.revision.0,
             lag: peer.lag,
-            last_seen_time: wire::time(Timestamp(
-                now.0.saturating_sub(peer.silent_for.as_micros() as u64),
-            )),
+            last_seen_time: wire::time(ago(peer.silent_for)),
         });
         let daemons = daemons.collect();
         let engine = self.engine.clone();
-        self.read(request, move |view, _| {
+        self.read(call, move |view, _| {
             let store = engine.store(view)?;
             Ok(v1::GetStatusResponse {
                 proposals: waiting_proposals(view)? as u32,

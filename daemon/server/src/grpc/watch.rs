@@ -1,11 +1,12 @@
-//! `WatchService`. It is written out and not generated, so that an event is encoded once however many
+//! `WatchService` streams the changes beneath a path.
+//!
+//! This service is written out and not generated, so that an event is encoded once however many
 //! watchers it goes to.
 
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use memhold_core::Result;
 use memhold_core::events::EventId;
 use memhold_engine::Engine;
 use memhold_engine::read::{Shown, Side};
@@ -14,19 +15,19 @@ use memhold_proto::v1;
 use memhold_proto::v1::watch_service_server::SERVICE_NAME;
 use prost::Message;
 use quick_cache::sync::Cache;
+use tonic::Status;
 use tonic::body::Body;
 use tonic::codec::{BufferSettings, Codec};
 use tonic::codegen::{BoxFuture, Bytes, Service, http};
 use tonic::server::{Grpc, NamedService};
-use tonic::{Request, Status};
 use tonic_prost::{ProstDecoder, ProstEncoder};
 
-use super::call::{Replies, Reply, answer, replies};
+use super::call::{Call, Replies, Reply, answer, replies};
 use crate::wire::{self, ToWire};
 
 const CACHED_EVENTS: usize = 1024;
 
-/// The same on the wire as `v1::WatchResponse`.
+/// A reply whose events are already encoded. On the wire it is the same as `v1::WatchResponse`.
 #[derive(Message)]
 struct Encoded {
     #[prost(bytes = "bytes", repeated, tag = "1")]
@@ -35,7 +36,8 @@ struct Encoded {
     revision: u64,
 }
 
-/// tonic's own buffers, of 8 KiB for each stream, would not stay in the processor's cache.
+/// A codec with small buffers. tonic's own, of 8 KiB for each stream, would not stay in the
+/// processor's cache.
 struct SmallBuffers;
 
 impl Codec for SmallBuffers {
@@ -64,9 +66,10 @@ impl Watches {
         Self { engine, encoded: Arc::new(Cache::new(CACHED_EVENTS)) }
     }
 
-    async fn watch(self, request: Request<v1::WatchRequest>) -> Reply<Replies<Encoded>> {
-        answer(request, async |caller, query| {
-            let (scope, since) = (wire::scope(&query.path)?, query.since.map(Revision));
+    async fn watch(self, call: Call<v1::WatchRequest>) -> Reply<Replies<Encoded>> {
+        answer(call, async |caller, query| {
+            let scope = wire::scope(&query.path)?;
+            let since = query.since.map(Revision);
             let watch = self.engine.watch(caller, scope, since)?;
             Ok(replies(Box::new((watch, self)), async |mut both| {
                 let (events, revision) = both.0.next().await?;

@@ -1,5 +1,7 @@
-//! Forwarding a request to the leader. Each connection to a follower gets one of its own to the leader, so that
-//! the limits and the flow control of a connection stay those of one client.
+//! Forwards a request to the leader, for `mod.rs`.
+//!
+//! Each connection to a follower gets one of its own to the leader, so that the limits and the flow
+//! control of a connection stay those of one client.
 
 use std::error::Error;
 use std::time::Duration;
@@ -12,7 +14,6 @@ use axum::response::Response;
 use hyper::client::conn::http2::{Builder, SendRequest};
 use hyper::rt::Executor;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use memhold_core::Result;
 use memhold_model::{Reason, Refusal, limits};
 use memhold_proto::{Socket, tls};
 use memhold_store::Leader;
@@ -25,10 +26,13 @@ use super::{MEANT_FOR, Relay};
 use crate::connection::ToLeader;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
+const UNREACHABLE_HINT: &str =
+    "try again; if it lasts, check the leader's --advertise and this daemon's --peer-ca-file";
 
 type Failure = Box<dyn Error + Send + Sync>;
 
-/// As HTTP/2 needs it, and with the name that the browser used, which the console checks.
+/// Addresses a request to the leader in the form that HTTP/2 needs. It keeps the host name that the
+/// browser used, because the console checks that name.
 fn address(request: &mut Request, leader: &Leader, is_secure: bool) -> Result<(), Failure> {
     let mut parts = request.uri().clone().into_parts();
     if let Some(host) = request.headers_mut().remove(header::HOST) {
@@ -36,14 +40,15 @@ fn address(request: &mut Request, leader: &Leader, is_secure: bool) -> Result<()
     }
     parts.scheme.get_or_insert(Scheme::HTTP);
     (*request.uri_mut(), *request.version_mut()) = (Uri::from_parts(parts)?, Version::HTTP_2);
-    let (headers, scheme) = (request.headers_mut(), if is_secure { "https" } else { "http" });
+    let headers = request.headers_mut();
+    let scheme = if is_secure { "https" } else { "http" };
     headers.entry("x-forwarded-proto").or_insert(HeaderValue::from_static(scheme));
     headers.insert(MEANT_FOR, leader.id.to_string().try_into()?);
     Ok(())
 }
 
 impl Relay {
-    /// An error gives the request back if none of it was sent.
+    /// Sends a request to the leader. An error gives the request back if none of it was sent.
     pub(super) async fn forward(
         &self,
         to_leader: &ToLeader,
@@ -53,9 +58,7 @@ impl Relay {
     ) -> Result<Response, (Refusal, Option<Box<Request>>)> {
         let unreachable = |why: &dyn Error| {
             let message = format!("cannot reach the leader at {}: {why}", leader.address);
-            Refusal::new(Reason::Unavailable, message).with_hint(
-                "try again; if it lasts, check the leader's --advertise and this daemon's --peer-ca-file",
-            )
+            Refusal::new(Reason::Unavailable, message).with_hint(UNREACHABLE_HINT)
         };
         let sender = timeout(CONNECT_TIMEOUT, self.sender(to_leader, leader)).await;
         let mut sender = match sender.unwrap_or_else(|late| Err(late.into())) {
@@ -89,14 +92,14 @@ impl Relay {
         let socket = Socket::new(TcpStream::connect(format!("{host}:{port}")).await?)?;
         let sender = if url.scheme() == Some(&Scheme::HTTPS) {
             let connector = self.tls.get_or_try_init(async || tls::connector(None)).await?;
-            self.shake_hands(tls::secure(connector, host, socket).await?, leader.clone()).await?
+            self.handshake(tls::secure(connector, host, socket).await?, leader.clone()).await?
         } else {
-            self.shake_hands(socket, leader.clone()).await?
+            self.handshake(socket, leader.clone()).await?
         };
         Ok(open.insert((leader.clone(), sender)).1.clone())
     }
 
-    async fn shake_hands(
+    async fn handshake(
         &self,
         socket: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
         leader: Leader,
@@ -116,8 +119,8 @@ impl Relay {
     }
 }
 
-/// Runs a connection's tasks, and ends them when the lead passes on. So no call waits for a leader
-/// that is paused.
+/// Runs a connection's tasks, and ends them when the lead passes on, so that no call waits for a
+/// leader that is paused.
 #[derive(Clone)]
 struct WhileLeading {
     leader: Leader,

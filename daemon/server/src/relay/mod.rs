@@ -1,6 +1,9 @@
-//! Which daemon of a cluster answers each request. A read is answered here, once this daemon has all
-//! that was acknowledged. Anything else goes to the leader as it came, with the caller's own token, so
-//! daemons need no trust in each other. Each call's `route` option in the protocol says which it is.
+//! Decides which daemon of a cluster answers each request. `port.rs` puts [`direct`] in front of
+//! every route.
+//!
+//! A read is answered here, once this daemon has all that was acknowledged. Anything else goes to
+//! the leader as it came, with the caller's own token, so daemons need no trust in each other. Each
+//! call's `route` option in the protocol says which kind it is.
 
 mod forward;
 
@@ -23,18 +26,20 @@ use crate::connection::Arrival;
 use crate::grpc;
 use crate::wire::refusal;
 
-/// On a forwarded request: the daemon that it is meant for. It is not forwarded again.
+/// The header that names the daemon that a forwarded request is meant for. A request that has it is
+/// not forwarded again.
 const MEANT_FOR: &str = "memhold-leader";
 const RETRY_INTERVAL: Duration = Duration::from_millis(50);
 
-/// Whether a request is about this daemon alone, as health, reflection and the probes are.
+/// Returns whether a request is about this daemon alone, as health, reflection and the probes are.
 fn is_own(path: &str) -> bool {
     path.starts_with("/grpc.") || ["/healthz", "/readyz", "/metrics"].contains(&path)
 }
 
 pub struct Relay {
     engine: Engine,
-    /// Without a file of authorities, it is made when a leader first has an `https://` address.
+    /// The TLS set-up for reaching the leader. Without a file of authorities, it is made when a
+    /// leader first has an `https://` address.
     tls: OnceCell<TlsConnector>,
 }
 
@@ -52,7 +57,8 @@ impl Relay {
             Route::ReadReceipts => {
                 membership.hear_from_all().await.and(membership.barrier().await)?
             }
-            // Only the leader knows the leases' time left, their queues, and who is signed in to the console.
+            // Only the leader knows the leases' time left, their queues, and who is signed in to
+            // the console.
             route @ (Route::Change | Route::Unspecified) => {
                 return self.at_leader(route, request, next).await;
             }
@@ -65,18 +71,17 @@ impl Relay {
         let deadline = membership.failover_deadline();
         let meant_for = request.headers().get(MEANT_FOR);
         if meant_for.zip(membership.identity()).is_some_and(|(id, me)| *id != me.id.to_string()) {
-            return Err(Refusal::new(
-                Reason::Unavailable,
-                "another daemon is at the leader's address",
-            )
-            .with_hint("try again; if it lasts, give each daemon an --advertise of its own"));
+            let why = "another daemon is at the leader's address";
+            let hint = "try again; if it lasts, give each daemon an --advertise of its own";
+            return Err(Refusal::new(Reason::Unavailable, why).with_hint(hint));
         }
         let may_forward = meant_for.is_none();
         loop {
             let why = match membership.find_leader(deadline).await? {
                 LeaderIs::Here if route == Route::Change => {
                     let response = next.run(request).await;
-                    // The token may be newer than a deposed leader knows.
+                    // Status 16 is UNAUTHENTICATED. The token may be newer than a deposed leader
+                    // knows, so the refusal stands only if this daemon still leads.
                     if response.headers().get("grpc-status").is_some_and(|code| code == "16") {
                         membership.confirm_lead().await?;
                     }
@@ -113,12 +118,10 @@ pub async fn direct(State(relay): State<Arc<Relay>>, request: Request, next: Nex
     let is_call = grpc::is_call(request.headers());
     relay.answer(request, next).await.unwrap_or_else(|why| {
         relay.engine.note_refusal(&why);
-        match is_call {
-            true => refusal::status(why).into_http(),
-            false => {
-                let said = format!("Not now: {}.\nWhat to do: {}.\n", why.message, why.hint);
-                (StatusCode::SERVICE_UNAVAILABLE, said).into_response()
-            }
+        if is_call {
+            return refusal::status(why).into_http();
         }
+        let said = format!("Not now: {}.\nWhat to do: {}.\n", why.message, why.hint);
+        (StatusCode::SERVICE_UNAVAILABLE, said).into_response()
     })
 }

@@ -1,4 +1,5 @@
-//! An event on the wire. A new field of an event is set here, and reaches every client from the protocol.
+//! An event on the wire. A new field of an event is set here, and reaches every client from the
+//! protocol.
 
 use memhold_core::events::{Event, ProposalEvent};
 use memhold_core::state::Entry;

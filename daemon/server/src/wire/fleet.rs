@@ -1,4 +1,4 @@
-//! Agents and folder settings on the wire.
+//! Agents and folder settings as the protocol's messages.
 
 use memhold_core::events::Settings;
 use memhold_engine::read::AgentSeen;

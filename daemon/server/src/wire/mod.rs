@@ -1,7 +1,8 @@
 //! The engine's values as the protocol's messages, and small values back again.
 //!
-//! The stored types stay apart from the protocol's, so that either can change without the other. This is the one
-//! place where they meet. A list is cut into replies by the real size of these messages.
+//! The stored types stay apart from the protocol's, so that either can change without the other.
+//! They meet here and in the services in `grpc/`, which call this module, as the console does. A
+//! list is cut into replies by the real size of these messages.
 
 mod event;
 mod fleet;
@@ -15,7 +16,7 @@ use std::time::Duration;
 
 use memhold_core::Result;
 use memhold_core::events::Timestamp;
-use memhold_engine::read::Paging;
+use memhold_engine::read::{Paging, Part};
 use memhold_model::{Path, Refusal, limits};
 
 pub trait ToWire {
@@ -28,23 +29,33 @@ pub fn all<T: ToWire>(items: &[T]) -> Vec<T::Message> {
     items.iter().map(T::to_wire).collect()
 }
 
-/// The bytes that an item takes in a reply's list.
+/// Returns the items of one part of a list, and the cursor of the next part.
+pub fn list<T: ToWire>(part: Part<T>) -> (Vec<T::Message>, String) {
+    (all(&part.items), part.next_cursor.to_string())
+}
+
+/// Returns the bytes that an item takes in a reply's list.
 pub fn size<T: ToWire>(item: &T) -> usize {
     const LARGEST_TAG: u32 = 2047;
     prost::encoding::message::encoded_len(LARGEST_TAG, &item.to_wire())
 }
 
-/// Empty for none.
+/// Returns a value as text, or the empty string for `None`.
 pub fn text(value: Option<impl Display>) -> String {
     value.map(|value| value.to_string()).unwrap_or_default()
 }
 
-/// A page or a folder. Empty is the root.
+/// Parses a field in which the empty string means that there is no value.
+pub fn optional<T>(text: &str, parse: impl FnOnce(&str) -> Result<T>) -> Result<Option<T>> {
+    if text.is_empty() { Ok(None) } else { parse(text).map(Some) }
+}
+
+/// Parses the path of a page or a folder. The empty string is the root.
 pub fn scope(path: &str) -> Result<Path> {
     if path.is_empty() { Ok(Path::root()) } else { Path::parse(path) }
 }
 
-/// The items of a request that names many paths.
+/// Reads the items of a request that names many paths, after checking how many there are.
 pub fn read_bulk<W, T>(items: &[W], read: impl Fn(&W) -> Result<T>) -> Result<Vec<T>> {
     limits::check("the request", items.len(), limits::BULK_PATHS, "paths")?;
     items.iter().map(read).collect()

@@ -1,4 +1,5 @@
-//! Pages on the wire, and what is found in them.
+//! Pages as the protocol's messages, with what is found in them: hits, rows, links, blame, promoted
+//! lines and the steps of an undo.
 
 use memhold_engine::brief::PromotedLine;
 use memhold_engine::read::{BlameRange, Described, Hit, Match, Owned, PageRow, Resolved, Shown};

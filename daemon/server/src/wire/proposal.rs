@@ -1,4 +1,5 @@
-//! Proposals on the wire: as they are listed, as they are reviewed, and as their authors hear of them.
+//! Proposals as the protocol's messages: as they are listed, as they are reviewed, and as their
+//! authors hear of them.
 
 use memhold_core::events::Header;
 use memhold_core::state::Proposal;
@@ -82,12 +83,7 @@ impl ToWire for Review {
     type Message = v1::GetProposalResponse;
 
     fn to_wire(&self) -> v1::GetProposalResponse {
-        let facts = |facts: &[Fact]| {
-            facts
-                .iter()
-                .map(|(kind, text)| v1::Fact { kind: kind.to_wire(), text: text.clone() })
-                .collect()
-        };
+        let fact = |(kind, text): &Fact| v1::Fact { kind: kind.to_wire(), text: text.clone() };
         let evidence = self.evidence.iter().map(|found| v1::Evidence {
             source: found.citation.source.0,
             source_name: text(found.source_name.as_ref()),
@@ -105,9 +101,9 @@ impl ToWire for Review {
             proposal: None,
             pages: all(&self.pages),
             digest: self.digest.clone(),
-            lost: facts(&self.lost),
+            lost: self.lost.iter().map(fact).collect(),
             lost_count: self.lost_count as u32,
-            unsupported: facts(&self.unsupported),
+            unsupported: self.unsupported.iter().map(fact).collect(),
             unsupported_count: self.unsupported_count as u32,
             evidence: evidence.collect(),
             checks: checks.collect(),

@@ -1,4 +1,6 @@
-//! Refusals on the wire.
+//! A refusal as a gRPC status, or as a message inside a reply.
+//!
+//! Many reasons share one status code, so the reason itself travels in the status's details.
 
 use memhold_model::{Reason, Refusal};
 use memhold_proto::{ERROR_DOMAIN, v1};

@@ -1,4 +1,4 @@
-//! Sources and their turns on the wire.
+//! Sources and their turns as the protocol's messages.
 
 use memhold_engine::source::{ListedSource, Numbered};
 use memhold_model::turn::Turn;
