@@ -1,5 +1,5 @@
-//! The forms that change something. Each names the version that its visitor saw, so one that is sent
-//! late or twice does no harm.
+//! Handles the forms that change something. Each form names the version that its visitor saw, so
+//! one that is sent late or twice does no harm.
 
 use std::time::Duration;
 
@@ -11,17 +11,17 @@ use memhold_core::rules::{
     ProposalCommand, Propose, commit_message,
 };
 use memhold_engine::proposal::Accept;
-use memhold_engine::read::get_assignment;
-use memhold_model::{Base, Fence, Path, Reason, Refusal, UndoAction};
+use memhold_model::{Base, Fence, Level, Path, Reason, Refusal, UndoAction};
 
-use super::views::session;
+use super::views::{self, session};
 use crate::console::render::html;
 use crate::console::visit::form::Posted;
 use crate::console::visit::sign_in::Visitor;
 
 pub async fn break_lease(form: Posted) -> Response {
     let done = async {
-        let (path, fence) = (form.fields.page()?, Some(Fence(form.fields.required("fence")?.0)));
+        let path = form.fields.page()?;
+        let fence = Some(Fence(form.fields.required("fence")?.0));
         let news = format!("The lease on {path} is broken.");
         let message = commit_message(form.message())?;
         form.submit(Command::Lease(LeaseCommand::Break { path, fence, message })).await?;
@@ -44,23 +44,24 @@ pub async fn assign(form: Posted) -> Response {
     form.finish(done.await)
 }
 
-/// Only a page's owner writes it. Anyone else proposes the revert, and a manager accepts that at once.
+/// Brings back an earlier version's text. Only a page's owner writes it, so anyone else proposes
+/// the revert, and a manager accepts that proposal at once.
 pub async fn revert(form: Posted) -> Response {
     let done = async {
-        let (path, to) = (form.fields.page()?, form.fields.required("to")?);
-        let (base, at) = (form.fields.required("base")?, path.clone());
-        let (owns, manages) = (form.visitor.read(move |view, visitor| {
+        let path = form.fields.page()?;
+        let (to, base) = (form.fields.required("to")?, form.fields.required("base")?);
+        let at = path.clone();
+        let rights = form.visitor.read(move |view, visitor| {
             // A proposal would be merged with changes that the visitor has not seen.
             if view.page(&at, None).is_ok_and(|now| now.page.revision != base) {
                 return Err(Refusal::new(Reason::Conflict, format!("{at} has changed meanwhile")));
             }
-            let owner = get_assignment(view, &at)?.map(|row| row.owner);
-            let owns = owner.as_ref() == Some(&visitor.visit.caller.actor.agent);
-            Ok((owns, view.level(&at)? == memhold_model::Level::Manage))
-        }))
-        .await?;
+            Ok((views::owns(view, visitor, &at)?, view.level(&at)? == Level::Manage))
+        });
+        let (owns, manages) = rights.await?;
         let news = format!("{path} has the text of revision {to} again.");
-        let (kind, base) = (Kind::Revert { to }, Some(Base::Revision(base)));
+        let kind = Kind::Revert { to };
+        let base = Some(Base::Revision(base));
         let change = Change { path, kind, base, fence: None, done: false };
         let message = Some(form.message()).filter(|message| !message.is_empty());
         let message = message.unwrap_or_else(|| format!("Revert to revision {to}"));
@@ -77,16 +78,16 @@ pub async fn revert(form: Posted) -> Response {
 
 pub async fn decide(form: Posted) -> Response {
     let done = async {
-        let (id, Visitor { engine, visit, .. }) = (form.fields.required("id")?, &form.visitor);
+        let Visitor { engine, visit, .. } = &form.visitor;
+        let id = form.fields.required("id")?;
         let message = commit_message(form.message())?;
         if form.fields.text("decision") != "accept" {
             let end = ProposalCommand::End { id, is_stale: false, message };
-            return form
-                .submit(Command::Proposal(end))
-                .await
-                .map(|_| format!("Proposal {id} is closed."));
+            form.submit(Command::Proposal(end)).await?;
+            return Ok(format!("Proposal {id} is closed."));
         }
-        let (shown, message) = (Some(form.fields.text("shown").to_owned()), form.message());
+        let shown = Some(form.fields.text("shown").to_owned());
+        let message = form.message();
         let accept = Accept { id, shown, fences: Vec::new(), message, wait: Duration::ZERO };
         let revision = accept.run(engine, visit.caller.clone(), None, Duration::ZERO).await?;
         Ok(format!("Proposal {id} is accepted, as revision {revision}."))
@@ -95,8 +96,8 @@ pub async fn decide(form: Posted) -> Response {
 }
 
 async fn undo_all(form: &Posted) -> Result<String> {
-    let (Visitor { engine, visit, .. }, mut undo) =
-        (&form.visitor, session::undo_of(&form.fields, form.visitor.engine.now())?);
+    let Visitor { engine, visit, .. } = &form.visitor;
+    let mut undo = session::undo_of(&form.fields, engine.now())?;
     undo.pin = Some(form.fields.required("pin")?);
     let (mut steps, mut conflicts) = (0, 0);
     loop {
@@ -121,7 +122,8 @@ async fn undo_all(form: &Posted) -> Result<String> {
     Err(Refusal::new(Reason::Conflict, message).with_hint("what is left is shown below"))
 }
 
-/// It goes on to its end even if the browser does not wait.
+/// Applies an undo in a task of its own, so that it goes on to its end even if the browser does not
+/// wait.
 pub async fn undo(form: Posted) -> Response {
     let task = tokio::spawn(async move { form.finish(undo_all(&form).await) });
     task.await.unwrap_or_else(|_| StatusCode::INTERNAL_SERVER_ERROR.into_response())

@@ -1,8 +1,10 @@
 //! The web console: pages made on the server from the same authorised reads as gRPC's, and forms
-//! that go to the same committer. One small script keeps the live parts fresh.
+//! that go to the same committer. One small script keeps the live parts fresh. `port.rs` serves
+//! these routes.
 //!
-//! What it shows was written by agents, and may be hostile. Templates escape everything, markdown
-//! passes no HTML through (`render/markdown.rs`), and the policy in `visit/guard.rs` would stop what did.
+//! What the console shows was written by agents, and may be hostile. Templates escape everything,
+//! markdown passes no HTML through (`render/markdown.rs`), and the policy in `visit/guard.rs` would
+//! stop any that got through.
 
 mod actions;
 mod render;
@@ -18,7 +20,8 @@ use axum::middleware::from_fn_with_state;
 use axum::routing::{get, post};
 
 pub use self::visit::Console;
-use self::visit::{frame, guard, sign_in};
+use self::visit::frame::{self, Section, screen};
+use self::visit::{guard, sign_in};
 
 /// A form holds a path, a message and little else.
 const FORM_BYTES: usize = 32 << 10;
@@ -33,24 +36,24 @@ impl Console {
             };
         }
         Router::new()
-            .route("/", get(views::overview::show))
-            .route("/pages", get(views::folder::tree))
+            .route("/", screen(Section::Overview, views::overview::show))
+            .route("/pages", screen(Section::Pages, views::folder::tree))
             .route("/search", get(views::folder::search))
-            .route("/table", get(views::folder::table))
-            .route("/brief", get(views::folder::brief))
+            .route("/table", screen(Section::Pages, views::folder::table))
+            .route("/brief", screen(Section::Pages, views::folder::brief))
             .route("/page", get(views::page::read))
-            .route("/history", get(views::page::history))
-            .route("/diff", get(views::page::diff))
-            .route("/blame", get(views::page::blame))
-            .route("/readers", get(views::page::readers))
-            .route("/leases", get(views::lease::list))
-            .route("/timeline", get(views::lease::timeline))
-            .route("/log", get(views::log::show))
-            .route("/session", get(views::session::show))
-            .route("/transcript", get(views::session::transcript))
-            .route("/undo", get(views::session::undo).post(actions::undo))
-            .route("/proposals", get(views::proposal::list))
-            .route("/proposal", get(views::proposal::review))
+            .route("/history", screen(Section::Pages, views::page::history))
+            .route("/diff", screen(Section::Pages, views::page::diff))
+            .route("/blame", screen(Section::Pages, views::page::blame))
+            .route("/readers", screen(Section::Pages, views::page::readers))
+            .route("/leases", screen(Section::Leases, views::lease::list))
+            .route("/timeline", screen(Section::Pages, views::lease::timeline))
+            .route("/log", screen(Section::Log, views::log::show))
+            .route("/session", screen(Section::Log, views::session::show))
+            .route("/transcript", screen(Section::Log, views::session::transcript))
+            .route("/undo", screen(Section::Log, views::session::undo).post(actions::undo))
+            .route("/proposals", screen(Section::Proposals, views::proposal::list))
+            .route("/proposal", screen(Section::Proposals, views::proposal::review))
             .route("/revert", post(actions::revert))
             .route("/break", post(actions::break_lease))
             .route("/assign", post(actions::assign))
@@ -60,7 +63,7 @@ impl Console {
             .route("/console.css", file!("console.css", "text/css; charset=utf-8"))
             .route("/console.js", file!("console.js", "text/javascript; charset=utf-8"))
             .route("/icon.svg", file!("icon.svg", "image/svg+xml"))
-            .fallback(frame::nowhere)
+            .fallback(frame::not_found)
             .layer(DefaultBodyLimit::max(FORM_BYTES))
             .layer(from_fn_with_state(self.clone(), guard::guard))
             .with_state(self)

@@ -1,4 +1,4 @@
-//! Events as rows of a table.
+//! Events as the rows of a table, for every view that lists them.
 
 use askama::Template;
 use memhold_core::events::{Event, ProposalEvent};
@@ -14,15 +14,15 @@ pub struct Row {
     pub revision: Revision,
     pub when: When,
     pub kind: String,
-    /// A class: `good`, `bad`, `warn`, `info` or none.
+    /// The row's CSS class: `good`, `bad`, `warn`, `info` or none.
     pub tone: &'static str,
-    /// With its URL.
+    /// The event's path, and the URL that the path links to.
     pub path: Option<(String, String)>,
     pub who: Option<Who>,
-    /// Who wrote an accepted change. `who` accepted it.
+    /// The author of an accepted change. `who` is then the agent that accepted it.
     pub author: Option<Who>,
     pub detail: String,
-    /// Where to see more of it.
+    /// The URL of the view that shows more of the event.
     pub url: Option<String>,
     pub message: String,
 }
@@ -44,7 +44,7 @@ pub fn ending(how: LeaseEnd) -> (String, &'static str) {
     (how.as_str().replace('_', " "), if is_clean { "good" } else { "warn" })
 }
 
-/// The same words as the command line's, less what has a column of its own here.
+/// Describes an event in the command line's words, without what has a column of its own here.
 fn detail(shown: &Shown) -> String {
     let mut event = record::Event::from(shown.to_wire());
     (event.message, event.author) = (None, None);
@@ -52,7 +52,8 @@ fn detail(shown: &Shown) -> String {
 }
 
 fn url(shown: &Shown) -> Option<String> {
-    let (revision, path) = (shown.entry.header.revision, shown.paths().next());
+    let revision = shown.entry.header.revision;
+    let path = shown.paths().next();
     Some(match &shown.entry.event {
         Event::Page(_) if shown.side == Side::Departure => return None,
         Event::Page(_) => html::url("/diff", &[("path", path?), ("at", &revision)]),

@@ -1,4 +1,4 @@
-//! Small pieces that many templates use.
+//! Small pieces that many templates use: URLs, numbers, times, names and lines of a diff.
 
 use std::fmt::Display;
 use std::time::{Duration, SystemTime};
@@ -8,9 +8,11 @@ use memhold_core::events::{Actor, Timestamp};
 use memhold_model::{AgentName, Path, Session};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
+pub use crate::wire::text;
+
 const IN_QUERY: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
 
-/// One of the console's own URLs. Empty values are left out.
+/// Makes one of the console's own URLs. Empty values are left out.
 pub fn url(route: &str, query: &[(&str, &dyn Display)]) -> String {
     let pairs = query.iter().map(|(key, value)| (key, value.to_string()));
     let pairs = pairs.filter(|(_, value)| !value.is_empty());
@@ -24,20 +26,15 @@ pub fn at(route: &str, path: &Path) -> String {
     url(route, &[("path", path)])
 }
 
-/// Where a page or a folder is shown.
+/// Returns the URL at which a page or a folder is shown.
 pub fn place(path: &Path) -> String {
     at(if path.is_folder() { "/pages" } else { "/page" }, path)
 }
 
-/// Where a form says to go back to, if that is within the console.
+/// Returns the URL that a form says to go back to, or `/` if that is outside the console.
 pub fn local(back: &str) -> &str {
     let is_plain = back.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'\\');
     if is_plain && back.starts_with('/') && !back.starts_with("//") { back } else { "/" }
-}
-
-/// Empty for none.
-pub fn text(value: Option<impl Display>) -> String {
-    value.map(|value| value.to_string()).unwrap_or_default()
 }
 
 pub fn sentence(text: &str) -> String {
@@ -55,7 +52,7 @@ pub fn number(number: impl TryInto<u64>) -> String {
     groups.join(",")
 }
 
-/// `1 page`, `2 pages`.
+/// Writes a count with its noun, such as `1 page` or `2 pages`.
 pub fn counted(count: impl TryInto<u64>, noun: &str) -> String {
     let count = count.try_into().unwrap_or_default();
     format!("{} {noun}{}", number(count), if count == 1 { "" } else { "s" })
@@ -65,7 +62,7 @@ pub fn bytes(bytes: impl Into<u64>) -> String {
     bytesize::ByteSize(bytes.into()).to_string()
 }
 
-/// In its two largest units.
+/// Writes a span of time in its two largest units.
 pub fn span(span: Duration) -> String {
     let (large, small) = match span.as_secs() {
         0 => return format!("{} ms", span.as_millis()),
@@ -78,7 +75,7 @@ pub fn span(span: Duration) -> String {
     parts.map(|(count, unit)| format!("{count} {unit}")).collect::<Vec<_>>().join(" ")
 }
 
-/// A time. The script puts it into the browser's zone.
+/// A time, which the script puts into the browser's zone.
 #[derive(Template)]
 #[template(ext = "html", source = r#"<time datetime="{{ iso }}">{{ iso }}</time>"#)]
 pub struct When {
@@ -126,14 +123,10 @@ pub struct Crumbs {
     last: String,
 }
 
-/// The last segment, with a folder's `/`.
+/// Returns a path's last segment. A folder keeps its `/`.
 pub fn name_of(path: &Path) -> String {
-    path.as_str()
-        .split_inclusive('/')
-        .next_back()
-        .filter(|name| *name != "/")
-        .unwrap_or("All pages")
-        .to_owned()
+    let last = path.as_str().split_inclusive('/').next_back();
+    last.filter(|name| *name != "/").unwrap_or("All pages").to_owned()
 }
 
 pub fn crumbs(path: &Path) -> Crumbs {
@@ -145,11 +138,11 @@ pub fn crumbs(path: &Path) -> Crumbs {
     Crumbs { above: above.map(link).collect(), last: name_of(path) }
 }
 
-/// Lines that go, come or stay.
+/// The lines of a change: those that are removed, added or kept.
 #[derive(Default, Template)]
 #[template(path = "lines.html")]
 pub struct Lines {
-    /// Each with its class: `gone`, `new`, `same` or `gap`.
+    /// Each line has its CSS class: `gone`, `new`, `same` or `gap`.
     lines: Vec<(&'static str, String)>,
     left_out: usize,
 }
@@ -171,21 +164,24 @@ impl Lines {
         self
     }
 
-    /// For lines that the list that it was made from had no room for.
+    /// Counts further lines as left out, because the list that these came from had no room for
+    /// them.
     pub fn and_more(self, count: usize) -> Self {
         Self { left_out: self.left_out + count, ..self }
     }
 
     pub fn of_diff(unified: &str) -> Self {
-        unified.lines().enumerate().fold(Self::default(), |lines, (at, line)| {
-            match line.split_at_checked(1) {
+        let mut lines = Self::default();
+        for (at, line) in unified.lines().enumerate() {
+            lines = match line.split_at_checked(1) {
                 Some(("-", line)) => lines.with("gone", [line]),
                 Some(("+", line)) => lines.with("new", [line]),
                 Some((" ", line)) => lines.with("same", [line]),
                 Some(("@", _)) if at > 0 => lines.with("gap", [""]),
                 _ => lines,
-            }
-        })
+            };
+        }
+        lines
     }
 
     pub fn is_empty(&self) -> bool {

@@ -1,5 +1,6 @@
-//! A page as HTML. Nothing that it says becomes markup of its own choosing: HTML stays text, an image
-//! becomes a link, and a link leads only to a page, the web or mail.
+//! Renders a page as HTML, for `views/page.rs`. Nothing that a page says becomes markup of its own
+//! choosing: HTML stays text, an image becomes a link, and a link leads only to a page, the web or
+//! mail.
 
 use memhold_core::Result;
 use memhold_engine::Link;
@@ -11,7 +12,7 @@ use super::html;
 /// Resolving a link costs a lookup, so a page's later ones are left as text.
 const LINKS: usize = 2000;
 
-/// What takes the place of a link's start and end.
+/// Returns the HTML that takes the place of a link's start and of its end.
 fn link(
     kind: LinkType,
     destination: &str,
@@ -43,7 +44,8 @@ pub fn render(body: &str, resolve: impl Fn(&Link) -> Result<Option<Path>>) -> Re
         | Options::ENABLE_TASKLISTS
         | Options::ENABLE_FOOTNOTES
         | Options::ENABLE_WIKILINKS;
-    let (mut events, mut ends, mut links) = (Vec::new(), Vec::new(), 0);
+    let (mut events, mut ends) = (Vec::new(), Vec::new());
+    let mut links = 0;
     let mut resolve = |link: &Link| {
         links += 1;
         if links <= LINKS { resolve(link) } else { Ok(None) }

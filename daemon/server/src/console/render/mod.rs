@@ -1,4 +1,5 @@
-//! Values as pieces of HTML, for the templates. Stored text reaches a page only through a template or `markdown.rs`.
+//! Values as pieces of HTML, for the views' templates. Stored text reaches the browser only through
+//! a template, which escapes it, or through `markdown.rs`.
 
 pub mod events;
 pub mod html;

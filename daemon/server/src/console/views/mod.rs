@@ -1,4 +1,6 @@
-//! The views. Each reads within a bound, and links to the rest.
+//! The console's views, and the parts that they share. `console/mod.rs` gives each view its route.
+//!
+//! Each view reads within a bound, and links to the rest.
 
 pub mod folder;
 pub mod lease;
@@ -10,12 +12,24 @@ pub mod session;
 
 use askama::Template;
 use memhold_core::Result;
-use memhold_engine::read::{View, get_assignment};
+use memhold_core::tables::Order;
+use memhold_engine::read::{Filter, Paging, Part, Shown, View, get_assignment, list_events};
 use memhold_model::{AgentName, Level, Path};
 
 use crate::console::render::html;
 use crate::console::visit::frame::Hidden;
 use crate::console::visit::sign_in::Visitor;
+use crate::wire;
+
+/// Returns whether the visitor is the path's owner.
+pub fn owns(view: &View, visitor: &Visitor, path: &Path) -> Result<bool> {
+    Ok(get_assignment(view, path)?.is_some_and(|row| row.owner == *visitor.agent()))
+}
+
+/// Lists the log's events for a filter, with the newest first.
+fn latest_events(view: &View, filter: &Filter, paging: &Paging) -> Result<Part<Shown>> {
+    Ok(list_events(view, filter, Order::Descending, paging, wire::size)?.0)
+}
 
 /// The form that gives a page or a folder to another agent.
 #[derive(Template)]
@@ -27,7 +41,7 @@ pub struct Reassign {
 }
 
 impl Reassign {
-    /// For a manager of the path.
+    /// Makes the form, if the visitor manages the path.
     fn of(
         view: &View,
         visitor: &Visitor,
@@ -47,7 +61,7 @@ pub struct Heading {
     crumbs: html::Crumbs,
     owner: Option<AgentName>,
     reassign: Option<Reassign>,
-    /// Each one's name, URL, and whether it is this one.
+    /// Each tab's name, its URL, and whether it is the one that is shown.
     tabs: Vec<(&'static str, String, bool)>,
 }
 
@@ -56,17 +70,13 @@ impl Heading {
         // A folder can be listed by someone who may read only a part of it.
         let owner = get_assignment(view, path).ok().flatten().map(|row| row.owner);
         let reassign = Reassign::of(view, visitor, path, owner.as_ref())?;
-        let (open, managed): (&[_], &[_]) = match path.is_folder() {
-            true => (
-                &[("Pages", "/pages"), ("Table", "/table"), ("Brief", "/brief")],
-                &[("Log", "/log")],
-            ),
-            false => (
-                &[("Read", "/page"), ("History", "/history"), ("Blame", "/blame")],
-                &[("Readers", "/readers"), ("Leases", "/timeline")],
-            ),
+        let (open, managed): (_, &[_]) = if path.is_folder() {
+            ([("Pages", "/pages"), ("Table", "/table"), ("Brief", "/brief")], &[("Log", "/log")])
+        } else {
+            let open = [("Read", "/page"), ("History", "/history"), ("Blame", "/blame")];
+            (open, &[("Readers", "/readers"), ("Leases", "/timeline")])
         };
-        let tabs = open.iter().chain(managed.iter().filter(|_| reassign.is_some()));
+        let tabs = open.iter().chain(if reassign.is_some() { managed } else { &[] });
         let tabs = tabs.map(|(name, to)| (*name, html::at(to, path), *to == route)).collect();
         Ok(Self { crumbs: html::crumbs(path), owner, reassign, tabs })
     }

@@ -1,24 +1,20 @@
-//! What is going on: writes and refusals, who is at work, and what waits.
+//! The console's first view: recent writes and refusals, who is at work, and what waits.
 
 use std::cmp::Reverse;
 
 use askama::Template;
-use axum::response::Response;
 use memhold_core::Result;
 use memhold_core::events::Timestamp;
-use memhold_core::tables::Order;
 use memhold_engine::proposal::waiting_proposals;
-use memhold_engine::read::{
-    Activity, Filter, Paging, Tally, View, list_events, list_leases, update_activity,
-};
+use memhold_engine::read::{Activity, Filter, Paging, Tally, View, list_leases, update_activity};
 use memhold_engine::{Engine, Peer, Store};
 use memhold_model::Path;
 
+use super::latest_events;
 use crate::console::render::events::Events;
 use crate::console::render::html::{self, When, Who};
-use crate::console::visit::frame::{Fields, Screen, Section};
+use crate::console::visit::frame::{Fields, Screen};
 use crate::console::visit::sign_in::Visitor;
-use crate::wire;
 
 const BARS: u64 = 60;
 const SPANS: [(&str, u64); 3] = [("1 min", 60), ("10 min", 600), ("1 h", 3600)];
@@ -29,7 +25,7 @@ const SESSIONS: usize = 12;
 struct Chart {
     name: &'static str,
     total: u64,
-    /// Each one's place, count, and height out of 100.
+    /// Each bar's place, its count, and its height out of 100.
     bars: Vec<(usize, u64, u64)>,
     highest: u64,
     bar_seconds: u64,
@@ -48,6 +44,7 @@ impl Chart {
     ) -> Self {
         let bar_seconds = seconds / BARS;
         let first = (now.0 / 1_000_000 / bar_seconds + 1).saturating_sub(BARS);
+        let first_known = activity.known_from.0 / 1_000_000 / bar_seconds;
         let counts = (first..first + BARS).map(|bar| {
             let seconds = activity.seconds.range(bar * bar_seconds..(bar + 1) * bar_seconds);
             seconds.map(|(_, tally)| count(tally)).sum()
@@ -61,9 +58,7 @@ impl Chart {
             bars: bars.map(|(at, count)| (at, *count, (100 * count / highest).max(3))).collect(),
             highest,
             bar_seconds,
-            unknown: (activity.known_from.0 / 1_000_000 / bar_seconds)
-                .saturating_sub(first)
-                .min(BARS),
+            unknown: first_known.saturating_sub(first).min(BARS),
             span,
         }
     }
@@ -85,10 +80,16 @@ struct Overview {
     spans: [(&'static str, u64); 3],
     span: u64,
     sessions: Vec<(Who, Tally, When)>,
-    /// Empty unless the log is in PostgreSQL.
+    /// This list is empty unless the log is in PostgreSQL.
     daemons: Vec<Peer>,
-    /// Absent for someone who may not read the log.
+    /// The latest events, or `None` for a visitor who may not read the log.
     latest: Option<Events>,
+}
+
+impl Card {
+    fn new(name: &'static str, url: &'static str, value: String, note: String) -> Self {
+        Self { name, value, note, url, tone: "" }
+    }
 }
 
 fn store_cards(store: &Store) -> [Card; 2] {
@@ -100,16 +101,10 @@ fn store_cards(store: &Store) -> [Card; 2] {
         Some(quota) => format!("of a quota of {}", html::bytes(quota)),
         None => kept,
     };
-    let (value, tone) = (html::bytes(store.log_bytes), if store.is_full { "bad" } else { "" });
+    let tone = if store.is_full { "bad" } else { "" };
     [
-        Card {
-            name: "Pages",
-            value: html::number(store.pages),
-            note: "in the whole store".into(),
-            url: "/pages",
-            tone: "",
-        },
-        Card { name: "Store", value, note, url: "/log", tone },
+        Card::new("Pages", "/pages", html::number(store.pages), "in the whole store".into()),
+        Card { tone, ..Card::new("Store", "/log", html::bytes(store.log_bytes), note) },
     ]
 }
 
@@ -119,67 +114,54 @@ fn cards(engine: &Engine, view: &View, activity: &Activity) -> Result<Vec<Card>>
     let agents: std::collections::HashSet<_> = active.iter().map(|((agent, _), _)| agent).collect();
     let leases = list_leases(view, &Path::root(), &Paging::default())?;
     let waiters: u32 = leases.items.iter().map(|(_, waiters)| waiters).sum();
-    let (more, proposals) =
-        (if leases.next_cursor.is_empty() { "" } else { "+" }, waiting_proposals(view)?);
+    let more = if leases.next_cursor.is_empty() { "" } else { "+" };
+    let proposals = waiting_proposals(view)?;
+    let sessions = format!("{} in the last 10 min", html::counted(active.len(), "session"));
+    let waiting = format!("{} waiting", html::counted(waiters, "call"));
+    let tone = if proposals > 0 { "info" } else { "" };
+    let to_review = "waiting for your review".into();
     let mut cards = vec![
-        Card {
-            name: "Active agents",
-            value: html::number(agents.len()),
-            note: format!("{} in the last 10 min", html::counted(active.len(), "session")),
-            url: "#sessions",
-            tone: "",
-        },
-        Card {
-            name: "Leases",
-            value: html::number(leases.items.len()) + more,
-            note: format!("{} waiting", html::counted(waiters, "call")),
-            url: "/leases",
-            tone: "",
-        },
-        Card {
-            name: "Proposals",
-            value: html::number(proposals),
-            note: "waiting for your review".into(),
-            url: "/proposals",
-            tone: if proposals > 0 { "info" } else { "" },
-        },
+        Card::new("Active agents", "#sessions", html::number(agents.len()), sessions),
+        Card::new("Leases", "/leases", html::number(leases.items.len()) + more, waiting),
+        Card { tone, ..Card::new("Proposals", "/proposals", html::number(proposals), to_review) },
     ];
-    cards.extend(engine.store(view)?.iter().flat_map(store_cards));
+    if let Some(store) = engine.store(view)? {
+        cards.extend(store_cards(&store));
+    }
     Ok(cards)
 }
 
-pub async fn show(visitor: Visitor, fields: Fields) -> Response {
-    let make = move |view: &View, visitor: &Visitor| {
-        let (activity, is_manager) = (&mut *visitor.visit.activity.lock(), view.is_manager()?);
-        update_activity(view, activity)?;
-        let chosen =
-            SPANS.into_iter().find(|(_, seconds)| seconds.to_string() == fields.text("span"));
-        let last = activity.seconds.iter().rfind(|(_, tally)| tally.writes + tally.refusals > 0);
-        let idle = last.map_or(0, |(second, _)| (view.now().0 / 1_000_000).saturating_sub(*second));
-        let shortest_with_news = SPANS.into_iter().find(|(_, seconds)| idle < seconds * 9 / 10);
-        let span = chosen.or(shortest_with_news).unwrap_or(SPANS[2]);
-        let chart = |name, count| Chart::of(name, activity, view.now(), span, count);
-        let mut charts = vec![chart("Writes", |tally| tally.writes)];
-        charts.extend(is_manager.then(|| chart("Refusals", |tally| tally.refusals)));
-
-        let mut sessions: Vec<_> = activity.sessions.iter().collect();
-        sessions.sort_by_key(|(who, tally)| (Reverse(tally.last), *who));
-        let sessions = sessions.into_iter().take(SESSIONS).map(|((agent, session), tally)| {
-            (html::who(agent, session.as_ref()), *tally, html::when(tally.last))
-        });
+pub fn show(view: &View, visitor: &Visitor, fields: &Fields) -> Result<Screen> {
+    let activity = &mut *visitor.visit.activity.lock();
+    let is_manager = view.is_manager()?;
+    update_activity(view, activity)?;
+    let chosen = SPANS.into_iter().find(|(_, seconds)| seconds.to_string() == fields.text("span"));
+    let last = activity.seconds.iter().rfind(|(_, tally)| tally.writes + tally.refusals > 0);
+    let idle = last.map_or(0, |(second, _)| (view.now().0 / 1_000_000).saturating_sub(*second));
+    let shortest_with_news = SPANS.into_iter().find(|(_, seconds)| idle < seconds * 9 / 10);
+    let span = chosen.or(shortest_with_news).unwrap_or(SPANS[2]);
+    let chart = |name, count| Chart::of(name, activity, view.now(), span, count);
+    let mut charts = vec![chart("Writes", |tally| tally.writes)];
+    let mut latest = None;
+    if is_manager {
+        charts.push(chart("Refusals", |tally| tally.refusals));
         let paging = Paging { limit: 10, ..Paging::default() };
-        let latest = is_manager
-            .then(|| list_events(view, &Filter::default(), Order::Descending, &paging, wire::size));
-        let overview = Overview {
-            cards: cards(&visitor.engine, view, activity)?,
-            charts,
-            spans: SPANS,
-            span: span.1,
-            sessions: sessions.collect(),
-            daemons: visitor.engine.membership().peers(),
-            latest: latest.transpose()?.map(|(part, _)| Events::of(&part.items)),
-        };
-        Screen::new("Overview", overview)
+        latest = Some(Events::of(&latest_events(view, &Filter::default(), &paging)?.items));
+    }
+
+    let mut sessions: Vec<_> = activity.sessions.iter().collect();
+    sessions.sort_by_key(|(who, tally)| (Reverse(tally.last), *who));
+    let sessions = sessions.into_iter().take(SESSIONS).map(|((agent, session), tally)| {
+        (html::who(agent, session.as_ref()), *tally, html::when(tally.last))
+    });
+    let overview = Overview {
+        cards: cards(&visitor.engine, view, activity)?,
+        charts,
+        spans: SPANS,
+        span: span.1,
+        sessions: sessions.collect(),
+        daemons: visitor.engine.membership().peers(),
+        latest,
     };
-    visitor.show(Section::Overview, make).await
+    Screen::new("Overview", overview)
 }

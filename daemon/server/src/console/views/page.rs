@@ -1,4 +1,4 @@
-//! One page: its text, its versions, and who wrote and read them.
+//! The views of one page: its text, its versions, and who wrote and read them.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -8,11 +8,11 @@ use axum::response::Response;
 use memhold_core::Result;
 use memhold_core::events::Page;
 use memhold_core::tables::Order;
-use memhold_engine::Snapshot;
 use memhold_engine::read::{
     BlameRange, Direction, Paging, View, blame_page, get_assignment, link_resolver, list_links,
     trace_readers,
 };
+use memhold_engine::{Link, Snapshot};
 use memhold_model::markdown::split_front_matter;
 use memhold_model::{EventKind, Level, Path, Reason, Refusal, Revision};
 
@@ -24,7 +24,8 @@ use crate::console::visit::frame::{Fields, Hidden, Screen, Section};
 use crate::console::visit::sign_in::Visitor;
 use crate::wire;
 
-/// A page is shown with its links as they were, sooner than wait for an index that is far behind.
+/// How long a page waits for the search index. If the index is further behind, the page is shown
+/// with its links as they were.
 const INDEX_WAIT: Duration = Duration::from_millis(100);
 const DIFF_TIME: Duration = Duration::from_millis(200);
 const BACKLINKS: u32 = 200;
@@ -44,15 +45,11 @@ struct Revert {
 
 impl Revert {
     fn of(view: &View, visitor: &Visitor, path: &Path, to: &Page) -> Result<Option<Self>> {
-        let (last, level) = (view.version(path, None)?, view.level(path)?);
-        let owner = get_assignment(view, path)?.map(|row| row.owner);
-        let owns = owner.as_ref() == Some(&visitor.visit.caller.actor.agent);
-        let is_same = last.kind() != EventKind::Delete
-            && last
-                .entry
-                .event
-                .page()
-                .is_some_and(|now| now.page.content.sha256 == to.content.sha256);
+        let last = view.version(path, None)?;
+        let level = view.level(path)?;
+        let owns = super::owns(view, visitor, path)?;
+        let now = last.entry.event.page().filter(|_| last.kind() != EventKind::Delete);
+        let is_same = now.is_some_and(|now| now.page.content.sha256 == to.content.sha256);
         Ok((!is_same && (owns || level >= Level::Propose)).then(|| Self {
             path: path.clone(),
             to: to.revision,
@@ -74,7 +71,7 @@ struct Reading {
     size: String,
     front_matter: String,
     body: String,
-    /// In place of the body.
+    /// The page's text as it is stored, if the visitor asked for that in place of the body.
     raw: Option<String>,
     other_form: String,
     backlinks: Vec<(Path, String)>,
@@ -95,33 +92,32 @@ fn reading(
     let resolver = index.map(|index| link_resolver(view, index, &path)).transpose()?;
     let is_latest = view.page(&path, None).is_ok_and(|now| now.page.revision == page.revision);
     let paging = Paging { limit: BACKLINKS, ..Paging::default() };
-    let links = index
-        .filter(|_| is_latest)
-        .map(|index| list_links(view, index, &path, Direction::In, false, &paging, wire::size));
-    let links = links.transpose()?;
+    let links = match index {
+        Some(index) if is_latest => {
+            Some(list_links(view, index, &path, Direction::In, false, &paging, wire::size)?)
+        }
+        _ => None,
+    };
     let sources: BTreeSet<_> =
         links.iter().flat_map(|part| &part.items).map(|link| &link.from).collect();
     let is_raw = !fields.text("raw").is_empty();
+    let heading = Heading::of(view, visitor, &path, "/page")?;
+    let made = view.made(&page)?;
+    let resolve = |link: &Link| match &resolver {
+        Some(resolve) => resolve(link),
+        None => Ok(None),
+    };
+    let raw = if is_raw { "" } else { "1" };
     let reading = Reading {
-        heading: Heading::of(view, visitor, &path, "/page")?,
+        heading,
         revision: page.revision,
         is_latest,
-        made: view
-            .made(&page)?
-            .map(|made| (html::when(made.time), made.actor.as_ref().map(html::actor))),
+        made: made.map(|made| (html::when(made.time), made.actor.as_ref().map(html::actor))),
         size: html::bytes(page.content.size),
         front_matter: front_matter.trim().to_owned(),
-        body: match is_raw {
-            true => String::new(),
-            false => {
-                markdown::render(body, |link| resolver.as_ref().map_or(Ok(None), |it| it(link)))?
-            }
-        },
+        body: if is_raw { String::new() } else { markdown::render(body, resolve)? },
         raw: is_raw.then(|| String::clone(&text)),
-        other_form: html::url(
-            "/page",
-            &[("path", &path), ("at", &html::text(at)), ("raw", &if is_raw { "" } else { "1" })],
-        ),
+        other_form: html::url("/page", &[("path", &path), ("at", &html::text(at)), ("raw", &raw)]),
         backlinks: sources.into_iter().map(|from| (from.clone(), html::place(from))).collect(),
         has_more_backlinks: links.as_ref().is_some_and(|part| !part.next_cursor.is_empty()),
         revert: Revert::of(view, visitor, &path, &page)?,
@@ -131,13 +127,13 @@ fn reading(
 }
 
 pub async fn read(visitor: Visitor, fields: Fields) -> Response {
-    let (engine, caller, asker) = (&visitor.engine, &visitor.visit.caller, visitor.clone());
+    let (engine, caller) = (&visitor.engine, &visitor.visit.caller);
     let gone = fields.page().ok().filter(|_| fields.text("at").is_empty());
     let indexed = match tokio::time::timeout(INDEX_WAIT, engine.indexed_view(caller)).await {
         Ok(Ok(indexed)) => Some(indexed),
         _ => engine.view_with_lagging_index(caller).ok().flatten(),
     };
-    let asked = fields.clone();
+    let (asker, asked) = (visitor.clone(), fields.clone());
     let screen = match indexed {
         Some(indexed) => {
             indexed.off_thread(move |view, index| reading(view, Some(index), &asker, &asked)).await
@@ -147,7 +143,7 @@ pub async fn read(visitor: Visitor, fields: Fields) -> Response {
     match screen {
         // A page that was deleted or moved still has its history.
         Err(why) if why.reason == Reason::NotFound && gone.is_some() => {
-            history(visitor, fields).await
+            visitor.show(Section::Pages, history, fields).await
         }
         screen => visitor.frame(Section::Pages, screen).await,
     }
@@ -162,33 +158,23 @@ struct History {
     more: Option<String>,
 }
 
-pub async fn history(visitor: Visitor, fields: Fields) -> Response {
-    let make = move |view: &View, visitor: &Visitor| {
-        let path = fields.page()?;
-        let part = match view.history(
-            &path,
-            Order::Descending,
-            None,
-            &fields.paging(VERSIONS),
-            wire::size,
-        ) {
-            // A path can be assigned or leased before it has a page.
-            Err(why)
-                if why.reason == Reason::NotFound && get_assignment(view, &path)?.is_some() =>
-            {
-                None
-            }
-            part => Some(part?),
-        };
-        let history = History {
-            heading: Heading::of(view, visitor, &path, "/history")?,
-            is_gone: view.page(&path, None).is_err(),
-            events: Events::of(part.as_ref().map_or(&[], |part| &part.items)),
-            more: part.and_then(|part| fields.more("/history", &part.next_cursor)),
-        };
-        Screen::new("History", history)
+pub fn history(view: &View, visitor: &Visitor, fields: &Fields) -> Result<Screen> {
+    let path = fields.page()?;
+    let paging = fields.paging(VERSIONS);
+    let part = match view.history(&path, Order::Descending, None, &paging, wire::size) {
+        // A path can be assigned or leased before it has a page.
+        Err(why) if why.reason == Reason::NotFound && get_assignment(view, &path)?.is_some() => {
+            None
+        }
+        part => Some(part?),
     };
-    visitor.show(Section::Pages, make).await
+    let history = History {
+        heading: Heading::of(view, visitor, &path, "/history")?,
+        is_gone: view.page(&path, None).is_err(),
+        events: Events::of(part.as_ref().map_or(&[], |part| &part.items)),
+        more: part.and_then(|part| fields.more("/history", &part.next_cursor)),
+    };
+    Screen::new("History", history)
 }
 
 #[derive(Template)]
@@ -205,58 +191,53 @@ struct Diff {
     revert: Option<Revert>,
 }
 
-pub async fn diff(visitor: Visitor, fields: Fields) -> Response {
-    let make = move |view: &View, visitor: &Visitor| {
-        let (path, at) = (fields.page()?, fields.revision("at")?);
-        let new = view.version(&path, at)?;
-        let is_deletion = new.kind() == EventKind::Delete;
-        let Some(event) = new.entry.event.page() else {
-            return Err(Refusal::invalid("that is no version"));
-        };
-        let before = event.previous.filter(|_| new.kind() != EventKind::Create);
-        let from = fields.revision("from")?.or(before);
-        let old = from
-            .map(|from| view.version(new.paths().last().unwrap_or(&path), Some(from)))
-            .transpose()?;
-        let old = old.filter(|old| old.kind() != EventKind::Delete);
-        let old = old.as_ref().and_then(|old| old.entry.event.page()).map(|event| &event.page);
-        let text = |page: Option<&Page>| {
-            Ok::<_, Refusal>(
-                page.map(|page| view.shown_text(page)).transpose()?.unwrap_or_default(),
-            )
-        };
-        let lines = match text(old)
-            .and_then(|old| Ok((old, text(Some(&event.page).filter(|_| !is_deletion))?)))
-        {
-            Ok((old, new)) => {
-                let (old, new): (Vec<_>, Vec<_>) = (old.lines().collect(), new.lines().collect());
-                let diff =
-                    similar::TextDiff::configure().timeout(DIFF_TIME).diff_slices(&old, &new);
-                Ok(Lines::of_diff(&diff.unified_diff().missing_newline_hint(false).to_string()))
-            }
-            Err(why) if why.reason == Reason::Erased => Err(html::sentence(&why.message)),
-            Err(why) => return Err(why),
-        };
-        // To this version or, if the page is so already, to the one that it is compared with.
-        let mut revert = None;
-        for target in Some(&event.page).filter(|_| !is_deletion).into_iter().chain(old) {
-            if revert.is_none() && lines.is_ok() {
-                revert = Revert::of(view, visitor, &path, target)?;
-            }
-        }
-        let diff = Diff {
-            heading: Heading::of(view, visitor, &path, "/history")?,
-            event: Row::of(&new),
-            from,
-            lines,
-            is_deletion,
-            may_trace: view.level(&path)? == Level::Manage,
-            revert,
-            path: path.clone(),
-        };
-        Screen::new(format!("Revision {}", new.entry.header.revision), diff)
+/// Compares the texts of two versions. A version that is `None` has no lines.
+fn changed_lines(view: &View, old: Option<&Page>, new: Option<&Page>) -> Result<Lines> {
+    let text = |page: Option<&Page>| page.map(|page| view.shown_text(page)).transpose();
+    let (old, new) = (text(old)?.unwrap_or_default(), text(new)?.unwrap_or_default());
+    let (old, new): (Vec<_>, Vec<_>) = (old.lines().collect(), new.lines().collect());
+    let diff = similar::TextDiff::configure().timeout(DIFF_TIME).diff_slices(&old, &new);
+    Ok(Lines::of_diff(&diff.unified_diff().missing_newline_hint(false).to_string()))
+}
+
+pub fn diff(view: &View, visitor: &Visitor, fields: &Fields) -> Result<Screen> {
+    let (path, at) = (fields.page()?, fields.revision("at")?);
+    let new = view.version(&path, at)?;
+    let is_deletion = new.kind() == EventKind::Delete;
+    let Some(event) = new.entry.event.page() else {
+        return Err(Refusal::invalid("that is no version"));
     };
-    visitor.show(Section::Pages, make).await
+    let before = event.previous.filter(|_| new.kind() != EventKind::Create);
+    let from = fields.revision("from")?.or(before);
+    let old_path = new.paths().last().unwrap_or(&path);
+    let old = from.map(|from| view.version(old_path, Some(from))).transpose()?;
+    let old = old.filter(|old| old.kind() != EventKind::Delete);
+    let old = old.as_ref().and_then(|old| old.entry.event.page()).map(|event| &event.page);
+    let this = if is_deletion { None } else { Some(&event.page) };
+    let lines = match changed_lines(view, old, this) {
+        Ok(lines) => Ok(lines),
+        Err(why) if why.reason == Reason::Erased => Err(html::sentence(&why.message)),
+        Err(why) => return Err(why),
+    };
+    // The form reverts to this version or, if the page already has that text, to the version that
+    // it is compared with.
+    let mut revert = None;
+    for target in this.into_iter().chain(old) {
+        if revert.is_none() && lines.is_ok() {
+            revert = Revert::of(view, visitor, &path, target)?;
+        }
+    }
+    let diff = Diff {
+        heading: Heading::of(view, visitor, &path, "/history")?,
+        event: Row::of(&new),
+        from,
+        lines,
+        is_deletion,
+        may_trace: view.level(&path)? == Level::Manage,
+        revert,
+        path: path.clone(),
+    };
+    Screen::new(format!("Revision {}", new.entry.header.revision), diff)
 }
 
 #[derive(Template)]
@@ -268,13 +249,13 @@ struct Blame {
 }
 
 struct BlamedLines {
-    /// The version that brought them.
+    /// The version that brought these lines.
     row: Row,
     writer: Option<Who>,
-    /// What that version's maker did to them, if another wrote them.
+    /// What that version's maker did to the lines, if another agent wrote them.
     act: Option<&'static str>,
     is_approximate: bool,
-    /// With their numbers.
+    /// Each line, with its number.
     lines: Vec<(usize, String)>,
 }
 
@@ -291,26 +272,21 @@ impl BlamedLines {
     }
 }
 
-pub async fn blame(visitor: Visitor, fields: Fields) -> Response {
-    let make = move |view: &View, visitor: &Visitor| {
-        let (path, first) =
-            (fields.page()?, fields.revision("cursor")?.map_or(1, |it| it.0.max(1) as u32));
-        let blame = blame_page(view, &path, fields.revision("at")?, first, wire::size)?;
-        let text = view.shown_text(&blame.page.page)?;
-        let mut all = (1..).zip(text.lines().map(str::to_owned)).skip(first as usize - 1);
-        let mut lines = all.by_ref().take(BLAMED_LINES);
-        let ranges = blame.ranges.iter().map_while(|range| {
-            let lines: Vec<_> = lines.by_ref().take(range.line_count as usize).collect();
-            (!lines.is_empty()).then(|| BlamedLines::of(range, lines))
-        });
-        let ranges = ranges.collect();
-        let more = fields.more("/blame", &html::text(all.next().map(|(number, _)| number)));
-        Screen::new(
-            "Blame",
-            Blame { heading: Heading::of(view, visitor, &path, "/blame")?, ranges, more },
-        )
-    };
-    visitor.show(Section::Pages, make).await
+pub fn blame(view: &View, visitor: &Visitor, fields: &Fields) -> Result<Screen> {
+    let path = fields.page()?;
+    let first = fields.revision("cursor")?.map_or(1, |it| it.0.max(1) as u32);
+    let blame = blame_page(view, &path, fields.revision("at")?, first, wire::size)?;
+    let text = view.shown_text(&blame.page.page)?;
+    let mut all = (1..).zip(text.lines().map(str::to_owned)).skip(first as usize - 1);
+    let mut lines = all.by_ref().take(BLAMED_LINES);
+    let ranges = blame.ranges.iter().map_while(|range| {
+        let lines: Vec<_> = lines.by_ref().take(range.line_count as usize).collect();
+        (!lines.is_empty()).then(|| BlamedLines::of(range, lines))
+    });
+    let ranges = ranges.collect();
+    let more = fields.more("/blame", &html::text(all.next().map(|(number, _)| number)));
+    let heading = Heading::of(view, visitor, &path, "/blame")?;
+    Screen::new("Blame", Blame { heading, ranges, more })
 }
 
 struct Reader {
@@ -330,24 +306,21 @@ struct Readers {
     is_cut: bool,
 }
 
-pub async fn readers(visitor: Visitor, fields: Fields) -> Response {
-    let make = move |view: &View, visitor: &Visitor| {
-        let path = fields.page()?;
-        let trace = trace_readers(view, &path, fields.revision("at")?, wire::size)?;
-        let readers = trace.readers.iter().map(|reader| Reader {
-            who: html::who(&reader.receipt.agent, reader.receipt.session.as_ref()),
-            when: html::when(reader.receipt.time),
-            how: reader.receipt.by.to_string(),
-            revision: reader.receipt.revision,
-            wrote: reader.wrote.iter().map(Row::of).collect(),
-        });
-        let readers = Readers {
-            heading: Heading::of(view, visitor, &path, "/readers")?,
-            revision: trace.page.page.revision,
-            readers: readers.collect(),
-            is_cut: trace.is_cut,
-        };
-        Screen::new("Readers", readers)
+pub fn readers(view: &View, visitor: &Visitor, fields: &Fields) -> Result<Screen> {
+    let path = fields.page()?;
+    let trace = trace_readers(view, &path, fields.revision("at")?, wire::size)?;
+    let readers = trace.readers.iter().map(|reader| Reader {
+        who: html::who(&reader.receipt.agent, reader.receipt.session.as_ref()),
+        when: html::when(reader.receipt.time),
+        how: reader.receipt.by.to_string(),
+        revision: reader.receipt.revision,
+        wrote: reader.wrote.iter().map(Row::of).collect(),
+    });
+    let readers = Readers {
+        heading: Heading::of(view, visitor, &path, "/readers")?,
+        revision: trace.page.page.revision,
+        readers: readers.collect(),
+        is_cut: trace.is_cut,
     };
-    visitor.show(Section::Pages, make).await
+    Screen::new("Readers", readers)
 }

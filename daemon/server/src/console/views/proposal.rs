@@ -1,7 +1,8 @@
-//! Proposals, laid out so that what one would lose is the first thing seen.
+//! The views of proposals. A review is laid out so that what the proposal would lose is the first
+//! thing seen.
 
 use askama::Template;
-use axum::response::Response;
+use memhold_core::Result;
 use memhold_engine::proposal::{
     Check, Evidence, ReviewedPage, Summary, list_proposals, may_review, review_proposal,
 };
@@ -11,12 +12,12 @@ use memhold_model::markdown::{cut, one_line};
 use memhold_model::{Path, ProposalState, Revision};
 
 use crate::console::render::html::{self, Lines, When, Who};
-use crate::console::visit::frame::{Fields, Hidden, Screen, Section};
+use crate::console::visit::frame::{Fields, Hidden, Screen};
 use crate::console::visit::sign_in::Visitor;
 use crate::wire;
 
 const PROPOSALS: u32 = 50;
-/// Showing a quote in its place means reading a piece of its source.
+/// Showing a quote in its place means reading a chunk of its source, so only this many are.
 const PLACED_QUOTES: usize = 20;
 const CONTEXT_BYTES: usize = 240;
 
@@ -27,7 +28,7 @@ struct Brief {
     who: Option<Who>,
     when: When,
     reason: String,
-    /// Empty if the reason is the same.
+    /// The headline is left empty if the reason is the same text.
     headline: String,
     pages: String,
     support: String,
@@ -37,6 +38,7 @@ struct Brief {
 impl Brief {
     fn of(summary: &Summary, reason_bytes: usize) -> Self {
         let (header, filing) = (&summary.proposal.header, &summary.proposal.filing);
+        let reason = summary.reason.as_ref();
         Self {
             id: header.revision,
             state: summary.state,
@@ -48,10 +50,7 @@ impl Brief {
             },
             who: header.actor.as_ref().map(html::actor),
             when: html::when(header.time),
-            reason: summary
-                .reason
-                .as_ref()
-                .map_or("(erased)".into(), |it| one_line(it, reason_bytes)),
+            reason: reason.map_or("(erased)".into(), |it| one_line(it, reason_bytes)),
             headline: if header.has_message { summary.headline.clone() } else { String::new() },
             pages: match &summary.paths[..] {
                 [only] => only.to_string(),
@@ -74,24 +73,18 @@ struct List {
     more: Option<String>,
 }
 
-pub async fn list(visitor: Visitor, fields: Fields) -> Response {
-    let make = move |view: &View, _: &Visitor| {
-        let all = !fields.text("all").is_empty();
-        let part =
-            list_proposals(view, &fields.folder()?, all, &fields.paging(PROPOSALS), wire::size)?;
-        let proposals = part.items.iter().map(|summary| Brief::of(summary, 240)).collect();
-        Screen::new(
-            "Proposals",
-            List { proposals, all, more: fields.more("/proposals", &part.next_cursor) },
-        )
-    };
-    visitor.show(Section::Proposals, make).await
+pub fn list(view: &View, _: &Visitor, fields: &Fields) -> Result<Screen> {
+    let all = !fields.text("all").is_empty();
+    let part = list_proposals(view, &fields.folder()?, all, &fields.paging(PROPOSALS), wire::size)?;
+    let proposals = part.items.iter().map(|summary| Brief::of(summary, 240)).collect();
+    let more = fields.more("/proposals", &part.next_cursor);
+    Screen::new("Proposals", List { proposals, all, more })
 }
 
 struct Quote {
-    /// With the URL of its place there, if the visitor may read it.
+    /// The source's name and the URL of the quote's place there, if the visitor may read it.
     source: Option<(String, String)>,
-    /// Whose words they are.
+    /// The kinds of turn that hold the quote, which say whose words it is.
     kinds: Vec<String>,
     before: String,
     text: String,
@@ -99,32 +92,28 @@ struct Quote {
 }
 
 impl Quote {
-    fn of(
-        view: &View,
-        Evidence { citation, source_name, quote }: Evidence,
-        is_placed: bool,
-    ) -> Self {
+    fn of(view: &View, evidence: Evidence, is_placed: bool) -> Self {
+        let Evidence { citation, source_name, quote } = evidence;
         let text = quote.map_or("(erased)".into(), |quote| one_line(&quote, usize::MAX));
         let paging = Paging { limit: 1, cursor: Cursor::of(&[&citation.turn]) };
-        let turn = is_placed.then(|| {
-            list_turns(view, &citation.source.to_string(), &paging, wire::size).ok()?.items.pop()
-        });
-        let turn = turn.flatten().map_or(String::new(), |it| one_line(&it.turn.text, usize::MAX));
+        let mut turn = String::new();
+        if is_placed
+            && let Ok(part) = list_turns(view, &citation.source.to_string(), &paging, wire::size)
+            && let Some(found) = part.items.last()
+        {
+            turn = one_line(&found.turn.text, usize::MAX);
+        }
         let (before, after) = turn.split_once(&text).unwrap_or_default();
         let skipped = cut(before, before.len().saturating_sub(CONTEXT_BYTES)).len();
-        let url = html::url(
-            "/transcript",
-            &[("id", &citation.source), ("cursor", &citation.turn.saturating_sub(3))],
-        );
+        let shown_after = cut(after, CONTEXT_BYTES);
+        let cursor = citation.turn.saturating_sub(3);
+        let url = html::url("/transcript", &[("id", &citation.source), ("cursor", &cursor)]);
+        let ellipsis = |is_cut| if is_cut { "…" } else { "" };
         Self {
             source: source_name.map(|name| (name, format!("{url}#turn-{}", citation.turn))),
             kinds: [citation.kind].iter().chain(&citation.also).map(ToString::to_string).collect(),
-            before: format!("{}{}", if skipped > 0 { "…" } else { "" }, &before[skipped..]),
-            after: format!(
-                "{}{}",
-                cut(after, CONTEXT_BYTES),
-                if after.len() > CONTEXT_BYTES { "…" } else { "" }
-            ),
+            before: format!("{}{}", ellipsis(skipped > 0), &before[skipped..]),
+            after: format!("{shown_after}{}", ellipsis(after.len() > CONTEXT_BYTES)),
             text,
         }
     }
@@ -164,8 +153,9 @@ struct Review {
     is_as_filed: bool,
     removed: usize,
     added: usize,
-    /// The first of them, and how many there are.
+    /// The first of the facts that would be lost, and how many there are.
     lost: (Vec<String>, usize),
+    /// The first of the new facts that have no support, and how many there are.
     unsupported: (Vec<String>, usize),
     pages: Vec<Page>,
     quotes: Vec<Quote>,
@@ -175,41 +165,37 @@ struct Review {
     hidden: Hidden,
 }
 
-pub async fn review(visitor: Visitor, fields: Fields) -> Response {
-    let make = move |view: &View, visitor: &Visitor| {
-        let id = fields.required("id")?;
-        let (summary, review) =
-            review_proposal(view, id, &fields.paging(0).cursor, wire::size, wire::size)?;
-        let facts =
-            |facts: Vec<(_, String)>| facts.into_iter().take(200).map(|(_, text)| text).collect();
-        let closed = summary.ending.as_ref().map(|(ending, said)| {
-            (ending.header.actor.as_ref().map(html::actor), html::text(said.as_ref()))
-        });
-        let (may_review, me) =
-            (may_review(view, &summary.proposal)?, &visitor.visit.caller.actor.agent);
-        let is_author =
-            summary.proposal.header.actor.as_ref().is_some_and(|actor| actor.agent == *me);
-        let quotes = review.evidence.into_iter().enumerate();
-        let page = Review {
-            brief: Brief::of(&summary, usize::MAX),
-            may_accept: may_review && summary.state == ProposalState::Open,
-            may_close: closed.is_none()
-                && summary.state != ProposalState::Purged
-                && (may_review || is_author),
-            is_as_filed: review.is_as_filed,
-            closing: closed.or(summary.why_stale.map(|why| (None, why))),
-            removed: review.pages.iter().map(|page| page.removed.len()).sum(),
-            added: review.pages.iter().map(|page| page.added.len()).sum(),
-            lost: (facts(review.lost), review.lost_count),
-            unsupported: (facts(review.unsupported), review.unsupported_count),
-            pages: review.pages.into_iter().map(Page::of).collect(),
-            quotes: quotes.map(|(at, quote)| Quote::of(view, quote, at < PLACED_QUOTES)).collect(),
-            checks: review.checks,
-            digest: review.digest,
-            more: fields.more("/proposal", &review.next_cursor),
-            hidden: visitor.hidden(),
-        };
-        Screen::new(format!("Proposal {id}"), page)
+pub fn review(view: &View, visitor: &Visitor, fields: &Fields) -> Result<Screen> {
+    let id = fields.required("id")?;
+    let (summary, review) =
+        review_proposal(view, id, &fields.paging(0).cursor, wire::size, wire::size)?;
+    let facts =
+        |facts: Vec<(_, String)>| facts.into_iter().take(200).map(|(_, text)| text).collect();
+    let closed = summary.ending.as_ref().map(|(ending, said)| {
+        (ending.header.actor.as_ref().map(html::actor), html::text(said.as_ref()))
+    });
+    let may_review = may_review(view, &summary.proposal)?;
+    let author = summary.proposal.header.actor.as_ref();
+    let is_author = author.is_some_and(|actor| actor.agent == *visitor.agent());
+    let quotes = review.evidence.into_iter().enumerate();
+    let page = Review {
+        brief: Brief::of(&summary, usize::MAX),
+        may_accept: may_review && summary.state == ProposalState::Open,
+        may_close: closed.is_none()
+            && summary.state != ProposalState::Purged
+            && (may_review || is_author),
+        is_as_filed: review.is_as_filed,
+        closing: closed.or(summary.why_stale.map(|why| (None, why))),
+        removed: review.pages.iter().map(|page| page.removed.len()).sum(),
+        added: review.pages.iter().map(|page| page.added.len()).sum(),
+        lost: (facts(review.lost), review.lost_count),
+        unsupported: (facts(review.unsupported), review.unsupported_count),
+        pages: review.pages.into_iter().map(Page::of).collect(),
+        quotes: quotes.map(|(at, quote)| Quote::of(view, quote, at < PLACED_QUOTES)).collect(),
+        checks: review.checks,
+        digest: review.digest,
+        more: fields.more("/proposal", &review.next_cursor),
+        hidden: visitor.hidden(),
     };
-    visitor.show(Section::Proposals, make).await
+    Screen::new(format!("Proposal {id}"), page)
 }

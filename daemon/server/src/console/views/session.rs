@@ -1,20 +1,18 @@
-//! One session: what it wrote, what was said in it, and taking it back.
+//! The views of one session: what it wrote, what was said in it, and the preview of its undo.
 
 use askama::Template;
-use axum::response::Response;
 use memhold_core::Result;
 use memhold_core::events::Timestamp;
-use memhold_core::tables::Order;
-use memhold_engine::read::{Filter, Moment, Paging, View, list_events};
+use memhold_engine::read::{Filter, Moment, View};
 use memhold_engine::source::{ListedSource, Numbered, get_source, list_transcripts, list_turns};
 use memhold_engine::undo::{Selection, Undo, UndoItem};
 use memhold_model::markdown::cut;
 use memhold_model::{EventKind, Path, Refusal, Revision, UndoAction};
 
-use super::log;
+use super::{latest_events, log};
 use crate::console::render::events::Events;
 use crate::console::render::html::{self, Lines};
-use crate::console::visit::frame::{Fields, Hidden, Screen, Section};
+use crate::console::visit::frame::{Fields, Hidden, Screen};
 use crate::console::visit::sign_in::Visitor;
 use crate::wire;
 
@@ -42,7 +40,7 @@ pub fn undo_of(fields: &Fields, now: Timestamp) -> Result<Undo> {
 struct Heading {
     agent: String,
     session: String,
-    /// Each one's name, URL, and whether it is this one.
+    /// Each tab's name, its URL, and whether it is the one that is shown.
     tabs: [(&'static str, String, bool); 3],
 }
 
@@ -66,24 +64,18 @@ struct Writes {
     more: Option<String>,
 }
 
-pub async fn show(visitor: Visitor, fields: Fields) -> Response {
-    let make = move |view: &View, _: &Visitor| {
-        let kinds =
-            EventKind::named("page").unwrap_or_default().into_iter().chain([EventKind::Refusal]);
-        let filter = Filter { kinds: kinds.collect(), ..filter(&fields)? };
-        let (part, _) =
-            list_events(view, &filter, Order::Descending, &fields.paging(WRITES), wire::size)?;
-        let transcripts =
-            filter.session.as_ref().map(|session| list_transcripts(view, session.as_str()));
-        let writes = Writes {
-            heading: Heading::of(&fields, "/session"),
-            transcripts: transcripts.transpose()?.unwrap_or_default(),
-            events: Events::of(&part.items),
-            more: fields.more("/session", &part.next_cursor),
-        };
-        Screen::new("Session", writes)
+pub fn show(view: &View, _: &Visitor, fields: &Fields) -> Result<Screen> {
+    let kinds =
+        EventKind::named("page").unwrap_or_default().into_iter().chain([EventKind::Refusal]);
+    let filter = Filter { kinds: kinds.collect(), ..filter(fields)? };
+    let part = latest_events(view, &filter, &fields.paging(WRITES))?;
+    let transcripts = match &filter.session {
+        Some(session) => list_transcripts(view, session.as_str())?,
+        None => Vec::new(),
     };
-    visitor.show(Section::Log, make).await
+    let heading = Heading::of(fields, "/session");
+    let more = fields.more("/session", &part.next_cursor);
+    Screen::new("Session", Writes { heading, transcripts, events: Events::of(&part.items), more })
 }
 
 struct Step {
@@ -114,9 +106,11 @@ impl Step {
 #[template(path = "undo.html")]
 struct Preview {
     heading: Heading,
-    /// As it was typed, and as it was understood: an age would have moved on when it is applied.
+    /// Where the undo starts, as it was typed and as it was understood. The form sends the second,
+    /// because an age would have moved on by the time that it is applied.
     since: (String, String),
-    /// An agent's whole past is rarely what is meant.
+    /// Whether the visitor must still say where to start, since an agent's whole past is rarely
+    /// what is meant.
     needs_since: bool,
     steps: Vec<Step>,
     can_apply: bool,
@@ -125,46 +119,41 @@ struct Preview {
     hidden: Hidden,
 }
 
-pub async fn undo(visitor: Visitor, fields: Fields) -> Response {
-    let make = move |view: &View, visitor: &Visitor| {
-        let mut undo = undo_of(&fields, view.now())?;
-        let Filter { session, since, .. } = &mut undo.selection.filter;
-        let needs_since = session.is_none() && since.is_none();
-        let exact = match *since {
-            Some(Moment::Time(time)) => html::exact_time(time),
-            Some(Moment::Revision(revision)) => revision.to_string(),
-            None => String::new(),
-        };
-        if needs_since {
-            *since = Some(Moment::Revision(view.revision()));
-        }
-        let mut part = undo.preview(view, STEPS)?;
-        // Steps that are done already come to nothing, and are not worth a page of their own.
-        for _ in 0..20 {
-            if part.items.is_empty() && !part.next_cursor.is_empty() {
-                undo.cursor = part.next_cursor;
-                part = undo.preview(view, 10 * STEPS)?;
-            }
-        }
-        let heading = Heading::of(&fields, "/undo");
-        let back = html::url(
-            "/undo",
-            &[("agent", &heading.agent), ("session", &heading.session), ("since", &exact)],
-        );
-        let preview = Preview {
-            since: (fields.text("since").to_owned(), exact),
-            needs_since,
-            can_apply: !part.next_cursor.is_empty()
-                || part.items.iter().any(|it| it.action != UndoAction::Skip),
-            steps: part.items.into_iter().map(Step::of).collect(),
-            pin: part.as_of,
-            more: fields.more("/undo", &part.next_cursor),
-            hidden: visitor.hidden().back_to(back),
-            heading,
-        };
-        Screen::new("Undo", preview)
+pub fn undo(view: &View, visitor: &Visitor, fields: &Fields) -> Result<Screen> {
+    let mut undo = undo_of(fields, view.now())?;
+    let Filter { session, since, .. } = &mut undo.selection.filter;
+    let needs_since = session.is_none() && since.is_none();
+    let exact = match *since {
+        Some(Moment::Time(time)) => html::exact_time(time),
+        Some(Moment::Revision(revision)) => revision.to_string(),
+        None => String::new(),
     };
-    visitor.show(Section::Log, make).await
+    if needs_since {
+        *since = Some(Moment::Revision(view.revision()));
+    }
+    let mut part = undo.preview(view, STEPS)?;
+    // Steps that are done already come to nothing, so a part with no others is skipped.
+    for _ in 0..20 {
+        if part.items.is_empty() && !part.next_cursor.is_empty() {
+            undo.cursor = part.next_cursor;
+            part = undo.preview(view, 10 * STEPS)?;
+        }
+    }
+    let heading = Heading::of(fields, "/undo");
+    let Heading { agent, session, .. } = &heading;
+    let back = html::url("/undo", &[("agent", agent), ("session", session), ("since", &exact)]);
+    let preview = Preview {
+        since: (fields.text("since").to_owned(), exact),
+        needs_since,
+        can_apply: !part.next_cursor.is_empty()
+            || part.items.iter().any(|it| it.action != UndoAction::Skip),
+        steps: part.items.into_iter().map(Step::of).collect(),
+        pin: part.as_of,
+        more: fields.more("/undo", &part.next_cursor),
+        hidden: visitor.hidden().back_to(back),
+        heading,
+    };
+    Screen::new("Undo", preview)
 }
 
 struct Turn {
@@ -185,37 +174,27 @@ struct Transcript {
     more: Option<String>,
 }
 
-pub async fn transcript(visitor: Visitor, fields: Fields) -> Response {
-    let make = move |view: &View, _: &Visitor| {
-        let id = fields.required("id")?.to_string();
-        let (listed, is_whole) = (get_source(view, &id, false)?, !fields.text("whole").is_empty());
-        let part = list_turns(
-            view,
-            &id,
-            &Paging { limit: if is_whole { 1 } else { TURNS }, ..fields.paging(0) },
-            wire::size,
-        )?;
-        let turn = |Numbered { number, turn, .. }: Numbered| {
-            let text = if is_whole { &turn.text } else { cut(&turn.text, TURN_BYTES) }.to_owned();
-            let whole =
-                || html::url("/transcript", &[("id", &id), ("cursor", &number), ("whole", &1)]);
-            let left_out = (text.len() < turn.text.len()).then(whole);
-            Turn { number, kind: turn.kind.to_string(), tool: turn.tool, text, left_out }
-        };
-        let from = |first: &dyn std::fmt::Display| {
-            html::url("/transcript", &[("id", &id), ("cursor", first)])
-        };
-        let (first, session) =
-            (part.items.first().map_or(0, |turn| turn.number), &listed.source.session);
-        let transcript = Transcript {
-            session_url: (!session.is_empty())
-                .then(|| html::url("/session", &[("session", session)])),
-            earlier: (first > 0).then(|| from(&first.saturating_sub(TURNS.into()))),
-            more: (!part.next_cursor.is_empty()).then(|| from(&&*part.next_cursor)),
-            turns: part.items.into_iter().map(turn).collect(),
-            listed,
-        };
-        Screen::new("Transcript", transcript)
+pub fn transcript(view: &View, _: &Visitor, fields: &Fields) -> Result<Screen> {
+    let id = fields.required("id")?.to_string();
+    let listed = get_source(view, &id, false)?;
+    let is_whole = !fields.text("whole").is_empty();
+    let part = list_turns(view, &id, &fields.paging(if is_whole { 1 } else { TURNS }), wire::size)?;
+    let turn = |Numbered { number, turn, .. }: Numbered| {
+        let text = if is_whole { &turn.text } else { cut(&turn.text, TURN_BYTES) }.to_owned();
+        let whole = || html::url("/transcript", &[("id", &id), ("cursor", &number), ("whole", &1)]);
+        let left_out = (text.len() < turn.text.len()).then(whole);
+        Turn { number, kind: turn.kind.to_string(), tool: turn.tool, text, left_out }
     };
-    visitor.show(Section::Log, make).await
+    let from =
+        |first: &dyn std::fmt::Display| html::url("/transcript", &[("id", &id), ("cursor", first)]);
+    let first = part.items.first().map_or(0, |turn| turn.number);
+    let session = &listed.source.session;
+    let transcript = Transcript {
+        session_url: (!session.is_empty()).then(|| html::url("/session", &[("session", session)])),
+        earlier: (first > 0).then(|| from(&first.saturating_sub(TURNS.into()))),
+        more: (!part.next_cursor.is_empty()).then(|| from(&&*part.next_cursor)),
+        turns: part.items.into_iter().map(turn).collect(),
+        listed,
+    };
+    Screen::new("Transcript", transcript)
 }

@@ -1,4 +1,7 @@
-//! A form that was sent from the visitor's own page, which its secret shows.
+//! A form that was posted by a visitor who is signed in. Every handler in `actions.rs` takes one.
+//!
+//! A form is accepted only with the visit's secret, which shows that it came from the visitor's own
+//! page.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -30,7 +33,7 @@ impl FromRequest<Arc<Console>> for Posted {
         let visitor = Visitor::from_request_parts(&mut parts, console).await?;
         let form = Form::from_request(Request::from_parts(parts, body), console).await;
         let fields = Fields(form.map_err(IntoResponse::into_response)?.0);
-        // By their hashes, so that the time taken says nothing.
+        // The secrets are compared by their hashes, so that the time taken says nothing about them.
         if Sha256::of(fields.text("secret")) != Sha256::of(&visitor.visit.secret) {
             let why = "The form is not from this sign-in. Load the page again.\n";
             return Err((StatusCode::FORBIDDEN, why).into_response());
@@ -45,12 +48,10 @@ impl Posted {
     }
 
     pub async fn submit(&self, command: Command) -> Answer {
-        let (caller, age, wait) =
-            (self.visitor.visit.caller.clone(), Duration::ZERO, Duration::ZERO);
-        self.visitor
-            .engine
-            .submit(memhold_core::rules::Request { caller, command, id: None, age, wait }, 0)?
-            .await
+        let caller = self.visitor.visit.caller.clone();
+        let (age, wait) = (Duration::ZERO, Duration::ZERO);
+        let request = memhold_core::rules::Request { caller, command, id: None, age, wait };
+        self.visitor.engine.submit(request, 0)?.await
     }
 
     /// Goes back to where the form was, which then says what became of it.

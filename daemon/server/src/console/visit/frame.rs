@@ -1,21 +1,28 @@
-//! What is around every view, and the way from a request to one.
+//! The way from a request to a view, and the frame of navigation and notices around every view.
+//!
+//! A view is a function that reads as the visitor, off the async runtime, and makes a [`Screen`].
+//! If it is refused, the frame shows the refusal in its place.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use askama::Template;
 use axum::extract::{FromRequestParts, Query};
 use axum::http::StatusCode;
 use axum::http::request::Parts;
 use axum::response::{Html, IntoResponse, Response};
+use axum::routing::{MethodRouter, get};
 use memhold_core::Result;
 use memhold_engine::proposal::waiting_proposals;
 use memhold_engine::read::{Paging, View};
 use memhold_model::{AgentName, Path, Reason, Refusal, Revision, Session, secret};
 
+use super::Console;
 use super::sign_in::{self, Visitor};
 use crate::console::render::html;
+use crate::wire;
 
-/// A request's query, or a form's fields. An empty one is absent.
+/// A request's query, or a form's fields. An empty field counts as absent.
 #[derive(Clone, Default)]
 pub struct Fields(pub HashMap<String, String>);
 
@@ -33,7 +40,7 @@ impl Fields {
     }
 
     pub fn get<T>(&self, name: &str, parse: impl FnOnce(&str) -> Result<T>) -> Result<Option<T>> {
-        Some(self.text(name)).filter(|text| !text.is_empty()).map(parse).transpose()
+        wire::optional(self.text(name), parse)
     }
 
     pub fn page(&self) -> Result<Path> {
@@ -66,12 +73,10 @@ impl Fields {
         Paging { limit, cursor: self.text("cursor").to_owned().into() }
     }
 
-    /// The same view, from a cursor on. `None` if the cursor is empty.
+    /// Returns the URL of the same view from a cursor on, or `None` if the cursor is empty.
     pub fn more(&self, route: &str, cursor: &str) -> Option<String> {
-        let kept = self
-            .0
-            .iter()
-            .filter(|(key, _)| *key != "cursor" && key.bytes().all(|it| it.is_ascii_lowercase()));
+        let is_kept = |key: &str| key != "cursor" && key.bytes().all(|it| it.is_ascii_lowercase());
+        let kept = self.0.iter().filter(|(key, _)| is_kept(key));
         let mut query: Vec<_> =
             kept.map(|(key, value)| (key.as_str(), value as &dyn std::fmt::Display)).collect();
         query.sort_by_key(|(key, _)| *key);
@@ -106,7 +111,15 @@ pub enum Section {
     Proposals,
 }
 
-/// A view, made.
+/// A view: a function that makes a screen from what the visitor may read.
+type MakeScreen = fn(&View, &Visitor, &Fields) -> Result<Screen>;
+
+/// Makes the route that shows a view within a section of the console.
+pub fn screen(section: Section, make: MakeScreen) -> MethodRouter<Arc<Console>> {
+    get(move |visitor: Visitor, fields: Fields| visitor.show(section, make, fields))
+}
+
+/// A view's title and HTML, which the frame is put around.
 pub struct Screen {
     title: String,
     body: String,
@@ -147,10 +160,8 @@ struct Frame {
 }
 
 pub fn answer(status: StatusCode, page: &impl Template) -> Response {
-    page.render()
-        .map(|page| (status, Html(page)))
-        .map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)
-        .into_response()
+    let page = page.render().map_err(|_| StatusCode::INTERNAL_SERVER_ERROR);
+    page.map(|page| (status, Html(page))).into_response()
 }
 
 pub fn status(why: &Refusal) -> StatusCode {
@@ -165,6 +176,10 @@ pub fn status(why: &Refusal) -> StatusCode {
 }
 
 impl Visitor {
+    pub fn agent(&self) -> &AgentName {
+        &self.visit.caller.actor.agent
+    }
+
     pub fn hidden(&self) -> Hidden {
         Hidden { secret: self.visit.secret.clone(), back: self.here.clone() }
     }
@@ -177,12 +192,8 @@ impl Visitor {
         self.engine.view(&self.visit.caller)?.off_thread(move |view| read(view, &visitor)).await
     }
 
-    pub async fn show(
-        self,
-        section: Section,
-        make: impl FnOnce(&View, &Self) -> Result<Screen> + Send + 'static,
-    ) -> Response {
-        let screen = self.read(make).await;
+    pub async fn show(self, section: Section, make: MakeScreen, fields: Fields) -> Response {
+        let screen = self.read(move |view, visitor| make(view, visitor, &fields)).await;
         self.frame(section, screen).await
     }
 
@@ -201,12 +212,12 @@ impl Visitor {
             let is_manager = view.is_manager()?;
             let offered = all.into_iter().filter(|(it, ..)| is_manager || *it != Section::Log);
             let sections = offered.map(|(it, name, url)| (name, url, it == section)).collect();
-            let news = (!visitor.is_refresh).then(|| visitor.visit.news.lock().take()).flatten();
+            let news = if visitor.is_refresh { None } else { visitor.visit.news.lock().take() };
             let frame = Frame {
                 screen,
                 sections,
                 proposals: waiting_proposals(view)?,
-                agent: visitor.visit.caller.actor.agent.to_string(),
+                agent: visitor.agent().to_string(),
                 news: news.map(|news| news.map_err(|why| Problem::of(&why))),
                 hidden: visitor.hidden(),
             };
@@ -221,7 +232,7 @@ impl Visitor {
     }
 }
 
-pub async fn nowhere(visitor: Visitor) -> Response {
+pub async fn not_found(visitor: Visitor) -> Response {
     let why = Refusal::new(Reason::NotFound, "the console has no such view");
     visitor.frame(Section::Overview, Err(why.with_hint("pick one from the top"))).await
 }

@@ -1,4 +1,6 @@
-//! What every request to the console passes, and the headers that every answer has.
+//! The checks that every request to the console passes, and the headers that every answer has.
+//!
+//! They keep another web site from using a visitor's browser to reach the console.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -26,15 +28,16 @@ const HEADERS: [(&str, &str); 7] = [
     ("cache-control", "no-store"),
 ];
 
-/// The host and port that the browser asked for.
+/// Returns the host and port that the browser asked for.
 pub fn authority(request: &Parts) -> Option<Authority> {
     let named = || request.headers.get(header::HOST)?.to_str().ok()?.parse().ok();
     request.uri.authority().cloned().or_else(named)
 }
 
 impl Console {
-    /// Another site can point a name of its own at this machine, but it cannot own an address.
-    fn goes_by(&self, host: &str) -> bool {
+    /// Returns whether the console answers to this host. Any IP address is allowed: another site
+    /// can point a name of its own at this machine, but it cannot own an address.
+    fn allows_host(&self, host: &str) -> bool {
         host.eq_ignore_ascii_case("localhost")
             || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
             || self.hosts.iter().any(|known| known.eq_ignore_ascii_case(host))
@@ -42,7 +45,8 @@ impl Console {
     }
 }
 
-/// Each form has a secret as well. This also covers the one that signs in, which cannot.
+/// Returns whether a form was sent from the console itself. Forms carry a secret as well, but this
+/// check also covers the sign-in form, which cannot have one.
 fn is_from_here(request: &Parts, own: &Authority) -> bool {
     let text = |name| request.headers.get(name).map(|value| value.to_str().unwrap_or_default());
     match (text("sec-fetch-site"), text("origin")) {
@@ -54,7 +58,7 @@ fn is_from_here(request: &Parts, own: &Authority) -> bool {
 
 pub async fn guard(State(console): State<Arc<Console>>, request: Request, next: Next) -> Response {
     let (request, body) = request.into_parts();
-    let mut response = match authority(&request).filter(|own| console.goes_by(own.host())) {
+    let mut response = match authority(&request).filter(|own| console.allows_host(own.host())) {
         None => {
             let why =
                 "The console does not go by that name. Start the daemon with --allow-host NAME.\n";

@@ -1,4 +1,5 @@
-//! What every request to the console goes through: the guard, signing in, and the frame around its view.
+//! What every request to the console goes through: the guard, signing in, and the frame around its
+//! view.
 
 pub mod form;
 pub mod frame;
@@ -16,7 +17,7 @@ use crate::connection::Tls;
 pub struct Console {
     engine: Engine,
     visits: Visits,
-    /// The names by which it may be reached, beside `localhost` and those of its certificate.
+    /// The names by which the console may be reached, beside `localhost` and its certificate's.
     hosts: Vec<String>,
     tls: Option<Arc<Tls>>,
 }

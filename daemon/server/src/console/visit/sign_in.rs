@@ -1,4 +1,7 @@
-//! Signing in and out, and knowing who a request is from.
+//! Signs visitors in and out, and finds out who a request is from.
+//!
+//! A handler that takes a [`Visitor`] runs only for someone who is signed in. The cookie holds a
+//! random key, and never the agent's token.
 
 use std::sync::Arc;
 
@@ -33,7 +36,7 @@ pub fn form(problem: Option<&str>, back: &str) -> Response {
 
 /// The browser's cookie for this daemon.
 pub struct Cookie {
-    /// With the port, since a browser sends a host's cookies to all of its ports.
+    /// The name includes the port, since a browser sends a host's cookies to all of its ports.
     name: String,
     value: Option<String>,
     is_secure: bool,
@@ -59,7 +62,8 @@ impl<S: Sync> FromRequestParts<S> for Cookie {
 
 impl Cookie {
     fn set(&self, value: &str, seconds: u64, to: &str) -> Response {
-        let (name, secure) = (&self.name, if self.is_secure { "; Secure" } else { "" });
+        let name = &self.name;
+        let secure = if self.is_secure { "; Secure" } else { "" };
         let cookie =
             format!("{name}={value}; Max-Age={seconds}; Path=/; HttpOnly; SameSite=Lax{secure}");
         ([(header::SET_COOKIE, cookie)], Redirect::to(html::local(to))).into_response()
@@ -71,9 +75,9 @@ impl Cookie {
 pub struct Visitor {
     pub engine: Engine,
     pub visit: Arc<Visit>,
-    /// The path and the query.
+    /// The path and the query of the request.
     pub here: String,
-    /// It is the script, fetching the live parts again.
+    /// Whether the request is from the script, which fetches the live parts again.
     pub is_refresh: bool,
 }
 
@@ -86,9 +90,8 @@ impl FromRequestParts<Arc<Console>> for Visitor {
     ) -> Result<Self, Response> {
         let here = request.uri.path_and_query().map_or("/", |here| here.as_str()).to_owned();
         let Ok(cookie) = Cookie::from_request_parts(request, console).await;
-        let found = cookie
-            .value
-            .and_then(|it| console.visits.find(&it, Pass::Cookie, console.engine.now()));
+        let now = console.engine.now();
+        let found = cookie.value.and_then(|key| console.visits.find(&key, Pass::Cookie, now));
         let visit = found.ok_or_else(|| match request.method.is_safe() {
             true => form(None, &here),
             false => form(Some("Your visit had ended, so nothing was changed."), "/"),
@@ -99,7 +102,7 @@ impl FromRequestParts<Arc<Console>> for Visitor {
 }
 
 impl Console {
-    /// The path of a link that signs the caller in once.
+    /// Returns the path of a link that signs the caller in once.
     pub fn invite(&self, caller: Caller) -> Result<String> {
         Ok(format!("/sign-in?code={}", self.visits.begin(caller, Pass::Link, self.engine.now())?))
     }

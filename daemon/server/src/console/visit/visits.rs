@@ -1,4 +1,7 @@
-//! Who is signed in, and the links that are yet to be used. They are kept only in memory.
+//! Who is signed in, and the sign-in links that are yet to be used.
+//!
+//! `sign_in.rs` begins and ends them. They are kept only in memory, so a restart signs everyone
+//! out.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -11,7 +14,8 @@ use memhold_engine::read::Activity;
 use memhold_model::{Reason, Refusal, Session, Sha256, Token};
 use parking_lot::Mutex;
 
-/// Past this, an agent's oldest goes. So no agent can sign another out.
+/// Past this many visits, an agent's oldest one ends. The limit is for each agent, so that no agent
+/// can sign another out.
 const PER_AGENT: usize = 32;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -27,9 +31,9 @@ impl Pass {
 }
 
 pub struct Visit {
-    /// It holds its token's hash, so the visit ends when the token does.
+    /// The caller holds its token's hash, so the visit ends when the token does.
     pub caller: Caller,
-    /// What each form must bring.
+    /// The secret that each form must bring.
     pub secret: String,
     /// What became of the last form, until it has been shown.
     pub news: Mutex<Option<Result<String>>>,
@@ -38,7 +42,7 @@ pub struct Visit {
     ends: Timestamp,
 }
 
-/// By the hash of the cookie or the link's code.
+/// The visits, keyed by the hash of the cookie or of the link's code.
 #[derive(Default)]
 pub struct Visits(Mutex<HashMap<Sha256, Arc<Visit>>>);
 
@@ -49,10 +53,12 @@ fn random() -> Result<String> {
 }
 
 impl Visits {
-    /// Returns the cookie or the code. Each visit is a session, so what it does can be undone.
+    /// Begins a visit, and returns its cookie or its link's code. Each visit is a session, so what
+    /// it does can be undone.
     pub fn begin(&self, mut caller: Caller, pass: Pass, now: Timestamp) -> Result<String> {
         caller.actor.session = Session::parse(&format!("console-{}", &random()?[..8]))?;
-        let (key, secret, visits) = (random()?, random()?, &mut *self.0.lock());
+        let (key, secret) = (random()?, random()?);
+        let visits = &mut *self.0.lock();
         visits.retain(|_, visit| visit.ends > now);
         let own = visits.iter().filter(|(_, it)| it.caller.actor.agent == caller.actor.agent);
         let own: Vec<_> = own.map(|(key, visit)| (visit.ends, *key)).collect();
@@ -61,11 +67,9 @@ impl Visits {
         {
             visits.remove(first);
         }
-        let (news, activity, ends) = (Mutex::default(), Mutex::default(), now.after(pass.lasts()));
-        visits.insert(
-            Sha256::of(&key),
-            Arc::new(Visit { caller, secret, news, activity, pass, ends }),
-        );
+        let (news, activity) = Default::default();
+        let visit = Visit { caller, secret, news, activity, pass, ends: now.after(pass.lasts()) };
+        visits.insert(Sha256::of(&key), Arc::new(visit));
         Ok(key)
     }
 
@@ -74,7 +78,7 @@ impl Visits {
         visit.filter(|visit| visit.pass == pass && visit.ends > now)
     }
 
-    /// Returns whether this call is the one that ended it.
+    /// Ends a visit, and returns whether this call is the one that ended it.
     pub fn end(&self, key: &str) -> bool {
         self.0.lock().remove(&Sha256::of(key)).is_some()
     }
