@@ -1,6 +1,8 @@
 """The two promises to users of a release: its names keep working, and its data opens whole."""
 
+import dataclasses
 import json
+import pickle
 import subprocess
 import tarfile
 from concurrent.futures import ThreadPoolExecutor
@@ -8,6 +10,7 @@ from contextlib import contextmanager, suppress
 
 import pytest
 
+import memhold
 import postgres
 from memhold import Memory, NotFound, NotOwner, _wire
 from memhold._generated import v1
@@ -142,3 +145,22 @@ def test_every_released_name_is_still_there(daemon):
     released, now = (RELEASED / "names.txt").read_text().splitlines(), names(daemon)
     assert lacking(released, now) == []
     assert lacking(now, released) == [], "run `python release.py names`"
+
+
+def test_pickles_from_the_first_release_load():
+    """Release 0.1 wrote the file, with one object of each public class that can be pickled.
+
+    A pickle names the private module that held its class, so that module has to keep the name.
+    """
+    objects = pickle.loads((RELEASED / "python.pickle").read_bytes())
+    by_name = {type(it).__name__: it for it in objects}
+    assert len(by_name) == 56
+    for name, it in by_name.items():
+        assert type(it) is getattr(memhold, name)
+        if dataclasses.is_dataclass(it):
+            assert set(vars(it)) <= {field.name for field in dataclasses.fields(it)}, name
+    assert (by_name["Event"].path, by_name["Event"].revision) == ("path", 7)
+    assert by_name["Page"].about.description == "description"
+    assert by_name["Change"] == memhold.Change.replace("a.md", "text", base=7).fence(3)
+    assert (by_name["Conflict"].message, by_name["Conflict"].hint) == ("message", "hint")
+    assert repr(by_name["Memory"]) == repr(Memory("127.0.0.1:7411"))

@@ -10,7 +10,9 @@ from typing import Literal
 from memhold import _listing, _token, _wire
 from memhold._client import Client
 from memhold._generated import v1
-from memhold._generated.records import Agent, Status
+
+# Pickles from release 0.1 look here for the records that this module does not use.
+from memhold._generated.records import Agent, Daemon, Grant, Status  # noqa: F401
 from memhold._listing import AsyncListing
 from memhold._owner import Beneath
 from memhold._wire import Seconds

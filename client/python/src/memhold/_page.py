@@ -9,7 +9,9 @@ from dataclasses import dataclass
 from memhold import _listing, _wire
 from memhold._client import Client
 from memhold._generated import v1
-from memhold._generated.records import Event, PageInfo
+
+# Pickles from release 0.1 look here for the records that this module does not use.
+from memhold._generated.records import About, Event, PageInfo  # noqa: F401
 from memhold._listing import AsyncListing
 
 

@@ -10,10 +10,16 @@ from memhold import _listing, _wire
 from memhold._change import Change
 from memhold._client import Client
 from memhold._generated import v1
-from memhold._generated.records import (
+
+# Pickles from release 0.1 look here for the records that this module does not use.
+from memhold._generated.records import (  # noqa: F401
     Check,
+    Decision,
     Decisions,
+    Evidence,
+    Fact,
     Proposal,
+    ProposedPage,
     Review,
 )
 from memhold._listing import AsyncListing

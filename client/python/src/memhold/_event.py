@@ -1,0 +1,5 @@
+"""Keeps pickles from release 0.1 loading, since they look for `Event` in this module."""
+
+from memhold._generated.records import Event
+
+__all__ = ["Event"]
