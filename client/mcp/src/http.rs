@@ -45,13 +45,9 @@ struct Authenticator {
 
 impl Authenticator {
     async fn admit(&self, headers: &HeaderMap) -> Result<Arc<Caller>> {
-        let bearer = headers.get(header::AUTHORIZATION).and_then(|value| {
-            value
-                .to_str()
-                .ok()?
-                .split_once(' ')
-                .filter(|(word, _)| word.eq_ignore_ascii_case("bearer"))
-        });
+        let value = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
+        let words = value.and_then(|value| value.split_once(' '));
+        let bearer = words.filter(|(word, _)| word.eq_ignore_ascii_case("bearer"));
         let no_token = || {
             Refusal::new(Reason::Unauthenticated, "send the header `Authorization: Bearer TOKEN`")
         };

@@ -74,11 +74,11 @@ impl ServerHandler for Server {
         let answer = context.ct.run_until_cancelled(run).await;
         let answer = answer.ok_or_else(|| ErrorData::internal_error("it was cancelled", None))?;
         tracing::debug!(tool = tool.name, done = answer.is_ok(), "call");
-        Ok(match answer {
+        let result = match answer {
             Ok(text) => CallToolResult::success(vec![ContentBlock::text(text)]),
             Err(text) => CallToolResult::error(vec![ContentBlock::text(text)]),
-        }
-        .into())
+        };
+        Ok(result.into())
     }
 }
 

@@ -138,11 +138,9 @@ impl Client {
 
     /// Gives a token that expires a new time to live, from now.
     pub async fn renew_token(&self, agent: &str, token: &Token, ttl: Duration) -> Result<()> {
-        let name = agent.to_owned();
-        let token_sha256 = token.sha256().to_string();
         let request = v1::RenewTokenRequest {
-            name,
-            token_sha256,
+            name: agent.to_owned(),
+            token_sha256: token.sha256().to_string(),
             token_ttl: wire::duration(ttl),
             request_id: None,
         };

@@ -51,10 +51,8 @@ impl EventFilter {
 
     /// Keeps the events of any of these kinds.
     pub fn kinds(self, kinds: impl IntoIterator<Item = EventKind>) -> Self {
-        Self(v1::EventFilter {
-            kinds: kinds.into_iter().map(EventKind::to_wire).collect(),
-            ..self.0
-        })
+        let kinds = kinds.into_iter().map(EventKind::to_wire).collect();
+        Self(v1::EventFilter { kinds, ..self.0 })
     }
 
     /// Keeps the events after this revision, or from this time on.
@@ -97,10 +95,8 @@ impl Follow {
         loop {
             let request = &self.request;
             let open = |service: Service| async move {
-                Ok(AuditServiceClient::new(service.channel())
-                    .follow_events(request.clone())
-                    .await?
-                    .into_inner())
+                let mut stub = AuditServiceClient::new(service.channel());
+                Ok(stub.follow_events(request.clone()).await?.into_inner())
             };
             let reply = self.client.next_reply(&mut self.stream, open).await?;
             self.request.cursor = reply.cursor;

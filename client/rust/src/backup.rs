@@ -5,7 +5,8 @@ use memhold_model::{Reason, Refusal, Revision};
 use memhold_proto::v1::{self, backup_service_client::BackupServiceClient};
 use tonic::Streaming;
 
-use crate::{Client, Result, retry};
+use crate::retry::{self, call};
+use crate::{Client, Result};
 
 /// A backup file on its way. It is whole once [`Self::next_piece`] has returned `None`.
 pub struct Backup {
@@ -17,13 +18,8 @@ impl Client {
     /// Starts a backup of everything acknowledged so far. Only admin may. A backup does not resume:
     /// after an error, start another.
     pub async fn backup(&self) -> Result<Backup> {
-        let pieces = self.read(async |service| {
-            Ok(BackupServiceClient::new(service.channel())
-                .backup(v1::BackupRequest {})
-                .await?
-                .into_inner())
-        });
-        Ok(Backup { pieces: pieces.await?, revision: Revision(0) })
+        let pieces = call!(self, read BackupServiceClient::backup(v1::BackupRequest {}))?;
+        Ok(Backup { pieces, revision: Revision(0) })
     }
 }
 

@@ -49,14 +49,8 @@ impl Change {
         heading: impl Into<String>,
         text: impl Into<String>,
     ) -> Self {
-        Self::new(
-            path,
-            Kind::Append(v1::Append {
-                text: text.into(),
-                section: heading.into(),
-                cite: String::new(),
-            }),
-        )
+        let append = v1::Append { text: text.into(), section: heading.into(), cite: String::new() };
+        Self::new(path, Kind::Append(append))
     }
 
     /// Gives a page another path. It keeps its id and its history.
@@ -115,28 +109,21 @@ impl Change {
 /// Changes to apply together, all or none.
 #[derive(Clone, Debug)]
 pub struct Commit {
-    changes: Vec<v1::Change>,
-    message: String,
+    request: v1::CommitRequest,
     wait: Duration,
     request_id: Option<String>,
-    or_propose: bool,
 }
 
 impl Commit {
     pub fn new(changes: impl IntoIterator<Item = Change>) -> Self {
         let changes = changes.into_iter().map(|change| change.0).collect();
-        Self {
-            changes,
-            message: String::new(),
-            wait: Duration::ZERO,
-            request_id: None,
-            or_propose: false,
-        }
+        let request = v1::CommitRequest { changes, ..Default::default() };
+        Self { request, wait: Duration::ZERO, request_id: None }
     }
 
     /// Says why, for the history.
     pub fn message(self, message: impl Into<String>) -> Self {
-        Self { message: message.into(), ..self }
+        Self { request: v1::CommitRequest { message: message.into(), ..self.request }, ..self }
     }
 
     /// Waits this long for a lease that is in the way.
@@ -146,7 +133,7 @@ impl Commit {
 
     /// If it is refused for ownership or a lease, keeps it as a proposal, which the refusal names.
     pub fn or_propose(self, or_propose: bool) -> Self {
-        Self { or_propose, ..self }
+        Self { request: v1::CommitRequest { or_propose, ..self.request }, ..self }
     }
 
     /// Uses this id in place of a random one, so that even another process can retry the commit.
@@ -163,20 +150,13 @@ impl From<Change> for Commit {
 
 impl Client {
     pub async fn commit(&self, commit: impl Into<Commit>) -> Result<Committed> {
-        let Commit { mut changes, message, wait, request_id, or_propose } = commit.into();
-        self.present_inherited(&mut changes);
-        let request = v1::CommitRequest { changes, message, or_propose, ..Default::default() };
+        let Commit { mut request, wait, request_id } = commit.into();
+        self.present_inherited(&mut request.changes);
+        let id_bytes = request_id.as_ref().map_or(0, String::len);
         // The daemon would refuse it too, but a message too large for gRPC ends the whole stream.
-        if request.encoded_len() + request_id.as_ref().map_or(0, String::len)
-            > limits::WIRE_MESSAGE_BYTES - 1024
-        {
+        if request.encoded_len() + id_bytes > limits::WIRE_MESSAGE_BYTES - 1024 {
             limits::check("the commit", request.encoded_len(), limits::COMMIT_BYTES, "bytes")?;
-            limits::check(
-                "the request id",
-                request_id.as_ref().map_or(0, String::len),
-                limits::REQUEST_ID_BYTES,
-                "bytes",
-            )?;
+            limits::check("the request id", id_bytes, limits::REQUEST_ID_BYTES, "bytes")?;
         }
         let id = request_id.as_deref();
         let cites = |change: &v1::Change| matches!(&change.kind, Some(Kind::Append(append)) if !append.cite.is_empty());

@@ -101,13 +101,11 @@ impl Builder {
     /// Checks the settings. The connection is made by the first call.
     pub fn build(self) -> Result<Client> {
         let act_as = self.act_as.as_deref().map(AgentName::parse).transpose()?;
+        let ca_file = self.ca_file.as_deref();
+        let connection =
+            Connection::new(self.addresses.as_deref(), self.data, ca_file, self.token)?;
         Ok(Client {
-            connection: Arc::new(Connection::new(
-                self.addresses.as_deref(),
-                self.data,
-                self.ca_file.as_deref(),
-                self.token,
-            )?),
+            connection: Arc::new(connection),
             identity: Arc::new(Identity::new(act_as, Session::parse(&self.session)?)?),
             pipeline: Arc::default(),
             retry_for: Client::DEFAULT_RETRY,

@@ -238,11 +238,8 @@ async fn open(
     timeouts: Timeouts,
 ) -> io::Result<Channel> {
     let mut socket = Some(TokioIo::new(socket));
-    let once = tower::service_fn(move |_| {
-        std::future::ready(
-            socket.take().ok_or_else(|| io::Error::other("the connection has closed")),
-        )
-    });
+    let closed = || io::Error::other("the connection has closed");
+    let once = tower::service_fn(move |_| std::future::ready(socket.take().ok_or_else(closed)));
     Endpoint::from(url.clone())
         .http2_keep_alive_interval(timeouts.ping_interval)
         .keep_alive_timeout(timeouts.ping_timeout)
@@ -271,10 +268,8 @@ impl Identity {
         let mut headers = Vec::new();
         for (name, value) in values {
             if let Some(value) = value {
-                headers.push((
-                    name,
-                    header(&utf8_percent_encode(value, NON_ALPHANUMERIC).to_string())?,
-                ));
+                let encoded = utf8_percent_encode(value, NON_ALPHANUMERIC).to_string();
+                headers.push((name, header(&encoded)?));
             }
         }
         Ok(Self { act_as, headers })

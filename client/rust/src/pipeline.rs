@@ -75,11 +75,8 @@ impl Pipeline {
 /// has been answered.
 fn open(service: Service) -> Open {
     let (requests, receiver) = mpsc::channel(limits::STREAM_COMMITS);
-    let open = Open {
-        transport: Arc::downgrade(&service.transport),
-        requests,
-        unanswered: Arc::default(),
-    };
+    let transport = Arc::downgrade(&service.transport);
+    let open = Open { transport, requests, unanswered: Arc::default() };
     let unanswered = open.unanswered.clone();
     tokio::spawn(async move {
         let ended = deliver(service, receiver, &unanswered).await;

@@ -3,7 +3,7 @@
 
 use std::time::{Duration, Instant};
 
-use memhold_model::{Fence, Refusal, WorkState, limits};
+use memhold_model::{Fence, WorkState, limits};
 use memhold_proto::v1::{self, pool_service_client::PoolServiceClient};
 
 use crate::listing::list;
@@ -159,11 +159,8 @@ impl Client {
 
     /// The work at a page or in a folder, by path: all of it, or that in one state.
     pub async fn work(&self, path: &str, only: Option<WorkState>) -> Result<Listing<Work>> {
-        let request = v1::ListWorkRequest {
-            path: path.to_owned(),
-            state: only.map_or(0, WorkState::to_wire),
-            ..Default::default()
-        };
+        let state = only.map_or(0, WorkState::to_wire);
+        let request = v1::ListWorkRequest { path: path.to_owned(), state, ..Default::default() };
         list!(self, PoolServiceClient::list_work(request).work)
     }
 
@@ -174,9 +171,7 @@ impl Client {
 }
 
 /// Checks every path before any is sent, so that a slip in the last leaves nothing half done.
-fn in_parts(
-    paths: impl IntoIterator<Item = impl Into<String>>,
-) -> Result<Vec<Vec<String>>, Refusal> {
+fn in_parts(paths: impl IntoIterator<Item = impl Into<String>>) -> Result<Vec<Vec<String>>> {
     let paths: Vec<String> = paths.into_iter().map(Into::into).collect();
     paths.iter().try_for_each(|path| memhold_model::Path::parse_page(path).map(drop))?;
     Ok(paths.chunks(limits::BULK_PATHS).map(<[String]>::to_vec).collect())

@@ -33,10 +33,8 @@ impl Undo {
 
     /// Selects the changes in any of these commits.
     pub fn commits(self, commits: impl IntoIterator<Item = Revision>) -> Self {
-        Self(v1::UndoSelection {
-            commits: commits.into_iter().map(|commit| commit.0).collect(),
-            ..self.0
-        })
+        let commits = commits.into_iter().map(|commit| commit.0).collect();
+        Self(v1::UndoSelection { commits, ..self.0 })
     }
 
     /// Selects the changes after this revision, or from this time on.

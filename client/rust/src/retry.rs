@@ -156,17 +156,13 @@ impl Client {
                     let sent = Sent(Instant::now(), SystemTime::now());
                     let service =
                         Service { transport: transport.clone(), identity: self.identity.clone() };
-                    let why =
-                        match tokio::time::timeout(timeout, call(service, in_doubt.map(Sent::age)))
-                            .await
-                        {
-                            Ok(Ok(reply)) => return Ok(reply),
-                            Ok(Err(Failed(why))) => why,
-                            Err(_) => Refusal::new(
-                                Reason::OutcomeUnknown,
-                                "the daemon did not answer in time",
-                            ),
-                        };
+                    let attempt = call(service, in_doubt.map(Sent::age));
+                    let late = "the daemon did not answer in time";
+                    let why = match tokio::time::timeout(timeout, attempt).await {
+                        Ok(Ok(reply)) => return Ok(reply),
+                        Ok(Err(Failed(why))) => why,
+                        Err(_) => Refusal::new(Reason::OutcomeUnknown, late),
+                    };
                     if matches!(why.reason, Reason::OutcomeUnknown | Reason::Unavailable) {
                         self.connection.discard(&transport);
                     }
@@ -210,17 +206,16 @@ impl Client {
             return Ok(reply);
         }
         *stream = None;
-        let (opened, reply) = self
-            .read_within(silence, |service| {
-                let opening = open(service);
-                async {
-                    let mut opened = opening.await?;
-                    let reply =
-                        opened.message().await?.ok_or(Status::unavailable("the stream ended"))?;
-                    Ok((opened, reply))
-                }
-            })
-            .await?;
+        let first_reply = |service| {
+            let opening = open(service);
+            async {
+                let mut opened = opening.await?;
+                let reply =
+                    opened.message().await?.ok_or(Status::unavailable("the stream ended"))?;
+                Ok((opened, reply))
+            }
+        };
+        let (opened, reply) = self.read_within(silence, first_reply).await?;
         *stream = Some(opened);
         Ok(reply)
     }

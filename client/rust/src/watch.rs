@@ -61,10 +61,8 @@ impl Watch {
     async fn receive(&mut self) -> Result<()> {
         let request = &self.request;
         let open = |service: crate::connection::Service| async move {
-            Ok(WatchServiceClient::new(service.channel())
-                .watch(request.clone())
-                .await?
-                .into_inner())
+            let mut stub = WatchServiceClient::new(service.channel());
+            Ok(stub.watch(request.clone()).await?.into_inner())
         };
         let reply = self.client.next_reply(&mut self.stream, open).await?;
         self.request.since = Some(reply.revision);

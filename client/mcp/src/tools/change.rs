@@ -53,14 +53,13 @@ impl Call<'_> {
             return Ok(Err(proposed(&path, &why, id)));
         }
         let hint = match (why.reason, base) {
-            (Reason::Conflict, Some(base)) => {
-                return Ok(Err(self.conflict(&path, base).await));
-            }
+            (Reason::Conflict, Some(base)) => return Ok(Err(self.conflict(&path, base).await)),
             (Reason::Exists, _) if why.revision.is_some() => {
-                let why = Refusal::new(why.reason, format!("{path} already exists"));
-                return Err(why.with_hint(
-                    "add to it with memory_append, or read it and pass its base to replace it",
-                ));
+                let hint =
+                    "add to it with memory_append, or read it and pass its base to replace it";
+                return Err(
+                    Refusal::new(why.reason, format!("{path} already exists")).with_hint(hint)
+                );
             }
             (Reason::NotFound, _) => {
                 self.seen.forget(page);

@@ -130,10 +130,8 @@ impl Call<'_> {
             (_, 0) => "No proposals wait for review.".into(),
             (text, shown) => {
                 let cut = if shown < count { "\nCut: more wait behind these." } else { "" };
-                format!(
-                    "{}\n{NOT_YOURS} Pass an id to see one.{cut}",
-                    tagged("proposals", &[], &text)
-                )
+                let list = tagged("proposals", &[], &text);
+                format!("{list}\n{NOT_YOURS} Pass an id to see one.{cut}")
             }
         })
     }
@@ -161,10 +159,8 @@ impl Call<'_> {
         } else if proposal.needs_manager {
             "Only a manager can accept it.\nbase: ".to_owned() + &review.digest
         } else {
-            format!(
-                "If its pages are yours, you can accept it: pass decision and\nbase: {}",
-                review.digest
-            )
+            let next = "If its pages are yours, you can accept it: pass decision and";
+            format!("{next}\nbase: {}", review.digest)
         };
         let attributes = [("id", &*id.to_string()), ("author", &proposal.agent)];
         Ok(format!("{}\n{NOT_YOURS}\n{next}", tagged("proposal", &attributes, shown)))
