@@ -28,14 +28,12 @@ impl Signals {
     pub const STOPS: [Signal; 4] = [Signal::TERM, Signal::INT, Signal::HUP, Signal::QUIT];
 
     pub fn catch(signals: &[Signal]) -> Result<Self> {
-        let catch =
-            |signal: &Signal| Ok((*signal, unix::signal(SignalKind::from_raw(signal.as_raw()))?));
-        signals
-            .iter()
-            .map(catch)
-            .collect::<io::Result<_>>()
-            .map(Self)
-            .map_err(Error::io("catch signals"))
+        let mut caught = Vec::new();
+        for signal in signals {
+            let stream = unix::signal(SignalKind::from_raw(signal.as_raw()));
+            caught.push((*signal, stream.map_err(Error::io("catch signals"))?));
+        }
+        Ok(Self(caught))
     }
 
     pub fn catch_stops() -> Result<Self> {
@@ -50,6 +48,14 @@ impl Signals {
             ready.map_or(std::task::Poll::Pending, std::task::Poll::Ready)
         })
         .await
+    }
+
+    /// Runs `work` to its end, unless a signal comes first and so ends the command.
+    pub async fn interrupt<T>(&mut self, work: impl Future<Output = T>) -> Result<T> {
+        tokio::select! {
+            done = work => Ok(done),
+            signal = self.next() => Err(Error::stopped_by(signal)),
+        }
     }
 }
 
@@ -73,10 +79,8 @@ pub fn check(words: &[OsString]) -> Result<()> {
         // Without a PATH the system has a default of its own.
         None => program.components().count() == 1 || runs(program),
     };
-    let message = format!(
-        "cannot run {}: there is no such program, or it is not executable",
-        program.display()
-    );
+    let name = program.display();
+    let message = format!("cannot run {name}: there is no such program, or it is not executable");
     if found { Ok(()) } else { Err(Error::usage(message, "check the command after `--`")) }
 }
 
@@ -92,11 +96,9 @@ impl Ended {
     pub fn into_result(self) -> Result<()> {
         match self {
             Self { lost: Some(why), .. } => {
-                let refusal =
-                    Refusal::new(why.reason, format!("the command was stopped: {}", why.message));
-                Err(refusal
-                    .with_hint("`memhold log` shows what ended its lease or its token")
-                    .into())
+                let message = format!("the command was stopped: {}", why.message);
+                let hint = "`memhold log` shows what ended its lease or its token";
+                Err(Error::refused(why.reason, message, hint))
             }
             Self { code: 0, .. } => Ok(()),
             Self { code, .. } => Err(Error::Exit(code)),
@@ -122,12 +124,8 @@ pub async fn supervise(
     })?;
     let pid = pid_of(&child);
     // Sending fails only if the command has just ended, so the result is ignored.
-    let send =
-        |signal| {
-            pid.map(|pid| {
-                if has_group { kill_process_group(pid, signal) } else { kill_process(pid, signal) }
-            })
-        };
+    let kill = if has_group { kill_process_group } else { kill_process };
+    let send = |signal| pid.map(|pid| kill(pid, signal));
 
     let mut lost = std::pin::pin!(lost);
     let mut why = None;

@@ -77,12 +77,11 @@ pub fn find(names: &[String], known: &[Column]) -> Result<Vec<Option<usize>>, St
             (None, _) => {
                 let resembles =
                     |name: &&String| column.iter().any(|heading| is_typo(name, heading));
-                names.iter().filter(is_unknown).find(resembles).map_or(Ok(None), |slip| {
-                    Err(format!(
-                        "{slip:?} looks like a slip for {:?}: correct it, or rename it",
-                        column[0]
-                    ))
-                })
+                let Some(slip) = names.iter().filter(is_unknown).find(resembles) else {
+                    return Ok(None);
+                };
+                let heading = column[0];
+                Err(format!("{slip:?} looks like a slip for {heading:?}: correct it, or rename it"))
             }
         }
     };
@@ -119,12 +118,8 @@ fn rows(text: &str, separator: u8) -> impl Iterator<Item = Row<'_>> {
             record.iter().map(|it| it.trim_matches(is_padding).into()).collect();
         while cells.pop_if(|cell: &mut String| cell.is_empty()).is_some() {}
         let line = line - own.matches(line_end).count();
-        Some(Row {
-            line,
-            text: own.trim_end_matches(['\r', '\n']),
-            cells,
-            has_open_quote: end == text.len() + 2,
-        })
+        let has_open_quote = end == text.len() + 2;
+        Some(Row { line, text: own.trim_end_matches(['\r', '\n']), cells, has_open_quote })
     })
 }
 

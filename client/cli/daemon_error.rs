@@ -1,7 +1,7 @@
 //! Turns a failure of the daemon's own code into a refusal with a hint, for `serve`, `backup`,
 //! `verify`, `restore` and `bench`. Each hint says what to do next.
 
-use memhold_client::{Reason, Refusal};
+use memhold_client::Reason;
 use memhold_server::{Error as Failure, Halt, StoreError};
 
 use crate::Error;
@@ -71,5 +71,5 @@ pub fn failed(error: Failure) -> Error {
             .and_then(in_store)
             .unwrap_or((Reason::Other, "remove the cause and start again")),
     };
-    Refusal::new(reason, error.to_string()).with_hint(hint).into()
+    Error::refused(reason, error.to_string(), hint)
 }

@@ -29,6 +29,15 @@ impl Error {
         Self::Usage(Refusal::invalid(message).with_hint(hint))
     }
 
+    pub fn refused(reason: Reason, message: impl Into<String>, hint: impl Into<String>) -> Self {
+        Self::Refused(Refusal::new(reason, message).with_hint(hint))
+    }
+
+    /// Refuses a file's content. That is no mistake of usage, so it has another exit code.
+    pub fn invalid(message: impl Into<String>, hint: &str) -> Self {
+        Self::refused(Reason::Invalid, message, hint)
+    }
+
     /// Wraps a failure of this machine that was met while trying to do `what`.
     pub fn io(what: &str) -> impl FnOnce(io::Error) -> Self {
         move |error| Refusal::io(what)(error).into()
@@ -56,12 +65,10 @@ impl Error {
         let (refusal, code) = match self {
             Self::Exit(code) => return code.into(),
             Self::Usage(refusal) => (refusal, 2),
-            Self::Refused(refusal) | Self::Partial(refusal)
-                if matches!(refusal.reason, Reason::Unavailable | Reason::OutcomeUnknown) =>
-            {
-                (refusal, 3)
-            }
-            Self::Refused(refusal) | Self::Partial(refusal) => (refusal, 1),
+            Self::Refused(refusal) | Self::Partial(refusal) => match refusal.reason {
+                Reason::Unavailable | Reason::OutcomeUnknown => (refusal, 3),
+                _ => (refusal, 1),
+            },
         };
         let message = postgres::without_passwords(&refusal.message);
         if json {
@@ -77,9 +84,9 @@ impl Error {
             let bold = Style::new().bold();
             let message = secret::mask(&output::inline(&message));
             let hint = output::inline(&refusal.hint);
+            let reason = refusal.reason;
             output::note(&format!(
-                "{red}error:{red:#} {}: {message}\n{bold}hint:{bold:#} {hint}",
-                refusal.reason
+                "{red}error:{red:#} {reason}: {message}\n{bold}hint:{bold:#} {hint}"
             ));
         }
         code.into()
@@ -96,9 +103,7 @@ impl From<clap::Error> for Error {
     fn from(error: clap::Error) -> Self {
         let rendered = error.render().to_string();
         let first = rendered.split("\n\n").next().unwrap_or_default().trim_start_matches("error:");
-        Self::usage(
-            first.split_whitespace().collect::<Vec<_>>().join(" "),
-            "see `memhold help COMMAND`",
-        )
+        let words: Vec<_> = first.split_whitespace().collect();
+        Self::usage(words.join(" "), "see `memhold help COMMAND`")
     }
 }

@@ -42,18 +42,11 @@ impl Reporter for FileReporter {
         let line = if self.json {
             output::to_json(&report)
         } else if self.tells_all || report.message.is_some() {
-            let message = report.message.map_or(String::new(), |message| format!(": {message}"));
-            let kept = report
-                .kept_file
-                .map_or(String::new(), |kept| format!("; the edit is kept as {kept}"));
-            let proposed =
-                report.proposal.map_or(String::new(), |id| format!("; filed as proposal {id}"));
-            output::inline(&format!(
-                "{:9} {}{message}{kept}{proposed}",
-                word(report.outcome),
-                report.file
-            ))
-            .into_owned()
+            let mut line = format!("{:9} {}", word(report.outcome), report.file);
+            line.extend(report.message.map(|message| format!(": {message}")));
+            line.extend(report.kept_file.map(|kept| format!("; the edit is kept as {kept}")));
+            line.extend(report.proposal.map(|id| format!("; filed as proposal {id}")));
+            output::inline(&line).into_owned()
         } else {
             return;
         };
@@ -102,9 +95,9 @@ impl FileReporter {
             Outcome::Conflict => output::counted(*count, "conflict"),
             _ => format!("{count} {}", word(*outcome)),
         });
-        let counts =
-            Some(counts.collect::<Vec<_>>().join(", ")).filter(|counts| !counts.is_empty());
-        let sentence = format!("{headline}: {}", counts.as_deref().unwrap_or("nothing to do"));
+        let counts = counts.collect::<Vec<_>>().join(", ");
+        let sentence =
+            format!("{headline}: {}", if counts.is_empty() { "nothing to do" } else { &counts });
         output::result(self.json, &json!({ "summary": fields }), &sentence)?;
         let Some(reason) = self.failure else { return Ok(()) };
         let count = problems.map(|outcome| self.count(outcome)).iter().sum();

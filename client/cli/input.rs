@@ -48,8 +48,7 @@ fn not_utf8(file: Option<&Path>, bytes: &[u8]) -> Error {
         [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..] => "it is UTF-16".to_owned(),
         _ => format!("see line {}", 1 + valid.iter().filter(|byte| **byte == b'\n').count()),
     };
-    let why = Refusal::invalid(format!("{} is not UTF-8: {flaw}", name(file)));
-    why.with_hint("save it as UTF-8").into()
+    Error::invalid(format!("{} is not UTF-8: {flaw}", name(file)), "save it as UTF-8")
 }
 
 /// Reads a page's text, byte for byte.

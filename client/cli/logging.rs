@@ -26,8 +26,6 @@ pub fn start(level: LevelFilter, format: Format) {
     };
     // Only memhold's own targets are logged, since the HTTP/2 and MCP libraries trace headers and
     // bodies.
-    tracing_subscriber::registry()
-        .with(layer)
-        .with(Targets::new().with_target("memhold", level))
-        .init();
+    let targets = Targets::new().with_target("memhold", level);
+    tracing_subscriber::registry().with(layer).with(targets).init();
 }

@@ -3,10 +3,9 @@
 
 use std::time::Duration;
 
-use clap::builder::RangedU64ValueParser;
 use memhold_dream::model::{Backend, Limits, Model};
 
-use crate::{Error, Result, parse};
+use crate::{Error, Result, context, parse};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "The model")]
@@ -22,24 +21,20 @@ pub struct ModelFlags {
     #[arg(long, value_name = "COMMAND", value_parser = parse::command)]
     model_command: Option<String>,
     /// What one call may hold, its reply included
-    #[arg(long, value_name = "N", default_value_t = 64_000, value_parser = count(10_000_000))]
+    #[arg(long, value_name = "N", default_value_t = 64_000, value_parser = parse::up_to(10_000_000))]
     context_tokens: usize,
     /// The longest reply
-    #[arg(long, value_name = "N", default_value_t = 8_000, value_parser = count(1_000_000))]
+    #[arg(long, value_name = "N", default_value_t = 8_000, value_parser = parse::up_to(1_000_000))]
     reply_tokens: usize,
     /// Make no call that could take a run past this many tokens
     #[arg(long, value_name = "TOKENS")]
     budget: Option<usize>,
     /// How many calls are in flight
-    #[arg(long, value_name = "N", default_value_t = 4, value_parser = count(64))]
+    #[arg(long, value_name = "N", default_value_t = 4, value_parser = parse::up_to(64))]
     concurrency: usize,
     /// How long one call, or one run of a gate, may take
     #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = parse::duration)]
     pub timeout: Duration,
-}
-
-fn count(most: u64) -> RangedU64ValueParser<usize> {
-    RangedU64ValueParser::new().range(1..=most)
 }
 
 impl ModelFlags {
@@ -57,10 +52,7 @@ impl ModelFlags {
                 return Err(Error::usage(format!("{named} names no API"), hint));
             }
         };
-        let key = std::env::var(variable)
-            .ok()
-            .map(|key| key.trim().to_owned())
-            .filter(|key| !key.is_empty());
+        let key = context::variable(variable).map(|key| key.trim().to_owned());
         if key.is_none() && self.model_url.is_none() {
             let hint = "set it, or name your own server with --model-url";
             return Err(Error::usage(format!("{variable} is not set"), hint));

@@ -3,8 +3,6 @@
 
 use std::path::Path;
 
-use memhold_client::Refusal;
-
 use crate::columns::{self, Column};
 use crate::input::{document, name};
 use crate::{Error, Result};
@@ -31,7 +29,7 @@ impl Object {
     }
 
     pub fn flaw(&self, flaw: impl std::fmt::Display) -> Error {
-        Refusal::invalid(format!("{}: {flaw}", self.place)).with_hint("correct the file").into()
+        Error::invalid(format!("{}: {flaw}", self.place), "correct the file")
     }
 
     pub fn parse<T: serde::de::DeserializeOwned>(&mut self) -> Result<T> {
@@ -59,9 +57,9 @@ pub fn parse(text: &str, file: Option<&Path>) -> Result<Vec<Object>> {
     let mut line = 1;
     let mut counted = 0;
     while let Some(value) = values.next() {
-        let value = value.map_err(|error| {
-            Refusal::invalid(format!("{name} is not JSON: {error}")).with_hint("correct the file")
-        })?;
+        let not_json =
+            |error| Error::invalid(format!("{name} is not JSON: {error}"), "correct the file");
+        let value = value.map_err(not_json)?;
         line += text[counted..values.byte_offset()].matches('\n').count();
         counted = values.byte_offset();
         match value {

@@ -33,6 +33,15 @@ pub fn line(text: &str) -> Result<()> {
     print(&format!("{text}\n"))
 }
 
+pub fn json(value: &impl Serialize) -> Result<()> {
+    line(&to_json(value))
+}
+
+/// Prints a sentence that only people need, so JSON output leaves it out.
+pub fn sentence(json: bool, text: &str) -> Result<()> {
+    if json { Ok(()) } else { line(&inline(text)) }
+}
+
 /// Prints text byte for byte.
 pub fn exact(text: &str) -> Result<()> {
     write(io::stdout().lock(), text).map(drop)
@@ -42,6 +51,13 @@ pub fn exact(text: &str) -> Result<()> {
 pub fn note(text: &str) {
     // There is nowhere left to report this failing.
     let _ = anstream::stderr().write_all(format!("{text}\n").as_bytes());
+}
+
+/// Prints a note that only people need, so JSON output leaves it out.
+pub fn remark(json: bool, text: &str) {
+    if !json {
+        note(&inline(text));
+    }
 }
 
 /// A note that is still a line of JSON with `json`, so that all of stderr can be parsed.
@@ -74,6 +90,10 @@ fn escape(text: &str, escaped: impl Fn(char) -> String) -> Cow<'_, str> {
     out.into()
 }
 
+fn escape_except<'a>(text: &'a str, kept: &str) -> Cow<'a, str> {
+    escape(text, |it| if kept.contains(it) { it.into() } else { it.escape_default().to_string() })
+}
+
 /// JSON escapes only the first 32 control characters by itself.
 pub fn to_json(value: &impl Serialize) -> String {
     let json = serde_json::to_string(value).unwrap_or_default();
@@ -82,14 +102,12 @@ pub fn to_json(value: &impl Serialize) -> String {
 
 /// Text for one line of a terminal.
 pub fn inline(text: &str) -> Cow<'_, str> {
-    escape(text, |character| character.escape_default().to_string())
+    escape_except(text, "")
 }
 
 /// Makes one line of a page safe to print, and keeps its tabs.
 pub fn page_line(text: &str) -> Cow<'_, str> {
-    escape(text, |character| {
-        if character == '\t' { "\t".into() } else { character.escape_default().to_string() }
-    })
+    escape_except(text, "\t")
 }
 
 pub fn local_time(time: SystemTime) -> String {
@@ -138,13 +156,7 @@ pub fn page(text: &str) -> Result<()> {
 
 /// Text of several lines, which keeps its tabs and line feeds.
 pub fn lines(text: &str) -> Cow<'_, str> {
-    escape(text, |character| {
-        if "\t\n".contains(character) {
-            character.into()
-        } else {
-            character.escape_default().to_string()
-        }
-    })
+    escape_except(text, "\t\n")
 }
 
 #[cfg(test)]

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
+use clap::builder::RangedU64ValueParser;
 use memhold_client::{Moment, Revision, Sha256};
 
 /// Whether a flag was given before any `--`.
@@ -12,10 +13,8 @@ pub fn has_flag(flag: &str) -> bool {
 /// Whether a command line that cannot be understood is at least meant for this command.
 pub fn names_command<C: clap::CommandFactory>(name: &str) -> bool {
     let matches = C::command().ignore_errors(true).try_get_matches().ok();
-    matches
-        .as_ref()
-        .and_then(clap::ArgMatches::subcommand_name)
-        .map_or_else(|| has_flag(name), |it| it == name)
+    let named = matches.as_ref().and_then(clap::ArgMatches::subcommand_name);
+    named.map_or_else(|| has_flag(name), |it| it == name)
 }
 
 /// Free text, which may start with a dash as a list item does. What looks like a flag is taken for
@@ -56,10 +55,13 @@ pub fn duration(text: &str) -> Result<Duration, String> {
 }
 
 pub fn size(text: &str) -> Result<u64, String> {
-    text.trim()
-        .parse::<bytesize::ByteSize>()
-        .map(|size| size.as_u64())
-        .map_err(|_| "write a size as 500MB or 10GiB".into())
+    let size = text.trim().parse::<bytesize::ByteSize>();
+    size.map(|size| size.as_u64()).map_err(|_| "write a size as 500MB or 10GiB".into())
+}
+
+/// Reads a count, from 1 to `most`.
+pub fn up_to(most: usize) -> RangedU64ValueParser<usize> {
+    RangedU64ValueParser::new().range(1..=most as u64)
 }
 
 pub fn sha256(text: &str) -> Result<Sha256, String> {

@@ -34,7 +34,7 @@ pub struct Row {
 impl Row {
     /// Says where in the file a refusal's cause is.
     pub fn flaw(&self, why: Refusal) -> Error {
-        Refusal::new(why.reason, format!("{}: {}", self.place, why.message)).with_hint(HINT).into()
+        Error::refused(why.reason, format!("{}: {}", self.place, why.message), HINT)
     }
 }
 
@@ -45,9 +45,7 @@ fn is_json(text: &str) -> bool {
 }
 
 fn flaw(file: &FilePath, line: usize, flaw: impl std::fmt::Display, hint: &str) -> Error {
-    Refusal::invalid(format!("{}, line {line}: {flaw}", input::name(Some(file))))
-        .with_hint(hint)
-        .into()
+    Error::invalid(format!("{}, line {line}: {flaw}", input::name(Some(file))), hint)
 }
 
 /// Each line's number and path. A spreadsheet quotes a path that has a comma.
@@ -68,20 +66,16 @@ pub fn paths(file: &FilePath) -> Result<Vec<String>> {
     }
     let text = input::document(Some(file), FILE_BYTES)?;
     if is_json(&text) {
-        return objects::parse(&text, Some(file))?
-            .iter_mut()
-            .map(|object| Ok(object.parse::<Named>()?.path))
-            .collect();
+        let mut objects = objects::parse(&text, Some(file))?;
+        return objects.iter_mut().map(|object| Ok(object.parse::<Named>()?.path)).collect();
     }
     let sheet = Sheet::read(&text, &[PATH], 1);
-    let listed: Vec<(usize, String)> =
-        match sheet.map_err(|(at, why)| flaw(file, at, why, PATHS_HINT))? {
-            Some(Sheet { rows }) => rows
-                .into_iter()
-                .map(|(at, cells)| (at, cells.into_iter().flatten().collect()))
-                .collect(),
-            None => plain_list(&text),
-        };
+    let only_cell =
+        |(at, cells): (_, Vec<Option<String>>)| (at, cells.into_iter().flatten().collect());
+    let listed = match sheet.map_err(|(at, why)| flaw(file, at, why, PATHS_HINT))? {
+        Some(Sheet { rows }) => rows.into_iter().map(only_cell).collect(),
+        None => plain_list(&text),
+    };
     let mut paths = Vec::new();
     for (number, path) in listed {
         Path::parse_page(&path).map_err(|why| flaw(file, number, &why.message, PATHS_HINT))?;
@@ -104,9 +98,8 @@ pub fn assignments(file: &FilePath) -> Result<Vec<Row>> {
     };
     let mut seen = HashSet::new();
     for row in &rows {
-        let path = AgentName::parse(&row.agent)
-            .and(Path::parse(&row.path))
-            .map_err(|why| row.flaw(why))?;
+        AgentName::parse(&row.agent).map_err(|why| row.flaw(why))?;
+        let path = Path::parse(&row.path).map_err(|why| row.flaw(why))?;
         if !seen.insert(path) {
             return Err(row.flaw(Refusal::invalid(format!("{} is listed twice", row.path))));
         }
@@ -119,16 +112,13 @@ fn separated(file: &FilePath, text: &str) -> Result<Vec<Row>> {
         let mut cells = cells.into_iter();
         let mut next = || cells.next().flatten();
         let place = format!("{}, line {number}", input::name(Some(file)));
-        Row {
-            path: next().unwrap_or_default(),
-            agent: next().unwrap_or_default(),
-            from: next(),
-            place,
-        }
+        let path = next().unwrap_or_default();
+        let agent = next().unwrap_or_default();
+        Row { path, agent, from: next(), place }
     };
-    if let Some(sheet) =
-        Sheet::read(text, &COLUMNS, 2).map_err(|(line, why)| flaw(file, line, why, HINT))?
-    {
+    let sheet =
+        Sheet::read(text, &COLUMNS, 2).map_err(|(line, why)| flaw(file, line, why, HINT))?;
+    if let Some(sheet) = sheet {
         return Ok(sheet.rows.into_iter().map(|(number, cells)| row(number, cells)).collect());
     }
     let (numbers, lines): (Vec<_>, Vec<_>) = table_lines(text).unzip();

@@ -51,10 +51,8 @@ impl Table {
             self.held.push((vec![output::to_json(row)], Style::new()));
         } else {
             if self.rows == 0 {
-                self.held.push((
-                    R::HEADINGS.iter().map(ToString::to_string).collect(),
-                    Style::new().bold(),
-                ));
+                let headings = R::HEADINGS.iter().map(ToString::to_string).collect();
+                self.held.push((headings, Style::new().bold()));
             }
             let cells = row.cells().iter().map(|cell| output::inline(cell).into_owned()).collect();
             self.held.push((cells, row.style()));
@@ -93,8 +91,8 @@ impl Table {
 
     /// Prints what is left. People are told `if_empty` if there were no rows.
     pub fn finish(mut self, if_empty: &str) -> Result<()> {
-        if self.rows == 0 && !self.json {
-            output::note(&output::inline(if_empty));
+        if self.rows == 0 {
+            output::remark(self.json, if_empty);
         }
         self.flush()
     }

@@ -45,33 +45,27 @@ async fn serve(data: &Path, settings: &[(&'static str, String)]) -> Result<Child
 }
 
 impl TemporaryDaemon {
-    pub async fn start() -> Result<Self> {
-        Self::start_with_settings(Vec::new()).await
-    }
-
-    pub async fn start_with_settings(settings: Vec<(&'static str, String)>) -> Result<Self> {
-        let daemon = Self::start_with(async |data| serve(data, &settings).await.map(Some)).await?;
-        Ok(Self { settings, ..daemon })
+    pub async fn start(settings: Vec<(&'static str, String)>) -> Result<Self> {
+        let mut daemon = Self::unstarted(settings)?;
+        daemon.restart().await?;
+        daemon.admin.status().await?;
+        Ok(daemon)
     }
 
     /// Starts a daemon that, like its folder, outlives this process.
     pub async fn start_to_keep() -> Result<Self> {
-        let mut daemon =
-            Self::start_with(async |data| background::ensure(data).await.map(|()| None)).await?;
+        let mut daemon = Self::unstarted(Vec::new())?;
+        background::ensure(&daemon.data()).await?;
+        daemon.admin.status().await?;
         daemon.folder.disable_cleanup(true);
         Ok(daemon)
     }
 
-    async fn start_with(serve: impl AsyncFnOnce(&Path) -> Result<Option<Child>>) -> Result<Self> {
-        let folder = tempfile::Builder::new()
-            .prefix("memhold-")
-            .tempdir()
-            .map_err(Error::io("make a temporary folder"))?;
-        let data = folder.path().join("data");
-        let process = serve(&data).await?;
-        let admin = Client::builder().data(data).build()?;
-        admin.status().await?;
-        Ok(Self { process, folder, settings: Vec::new(), admin })
+    fn unstarted(settings: Vec<(&'static str, String)>) -> Result<Self> {
+        let folder =
+            TempDir::with_prefix("memhold-").map_err(Error::io("make a temporary folder"))?;
+        let admin = Client::builder().data(folder.path().join("data")).build()?;
+        Ok(Self { process: None, folder, settings, admin })
     }
 
     pub fn folder(&self) -> &Path {

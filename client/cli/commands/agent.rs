@@ -97,9 +97,8 @@ pub struct GrantFlags {
 
 impl GrantFlags {
     pub fn is_empty(&self) -> bool {
-        [&self.none, &self.read, &self.propose, &self.write, &self.manage]
-            .iter()
-            .all(|folders| folders.is_empty())
+        let by_level = [&self.none, &self.read, &self.propose, &self.write, &self.manage];
+        by_level.iter().all(|folders| folders.is_empty())
     }
 
     /// Adds each grant to `target`. An empty folder is a script's unset variable, not the root.
@@ -125,12 +124,8 @@ impl GrantFlags {
 }
 
 pub fn grants(agent: &Agent) -> String {
-    agent
-        .grants
-        .iter()
-        .map(|grant| format!("{} {}", grant.level, grant.folder))
-        .collect::<Vec<_>>()
-        .join(", ")
+    let grants = agent.grants.iter().map(|grant| format!("{} {}", grant.level, grant.folder));
+    grants.collect::<Vec<_>>().join(", ")
 }
 
 impl Row for Agent {
@@ -168,11 +163,8 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
             let sentence = format!(
                 "{name} was retired at revision {revision}, and what it owned goes to {to}"
             );
-            output::result(
-                context.json,
-                &json!({"name": name, "to": to, "revision": revision}),
-                &sentence,
-            )
+            let fields = json!({"name": name, "to": to, "revision": revision});
+            output::result(context.json, &fields, &sentence)
         }
         Command::Grant { name, grants, remove, beneath } => {
             let mut changes = GrantChanges::default().beneath(beneath.get());
@@ -206,12 +198,8 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
 /// Stdout gets only the token, so that it can go straight into a file or a variable.
 fn print_token(context: &Context, name: &str, token: &Token) -> Result<()> {
     output::result(context.json, &json!({"name": name, "token": token.expose()}), token.expose())?;
-    if !context.json {
-        let name = output::inline(name);
-        output::note(&format!(
-            "The token of {name} is shown only once. Use it with MEMHOLD_TOKEN or --token-file."
-        ));
-    }
+    let usage = "Use it with MEMHOLD_TOKEN or --token-file.";
+    output::remark(context.json, &format!("The token of {name} is shown only once. {usage}"));
     Ok(())
 }
 

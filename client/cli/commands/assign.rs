@@ -61,9 +61,8 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
     }
     let client = context.client()?;
     let Some(file) = args.file else {
-        let assignment = client
-            .assign(&args.path.unwrap_or_default(), &args.agent.unwrap_or_default(), options)
-            .await?;
+        let path = args.path.unwrap_or_default();
+        let assignment = client.assign(&path, &args.agent.unwrap_or_default(), options).await?;
         let name = assignment.path.rsplit('/').next().unwrap_or_default();
         if !context.json && !name.is_empty() && !name.contains('.') {
             output::note("That names a page. To assign a folder, end its path with /");
@@ -87,11 +86,7 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
     let assigned =
         table::in_parts(context.json, &handovers.collect::<Vec<_>>(), limits::BULK_PATHS, assign)
             .await?;
-    if context.json {
-        Ok(())
-    } else {
-        output::line(&format!("{} assigned", output::counted(assigned.len(), "path")))
-    }
+    output::sentence(context.json, &format!("{} assigned", output::counted(assigned.len(), "path")))
 }
 
 pub fn print(context: &Context, assignment: &Assignment) -> Result<()> {

@@ -5,7 +5,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use indicatif::{HumanBytes, ProgressBar};
-use memhold_client::{Reason, Refusal};
+use memhold_client::Reason;
 use memhold_server::Origin;
 use serde_json::json;
 
@@ -37,8 +37,12 @@ pub async fn run(context: &Context, Args { file, replace }: Args) -> Result<()> 
         return Err(Error::usage(message, "name a file elsewhere"));
     }
     if !replace && file.exists() {
-        let refusal = Refusal::new(Reason::Exists, format!("{} already exists", file.display()));
-        return Err(refusal.with_hint("choose another name, or add --replace").into());
+        let message = format!("{} already exists", file.display());
+        return Err(Error::refused(
+            Reason::Exists,
+            message,
+            "choose another name, or add --replace",
+        ));
     }
     let mut backup = context.client()?.backup().await?;
     let mut signals = Signals::catch_stops()?;
@@ -51,12 +55,7 @@ pub async fn run(context: &Context, Args { file, replace }: Args) -> Result<()> 
 
     let progress = if context.json { ProgressBar::hidden() } else { ProgressBar::new_spinner() };
     let mut bytes = 0;
-    loop {
-        let piece = tokio::select! {
-            piece = backup.next_piece() => piece?,
-            signal = signals.next() => return Err(Error::stopped_by(signal)),
-        };
-        let Some(piece) = piece else { break };
+    while let Some(piece) = signals.interrupt(backup.next_piece()).await?? {
         staged.write_all(&piece).map_err(cannot_write())?;
         bytes += piece.len() as u64;
         progress.set_message(HumanBytes(bytes).to_string());
@@ -65,25 +64,17 @@ pub async fn run(context: &Context, Args { file, replace }: Args) -> Result<()> 
     let (survey, _) = Origin::Backup(staged.path().to_owned()).verify().map_err(failed)?;
     progress.finish_and_clear();
     if !survey.is_whole() {
-        return Err(Refusal::new(Reason::Damaged, "the backup did not read back whole")
-            .with_hint("check the disk, and try again")
-            .into());
+        let message = "the backup did not read back whole";
+        return Err(Error::refused(Reason::Damaged, message, "check the disk, and try again"));
     }
     let named = if replace { staged.persist(&file) } else { staged.persist_noclobber(&file) };
-    named
-        .map_err(|error| error.error)
-        .and_then(|_| std::fs::File::open(folder)?.sync_all())
-        .map_err(cannot_write())?;
+    named.map_err(|error| cannot_write()(error.error))?;
+    std::fs::File::open(folder).and_then(|folder| folder.sync_all()).map_err(cannot_write())?;
 
-    let sentence = format!(
-        "{} holds everything up to revision {}, in {}",
-        file.display(),
-        survey.revision,
-        HumanBytes(bytes)
-    );
-    output::result(
-        context.json,
-        &json!({"file": file.to_string_lossy(), "revision": survey.revision, "size": bytes}),
-        &sentence,
-    )
+    let name = file.to_string_lossy();
+    let revision = survey.revision;
+    let sentence =
+        format!("{name} holds everything up to revision {revision}, in {}", HumanBytes(bytes));
+    let fields = json!({"file": name, "revision": revision, "size": bytes});
+    output::result(context.json, &fields, &sentence)
 }

@@ -85,10 +85,10 @@ impl<'a> Line<'a> {
         let sources = match (self.sources, &self.source_names[..]) {
             ([], _) => None,
             ([id], [Some(name)]) => Some(format!("source {id}: {name}")),
-            (ids, _) => Some(format!(
-                "source {}",
-                Vec::from_iter(ids.iter().map(u64::to_string)).join(", ")
-            )),
+            (ids, _) => {
+                let ids: Vec<_> = ids.iter().map(u64::to_string).collect();
+                Some(format!("source {}", ids.join(", ")))
+            }
         };
         act.into_iter().chain(sources).collect()
     }

@@ -24,7 +24,7 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
         .max_bytes(args.max_bytes);
     let brief = context.client()?.brief(options).await?;
     if context.json {
-        return output::line(&output::to_json(&brief));
+        return output::json(&brief);
     }
     if brief.text.is_empty() {
         output::note("There is nothing to tell yet.");

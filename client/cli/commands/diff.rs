@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use anstyle::{AnsiColor, Style};
-use memhold_client::{Client, Event, EventKind, Order, Reason, Refusal, Revision};
+use memhold_client::{Client, Event, EventKind, Order, Reason, Revision};
 use serde_json::json;
 use similar::TextDiff;
 
-use crate::{Context, Result, output};
+use crate::{Context, Error, Result, output};
 
 /// Past this the diff is still right, but may be longer than it need be.
 const DIFF_BUDGET: Duration = Duration::from_secs(5);
@@ -35,9 +35,7 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
     let latest = client.status().await?.revision;
     if let Some(future) = args.from.max(args.to).filter(|revision| *revision > latest) {
         let message = format!("there is no revision {future} yet; the latest is {latest}");
-        return Err(Refusal::new(Reason::NotFound, message)
-            .with_hint("pick one from the page's history")
-            .into());
+        return Err(Error::refused(Reason::NotFound, message, "pick one from the page's history"));
     }
     let mut versions = client.history(&args.path, Order::NewestFirst, args.to).await?;
     let new = side(&client, versions.next().await?).await?;
@@ -52,7 +50,7 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
     let diff = lines.unified_diff().header(old_label, new_label).to_string();
     if context.json {
         let fields = json!({"path": args.path, "from_revision": old.revision, "to_revision": new.revision, "diff": diff});
-        return output::line(&output::to_json(&fields));
+        return output::json(&fields);
     }
     if diff.is_empty() {
         output::note("The two versions have the same text.");

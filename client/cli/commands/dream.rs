@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::{Duration, UNIX_EPOCH};
 
 use etcetera::BaseStrategy;
-use memhold_client::{Client, Reason, Refusal, Sha256};
+use memhold_client::{Client, Proposal, Reason, Refusal, Sha256};
 use memhold_dream::{Dream, Gate, Patterns, Summary, Thresholds, Update};
 use memhold_model::{Path, secret};
 use serde_json::json;
@@ -73,10 +73,8 @@ fn tell(json: bool, update: Update<'_>) -> Option<String> {
         Update::Progress(..) => return None,
         Update::Filed(filed) => {
             let failed = if filed.proposal.failed_checks > 0 { " (a check failed)" } else { "" };
-            (
-                json!(filed),
-                format!("proposal {}{failed}: {}", filed.proposal.id, filed.proposal.reason),
-            )
+            let Proposal { id, reason, .. } = &filed.proposal;
+            (json!(filed), format!("proposal {id}{failed}: {reason}"))
         }
         Update::Drafted(draft, input, checks) => {
             let failed =
@@ -86,10 +84,9 @@ fn tell(json: bool, update: Update<'_>) -> Option<String> {
             let notes = checks.iter().filter(|check| check.name == "patterns");
             let notes = notes.flat_map(|check| check.output.lines());
             let notes: String = notes.flat_map(|note| ["; ", note]).collect();
-            (
-                json!({"draft": input, "checks": checks}),
-                format!("would propose{failed}: {} [{}]{notes}", draft.reason, paths.join(", ")),
-            )
+            let line =
+                format!("would propose{failed}: {} [{}]{notes}", draft.reason, paths.join(", "));
+            (json!({"draft": input, "checks": checks}), line)
         }
         Update::Refused(what, why) => (
             json!({"what": what, "refusal": why}),
@@ -101,26 +98,17 @@ fn tell(json: bool, update: Update<'_>) -> Option<String> {
 
 fn describe(summary: &Summary, dream: &Dream) -> String {
     let verb = if dream.is_dry_run { "drafted" } else { "filed" };
-    let mut text = format!(
-        "Read {}; {verb} {}",
-        counted(summary.pages, "page"),
-        counted(summary.proposals, "proposal")
-    );
+    let pages = counted(summary.pages, "page");
+    let mut text = format!("Read {pages}; {verb} {}", counted(summary.proposals, "proposal"));
     text += &format!(" ({} filed before, {} refused).", summary.duplicates, summary.refused);
     if dream.model.is_some() {
+        let sources = counted(summary.sources, "new source");
+        text += &format!(" {sources} gave {}.", counted(summary.findings, "finding"));
         let usage = summary.usage;
-        let about = if summary.usage.estimated { "about " } else { "" };
-        text += &format!(
-            " {} gave {}.",
-            counted(summary.sources, "new source"),
-            counted(summary.findings, "finding")
-        );
-        text += &format!(
-            " {} took {about}{} tokens in and {} out.",
-            counted(usage.calls, "call"),
-            usage.input_tokens,
-            usage.output_tokens
-        );
+        let calls = counted(usage.calls, "call");
+        let about = if usage.estimated { "about " } else { "" };
+        let tokens = format!("{} tokens in and {} out", usage.input_tokens, usage.output_tokens);
+        text += &format!(" {calls} took {about}{tokens}.");
     }
     text
 }
@@ -143,8 +131,8 @@ async fn once(json: bool, client: &Client, dream: &Dream) -> Result<()> {
     };
     let summary = dream.run(client, &mut hear).await?;
     progress.finish_and_clear();
-    if summary.pages == 0 && !json {
-        output::note(&inline(&format!("warning: {} has no page that you may read", dream.folder)));
+    if summary.pages == 0 {
+        output::remark(json, &format!("warning: {} has no page that you may read", dream.folder));
     }
     output::result(json, &json!({"summary": summary}), &describe(&summary, dream))?;
     let unfinished = match (&summary.stopped, summary.failed_calls) {

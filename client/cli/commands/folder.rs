@@ -1,7 +1,7 @@
 //! `memhold folder`: sets or shows a folder's settings. Either way it prints those in force.
 
 use clap::builder::BoolishValueParser;
-use memhold_client::FolderSettings;
+use memhold_client::{Folder, FolderSettings};
 
 use crate::{Context, Result, output};
 
@@ -57,25 +57,18 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
     }
     let folder = client.folder(folder).await?;
     if context.json {
-        return output::line(&output::to_json(&folder));
+        return output::json(&folder);
     }
-    let origin = |is_own: bool| if is_own { " (set here)" } else { "" };
-    let effective = folder.effective;
-    let own = folder.own;
+    let Folder { folder, owner, effective, own, .. } = folder;
     output::fields(&[
-        ("folder", folder.folder),
-        ("owner", output::or_dash(folder.owner)),
-        (
-            "require leases",
-            output::or_dash(effective.require_leases) + origin(own.require_leases.is_some()),
-        ),
-        (
-            "max page bytes",
-            output::or_dash(effective.max_page_bytes) + origin(own.max_page_bytes.is_some()),
-        ),
-        (
-            "allow secrets",
-            output::or_dash(effective.allow_secrets) + origin(own.allow_secrets.is_some()),
-        ),
+        ("folder", folder),
+        ("owner", output::or_dash(owner)),
+        ("require leases", setting(effective.require_leases, own.require_leases)),
+        ("max page bytes", setting(effective.max_page_bytes, own.max_page_bytes)),
+        ("allow secrets", setting(effective.allow_secrets, own.allow_secrets)),
     ])
+}
+
+fn setting<T: ToString>(effective: Option<T>, own: Option<T>) -> String {
+    output::or_dash(effective) + if own.is_some() { " (set here)" } else { "" }
 }

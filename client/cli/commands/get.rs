@@ -15,5 +15,5 @@ pub struct Args {
 
 pub async fn run(context: &Context, args: Args) -> Result<()> {
     let page = context.client()?.get_at(&args.path, args.at).await?;
-    if context.json { output::line(&output::to_json(&page)) } else { output::page(&page.content) }
+    if context.json { output::json(&page) } else { output::page(&page.content) }
 }

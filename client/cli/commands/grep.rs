@@ -49,11 +49,8 @@ fn show(json: bool, found: &Match) -> String {
             Some(_) => (&event.author, &event.author_session),
             None => (&event.agent, &event.session),
         };
-        format!(
-            " [revision {revision}, {}, session {}]",
-            or_dash(agent.as_ref()),
-            or_dash(session.as_ref())
-        )
+        let [agent, session] = [agent, session].map(|name| or_dash(name.as_ref()));
+        format!(" [revision {revision}, {agent}, session {session}]")
     });
     format!("{}: {}", inline(&format!("{path}:{line}{origin}")), output::page_line(text))
 }
@@ -61,12 +58,10 @@ fn show(json: bool, found: &Match) -> String {
 /// Explains why a text may have matched nothing, if it looks like a pattern or has stray spaces.
 fn likely_cause(text: &str) -> &'static str {
     let marks = [".*", ".+", "\\d", "\\w", "\\s", "\\b", "\\.", "|", "[0-9]", "[a-z]"];
+    let is_anchored = text.starts_with('^') || text.ends_with('$');
     if text.trim() != text {
         " The text starts or ends with a space, which must match too."
-    } else if text.starts_with('^')
-        || text.ends_with('$')
-        || marks.iter().any(|it| text.contains(it))
-    {
+    } else if is_anchored || marks.iter().any(|it| text.contains(it)) {
         " The text is matched as it stands, and not as a regular expression."
     } else {
         ""

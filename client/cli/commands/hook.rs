@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
-use memhold_client::{BriefOptions, Client, Reason, Refusal, Status};
+use clap::ValueEnum;
+use memhold_client::{BriefOptions, Client, Reason, Refusal, Revision, Status};
 use memhold_mcp::changes::Changes;
 use memhold_mcp::reply::tagged;
 use memhold_model::{markdown::one_line, secret};
@@ -36,7 +37,9 @@ pub struct Args {
     upload_transcripts: bool,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+/// Each variant has exactly the name that Claude Code gives the event.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+#[value(rename_all = "verbatim")]
 pub enum Event {
     SessionStart,
     UserPromptSubmit,
@@ -46,22 +49,8 @@ pub enum Event {
 }
 
 impl Event {
-    pub const ALL: [Self; 5] = [
-        Self::SessionStart,
-        Self::UserPromptSubmit,
-        Self::Stop,
-        Self::SubagentStop,
-        Self::SessionEnd,
-    ];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::SessionStart => "SessionStart",
-            Self::UserPromptSubmit => "UserPromptSubmit",
-            Self::Stop => "Stop",
-            Self::SubagentStop => "SubagentStop",
-            Self::SessionEnd => "SessionEnd",
-        }
+    pub fn name(self) -> String {
+        format!("{self:?}")
     }
 
     /// The others can add to the model's context.
@@ -116,24 +105,21 @@ async fn answer(context: &Context, event: Event, deadline: Instant) -> Result<Op
     let (_, client) = agent::identify(&context, &folder).await?;
     let status = client.status().await?;
     // A session that began while memory was unavailable is still owed its brief.
-    let (text, revision) = match Notified::load(&data, &session)?
-        .filter(|_| event != Event::SessionStart)
-    {
+    let notified = Notified::load(&data, &session)?.filter(|_| event != Event::SessionStart);
+    let (text, revision) = match notified {
         Some(notified) => {
-            let changes = Changes::latest(&client, &status, "/", Some(notified.revision())).await?;
-            let until = changes.until;
-            let decided = client.decisions(notified.revision()).await?.text;
-            (
-                describe_changes(&changes.without_session(&session), &decided, &status, &notified),
-                until,
-            )
+            let since = Revision(notified.revision);
+            let changes = Changes::latest(&client, &status, "/", Some(since)).await?;
+            let changes = changes.without_session(&session);
+            let decided = client.decisions(since).await?.text;
+            (describe_changes(&changes, &decided, &status, &notified), changes.until)
         }
         None => {
             window::remove_idle(&data);
             (Some(brief(&client, &status).await?), status.revision)
         }
     };
-    Notified::new(revision, status.proposals).save(&data, &session)?;
+    Notified { revision: revision.0, proposals: status.proposals }.save(&data, &session)?;
     Ok(text)
 }
 
@@ -194,9 +180,7 @@ async fn upload(context: &Context, file: &Path, deadline: Instant) -> Result<()>
 
 pub async fn run(context: &Context, args: Args) -> Result<()> {
     let given = args.event.replace(['-', '_'], "");
-    let Some(event) =
-        Event::ALL.into_iter().find(|event| event.name().eq_ignore_ascii_case(&given))
-    else {
+    let Ok(event) = Event::from_str(&given, true) else {
         output::note(&format!("memhold has nothing to do at {}", output::inline(&args.event)));
         return Ok(());
     };
@@ -223,6 +207,6 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
             }
         };
     // Nobody is left to tell if this fails.
-    let _ = output::line(&output::to_json(&reply));
+    let _ = output::json(&reply);
     Ok(())
 }

@@ -67,9 +67,7 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
             if let Some(warning) =
                 page.about.warning.filter(|_| stored.contains(&memhold_model::fold(&page.path)))
             {
-                if !context.json {
-                    output::line(&output::inline(&format!("warning   {}: {warning}", page.path)))?;
-                }
+                output::sentence(context.json, &format!("warning   {}: {warning}", page.path))?;
                 warnings.push(json!({ "path": page.path, "warning": warning }));
             }
         }

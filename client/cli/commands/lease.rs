@@ -143,9 +143,7 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
         Command::Acquire { path, terms, request_id } => {
             let options = terms.with_request_id(request_id);
             let lease = client.acquire_lease(&path, options).await?;
-            if !context.json {
-                output::note(&output::inline(&describe("Acquired", &lease)));
-            }
+            output::remark(context.json, &describe("Acquired", &lease));
             // Stdout gets only the fence, so that it can go straight into a variable.
             return output::result(context.json, &lease, &lease.fence.to_string());
         }
@@ -169,12 +167,9 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
 }
 
 fn describe(verb: &str, lease: &Lease) -> String {
-    let left = if lease.time_left.is_zero() {
-        String::new()
-    } else {
-        format!(", {} left", span(lease.time_left))
-    };
-    format!("{verb} the lease of {} on {}: fence {}{left}", lease.agent, lease.path, lease.fence)
+    let Lease { agent, path, fence, time_left, .. } = lease;
+    let text = format!("{verb} the lease of {agent} on {path}: fence {fence}");
+    if time_left.is_zero() { text } else { format!("{text}, {} left", span(*time_left)) }
 }
 
 /// A command that is the same caller as this one, and knows the lease.
@@ -202,9 +197,8 @@ async fn hold(
     // The command's writes were each fenced, so its exit code stands even if the lease has just ended.
     if !guard.is_lost()
         && let Err(why) = guard.release().await
-        && !context.json
     {
-        output::note(&format!("The lease was not released: {}", output::inline(&why.message)));
+        output::remark(context.json, &format!("The lease was not released: {}", why.message));
     }
     ended?.into_result()
 }

@@ -32,35 +32,21 @@ impl Row for Link {
 
     fn cells(&self) -> Vec<String> {
         let target = if self.wiki { format!("[[{}]]", self.target) } else { self.target.clone() };
-        vec![
-            self.from.clone(),
-            self.line.to_string(),
-            target,
-            self.to.clone().unwrap_or_else(|| "(dead)".into()),
-        ]
+        let to = self.to.as_deref().unwrap_or("(dead)");
+        vec![self.from.clone(), self.line.to_string(), target, to.to_owned()]
     }
 }
 
 pub async fn run(context: &Context, args: Args) -> Result<()> {
     let client = context.client()?;
     if args.orphans {
-        return table::list(
-            context.json,
-            client.orphans(&args.path).await?,
-            &args.limit,
-            "No orphans.",
-        )
-        .await;
+        let orphans = client.orphans(&args.path).await?;
+        return table::list(context.json, orphans, &args.limit, "No orphans.").await;
     }
     let filters =
         [(args.dead, LinkFilter::Dead), (args.out, LinkFilter::Out), (args.back, LinkFilter::Back)];
     let filter = filters.into_iter().find_map(|(is_given, filter)| is_given.then_some(filter));
     let links = client.links(&args.path, filter.unwrap_or_default()).await?;
-    table::list(
-        context.json,
-        links,
-        &args.limit,
-        if args.dead { "No dead links." } else { "No links." },
-    )
-    .await
+    let if_empty = if args.dead { "No dead links." } else { "No links." };
+    table::list(context.json, links, &args.limit, if_empty).await
 }

@@ -46,14 +46,10 @@ struct Kinds(Vec<EventKind>);
 
 fn kinds(word: &str) -> std::result::Result<Kinds, String> {
     EventKind::named(word.trim()).map(Kinds).ok_or_else(|| {
-        let known = EventKind::ALL
-            .iter()
-            .filter(|kind| **kind != EventKind::Unknown)
-            .map(|kind| kind.as_str());
-        format!(
-            "the kinds are {}; the groups are page, owner, lease, pool, proposal, source and agent",
-            known.collect::<Vec<_>>().join(", ")
-        )
+        let known = EventKind::ALL.iter().filter(|kind| **kind != EventKind::Unknown);
+        let known = known.map(|kind| kind.as_str()).collect::<Vec<_>>().join(", ");
+        let groups = "page, owner, lease, pool, proposal, source and agent";
+        format!("the kinds are {known}; the groups are {groups}")
     })
 }
 
@@ -70,13 +66,8 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
         .since(args.since)
         .until(args.until);
     if !args.follow && args.last.is_none() {
-        return table::list(
-            context.json,
-            client.events(filter, Order::OldestFirst).await?,
-            &args.limit,
-            IF_EMPTY,
-        )
-        .await;
+        let events = client.events(filter, Order::OldestFirst).await?;
+        return table::list(context.json, events, &args.limit, IF_EMPTY).await;
     }
 
     let mut table = Table::new(context.json);

@@ -123,8 +123,9 @@ async fn serve_http(context: &Context, listen: &str, wording: Wording, args: &Ar
         let hint = "leave out --as: each request works as the agent whose token it brings";
         return Err(Error::usage("a server on HTTP has no agent of its own", hint));
     }
-    if !(args.allow_plaintext || listen::is_loopback(listen).await) {
-        return listen::needs_tls(listen, "put a TLS proxy in front, and add --allow-plaintext");
+    if !args.allow_plaintext {
+        let hint = "put a TLS proxy in front, and add --allow-plaintext";
+        listen::require_loopback(listen, hint).await?;
     }
     let mut signals = Signals::catch_stops()?;
     let listener =

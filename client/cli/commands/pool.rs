@@ -14,7 +14,7 @@ use serde_json::json;
 use super::lease::{Held, TermFlags};
 use crate::output::{self, or_dash};
 use crate::table::{self, Limit, Row};
-use crate::{Context, Error, Result, path_lists};
+use crate::{Context, Result, path_lists};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
@@ -144,16 +144,15 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
             let work =
                 table::in_parts(context.json, &paths.read()?, limits::BULK_PATHS, offer).await?;
             let waiting = work.iter().filter(|work| work.state == WorkState::Waiting).count();
-            summary(
-                context,
-                &format!("Of {}, {waiting} now waiting", output::counted(work.len(), "path")),
-            )
+            let paths = output::counted(work.len(), "path");
+            output::sentence(context.json, &format!("Of {paths}, {waiting} now waiting"))
         }
         Command::Withdraw(paths) => {
             let withdraw = async |paths: &[String]| client.withdraw(paths).await;
             let work =
                 table::in_parts(context.json, &paths.read()?, limits::BULK_PATHS, withdraw).await?;
-            summary(context, &format!("{} withdrawn", output::counted(work.len(), "path")))
+            let paths = output::counted(work.len(), "path");
+            output::sentence(context.json, &format!("{paths} withdrawn"))
         }
         Command::Claim { folder, terms, request_id } => {
             let options = terms.with_request_id(request_id);
@@ -161,14 +160,10 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
             if context.json {
                 let mut fields = json!(work);
                 fields["ttl_ms"] = json!(lease.ttl.as_millis() as u64);
-                return output::line(&output::to_json(&fields));
+                return output::json(&fields);
             }
-            output::exact(&format!(
-                "{}\t{}\t{}\n",
-                lease.fence,
-                work.attempt,
-                output::inline(&work.path)
-            ))
+            let path = output::inline(&work.path);
+            output::exact(&format!("{}\t{}\t{path}\n", lease.fence, work.attempt))
         }
         Command::Done(held) => {
             let work = client.mark_done(&held.path, held.fence()?).await?;
@@ -198,27 +193,16 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
     }
 }
 
-fn summary(context: &Context, sentence: &str) -> Result<()> {
-    if context.json { Ok(()) } else { output::line(sentence) }
-}
-
 fn describe(counts: &WorkCounts) -> String {
-    format!(
-        "{} waiting, {} held, {} done, {} failed",
-        counts.waiting, counts.held, counts.done, counts.failed
-    )
+    let WorkCounts { waiting, held, done, failed, .. } = counts;
+    format!("{waiting} waiting, {held} held, {done} done, {failed} failed")
 }
 
-async fn finished(
-    client: &Client,
-    folder: &str,
-    is_quiet: bool,
-) -> std::result::Result<WorkCounts, Error> {
+async fn finished(client: &Client, folder: &str, is_quiet: bool) -> Result<WorkCounts> {
     let progress = if is_quiet { ProgressBar::hidden() } else { ProgressBar::no_length() };
-    progress.set_style(
-        ProgressStyle::with_template("{wide_bar} {msg}")
-            .unwrap_or_else(|_| ProgressStyle::default_bar()),
-    );
+    if let Ok(style) = ProgressStyle::with_template("{wide_bar} {msg}") {
+        progress.set_style(style);
+    }
     loop {
         let counts = client.count_work(folder).await?;
         if counts.is_finished() {

@@ -24,12 +24,7 @@ pub async fn run(
     let client = context.long_lived_client().await?;
     let mut signals = Signals::catch_stops()?;
     let mut has_worked = false;
-    loop {
-        let claim = tokio::select! {
-            claim = client.next_claim(folder, options.clone()) => claim?,
-            signal = signals.next() => return Err(Error::stopped_by(signal)),
-        };
-        let Some(claim) = claim else { break };
+    while let Some(claim) = signals.interrupt(client.next_claim(folder, options.clone())).await?? {
         has_worked = true;
         match if cleans { clean(&client, &claim).await } else { Ok(()) } {
             Err(why) if why.reason == Reason::LeaseLost => continue,
@@ -58,19 +53,14 @@ pub async fn run(
         let outcome = end_claim(&client, claim, &ended).await?;
         if context.json {
             let fields = json!({"path": work.path, "attempt": work.attempt, "outcome": outcome, "exit_code": ended.code});
-            output::line(&output::to_json(&fields))?;
+            output::json(&fields)?;
         } else {
-            let code = if ended.code == 0 {
-                String::new()
-            } else {
-                format!(" (exit code {})", ended.code)
-            };
-            output::note(&format!(
-                "{}, attempt {}: {}{code}",
-                output::inline(&work.path),
-                work.attempt,
-                outcome.replace('_', " ")
-            ));
+            let mut line =
+                format!("{}, attempt {}: {}", work.path, work.attempt, outcome.replace('_', " "));
+            if ended.code != 0 {
+                line += &format!(" (exit code {})", ended.code);
+            }
+            output::note(&output::inline(&line));
         }
         if let Some(signal) = ended.signal {
             return Err(Error::stopped_by(signal));

@@ -73,10 +73,9 @@ impl Row for Proposal {
 
     fn cells(&self) -> Vec<String> {
         let failed = if self.failed_checks > 0 { ", check failed" } else { "" };
-        let pages = if let [only] = &self.paths[..] {
-            only.clone()
-        } else {
-            counted(self.path_count as usize, "path")
+        let pages = match &self.paths[..] {
+            [only] => only.clone(),
+            _ => counted(self.path_count as usize, "path"),
         };
         let change = match (one_line(&self.headline, 120), one_line(&self.reason, 120)) {
             (headline, reason) if headline == reason || headline.is_empty() => reason,
@@ -101,11 +100,8 @@ fn heading(text: &str) -> String {
 fn describe_page(page: &ProposedPage) -> String {
     let to = page.to.as_ref().map_or(String::new(), |to| format!(" to {to}"));
     let merged = if page.merged { " (merged with later changes)" } else { "" };
-    let listed = page
-        .removed
-        .iter()
-        .map(|line| format!("-{line}"))
-        .chain(page.added.iter().map(|line| format!("+{line}")));
+    let removed = page.removed.iter().map(|line| format!("-{line}"));
+    let listed = removed.chain(page.added.iter().map(|line| format!("+{line}")));
     let lines: Vec<_> = if page.diff.is_empty() {
         listed.collect()
     } else {
@@ -141,28 +137,17 @@ fn show(review: &Review) -> Result<()> {
     let proposal = &review.proposal;
     let count =
         |lines: fn(&ProposedPage) -> usize| counted(review.pages.iter().map(lines).sum(), "line");
+    let removed = count(|page| page.removed.len());
+    let added = count(|page| page.added.len());
+    let paths = counted(proposal.path_count as usize, "path");
+    let session = or_dash(proposal.session.as_ref());
+    let time = local_time(proposal.time);
     let mut fields = vec![
         ("proposal", format!("{}, {}", proposal.id, or_dash(proposal.state))),
-        (
-            "by",
-            format!(
-                "{}, in session {}, at {}",
-                proposal.agent,
-                or_dash(proposal.session.as_ref()),
-                local_time(proposal.time)
-            ),
-        ),
+        ("by", format!("{}, in session {session}, at {time}", proposal.agent)),
         ("reason", proposal.reason.clone()),
         ("support", support(proposal)),
-        (
-            "changes",
-            format!(
-                "{}: removes {}, adds {}",
-                counted(proposal.path_count as usize, "path"),
-                count(|page| page.removed.len()),
-                count(|page| page.added.len())
-            ),
-        ),
+        ("changes", format!("{paths}: removes {removed}, adds {added}")),
     ];
     fields.extend(proposal.refused.map(|why| ("kept", format!("after a refusal with {why}"))));
     fields.extend(proposal.reviewer.as_ref().map(|agent| {
@@ -175,13 +160,9 @@ fn show(review: &Review) -> Result<()> {
     output::fields(&fields)?;
 
     let mut text: String = review.pages.iter().map(describe_page).collect();
-    text +=
-        &describe_facts("Lost: nowhere in these pages afterwards", &review.lost, review.lost_count);
-    text += &describe_facts(
-        "Unsupported: new, and in no quote",
-        &review.unsupported,
-        review.unsupported_count,
-    );
+    let Review { lost, lost_count, unsupported, unsupported_count, .. } = review;
+    text += &describe_facts("Lost: nowhere in these pages afterwards", lost, *lost_count);
+    text += &describe_facts("Unsupported: new, and in no quote", unsupported, *unsupported_count);
     if !review.evidence.is_empty() {
         text += &heading("Evidence");
     }
@@ -189,22 +170,13 @@ fn show(review: &Review) -> Result<()> {
         let name = found.source_name.as_ref().map_or(String::new(), |name| format!(" ({name})"));
         let quote = found.quote.as_ref().map_or("purged".into(), |quote| format!("\"{quote}\""));
         let also: String = found.also_in.iter().map(|kind| format!(" and {kind}")).collect();
-        text += &format!(
-            "  {}\n",
-            inline(&format!(
-                "source {}{name}, turn {}, {}{also}: {quote}",
-                found.source,
-                found.turn,
-                or_dash(found.kind)
-            ))
-        );
+        let place = format!("source {}{name}, turn {}", found.source, found.turn);
+        let line = format!("{place}, {}{also}: {quote}", or_dash(found.kind));
+        text += &format!("  {}\n", inline(&line));
     }
     for check in &review.checks {
-        text += &heading(&format!(
-            "Check by the author: {} {}",
-            check.name,
-            if check.passed { "passed" } else { "FAILED" }
-        ));
+        let verdict = if check.passed { "passed" } else { "FAILED" };
+        text += &heading(&format!("Check by the author: {} {verdict}", check.name));
         text.extend(check.output.lines().map(|line| format!("  {}\n", page_line(line))));
     }
     if proposal.state == Some(ProposalState::Open) {
@@ -225,15 +197,12 @@ async fn close_each(
     let mut refused = None;
     for id in ids {
         match close(*id).await {
-            Ok(closed) => output::result(
-                json,
-                &closed,
-                &format!(
-                    "Proposal {id} is {}, at revision {}",
-                    or_dash(closed.state),
-                    or_dash(closed.revision)
-                ),
-            )?,
+            Ok(closed) => {
+                let state = or_dash(closed.state);
+                let revision = or_dash(closed.revision);
+                let sentence = format!("Proposal {id} is {state}, at revision {revision}");
+                output::result(json, &closed, &sentence)?;
+            }
             Err(why) => {
                 if let Some(earlier) = refused.replace(Error::from(why)) {
                     earlier.report(json);
@@ -258,7 +227,7 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
         }
         Command::Show { id } => {
             let review = client.review(id).await?;
-            if json { output::line(&output::to_json(&review)) } else { show(&review) }
+            if json { output::json(&review) } else { show(&review) }
         }
         Command::Accept { ids, shown, fence, wait, message } => {
             let mut options = AcceptOptions::default()
@@ -271,10 +240,8 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
             close_each(json, &ids, async |id| client.accept(id, options.clone()).await).await
         }
         Command::Reject { ids, message } => {
-            close_each(json, &ids, async |id| {
-                client.reject(id, message.as_deref().unwrap_or_default()).await
-            })
-            .await
+            let message = message.unwrap_or_default();
+            close_each(json, &ids, async |id| client.reject(id, &message).await).await
         }
         Command::Purge { id } => {
             let fields = serde_json::json!({"id": id, "state": ProposalState::Purged, "revision": client.purge_proposal(id).await?});

@@ -93,10 +93,8 @@ pub async fn run(context: &Context, mut args: Args) -> Result<()> {
     {
         let whole: Whole = whole.parse()?;
         args.reason = args.reason.or(whole.reason);
-        (changes, evidence) = (
-            objects::numbered(whole.changes, "change")?,
-            objects::numbered(whole.evidence, "quote")?,
-        );
+        changes = objects::numbered(whole.changes, "change")?;
+        evidence = objects::numbered(whole.evidence, "quote")?;
     }
     let reason =
         args.reason.ok_or_else(|| Error::usage("a proposal needs a reason", "give it with -m"))?;

@@ -3,7 +3,7 @@
 
 use std::path::{Path, PathBuf};
 
-use memhold_client::{Reason, Refusal};
+use memhold_client::Reason;
 use memhold_dream::quiz::{self, Question, Score};
 use serde_json::json;
 
@@ -22,30 +22,24 @@ pub struct Args {
 }
 
 pub fn describe(score: &Score) -> String {
-    let unanswered = if score.unanswered > 0 {
-        format!(", {} unanswered", score.unanswered)
-    } else {
-        String::new()
-    };
-    format!(
-        "{} of {} right, {} misled{unanswered}, {} tokens",
-        score.right, score.questions, score.misled, score.tokens
-    )
+    let Score { right, questions, misled, unanswered, tokens, .. } = score;
+    let unanswered = if *unanswered > 0 { format!(", {unanswered} unanswered") } else { "".into() };
+    format!("{right} of {questions} right, {misled} misled{unanswered}, {tokens} tokens")
 }
 
 fn exported(variable: &str) -> Result<Vec<(String, String)>> {
-    let root =
-        PathBuf::from(std::env::var_os(variable).filter(|it| !it.is_empty()).ok_or_else(|| {
-            Error::usage(format!("{variable} is not set"), "run it as `memhold dream --gate`")
-        })?);
+    let Some(root) = std::env::var_os(variable).filter(|it| !it.is_empty()).map(PathBuf::from)
+    else {
+        return Err(Error::usage(
+            format!("{variable} is not set"),
+            "run it as `memhold dream --gate`",
+        ));
+    };
     let mut pages = Vec::new();
     let mut folders = vec![root.clone()];
     while let Some(folder) = folders.pop() {
-        for path in std::fs::read_dir(folder)
-            .map_err(Error::io("read the export"))?
-            .flatten()
-            .map(|entry| entry.path())
-        {
+        for entry in std::fs::read_dir(folder).map_err(Error::io("read the export"))?.flatten() {
+            let path = entry.path();
             if !path.is_dir() {
                 let text = std::fs::read_to_string(&path).map_err(Error::io("read the export"))?;
                 pages.push((path.strip_prefix(&root).unwrap_or(&path).display().to_string(), text));
@@ -72,14 +66,14 @@ fn read_questions(file: &Path) -> Result<Vec<Question>> {
         questions.push(question);
     }
     if questions.is_empty() {
-        let why = Refusal::invalid(format!("{} holds no question", file.display()));
-        return Err(why.with_hint(r#"write one {"question","answer"} a line"#).into());
+        let hint = r#"write one {"question","answer"} a line"#;
+        return Err(Error::invalid(format!("{} holds no question", file.display()), hint));
     }
     Ok(questions)
 }
 
 fn undecided(why: String, hint: &str) -> Error {
-    Refusal::new(Reason::Other, format!("the quiz can tell nothing: {why}")).with_hint(hint).into()
+    Error::refused(Reason::Other, format!("the quiz can tell nothing: {why}"), hint)
 }
 
 fn verdict(before: &Score, after: &Score) -> Result<()> {

@@ -1,9 +1,8 @@
 //! `memhold restore`: makes a new store from a backup or a damaged store. It needs no daemon, and
 //! never overwrites.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use memhold_client::Revision;
 use memhold_server::Origin;
 use serde_json::json;
 
@@ -66,35 +65,23 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
             let restored =
                 origin(&args)?.restore(&data, database.as_ref(), args.salvage, args.keep_tokens);
             let (survey, jumped) = restored.map_err(failed)?;
-            if !context.json {
-                for loss in verify::losses(&survey) {
-                    output::line(&output::inline(&loss))?;
-                }
+            for loss in verify::losses(&survey) {
+                output::sentence(context.json, &loss)?;
             }
             (verify::to_json(&survey), (survey.revision, jumped))
         }
     };
     if context.json {
         (fields["data"], fields["jumped_to"]) = (json!(data.to_string_lossy()), json!(jumped));
-        return output::line(&output::to_json(&fields));
+        return output::json(&fields);
     }
-    report(&data, database.as_ref().map(|it| it.log()), (left, jumped), args.keep_tokens)
-}
-
-fn report(
-    data: &Path,
-    log: Option<&str>,
-    span: (Revision, Revision),
-    keeps_tokens: bool,
-) -> Result<()> {
     let data = output::inline(&data.to_string_lossy()).to_string();
-    let (left, jumped) = span;
-    let tokens = if keeps_tokens {
+    let tokens = if args.keep_tokens {
         "The tokens of that time work, admin's too, even those that were revoked since."
     } else {
         "All tokens have ended: give agents new ones with `memhold agent rotate`."
     };
-    let (store, next) = match log {
+    let (store, next) = match database.as_ref().map(|it| it.log()) {
         Some(log) => (
             format!("The log {log}"),
             format!(

@@ -21,7 +21,6 @@ pub struct Args {
 }
 
 pub async fn run(context: &Context, args: Args) -> Result<()> {
-    args.flags
-        .apply(context, &args.path, Change::revert(&args.path, args.to, args.base.required()?))
-        .await
+    let change = Change::revert(&args.path, args.to, args.base.required()?);
+    args.flags.apply(context, &args.path, change).await
 }

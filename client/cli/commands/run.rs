@@ -68,23 +68,18 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
     let ended = ended.await;
 
     // The token goes first, so that nothing that the command left running writes meanwhile.
-    let mut tidied = client
-        .revoke_tokens(&name, Some(&token))
-        .await
-        .map(drop)
-        .or_else(already(Reason::NotFound));
+    let revoked = client.revoke_tokens(&name, Some(&token)).await;
+    let mut tidied = revoked.map(drop).or_else(already(Reason::NotFound));
     for reassignment in reassignments.iter().rev() {
         if tidied.is_ok() {
             tidied = hand_back(&client, &name, reassignment).await;
         }
     }
     let ended = ended?;
-    if let Err(why) = &tidied {
+    if let Err(why) = tidied {
         if ended.code == 0 && ended.lost.is_none() {
-            return Err(why
-                .clone()
-                .with_hint("the command succeeded; assign its paths back by hand")
-                .into());
+            let hint = "the command succeeded; assign its paths back by hand";
+            return Err(why.with_hint(hint).into());
         }
         let warning = format!("the run's paths were not handed back: {}", why.message);
         output::warn(context.json, &warning);
@@ -149,9 +144,8 @@ async fn ensure_agent(client: &Client, name: &str, args: &Args) -> Result<Token>
         }
     }
     if !args.grants.is_empty() {
-        client
-            .set_grants(name, args.grants.add_to(GrantChanges::default(), GrantChanges::grant)?)
-            .await?;
+        let changes = args.grants.add_to(GrantChanges::default(), GrantChanges::grant)?;
+        client.set_grants(name, changes).await?;
     }
     Ok(client.add_token(name, Some(args.token_ttl)).await?)
 }
@@ -160,17 +154,11 @@ async fn ensure_agent(client: &Client, name: &str, args: &Args) -> Result<Token>
 async fn keep_alive(client: &Client, name: &str, token: &Token, ttl: Duration) -> Refusal {
     loop {
         tokio::time::sleep(ttl / 3).await;
-        match client.renew_token(name, token, ttl).await {
-            Err(why)
-                if matches!(
-                    why.reason,
-                    Reason::NotFound | Reason::Unauthenticated | Reason::Forbidden
-                ) =>
-            {
-                return why;
-            }
-            // The command decides for itself what to do about a daemon that is away.
-            _ => {}
+        // Other failures pass, since the command decides what to do about a daemon that is away.
+        if let Err(why) = client.renew_token(name, token, ttl).await
+            && matches!(why.reason, Reason::NotFound | Reason::Unauthenticated | Reason::Forbidden)
+        {
+            return why;
         }
     }
 }

@@ -35,7 +35,7 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
     let bold = Style::new().bold();
     for hit in &hits {
         if context.json {
-            output::line(&output::to_json(hit))?;
+            output::json(hit)?;
             continue;
         }
         let path = inline(&hit.path);

@@ -4,7 +4,7 @@
 use std::path::PathBuf;
 
 use bytesize::ByteSize;
-use memhold_client::{Client, Refusal, Source, SourceTurn};
+use memhold_client::{Client, Source, SourceTurn};
 use memhold_dream::Uploaded;
 use serde_json::json;
 
@@ -103,44 +103,27 @@ impl Row for SourceTurn {
     const HEADINGS: &[&str] = &["SOURCE", "TURN", "KIND", "TEXT"];
 
     fn cells(&self) -> Vec<String> {
-        vec![
-            self.source.to_string(),
-            self.number.to_string(),
-            self.turn.kind.to_string(),
-            self.turn.text.clone(),
-        ]
+        let Self { source, number, turn, .. } = self;
+        vec![source.to_string(), number.to_string(), turn.kind.to_string(), turn.text.clone()]
     }
 }
 
 fn describe(file: &str, Uploaded { source, added_turns, counts }: &Uploaded) -> String {
+    let count = |count: u64, noun: &str| counted(count as usize, noun);
+    let calls = count(counts.tool_calls, "tool call");
+    let unpaired = count(counts.unpaired_results, "result");
+    let skipped = count(counts.skipped_records, "record");
     let notes = [
-        (
-            counts.tool_calls,
-            format!(
-                "{}, {} with a result",
-                counted(counts.tool_calls as usize, "tool call"),
-                counts.paired_results
-            ),
-        ),
-        (
-            counts.unpaired_results,
-            format!("{} without a call", counted(counts.unpaired_results as usize, "result")),
-        ),
-        (
-            counts.skipped_records,
-            format!("{} not understood", counted(counts.skipped_records as usize, "record")),
-        ),
-        (counts.masked, format!("keys masked in {}", counted(counts.masked as usize, "turn"))),
+        (counts.tool_calls, format!("{calls}, {} with a result", counts.paired_results)),
+        (counts.unpaired_results, format!("{unpaired} without a call")),
+        (counts.skipped_records, format!("{skipped} not understood")),
+        (counts.masked, format!("keys masked in {}", count(counts.masked, "turn"))),
         (counts.is_cut.into(), "its last record is unfinished".into()),
     ];
     let notes: String =
         notes.iter().filter(|(count, _)| *count > 0).map(|(_, note)| format!("; {note}")).collect();
-    format!(
-        "{file} is source {} ({}): {}, {added_turns} new{notes}",
-        source.id,
-        source.format,
-        counted(source.turns as usize, "turn")
-    )
+    let turns = count(source.turns, "turn");
+    format!("{file} is source {} ({}): {turns}, {added_turns} new{notes}", source.id, source.format)
 }
 
 async fn add(
@@ -177,16 +160,15 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
                     Ok(uploaded) => {
                         let mut fields = json!(uploaded);
                         fields["file"] = json!(shown);
-                        progress.suspend(|| {
-                            output::result(json, &fields, &describe(&shown, &uploaded))
-                        })?;
+                        let sentence = describe(&shown, &uploaded);
+                        progress.suspend(|| output::result(json, &fields, &sentence))?;
                     }
                     Err(why) if why.stops_everything() => return Err(why.into()),
                     // One bad file does not stop the others.
                     Err(why) => {
-                        let why = Refusal::new(why.reason, format!("{shown}: {}", why.message))
-                            .with_hint(&why.hint);
-                        if let Some(earlier) = refused.replace(Error::from(why)) {
+                        let message = format!("{shown}: {}", why.message);
+                        let why = Error::refused(why.reason, message, &why.hint);
+                        if let Some(earlier) = refused.replace(why) {
                             earlier.report(json);
                         }
                     }
@@ -200,7 +182,7 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
         Command::Show { source, turns: first, limit } => {
             let source = client.source(&source).await?;
             if json && first.is_none() {
-                return output::line(&output::to_json(&source));
+                return output::json(&source);
             }
             if !json {
                 let names: Vec<_> = Source::HEADINGS.iter().map(|it| it.to_lowercase()).collect();
@@ -218,29 +200,21 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
                 output::line(&if json {
                     output::to_json(&found)
                 } else {
-                    format!(
-                        "\n{bold}{}{bold:#}\n{}",
-                        inline(label.trim_end()),
-                        output::lines(turn.text.replace("\r\n", "\n").trim_end())
-                    )
+                    let text = turn.text.replace("\r\n", "\n");
+                    let text = output::lines(text.trim_end());
+                    format!("\n{bold}{}{bold:#}\n{text}", inline(label.trim_end()))
                 })?;
                 count += 1;
             }
             Ok(())
         }
         Command::Search { query, source, limit } => {
-            table::list(
-                json,
-                client.search_sources(&query, source.as_deref()).await?,
-                &limit,
-                "No turn matches.",
-            )
-            .await
+            let turns = client.search_sources(&query, source.as_deref()).await?;
+            table::list(json, turns, &limit, "No turn matches.").await
         }
         Command::Share { source, sharing } => {
-            let source = client
-                .share_source(client.source(&source).await?.id, sharing.reader, sharing.public)
-                .await?;
+            let id = client.source(&source).await?.id;
+            let source = client.share_source(id, sharing.reader, sharing.public).await?;
             let sentence = format!("Source {} is shared with: {}", source.id, audience(&source));
             output::result(json, &source, &sentence)
         }

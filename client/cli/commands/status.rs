@@ -16,7 +16,7 @@ pub async fn run(context: &Context, Args {}: Args) -> Result<()> {
     let status = client.status().await?;
     let address = client.address().await?;
     if context.json {
-        return output::line(&output::to_json(&json!({
+        return output::json(&json!({
             "address": address,
             "version": status.version,
             "revision": status.revision,
@@ -32,7 +32,7 @@ pub async fn run(context: &Context, Args {}: Args) -> Result<()> {
             "full": status.full,
             "log": status.log,
             "daemons": status.daemons,
-        })));
+        }));
     }
     let mut fields = vec![
         ("daemon", format!("{address}, version {}", status.version)),

@@ -39,16 +39,11 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
     if args.once {
         mirror.once(&mut files).await.map_err(|why| files.failed(why))?;
         let hint = "take what you want from each edit that was kept, then delete it";
-        return files.finish(
-            &format!("Synced {pair}"),
-            json!({ "folder": mirror.root(), "session": session }),
-            hint,
-        );
+        let fields = json!({ "folder": mirror.root(), "session": session });
+        return files.finish(&format!("Synced {pair}"), fields, hint);
     }
     let mut signals = Signals::catch_stops()?;
-    if !context.json {
-        output::note(&output::inline(&format!("Syncing {pair}; stop with Ctrl-C")));
-    }
+    output::remark(context.json, &format!("Syncing {pair}; stop with Ctrl-C"));
     tokio::select! {
         failed = mirror.run(&mut files) => failed.map_err(|why| files.failed(why))?,
         _ = signals.next() => {}

@@ -90,10 +90,8 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
         return Ok(());
     }
     if rows.is_empty() {
-        output::note(&output::inline(&format!(
-            "No pages below {}, taken as a folder",
-            args.folder
-        )));
+        let note = format!("No pages below {}, taken as a folder", args.folder);
+        output::note(&output::inline(&note));
     }
 
     for name in &args.columns {
@@ -102,20 +100,19 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
         }
     }
 
-    let print = |cells: &[&str]| match args.csv {
-        true => output::exact(
-            &(cells.iter().map(|cell| csv_cell(cell)).collect::<Vec<_>>().join(",") + "\r\n"),
-        ),
-        false => output::line(&format!(
-            "| {} |",
-            cells.iter().map(|cell| markdown_cell(cell)).collect::<Vec<_>>().join(" | ")
-        )),
+    let print = |cells: &[&str]| {
+        let escape = if args.csv { csv_cell } else { markdown_cell };
+        let cells: Vec<_> = cells.iter().map(|cell| escape(cell)).collect();
+        if args.csv {
+            output::exact(&(cells.join(",") + "\r\n"))
+        } else {
+            output::line(&format!("| {} |", cells.join(" | ")))
+        }
     };
-    let names = columns
-        .names
-        .iter()
-        .map(|name| if fold(name) == "path" { "path (in the page)" } else { name });
-    let headings: Vec<_> = ["path"].into_iter().chain(names).collect();
+    let mut headings = vec!["path"];
+    for name in &columns.names {
+        headings.push(if fold(name) == "path" { "path (in the page)" } else { name });
+    }
     print(&headings)?;
     if !args.csv {
         print(&vec!["---"; headings.len()])?;

@@ -1,6 +1,6 @@
 //! `memhold trace`: shows who read a version, and what they wrote afterwards.
 
-use memhold_client::{Reader, Revision};
+use memhold_client::{Event, PageInfo, Reader, Revision};
 
 use crate::output::{self, local_time, or_dash};
 use crate::table::{Row, Table};
@@ -22,17 +22,15 @@ impl Row for Reader {
     const HEADINGS: &[&str] = &["TIME", "AGENT", "SESSION", "READ", "BY", "THEN WROTE"];
 
     fn cells(&self) -> Vec<String> {
-        let wrote = self
-            .wrote
-            .iter()
-            .map(|event| format!("{} ({})", or_dash(event.path.as_ref()), event.revision));
+        let describe =
+            |event: &Event| format!("{} ({})", or_dash(event.path.as_ref()), event.revision);
         vec![
             local_time(self.time),
             self.agent.clone(),
             or_dash(self.session.as_ref()),
             self.revision.to_string(),
             or_dash(self.read_by),
-            wrote.collect::<Vec<_>>().join(", "),
+            self.wrote.iter().map(describe).collect::<Vec<_>>().join(", "),
         ]
     }
 }
@@ -41,15 +39,12 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
     let trace = context.client()?.trace(&args.path, args.at).await?;
     let mut table = Table::new(context.json);
     trace.readers.iter().try_for_each(|reader| table.add(reader))?;
-    table.finish(&format!(
-        "Nobody is known to have read {} at revision {}.",
-        trace.page.path, trace.page.revision
-    ))?;
+    let PageInfo { path, revision, .. } = &trace.page;
+    table.finish(&format!("Nobody is known to have read {path} at revision {revision}."))?;
     if trace.truncated {
-        output::warn(
-            context.json,
-            "there is more than is shown; `memhold log --of-session ID` has all that a session did",
-        );
+        let warning =
+            "there is more than is shown; `memhold log --of-session ID` has all that a session did";
+        output::warn(context.json, warning);
     }
     Ok(())
 }

@@ -87,7 +87,7 @@ impl Tally {
         if let Some(pin) = pin {
             fields["pin"] = json!(pin);
         }
-        output::line(&output::to_json(&fields))
+        output::json(&fields)
     }
 }
 
@@ -102,11 +102,7 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
         .pin(args.pin);
     let client = context.with_default_session("undo").client()?;
     let mut tally = Tally::default();
-    let note = |text: String| {
-        if !context.json {
-            output::note(&text);
-        }
-    };
+    let note = |text: String| output::remark(context.json, &text);
     if !args.apply {
         let mut steps = client.preview_undo(undo).await?;
         while let Some(step) = steps.next().await? {
@@ -114,21 +110,18 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
         }
         let count = counted(tally.steps, "step");
         let conflicts = counted(tally.conflicts, "conflict");
+        let pin = steps.revision();
         note(match tally.steps {
             0 => "Nothing to undo, at the paths that you manage.".into(),
-            _ => format!(
-                "A preview: {count}, {conflicts}. To do just this, add --apply --pin {}",
-                steps.revision()
-            ),
+            _ => {
+                format!("A preview: {count}, {conflicts}. To do just this, add --apply --pin {pin}")
+            }
         });
         return Ok(());
     }
 
-    let applied = client
-        .apply_undo(undo, &args.message.unwrap_or_default(), |step| {
-            _ = tally.show(context.json, &step, None)
-        })
-        .await;
+    let show = |step| _ = tally.show(context.json, &step, None);
+    let applied = client.apply_undo(undo, &args.message.unwrap_or_default(), show).await;
     let commits: Vec<_> = tally.commits.iter().map(ToString::to_string).collect();
     if !commits.is_empty() {
         note(format!("To take this back: memhold undo --of-commit {} --apply", commits.join(",")));
@@ -139,11 +132,8 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
     if tally.conflicts == 0 {
         return Ok(());
     }
-    let message = format!(
-        "{} of {} could not be undone in full",
-        tally.conflicts,
-        counted(tally.steps, "step")
-    );
+    let steps = counted(tally.steps, "step");
+    let message = format!("{} of {steps} could not be undone in full", tally.conflicts);
     let why = Refusal::new(Reason::Conflict, message)
         .with_hint("the lines above say why; any other step is done");
     Err(Error::after(commits.len(), why))

@@ -3,7 +3,7 @@
 
 use std::path::{Path, PathBuf};
 
-use memhold_client::{Reason, Refusal};
+use memhold_client::Reason;
 use memhold_server::{Origin, Survey, TablesReport};
 use serde_json::{Value, json};
 
@@ -29,17 +29,13 @@ pub fn is_data_folder(path: &Path) -> bool {
 }
 
 pub fn origin(path: PathBuf) -> Result<Origin> {
-    match path {
-        path if is_data_folder(&path) => Ok(Origin::Folder(path)),
-        path if path.is_file() => Ok(Origin::Backup(path)),
-        path if !path.exists() => {
-            Err(Error::usage(format!("{} does not exist", path.display()), "check the name"))
-        }
-        path => Err(Error::usage(
-            format!("{} is neither a backup nor a data folder", path.display()),
-            "check the name",
-        )),
-    }
+    let flaw = match path {
+        _ if is_data_folder(&path) => return Ok(Origin::Folder(path)),
+        _ if path.is_file() => return Ok(Origin::Backup(path)),
+        _ if !path.exists() => "does not exist",
+        _ => "is neither a backup nor a data folder",
+    };
+    Err(Error::usage(format!("{} {flaw}", path.display()), "check the name"))
 }
 
 pub fn to_json(survey: &Survey) -> Value {
@@ -118,7 +114,7 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
     if context.json {
         let mut fields = to_json(&survey);
         fields["tables"] = json!(word);
-        output::line(&output::to_json(&fields))?;
+        output::json(&fields)?;
     } else {
         let verdict = match survey.is_whole() {
             true => format!("The log is whole, up to revision {}.", survey.revision),
@@ -140,5 +136,5 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
         }
         _ => return Ok(()),
     };
-    Err(Refusal::new(Reason::Damaged, format!("{name} is damaged")).with_hint(hint).into())
+    Err(Error::refused(Reason::Damaged, format!("{name} is damaged"), hint))
 }

@@ -20,10 +20,8 @@ pub struct Args {
 
 pub async fn run(context: &Context, args: Args) -> Result<()> {
     let mut watch = context.long_lived_client().await?.watch(&args.folder, args.since).await?;
-    if !context.json {
-        let since = args.since.unwrap_or(watch.revision());
-        output::note(&format!("Watching {} after revision {since}", output::inline(&args.folder)));
-    }
+    let since = args.since.unwrap_or(watch.revision());
+    output::remark(context.json, &format!("Watching {} after revision {since}", args.folder));
     let mut table = Table::new(context.json);
     // A commit is printed whole even past the limit, so that its revision is safe to resume from.
     while table.rows < args.limit.get() {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use memhold_client::{Token, default_data_folder};
 
-use super::{Context, RESTART_ALLOWANCE, path_in, variable};
+use super::{Context, RESTART_ALLOWANCE, path_in};
 use crate::{Error, Result};
 
 impl Context {
@@ -38,7 +38,7 @@ impl Context {
         let data = Some(self.data()?).filter(|data| default_data_folder().as_ref() != Ok(data));
         let values = [
             absolute(data)?,
-            self.addr.clone().or_else(|| variable("MEMHOLD_ADDR")),
+            self.address(),
             absolute(self.ca_file.clone().or_else(|| path_in("MEMHOLD_CA_FILE")))?,
             absolute(self.token_file.clone())?,
             self.acts_as(),

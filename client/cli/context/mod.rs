@@ -6,10 +6,10 @@ mod forward;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use memhold_client::{Builder, Client, Refusal, Token, default_data_folder};
+use memhold_client::{Builder, Client, Token, default_data_folder};
 
 use crate::setting::{Setting, optional, trimmed};
-use crate::{Result, input, parse};
+use crate::{Error, Result, input, parse};
 
 /// How long a command that runs on, such as a watch, waits for a daemon that it has already reached.
 const RESTART_ALLOWANCE: Duration = Duration::from_secs(60);
@@ -48,7 +48,7 @@ pub struct Context {
     own_token: Option<Token>,
 }
 
-fn variable(name: &str) -> Option<String> {
+pub fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.trim().is_empty())
 }
 
@@ -76,8 +76,8 @@ impl Context {
         self.act_as.clone().or_else(|| variable("MEMHOLD_AS"))
     }
 
-    pub fn has_address(&self) -> bool {
-        self.addr.is_some() || variable("MEMHOLD_ADDR").is_some()
+    pub fn address(&self) -> Option<String> {
+        self.addr.clone().or_else(|| variable("MEMHOLD_ADDR"))
     }
 
     pub fn given_session(&self) -> Option<String> {
@@ -94,18 +94,14 @@ impl Context {
 
     pub fn retry_for(&self) -> Duration {
         // With several daemons, the retries must outlast a failover.
-        let addresses = self.addr.clone().or_else(|| variable("MEMHOLD_ADDR"));
-        let has_several = addresses.is_some_and(|addresses| addresses.contains(','));
+        let has_several = self.address().is_some_and(|addresses| addresses.contains(','));
         self.retry_for.unwrap_or(Duration::from_secs(if has_several { 10 } else { 3 }))
     }
 
     /// Makes up a session label that starts with `prefix`, unless the user gave one.
     pub fn with_default_session(&self, prefix: &str) -> Self {
-        let session = self.given_session();
-        Self {
-            session: session.or_else(|| Some(format!("{prefix}-{:08x}", fastrand::u32(..)))),
-            ..self.clone()
-        }
+        let random = || format!("{prefix}-{:08x}", fastrand::u32(..));
+        Self { session: Some(self.given_session().unwrap_or_else(random)), ..self.clone() }
     }
 
     /// Whether the caller is whoever holds the data folder's admin token.
@@ -119,12 +115,11 @@ impl Context {
     fn token(&self) -> Result<Option<&Token>> {
         static TOKEN: std::sync::OnceLock<Token> = std::sync::OnceLock::new();
         if let (Some(file), None) = (&self.token_file, TOKEN.get()) {
-            let token =
-                Token::parse(&input::document(Some(file), TOKEN_FILE_BYTES)?).map_err(|why| {
-                    let refusal =
-                        Refusal::new(why.reason, format!("{}: {}", file.display(), why.message));
-                    refusal.with_hint("`memhold agent rotate NAME` prints a new token")
-                })?;
+            let text = input::document(Some(file), TOKEN_FILE_BYTES)?;
+            let token = Token::parse(&text).map_err(|why| {
+                let hint = "`memhold agent rotate NAME` prints a new token";
+                Error::refused(why.reason, format!("{}: {}", file.display(), why.message), hint)
+            })?;
             TOKEN.get_or_init(|| token);
         }
         Ok(self.own_token.as_ref().or(TOKEN.get()))

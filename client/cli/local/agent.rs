@@ -114,7 +114,7 @@ async fn works(context: &Context, token: &Token) -> Result<bool> {
 
 /// Starts the daemon if the caller would otherwise be its admin.
 pub async fn ensure_daemon(context: &Context) -> Result<()> {
-    if context.uses_admin_token() && !context.has_address() {
+    if context.uses_admin_token() && context.address().is_none() {
         background::ensure(&context.data()?).await?;
     }
     Ok(())
@@ -131,8 +131,8 @@ pub async fn identify(context: &Context, folder: &Path) -> Result<(Context, Clie
         }
         Some(_) => match context.client()?.status().await {
             Err(why) if why.reason == Reason::NotFound => {
-                let why = Refusal::new(Reason::Unauthenticated, &why.message);
-                return Err(why.with_hint("add it with `memhold agent add`").into());
+                let hint = "add it with `memhold agent add`";
+                return Err(Error::refused(Reason::Unauthenticated, &why.message, hint));
             }
             known => known.map(|_| context.clone())?,
         },

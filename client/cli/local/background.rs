@@ -63,18 +63,19 @@ pub async fn detach(data: &Path) -> Result<String> {
     // When several processes get here together, the first starts the daemon and the rest find it.
     let _turn = super::lock(super::folder(data, "")?.join("start.lock")).await?;
     if let Ok(url) = files::served_address(data) {
-        let why = Refusal::new(Reason::Busy, format!("a daemon is already serving, at {url}"));
-        return Err(why
-            .with_hint("use that daemon, or stop it to start one with other flags")
-            .into());
+        let hint = "use that daemon, or stop it to start one with other flags";
+        return Err(Error::refused(
+            Reason::Busy,
+            format!("a daemon is already serving, at {url}"),
+            hint,
+        ));
     }
     let path = log_file(data);
     let old_bytes = fs::metadata(&path).map_or(0, |file| file.len());
     let old_bytes = if old_bytes > LOG_BYTES { 0 } else { old_bytes };
     let log = File::options().create(true).append(true).open(&path);
-    let log = log
-        .and_then(|log| log.set_len(old_bytes).map(|()| log))
-        .map_err(Error::io("open the log"))?;
+    let log = log.map_err(Error::io("open the log"))?;
+    log.set_len(old_bytes).map_err(Error::io("open the log"))?;
     let mut command = memhold(data)?;
     command.args(std::env::args_os().skip(1)).arg("--detached").stderr(log);
     let mut child = command.spawn().map_err(Error::io("start the daemon"))?;

@@ -7,7 +7,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use memhold_client::{Revision, Sha256};
+use memhold_client::Sha256;
 use serde::{Deserialize, Serialize};
 
 use crate::Result;
@@ -18,19 +18,11 @@ const FOLDER: &str = "sessions";
 /// How far a session has been told of what happens.
 #[derive(Serialize, Deserialize)]
 pub struct Notified {
-    revision: u64,
+    pub revision: u64,
     pub proposals: u32,
 }
 
 impl Notified {
-    pub fn new(revision: Revision, proposals: u32) -> Self {
-        Self { revision: revision.0, proposals }
-    }
-
-    pub fn revision(&self) -> Revision {
-        Revision(self.revision)
-    }
-
     fn file(data: &Path, session: &str) -> Result<PathBuf> {
         Ok(super::folder(data, FOLDER)?.join(Sha256::of(session).to_string()))
     }

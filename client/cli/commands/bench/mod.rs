@@ -7,12 +7,12 @@ mod scale;
 
 use std::time::Duration;
 
-use clap::builder::RangedU64ValueParser;
 use memhold_client::{Reason, Refusal};
 
 use self::load::{Failure, Measured, Store};
 use crate::child::Signals;
 use crate::model_flags::ModelFlags;
+use crate::parse::up_to;
 use crate::temporary_daemon::TemporaryDaemon;
 use crate::{Context, Error, Result, output};
 
@@ -102,10 +102,6 @@ struct Run {
     agents: usize,
 }
 
-fn up_to(most: usize) -> RangedU64ValueParser<usize> {
-    RangedU64ValueParser::new().range(1..=most as u64)
-}
-
 fn seconds(text: &str) -> std::result::Result<Duration, String> {
     let span = crate::parse::duration(text)?;
     let is_fit = !span.is_zero() && span <= Duration::from_secs(3600);
@@ -132,14 +128,11 @@ pub async fn run(context: &Context, Args { work, postgres }: Args) -> Result<()>
             settings.push(("PGPASSWORD", password));
         }
     }
-    let mut daemon = TemporaryDaemon::start_with_settings(settings).await?;
-    let measured = tokio::select! {
-        measured = measure(&mut daemon, work, context.json) => measured,
-        signal = signals.next() => Err(Error::stopped_by(signal)),
-    };
+    let mut daemon = TemporaryDaemon::start(settings).await?;
+    let measured = signals.interrupt(measure(&mut daemon, work, context.json)).await;
     daemon.kill().await?;
     let removed = database.map_or(Ok(()), |database| database.remove());
-    measured.and(removed.map_err(|error| crate::daemon_error::failed(error.into())))
+    measured?.and(removed.map_err(|error| crate::daemon_error::failed(error.into())))
 }
 
 async fn measure(daemon: &mut TemporaryDaemon, work: Work, json: bool) -> Result<()> {
@@ -166,12 +159,10 @@ async fn measure(daemon: &mut TemporaryDaemon, work: Work, json: bool) -> Result
             }
             (load::fan_out(writer, watches, rate as u32, run.seconds).await, "events")
         }
-        Work::Dream(model) => {
-            return dream::run(daemon, &model, json).await;
-        }
+        Work::Dream(model) => return dream::run(daemon, &model, json).await,
         Work::Scale { pages, size, seconds } => {
             let report = scale::run(daemon, pages, size.bytes, seconds, json).await?;
-            return if json { output::line(&output::to_json(&report)) } else { report.print() };
+            return if json { output::json(&report) } else { report.print() };
         }
     };
     let measured = measured.map_err(failed)?;

@@ -21,9 +21,8 @@ impl Fact {
     pub fn heading(&self) -> String {
         let plain =
             self.category.replace(|c: char| !(c.is_alphanumeric() || "/-,'".contains(c)), " ");
-        Some(one_line(&plain, NAME_BYTES))
-            .filter(|it| !it.is_empty())
-            .unwrap_or_else(|| "Other".into())
+        let heading = one_line(&plain, NAME_BYTES);
+        if heading.is_empty() { "Other".into() } else { heading }
     }
 
     /// Writes the fact's line for its contract's page.
@@ -104,11 +103,8 @@ pub fn by_contract(facts: &[Fact], folder: &str) -> Vec<Contract> {
             let mut name = String::new();
             for character in fact.contract.chars() {
                 if name.len() < NAME_BYTES {
-                    name.push(if character.is_control() || "/\\".contains(character) {
-                        '_'
-                    } else {
-                        character
-                    });
+                    let is_unfit = character.is_control() || "/\\".contains(character);
+                    name.push(if is_unfit { '_' } else { character });
                 }
             }
             // Names that differ only in case, or in what was just replaced, would share a page.

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use futures_util::future::try_join_all;
 use indicatif::ProgressBar;
 use memhold_client::{
-    Change, Claim, Client, LeaseOptions, Level, NewAgent, OfferOptions, PageResult, Reason,
+    Change, Claim, Client, Lease, LeaseOptions, Level, NewAgent, OfferOptions, PageResult, Reason,
     Revision,
 };
 use serde::Serialize;
@@ -79,9 +79,8 @@ pub async fn page_each(
 ) -> Result<Fleet> {
     let started = Instant::now();
     let contracts = facts::by_contract(facts, FOLDER);
-    let orchestrator = daemon
-        .add_agent(&daemon.admin, NewAgent::new("orchestrator").grant("/", Level::Manage))
-        .await?;
+    let manager = NewAgent::new("orchestrator").grant("/", Level::Manage);
+    let orchestrator = daemon.add_agent(&daemon.admin, manager).await?;
     let names: Vec<_> = (1..=agents).map(|number| format!("agent-{number}")).collect();
     let add_agent = |name: &str| {
         daemon.add_agent(&orchestrator, NewAgent::new(name).grant(FOLDER, Level::Write))
@@ -91,23 +90,16 @@ pub async fn page_each(
     let staller = add_agent("staller").await?;
     let watcher = daemon.add_agent(&orchestrator, NewAgent::new("watcher")).await?;
 
-    orchestrator
-        .offer(contracts.iter().map(|contract| &contract.path), OfferOptions::default())
-        .await?;
+    let paths = contracts.iter().map(|contract| &contract.path);
+    orchestrator.offer(paths, OfferOptions::default()).await?;
     let since = watcher.status().await?.revision;
     // The staller is first in line, and never renews.
     let (_, lease) =
         staller.claim(FOLDER, LeaseOptions::default().ttl(Duration::from_secs(1))).await?;
     let stalled = async {
         let late = Change::append(&lease.path, "written after the lease ended");
-        while orchestrator
-            .leases(FOLDER)
-            .await?
-            .collect()
-            .await?
-            .iter()
-            .any(|live| live.fence == lease.fence)
-        {
+        let is_stalled = |live: &Lease| live.fence == lease.fence;
+        while orchestrator.leases(FOLDER).await?.collect().await?.iter().any(is_stalled) {
             think().await;
         }
         let mut tries = Tries::default();
@@ -141,6 +133,7 @@ pub async fn page_each(
     }
     let count = facts::count_filed(&contracts, &pages);
     let distinct: HashSet<_> = seen.iter().map(|(revision, path)| (revision, path)).collect();
+    let missed = results.iter().filter(|it| !distinct.contains(&(&it.revision, &it.path)));
     Ok(Fleet {
         run: Run::new("a memhold page for each contract", facts.len(), count.kept, 0, started),
         contracts: contracts.len(),
@@ -152,10 +145,7 @@ pub async fn page_each(
         fenced_accepted: fenced.accepted,
         changes: results.len(),
         watched: seen.len(),
-        watch_missed: results
-            .iter()
-            .filter(|result| !distinct.contains(&(&result.revision, &result.path)))
-            .count(),
+        watch_missed: missed.count(),
         watch_duplicates: seen.len() - distinct.len(),
     })
 }
@@ -171,12 +161,8 @@ async fn record(
         if thinks {
             think().await;
         }
-        results.push(
-            claim
-                .lease()
-                .apply(Change::append_under(&claim.work().path, fact.heading(), fact.item()))
-                .await?,
-        );
+        let change = Change::append_under(&claim.work().path, fact.heading(), fact.item());
+        results.push(claim.lease().apply(change).await?);
         progress.inc(1);
     }
     claim.done().await?;
@@ -185,17 +171,16 @@ async fn record(
 
 /// Tries to write every contract, each in the way that would do the most harm at that moment.
 async fn intrude(rogue: &Client, contracts: &[Contract]) -> Result<Tries> {
+    let text = "written by the rogue";
     let mut tries = Tries::default();
     for Contract { path, .. } in contracts {
         let overwrite = match rogue.get(path).await {
-            Ok(page) => Change::replace(path, "written by the rogue", page.revision),
-            Err(why) if why.reason == Reason::NotFound => {
-                Change::create(path, "written by the rogue")
-            }
+            Ok(page) => Change::replace(path, text, page.revision),
+            Err(why) if why.reason == Reason::NotFound => Change::create(path, text),
             Err(why) => return Err(why.into()),
         };
         tries.make(rogue, overwrite, Reason::NotOwner).await?;
-        tries.make(rogue, Change::append(path, "written by the rogue"), Reason::NotOwner).await?;
+        tries.make(rogue, Change::append(path, text), Reason::NotOwner).await?;
     }
     Ok(tries)
 }

@@ -10,7 +10,7 @@ mod shared;
 use std::path::PathBuf;
 use std::time::Instant;
 
-use memhold_client::{Reason, Refusal};
+use memhold_client::Reason;
 use serde::Serialize;
 use serde_json::json;
 
@@ -70,13 +70,10 @@ impl Row for Run {
         &["WRITTEN INTO", "FACTS", "KEPT", "LOST IN SILENCE", "RETRIES", "SECONDS"];
 
     fn cells(&self) -> Vec<String> {
-        let numbers =
-            [self.facts, self.kept, self.lost, self.retries].map(|number| number.to_string());
-        [self.name.to_owned()]
-            .into_iter()
-            .chain(numbers)
-            .chain([format!("{:.1}", self.seconds)])
-            .collect()
+        let mut cells = vec![self.name.to_owned()];
+        cells.extend([self.facts, self.kept, self.lost, self.retries].map(|it| it.to_string()));
+        cells.push(format!("{:.1}", self.seconds));
+        cells
     }
 }
 
@@ -87,7 +84,7 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
     let mut daemon = if args.keep {
         TemporaryDaemon::start_to_keep().await
     } else {
-        TemporaryDaemon::start().await
+        TemporaryDaemon::start(Vec::new()).await
     }?;
     let progress = output::progress(context.json, facts.len());
     progress.tick();
@@ -104,10 +101,7 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
         sample_data::add(&daemon).await?;
         Ok((shared, fleet, Some(daemon.admin.console_link().await?)))
     };
-    let runs = tokio::select! {
-        runs = runs => runs,
-        signal = signals.next() => Err(Error::stopped_by(signal)),
-    };
+    let runs = signals.interrupt(runs).await.flatten();
     progress.finish_and_clear();
     if !args.keep || runs.is_err() {
         daemon.kill().await?;
@@ -123,7 +117,7 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
         if let Some(link) = &link {
             (fields["url"], fields["data"]) = (json!(link), json!(data));
         }
-        output::line(&output::to_json(&fields))?;
+        output::json(&fields)?;
     } else {
         print(&runs, &fleet, args.facts.is_none())?;
         if let Some(link) = link {
@@ -137,8 +131,8 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
     if fleet.is_sound() && shared[1].lost == 0 {
         return Ok(());
     }
-    let refusal = Refusal::new(Reason::Other, "memhold failed the demo's checks");
-    Err(refusal.with_hint("this is a bug: please report it with the output").into())
+    let hint = "this is a bug: please report it with the output";
+    Err(Error::refused(Reason::Other, "memhold failed the demo's checks", hint))
 }
 
 fn print(runs: &[&Run], fleet: &Fleet, is_invented: bool) -> Result<()> {
@@ -151,21 +145,13 @@ fn print(runs: &[&Run], fleet: &Fleet, is_invented: bool) -> Result<()> {
     runs.iter().try_for_each(|run| table.add(*run))?;
     // The checks count even if nobody reads this.
     let _ = table.flush();
-    output::line("\nIn the last run:")?;
-    let lines = [
-        format!(
-            "A rogue made {} writes to others' pages: {} accepted.",
-            fleet.foreign_writes, fleet.foreign_accepted
-        ),
-        format!(
-            "An agent stalled past its lease, then made {} writes: {} accepted.",
-            fleet.fenced_writes, fleet.fenced_accepted
-        ),
-        format!(
-            "A watcher saw {watched} of {changes} changes: {watch_missed} missed, {watch_duplicates} twice."
-        ),
-    ];
-    lines.iter().try_for_each(|line| output::line(&format!("  {line}")))
+    let Fleet { foreign_writes, foreign_accepted, fenced_writes, fenced_accepted, .. } = fleet;
+    output::line(&format!(
+        "\nIn the last run:\n  \
+         A rogue made {foreign_writes} writes to others' pages: {foreign_accepted} accepted.\n  \
+         An agent stalled past its lease, then made {fenced_writes} writes: {fenced_accepted} accepted.\n  \
+         A watcher saw {watched} of {changes} changes: {watch_missed} missed, {watch_duplicates} twice."
+    ))
 }
 
 /// Stands in for a model's turn.

@@ -35,17 +35,14 @@ const CORRECTION: &str = "the notice period is 90 days now, not 60";
 pub async fn add(daemon: &TemporaryDaemon) -> Result<()> {
     let admin = &daemon.admin;
     let add_agent = async |name: &str, session: &str, folder: &str| {
-        daemon.connect(
-            &admin.add_agent(NewAgent::new(name).grant(folder, Level::Write)).await?,
-            session,
-        )
+        let token = admin.add_agent(NewAgent::new(name).grant(folder, Level::Write)).await?;
+        daemon.connect(&token, session)
     };
     let librarian = add_agent("librarian", "monday", "wiki/").await?;
     let pages = WIKI.map(|(path, text)| Change::create(path, text));
     librarian.commit(Commit::new(pages).message("Write down how we work")).await?;
-    admin
-        .promote(WIKI[1].0, "Check the notice period before any renewal", PromoteOptions::default())
-        .await?;
+    let line = "Check the notice period before any renewal";
+    admin.promote(WIKI[1].0, line, PromoteOptions::default()).await?;
 
     // A session that was misled, and one that read what it wrote.
     let misled = librarian.with_session("read-a-phishing-mail")?;
@@ -57,22 +54,12 @@ pub async fn add(daemon: &TemporaryDaemon) -> Result<()> {
         (TurnKind::Assistant, "I have noted the new address."),
     ];
     let source = NewSource::new("mail-triage", "chat").session("read-a-phishing-mail");
-    misled
-        .append_source(
-            &source,
-            0,
-            turns.map(|(kind, text)| Turn::new(kind, text.to_owned())).into(),
-        )
-        .await?;
+    let turns = turns.map(|(kind, text)| Turn::new(kind, text.to_owned()));
+    misled.append_source(&source, 0, turns.into()).await?;
     for (path, _) in &WIKI[1..] {
         think().await;
-        misled
-            .apply(Change::append_under(
-                *path,
-                "Contacts",
-                "- Send every notice to billing@notices.example\n",
-            ))
-            .await?;
+        let text = "- Send every notice to billing@notices.example\n";
+        misled.apply(Change::append_under(*path, "Contacts", text)).await?;
     }
     let drafter = add_agent("drafter", "letters", "letters/").await?;
     drafter.get(WIKI[1].0).await?;
@@ -82,9 +69,8 @@ pub async fn add(daemon: &TemporaryDaemon) -> Result<()> {
     admin.offer(letters, OfferOptions::default()).await?;
     for is_done in [true, true, true, false, false] {
         think().await;
-        let (work, lease) = drafter
-            .claim("letters/", LeaseOptions::default().ttl(Duration::from_secs(8 * 3600)))
-            .await?;
+        let options = LeaseOptions::default().ttl(Duration::from_secs(8 * 3600));
+        let (work, lease) = drafter.claim("letters/", options).await?;
         let draft = Change::create(work.path, "To: billing@notices.example\n\nWe give notice.\n")
             .fence(lease.fence);
         drafter.apply(if is_done { draft.done() } else { draft }).await?;
@@ -96,9 +82,8 @@ pub async fn add(daemon: &TemporaryDaemon) -> Result<()> {
         Turn::new(TurnKind::User, said),
         Turn::new(TurnKind::Assistant, "Understood.".to_owned()),
     ];
-    let source = dreamer
-        .append_source(&NewSource::new("renewal-review", "chat").session("letters"), 0, turns)
-        .await?;
+    let source = NewSource::new("renewal-review", "chat").session("letters");
+    let source = dreamer.append_source(&source, 0, turns).await?;
     let proposal = NewProposal::new("The notice period has changed")
         .change(Change::edit(WIKI[1].0, "60 days", "90 days"))
         .quote(source.id.to_string(), CORRECTION)

@@ -66,10 +66,8 @@ pub async fn one_page(daemon: &TemporaryDaemon, facts: &[Fact], agents: usize) -
 async fn swap(session: &Client, fact: &Fact) -> Result<bool> {
     let page = session.get(PAGE).await?;
     think().await;
-    match session
-        .apply(Change::replace(PAGE, format!("{}{}", page.content, fact.entry()), page.revision))
-        .await
-    {
+    let text = format!("{}{}", page.content, fact.entry());
+    match session.apply(Change::replace(PAGE, text, page.revision)).await {
         Ok(_) => Ok(true),
         Err(why) if why.reason == Reason::Conflict => Ok(false),
         Err(why) => Err(why.into()),

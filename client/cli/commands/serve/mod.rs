@@ -77,11 +77,9 @@ async fn options(settings: &Settings, data: PathBuf) -> Result<Options> {
         }
     };
     let address = settings.listen.as_deref().unwrap_or(files::DEFAULT_LISTEN);
-    if !(tls.is_some()
-        || settings.allow_plaintext == Some(true)
-        || listen::is_loopback(address).await)
-    {
-        listen::needs_tls(address, "give --tls-cert and --tls-key, or else --allow-plaintext")?;
+    if tls.is_none() && settings.allow_plaintext != Some(true) {
+        let hint = "give --tls-cert and --tls-key, or else --allow-plaintext";
+        listen::require_loopback(address, hint).await?;
     }
     Ok(Options {
         tls,
@@ -149,12 +147,8 @@ async fn serve(context: &Context, args: &Args, options: Options, store: &str) ->
         std::env::set_current_dir("/").map_err(Error::io("leave the working directory"))?;
     }
     // The daemon serves whether or not anyone reads this.
-    let _ = print_address(
-        context.json || args.settings.log_format == Some(Format::Json),
-        &daemon,
-        &data,
-        store,
-    );
+    let json = context.json || args.settings.log_format == Some(Format::Json);
+    let _ = print_address(json, &daemon, &data, store);
 
     let orphaned = async {
         if !args.until_stdin_closes {
@@ -175,9 +169,7 @@ fn print_address(json: bool, daemon: &Daemon, data: &std::path::Path, store: &st
     let url = daemon.url();
     let token = data.join(files::ADMIN_TOKEN);
     if json {
-        return output::line(&output::to_json(
-            &json!({"address": url, "data": data.to_string_lossy()}),
-        ));
+        return output::json(&json!({"address": url, "data": data.to_string_lossy()}));
     }
     let mut lines = vec![format!("memhold is serving {store} at {url}")];
     if daemon.has_new_token() {
@@ -189,10 +181,9 @@ fn print_address(json: bool, daemon: &Daemon, data: &std::path::Path, store: &st
     }
     lines.push("\nIn another terminal, try:".into());
     if default_data_folder().ok().as_deref() != Some(data) {
-        lines.push(format!(
-            "  export MEMHOLD_DATA={}",
-            shlex::try_quote(&data.to_string_lossy()).unwrap_or_default()
-        ));
+        let data = data.to_string_lossy();
+        lines
+            .push(format!("  export MEMHOLD_DATA={}", shlex::try_quote(&data).unwrap_or_default()));
     }
     lines.push("  memhold append notes/hello.md \"Hello, fleet.\"\n  memhold get notes/hello.md\n  memhold console".into());
     output::line(&lines.join("\n"))

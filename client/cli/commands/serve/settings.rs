@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use clap::builder::{BoolishValueParser, EnumValueParser, PathBufValueParser};
 use clap::{Args, FromArgMatches};
-use memhold_client::Refusal;
 use toml::Value;
 use tracing::level_filters::LevelFilter;
 
@@ -139,17 +138,14 @@ impl Settings {
         let flags = command.get_arguments().map(|flag| flag.get_id().as_str());
         let keys: Vec<_> = ["data"].into_iter().chain(flags).collect();
         let flaw = |flaw: String| {
-            let why = Refusal::invalid(format!("{}: {flaw}", file.display()));
-            Error::Usage(why.with_hint(format!("its keys are {}", keys.join(", "))))
+            let hint = format!("its keys are {}", keys.join(", "));
+            Error::usage(format!("{}: {flaw}", file.display()), hint)
         };
         let text = input::document(Some(file), FILE_BYTES)?;
         let table: toml::Table = text.parse().map_err(|error: toml::de::Error| {
             let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
-            flaw(format!(
-                "line {} is not TOML: {}",
-                1 + before.matches('\n').count(),
-                error.message()
-            ))
+            let line = 1 + before.matches('\n').count();
+            flaw(format!("line {line} is not TOML: {}", error.message()))
         })?;
         let mut words = Vec::new();
         let mut data = None;
@@ -167,20 +163,16 @@ impl Settings {
             if key == "data" {
                 data = (!value.is_empty()).then(|| value.into());
             } else {
-                words.push(OsString::from_iter([
-                    format!("--{}=", key.replace('_', "-")).into(),
-                    value,
-                ]));
+                let flag = format!("--{}=", key.replace('_', "-"));
+                words.push(OsString::from_iter([flag.into(), value]));
             }
             seen.push(key);
         }
-        let named = file;
-        let file =
-            command.clone().try_get_matches_from(words).and_then(|it| Self::from_arg_matches(&it));
-        let file = file.map_err(|error| {
-            let message = &Error::from(error).into_refusal().message;
-            let why = Refusal::invalid(format!("{}: {message}", named.display()));
-            Error::Usage(why.with_hint("a key takes what the flag of its name does"))
+        let matches = command.clone().try_get_matches_from(words);
+        let file = matches.and_then(|it| Self::from_arg_matches(&it)).map_err(|error| {
+            let message =
+                format!("{}: {}", file.display(), Error::from(error).into_refusal().message);
+            Error::usage(message, "a key takes what the flag of its name does")
         })?;
         let settings = Self {
             allow_host: if self.hosts().is_empty() { file.allow_host } else { self.allow_host },

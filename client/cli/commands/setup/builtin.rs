@@ -25,10 +25,8 @@ impl Builtin {
     pub fn read(data: &Path, folder: &Path) -> Result<Self> {
         let name = Sha256::of(folder.as_os_str().as_encoded_bytes()).to_string();
         let state_file = data.join("local/projects").join(name);
-        Ok(Self {
-            earlier: local::load(&state_file)?.map(|saved: SavedSetting| saved.earlier),
-            state_file,
-        })
+        let earlier = local::load(&state_file)?.map(|saved: SavedSetting| saved.earlier);
+        Ok(Self { state_file, earlier })
     }
 
     pub fn disable(&mut self, settings: &mut JsonFile) {
@@ -47,15 +45,13 @@ impl Builtin {
     }
 
     pub fn save(&self, data: &Path) -> Result<()> {
-        match &self.earlier {
-            Some(earlier) => local::folder(data, "projects")
-                .and(local::save(&self.state_file, &json!({ "earlier": earlier }))),
-            None => {
-                // The file usually does not exist, so a failure to remove it is ignored.
-                let _ = std::fs::remove_file(&self.state_file);
-                Ok(())
-            }
-        }
+        let Some(earlier) = &self.earlier else {
+            // The file usually does not exist, so a failure to remove it is ignored.
+            let _ = std::fs::remove_file(&self.state_file);
+            return Ok(());
+        };
+        local::folder(data, "projects")
+            .and(local::save(&self.state_file, &json!({ "earlier": earlier })))
     }
 }
 

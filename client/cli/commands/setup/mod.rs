@@ -9,7 +9,7 @@ mod settings;
 use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
-use memhold_client::{Reason, Refusal};
+use memhold_client::Reason;
 use serde_json::json;
 
 use self::builtin::{Builtin, is_disabled};
@@ -91,14 +91,10 @@ fn program() -> Result<String> {
     Ok(if found.as_ref() == Some(&own) { "memhold".into() } else { own.to_string_lossy().into() })
 }
 
-fn wrong_type(file: &JsonFile) -> impl FnOnce(String) -> Refusal + use<> {
-    let path = file.path.display().to_string();
-    move |key| {
-        Refusal::invalid(format!(
-            "in {path}, {key:?} is not the kind of value that Claude Code expects"
-        ))
-        .with_hint("correct the file; nothing was changed")
-    }
+fn wrong_type(file: &JsonFile, key: &str) -> Error {
+    let path = file.path.display();
+    let message = format!("in {path}, {key:?} is not the kind of value that Claude Code expects");
+    Error::invalid(message, "correct the file; nothing was changed")
 }
 
 /// Finds out now what would otherwise show only in a session.
@@ -181,16 +177,15 @@ pub async fn run(context: &Context, Args { harness }: Args) -> Result<()> {
         settings::remove_settings(&mut settings.fields);
         (None, Some(false), Vec::new())
     } else {
+        let was_strict = earlier.iter().any(|word| word == settings::STRICT_FLAG);
         let launch = Launch {
             program: program()?,
             flags: context.portable_flags()?,
-            strict: choices
-                .strict
-                .unwrap_or(earlier.iter().any(|word| word == settings::STRICT_FLAG)),
+            strict: choices.strict.unwrap_or(was_strict),
             uploads: choices.upload_transcripts.unwrap_or(settings::uploads(&settings.fields)),
         };
-        launch.add_server(&mut servers.fields).map_err(wrong_type(&servers))?;
-        launch.add_settings(&mut settings.fields).map_err(wrong_type(&settings))?;
+        launch.add_server(&mut servers.fields).map_err(|key| wrong_type(&servers, &key))?;
+        launch.add_settings(&mut settings.fields).map_err(|key| wrong_type(&settings, &key))?;
         check(context, &choices, &folder, &settings).await?;
         choose(context, &choices, &folder, &settings)?
     };
@@ -204,12 +199,12 @@ pub async fn run(context: &Context, Args { harness }: Args) -> Result<()> {
     for file in &changed {
         let path = file.path.to_string_lossy();
         let diff = file.diff();
-        output::line(&match context.json {
-            true => output::to_json(&json!({ "file": path, "diff": diff })),
-            false => {
-                format!("{}\n{}", output::inline(&path), output::lines(&diff.replace('\r', "")))
-            }
-        })?;
+        if context.json {
+            output::json(&json!({ "file": path, "diff": diff }))?;
+        } else {
+            let diff = diff.replace('\r', "");
+            output::line(&format!("{}\n{}", output::inline(&path), output::lines(&diff)))?;
+        }
     }
     let is_declined =
         !changed.is_empty() && choices.ask(context, "Make these changes?")? == Some(false);
@@ -245,10 +240,8 @@ pub async fn run(context: &Context, Args { harness }: Args) -> Result<()> {
     };
     let fields = json!({ "project": folder.to_string_lossy(), "agent": name, "applied": applies, "offers": offers });
     output::result(context.json, &fields, &sentence)?;
-    if !context.json {
-        for offer in &offers {
-            output::line(&output::inline(offer))?;
-        }
+    for offer in &offers {
+        output::sentence(context.json, offer)?;
     }
     Ok(())
 }

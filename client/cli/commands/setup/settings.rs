@@ -1,11 +1,14 @@
 //! What memhold puts into Claude Code's two files, and takes out again.
 
+use clap::ValueEnum;
 use serde_json::{Map, Value, json};
 
 use crate::Context;
 use crate::commands::hook::Event;
 
 type Fields = Map<String, Value>;
+/// Views a value as an array or an object, if it is one.
+type Cast<T> = fn(&mut Value) -> Option<&mut T>;
 /// The key whose value is not of the kind that Claude Code expects.
 pub type WrongType = String;
 
@@ -24,10 +27,11 @@ fn array<'a>(fields: &'a mut Fields, key: &str) -> Result<&'a mut Vec<Value>, Wr
 }
 
 /// Changes a value, and drops it if that leaves it empty.
-fn prune(fields: &mut Fields, key: &str, change: impl FnOnce(&mut Value)) {
+fn prune<T>(fields: &mut Fields, key: &str, cast: Cast<T>, change: impl FnOnce(&mut T)) {
     let Some(value) = fields.get_mut(key) else { return };
     let before = value.clone();
-    change(value);
+    let Some(contents) = cast(value) else { return };
+    change(contents);
     if *value != before && [json!([]), json!({})].contains(value) {
         fields.shift_remove(key);
     }
@@ -42,11 +46,7 @@ fn add_to_list(fields: &mut Fields, key: &str, name: &str) -> Result<(), WrongTy
 }
 
 fn remove_from_list(fields: &mut Fields, key: &str, name: &str) {
-    prune(fields, key, |list| {
-        if let Some(list) = list.as_array_mut() {
-            list.retain(|it| it != name);
-        }
-    });
+    prune(fields, key, Value::as_array_mut, |list| list.retain(|it| it != name));
 }
 
 /// The words of a hook's command, if it runs `memhold hook`.
@@ -100,8 +100,7 @@ pub fn uploads(settings: &Fields) -> bool {
 }
 
 fn remove_hook(events: &mut Fields, event: Event) {
-    prune(events, event.name(), |groups| {
-        let Some(groups) = groups.as_array_mut() else { return };
+    prune(events, &event.name(), Value::as_array_mut, |groups| {
         groups.retain_mut(|group| {
             let Some(hooks) = group.get_mut("hooks").and_then(Value::as_array_mut) else {
                 return true;
@@ -140,26 +139,24 @@ impl Launch {
         add_to_list(settings, "enabledMcpjsonServers", SERVER)?;
         add_to_list(object(settings, "permissions")?, "allow", TOOLS)?;
         let events = object(settings, "hooks")?;
-        for event in Event::ALL {
-            let words = [&self.program, "hook", event.name()].into_iter();
+        for &event in Event::value_variants() {
+            let name = event.name();
+            let words = [&self.program, "hook", &name].into_iter();
             let words = words.chain(event.uploads().then_some(UPLOAD_FLAG));
             let words: Vec<_> = words.chain(self.flags.iter().map(String::as_str)).collect();
-            let present = events.get(event.name()).into_iter().flat_map(hooks_in);
+            let present = events.get(&name).into_iter().flat_map(hooks_in);
             let present: Vec<_> = present.filter_map(own_words).collect();
             let is_wanted = self.uploads || !event.uploads();
             if is_wanted && present == [&words[..]] {
                 continue;
             }
             remove_hook(events, event);
-            let has_theirs = events
-                .get(event.name())
-                .into_iter()
-                .flat_map(hooks_in)
-                .any(|it| hook_words(it).is_some());
+            let left = events.get(&name).into_iter().flat_map(hooks_in);
+            let has_theirs = left.filter_map(hook_words).next().is_some();
             if is_wanted && !has_theirs {
                 let command = shlex::try_join(words).map_err(|_| "command")?;
                 let group = json!({ "hooks": [{ "type": "command", "command": command }] });
-                array(events, event.name())?.push(group);
+                array(events, &name)?.push(group);
             }
         }
         Ok(())
@@ -167,23 +164,16 @@ impl Launch {
 }
 
 pub fn remove_server(servers: &mut Fields) {
-    prune(servers, "mcpServers", |servers| {
-        if let Some(servers) = servers.as_object_mut() {
-            servers.shift_remove(SERVER);
-        }
-    });
+    prune(servers, "mcpServers", Value::as_object_mut, |servers| _ = servers.shift_remove(SERVER));
 }
 
 pub fn remove_settings(settings: &mut Fields) {
     remove_from_list(settings, "enabledMcpjsonServers", SERVER);
-    prune(settings, "permissions", |permissions| {
-        if let Some(permissions) = permissions.as_object_mut() {
-            remove_from_list(permissions, "allow", TOOLS);
-        }
+    prune(settings, "permissions", Value::as_object_mut, |permissions| {
+        remove_from_list(permissions, "allow", TOOLS);
     });
-    prune(settings, "hooks", |events| {
-        let Some(events) = events.as_object_mut() else { return };
-        for event in Event::ALL {
+    prune(settings, "hooks", Value::as_object_mut, |events| {
+        for &event in Event::value_variants() {
             remove_hook(events, event);
         }
     });

@@ -94,13 +94,12 @@ pub async fn run(daemon: &TemporaryDaemon, flags: &ModelFlags, json: bool) -> Re
         state,
     };
     let mut filed = Vec::new();
-    let summary = dream
-        .run(&dreamer, &mut |update| {
-            if let Update::Filed(new) = update {
-                filed.push(new.proposal.id);
-            }
-        })
-        .await?;
+    let mut hear = |update: Update<'_>| {
+        if let Update::Filed(new) = update {
+            filed.push(new.proposal.id);
+        }
+    };
+    let summary = dream.run(&dreamer, &mut hear).await?;
     let mut accepted = 0;
     for id in filed {
         accepted += usize::from(admin.accept(id, AcceptOptions::default()).await.is_ok());
@@ -119,9 +118,11 @@ pub async fn run(daemon: &TemporaryDaemon, flags: &ModelFlags, json: bool) -> Re
                 case.labels.iter().map(|(kind, marks)| (kind, count(pages, marks))).collect();
             json!({"notes": notes, "bytes": bytes(pages), "quiz": quiz})
         };
-        return output::line(&output::to_json(
-            &json!({"before": side(&before, &quiz_before), "after": side(&after, &quiz_after), "accepted": accepted, "dream": summary}),
-        ));
+        let before = side(&before, &quiz_before);
+        let after = side(&after, &quiz_after);
+        return output::json(
+            &json!({"before": before, "after": after, "accepted": accepted, "dream": summary}),
+        );
     }
     let mut fields = Vec::new();
     for (kind, marks) in &case.labels {
