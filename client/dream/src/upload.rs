@@ -60,7 +60,7 @@ async fn upload_as(
     loop {
         let turn = turns.recv().await;
         let is_full = turn.as_ref().is_none_or(|turn| {
-            bytes + turn.text.len() > limits::PIECE_BYTES || chunk.len() == limits::PIECE_TURNS
+            bytes + turn.text.len() > limits::CHUNK_BYTES || chunk.len() == limits::CHUNK_TURNS
         });
         if is_full && !chunk.is_empty() {
             let previous = source.as_ref().map_or(0, |source| source.digest);

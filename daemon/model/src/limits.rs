@@ -66,8 +66,8 @@ pub const DECISION_REMINDER: Duration = Duration::from_secs(7 * 24 * 3600);
 /// A longer text is sent as several turns, each continuing the last.
 pub const TURN_BYTES: usize = 256 * KIB;
 /// This bounds one upload to a source.
-pub const PIECE_BYTES: usize = MIB;
-pub const PIECE_TURNS: usize = 1000;
+pub const CHUNK_BYTES: usize = MIB;
+pub const CHUNK_TURNS: usize = 1000;
 pub const SOURCE_BYTES: usize = 1024 * MIB;
 /// This bounds a source's name, format and session, and a turn's tool, call and time.
 pub const LABEL_BYTES: usize = 512;

@@ -44,7 +44,7 @@ impl From<memhold_store::Error> for Error {
 
 impl Error {
     pub fn in_store(&self) -> Option<&StoreError> {
-        let Self::Engine(memhold_engine::Error::Store(error)) = self else { return None };
+        let Self::Engine(memhold_engine::Error::StoreUsage(error)) = self else { return None };
         Some(error)
     }
 }

@@ -17,7 +17,7 @@ mod tables;
 pub use disk::{Disk, DiskFile, OsDisk, ReadOnlyDisk};
 pub use log::{
     AppendError, Cluster, ClusterStatus, Confirming, Error, FORMAT, Halt, Head, Identity, Leader,
-    Log, LogId, Member, Sealed, Visit,
+    Log, LogId, Member, OnBatch, Sealed,
 };
 pub use postgres::{Database, Joining, PostgresLog, follows_postgres};
 pub use segments::{

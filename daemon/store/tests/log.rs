@@ -94,7 +94,7 @@ impl Folder {
 }
 
 #[test]
-fn records_and_texts_come_back_across_segments_and_marks() {
+fn records_and_texts_come_back_across_segments_and_offsets() {
     let folder = Folder::with(700, 40_000);
     assert!(folder.files(".seg").len() >= 3);
     let (log, torn) = folder.open(700).unwrap();

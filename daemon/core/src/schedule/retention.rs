@@ -48,7 +48,7 @@ impl<T> Batch<T> {
             }
         }
         for source in round.sources {
-            if self.state.is_unchanged(&source)? {
+            if self.state.source_is_unchanged(&source)? {
                 draft.events.push(Event::SourcePurged(source.id));
             }
         }

@@ -152,7 +152,7 @@ impl State {
 
     /// Returns the page that a version is of, as it is now and wherever it has moved, or `None` if
     /// it is deleted.
-    pub fn follow(&self, mut known: Page) -> Result<Option<Page>> {
+    pub fn current_version(&self, mut known: Page) -> Result<Option<Page>> {
         let id = known.id;
         let is_its = |entry: &Arc<Entry>| entry.event.page().is_some_and(|it| it.page.id == id);
         let history = &self.history;
@@ -184,11 +184,11 @@ impl State {
             return Ok(None);
         }
         let Some(then) = self.history.page_at(path, proposal)? else { return Ok(None) };
-        Ok(self.follow(then)?.map(|now| now.path).filter(|now| now != path))
+        Ok(self.current_version(then)?.map(|now| now.path).filter(|now| now != path))
     }
 
     /// Says whether the source has neither grown nor been erased since this copy of it was taken.
-    pub fn is_unchanged(&self, source: &Source) -> Result<bool> {
+    pub fn source_is_unchanged(&self, source: &Source) -> Result<bool> {
         let now = self.sources.by_id.get(source.id)?;
         Ok(now.is_some_and(|now| now.turns == source.turns) && !self.erasures.is_purged(source.id))
     }

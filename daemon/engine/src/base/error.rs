@@ -7,7 +7,7 @@ use memhold_model::{Reason, Refusal};
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
-    Store(#[from] memhold_store::Error),
+    StoreUsage(#[from] memhold_store::Error),
     #[error(transparent)]
     Append(#[from] memhold_store::AppendError),
     #[error("cannot start a thread: {0}")]

@@ -67,7 +67,7 @@ impl TextStore {
         if !is_quick(content) {
             return None;
         }
-        let text = Arc::new(self.log.text_at_hand(content.text)?);
+        let text = Arc::new(self.log.text_if_cached(content.text)?);
         self.keep(content.text, text.clone());
         Some(text)
     }

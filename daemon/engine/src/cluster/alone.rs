@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use memhold_model::Revision;
-use memhold_store::{Cluster, ClusterStatus, Confirming, Head, Identity, Leader, Visit};
+use memhold_store::{Cluster, ClusterStatus, Confirming, Head, Identity, Leader, OnBatch};
 use tokio::sync::watch;
 
 pub(super) struct Alone(Arc<ClusterStatus>);
@@ -42,7 +42,7 @@ impl Cluster for Alone {
         Ok(self.status())
     }
 
-    fn follow_part(&self, after: Head, _: Head, _: &mut Visit<'_>) -> Found<Head> {
+    fn follow_part(&self, after: Head, _: Head, _: &mut OnBatch<'_>) -> Found<Head> {
         Ok(after)
     }
 

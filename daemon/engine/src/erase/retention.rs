@@ -123,7 +123,7 @@ impl Retention {
             last = entry.id();
             if let Event::Source(event) = &entry.event
                 && event.first_turn.is_some()
-                && state.is_unchanged(&event.source)?
+                && state.source_is_unchanged(&event.source)?
             {
                 round.sources.push(event.source.clone());
             } else if let Some(trim) = self.trim(&state, &entry, horizon)? {

@@ -21,7 +21,7 @@ use crate::admit::{Admission, Pending};
 use crate::base::{Published, unknown};
 use crate::cluster::Membership;
 use crate::read::{Cursor, Filter, Indexed, Reads, View};
-use crate::watch::{Follow, Stream, Watch, WatchHub};
+use crate::watch::{AuditStream, Stream, Watch, WatchHub};
 
 /// A clone is cheap, and reaches the same daemon.
 #[derive(Clone)]
@@ -39,7 +39,7 @@ pub(crate) struct Handles {
 }
 
 /// How full the store is, as admin is told.
-pub struct Store {
+pub struct StoreUsage {
     pub pages: u64,
     pub log_bytes: u64,
     pub quota_bytes: Option<u64>,
@@ -102,8 +102,8 @@ impl Engine {
     }
 
     /// Follows the audit log from a cursor, or from the filter's start if that is empty.
-    pub fn follow(&self, caller: Caller, filter: Filter, cursor: &Cursor) -> Result<Follow> {
-        Follow::new(self.stream(caller), filter, cursor)
+    pub fn follow(&self, caller: Caller, filter: Filter, cursor: &Cursor) -> Result<AuditStream> {
+        AuditStream::new(self.stream(caller), filter, cursor)
     }
 
     fn stream(&self, caller: Caller) -> Stream {
@@ -112,7 +112,7 @@ impl Engine {
     }
 
     /// Tells admin how full the store is. Anyone else gets `None`.
-    pub fn store(&self, view: &View) -> Result<Option<Store>> {
+    pub fn store_usage(&self, view: &View) -> Result<Option<StoreUsage>> {
         if !view.rights()?.name().is_admin() {
             return Ok(None);
         }
@@ -124,7 +124,7 @@ impl Engine {
             false => quota_bytes.is_some_and(|quota| log_bytes >= quota),
         };
         let pages = view.state().reached.pages;
-        Ok(Some(Store { pages, log_bytes, quota_bytes, retention, is_full }))
+        Ok(Some(StoreUsage { pages, log_bytes, quota_bytes, retention, is_full }))
     }
 
     fn latest(&self) -> Result<Arc<Published>> {

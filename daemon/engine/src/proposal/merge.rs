@@ -53,7 +53,7 @@ fn page_now(view: &View, item: &Item, named: &HashSet<Path>) -> Result<Option<Pa
     let brings_text = matches!(item.operation, Operation::Write { .. } | Operation::Amend(_));
     if let Some(base) = item.base.as_ref().filter(|_| brings_text)
         && here.as_ref().is_none_or(|here| here.id != base.id)
-        && let Some(moved) = state.follow(base.clone())?
+        && let Some(moved) = state.current_version(base.clone())?
         && !named.contains(&moved.path)
         && view.rights()?.reads(&moved.path)?
     {

@@ -10,7 +10,7 @@ use memhold_core::tables::Order;
 use memhold_model::{AgentName, Revision, Session};
 
 use super::audit::audited;
-use super::event::Shown;
+use super::event::VisibleEvent;
 use super::view::View;
 
 /// The events that one update reads. Past that, what came before is given up as unknown.
@@ -61,7 +61,7 @@ pub fn update_activity(view: &View, activity: &mut Activity) -> Result<()> {
         let shown = match &entry.event {
             Event::Page(_) => {
                 tally.writes = 1;
-                Shown::where_allowed(entry, |path| rights.reads(path))?
+                VisibleEvent::where_allowed(entry, |path| rights.reads(path))?
             }
             _ if !is_manager => None,
             Event::Refused { count, last_repeat, .. } => {

@@ -1,5 +1,5 @@
 //! The audit log, which shows every kind of event to those who manage the place where it happened.
-//! The server lists it, `watch/follow.rs` streams it, and an undo selects with its filter.
+//! The server lists it, `watch/audit.rs` streams it, and an undo selects with its filter.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -12,7 +12,7 @@ use memhold_core::tables::Order;
 use memhold_model::{AgentName, EventKind, Path, Revision, Session, limits};
 
 use super::cursor::Cursor;
-use super::event::{Scope, Shown};
+use super::event::{Scope, VisibleEvent};
 use super::paging::{Filling, Paging, Part, Size};
 use super::view::View;
 
@@ -75,7 +75,7 @@ impl Filter {
 }
 
 /// Gives as much of an event as the caller may see in the audit log.
-pub(super) fn audited(rights: &Rights<'_>, entry: Arc<Entry>) -> Result<Option<Shown>> {
+pub(super) fn audited(rights: &Rights<'_>, entry: Arc<Entry>) -> Result<Option<VisibleEvent>> {
     let actor = entry.header.actor.as_ref().map(|actor| &actor.agent);
     let is_allowed = match (&entry.event, entry.event.path()) {
         (event, _) if event.is_hidden() => false,
@@ -86,13 +86,13 @@ pub(super) fn audited(rights: &Rights<'_>, entry: Arc<Entry>) -> Result<Option<S
         (Event::Granted { agent, folder, .. }, _) if rights.answers_for(agent) => {
             rights.reads(folder)?
         }
-        (_, Some(_)) => return Shown::where_allowed(entry, |path| rights.manages(path)),
+        (_, Some(_)) => return VisibleEvent::where_allowed(entry, |path| rights.manages(path)),
         (event, None) => {
             let agent = event.subject().or(actor);
             agent.is_some_and(|agent| agent == rights.name() || rights.answers_for(agent))
         }
     };
-    Ok(is_allowed.then(|| Shown::whole(entry)))
+    Ok(is_allowed.then(|| VisibleEvent::whole(entry)))
 }
 
 pub(crate) fn require_auditor(view: &View) -> Result<Rights<'_>> {
@@ -107,8 +107,8 @@ pub fn list_events(
     filter: &Filter,
     order: Order,
     paging: &Paging,
-    size: Size<Shown>,
-) -> Result<(Part<Shown>, Revision)> {
+    size: Size<VisibleEvent>,
+) -> Result<(Part<VisibleEvent>, Revision)> {
     let (at, cursor) = paging.cursor.pinned(view.state())?;
     let window = filter_window(view, filter, at)?.past(cursor, order);
     let (items, stopped_at) = find_events(view, filter, window, order, paging.limit(), size)?;
@@ -121,8 +121,8 @@ pub(crate) fn events_after(
     view: &View,
     filter: &Filter,
     after: Option<EventId>,
-    size: Size<Shown>,
-) -> Result<(Vec<Shown>, Option<EventId>)> {
+    size: Size<VisibleEvent>,
+) -> Result<(Vec<VisibleEvent>, Option<EventId>)> {
     let window = match after {
         // The cursor is already past any time that the filter starts from.
         Some(_) if matches!(filter.since, Some(Moment::Time(_))) => {
@@ -151,8 +151,8 @@ fn find_events(
     window: Window,
     order: Order,
     limit: usize,
-    size: Size<Shown>,
-) -> Result<(Vec<Shown>, Option<EventId>)> {
+    size: Size<VisibleEvent>,
+) -> Result<(Vec<VisibleEvent>, Option<EventId>)> {
     let (state, rights) = (view.state(), require_auditor(view)?);
     let scope = filter.path.clone().map(Scope::new);
     let entries = match &scope {
@@ -163,7 +163,7 @@ fn find_events(
         }
         _ => state.history.entries_with(&filter.terms(), window, order),
     };
-    let wanted = |shown: &Shown| {
+    let wanted = |shown: &VisibleEvent| {
         (filter.kinds.is_empty() || filter.kinds.contains(&shown.kind()))
             && scope.as_ref().is_none_or(|scope| shown.paths().any(|path| scope.covers(path)))
     };

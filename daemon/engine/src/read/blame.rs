@@ -15,8 +15,8 @@ use memhold_model::shared::shared_lines;
 use memhold_model::{Act, Path, Reason, Revision};
 use similar::{Algorithm, DiffOp, capture_diff_slices_deadline};
 
-use super::event::{Shown, Side};
-use super::page::Owned;
+use super::event::{Side, VisibleEvent};
+use super::page::OwnedPage;
 use super::paging::{Filling, Size};
 use super::view::View;
 use crate::base::VersionReader;
@@ -28,7 +28,7 @@ const DIFF_BUDGET: Duration = Duration::from_secs(10);
 const DIFF_AT_LEAST: Duration = Duration::from_millis(20);
 
 pub struct Blame {
-    pub page: Owned,
+    pub page: OwnedPage,
     pub ranges: Vec<BlameRange>,
     /// The line at which the next part begins, or 0 when the last line is covered.
     pub next_line: u32,
@@ -37,10 +37,10 @@ pub struct Blame {
 pub struct BlameRange {
     pub first_line: u32,
     pub line_count: u32,
-    pub event: Shown,
+    pub event: VisibleEvent,
     /// The event that first brought the lines, if `event` is a revert or an undo that put them
     /// back.
-    pub written: Option<Shown>,
+    pub written: Option<VisibleEvent>,
     pub is_approximate: bool,
 }
 
@@ -78,7 +78,7 @@ impl Alike {
     }
 }
 
-fn puts_back(version: &Shown) -> bool {
+fn puts_back(version: &VisibleEvent) -> bool {
     let event = version.entry.event.page();
     event.is_some_and(|event| event.how == How::Revert || event.act == Some(Act::Undo))
 }
@@ -96,15 +96,18 @@ pub fn blame_page(
     let mut versions = Vec::new();
     let window = Window::new(Revision(0), until);
     for entry in state.history.versions(&page.page.path, until, window, Order::Ascending)? {
-        let shown = Shown::where_allowed(entry?, |path| rights.reads(path))?;
+        let shown = VisibleEvent::where_allowed(entry?, |path| rights.reads(path))?;
         versions.extend(shown.filter(|shown| shown.side != Side::Departure));
     }
     let lines = line_origins(view, &versions, &page)?;
 
     let mut line = first_line.max(1);
     let mut ranges = Filling::new(usize::MAX, size);
-    let version =
-        |at: usize| Shown { entry: versions[at].entry.clone(), message: None, ..versions[at] };
+    let version = |at: usize| VisibleEvent {
+        entry: versions[at].entry.clone(),
+        message: None,
+        ..versions[at]
+    };
     for run in lines.get(line as usize - 1..).unwrap_or_default().chunk_by(PartialEq::eq) {
         if ranges.is_full() {
             return Ok(Blame { page, ranges: ranges.items, next_line: line });
@@ -120,7 +123,7 @@ pub fn blame_page(
 }
 
 /// Finds the origin of each line of `page`, which is the last of the versions.
-fn line_origins(view: &View, versions: &[Shown], page: &Owned) -> Result<Vec<Origin>> {
+fn line_origins(view: &View, versions: &[VisibleEvent], page: &OwnedPage) -> Result<Vec<Origin>> {
     let mut origins = Origins {
         lines: Vec::new(),
         gone: versions.iter().any(puts_back).then(HashMap::new),

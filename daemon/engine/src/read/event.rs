@@ -11,7 +11,7 @@ use memhold_model::{EventKind, Path, Reason, Revision};
 use super::view::View;
 use crate::base::unless_erased;
 
-pub struct Shown {
+pub struct VisibleEvent {
     pub entry: Arc<Entry>,
     pub side: Side,
     pub message: Option<Text>,
@@ -27,7 +27,7 @@ pub enum Side {
     Departure,
 }
 
-impl Shown {
+impl VisibleEvent {
     pub(super) fn whole(entry: Arc<Entry>) -> Self {
         Self { entry, side: Side::Whole, message: None }
     }
@@ -99,13 +99,13 @@ impl View {
 
     /// Adds the event's message. That can speak of any page of its commit or proposal, so it shows
     /// only if all of them do.
-    pub(super) fn with_message(&self, shown: Shown) -> Result<Shown> {
+    pub(super) fn with_message(&self, shown: VisibleEvent) -> Result<VisibleEvent> {
         let header = &shown.entry.header;
         if header.has_message
             && self.reads_record(header.revision)?
             && self.sees_proposal(&shown)?
         {
-            return Ok(Shown { message: self.message_at(header)?, ..shown });
+            return Ok(VisibleEvent { message: self.message_at(header)?, ..shown });
         }
         Ok(shown)
     }
@@ -130,7 +130,7 @@ impl View {
     }
 
     /// Whether the caller sees the proposal whose reason or ending the event's message is, if any.
-    fn sees_proposal(&self, shown: &Shown) -> Result<bool> {
+    fn sees_proposal(&self, shown: &VisibleEvent) -> Result<bool> {
         let id = match &shown.entry.event {
             Event::Proposal(ProposalEvent::Ended(id, ..) | ProposalEvent::Refiled(id)) => *id,
             Event::Proposal(_) | Event::Refused { .. } => shown.entry.header.revision,

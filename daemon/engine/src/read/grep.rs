@@ -15,7 +15,7 @@ use memhold_model::shared::shared_lines;
 use memhold_model::{Path, ReadBy, Refusal, Revision, limits};
 
 use super::cursor::Cursor;
-use super::event::Shown;
+use super::event::VisibleEvent;
 use super::paging::{Filling, Paging, Part, Size};
 use super::view::View;
 use crate::base::{AHEAD_PAGES, VersionReader, unless_erased};
@@ -38,7 +38,7 @@ pub struct Match {
     pub line: usize,
     pub text: String,
     /// The version that brought the line, if the history was searched.
-    pub event: Option<Shown>,
+    pub event: Option<VisibleEvent>,
     /// The version before is erased, and may have had the line too.
     pub may_be_older: bool,
 }
@@ -190,7 +190,7 @@ pub fn grep_pages(
                 return Ok(found.ending_at(cursor_at(number)));
             }
             let event = match entry.clone() {
-                Some(entry) => Shown::where_allowed(entry, |path| rights.reads(path))?,
+                Some(entry) => VisibleEvent::where_allowed(entry, |path| rights.reads(path))?,
                 None => None,
             };
             view.leave_receipt(page.id, page.revision, ReadBy::Grep);

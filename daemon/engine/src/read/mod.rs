@@ -30,14 +30,14 @@ pub(crate) use self::audit::{events_after, filter_window, require_auditor};
 pub use self::blame::{Blame, BlameRange, blame_page};
 pub use self::cursor::Cursor;
 pub(crate) use self::event::Scope;
-pub use self::event::{Shown, Side};
+pub use self::event::{Side, VisibleEvent};
 pub use self::fleet::{
     AgentSeen, FolderSeen, get_agent, get_assignment, get_folder, get_lease, list_agents,
     list_leases, list_owners, own_agent,
 };
 pub use self::grep::{Grep, Match, grep_pages};
 pub use self::links::{Direction, Resolved, link_resolver, list_links, list_orphans};
-pub use self::page::Owned;
+pub use self::page::OwnedPage;
 pub(crate) use self::paging::keep;
 pub use self::paging::{Paging, Part, Size};
 pub use self::pool::{count_work, list_pools, list_work};

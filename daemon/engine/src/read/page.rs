@@ -11,23 +11,23 @@ use memhold_core::tables::{Folded, Order, Span};
 use memhold_model::{AgentName, Path, ReadBy, Reason, Refusal, Revision, limits};
 
 use super::cursor::Cursor;
-use super::event::Shown;
+use super::event::VisibleEvent;
 use super::paging::{Paging, Part, Size};
 use super::view::View;
 use crate::base::AHEAD_PAGES;
 
 /// A version of a page, and who owns its path now.
-pub struct Owned {
+pub struct OwnedPage {
     pub page: Page,
     pub owner: Option<AgentName>,
 }
 
 impl View {
-    pub(crate) fn owned(&self, page: Page) -> Result<Owned> {
-        Ok(Owned { owner: self.state().owner(&page.path)?, page })
+    pub(crate) fn owned(&self, page: Page) -> Result<OwnedPage> {
+        Ok(OwnedPage { owner: self.state().owner(&page.path)?, page })
     }
 
-    pub fn page(&self, path: &Path, at: Option<Revision>) -> Result<Owned> {
+    pub fn page(&self, path: &Path, at: Option<Revision>) -> Result<OwnedPage> {
         let (state, rights) = (self.state(), self.rights()?);
         rights.require_read(path)?;
         let Some(at) = at else {
@@ -54,7 +54,7 @@ impl View {
     }
 
     /// The header of the record that made a version.
-    pub fn made(&self, page: &Page) -> Result<Option<Header>> {
+    pub fn header_of(&self, page: &Page) -> Result<Option<Header>> {
         let entry = self.state().history.entry(EventId::first(page.revision))?;
         Ok(entry.map(|entry| entry.header.clone()))
     }
@@ -96,7 +96,7 @@ impl View {
         folder: &Path,
         paging: &Paging,
         size: Size<T>,
-        mut make: impl FnMut(Owned) -> Result<Option<T>>,
+        mut make: impl FnMut(OwnedPage) -> Result<Option<T>>,
     ) -> Result<(Part<T>, Revision)> {
         let (Part { items: pages, next_cursor }, at) = self.pages(folder, paging)?;
         let (mut items, mut total, mut last) = (Vec::new(), 0, String::new());
@@ -118,7 +118,7 @@ impl View {
     }
 
     /// Lists pages as they were at the revision of the list's first part, which is returned too.
-    pub fn pages(&self, folder: &Path, paging: &Paging) -> Result<(Part<Owned>, Revision)> {
+    pub fn pages(&self, folder: &Path, paging: &Paging) -> Result<(Part<OwnedPage>, Revision)> {
         let (state, rights) = (self.state(), self.rights()?);
         let limit = paging.limit();
         let mut span = Span::prefix(folder);
@@ -161,12 +161,12 @@ impl View {
             }
         }
         let pages = found.into_values().map(|page| self.owned(page));
-        let cursor = |last: &Owned| Cursor::of(&[&at, &last.page.path.key()]);
+        let cursor = |last: &OwnedPage| Cursor::of(&[&at, &last.page.path.key()]);
         Ok((Part::collect(pages, limit, |_| 0, cursor)?, at))
     }
 
     /// The last entry of a page's history, up to a revision.
-    pub fn version(&self, path: &Path, until: Option<Revision>) -> Result<Shown> {
+    pub fn version(&self, path: &Path, until: Option<Revision>) -> Result<VisibleEvent> {
         let found =
             self.history(path, Order::Descending, until, &Paging::first(), |_| 0)?.items.pop();
         let missing =
@@ -180,8 +180,8 @@ impl View {
         order: Order,
         until: Option<Revision>,
         paging: &Paging,
-        size: Size<Shown>,
-    ) -> Result<Part<Shown>> {
+        size: Size<VisibleEvent>,
+    ) -> Result<Part<VisibleEvent>> {
         let (state, rights) = (self.state(), self.rights()?);
         rights.require_read(path)?;
         let (at, cursor) = paging.cursor.pinned(state)?;
@@ -189,8 +189,8 @@ impl View {
         let window =
             Window::new(Revision(0), until.map_or(at, |until| until.min(at))).past(cursor, order);
         let versions = state.history.versions(path, at, window, order)?.filter_map(|entry| {
-            let shown =
-                entry.and_then(|entry| Shown::where_allowed(entry, |path| rights.reads(path)));
+            let shown = entry
+                .and_then(|entry| VisibleEvent::where_allowed(entry, |path| rights.reads(path)));
             shown.transpose().map(|shown| self.with_message(shown?))
         });
         Part::collect(versions, paging.limit(), size, |last| Cursor::of(&[&at, &last.entry.id()]))

@@ -7,7 +7,7 @@ use memhold_core::tables::Folded;
 use memhold_model::{Path, ReadBy, Refusal, Revision, limits};
 use memhold_search::{About, Naming, Notes, Query, Snapshot, Snippet};
 
-use super::page::Owned;
+use super::page::OwnedPage;
 use super::paging::{Paging, Part, Size};
 use super::view::View;
 use crate::base::unless_lost;
@@ -19,7 +19,7 @@ pub struct Indexed {
 }
 
 pub struct Described {
-    pub page: Owned,
+    pub page: OwnedPage,
     pub about: About,
     pub is_outdated: bool,
 }
@@ -50,11 +50,11 @@ pub(super) fn notes_of(view: &View, page: &Page) -> Result<Notes> {
     })
 }
 
-fn with_about(view: &View, page: Owned, about: About) -> Described {
+fn with_about(view: &View, page: OwnedPage, about: About) -> Described {
     Described { is_outdated: about.is_outdated(view.unix_seconds()), page, about }
 }
 
-pub(crate) fn describe_page(view: &View, page: Owned) -> Result<Described> {
+pub(crate) fn describe_page(view: &View, page: OwnedPage) -> Result<Described> {
     // Reading a small page costs less than looking in each of the index's segments.
     const SMALL_BYTES: u32 = 8 << 10;
     let about = match page.page.content.size <= SMALL_BYTES {

@@ -4,12 +4,12 @@
 use memhold_core::Result;
 use memhold_model::{Path, ReadBy, Revision, limits};
 
-use super::page::Owned;
+use super::page::OwnedPage;
 use super::paging::{Paging, Part, Size};
 use super::view::View;
 
 pub struct PageRow {
-    pub page: Owned,
+    pub page: OwnedPage,
     /// Each cell is a column's name and its text.
     pub cells: Vec<(String, String)>,
 }
@@ -27,7 +27,7 @@ pub fn list_rows(
             .map_err(|why| why.with_path(&row.page.page.path))?;
         Ok(Some(row))
     })?;
-    for PageRow { page: Owned { page, .. }, .. } in &part.items {
+    for PageRow { page: OwnedPage { page, .. }, .. } in &part.items {
         view.leave_receipt(page.id, page.revision, ReadBy::Table);
     }
     Ok((part, revision))

@@ -10,8 +10,8 @@ use memhold_core::tables::Order;
 use memhold_model::merge::changed_lines;
 use memhold_model::{AgentName, Level, Path, Revision, Session, limits};
 
-use super::event::Shown;
-use super::page::Owned;
+use super::event::VisibleEvent;
+use super::page::OwnedPage;
 use super::paging::Size;
 use super::receipts::Receipt;
 use super::view::View;
@@ -24,11 +24,11 @@ pub struct Reader {
     /// The reader's first read.
     pub receipt: Receipt,
     /// Its first change to each page after that.
-    pub wrote: Vec<Shown>,
+    pub wrote: Vec<VisibleEvent>,
 }
 
 pub struct Trace {
-    pub page: Owned,
+    pub page: OwnedPage,
     /// The readers are in the order of their reads.
     pub readers: Vec<Reader>,
     /// Whether a limit left readers or writes out.
@@ -72,7 +72,7 @@ pub fn trace_readers(
     view: &View,
     path: &Path,
     at: Option<Revision>,
-    size: Size<Shown>,
+    size: Size<VisibleEvent>,
 ) -> Result<Trace> {
     let (state, rights) = (view.state(), view.rights()?);
     rights.require(Level::Manage, path)?;
@@ -108,7 +108,8 @@ pub fn trace_readers(
         let place = places.get(&actor.agent).and_then(|sessions| sessions.get(&actor.session));
         if let Some(&place) = place
             && entry.header.revision > readers[place].receipt.store_revision
-            && let Some(shown) = Shown::where_allowed(entry.clone(), |path| rights.reads(path))?
+            && let Some(shown) =
+                VisibleEvent::where_allowed(entry.clone(), |path| rights.reads(path))?
             && listed.insert((place, event.page.id))
         {
             if readers[place].wrote.len() == WRITES {

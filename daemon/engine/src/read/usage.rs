@@ -7,7 +7,7 @@ use memhold_core::Result;
 use memhold_core::events::{EventId, Timestamp};
 use memhold_model::{Path, ReadBy};
 
-use super::page::Owned;
+use super::page::OwnedPage;
 use super::paging::{Paging, Part};
 use super::view::View;
 
@@ -16,7 +16,7 @@ use super::view::View;
 const SWEEPING_SESSIONS: [&str; 3] = ["dream-", "export-", "console-"];
 
 pub struct Usage {
-    pub page: Owned,
+    pub page: OwnedPage,
     pub changed: Timestamp,
     pub sessions: usize,
     pub last_read: Option<Timestamp>,
@@ -44,8 +44,8 @@ pub fn list_usage(
         *last = Some(receipt.time);
         sessions.insert((receipt.agent, receipt.session));
     }
-    let usage = |page: Owned| {
-        let changed = view.made(&page.page)?.map_or(view.now, |header| header.time);
+    let usage = |page: OwnedPage| {
+        let changed = view.header_of(&page.page)?.map_or(view.now, |header| header.time);
         let (sessions, last_read) = reads.remove(&page.page.id).unwrap_or_default();
         Ok(Usage { page, changed, sessions: sessions.len(), last_read })
     };

@@ -25,9 +25,9 @@ pub fn encode_chunk(
     if name.is_empty() || name.contains(char::is_control) || turns.is_empty() {
         return Err(Refusal::invalid("an upload has a name of one line, and at least one turn"));
     }
-    limits::check("the upload", turns.len(), limits::PIECE_TURNS, "turns")?;
+    limits::check("the upload", turns.len(), limits::CHUNK_TURNS, "turns")?;
     let bytes: usize = turns.iter().map(|turn| turn.text.len()).sum();
-    limits::check("the upload", bytes, limits::PIECE_BYTES, "bytes")?;
+    limits::check("the upload", bytes, limits::CHUNK_BYTES, "bytes")?;
     let (mut stored, mut digest) = (Vec::<Stored>::new(), previous_digest);
     for mut turn in turns {
         limits::check("a turn", turn.text.len(), limits::TURN_BYTES, "bytes")?;

@@ -149,7 +149,7 @@ fn join_sessions(view: &View, sources: &[&Source]) -> Result<Sessions> {
         if read_bytes > limits::REPLY_SCAN_BYTES {
             break;
         }
-        read_bytes += limits::PIECE_BYTES.min(source.bytes as usize);
+        read_bytes += limits::CHUNK_BYTES.min(source.bytes as usize);
         // A source that was only examined may be erased by now, and then has only its label.
         let turns = turns_from(view, source.id, 0).into_iter().flatten().map_while(Result::ok);
         let opening = sessions::opening(source, turns.take(OPENING_TURNS).map(|it| it.turn));

@@ -23,7 +23,7 @@ use self::sessions::first_name;
 use crate::read::{Cursor, Paging, Part, Size, View, keep};
 
 /// A turn, with its place in its source.
-pub struct Numbered {
+pub struct NumberedTurn {
     pub source: Revision,
     /// Turns are counted from 0.
     pub number: u64,
@@ -31,7 +31,7 @@ pub struct Numbered {
     pub digest: u64,
 }
 
-impl Numbered {
+impl NumberedTurn {
     /// How much reading the turn counts against the limit on one scan.
     fn bytes(&self) -> usize {
         let Turn { text, tool, call, time, .. } = &self.turn;
@@ -107,7 +107,7 @@ fn turns_from(
     view: &View,
     id: Revision,
     first: u64,
-) -> Result<impl Iterator<Item = Result<Numbered>> + use<'_>> {
+) -> Result<impl Iterator<Item = Result<NumberedTurn>> + use<'_>> {
     if view.state().erasures.is_purged(id) {
         return Err(text_purged("source", id));
     }
@@ -116,7 +116,8 @@ fn turns_from(
         let turns = chunk::decode(&view.stored(chunk.text)?).ok_or_else(|| {
             Refusal::new(Reason::Damaged, format!("a piece of source {id} is unreadable"))
         })?;
-        let numbered = |(number, (turn, digest))| Ok(Numbered { source: id, number, turn, digest });
+        let numbered =
+            |(number, (turn, digest))| Ok(NumberedTurn { source: id, number, turn, digest });
         let turns = (chunk.first_turn..).zip(turns).map(numbered);
         Ok(turns.skip(first.saturating_sub(chunk.first_turn) as usize).collect())
     };
@@ -129,8 +130,8 @@ pub fn list_turns(
     view: &View,
     name: &str,
     paging: &Paging,
-    size: Size<Numbered>,
-) -> Result<Part<Numbered>> {
+    size: Size<NumberedTurn>,
+) -> Result<Part<NumberedTurn>> {
     let (first,) = paging.cursor.read()?.unwrap_or_default();
     let turns = turns_from(view, find_source(view, name)?.id, first)?;
     Part::collect(turns, paging.limit(), size, |last| Cursor::of(&[&(last.number + 1)]))
@@ -143,7 +144,7 @@ pub fn search_sources(
     query: &str,
     name: &str,
     paging: &Paging,
-) -> Result<Part<Numbered>> {
+) -> Result<Part<NumberedTurn>> {
     limits::check("the query", query.len(), limits::QUERY_BYTES, "bytes")?;
     // A pasted phrase may have curly quotes, and other line breaks than the turn has.
     let query = one_line(&query.to_lowercase(), usize::MAX);

@@ -1,10 +1,10 @@
-//! Streams of events: a watch of pages (`pages.rs`), and the followed audit log (`follow.rs`).
+//! Streams of events: a watch of pages (`pages.rs`), and the followed audit log (`audit.rs`).
 //!
 //! A stream is only a cursor. It reads the published state when its reader asks for more. So a
 //! reader that stalls holds no events and slows nobody, it is never dropped for being slow, and a
 //! changed grant applies at once.
 
-mod follow;
+mod audit;
 mod hub;
 mod pages;
 
@@ -16,7 +16,7 @@ use memhold_core::rules::Caller;
 use memhold_model::limits;
 use tokio::time::{Instant, Sleep, sleep};
 
-pub use self::follow::Follow;
+pub use self::audit::AuditStream;
 pub(crate) use self::hub::WatchHub;
 pub use self::pages::Watch;
 use crate::cluster::Membership;

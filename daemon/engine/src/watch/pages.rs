@@ -16,7 +16,7 @@ use tokio::task::yield_now;
 
 use super::Stream;
 use super::hub::{Subscription, WATCH_EVENTS, WatchHub};
-use crate::read::{Scope, Shown, View};
+use crate::read::{Scope, View, VisibleEvent};
 
 /// A watch reads on the thread that serves calls, so each turn is kept short.
 const WATCH_SCAN_ROWS: usize = 2048;
@@ -44,7 +44,7 @@ impl Watch {
 
     /// Gives whole commits, or none as a progress mark, and the revision up to which all has been
     /// given.
-    pub async fn next(&mut self) -> Result<(Vec<Shown>, Revision)> {
+    pub async fn next(&mut self) -> Result<(Vec<VisibleEvent>, Revision)> {
         loop {
             let is_time = self.stream.wait(self.subscription.past(self.cursor)).await?;
             let events = self.read()?;
@@ -56,7 +56,7 @@ impl Watch {
         }
     }
 
-    fn read(&mut self) -> Result<Vec<Shown>> {
+    fn read(&mut self) -> Result<Vec<VisibleEvent>> {
         let handed = self.subscription.since(self.cursor);
         // The view is taken second, so that its rights are no older than the events.
         let view = self.stream.view()?;
@@ -71,7 +71,7 @@ impl Watch {
     }
 
     /// Reads the next whole commits after the cursor from the state.
-    fn catch_up(&mut self, view: &View) -> Result<Vec<Shown>> {
+    fn catch_up(&mut self, view: &View) -> Result<Vec<VisibleEvent>> {
         let (state, rights) = (view.state(), view.rights()?);
         let (mut events, mut seen) = (Vec::new(), self.cursor);
         let window = Window::new(self.cursor, state.revision());
@@ -92,10 +92,10 @@ impl Watch {
     }
 
     /// Gives as much of an event as the caller may see, if that part is in the scope.
-    fn show(&self, entry: Arc<Entry>, rights: Rights<'_>) -> Result<Option<Shown>> {
+    fn show(&self, entry: Arc<Entry>, rights: Rights<'_>) -> Result<Option<VisibleEvent>> {
         // A proposal is news only to the page's owner.
         let is_page_event = entry.event.page().is_some();
-        let shown = Shown::where_allowed(entry, |path| {
+        let shown = VisibleEvent::where_allowed(entry, |path| {
             if is_page_event { rights.reads(path) } else { rights.owns(path) }
         })?;
         Ok(shown.filter(|shown| shown.paths().any(|path| self.scope.covers(path))))

@@ -36,7 +36,7 @@ impl StatusService for Api {
         let daemons = daemons.collect();
         let engine = self.engine.clone();
         self.read(call, move |view, _| {
-            let store = engine.store(view)?;
+            let store = engine.store_usage(view)?;
             Ok(v1::GetStatusResponse {
                 proposals: waiting_proposals(view)? as u32,
                 decisions: Some(list_decisions(view, None)?.to_wire()),

@@ -9,7 +9,7 @@ use std::task::{Context, Poll};
 
 use memhold_core::events::EventId;
 use memhold_engine::Engine;
-use memhold_engine::read::{Shown, Side};
+use memhold_engine::read::{Side, VisibleEvent};
 use memhold_model::Revision;
 use memhold_proto::v1;
 use memhold_proto::v1::watch_service_server::SERVICE_NAME;
@@ -80,7 +80,7 @@ impl Watches {
         .await
     }
 
-    fn encode(&self, shown: &Shown) -> Bytes {
+    fn encode(&self, shown: &VisibleEvent) -> Bytes {
         let key = (shown.entry.id(), shown.side);
         self.encoded.get(&key).unwrap_or_else(|| {
             let bytes = Bytes::from(shown.to_wire().encode_to_vec());

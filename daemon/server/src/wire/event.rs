@@ -3,13 +3,13 @@
 
 use memhold_core::events::{Event, ProposalEvent};
 use memhold_core::state::Entry;
-use memhold_engine::read::{Shown, Side};
+use memhold_engine::read::{Side, VisibleEvent};
 use memhold_model::{Act, EventKind, LeaseEnd, Level};
 use memhold_proto::v1;
 
 use super::{ToWire, duration, refusal, text, time};
 
-impl ToWire for Shown {
+impl ToWire for VisibleEvent {
     type Message = v1::Event;
 
     fn to_wire(&self) -> v1::Event {

@@ -2,13 +2,15 @@
 //! lines and the steps of an undo.
 
 use memhold_engine::brief::PromotedLine;
-use memhold_engine::read::{BlameRange, Described, Hit, Match, Owned, PageRow, Resolved, Shown};
+use memhold_engine::read::{
+    BlameRange, Described, Hit, Match, OwnedPage, PageRow, Resolved, VisibleEvent,
+};
 use memhold_engine::undo::{Lines, UndoItem};
 use memhold_proto::v1;
 
 use super::{ToWire, text, time};
 
-impl ToWire for Owned {
+impl ToWire for OwnedPage {
     type Message = v1::Page;
 
     fn to_wire(&self) -> v1::Page {
@@ -68,7 +70,7 @@ impl ToWire for Match {
             revision: self.revision.0,
             line: self.line as u32,
             text: self.text.clone(),
-            event: self.event.as_ref().map(Shown::to_wire),
+            event: self.event.as_ref().map(VisibleEvent::to_wire),
             may_be_older: self.may_be_older,
         }
     }
@@ -106,7 +108,7 @@ impl ToWire for BlameRange {
             line_count: self.line_count,
             event: Some(self.event.to_wire()),
             approximate: self.is_approximate,
-            written: self.written.as_ref().map(Shown::to_wire),
+            written: self.written.as_ref().map(VisibleEvent::to_wire),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Sources and their turns as the protocol's messages.
 
-use memhold_engine::source::{ListedSource, Numbered};
+use memhold_engine::source::{ListedSource, NumberedTurn};
 use memhold_model::turn::Turn;
 use memhold_proto::v1;
 
@@ -27,7 +27,7 @@ impl ToWire for ListedSource {
     }
 }
 
-impl ToWire for Numbered {
+impl ToWire for NumberedTurn {
     type Message = v1::SourceTurn;
 
     fn to_wire(&self) -> v1::SourceTurn {

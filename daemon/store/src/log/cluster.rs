@@ -14,7 +14,7 @@ use tokio::sync::watch;
 use uuid::Uuid;
 
 use super::error::{Error, Halt};
-use super::{Head, Visit};
+use super::{Head, OnBatch};
 
 /// A daemon's place among those that share a log.
 pub struct Identity {
@@ -103,7 +103,8 @@ pub trait Cluster: Send + Sync {
     fn confirm_now(&self) -> Result<Arc<ClusterStatus>, Error>;
 
     /// Visits some of the batches after `after`, up to `until`, and returns the last.
-    fn follow_part(&self, after: Head, until: Head, visit: &mut Visit<'_>) -> Result<Head, Error>;
+    fn follow_part(&self, after: Head, until: Head, visit: &mut OnBatch<'_>)
+    -> Result<Head, Error>;
 
     /// Has `listener` called whenever the committer may have something to do.
     fn listen(&self, listener: Box<dyn Fn() + Send + Sync>);

@@ -111,7 +111,7 @@ pub(crate) fn decode_records(bytes: &[u8]) -> Result<Vec<Record>, minicbor::deco
     Ok(records)
 }
 
-pub type Visit<'a> = dyn FnMut(Head, Vec<Record>) -> Result<(), Error> + 'a;
+pub type OnBatch<'a> = dyn FnMut(Head, Vec<Record>) -> Result<(), Error> + 'a;
 
 pub trait Log: Send + Sync {
     fn head(&self) -> Head;
@@ -120,7 +120,7 @@ pub trait Log: Send + Sync {
     fn append(&self, batch: &Sealed<'_>) -> Result<(), AppendError>;
 
     /// Visits every batch after `after`, in order. It is damage if they do not follow from it.
-    fn follow(&self, after: Head, visit: &mut Visit<'_>) -> Result<(), Error>;
+    fn follow(&self, after: Head, visit: &mut OnBatch<'_>) -> Result<(), Error>;
 
     /// Returns the batches after `after` as a backup holds them, up to `until` or just past
     /// `bytes`, and the head that they lead to. Their texts are checked.
@@ -137,7 +137,7 @@ pub trait Log: Send + Sync {
     }
 
     /// Returns the text, if it can be read without waiting for a disk or a network.
-    fn text_at_hand(&self, id: EventId) -> Option<String>;
+    fn text_if_cached(&self, id: EventId) -> Option<String>;
 
     /// Removes these texts' bytes for good, with any stray copies that the log has. None may be in
     /// the last batch, where an interrupted erasure would look like a torn write. Repeating it

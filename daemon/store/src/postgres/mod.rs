@@ -40,7 +40,7 @@ use self::schema::{HeadRow, LONG};
 use crate::disk::Disk;
 use crate::log::{
     AppendError, Cluster, ClusterStatus, Confirming, Error, Halt, Head, Identity, Leader, Log,
-    LogId, Parts, Sealed, Visit,
+    LogId, OnBatch, Parts, Sealed,
 };
 use crate::segments::format;
 
@@ -207,7 +207,12 @@ impl Cluster for PostgresLog {
         let _ = self.inner.listener.set(listener);
     }
 
-    fn follow_part(&self, after: Head, until: Head, visit: &mut Visit<'_>) -> Result<Head, Error> {
+    fn follow_part(
+        &self,
+        after: Head,
+        until: Head,
+        visit: &mut OnBatch<'_>,
+    ) -> Result<Head, Error> {
         let timeout = self.inner.me.timeout + Duration::from_secs(3);
         let batches = self.rows().batches(timeout, (after, until), FOLLOW_BYTES, false);
         let mut reached = after;
@@ -268,7 +273,7 @@ impl Log for PostgresLog {
         self.inner.pool.block_on(self.inner.append(batch.parts()))
     }
 
-    fn follow(&self, mut after: Head, visit: &mut Visit<'_>) -> Result<(), Error> {
+    fn follow(&self, mut after: Head, visit: &mut OnBatch<'_>) -> Result<(), Error> {
         let until = self.head();
         while after.sequence < until.sequence {
             after = self.follow_part(after, until, visit)?;
@@ -308,7 +313,7 @@ impl Log for PostgresLog {
         self.rows().texts(ids).unwrap_or_default()
     }
 
-    fn text_at_hand(&self, _: EventId) -> Option<String> {
+    fn text_if_cached(&self, _: EventId) -> Option<String> {
         None
     }
 

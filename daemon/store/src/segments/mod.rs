@@ -26,7 +26,7 @@ pub use self::format::Slot;
 use self::reader::{FIRST_BATCH, Placed, Reader, SparseOffsets, Whole};
 pub use self::survey::{DamagedText, FileSource, Keep, LogSource, Survey, backup_ends};
 use crate::disk::{Disk, DiskFile, read_high_water};
-use crate::log::{AppendError, Error, Head, Log, LogId, Sealed, Visit, decode_records};
+use crate::log::{AppendError, Error, Head, Log, LogId, OnBatch, Sealed, decode_records};
 
 const DIR: &str = "log";
 /// How many zeros are written ahead of the log's end. A sync that grows a file must also commit the
@@ -273,7 +273,7 @@ impl Log for SegmentLog {
         Ok(())
     }
 
-    fn follow(&self, after: Head, visit: &mut Visit<'_>) -> Result<(), Error> {
+    fn follow(&self, after: Head, visit: &mut OnBatch<'_>) -> Result<(), Error> {
         let last = self.head();
         let reached = self.walk(after, last, |reader, offset, header, head| {
             let records = decode_records(reader.records(offset, header)?);
@@ -315,7 +315,7 @@ impl Log for SegmentLog {
         }
     }
 
-    fn text_at_hand(&self, id: EventId) -> Option<String> {
+    fn text_if_cached(&self, id: EventId) -> Option<String> {
         let _whole = self.erasing.try_read()?;
         let (before, offset) = self.find(id.revision).ok()?;
         let mut reader = Reader::open(&*self.disk, segment_name(before)).ok()?;

@@ -2,7 +2,7 @@
 
 use askama::Template;
 use memhold_core::events::{Event, ProposalEvent};
-use memhold_engine::read::{Shown, Side};
+use memhold_engine::read::{Side, VisibleEvent};
 use memhold_model::markdown::one_line;
 use memhold_model::{EventKind, LeaseEnd, Revision};
 use memhold_proto::record;
@@ -34,7 +34,7 @@ pub struct Events {
 }
 
 impl Events {
-    pub fn of(events: &[Shown]) -> Self {
+    pub fn of(events: &[VisibleEvent]) -> Self {
         Self { rows: events.iter().map(Row::of).collect() }
     }
 }
@@ -45,13 +45,13 @@ pub fn ending(how: LeaseEnd) -> (String, &'static str) {
 }
 
 /// Describes an event in the command line's words, without what has a column of its own here.
-fn detail(shown: &Shown) -> String {
+fn detail(shown: &VisibleEvent) -> String {
     let mut event = record::Event::from(shown.to_wire());
     (event.message, event.author) = (None, None);
     event.describe(|time| humantime::format_rfc3339_seconds(time).to_string(), html::span)
 }
 
-fn url(shown: &Shown) -> Option<String> {
+fn url(shown: &VisibleEvent) -> Option<String> {
     let revision = shown.entry.header.revision;
     let path = shown.paths().next();
     Some(match &shown.entry.event {
@@ -65,7 +65,7 @@ fn url(shown: &Shown) -> Option<String> {
 }
 
 impl Row {
-    pub fn of(shown: &Shown) -> Self {
+    pub fn of(shown: &VisibleEvent) -> Self {
         let (event, kind) = (&shown.entry.event, shown.kind());
         let tone = match (event, kind) {
             (_, EventKind::Refusal | EventKind::PoolFail) => "bad",

@@ -49,7 +49,7 @@ impl Entry {
             warning: html::text(about.warning.as_ref()),
             owner: html::text(page.owner.as_ref()),
             size: html::bytes(page.page.content.size),
-            changed: view.made(&page.page)?.map(|header| html::when(header.time)),
+            changed: view.header_of(&page.page)?.map(|header| html::when(header.time)),
         })
     }
 }

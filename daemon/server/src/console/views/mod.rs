@@ -13,7 +13,7 @@ pub mod session;
 use askama::Template;
 use memhold_core::Result;
 use memhold_core::tables::Order;
-use memhold_engine::read::{Filter, Paging, Part, Shown, View, get_assignment, list_events};
+use memhold_engine::read::{Filter, Paging, Part, View, VisibleEvent, get_assignment, list_events};
 use memhold_model::{AgentName, Level, Path};
 
 use crate::console::render::html;
@@ -27,7 +27,7 @@ pub fn owns(view: &View, visitor: &Visitor, path: &Path) -> Result<bool> {
 }
 
 /// Lists the log's events for a filter, with the newest first.
-fn latest_events(view: &View, filter: &Filter, paging: &Paging) -> Result<Part<Shown>> {
+fn latest_events(view: &View, filter: &Filter, paging: &Paging) -> Result<Part<VisibleEvent>> {
     Ok(list_events(view, filter, Order::Descending, paging, wire::size)?.0)
 }
 

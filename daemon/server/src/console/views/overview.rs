@@ -7,7 +7,7 @@ use memhold_core::Result;
 use memhold_core::events::Timestamp;
 use memhold_engine::proposal::waiting_proposals;
 use memhold_engine::read::{Activity, Filter, Paging, Tally, View, list_leases, update_activity};
-use memhold_engine::{Engine, Peer, Store};
+use memhold_engine::{Engine, Peer, StoreUsage};
 use memhold_model::Path;
 
 use super::latest_events;
@@ -92,7 +92,7 @@ impl Card {
     }
 }
 
-fn store_cards(store: &Store) -> [Card; 2] {
+fn store_cards(store: &StoreUsage) -> [Card; 2] {
     let kept = store.retention.map_or("every version is kept".into(), |span| {
         format!("old text is kept for {}", html::span(span))
     });
@@ -125,7 +125,7 @@ fn cards(engine: &Engine, view: &View, activity: &Activity) -> Result<Vec<Card>>
         Card::new("Leases", "/leases", html::number(leases.items.len()) + more, waiting),
         Card { tone, ..Card::new("Proposals", "/proposals", html::number(proposals), to_review) },
     ];
-    if let Some(store) = engine.store(view)? {
+    if let Some(store) = engine.store_usage(view)? {
         cards.extend(store_cards(&store));
     }
     Ok(cards)

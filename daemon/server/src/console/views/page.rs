@@ -102,7 +102,7 @@ fn reading(
         links.iter().flat_map(|part| &part.items).map(|link| &link.from).collect();
     let is_raw = !fields.text("raw").is_empty();
     let heading = Heading::of(view, visitor, &path, "/page")?;
-    let made = view.made(&page)?;
+    let made = view.header_of(&page)?;
     let resolve = |link: &Link| match &resolver {
         Some(resolve) => resolve(link),
         None => Ok(None),

@@ -4,7 +4,9 @@ use askama::Template;
 use memhold_core::Result;
 use memhold_core::events::Timestamp;
 use memhold_engine::read::{Filter, Moment, View};
-use memhold_engine::source::{ListedSource, Numbered, get_source, list_transcripts, list_turns};
+use memhold_engine::source::{
+    ListedSource, NumberedTurn, get_source, list_transcripts, list_turns,
+};
 use memhold_engine::undo::{Selection, Undo, UndoItem};
 use memhold_model::markdown::cut;
 use memhold_model::{EventKind, Path, Refusal, Revision, UndoAction};
@@ -179,7 +181,7 @@ pub fn transcript(view: &View, _: &Visitor, fields: &Fields) -> Result<Screen> {
     let listed = get_source(view, &id, false)?;
     let is_whole = !fields.text("whole").is_empty();
     let part = list_turns(view, &id, &fields.paging(if is_whole { 1 } else { TURNS }), wire::size)?;
-    let turn = |Numbered { number, turn, .. }: Numbered| {
+    let turn = |NumberedTurn { number, turn, .. }: NumberedTurn| {
         let text = if is_whole { &turn.text } else { cut(&turn.text, TURN_BYTES) }.to_owned();
         let whole = || html::url("/transcript", &[("id", &id), ("cursor", &number), ("whole", &1)]);
         let left_out = (text.len() < turn.text.len()).then(whole);

@@ -6,9 +6,9 @@ use memhold_core::events::EventId;
 use memhold_model::{Refusal, Revision};
 
 use super::Stream;
-use crate::read::{Cursor, Filter, Shown, Size, events_after, require_auditor};
+use crate::read::{Cursor, Filter, Size, VisibleEvent, events_after, require_auditor};
 
-pub struct Follow {
+pub struct AuditStream {
     stream: Stream,
     /// The revision up to which nothing is left to read.
     seen: Revision,
@@ -16,7 +16,7 @@ pub struct Follow {
     cursor: Option<EventId>,
 }
 
-impl Follow {
+impl AuditStream {
     pub(crate) fn new(stream: Stream, filter: Filter, cursor: &Cursor) -> Result<Self> {
         if filter.until.is_some() {
             let message = "a log that is followed has no end, so it takes no until";
@@ -32,7 +32,7 @@ impl Follow {
     }
 
     /// Gives events, or none as a progress mark, and the cursor that follows them.
-    pub async fn next(&mut self, size: Size<Shown>) -> Result<(Vec<Shown>, Cursor)> {
+    pub async fn next(&mut self, size: Size<VisibleEvent>) -> Result<(Vec<VisibleEvent>, Cursor)> {
         let published = self.stream.reads.published.clone();
         loop {
             let seen = self.seen;
