@@ -255,6 +255,13 @@ def test_a_token_shows_only_what_its_agent_may_see_and_only_while_it_lasts(tab, 
     assert tab.reload().status == 401
 
 
+def test_blame_from_a_line_past_the_end_shows_no_lines(console, admin):
+    admin.create("a.md", "the only line")
+    for line, is_shown in [(0, True), (2, False), (2**32, False), (2**32 + 1, False)]:
+        assert console.goto(f"/blame?path=a.md&cursor={line}").status == 200
+        assert ("the only line" in console.inner_text("main")) == is_shown, line
+
+
 def test_no_view_of_the_demo_is_wider_than_a_phone(browser, daemon):
     demo = daemon.cli("demo", "--keep", TMPDIR=str(daemon.data.parent))[0]
     try:

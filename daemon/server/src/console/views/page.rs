@@ -274,7 +274,8 @@ impl BlamedLines {
 
 pub fn blame(view: &View, visitor: &Visitor, fields: &Fields) -> Result<Screen> {
     let path = fields.page()?;
-    let first = fields.revision("cursor")?.map_or(1, |it| it.0.max(1) as u32);
+    let first =
+        fields.revision("cursor")?.map_or(1, |line| line.0.clamp(1, u32::MAX.into()) as u32);
     let blame = blame_page(view, &path, fields.revision("at")?, first, wire::size)?;
     let text = view.shown_text(&blame.page.page)?;
     let mut all = (1..).zip(text.lines().map(str::to_owned)).skip(first as usize - 1);
