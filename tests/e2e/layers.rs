@@ -96,6 +96,28 @@ fn the_folders_of_a_crate_point_one_way() {
     }
 }
 
+/// A lower layer could otherwise call a method that a higher one gave its type, with no import.
+#[test]
+fn a_type_gets_its_methods_in_its_own_folder() {
+    for file in FOLDERS.iter().flat_map(|(folder, ..)| files_beneath(folder.as_ref())) {
+        let siblings = entries(file.parent().unwrap()).1;
+        let folder: String =
+            siblings.iter().map(|file| fs::read_to_string(file).unwrap()).collect();
+        let defined = ["struct ", "enum "].map(|keyword| names_after(keyword, &folder));
+        for line in fs::read_to_string(&file).unwrap().lines() {
+            if line.starts_with("impl") && !line.contains(" for ") {
+                // The type's name follows the parameters of the `impl`, if it has any.
+                let names =
+                    names_after(if line.starts_with("impl<") { "> " } else { "impl " }, line);
+                let is_here = |name: &String| {
+                    !name.is_empty() && defined.iter().any(|types| types.contains(name))
+                };
+                assert!(names.iter().any(is_here), "{file:?}: {line}");
+            }
+        }
+    }
+}
+
 #[test]
 fn no_folder_of_the_daemon_has_more_than_twenty_files() {
     for file in files_beneath("daemon".as_ref()) {

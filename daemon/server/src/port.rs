@@ -15,7 +15,7 @@ use tonic_health::ServingStatus;
 use tower::ServiceExt;
 
 use crate::connection::Listeners;
-use crate::console::Console;
+use crate::console::{self, Console};
 use crate::error::Error;
 use crate::grpc;
 use crate::relay::{self, Relay};
@@ -38,7 +38,7 @@ pub async fn serve(
     let (reporter, health) = tonic_health::server::health_reporter();
     let services = grpc::routes(&engine, health, console.clone())
         .map_err(|error| Error::Serve(error.to_string()))?;
-    let web = probes.merge(console.routes());
+    let web = probes.merge(console::routes(console));
     // The services' own routes come first, so a call pays nothing for the others.
     let others = move |request: Request| async move {
         if grpc::is_call(request.headers()) {

@@ -1,8 +1,8 @@
 //! What the log stores: records of events, without their text.
 //!
-//! A record is one commit. Its events have been decided, and each carries all that applying it
-//! needs, so replay reads no stored row and no text. Text is stored beside its event, where a purge
-//! can erase it.
+//! A record holds the events of one revision. They have been decided, and each carries all that
+//! applying it needs, so replay reads no stored row and no text. Text is stored beside its event,
+//! where a purge can erase it.
 //!
 //! The `#[n(..)]` indices in this folder are the stored format, and none is ever changed or reused.
 //! Adding one raises the log's format, because an earlier daemon would pass over a field that it

@@ -1,7 +1,8 @@
 //! What a caller asks to change, and the checks on that which need no state.
 //!
-//! The server builds a [`Commit`] where the request arrives. So hashing, scanning and the limits
-//! cost the committer nothing.
+//! The server builds a [`Commit`] where the request arrives. So the committer is spared the limits,
+//! and the hashing and scanning of a whole new text. What an edit, an append or a revert leads to
+//! depends on the page, and `commit.rs` hashes and scans that.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;

@@ -1,5 +1,7 @@
-//! Deciding a commit. Every change passes the same checks in the same order: fence, owner, lease
-//! and base. Only then is its text looked at. If one change is refused, so is the whole commit.
+//! Deciding a commit. An ordinary write passes these checks in this order: fence, owner, lease and
+//! base. Only then is its text looked at. If one change is refused, so is the whole commit. An
+//! undo, or a manager's accept, needs `manage` in place of ownership. The trial of a proposal needs
+//! only `propose` and the base.
 
 use std::sync::Arc;
 
@@ -118,7 +120,7 @@ impl<'d, 'a> Committing<'d, 'a> {
         let creates =
             matches!(change.kind, Kind::Create(_) | Kind::Append { .. } | Kind::Revert { .. });
         let fences = group.changes().map(|change| change.fence);
-        let claims = self.check_may_write(path, current, creates, fences)?;
+        let becomes_owner = self.check_may_write(path, current, creates, fences)?;
         // A revert undoes a deletion, so to it a deleted page is still there.
         let is_revert = matches!(change.kind, Kind::Revert { .. })
             || (self.act == Some(Act::Undo) && matches!(change.kind, Kind::Replace(_)));
@@ -165,9 +167,9 @@ impl<'d, 'a> Committing<'d, 'a> {
         self.deciding.check_size_cap(path, whole.text.len() as u32, size_before)?;
         let path = match current {
             Some(page) => page.path.clone(),
-            None => self.deciding.prepare_path(&self.pages, path, claims)?,
+            None => self.deciding.prepare_path(&self.pages, path, becomes_owner)?,
         };
-        if claims && current.is_some() {
+        if becomes_owner && current.is_some() {
             self.deciding.assign(path.clone(), self.deciding.me())?;
         }
         self.check_secrets(&path, &whole, current)?;
@@ -233,12 +235,12 @@ impl<'d, 'a> Committing<'d, 'a> {
         for fence in fences.clone().flatten() {
             self.deciding.check_fence(path, fence)?;
         }
-        let claims = self.deciding.check_owner(path, current.is_some(), creates)?;
+        let becomes_owner = self.deciding.check_owner(path, current.is_some(), creates)?;
         if fences.any(|fence| fence.is_none()) {
             self.deciding.check_unleased(path)?;
             self.deciding.check_lease_optional(path)?;
         }
-        Ok(claims)
+        Ok(becomes_owner)
     }
 
     /// A manager's act needs no ownership, and gets past no lease but the manager's own.
@@ -348,10 +350,11 @@ impl<'d, 'a> Committing<'d, 'a> {
         to_fence: Option<Fence>,
     ) -> Result<()> {
         let respells = *to == page.path;
-        let mut claims = false;
+        let mut becomes_owner = false;
         if !respells {
             let target = self.pages.get(to)?;
-            claims = self.check_may_write(to, target.as_deref(), true, [to_fence].into_iter())?;
+            becomes_owner =
+                self.check_may_write(to, target.as_deref(), true, [to_fence].into_iter())?;
             if let Some(target) = target {
                 let hint = "choose another path, or delete that page";
                 return Err(page::exists(&target).with_hint(hint));
@@ -363,7 +366,7 @@ impl<'d, 'a> Committing<'d, 'a> {
             }
         }
         self.pages.remove(&page.path);
-        let path = self.deciding.prepare_path(&self.pages, to, claims)?;
+        let path = self.deciding.prepare_path(&self.pages, to, becomes_owner)?;
         if path.as_str() == page.path.as_str() {
             self.pages.put(&path, page.clone());
             self.deciding.emit(Event::Unchanged(page.clone()));

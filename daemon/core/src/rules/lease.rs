@@ -51,11 +51,11 @@ pub(super) fn decide(deciding: &mut Deciding<'_>, command: &LeaseCommand) -> Res
         LeaseCommand::Acquire { path, terms } => {
             let pages = &deciding.state.pages.by_path;
             let page = pages.get(path)?;
-            let claims = deciding.check_owner(path, page.is_some(), true)?;
+            let becomes_owner = deciding.check_owner(path, page.is_some(), true)?;
             deciding.check_unleased(path)?;
             let path = match page {
                 Some(page) => page.path.clone(),
-                None => deciding.prepare_path(pages, path, claims)?,
+                None => deciding.prepare_path(pages, path, becomes_owner)?,
             };
             deciding.grant_lease(path, *terms)?;
         }

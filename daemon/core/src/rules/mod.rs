@@ -2,8 +2,8 @@
 //!
 //! [`Command`] lists all that can be asked, and `Deciding::decide` sends each to the file of its
 //! name. A rule reads the state and adds events to a draft, or returns a refusal. It changes
-//! nothing, so a refusal leaves no trace. The scheduler calls the rules, and applies the draft if
-//! they allow it.
+//! nothing itself. The scheduler calls the rules. It applies the draft if they allow it, and
+//! otherwise drops the draft and logs the refusal.
 //!
 //! | To find | Look in |
 //! |---|---|

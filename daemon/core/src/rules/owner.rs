@@ -108,12 +108,17 @@ impl Deciding<'_> {
         Err(if self.rights.manages(path)? { refusal.with_hint(hint) } else { refusal })
     }
 
-    /// Readies a path for a new page and returns its spelling. If the caller `claims` the path, it
-    /// becomes the owner.
-    pub fn prepare_path(&mut self, pages: &PageTable, path: &Path, claims: bool) -> Result<Path> {
+    /// Readies a path for a new page and returns its spelling. With `becomes_owner`, it is assigned
+    /// to the caller.
+    pub fn prepare_path(
+        &mut self,
+        pages: &PageTable,
+        path: &Path,
+        becomes_owner: bool,
+    ) -> Result<Path> {
         let path = page::make_room(pages, path)?;
         pool::check_blocks_no_work(self.state, &path)?;
-        if claims {
+        if becomes_owner {
             self.check_blocks_nobody(&path)?;
             self.assign(path.clone(), self.me())?;
         }

@@ -1,8 +1,10 @@
 //! Retries. A request with an id takes effect once, however often it is sent.
 //!
 //! The record of a request holds its id. A later try with that id is not decided again, but gets
-//! the first outcome, be that a record or a refusal. A retry is itself refused in two cases: its id
-//! was used for another request, or it is so old that its id may have been forgotten.
+//! the first outcome. A refused first try is logged without its id, so its retry is decided anew,
+//! unless its change was kept as a proposal. A refused retry is remembered. A retry is itself
+//! refused in two cases: its id was used for another request, or it is so old that its id may have
+//! been forgotten.
 
 use std::time::Duration;
 

@@ -1,8 +1,8 @@
 //! Takes requests in order, and fills a batch with their records and answers.
 //!
-//! Waiting is fair because a lease's end is followed at once by its path's queue. The committer
-//! calls [`Scheduler::submit`] only for a batch in which [`Scheduler::catch_up`] has left room, and
-//! so has nobody left to wake.
+//! Waiting is fair because a lease's end is followed at once by its path's queue. Waiters are
+//! served before new requests: the committer calls [`Scheduler::submit`] only if
+//! [`Scheduler::catch_up`] has served all that it can, and has left room in the batch.
 
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;

@@ -99,8 +99,9 @@ state! {
 }
 
 impl State {
-    /// Raise this whenever a table's name, key or row changes. The request window, the event index
-    /// and the periods are all in keys. Stored tables of another version are rebuilt from the log.
+    /// Raise this whenever a table's name, key or row changes, unless a row only gains an optional
+    /// field that replay would leave empty. The request window, the event index and the periods are
+    /// all in keys. Stored tables of another version are rebuilt from the log.
     pub const SCHEMA: u32 = 8;
 
     /// Opens the state that a checkpoint stored.

@@ -1,5 +1,5 @@
 //! When each lease ends. A renewal changes only its deadline here, so it waits for neither the
-//! committer nor the disk.
+//! committer nor the disk. The exception is the first renewal after a start, which is also logged.
 //!
 //! A deadline that has passed does not end a lease. It tells the committer to log the end, and only
 //! that does.

@@ -2,7 +2,7 @@
 //! `merge.rs` asks before it applies them as they are.
 //!
 //! An edit's old text can be there once and yet be other text: `30` in a new `305`, or a value that
-//! another section has since been given. A heading can have gained a twin under another parent.
+//! another section has since been given. The same heading may now appear in another section too.
 
 use std::collections::HashSet;
 

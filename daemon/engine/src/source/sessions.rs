@@ -1,9 +1,9 @@
-//! Counting the sessions that a proposal's sources come from, for `evidence.rs`. What was said once
-//! must count once.
+//! Counting the sessions that a proposal's sources come from, for `evidence.rs`. Copies of one
+//! transcript count as one session.
 //!
 //! Sources are of one session if their labels say so, or if one holds a copy of the other's
-//! opening. That second test finds a fork, which has an id of its own and often does not name its
-//! parent.
+//! opening. That second test finds a session that was forked from another. Such a fork has an id of
+//! its own and often does not name its parent.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 

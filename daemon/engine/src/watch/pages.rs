@@ -2,8 +2,9 @@
 //!
 //! `Watch::read` decides between the two ways to the next events. A watch that has kept up takes
 //! them from the hub. One that has fallen behind reads them from the state, a bounded stretch at a
-//! time, until it has caught up. Events are never trimmed, so there is no such thing as too far
-//! behind. Only a cursor that is not from this store's history is refused, with `RESYNC`.
+//! time, until it has caught up. No event is ever removed, so there is no such thing as too far
+//! behind. A cursor is refused, with `RESYNC`, only if it is not from this store's history, or is
+//! from before a restore.
 
 use std::sync::Arc;
 

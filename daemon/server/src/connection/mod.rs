@@ -34,7 +34,8 @@ pub struct Listeners {
     pub secure: Option<(TcpListener, Arc<Tls>)>,
 }
 
-/// The connection over which a follower forwards one client's calls, once it has one.
+/// The connection over which a follower forwards one client's calls, once it has one. Only the
+/// relay uses it. It is kept here because it must end with the client's connection.
 pub type ToLeader = Arc<Mutex<Option<(Leader, SendRequest<Body>)>>>;
 
 /// What a request knows of its connection. Each request has this among its extensions.

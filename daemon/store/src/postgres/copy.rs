@@ -1,5 +1,6 @@
 //! Work on a log in PostgreSQL that needs no daemon: reading all of it, filling a new one, and
-//! readying one that has forked for its jump. The server's offline commands call this.
+//! preparing one that has forked to skip its lost revisions. The server's offline commands call
+//! this.
 
 use memhold_core::events::EventId;
 use memhold_model::Revision;

@@ -4,8 +4,8 @@
 //! Being a commit, a heartbeat proves what a read could not: that this server is still the primary,
 //! and that every batch it showed is on the standbys too. So it is at once the barrier of all reads
 //! that came before it began, the sign of life by which leaders are chosen, and the check for a
-//! fork. Time decides only when a daemon tries to lead. What it may then write is up to the head
-//! row.
+//! fork. A timeout makes a daemon try to lead, but safety does not depend on it: the head row
+//! decides who may write.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -84,7 +84,7 @@ impl Heartbeat {
                 Ok(_) if is_last => return log.halt(round, Halt::Left),
                 Ok((row, members)) => {
                     let status = self.publish(round, &row, members);
-                    if !(self.should_lead(&status) && self.claim(&row).await) {
+                    if !(self.should_lead(&status) && self.try_to_lead(&row).await) {
                         self.wait_for_next(&row, &status).await;
                     }
                 }
@@ -192,6 +192,8 @@ impl Heartbeat {
         log.succeed(ClusterStatus { round, leader, others, ..ClusterStatus::unknown(row.head) })
     }
 
+    /// This decides a failover. `members` takes a daemon for dead once its heartbeats have stood
+    /// still for the timeout, and the status then has no leader.
     fn should_lead(&self, status: &ClusterStatus) -> bool {
         let is_caught_up = self.log.applied.load(Relaxed) >= status.head.revision.0;
         match &status.leader {
@@ -202,7 +204,7 @@ impl Heartbeat {
 
     /// Tries to take the lead, and returns whether PostgreSQL answered. The next heartbeat says who
     /// won.
-    async fn claim(&self, row: &HeadRow) -> bool {
+    async fn try_to_lead(&self, row: &HeadRow) -> bool {
         let log = &self.log;
         let parameters: &Parameters<'_> = &[(&row.key, Type::INT4), (&APPLICATION, Type::TEXT)];
         // The daemon's role may lack the right to do this. The claim then waits for the other
