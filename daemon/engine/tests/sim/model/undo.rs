@@ -16,14 +16,22 @@ impl Model {
         let made: Vec<_> = self.history.iter().filter(|it| it.call == call).cloned().collect();
         let manages_all = |page| self.versions(page).all(|it| self.manages(me, it.path));
         let last = |page| self.versions(page).next_back().unwrap();
-        if let Some(change) = self.line_changes.iter().find(|it| it.call == call) {
+        // An undo can change the lines of several pages in one commit.
+        let mut lines = Vec::new();
+        for change in self.line_changes.iter().filter(|it| it.call == call) {
             let is_last = self.line_changes.iter().rfind(|it| it.page == change.page)?.call == call;
-            let (page, step) = (last(change.page), Step::Line(change.before.clone()));
+            let page = last(change.page);
             let is_there = !change.is_erased && !page.is_deletion && manages_all(page.page);
-            return (made.is_empty() && is_last && is_there).then_some(page.path).map(|path| {
+            if !(made.is_empty() && is_last && is_there) {
+                return None;
+            }
+            lines.push((page.path, Step::Line(change.before.clone())));
+        }
+        if !lines.is_empty() {
+            for (path, step) in lines {
                 self.take(None, path, step);
-                Ok(())
-            });
+            }
+            return Some(Ok(()));
         }
         let is_plain = |version: &Version| {
             let was_last_there = self.deleted_at(version.path).is_some_and(|it| it.call == call);
