@@ -32,14 +32,18 @@ fn main() -> Result<(), Box<dyn Error>> {
     Ok(())
 }
 
-/// A `match` from each call's path to the number of its `route` option.
+/// A `match` from each call's path to the number of its `route` option, and its `control` option.
 fn routes(protocol: &DescriptorPool) -> Result<String, Box<dyn Error>> {
     let option = protocol.get_extension_by_name("memhold.v1.route").ok_or("no route option")?;
+    let control =
+        protocol.get_extension_by_name("memhold.v1.control").ok_or("no control option")?;
     let mut arms = String::new();
     for service in protocol.services() {
         for method in service.methods() {
             let route = method.options().get_extension(&option).as_enum_number();
-            arms += &format!("\"/{}/{}\" => {route:?},\n", service.full_name(), method.name());
+            let is_control = method.options().get_extension(&control).as_bool();
+            let path = format!("/{}/{}", service.full_name(), method.name());
+            arms += &format!("{path:?} => {:?},\n", route.zip(is_control));
         }
     }
     Ok(format!("match path {{\n{arms}_ => None }}"))

@@ -57,6 +57,7 @@ pub const LAYOUTS: &[(&str, &str, &str)] = &[
     ("Jump", "Eq, Serialize, Copy", "restored_revision revision time"),
     ("Lease", JSON, "path fence agent session? granted=grant_time ttl max_hold? time_left waiters"),
     ("Link", JSON, "from line target to? wiki"),
+    ("Load", JSON_COPY_DEFAULT, "work steps calls queued memory_bytes busy"),
     ("Match", NO_JSON, "path revision line text event? may_be_older"),
     ("Page=GetPageResponse", JSON, "..info=page content"),
     ("PageInfo=Page", JSON, "path revision owner? size sha256 id ..about"),

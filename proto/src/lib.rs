@@ -16,10 +16,18 @@ pub mod v1 {
     include!(concat!(env!("OUT_DIR"), "/memhold.v1.rs"));
 }
 
+fn options(path: &str) -> Option<(i32, bool)> {
+    include!(concat!(env!("OUT_DIR"), "/routes.rs"))
+}
+
 /// Where the call at this HTTP path is answered, if it is a call of this protocol.
 pub fn route(path: &str) -> Option<v1::Route> {
-    let number: Option<i32> = include!(concat!(env!("OUT_DIR"), "/routes.rs"));
-    number?.try_into().ok()
+    options(path)?.0.try_into().ok()
+}
+
+/// Whether the call at this HTTP path goes in the control lane.
+pub fn is_control(path: &str) -> bool {
+    options(path).is_some_and(|(_, is_control)| is_control)
 }
 
 /// The encoded `FileDescriptorSet`, for reflection.

@@ -75,8 +75,8 @@ pub use memhold_model::{
 };
 pub use memhold_proto::record::{
     About, Agent, Assignment, Brief, Check, Committed, Daemon, Decision, Decisions, Event,
-    Evidence, Fact, Filed, Folder, FolderSettings, Found, Grant, Hit, Jump, Lease, Link, Match,
-    Page, PageInfo, PageResult, Promotion, Proposal, ProposedPage, Reader, Review, Source,
+    Evidence, Fact, Filed, Folder, FolderSettings, Found, Grant, Hit, Jump, Lease, Link, Load,
+    Match, Page, PageInfo, PageResult, Promotion, Proposal, ProposedPage, Reader, Review, Source,
     SourceTurn, Status, Trace, Usage, Work, WorkCounts,
 };
 

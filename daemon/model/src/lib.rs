@@ -24,6 +24,7 @@ mod token;
 pub mod turn;
 pub mod weave;
 mod word;
+pub mod work;
 
 pub use digest::Sha256;
 pub use event::{

@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use memhold_model::{Reason, Refusal};
+use memhold_model::{Reason, Refusal, work};
 
 use super::State;
 use crate::events::{EventId, Page, Text};
@@ -25,6 +25,7 @@ impl State {
     pub fn read(&self, texts: &dyn Texts, page: &Page) -> Result<Text> {
         let floor = self.erasures.check_not_erased(page)?;
         let content = &page.content;
+        work::step_text(content.size as usize)?;
         let purge = self.erasures.page_purges.get(page.id);
         let damaged = || {
             let message = format!("the text of revision {} is damaged", content.text.revision);

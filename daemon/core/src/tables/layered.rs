@@ -5,6 +5,8 @@ use std::cmp::Ordering;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
+use memhold_model::work;
+
 use super::Result;
 use super::key::Key;
 use super::layer::{Layer, Run, Slot, Tree};
@@ -31,6 +33,7 @@ impl<K, R: Row, L: Layer<R>> Layered<K, R, L> {
     }
 
     pub fn get(&self, key: impl Key<K>) -> Result<Option<Arc<R>>> {
+        work::step(1)?;
         let key = key.encode();
         let key = key.as_ref();
         match self.active.find(key).or_else(|| self.frozen.find(key)) {
@@ -85,7 +88,8 @@ impl<K, R: Row> Layered<K, R> {
 
 /// Leaves the removals out of a scan.
 fn present<'a, R: 'a>(slots: Rows<'a, Slot<R>>) -> Rows<'a, Arc<R>> {
-    Box::new(slots.filter_map(|row| row.map(|(key, row)| Some((key, row?))).transpose()))
+    let counted = slots.map(|row| work::step(1).and(row));
+    Box::new(counted.filter_map(|row| row.map(|(key, row)| Some((key, row?))).transpose()))
 }
 
 /// Merges two ordered scans. Where both have a key, `upper` hides `lower`.

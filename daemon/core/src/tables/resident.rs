@@ -4,6 +4,7 @@
 use std::sync::Arc;
 
 use imbl::OrdMap;
+use memhold_model::work;
 
 use super::Result;
 use super::key::{Key, KeyBytes};
@@ -19,6 +20,11 @@ pub struct Resident<K, R> {
     stored: Layered<K, R>,
 }
 
+fn counted<R>(row: &Arc<R>) -> &R {
+    work::count(1);
+    row
+}
+
 impl<K, R: Row> Resident<K, R> {
     pub(crate) fn new(name: &'static str) -> Self {
         Self { all: OrdMap::new(), stored: Layered::new(name) }
@@ -29,7 +35,7 @@ impl<K, R: Row> Resident<K, R> {
     }
 
     pub fn rows(&self, span: &Span<K>) -> impl Iterator<Item = &R> + use<'_, K, R> {
-        self.all.range::<_, [u8]>(span.bounds()).map(|(_, row)| &**row)
+        self.all.range::<_, [u8]>(span.bounds()).map(|(_, row)| counted(row))
     }
 
     pub fn keys(&self) -> impl Iterator<Item = &KeyBytes> {
@@ -41,7 +47,7 @@ impl<K, R: Row> Resident<K, R> {
     }
 
     pub fn all(&self) -> impl Iterator<Item = &R> {
-        self.all.values().map(|row| &**row)
+        self.all.values().map(counted)
     }
 
     pub(crate) fn put(&mut self, key: impl Key<K>, row: R) {

@@ -18,7 +18,7 @@ impl SearchService for Api {
             let hits =
                 search_pages(view, index, &query.query, &folder, query.limit as usize, wire::size)?;
             let warning = search_warning(view, index, &folder)?.unwrap_or_default();
-            Ok(v1::SearchResponse { hits: wire::all(&hits), warning })
+            Ok(v1::SearchResponse { hits: wire::all(&hits), warning, incomplete: false })
         })
         .await
     }

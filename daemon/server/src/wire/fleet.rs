@@ -23,6 +23,7 @@ impl ToWire for AgentSeen {
             expire_time: self.expires.and_then(time),
             last_seen_time: self.last_seen.and_then(time),
             retired_to: text(self.retired_to.as_ref()),
+            load: None,
         }
     }
 }
