@@ -43,13 +43,20 @@ impl<U: Message + Default + 'static> Decoder for BoundedDecoder<U> {
     type Error = Status;
 
     fn decode(&mut self, buffer: &mut DecodeBuf<'_>) -> Result<Option<U>, Status> {
-        // Only this request has a list of messages below its top level.
-        let depth = usize::from(TypeId::of::<U>() == TypeId::of::<CommitStreamRequest>());
-        if buffer.remaining() > 2 * FIELDS && count_fields(buffer.chunk(), depth) > FIELDS {
-            return Err(Status::out_of_range(format!("the message has over {FIELDS} items")));
-        }
-        U::decode(buffer).map(Some).map_err(|error| Status::invalid_argument(error.to_string()))
+        let message = decode(buffer.chunk());
+        buffer.advance(buffer.remaining());
+        message.map(Some)
     }
+}
+
+/// Decodes a whole message, unless it has too many items.
+pub fn decode<U: Message + Default + 'static>(bytes: &[u8]) -> Result<U, Status> {
+    // Only this request has a list of messages below its top level.
+    let depth = usize::from(TypeId::of::<U>() == TypeId::of::<CommitStreamRequest>());
+    if bytes.len() > 2 * FIELDS && count_fields(bytes, depth) > FIELDS {
+        return Err(Status::out_of_range(format!("the message has over {FIELDS} items")));
+    }
+    U::decode(bytes).map_err(|error| Status::invalid_argument(error.to_string()))
 }
 
 /// Stops at anything malformed, where decoding will stop too.

@@ -8,6 +8,7 @@ pub mod record;
 mod socket;
 pub mod tls;
 
+pub use codec::decode;
 pub use socket::Socket;
 
 /// The package `memhold.v1`.

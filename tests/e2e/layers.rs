@@ -43,7 +43,7 @@ const FOLDERS: [(&str, &str, &str); 5] = [
     (
         "daemon/engine/src",
         "crate::",
-        "base cluster admit search erase read source watch commit handle proposal undo brief",
+        "base cluster admit prepare search erase read source watch commit handle proposal undo brief",
     ),
     ("daemon/server/src", "crate::", "connection wire console grpc relay"),
     ("daemon/server/src/console", "crate::console::", "render visit views"),

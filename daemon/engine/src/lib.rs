@@ -1,11 +1,12 @@
 //! The running daemon, without its wire. This crate is internal, and not an API.
 //!
 //! ```text
-//! Engine::submit -> inbox -> Committer: decide, append to the log, publish, answer
+//! Engine::submit -> inbox -> Committer: take turns, decide, append to the log, publish, answer
+//!                                |<> Workers: prepare a request's text
 //!                                \-> Checkpointer: write frozen rows to the tables
 //!                                \-> Background: index for search, erase text, save receipts
 //! Retention      -> inbox: the text that has become too old
-//! Engine::view   -> the published state, which is always on stable storage
+//! Engine::read   -> Workers: read the published state, which is always on stable storage
 //! ```
 //!
 //! Each folder uses only those above it in this list:
@@ -14,7 +15,8 @@
 //! |---|---|
 //! | `base/` | The clock, the counters, stored text, and the published state. |
 //! | `cluster/` | Who leads, and the barrier before a read. Only this knows where the log is. |
-//! | `admit/` | Authentication, budgets, the committer's inbox, and lease renewals. |
+//! | `admit/` | Authentication, each agent's account, the memory budget, the inbox, and renewals. |
+//! | `prepare/` | The worker threads, on which agents take turns. |
 //! | `search/` | Keeping the search index up with the log. |
 //! | `erase/` | Removing the bytes of purged text, and retention. |
 //! | `read/` | Authorised reads. |
@@ -36,6 +38,7 @@ mod commit;
 mod erase;
 mod handle;
 mod open;
+mod prepare;
 pub mod proposal;
 pub mod read;
 mod running;
@@ -44,7 +47,7 @@ pub mod source;
 pub mod undo;
 mod watch;
 
-pub use admit::{Budget, Pending, Share};
+pub use admit::{Account, Lane, Load, Part, Pending, Share};
 pub use background::Background;
 pub use base::{Clock, Error, SystemClock};
 pub use cluster::{LeaderIs, LogPlace, Membership, Peer, not_leading};
@@ -53,5 +56,5 @@ pub use erase::Retention;
 pub use handle::{Backup, Edits, Engine, StoreUsage};
 pub use memhold_search::{Link, Snapshot};
 pub use open::{Config, open};
-pub use running::{Parts, Running};
+pub use running::{ByHand, Parts, Running};
 pub use watch::{AuditStream, Watch};

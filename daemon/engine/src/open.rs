@@ -11,15 +11,18 @@ use memhold_core::state::State;
 use memhold_model::Revision;
 use memhold_store::{Disk, Head, Log, LogId, Tables};
 
-use crate::admit::{Admission, Deadlines, Inbox};
+use crate::admit::{Accounts, Admission, Deadlines, Inbox};
 use crate::background::Background;
-use crate::base::{Clock, Error, Metrics, Publisher, StoreClock, TextStore, Wakeup};
+use crate::base::{Clock, Error, Metrics, Publisher, StoreClock, TextCache, TextStore, Wakeup};
 use crate::cluster::{LogPlace, Membership, OpenLog};
-use crate::commit::{AdminToken, Backlog, Committer, Opening, Replica, Space, checkpoints};
+use crate::commit::{
+    AdminToken, Appender, Backlog, Committer, Opening, Replica, Space, checkpoints,
+};
 use crate::erase::{Eraser, Retention};
 use crate::handle::{Engine, Handles};
+use crate::prepare::{Preparer, Workers};
 use crate::read::{Reads, ReceiptWriter, Receipts};
-use crate::running::Parts;
+use crate::running::{ByHand, Parts};
 use crate::search::{IndexRequests, SearchIndexer};
 use crate::watch::WatchHub;
 
@@ -31,6 +34,8 @@ pub struct Config {
     pub search_folder: PathBuf,
     /// This must be random. It is used only if there is no log yet.
     pub new_log_id: LogId,
+    /// The memory budget, which requests, replies and caches share.
+    pub memory_bytes: u64,
     /// The size of the file that is given up when the disk fills.
     pub reserve_bytes: usize,
     /// The size at which the log refuses every request that is not essential.
@@ -44,9 +49,11 @@ pub struct Config {
 
 /// Gives the parts unstarted. It returns once the daemon can serve.
 pub fn open(config: Config) -> Result<Parts, Error> {
-    let Config { disk, quota_bytes, retention, .. } = config;
+    let Config { disk, quota_bytes, retention, memory_bytes, .. } = config;
+    // The tables and the texts have a cache each.
+    let cache_bytes = memory_bytes / 16;
     let space = Space::new(disk.clone(), config.reserve_bytes, quota_bytes);
-    let (mut tables, mut state, checkpoint) = Tables::open(disk.clone())?;
+    let (mut tables, mut state, checkpoint) = Tables::open(disk.clone(), cache_bytes as usize)?;
     let OpenLog { log, cluster, torn } =
         config.log.open(disk.clone(), config.new_log_id, checkpoint)?;
     let (head, replayed) = replay(&*log, checkpoint, &mut state, &mut tables)?;
@@ -54,12 +61,14 @@ pub fn open(config: Config) -> Result<Parts, Error> {
     let clock = Arc::new(StoreClock::new(config.clock, state.reached.uptime));
     let started = clock.wall();
     let published = Arc::new(Publisher::new(state.clone()));
-    let texts = Arc::new(TextStore::new(log.clone()));
+    let texts = Arc::new(TextStore::new(log.clone(), cache_bytes));
     let metrics = Arc::<Metrics>::default();
     let wakeup = Arc::<Wakeup>::default();
     let inbox = Arc::<Inbox>::default();
     let deadlines = Arc::<Deadlines>::default();
-    let watches = WatchHub::default();
+    let accounts = Arc::new(Accounts::new(memory_bytes, &metrics));
+    let workers = Workers::new(clock.clone(), memory_bytes);
+    let watches = WatchHub::new(published.clone(), workers.clone(), memory_bytes);
     let index = Arc::new(IndexRequests::new(wakeup.clone()));
     let receipts = Arc::new(Receipts::open(&*disk, cluster.clone(), wakeup.clone()));
     let membership = Arc::new(Membership {
@@ -82,12 +91,15 @@ pub fn open(config: Config) -> Result<Parts, Error> {
         jobs: Default::default(),
         rests_until: Duration::ZERO,
         is_closed: false,
-        log: log.clone(),
+        terms: 0,
+        log: Appender::to(log.clone()),
+        preparer: Preparer::new(workers.clone(), texts.clone(), inbox.clone()),
+        accounts: accounts.clone(),
         membership: membership.clone(),
         inbox: inbox.clone(),
         clock: clock.clone(),
         deadlines: deadlines.clone(),
-        texts: texts.clone(),
+        texts: TextCache::of(texts.clone()),
         metrics: metrics.clone(),
         published: published.clone(),
         watches: watches.clone(),
@@ -135,17 +147,15 @@ pub fn open(config: Config) -> Result<Parts, Error> {
         membership: membership.clone(),
         published: published.clone(),
         clock: clock.clone(),
-        metrics: metrics.clone(),
-        last_seen: Arc::default(),
+        accounts: accounts.clone(),
     };
-    let last_seen = admission.last_seen.clone();
-    let turns = Default::default();
     let reads =
-        Arc::new(Reads { published, clock, texts, index, receipts, metrics, last_seen, turns });
+        Arc::new(Reads { published, clock, texts, index, receipts, metrics, accounts, workers });
     let handles =
         Handles { admission, reads, membership, watches, log, started, quota_bytes, retention };
     let engine = Engine(Arc::new(handles));
-    Ok(Parts { engine, committer, checkpointer, background, retention: sweeper })
+    let workers = ByHand(engine.clone());
+    Ok(Parts { engine, committer, checkpointer, background, retention: sweeper, workers })
 }
 
 /// Applies the log from the checkpoint on. Returns where that ends, and how many events are not yet

@@ -3,11 +3,16 @@
 
 use std::thread::{Builder, JoinHandle};
 
+use memhold_core::rules::Caller;
+use memhold_model::Refusal;
+
 use crate::background::Background;
-use crate::base::Error;
+use crate::base::{Error, lower_priority};
 use crate::commit::{Checkpointer, Committer};
 use crate::erase::Retention;
 use crate::handle::Engine;
+use crate::prepare::Workers;
+use crate::read::View;
 
 /// The engine before it has threads. The simulation steps each part by hand.
 pub struct Parts {
@@ -16,6 +21,23 @@ pub struct Parts {
     pub checkpointer: Checkpointer,
     pub background: Background,
     pub retention: Option<Retention>,
+    pub workers: ByHand,
+}
+
+/// The workers and the watch hub of an engine that has no threads. A test does their part itself.
+#[derive(Clone)]
+pub struct ByHand(pub(crate) Engine);
+
+impl ByHand {
+    /// Runs the workers' next task, or wakes the next watches. Returns whether there was any.
+    pub fn step(&self) -> bool {
+        self.0.0.reads.workers.step() || self.0.0.watches.wake_some()
+    }
+
+    /// Gives the view that a worker would.
+    pub fn view(&self, caller: &Caller) -> Result<View, Refusal> {
+        self.0.0.reads.view(caller.clone(), &Workers::stand_in())
+    }
 }
 
 pub struct Running {
@@ -34,14 +56,21 @@ fn spawn<T: Send + 'static>(
 
 impl Parts {
     pub fn start(self) -> Result<Running, Error> {
-        let Self { engine, committer, checkpointer, background, retention } = self;
+        let Self { engine, committer, checkpointer, background, retention, .. } = self;
+        engine.0.reads.workers.start().map_err(Error::Spawn)?;
         let mut others = vec![
             spawn("checkpointer", || checkpointer.run())?,
-            spawn("background", || background.run())?,
+            spawn("background", || {
+                lower_priority();
+                background.run()
+            })?,
         ];
         let committer = spawn("committer", || committer.run())?;
         if let Some(retention) = retention {
-            others.push(spawn("retention", || retention.run())?);
+            others.push(spawn("retention", || {
+                lower_priority();
+                retention.run()
+            })?);
         }
         Ok(Running { engine, committer, others })
     }

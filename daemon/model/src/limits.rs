@@ -24,7 +24,7 @@ pub const COMMIT_CHANGES: usize = 1000;
 /// The text and paths that one commit carries.
 pub const COMMIT_BYTES: usize = 3 * MIB;
 /// The pages that one commit edits or appends to, counted once per change. A small change to a
-/// large page still costs the committer a pass over that page.
+/// large page still costs a pass over that page.
 pub const COMMIT_REWRITE_BYTES: usize = 64 * MIB;
 /// The assignments that one call can take from beneath a folder.
 pub const TAKEN_ASSIGNMENTS: usize = 50_000;
@@ -98,6 +98,11 @@ pub const REQUEST_WINDOW: Duration = Duration::from_secs(600);
 pub const REFUSAL_WINDOW: Duration = Duration::from_secs(10);
 /// The distinct refusals of one agent that are told apart within a window.
 pub const REFUSALS_PER_AGENT: usize = 1000;
+/// The refused retries of one agent that are remembered within a window.
+pub const REFUSED_RETRIES_PER_AGENT: u32 = 1000;
+/// The refusals, and the renewals of a token, that a full store logs for one agent before it slows
+/// them.
+pub const RECORDS_WHEN_FULL: u32 = 100;
 
 /// gRPC's default limit on a message, which requests and replies both stay under.
 pub const WIRE_MESSAGE_BYTES: usize = 4 * MIB;
@@ -109,18 +114,42 @@ pub const REPLY_SCAN_ROWS: usize = 50_000;
 /// How often an idle stream gets a progress mark.
 pub const PROGRESS_INTERVAL: Duration = Duration::from_secs(5);
 
-/// These bound the requests that are queued or waiting for a lease, in all and for one agent.
+/// The memory budget, unless the operator sets another. The limits below that are "at the default"
+/// grow and shrink with it.
+pub const MEMORY_BYTES_DEFAULT: u64 = 1 << 30;
+pub const MEMORY_BYTES_MIN: u64 = 1 << 28;
+/// A message or a text up to this size is handled where it is. A larger one goes to a worker.
+pub const SMALL_BYTES: usize = 16 * KIB;
+/// These bound the requests that are queued or waiting, in all and for one agent, at the default.
 pub const QUEUED_BYTES: usize = 256 * MIB;
 pub const QUEUED_BYTES_PER_AGENT: usize = 64 * MIB;
 /// What a request counts as on top of its own bytes, so that empty ones are bounded too.
 pub const QUEUED_REQUEST_BYTES: usize = 4 * KIB;
+/// What each change or path after its first counts as, for the records that it becomes.
+pub const QUEUED_ITEM_BYTES: usize = 512;
+/// These bound the requests that wait for a lease or for work, at the default. They are fewer than
+/// the calls, so that a holder can still write.
+pub const WAITERS: usize = 16_384;
+pub const WAITERS_PER_AGENT: usize = 4096;
+/// A request counts as one waiter for each time that it takes up this much of the queue.
+pub const WAITER_BYTES: usize = 12 * KIB;
+/// These bound the text that is held for requests while they are prepared, at the default.
+pub const PREPARING_BYTES: usize = 96 * MIB;
+pub const PREPARING_BYTES_PER_AGENT: usize = 32 * MIB;
+/// These bound the replies that their clients have yet to take, at the default.
+pub const UNSENT_BYTES: usize = 96 * MIB;
+pub const UNSENT_BYTES_PER_AGENT: usize = 16 * MIB;
 /// This bounds the unanswered commits on one commit stream.
 pub const STREAM_COMMITS: usize = 1024;
-/// These bound the open calls and streams: in all, for one agent, and for health and reflection.
+/// These bound the open calls and streams, in all and for one agent, at the default.
 pub const CALLS: usize = 32_768;
-pub const CALLS_PER_AGENT: usize = 4096;
+pub const CALLS_PER_AGENT: usize = 5120;
+/// The same for the control lane, which has calls of its own.
+pub const CONTROL_CALLS: usize = 8192;
+pub const CONTROL_CALLS_PER_AGENT: usize = 4096;
+/// This bounds the calls for health and reflection.
 pub const CALLS_WITHOUT_TOKEN: usize = 256;
-/// These bound the large requests that have begun to arrive.
+/// These bound the large requests that have begun to arrive, at the default.
 pub const ARRIVING_BYTES: usize = 128 * MIB;
 pub const ARRIVING_BYTES_PER_AGENT: usize = 32 * MIB;
 /// One agent may run this many lists, histories and blames at once. More wait their turn.

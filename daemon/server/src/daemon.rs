@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use memhold_engine::{AdminToken, Clock, Config, LogPlace, Running, SystemClock};
-use memhold_model::limits::RESERVE_BYTES;
+use memhold_model::limits::{MEMORY_BYTES_DEFAULT, RESERVE_BYTES};
 use memhold_store::{Database, Disk, Joining, OsDisk, SegmentLog, follows_postgres, has_segments};
 use tokio::net::TcpListener;
 
@@ -50,6 +50,8 @@ pub struct Options {
     /// Further names by which the console may be reached.
     pub hosts: Vec<String>,
     pub quota_bytes: Option<u64>,
+    /// The memory budget.
+    pub memory_bytes: u64,
     pub retention: Option<Duration>,
     pub cluster: Option<ClusterOptions>,
     /// Whether the start ends admin's tokens, and puts a new one into the data folder.
@@ -69,6 +71,7 @@ impl Options {
             tls: None,
             hosts: Vec::new(),
             quota_bytes: None,
+            memory_bytes: MEMORY_BYTES_DEFAULT,
             retention: None,
             cluster: None,
             renews_admin_token: false,
@@ -88,6 +91,7 @@ impl Options {
             search_folder: self.data.join("search"),
             new_log_id: uuid::Uuid::new_v4().into_bytes(),
             quota_bytes: self.quota_bytes,
+            memory_bytes: self.memory_bytes,
             retention: self.retention,
             admin_token,
             jump: None,

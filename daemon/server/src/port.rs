@@ -35,6 +35,7 @@ pub async fn serve(
     probes: axum::Router,
     relay: Option<Arc<Relay>>,
 ) -> Result<(), Error> {
+    tokio::spawn(engine.clone().serve_watches());
     let (reporter, health) = tonic_health::server::health_reporter();
     let services = grpc::routes(&engine, health, console.clone())
         .map_err(|error| Error::Serve(error.to_string()))?;

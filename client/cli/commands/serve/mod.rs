@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use clap::builder::PathBufValueParser;
 use memhold_client::default_data_folder;
-use memhold_model::files;
+use memhold_model::{files, limits};
 use memhold_server::{ClusterOptions, Daemon, Options, TlsFiles};
 use rustix::process::Signal;
 use serde_json::json;
@@ -85,6 +85,7 @@ async fn options(settings: &Settings, data: PathBuf) -> Result<Options> {
         tls,
         hosts: settings.hosts(),
         quota_bytes: settings.quota,
+        memory_bytes: settings.memory.unwrap_or(limits::MEMORY_BYTES_DEFAULT),
         retention: settings.retention(),
         cluster: cluster(settings, address)?,
         ..Options::new(absolute(data)?, address.to_owned())

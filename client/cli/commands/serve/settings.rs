@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use clap::builder::{BoolishValueParser, EnumValueParser, PathBufValueParser};
 use clap::{Args, FromArgMatches};
+use memhold_model::limits;
 use toml::Value;
 use tracing::level_filters::LevelFilter;
 
@@ -44,6 +45,10 @@ pub struct Settings {
     #[arg(long, value_name = "SIZE", env = "MEMHOLD_QUOTA")]
     #[arg(value_parser = optional(parse::size), default_value = "", hide_default_value = true)]
     pub quota: Setting<u64>,
+    /// The memory that requests, replies and caches may take in all, from 256MiB [default: 1GiB]
+    #[arg(long, value_name = "SIZE", env = "MEMHOLD_MEMORY")]
+    #[arg(value_parser = optional(memory), default_value = "", hide_default_value = true)]
+    pub memory: Setting<u64>,
     /// Erase the text of versions that were replaced this long ago, and of sources as old, such as
     /// 90d [default: forever]
     #[arg(long, value_name = "DURATION", env = "MEMHOLD_RETENTION")]
@@ -87,6 +92,13 @@ fn advertise(text: &str) -> std::result::Result<String, &'static str> {
         |place: &&str| place.chars().all(|it| it.is_ascii_alphanumeric() || ".-_:[]".contains(it));
     let place = place.filter(is_plain).and_then(|place| listen(place).ok());
     place.map(|_| url.to_owned()).ok_or("write it as https://HOST:PORT or http://HOST:PORT")
+}
+
+fn memory(text: &str) -> std::result::Result<u64, String> {
+    let bytes = parse::size(text)?;
+    (bytes >= limits::MEMORY_BYTES_MIN)
+        .then_some(bytes)
+        .ok_or_else(|| "it is at least 256MiB".into())
 }
 
 fn failover(text: &str) -> std::result::Result<Duration, String> {
@@ -181,6 +193,7 @@ impl Settings {
             tls_key: self.tls_key.or(file.tls_key),
             allow_plaintext: self.allow_plaintext.or(file.allow_plaintext),
             quota: self.quota.or(file.quota),
+            memory: self.memory.or(file.memory),
             retention: self.retention.or(file.retention),
             postgres: PostgresFlags {
                 postgres: self.postgres.postgres.or(file.postgres.postgres),

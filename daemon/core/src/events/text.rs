@@ -49,9 +49,11 @@ pub struct Splice {
 }
 
 impl Splice {
-    /// Returns the smallest splice that turns `old` into `new`, and the text that it inserts.
-    pub(crate) fn between<'a>(base: EventId, old: &str, new: &'a str) -> (Self, &'a str) {
+    /// Returns the smallest splice that turns `old` into `new`, and the text that it inserts. Its
+    /// base is for the caller to fill in.
+    pub(crate) fn between<'a>(old: &str, new: &'a str) -> (Self, &'a str) {
         let (start, end) = shared_ends(old, new);
+        let base = EventId::default();
         let splice = Self { base, at: start as u32, removed: (old.len() - start - end) as u32 };
         (splice, &new[start..new.len() - end])
     }

@@ -3,12 +3,47 @@
 //! A commit applies them with [`Kind::amend`]. A proposal keeps them as they were asked, and the
 //! engine applies them with the same function to the page as it is at the review.
 
-use memhold_model::markdown::{self, Section};
-use memhold_model::{Path, Reason, Refusal};
+use std::sync::Arc;
 
-use super::change::Kind;
-use crate::events::Amendment;
+use memhold_model::markdown::{self, Section};
+use memhold_model::{Path, Reason, Refusal, limits, work};
+
+use super::change::{Group, Hashed, Kind, check_page_size};
+use crate::events::{Amendment, Splice, Text};
 use crate::tables::Result;
+
+/// What the edits and appends to one page came to.
+#[derive(Clone)]
+pub(super) struct Amended {
+    pub whole: Hashed,
+    /// The change to the stored text and what it inserts, if that is less than the whole.
+    pub splice: Option<(Splice, Text)>,
+    /// The bytes that were worked through.
+    pub rewritten: usize,
+}
+
+pub(super) fn check_rewritten(bytes: usize) -> Result<()> {
+    limits::check("the text that this commit edits", bytes, limits::COMMIT_REWRITE_BYTES, "bytes")
+}
+
+/// Applies a group's edits and appends to `start`. That is the `stored` text, unless the group
+/// brings its own. The stored text is then empty, so that all of the result counts as changed.
+pub(super) fn amend(group: &Group, stored: &str, start: &str) -> Result<Amended> {
+    let (mut text, mut rewritten) = (None::<String>, 0);
+    for change in group.changes() {
+        let page = text.as_deref().unwrap_or(start);
+        rewritten += page.len();
+        check_rewritten(rewritten)?;
+        work::step_text(page.len())?;
+        let Some(next) = change.kind.amend(&change.path, page)? else { continue };
+        check_page_size(&change.path, next.len())?;
+        text = Some(next);
+    }
+    let whole = Hashed::changed_from(stored, text.unwrap_or_default());
+    let (splice, inserted) = Splice::between(stored, &whole.text);
+    let splice = (inserted.len() < whole.text.len()).then(|| (splice, Arc::new(inserted.into())));
+    Ok(Amended { whole, splice, rewritten })
+}
 
 /// Turns changes into amendments, and joins all their texts into one. Returns `None` if any change
 /// is not an edit or an append.

@@ -2,7 +2,7 @@
 //!
 //! The server builds a [`Commit`] where the request arrives. So the committer is spared the limits,
 //! and the hashing and scanning of a whole new text. What an edit, an append or a revert leads to
-//! depends on the page, and `commit.rs` hashes and scans that.
+//! depends on the page, and goes through `text_work.rs`.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -210,6 +210,19 @@ impl Commit {
         let groups = group(changes)?;
         let message = commit_message(message)?;
         Ok(Self { groups, promotions, message, act, or_propose: false, support: None })
+    }
+
+    pub(super) fn changes(&self) -> impl Iterator<Item = &Change> {
+        self.groups.iter().flat_map(Group::changes)
+    }
+
+    /// Returns each page that the commit changes or promotes, and the place that each move goes to.
+    pub(super) fn pages(&self) -> impl Iterator<Item = &Path> {
+        let changed = self.groups.iter().flat_map(|Group { first, .. }| {
+            let to = if let Kind::Move { to, .. } = &first.kind { Some(to) } else { None };
+            std::iter::once(&first.path).chain(to)
+        });
+        changed.chain(self.promotions.iter().map(|change| &change.path))
     }
 
     /// Returns the changes to each page that has an edit, and no change but edits and appends.

@@ -3,14 +3,12 @@
 //! undo, or a manager's accept, needs `manage` in place of ownership. The trial of a proposal needs
 //! only `propose` and the base.
 
-use std::sync::Arc;
+use memhold_model::{Act, Base, Fence, LeaseEnd, Level, Path, Reason, Refusal, Revision, secret};
 
-use memhold_model::{
-    Act, Base, Fence, LeaseEnd, Level, Path, Reason, Refusal, Revision, limits, secret,
-};
-
-use super::change::{Change, Commit, Group, Hashed, Kind, check_page_size};
+use super::amendment::{Amended, amend, check_rewritten};
+use super::change::{Change, Commit, Group, Hashed, Kind};
 use super::deciding::Deciding;
+use super::text_work::{Purpose, Task};
 use super::{page, pool};
 use crate::events::{Actor, Content, Event, How, Page, PageEvent, Splice, Text};
 use crate::state::PageTable;
@@ -46,13 +44,18 @@ pub(super) fn run(
 }
 
 /// Drafts the page events that a commit would make, for a caller that may only propose it. Each
-/// change is made to the version that it names as its base, even if the page has moved on.
+/// change is made to the version that it names as its base, even if the page has moved on. One that
+/// names none is made to the version that it was prepared on, so a busy page cannot keep it out.
 pub(super) fn try_out(deciding: &mut Deciding<'_>, commit: &Commit) -> Result<()> {
     let state = deciding.state;
     let mut trial = Committing { is_trial: true, ..Committing::new(deciding) };
     for group in &commit.groups {
         let path = &group.first.path;
-        if let (Some(Base::Revision(base)), Some(now)) = (group.first.base, state.pages.get(path)?)
+        let base = match group.first.base {
+            Some(Base::Revision(base)) => Some(base),
+            _ => trial.deciding.text_work.prepared_at(),
+        };
+        if let (Some(base), Some(now)) = (base, state.pages.get(path)?)
             && let Some(then) = state.history.page_at(path, base)?.filter(|then| then.id == now.id)
         {
             trial.pages.put(path, then);
@@ -85,9 +88,6 @@ struct Committing<'d, 'a> {
     /// A trial only drafts the changes for a proposal, and so needs only the `propose` level.
     is_trial: bool,
 }
-
-/// The stored content that edits and appends were applied to, and its text.
-type Before = (Content, Text);
 
 /// The text that a group's edits and appends start from.
 enum Start<'p> {
@@ -140,8 +140,8 @@ impl<'d, 'a> Committing<'d, 'a> {
             (Kind::Revert { to }, _) => {
                 let version = self.version(path, *to)?;
                 reverted_to = Some(version.revision);
-                let text = self.read(&version)?;
-                let secret = secret::find(&text);
+                let scan = |text: Text| Ok((secret::find(&text), text));
+                let (secret, text) = self.with_text(Task::over(Purpose::Revert, &version), scan)?;
                 // The new version gets its own copy, so that retention can erase the one that it
                 // came from.
                 Start::Given(Hashed { text, sha256: version.content.sha256, secret })
@@ -157,7 +157,7 @@ impl<'d, 'a> Committing<'d, 'a> {
             }
             _ => return Err(self.deciding.state.pages.not_found(path)),
         };
-        let (whole, before) = self.rewrite(group, start)?;
+        let (whole, splice) = self.rewrite(group, start)?;
 
         if let Some(page) = current.filter(|page| page.content.sha256 == whole.sha256) {
             self.deciding.emit(Event::Unchanged(page.clone()));
@@ -174,7 +174,7 @@ impl<'d, 'a> Committing<'d, 'a> {
         }
         self.check_secrets(&path, &whole, current)?;
 
-        let (content, splice) = self.store(whole, before);
+        let (content, splice) = self.store(whole, splice, current);
         self.deciding.draft.superseded.extend(current.map(|page| page.content.text));
         let revision = self.deciding.revision;
         let (id, arrived) =
@@ -257,24 +257,25 @@ impl<'d, 'a> Committing<'d, 'a> {
     /// could change the rest of the page.
     fn check_secrets(&mut self, path: &Path, new: &Hashed, current: Option<&Page>) -> Result<()> {
         let mut found = new.secret.filter(|_| !self.deciding.allows_secrets(path));
-        if let Some(current) = current.filter(|_| found.is_some())
-            && let Ok(old) = self.read(current)
-        {
-            found = secret::find_new(&old, &new.text);
+        if let Some(current) = current.filter(|_| found.is_some()) {
+            let mut task = Task::over(Purpose::FindNewSecret, current);
+            (task.other, task.bytes) = (Some(new.sha256), task.bytes + new.text.len());
+            // If the old text cannot be read, every secret counts as new.
+            let find = |old: Text| Ok(secret::find_new(&old, &new.text));
+            found = self.with_text(task, find).unwrap_or(found);
         }
         self.deciding.check_secret(path, found)
     }
 
-    /// Reads a version that is not being edited, within the commit's limit.
-    fn read(&mut self, page: &Page) -> Result<Text> {
-        self.count_work(page.content.size as usize)?;
-        self.deciding.read(page)
-    }
-
-    fn count_work(&mut self, bytes: usize) -> Result<()> {
-        self.rewritten += bytes;
-        let what = "the text that this commit edits";
-        limits::check(what, self.rewritten, limits::COMMIT_REWRITE_BYTES, "bytes")
+    /// Works on a version that is not being edited, within the commit's limit.
+    fn with_text<R: Clone + Send + Sync + 'static>(
+        &mut self,
+        task: Task<'_>,
+        make: impl FnOnce(Text) -> Result<R>,
+    ) -> Result<R> {
+        self.rewritten += task.version.map_or(0, |version| version.content.size as usize);
+        check_rewritten(self.rewritten)?;
+        self.deciding.with_text(task, make)
     }
 
     /// Returns the page that was deleted at a path, under the revision of its deletion.
@@ -302,40 +303,46 @@ impl<'d, 'a> Committing<'d, 'a> {
         }
     }
 
-    /// Applies a group's edits and appends. Also returns the stored content that they started from.
-    fn rewrite(&mut self, group: &Group, start: Start) -> Result<(Hashed, Option<Before>)> {
-        let has_edits = group.changes().any(|change| change.kind.is_partial());
-        let (text, stored) = match start {
-            Start::Given(whole) if !has_edits => return Ok((whole, None)),
-            Start::Given(whole) => (whole.text, None),
-            Start::Stored(page) => (self.deciding.read(page)?, Some(page.content)),
+    /// Applies a group's edits and appends. Also returns them as a splice on the stored version, if
+    /// they started from that, with the text that it inserts.
+    fn rewrite(&mut self, group: &Group, start: Start) -> Result<(Hashed, Option<(Splice, Text)>)> {
+        let amendments = group.changes().filter(|change| change.kind.is_partial());
+        let (count, added) =
+            amendments.fold((0, 0), |(count, sum), change| (count + 1, sum + change.kind.bytes()));
+        let (version, given, size) = match start {
+            Start::Given(whole) if count == 0 => return Ok((whole, None)),
+            Start::Given(whole) => (None, Some(whole.clone()), whole.text.len()),
+            Start::Stored(page) => (Some(page), None, page.content.size as usize),
         };
-        let mut rewritten: Option<String> = None;
-        for change in group.changes() {
-            let page = rewritten.as_deref().unwrap_or(&text);
-            self.count_work(page.len())?;
-            let Some(next) = change.kind.amend(&change.path, page)? else { continue };
-            check_page_size(&change.path, next.len())?;
-            rewritten = Some(next);
-        }
-        // What a create or a replace brings counts as changed, like the edits that follow it.
-        let old = if stored.is_some() { text.as_str() } else { "" };
-        let next = Hashed::changed_from(old, rewritten.unwrap_or_default());
-        Ok((next, stored.map(|content| (content, text))))
+        let (path, other) = (&group.first.path, given.as_ref().map(Hashed::sha256));
+        let bytes = count * (size + added);
+        let task = Task { purpose: Purpose::Amend, path, version, other, bytes };
+        let Amended { whole, splice, rewritten } = self.deciding.with_text(task, |stored| {
+            let start = given.as_ref().map_or(&stored, |given| &given.text);
+            amend(group, &stored, start)
+        })?;
+        self.rewritten += rewritten;
+        check_rewritten(self.rewritten)?;
+        Ok((whole, splice))
     }
 
-    /// Puts new text beside the next event, as a splice on `before` if that is worth it.
-    fn store(&mut self, whole: Hashed, before: Option<Before>) -> (Content, Option<Splice>) {
+    /// Puts new text beside the next event, as a splice on the `current` version if that may have
+    /// another.
+    fn store(
+        &mut self,
+        whole: Hashed,
+        splice: Option<(Splice, Text)>,
+        current: Option<&Page>,
+    ) -> (Content, Option<Splice>) {
         let id = self.deciding.next_event();
         let size = whole.text.len() as u32;
         let mut content = Content { sha256: whole.sha256, size, text: id, splices: 0 };
         let (mut stored, mut used) = (whole.text.clone(), None);
-        if let Some((base, old)) = before.filter(|(base, _)| base.takes_splice()) {
-            let (splice, inserted) = Splice::between(base.text, &old, &whole.text);
-            if inserted.len() < whole.text.len() {
-                content.splices = base.splices + 1;
-                (stored, used) = (Arc::new(inserted.to_owned()), Some(splice));
-            }
+        if let (Some((splice, inserted)), Some(Page { content: base, .. })) = (splice, current)
+            && base.takes_splice()
+        {
+            content.splices = base.splices + 1;
+            (stored, used) = (inserted, Some(Splice { base: base.text, ..splice }));
         }
         self.deciding.attach(stored);
         self.deciding.draft.contents.push((id, whole.text));
@@ -361,8 +368,9 @@ impl<'d, 'a> Committing<'d, 'a> {
             }
             self.deciding.check_size_cap(to, page.content.size, 0)?;
             if self.deciding.allows_secrets(&page.path) && !self.deciding.allows_secrets(to) {
-                let text = self.read(page)?;
-                self.deciding.check_secret(to, secret::find(&text))?;
+                let find = |text: Text| Ok(secret::find(&text));
+                let found = self.with_text(Task::over(Purpose::FindSecret, page), find)?;
+                self.deciding.check_secret(to, found)?;
             }
         }
         self.pages.remove(&page.path);

@@ -8,13 +8,19 @@ use std::time::Duration;
 use memhold_model::{AgentName, Path, Refusal, Revision, limits};
 
 use super::access::Rights;
-use crate::events::{Actor, Event, EventId, Header, Lease, Now, Page, Text};
-use crate::state::{State, Texts};
+use super::text_work::{Task, TextWork};
+use crate::events::{Actor, Event, EventId, Header, Lease, Now, Text};
+use crate::state::State;
 use crate::tables::Result;
 
 /// What the rules need from outside.
-pub trait Environment: Texts {
+pub trait Environment {
     fn now(&self) -> Now;
+    /// Says whether the store may grow. If not, only what ends or keeps something is logged.
+    fn has_room(&self) -> bool;
+    /// Returns the whole content whose `Content::text` is `id`, if it is in memory. The committer
+    /// has no other way to a text.
+    fn cached(&self, id: EventId) -> Option<Text>;
     /// Returns the time until the lease lapses. Most renewals are not in the log, so the state does
     /// not know it.
     fn time_left(&self, lease: &Lease) -> Duration;
@@ -44,7 +50,7 @@ impl Draft {
 pub(crate) struct Deciding<'a> {
     pub state: &'a State,
     pub environment: &'a dyn Environment,
-    pub texts: &'a dyn Texts,
+    pub text_work: &'a TextWork<'a>,
     pub actor: &'a Actor,
     pub rights: Rights<'a>,
     pub now: Now,
@@ -67,8 +73,13 @@ impl<'a> Deciding<'a> {
         self.draft.texts.push((self.next_event(), text));
     }
 
-    pub fn read(&self, page: &Page) -> Result<Text> {
-        self.state.read(self.texts, page)
+    /// Does a piece of work on text, as [`TextWork::run`] describes.
+    pub fn with_text<R: Clone + Send + Sync + 'static>(
+        &self,
+        task: Task<'_>,
+        make: impl FnOnce(Text) -> Result<R>,
+    ) -> Result<R> {
+        self.text_work.run(self.state, task, make)
     }
 
     /// Gives the record a message. It comes after every other text. A record that changes nothing

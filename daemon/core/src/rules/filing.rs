@@ -4,16 +4,19 @@
 //! if the page changes first. Any other new text is logged as a splice on the version that it was
 //! made from, to be merged later.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use memhold_model::markdown::Section;
+use memhold_model::secret::{self, Found};
 use memhold_model::shared::shared_lines;
-use memhold_model::{Path, ProposalState, Reason, Refusal, Revision, Sha256, limits, secret};
+use memhold_model::{Path, ProposalState, Reason, Refusal, Revision, Sha256, limits, work};
 
-use super::change::{Commit, Kind};
+use super::change::{Commit, Group, Kind};
 use super::deciding::{Deciding, Draft};
 use super::proposal::Propose;
 use super::source::text_purged;
+use super::text_work::{Purpose, Task};
 use super::{amendment, commit};
 use crate::events::{Event, Filing, How, Item, Operation, Page, PageEvent, ProposalEvent, Text};
 use crate::tables::{Result, encode};
@@ -21,8 +24,8 @@ use crate::tables::{Result, encode};
 /// An item that is about to be logged.
 struct Drafted {
     item: Item,
-    /// What is stored beside its event.
-    text: Option<Text>,
+    /// What is stored beside its event, and a hash of that.
+    text: Option<(Text, Sha256)>,
     /// A hash of what it changes, wherever in the page that is.
     change: Sha256,
     /// A hash of the heading above the place that changes.
@@ -33,6 +36,55 @@ impl Drafted {
     fn new(path: &Path, base: Option<Page>, operation: Operation, change: Sha256) -> Self {
         let item = Item { path: path.clone(), base, operation };
         Self { item, text: None, change, heading: Sha256::default() }
+    }
+}
+
+/// A change to a page's text, as a proposal keeps it.
+#[derive(Clone)]
+struct Written {
+    operation: Operation,
+    text: (Text, Sha256),
+    /// These two are as in [`Drafted`].
+    change: Sha256,
+    heading: Sha256,
+    /// A secret that one change brings and the next takes out. It would be in no version, yet the
+    /// proposal would store it.
+    passing_secret: Option<Found>,
+}
+
+fn with_hash(text: Text) -> (Text, Sha256) {
+    let sha256 = Sha256::of(&*text);
+    (text, sha256)
+}
+
+impl Written {
+    fn of(group: &Group, old: &str, new: &str) -> Result<Self> {
+        let kinds = group.changes().map(|change| &change.kind);
+        let mut passing_secret = None;
+        let (operation, text) = if let Some((amendments, texts)) = amendment::pack(kinds.clone()) {
+            for text in kinds.flat_map(brought_by) {
+                work::step_text(text.len())?;
+                passing_secret = passing_secret.or_else(|| secret::find_new(old, text));
+            }
+            (Operation::Amend(amendments), texts)
+        } else {
+            // The splice holds whole lines, so that they can be listed without reading the base.
+            let (start, end) = shared_lines(old, new);
+            let (at, removed) = (start as u32, (old.len() - start - end) as u32);
+            let inserted = new[start..new.len() - end].to_owned();
+            (Operation::Write { at, removed, appends: false }, inserted)
+        };
+        let (change, heading) = hash_changed_lines(old, new);
+        Ok(Self { operation, text: with_hash(Arc::new(text)), change, heading, passing_secret })
+    }
+}
+
+/// The texts that an edit or an append puts into its page.
+fn brought_by(kind: &Kind) -> [&str; 2] {
+    match kind {
+        Kind::Edit { new, .. } => [new, ""],
+        Kind::Append { text, section, .. } => [text, section.as_ref().map_or("", Section::title)],
+        _ => ["", ""],
     }
 }
 
@@ -68,7 +120,7 @@ impl Hashes {
             all.fingerprint = Sha256::of_parts(&[&all.fingerprint.0, &all.lines.0, &heading.0]);
             let mut encoded = Vec::new();
             encode(item, &mut encoded);
-            let text = text.as_ref().map_or(&[][..], |text| text.as_bytes());
+            let text = text.as_ref().map_or(&[][..], |(_, sha256)| &sha256.0);
             all.effect = Sha256::of_parts(&[&all.effect.0, &encoded, text]);
         }
         all
@@ -76,8 +128,9 @@ impl Hashes {
 }
 
 impl Deciding<'_> {
-    /// Drafts the item for one page event of the trial run.
-    fn item(&self, commit: &Commit, event: &PageEvent, trial: &Draft) -> Result<Drafted> {
+    /// Drafts the item for one page event of the trial run. `made` is the group that the event came
+    /// from and the text that it led to, unless it is a move or a delete.
+    fn item(&self, event: &PageEvent, made: Option<(&Group, &Text)>) -> Result<Drafted> {
         let page = &event.page;
         let path = event.from.as_ref().unwrap_or(&page.path);
         let base = self.state.history.version_before(event)?;
@@ -85,51 +138,17 @@ impl Deciding<'_> {
             let operation = Operation::Move(page.path.clone());
             return Ok(Drafted::new(path, base, operation, Sha256::of(page.path.key())));
         }
-        if event.how == How::Delete {
+        let Some((group, new)) = made.filter(|_| event.how != How::Delete) else {
             return Ok(Drafted::new(path, base, Operation::Delete, page.content.sha256));
-        }
-        let made = trial.contents.iter().find(|(id, _)| *id == page.content.text);
-        let new = if let Some((_, text)) = made { text.clone() } else { self.read(page)? };
-        let old = if let Some(base) = &base { self.read(base)? } else { Text::default() };
-
-        let groups = commit.groups.iter().filter(|group| group.first.path == *path);
-        let kinds = groups.flat_map(|group| group.changes()).map(|change| &change.kind);
-        let (operation, text) = if let Some((amendments, texts)) = amendment::pack(kinds.clone()) {
-            self.check_passing_secrets(path, &old, kinds)?;
-            (Operation::Amend(amendments), texts)
-        } else {
-            // The splice holds whole lines, so that they can be listed without reading the base.
-            let (start, end) = shared_lines(&old, &new);
-            let (at, removed) = (start as u32, (old.len() - start - end) as u32);
-            let inserted = new[start..new.len() - end].to_owned();
-            (Operation::Write { at, removed, appends: false }, inserted)
         };
-        let (change, heading) = hash_changed_lines(&old, &new);
-        let text = Some(Arc::new(text));
-        Ok(Drafted { text, heading, ..Drafted::new(path, base, operation, change) })
-    }
-
-    /// Refuses a secret that one change brings and the next takes out. It would be in no version,
-    /// yet the proposal would store it.
-    fn check_passing_secrets<'k>(
-        &self,
-        path: &Path,
-        page: &str,
-        kinds: impl Iterator<Item = &'k Kind>,
-    ) -> Result<()> {
-        for kind in kinds {
-            let texts = match kind {
-                Kind::Edit { new, .. } => [new.as_str(), ""],
-                Kind::Append { text, section, .. } => {
-                    [text.as_str(), section.as_ref().map_or("", Section::title)]
-                }
-                _ => continue,
-            };
-            for text in texts {
-                self.check_secret(path, secret::find_new(page, text))?;
-            }
-        }
-        Ok(())
+        let asked: usize = group.changes().map(|change| change.kind.bytes()).sum();
+        let bytes = base.as_ref().map_or(0, |base| base.content.size as usize) + new.len() + asked;
+        let (version, other) = (base.as_ref(), Some(page.content.sha256));
+        let task = Task { purpose: Purpose::Propose, path, version, other, bytes };
+        let Written { operation, text, change, heading, passing_secret } =
+            self.with_text(task, |old| Written::of(group, &old, new))?;
+        self.check_secret(path, passing_secret)?;
+        Ok(Drafted { text: Some(text), heading, ..Drafted::new(path, base, operation, change) })
     }
 
     /// Returns the author's earlier proposal that stands for this one, if there is one.
@@ -163,9 +182,12 @@ impl Deciding<'_> {
         let bytes = written.map(|event| size(event) + event.page.path.as_str().len()).sum();
         limits::check("the pages that the proposal writes", bytes, limits::COMMIT_BYTES, "bytes")?;
 
+        let groups: BTreeMap<_, _> = commit.groups.iter().map(|it| (&it.first.path, it)).collect();
+        let contents: BTreeMap<_, _> = trial.contents.iter().cloned().collect();
         let mut items = Vec::new();
         for event in pages() {
-            items.push(self.item(commit, event, &trial)?);
+            let group = groups.get(&event.page.path).copied();
+            items.push(self.item(event, group.zip(contents.get(&event.page.content.text)))?);
         }
         for change in &commit.promotions {
             let base = self.state.pages.get(&change.path)?;
@@ -176,7 +198,7 @@ impl Deciding<'_> {
             };
             let hash = Sha256::of_parts(&[&[0], line.as_bytes()]);
             let item = Drafted::new(path, base.as_deref().cloned(), operation, hash);
-            items.push(Drafted { text: change.line.clone(), ..item });
+            items.push(Drafted { text: change.line.clone().map(with_hash), ..item });
         }
         if items.is_empty() {
             return Err(Refusal::invalid("the proposal would change nothing"));
@@ -227,7 +249,7 @@ impl Deciding<'_> {
             self.check_room_for_proposal()?;
         }
         for Drafted { item, text, .. } in items {
-            self.emit_proposal(ProposalEvent::Item(item), text);
+            self.emit_proposal(ProposalEvent::Item(item), text.map(|(text, _)| text));
         }
         for (cited, quote) in &propose.support.evidence {
             self.emit_proposal(ProposalEvent::Cited(cited.clone()), Some(quote.clone()));

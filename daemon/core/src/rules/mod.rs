@@ -11,6 +11,7 @@
 //! | A dead fence, or a lease in the way | `lease.rs` |
 //! | A write by someone other than the owner | `owner.rs` |
 //! | A stale base | `page.rs` |
+//! | How a rule gets at a page's text | `text_work.rs` |
 //! | Who may read, propose, write or manage | `access.rs` |
 
 mod access;
@@ -31,10 +32,11 @@ mod proposal;
 mod purge;
 mod retire;
 mod source;
+mod text_work;
 
 use std::time::Duration;
 
-use memhold_model::Refusal;
+use memhold_model::{Path, Refusal, limits};
 
 pub use self::access::{Caller, Rights};
 pub use self::agent::{AgentCommand, NewToken};
@@ -53,7 +55,10 @@ pub use self::proposal::{ProposalCommand, Propose, proposal_closed};
 pub use self::purge::PurgeTarget;
 pub(crate) use self::retire::due_retirement;
 pub use self::source::{SourceCommand, SourceUpload, source_not_found, text_purged};
+pub use self::text_work::Prepared;
+pub(crate) use self::text_work::{Stage, TextWork};
 use crate::events::RequestId;
+use crate::state::State;
 use crate::tables::Result;
 
 /// A command, who sent it, and what the scheduler needs to retry it or make it wait.
@@ -97,6 +102,53 @@ impl Command {
                 | Self::Pool(PoolCommand::Done { .. })
                 | Self::Purge(_)
         )
+    }
+
+    /// Says whether the command goes in the control lane, where nothing else can crowd it out.
+    pub fn is_control(&self) -> bool {
+        self.is_essential() && !matches!(self, Self::Purge(_))
+    }
+
+    fn commit(&self) -> Option<&Commit> {
+        match self {
+            Self::Commit(commit) => Some(commit),
+            Self::Proposal(ProposalCommand::Propose(propose)) => Some(&propose.commit),
+            Self::Proposal(ProposalCommand::Accept { commit, .. }) => commit.as_ref(),
+            _ => None,
+        }
+    }
+
+    /// Returns the pages that the command would change, propose to change, or lease.
+    pub fn pages(&self) -> impl Iterator<Item = &Path> {
+        let single = match self {
+            Self::Lease(LeaseCommand::Acquire { path, .. }) => Some(path),
+            Self::Purge(PurgeTarget::Page(path)) => Some(path),
+            _ => None,
+        };
+        self.commit().into_iter().flat_map(Commit::pages).chain(single)
+    }
+
+    /// Counts the changes or paths that the command lists. Deciding it costs about as many times
+    /// what one does.
+    pub fn items(&self) -> usize {
+        match self {
+            Self::Owner(OwnerCommand::Assign(items)) => items.len(),
+            Self::Pool(PoolCommand::Offer { paths, .. } | PoolCommand::Withdraw { paths }) => {
+                paths.len()
+            }
+            _ => {
+                self.commit().map_or(1, |commit| commit.changes().count() + commit.promotions.len())
+            }
+        }
+    }
+
+    /// Estimates the stored text that preparing the command will hold in memory.
+    pub fn stored_bytes(&self, state: &State) -> usize {
+        let size = |path| state.pages.get(path).ok().flatten().map_or(0, |page| page.content.size);
+        let changes = self.commit().into_iter().flat_map(Commit::changes);
+        let reverts = changes.filter(|change| matches!(change.kind, Kind::Revert { .. })).count();
+        let present: usize = self.pages().map(|path| size(path) as usize).sum();
+        (present + reverts * limits::PAGE_BYTES).min(limits::COMMIT_REWRITE_BYTES)
     }
 
     /// Returns the command's name in the audit log.

@@ -10,6 +10,7 @@ use memhold_model::{Path, ProposalState, Revision, limits};
 
 use super::access::forbidden;
 use super::deciding::Deciding;
+use super::text_work::{Purpose, Task};
 use crate::events::{Event, How, PurgeEvent};
 use crate::tables::{Order, Result, Span};
 
@@ -69,7 +70,7 @@ fn purge_pages(deciding: &mut Deciding<'_>, path: &Path) -> Result<()> {
         let mut kept = None;
         if event.how != How::Delete {
             deciding.demote(page);
-            deciding.attach(deciding.read(page)?);
+            deciding.attach(deciding.with_text(Task::over(Purpose::Read, page), Ok)?);
             kept = Some(page.content.text);
         }
         let (path, last_change) = (page.path.clone(), page.revision);

@@ -8,7 +8,7 @@ use memhold_model::{Revision, limits};
 
 use crate::events::{Actor, Event, EventId, Header, Now, Record, RequestId, Text};
 use crate::rules::Draft;
-use crate::state::{State, Texts};
+use crate::state::State;
 use crate::tables::Result;
 
 /// The record of what a request did, now or on its first try, or else its refusal.
@@ -31,6 +31,8 @@ pub struct Batch<T> {
     /// The answers include refusals and duplicates, since those may rest on the batch's records.
     pub answers: Vec<(T, Answer)>,
     pub(crate) next_revision: Revision,
+    /// The steps that have gone into requests which had been waiting.
+    pub(super) waiters_steps: u64,
     bytes: usize,
 }
 
@@ -44,6 +46,7 @@ impl<T> Batch<T> {
             contents: BTreeMap::new(),
             superseded: Vec::new(),
             answers: Vec::new(),
+            waiters_steps: 0,
             bytes: 0,
         }
     }
@@ -91,26 +94,5 @@ impl<T> Batch<T> {
     /// Logs something that the daemon did by itself.
     pub(crate) fn push_own(&mut self, events: Vec<Event>, now: Now) -> Arc<Record> {
         self.push(Draft::of(events), None, None, now)
-    }
-
-    /// Returns a source of texts that looks in the batch first, and then in what the log has.
-    pub(crate) fn texts_over<'a>(&'a self, below: &'a dyn Texts) -> impl Texts + 'a {
-        Overlay { batch: self, below }
-    }
-}
-
-struct Overlay<'a, T> {
-    batch: &'a Batch<T>,
-    below: &'a dyn Texts,
-}
-
-impl<T> Texts for Overlay<'_, T> {
-    fn stored(&self, id: EventId) -> Result<Text> {
-        let Some(text) = self.batch.texts.get(&id) else { return self.below.stored(id) };
-        Ok(text.clone())
-    }
-
-    fn cached(&self, id: EventId) -> Option<Text> {
-        self.batch.contents.get(&id).cloned().or_else(|| self.below.cached(id))
     }
 }

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use memhold_model::{AgentName, Path, Reason, Refusal, limits};
 
+use super::holds::count_down;
 use crate::events::{Actor, Event, Now, Timestamp, refused_path};
 
 /// What two refusals must have in common for one to count as a repeat of the other.
@@ -74,9 +75,7 @@ impl Repeats {
     pub fn pop_due(&mut self, uptime: Duration) -> Option<(Actor, Event)> {
         while self.next_end()? <= uptime {
             let (_, alike) = self.ends.pop_front()?;
-            if let Some(told_apart) = self.per_agent.get_mut(&alike.actor.agent) {
-                *told_apart -= 1;
-            }
+            count_down(&mut self.per_agent, &alike.actor.agent);
             if let Some((refusal, count, last)) = self.open.remove(&alike).flatten() {
                 let event = Event::refused(alike.action, &refusal, count, Some(last));
                 return Some((alike.actor, event));

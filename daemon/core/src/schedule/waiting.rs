@@ -7,11 +7,14 @@ use std::time::Duration;
 
 use memhold_model::{AgentName, Path};
 
-use crate::rules::Request;
+use crate::rules::{Command, PoolCommand, Prepared, Request};
+use crate::tables::Result;
 
 /// The way back to a request's caller.
 pub trait Ticket {
     fn is_abandoned(&self) -> bool;
+    /// Makes room for the request to wait, or refuses it if its agent has too many waiting.
+    fn begin_waiting(&mut self) -> Result<()>;
 }
 
 /// A request on its way through the scheduler.
@@ -20,10 +23,26 @@ pub struct Job<T> {
     /// The uptime at which the daemon got it.
     pub arrived: Duration,
     pub ticket: T,
+    /// What a worker has made of its texts, if it needed one.
+    pub prepared: Prepared,
+    /// The scheduler gives it this when it first sees it.
+    pub(super) turn: Option<Turn>,
+    /// The pages that are held for it while it is being prepared.
+    pub(super) holds: Vec<Path>,
 }
 
 impl<T> Job<T> {
-    pub(crate) fn deadline(&self) -> Duration {
+    pub fn new(request: Request, arrived: Duration, ticket: T) -> Self {
+        let prepared = Prepared::default();
+        Self { request, arrived, ticket, prepared, turn: None, holds: Vec::new() }
+    }
+
+    pub fn has_holds(&self) -> bool {
+        !self.holds.is_empty()
+    }
+
+    /// The uptime until which it may wait for a lease.
+    pub fn deadline(&self) -> Duration {
         self.arrived + self.request.wait
     }
 }
@@ -35,9 +54,18 @@ pub type QueueLengths = imbl::OrdMap<Path, u32>;
 /// path's queue.
 pub(crate) type Turn = u64;
 
+/// Who waits, and whether it is a claim that ends once all work is finished. Claims at one folder
+/// that agree in these get the same answer.
+pub(crate) type Claimant = (AgentName, bool);
+
+fn claimant(Request { caller, command, .. }: &Request) -> Claimant {
+    let ends = matches!(command, Command::Pool(PoolCommand::Claim { until_finished: true, .. }));
+    (caller.actor.agent.clone(), ends)
+}
+
 pub(crate) struct Waiting<T> {
     jobs: BTreeMap<Turn, (Path, Job<T>)>,
-    queues: BTreeSet<(Path, Turn)>,
+    queues: BTreeMap<(Path, Turn), Claimant>,
     deadlines: BTreeSet<(Duration, Turn)>,
     by_request: BTreeMap<(AgentName, String), Turn>,
     lengths: QueueLengths,
@@ -47,7 +75,7 @@ impl<T> Default for Waiting<T> {
     fn default() -> Self {
         Self {
             jobs: BTreeMap::new(),
-            queues: BTreeSet::new(),
+            queues: BTreeMap::new(),
             deadlines: BTreeSet::new(),
             by_request: BTreeMap::new(),
             lengths: imbl::OrdMap::new(),
@@ -61,7 +89,7 @@ fn request_key(request: &Request) -> Option<(AgentName, String)> {
 
 impl<T: Ticket> Waiting<T> {
     pub fn push(&mut self, turn: Turn, path: Path, job: Job<T>) {
-        self.queues.insert((path.clone(), turn));
+        self.queues.insert((path.clone(), turn), claimant(&job.request));
         self.deadlines.insert((job.deadline(), turn));
         if let Some(key) = request_key(&job.request) {
             self.by_request.insert(key, turn);
@@ -84,10 +112,14 @@ impl<T: Ticket> Waiting<T> {
         Some(job)
     }
 
-    /// Returns the first turn in a path's queue that comes after `after`.
-    pub fn next(&self, path: &Path, after: Turn) -> Option<Turn> {
-        let (queued_at, turn) = self.queues.range((path.clone(), after + 1)..).next()?;
-        (queued_at == path).then_some(*turn)
+    /// Returns the turns in a path's queue that come after `after`, in order.
+    pub fn queue(&self, path: &Path, after: Turn) -> impl Iterator<Item = (Turn, &Claimant)> {
+        let queue = self.queues.range((path.clone(), after + 1)..=(path.clone(), Turn::MAX));
+        queue.map(|((_, turn), claimant)| (*turn, claimant))
+    }
+
+    pub fn has(&self, turn: Turn) -> bool {
+        self.jobs.contains_key(&turn)
     }
 
     /// Returns the waiting request that has the same id as this one.

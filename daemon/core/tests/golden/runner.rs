@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use memhold_core::events::{EventId, Lease, Now, Record, RequestId, Text, Timestamp};
 use memhold_core::rules::{Caller, Environment, Request};
-use memhold_core::schedule::{Batch, Job, Scheduler, Ticket, Torn};
+use memhold_core::schedule::{Batch, Job, Rehearsal, Scheduler, Ticket, Torn};
 use memhold_core::state::{State, Texts};
 use memhold_core::tables::encode;
 use memhold_model::{AgentName, LeaseEnd, Reason, Refusal, Session, Sha256};
@@ -38,6 +38,15 @@ impl Environment for Outside {
         self.now
     }
 
+    fn has_room(&self) -> bool {
+        true
+    }
+
+    /// Never, so that all work on a stored text is prepared first.
+    fn cached(&self, _: EventId) -> Option<Text> {
+        None
+    }
+
     fn time_left(&self, lease: &Lease) -> Duration {
         lease.terms.ttl
     }
@@ -51,6 +60,10 @@ struct Call {
 impl Ticket for Call {
     fn is_abandoned(&self) -> bool {
         self.has_hung_up.get()
+    }
+
+    fn begin_waiting(&mut self) -> memhold_core::Result<()> {
+        Ok(())
     }
 }
 
@@ -128,8 +141,21 @@ impl Runner {
             age: age.unwrap_or_default(),
             wait: wait.unwrap_or_default(),
         };
-        self.scheduler.submit(batch, &self.outside, Job { request, arrived: now.uptime, ticket });
+        self.scheduler.submit(batch, &self.outside, Job::new(request, now.uptime, ticket));
         Ok(())
+    }
+
+    /// Does the workers' part.
+    fn prepare(&mut self, batch: &mut Batch<Call>) {
+        while let jobs = self.scheduler.take_unprepared()
+            && !jobs.is_empty()
+        {
+            for mut job in jobs {
+                let mut rehearsal = Rehearsal::new(batch, self.outside.now);
+                job.prepared = rehearsal.prepare(&self.outside, &job.request, job.deadline());
+                self.scheduler.submit(batch, &self.outside, job);
+            }
+        }
     }
 
     fn restart(&mut self) -> Result<Batch<Call>> {
@@ -190,6 +216,7 @@ impl Runner {
         words.0.reject_next()?;
         self.scheduler.retire_due(&mut batch, self.outside.now)?;
         self.scheduler.catch_up(&mut batch, &self.outside);
+        self.prepare(&mut batch);
         Ok(seen.unwrap_or_default() + &self.commit(batch))
     }
 }

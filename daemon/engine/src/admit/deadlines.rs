@@ -25,6 +25,11 @@ impl Deadline {
     fn end(&self) -> Duration {
         self.hold_ends.map_or(self.lapses, |hold_ends| hold_ends.min(self.lapses))
     }
+
+    fn how_it_ends(&self) -> LeaseEnd {
+        let lapses = self.hold_ends.is_none_or(|hold_ends| self.lapses < hold_ends);
+        if lapses { LeaseEnd::Expired } else { LeaseEnd::HeldTooLong }
+    }
 }
 
 #[derive(Default)]
@@ -77,6 +82,17 @@ impl Timers {
         self.0.first_key_value().map(|((at, _), _)| *at)
     }
 
+    /// Gives a lease and how it ends, if it has run out.
+    pub fn if_overdue(
+        &self,
+        deadlines: &Deadlines,
+        fence: Fence,
+        uptime: Duration,
+    ) -> Option<(Lease, LeaseEnd)> {
+        let deadline = deadlines.0.get_mut(&fence).filter(|deadline| deadline.end() <= uptime)?;
+        Some((self.0.get(&(deadline.timer, fence))?.clone(), deadline.how_it_ends()))
+    }
+
     /// Finds up to `limit` leases that have run out. They stay here until they are stopped, in case
     /// their end cannot be logged.
     pub fn overdue(
@@ -93,9 +109,7 @@ impl Timers {
                 renewed.push((*key, deadline.timer));
                 continue;
             }
-            let lapsed = deadline.hold_ends.is_none_or(|hold_ends| deadline.lapses < hold_ends);
-            let how = if lapsed { LeaseEnd::Expired } else { LeaseEnd::HeldTooLong };
-            overdue.push((lease.clone(), how));
+            overdue.push((lease.clone(), deadline.how_it_ends()));
             if overdue.len() == limit {
                 break;
             }

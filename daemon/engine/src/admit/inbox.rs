@@ -1,9 +1,11 @@
 //! What waits for the committer: requests, within a budget, and reports from the engine's other
-//! threads. Requests leave in the order in which they came, and each gets exactly one answer.
+//! threads. Each request gets exactly one answer.
 
 use std::collections::VecDeque;
 use std::pin::Pin;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -14,8 +16,9 @@ use memhold_model::{Refusal, Revision, limits};
 use parking_lot::{Condvar, Mutex};
 use tokio::sync::oneshot;
 
-use super::budget::{Budget, Share};
-use crate::base::{Metrics, stopping, unknown};
+use super::account::Account;
+use super::budget::{Part, Share};
+use crate::base::{stopping, unknown};
 
 /// What became of a checkpoint.
 pub(crate) enum CheckpointReport {
@@ -25,8 +28,8 @@ pub(crate) enum CheckpointReport {
     Failed(Option<Arc<dyn StoredRows>>),
 }
 
-/// The future answer to a request. Dropping it gives up a place in a lease's queue; a request that
-/// is not waiting for a lease still runs.
+/// The future answer to a request. Dropping it gives up a place in a lease's queue, and stops a
+/// worker that is preparing the request. Any other request still runs.
 pub struct Pending(oneshot::Receiver<Answer>);
 
 impl Future for Pending {
@@ -37,25 +40,69 @@ impl Future for Pending {
     }
 }
 
+/// The way back to a request's caller, and what the request holds until it is answered.
 pub(crate) struct Reply {
     sender: oneshot::Sender<Answer>,
-    metrics: Arc<Metrics>,
-    _share: Share,
+    /// Its place among all requests, in the order of their arrival.
+    pub arrival: u64,
+    /// The stream that it came on, if it must keep its order there.
+    pub stream: Option<u64>,
+    /// How many changes or paths it lists.
+    pub items: usize,
+    queued: Share,
+    waiting: Option<Share>,
+    _counted: Share,
 }
 
 impl Reply {
+    pub fn account(&self) -> &Arc<Account> {
+        &self.queued.account
+    }
+
+    /// What it counts as in the queue.
+    pub fn bytes(&self) -> usize {
+        self.queued.amount()
+    }
+
     pub fn send(self, answer: Answer) {
         if let Err(why) = &answer {
-            self.metrics.refused(why);
+            self.account().note_refusal(why);
         }
-        // The caller may have hung up.
-        let _ = self.sender.send(answer);
+        // The room is given back first, so that the caller finds it free. It may have hung up.
+        let Self { sender, queued, waiting, _counted: counted, .. } = self;
+        drop((queued, waiting, counted));
+        let _ = sender.send(answer);
     }
 }
 
 impl Ticket for Reply {
     fn is_abandoned(&self) -> bool {
         self.sender.is_closed()
+    }
+
+    fn begin_waiting(&mut self) -> Result<(), Refusal> {
+        if self.waiting.is_none() {
+            let waiters = self.bytes().div_ceil(limits::WAITER_BYTES);
+            self.waiting = Some(self.account().try_take(Part::Waiting, waiters)?);
+        }
+        Ok(())
+    }
+}
+
+/// One account's requests, back from a worker.
+pub(crate) struct Returned {
+    pub jobs: Vec<Job<Reply>>,
+    /// The room for the text that was prepared.
+    pub room: Share,
+    /// The spell as the leader in which they were sent.
+    pub term: u64,
+}
+
+impl Returned {
+    pub fn refuse(self, refusal: &Refusal) {
+        for job in self.jobs {
+            job.ticket.send(Err(refusal.clone()));
+        }
     }
 }
 
@@ -66,45 +113,69 @@ struct Contents {
     /// Purges whose bytes are gone.
     erased: Vec<Revision>,
     round: Option<RetentionRound>,
-    /// A heartbeat has found something.
+    returned: Vec<Returned>,
+    arrivals: u64,
+    /// A heartbeat has found something, or the inbox has closed.
     has_news: bool,
     closed: bool,
 }
 
+#[derive(Default)]
 pub(crate) struct Inbox {
     contents: Mutex<Contents>,
     arrival: Condvar,
-    queued: Budget,
-}
-
-impl Default for Inbox {
-    fn default() -> Self {
-        let queued =
-            Budget::new("requests waiting", limits::QUEUED_BYTES_PER_AGENT, limits::QUEUED_BYTES);
-        Self { contents: Mutex::default(), arrival: Condvar::new(), queued }
-    }
+    /// This spares the committer the lock when it looks, between two requests, for prepared ones.
+    has_returned: AtomicBool,
 }
 
 impl Inbox {
     pub fn post(
         &self,
+        account: &Arc<Account>,
         request: Request,
         bytes: usize,
+        stream: Option<u64>,
         arrived: Duration,
-        metrics: Arc<Metrics>,
     ) -> Result<Pending, Refusal> {
-        let charge = bytes + limits::QUEUED_REQUEST_BYTES;
-        let share = self.queued.take(Some(&request.caller.actor.agent), charge)?;
+        account.check_reads_its_replies()?;
+        let items = request.command.items();
+        let overhead =
+            limits::QUEUED_REQUEST_BYTES + items.saturating_sub(1) * limits::QUEUED_ITEM_BYTES;
+        let queued = account.try_take(Part::Queued, bytes + overhead)?;
+        let _counted = account.charge(Part::Requests, 1);
         let (sender, receiver) = oneshot::channel();
         let mut contents = self.contents.lock();
         if contents.closed {
             return Err(stopping());
         }
-        let ticket = Reply { sender, metrics, _share: share };
-        contents.jobs.push_back(Job { request, arrived, ticket });
+        contents.arrivals += 1;
+        let arrival = contents.arrivals;
+        let ticket = Reply { sender, arrival, stream, items, queued, waiting: None, _counted };
+        contents.jobs.push_back(Job::new(request, arrived, ticket));
         drop(contents);
         self.arrival.notify_one();
         Ok(Pending(receiver))
+    }
+
+    pub fn bring_back(&self, returned: Returned) {
+        let mut contents = self.contents.lock();
+        if contents.closed {
+            drop(contents);
+            return returned.refuse(&stopping());
+        }
+        contents.returned.push(returned);
+        self.has_returned.store(true, Relaxed);
+        drop(contents);
+        self.arrival.notify_one();
+    }
+
+    pub fn take_returned(&self) -> Vec<Returned> {
+        if !self.has_returned.load(Relaxed) {
+            return Vec::new();
+        }
+        let mut contents = self.contents.lock();
+        self.has_returned.store(false, Relaxed);
+        std::mem::take(&mut contents.returned)
     }
 
     pub fn report(&self, report: CheckpointReport) {
@@ -137,7 +208,9 @@ impl Inbox {
 
     /// Takes no more requests.
     pub fn close(&self) {
-        self.contents.lock().closed = true;
+        let mut contents = self.contents.lock();
+        (contents.closed, contents.has_news) = (true, true);
+        drop(contents);
         self.arrival.notify_one();
     }
 
@@ -169,7 +242,7 @@ impl Inbox {
             && contents.erased.is_empty()
             && contents.round.is_none()
             && !contents.has_news
-            && !contents.closed
+            && contents.returned.is_empty()
         {
             match timeout {
                 Some(timeout) => drop(self.arrival.wait_for(&mut contents, timeout)),

@@ -4,6 +4,7 @@
 //! All of this runs on the threads that serve calls, and waits for no disk. Most lease renewals end
 //! here too, so that neither load nor a stalled disk can cost a holder its lease.
 
+mod account;
 mod budget;
 mod deadlines;
 mod inbox;
@@ -11,18 +12,19 @@ mod inbox;
 use std::sync::Arc;
 use std::time::Duration;
 
-use dashmap::DashMap;
 use memhold_core::Result;
-use memhold_core::events::{Lease, RequestId, Timestamp};
+use memhold_core::events::{Lease, RequestId};
 use memhold_core::rules::{Caller, Command, LeaseCommand, Request, Rights};
 use memhold_core::schedule::Answer;
 use memhold_model::{AgentName, Fence, Path, Refusal, Session, Sha256};
 
-pub use self::budget::{Budget, Share};
+pub use self::account::{Account, Lane, Load};
+pub(crate) use self::account::{Accounts, Stopwatch};
+pub use self::budget::{Part, Share};
 pub(crate) use self::deadlines::{Deadlines, Timers};
 pub use self::inbox::Pending;
-pub(crate) use self::inbox::{CheckpointReport, Inbox, Reply};
-use crate::base::{Metrics, Publisher, StoreClock, unknown};
+pub(crate) use self::inbox::{CheckpointReport, Inbox, Reply, Returned};
+use crate::base::{Publisher, StoreClock, unknown};
 use crate::cluster::Membership;
 
 /// Makes a request that the engine sends for a caller, and that does not wait for a lease. It has
@@ -31,15 +33,17 @@ pub(crate) fn first_try(caller: &Caller, command: Command, id: Option<RequestId>
     Request { caller: caller.clone(), command, id, age: Duration::ZERO, wait: Duration::ZERO }
 }
 
+fn token_holder(Caller { actor, .. }: &Caller) -> &AgentName {
+    actor.via.as_ref().unwrap_or(&actor.agent)
+}
+
 pub(crate) struct Admission {
     pub inbox: Arc<Inbox>,
     pub deadlines: Arc<Deadlines>,
     pub membership: Arc<Membership>,
     pub published: Arc<Publisher>,
     pub clock: Arc<StoreClock>,
-    pub metrics: Arc<Metrics>,
-    /// When each agent last called, since this start.
-    pub last_seen: Arc<DashMap<AgentName, Timestamp>>,
+    pub accounts: Arc<Accounts>,
 }
 
 impl Admission {
@@ -52,25 +56,22 @@ impl Admission {
         let now = self.clock.wall();
         let state = &self.published.latest()?.state;
         let caller = Caller::authenticate(state, token, act_as, session, now)?;
-        self.note_seen(&caller, now);
+        self.accounts.note_seen(token_holder(&caller), now);
         Ok(caller)
     }
 
-    /// Notes the time only to the second, so that most calls only read.
-    fn note_seen(&self, caller: &Caller, now: Timestamp) {
-        let agent = caller.actor.via.as_ref().unwrap_or(&caller.actor.agent);
-        if self.last_seen.get(agent).is_none_or(|seen| now.since(*seen).as_secs() > 0) {
-            self.last_seen.insert(agent.clone(), now);
+    /// Charges `bytes` to the caller's budget until the request is answered. Requests with the same
+    /// `stream` are decided in order.
+    pub fn submit(&self, request: Request, bytes: usize, stream: Option<u64>) -> Result<Pending> {
+        let caller = &request.caller;
+        if stream.is_some() {
+            // A stream authenticates only once.
+            self.accounts.note_seen(token_holder(caller), self.clock.wall());
         }
-    }
-
-    /// Charges `bytes` to the caller's budget until the request is answered.
-    pub fn submit(&self, request: Request, bytes: usize) -> Result<Pending> {
-        // A commit stream authenticates only once.
-        self.note_seen(&request.caller, self.clock.wall());
-        self.membership.check_in_touch().inspect_err(|why| self.metrics.refused(why))?;
-        let posted = self.inbox.post(request, bytes, self.clock.uptime(), self.metrics.clone());
-        posted.inspect_err(|why| self.metrics.refused(why))
+        let lane = if request.command.is_control() { Lane::Control } else { Lane::Ordinary };
+        let account = self.accounts.of(&caller.actor.agent, lane);
+        let post = |()| self.inbox.post(&account, request, bytes, stream, self.clock.uptime());
+        self.membership.check_in_touch().and_then(post).inspect_err(|why| account.note_refusal(why))
     }
 
     /// Ends a call that was planned outside the committer and changed nothing. If it is a retry,
@@ -87,7 +88,7 @@ impl Admission {
             return Err(why);
         }
         let command = Command::Refuse(action, why);
-        self.submit(Request { caller, command, id, age, wait: Duration::ZERO }, 0)?.await
+        self.submit(Request { caller, command, id, age, wait: Duration::ZERO }, 0, None)?.await
     }
 
     /// Gives `None` if the committer has to decide the renewal.
@@ -108,7 +109,7 @@ impl Admission {
         // The committer logs the first renewal after a start, and says that a lease is lost only
         // once its end is on stable storage.
         let command = Command::Lease(LeaseCommand::Renew { path, fence });
-        let record = self.submit(first_try(&caller, command, None), 0)?.await?;
+        let record = self.submit(first_try(&caller, command, None), 0, None)?.await?;
         record.events.iter().find_map(|event| event.lease().cloned()).ok_or_else(unknown)
     }
 }

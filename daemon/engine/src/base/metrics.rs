@@ -1,6 +1,7 @@
 //! The counters that the engine's parts add to. `handle/gauges.rs` reports them to Prometheus.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 use memhold_core::events::{Event, Record};
 use memhold_model::{EventKind, LeaseEnd, Reason, Refusal};
@@ -40,6 +41,8 @@ pub(crate) struct Metrics {
     pub store_full: Gauge,
     pub backup_time: Gauge,
     pub retention_failures: Counter,
+    /// The work that has been charged to agents.
+    pub work_nanos: AtomicU64,
 }
 
 impl Default for Metrics {
@@ -53,6 +56,7 @@ impl Default for Metrics {
             store_full: Gauge::default(),
             backup_time: Gauge::default(),
             retention_failures: Counter::default(),
+            work_nanos: AtomicU64::default(),
         }
     }
 }

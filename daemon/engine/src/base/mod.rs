@@ -4,6 +4,7 @@
 mod clock;
 mod error;
 mod metrics;
+mod priority;
 mod published;
 mod texts;
 mod wakeup;
@@ -13,6 +14,9 @@ pub use self::clock::{Clock, SystemClock};
 pub use self::error::Error;
 pub(crate) use self::error::{stopping, unknown};
 pub(crate) use self::metrics::{Label, Metrics};
+pub(crate) use self::priority::lower_priority;
 pub(crate) use self::published::{Published, Publisher};
-pub(crate) use self::texts::{AHEAD_PAGES, TextStore, VersionReader, unless_erased, unless_lost};
+pub(crate) use self::texts::{
+    AHEAD_PAGES, TextCache, TextStore, VersionReader, unless_erased, unless_lost,
+};
 pub(crate) use self::wakeup::Wakeup;

@@ -12,8 +12,6 @@ use memhold_store::Log;
 use quick_cache::sync::Cache;
 use quick_cache::{DefaultHashBuilder, OptionsBuilder, Weighter};
 
-const CACHE_BYTES: u64 = 64 << 20;
-
 const CACHE_ITEMS: usize = 16_384;
 
 /// The shards are few enough that the largest page fits in one, however many cores there are.
@@ -42,14 +40,14 @@ pub(crate) struct TextStore {
 }
 
 impl TextStore {
-    pub fn new(log: Arc<dyn Log>) -> Self {
+    pub fn new(log: Arc<dyn Log>, cache_bytes: u64) -> Self {
         let mut options = OptionsBuilder::new();
         options.shards(CACHE_SHARDS);
-        options.estimated_items_capacity(CACHE_ITEMS).weight_capacity(CACHE_BYTES);
+        options.estimated_items_capacity(CACHE_ITEMS).weight_capacity(cache_bytes);
         let hasher = DefaultHashBuilder::default();
         let cache = match options.build() {
             Ok(options) => Cache::with_options(options, Bytes, hasher, Default::default()),
-            Err(_) => Cache::with_weighter(CACHE_ITEMS, CACHE_BYTES, Bytes),
+            Err(_) => Cache::with_weighter(CACHE_ITEMS, cache_bytes, Bytes),
         };
         Self { log, cache }
     }
@@ -81,19 +79,11 @@ impl TextStore {
         }
     }
 
-    pub fn forget_all(&self) {
-        self.cache.clear();
-    }
-
-    pub fn forget(&self, id: EventId) {
-        self.cache.remove(&id);
-    }
-
     /// Removes these texts from the log, and then from the cache.
     pub fn erase(&self, ids: &BTreeSet<EventId>) -> Result<()> {
         self.log.erase_texts(ids)?;
         for id in ids {
-            self.forget(*id);
+            self.cache.remove(id);
         }
         Ok(())
     }
@@ -101,6 +91,33 @@ impl TextStore {
     /// Has the log give back some of the room of erased text. Returns whether to call it again.
     pub fn reclaim(&self) -> Result<bool> {
         Ok(self.log.reclaim()?)
+    }
+}
+
+/// The cache alone. The committer has this, and so cannot wait for a text.
+pub(crate) struct TextCache(Arc<TextStore>);
+
+impl TextCache {
+    pub fn of(store: Arc<TextStore>) -> Self {
+        Self(store)
+    }
+
+    pub fn get(&self, id: EventId) -> Option<Text> {
+        self.0.cached(id)
+    }
+
+    /// Takes in a stored batch's new versions, in place of those that they replace.
+    pub fn update(&self, new: impl IntoIterator<Item = (EventId, Text)>, replaced: Vec<EventId>) {
+        for (id, content) in new {
+            self.0.keep(id, content);
+        }
+        for id in replaced {
+            self.0.cache.remove(&id);
+        }
+    }
+
+    pub fn clear(&self) {
+        self.0.cache.clear();
     }
 }
 

@@ -23,7 +23,8 @@ impl Backlog {
     /// A checkpoint begins at this many events, or this long after the first.
     pub const EVENTS: usize = 16_384;
     const DELAY: Duration = Duration::from_secs(1);
-    /// With this many events behind an unfinished checkpoint, requests wait, which bounds memory.
+    /// With this many events behind an unfinished checkpoint, large requests wait and small ones
+    /// are slowed. With twice as many, all wait but the control lane's. That bounds memory.
     const MAX_EVENTS: usize = 2 * Self::EVENTS;
 
     pub(super) fn new(tasks: Sender<Task>) -> Self {
@@ -42,6 +43,11 @@ impl Backlog {
 
     pub fn is_too_long(&self) -> bool {
         self.is_checkpointing && self.events >= Self::MAX_EVENTS
+    }
+
+    /// Says whether a request must wait for the checkpointer.
+    pub fn must_stop(&self, is_large: bool) -> bool {
+        self.is_too_long() && (is_large || self.events >= 2 * Self::MAX_EVENTS)
     }
 
     /// The uptime at which the next checkpoint should begin.

@@ -136,7 +136,10 @@ impl Committer {
     fn refuse_all(&mut self, refusal: &Refusal) {
         match &mut self.role {
             Role::Leader(leading) => leading.refuse_all(&mut self.replica, refusal),
-            Role::Follower => self.replica.refuse_inbox(refusal),
+            Role::Follower => {
+                self.replica.refuse_returned(refusal);
+                self.replica.refuse_inbox(refusal);
+            }
         }
     }
 
@@ -173,7 +176,7 @@ fn follow(replica: &mut Replica, until: Head) -> Result<(), memhold_store::Error
     }
     replica.announce(&records, QueueLengths::default());
     if replica.state.erasures.last_purge() != last_purge {
-        replica.texts.forget_all();
+        replica.texts.clear();
     }
     Ok(())
 }
@@ -181,6 +184,9 @@ fn follow(replica: &mut Replica, until: Head) -> Result<(), memhold_store::Error
 impl Leading {
     /// Refuses every request that is queued or waits for a lease. None of them has been applied.
     fn refuse_all(&mut self, replica: &mut Replica, refusal: &Refusal) {
+        self.take_returned(replica);
+        self.refuse_queued(|_| true, refusal);
+        self.has_passed_over = false;
         replica.refuse_inbox(refusal);
         if !self.scheduler.queue_lengths().is_empty() {
             let mut batch = Batch::new(replica.state.clone());

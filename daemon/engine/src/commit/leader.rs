@@ -8,13 +8,13 @@
 use std::time::Duration;
 
 use memhold_core::events::{Event, Lease, Now, ProposalEvent};
-use memhold_core::rules::Command;
 use memhold_core::schedule::{Answer, Batch, Scheduler};
 use memhold_core::state::State;
 use memhold_model::{LeaseEnd, Reason, Refusal, limits};
 use memhold_store::{AppendError, Sealed};
 
 use super::replica::Replica;
+use super::turns::Turns;
 use super::{AdminToken, Appended, Opening, space};
 use crate::admit::{Reply, Timers};
 use crate::base::{stopping, unknown};
@@ -22,19 +22,31 @@ use crate::cluster::not_leading;
 
 /// The wall clock may step, so a retirement that is further off than this is looked at again.
 const RETIREMENT_POLL: Duration = Duration::from_secs(60);
+/// One batch ends at most this many leases that have run out, so that requests get their share.
+const OVERDUE_LEASES: usize = 512;
 
 /// What only a leader has. It is dropped when the lead is lost.
 pub(super) struct Leading {
     pub epoch: u64,
+    /// This tells one spell as the leader from the next, which may have the same epoch.
+    pub term: u64,
     pub scheduler: Scheduler<Reply>,
-    timers: Timers,
+    pub turns: Turns,
+    pub timers: Timers,
+    /// About what an append takes when it has little to write.
+    pub quickest_append: Duration,
+    /// The last batch took some requests and passed over others, whose turn may now have come.
+    pub has_passed_over: bool,
 }
 
 impl Leading {
     /// Logs the start, and gives each lease that is owed one its fresh time to live.
     pub fn begin(replica: &mut Replica, epoch: u64, opening: Opening) -> Result<Self, AppendError> {
+        replica.terms += 1;
+        let (scheduler, turns, timers, quickest_append, has_passed_over) = Default::default();
+        let term = replica.terms;
         let mut leading =
-            Self { epoch, scheduler: Scheduler::default(), timers: Timers::default() };
+            Self { epoch, term, scheduler, turns, timers, quickest_append, has_passed_over };
         let mut admin_token = match opening.admin_token {
             Some(AdminToken::Existing(_)) if replica.has_admin() => None,
             Some(AdminToken::Existing(token) | AdminToken::New(token)) => Some(token),
@@ -86,10 +98,11 @@ impl Leading {
     }
 
     /// Fills one batch and commits it.
-    pub fn decide(&mut self, replica: &mut Replica) -> Appended {
+    pub fn decide(&mut self, replica: &mut Replica, between: &mut dyn FnMut()) -> Appended {
         let mut batch = Batch::new(replica.state.clone());
         self.add_own_work(replica, &mut batch);
-        self.add_requests(replica, &mut batch);
+        let has_taken = self.add_requests(replica, &mut batch, between);
+        self.has_passed_over = has_taken && self.turns.has_paused();
         match self.commit(replica, batch) {
             Err(AppendError::NotApplied(error)) => {
                 tracing::error!("the log did not take a write: {error}");
@@ -110,7 +123,7 @@ impl Leading {
         if let Some(round) = replica.inbox.take_round() {
             is_stuck |= batch.log_retention(round, replica.clock.now()).is_err();
         }
-        for (lease, how) in self.timers.overdue(&replica.deadlines, uptime, limits::BATCH_RECORDS) {
+        for (lease, how) in self.timers.overdue(&replica.deadlines, uptime, OVERDUE_LEASES) {
             is_stuck |=
                 !batch.is_full() && self.scheduler.end_lease(batch, replica, &lease, how).is_err();
         }
@@ -127,40 +140,6 @@ impl Leading {
         }
     }
 
-    fn add_requests(&mut self, replica: &mut Replica, batch: &mut Batch<Reply>) {
-        if replica.backlog.is_too_long() {
-            // The requests wait for the checkpointer, unless it is failing or the daemon is
-            // stopping.
-            if replica.backlog.is_failing || replica.is_closed {
-                let message = "the daemon's tables have fallen too far behind";
-                replica.refuse_jobs(&Refusal::new(Reason::Busy, message));
-            }
-            return;
-        }
-        // Room is looked for once, when the first request needs it.
-        let mut room = None;
-        while !batch.is_full()
-            && let Some(job) = replica.jobs.pop_front()
-        {
-            // What a purge erases must not be in the last batch, so it comes before any text.
-            if matches!(job.request.command, Command::Purge(_)) && !batch.texts.is_empty() {
-                replica.jobs.push_front(job);
-                break;
-            }
-            if !job.request.command.is_essential()
-                && let Err(refusal) =
-                    room.get_or_insert_with(|| replica.space.admit(replica.log.bytes()))
-            {
-                self.scheduler.refuse_unlogged(batch, replica.clock.now(), job, refusal);
-            } else {
-                self.scheduler.submit(batch, replica, job);
-            }
-        }
-        if let Some(room) = room {
-            replica.metrics.store_full.set(room.is_err().into());
-        }
-    }
-
     /// Appends a batch, publishes it, and answers its requests, in that order.
     fn commit(&mut self, replica: &mut Replica, mut batch: Batch<Reply>) -> Appended {
         let is_news = !batch.records.is_empty();
@@ -172,7 +151,12 @@ impl Leading {
             };
             let has_new_text = !batch.contents.is_empty() || events.any(is_upload);
             let sealed = Sealed::new(replica.head, self.epoch, &batch.records, &batch.texts);
+            let started = replica.clock.uptime();
             stored = append(replica, &sealed, has_new_text);
+            let took = replica.clock.uptime().saturating_sub(started);
+            replica.metrics.append_seconds.observe(took.as_secs_f64());
+            // It rises slowly, so that a few large batches do not pass for a slow disk.
+            self.quickest_append = took.min(self.quickest_append + Duration::from_micros(20));
             if let Err(doubt @ AppendError::Unknown(_)) = stored {
                 fail(replica, std::mem::take(&mut batch.answers), &doubt);
                 stored = self.resolve(replica, &sealed, doubt);
@@ -193,12 +177,7 @@ impl Leading {
         }
 
         let now = replica.clock.now();
-        for (id, content) in batch.contents {
-            replica.texts.keep(id, content);
-        }
-        for id in batch.superseded {
-            replica.texts.forget(id);
-        }
+        replica.texts.update(batch.contents, batch.superseded);
         replica.metrics.note(&batch.records);
         for event in batch.records.iter().flat_map(|record| &record.events) {
             match event {
@@ -220,6 +199,8 @@ impl Leading {
 
     /// Turns the waiting requests away, and logs a clean stop.
     pub fn seal(&mut self, replica: &mut Replica) -> Appended {
+        self.take_returned(replica);
+        self.refuse_queued(|_| true, &stopping());
         loop {
             let mut batch = Batch::new(replica.state.clone());
             let now = replica.clock.now();
@@ -239,10 +220,7 @@ impl Leading {
 /// Appends a batch. One without new page text that finds the disk full is tried again in the
 /// reserve's room, since it may well end a lease or purge a page.
 fn append(replica: &mut Replica, sealed: &Sealed<'_>, has_new_text: bool) -> Appended {
-    let started = replica.clock.uptime();
     let appended = replica.log.append(sealed);
-    let took = replica.clock.uptime().saturating_sub(started);
-    replica.metrics.append_seconds.observe(took.as_secs_f64());
     let is_full = matches!(&appended, Err(AppendError::NotApplied(cause)) if space::is_full(cause));
     if is_full && replica.space.give_up_reserve() && !has_new_text {
         return replica.log.append(sealed);

@@ -2,15 +2,19 @@
 //!
 //! As the leader (`leader.rs`) it decides a batch of requests, appends it with one sync, and only
 //! then publishes it and answers. While a batch is being synced, the next one gathers in the inbox.
+//! `fill.rs` and `turns.rs` say whose requests go into it.
 //! As a follower it publishes another daemon's batches. `failover.rs` takes it from one role to the
 //! other, and `replica.rs` has what both roles share.
 
+mod appender;
 mod backlog;
 mod checkpointer;
 mod failover;
+mod fill;
 mod leader;
 mod replica;
 mod space;
+mod turns;
 
 use std::time::Duration;
 
@@ -18,6 +22,7 @@ use memhold_core::schedule::{Jump, QueueLengths, Torn};
 use memhold_model::Sha256;
 use memhold_store::AppendError;
 
+pub(crate) use self::appender::Appender;
 pub(crate) use self::backlog::Backlog;
 pub use self::checkpointer::Checkpointer;
 pub(crate) use self::checkpointer::checkpoints;
@@ -83,10 +88,16 @@ impl Committer {
 
     /// Commits at most one batch, or follows some. After an error the daemon must stop.
     pub fn step(&mut self) -> Result<(), Error> {
+        self.step_with(&mut || {})
+    }
+
+    /// Does as [`Self::step`], and calls `between` before each request. A test does there what
+    /// other threads might.
+    pub fn step_with(&mut self, between: &mut dyn FnMut()) -> Result<(), Error> {
         self.collect();
         if self.keep_up()?
             && let Role::Leader(leading) = &mut self.role
-            && let Err(error) = leading.decide(&mut self.replica)
+            && let Err(error) = leading.decide(&mut self.replica, between)
         {
             self.outlive(error)?;
         }
@@ -104,10 +115,16 @@ impl Committer {
         });
     }
 
+    /// Says whether the next step can take a request.
+    fn has_requests(&self) -> bool {
+        let Role::Leader(leading) = &self.role else { return !self.replica.jobs.is_empty() };
+        !self.replica.jobs.is_empty() || leading.turns.has_next() || leading.has_passed_over
+    }
+
     /// How long until [`Self::step`] has work, if no request comes. `None` means that it has none.
     fn idle_for(&self) -> Option<Duration> {
         let replica = &self.replica;
-        if !replica.jobs.is_empty() && !replica.backlog.is_too_long() {
+        if self.has_requests() {
             return Some(Duration::ZERO);
         }
         let now = replica.clock.now();
@@ -122,7 +139,7 @@ impl Committer {
     /// Serves until the inbox is closed and empty. It then seals the log and has a last checkpoint
     /// written.
     pub(crate) fn run(mut self) -> Result<(), Error> {
-        while !(self.replica.is_closed && self.replica.jobs.is_empty()) {
+        while !self.replica.is_closed || self.has_requests() {
             self.replica.inbox.wait(self.idle_for());
             self.step()?;
         }

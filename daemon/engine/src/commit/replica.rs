@@ -5,18 +5,20 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use memhold_core::events::{EventId, Lease, Now, Record, Text};
+use memhold_core::events::{Event, EventId, Lease, Now, Record, Text};
 use memhold_core::rules::Environment;
 use memhold_core::schedule::{Job, QueueLengths};
-use memhold_core::state::{State, Texts};
+use memhold_core::state::State;
 use memhold_model::{AgentName, Refusal};
-use memhold_store::{Head, Log};
+use memhold_store::Head;
 
+use super::appender::Appender;
 use super::backlog::Backlog;
 use super::space::Space;
-use crate::admit::{Deadlines, Inbox, Reply};
-use crate::base::{Metrics, Published, Publisher, StoreClock, TextStore, Wakeup, stopping};
+use crate::admit::{Accounts, Deadlines, Inbox, Reply};
+use crate::base::{Metrics, Published, Publisher, StoreClock, TextCache, Wakeup, stopping};
 use crate::cluster::Membership;
+use crate::prepare::Preparer;
 use crate::search::IndexRequests;
 use crate::watch::WatchHub;
 
@@ -35,16 +37,20 @@ pub(crate) struct Replica {
     pub rests_until: Duration,
     /// Whether the inbox takes no more requests.
     pub is_closed: bool,
+    /// How many times it has begun to lead.
+    pub terms: u64,
 
-    pub log: Arc<dyn Log>,
+    pub log: Appender,
+    pub preparer: Preparer,
+    pub accounts: Arc<Accounts>,
     pub membership: Arc<Membership>,
     pub inbox: Arc<Inbox>,
     pub clock: Arc<StoreClock>,
     pub deadlines: Arc<Deadlines>,
-    pub texts: Arc<TextStore>,
+    pub texts: TextCache,
     pub metrics: Arc<Metrics>,
     pub published: Arc<Publisher>,
-    pub watches: WatchHub,
+    pub watches: Arc<WatchHub>,
     pub index: Arc<IndexRequests>,
     pub wakeup: Arc<Wakeup>,
 }
@@ -83,9 +89,16 @@ impl Replica {
     }
 
     /// Refuses every request that has not been looked at yet.
-    pub(super) fn refuse_jobs(&mut self, refusal: &Refusal) {
+    fn refuse_jobs(&mut self, refusal: &Refusal) {
         for job in self.jobs.drain(..) {
             job.ticket.send(Err(refusal.clone()));
+        }
+    }
+
+    /// Refuses the requests that workers have brought back.
+    pub(super) fn refuse_returned(&self, refusal: &Refusal) {
+        for returned in self.inbox.take_returned() {
+            returned.refuse(refusal);
         }
     }
 
@@ -124,23 +137,26 @@ impl Replica {
             self.wakeup.within(Duration::ZERO);
         }
         self.watches.announce(records, revision);
+        for event in records.iter().flat_map(|record| &record.events) {
+            if let Event::AgentRetired { agent, .. } = event {
+                self.accounts.forget(agent);
+            }
+        }
         outdated
-    }
-}
-
-impl Texts for Replica {
-    fn stored(&self, id: EventId) -> memhold_core::Result<Text> {
-        self.texts.stored(id)
-    }
-
-    fn cached(&self, id: EventId) -> Option<Text> {
-        self.texts.cached(id)
     }
 }
 
 impl Environment for Replica {
     fn now(&self) -> Now {
         self.clock.now()
+    }
+
+    fn has_room(&self) -> bool {
+        !self.space.is_short(self.log.bytes())
+    }
+
+    fn cached(&self, id: EventId) -> Option<Text> {
+        self.texts.get(id)
     }
 
     fn time_left(&self, lease: &Lease) -> Duration {
@@ -156,6 +172,7 @@ impl Drop for Replica {
         self.inbox.close();
         self.inbox.collect(&mut self.jobs);
         self.refuse_jobs(&stopping());
+        self.refuse_returned(&stopping());
         self.published.close();
         self.watches.close();
         self.wakeup.close();

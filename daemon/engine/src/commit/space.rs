@@ -54,6 +54,11 @@ impl Space {
         admitted
     }
 
+    /// Says whether [`Self::admit`] would fail, as far as is known without trying the disk.
+    pub fn is_short(&self, log_bytes: u64) -> bool {
+        self.is_full || self.quota_bytes.is_some_and(|quota| log_bytes >= quota)
+    }
+
     fn find_room(&mut self, log_bytes: u64) -> Result<(), Refusal> {
         if let Some(quota) = self.quota_bytes.filter(|quota| log_bytes >= *quota) {
             let message = format!("the log has reached its quota of {quota} bytes");

@@ -27,7 +27,7 @@ impl Backup {
                 .with_hint("use the admin token"));
         }
         let log = engine.0.log.clone();
-        let until = engine.view(&caller)?.off_thread(move |_| Ok(log.head())).await?;
+        let until = engine.read(&caller, move |_| Ok(log.head())).await?;
         let (unsent, closing) = backup_ends(&until);
         let read = Head::empty(until.log);
         Ok(Self { engine: engine.clone(), caller, read, until, unsent, closing: Some(closing) })
@@ -45,7 +45,7 @@ impl Backup {
         }
         if self.unsent.is_empty() {
             let (log, after, until) = (self.engine.0.log.clone(), self.read, self.until);
-            let export = self.engine.view(&self.caller)?.off_thread(move |view| {
+            let export = self.engine.read(&self.caller, move |view| {
                 view.rights()?;
                 Ok(log.export(after, until, PART_BYTES)?)
             });

@@ -1,14 +1,19 @@
 //! What Prometheus is told when the server is scraped. No label holds a path, an agent's name or a
 //! session's.
 
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
 use memhold_core::Result;
 use memhold_core::events::Timestamp;
 use memhold_model::{Path, Refusal, WorkState};
+use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::registry::Registry;
 
 use super::Engine;
+use crate::admit::Part;
 use crate::base::Label;
 
 impl Engine {
@@ -67,7 +72,32 @@ impl Engine {
         for (name, help, value) in gauges {
             registry.register(name, help, ConstGauge::new(value as i64));
         }
+        self.register_load(registry);
         self.0.membership.register_metrics(registry);
         Ok(())
+    }
+
+    fn register_load(&self, registry: &mut Registry) {
+        let reads = &self.0.reads;
+        let accounts = &reads.accounts;
+        let work = Duration::from_nanos(reads.metrics.work_nanos.load(Relaxed)).as_secs_f64();
+        let help = "Time spent deciding, preparing and reading for agents";
+        registry.register("work_seconds", help, ConstCounter::new(work));
+        let busiest = ConstGauge::new(accounts.busiest(reads.clock.uptime()).as_secs_f64());
+        let help = "The work that the busiest agent caused in the last whole second";
+        registry.register("busiest_agent_work_seconds", help, busiest);
+        let queued = ConstGauge::new(accounts.used(Part::Requests) as i64);
+        registry.register(
+            "queued_requests",
+            "Changes and reads that wait or are worked on",
+            queued,
+        );
+        let budget = ConstGauge::new(accounts.memory_bytes as i64);
+        registry.register("memory_budget_bytes", "The memory budget", budget);
+        let used = Family::<Label, Gauge>::default();
+        for (part, name) in Part::IN_BYTES {
+            used.get_or_create(&[("part", name)]).set(accounts.used(part) as i64);
+        }
+        registry.register("memory_used_bytes", "What requests and replies hold of it", used);
     }
 }

@@ -13,14 +13,16 @@ use memhold_core::events::{Lease, Timestamp};
 use memhold_core::rules::{Caller, Request};
 use memhold_core::state::LastJump;
 use memhold_model::{AgentName, Fence, Path, Revision, Session, Sha256};
+use memhold_search::Snapshot;
 use memhold_store::Log;
 
 pub use self::backup::Backup;
 pub use self::near_match::Edits;
-use crate::admit::{Admission, Pending};
+use crate::admit::{Account, Admission, Lane, Pending};
 use crate::base::{Published, unknown};
 use crate::cluster::Membership;
-use crate::read::{Cursor, Filter, Indexed, Reads, View};
+use crate::prepare::Kind;
+use crate::read::{Cursor, Filter, OwnedPage, Reads, View};
 use crate::watch::{AuditStream, Stream, Watch, WatchHub};
 
 /// A clone is cheap, and reaches the same daemon.
@@ -31,7 +33,7 @@ pub(crate) struct Handles {
     pub admission: Admission,
     pub reads: Arc<Reads>,
     pub membership: Arc<Membership>,
-    pub watches: WatchHub,
+    pub watches: Arc<WatchHub>,
     pub log: Arc<dyn Log>,
     pub started: Timestamp,
     pub quota_bytes: Option<u64>,
@@ -62,10 +64,31 @@ impl Engine {
         self.0.admission.authenticate(token, act_as, session)
     }
 
-    /// Queues a request, which takes up about `bytes` of memory. Requests are decided in the order
-    /// in which they are queued.
+    /// The account that a call is charged to. All callers without a token share one.
+    pub fn account(&self, caller: Option<&Caller>, lane: Lane) -> Arc<Account> {
+        let accounts = &self.0.admission.accounts;
+        caller
+            .map_or_else(|| accounts.without_token.clone(), |it| accounts.of(&it.actor.agent, lane))
+    }
+
+    /// Queues a request, which takes up about `bytes` of memory. One agent's requests for one page
+    /// are decided in the order in which they are queued.
     pub fn submit(&self, request: Request, bytes: usize) -> Result<Pending> {
-        self.0.admission.submit(request, bytes)
+        self.0.admission.submit(request, bytes, None)
+    }
+
+    /// Does as [`Self::submit`], and also keeps the order of all requests with the same `stream`.
+    pub fn submit_on(&self, stream: u64, request: Request, bytes: usize) -> Result<Pending> {
+        self.0.admission.submit(request, bytes, Some(stream))
+    }
+
+    /// Runs work on a large request on a worker, in its agent's turn.
+    pub async fn prepare<T: Send + 'static>(
+        &self,
+        account: Arc<Account>,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<T> {
+        self.0.reads.workers.run(account, Kind::Prepare, |_| Ok(work())).await
     }
 
     pub async fn renew(&self, caller: Caller, path: Path, fence: Fence) -> Result<Lease> {
@@ -78,27 +101,64 @@ impl Engine {
         deadlines.time_left(fence, clock.uptime()).unwrap_or_default()
     }
 
-    /// Gives everything acknowledged before the last [`Membership::barrier`], as the caller may see
-    /// it. Do not hold the view across a send, because it keeps the tables from reusing space.
-    pub fn view(&self, caller: &Caller) -> Result<View> {
-        self.0.reads.view(caller)
+    /// Runs a read on a worker. Its view has everything that was acknowledged before the last
+    /// [`Membership::barrier`], as the caller may see it.
+    pub async fn read<T: Send + 'static>(
+        &self,
+        caller: &Caller,
+        read: impl FnOnce(&View) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.read_in(Lane::Ordinary, caller, read).await
     }
 
-    /// Gives a view, and the search index once that has all that has been acknowledged.
-    pub async fn indexed_view(&self, caller: &Caller) -> Result<Indexed> {
-        let index = self.0.reads.index.caught_up().await?;
-        Ok(Indexed { view: self.view(caller)?, index })
+    pub async fn read_in<T: Send + 'static>(
+        &self,
+        lane: Lane,
+        caller: &Caller,
+        read: impl FnOnce(&View) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.0.reads.read(caller, lane, 0, read).await
     }
 
-    /// Gives a view and the search index without waiting, or `None` if there is no index yet.
-    pub fn view_with_lagging_index(&self, caller: &Caller) -> Result<Option<Indexed>> {
-        let view = self.view(caller)?;
-        Ok(self.0.reads.index.as_it_is().map(|index| Indexed { view, index }))
+    /// Gives a page and its text, as it is or as it was at a revision.
+    pub async fn get(
+        &self,
+        caller: &Caller,
+        path: Path,
+        at: Option<Revision>,
+    ) -> Result<(OwnedPage, String)> {
+        self.0.reads.get(caller, path, at).await
+    }
+
+    /// Gives the search index, once that has all that has been acknowledged.
+    pub async fn index(&self) -> Result<Snapshot> {
+        self.0.reads.index.caught_up().await
+    }
+
+    /// Gives the search index without waiting, or `None` if there is none yet.
+    pub fn lagging_index(&self) -> Option<Snapshot> {
+        self.0.reads.index.as_it_is()
+    }
+
+    /// Does as [`Self::read`], for a read that uses the search index.
+    pub async fn read_indexed<T: Send + 'static>(
+        &self,
+        caller: &Caller,
+        index: Snapshot,
+        read: impl FnOnce(&View, &Snapshot) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.read(caller, move |view| view.reads.index.catch_panic(|| read(view, &index))).await
+    }
+
+    /// Wakes the watches that have something to send, until the engine has stopped. A server runs
+    /// this beside its calls.
+    pub async fn serve_watches(self) {
+        self.0.watches.run().await;
     }
 
     /// Watches the pages in a scope, from after `since` or else from now.
     pub fn watch(&self, caller: Caller, scope: Path, since: Option<Revision>) -> Result<Watch> {
-        Watch::new(self.stream(caller), &self.0.watches, scope, since)
+        Watch::new(self.stream(caller), self.0.watches.clone(), scope, since)
     }
 
     /// Follows the audit log from a cursor, or from the filter's start if that is empty.
@@ -108,7 +168,7 @@ impl Engine {
 
     fn stream(&self, caller: Caller) -> Stream {
         let Handles { reads, membership, .. } = &*self.0;
-        Stream { reads: reads.clone(), membership: membership.clone(), caller, timer: None }
+        Stream { reads: reads.clone(), membership: membership.clone(), caller }
     }
 
     /// Tells admin how full the store is. Anyone else gets `None`.

@@ -5,9 +5,10 @@
 
 use memhold_core::Result;
 use memhold_core::rules::{Caller, Commit, Kind};
-use memhold_model::{Path, Reason, Refusal, near_match};
+use memhold_model::{Path, Reason, Refusal, near_match, work};
 
 use super::Engine;
+use crate::admit::{Lane, Part};
 use crate::read::View;
 
 /// The edits of a request, which are kept until it is answered.
@@ -34,11 +35,17 @@ impl Edits {
         } else if !(or_propose && why.reason.can_be_kept() && why.proposal.is_none()) {
             return why;
         }
+        // The edits have left the queue, and may now have to wait for a worker.
+        let bytes = pages.iter().flat_map(|(_, kinds)| kinds).map(Kind::bytes).sum();
+        let account = engine.account(Some(&caller), Lane::Ordinary);
+        if !account.has_room(Part::Queued, bytes) {
+            return why;
+        }
+        let _held = account.charge(Part::Queued, bytes);
         let find = move |view: &View| {
             Ok(pages.iter().find_map(|(path, kinds)| find_near_match(view, path, kinds).ok()?))
         };
-        let found = async { engine.view(&caller)?.off_thread(find).await };
-        let Ok(Some(near)) = found.await else { return why };
+        let Ok(Some(near)) = engine.read(&caller, find).await else { return why };
         let hint = format!("{}; {near}", why.hint);
         why.with_hint(hint)
     }
@@ -47,6 +54,7 @@ impl Edits {
 fn find_near_match(view: &View, path: &Path, kinds: &[Kind]) -> Result<Option<String>> {
     let mut text = view.text(&view.page(path, None)?.page)?;
     for kind in kinds {
+        work::step_text(text.len())?;
         match (kind.amend(path, &text), kind) {
             (Err(why), Kind::Edit { old, .. }) if why.reason == Reason::NoMatch => {
                 return Ok(near_match::describe(&text, old));

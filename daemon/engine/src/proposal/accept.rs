@@ -2,6 +2,7 @@
 //! result like any commit. If a page changes between the two, it is merged again.
 
 use std::collections::HashMap;
+use std::ops::ControlFlow;
 use std::time::Duration;
 
 use memhold_core::Result;
@@ -137,12 +138,15 @@ impl Accept {
     ) -> Result<Revision> {
         let mut remerges = 0;
         let record = loop {
-            let view = engine.view(&caller)?;
-            if let Some(record) = view.first_outcome(id.as_ref(), age)? {
-                break record;
-            }
-            let accept = self.clone();
-            let planned = view.off_thread(move |view| accept.plan(view)).await;
+            let (accept, first_id) = (self.clone(), id.clone());
+            let begin = move |view: &View| match view.first_outcome(first_id.as_ref(), age)? {
+                Some(record) => Ok(ControlFlow::Break(record)),
+                None => Ok(ControlFlow::Continue(accept.plan(view))),
+            };
+            let planned = match engine.read(&caller, begin).await? {
+                ControlFlow::Break(record) => break record,
+                ControlFlow::Continue(planned) => planned,
+            };
             let is_planned = planned.is_ok();
             let (command, bytes) =
                 planned.unwrap_or_else(|why| (Command::Refuse("accept", why), 0));
@@ -162,7 +166,8 @@ impl Accept {
         if record.events.iter().any(|event| event.kind() == EventKind::ProposalAccept) {
             return Ok(record.header.revision);
         }
-        let why = engine.view(&caller)?.message_at(&record.header)?.unwrap_or_default();
+        let why = engine.read(&caller, move |view| view.message_at(&record.header)).await?;
+        let why = why.unwrap_or_default();
         Err(Refusal::new(Reason::Conflict, format!("proposal {} is stale: {why}", self.id))
             .with_hint("nothing was changed; its author can file a new one"))
     }

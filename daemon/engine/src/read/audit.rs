@@ -95,8 +95,7 @@ pub(super) fn audited(rights: &Rights<'_>, entry: Arc<Entry>) -> Result<Option<V
     Ok(is_allowed.then(|| VisibleEvent::whole(entry)))
 }
 
-pub(crate) fn require_auditor(view: &View) -> Result<Rights<'_>> {
-    let rights = view.rights()?;
+pub(crate) fn require_auditor(rights: Rights<'_>) -> Result<Rights<'_>> {
     rights.require_manager("read the audit log")?;
     Ok(rights)
 }
@@ -153,7 +152,7 @@ fn find_events(
     limit: usize,
     size: Size<VisibleEvent>,
 ) -> Result<(Vec<VisibleEvent>, Option<EventId>)> {
-    let (state, rights) = (view.state(), require_auditor(view)?);
+    let (state, rights) = (view.state(), require_auditor(view.rights()?)?);
     let scope = filter.path.clone().map(Scope::new);
     let entries = match &scope {
         Some(scope)

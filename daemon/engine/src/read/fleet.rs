@@ -10,6 +10,7 @@ use memhold_model::{AgentName, Level, Path, Sha256};
 use super::cursor::Cursor;
 use super::paging::{Paging, Part, Size, keep};
 use super::view::View;
+use crate::admit::Load;
 
 pub struct AgentSeen {
     pub name: AgentName,
@@ -20,6 +21,7 @@ pub struct AgentSeen {
     pub expires: Option<Timestamp>,
     pub retired_to: Option<AgentName>,
     pub last_seen: Option<Timestamp>,
+    pub load: Option<Load>,
 }
 
 pub struct FolderSeen {
@@ -39,7 +41,8 @@ fn agent_seen(view: &View, agent: &Agent) -> Result<AgentSeen> {
         added: agent.added,
         expires: agent.expires,
         retired_to: agent.retired_to.clone(),
-        last_seen: view.reads.last_seen.get(&agent.name).map(|seen| *seen).or(agent.active),
+        last_seen: view.reads.accounts.last_seen(&agent.name).or(agent.active),
+        load: view.reads.accounts.load(&agent.name),
         grants: grants.collect::<Result<_>>()?,
         tokens: agent.tokens.iter().filter(works).count(),
     })

@@ -11,6 +11,7 @@ mod blame;
 mod cursor;
 mod event;
 mod fleet;
+mod glance;
 mod grep;
 mod links;
 mod page;
@@ -35,6 +36,7 @@ pub use self::fleet::{
     AgentSeen, FolderSeen, get_agent, get_assignment, get_folder, get_lease, list_agents,
     list_leases, list_owners, own_agent,
 };
+pub(crate) use self::glance::Glance;
 pub use self::grep::{Grep, Match, grep_pages};
 pub use self::links::{Direction, Resolved, link_resolver, list_links, list_orphans};
 pub use self::page::OwnedPage;
@@ -44,7 +46,7 @@ pub use self::pool::{count_work, list_pools, list_work};
 pub use self::receipts::Receipt;
 pub(crate) use self::receipts::{ReceiptWriter, Receipts};
 pub(crate) use self::search::describe_page;
-pub use self::search::{Described, Hit, Indexed, described_pages, search_pages, search_warning};
+pub use self::search::{Described, Hit, described_pages, search_pages, search_warning};
 pub use self::table::{PageRow, list_rows};
 pub use self::trace::{Reader, Trace, trace_readers};
 pub use self::tree::{Child, Subfolder, list_children};

@@ -67,23 +67,7 @@ impl View {
             && self.rights()?.reads(&earlier.path)?)
     }
 
-    /// A page's text. If that means waiting for the disk, it waits off the calling thread.
-    pub async fn content(self, page: &Page) -> Result<Text> {
-        self.state().erasures.check_not_erased(page)?;
-        self.leave_receipt(page.id, page.revision, ReadBy::Get);
-        if let Some(text) = self.reads.texts.at_hand(&page.content) {
-            return Ok(text);
-        }
-        let page = page.clone();
-        self.off_thread(move |view| {
-            let text = view.text(&page)?;
-            view.reads.texts.keep(page.content.text, text.clone());
-            Ok(text)
-        })
-        .await
-    }
-
-    /// Does as [`Self::content`], for a read that is already off the calling thread.
+    /// A version's text, of which the caller leaves a receipt.
     pub fn shown_text(&self, page: &Page) -> Result<Text> {
         let text = self.text(page)?;
         self.leave_receipt(page.id, page.revision, ReadBy::Get);

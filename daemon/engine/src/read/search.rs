@@ -12,12 +12,6 @@ use super::paging::{Paging, Part, Size};
 use super::view::View;
 use crate::base::unless_lost;
 
-/// A view, and an index that has all that was acknowledged before the view was asked for.
-pub struct Indexed {
-    pub(crate) view: View,
-    pub(crate) index: Snapshot,
-}
-
 pub struct Described {
     pub page: OwnedPage,
     pub about: About,
@@ -71,17 +65,6 @@ pub fn described_pages(
     size: Size<Described>,
 ) -> Result<(Part<Described>, Revision)> {
     view.map_pages(folder, paging, size, |page| describe_page(view, page).map(Some))
-}
-
-impl Indexed {
-    /// Runs a read as [`View::off_thread`] does, and gives it the index too.
-    pub async fn off_thread<T: Send + 'static>(
-        self,
-        read: impl FnOnce(&View, &Snapshot) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        let Self { view, index } = self;
-        view.off_thread(move |view| view.reads.index.catch_panic(|| read(view, &index))).await
-    }
 }
 
 /// Gives the best hits first. A `limit` of 0 asks for the default number.

@@ -1,20 +1,22 @@
-//! A caller's view of the store, and the threads on which a slow read runs. A view holds one
-//! published state, so nothing changes under a read. The server gets one from `Engine::view`.
+//! A caller's view of the store. It holds one published state, so nothing changes under a read.
+//!
+//! A view can wait for a disk and go through long texts, so it exists only on a worker. The server
+//! hands `Engine::read` a function, which is lent one there.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use dashmap::DashMap;
 use memhold_core::Result;
 use memhold_core::events::{Actor, EventId, Page, Record, RequestId, Text, Timestamp};
 use memhold_core::rules::{Caller, Rights};
 use memhold_core::schedule::first_outcome;
 use memhold_core::state::{State, Texts};
-use memhold_model::{AgentName, Level, Path, ReadBy, Reason, Refusal, Revision, limits};
-use tokio::sync::Semaphore;
+use memhold_model::{Level, Path, ReadBy, Reason, Revision};
 
 use super::receipts::{Receipt, Receipts};
+use crate::admit::{Accounts, Lane, Part};
 use crate::base::{Metrics, Published, Publisher, StoreClock, TextStore};
+use crate::prepare::{Kind, OnWorker, Workers};
 use crate::search::IndexRequests;
 
 /// What all views share.
@@ -25,18 +27,54 @@ pub(crate) struct Reads {
     pub index: Arc<IndexRequests>,
     pub receipts: Arc<Receipts>,
     pub metrics: Arc<Metrics>,
-    /// When each agent last called, since this start.
-    pub last_seen: Arc<DashMap<AgentName, Timestamp>>,
-    /// These bound how many slow reads one agent has running.
-    pub turns: DashMap<AgentName, Arc<Semaphore>>,
+    pub accounts: Arc<Accounts>,
+    pub workers: Arc<Workers>,
 }
 
 impl Reads {
-    pub fn view(self: &Arc<Self>, caller: &Caller) -> Result<View> {
+    /// Runs a read on a worker, in its agent's turn. It first waits until the agent has room for a
+    /// reply of `reply_bytes`, which is 0 if the size is not known.
+    pub async fn read<T: Send + 'static>(
+        self: &Arc<Self>,
+        caller: &Caller,
+        lane: Lane,
+        reply_bytes: usize,
+        read: impl FnOnce(&View) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let account = self.accounts.of(&caller.actor.agent, lane);
+        let _counted = account.charge(Part::Requests, 1);
+        let turn = account.wait_for(Part::Reading, 1).await;
+        let _room = account.wait_for(Part::Unsent, reply_bytes).await;
+        let (reads, caller) = (self.clone(), caller.clone());
+        // The turn goes with the task, which is queued until a worker finds that nobody waits for it.
+        let task = move |on_worker: &OnWorker| Ok((read(&reads.view(caller, on_worker)?)?, turn));
+        let answer = self.workers.run(account, Kind::Read, task).await.map(|(answer, _)| answer);
+        // Of the reasons for which a read is refused, only this one is an operator's concern.
+        answer.inspect_err(|why| {
+            if why.reason == Reason::Damaged {
+                self.metrics.refused(why);
+            }
+        })
+    }
+
+    /// Notes that a caller was shown a version, at a time and a revision of the store.
+    pub(super) fn leave_receipt(
+        &self,
+        caller: &Caller,
+        (time, store_revision): (Timestamp, Revision),
+        page: EventId,
+        revision: Revision,
+        by: ReadBy,
+    ) {
+        let Actor { agent, session, .. } = caller.actor.clone();
+        self.receipts.add(Receipt { page, revision, agent, session, by, time, store_revision });
+    }
+
+    pub fn view(self: &Arc<Self>, caller: Caller, _: &OnWorker) -> Result<View> {
         Ok(View {
             reads: self.clone(),
             published: self.published.latest()?,
-            caller: caller.clone(),
+            caller,
             now: self.clock.wall(),
             last_record_read: Default::default(),
         })
@@ -107,31 +145,6 @@ impl View {
 
     /// Notes that the caller was shown a version.
     pub(crate) fn leave_receipt(&self, page: EventId, revision: Revision, by: ReadBy) {
-        let Actor { agent, session, .. } = self.caller.actor.clone();
-        let time = self.now;
-        let store_revision = self.revision();
-        let receipt = Receipt { page, revision, agent, session, by, time, store_revision };
-        self.reads.receipts.add(receipt);
-    }
-
-    /// Runs a read that may take long, or wait for the disk, where it holds up no other call.
-    pub async fn off_thread<T: Send + 'static>(
-        self,
-        read: impl FnOnce(&Self) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        let failed = |_| Err(Refusal::new(Reason::Other, "the daemon failed while reading"));
-        let turns = self.reads.turns.entry(self.caller.actor.agent.clone());
-        let turns =
-            turns.or_insert_with(|| Arc::new(Semaphore::new(limits::READS_PER_AGENT))).clone();
-        // The permit goes to the thread, which runs on even if the caller hangs up.
-        let turn = turns.acquire_owned().await;
-        let metrics = self.reads.metrics.clone();
-        let answer = tokio::task::spawn_blocking(move || (read(&self), turn).0).await;
-        // Of the reasons for which a read is refused, only this one is an operator's concern.
-        answer.unwrap_or_else(failed).inspect_err(|why| {
-            if why.reason == Reason::Damaged {
-                metrics.refused(why);
-            }
-        })
+        self.reads.leave_receipt(&self.caller, (self.now, self.revision()), page, revision, by);
     }
 }

@@ -152,14 +152,18 @@ impl Undo {
         age: Duration,
     ) -> Result<Undone> {
         commit_message(message.clone())?;
-        let view = engine.view(&caller)?;
-        match view.first_outcome(id.as_ref(), age) {
-            Ok(None) => {}
-            Ok(Some(record)) => return self.recall(&view, Some(&record)),
-            Err(why) if why == changed_nothing() => return self.recall(&view, None),
-            Err(why) => return Err(why),
-        }
-        let tried = self.try_apply(engine, view, &caller, &message, &id).await;
+        let (undo, first_id) = (self.clone(), id.clone());
+        let begin = move |view: &View| match view.first_outcome(first_id.as_ref(), age) {
+            Ok(None) => Ok(Begun::Planned(undo.plan(view, false, limits::COMMIT_CHANGES))),
+            Ok(Some(record)) => undo.recall(view, Some(&record)).map(Begun::Earlier),
+            Err(why) if why == changed_nothing() => undo.recall(view, None).map(Begun::Earlier),
+            Err(why) => Err(why),
+        };
+        let tried = match engine.read(&caller, begin).await? {
+            Begun::Earlier(undone) => return Ok(undone),
+            Begun::Planned(Ok(plan)) => self.try_apply(engine, plan, &caller, &message, &id).await,
+            Begun::Planned(Err(why)) => Err(why),
+        };
         let why = match &tried {
             Ok(undone) if undone.commit.is_some() => return tried,
             Ok(_) => changed_nothing(),
@@ -171,29 +175,24 @@ impl Undo {
             }
             Err(why) => why.clone(),
         };
-        match engine.0.admission.settle(caller.clone(), (id, age), "undo", why.clone()).await {
-            Ok(record) => self.recall(&engine.view(&caller)?, Some(&record)),
-            Err(settled) if settled == why => tried,
-            Err(settled) if settled == changed_nothing() => {
-                self.recall(&engine.view(&caller)?, None)
-            }
-            Err(settled) => Err(settled),
-        }
+        let settled = engine.0.admission.settle(caller.clone(), (id, age), "undo", why.clone());
+        let record = match settled.await {
+            Ok(record) => Some(record),
+            Err(settled) if settled == why => return tried,
+            Err(settled) if settled == changed_nothing() => None,
+            Err(settled) => return Err(settled),
+        };
+        engine.read(&caller, move |view| self.recall(view, record.as_deref())).await
     }
 
     async fn try_apply(
         &self,
         engine: &Engine,
-        view: View,
+        mut part: Plan,
         caller: &Caller,
         message: &str,
         id: &Option<RequestId>,
     ) -> Result<Undone> {
-        let plan = async |view: View| {
-            let undo = self.clone();
-            view.off_thread(move |view| undo.plan(view, false, limits::COMMIT_CHANGES)).await
-        };
-        let mut part = plan(view).await?;
         let mut replans = 0;
         loop {
             let Some((commit, bytes)) = part.commit(message)? else {
@@ -203,13 +202,22 @@ impl Undo {
             match engine.submit(request, bytes)?.await {
                 Ok(record) => return Ok(part.finish(Some(record.header.revision))),
                 Err(why) if why.reason == Reason::Conflict && replans < REPLANS => {
-                    part = plan(engine.view(caller)?).await?;
+                    let undo = self.clone();
+                    let plan = move |view: &View| undo.plan(view, false, limits::COMMIT_CHANGES);
+                    part = engine.read(caller, plan).await?;
                     replans += 1;
                 }
                 Err(why) => part.skip(why)?,
             }
         }
     }
+}
+
+/// What the first look at a request to undo finds.
+enum Begun {
+    /// The request is a retry, and this is what its first try did.
+    Earlier(Undone),
+    Planned(Result<Plan>),
 }
 
 impl Plan {

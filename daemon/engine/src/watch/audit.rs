@@ -3,10 +3,12 @@
 
 use memhold_core::Result;
 use memhold_core::events::EventId;
-use memhold_model::{Refusal, Revision};
+use memhold_model::{Refusal, Revision, limits};
+use tokio::time::{Instant, timeout_at};
 
 use super::Stream;
-use crate::read::{Cursor, Filter, Size, VisibleEvent, events_after, require_auditor};
+use crate::admit::Lane;
+use crate::read::{Cursor, Filter, Size, View, VisibleEvent, events_after, require_auditor};
 
 pub struct AuditStream {
     stream: Stream,
@@ -14,6 +16,8 @@ pub struct AuditStream {
     seen: Revision,
     filter: Filter,
     cursor: Option<EventId>,
+    /// When it is to reply, even if it has no events.
+    next_mark: Instant,
 }
 
 impl AuditStream {
@@ -22,31 +26,38 @@ impl AuditStream {
             let message = "a log that is followed has no end, so it takes no until";
             return Err(Refusal::invalid(message));
         }
-        let view = stream.view()?;
-        require_auditor(&view)?;
+        let glance = stream.glance()?;
+        require_auditor(glance.rights()?)?;
         let cursor = cursor.read::<(EventId,)>()?.map(|(id,)| id);
         if let Some(cursor) = cursor {
-            view.state().history.check_cursor(cursor.revision)?;
+            glance.check_cursor(cursor.revision)?;
         }
-        Ok(Self { stream, seen: Revision(0), filter, cursor })
+        drop(glance);
+        Ok(Self { stream, seen: Revision(0), filter, cursor, next_mark: Instant::now() })
     }
 
     /// Gives events, or none as a progress mark, and the cursor that follows them.
     pub async fn next(&mut self, size: Size<VisibleEvent>) -> Result<(Vec<VisibleEvent>, Cursor)> {
-        let published = self.stream.reads.published.clone();
+        let Stream { reads, membership, caller } = &self.stream;
         loop {
             let seen = self.seen;
-            // If the engine has stopped, taking the view says so.
-            let news = async { _ = published.wait_until(|state| state.revision() > seen).await };
-            let is_time = self.stream.wait(news).await?;
-            let view = self.stream.view()?;
-            let (filter, after, until) = (self.filter.clone(), self.cursor, view.revision());
-            let (events, stopped_at) =
-                view.off_thread(move |view| events_after(view, &filter, after, size)).await?;
+            // If the engine has stopped, the read says so.
+            let news = reads.published.wait_until(|state| state.revision() > seen);
+            let _ = timeout_at(self.next_mark, news).await;
+            let owes_mark = Instant::now() >= self.next_mark;
+            if owes_mark {
+                self.next_mark = Instant::now() + limits::PROGRESS_INTERVAL;
+            }
+            // A progress mark from a daemon that is cut off would keep its reader from trying another.
+            membership.check_in_touch()?;
+            let (filter, after) = (self.filter.clone(), self.cursor);
+            let read =
+                move |view: &View| Ok((events_after(view, &filter, after, size)?, view.revision()));
+            let ((events, stopped_at), until) = reads.read(caller, Lane::Ordinary, 0, read).await?;
             let cursor = stopped_at.unwrap_or(EventId::last(until));
             self.cursor = Some(cursor);
             self.seen = if stopped_at.is_some() { Revision(0) } else { until };
-            if is_time || !events.is_empty() {
+            if owes_mark || !events.is_empty() {
                 return Ok((events, Cursor::of(&[&cursor])));
             }
         }

@@ -15,7 +15,7 @@ use memhold_model::{Path, Revision, Sha256};
 use memhold_store::{Disk, FORMAT, SegmentLog};
 
 use crate::disk::{FakeDisk, Fault};
-use crate::world::poll;
+use crate::world::{commit, poll};
 
 const ARCHIVE: &str =
     concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/released/format-1/data.tar.xz");
@@ -65,7 +65,7 @@ fn open(disk: &FakeDisk) -> Result<Parts, memhold_engine::Error> {
         log: LogPlace::Files { segment_bytes: SegmentLog::SEGMENT_BYTES },
         clock: Arc::new(Stopped),
         new_log_id: [1; 16],
-
+        memory_bytes: memhold_model::limits::MEMORY_BYTES_DEFAULT,
         reserve_bytes: 64,
         quota_bytes: None,
         retention: None,
@@ -76,7 +76,7 @@ fn open(disk: &FakeDisk) -> Result<Parts, memhold_engine::Error> {
 
 fn view(parts: &Parts) -> View {
     let admin = parts.engine.authenticate(Sha256::of(TOKEN), None, None).unwrap();
-    parts.engine.view(&admin).unwrap()
+    parts.workers.view(&admin).unwrap()
 }
 
 /// Starts, files a proposal that only format 2 can hold, and stops. Returns whether that was acknowledged.
@@ -95,7 +95,7 @@ fn upgrade(disk: &FakeDisk) -> bool {
         wait: Duration::ZERO,
     };
     let answer = std::pin::pin!(parts.engine.submit(request, 0).unwrap());
-    if parts.committer.step().is_ok() {
+    if commit(&mut parts).is_ok() {
         parts.checkpointer.step();
     }
     matches!(poll(answer), std::task::Poll::Ready(Ok(_)))

@@ -20,11 +20,11 @@ use fastrand::Rng;
 use memhold_core::events::Timestamp;
 use memhold_core::rules::Caller;
 use memhold_engine::read::View;
-use memhold_engine::{Clock, Parts};
+use memhold_engine::{ByHand, Clock, Parts};
 use memhold_model::{Reason, Sha256};
 
 use self::send::Pending;
-pub use self::send::poll;
+pub use self::send::{commit, poll};
 use crate::disk::{FakeDisk, Fault};
 use crate::invent::{Inventor, Memory};
 use crate::model::{Model, WINDOW};
@@ -155,8 +155,12 @@ impl World {
         engine.authenticate(Sha256::of(token), None, None).map_err(|why| why.reason)
     }
 
+    fn workers(&self) -> ByHand {
+        self.parts.as_ref().unwrap().workers.clone()
+    }
+
     fn view(&self) -> View {
-        self.parts.as_ref().unwrap().engine.view(&self.caller("admin").unwrap()).unwrap()
+        self.workers().view(&self.caller("admin").unwrap()).unwrap()
     }
 
     fn invent(&mut self, make: impl FnOnce(&mut Inventor<'_>) -> Call) -> Call {

@@ -8,7 +8,7 @@ use memhold_model::{AgentName, EventKind, Path, Revision, Session};
 use memhold_proto::v1::audit_service_server::AuditService;
 use memhold_proto::v1::{self, moment};
 
-use super::call::{Call, Replies, Reply, answer, replies};
+use super::call::{Call, Replies, Reply, answer_with_stream, replies};
 use super::{Api, page};
 use crate::wire;
 
@@ -57,7 +57,7 @@ impl AuditService for Api {
         &self,
         call: Call<v1::FollowEventsRequest>,
     ) -> Reply<Self::FollowEventsStream> {
-        answer(call, async |caller, query| {
+        answer_with_stream(call, async |caller, query| {
             let follow =
                 self.engine.follow(caller, read_filter(query.filter)?, &query.cursor.into())?;
             Ok(replies(follow, async |mut follow| {

@@ -7,7 +7,7 @@ use memhold_proto::v1;
 use memhold_proto::v1::backup_service_server::BackupService;
 
 use super::Api;
-use super::call::{Call, Replies, Reply, answer};
+use super::call::{Call, Replies, Reply, answer_with_stream};
 use crate::wire::refusal;
 
 #[tonic::async_trait]
@@ -15,7 +15,7 @@ impl BackupService for Api {
     type BackupStream = Replies<v1::BackupResponse>;
 
     async fn backup(&self, call: Call<v1::BackupRequest>) -> Reply<Self::BackupStream> {
-        answer(call, async |caller, _| {
+        answer_with_stream(call, async |caller, _| {
             let backup = Backup::new(&self.engine, caller).await?;
             let chunks = stream::try_unfold(backup, async |mut backup| {
                 let Some(data) = backup.next().await? else { return Ok(None) };

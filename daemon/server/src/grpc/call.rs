@@ -13,7 +13,7 @@ use memhold_core::events::RequestId;
 use memhold_core::rules::{Caller, Command};
 use memhold_core::schedule::Answer;
 use memhold_engine::read::View;
-use memhold_engine::{Engine, Pending, Snapshot};
+use memhold_engine::{Engine, Lane, Pending, Snapshot};
 use memhold_model::{AgentName, Reason, Refusal, Session, Sha256, limits, secret};
 use memhold_proto::{ACT_AS_HEADER, SESSION_HEADER, v1};
 use percent_encoding::percent_decode;
@@ -23,6 +23,7 @@ use tonic::service::Interceptor;
 use tonic::{Request, Response, Status};
 
 use super::Api;
+use super::meter::ReplyBytes;
 use crate::wire::{self, refusal};
 
 /// A request's message, with the headers and the caller that it came with.
@@ -67,7 +68,22 @@ fn authenticate(engine: &Engine, headers: &MetadataMap) -> Result<Caller> {
 /// Runs a handler for the call's caller, and puts its refusal on the wire.
 pub async fn answer<Q, A, F>(call: Call<Q>, handler: impl FnOnce(Caller, Q) -> F) -> Reply<A>
 where
+    A: Message,
     F: Future<Output = Result<A>>,
+{
+    let mut reply = answer_with_stream(call, handler).await?;
+    let bytes = ReplyBytes(reply.get_ref().encoded_len());
+    reply.extensions_mut().insert(bytes);
+    Ok(reply)
+}
+
+/// Does as [`answer`], for a method that answers with a stream.
+pub async fn answer_with_stream<Q, S, F>(
+    call: Call<Q>,
+    handler: impl FnOnce(Caller, Q) -> F,
+) -> Reply<S>
+where
+    F: Future<Output = Result<S>>,
 {
     let (_, mut extensions, message) = call.into_parts();
     let caller = extensions.remove::<Caller>().ok_or_else(|| refusal::status(no_token()))?;
@@ -104,7 +120,9 @@ pub struct Envelope {
     pub id: Option<RequestId>,
     pub age: Duration,
     pub wait: Duration,
-    bytes: usize,
+    /// The stream that the request came on, if any.
+    pub stream: Option<u64>,
+    pub bytes: usize,
 }
 
 impl Envelope {
@@ -130,7 +148,7 @@ impl Envelope {
             RequestId { id, body: std::array::from_fn(|at| hash.0[at]) }
         });
         let bytes = more_bytes + parts.iter().map(|part| part.len()).sum::<usize>();
-        Ok(Self { id, age, wait: Duration::ZERO, bytes })
+        Ok(Self { id, age, wait: Duration::ZERO, stream: None, bytes })
     }
 
     pub fn waiting(self, wait: Option<prost_types::Duration>) -> Result<Self> {
@@ -143,8 +161,12 @@ impl Envelope {
 
 impl Api {
     pub fn submit(&self, caller: Caller, envelope: Envelope, command: Command) -> Result<Pending> {
-        let Envelope { id, age, wait, bytes } = envelope;
-        self.engine.submit(memhold_core::rules::Request { caller, command, id, age, wait }, bytes)
+        let Envelope { id, age, wait, stream, bytes } = envelope;
+        let request = memhold_core::rules::Request { caller, command, id, age, wait };
+        match stream {
+            Some(stream) => self.engine.submit_on(stream, request, bytes),
+            None => self.engine.submit(request, bytes),
+        }
     }
 
     pub async fn run(&self, caller: Caller, envelope: Envelope, command: Command) -> Answer {
@@ -152,27 +174,48 @@ impl Api {
     }
 
     /// Answers a read that needs the search index.
-    pub async fn read_indexed<Q: Send + 'static, A: Send + 'static>(
+    pub async fn read_indexed<Q: Send + 'static, A: Message + 'static>(
         &self,
         call: Call<Q>,
         read: impl FnOnce(&View, &Snapshot, Q) -> Result<A> + Send + 'static,
     ) -> Reply<A> {
         answer(call, async |caller, query| {
-            let indexed = self.engine.indexed_view(&caller).await?;
-            indexed.off_thread(|view, index| read(view, index, query)).await
+            let index = self.engine.index().await?;
+            let read = |view: &View, index: &Snapshot| read(view, index, query);
+            self.within_budget(
+                &caller,
+                Lane::Ordinary,
+                self.engine.read_indexed(&caller, index, read).await?,
+            )
         })
         .await
     }
 
     /// Answers a read that may take long.
-    pub async fn read<Q: Send + 'static, A: Send + 'static>(
+    pub async fn read<Q: Send + 'static, A: Message + 'static>(
         &self,
         call: Call<Q>,
         read: impl FnOnce(&View, Q) -> Result<A> + Send + 'static,
     ) -> Reply<A> {
+        self.read_in(Lane::Ordinary, call, read).await
+    }
+
+    pub async fn read_in<Q: Send + 'static, A: Message + 'static>(
+        &self,
+        lane: Lane,
+        call: Call<Q>,
+        read: impl FnOnce(&View, Q) -> Result<A> + Send + 'static,
+    ) -> Reply<A> {
         answer(call, async |caller, query| {
-            self.engine.view(&caller)?.off_thread(|view| read(view, query)).await
+            let reply = self.engine.read_in(lane, &caller, |view| read(view, query)).await?;
+            self.within_budget(&caller, lane, reply)
         })
         .await
+    }
+
+    /// Refuses a read's reply if there is no room left for it.
+    pub fn within_budget<A: Message>(&self, caller: &Caller, lane: Lane, reply: A) -> Result<A> {
+        self.engine.account(Some(caller), lane).check_reply(|| reply.encoded_len())?;
+        Ok(reply)
     }
 }

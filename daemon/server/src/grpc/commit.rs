@@ -4,6 +4,9 @@
 //! way.
 
 use std::mem::take;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::Poll;
 
 use futures_util::stream::{self, FuturesUnordered};
 use futures_util::{FutureExt, StreamExt};
@@ -12,16 +15,18 @@ use memhold_core::events::{Event, How, Record};
 use memhold_core::rules::{Caller, Change, Command, Commit, Hashed, Kind, Support};
 use memhold_core::schedule::Answer;
 use memhold_engine::source::Quote;
-use memhold_engine::{Edits, Pending};
+use memhold_engine::{Edits, Lane, Part, Pending};
 use memhold_model::markdown::Section;
 use memhold_model::{Base, Fence, Path, Reason, Refusal, Revision, limits};
 use memhold_proto::v1::commit_stream_response::Outcome;
 use memhold_proto::v1::{self, change};
 use prost::Message;
-use tonic::Streaming;
+use tonic::Status;
 
 use super::Api;
 use super::call::{Envelope, Replies, logged};
+use super::messages::{Framed, Messages};
+use super::meter::begin_on_worker;
 use crate::wire::{self, refusal};
 
 impl Api {
@@ -31,6 +36,7 @@ impl Api {
         &self,
         caller: Caller,
         request: v1::CommitRequest,
+        stream: Option<u64>,
     ) -> Result<impl Future<Output = Answer> + use<>> {
         let (envelope, command) = match self.read_commit(&caller, request).await {
             Err(why) => (Envelope::new(None, "Commit", &())?, logged("commit", why)?),
@@ -40,7 +46,7 @@ impl Api {
             Command::Commit(commit) => Edits::of(&self.engine, &caller, commit),
             _ => None,
         };
-        Ok(explained(self.submit(caller, envelope, command)?, edits))
+        Ok(explained(self.submit(caller, Envelope { stream, ..envelope }, command)?, edits))
     }
 
     async fn read_commit(
@@ -61,6 +67,10 @@ impl Api {
         let mut changes: Vec<_> = changes.collect::<Result<_>>()?;
         let body: [&[u8]; _] = [b"Commit\0", &request.encode_to_vec(), &hashes];
         let envelope = Envelope::of_parts(id, &body, bytes)?.waiting(wait)?;
+        // A commit that cites a source waits for a worker before it is queued.
+        let cites = request.changes.iter().any(|change| quote_in(change).is_some());
+        let account = cites.then(|| self.engine.account(Some(caller), Lane::Ordinary));
+        let _held = account.map(|it| it.take(Part::Queued, envelope.bytes)).transpose()?;
         let support = match self.cite(caller, &request.changes, &mut changes).await {
             Ok(support) => support,
             Err(why) => return Ok((envelope, Command::Refuse("append", why))),
@@ -96,16 +106,47 @@ impl Api {
         Ok(Some(support))
     }
 
+    /// Decodes and queues one commit of a stream, on a worker if it is large. Returns its tag, and the
+    /// future of its answer.
+    async fn submit_framed(
+        &self,
+        caller: Caller,
+        mut framed: Framed,
+        stream: u64,
+    ) -> Result<(u64, Result<impl Future<Output = Answer> + use<>>), Status> {
+        let Some(share) = framed.share.take() else {
+            return self.submit_decoded(caller, framed.decode()?, stream).map(Ok).await;
+        };
+        let (api, account) = (self.clone(), self.engine.account(Some(&caller), Lane::Ordinary));
+        let submit = async move { Ok(api.submit_decoded(caller, framed.decode()?, stream).await) };
+        let begun = begin_on_worker(&self.engine, account, Box::pin(submit), Some(share)).await;
+        match begun.map_err(refusal::status)? {
+            (_, Poll::Ready(submitted), _) => submitted,
+            (submit, Poll::Pending, _share) => submit.await,
+        }
+    }
+
+    async fn submit_decoded(
+        &self,
+        caller: Caller,
+        v1::CommitStreamRequest { tag, commit }: v1::CommitStreamRequest,
+        stream: u64,
+    ) -> (u64, Result<impl Future<Output = Answer> + use<>>) {
+        (tag, self.submit_commit(caller, commit.unwrap_or_default(), Some(stream)).await)
+    }
+
     /// Submits a stream's commits in order, and sends each answer as soon as it is ready.
     pub fn pipeline(
         &self,
         caller: Caller,
-        requests: Streaming<v1::CommitStreamRequest>,
+        requests: Messages,
     ) -> Replies<v1::CommitStreamResponse> {
+        static STREAMS: AtomicU64 = AtomicU64::new(0);
+        let stream = STREAMS.fetch_add(1, Relaxed);
         let engine = self.engine.clone();
         let stopped = Box::pin(async move { engine.membership().deposed().await }.fuse());
         let start = (self.clone(), caller, Some(requests), FuturesUnordered::new(), stopped);
-        Box::pin(stream::unfold(start, async |mut state| {
+        Box::pin(stream::unfold(start, move |mut state| async move {
             let (api, caller, requests, answers, stopped) = &mut state;
             let reply = loop {
                 let has_room = answers.len() < limits::STREAM_COMMITS;
@@ -115,14 +156,12 @@ impl Api {
                 tokio::select! {
                     biased;
                     Some(answer) = answers.next() => break Ok(answer),
-                    request = incoming.message() => match request {
-                        Ok(Some(v1::CommitStreamRequest { tag, commit })) => {
-                            let commit = commit.unwrap_or_default();
-                            match api.submit_commit(caller.clone(), commit).await {
-                                Ok(pending) => answers.push(pending.map(move |it| tagged(tag, it))),
-                                Err(why) => break Ok(tagged(tag, Err(why))),
-                            }
-                        }
+                    request = incoming.next() => match request {
+                        Ok(Some(framed)) => match api.submit_framed(caller.clone(), framed, stream).await {
+                            Ok((tag, Ok(pending))) => answers.push(pending.map(move |it| tagged(tag, it))),
+                            Ok((tag, Err(why))) => break Ok(tagged(tag, Err(why))),
+                            Err(status) => break Err(status),
+                        },
                         Ok(None) => *requests = None,
                         Err(status) => break Err(status),
                     },

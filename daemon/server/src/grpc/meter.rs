@@ -1,152 +1,154 @@
-//! Bounds what calls hold before and after their handlers run: how many are open, and the large
-//! messages that are still arriving.
+//! Charging each call to its agent, from before its request is read until its reply has been sent.
 //!
-//! `mod.rs` wraps every service in [`Metered`]. A message's length is checked before any room is
-//! made for it.
+//! `mod.rs` wraps every service in [`Metered`]. A large request is decoded, hashed and scanned on a
+//! worker, whichever method it is for, so no service can do that on a thread that serves calls.
 
 use std::convert::Infallible;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, Waker};
 
-use http_body_util::BodyExt;
+use futures_util::stream;
+use http_body::Frame;
+use http_body_util::{BodyExt, Full, StreamBody};
+use memhold_core::Result;
 use memhold_core::rules::Caller;
-use memhold_engine::{Budget, Engine, Share};
-use memhold_model::{AgentName, Refusal, limits};
+use memhold_engine::{Account, Engine, Lane, Part, Share};
+use memhold_model::limits;
+use memhold_proto::v1::Route;
+use parking_lot::Mutex;
+use tonic::Status;
 use tonic::body::Body;
-use tonic::codegen::{Bytes, Service, http};
+use tonic::codegen::{BoxFuture, Bytes, Service, http};
 use tonic::server::NamedService;
 
-use crate::wire::refusal;
+use super::messages::{Framed, Messages};
+use crate::wire::{refusal, unsent};
 
-/// Smaller messages are covered by the limit on calls.
-const SMALL_MESSAGE_BYTES: usize = 16 << 10;
-/// A flag and a length come before each gRPC message.
-const PREFIX_BYTES: usize = 5;
+/// The one method whose client sends a stream of messages.
+const COMMIT_STREAM: &str = "/memhold.v1.PageService/CommitStream";
 
-pub struct Budgets {
-    engine: Engine,
-    calls: Budget,
-    arriving: Budget,
-    /// The size of the largest message that is accepted.
-    message_bytes: usize,
-}
+/// The messages of a commit stream. Its method finds them among the request's extensions.
+pub type Streamed = Arc<Mutex<Option<Messages>>>;
 
-impl Budgets {
-    pub fn for_agents(engine: Engine) -> Arc<Self> {
-        use limits::{ARRIVING_BYTES, ARRIVING_BYTES_PER_AGENT, CALLS, CALLS_PER_AGENT};
-        let calls = Budget::new("calls and streams open", CALLS_PER_AGENT, CALLS);
-        let arriving =
-            Budget::new("large requests arriving", ARRIVING_BYTES_PER_AGENT, ARRIVING_BYTES);
-        Arc::new(Self { engine, calls, arriving, message_bytes: limits::WIRE_MESSAGE_BYTES })
-    }
-
-    /// Makes the budgets for health and reflection, which need no token.
-    pub fn for_anyone(engine: Engine) -> Arc<Self> {
-        let most = limits::CALLS_WITHOUT_TOKEN;
-        let calls = Budget::new("calls open without a token", most, most);
-        let arriving = Budget::new("", 0, 0);
-        Arc::new(Self { engine, calls, arriving, message_bytes: SMALL_MESSAGE_BYTES })
-    }
-}
+/// The size of a reply that is yet to be encoded. A method leaves it among the reply's extensions.
+#[derive(Clone, Copy)]
+pub struct ReplyBytes(pub usize);
 
 #[derive(Clone)]
-pub struct Metered<S>(pub S, pub Arc<Budgets>);
+pub struct Metered<S>(pub S, pub Engine);
 
 impl<S: NamedService> NamedService for Metered<S> {
     const NAME: &'static str = S::NAME;
 }
 
-impl<S> Service<http::Request<Body>> for Metered<S>
+type Request = http::Request<Body>;
+type Response = http::Response<Body>;
+
+impl<S> Service<Request> for Metered<S>
 where
-    S: Service<http::Request<Body>, Response = http::Response<Body>, Error = Infallible>,
-    S::Future: Send + 'static,
+    S: Service<Request, Response = Response, Error = Infallible> + Clone + Send + 'static,
+    S::Future: Send + Unpin + 'static,
 {
-    type Response = http::Response<Body>;
+    type Response = Response;
     type Error = Infallible;
-    type Future = Pin<Box<dyn Future<Output = Result<Self::Response, Infallible>> + Send>>;
+    type Future = BoxFuture<Response, Infallible>;
 
-    fn poll_ready(&mut self, context: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
-        self.0.poll_ready(context)
+    /// The services are always ready.
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
+        Poll::Ready(Ok(()))
     }
 
-    fn call(&mut self, request: http::Request<Body>) -> Self::Future {
-        let agent = request.extensions().get::<Caller>().map(|caller| caller.actor.agent.clone());
-        let budgets = self.1.clone();
-        let open = match budgets.calls.take(agent.as_ref(), 1) {
-            Ok(open) => open,
-            Err(why) => {
-                budgets.engine.note_refusal(&why);
-                return Box::pin(std::future::ready(Ok(refusal::status(why).into_http())));
-            }
-        };
-        let arriving = |body| {
-            Body::new(Arriving { body, budgets, agent, prefix: Vec::new(), left: 0, share: None })
-        };
-        let reply = self.0.call(request.map(arriving));
-        Box::pin(async move {
-            let reply = reply.await?;
-            if http_body::Body::is_end_stream(reply.body()) {
-                return Ok(reply);
-            }
-            // The call counts until its last reply has been sent.
-            let hold = move |frame| {
-                let _open = &open;
-                frame
-            };
-            Ok(reply.map(|body| Body::new(body.map_frame(hold))))
-        })
+    fn call(&mut self, request: Request) -> Self::Future {
+        let metered = self.clone();
+        Box::pin(async move { Ok(metered.serve(request).await.unwrap_or_else(Status::into_http)) })
     }
 }
 
-/// A request's body, watched for the length of each message before room is made for it.
-struct Arriving {
-    body: Body,
-    budgets: Arc<Budgets>,
-    agent: Option<AgentName>,
-    prefix: Vec<u8>,
-    /// What is still to come of the current message.
-    left: usize,
+impl<S> Metered<S>
+where
+    S: Service<Request, Response = Response, Error = Infallible>,
+    S::Future: Send + Unpin + 'static,
+{
+    async fn serve(mut self, request: Request) -> Result<Response, Status> {
+        let (mut head, body) = request.into_parts();
+        let caller = head.extensions.get::<Caller>();
+        let is_control = memhold_proto::is_control(head.uri.path());
+        let account =
+            self.1.account(caller, if is_control { Lane::Control } else { Lane::Ordinary });
+        let open = account.take(Part::Calls, 1).map_err(refusal::status)?;
+        let most_bytes =
+            if caller.is_some() { limits::WIRE_MESSAGE_BYTES } else { limits::SMALL_BYTES };
+        let mut messages = Messages::new(body, account.clone(), most_bytes);
+
+        let Ok(reply) = if caller.is_none() {
+            self.0.call(Request::from_parts(head, passed_on(messages))).await
+        } else if head.uri.path() == COMMIT_STREAM {
+            head.extensions.insert(Streamed::new(Some(messages).into()));
+            self.0.call(Request::from_parts(head, Body::empty())).await
+        } else {
+            let first = messages.next().await?;
+            while messages.next().await?.is_some() {}
+            drop(messages);
+            let (bytes, mut share) = first.map(|it| (it.bytes, it.share)).unwrap_or_default();
+            // Such a change is charged for itself once it is queued.
+            let is_queued_at_once =
+                share.is_some() && memhold_proto::route(head.uri.path()) == Some(Route::Change);
+            let mut reply = self.0.call(Request::from_parts(head, Body::new(Full::new(bytes))));
+            let mut early = Poll::Pending;
+            if share.is_some() {
+                let begun = begin_on_worker(&self.1, account.clone(), reply, share).await;
+                (reply, early, share) = begun.map_err(refusal::status)?;
+                share.take_if(|_| is_queued_at_once);
+            }
+            if let Poll::Ready(reply) = early { reply } else { reply.await }
+        };
+        Ok(charged(reply, account, open))
+    }
+}
+
+/// Gives a service that needs no token its messages one by one.
+fn passed_on(messages: Messages) -> Body {
+    Body::new(StreamBody::new(stream::try_unfold(messages, async |mut messages| {
+        let next = messages.next().await?;
+        Ok::<_, Status>(next.map(|Framed { bytes, .. }| (Frame::data(bytes), messages)))
+    })))
+}
+
+/// Runs a future on a worker until it first has to wait. Its message has all come by then, so that
+/// covers all the work on it. `share` stays with the future, even if the caller hangs up.
+pub async fn begin_on_worker<F>(
+    engine: &Engine,
+    account: Arc<Account>,
+    mut future: F,
     share: Option<Share>,
+) -> Result<(F, Poll<F::Output>, Option<Share>)>
+where
+    F: Future<Output: Send> + Send + Unpin + 'static,
+{
+    let runtime = tokio::runtime::Handle::current();
+    let begin = move || {
+        let _entered = runtime.enter();
+        let polled = Pin::new(&mut future).poll(&mut Context::from_waker(Waker::noop()));
+        (future, polled, share)
+    };
+    engine.prepare(account, begin).await
 }
 
-impl Arriving {
-    fn watch(&mut self, mut data: &[u8]) -> Result<(), Refusal> {
-        while let Some((byte, rest)) = data.split_first() {
-            if self.left == 0 {
-                self.prefix.push(*byte);
-                data = rest;
-            }
-            if let Ok([_, length @ ..]) = <[u8; PREFIX_BYTES]>::try_from(&self.prefix[..]) {
-                self.left = u32::from_be_bytes(length) as usize;
-                self.prefix.clear();
-                limits::check("the request", self.left, self.budgets.message_bytes, "bytes")?;
-                if self.left > SMALL_MESSAGE_BYTES {
-                    self.share = Some(self.budgets.arriving.take(self.agent.as_ref(), self.left)?);
-                }
-            }
-            let passed = self.left.min(data.len());
-            (self.left, data) = (self.left - passed, &data[passed..]);
-            self.share.take_if(|_| self.left == 0);
-        }
-        Ok(())
+/// Has a reply count against its agent, and its call count as open, until it has been sent.
+fn charged(mut reply: Response, account: Arc<Account>, open: Share) -> Response {
+    if http_body::Body::is_end_stream(reply.body()) {
+        return reply;
     }
-}
-
-impl http_body::Body for Arriving {
-    type Data = Bytes;
-    type Error = tonic::Status;
-
-    fn poll_frame(
-        mut self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-    ) -> Poll<Option<Result<http_body::Frame<Bytes>, tonic::Status>>> {
-        let frame = std::task::ready!(Pin::new(&mut self.body).poll_frame(context));
-        if let Some(data) = frame.as_ref().and_then(|frame| frame.as_ref().ok()?.data_ref()) {
-            self.watch(data)
-                .inspect_err(|why| self.budgets.engine.note_refusal(why))
-                .map_err(refusal::status)?;
-        }
-        Poll::Ready(frame)
-    }
+    let size = reply.extensions_mut().remove::<ReplyBytes>();
+    let mut unencoded = size.map(|ReplyBytes(bytes)| account.charge(Part::Unsent, bytes));
+    let mut open = Some(open);
+    let mut charge = move |bytes: Bytes| {
+        // A stream stays open for as long as its body. A single reply outlasts its body.
+        let last = if size.is_some() { open.take() } else { None };
+        let bytes = unsent::charged(&account, bytes, last);
+        drop(unencoded.take());
+        bytes
+    };
+    reply.map(|body| Body::new(body.map_frame(move |frame| frame.map_data(&mut charge))))
 }

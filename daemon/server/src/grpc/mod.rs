@@ -13,6 +13,7 @@ mod console;
 mod folder;
 mod lease;
 mod link;
+mod messages;
 mod meter;
 mod owner;
 mod page;
@@ -35,7 +36,7 @@ use tonic::service::Routes;
 use tonic::service::interceptor::InterceptedService;
 use tonic_health::pb::health_server::{Health, HealthServer};
 
-use self::meter::{Budgets, Metered};
+use self::meter::Metered;
 use crate::console::Console;
 
 /// Implements every service except `WatchService`.
@@ -63,17 +64,15 @@ pub fn routes(
     let api = Api { engine: engine.clone(), console };
     // Every service passes the gate, which runs before a request's body is read.
     let gate = call::Gate(engine.clone());
-    let agents = Budgets::for_agents(engine.clone());
-    let anyone = Budgets::for_anyone(engine.clone());
     macro_rules! gated {
         ($service:expr) => {
-            InterceptedService::new(Metered($service, agents.clone()), gate.clone())
+            InterceptedService::new(Metered($service, engine.clone()), gate.clone())
         };
     }
 
-    Ok(Routes::new(Metered(health, anyone.clone()))
-        .add_service(Metered(reflection().build_v1()?, anyone.clone()))
-        .add_service(Metered(reflection().build_v1alpha()?, anyone.clone()))
+    Ok(Routes::new(Metered(health, engine.clone()))
+        .add_service(Metered(reflection().build_v1()?, engine.clone()))
+        .add_service(Metered(reflection().build_v1alpha()?, engine.clone()))
         .add_service(gated!(v1::agent_service_server::AgentServiceServer::new(api.clone())))
         .add_service(gated!(v1::audit_service_server::AuditServiceServer::new(api.clone())))
         .add_service(gated!(v1::backup_service_server::BackupServiceServer::new(api.clone())))

@@ -6,9 +6,10 @@ use memhold_engine::read::{blame_page, described_pages};
 use memhold_model::{Path, Revision};
 use memhold_proto::v1;
 use memhold_proto::v1::page_service_server::PageService;
-use tonic::Streaming;
+use tonic::{Status, Streaming};
 
-use super::call::{Call, Replies, Reply, answer};
+use super::call::{Call, Replies, Reply, answer, answer_with_stream};
+use super::meter::Streamed;
 use super::{Api, commit};
 use crate::wire::{self, ToWire};
 
@@ -20,9 +21,8 @@ pub fn order(newest_first: bool) -> Order {
 impl PageService for Api {
     async fn get_page(&self, call: Call<v1::GetPageRequest>) -> Reply<v1::GetPageResponse> {
         answer(call, async |caller, query| {
-            let view = self.engine.view(&caller)?;
-            let found = view.page(&Path::parse_page(&query.path)?, query.at.map(Revision))?;
-            let content = String::clone(&*view.content(&found.page).await?);
+            let path = Path::parse_page(&query.path)?;
+            let (found, content) = self.engine.get(&caller, path, query.at.map(Revision)).await?;
             Ok(v1::GetPageResponse { page: Some(found.to_wire()), content })
         })
         .await
@@ -46,7 +46,7 @@ impl PageService for Api {
 
     async fn commit(&self, call: Call<v1::CommitRequest>) -> Reply<v1::CommitResponse> {
         answer(call, async |caller, request| {
-            Ok(commit::committed(&*self.submit_commit(caller, request).await?.await?))
+            Ok(commit::committed(&*self.submit_commit(caller, request, None).await?.await?))
         })
         .await
     }
@@ -57,7 +57,9 @@ impl PageService for Api {
         &self,
         call: Call<Streaming<v1::CommitStreamRequest>>,
     ) -> Reply<Self::CommitStreamStream> {
-        answer(call, async |caller, requests| Ok(self.pipeline(caller, requests))).await
+        let messages = call.extensions().get::<Streamed>().and_then(|it| it.lock().take());
+        let messages = messages.ok_or_else(|| Status::internal("the stream was not metered"))?;
+        answer_with_stream(call, async |caller, _| Ok(self.pipeline(caller, messages))).await
     }
 
     async fn list_history(

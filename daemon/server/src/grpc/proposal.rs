@@ -47,15 +47,13 @@ impl Api {
             let evidence = found.citations.into_iter().zip(texts).collect();
             Ok(Support { evidence, supporting: found.supporting, examined: found.examined })
         };
-        self.engine.view(caller)?.off_thread(find).await
+        self.engine.read(caller, find).await
     }
 
     /// Reads a proposal back for the answer to a change. The change has been made by then, so a
     /// failure to read it is no refusal.
     async fn summary(&self, caller: &Caller, id: Revision) -> Option<v1::Proposal> {
-        let read =
-            async { self.engine.view(caller)?.off_thread(move |view| summarize(view, id)).await };
-        Some(match read.await {
+        Some(match self.engine.read(caller, move |view| summarize(view, id)).await {
             Ok(summary) => summary.to_wire(),
             Err(_) => v1::Proposal { id: id.0, ..Default::default() },
         })

@@ -39,9 +39,8 @@ impl SourceService for Api {
                 request;
             let turns = turns.into_iter().map(read_turn).collect::<Result<_>>()?;
             let labels = [name, format, session];
-            let view = self.engine.view(&caller)?;
-            let append =
-                view.off_thread(move |_| encode_chunk(labels, previous_digest, turns)).await?;
+            // A large upload is on a worker by now.
+            let append = encode_chunk(labels, previous_digest, turns)?;
             let record =
                 self.run(caller, envelope, Command::Source(SourceCommand::Append(append))).await?;
             Ok(v1::AppendSourceResponse { source: changed(&record) })

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use memhold_core::events::Timestamp;
+use memhold_engine::Lane;
 use memhold_engine::proposal::{list_decisions, waiting_proposals};
 use memhold_engine::read::own_agent;
 use memhold_proto::v1;
@@ -35,7 +36,7 @@ impl StatusService for Api {
         });
         let daemons = daemons.collect();
         let engine = self.engine.clone();
-        self.read(call, move |view, _| {
+        self.read_in(Lane::Control, call, move |view, _| {
             let store = engine.store_usage(view)?;
             Ok(v1::GetStatusResponse {
                 proposals: waiting_proposals(view)? as u32,

@@ -1,31 +1,35 @@
 //! `WatchService` streams the changes beneath a path.
 //!
 //! This service is written out and not generated, so that an event is encoded once however many
-//! watchers it goes to.
+//! watchers it goes to, and so that a watch keeps no buffer between its replies.
 
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
+use futures_util::stream;
+use http_body::Frame;
+use http_body_util::{BodyExt, StreamBody};
 use memhold_core::events::EventId;
-use memhold_engine::Engine;
 use memhold_engine::read::{Side, VisibleEvent};
+use memhold_engine::{Engine, Watch};
 use memhold_model::Revision;
 use memhold_proto::v1;
 use memhold_proto::v1::watch_service_server::SERVICE_NAME;
 use prost::Message;
+use prost::bytes::BufMut;
 use quick_cache::sync::Cache;
 use tonic::Status;
 use tonic::body::Body;
-use tonic::codec::{BufferSettings, Codec};
 use tonic::codegen::{BoxFuture, Bytes, Service, http};
-use tonic::server::{Grpc, NamedService};
-use tonic_prost::{ProstDecoder, ProstEncoder};
+use tonic::metadata::GRPC_CONTENT_TYPE;
+use tonic::server::NamedService;
 
-use super::call::{Call, Replies, Reply, answer, replies};
-use crate::wire::{self, ToWire};
+use super::call::{Call, answer_with_stream};
+use super::messages::{Framed, PREFIX_BYTES};
+use crate::wire::{self, ToWire, refusal};
 
-const CACHED_EVENTS: usize = 1024;
+const CACHED_EVENTS: usize = 8192;
 
 /// A reply whose events are already encoded. On the wire it is the same as `v1::WatchResponse`.
 #[derive(Message)]
@@ -34,25 +38,6 @@ struct Encoded {
     events: Vec<Bytes>,
     #[prost(uint64, tag = "2")]
     revision: u64,
-}
-
-/// A codec with small buffers. tonic's own, of 8 KiB for each stream, would not stay in the
-/// processor's cache.
-struct SmallBuffers;
-
-impl Codec for SmallBuffers {
-    type Encode = Encoded;
-    type Decode = v1::WatchRequest;
-    type Encoder = ProstEncoder<Encoded>;
-    type Decoder = ProstDecoder<v1::WatchRequest>;
-
-    fn encoder(&mut self) -> Self::Encoder {
-        ProstEncoder::new(BufferSettings::new(256, 32 << 10))
-    }
-
-    fn decoder(&mut self) -> Self::Decoder {
-        ProstDecoder::new(BufferSettings::default())
-    }
 }
 
 #[derive(Clone)]
@@ -66,18 +51,42 @@ impl Watches {
         Self { engine, encoded: Arc::new(Cache::new(CACHED_EVENTS)) }
     }
 
-    async fn watch(self, call: Call<v1::WatchRequest>) -> Reply<Replies<Encoded>> {
-        answer(call, async |caller, query| {
-            let scope = wire::scope(&query.path)?;
-            let since = query.since.map(Revision);
-            let watch = self.engine.watch(caller, scope, since)?;
-            Ok(replies(Box::new((watch, self)), async |mut both| {
-                let (events, revision) = both.0.next().await?;
-                let events = events.iter().map(|shown| both.1.encode(shown)).collect();
-                Ok((Encoded { events, revision: revision.0 }, both))
-            }))
-        })
-        .await
+    async fn serve(self, request: http::Request<Body>) -> Result<http::Response<Body>, Status> {
+        if request.uri().path() != "/memhold.v1.WatchService/Watch" {
+            return Err(Status::unimplemented("no such method"));
+        }
+        let (head, body) = request.into_parts();
+        let framed = Framed { bytes: body.collect().await?.to_bytes(), share: None };
+        let call = Call::from_http(http::Request::from_parts(head, framed.decode()?));
+        let watch = answer_with_stream(call, async |caller, query: v1::WatchRequest| {
+            self.engine.watch(caller, wire::scope(&query.path)?, query.since.map(Revision))
+        });
+        let start = Some(Box::new((watch.await?.into_inner(), self)));
+        let frames = stream::unfold(start, async |both| {
+            let mut both = both?;
+            Some(match both.1.next_reply(&mut both.0).await {
+                Ok(reply) => (Ok(Frame::data(reply)), Some(both)),
+                Err(status) => {
+                    let mut trailers = http::HeaderMap::new();
+                    (status.add_header(&mut trailers).map(|()| Frame::trailers(trailers)), None)
+                }
+            })
+        });
+        let mut response = http::Response::new(Body::new(StreamBody::new(frames)));
+        response.headers_mut().insert(http::header::CONTENT_TYPE, GRPC_CONTENT_TYPE);
+        Ok(response)
+    }
+
+    async fn next_reply(&self, watch: &mut Watch) -> Result<Bytes, Status> {
+        let (events, revision) = watch.next().await.map_err(refusal::status)?;
+        let events = events.iter().map(|shown| self.encode(shown)).collect();
+        let reply = Encoded { events, revision: revision.0 };
+        let size = reply.encoded_len();
+        let mut framed = Vec::with_capacity(PREFIX_BYTES + size);
+        framed.put_u8(0);
+        framed.put_u32(size as u32);
+        reply.encode(&mut framed).map_err(|error| Status::internal(error.to_string()))?;
+        Ok(framed.into())
     }
 
     fn encode(&self, shown: &VisibleEvent) -> Bytes {
@@ -105,12 +114,6 @@ impl Service<http::Request<Body>> for Watches {
 
     fn call(&mut self, request: http::Request<Body>) -> Self::Future {
         let watches = self.clone();
-        Box::pin(async move {
-            if request.uri().path() != "/memhold.v1.WatchService/Watch" {
-                return Ok(Status::unimplemented("no such method").into_http());
-            }
-            let method = tower::service_fn(move |request| watches.clone().watch(request));
-            Ok(Grpc::new(SmallBuffers).server_streaming(method, request).await)
-        })
+        Box::pin(async move { Ok(watches.serve(request).await.unwrap_or_else(Status::into_http)) })
     }
 }

@@ -4,7 +4,7 @@ use memhold_core::events::Settings;
 use memhold_engine::read::AgentSeen;
 use memhold_proto::v1;
 
-use super::{ToWire, text, time};
+use super::{ToWire, duration, text, time};
 
 impl ToWire for AgentSeen {
     type Message = v1::Agent;
@@ -23,7 +23,14 @@ impl ToWire for AgentSeen {
             expire_time: self.expires.and_then(time),
             last_seen_time: self.last_seen.and_then(time),
             retired_to: text(self.retired_to.as_ref()),
-            load: None,
+            load: self.load.map(|load| v1::Load {
+                work: duration(load.work),
+                steps: load.steps,
+                calls: load.calls as u32,
+                queued: load.queued as u32,
+                memory_bytes: load.memory_bytes as u64,
+                busy: load.busy,
+            }),
         }
     }
 }

@@ -10,6 +10,7 @@ mod page;
 mod proposal;
 pub mod refusal;
 mod source;
+pub mod unsent;
 
 use std::fmt::Display;
 use std::time::Duration;

@@ -26,7 +26,8 @@ const DOUBT: &str = "state.doubt";
 /// Up to this size, a start has redb check the whole file. Damage to a larger one's structure could
 /// hide a row, and only `verify` finds that.
 const CHECKED_BYTES: u64 = 256 << 20;
-const CACHE_BYTES: usize = 64 << 20;
+/// The cache of tables that are opened only to be checked.
+const INSPECTING_CACHE_BYTES: usize = 64 << 20;
 /// This table holds the checkpoint, under the schema's number.
 const META: &str = "meta";
 const META_KEY: &[u8] = &State::SCHEMA.to_be_bytes();
@@ -51,6 +52,7 @@ struct Checkpoint {
 
 pub struct Tables {
     disk: Arc<dyn Disk>,
+    cache_bytes: usize,
     /// The database is `None` after a failure, until it is next needed.
     database: Option<(Arc<Database>, Backend)>,
 }
@@ -76,8 +78,11 @@ fn guarded<T>(work: impl FnOnce() -> Result<T, Failure>) -> Result<T, Error> {
 impl Tables {
     /// Opens the tables and loads the state that they hold. Tables that are missing, unreadable or
     /// of another schema are begun again, and have no checkpoint.
-    pub fn open(disk: Arc<dyn Disk>) -> Result<(Self, State, Option<Head>), Error> {
-        let mut tables = Self { disk, database: None };
+    pub fn open(
+        disk: Arc<dyn Disk>,
+        cache_bytes: usize,
+    ) -> Result<(Self, State, Option<Head>), Error> {
+        let mut tables = Self { disk, cache_bytes, database: None };
         let is_doubted = exists(&*tables.disk, DOUBT);
         if !is_doubted && exists(&*tables.disk, FILE) {
             match tables.check(CHECKED_BYTES).and_then(|()| tables.load()) {
@@ -99,7 +104,7 @@ impl Tables {
         if !exists(&*disk, FILE) {
             return Ok(None);
         }
-        let mut tables = Self { disk, database: None };
+        let mut tables = Self { disk, cache_bytes: INSPECTING_CACHE_BYTES, database: None };
         let loaded = tables.check(u64::MAX).and_then(|()| tables.load());
         tables.close();
         Ok(loaded?.map(|(_, head)| head))
@@ -119,7 +124,7 @@ impl Tables {
         // What a sync failed to store may still be read back from memory, and be built upon.
         let backend = Backend::new(self.disk.open(FILE)?, move || doubt(&*disk));
         let mut builder = Database::builder();
-        builder.set_cache_size(CACHE_BYTES).set_check_integrity_on_open(checks);
+        builder.set_cache_size(self.cache_bytes).set_check_integrity_on_open(checks);
         Ok((Arc::new(builder.create_with_backend(backend.clone())?), backend))
     }
 

@@ -7,7 +7,7 @@ use std::task::Poll;
 use memhold_core::events::{Event, How, ProposalEvent};
 use memhold_model::{ProposalState, Reason};
 
-use super::send::{Pending, Told, poll_and_plan};
+use super::send::{Pending, Told, commit, poll_and_plan};
 use super::{Checked, World, same};
 use crate::model::{Effects, Step, WINDOW};
 use crate::op::{Call, PAGES, Path};
@@ -24,7 +24,7 @@ impl World {
         between: impl FnOnce(&mut Self) -> Checked<bool>,
     ) -> Checked {
         let mut pending = self.send(call);
-        let told = poll_and_plan(&mut pending);
+        let told = poll_and_plan(&self.workers(), &mut pending);
         if !self.model.works(&call.token) {
             return same(
                 "one_writer",
@@ -34,6 +34,11 @@ impl World {
             );
         }
         if self.model.decided.contains_key(&call.id) || call.age >= WINDOW {
+            // A worker finds the first outcome, and another may read what it left.
+            let told = (0..2).fold(told, |told, _| match told {
+                Poll::Pending => poll_and_plan(&self.workers(), &mut pending),
+                ready => ready,
+            });
             return self.check_replay(call, told);
         }
         same("once", "a new act's answer before it is planned", told, Poll::Pending)?;
@@ -91,14 +96,14 @@ impl World {
         loop {
             // Once to take an answer and plan again, and once to send that plan.
             for _ in 0..2 {
-                if let Poll::Ready(told) = poll_and_plan(&mut pending) {
+                if let Poll::Ready(told) = poll_and_plan(&self.workers(), &mut pending) {
                     return (told, has_died);
                 }
             }
             if has_died {
                 return (Err(Reason::OutcomeUnknown), true);
             }
-            has_died = self.parts().committer.step().is_err() || self.disk.is_dead();
+            has_died = commit(self.parts()).is_err() || self.disk.is_dead();
         }
     }
 

@@ -5,7 +5,7 @@ use std::task::Poll;
 
 use memhold_model::Reason;
 
-use super::send::{Told, poll};
+use super::send::{Told, commit, poll};
 use super::{Checked, World};
 use crate::command::command;
 use crate::model::{Model, WINDOW};
@@ -105,7 +105,7 @@ impl World {
             }
         }
         let before = self.model.clone();
-        let is_halted = self.parts().committer.step().is_err();
+        let is_halted = commit(self.parts()).is_err();
         let mut told = self.take_answers();
 
         let marker_told = told.get(&marker).copied();

@@ -15,7 +15,6 @@ use memhold_engine::read::{
 use memhold_engine::source::{list_sources, list_turns};
 use memhold_model::{EventKind, ProposalState, Reason, Refusal, Revision};
 
-use super::send::block_on;
 use super::{Checked, World, same};
 use crate::command::real_path;
 use crate::op::{FOLDERS, MARKER, PAGES, Rules, message};
@@ -26,7 +25,7 @@ fn failed(why: Refusal) -> String {
 
 impl World {
     pub(super) fn read(&self, page: &Page) -> Result<String, Reason> {
-        let text = block_on(self.view().content(page));
+        let text = self.view().shown_text(page);
         text.map(|text| String::clone(&text)).map_err(|why| why.reason)
     }
 

@@ -1,18 +1,17 @@
 //! Sending a call to the real engine, and moving it on at moments of the simulation's choosing.
 
 use std::pin::Pin;
-use std::sync::{Arc, mpsc};
+use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use memhold_core::events::RequestId;
 use memhold_core::rules::{Caller, Command, ProposalCommand, Request};
-use memhold_engine::Engine;
 use memhold_engine::proposal::Accept;
 use memhold_engine::source::{Quote, find_support};
 use memhold_engine::undo::Undo;
+use memhold_engine::{ByHand, Engine, Parts};
 use memhold_model::{Fence, Reason, Refusal, Revision};
-use tokio::runtime::{Builder, Runtime};
 
 use super::World;
 use crate::command::{command, real_path, selection};
@@ -22,14 +21,21 @@ use crate::op::{Call, Op, message};
 pub type Told = Result<Option<u64>, Reason>;
 pub type Pending = Pin<Box<dyn Future<Output = Told>>>;
 
-thread_local! {
-    /// With one thread for it, what the engine does on the side is done in order.
-    static RUNTIME: Runtime =
-        Builder::new_current_thread().enable_time().max_blocking_threads(1).build().unwrap();
+/// Does the workers' part until the future is ready.
+pub fn block_on<T>(workers: &ByHand, future: impl Future<Output = T>) -> T {
+    let mut future = std::pin::pin!(future);
+    loop {
+        if let Poll::Ready(output) = poll(future.as_mut()) {
+            return output;
+        }
+        assert!(workers.step(), "a call waits for nothing");
+    }
 }
 
-pub fn block_on<T>(future: impl Future<Output = T>) -> T {
-    RUNTIME.with(|runtime| runtime.block_on(future))
+/// Has the committer fill one batch, with workers that are done at once. The requests then keep
+/// their order, as the model has it. `neighbours.rs` has workers that take their time.
+pub fn commit(Parts { committer, workers, .. }: &mut Parts) -> Result<(), memhold_engine::Error> {
+    committer.step_with(&mut || while workers.step() {})
 }
 
 pub fn poll<T>(future: Pin<&mut (impl Future<Output = T> + ?Sized)>) -> Poll<T> {
@@ -37,32 +43,32 @@ pub fn poll<T>(future: Pin<&mut (impl Future<Output = T> + ?Sized)>) -> Poll<T> 
 }
 
 /// Has an act go on until it needs the committer, or has made a plan that it is yet to send.
-pub fn poll_and_plan(pending: &mut Pending) -> Poll<Told> {
-    RUNTIME.with(|runtime| {
-        // The thread is kept busy, so that no plan is ready within this poll.
-        let (_entered, (release, held)) = (runtime.enter(), mpsc::channel::<()>());
-        runtime.spawn_blocking(move || held.recv());
-        let told = poll(pending.as_mut());
-        drop(release);
-        runtime.block_on(runtime.spawn_blocking(|| ())).unwrap();
-        told
-    })
+pub fn poll_and_plan(workers: &ByHand, pending: &mut Pending) -> Poll<Told> {
+    let told = poll(pending.as_mut());
+    while workers.step() {}
+    told
 }
 
 /// Looks for a proposal's quote, as the server does.
-fn with_evidence(engine: &Engine, caller: &Caller, call: &Call) -> Result<Command, Refusal> {
+fn with_evidence(workers: &ByHand, caller: &Caller, call: &Call) -> Result<Command, Refusal> {
     let mut command = command(call).unwrap();
     if let Op::Propose { quote: Some((source, text)), .. } = &call.op
         && let Command::Proposal(ProposalCommand::Propose(propose)) = &mut command
     {
         let quote = Quote { source: source.to_string(), text: text.clone() };
-        let citation = find_support(&engine.view(caller)?, &[quote], &[], &[])?.citations.remove(0);
+        let citation =
+            find_support(&workers.view(caller)?, &[quote], &[], &[])?.citations.remove(0);
         propose.support.evidence.push((citation, Arc::new(text.clone())));
     }
     Ok(command)
 }
 
-async fn run(engine: &Engine, caller: Caller, call: &Call) -> Result<Option<Revision>, Refusal> {
+async fn run(
+    engine: &Engine,
+    workers: &ByHand,
+    caller: Caller,
+    call: &Call,
+) -> Result<Option<Revision>, Refusal> {
     let id = Some(RequestId { id: call.id.to_string(), body: [0; 16] });
     let (age, message) = (Duration::from_secs(call.age), message(call.id));
     let waits = matches!(call.op, Op::Acquire { waits: true, .. });
@@ -87,7 +93,7 @@ async fn run(engine: &Engine, caller: Caller, call: &Call) -> Result<Option<Revi
             Ok(undo.apply(engine, caller, message, id, age).await?.commit)
         }
         _ => {
-            let command = with_evidence(engine, &caller, call);
+            let command = with_evidence(workers, &caller, call);
             let command = command.unwrap_or_else(|why| Command::Refuse("propose", why));
             let record = engine.submit(Request { caller, command, id, age, wait }, 0)?.await?;
             Ok(Some(record.header.revision))
@@ -100,8 +106,10 @@ impl World {
         self.story.push(format!("t={} {call:?}", self.model.now));
         let (engine, caller, call) =
             (self.parts().engine.clone(), self.caller(&call.token), call.clone());
+        let workers = self.workers();
         Box::pin(async move {
-            let revision = run(&engine, caller?, &call).await.map_err(|why| why.reason)?;
+            let revision =
+                run(&engine, &workers, caller?, &call).await.map_err(|why| why.reason)?;
             Ok(revision.map(|revision| revision.0))
         })
     }

@@ -25,7 +25,7 @@ impl World {
             log: LogPlace::Files { segment_bytes: SEGMENT_BYTES },
             clock: self.clocks.clone(),
             new_log_id: [1; 16],
-
+            memory_bytes: limits::MEMORY_BYTES_DEFAULT,
             reserve_bytes: 64,
             quota_bytes: None,
             retention: self.plan.retention.map(Duration::from_secs),

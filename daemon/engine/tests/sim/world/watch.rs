@@ -29,7 +29,7 @@ impl World {
         let (failed, latest) = (|why| format!("{WHOLE}: {why}"), self.view().revision().0);
         while self.seen.cursor < latest {
             let (events, cursor) =
-                block_on(self.watch().map_err(failed)?.next()).map_err(failed)?;
+                block_on(&self.workers(), self.watch().map_err(failed)?.next()).map_err(failed)?;
             for event in events.iter().filter_map(|shown| shown.entry.event.page()) {
                 self.check_event(event)?;
             }

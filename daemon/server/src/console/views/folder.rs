@@ -108,9 +108,12 @@ pub async fn search(visitor: Visitor, fields: Fields) -> Response {
         return visitor.show(Section::Pages, tree, fields).await;
     }
     let asker = visitor.clone();
-    let screen = match visitor.engine.indexed_view(&visitor.visit.caller).await {
-        Ok(indexed) => {
-            indexed.off_thread(move |view, index| hits(view, index, &asker, &fields)).await
+    let (engine, caller) = (&visitor.engine, &visitor.visit.caller);
+    let screen = match engine.index().await {
+        Ok(index) => {
+            engine
+                .read_indexed(caller, index, move |view, index| hits(view, index, &asker, &fields))
+                .await
         }
         Err(why) => Err(why),
     };

@@ -129,14 +129,16 @@ fn reading(
 pub async fn read(visitor: Visitor, fields: Fields) -> Response {
     let (engine, caller) = (&visitor.engine, &visitor.visit.caller);
     let gone = fields.page().ok().filter(|_| fields.text("at").is_empty());
-    let indexed = match tokio::time::timeout(INDEX_WAIT, engine.indexed_view(caller)).await {
-        Ok(Ok(indexed)) => Some(indexed),
-        _ => engine.view_with_lagging_index(caller).ok().flatten(),
+    let index = match tokio::time::timeout(INDEX_WAIT, engine.index()).await {
+        Ok(Ok(index)) => Some(index),
+        _ => engine.lagging_index(),
     };
     let (asker, asked) = (visitor.clone(), fields.clone());
-    let screen = match indexed {
-        Some(indexed) => {
-            indexed.off_thread(move |view, index| reading(view, Some(index), &asker, &asked)).await
+    let screen = match index {
+        Some(index) => {
+            let read =
+                move |view: &View, index: &Snapshot| reading(view, Some(index), &asker, &asked);
+            engine.read_indexed(caller, index, read).await
         }
         None => visitor.read(move |view, visitor| reading(view, None, visitor, &asked)).await,
     };

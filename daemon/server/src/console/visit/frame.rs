@@ -7,12 +7,15 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use askama::Template;
+use axum::body::Body;
 use axum::extract::{FromRequestParts, Query};
 use axum::http::StatusCode;
 use axum::http::request::Parts;
 use axum::response::{Html, IntoResponse, Response};
 use axum::routing::{MethodRouter, get};
+use http_body_util::BodyExt;
 use memhold_core::Result;
+use memhold_engine::Lane;
 use memhold_engine::proposal::waiting_proposals;
 use memhold_engine::read::{Paging, View};
 use memhold_model::{AgentName, Path, Reason, Refusal, Revision, Session, secret};
@@ -20,7 +23,7 @@ use memhold_model::{AgentName, Path, Reason, Refusal, Revision, Session, secret}
 use super::Console;
 use super::sign_in::{self, Visitor};
 use crate::console::render::html;
-use crate::wire;
+use crate::wire::{self, unsent};
 
 /// A request's query, or a form's fields. An empty field counts as absent.
 #[derive(Clone, Default)]
@@ -189,7 +192,7 @@ impl Visitor {
         read: impl FnOnce(&View, &Self) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let visitor = self.clone();
-        self.engine.view(&self.visit.caller)?.off_thread(move |view| read(view, &visitor)).await
+        self.engine.read(&self.visit.caller, move |view| read(view, &visitor)).await
     }
 
     pub async fn show(self, section: Section, make: MakeScreen, fields: Fields) -> Response {
@@ -223,7 +226,12 @@ impl Visitor {
             };
             Ok(answer(status, &frame))
         });
-        framed.await.unwrap_or_else(|why| match why.reason {
+        let account = self.engine.account(Some(&self.visit.caller), Lane::Ordinary);
+        let charge = move |frame: http_body::Frame<_>| {
+            frame.map_data(|it| unsent::charged(&account, it, ()))
+        };
+        let framed = framed.await.map(|page| page.map(|body| Body::new(body.map_frame(charge))));
+        framed.unwrap_or_else(|why| match why.reason {
             Reason::Unauthenticated => {
                 sign_in::form(Some(&html::sentence(&why.message)), &self.here)
             }
