@@ -1,8 +1,11 @@
 //! memhold as the load sees it: agents with tokens, each of which owns a folder.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use memhold_client::{Change, Client, Commit, LeaseOptions, NewAgent, Revision, Watch};
+use memhold_model::limits;
 
 use super::load::{Store, Tried, Watcher, Worker};
 use crate::Result;
@@ -55,6 +58,38 @@ impl Store for Agent {
 impl Watcher for Watch {
     async fn next(&mut self, watches: &mut Vec<usize>) -> Tried<()> {
         watches.extend(self.next_commit().await?.iter().map(|_| 0));
+        Ok(())
+    }
+}
+
+/// One of the sessions that append to the same page. When that is full, they all go on to a new one.
+pub struct Appender {
+    agent: Agent,
+    /// The lines that all the sessions have sent.
+    lines: Arc<AtomicUsize>,
+}
+
+impl Appender {
+    const LINE_BYTES: usize = 64;
+
+    pub fn sessions(owner: &Agent, count: usize) -> Result<Vec<Self>> {
+        let lines = Arc::new(AtomicUsize::new(0));
+        let session = |number| {
+            let client = owner.client.with_session(&format!("bench-{number}"))?;
+            Ok(Self { agent: Agent { client, ..owner.clone() }, lines: lines.clone() })
+        };
+        (0..count).map(session).collect()
+    }
+}
+
+impl Worker for Appender {
+    async fn step(&mut self) -> Tried<()> {
+        let Agent { client, folder, is_unary } = &self.agent;
+        let line = self.lines.fetch_add(1, Relaxed);
+        let page = line / (limits::PAGE_BYTES / Self::LINE_BYTES);
+        let text = super::load::text(line as u64, Self::LINE_BYTES - 1) + "\n";
+        let change = Change::append(format!("{folder}journal-{page}.md"), text);
+        client.commit(Commit::from(change).wait(Duration::from_secs((*is_unary).into()))).await?;
         Ok(())
     }
 }

@@ -36,6 +36,9 @@ enum Work {
         /// Make a call for each write, and not one stream for all
         #[arg(long)]
         unary: bool,
+        /// Have each writer, in a session of its own, append short lines to one page
+        #[arg(long, conflicts_with_all = ["bytes", "agents"])]
+        one_page: bool,
         #[command(flatten)]
         size: Size,
         #[command(flatten)]
@@ -137,7 +140,11 @@ pub async fn run(context: &Context, Args { work, postgres }: Args) -> Result<()>
 
 async fn measure(daemon: &mut TemporaryDaemon, work: Work, json: bool) -> Result<()> {
     let (measured, what) = match work {
-        Work::Write { writers, unary, size, run } => {
+        Work::Write { writers, unary, one_page: true, run, .. } => {
+            let owner = agent::add_all(daemon, 1, unary).await?.remove(0);
+            (load::drive(agent::Appender::sessions(&owner, writers)?, run.seconds).await, "appends")
+        }
+        Work::Write { writers, unary, one_page: false, size, run } => {
             let agents = agent::add_all(daemon, run.agents.min(writers), unary).await?;
             (load::writes(&agents, writers, size.bytes, run.seconds).await, "writes")
         }
