@@ -2,9 +2,11 @@
 //! none of the user's settings, so it cannot touch the user's store.
 
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
+use std::process::{ExitStatus, Stdio};
 
 use memhold_client::{Client, NewAgent, Token};
+use memhold_model::files;
+use parking_lot::Mutex;
 use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{Child, Command};
@@ -15,7 +17,7 @@ use crate::{Error, Result};
 pub struct TemporaryDaemon {
     /// The process is declared before the folder, so that it is killed first. It also stops when
     /// its stdin closes. A daemon that runs in the background is no child, and has `None`.
-    process: Option<Child>,
+    process: Option<Mutex<Child>>,
     folder: TempDir,
     /// The variables that its daemon is started with.
     settings: Vec<(&'static str, String)>,
@@ -77,7 +79,17 @@ impl TemporaryDaemon {
     }
 
     pub fn process_id(&self) -> Option<u32> {
-        self.process.as_ref()?.id()
+        self.process.as_ref()?.lock().id()
+    }
+
+    /// How a daemon that is a child has ended, if it has.
+    pub fn exit_status(&self) -> Option<ExitStatus> {
+        self.process.as_ref()?.lock().try_wait().ok()?
+    }
+
+    pub fn admin_token(&self) -> Result<Token> {
+        let text = std::fs::read_to_string(self.data().join(files::ADMIN_TOKEN));
+        Ok(Token::parse(&text.map_err(Error::io("read the temporary daemon's token"))?)?)
     }
 
     /// A client with a connection of its own.
@@ -93,7 +105,7 @@ impl TemporaryDaemon {
     /// Ends the daemon, with SIGKILL if it is a child.
     pub async fn kill(&mut self) -> Result<()> {
         match &mut self.process {
-            Some(process) => process.kill().await.map_err(Error::io("stop the daemon")),
+            Some(process) => process.get_mut().kill().await.map_err(Error::io("stop the daemon")),
             None => {
                 self.folder.disable_cleanup(false);
                 background::stop(&self.data()).await.map(drop)
@@ -102,7 +114,7 @@ impl TemporaryDaemon {
     }
 
     pub async fn restart(&mut self) -> Result<()> {
-        self.process = Some(serve(&self.data(), &self.settings).await?);
+        self.process = Some(Mutex::new(serve(&self.data(), &self.settings).await?));
         Ok(())
     }
 }

@@ -1,6 +1,7 @@
 //! `bench`, and the sizes that the manual gives. Nothing here is timed.
 
 use memhold_client::{Change, Commit};
+use serde_json::json;
 
 use crate::rig::{Daemon, Home, Output};
 
@@ -15,8 +16,13 @@ async fn each_work_runs_on_a_daemon_of_its_own_and_leaves_nothing() {
         command.env("TMPDIR", &temporary);
         Output::of(command, "").await.json()
     };
-    let works =
-        ["write --bytes 1 --writers 3", "write --unary --agents 4", "read", "lease --agents 2"];
+    let works = [
+        "write --bytes 1 --writers 3",
+        "write --unary --agents 4",
+        "write --one-page",
+        "read",
+        "lease --agents 2",
+    ];
     for work in works {
         let figures = bench(work).await;
         let [rate, p50, p99] =
@@ -30,11 +36,70 @@ async fn each_work_runs_on_a_daemon_of_its_own_and_leaves_nothing() {
 
     assert!(!home.data().exists());
     assert_eq!(std::fs::read_dir(temporary).unwrap().count(), 0);
-    for wrong in
-        ["write --writers 0", "write --bytes 1048577", "read --seconds 0", "watch --rate 0"]
-    {
+    for wrong in [
+        "write --writers 0",
+        "write --bytes 1048577",
+        "read --seconds 0",
+        "watch --rate 0",
+        "write --one-page --agents 2",
+        "isolation --neighbour nobody",
+        "isolation --memory lots",
+    ] {
         home.ask(&format!("bench {wrong}")).await.error(2, "INVALID");
     }
+}
+
+#[tokio::test]
+async fn isolation_times_every_call_beside_neighbours_that_really_work() {
+    let names = ["alone", "agent-churn", "refused-retries"];
+    let flags = names.map(|name| format!("--neighbour {name}")).join(" ");
+    let rows = Home::new().ask(&format!("bench isolation --seconds 1.5 {flags}")).await.lines();
+    assert_eq!(rows.len(), names.len());
+    for (row, name) in rows.iter().zip(names) {
+        assert_eq!((&row["neighbour"], &row["failure"]), (&json!(name), &json!(null)));
+        for time in ["p50_us", "p99_us"] {
+            let each = ["write", "get", "renew"].map(|call| row[call][time].as_u64().unwrap());
+            assert!(!each.contains(&0) && row[time] == *each.iter().max().unwrap(), "{row}");
+        }
+        // However slow the daemon is, no call that was due is left out.
+        let calls = ["write", "get", "renew", "search", "status", "lease_break", "agent_revoke"];
+        for (call, count) in calls.into_iter().zip([150, 150, 150, 15, 2, 2, 2]) {
+            assert_eq!(row[call]["count"], count, "{call}: {row}");
+            // A machine that pauses for a second ends the lease.
+            let may_fail = call == "renew" && row["leases_lapsed"] != 0;
+            assert!(may_fail || row[call]["errors"] == json!({}), "{call}: {row}");
+        }
+        assert_eq!(row["admin_refused"], 0);
+        assert_eq!(row["peak_memory_bytes"].is_u64(), cfg!(target_os = "linux"));
+    }
+    assert_eq!(rows[0]["noise"], json!({}));
+    let churn = &rows[1]["noise"]["agent-churn"];
+    assert!(churn["done"].as_u64().unwrap() > 0 && churn["refused"] == json!({}), "{churn}");
+    let retries = &rows[2]["noise"]["refused-retries"];
+    assert!(retries["done"] == 0 && retries["refused"]["LEASE_LOST"].is_u64(), "{retries}");
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn isolation_reports_the_death_of_its_daemon_and_fails() {
+    use rustix::process::{Pid, Signal, kill_process};
+
+    let home = Home::new();
+    let line = "bench isolation --neighbour agent-churn --seconds 60 --json";
+    let bench = home.command(&line.split(' ').collect::<Vec<_>>()).spawn().unwrap();
+    let id = bench.id().unwrap();
+    let read = |file: std::path::PathBuf| std::fs::read_to_string(file).unwrap_or_default();
+    let threads = || std::fs::read_dir(format!("/proc/{id}/task")).unwrap().flatten();
+    // The neighbour's thread starts when the set-up is over.
+    let is_measuring = || threads().any(|it| read(it.path().join("comm")) == "neighbour\n");
+    crate::rig::until(async || is_measuring()).await;
+    let daemon = read(format!("/proc/{id}/task/{id}/children").into()).trim().parse().unwrap();
+    kill_process(Pid::from_raw(daemon).unwrap(), Signal::KILL).unwrap();
+
+    let output = Output::wait(bench).await;
+    let row: serde_json::Value = serde_json::from_str(&output.stdout).unwrap();
+    assert!(output.code != 0 && row["p99_us"].is_null(), "{output:?}");
+    assert!(row["failure"].as_str().unwrap().starts_with("the daemon died"), "{row}");
 }
 
 async fn log_bytes(daemon: &Daemon) -> u64 {

@@ -21,13 +21,13 @@ const LAYERS: [(&str, &[&str]); 12] = [
     ("memhold-dream", &["model", "client"]),
     ("memhold-mcp", &["model", "client"]),
     ("memhold-sync", &["model", "client"]),
-    ("memhold", &["model", "client", "dream", "mcp", "sync", "server"]),
+    ("memhold", &["model", "client", "dream", "mcp", "sync", "server", "proto"]),
 ];
 
 /// Libraries that must not spread, and the crates that may use them.
 const CONFINED: [(&str, &[&str]); 7] = [
-    ("prost", &["proto", "server", "client"]),
-    ("tonic", &["proto", "server", "client"]),
+    ("prost", &["proto", "server", "client", "memhold"]),
+    ("tonic", &["proto", "server", "client", "memhold"]),
     ("redb", &["store"]),
     ("tokio-postgres", &["store"]),
     ("tantivy", &["search"]),
@@ -177,4 +177,16 @@ fn only_the_commands_that_hold_a_store_use_the_daemon() {
     let users: BTreeSet<_> =
         files.lines().filter_map(|file| file.strip_prefix("./commands/")).collect();
     assert_eq!(users, ["backup.rs", "restore.rs", "serve/mod.rs", "verify.rs"].into());
+}
+
+/// A noisy neighbour must do what the client never would. Every other command goes through the client.
+#[test]
+fn only_the_isolation_benchmark_uses_the_bare_protocol() {
+    for file in files_beneath("client/cli".as_ref()) {
+        let source = fs::read_to_string(&file).unwrap();
+        let without_tests = source.split("#[cfg(test)]").next().unwrap();
+        let mut words = without_tests.split(|c: char| !c.is_alphanumeric() && c != '_');
+        let is_bare = words.any(|word| ["memhold_proto", "tonic", "prost"].contains(&word));
+        assert!(!is_bare || file.starts_with("client/cli/commands/bench/isolation"), "{file:?}");
+    }
 }

@@ -2,6 +2,7 @@
 
 mod agent;
 mod dream;
+mod isolation;
 mod load;
 mod scale;
 
@@ -28,6 +29,14 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Work {
+    #[command(flatten)]
+    OnOneDaemon(OnOneDaemon),
+    /// Time a quiet agent's calls alone, beside each kind of noisy neighbour, and beside them all
+    Isolation(isolation::Args),
+}
+
+#[derive(clap::Subcommand)]
+enum OnOneDaemon {
     /// Replace pages by compare-and-swap, each writer cycling over 16 of its own
     Write {
         /// How many writes are in flight
@@ -121,43 +130,61 @@ fn failed(failure: Failure) -> Error {
 pub async fn run(context: &Context, Args { work, postgres }: Args) -> Result<()> {
     // Signals are caught so that the temporary folder is still removed.
     let mut signals = Signals::catch_stops()?;
+    let postgres = postgres.as_deref();
+    match work {
+        Work::Isolation(args) => isolation::run(args, postgres, &mut signals, context.json).await,
+        Work::OnOneDaemon(work) => {
+            let work = async |daemon: &mut _| measure(daemon, work, context.json).await;
+            on_daemon(postgres, Vec::new(), &mut signals, work).await
+        }
+    }
+}
+
+/// Starts a daemon for `work`, and afterwards removes it and its log.
+async fn on_daemon<T>(
+    postgres: Option<&str>,
+    mut settings: Vec<(&'static str, String)>,
+    signals: &mut Signals,
+    work: impl AsyncFnOnce(&mut TemporaryDaemon) -> Result<T>,
+) -> Result<T> {
     let log = format!("bench-{:016x}", fastrand::u64(..));
     let mut database = None;
-    let mut settings = Vec::new();
     if let Some(url) = postgres {
-        database = Some(crate::postgres::database(&url, Some(&log))?);
-        settings = vec![("MEMHOLD_POSTGRES", url), ("MEMHOLD_POSTGRES_LOG", log)];
+        database = Some(crate::postgres::database(url, Some(&log))?);
+        settings.extend([("MEMHOLD_POSTGRES", url.into()), ("MEMHOLD_POSTGRES_LOG", log)]);
         if let Ok(password) = std::env::var("PGPASSWORD") {
             settings.push(("PGPASSWORD", password));
         }
     }
     let mut daemon = TemporaryDaemon::start(settings).await?;
-    let measured = signals.interrupt(measure(&mut daemon, work, context.json)).await;
+    let measured = signals.interrupt(work(&mut daemon)).await;
     daemon.kill().await?;
     let removed = database.map_or(Ok(()), |database| database.remove());
-    measured?.and(removed.map_err(|error| crate::daemon_error::failed(error.into())))
+    let measured = measured??;
+    removed.map_err(|error| crate::daemon_error::failed(error.into()))?;
+    Ok(measured)
 }
 
-async fn measure(daemon: &mut TemporaryDaemon, work: Work, json: bool) -> Result<()> {
+async fn measure(daemon: &mut TemporaryDaemon, work: OnOneDaemon, json: bool) -> Result<()> {
     let (measured, what) = match work {
-        Work::Write { writers, unary, one_page: true, run, .. } => {
+        OnOneDaemon::Write { writers, unary, one_page: true, run, .. } => {
             let owner = agent::add_all(daemon, 1, unary).await?.remove(0);
             (load::drive(agent::Appender::sessions(&owner, writers)?, run.seconds).await, "appends")
         }
-        Work::Write { writers, unary, one_page: false, size, run } => {
+        OnOneDaemon::Write { writers, unary, one_page: false, size, run } => {
             let agents = agent::add_all(daemon, run.agents.min(writers), unary).await?;
             (load::writes(&agents, writers, size.bytes, run.seconds).await, "writes")
         }
-        Work::Read { readers, size, run } => {
+        OnOneDaemon::Read { readers, size, run } => {
             let agents = agent::add_all(daemon, run.agents.min(readers), false).await?;
             (load::reads(&agents, readers, size.bytes, run.seconds).await, "reads")
         }
-        Work::Lease { holders, run } => {
+        OnOneDaemon::Lease { holders, run } => {
             let agents = agent::add_all(daemon, run.agents.min(holders), false).await?;
             let holders = (0..holders).zip(agents.iter().cycle()).map(agent::Holder::new);
             (load::drive(holders.collect(), run.seconds).await, "lease cycles")
         }
-        Work::Watch { watchers, rate, run } => {
+        OnOneDaemon::Watch { watchers, rate, run } => {
             let mut agents = agent::add_all(daemon, 1 + run.agents.min(watchers), false).await?;
             let writer = agents.remove(0);
             let mut watches = Vec::new();
@@ -166,8 +193,8 @@ async fn measure(daemon: &mut TemporaryDaemon, work: Work, json: bool) -> Result
             }
             (load::fan_out(writer, watches, rate as u32, run.seconds).await, "events")
         }
-        Work::Dream(model) => return dream::run(daemon, &model, json).await,
-        Work::Scale { pages, size, seconds } => {
+        OnOneDaemon::Dream(model) => return dream::run(daemon, &model, json).await,
+        OnOneDaemon::Scale { pages, size, seconds } => {
             let report = scale::run(daemon, pages, size.bytes, seconds, json).await?;
             return if json { output::json(&report) } else { report.print() };
         }

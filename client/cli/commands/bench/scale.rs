@@ -56,7 +56,7 @@ impl Report {
 }
 
 /// Reads the daemon's memory in bytes from `/proc`, which only Linux has.
-fn memory(daemon: &TemporaryDaemon, field: &str) -> Option<u64> {
+pub fn memory(daemon: &TemporaryDaemon, field: &str) -> Option<u64> {
     let status = std::fs::read_to_string(format!("/proc/{}/status", daemon.process_id()?)).ok()?;
     let line = status.lines().find_map(|line| line.strip_prefix(field))?;
     Some(line.split_whitespace().next()?.parse::<u64>().ok()? * 1024)
