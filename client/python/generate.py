@@ -70,6 +70,7 @@ RECORDS = [
     Record("PageResult", "path revision sha256? previous_revision? changed"),
     Record("Committed", "revision results", message="CommitResponse"),
     Record("Hit", "page score snippet line"),
+    Record("Found", "hits warning? incomplete", message="SearchResponse"),
     Record("Match", "path revision line text event? may_be_older"),
     Record("Assignment", "path owner? revision"),
     Record(
@@ -116,6 +117,7 @@ RECORDS = [
         message="GetProposalResponse",
     ),
     Record("Grant", "folder level"),
+    Record("Load", "work steps calls queued memory_bytes busy"),
     Record(
         "Agent",
         "name added_by? added grants tokens expires? last_seen? retired_to?",

@@ -16,6 +16,7 @@ mod dream;
 mod evidence;
 mod files;
 mod fleet;
+mod frozen;
 mod gates;
 mod guarded;
 mod history;

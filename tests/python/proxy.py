@@ -1,4 +1,4 @@
-"""A loopback relay to the daemon, which can lose its replies."""
+"""A loopback relay to the daemon, which can lose its replies, or die of a request."""
 
 import socket
 import threading
@@ -9,6 +9,7 @@ class Proxy:
     def __init__(self, daemon):
         self.daemon = daemon
         self.loses_replies = False
+        self.dies_of, self.has_died = None, False
         self._sockets = []
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.address = f"127.0.0.1:{self._listener.getsockname()[1]}"
@@ -51,7 +52,10 @@ class Proxy:
     def _pump(self, source, sink, is_reply):
         with suppress(OSError):
             while data := source.recv(65536):
-                if not (is_reply and self.loses_replies):
+                if self.dies_of and self.dies_of in data:
+                    self.has_died = True
+                    self.stop()
+                elif not (is_reply and self.loses_replies):
                     sink.sendall(data)
         _shut(sink)
 

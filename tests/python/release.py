@@ -25,7 +25,7 @@ from story import Story
 
 RELEASED, UNRELEASED = ROOT / "tests/released", ROOT / "tests/unreleased"
 # What changes with the time of asking, or may be worked out better.
-UNSETTLED = {"last_seen", "time_left_ms", "tokens", "score", "snippet", "digest"}
+UNSETTLED = {"last_seen", "time_left_ms", "tokens", "score", "snippet", "digest", "load"}
 # A restore ends leases, and a backup holds no read receipts.
 NOT_IN_A_BACKUP = ["lease ls", "trace wiki/plan.md"]
 

@@ -38,3 +38,11 @@ def test_owners_and_retirement(admin, ann, ben):
     assert admin.owner("wiki/a.md").owner == "ann"
     assert [agent.name for agent in admin.agents()] == ["admin", "ann"]
     assert list(admin.agents(all=True))[-1].retired_to == "ann"
+
+
+def test_an_agent_that_has_called_shows_its_load(daemon, admin, ann):
+    ann.create("wiki/a.md", "text")
+    load = admin.agent("ann").load
+    assert load.steps > 0 and (load.queued, load.busy) == (0, 0)
+    [listed] = [it["load"] for it in daemon.cli("agent", "ls") if it["name"] == "ann"]
+    assert listed.keys() == {"work_ms", "steps", "calls", "queued", "memory_bytes", "busy"}

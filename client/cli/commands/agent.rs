@@ -129,7 +129,8 @@ pub fn grants(agent: &Agent) -> String {
 }
 
 impl Row for Agent {
-    const HEADINGS: &[&str] = &["NAME", "ADDED BY", "LAST SEEN", "EXPIRES", "TOKENS", "GRANTS"];
+    const HEADINGS: &[&str] =
+        &["NAME", "ADDED BY", "LAST SEEN", "EXPIRES", "TOKENS", "WORK", "QUEUED", "BUSY", "GRANTS"];
 
     fn cells(&self) -> Vec<String> {
         vec![
@@ -138,6 +139,9 @@ impl Row for Agent {
             output::or_dash(self.last_seen.map(output::local_time)),
             output::or_dash(self.expires.map(output::local_time)),
             self.tokens.to_string(),
+            output::or_dash(self.load.map(|load| output::span(load.work))),
+            output::or_dash(self.load.map(|load| load.queued)),
+            output::or_dash(self.load.map(|load| load.busy)),
             self.retired_to
                 .as_ref()
                 .map_or_else(|| grants(self), |heir| format!("retired to {heir}")),

@@ -3,11 +3,11 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use futures_util::future::BoxFuture;
 use memhold_client::Client;
-use memhold_mcp::{Http, Wording};
+use memhold_mcp::{Http, TOOL_TIME, Wording};
 use serde_json::json;
 use tokio::net::TcpListener;
 use tokio::sync::Mutex;
@@ -17,9 +17,6 @@ use crate::child::Signals;
 use crate::local::{agent, window};
 use crate::setting::{Setting, optional};
 use crate::{Context, Error, Result, listen, logging, output};
-
-/// This is long enough for a daemon to restart, and well short of an MCP client's own timeout.
-const RETRY_FOR: Duration = Duration::from_secs(10);
 
 /// Serve memory to a model over MCP, on stdin and stdout or over HTTP
 ///
@@ -84,7 +81,7 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
     logging::start(args.log_level.unwrap_or(LevelFilter::WARN), logging::Format::Text);
     let wording = if args.strict { Wording::Strict } else { Wording::Plain };
     let keeps_session = context.given_session().is_some();
-    let context = context.with_default_session("mcp").with_default_retry(RETRY_FOR);
+    let context = context.with_default_session("mcp").with_default_retry(TOOL_TIME);
     // Flags that cannot work are better refused now than at each call.
     context.client()?;
     if let Some(listen) = &args.listen {
@@ -102,6 +99,7 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
     }
     let folder = agent::start_folder(args.project.as_deref())?;
     let started = SystemTime::now();
+    let retry_for = context.retry_for();
     let caller =
         Arc::new(Caller { context, folder, started, keeps_session, client: Mutex::default() });
     let connect = move || -> BoxFuture<'static, memhold_client::Result<Client>> {
@@ -115,7 +113,9 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
             tracing::warn!("memory is unavailable: {}", why.message);
         }
     });
-    memhold_mcp::serve_stdio(wording, Box::new(connect)).await.map_err(Error::io("serve MCP"))
+    memhold_mcp::serve_stdio(wording, retry_for, Box::new(connect))
+        .await
+        .map_err(Error::io("serve MCP"))
 }
 
 async fn serve_http(context: &Context, listen: &str, wording: Wording, args: &Args) -> Result<()> {

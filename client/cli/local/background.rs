@@ -6,7 +6,7 @@ use std::io;
 use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use memhold_client::{Reason, Refusal, default_data_folder};
 use memhold_model::files;
@@ -16,6 +16,8 @@ use tokio::process::Command;
 use crate::{Error, Result};
 
 const POLL: Duration = Duration::from_millis(10);
+/// A daemon that is paused or stuck never acts on the signal to stop.
+const STOP_TIMEOUT: Duration = Duration::from_secs(60);
 /// The daemon's output file is emptied at a start that finds it larger than this.
 const LOG_BYTES: u64 = 8 << 20;
 
@@ -137,7 +139,13 @@ fn running(data: &Path) -> Option<Pid> {
 pub async fn stop(data: &Path) -> Result<bool> {
     let Some(pid) = running(data) else { return Ok(false) };
     kill_process(pid, Signal::TERM).map_err(|error| Error::io("stop the daemon")(error.into()))?;
+    let asked = Instant::now();
     while running(data).is_some() {
+        if asked.elapsed() >= STOP_TIMEOUT {
+            let message = "the daemon was told to stop a minute ago, and is still running";
+            let hint = format!("wait for it, or end it with `kill -KILL {}`", pid.as_raw_nonzero());
+            return Err(Error::refused(Reason::Unavailable, message, &hint));
+        }
         tokio::time::sleep(POLL).await;
     }
     Ok(true)

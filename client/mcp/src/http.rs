@@ -3,7 +3,7 @@
 
 use std::io;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use axum::extract::{Request, State};
 use axum::http::{HeaderMap, StatusCode, header};
@@ -18,6 +18,7 @@ use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use tokio::net::TcpListener;
 
 use crate::catalogue::Wording;
+use crate::deadline::Deadline;
 use crate::server::{Caller, Server};
 
 /// This many callers are cached, each with a connection to the daemon. A caller that is dropped
@@ -25,6 +26,8 @@ use crate::server::{Caller, Server};
 const CALLERS: usize = 512;
 /// JSON can take six bytes for one of a page's.
 const BODY_BYTES: usize = 7 * limits::PAGE_BYTES;
+/// The check of a token takes at most this much of a request's time.
+const CHECK_TIME: Duration = Duration::from_secs(3);
 
 pub struct Http {
     pub wording: Wording,
@@ -67,7 +70,9 @@ impl Authenticator {
                 (client, Caller::new(Box::new(connect)))
             }
         };
-        match client.with_retry_for(Duration::ZERO).status().await {
+        let checking =
+            client.with_retry_for(Duration::ZERO).with_deadline(Instant::now() + CHECK_TIME);
+        match checking.status().await {
             Ok(_) => self.callers.insert(key, (client, caller.clone())),
             Err(why) if why.reason == Reason::Unauthenticated => return Err(why),
             // The daemon checks the token of every call too. The tool will say that it is away.
@@ -82,6 +87,7 @@ async fn authenticate(
     mut request: Request,
     next: Next,
 ) -> Response {
+    request.extensions_mut().insert(Deadline::start(authenticator.settings.retry_for));
     match authenticator.admit(request.headers()).await {
         Ok(caller) => {
             request.extensions_mut().insert(caller);
@@ -109,7 +115,7 @@ pub async fn serve_http(
     (config.legacy_session_mode, config.json_response) = (false, true);
     config.max_request_body_bytes = BODY_BYTES;
 
-    let server = Server { wording: settings.wording, caller: None };
+    let server = Server { wording: settings.wording, retry_for: settings.retry_for, caller: None };
     let sessions = Arc::new(NeverSessionManager::default());
     let service = StreamableHttpService::new(move || Ok(server.clone()), sessions, config);
     let authenticator = Arc::new(Authenticator { settings, callers: Cache::new(CALLERS) });

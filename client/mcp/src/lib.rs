@@ -8,6 +8,7 @@
 mod arguments;
 mod catalogue;
 pub mod changes;
+mod deadline;
 mod decision_cursor;
 mod handle;
 mod http;
@@ -17,6 +18,7 @@ mod server;
 mod tools;
 
 pub use catalogue::Wording;
+pub use deadline::TOOL_TIME;
 pub use http::{Http, serve_http};
 pub use server::{Connect, serve_stdio};
 pub use tools::describe_caller;

@@ -3,9 +3,10 @@
 
 use std::io;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use memhold_client::{Client, Result};
+use memhold_client::{Client, Reason, Refusal, Result};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
     ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig,
@@ -14,6 +15,7 @@ use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 
 use crate::catalogue::{TOOLS, Tool, Wording};
+use crate::deadline::Deadline;
 use crate::decision_cursor::DecisionCursor;
 use crate::seen_pages::SeenPages;
 use crate::tools;
@@ -37,6 +39,7 @@ impl Caller {
 #[derive(Clone)]
 pub struct Server {
     pub wording: Wording,
+    pub retry_for: Duration,
     /// Over HTTP this is `None`, since each request brings its own caller.
     pub caller: Option<Arc<Caller>>,
 }
@@ -63,13 +66,21 @@ impl ServerHandler for Server {
     ) -> Result<CallToolResponse, ErrorData> {
         let tool = TOOLS.iter().find(|tool| tool.name == request.name);
         let tool = tool.ok_or_else(|| ErrorData::invalid_params("there is no such tool", None))?;
-        let of_request =
-            || context.extensions.get::<axum::http::request::Parts>()?.extensions.get();
-        let caller: &Arc<Caller> = (self.caller.as_ref().or_else(of_request))
+        let http = context.extensions.get::<axum::http::request::Parts>();
+        // Over HTTP the time began to run before the token was checked.
+        let deadline = http.and_then(|request| request.extensions.get().copied());
+        let deadline = deadline.unwrap_or_else(|| Deadline::start(self.retry_for));
+        let caller: &Arc<Caller> = (self.caller.as_ref().or_else(|| http?.extensions.get()))
             .ok_or_else(|| ErrorData::internal_error("the call has no caller", None))?;
         let arguments = request.arguments.unwrap_or_default();
         let Caller { connect, seen, decisions } = &**caller;
-        let run = async { tools::run(tool, arguments, connect().await, seen, decisions).await };
+        let run = async {
+            let late =
+                |_| Err(Refusal::new(Reason::Unavailable, "the daemon did not answer in time"));
+            let client =
+                tokio::time::timeout_at(deadline.0.into(), connect()).await.unwrap_or_else(late);
+            tools::run(tool, arguments, client, deadline, seen, decisions).await
+        };
         // Dropping a change takes it out of a lease's queue.
         let answer = context.ct.run_until_cancelled(run).await;
         let answer = answer.ok_or_else(|| ErrorData::internal_error("it was cancelled", None))?;
@@ -83,8 +94,12 @@ impl ServerHandler for Server {
 }
 
 /// Serves one client until stdin closes.
-pub async fn serve_stdio(wording: Wording, connect: Connect) -> io::Result<()> {
-    let server = Server { wording, caller: Some(Caller::new(connect)) };
+pub async fn serve_stdio(
+    wording: Wording,
+    retry_for: Duration,
+    connect: Connect,
+) -> io::Result<()> {
+    let server = Server { wording, retry_for, caller: Some(Caller::new(connect)) };
     match server.serve(rmcp::transport::stdio()).await {
         Ok(running) => running.waiting().await.map(drop).map_err(io::Error::other),
         Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),

@@ -8,7 +8,7 @@ use memhold_proto::v1::page_service_client::PageServiceClient;
 use memhold_proto::v1::{self, change::Kind};
 use prost::Message;
 
-use crate::retry::{Backoff, Failed, call};
+use crate::retry::{Backoff, call};
 use crate::{Client, Committed, PageResult, Result, wire};
 
 /// One change to one page. Each states what it assumes: there is no blind overwrite.
@@ -164,7 +164,7 @@ impl Client {
         let reply = if wait.is_zero() && !request.changes.iter().any(cites) {
             self.write(id, wait, |service, request_id| {
                 let request = v1::CommitRequest { request_id, ..request.clone() };
-                async { self.pipeline.commit(service, request).await.map_err(Failed) }
+                self.pipeline.commit(service, request)
             })
             .await?
         } else {
@@ -227,7 +227,7 @@ impl Client {
             {
                 return Err(why);
             }
-            backoff.pause().await;
+            tokio::time::sleep(self.within_deadline(backoff.next_pause())).await;
         }
     }
 }

@@ -4,7 +4,7 @@
 use std::env;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use memhold_model::{AgentName, Fence, Path, Reason, Refusal, Session, Token};
 
@@ -19,6 +19,7 @@ pub struct Client {
     pub(crate) identity: Arc<Identity>,
     pub(crate) pipeline: Arc<Pipeline>,
     pub(crate) retry_for: Duration,
+    pub(crate) deadline: Option<Instant>,
     pub(crate) inherited: Option<(Path, Fence)>,
 }
 
@@ -109,6 +110,7 @@ impl Builder {
             identity: Arc::new(Identity::new(act_as, Session::parse(&self.session)?)?),
             pipeline: Arc::default(),
             retry_for: Client::DEFAULT_RETRY,
+            deadline: None,
             inherited: self.inherited,
         })
     }
@@ -152,6 +154,13 @@ impl Client {
     /// 30 seconds, while the daemon is unreachable or busy.
     pub fn with_retry_for(&self, retry_for: Duration) -> Self {
         Self { retry_for, ..self.clone() }
+    }
+
+    /// A client whose calls all end by this moment, with their retries and waits, whatever the daemon
+    /// does. A change that is cut short fails with `OUTCOME_UNKNOWN` if it may have been sent. A
+    /// lease that the client takes is still renewed afterwards.
+    pub fn with_deadline(&self, deadline: Instant) -> Self {
+        Self { deadline: Some(deadline), ..self.clone() }
     }
 
     /// The URL of the daemon that the client is connected to, connecting first if need be.

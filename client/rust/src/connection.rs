@@ -1,11 +1,12 @@
 //! Finds a daemon and connects to it, for `retry`, and adds the headers that say who is calling. A
 //! data folder's admin token is sent only to the daemon that serves that folder.
 
+use std::collections::HashMap;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use hyper_util::rt::TokioIo;
 use memhold_model::{AgentName, Reason, Refusal, Session, Token, files};
@@ -53,8 +54,18 @@ const CONNECTION_WINDOW_BYTES: u32 = 1 << 30;
 /// through the check of where the admin token may be sent.
 pub(crate) struct Transport {
     pub url: Uri,
+    /// Whether the client knows other daemons that it could turn to.
+    pub has_others: bool,
     channel: Channel,
     authorization: AsciiMetadataValue,
+}
+
+#[derive(Default)]
+struct Connecting {
+    /// This counts the connections, to start each at the next address.
+    turn: usize,
+    /// When and why the latest round of the addresses failed.
+    failed: Option<(Instant, Refusal)>,
 }
 
 pub(crate) struct Connection {
@@ -64,9 +75,10 @@ pub(crate) struct Connection {
     tls: Option<TlsConnector>,
     token: Option<Token>,
     transport: parking_lot::Mutex<Option<Arc<Transport>>>,
-    /// This lock is held while connecting. It counts the connections, to start each at the next
-    /// address.
-    connecting: tokio::sync::Mutex<usize>,
+    /// This lock is held while connecting.
+    connecting: tokio::sync::Mutex<Connecting>,
+    /// When each of several daemons last failed to answer, unless it has answered since.
+    unreachable: parking_lot::Mutex<HashMap<Uri, Instant>>,
     /// Request ids count up from a random one, and so land together in the daemon's table.
     first_id: u128,
     ids: AtomicU64,
@@ -117,6 +129,7 @@ impl Connection {
             token,
             transport: Default::default(),
             connecting: Default::default(),
+            unreachable: Default::default(),
             first_id: uuid::Uuid::new_v4().as_u128() >> 1,
             ids: AtomicU64::new(0),
         })
@@ -127,36 +140,61 @@ impl Connection {
         uuid::Uuid::from_u128(id).simple().to_string()
     }
 
-    pub async fn transport(&self) -> Result<Arc<Transport>> {
-        if let Some(transport) = self.transport.lock().clone() {
+    pub fn current(&self) -> Option<Arc<Transport>> {
+        self.transport.lock().clone()
+    }
+
+    /// Connects, unless another call does so first.
+    pub async fn connect(&self) -> Result<Arc<Transport>> {
+        let asked = Instant::now();
+        let mut connecting = self.connecting.lock().await;
+        if let Some(transport) = self.current() {
             return Ok(transport);
         }
-        let mut turn = self.connecting.lock().await;
-        if let Some(transport) = self.transport.lock().clone() {
-            return Ok(transport);
+        // Calls that waited for one round share its failure, or each would wait for a round more.
+        if let Some((_, why)) = connecting.failed.as_ref().filter(|(at, _)| *at > asked) {
+            return Err(why.clone());
         }
         let (urls, token) = self.route()?;
+        let has_others = urls.len() > 1;
+        let timeouts = if has_others { SEVERAL_ADDRESSES } else { ONE_ADDRESS };
         let mut failures = Vec::new();
         for _ in 0..urls.len() {
-            let url = &urls[*turn % urls.len()];
-            *turn += 1;
-            let connected = match urls.len() {
-                1 => connect(url, self.tls.as_ref(), ONE_ADDRESS).await,
-                _ => connect_if_responsive(url, self.tls.as_ref()).await,
-            };
-            match connected {
+            let url = &urls[connecting.turn % urls.len()];
+            connecting.turn += 1;
+            match connect_if_responsive(url, self.tls.as_ref(), timeouts).await {
                 Ok(channel) => {
+                    self.unreachable.lock().remove(url);
                     let mut authorization = header(&format!("Bearer {}", token.expose()))?;
                     authorization.set_sensitive(true);
-                    let transport =
-                        Arc::new(Transport { url: url.clone(), channel, authorization });
+                    let transport = Arc::new(Transport {
+                        url: url.clone(),
+                        has_others,
+                        channel,
+                        authorization,
+                    });
                     *self.transport.lock() = Some(transport.clone());
                     return Ok(transport);
                 }
-                Err(error) => failures.push(format!("{}: {error}", display(url))),
+                Err(error) => {
+                    if has_others {
+                        self.unreachable.lock().insert(url.clone(), Instant::now());
+                    }
+                    failures.push(format!("{}: {error}", display(url)));
+                }
             }
         }
-        Err(Refusal::new(Reason::Unavailable, format!("cannot reach {}", failures.join("; "))))
+        let message = format!("cannot reach {}", failures.join("; "));
+        let why = Refusal::new(Reason::Unavailable, message).with_hint(
+            "check the address, that the daemon is running, and that the address has https:// if it serves TLS",
+        );
+        connecting.failed = Some((Instant::now(), why.clone()));
+        Err(why)
+    }
+
+    pub fn unreachable_since(&self, since: Instant) -> Vec<Uri> {
+        let unreachable = self.unreachable.lock();
+        unreachable.iter().filter(|(_, at)| **at > since).map(|(url, _)| url.clone()).collect()
     }
 
     /// Makes the next call connect again, unless another call has already seen to that.
@@ -206,11 +244,15 @@ pub(crate) fn display(url: &Uri) -> String {
 }
 
 /// A daemon that is paused still takes connections, and a change sent to it would be left in doubt.
-async fn connect_if_responsive(url: &Uri, tls: Option<&TlsConnector>) -> io::Result<Channel> {
-    let channel = connect(url, tls, SEVERAL_ADDRESSES).await?;
+async fn connect_if_responsive(
+    url: &Uri,
+    tls: Option<&TlsConnector>,
+    timeouts: Timeouts,
+) -> io::Result<Channel> {
+    let channel = connect(url, tls, timeouts).await?;
     let mut health = HealthClient::new(channel.clone());
-    let checked =
-        timeout(SEVERAL_ADDRESSES.connect, health.check(HealthCheckRequest::default())).await?;
+    let checked = timeout(timeouts.connect, health.check(HealthCheckRequest::default())).await;
+    let checked = checked.map_err(|_| io::Error::other("it did not answer in time"))?;
     match checked.map_err(|status| retry::refusal(&status)) {
         Err(why) if matches!(why.reason, Reason::Unavailable | Reason::OutcomeUnknown) => {
             Err(io::Error::other(why.message.clone()))

@@ -36,6 +36,8 @@ impl LeaseGuard {
         let (stop, stopped) = oneshot::channel();
         let (tell, lost) = watch::channel(None);
         let guard = Self { client: client.clone(), lease: lease.clone(), lost, stop };
+        // The deadline is for the holder's own calls, and the lease must outlive it.
+        let client = Client { deadline: None, ..client };
         tokio::spawn(async move {
             tokio::select! {
                 why = renew_until_lost(&client, &lease) => drop(tell.send(Some(why))),

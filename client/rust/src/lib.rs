@@ -41,6 +41,7 @@ mod agent;
 mod audit;
 mod backup;
 mod brief;
+mod casualties;
 mod change;
 mod client;
 mod connection;

@@ -1,5 +1,8 @@
 //! The rules for trying again, which every call goes through. All tries of a write carry one
 //! request id, and "not applied" is never reported while an earlier try may have been applied.
+//!
+//! Every wait here is bounded: a try by its timeout and the connection's pings, the tries together
+//! by `retry_for`, and all of it by the client's deadline if it has one.
 
 use std::error::Error;
 use std::time::{Duration, Instant, SystemTime};
@@ -9,6 +12,7 @@ use memhold_proto::{ERROR_DOMAIN, v1};
 use tonic::{Code, Status, Streaming};
 use tonic_types::StatusExt;
 
+use crate::casualties::{self, Casualties};
 use crate::connection::Service;
 use crate::{Client, Result, wire};
 
@@ -18,6 +22,9 @@ pub(crate) const TRY_TIMEOUT: Duration = Duration::from_secs(60);
 const SERVED_AFTER: Duration = Duration::from_secs(20);
 /// A stream that misses this many progress marks is taken for dead.
 const SILENT_MARKS: u32 = 4;
+/// No retry starts this close to the deadline.
+const LAST_MOMENT: Duration = Duration::from_millis(100);
+const LATE: &str = "the daemon did not answer in time";
 
 /// Pauses that grow, with jitter so that a fleet does not return in step.
 pub(crate) struct Backoff(Duration);
@@ -31,9 +38,10 @@ impl Backoff {
         Self(Duration::from_millis(4))
     }
 
-    pub async fn pause(&mut self) {
-        tokio::time::sleep(self.0.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
+    pub fn next_pause(&mut self) -> Duration {
+        let pause = self.0.mul_f64(0.5 + fastrand::f64() / 2.0);
         self.0 = (self.0 * 2).min(Self::LONGEST);
+        pause
     }
 }
 
@@ -48,15 +56,19 @@ impl Sent {
     }
 }
 
+fn causes(status: &Status) -> impl Iterator<Item = &(dyn Error + 'static)> {
+    std::iter::successors(status.source(), |cause| (*cause).source())
+}
+
 /// Reads the refusal in a failed try. Unless the try is known not to have been applied, its outcome
 /// is unknown.
 pub(crate) fn refusal(status: &Status) -> Refusal {
     if let Some(info) = status.get_details_error_info().filter(|info| info.domain == ERROR_DOMAIN) {
         return Refusal::from_metadata(&info.reason, status.message(), info.metadata);
     }
-    let causes = || std::iter::successors(status.source(), |cause| (*cause).source());
-    let cause = causes().last().map_or_else(|| status.message().to_owned(), ToString::to_string);
-    if causes().any(|cause| cause.is::<tonic::ConnectError>()) {
+    let cause =
+        causes(status).last().map_or_else(|| status.message().to_owned(), ToString::to_string);
+    if causes(status).any(|cause| cause.is::<tonic::ConnectError>()) {
         Refusal::new(Reason::Unavailable, format!("cannot reach the daemon: {cause}"))
     } else if status.code() == Code::Unimplemented {
         Refusal::new(Reason::Other, "the server does not know this call")
@@ -68,12 +80,29 @@ pub(crate) fn refusal(status: &Status) -> Refusal {
     }
 }
 
-/// The errors that one try can end in.
-pub(crate) struct Failed(pub Refusal);
+/// How one try failed.
+#[derive(Clone)]
+pub(crate) struct Failed {
+    pub why: Refusal,
+    /// The connection itself died with the request on it, as it does when its daemon dies.
+    pub lost_connection: bool,
+}
+
+impl From<Refusal> for Failed {
+    fn from(why: Refusal) -> Self {
+        Self { why, lost_connection: false }
+    }
+}
 
 impl From<Status> for Failed {
     fn from(status: Status) -> Self {
-        Self(refusal(&status))
+        let why = refusal(&status);
+        // A status that the daemon sent has no cause. A daemon that ends a stream or says goodbye
+        // is alive too, as a follower is when its leader dies in the middle of a reply.
+        let mut errors = causes(&status).filter_map(|cause| cause.downcast_ref::<h2::Error>());
+        let is_alive =
+            status.source().is_none() || errors.any(|it| it.is_reset() || it.is_go_away());
+        Self { lost_connection: why.reason == Reason::OutcomeUnknown && !is_alive, why }
     }
 }
 
@@ -96,9 +125,10 @@ impl Client {
     {
         self.keep_trying(timeout, |service, _| call(service)).await.map_err(|(why, _)| {
             match why.reason {
-                Reason::OutcomeUnknown => Refusal::new(Reason::Unavailable, &why.message).with_hint(
-                    "check that the daemon is running, and that the address has https:// if it serves TLS",
-                ),
+                Reason::OutcomeUnknown if why.hint == casualties::HINT => {
+                    Refusal::new(Reason::Unavailable, &why.message).with_hint(casualties::HINT)
+                }
+                Reason::OutcomeUnknown => Refusal::new(Reason::Unavailable, &why.message),
                 _ => why,
             }
         })
@@ -136,7 +166,16 @@ impl Client {
         })
     }
 
-    /// Tries until there is a final answer or `retry_for` has passed. `call` is given the age of the
+    /// Cuts a wait short, so that it ends by the client's deadline.
+    pub(crate) fn within_deadline(&self, wait: Duration) -> Duration {
+        self.deadline.map_or(wait, |at| wait.min(at.saturating_duration_since(Instant::now())))
+    }
+
+    fn is_out_of_time(&self) -> bool {
+        self.deadline.is_some_and(|deadline| deadline <= Instant::now())
+    }
+
+    /// Tries until there is a final answer or the time is up. `call` is given the age of the
     /// first try whose outcome is unknown, and an error says whether there was one.
     async fn keep_trying<T, F>(
         &self,
@@ -148,20 +187,31 @@ impl Client {
     {
         let mut in_doubt = None::<Sent>;
         let mut failing_since = None;
+        let mut casualties = Casualties::default();
         let mut backoff = Backoff::new();
         loop {
-            let why = match self.connection.transport().await {
-                Err(why) => why,
-                Ok(transport) => {
+            let began = Instant::now();
+            let connected = match self.connection.current() {
+                Some(transport) => Ok(Ok(transport)),
+                // The future is boxed, since it is large and every call would otherwise carry it.
+                None => {
+                    let connecting = Box::pin(self.connection.connect());
+                    tokio::time::timeout(self.within_deadline(TRY_TIMEOUT), connecting).await
+                }
+            };
+            let why = match connected {
+                Ok(Ok(transport)) if !self.is_out_of_time() => {
+                    casualties.check(&self.connection).map_err(|why| (why, true))?;
                     let sent = Sent(Instant::now(), SystemTime::now());
                     let service =
                         Service { transport: transport.clone(), identity: self.identity.clone() };
                     let attempt = call(service, in_doubt.map(Sent::age));
-                    let late = "the daemon did not answer in time";
-                    let why = match tokio::time::timeout(timeout, attempt).await {
+                    let answer = tokio::time::timeout(self.within_deadline(timeout), attempt).await;
+                    let is_late = answer.is_err();
+                    let Failed { why, lost_connection } = match answer {
                         Ok(Ok(reply)) => return Ok(reply),
-                        Ok(Err(Failed(why))) => why,
-                        Err(_) => Refusal::new(Reason::OutcomeUnknown, late),
+                        Ok(Err(failed)) => failed,
+                        Err(_) => Refusal::new(Reason::OutcomeUnknown, LATE).into(),
                     };
                     if matches!(why.reason, Reason::OutcomeUnknown | Reason::Unavailable) {
                         self.connection.discard(&transport);
@@ -169,13 +219,23 @@ impl Client {
                     // A call that waited its turn for long was being served, so this is a new outage.
                     if (SERVED_AFTER..timeout).contains(&sent.0.elapsed()) && timeout > TRY_TIMEOUT
                     {
-                        failing_since = None;
+                        (failing_since, casualties) = (None, Casualties::default());
                     }
                     if why.reason == Reason::OutcomeUnknown {
                         in_doubt.get_or_insert(sent);
                     }
+                    if why.reason == Reason::OutcomeUnknown && !is_late && transport.has_others {
+                        casualties.note_cut_off(sent.0, lost_connection.then_some(&transport.url));
+                        casualties.check(&self.connection).map_err(|why| (why, true))?;
+                    }
                     why
                 }
+                Ok(Err(why)) => {
+                    // The daemon was already away while the client waited to connect.
+                    failing_since.get_or_insert(began);
+                    why
+                }
+                _ => Refusal::new(Reason::Unavailable, LATE),
             };
             let may_pass =
                 matches!(why.reason, Reason::OutcomeUnknown | Reason::Unavailable | Reason::Busy);
@@ -184,7 +244,12 @@ impl Client {
             {
                 return Err((why, in_doubt.is_some()));
             }
-            backoff.pause().await;
+            // A try at the last moment would only be cut short, and turn a plain refusal into doubt.
+            let pause = backoff.next_pause();
+            if self.within_deadline(pause + LAST_MOMENT) < pause + LAST_MOMENT {
+                return Err((why, in_doubt.is_some()));
+            }
+            tokio::time::sleep(pause).await;
         }
     }
 
@@ -201,7 +266,9 @@ impl Client {
         let silence = limits::PROGRESS_INTERVAL * SILENT_MARKS;
         // However the stream ends, opening it again gives the daemon's final word.
         if let Some(stream) = stream
-            && let Ok(Ok(Some(reply))) = tokio::time::timeout(silence, stream.message()).await
+            && !self.is_out_of_time()
+            && let Ok(Ok(Some(reply))) =
+                tokio::time::timeout(self.within_deadline(silence), stream.message()).await
         {
             return Ok(reply);
         }

@@ -1,10 +1,12 @@
 //! The calls that find pages by their words, and lines by their exact text.
 
+use std::time::Duration;
+
 use memhold_proto::v1::{self, search_service_client::SearchServiceClient};
 
 use crate::listing::list;
 use crate::retry::call;
-use crate::{Client, Found, Hit, Listing, Match, Result};
+use crate::{Client, Found, Hit, Listing, Match, Result, wire};
 
 #[derive(Clone, Debug, Default)]
 pub struct SearchOptions(v1::SearchRequest);
@@ -18,6 +20,12 @@ impl SearchOptions {
     /// Returns at most this many hits, up to 1,000, and not the usual 10.
     pub fn limit(self, limit: u32) -> Self {
         Self(v1::SearchRequest { limit, ..self.0 })
+    }
+
+    /// Waits at most this long for the index to take in the latest writes, and then searches what
+    /// it has. [`Client::find`] says whether that happened.
+    pub fn within(self, within: impl Into<Option<Duration>>) -> Self {
+        Self(v1::SearchRequest { within: within.into().and_then(wire::duration), ..self.0 })
     }
 }
 
@@ -47,7 +55,8 @@ impl Client {
         Ok(self.find(query, options).await?.hits)
     }
 
-    /// [`Self::search`], with a warning if some pages could not be searched.
+    /// [`Self::search`], with a warning if some pages could not be searched, and whether
+    /// [`SearchOptions::within`] left the answer incomplete.
     pub async fn find(&self, query: &str, options: SearchOptions) -> Result<Found> {
         let request = v1::SearchRequest { query: query.to_owned(), ..options.0 };
         call!(self, read SearchServiceClient::search(request)).map(Found::from)

@@ -9,7 +9,7 @@ use memhold_client::{
 use memhold_model::Path;
 use similar::TextDiff;
 
-use super::{Answer, Call, LEASE_WAIT, describe_caller, moved};
+use super::{Answer, Call, describe_caller, moved};
 use crate::catalogue::Action;
 use crate::handle;
 use crate::reply::{BODY_BYTES, head, tagged};
@@ -92,13 +92,15 @@ impl Call<'_> {
             Err(_) => self.client.owner(path.as_str()).await.is_ok(),
         };
         if !is_required || self.client.inherited_fence(path.as_str()).is_some() {
-            return Ok((None, LEASE_WAIT));
+            return Ok((None, self.deadline.lease_wait()));
         }
         Ok((self.short_lease(path.as_str()).await.ok(), Duration::ZERO))
     }
 
     pub(super) async fn short_lease(&self, path: &str) -> Result<LeaseGuard> {
-        self.client.lease(path, LeaseOptions::default().ttl(LEASE_TTL).wait(LEASE_WAIT)).await
+        self.client
+            .lease(path, LeaseOptions::default().ttl(LEASE_TTL).wait(self.deadline.lease_wait()))
+            .await
     }
 
     async fn commit(&self, path: &Path, change: Change) -> Result<PageResult> {

@@ -14,18 +14,17 @@ use rmcp::model::JsonObject;
 
 use crate::arguments::Arguments;
 use crate::catalogue::{Action, Tool};
+use crate::deadline::Deadline;
 use crate::decision_cursor::DecisionCursor;
 use crate::reply::sentence;
 use crate::seen_pages::SeenPages;
-
-/// How long a change waits for a lease that is in its way.
-const LEASE_WAIT: Duration = Duration::from_secs(10);
 
 /// `Err` is a tool error: it did not do what was asked.
 pub type Answer = Result<String, String>;
 
 struct Call<'a> {
     client: &'a Client,
+    deadline: Deadline,
     seen: &'a SeenPages,
     arguments: Arguments,
 }
@@ -34,6 +33,7 @@ pub async fn run(
     tool: &Tool,
     arguments: JsonObject,
     client: Result<Client>,
+    deadline: Deadline,
     seen: &SeenPages,
     decisions: &DecisionCursor,
 ) -> Answer {
@@ -45,8 +45,8 @@ pub async fn run(
     };
     let refused = |why| explain(&why, changes);
     let arguments = arguments.map_err(refused)?;
-    let client = client.map_err(refused)?;
-    let call = Call { client: &client, seen, arguments };
+    let client = client.map_err(refused)?.with_deadline(deadline.0);
+    let call = Call { client: &client, deadline, seen, arguments };
     let answer = match tool.action {
         Action::Search => call.search().await.map(Ok),
         Action::Changes => call.changes().await.map(Ok),

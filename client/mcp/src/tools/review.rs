@@ -6,7 +6,7 @@ use memhold_client::{
 };
 use memhold_model::markdown::one_line;
 
-use super::{Call, LEASE_WAIT, is_own};
+use super::{Call, is_own};
 use crate::reply::{BODY_BYTES, fit, head, tagged};
 
 const LISTED: usize = 50;
@@ -65,7 +65,7 @@ impl Call<'_> {
             (Some("reject"), _) => self.client.reject(id, message).await?,
             (Some("accept"), Some(base)) => {
                 let options = AcceptOptions::default().shown(base.trim()).message(message);
-                self.accept(id, options.wait(LEASE_WAIT)).await.map_err(|why| match why.reason {
+                self.accept(id, options).await.map_err(|why| match why.reason {
                     Reason::Conflict => why.with_hint("call memory_review with only the id"),
                     _ => why,
                 })?
@@ -91,7 +91,7 @@ impl Call<'_> {
     async fn accept(&self, id: u64, mut options: AcceptOptions) -> Result<Proposal> {
         let mut leases: Vec<LeaseGuard> = Vec::new();
         let accepted = loop {
-            match self.client.accept(id, options.clone()).await {
+            match self.client.accept(id, options.clone().wait(self.deadline.lease_wait())).await {
                 Err(why) if why.reason == Reason::LeaseRequired && why.path.is_some() => {
                     let lease = self.short_lease(why.path.as_deref().unwrap_or_default()).await?;
                     options = options.fence(lease.fence());

@@ -17,6 +17,7 @@ from memhold._async import AsyncMemory
 from memhold._blocking import Claim, LeaseGuard, Listing, Memory, Watch
 from memhold._change import Base, Change
 from memhold._commit import CommitOptions, Rewrite
+from memhold._deadline import deadline
 from memhold._generated.records import (
     About,
     Agent,
@@ -30,9 +31,11 @@ from memhold._generated.records import (
     Event,
     Evidence,
     Fact,
+    Found,
     Grant,
     Hit,
     Lease,
+    Load,
     Match,
     PageInfo,
     PageResult,
@@ -109,6 +112,7 @@ __all__ = [
     "Exists",
     "Fact",
     "Forbidden",
+    "Found",
     "Grant",
     "Hit",
     "Invalid",
@@ -119,6 +123,7 @@ __all__ = [
     "LeaseRequired",
     "Level",
     "Listing",
+    "Load",
     "ManyMatches",
     "Match",
     "Memory",
@@ -150,6 +155,7 @@ __all__ = [
     "Watch",
     "Work",
     "WorkCounts",
+    "deadline",
 ]
 
 # A traceback then shows the public name by which each refusal is caught.

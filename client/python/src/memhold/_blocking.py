@@ -243,6 +243,7 @@ class Memory(Client):
 
     watch = _delegate(AsyncMemory.watch, _as_watch)
     search = _blocking(AsyncMemory.search)
+    find = _blocking(AsyncMemory.find)
     grep = _listing(AsyncMemory.grep)
 
     brief = _blocking(AsyncMemory.brief)

@@ -4,6 +4,9 @@ Every call of the clients goes through `Caller.read` or `Caller.write`, and a wa
 `Caller.repeat`. All tries of a write carry one request id, so the write takes effect at most once.
 If a try may have been applied and no later try settles that, the write raises `OutcomeUnknown`. It
 is never reported as not applied.
+
+Every wait here is bounded: a try by its timeout and the channel's pings, the tries together by
+`retry_for`, and all of it by any `deadline` block around the call.
 """
 
 import random
@@ -17,8 +20,10 @@ from urllib.parse import quote
 import grpc
 from google.protobuf.message import Message
 
-from memhold import _wire
-from memhold._connection import Channel, Connection
+from memhold import _casualties, _wire
+from memhold._casualties import Casualties
+from memhold._connection import LATE, Channel, Connection, is_connection_lost
+from memhold._deadline import time_left
 from memhold._fences import Fences
 from memhold._io_mode import Headers, IoMode
 from memhold._refusal import (
@@ -39,6 +44,9 @@ M = TypeVar("M", bound=Message)
 _TRY_SECONDS = 60
 # A try that lasts this long had a live daemon, since pings give up a silent one sooner.
 _SERVED_SECONDS = 20
+# No retry starts this close to a deadline. It would only be cut short, and turn a plain refusal
+# into doubt.
+_LAST_MOMENT_SECONDS = 0.1
 _REQUEST_BYTES = 4 << 20
 # The daemon gives these refusals before it has looked for the request's id, so they say nothing of
 # an earlier try. Nor does a plain `Refusal`, whose reason this client does not know.
@@ -57,12 +65,15 @@ class Backoff:
         self.failing_since: float | None = None
 
     async def pause(self) -> bool:
-        """Sleeps and returns true, unless `retry_for` has passed since the first failure."""
+        """Sleeps and returns true, unless `retry_for` or the deadline leaves no time to retry."""
         if self.failing_since is None:
             self.failing_since = time.monotonic()
         if time.monotonic() - self.failing_since >= self._caller.retry_for:
             return False
-        await self._caller.io_mode.sleep(self._pause * random.uniform(0.5, 1))
+        pause = self._pause * random.uniform(0.5, 1)
+        if time_left() < pause + _LAST_MOMENT_SECONDS:
+            return False
+        await self._caller.io_mode.sleep(pause)
         self._pause = min(self._pause * 2, self._LONGEST_PAUSE)
         return True
 
@@ -107,7 +118,8 @@ class Caller:
         try:
             return await self._retry(attempt, InDoubt(), wait=0)
         except OutcomeUnknown as why:
-            raise Unavailable(why.message, hint="check that the daemon is running") from None
+            hint = why.hint if why.hint == _casualties.HINT else "check that the daemon is running"
+            raise Unavailable(why.message, hint=hint) from None
 
     async def write(self, request: Any, reply: type[M], request_id: str | None = None) -> M:
         """Makes a call that changes something. Every try carries the same request id."""
@@ -140,6 +152,7 @@ class Caller:
     async def _send(self, channel: Channel, request: Message, reply: type[M], timeout: float) -> M:
         method = _wire.METHODS[request.DESCRIPTOR.name]
         body, headers = request.SerializeToString(), self.headers(channel)
+        timeout = min(timeout, time_left())
         answer = await self.io_mode.call(channel.grpc_channel, method, body, headers, timeout)
         if answer is None:
             raise OutcomeUnknown("the call was cut off: its reply was dropped")
@@ -150,23 +163,47 @@ class Caller:
     ) -> T:
         """Tries until there is a final answer, or the time for retries has passed."""
         backoff = Backoff(self)
+        casualties = Casualties()
         while True:
             began = time.monotonic()
+            channel = None
             try:
-                return await self._try(attempt, in_doubt)
+                channel = await self.connection.channel(self.io_mode)
+                return await self._try(channel, attempt, in_doubt, casualties)
             except (Unavailable, OutcomeUnknown, Busy):
-                # A call that waited its turn for long was being served, so this is a new outage.
-                if wait and _SERVED_SECONDS <= time.monotonic() - began < _TRY_SECONDS + wait:
+                if channel is None:
+                    # The daemon was already away while the client waited to connect.
+                    backoff.failing_since = backoff.failing_since or began
+                elif wait and _SERVED_SECONDS <= time.monotonic() - began < _TRY_SECONDS + wait:
+                    # A call that waited long for its turn was being served, so the outage is new.
                     backoff.failing_since = None
+                    casualties.forget_all_but_the_last()
+                if channel:
+                    casualties.check(self.connection)
                 if not await backoff.pause():
                     raise
 
-    async def _try(self, attempt: Callable[[Channel], Awaitable[T]], in_doubt: InDoubt) -> T:
-        channel = await self.connection.channel(self.io_mode)
+    async def _try(
+        self,
+        channel: Channel,
+        attempt: Callable[[Channel], Awaitable[T]],
+        in_doubt: InDoubt,
+        casualties: Casualties,
+    ) -> T:
+        casualties.check(self.connection)
+        if not time_left():
+            raise Unavailable(LATE)
         sent = (time.monotonic(), time.time())
         try:
             return await attempt(channel)
-        except (grpc.RpcError, ValueError) as error:
+        except grpc.RpcError as error:
+            why = channel.refusal(error)
+            if isinstance(why, OutcomeUnknown) and why.message != LATE and channel.has_others:
+                lost = channel.address if is_connection_lost(error) else None
+                casualties.note_cut_off(sent[0], lost)
+        except grpc.FutureTimeoutError:
+            why = OutcomeUnknown(LATE)
+        except ValueError as error:
             why = channel.refusal(error)
         except Refusal as refusal:
             why = refusal

@@ -15,10 +15,12 @@ from typing import Any, NamedTuple
 import grpc
 from google.rpc import error_details_pb2, status_pb2
 
+from memhold._deadline import time_left
 from memhold._io_mode import IoMode
 from memhold._refusal import OutcomeUnknown, Refusal, Unavailable, from_metadata
 from memhold._route import Address, Route
 
+LATE = "the daemon did not answer in time"
 _FORK_PAUSE_SECONDS = 0.1
 _OPTIONS = (
     # Only `Caller` tries again, since a retry must state its age.
@@ -68,6 +70,8 @@ class Channel:
     address: Address
     grpc_channel: grpc.Channel
     authorization: str = field(repr=False)
+    has_others: bool
+    """The client knows other daemons that it could turn to."""
     has_answered: bool = False
     is_closed: bool = False
 
@@ -91,8 +95,18 @@ class Channel:
         if code == grpc.StatusCode.UNAVAILABLE and details.startswith("failed to connect to all"):
             return _unreachable([f"{self.address}: {details}"])
         if code == grpc.StatusCode.DEADLINE_EXCEEDED:
-            return OutcomeUnknown("the daemon did not answer in time")
+            return OutcomeUnknown(LATE)
         return OutcomeUnknown(f"the call was cut off: {details}")
+
+
+def is_connection_lost(error: grpc.RpcError) -> bool:
+    """Says whether the connection itself died, as it does when its daemon dies.
+
+    A daemon that refuses a call or resets its stream is alive, as a follower is when its leader
+    dies. gRPC gives a reset another code.
+    """
+    is_broken = error.code() in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.UNKNOWN)
+    return is_broken and not _daemons_refusal(error.trailing_metadata())
 
 
 def _daemons_refusal(trailers: Any) -> Refusal | None:
@@ -137,20 +151,30 @@ class Connection:
         self.route = route
         self._channel: Channel | None = None
         self._address_index = 0
+        # This says when each of several daemons last failed to answer, unless it has since.
+        self._unreachable: dict[Address, float] = {}
 
     async def channel(self, io_mode: IoMode) -> Channel:
         """Returns a channel to the first address that answers, after the last one that failed."""
         addresses = self.route.find()
-        failures = []
+        failures: list[str] = []
         timeouts = _SEVERAL_ADDRESSES if len(addresses) > 1 else _ONE_ADDRESS
         for _ in addresses:
+            if not time_left():
+                raise _unreachable(failures) if failures else Unavailable(LATE)
             channel = self._open(addresses, timeouts)
             if channel.has_answered or not (failure := await _probe(channel, io_mode, timeouts)):
                 channel.has_answered = True
+                self._unreachable.pop(channel.address, None)
                 return channel
             self.discard(channel)
+            if channel.has_others:
+                self._unreachable[channel.address] = time.monotonic()
             failures.append(f"{channel.address}: {failure}")
         raise _unreachable(failures)
+
+    def unreachable_since(self, since: float) -> list[Address]:
+        return [address for address, at in self._unreachable.copy().items() if at > since]
 
     def _open(self, addresses: tuple[Address, ...], timeouts: _Timeouts) -> Channel:
         with _opening:
@@ -159,7 +183,8 @@ class Connection:
                 address = addresses[self._address_index % len(addresses)]
                 authorization = self.route.authorization()
                 grpc_channel = _connect(address, self.route.authorities, timeouts)
-                channel = self._channel = Channel(address, grpc_channel, authorization)
+                has_others = len(addresses) > 1
+                channel = self._channel = Channel(address, grpc_channel, authorization, has_others)
                 _channels.add(channel)
             return channel
 
@@ -179,12 +204,14 @@ class Connection:
 async def _probe(channel: Channel, io_mode: IoMode, timeouts: _Timeouts) -> str | None:
     """Connects without sending a change, so that a failure here leaves nothing in doubt."""
     codes = grpc.StatusCode
-    timeout = timeouts.connect_ms / 1000
+    timeout = min(timeouts.connect_ms / 1000, time_left())
     try:
         await io_mode.call(channel.grpc_channel, "/grpc.health.v1.Health/Check", b"", (), timeout)
     except grpc.RpcError as error:
         if error.code() in (codes.UNAVAILABLE, codes.DEADLINE_EXCEEDED, codes.CANCELLED):
             return error.details() or error.code().name
+    except grpc.FutureTimeoutError:
+        return LATE
     except ValueError as error:
         return channel.refusal(error).message
     return None

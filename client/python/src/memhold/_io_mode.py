@@ -8,14 +8,23 @@ run it to its end without an event loop.
 import asyncio
 import concurrent.futures
 import contextlib
+import math
 import time
 from collections.abc import Coroutine
 from typing import Any, Protocol, TypeVar
 
 import grpc
 
+from memhold._deadline import time_left
+
 T = TypeVar("T")
 Headers = tuple[tuple[str, str], ...]
+
+# gRPC does not end a call at its timeout while the request is stuck in a full socket. So a call is
+# also timed here, and given this much longer for gRPC to speak first.
+_GRACE_SECONDS = 0.1
+# A request of this size may be the one that fills the socket.
+_LARGE_BYTES = 64 << 10
 
 
 class IoMode(Protocol):
@@ -27,7 +36,10 @@ class IoMode(Protocol):
     async def call(
         self, channel: grpc.Channel, method: str, body: bytes, headers: Headers, timeout: float
     ) -> bytes | None:
-        """Returns the reply, or `None` if the channel closed between its status and its message."""
+        """Returns the reply, or `None` if the channel closed between its status and its message.
+
+        It raises gRPC's error, or `grpc.FutureTimeoutError` if gRPC overruns the timeout.
+        """
 
 
 def _unary(channel: grpc.Channel, method: str) -> "grpc.UnaryUnaryMultiCallable[bytes, bytes]":
@@ -44,7 +56,14 @@ class BlockingIo:
     async def call(
         self, channel: grpc.Channel, method: str, body: bytes, headers: Headers, timeout: float
     ) -> bytes:
-        return _unary(channel, method)(body, timeout=timeout, metadata=headers)
+        # A future costs a thread, which the common call is spared.
+        if len(body) < _LARGE_BYTES and time_left() == math.inf:
+            return _unary(channel, method)(body, timeout=timeout, metadata=headers)
+        future = _unary(channel, method).future(body, timeout=timeout, metadata=headers)
+        try:
+            return future.result(timeout + _GRACE_SECONDS)
+        finally:
+            future.cancel()
 
 
 class AsyncIo:
@@ -74,8 +93,8 @@ class AsyncIo:
     ) -> bytes:
         future = _unary(channel, method).future(body, timeout=timeout, metadata=headers)
         try:
-            await self.wait(future, None)
-            return future.result()
+            await self.wait(future, timeout + _GRACE_SECONDS)
+            return future.result(0)
         finally:
             # If the task was cancelled, this takes its call out of any queue for a lease.
             future.cancel()

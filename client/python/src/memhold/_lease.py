@@ -7,6 +7,7 @@ claim.
 
 from __future__ import annotations
 
+import contextvars
 import dataclasses
 import os
 import threading
@@ -66,8 +67,10 @@ class AsyncLeaseGuard:
         stopped = threading.Event()
         self._stop_renewing = weakref.finalize(self, stopped.set)
         self._stop_renewing.atexit = False
-        arguments = (memory._caller, lease, stopped, self._lost)
-        threading.Thread(target=_renew, args=arguments, name="memhold-lease", daemon=True).start()
+        arguments = (_renew, memory._caller, lease, stopped, self._lost)
+        # Some Pythons give a thread its starter's context, whose deadline the lease must outlive.
+        run = contextvars.Context().run
+        threading.Thread(target=run, args=arguments, name="memhold-lease", daemon=True).start()
 
     @property
     def lease(self) -> Lease:

@@ -15,6 +15,7 @@ from memhold import _wire
 from memhold._caller import Caller
 from memhold._client import Client
 from memhold._connection import Channel
+from memhold._deadline import time_left
 from memhold._generated import v1
 from memhold._generated.records import Event
 from memhold._refusal import Unavailable
@@ -105,7 +106,9 @@ class AsyncWatch:
                 await self._caller.repeat(self._open)
                 continue
             timeout = min(deadline, stream.dead_at) - time.monotonic()
-            await self._caller.io_mode.wait(stream.reply, max(timeout, 0))
+            await self._caller.io_mode.wait(stream.reply, min(max(timeout, 0), time_left()))
+            if not time_left():
+                raise Unavailable("the deadline passed before the next commit")
             if stream.reply.done() and not stream.reply.exception():
                 self._take(stream)
             elif stream.reply.done() or time.monotonic() >= stream.dead_at:
@@ -120,7 +123,7 @@ class AsyncWatch:
         body = self._request.SerializeToString()
         stream = _Stream(method(body, metadata=self._caller.headers(channel)))
         try:
-            await self._caller.io_mode.wait(stream.reply, _SILENCE_SECONDS)
+            await self._caller.io_mode.wait(stream.reply, min(_SILENCE_SECONDS, time_left()))
             if not stream.reply.done():
                 raise Unavailable("the daemon did not answer in time")
             self._take(stream)

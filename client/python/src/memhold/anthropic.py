@@ -85,6 +85,10 @@ class _ToolBase:
         self._commands = MemoryCommands(self._client)
 
     async def _run(self, command: object) -> str:
+        with self._client.tool_deadline():
+            return await self._answer(command)
+
+    async def _answer(self, command: object) -> str:
         given = _given(command)
         name = given.get("command")
         try:

@@ -160,12 +160,14 @@ def _check(spec: _Spec, arguments: object) -> dict[str, str]:
 
 async def _run(client: AdapterClient, spec: _Spec, arguments: object) -> str:
     functions = FunctionTools(client)
-    try:
-        return await spec.function(functions, **_check(spec, arguments)) + await client.decisions()
-    except (Refusal, Mistake) as why:
-        is_foreign = spec.is_change and isinstance(why, NotOwner | Forbidden)
-        hint = await functions.own_folder_hint() if is_foreign else ""
-        return explain(why, is_change=spec.is_change) + hint + await client.decisions(why)
+    with client.tool_deadline():
+        try:
+            reply = await spec.function(functions, **_check(spec, arguments))
+            return reply + await client.decisions()
+        except (Refusal, Mistake) as why:
+            is_foreign = spec.is_change and isinstance(why, NotOwner | Forbidden)
+            hint = await functions.own_folder_hint() if is_foreign else ""
+            return explain(why, is_change=spec.is_change) + hint + await client.decisions(why)
 
 
 @overload

@@ -5,12 +5,13 @@ may not make as a proposal, so that a model's text is not dropped.
 """
 
 from collections.abc import Sequence
-from contextlib import AsyncExitStack
+from contextlib import AbstractContextManager, AsyncExitStack
 
 from memhold._adapters.replies import escape
 from memhold._async import AsyncMemory
 from memhold._change import Change
 from memhold._client import Client
+from memhold._deadline import deadline, time_left
 from memhold._generated.records import Committed
 from memhold._io_mode import IoMode
 from memhold._path import as_prefix, fold
@@ -26,6 +27,14 @@ from memhold._refusal import (
 )
 
 LEASE_WAIT_SECONDS = 10
+# A tool call has this long, or for as long as its client retries if that is longer.
+TOOL_SECONDS = 10
+# A wait for a lease ends this long before a deadline, so that the change can still be proposed.
+_AFTER_WAIT_SECONDS = 2
+
+
+def _lease_wait() -> float:
+    return min(LEASE_WAIT_SECONDS, max(time_left() - _AFTER_WAIT_SECONDS, 0))
 
 
 class AdapterClient:
@@ -38,6 +47,10 @@ class AdapterClient:
         self._folder = folder
         self._name: str | None = None
         self._reported_revision: int | None = None
+
+    def tool_deadline(self) -> AbstractContextManager[None]:
+        """Gives one call of a tool one deadline, however many calls to the daemon it makes."""
+        return deadline(max(TOOL_SECONDS, self.memory._caller.retry_for))
 
     async def name(self) -> str:
         self._name = self._name or (await self.memory.status()).agent.name
@@ -74,7 +87,7 @@ class AdapterClient:
         """
         try:
             try:
-                return await self.memory.commit(changes, wait=LEASE_WAIT_SECONDS)
+                return await self.memory.commit(changes, wait=_lease_wait())
             except LeaseRequired:
                 return await self._save_under_leases(changes)
         except (NotOwner, Forbidden, LeaseHeld, LeaseLost):
@@ -86,6 +99,6 @@ class AdapterClient:
             # In one order, so that two savers do not wait for each other.
             for _, path in sorted(paths.items()):
                 if not self.memory._caller.fences.of(path):
-                    lease = self.memory.lease(path, wait=LEASE_WAIT_SECONDS)
+                    lease = self.memory.lease(path, wait=_lease_wait())
                     await leases.enter_async_context(lease)
             return await self.memory.commit(changes)

@@ -15,13 +15,19 @@ from memhold._adapters.client import AdapterClient
 from memhold._adapters.replies import TEXT_BYTES, Mistake, cut, escape, not_yours, size
 from memhold._change import Change
 from memhold._generated import v1
-from memhold._generated.records import Event, PageInfo
+from memhold._generated.records import Event, Found, PageInfo
 from memhold._path import fold
 from memhold._refusal import Conflict, Exists, Invalid, Refusal
 
 _PAGES_PER_LIST = 100
 _HITS_PER_SEARCH = 10
 _MOST_HITS = 1000
+# A model is better served by a prompt answer that says what it lacks than by a long wait.
+_SEARCH_SECONDS = 2
+_INCOMPLETE = (
+    " Incomplete: the latest writes are not searchable yet, so pages may be missing."
+    " Search again later, or list the pages."
+)
 _BAD_CURSOR = "that cursor is not from this {}. Start again without one."
 
 Part = tuple[list[str], str]
@@ -50,9 +56,10 @@ class FunctionTools:
 
     async def search(self, query: str = "", folder: str = "", cursor: str = "") -> str:
         if query.strip():
-            (entries, cursor), warning = await self._hits(query, folder, cursor)
+            (entries, cursor), found = await self._hits(query, folder, cursor)
             opening = "Best matches first." if entries else "No page matches. Try other words."
-            opening += f" Warning: {warning}. Tell the user." if warning else ""
+            opening += f" Warning: {found.warning}. Tell the user." if found.warning else ""
+            opening += _INCOMPLETE if found.incomplete else ""
         else:
             entries, cursor = await self._pages(folder, cursor)
             opening = "Pages by path." if entries or cursor else "There are no pages here."
@@ -64,21 +71,21 @@ class FunctionTools:
         )
         return "\n".join([f"{opening} {whose}", *entries, *more])
 
-    async def _hits(self, query: str, folder: str, cursor: str) -> tuple[Part, str]:
+    async def _hits(self, query: str, folder: str, cursor: str) -> tuple[Part, Found]:
         numbers = handles.decode("search", f"{folder}\0{query}", cursor) if cursor else [0]
         if not numbers:
             raise Mistake(_BAD_CURSOR.format("search"))
         (first,) = numbers
         limit = min(first + _HITS_PER_SEARCH + 1, _MOST_HITS)
-        found, warning = await self._memory._search(query, folder, limit)
-        hits = found[first:]
+        found = await self._memory.find(query, folder=folder, limit=limit, within=_SEARCH_SECONDS)
+        hits = found.hits[first:]
 
         async def part(count: int) -> Part:
             after = handles.encode("search", f"{folder}\0{query}", first + count)
             entries = [_wrap(hit.page, hit.snippet) for hit in hits[:count]]
             return entries, after if len(hits) > count else ""
 
-        return await _largest_fitting(part, _HITS_PER_SEARCH), warning
+        return await _largest_fitting(part, _HITS_PER_SEARCH), found
 
     async def _pages(self, folder: str, cursor: str) -> Part:
         async def part(count: int) -> Part:
