@@ -5,16 +5,19 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::Extension;
 use axum::extract::Request;
+use axum::http::{HeaderMap, header};
 use axum::middleware::from_fn_with_state;
 use axum::response::IntoResponse;
 use memhold_engine::Engine;
-use memhold_model::limits;
+use memhold_model::{Sha256, limits};
 use tonic::transport::Server;
 use tonic_health::ServingStatus;
 use tower::ServiceExt;
+use tower::util::MapRequestLayer;
 
-use crate::connection::Listeners;
+use crate::connection::{Arrival, Listeners, Room};
 use crate::console::{self, Console};
 use crate::error::Error;
 use crate::grpc;
@@ -26,6 +29,11 @@ const PING_INTERVAL: Duration = Duration::from_secs(30);
 const PING_TIMEOUT: Duration = Duration::from_secs(60);
 /// How long a stop waits for clients that do not read their last replies.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(1);
+
+fn shows_token(engine: &Engine, headers: &HeaderMap) -> bool {
+    let words = headers.get(header::AUTHORIZATION).and_then(|it| it.to_str().ok()?.split_once(' '));
+    words.is_some_and(|(_, token)| engine.knows_token(Sha256::of(token.trim())))
+}
 
 /// Serves until the engine has stopped.
 pub async fn serve(
@@ -39,7 +47,8 @@ pub async fn serve(
     let (reporter, health) = tonic_health::server::health_reporter();
     let services = grpc::routes(&engine, health, console.clone())
         .map_err(|error| Error::Serve(error.to_string()))?;
-    let web = probes.merge(console::routes(console));
+    let room = Room::new(relay.is_some());
+    let web = probes.layer(Extension(room.clone())).merge(console::routes(console));
     // The services' own routes come first, so a call pays nothing for the others.
     let others = move |request: Request| async move {
         if grpc::is_call(request.headers()) {
@@ -51,12 +60,26 @@ pub async fn serve(
     if let Some(relay) = relay {
         routes = routes.layer(from_fn_with_state(relay, relay::direct));
     }
+    // This comes before the relay, since a call that is forwarded never reaches this daemon's gate.
+    let note_token = {
+        let (engine, room) = (engine.clone(), room.clone());
+        move |request: Request<tonic::body::Body>| {
+            if let Some(Arrival { standing, .. }) = request.extensions().get()
+                && !standing.is_kept()
+                && shows_token(&engine, request.headers())
+            {
+                room.keep(standing);
+            }
+            request
+        }
+    };
     let router = Server::builder()
         .accept_http1(true)
         .http2_keepalive_interval(Some(PING_INTERVAL))
         .http2_keepalive_timeout(Some(PING_TIMEOUT))
         .max_concurrent_streams(limits::CONNECTION_STREAMS)
         .initial_connection_window_size(limits::CONNECTION_WINDOW_BYTES)
+        .layer(MapRequestLayer::new(note_token))
         .add_routes(routes.into());
 
     let drained = async {
@@ -65,7 +88,7 @@ pub async fn serve(
         tokio::time::sleep(DRAIN_TIMEOUT).await;
     };
     tokio::select! {
-        served = router.serve_with_incoming_shutdown(listeners.connections(), engine.stopped()) => {
+        served = router.serve_with_incoming_shutdown(listeners.connections(room), engine.stopped()) => {
             served.map_err(|error| Error::Serve(error.to_string()))
         }
         () = drained => Ok(()),

@@ -3,11 +3,12 @@
 //! They need no token, so they tell only numbers.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use axum::Router;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
+use axum::{Extension, Router};
 use memhold_core::Result;
 use memhold_engine::Engine;
 use memhold_model::Refusal;
@@ -16,14 +17,19 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::registry::Registry;
 
+use crate::connection::Room;
+
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-fn metrics(engine: &Engine, data: &Path) -> Result<String> {
+fn metrics(engine: &Engine, data: &Path, room: &Room) -> Result<String> {
     let mut registry = Registry::with_prefix("memhold");
     engine.register_metrics(&mut registry)?;
     let build = Family::<[(&str, &str); 1], Gauge>::default();
     build.get_or_create(&[("version", env!("CARGO_PKG_VERSION"))]).set(1);
     registry.register("build_info", "Always 1", build);
+    registry.register("connections", "Open now", ConstGauge::new(room.open() as i64));
+    let limit = ConstGauge::new(room.limit() as i64);
+    registry.register("connection_limit", "The most that the limit on open files allows", limit);
     if let Ok(disk) = rustix::fs::statvfs(data) {
         let bytes = |blocks: u64| ConstGauge::new(blocks.saturating_mul(disk.f_frsize) as i64);
         let free = bytes(disk.f_bavail);
@@ -42,13 +48,14 @@ fn or_unavailable(answer: Result<impl IntoResponse>) -> Response {
     answer.map_err(unavailable).into_response()
 }
 
+/// `port.rs` gives these routes its [`Room`] as an extension.
 pub fn routes(engine: Engine, data: PathBuf) -> Router {
     let probed = engine.clone();
     let ready = move || async move {
         or_unavailable(probed.membership().barrier().await.map(|()| "ready\n"))
     };
-    let scrape = move || async move {
-        let text = metrics(&engine, &data);
+    let scrape = move |Extension(room): Extension<Arc<Room>>| async move {
+        let text = metrics(&engine, &data, &room);
         or_unavailable(text.map(|text| ([(header::CONTENT_TYPE, OPEN_METRICS)], text)))
     };
     Router::new()

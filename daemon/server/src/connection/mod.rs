@@ -2,7 +2,9 @@
 //! on.
 //!
 //! `port.rs` serves them. Handshakes run side by side, so a slow one holds up no other.
+//! `room.rs` bounds how many there are.
 
+mod room;
 mod tls;
 
 use std::io;
@@ -21,13 +23,13 @@ use tokio::net::TcpListener;
 use tokio::sync::Mutex;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
-use tonic::transport::server::{Connected, TcpIncoming};
+use tonic::transport::server::Connected;
 
+pub use self::room::Room;
+use self::room::{Place, Standing};
 pub use self::tls::{Tls, TlsError, TlsFiles};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
-/// How many TLS handshakes may be under way at once.
-const HANDSHAKES: usize = 1024;
 
 pub struct Listeners {
     pub plain: TcpListener,
@@ -43,11 +45,50 @@ pub type ToLeader = Arc<Mutex<Option<(Leader, SendRequest<Body>)>>>;
 pub struct Arrival {
     pub is_secure: bool,
     pub to_leader: ToLeader,
+    pub standing: Arc<Standing>,
+}
+
+/// A socket whose reads and writes fail once it must give up its place, which makes whatever
+/// serves it drop it.
+pub struct Placed {
+    socket: Socket,
+    place: Place,
+}
+
+impl Placed {
+    fn socket(self: Pin<&mut Self>, context: &Context<'_>) -> io::Result<Pin<&mut Socket>> {
+        self.place.standing.check(context)?;
+        Ok(Pin::new(&mut self.get_mut().socket))
+    }
+}
+
+impl AsyncRead for Placed {
+    fn poll_read(
+        self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        to: &mut ReadBuf<'_>,
+    ) -> Polled<()> {
+        self.socket(context)?.poll_read(context, to)
+    }
+}
+
+impl AsyncWrite for Placed {
+    fn poll_write(self: Pin<&mut Self>, context: &mut Context<'_>, bytes: &[u8]) -> Polled<usize> {
+        self.socket(context)?.poll_write(context, bytes)
+    }
+
+    fn poll_flush(self: Pin<&mut Self>, context: &mut Context<'_>) -> Polled<()> {
+        self.socket(context)?.poll_flush(context)
+    }
+
+    fn poll_shutdown(self: Pin<&mut Self>, context: &mut Context<'_>) -> Polled<()> {
+        self.socket(context)?.poll_shutdown(context)
+    }
 }
 
 pub enum Connection {
-    Plain(Socket),
-    Secure(Box<TlsStream<Socket>>),
+    Plain(Placed),
+    Secure(Box<TlsStream<Placed>>),
 }
 
 macro_rules! either {
@@ -89,31 +130,46 @@ impl Connected for Connection {
     type ConnectInfo = Arrival;
 
     fn connect_info(&self) -> Arrival {
-        Arrival { is_secure: matches!(self, Self::Secure(_)), to_leader: ToLeader::default() }
+        let (is_secure, placed) = match self {
+            Self::Plain(placed) => (false, placed),
+            Self::Secure(stream) => (true, stream.get_ref().0),
+        };
+        Arrival {
+            is_secure,
+            to_leader: ToLeader::default(),
+            standing: placed.place.standing.clone(),
+        }
     }
 }
 
 /// Returns `None` if the handshake fails, since that is the client's trouble and not the port's.
-async fn handshake(
-    acceptor: TlsAcceptor,
-    socket: io::Result<Socket>,
-) -> Option<io::Result<Connection>> {
-    let socket = match socket {
-        Ok(socket) => socket,
-        Err(error) => return Some(Err(error)),
-    };
+async fn handshake(acceptor: TlsAcceptor, socket: Placed) -> Option<Connection> {
     let stream = tokio::time::timeout(HANDSHAKE_TIMEOUT, acceptor.accept(socket)).await.ok()?;
     let stream = stream.inspect_err(|error| tracing::debug!("a TLS handshake failed: {error}"));
-    Some(Ok(Connection::Secure(Box::new(stream.ok()?))))
+    Some(Connection::Secure(Box::new(stream.ok()?)))
+}
+
+fn sockets(listener: TcpListener, room: Arc<Room>) -> impl Stream<Item = Placed> {
+    stream::unfold((listener, room), async |(listener, room)| {
+        loop {
+            let (stream, place) = room.accept(&listener).await;
+            // This fails only if the client has already hung up.
+            if let Ok(socket) = Socket::new(stream) {
+                return Some((Placed { socket, place }, (listener, room)));
+            }
+        }
+    })
 }
 
 impl Listeners {
-    pub fn connections(self) -> impl Stream<Item = io::Result<Connection>> {
-        let sockets = |listener| TcpIncoming::from(listener).map(|stream| Socket::new(stream?));
+    pub fn connections(self, room: Arc<Room>) -> impl Stream<Item = io::Result<Connection>> {
+        let plain = sockets(self.plain, room.clone()).map(Connection::Plain);
         let secure = stream::iter(self.secure).flat_map(move |(listener, tls)| {
-            let handshakes = sockets(listener).map(move |socket| handshake(tls.acceptor(), socket));
-            handshakes.buffer_unordered(HANDSHAKES).filter_map(std::future::ready)
+            let sockets = sockets(listener, room.clone());
+            // The room bounds the handshakes. With a lower bound, silent ones could shut the port.
+            let handshakes = sockets.map(move |socket| handshake(tls.acceptor(), socket));
+            handshakes.buffer_unordered(usize::MAX).filter_map(std::future::ready)
         });
-        stream::select(sockets(self.plain).map(|socket| socket.map(Connection::Plain)), secure)
+        stream::select(plain, secure).map(Ok)
     }
 }

@@ -93,7 +93,7 @@ impl Relay {
                 },
                 LeaderIs::There(leader) if may_forward => {
                     let arrival = request.extensions().get::<Arrival>().cloned();
-                    let Arrival { is_secure, to_leader } = arrival.ok_or_else(not_leading)?;
+                    let Arrival { is_secure, to_leader, .. } = arrival.ok_or_else(not_leading)?;
                     match self.forward(&to_leader, &leader, request, is_secure).await {
                         Ok(response) => return Ok(response),
                         Err((why, None)) => return Err(why),
