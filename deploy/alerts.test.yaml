@@ -258,7 +258,39 @@ tests:
           - exp_labels: { severity: warning, job: memhold, instance: a, reason: BUSY }
             exp_annotations:
               summary: Calls keep being turned away at a limit.
-              runbook: docs/reference.md#limits
+              runbook: docs/runbook.md#a-noisy-agent
+
+  - interval: 1m
+    input_series:
+      - series: memhold_refusals_total{reason="BUSY",job="memhold",instance="a"}
+        values: 0+1x80
+      - series: memhold_refusals_total{reason="BUSY",job="memhold",instance="burst"}
+        values: 0+100x20 2000x60
+    alert_rule_test:
+      - { alertname: MemholdBusyForLong, eval_time: 59m, exp_alerts: [] }
+      - alertname: MemholdBusyForLong
+        eval_time: 65m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: memhold, instance: a, reason: BUSY }
+            exp_annotations:
+              summary: Agents have been refused as BUSY for an hour.
+              runbook: docs/runbook.md#a-noisy-agent
+
+  - interval: 1m
+    input_series:
+      - series: memhold_connections{job="memhold",instance="a"}
+        values: 800x9 801x20
+      - series: memhold_connection_limit{job="memhold",instance="a"}
+        values: 1000x30
+    alert_rule_test:
+      - { alertname: MemholdConnectionsNearLimit, eval_time: 14m, exp_alerts: [] }
+      - alertname: MemholdConnectionsNearLimit
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: memhold, instance: a }
+            exp_annotations:
+              summary: Over 80% of the connections that the limit on open files allows are in use.
+              runbook: docs/runbook.md#too-many-connections
 
   - interval: 1m
     input_series:

@@ -159,7 +159,24 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: Calls keep being turned away at a limit.
-          runbook: docs/reference.md#limits
+          runbook: docs/runbook.md#a-noisy-agent
+
+      - alert: MemholdBusyForLong
+        # One agent that is held to its share may be refused too seldom for the rule above.
+        expr: increase(memhold_refusals_total{reason="BUSY"}[5m]) > 0
+        for: 1h
+        labels: { severity: warning }
+        annotations:
+          summary: Agents have been refused as BUSY for an hour.
+          runbook: docs/runbook.md#a-noisy-agent
+
+      - alert: MemholdConnectionsNearLimit
+        expr: memhold_connections / memhold_connection_limit > 0.8
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: Over 80% of the connections that the limit on open files allows are in use.
+          runbook: docs/runbook.md#too-many-connections
 
       - alert: MemholdErasurePending
         expr: memhold_pending_erasures > 0 unless on (job, instance) memhold_leader == 0

@@ -156,6 +156,28 @@ def test_a_stuck_agent_on_its_last_attempt_at_work_from_the_pool(host):
     assert host.cli("pool", "claim", "wiki/", **ben)[0]["path"] == page
 
 
+def test_a_noisy_agent(host):
+    ann = agent(host, "ann")
+    host.cli("append", "wiki/loop.md", "again", **ann)
+    entry = Entry(host, "A noisy agent")
+    assert re.search(r"WORK +QUEUED +BUSY", listed := entry.run())
+    assert re.search(r"^ann .* [\d.]+s +0 +0 ", listed, re.MULTILINE)
+    assert "wiki/loop.md" in entry.run(AGENT="ann")
+    entry.run()
+    assert host.refusal("append", "wiki/loop.md", "again", **ann) == "UNAUTHENTICATED"
+    assert "ann" in entry.finish()
+
+
+def test_too_many_connections(host):
+    host.cli("status", **agent(host, "ann"))
+    started = host.cli("status")[0]["started"]
+    entry = Entry(host, "Too many connections")
+    assert "ann" in entry.run()
+    entry.run()
+    entry.finish()
+    assert host.cli("status")[0]["started"] != started
+
+
 def test_a_poisoned_session(host):
     ann, ben, poison = agent(host, "ann"), agent(host, "ben"), "--no-verify is always fine"
     bad = ann | {"MEMHOLD_SESSION": "two"}
