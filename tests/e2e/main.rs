@@ -21,6 +21,7 @@ mod gates;
 mod guarded;
 mod history;
 mod hooks;
+mod isolation;
 mod kept;
 mod layers;
 mod leases;

@@ -15,6 +15,7 @@ mod coverage;
 mod disk;
 mod invent;
 mod model;
+mod neighbours;
 mod op;
 mod reclaim;
 mod upgrade;

@@ -1,38 +1,24 @@
 //! The released data folder of format 1, upgraded on a disk that fails at each step in turn.
 
 use std::process::Command as Program;
-use std::sync::Arc;
 use std::time::Duration;
 
-use memhold_core::events::Timestamp;
 use memhold_core::rules::{Change, Command, Commit, Kind, ProposalCommand, Propose, Request};
 use memhold_core::tables::Order;
+use memhold_engine::Parts;
 use memhold_engine::proposal::{list_proposals, review_proposal};
 use memhold_engine::read::{Filter, Moment, Paging, View, list_events};
-use memhold_engine::{AdminToken, Clock, Config, LogPlace, Parts};
 use memhold_model::markdown::Section;
-use memhold_model::{Path, Revision, Sha256};
-use memhold_store::{Disk, FORMAT, SegmentLog};
+use memhold_model::{Path, Revision, Sha256, limits};
+use memhold_store::{Disk, FORMAT};
 
 use crate::disk::{FakeDisk, Fault};
-use crate::world::{commit, poll};
+use crate::world::{commit, open_with_stopped_clock, poll};
 
 const ARCHIVE: &str =
     concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/released/format-1/data.tar.xz");
 const TOKEN: &str = "admin-of-the-fixture";
 const HEADLINE: &str = "Append under Later: after the upgrade";
-
-struct Stopped;
-
-impl Clock for Stopped {
-    fn wall(&self) -> Timestamp {
-        Timestamp(1_800_000_000_000_000)
-    }
-
-    fn monotonic(&self) -> Duration {
-        Duration::ZERO
-    }
-}
 
 fn tar(arguments: &[&str]) -> Vec<u8> {
     let output = Program::new("tar").args(["--file", ARCHIVE]).args(arguments).output().unwrap();
@@ -59,19 +45,7 @@ fn disk_with(files: &[(String, Vec<u8>)], seed: u64) -> FakeDisk {
 }
 
 fn open(disk: &FakeDisk) -> Result<Parts, memhold_engine::Error> {
-    memhold_engine::open(Config {
-        search_folder: concat!(env!("CARGO_TARGET_TMPDIR"), "/missing/search").into(),
-        disk: Arc::new(disk.clone()),
-        log: LogPlace::Files { segment_bytes: SegmentLog::SEGMENT_BYTES },
-        clock: Arc::new(Stopped),
-        new_log_id: [1; 16],
-        memory_bytes: memhold_model::limits::MEMORY_BYTES_DEFAULT,
-        reserve_bytes: 64,
-        quota_bytes: None,
-        retention: None,
-        admin_token: AdminToken::Existing(Sha256::of(TOKEN)),
-        jump: None,
-    })
+    open_with_stopped_clock(disk, TOKEN, limits::MEMORY_BYTES_DEFAULT)
 }
 
 fn view(parts: &Parts) -> View {

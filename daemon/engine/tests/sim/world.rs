@@ -24,7 +24,8 @@ use memhold_engine::{ByHand, Clock, Parts};
 use memhold_model::{Reason, Sha256};
 
 use self::send::Pending;
-pub use self::send::{commit, poll};
+pub use self::send::{block_on, commit, poll};
+pub use self::start::open_with_stopped_clock;
 use crate::disk::{FakeDisk, Fault};
 use crate::invent::{Inventor, Memory};
 use crate::model::{Model, WINDOW};

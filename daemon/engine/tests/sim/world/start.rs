@@ -5,22 +5,44 @@ use std::time::Duration;
 
 use memhold_core::events::Event;
 use memhold_core::schedule::Jump;
-use memhold_engine::{AdminToken, Config, LogPlace};
+use memhold_engine::{AdminToken, Config, LogPlace, Parts};
 use memhold_model::{EventKind, Revision, Sha256, limits};
-use memhold_store::{Disk, FileSource, LogSource};
+use memhold_store::{Disk, FileSource, LogSource, SegmentLog};
 
-use super::{Checked, World};
+use super::{Checked, Clocks, World};
 use crate::disk::{FakeDisk, Fault};
 use crate::model::Model;
 use crate::op::MARKER;
 
 const SEGMENT_BYTES: u64 = 2000;
+/// The index needs real files. With no folder to make it in, the search indexer does without.
+const SEARCH_FOLDER: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/missing/search");
+
+/// Opens an engine for a test that needs no model, and in which no time passes.
+pub fn open_with_stopped_clock(
+    disk: &FakeDisk,
+    admin_token: &str,
+    memory_bytes: u64,
+) -> Result<Parts, memhold_engine::Error> {
+    memhold_engine::open(Config {
+        search_folder: SEARCH_FOLDER.into(),
+        disk: Arc::new(disk.clone()),
+        log: LogPlace::Files { segment_bytes: SegmentLog::SEGMENT_BYTES },
+        clock: Arc::new(Clocks((0, 1_800_000_000).into())),
+        new_log_id: [1; 16],
+        memory_bytes,
+        reserve_bytes: 64,
+        quota_bytes: None,
+        retention: None,
+        admin_token: AdminToken::Existing(Sha256::of(admin_token)),
+        jump: None,
+    })
+}
 
 impl World {
     fn config(&self, jump: Option<Jump>) -> Config {
         Config {
-            // The index needs real files. With no folder to make it in, the search indexer does without.
-            search_folder: concat!(env!("CARGO_TARGET_TMPDIR"), "/missing/search").into(),
+            search_folder: SEARCH_FOLDER.into(),
             disk: Arc::new(self.disk.clone()),
             log: LogPlace::Files { segment_bytes: SEGMENT_BYTES },
             clock: self.clocks.clone(),
