@@ -5,8 +5,8 @@
 
 use std::collections::HashMap;
 
-use memhold_model::fold;
 use memhold_model::markdown::{headings, one_line, split_front_matter, with_line_feeds};
+use memhold_model::{fold, work};
 
 use crate::front_matter::FrontMatter;
 
@@ -18,6 +18,7 @@ pub fn cells(page: &str) -> Vec<(String, String)> {
     let page = &*with_line_feeds(page);
     let (mut cells, mut places) = (Vec::<(String, String)>::new(), HashMap::new());
     let mut add = |column: &str, text: &str| {
+        work::count_text(text.len());
         let text = text.replace("\r\n", "\n");
         let text = text.trim_start_matches('\n').trim_end();
         let column = one_line(column, COLUMN_BYTES);
@@ -92,6 +93,25 @@ mod tests {
     #[test]
     fn a_heading_in_code_is_no_column() {
         assert_eq!(row("```\n## Not\n```\n"), ["text=```\n## Not\n```"]);
+    }
+
+    #[test]
+    fn a_row_costs_in_proportion_to_its_page() {
+        let shapes: [fn(usize) -> String; 5] = [
+            |count| "## Same\ntext\n".repeat(count),
+            |count| (0..count).map(|at| format!("## {at}\ntext\n")).collect(),
+            |count| "# Title\n".repeat(count),
+            |count| format!("---\n{}b: ]\n---\n", "a: [x, y]\n".repeat(count)),
+            |count| format!("---\na:\n{}x\n---\n", "- ".repeat(count)),
+        ];
+        for shape in shapes {
+            let [small, large] = [500, 5000].map(|count| {
+                let before = work::done();
+                cells(&shape(count));
+                work::done() - before
+            });
+            assert!((5 * small..12 * small).contains(&large), "{}: {small} {large}", shape(1));
+        }
     }
 
     #[test]

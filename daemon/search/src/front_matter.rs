@@ -3,8 +3,8 @@
 //! It is read as events and never as typed values, so `no` and `1.10` stay as they were written. An
 //! alias is not expanded, so a small page cannot become a large one.
 
-use memhold_model::limits;
 use memhold_model::markdown::{cut, split_front_matter};
+use memhold_model::{limits, work};
 use saphyr_parser::{Event, Parser, ScalarStyle};
 
 const NAME_BYTES: usize = 200;
@@ -33,6 +33,7 @@ struct OpenCollection {
 fn parse(yaml: &str) -> Result<Vec<Field>, String> {
     let (mut fields, mut open) = (Vec::<Field>::new(), Vec::<OpenCollection>::new());
     for event in Parser::new_from_str(yaml) {
+        work::count(1);
         // The parser does not see the opening rule, so its line numbers are one short.
         let (event, _) =
             event.map_err(|why| format!("line {}: {}", why.marker().line() + 1, why.info()))?;

@@ -8,10 +8,13 @@
 use std::fs::{self, DirBuilder};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
+use std::pin::Pin;
+use std::task::{Context, Poll, Waker};
 
 use memhold_model::{Path, Revision, fold, markdown};
+use tantivy::index::{SegmentId, SegmentMeta};
 use tantivy::indexer::{IndexWriterOptions, LogMergePolicy, NoMergePolicy};
-use tantivy::{IndexReader, IndexWriter, ReloadPolicy, TantivyDocument, Term};
+use tantivy::{FutureResult, IndexReader, IndexWriter, ReloadPolicy, TantivyDocument, Term};
 
 use crate::resolve::stem;
 use crate::schema::{Fields, schema};
@@ -20,12 +23,17 @@ use crate::{Error, Naming, Notes, Result, Snapshot};
 
 /// This must change whenever the fields do, or what goes into them, as with another stemmer. An
 /// index of another version is rebuilt.
-const VERSION: u32 = 2;
+const VERSION: u32 = 3;
 const WRITER_BYTES: usize = 32 << 20;
 /// Up to this size, opening the index checks every byte of it.
 const CHECKED_BYTES: u64 = 128 << 20;
 /// A merge reads all of its segments into memory, so large ones are left as they are.
 const MERGED_PAGES: usize = 20_000;
+/// Segments with fewer pages than this are all merged with each other. Commits are short, so with a
+/// higher number a segment of large pages would be written again very often.
+const SMALL_PAGES: u32 = 128;
+/// With a second thread, small segments do not pile up behind a large merge.
+const MERGE_THREADS: usize = 2;
 
 /// This file holds [`Index::scrubbed`]. It is not synced, because losing it only costs one more
 /// scrub.
@@ -42,8 +50,18 @@ pub struct Index {
     writer: Option<IndexWriter>,
     /// Every change up to here is in the index.
     pub reached: Revision,
+    /// Later changes up to here may be in it too, so it is of no use with a log that lacks this.
+    pub seen: Revision,
     /// The index holds no trace of what this purge, or an earlier one, erased.
     pub scrubbed: Revision,
+}
+
+/// A scrub that is under way.
+pub struct Scrub {
+    purge: Revision,
+    /// The segments that are still to be written again. `merge` is at work on the last.
+    segments: Vec<SegmentId>,
+    merge: Option<FutureResult<Option<SegmentMeta>>>,
 }
 
 impl Index {
@@ -58,8 +76,12 @@ impl Index {
         let payload = index.load_metas()?.payload;
         let mut opened = Self::of(folder, log, index)?;
         if let Some(payload) = payload {
-            let reached = payload.strip_prefix(&opened.label).and_then(|rest| rest.parse().ok());
-            opened.reached = reached.ok_or(Error::Damaged)?;
+            let (reached, seen) = payload
+                .strip_prefix(&opened.label)
+                .and_then(|rest| rest.split_once(' '))
+                .ok_or(Error::Damaged)?;
+            opened.reached = reached.parse().map_err(|_| Error::Damaged)?;
+            opened.seen = seen.parse().map_err(|_| Error::Damaged)?;
         }
         Ok(opened)
     }
@@ -96,6 +118,7 @@ impl Index {
             reader,
             writer: None,
             reached: Revision(0),
+            seen: Revision(0),
         })
     }
 
@@ -105,7 +128,7 @@ impl Index {
 
     fn new_writer(&self) -> Result<IndexWriter> {
         let options = IndexWriterOptions::builder().memory_budget_per_thread(WRITER_BYTES);
-        Ok(self.index.writer_with_options(options.num_merge_threads(1).build())?)
+        Ok(self.index.writer_with_options(options.num_merge_threads(MERGE_THREADS).build())?)
     }
 
     fn writer(&mut self) -> Result<&mut IndexWriter> {
@@ -114,7 +137,7 @@ impl Index {
         }
         let (writer, mut policy) = (self.new_writer()?, LogMergePolicy::default());
         policy.set_max_docs_before_merge(MERGED_PAGES);
-        policy.set_min_layer_size(1000);
+        policy.set_min_layer_size(SMALL_PAGES);
         policy.set_del_docs_ratio_before_merge(0.5);
         writer.set_merge_policy(Box::new(policy));
         Ok(self.writer.insert(writer))
@@ -128,6 +151,12 @@ impl Index {
             self.writer()?.delete_term(key);
         }
         Ok(())
+    }
+
+    /// Says whether this version was put before the last commit.
+    pub fn has(&self, path: &Path, revision: Revision) -> Result<bool> {
+        Ok(revision <= self.seen
+            && self.snapshot().notes(path)?.is_some_and(|it| it.revision == revision))
     }
 
     /// A page without `text` is found only by its name, and is marked so that a search can say so.
@@ -157,7 +186,9 @@ impl Index {
             document.add_text(fields.names, Naming::Alias.term(&fold(alias)));
         }
         for link in &notes.links {
-            document.add_text(fields.names, Naming::Link.term(&link.name(path)));
+            let name = link.name(path);
+            document.add_text(fields.names, Naming::Link.term(&name));
+            document.add_text(fields.names, Naming::Target.term(&link.indexed(&name)));
         }
         document.add_u64(fields.outdated_from, about.outdated_from());
         document.add_bytes(fields.notes, &minicbor::to_vec(&notes).map_err(|_| Error::Damaged)?);
@@ -166,28 +197,55 @@ impl Index {
     }
 
     /// Stores what was put and forgotten, and shows it in later snapshots.
-    pub fn commit(&mut self, reached: Revision) -> Result<()> {
-        let payload = format!("{}{reached}", self.label);
+    pub fn commit(&mut self, reached: Revision, seen: Revision) -> Result<()> {
+        let payload = format!("{}{reached} {seen}", self.label);
         let mut commit = self.writer()?.prepare_commit()?;
         commit.set_payload(&payload);
         commit.commit()?;
         self.reached = reached;
+        self.seen = seen;
         Ok(self.reader.reload()?)
     }
 
-    /// Removes every trace of earlier versions, whose words otherwise stay until a merge.
-    pub fn scrub(&mut self, purge: Revision) -> Result<()> {
+    /// Begins to remove every trace of earlier versions, whose words otherwise stay until a merge.
+    /// Pages can be put and committed while that goes on.
+    pub fn begin_scrub(&mut self, purge: Revision) -> Result<Scrub> {
         if let Some(writer) = self.writer.take() {
             writer.wait_merging_threads()?;
         }
-        let mut writer = self.new_writer()?;
+        let writer = self.new_writer()?;
         writer.set_merge_policy(Box::new(NoMergePolicy));
-        for segment in self.index.searchable_segment_metas()? {
-            if segment.has_deletes() {
-                writer.merge(&[segment.id()]).wait()?;
+        self.writer = Some(writer);
+        let segments = self.index.searchable_segment_metas()?;
+        let segments = segments.iter().filter(|it| it.has_deletes()).map(|it| it.id()).collect();
+        Ok(Scrub { purge, segments, merge: None })
+    }
+
+    /// Goes on with a scrub without waiting, and returns whether it has ended. Call it only when
+    /// all that was put is committed.
+    pub fn continue_scrub(&mut self, scrub: &mut Scrub) -> Result<bool> {
+        while let Some(&segment) = scrub.segments.last() {
+            let writer = self.writer()?;
+            let merge = scrub.merge.get_or_insert_with(|| writer.merge(&[segment]));
+            let Poll::Ready(merged) = Pin::new(merge).poll(&mut Context::from_waker(Waker::noop()))
+            else {
+                return Ok(false);
+            };
+            // A commit drops a segment whose last page has gone, and its merge then fails.
+            if self.index.searchable_segment_ids()?.contains(&segment) {
+                return Err(merged.err().map_or(Error::Damaged, Error::Index));
             }
+            scrub.merge = None;
+            scrub.segments.pop();
         }
-        writer.wait_merging_threads()?;
+        self.end_scrub(scrub.purge)?;
+        Ok(true)
+    }
+
+    fn end_scrub(&mut self, purge: Revision) -> Result<()> {
+        if let Some(writer) = self.writer.take() {
+            writer.wait_merging_threads()?;
+        }
         self.reader.reload()?;
 
         // tantivy's own clean-up spares what a search still reads, and what a crash left unlisted.
@@ -228,7 +286,7 @@ mod tests {
         for (name, text) in pages {
             index.put(&path(name), Revision(1), Some(text)).unwrap();
         }
-        index.commit(Revision(1)).unwrap();
+        index.commit(Revision(1), Revision(1)).unwrap();
         (home, index)
     }
 
@@ -243,7 +301,7 @@ mod tests {
     }
 
     fn find(snapshot: &Snapshot, query: &str) -> Vec<String> {
-        keys(snapshot.search(&Query::parse(query), &[Path::root()], 0, 10, |_| true))
+        keys(snapshot.search(&Query::parse(query), &[Path::root()], 0, 10, |_| Ok(true)))
     }
 
     /// Counts the documents that have the word, deleted ones too.
@@ -294,7 +352,7 @@ mod tests {
         ]);
         let search = |scope: &str, limit, hidden: &str| {
             let (query, scopes) = (Query::parse("note"), [path(scope)]);
-            keys(index.snapshot().search(&query, &scopes, 0, limit, |key| key != hidden))
+            keys(index.snapshot().search(&query, &scopes, 0, limit, |key| Ok(key != hidden)))
         };
         assert_eq!(search("a/", 10, ""), ["a/best.md", "a/next.md"]);
         assert_eq!(search("a/", 1, "a/best.md"), ["a/next.md"]);
@@ -307,7 +365,7 @@ mod tests {
         let expiring = "---\nexpires: 1970-01-02\n---\nport port port port";
         let (_home, index) = index_of(&[("old.md", expiring), ("new.md", "the port has changed")]);
         let (query, scopes) = (Query::parse("port"), [Path::root()]);
-        let at = |second| keys(index.snapshot().search(&query, &scopes, second, 10, |_| true));
+        let at = |second| keys(index.snapshot().search(&query, &scopes, second, 10, |_| Ok(true)));
         assert_eq!(at(86_399), ["old.md", "new.md"]);
         assert_eq!(at(86_400), ["new.md", "old.md"]);
     }
@@ -318,7 +376,7 @@ mod tests {
         index.put(&path("A.md"), Revision(2), Some("cherry")).unwrap();
         index.forget(&path("b.md")).unwrap();
         let before = index.snapshot();
-        index.commit(Revision(3)).unwrap();
+        index.commit(Revision(3), Revision(3)).unwrap();
         let after = index.snapshot();
 
         assert_eq!(find(&before, "berry cherry"), ["b.md"]);
@@ -349,7 +407,7 @@ mod tests {
     fn a_page_whose_text_is_lost_is_marked_and_found_by_its_name() {
         let (_home, mut index) = index_of(&[("budget.md", "figures"), ("other.md", "words")]);
         index.put(&path("budget.md"), Revision(2), None).unwrap();
-        index.commit(Revision(2)).unwrap();
+        index.commit(Revision(2), Revision(2)).unwrap();
         let snapshot = index.snapshot();
         assert_eq!(find(&snapshot, "budget"), ["budget.md"]);
         assert_eq!(find(&snapshot, "figures"), NONE);
@@ -389,16 +447,36 @@ mod tests {
     }
 
     #[test]
+    fn a_scrub_passes_over_a_segment_that_has_gone_since_it_began() {
+        let (_home, mut index) =
+            index_of(&[("a.md", "---\nname: zq7xk9wv\n---\n"), ("b.md", ""), ("c.md", "")]);
+        index.forget(&path("a.md")).unwrap();
+        index.commit(Revision(2), Revision(2)).unwrap();
+        let mut scrub = index.begin_scrub(Revision(2)).unwrap();
+        index.forget(&path("b.md")).unwrap();
+        index.forget(&path("c.md")).unwrap();
+        index.commit(Revision(3), Revision(4)).unwrap();
+        while !index.continue_scrub(&mut scrub).unwrap() {}
+        assert!(!is_on_disk(&index, "zq7xk9wv"));
+        let index = reopen(index, LOG).unwrap();
+        assert_eq!([index.scrubbed, index.reached, index.seen], [2, 3, 4].map(Revision));
+    }
+
+    #[test]
     fn a_scrub_leaves_no_word_of_an_earlier_version_in_any_file() {
         let earlier = "---\ndescription: zq7xk9wv\n---\n";
         let (_home, mut index) =
             index_of(&[("a.md", earlier), ("b.md", "berry"), ("c.md", "cherry")]);
         index.put(&path("a.md"), Revision(2), Some("apple")).unwrap();
-        index.commit(Revision(2)).unwrap();
+        index.commit(Revision(2), Revision(2)).unwrap();
         assert_eq!((documents_with(&index, "zq7xk9wv"), is_on_disk(&index, "zq7xk9wv")), (1, true));
 
         let _search_in_progress = index.snapshot();
-        index.scrub(Revision(3)).unwrap();
+        let mut scrub = index.begin_scrub(Revision(3)).unwrap();
+        while !index.continue_scrub(&mut scrub).unwrap() {
+            index.put(&path("b.md"), Revision(2), Some("berry")).unwrap();
+            index.commit(Revision(2), Revision(2)).unwrap();
+        }
         assert_eq!(
             (documents_with(&index, "zq7xk9wv"), is_on_disk(&index, "zq7xk9wv")),
             (0, false)

@@ -9,7 +9,10 @@ mod cells;
 mod front_matter;
 mod index;
 mod link;
+mod namesakes;
+mod phrases;
 mod query;
+mod rank;
 mod resolve;
 mod schema;
 mod snapshot;
@@ -18,8 +21,9 @@ mod words;
 
 pub use about::About;
 pub use cells::cells;
-pub use index::Index;
+pub use index::{Index, Scrub};
 pub use link::Link;
+pub use namesakes::Namesakes;
 pub use query::Query;
 pub use resolve::{Pages, link_names};
 pub use schema::{Naming, Notes};
@@ -34,6 +38,9 @@ pub enum Error {
     Io(#[from] std::io::Error),
     #[error("the search index is damaged")]
     Damaged,
+    /// Nothing is wrong with the index: the caller has gone, or what it was asked has failed.
+    #[error(transparent)]
+    Refused(#[from] memhold_model::Refusal),
 }
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;

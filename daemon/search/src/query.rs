@@ -1,22 +1,14 @@
-//! Turns what a caller searches for into terms, and those into a query for tantivy.
+//! Turns what a caller searches for into terms and phrases.
 //!
 //! A query is plain text, with quotes around phrases. It has no operators, so none is malformed.
-//! The engine parses one for each search, and `snapshot.rs` runs it.
+//! The engine parses one for each search, and `rank.rs` scores pages by it.
 
 use std::collections::BTreeSet;
 
-use tantivy::Term;
-use tantivy::query::{BooleanQuery, BoostQuery, Occur, PhraseQuery, TermQuery};
-use tantivy::schema::{Field, IndexRecordOption};
+use memhold_model::{Refusal, work};
 
-use crate::schema::Fields;
+use crate::phrases::Phrases;
 use crate::words::{self, Role};
-
-/// A match in a page's name, title or description adds this much, beside the same match in its
-/// text.
-const TITLE_WEIGHT: f32 = 0.3;
-/// A page gains this much if the parts of `std::fs` or `multi-agent` stand together in it.
-const COMPOUND_WEIGHT: f32 = 0.3;
 
 /// These are written as the stemmer leaves them. They are indexed, for phrases, and count in a
 /// query only if it has nothing else.
@@ -29,13 +21,15 @@ const STOP_WORDS: &[&str] = &[
 /// Terms, each with its position.
 type Phrase = Vec<(usize, String)>;
 
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct Query {
     /// A page ranks by how many of these it has.
     pub(crate) terms: BTreeSet<String>,
     /// A page must have each of these.
-    phrases: Vec<Phrase>,
-    compounds: Vec<Phrase>,
+    pub(crate) phrases: Vec<Phrase>,
+    pub(crate) compounds: Vec<Phrase>,
+    /// The phrases and the compounds, ready to be counted.
+    pub(crate) together: Phrases,
 }
 
 /// Returns the terms that must stand together for a match of the text. A run of characters without
@@ -79,39 +73,30 @@ impl Query {
         if !query.terms.iter().all(is_stop_word) {
             query.terms.retain(|term| !is_stop_word(term));
         }
+        query.together = Phrases::of(&query);
         query
     }
 
-    pub(crate) fn to_tantivy(&self, fields: Fields) -> BooleanQuery {
-        type Boxed = Box<dyn tantivy::query::Query>;
-        let one = |field: Field, term: &str| -> Boxed {
-            let term = Term::from_field_text(field, term);
-            Box::new(TermQuery::new(term, IndexRecordOption::WithFreqs))
-        };
-        let together = |field: Field, phrase: &Phrase| -> Boxed {
-            if let [(_, term)] = &phrase[..] {
-                return one(field, term);
+    /// Says whether a page with these texts matches. It is for a version that the index may lack.
+    pub fn matches(&self, texts: &[&str]) -> Result<bool, Refusal> {
+        let (mut has_term, mut has_phrase) = (false, vec![false; self.together.list.len()]);
+        for text in texts {
+            work::step_text(text.len())?;
+            let mut occurrences = Vec::new();
+            words::each(text, |term| {
+                has_term |= self.terms.contains(term.text);
+                if let Ok(number) = self.together.terms.binary_search_by(|it| (**it).cmp(term.text))
+                {
+                    occurrences.push((term.position as u32, number as u32));
+                }
+            });
+            for (has, count) in has_phrase.iter_mut().zip(self.together.count(&occurrences)?) {
+                *has |= count > 0;
             }
-            let terms = phrase.iter().map(|(at, term)| (*at, Term::from_field_text(field, term)));
-            Box::new(PhraseQuery::new_with_offset(terms.collect()))
-        };
-        let weighted =
-            |query: Boxed, weight: f32| -> Boxed { Box::new(BoostQuery::new(query, weight)) };
-
-        let mut clauses = Vec::new();
-        for term in &self.terms {
-            clauses.push((Occur::Should, one(fields.text, term)));
-            clauses.push((Occur::Should, weighted(one(fields.title, term), TITLE_WEIGHT)));
         }
-        for compound in &self.compounds {
-            let compound = together(fields.text, compound);
-            clauses.push((Occur::Should, weighted(compound, COMPOUND_WEIGHT)));
-        }
-        for phrase in &self.phrases {
-            let anywhere = [fields.text, fields.title].map(|field| together(field, phrase));
-            clauses.push((Occur::Must, Box::new(BooleanQuery::union(anywhere.into()))));
-        }
-        BooleanQuery::new(clauses)
+        let mut phrases = self.together.list.iter().zip(&has_phrase);
+        let has_quoted = phrases.all(|(phrase, has)| *has || phrase.quoted == 0);
+        Ok(has_quoted && (has_term || has_phrase.contains(&true)))
     }
 }
 
@@ -159,6 +144,15 @@ mod tests {
     fn a_run_of_characters_is_looked_for_by_its_pairs() {
         assert_eq!(phrase("数据库"), [(0, "数据".into()), (1, "据库".into())]);
         assert_eq!(phrase("库"), [(0, "库".into())]);
+    }
+
+    #[test]
+    fn a_text_matches_with_any_term_and_every_phrase() {
+        let matches = |query, texts: [&str; 2]| Query::parse(query).matches(&texts).unwrap();
+        assert!(matches("disk full", ["disks.md", "empty"]));
+        assert!(!matches("disk full", ["a.md", "empty"]));
+        assert!(matches("disk \"to be\"", ["a.md", "to be"]));
+        assert!(!matches("disk \"to be\"", ["to", "be a disk"]));
     }
 
     #[test]

@@ -4,12 +4,11 @@
 //! out when asked and never stored. The engine supplies the reader's pages as [`Pages`], so a link
 //! never reveals a hidden one.
 
-use std::cmp::Reverse;
 use std::rc::Rc;
 
-use memhold_model::{Path, Refusal, fold};
+use memhold_model::{Path, Refusal, fold, work};
 
-use crate::{About, Link, Naming};
+use crate::{About, Link, Namesakes, Naming};
 
 /// No page can be a file of these kinds, since pages are text.
 const ATTACHMENTS: &[&str] = &[
@@ -21,7 +20,7 @@ const ATTACHMENTS: &[&str] = &[
 /// The pages that a reader sees.
 pub trait Pages {
     fn at(&self, key: &str) -> Result<Option<Path>, Refusal>;
-    fn named(&self, naming: Naming, name: &str) -> Result<Rc<[Path]>, Refusal>;
+    fn named(&self, naming: Naming, name: &str) -> Result<Rc<Namesakes>, Refusal>;
 }
 
 /// Returns the last segment of a folded path, without `.md`.
@@ -62,6 +61,18 @@ impl Link {
         stem(&join(folder, &target).unwrap_or_default()).to_owned()
     }
 
+    /// Writes all that decides where the link leads behind its name, which has no slash. So the
+    /// index can give the links with one name without reading all the others of their pages.
+    pub(crate) fn indexed(&self, name: &str) -> String {
+        format!("{name}/{}{}", if self.is_wiki { 'w' } else { 'm' }, self.target)
+    }
+
+    /// Reads what [`Self::indexed`] wrote after the slash.
+    pub(crate) fn from_indexed(rest: &str) -> Option<Self> {
+        let (kind, target) = rest.split_at_checked(1)?;
+        Some(Self { target: target.to_owned(), line: 0, is_wiki: kind == "w" })
+    }
+
     pub fn is_to_attachment(&self) -> bool {
         let extension = self.target.rsplit_once('.').map(|(_, extension)| extension.to_lowercase());
         extension.is_some_and(|extension| ATTACHMENTS.contains(&extension.as_str()))
@@ -71,6 +82,7 @@ impl Link {
     /// vault may have been imported anywhere; the nearest page whose path ends so; the index page
     /// of a folder of that name; and, for a wiki link, the nearest page with that alias.
     pub fn resolve(&self, from: &Path, pages: &impl Pages) -> Result<Option<Path>, Refusal> {
+        work::step(1)?;
         let target = fold(&self.target);
         let is_relative = matches!(target.split('/').next(), Some("." | ".."));
         let mut folders: Vec<_> = from.folder_keys().collect();
@@ -88,30 +100,16 @@ impl Link {
             }
             Ok::<_, Refusal>(None)
         };
-        let nearest = |naming, name: &str, fits: &dyn Fn(&Path) -> bool| {
-            let shared_depth = |page: &Path| {
-                let pairs = page.key().split('/').zip(from.key().split('/'));
-                pairs.take_while(|(ours, theirs)| ours == theirs).count()
-            };
-            let found = pages.named(naming, name)?;
-            let rank = |page: &Path| (Reverse(shared_depth(page)), page.key().len());
-            let fitting = found.iter().filter(|page| fits(page));
-            Ok(fitting.min_by_key(|page| (rank(page), page.key())).cloned())
-        };
-        let bare = target.strip_suffix(".md").unwrap_or(&target);
-        let ends_with_target = |page: &Path| {
-            let rest = page.key().strip_suffix(".md").unwrap_or(page.key()).strip_suffix(bare);
-            rest.is_some_and(|rest| rest.is_empty() || rest.ends_with('/'))
-        };
         let mut found = first_of([".md", ""])?;
         if found.is_none() && !is_relative {
-            found = nearest(Naming::File, stem(&target), &ends_with_target)?;
+            let bare = target.strip_suffix(".md").unwrap_or(&target);
+            found = pages.named(Naming::File, stem(&target))?.nearest(from, Some(bare));
         }
         if found.is_none() {
             found = first_of(["/index.md", "/readme.md"])?;
         }
         if found.is_none() && self.is_wiki {
-            return nearest(Naming::Alias, &target, &|_| true);
+            return Ok(pages.named(Naming::Alias, &target)?.nearest(from, None));
         }
         Ok(found)
     }
@@ -141,12 +139,12 @@ mod tests {
             Ok(self.each().map(|(page, _)| page).find(|page| page.key() == key))
         }
 
-        fn named(&self, naming: Naming, name: &str) -> Result<Rc<[Path]>, Refusal> {
+        fn named(&self, naming: Naming, name: &str) -> Result<Rc<Namesakes>, Refusal> {
             let named = self.each().filter(|(page, alias)| match naming {
                 Naming::File => stem(page.key()) == name,
                 _ => fold(alias) == name,
             });
-            Ok(named.map(|(page, _)| page).collect())
+            Ok(Rc::new(Namesakes::new(named.map(|(page, _)| page).collect())))
         }
     }
 

@@ -1,9 +1,9 @@
 //! What the index holds for each page.
 //!
-//! `index.rs` writes these fields, and `query.rs` and `snapshot.rs` read them. They are stored on
+//! `index.rs` writes these fields, and `rank.rs` and `snapshot.rs` read them. They are stored on
 //! disk, so any change to them needs a new `VERSION` in `index.rs`, which has old indexes rebuilt.
 
-use memhold_model::Revision;
+use memhold_model::{Revision, work};
 use minicbor::{Decode, Encode};
 use tantivy::schema::{
     FAST, Field, IndexRecordOption, STORED, STRING, Schema, TextFieldIndexing, TextOptions,
@@ -54,6 +54,8 @@ pub enum Naming {
     Link,
     /// Their text could not be read when they were indexed. The name is empty.
     Unreadable,
+    /// They have that very link. The name is what [`Link::indexed`] gives.
+    Target,
 }
 
 impl Naming {
@@ -76,6 +78,7 @@ pub struct Notes {
 
 impl Notes {
     pub fn of(revision: Revision, text: &str) -> Self {
+        work::count_text(text.len());
         Self { revision, about: About::of(text), links: link::links(text) }
     }
 

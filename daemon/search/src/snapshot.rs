@@ -4,17 +4,19 @@
 //! passes the scopes and a filter for each search, and these apply before the best hits are chosen,
 //! so hidden pages cannot crowd out the others.
 
-use std::ops::Range;
+use std::ops::{ControlFlow, Range};
 
-use memhold_model::Path;
-use tantivy::collector::DocSetCollector;
+use memhold_model::{Path, Refusal, work};
 use tantivy::columnar::StrColumn;
-use tantivy::query::{EnableScoring, Query as _, TermQuery};
+use tantivy::postings::SegmentPostings;
 use tantivy::schema::{IndexRecordOption, Value};
-use tantivy::{DocAddress, DocId, Score, Searcher, SegmentReader, TantivyDocument, Term};
+use tantivy::{
+    DocAddress, DocId, DocSet, Score, Searcher, SegmentReader, TERMINATED, TantivyDocument, Term,
+};
 
+use crate::rank::{POSTINGS_PER_STEP, Ranking};
 use crate::schema::{Fields, KEY, OUTDATED_FROM};
-use crate::{Error, Naming, Notes, Query, Result};
+use crate::{Error, Link, Naming, Notes, Query, Result};
 
 #[derive(Clone)]
 pub struct Snapshot {
@@ -34,20 +36,31 @@ impl Keys {
         self.0.ords().first(document).unwrap_or(u64::MAX)
     }
 
-    fn key(&self, document: DocId) -> Result<String> {
+    fn key(&self, number: u64) -> Result<String> {
+        work::step(1)?;
         let mut key = String::new();
-        self.0.ord_to_str(self.number(document), &mut key)?.then_some(key).ok_or(Error::Damaged)
+        self.0.ord_to_str(number, &mut key)?.then_some(key).ok_or(Error::Damaged)
+    }
+
+    /// Returns the number of the first key that is not before this one.
+    fn first_from(&self, key: &[u8]) -> Result<u64> {
+        work::step(1)?;
+        let mut from = self.0.dictionary().range().ge(key).limit(1).into_stream()?;
+        Ok(if from.advance() { from.term_ord() } else { u64::MAX })
     }
 
     /// Returns the numbers of a page, or of the pages in a folder.
     fn numbers(&self, scope: &Path) -> Result<Range<u64>> {
-        let first_from = |key: &[u8]| -> Result<u64> {
-            let mut from = self.0.dictionary().range().ge(key).limit(1).into_stream()?;
-            Ok(if from.advance() { from.term_ord() } else { u64::MAX })
-        };
         let end = [scope.key().as_bytes(), if scope.is_folder() { &[0xFF] } else { &[0] }].concat();
-        Ok(first_from(scope.key().as_bytes())?..first_from(&end)?)
+        Ok(self.first_from(scope.key().as_bytes())?..self.first_from(&end)?)
     }
+}
+
+/// Returns the documents of a list that are not deleted.
+fn live(segment: &SegmentReader, mut postings: SegmentPostings) -> impl Iterator<Item = DocId> {
+    work::count(postings.size_hint() as usize / POSTINGS_PER_STEP);
+    let all = std::iter::successors(Some(postings.doc()), move |_| Some(postings.advance()));
+    all.take_while(|it| *it != TERMINATED).filter(|it| !segment.is_deleted(*it))
 }
 
 /// The best hits so far, best first.
@@ -77,13 +90,13 @@ impl Snapshot {
         scopes: &[Path],
         unix_seconds: u64,
         limit: usize,
-        mut admits: impl FnMut(&str) -> bool,
+        mut admits: impl FnMut(&str) -> Result<bool, Refusal>,
     ) -> Result<Vec<(String, Score)>> {
-        let scoring = EnableScoring::enabled_from_searcher(&self.searcher);
-        let weight = query.to_tantivy(self.fields).weight(scoring)?;
+        let ranking = Ranking::new(query, &self.searcher, self.fields)?;
         let [mut current, mut outdated] =
             [(); 2].map(|()| TopHits { hits: Vec::new(), limit: limit.max(1) });
         for segment in self.searcher.segment_readers() {
+            let Some(mut candidates) = ranking.of_segment(segment)? else { continue };
             let (keys, outdated_from) =
                 (Keys::of(segment)?, segment.fast_fields().u64(OUTDATED_FROM)?);
             let ranges = scopes.iter().map(|scope| keys.numbers(scope));
@@ -92,27 +105,32 @@ impl Snapshot {
             if ranges.is_empty() {
                 continue;
             }
-            // tantivy's callback cannot fail, so the first error waits here until the segment is done.
-            let mut outcome = Ok(());
-            weight.for_each_pruning(current.score_to_beat(), segment, &mut |document, score| {
-                let number = keys.number(document);
-                let range = ranges.get(ranges.partition_point(|range| range.end <= number));
-                let is_outdated =
-                    outdated_from.first(document).is_some_and(|from| from <= unix_seconds);
-                let best = if is_outdated { &mut outdated } else { &mut current };
-                if score > best.score_to_beat()
-                    && range.is_some_and(|range| range.contains(&number))
-                    && !segment.is_deleted(document)
-                {
-                    match keys.key(document) {
-                        Ok(key) if admits(&key) => best.add(key, score),
-                        Err(error) if outcome.is_ok() => outcome = Err(error),
-                        _ => {}
+            while let Some(window) = candidates.next_window(current.score_to_beat())? {
+                for candidate in window {
+                    let (document, bound) = (candidate.document, candidate.bound());
+                    if bound <= current.score_to_beat() || segment.is_deleted(document) {
+                        continue;
+                    }
+                    let number = keys.number(document);
+                    let range = ranges.get(ranges.partition_point(|range| range.end <= number));
+                    let is_outdated =
+                        outdated_from.first(document).is_some_and(|from| from <= unix_seconds);
+                    let best = if is_outdated { &mut outdated } else { &mut current };
+                    if bound <= best.score_to_beat()
+                        || !range.is_some_and(|range| range.contains(&number))
+                        || (candidates.is_costly(&candidate) && !admits(&keys.key(number)?)?)
+                    {
+                        continue;
+                    }
+                    let score = candidates.score(&candidate)?;
+                    if let Some(score) = score.filter(|score| *score > best.score_to_beat()) {
+                        let key = keys.key(number)?;
+                        if admits(&key)? {
+                            best.add(key, score);
+                        }
                     }
                 }
-                current.score_to_beat()
-            })?;
-            outcome?;
+            }
         }
         Ok(current.hits.into_iter().chain(outdated.hits).take(limit).collect())
     }
@@ -138,23 +156,84 @@ impl Snapshot {
     fn notes_at(&self, address: DocAddress) -> Result<Notes> {
         let document: TantivyDocument = self.searcher.doc(address)?;
         let bytes = document.get_first(self.fields.notes).and_then(|notes| notes.as_bytes());
-        minicbor::decode(bytes.ok_or(Error::Damaged)?).map_err(|_| Error::Damaged)
+        let bytes = bytes.ok_or(Error::Damaged)?;
+        work::step_text(bytes.len())?;
+        minicbor::decode(bytes).map_err(|_| Error::Damaged)
     }
 
     /// Returns the folded paths of the pages to which a name leads in this way, in order.
     pub fn named(&self, naming: Naming, name: &str) -> Result<Vec<String>> {
+        self.named_from(naming, name, "", usize::MAX)
+    }
+
+    /// Returns the first `limit` of what [`Self::named`] would, from the key `start` on.
+    pub fn named_from(
+        &self,
+        naming: Naming,
+        name: &str,
+        start: &str,
+        limit: usize,
+    ) -> Result<Vec<String>> {
+        work::step(1)?;
         let term = Term::from_field_text(self.fields.names, &naming.term(name));
-        let query = TermQuery::new(term, IndexRecordOption::Basic);
-        let mut found = Vec::from_iter(self.searcher.search(&query, &DocSetCollector)?);
-        found.sort();
-        let mut named = Vec::new();
-        for run in found.chunk_by(|one, other| one.segment_ord == other.segment_ord) {
-            let keys = Keys::of(self.searcher.segment_reader(run[0].segment_ord))?;
-            for found in run {
-                named.push(keys.key(found.doc_id)?);
+        let mut named = Vec::<String>::new();
+        for segment in self.searcher.segment_readers() {
+            let index = segment.inverted_index(self.fields.names)?;
+            let Some(postings) = index.read_postings(&term, IndexRecordOption::Basic)? else {
+                continue;
+            };
+            // A number costs far less than a key, so the choice is made by numbers.
+            let keys = Keys::of(segment)?;
+            let first = if start.is_empty() { 0 } else { keys.first_from(start.as_bytes())? };
+            let numbers = live(segment, postings).map(|document| keys.number(document));
+            let mut numbers: Vec<_> = numbers.filter(|number| *number >= first).collect();
+            numbers.sort_unstable();
+            let worst = named.get(limit.saturating_sub(1)).cloned();
+            for number in numbers.into_iter().take(limit) {
+                let key = keys.key(number)?;
+                if worst.as_ref().is_some_and(|worst| key > *worst) {
+                    break;
+                }
+                named.push(key);
+            }
+            named.sort();
+            named.truncate(limit);
+        }
+        Ok(named)
+    }
+
+    /// Visits each link that has this name, with the folded path of its page, until the visitor
+    /// breaks. A link comes once for each page, and without its line.
+    pub fn links_named(
+        &self,
+        name: &str,
+        mut visit: impl FnMut(&str, &Link) -> Result<ControlFlow<()>, Refusal>,
+    ) -> Result<()> {
+        work::step(1)?;
+        let start = Naming::Target.term(&format!("{name}/"));
+        let end = [start.as_bytes(), &[0xFF]].concat();
+        for segment in self.searcher.segment_readers() {
+            let index = segment.inverted_index(self.fields.names)?;
+            let mut terms = index.terms().range().ge(&start).lt(&end).into_stream()?;
+            if !terms.advance() {
+                continue;
+            }
+            let keys = Keys::of(segment)?;
+            loop {
+                let rest = terms.key().get(start.len()..).and_then(|it| str::from_utf8(it).ok());
+                let link = rest.and_then(Link::from_indexed).ok_or(Error::Damaged)?;
+                let postings =
+                    index.read_postings_from_terminfo(terms.value(), IndexRecordOption::Basic)?;
+                for document in live(segment, postings) {
+                    if visit(&keys.key(keys.number(document))?, &link)?.is_break() {
+                        return Ok(());
+                    }
+                }
+                if !terms.advance() {
+                    break;
+                }
             }
         }
-        named.sort();
-        Ok(named)
+        Ok(())
     }
 }

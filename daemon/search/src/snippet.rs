@@ -3,9 +3,11 @@
 //! That is the short stretch with the most different terms of the query. The engine asks for one
 //! for each hit, from the page's text, since the index stores none.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::VecDeque;
+use std::ops::ControlFlow;
 
 use memhold_model::markdown::{cut, one_line, split_front_matter};
+use memhold_model::work;
 
 use crate::{Query, words};
 
@@ -25,21 +27,34 @@ impl Query {
         let body = page.len() - split_front_matter(page).1.len();
         // A stretch's worth is how many different terms it has, and then whether it is in the body.
         let (mut near, mut best_worth, mut first) = (VecDeque::new(), (0, false), body);
-        words::each(page, |term| {
-            let Some(known) = self.terms.get(term.text) else { return };
-            near.push_back((term.span.start, known));
+        let terms = Vec::from_iter(self.terms.iter().map(String::as_str));
+        // These say how often each term is in the stretch, and how many of them are there at all.
+        let (mut counts, mut distinct, mut read) = (vec![0_u32; terms.len()], 0, 0);
+        words::each_until(page, |term| {
+            read = term.span.end;
+            let Ok(number) = terms.binary_search(&term.text) else {
+                return ControlFlow::Continue(());
+            };
+            near.push_back((term.span.start, number));
+            distinct += usize::from(counts[number] == 0);
+            counts[number] += 1;
             while near.len() > 1 && term.span.end - near[0].0 > SNIPPET_BYTES - LEAD_BYTES {
+                counts[near[0].1] -= 1;
+                distinct -= usize::from(counts[near[0].1] == 0);
                 near.pop_front();
             }
-            if best_worth < (near.len().min(self.terms.len()), true) {
-                let distinct: HashSet<_> = near.iter().map(|(_, term)| term).collect();
-                // The front matter is shown beside a hit anyway, so the body wins a tie.
-                let worth = (distinct.len(), near[0].0 >= body);
-                if worth > best_worth {
-                    (best_worth, first) = (worth, near[0].0);
-                }
+            // The front matter is shown beside a hit anyway, so the body wins a tie.
+            let worth = (distinct, near[0].0 >= body);
+            if worth > best_worth {
+                (best_worth, first) = (worth, near[0].0);
+            }
+            if worth == (terms.len(), true) {
+                ControlFlow::Break(())
+            } else {
+                ControlFlow::Continue(())
             }
         });
+        work::count_text(read);
         let line_start = page[..first].rfind('\n').map_or(0, |at| at + 1);
         let mut start = cut(page, first.saturating_sub(LEAD_BYTES)).len().max(line_start);
         // Of the front matter, only the line that matched is worth showing.
@@ -87,6 +102,16 @@ mod tests {
     fn without_a_match_it_is_the_start_of_the_body() {
         assert_eq!(snippet("absent", "---\na: b\n---\nFirst words"), (4, "First words".into()));
         assert_eq!(snippet("absent", ""), (1, String::new()));
+    }
+
+    #[test]
+    fn a_page_is_read_only_as_far_as_a_stretch_that_has_every_term() {
+        let steps = |query| {
+            let before = work::done();
+            snippet(query, &"0 ".repeat(100_000));
+            work::done() - before
+        };
+        assert_eq!((steps("0"), steps("0 absent")), (1, 782));
     }
 
     #[test]

@@ -7,7 +7,7 @@
 //! The index, queries and snippets all call [`each`], so they agree on what a term is. A change to
 //! the terms needs a new `VERSION` in `index.rs`.
 
-use std::ops::Range;
+use std::ops::{ControlFlow, Range};
 
 use rust_stemmers::{Algorithm, Stemmer};
 use tantivy::tokenizer::{Token, TokenStream, Tokenizer};
@@ -98,9 +98,17 @@ fn part_starts(word: &str) -> impl Iterator<Item = usize> {
 
 /// Visits the terms in the order of their positions.
 pub fn each(text: &str, mut visit: impl FnMut(Term<'_>)) {
+    each_until(text, |term| {
+        visit(term);
+        ControlFlow::Continue(())
+    });
+}
+
+/// Does as [`each`], but stops after the word at which the visitor breaks.
+pub fn each_until(text: &str, mut visit: impl FnMut(Term<'_>) -> ControlFlow<()>) {
     let (stemmer, mut term) = (Stemmer::create(Algorithm::English), String::new());
-    let (mut at, mut position) = (0, 0);
-    while let Some(skipped) = text[at..].find(|c: char| c.is_alphanumeric()) {
+    let (mut at, mut position, mut is_done) = (0, 0, false);
+    while !is_done && let Some(skipped) = text[at..].find(|c: char| c.is_alphanumeric()) {
         at += skipped;
         let mut emit = |role, span: Range<usize>| {
             if role == Role::ShortHash {
@@ -108,7 +116,7 @@ pub fn each(text: &str, mut visit: impl FnMut(Term<'_>)) {
             } else {
                 normalise(&text[span.clone()], &stemmer, &mut term);
             }
-            visit(Term { text: &term, role, position, span });
+            is_done |= visit(Term { text: &term, role, position, span }).is_break();
         };
         if let Some(end) = character_end(text, at) {
             emit(Role::Character, at..end);
