@@ -100,3 +100,56 @@ async fn more_links_than_one_reply_holds_come_once_each() {
         );
     }
 }
+
+/// Returns the steps of work that an agent has been charged for.
+async fn steps_of(daemon: &Daemon, agent: &str) -> u64 {
+    let agents = daemon.ask("agent ls").await.lines();
+    let agent = agents.iter().find(|it| it["name"] == agent).unwrap();
+    agent["load"]["steps"].as_u64().unwrap_or_default()
+}
+
+#[tokio::test]
+async fn ten_times_the_pages_and_links_cost_about_ten_times_the_work() {
+    type Wiki = fn(usize) -> Vec<(String, String)>;
+    let index_of_all: Wiki = |count| {
+        let index = (0..count).map(|at| format!("- [{at}](n{at}.md)\n")).collect();
+        let pages = (0..count).map(|at| (format!("n{at}.md"), "[[hub]]".to_owned()));
+        pages.chain([("hub.md".to_owned(), index)]).collect()
+    };
+    let one_name: Wiki = |count| {
+        let links = |at| format!("[[note]] [[far{at}/note]] [[none{at}/note]] [[Nick]] [[hub]]");
+        let folder = |at| {
+            [
+                (format!("{at}/from.md"), links(at)),
+                (format!("{at}/far{at}/note.md"), "---\nalias: Nick\n---\n".to_owned()),
+            ]
+        };
+        (0..count / 2).flat_map(folder).chain([("hub.md".to_owned(), String::new())]).collect()
+    };
+    for (wiki, lengths) in [(index_of_all, [0, 2000, 0]), (one_name, [1000, 1000, 1000])] {
+        let mut costs = Vec::new();
+        for count in [200, 2000] {
+            let daemon = Daemon::on_files().await;
+            let (admin, reader) = (daemon.admin(), daemon.agent("reader", &[]).await);
+            for part in wiki(count).chunks(1000) {
+                let part: Vec<_> = part.iter().map(|(path, text)| (&**path, &**text)).collect();
+                create_all(&admin, &part).await;
+            }
+            let links = async |path, filter| {
+                reader.links(path, filter).await.unwrap().collect().await.unwrap().len()
+            };
+            let mut steps = vec![steps_of(&daemon, "reader").await];
+            let orphans = reader.orphans("/").await.unwrap().collect().await.unwrap().len();
+            steps.push(steps_of(&daemon, "reader").await);
+            let back = links("hub.md", LinkFilter::Back).await;
+            steps.push(steps_of(&daemon, "reader").await);
+            let dead = links("/", LinkFilter::Dead).await;
+            steps.push(steps_of(&daemon, "reader").await);
+            assert_eq!([orphans, back, dead], lengths.map(|length| length * count / 2000));
+            costs.push(Vec::from_iter(steps.windows(2).map(|pair| pair[1] - pair[0])));
+        }
+        for (small, large) in costs[0].iter().zip(&costs[1]) {
+            assert!((5 * small..15 * small).contains(large), "{costs:?}");
+        }
+    }
+}

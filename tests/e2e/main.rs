@@ -40,6 +40,7 @@ mod retention;
 mod retries;
 mod rig;
 mod search;
+mod search_isolation;
 mod secrets;
 mod settings;
 mod sources;

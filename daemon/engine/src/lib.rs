@@ -57,4 +57,5 @@ pub use handle::{Backup, Edits, Engine, StoreUsage};
 pub use memhold_search::{Link, Snapshot};
 pub use open::{Config, open};
 pub use running::{ByHand, Parts, Running};
+pub use search::SearchIndex;
 pub use watch::{AuditStream, Watch};

@@ -126,6 +126,7 @@ pub fn open(config: Config) -> Result<Parts, Error> {
         folder: config.search_folder,
         log_id: head.log,
         index: None,
+        turns: Default::default(),
         scrubbed: Revision(0),
     };
     let writer = ReceiptWriter { receipts: receipts.clone(), disk };

@@ -199,7 +199,7 @@ fn seek(postings: &mut SegmentPostings, document: DocId) -> DocId {
 impl Candidates<'_> {
     /// Gives the next pages that may score more than `to_beat`, which must never fall.
     pub fn next_window(&mut self, to_beat: Score) -> Result<Option<Vec<Candidate>>> {
-        // A page must have one of the leading clauses. The others are only looked up for such pages.
+        // A page must have a leading clause. The others are only looked up for such pages.
         let leading = self.readers.partition_point(|reader| match self.ranking.has_quotes {
             true => reader.clause.is_required,
             false => reader.rest_bound > to_beat,
@@ -209,7 +209,7 @@ impl Candidates<'_> {
         let Some(start) = start.filter(|start| *start != TERMINATED) else { return Ok(None) };
         let end = start.saturating_add(WINDOW_PAGES).min(TERMINATED);
 
-        // This adds the clause to the page that its reader is at, and says whether it was the first.
+        // This adds a clause to the page that its reader is at, and says if it was the first.
         let mut add = |reader: &Reader<'_>| {
             let Reader { clause, field, postings, .. } = reader;
             let sums = &mut self.sums[(postings.doc() - start) as usize];

@@ -13,7 +13,6 @@ use memhold_core::events::{Lease, Timestamp};
 use memhold_core::rules::{Caller, Request};
 use memhold_core::state::LastJump;
 use memhold_model::{AgentName, Fence, Path, Revision, Session, Sha256};
-use memhold_search::Snapshot;
 use memhold_store::Log;
 
 pub use self::backup::Backup;
@@ -23,6 +22,7 @@ use crate::base::{Published, unknown};
 use crate::cluster::Membership;
 use crate::prepare::Kind;
 use crate::read::{Cursor, Filter, OwnedPage, Reads, View};
+use crate::search::{Places, SearchIndex};
 use crate::watch::{AuditStream, Stream, Watch, WatchHub};
 
 /// A clone is cheap, and reaches the same daemon.
@@ -130,22 +130,39 @@ impl Engine {
         self.0.reads.get(caller, path, at).await
     }
 
-    /// Gives the search index, once that has all that has been acknowledged.
-    pub async fn index(&self) -> Result<Snapshot> {
-        self.0.reads.index.caught_up().await
-    }
-
-    /// Gives the search index without waiting, or `None` if there is none yet.
-    pub fn lagging_index(&self) -> Option<Snapshot> {
-        self.0.reads.index.as_it_is()
+    /// Gives the search index, once that has all that has been acknowledged where the caller may
+    /// read in a folder. With `within` it waits no longer than that, and then gives what there is.
+    pub async fn index(
+        &self,
+        caller: &Caller,
+        folder: Path,
+        within: Option<Duration>,
+    ) -> Result<SearchIndex> {
+        let requests = &self.0.reads.index;
+        let needed = requests.needed_for(self.latest()?.state.revision());
+        let index = requests.now(needed);
+        if index.is_complete {
+            return Ok(index);
+        }
+        drop(index);
+        let caught_up = async {
+            let places = move |view: &View| Places::readable(view.state(), view.rights()?, &folder);
+            let places = self.read(caller, places).await?;
+            requests.caught_up(caller.actor.agent.clone(), places, needed).await
+        };
+        let Some(within) = within else { return caught_up.await };
+        match tokio::time::timeout(within, caught_up).await {
+            Ok(Ok(index)) => Ok(index),
+            _ => Ok(requests.now(needed)),
+        }
     }
 
     /// Does as [`Self::read`], for a read that uses the search index.
     pub async fn read_indexed<T: Send + 'static>(
         &self,
         caller: &Caller,
-        index: Snapshot,
-        read: impl FnOnce(&View, &Snapshot) -> Result<T> + Send + 'static,
+        index: SearchIndex,
+        read: impl FnOnce(&View, &SearchIndex) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         self.read(caller, move |view| view.reads.index.catch_panic(|| read(view, &index))).await
     }

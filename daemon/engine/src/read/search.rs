@@ -5,12 +5,13 @@ use memhold_core::Result;
 use memhold_core::events::{Page, Text};
 use memhold_core::tables::Folded;
 use memhold_model::{Path, ReadBy, Refusal, Revision, limits};
-use memhold_search::{About, Naming, Notes, Query, Snapshot, Snippet};
+use memhold_search::{About, Naming, Notes, Query, Snippet};
 
 use super::page::OwnedPage;
 use super::paging::{Paging, Part, Size};
 use super::view::View;
 use crate::base::unless_lost;
+use crate::search::SearchIndex;
 
 pub struct Described {
     pub page: OwnedPage,
@@ -32,9 +33,9 @@ fn about(text: Option<&Text>) -> About {
 /// list need not wait for the index.
 pub(super) fn notes_of(view: &View, page: &Page) -> Result<Notes> {
     let requests = &view.reads.index;
-    let indexed = requests.as_it_is().and_then(|index| {
-        index.notes(&page.path).map_err(|error| requests.failed(error)).ok().flatten()
-    });
+    let indexed = requests
+        .as_it_is()
+        .and_then(|index| requests.checked(index.notes(&page.path)).ok().flatten());
     if let Some(notes) = indexed.filter(|notes| notes.revision == page.revision) {
         return Ok(notes);
     }
@@ -70,7 +71,7 @@ pub fn described_pages(
 /// Gives the best hits first. A `limit` of 0 asks for the default number.
 pub fn search_pages(
     view: &View,
-    index: &Snapshot,
+    index: &SearchIndex,
     query: &str,
     folder: &Path,
     limit: usize,
@@ -84,22 +85,25 @@ pub fn search_pages(
     let (state, rights) = (view.state(), view.rights()?);
     let query = Query::parse(query);
     let limit = if limit == 0 { limits::HITS_DEFAULT } else { limit };
-    let mut failure = None;
-    let admits = |key: &str| {
-        rights.reads(&Path::from_key(key)).map_err(|why| failure = Some(why)).unwrap_or(false)
-    };
+    let Some(snapshot) = &index.snapshot else { return Ok(Vec::new()) };
+    // A right that the caller got while it waited counts from its next search on.
+    let was_waited_for = |key: &str| index.places.as_ref().is_none_or(|places| places.has(key));
+    let admits = |key: &str| Ok(was_waited_for(key) && rights.reads(&Path::from_key(key))?);
     let found =
-        index.search(&query, &rights.readable_in(folder)?, view.unix_seconds(), limit, admits);
-    let found = found.map_err(|error| view.reads.index.failed(error))?;
-    if let Some(why) = failure {
-        return Err(why);
-    }
+        snapshot.search(&query, &rights.readable_in(folder)?, view.unix_seconds(), limit, admits);
+    let found = view.reads.index.checked(found)?;
 
     let (mut hits, mut bytes) = (Vec::new(), 0);
     for (key, score) in found {
         // The page may have gone since the index was written.
         let Some(page) = state.pages.get(Folded(&key))? else { continue };
         let text = unless_lost(view.text(&page))?;
+        // The index may have found an earlier version, or another page that was at this path.
+        let name = page.path.as_str().rsplit('/').next().unwrap_or_default();
+        let texts = [name, text.as_deref().map_or("", String::as_str)];
+        if page.revision > index.reached && !query.matches(&texts)? {
+            continue;
+        }
         let described = with_about(view, view.owned(Page::clone(&page))?, about(text.as_ref()));
         let snippet = query.snippet(&text.unwrap_or_default());
         let hit = Hit { page: described, score, snippet };
@@ -114,10 +118,10 @@ pub fn search_pages(
 }
 
 /// A sentence that names the pages of a folder whose text the index lacks, if there are any.
-pub fn search_warning(view: &View, index: &Snapshot, folder: &Path) -> Result<Option<String>> {
+pub fn search_warning(view: &View, index: &SearchIndex, folder: &Path) -> Result<Option<String>> {
     const NAMED_PAGES: usize = 3;
-    let keys = index.named(Naming::Unreadable, "");
-    let keys = keys.map_err(|error| view.reads.index.failed(error))?;
+    let Some(snapshot) = &index.snapshot else { return Ok(None) };
+    let keys = view.reads.index.checked(snapshot.named(Naming::Unreadable, ""))?;
     let rights = view.rights()?;
     let mut paths = Vec::new();
     for key in keys.iter().filter(|key| key.starts_with(folder.key())) {

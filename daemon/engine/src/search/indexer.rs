@@ -1,11 +1,11 @@
 //! The search indexer, which the background thread runs. It indexes the latest version of each page
 //! that has changed.
 //!
-//! The revision that it has reached is stored in the index's own commit, so a start goes on from
-//! there. An index that is missing or damaged is made again from the log. After a purge it scrubs
-//! the index, which means writing again every segment that still holds a deleted page's words.
+//! It takes pages out of the log's order, as `turns.rs` chooses. So each commit of the index stores
+//! the revision before the oldest change that is left, and a start goes on from there. An index
+//! that is missing or damaged is made again from the log. After a purge it scrubs the index, which
+//! means writing again every segment that still holds a deleted page's words.
 
-use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -13,18 +13,18 @@ use std::time::Duration;
 
 use memhold_core::Result;
 use memhold_core::events::{Page, Text};
-use memhold_core::state::{State, Window};
-use memhold_core::tables::Order;
-use memhold_model::{Path, Reason, Refusal, Revision};
+use memhold_core::state::State;
+use memhold_model::{Reason, Refusal, Revision};
 use memhold_search::Index;
 use memhold_store::{Cluster, LogId};
 
 use super::requests::{IndexRequests, Ready};
+use super::stale::Stale;
+use super::turns::{Kind, Turn, Turns};
 use crate::base::{AHEAD_PAGES, Publisher, TextStore, Wakeup, unless_lost};
 
-/// One commit of the index takes in about this many pages, or looks through this many events.
-const COMMIT_PAGES: usize = 10_000;
-const COMMIT_EVENTS: usize = 500_000;
+/// How often a scrub looks whether it can go on, and whether a search waits.
+const SCRUB_POLL: Duration = Duration::from_millis(2);
 /// How often a follower looks whether its committer has caught up.
 const POLL: Duration = Duration::from_millis(50);
 
@@ -37,9 +37,15 @@ pub(crate) struct SearchIndexer {
     pub folder: PathBuf,
     pub log_id: LogId,
     /// This is `None` at first, and after a failure.
-    pub index: Option<Index>,
+    pub index: Option<OpenIndex>,
+    pub turns: Turns,
     /// The last purge that is known to be gone from the index.
     pub scrubbed: Revision,
+}
+
+pub(crate) struct OpenIndex {
+    index: Index,
+    stale: Stale,
 }
 
 fn failed(error: memhold_search::Error) -> Refusal {
@@ -67,15 +73,21 @@ impl SearchIndexer {
         self.wakeup.later();
     }
 
-    fn open(&mut self) -> Result<Index> {
+    fn open(&mut self) -> Result<OpenIndex> {
         let is_damaged = self.requests.is_damaged.swap(false, Relaxed);
-        if let Some(index) = self.index.take().filter(|_| !is_damaged) {
-            return Ok(index);
+        if let Some(open) = self.index.take().filter(|_| !is_damaged) {
+            return Ok(open);
         }
+        self.turns.start_again();
+        let index = self.open_files(is_damaged)?;
+        Ok(OpenIndex { stale: Stale::after(index.reached), index })
+    }
+
+    fn open_files(&self, is_damaged: bool) -> Result<Index> {
         if self.folder.exists() {
             if !is_damaged
                 && let Ok(index) = Index::open(self.folder.clone(), self.log_id)
-                && self.published.latest()?.state.history.has_revision(index.reached)?
+                && self.published.latest()?.state.history.has_revision(index.seen)?
             {
                 return Ok(index);
             }
@@ -86,53 +98,98 @@ impl SearchIndexer {
     }
 
     fn update(&mut self, last_purge: Revision) -> Result<()> {
-        let mut index = self.open()?;
+        let mut open = self.open()?;
         let target = self.published.latest()?.state.revision();
-        self.scrubbed = self.scrubbed.max(index.scrubbed);
-        while index.reached < target {
-            let behind = Window::new(index.reached, target);
-            let (paths, reached) = changed_paths(&self.published.state()?, behind)?;
-            for part in Vec::from_iter(&paths).chunks(AHEAD_PAGES) {
-                self.take_in(&mut index, part, Window::new(reached, target))?;
+        open.stale.target = target;
+        self.scrubbed = self.scrubbed.max(open.index.scrubbed);
+        // A search that is not served by the end came after the start, and has asked for a round.
+        self.take_turn(&mut open, Kind::Quick)?;
+        while open.index.reached < target {
+            // A long round must not keep a damaged index in use.
+            if self.requests.is_damaged.load(Relaxed) {
+                return Ok(());
             }
-            if paths.is_empty() {
-                index.reached = reached;
-            } else {
-                index.commit(reached).map_err(failed)?;
-            }
+            self.take_turn(&mut open, Kind::Full)?;
+            self.take_turn(&mut open, Kind::Quick)?;
         }
-        if index.scrubbed < last_purge {
-            index.scrub(last_purge).map_err(failed)?;
-            self.scrubbed = last_purge;
+        if open.index.scrubbed < last_purge {
+            self.scrub(&mut open, last_purge)?;
         }
-        let ready = Ready { snapshot: Some(index.snapshot()), reached: target, failure: None };
-        if !self.wakeup.is_closed() {
-            self.requests.ready.send_replace(ready);
-        }
-        self.index = Some(index);
+        self.index = Some(open);
         Ok(())
     }
 
-    /// Indexes what is at each path now, unless it changed in the stretch that is still `ahead` of
-    /// this round, which will come to the path again.
-    fn take_in(&self, index: &mut Index, paths: &[&Path], ahead: Window) -> Result<()> {
-        let state = self.published.state()?;
-        let (reached, target) = (ahead.after.revision, ahead.before.revision);
-        let mut pages = Vec::new();
-        for path in paths {
-            match state.pages.get(path)? {
-                Some(page) if page.revision > reached && page.revision <= target => {}
-                Some(page) => pages.push(page),
-                None => index.forget(path).map_err(failed)?,
+    /// The index must have reached the purge, so that the earlier versions are deleted in it.
+    fn scrub(&mut self, open: &mut OpenIndex, purge: Revision) -> Result<()> {
+        let mut scrub = open.index.begin_scrub(purge).map_err(failed)?;
+        while !open.index.continue_scrub(&mut scrub).map_err(failed)? {
+            if self.turns.has_waiters() {
+                self.take_turn(open, Kind::Full)?;
+            }
+            if self.requests.waits.lock().is_empty() {
+                std::thread::sleep(SCRUB_POLL);
+            } else {
+                self.take_turn(open, Kind::Quick)?;
             }
         }
-        self.texts.read_ahead(pages.iter().map(|page| &page.content));
-        for page in &pages {
-            let text = self.text(&state, page)?;
-            let text = text.as_deref().map(String::as_str);
-            index.put(&page.path, page.revision, text).map_err(failed)?;
-        }
+        self.scrubbed = purge;
+        self.publish(open);
         Ok(())
+    }
+
+    fn take_turn(&mut self, open: &mut OpenIndex, kind: Kind) -> Result<()> {
+        // The waits are taken first, so that the state has all that they need.
+        self.turns.admit(std::mem::take(&mut *self.requests.waits.lock()));
+        let state = loop {
+            let state = self.published.state()?;
+            if open.stale.scan(&state)? {
+                break state;
+            }
+        };
+        self.publish(open);
+        let turn = self.turns.next(kind, &state, &mut open.stale)?;
+        if self.take_in(&mut open.index, &state, &turn)? {
+            open.index.commit(open.stale.reached(), state.revision()).map_err(failed)?;
+        }
+        self.publish(open);
+        Ok(())
+    }
+
+    /// Shows readers what is committed, and lets those go on who need no more.
+    fn publish(&mut self, open: &mut OpenIndex) {
+        let (snapshot, reached) = (open.index.snapshot(), open.stale.reached());
+        open.index.reached = reached;
+        self.turns.release(&open.stale, &snapshot);
+        if !self.wakeup.is_closed() {
+            self.requests.ready.send_replace(Ready {
+                snapshot: Some(snapshot),
+                reached,
+                failure: None,
+            });
+        }
+    }
+
+    /// Returns whether there is anything to commit.
+    fn take_in(&self, index: &mut Index, state: &State, turn: &Turn) -> Result<bool> {
+        for path in &turn.gone {
+            index.forget(path).map_err(failed)?;
+        }
+        let mut pages = Vec::new();
+        for page in &turn.pages {
+            // It may have been indexed ahead of its turn, before a restart or a joining of ranges.
+            if !index.has(&page.path, page.revision).map_err(failed)? {
+                pages.push(page);
+            }
+        }
+        for part in pages.chunks(AHEAD_PAGES) {
+            self.texts.read_ahead(part.iter().map(|page| &page.content));
+            for page in part {
+                let text = self.text(state, page)?;
+                let text = text.as_deref().map(String::as_str);
+                index.put(&page.path, page.revision, text).map_err(failed)?;
+            }
+        }
+        Ok(!pages.is_empty() || !turn.gone.is_empty())
     }
 
     fn text(&self, state: &State, page: &Page) -> Result<Option<Text>> {
@@ -148,25 +205,4 @@ impl SearchIndexer {
         }
         unless_lost(self.published.latest()?.state.read(&*self.texts, page))
     }
-}
-
-/// Finds the paths at which pages changed in a window, as many as suit one commit of the index.
-/// Also returns the revision up to which it looked.
-fn changed_paths(state: &State, window: Window) -> Result<(BTreeSet<Path>, Revision)> {
-    const COMMIT_BYTES: usize = 64 << 20;
-    let (mut paths, mut seen, mut bytes) = (BTreeSet::new(), window.after.revision, 0);
-    for (scanned, entry) in state.history.entries(window, Order::Ascending).enumerate() {
-        let entry = entry?;
-        let is_full =
-            paths.len() >= COMMIT_PAGES || bytes >= COMMIT_BYTES || scanned >= COMMIT_EVENTS;
-        if is_full && entry.header.revision > seen {
-            return Ok((paths, seen));
-        }
-        seen = entry.header.revision;
-        let Some(event) = entry.event.page() else { continue };
-        for path in entry.event.paths() {
-            bytes += if paths.insert(path.clone()) { event.page.content.size as usize } else { 0 };
-        }
-    }
-    Ok((paths, window.before.revision))
 }

@@ -1,18 +1,20 @@
 //! What passes between the search indexer and the rest. The committer says how far pages have
-//! changed, and a reader takes the index, or waits until it has got that far.
+//! changed, and a reader takes the index, or waits until it has got that far in the places that
+//! the reader can hit.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use memhold_core::Result;
-use memhold_model::{Reason, Refusal, Revision};
+use memhold_model::{AgentName, Reason, Refusal, Revision};
 use memhold_search::Snapshot;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
+use super::places::Places;
 use crate::base::{Wakeup, stopping};
 
 /// The index as the indexer last left it.
@@ -24,12 +26,46 @@ pub(super) struct Ready {
     pub failure: Option<Refusal>,
 }
 
+/// The index as a read gets it.
+#[derive(Clone)]
+pub struct SearchIndex {
+    /// There is none for a moment after a start, or after damage was found.
+    pub snapshot: Option<Snapshot>,
+    /// It has every change up to here, in these places or else everywhere.
+    pub(crate) reached: Revision,
+    pub(crate) places: Option<Places>,
+    /// Whether that is all that was acknowledged before the read began.
+    pub is_complete: bool,
+}
+
+impl SearchIndex {
+    /// Gives the snapshot to a read that has waited as long as it takes.
+    pub fn whole(&self) -> Result<&Snapshot> {
+        self.snapshot.as_ref().filter(|_| self.is_complete).ok_or_else(being_rebuilt)
+    }
+}
+
+fn being_rebuilt() -> Refusal {
+    Refusal::new(Reason::Busy, "the search index is being rebuilt")
+}
+
+/// What a reader waits for.
+pub(super) struct Wait {
+    pub agent: AgentName,
+    pub places: Places,
+    pub needed: Revision,
+    /// The indexer sets this, and then wakes all who watch [`Ready`].
+    pub served: OnceLock<Snapshot>,
+}
+
 #[derive(Default)]
 pub(crate) struct IndexRequests {
     wakeup: Arc<Wakeup>,
     /// The last revision that changed a page.
     changed: Mutex<Revision>,
     pub(super) ready: watch::Sender<Ready>,
+    /// The waits that the indexer has yet to look at.
+    pub(super) waits: Mutex<Vec<Weak<Wait>>>,
     /// A reader that finds the index damaged sets this.
     pub(super) is_damaged: AtomicBool,
 }
@@ -60,20 +96,68 @@ impl IndexRequests {
         self.ready.borrow().snapshot.clone()
     }
 
-    /// Waits until the index has every change that was acknowledged before the call.
-    pub async fn caught_up(&self) -> Result<Snapshot> {
-        let needed = *self.changed.lock();
+    /// Returns how far the index must get to have every page of a published revision.
+    pub fn needed_for(&self, published: Revision) -> Revision {
+        published.min(*self.changed.lock())
+    }
+
+    /// Gives the index at once, and says whether it has got that far everywhere.
+    pub fn now(&self, needed: Revision) -> SearchIndex {
+        let Ready { snapshot, reached, .. } = self.ready.borrow().clone();
+        SearchIndex {
+            is_complete: snapshot.is_some() && reached >= needed,
+            snapshot,
+            reached,
+            places: None,
+        }
+    }
+
+    /// Waits until the index has every change up to `needed` in these places.
+    pub async fn caught_up(
+        &self,
+        agent: AgentName,
+        places: Places,
+        needed: Revision,
+    ) -> Result<SearchIndex> {
+        let wait = Arc::new(Wait { agent, places, needed, served: OnceLock::new() });
         let mut ready = self.ready.subscribe();
+        self.add(&wait);
         loop {
-            match &*ready.borrow_and_update() {
-                Ready { snapshot: Some(snapshot), reached, .. } if *reached >= needed => {
-                    return Ok(snapshot.clone());
-                }
-                Ready { failure: Some(failure), .. } => return Err(failure.clone()),
-                _ => self.wakeup.within(Duration::ZERO),
+            let failure = ready.borrow_and_update().failure.clone();
+            if let Some(snapshot) = wait.served.get().cloned() {
+                return Ok(SearchIndex {
+                    snapshot: Some(snapshot),
+                    reached: needed,
+                    places: Some(wait.places.clone()),
+                    is_complete: true,
+                });
+            }
+            if let Some(failure) = failure {
+                return Err(failure);
             }
             ready.changed().await.map_err(|_| stopping())?;
         }
+    }
+
+    fn add(&self, wait: &Arc<Wait>) {
+        let mut waits = self.waits.lock();
+        // Readers that give up must not fill the list while the indexer is held up.
+        if waits.len() == waits.capacity() {
+            waits.retain(|wait| wait.strong_count() > 0);
+        }
+        waits.push(Arc::downgrade(wait));
+        // After a failure the indexer rests, and tries again by itself.
+        if self.ready.borrow().failure.is_none() {
+            self.wakeup.within(Duration::ZERO);
+        }
+    }
+
+    /// Passes on the result of a read of the index, and has the index rebuilt if it is at fault.
+    pub fn checked<T>(&self, read: memhold_search::Result<T>) -> Result<T> {
+        read.map_err(|error| match error {
+            memhold_search::Error::Refused(why) => why,
+            error => self.failed(error),
+        })
     }
 
     /// Runs work on the index, and has the index rebuilt if that panics, as tantivy can on a
@@ -84,10 +168,10 @@ impl IndexRequests {
     }
 
     /// Has the index rebuilt, and gives a refusal after which clients try again.
-    pub fn failed(&self, error: impl std::fmt::Display) -> Refusal {
+    fn failed(&self, error: impl std::fmt::Display) -> Refusal {
         tracing::error!("{error}; it will be rebuilt from the log");
         self.is_damaged.store(true, Relaxed);
         self.wakeup.within(Duration::ZERO);
-        Refusal::new(Reason::Busy, "the search index is being rebuilt")
+        being_rebuilt()
     }
 }

@@ -13,8 +13,8 @@ use memhold_core::events::RequestId;
 use memhold_core::rules::{Caller, Command};
 use memhold_core::schedule::Answer;
 use memhold_engine::read::View;
-use memhold_engine::{Engine, Lane, Pending, Snapshot};
-use memhold_model::{AgentName, Reason, Refusal, Session, Sha256, limits, secret};
+use memhold_engine::{Engine, Lane, Pending, SearchIndex};
+use memhold_model::{AgentName, Path, Reason, Refusal, Session, Sha256, limits, secret};
 use memhold_proto::{ACT_AS_HEADER, SESSION_HEADER, v1};
 use percent_encoding::percent_decode;
 use prost::Message;
@@ -173,15 +173,18 @@ impl Api {
         self.submit(caller, envelope, command)?.await
     }
 
-    /// Answers a read that needs the search index.
+    /// Answers a read that needs the search index. `needs` says in which folder, and how long the
+    /// read may wait for it.
     pub async fn read_indexed<Q: Send + 'static, A: Message + 'static>(
         &self,
         call: Call<Q>,
-        read: impl FnOnce(&View, &Snapshot, Q) -> Result<A> + Send + 'static,
+        needs: impl FnOnce(&Q) -> Result<(Path, Option<Duration>)> + Send,
+        read: impl FnOnce(&View, &SearchIndex, Q) -> Result<A> + Send + 'static,
     ) -> Reply<A> {
         answer(call, async |caller, query| {
-            let index = self.engine.index().await?;
-            let read = |view: &View, index: &Snapshot| read(view, index, query);
+            let (folder, within) = needs(&query)?;
+            let index = self.engine.index(&caller, folder, within).await?;
+            let read = |view: &View, index: &SearchIndex| read(view, index, query);
             self.within_budget(
                 &caller,
                 Lane::Ordinary,

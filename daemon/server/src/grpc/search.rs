@@ -13,12 +13,20 @@ use crate::wire;
 #[tonic::async_trait]
 impl SearchService for Api {
     async fn search(&self, call: Call<v1::SearchRequest>) -> Reply<v1::SearchResponse> {
-        self.read_indexed(call, |view, index, query| {
+        let needs = |query: &v1::SearchRequest| {
+            let within = wire::read_duration("`within`", query.within)?;
+            Ok((Path::parse_folder(&query.folder)?, within))
+        };
+        self.read_indexed(call, needs, |view, index, query| {
             let folder = Path::parse_folder(&query.folder)?;
             let hits =
                 search_pages(view, index, &query.query, &folder, query.limit as usize, wire::size)?;
             let warning = search_warning(view, index, &folder)?.unwrap_or_default();
-            Ok(v1::SearchResponse { hits: wire::all(&hits), warning, incomplete: false })
+            Ok(v1::SearchResponse {
+                hits: wire::all(&hits),
+                warning,
+                incomplete: !index.is_complete,
+            })
         })
         .await
     }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use askama::Template;
 use axum::response::Response;
 use memhold_core::Result;
-use memhold_engine::Snapshot;
+use memhold_engine::SearchIndex;
 use memhold_engine::brief::{BriefBudget, make_brief};
 use memhold_engine::read::{
     Child, Described, View, list_children, list_rows, search_pages, search_warning,
@@ -90,7 +90,7 @@ pub fn tree(view: &View, visitor: &Visitor, fields: &Fields) -> Result<Screen> {
     Screen::new(title, Listing { heading, folder, query, entries, warning: None, more })
 }
 
-fn hits(view: &View, index: &Snapshot, visitor: &Visitor, fields: &Fields) -> Result<Screen> {
+fn hits(view: &View, index: &SearchIndex, visitor: &Visitor, fields: &Fields) -> Result<Screen> {
     let folder = fields.folder()?;
     let query = fields.text("q").trim().to_owned();
     let mut entries = Vec::new();
@@ -109,7 +109,8 @@ pub async fn search(visitor: Visitor, fields: Fields) -> Response {
     }
     let asker = visitor.clone();
     let (engine, caller) = (&visitor.engine, &visitor.visit.caller);
-    let screen = match engine.index().await {
+    let index = async { engine.index(caller, fields.folder()?, None).await }.await;
+    let screen = match index {
         Ok(index) => {
             engine
                 .read_indexed(caller, index, move |view, index| hits(view, index, &asker, &fields))

@@ -12,7 +12,7 @@ use memhold_engine::read::{
     BlameRange, Direction, Paging, View, blame_page, get_assignment, link_resolver, list_links,
     trace_readers,
 };
-use memhold_engine::{Link, Snapshot};
+use memhold_engine::{Link, SearchIndex, Snapshot};
 use memhold_model::markdown::split_front_matter;
 use memhold_model::{EventKind, Level, Path, Reason, Refusal, Revision};
 
@@ -129,15 +129,14 @@ fn reading(
 pub async fn read(visitor: Visitor, fields: Fields) -> Response {
     let (engine, caller) = (&visitor.engine, &visitor.visit.caller);
     let gone = fields.page().ok().filter(|_| fields.text("at").is_empty());
-    let index = match tokio::time::timeout(INDEX_WAIT, engine.index()).await {
-        Ok(Ok(index)) => Some(index),
-        _ => engine.lagging_index(),
-    };
+    // Backlinks can come from any page that the visitor may read.
+    let index = engine.index(caller, Path::root(), Some(INDEX_WAIT)).await.ok();
     let (asker, asked) = (visitor.clone(), fields.clone());
     let screen = match index {
         Some(index) => {
-            let read =
-                move |view: &View, index: &Snapshot| reading(view, Some(index), &asker, &asked);
+            let read = move |view: &View, index: &SearchIndex| {
+                reading(view, index.snapshot.as_ref(), &asker, &asked)
+            };
             engine.read_indexed(caller, index, read).await
         }
         None => visitor.read(move |view, visitor| reading(view, None, visitor, &asked)).await,

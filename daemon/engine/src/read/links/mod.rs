@@ -1,22 +1,22 @@
 //! Links, backlinks and orphans, among the pages that the caller may read. A link to any other page
-//! is as dead as one to no page. The search index says which pages may link to a name, and each is
-//! checked against the view.
+//! is as dead as one to no page. `graph.rs` says where each link leads.
 
-use std::cell::RefCell;
-use std::collections::{BTreeSet, HashMap, HashSet};
-use std::rc::Rc;
+mod graph;
 
 use memhold_core::Result;
 use memhold_core::events::Page;
-use memhold_core::rules::Rights;
 use memhold_core::tables::{Folded, Span};
-use memhold_model::{Path, Refusal, limits};
-use memhold_search::{Link, Naming, Pages, Snapshot, link_names};
+use memhold_model::{Path, Refusal, limits, work};
+use memhold_search::{Link, Snapshot, link_names};
 
+use self::graph::Graph;
 use super::cursor::Cursor;
 use super::paging::{Filling, Paging, Part, Size};
 use super::search::{Described, describe_page, notes_of};
 use super::view::View;
+
+/// Working out the names of this many links is one step of work.
+const NAMES_PER_STEP: usize = 4;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Direction {
@@ -30,60 +30,6 @@ pub struct Resolved {
     pub link: Link,
     /// This is `None` if the link is dead.
     pub to: Option<Path>,
-}
-
-type Named = HashMap<(Naming, String), Rc<[Path]>>;
-
-struct Graph<'a> {
-    view: &'a View,
-    index: &'a Snapshot,
-    rights: Rights<'a>,
-    named: RefCell<Named>,
-}
-
-impl Pages for Graph<'_> {
-    fn at(&self, key: &str) -> Result<Option<Path>> {
-        Ok(self.page(key)?.map(|page| page.path))
-    }
-
-    fn named(&self, naming: Naming, name: &str) -> Result<Rc<[Path]>> {
-        let key = (naming, name.to_owned());
-        if let Some(known) = self.named.borrow().get(&key) {
-            return Ok(known.clone());
-        }
-        let found =
-            self.index.named(naming, name).map_err(|error| self.view.reads.index.failed(error))?;
-        let paths: Rc<[_]> =
-            found.iter().filter_map(|key| self.at(key).transpose()).collect::<Result<_>>()?;
-        self.named.borrow_mut().insert(key, paths.clone());
-        Ok(paths)
-    }
-}
-
-impl<'a> Graph<'a> {
-    fn new(view: &'a View, index: &'a Snapshot) -> Result<Self> {
-        Ok(Self { view, index, rights: view.rights()?, named: RefCell::default() })
-    }
-
-    fn page(&self, key: &str) -> Result<Option<Page>> {
-        match self.view.state().pages.get(Folded(key))? {
-            Some(page) if self.rights.reads(&page.path)? => Ok(Some(Page::clone(&page))),
-            _ => Ok(None),
-        }
-    }
-
-    /// The pages that a name leads to from other pages.
-    fn linked_as(&self, name: &str) -> Result<HashSet<Path>> {
-        let mut linked = HashSet::new();
-        for from in self.named(Naming::Link, name)?.iter() {
-            let Some(page) = self.page(from.key())? else { continue };
-            let links = notes_of(self.view, &page)?.links;
-            for link in links.iter().filter(|link| link.name(from) == name) {
-                linked.extend(link.resolve(from, self)?.filter(|to| to != from));
-            }
-        }
-        Ok(linked)
-    }
 }
 
 /// Lists the links from the pages in a folder, or from and to one page. They are ordered by the
@@ -102,18 +48,15 @@ pub fn list_links(
     let (skipped, start) = paging.cursor.read::<(usize, String)>()?.unwrap_or_default();
     let start = start.as_str();
     let subject = graph.page(path.key())?;
-    let mut names = Vec::new();
+    let names = match &subject {
+        Some(page) if direction != Direction::Out && !only_dead => {
+            link_names(&page.path, &notes_of(view, page)?.about)
+        }
+        _ => Vec::new(),
+    };
     let sources: Box<dyn Iterator<Item = Result<Option<Page>>>> = match &subject {
         Some(page) => {
-            let mut sources = BTreeSet::from([page.path.clone()]);
-            if direction != Direction::Out && !only_dead {
-                names = link_names(&page.path, &notes_of(view, page)?.about);
-            }
-            for name in &names {
-                sources.extend(graph.named(Naming::Link, name)?.iter().cloned());
-            }
-            let sources = sources.into_iter().filter(|source| source.key() >= start);
-            Box::new(sources.map(|source| graph.page(source.key())))
+            Box::new(graph.sources(&page.path, &names, start).map(|key| graph.page(&key?)))
         }
         None => {
             let folder = path.to_folder();
@@ -125,12 +68,17 @@ pub fn list_links(
                 let message = format!("{path} is a folder, and only a page has backlinks");
                 return Err(Refusal::invalid(message));
             }
-            let pages = state.pages.rows(&Span::prefix(folder).from(Folded(start)));
-            Box::new(pages.map(|page| graph.page(page?.path.key())))
+            let scopes = graph.rights.readable_in(&folder)?.into_iter();
+            let pages =
+                scopes.flat_map(|scope| state.pages.rows(&Span::at(&scope).from(Folded(start))));
+            Box::new(pages.map(|page| {
+                let page = page?;
+                Ok(graph.rights.reads(&page.path)?.then(|| Page::clone(&page)))
+            }))
         }
     };
 
-    let (mut found, mut work) = (Filling::new(paging.limit(), size), 0);
+    let (mut found, mut passed) = (Filling::new(paging.limit(), size), 0);
     for source in sources {
         let Some(source) = source? else { continue };
         let (from, links) = (&source.path, notes_of(view, &source)?.links);
@@ -139,11 +87,14 @@ pub fn list_links(
             subject.as_ref().is_none_or(|page| page.path == *from && direction != Direction::In);
         // A page takes one more turn than it has links, so that pages with none count as work too.
         for at in first..=links.len() {
-            if found.is_full() || work >= limits::REPLY_SCAN_ROWS {
+            if found.is_full() || passed >= limits::REPLY_SCAN_ROWS {
                 return Ok(found.ending_at(Cursor::of(&[&at, &from.key()])));
             }
-            work += 1;
-            let link = links.get(at).filter(|link| is_own || names.contains(&link.name(from)));
+            passed += 1;
+            work::step(usize::from(passed % NAMES_PER_STEP == 0))?;
+            let link = links
+                .get(at)
+                .filter(|link| is_own || names.binary_search(&link.name(from)).is_ok());
             let Some(link) = link else { continue };
             let to = link.resolve(from, &graph)?;
             let is_wanted = match &to {
@@ -178,19 +129,32 @@ pub fn list_orphans(
     size: Size<Described>,
 ) -> Result<Part<Described>> {
     let graph = Graph::new(view, index)?;
-    let mut linked = HashMap::new();
-    let part = view.map_pages(folder, paging, size, |page| {
+    let orphan = |page| {
         let page = describe_page(view, page)?;
         let path = &page.page.page.path;
         for name in link_names(path, &page.about) {
-            if !linked.contains_key(&name) {
-                linked.insert(name.clone(), graph.linked_as(&name)?);
-            }
-            if linked[&name].contains(path) {
+            if graph.is_linked_as(path, &name)? {
                 return Ok(None);
             }
         }
         Ok(Some(page))
-    });
-    Ok(part?.0)
+    };
+    // What the graph has worked out is lost when the reply ends, so it goes on while it has room.
+    let (mut found, mut paging) = (Vec::new(), paging.clone());
+    let mut bytes = 0;
+    for _ in 0..limits::REPLY_SCAN_ROWS / limits::REPLY_ITEMS {
+        let (part, _) = view.map_pages(folder, &paging, size, orphan)?;
+        bytes += part.items.iter().map(size).sum::<usize>();
+        let is_over =
+            found.len() + part.items.len() > paging.limit() || bytes > limits::REPLY_BYTES;
+        if is_over && !found.is_empty() {
+            break;
+        }
+        found.extend(part.items);
+        paging.cursor = part.next_cursor;
+        if paging.cursor.is_empty() || found.len() == paging.limit() {
+            break;
+        }
+    }
+    Ok(Part { items: found, next_cursor: paging.cursor })
 }
