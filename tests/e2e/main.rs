@@ -34,6 +34,7 @@ mod pasted;
 mod pool;
 mod postgres;
 mod pressure;
+mod proportion;
 mod proposals;
 mod protocol;
 mod retention;

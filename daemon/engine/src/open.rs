@@ -150,8 +150,17 @@ pub fn open(config: Config) -> Result<Parts, Error> {
         clock: clock.clone(),
         accounts: accounts.clone(),
     };
-    let reads =
-        Arc::new(Reads { published, clock, texts, index, receipts, metrics, accounts, workers });
+    let reads = Arc::new(Reads {
+        published,
+        clock,
+        texts,
+        index,
+        receipts,
+        blames: Default::default(),
+        metrics,
+        accounts,
+        workers,
+    });
     let handles =
         Handles { admission, reads, membership, watches, log, started, quota_bytes, retention };
     let engine = Engine(Arc::new(handles));

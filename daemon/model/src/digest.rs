@@ -31,6 +31,20 @@ impl Sha256 {
     }
 }
 
+/// Hashes bytes that are too many to hold at once.
+#[derive(Default)]
+pub struct Hashing(sha2::Sha256);
+
+impl Hashing {
+    pub fn add(&mut self, bytes: impl AsRef<[u8]>) {
+        self.0.update(bytes);
+    }
+
+    pub fn finish(self) -> Sha256 {
+        Sha256(self.0.finalize().into())
+    }
+}
+
 impl FromStr for Sha256 {
     type Err = Refusal;
 

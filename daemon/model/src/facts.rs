@@ -8,6 +8,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use crate::markdown::cut;
 use crate::word::words;
+use crate::work;
 
 const FACT_BYTES: usize = 200;
 const MONTHS: &str =
@@ -75,6 +76,7 @@ fn tokens(line: &str) -> impl Iterator<Item = &str> {
 }
 
 fn for_each_fact(text: &str, mut visit: impl FnMut(FactKind, &str)) {
+    work::count_text(text.len());
     for line in text.lines().map(without_list_number) {
         for (open, close) in [("[[", "]]"), ("](", ")")] {
             for inside in line.split(open).skip(1).filter_map(|rest| rest.split_once(close)) {

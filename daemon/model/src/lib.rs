@@ -26,7 +26,7 @@ pub mod weave;
 mod word;
 pub mod work;
 
-pub use digest::Sha256;
+pub use digest::{Hashing, Sha256};
 pub use event::{
     Act, EventKind, LeaseEnd, ProposalState, ProposedAction, ReadBy, UndoAction, WorkState,
 };

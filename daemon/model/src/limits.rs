@@ -19,6 +19,10 @@ pub const SESSION_BYTES: usize = 255;
 pub const REQUEST_ID_BYTES: usize = 128;
 pub const MESSAGE_BYTES: usize = 4 * KIB;
 pub const HEADING_BYTES: usize = KIB;
+/// A mark of a quote, a list or a footnote that stands this far into its line is read as text.
+pub const NESTING_COLUMNS: usize = 128;
+/// Once a page's tables lack this many cells in their rows, its later tables are read as text.
+pub const PADDED_CELLS: usize = 65_536;
 
 pub const COMMIT_CHANGES: usize = 1000;
 /// The text and paths that one commit carries.
@@ -28,6 +32,8 @@ pub const COMMIT_BYTES: usize = 3 * MIB;
 pub const COMMIT_REWRITE_BYTES: usize = 64 * MIB;
 /// The assignments that one call can take from beneath a folder.
 pub const TAKEN_ASSIGNMENTS: usize = 50_000;
+/// The rows that one call may read if it assigns the same folder more than once.
+pub const REASSIGNED_SCAN_ROWS: usize = 200_000;
 /// The assignments that one record of a retirement hands over.
 pub const RETIRED_ASSIGNMENTS: usize = 10_000;
 /// The paths that one call offers, withdraws or assigns.

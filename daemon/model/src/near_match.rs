@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use crate::markdown::cut;
-use crate::{fold, secret};
+use crate::{fold, secret, work};
 
 /// A refusal travels in a gRPC trailer, which has little room.
 const SHOWN_BYTES: usize = 400;
@@ -55,6 +55,7 @@ struct Plain {
 
 impl Plain {
     fn of(original: &str) -> Self {
+        work::count_text(original.len());
         let (mut text, mut offsets) = (String::new(), Vec::new());
         for (at, c) in original.char_indices() {
             match c {

@@ -9,8 +9,10 @@
 //! two agree on what may be quoted.
 
 use std::collections::HashSet;
+use std::hash::{BuildHasher, RandomState};
 
 use crate::turn::{Turn, TurnKind};
+use crate::work;
 
 /// A call with one of these in its arguments reaches memory, another agent, or another agent's
 /// transcript.
@@ -80,7 +82,9 @@ pub struct Recall {
     /// A call that mentions one of these folded paths reaches memory too, as through a synced
     /// directory.
     paths: Vec<String>,
-    memory_calls: HashSet<String>,
+    /// The ids are kept as hashes, because a source can have millions of them.
+    memory_calls: HashSet<u64>,
+    hasher: RandomState,
     last_was_memory: bool,
 }
 
@@ -90,6 +94,7 @@ impl Recall {
     }
 
     fn reaches_memory(&self, call: &Turn) -> bool {
+        work::count_copy(call.text.len() * self.paths.len());
         let arguments = call.text.to_lowercase();
         let mut marks = CALL_MARKS.into_iter().chain(self.paths.iter().map(String::as_str));
         // Claude Code leaves a background agent's report in a file whose name starts with `a`.
@@ -99,6 +104,7 @@ impl Recall {
 
     /// Whether the next turn went to memory, or may have come from it.
     pub fn is_memory(&mut self, turn: &Turn) -> bool {
+        let call = self.hasher.hash_one(&turn.call);
         let is_marked = || TEXT_MARKS.iter().any(|mark| turn.text.contains(mark));
         let is_memory = (turn.continues && self.last_was_memory)
             || match turn.kind {
@@ -106,7 +112,7 @@ impl Recall {
                 TurnKind::Call => self.reaches_memory(turn) || is_agent_tool(&turn.tool),
                 TurnKind::Result => {
                     is_memory_tool(&turn.tool)
-                        || self.memory_calls.contains(&turn.call)
+                        || self.memory_calls.contains(&call)
                         || is_written_by_model(turn)
                         || is_marked()
                 }
@@ -114,9 +120,9 @@ impl Recall {
             };
         // Some harnesses use a call's id again.
         if turn.kind == TurnKind::Call && is_memory {
-            self.memory_calls.insert(turn.call.clone());
+            self.memory_calls.insert(call);
         } else if turn.kind == TurnKind::Call {
-            self.memory_calls.remove(&turn.call);
+            self.memory_calls.remove(&call);
         }
         self.last_was_memory = is_memory;
         is_memory

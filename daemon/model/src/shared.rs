@@ -29,7 +29,11 @@ pub fn shared_ends(old: &str, new: &str) -> (usize, usize) {
 
 /// Returns the lengths of the start and the end that two texts share, in whole lines.
 pub fn shared_lines(old: &str, new: &str) -> (usize, usize) {
-    let (start, end) = shared_ends(old, new);
+    whole_lines(old, shared_ends(old, new))
+}
+
+/// Cuts the lengths of a text's start and end down to whole lines.
+pub fn whole_lines(old: &str, (start, end): (usize, usize)) -> (usize, usize) {
     let start = old[..start].rfind('\n').map_or(0, |at| at + 1);
     (start, old[old.len() - end..].find('\n').map_or(0, |at| end - at - 1))
 }

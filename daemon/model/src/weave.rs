@@ -14,6 +14,7 @@ use std::ops::Range;
 use crate::markdown::line_end;
 use crate::merge::{self, Hunk};
 use crate::shared::shared_lines;
+use crate::work;
 
 /// A gap with more lines than this forgets those that are gone and that no undone version touched.
 /// A line that is rewritten again and again would otherwise make each change dearer than the last.
@@ -136,6 +137,8 @@ impl Weave {
     pub fn add(&mut self, text: &str, version: Version) {
         let mut latest = std::mem::take(&mut self.latest);
         let (mut start, mut end) = shared_lines(&latest, text);
+        work::count_copy(text.len());
+        work::count_text(latest.len() + text.len() - 2 * (start + end));
         let is_kept = version != Version::Undone;
         let may_be_undo = is_kept && {
             let changed = [&latest[start..latest.len() - end], &text[start..text.len() - end]];
@@ -153,8 +156,10 @@ impl Weave {
         let new: Vec<_> = changed.split_inclusive('\n').collect();
         let (mut first, mut rest) = (0, Vec::new());
         if !is_done {
-            let old_count = latest[start..latest.len() - end].split_inclusive('\n').count();
-            let window = self.window(text[..start].matches('\n').count(), old_count);
+            let [old_count, later] = [start..latest.len() - end, latest.len() - end..latest.len()]
+                .map(|part| latest[part].split_inclusive('\n').count());
+            work::count_copy(later * size_of::<Line>());
+            let window = self.window(old_count, later);
             (first, rest) = (window.start, self.lines.split_off(window.end));
             self.apply_diff(first, &Vec::from_iter(new.iter().map(|line| content(line))), version);
         }
@@ -164,16 +169,16 @@ impl Weave {
         if matches!(version, Version::Kept | Version::KeptUnderHeading) {
             self.is_unended = merge::is_unended(text);
         }
-        text.clone_into(&mut latest);
+        latest.replace_range(start..latest.len() - end, &text[start..text.len() - end]);
         self.latest = latest;
     }
 
-    /// Returns the range of the `count` present lines that follow the first `skipped`, with the
-    /// absent ones around them.
-    fn window(&self, skipped: usize, count: usize) -> Range<usize> {
-        let mut present = (0..self.lines.len()).filter(|at| self.lines[*at].is_present);
-        let before = skipped.checked_sub(1).and_then(|last| present.nth(last));
-        before.map_or(0, |at| at + 1)..present.nth(count).unwrap_or(self.lines.len())
+    /// Returns the range of the `count` present lines that precede the last `later`, with the
+    /// absent ones around them. It counts from the end, because that is where pages mostly change.
+    fn window(&self, count: usize, later: usize) -> Range<usize> {
+        let mut present = (0..self.lines.len()).rev().filter(|at| self.lines[*at].is_present);
+        let end = later.checked_sub(1).and_then(|last| present.nth(last));
+        present.nth(count).map_or(0, |at| at + 1)..end.unwrap_or(self.lines.len())
     }
 
     /// Gives the present lines from `first` on their texts, and their endings unless those are undone.
@@ -240,12 +245,15 @@ impl Weave {
     /// Keeps the last heading so far, with the blank line above it, even if an undone version added
     /// it.
     fn keep_last_heading(&mut self) {
-        let mut above = self.lines.iter_mut().rev().filter(|line| line.is_present);
+        let (mut passed, line_bytes) = (0, size_of::<Line>());
+        let above = self.lines.iter_mut().rev().inspect(|_| passed += 1);
+        let mut above = above.filter(|line| line.is_present);
         let heading = above.find(|line| line.is_heading());
         let blank = above.next().filter(|line| line.text.trim().is_empty());
         for line in [heading, blank].into_iter().flatten() {
             line.switches = Turns::default();
         }
+        work::count_copy(passed * line_bytes);
     }
 
     /// An undone line that the latest version took from one place and put in another is still undone.
@@ -315,6 +323,7 @@ impl Weave {
 
     /// Returns whether each line stays, and which of those that do are in conflict.
     fn outcome(&self) -> (Vec<bool>, Vec<&Line>) {
+        work::count_text(self.lines.len() * size_of::<Line>());
         let absent = || self.lines.iter().filter(|line| !line.is_present);
         // These collect each undone hunk whose lines another hunk has replaced, and that other
         // hunk.

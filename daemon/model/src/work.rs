@@ -13,6 +13,8 @@ use crate::{Reason, Refusal};
 
 /// Going through this much text counts as one step.
 const BYTES_PER_STEP: usize = 256;
+/// Copying or comparing this much text counts as one step.
+const COPIED_BYTES_PER_STEP: usize = 16 * 1024;
 /// A thread asks whether its caller has gone once in this many steps.
 const STEPS_PER_CHECK: u64 = 1024;
 
@@ -35,6 +37,11 @@ pub fn count(steps: usize) {
 /// Counts a pass over a text in code that cannot stop.
 pub fn count_text(bytes: usize) {
     count(1 + bytes / BYTES_PER_STEP);
+}
+
+/// Counts a pass that only copies, compares or counts bytes, and so runs at the speed of memory.
+pub fn count_copy(bytes: usize) {
+    count(bytes / COPIED_BYTES_PER_STEP);
 }
 
 /// Counts steps, and fails if nobody waits for the result any more.

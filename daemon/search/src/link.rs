@@ -4,10 +4,10 @@
 //! each page's links, and the console calls [`Link::written`] as it renders a page.
 
 use memhold_model::limits;
-use memhold_model::markdown::split_front_matter;
+use memhold_model::markdown::{Markdown, split_front_matter};
 use minicbor::{Decode, Encode};
 use percent_encoding::percent_decode_str;
-use pulldown_cmark::{Event, LinkType, Options, Parser, Tag};
+use pulldown_cmark::{Event, LinkType, Options, Tag};
 
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
 pub struct Link {
@@ -65,7 +65,8 @@ pub(crate) fn links(page: &str) -> Vec<Link> {
         Some((at, Link { target: wiki_target(&rest[..end]).to_owned(), line: 0, is_wiki: true }))
     });
     let options = Options::ENABLE_WIKILINKS | Options::ENABLE_FOOTNOTES;
-    let in_body = Parser::new_ext(body, options).into_offset_iter().filter_map(|(event, span)| {
+    let markdown = Markdown::new(body);
+    let in_body = markdown.events(options).filter_map(|(event, span)| {
         let Event::Start(tag) = event else { return None };
         let (Tag::Link { link_type, dest_url, .. } | Tag::Image { link_type, dest_url, .. }) = tag
         else {

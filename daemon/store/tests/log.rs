@@ -106,6 +106,19 @@ fn records_and_texts_come_back_across_segments_and_offsets() {
 }
 
 #[test]
+fn texts_are_read_together_except_those_that_are_gone() {
+    let folder = Folder::with(700, 40_000);
+    let (log, _) = folder.open(700).unwrap();
+    log.erase_texts(&[id(300)].into()).unwrap();
+    let (log, _) = folder.open(700).unwrap();
+    let there = (1..=700).filter(|revision| *revision != 300);
+    assert_eq!(
+        log.read_texts(&Vec::from_iter((1..=701).map(id))),
+        Vec::from_iter(there.map(|revision| (id(revision), text(revision))))
+    );
+}
+
+#[test]
 fn a_last_batch_cut_at_any_byte_is_set_aside() {
     let folder = Folder::with(2, 1 << 20);
     let whole = folder.segment().1.len();

@@ -4,8 +4,8 @@
 
 use std::sync::Arc;
 
-use memhold_model::Sha256;
 use memhold_model::shared::shared_ends;
+use memhold_model::{Sha256, limits};
 use minicbor::{Decode, Encode};
 
 use super::event_id::EventId;
@@ -32,8 +32,12 @@ impl Content {
     /// Says whether the next small change may be a splice. A whole copy every `size / 512` changes
     /// adds about 512 bytes to each, and the cap bounds the cost of reading a version that is not
     /// cached.
-    pub(crate) fn takes_splice(&self) -> bool {
+    ///
+    /// Two small edits far apart make one large splice. The longer the chain, the smaller a splice
+    /// must be, so that all of them add up to no more than about 16 times the largest page.
+    pub(crate) fn takes_splice(&self, inserted_bytes: usize) -> bool {
         self.splices < (self.size / 512).clamp(16, 1024)
+            && self.splices as usize * inserted_bytes <= 2 * limits::PAGE_BYTES
     }
 }
 

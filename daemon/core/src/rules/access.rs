@@ -4,11 +4,14 @@
 //! never has more than the agent that added it has now. Owning a path is itself the right to read
 //! and write it. Both the rules and the engine's reads ask [`Rights`].
 
-use memhold_model::{AgentName, Level, Path, Reason, Refusal, Session, Sha256};
+use std::ops::Bound;
+use std::sync::Arc;
+
+use memhold_model::{AgentName, Level, Path, Reason, Refusal, Session, Sha256, work};
 
 use crate::events::{Actor, Promotion, Timestamp};
 use crate::state::{Agent, State};
-use crate::tables::Result;
+use crate::tables::{Folded, Result, Span};
 
 /// Makes the refusal for a caller that lacks a right.
 pub(super) fn forbidden(message: impl Into<String>) -> Refusal {
@@ -148,6 +151,67 @@ impl<'a> Rights<'a> {
         Ok(paths)
     }
 
+    /// Returns the rows of a span that this agent may read. `scan` gives a span's rows in the order
+    /// of their paths. After a hidden row it is asked again from where rights can next differ, so
+    /// what is hidden costs nothing however much there is of it.
+    pub fn readable<R, I, S, P>(
+        self,
+        span: Span<Path>,
+        scan: S,
+        path_of: P,
+    ) -> impl Iterator<Item = Result<R>> + use<'a, R, I, S, P>
+    where
+        I: Iterator<Item = Result<R>>,
+        S: Fn(&Span<Path>) -> I,
+        P: Fn(&R) -> &Path,
+    {
+        let mut rows = Some(scan(&span));
+        let mut next = move || {
+            while let Some(row) = rows.as_mut().and_then(Iterator::next).transpose()? {
+                if self.reads(path_of(&row))? {
+                    return Ok(Some(row));
+                }
+                let next = self.next_maybe_readable(path_of(&row))?;
+                rows = next.map(|next| scan(&span.clone().from(Folded(&next))));
+            }
+            Ok(None)
+        };
+        std::iter::from_fn(move || next().transpose())
+    }
+
+    /// Returns a key after a hidden path's, such that every path between the two is hidden too.
+    /// Returns `None` if all later paths are.
+    fn next_maybe_readable(&self, hidden: &Path) -> Result<Option<String>> {
+        // No path has a control character, and `0` is the character after `/`.
+        let after = format!("{}\u{1}", hidden.key());
+        let end_of = |folder: &str| folder.strip_suffix('/').map(|name| format!("{name}0"));
+        let owners = &self.state.owners;
+        let mut keys = Vec::new();
+        for agent in self.lineage().filter(|agent| !agent.name.is_admin()) {
+            work::step(1)?;
+            let later = (Bound::Included(after.as_str()), Bound::Unbounded);
+            keys.extend(agent.grants.range::<str, _>(later).next().map(|(it, _)| it.key().into()));
+            keys.extend(
+                hidden.folder_keys().find(|it| agent.grants.contains_key(*it)).and_then(end_of),
+            );
+            keys.extend(owners.first_assigned_from(&agent.name, &after)?.map(|it| it.key().into()));
+            // In a folder of this agent's, only another's assignment or offered work hides a path.
+            let mut above = owners.folders_above(hidden);
+            match above.next() {
+                Some(nearest) if nearest.owner == agent.name => keys.push(after.clone()),
+                Some(nearest) if above.any(|outer| outer.owner == agent.name) => {
+                    keys.extend(end_of(nearest.path.key()));
+                }
+                _ => {}
+            }
+            // While this agent's own grant hides the path, the rights of those above it do not matter.
+            if agent.nearest_grant(hidden) < Level::Read {
+                break;
+            }
+        }
+        Ok(keys.into_iter().min())
+    }
+
     pub fn require_read(&self, path: &Path) -> Result<()> {
         if self.reads(path)? { Ok(()) } else { Err(self.lacks(Level::Read, path)) }
     }
@@ -191,9 +255,9 @@ impl<'a> Rights<'a> {
     }
 
     /// Says whether this is admin, or the agent that added `other`.
-    pub fn answers_for(&self, other: &AgentName) -> bool {
-        let adder = self.state.agents.get(other).and_then(|other| other.added_by.as_ref());
-        self.name().is_admin() || adder == Some(self.name())
+    pub fn answers_for(&self, other: &AgentName) -> Result<bool> {
+        let added_it = |other: Arc<Agent>| other.added_by.as_ref() == Some(self.name());
+        Ok(self.name().is_admin() || self.state.agents.find(other)?.is_some_and(added_it))
     }
 
     /// Makes the refusal for a missing level. It is the same whether or not anything is at the

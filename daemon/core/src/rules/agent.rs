@@ -143,7 +143,7 @@ pub(super) fn decide(deciding: &mut Deciding<'_>, command: &AgentCommand) -> Res
 impl<'a> Deciding<'a> {
     /// Returns an agent that the caller answers for, and refuses any other.
     pub fn agent_answered_for(&self, name: &AgentName) -> Result<&'a Agent> {
-        if self.rights.answers_for(name) {
+        if self.rights.answers_for(name)? {
             return self.state.agents.active(name);
         }
         let message = format!("only admin, or the agent that added {name}, can do that");
@@ -157,7 +157,7 @@ impl<'a> Deciding<'a> {
         ttl: Option<Duration>,
     ) -> Result<()> {
         self.rights.require_manager("add agents")?;
-        if let Some(agent) = self.state.agents.get(name) {
+        if let Some(agent) = self.state.agents.find(name)? {
             let rotate = "choose another name; `memhold agent rotate` gives it a new token";
             let (state, hint) = match agent.retired_to {
                 None => ("exists", rotate),

@@ -339,7 +339,7 @@ impl<'d, 'a> Committing<'d, 'a> {
         let mut content = Content { sha256: whole.sha256, size, text: id, splices: 0 };
         let (mut stored, mut used) = (whole.text.clone(), None);
         if let (Some((splice, inserted)), Some(Page { content: base, .. })) = (splice, current)
-            && base.takes_splice()
+            && base.takes_splice(inserted.len())
         {
             content.splices = base.splices + 1;
             (stored, used) = (inserted, Some(Splice { base: base.text, ..splice }));

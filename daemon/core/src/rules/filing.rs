@@ -275,7 +275,7 @@ impl Deciding<'_> {
 
     fn check_room_for_proposal(&self) -> Result<()> {
         let open = &self.state.proposals.open;
-        let own = open.all().filter(|proposal| proposal.is_by(self.me())).count();
+        let own = self.state.proposals.count_open(self.me());
         let (whose, limit) = if own >= limits::OPEN_PROPOSALS_PER_AGENT {
             (self.me().as_str(), limits::OPEN_PROPOSALS_PER_AGENT)
         } else if open.count() >= limits::OPEN_PROPOSALS {

@@ -31,7 +31,7 @@ pub(super) fn decide(deciding: &mut Deciding<'_>, command: &GrantCommand) -> Res
 
     let mut after = agent.grants.clone();
     for (folder, level) in &command.grants {
-        if rights.answers_for(&agent.name) {
+        if rights.answers_for(&agent.name)? {
             deciding.check_within_reach(folder, level.unwrap_or(Level::None))?;
         } else {
             rights.require_manage_all(folder, |_| false)?;

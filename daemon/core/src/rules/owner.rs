@@ -4,9 +4,10 @@
 //! `check_owner` refuses a foreign write. The rest hands paths over, and ends the leases that a
 //! handover displaces.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use memhold_model::{AgentName, LeaseEnd, Level, Path, Reason, Refusal, limits};
+use memhold_model::{AgentName, LeaseEnd, Level, Path, Reason, Refusal, limits, work};
 
 use super::deciding::Deciding;
 use super::{page, pool};
@@ -55,7 +56,19 @@ impl OwnerCommand {
 pub(super) fn decide(deciding: &mut Deciding<'_>, command: &OwnerCommand) -> Result<()> {
     let state = deciding.state;
     match command {
-        OwnerCommand::Assign(items) => deciding.decide_each(items, assign),
+        OwnerCommand::Assign(items) => {
+            // Each item reads all that is beneath its folder, so repeats would multiply the work.
+            let mut folders = items.iter().map(|item| &item.path).filter(|path| path.is_folder());
+            let mut named = BTreeSet::new();
+            let has_repeats = !folders.all(|folder| named.insert(folder));
+            let began = work::done();
+            deciding.decide_each(items, |deciding, item| {
+                let rows = if has_repeats { (work::done() - began) as usize } else { 0 };
+                limits::check("the request", rows, limits::REASSIGNED_SCAN_ROWS, "rows to read")
+                    .map_err(|why| why.with_hint("name each folder only once"))?;
+                assign(deciding, item)
+            })
+        }
         OwnerCommand::Unassign { path, expected } => {
             deciding.check_handover(path, expected, false)?;
             let Some(row) = state.owners.by_path.get(path)? else {

@@ -6,14 +6,17 @@
 
 use std::collections::BTreeSet;
 
-use memhold_model::{Fence, LeaseEnd, Level, Path, Reason, Refusal, WorkState, limits};
+use memhold_model::{Fence, LeaseEnd, Level, Path, Reason, Refusal, WorkState, limits, work};
 
 use super::access::Rights;
 use super::deciding::Deciding;
 use super::page;
 use crate::events::{Event, EventId, Lease, Terms, Transition, Work, WorkEvent};
-use crate::state::{Counts, State, WorkRow};
+use crate::state::{Counts, Pool, State, WorkRow};
 use crate::tables::{Folded, Result};
+
+/// A claim passes over this many paths that it may not take before it looks subfolder by subfolder.
+const PASSED_PATHS: usize = 16;
 
 #[derive(Clone, Debug)]
 pub enum PoolCommand {
@@ -75,7 +78,7 @@ pub(crate) fn lease_end_events(state: &State, lease: &Lease, how: LeaseEnd) -> R
         _ => (Transition::OfferAgain, WorkState::Waiting),
     };
     if next == WorkState::Done {
-        let manager = state.agents.heir(&held.work.manager);
+        let manager = state.agents.heir(&held.work.manager)?;
         events.push(Event::assigned(lease.path.clone(), &manager, Some(lease.agent.clone())));
     } else {
         events.push(Event::unassigned(&lease.path, None, &lease.agent));
@@ -178,8 +181,25 @@ impl Deciding<'_> {
             if self.rights.level(path)? >= Level::Write {
                 return Ok(Some((*place, path.clone())));
             }
+            if passed == PASSED_PATHS {
+                return self.first_by_subfolder(folder);
+            }
         }
         Ok(None)
+    }
+
+    /// Finds the first waiting path without looking into the subfolders that the caller may not
+    /// write. The caller may write `folder` itself.
+    fn first_by_subfolder(&mut self, folder: &Path) -> Result<Option<(EventId, Path)>> {
+        let mut firsts = Vec::from_iter(self.first_waiting(&Pool::own_pages(folder.key()))?);
+        let state = self.state;
+        for (subfolder, counts) in state.pool.subfolders(folder) {
+            if counts.get(WorkState::Waiting) > 0 && self.rights.granted(&subfolder) >= Level::Write
+            {
+                firsts.extend(self.first_waiting(&subfolder)?);
+            }
+        }
+        Ok(firsts.into_iter().min())
     }
 
     pub fn mark_done(&mut self, path: &Path, fence: Fence) -> Result<()> {
@@ -215,11 +235,16 @@ impl Rights<'_> {
         let tops: BTreeSet<_> =
             self.boundaries().filter(|top| folder.covers(top)).chain([folder]).collect();
         let mut parts: Vec<(Path, Counts)> = Vec::new();
+        // These are the places in `parts` of the last part and of those that it lies in.
+        let mut open: Vec<usize> = Vec::new();
         for top in tops {
+            work::step(1)?;
             let counts = self.state.pool.counts(top);
-            if let Some((_, outer)) = parts.iter_mut().rfind(|(outer, _)| outer.covers(top)) {
-                *outer = outer.combine(counts, u64::saturating_sub);
+            while open.pop_if(|outer| !parts[*outer].0.covers(top)).is_some() {}
+            if let Some(&outer) = open.last() {
+                parts[outer].1 = parts[outer].1.combine(counts, u64::saturating_sub);
             }
+            open.push(parts.len());
             parts.push((top.clone(), counts));
         }
         let mut allowed = Vec::new();

@@ -53,7 +53,7 @@ impl Deciding<'_> {
             return Ok(());
         };
         if before.is_none() {
-            let count = self.state.promotions.by_path.count() + 1;
+            let count = self.count_promotions() + 1;
             limits::check("the store", count, limits::PROMOTIONS, "promoted lines")
                 .map_err(|why| why.with_hint("demote some"))?;
         }
@@ -66,6 +66,18 @@ impl Deciding<'_> {
         self.attach(line.clone());
         self.emit(promotion_event(page, before, Some(after)));
         Ok(())
+    }
+
+    /// Counts the store's promoted lines as the draft would leave them.
+    fn count_promotions(&self) -> usize {
+        let (mut brought, mut taken) = (0, 0);
+        for event in &self.draft.events {
+            if let Event::Promotion(PromotionEvent { before, after, .. }) = event {
+                brought += usize::from(after.is_some());
+                taken += usize::from(before.is_some());
+            }
+        }
+        (self.state.promotions.by_path.count() + brought).saturating_sub(taken)
     }
 
     /// Removes the page's line, if it has one.

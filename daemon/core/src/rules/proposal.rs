@@ -3,7 +3,10 @@
 //! The engine merges a proposal with its pages as they are now. What arrives here is that result,
 //! which is checked like any commit.
 
-use memhold_model::{Level, Path, ProposalState, Reason, Refusal, Revision};
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use memhold_model::{Level, Path, ProposalState, Reason, Refusal, Revision, limits};
 
 use super::access::{Rights, forbidden};
 use super::change::{Commit, Support};
@@ -11,7 +14,7 @@ use super::commit::{self, Credit};
 use super::deciding::Deciding;
 use crate::events::{Amendment, Event, EventId, Filing, Header, Operation, ProposalEvent, Text};
 use crate::state::Proposal;
-use crate::tables::Result;
+use crate::tables::{Order, Result, Span};
 
 /// A request to file a proposal.
 #[derive(Clone, Debug)]
@@ -109,6 +112,42 @@ impl Rights<'_> {
             return self.is_concerned(proposal);
         }
         proposal.filing.paths.iter().try_fold(true, |all, path| Ok(all && self.reads(path)?))
+    }
+
+    /// Returns the proposals after an id, oldest first, among which are all that this agent sees.
+    /// Without `all`, they are only the open ones.
+    pub fn proposals_after(
+        &self,
+        after: Revision,
+        all: bool,
+    ) -> Result<Box<dyn Iterator<Item = Result<Arc<Proposal>>> + '_>> {
+        let proposals = &self.state.proposals;
+        let most = if all { limits::REPLY_SCAN_ROWS } else { proposals.open.count() };
+        let later = Span::all().after(after);
+        Ok(match self.proposals_at_readable_paths(most)? {
+            Some(ids) => {
+                Box::new(ids.into_iter().filter(move |id| *id > after).filter_map(move |id| {
+                    if all {
+                        proposals.by_id.get(id).transpose()
+                    } else {
+                        proposals.open.shared(id).map(Ok)
+                    }
+                }))
+            }
+            None if all => Box::new(proposals.by_id.rows(&later, Order::Ascending)),
+            None => Box::new(proposals.open.scan(&later).map(|row| Ok(row?.1))),
+        })
+    }
+
+    /// Returns `None` if finding them takes more than `most` rows, so that a scan is no dearer.
+    fn proposals_at_readable_paths(&self, most: usize) -> Result<Option<BTreeSet<Revision>>> {
+        if self.reads_everything() {
+            return Ok(None);
+        }
+        let scan = |span: &_| self.state.proposals.at_paths(span);
+        let mut rows = self.readable(Span::all(), scan, |(path, _)| path);
+        let ids = rows.by_ref().take(most).map(|row| Ok(row?.1)).collect::<Result<_>>()?;
+        Ok(rows.next().is_none().then_some(ids))
     }
 
     /// Returns a proposal that this agent may see. Any other is refused as if it did not exist.

@@ -13,7 +13,7 @@ use crate::tables::Result;
 pub(crate) fn due_retirement(state: &State, now: Timestamp) -> Result<Option<Vec<Event>>> {
     let Some(agent) = state.agents.due_to_retire(now) else { return Ok(None) };
     let heir = agent.retired_to.clone().or(agent.added_by.clone()).unwrap_or_else(AgentName::admin);
-    let mut heir = state.agents.heir(&heir);
+    let mut heir = state.agents.heir(&heir)?;
     // The adder may have been retired to this very agent.
     if heir == agent.name {
         heir = AgentName::admin();
@@ -34,7 +34,7 @@ fn retiring(state: &State, agent: &Agent, heir: &AgentName) -> Result<Vec<Event>
     if !agent.tokens.is_empty() {
         events.push(agent.tokens_ended());
     }
-    for lease in state.leases.all().filter(|lease| lease.agent == *name) {
+    for lease in state.leases.held_by(name) {
         events.extend(lease_end_events(state, lease, LeaseEnd::OwnerChanged)?);
     }
     for path in owned.iter().take(limits::RETIRED_ASSIGNMENTS) {

@@ -1,12 +1,13 @@
 //! Adding a chunk of turns to a source, sharing it, and who may read it.
 
-use memhold_model::{AgentName, Reason, Refusal, Revision, limits};
+use std::sync::Arc;
+
+use memhold_model::{AgentName, Level, Path, Reason, Refusal, Revision, limits};
 
 use super::access::{Rights, forbidden};
 use super::deciding::Deciding;
 use crate::events::{Event, Source, SourceEvent, Text};
-use crate::state::Agent;
-use crate::tables::Result;
+use crate::tables::{Order, Result, Span};
 
 /// One chunk of turns to add to a source, which is created if it is new.
 #[derive(Clone, Debug)]
@@ -40,11 +41,31 @@ impl Rights<'_> {
     /// Says whether this is the uploader, an agent that the uploader descends from, or one that
     /// manages its scratchpad.
     fn may_share(&self, source: &Source) -> Result<bool> {
-        let agents = &self.state.agents;
-        let adder = |agent: &&Agent| agents.get(agent.added_by.as_ref()?);
-        let mut lineage = std::iter::successors(agents.get(&source.uploader), adder);
-        Ok(lineage.any(|agent| agent.name == *self.name())
-            || self.manages(&source.uploader.scratchpad())?)
+        if self.manages(&source.uploader.scratchpad())? {
+            return Ok(true);
+        }
+        let mut next = Some(source.uploader.clone());
+        while let Some(name) = next.take_if(|name| name != self.name()) {
+            next = self.state.agents.find(&name)?.and_then(|agent| agent.added_by.clone());
+        }
+        Ok(next.is_some())
+    }
+
+    /// Returns the sources from `first` on that this agent may read, in the order of their ids.
+    pub fn sources_from(&self, first: Revision) -> impl Iterator<Item = Result<Arc<Source>>> {
+        let sources = &self.state.sources;
+        // Whoever manages a scratchpad reads its agent's sources, which are not listed under it.
+        let scratchpads = self.name().scratchpad().ancestor(1).unwrap_or_else(Path::root);
+        let may_manage_one = self.agent.grants.iter().any(|(folder, level)| {
+            *level == Level::Manage && (folder.covers(&scratchpads) || scratchpads.covers(folder))
+        });
+        let rows: Box<dyn Iterator<Item = Result<Arc<Source>>>> = if may_manage_one {
+            Box::new(sources.by_id.rows(&Span::all().from(first), Order::Ascending))
+        } else {
+            Box::new(sources.listed_for(self.name(), first))
+        };
+        let readable = |source: Arc<Source>| Ok(self.reads_source(&source)?.then_some(source));
+        rows.filter_map(move |source| source.and_then(readable).transpose())
     }
 
     pub fn reads_source(&self, source: &Source) -> Result<bool> {

@@ -2,6 +2,7 @@
 //!
 //! Both go through [`decide`], so what a worker prepares is exactly what the committer will ask for.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use memhold_model::{Path, Reason, Refusal, Revision};
@@ -154,5 +155,11 @@ impl Texts for Overlay<'_> {
 
     fn cached(&self, id: EventId) -> Option<Text> {
         self.batch.contents.get(&id).cloned().or_else(|| self.stored.cached(id))
+    }
+
+    fn stored_together(&self, ids: &[EventId]) -> BTreeMap<EventId, Text> {
+        // The log may have other texts under the ids that this batch has given out.
+        let older = ids.iter().copied().filter(|id| !self.batch.texts.contains_key(id));
+        self.stored.stored_together(&older.collect::<Vec<_>>())
     }
 }

@@ -1,15 +1,17 @@
 //! The agents, their grants and their tokens. A retired agent keeps its row, so that its name stays
 //! taken.
 //!
-//! `rules/access.rs` reads these tables for every request, so all their rows are in memory.
+//! `rules/access.rs` reads these tables for every request, so the agents that a check of rights can
+//! meet are in memory. The other retired agents are only on disk, since they pile up for ever.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use memhold_model::{AgentName, Level, Path, Reason, Refusal, Sha256};
 use minicbor::{Decode, Encode};
 
 use crate::events::{Event, Header, Timestamp};
-use crate::tables::{Resident, Result, tables};
+use crate::tables::{Layered, Order, Resident, Result, Span, merge, tables};
 
 /// A retirement that one record could not finish is due again at this time.
 const AT_ONCE: Timestamp = Timestamp(0);
@@ -58,7 +60,12 @@ pub struct TokenRow {
 
 tables! {
     pub struct Agents {
+        /// The active agents, those that are still being retired, and all the agents above either.
         pub by_name: Resident<AgentName, Agent> = "agents",
+        /// How many of the agents in `by_name` each agent added.
+        added: Resident<AgentName, u64> = "added_agents",
+        /// The retired agents that have left `by_name`.
+        retired: Layered<AgentName, Agent> = "retired_agents",
         /// Only a token's hash is stored.
         pub tokens: Resident<Sha256, TokenRow> = "tokens",
         /// The agents that the daemon must retire, ordered by when.
@@ -67,21 +74,52 @@ tables! {
 }
 
 impl Agents {
+    /// Returns an agent that is in memory, as every active agent and each one above it is.
     pub fn get(&self, name: &AgentName) -> Option<&Agent> {
         self.by_name.get(name)
+    }
+
+    /// Returns any agent that there has been.
+    pub fn find(&self, name: &AgentName) -> Result<Option<Arc<Agent>>> {
+        match self.by_name.shared(name) {
+            Some(agent) => Ok(Some(agent)),
+            None => self.retired.get(name),
+        }
+    }
+
+    /// Returns the agents of a span by name, with or without the retired ones.
+    pub fn rows<'a>(
+        &'a self,
+        span: &Span<AgentName>,
+        with_retired: bool,
+    ) -> impl Iterator<Item = Result<Arc<Agent>>> + use<'a> {
+        let mut rows = self.by_name.scan(span);
+        if with_retired {
+            rows = merge(rows, self.retired.scan(span, Order::Ascending), Order::Ascending);
+        }
+        let is_listed = move |agent: &Agent| with_retired || agent.retired_to.is_none();
+        rows.map(|row| Ok(row?.1)).filter(move |row| row.as_deref().map_or(true, is_listed))
+    }
+
+    /// Returns an active agent, the one that added it, and so on up to admin.
+    pub(crate) fn lineage<'a>(
+        &'a self,
+        name: &AgentName,
+    ) -> impl Iterator<Item = &'a Agent> + use<'a> {
+        std::iter::successors(self.get(name), |agent| self.get(agent.added_by.as_ref()?))
     }
 
     /// Returns the agent, or refuses a name that is unknown or retired.
     pub fn active(&self, name: &AgentName) -> Result<&Agent> {
         let refuse = |message, hint| Err(Refusal::new(Reason::NotFound, message).with_hint(hint));
-        let Some(agent) = self.get(name) else {
-            let hint = "check the spelling, or add the agent first";
-            return refuse(format!("there is no agent named {name}"), hint);
-        };
-        if agent.retired_to.is_some() {
+        if let Some(agent) = self.get(name).filter(|agent| agent.retired_to.is_none()) {
+            return Ok(agent);
+        }
+        if self.find(name)?.is_some() {
             return refuse(format!("the agent {name} was retired"), "use another agent");
         }
-        Ok(agent)
+        let hint = "check the spelling, or add the agent first";
+        refuse(format!("there is no agent named {name}"), hint)
     }
 
     /// Returns the agent that a token belongs to, or refuses a token that does not work at `now`.
@@ -105,9 +143,12 @@ impl Agents {
     }
 
     /// Returns who stands in an agent's place now: the agent itself, or whoever it was retired to.
-    pub(crate) fn heir(&self, name: &AgentName) -> AgentName {
-        let heirs = std::iter::successors(Some(name), |name| self.get(name)?.retired_to.as_ref());
-        heirs.last().unwrap_or(name).clone()
+    pub(crate) fn heir(&self, name: &AgentName) -> Result<AgentName> {
+        let mut heir = name.clone();
+        while let Some(next) = self.find(&heir)?.and_then(|agent| agent.retired_to.clone()) {
+            heir = next;
+        }
+        Ok(heir)
     }
 
     /// Returns when the daemon next has an agent to retire.
@@ -136,6 +177,9 @@ impl Agents {
         if let Some(at) = agent.expires {
             self.retirements.put((at, &agent.name), (at, agent.name.clone()));
         }
+        if let Some(adder) = &agent.added_by {
+            self.added.add(adder, 1);
+        }
         self.by_name.put(agent.name.clone(), agent);
     }
 
@@ -151,6 +195,26 @@ impl Agents {
             agent.retired_to = Some(heir.clone());
             agent.grants.clear();
         });
+        self.move_out(name);
+    }
+
+    /// Takes a retired agent out of memory, and then the retired agents above it that stayed only
+    /// for its sake. An agent has no more rights than its adder, so the adder must stay as long.
+    fn move_out(&mut self, name: &AgentName) {
+        let mut next = self.get(name).cloned();
+        while let Some(agent) = next.take()
+            && agent.retired_to.is_some()
+            && self.added.number(&agent.name) == 0
+            && self.retirements.get((AT_ONCE, &agent.name)).is_none()
+        {
+            self.by_name.remove(&agent.name);
+            if let Some(adder) = &agent.added_by {
+                self.added.add(adder, -1);
+                next = self.get(adder).cloned();
+            }
+            // The record's next event ends the tokens, and no longer finds this row.
+            self.retired.put(agent.name.clone(), Agent { tokens: Vec::new(), ..agent });
+        }
     }
 
     pub(super) fn grant(&mut self, name: &AgentName, folder: &Path, level: Option<Level>) {
@@ -169,7 +233,8 @@ impl Agents {
     }
 
     pub(super) fn end_tokens(&mut self, name: &AgentName, tokens: &[Sha256]) {
-        self.by_name.update(name, |agent| agent.tokens.retain(|token| !tokens.contains(token)));
+        let ended: BTreeSet<_> = tokens.iter().collect();
+        self.by_name.update(name, |agent| agent.tokens.retain(|token| !ended.contains(token)));
         for token in tokens {
             self.tokens.remove(token);
         }

@@ -46,7 +46,7 @@ impl State {
             Event::FolderSet { folder, settings } => self.folders.by_path.put(folder, *settings),
             Event::Work(event) => self.pool.apply(id, event),
             Event::Promotion(event) => self.promotions.apply(event),
-            Event::Source(event) => self.sources.apply(id, event),
+            Event::Source(event) => self.sources.apply(id, event, &self.agents),
             Event::Proposal(event) => {
                 self.proposals.apply(header, id, event);
                 if let ProposalEvent::Cited(citation) = event {

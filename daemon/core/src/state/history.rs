@@ -10,7 +10,8 @@ use minicbor::{Decode, Encode};
 
 use crate::events::{Actor, Event, EventId, Header, Record, Timestamp};
 use crate::tables::{
-    AppendOnly, Folded, Key, KeyBytes, Layered, Order, Resident, Result, Rows, Span, merge, tables,
+    AppendOnly, Folded, Key, Layered, Order, Resident, Result, Rows, Span, leading_path, merge,
+    tables,
 };
 
 /// One event with its record's header, so that reading it costs the same in a commit of any size.
@@ -173,28 +174,21 @@ impl History {
         }))
     }
 
-    /// Returns the page events in a folder or at a page, by path and then by revision, from `start`
-    /// on. Each comes with the folded path at which it is listed. A move is listed at both of its
-    /// paths.
+    /// Returns the events at the paths of a span, by path and then by revision. At the path `start.0`
+    /// it begins with the page event `start.1`. Each comes with the folded path at which it is listed,
+    /// and is `None` unless it is a page event. A move is listed at both of its paths.
     pub fn changes_in<'a>(
         &'a self,
-        scope: &Path,
+        span: &Span<Path>,
         start: (Folded<'_>, EventId),
-    ) -> impl Iterator<Item = Result<(String, Arc<Entry>)>> + use<'a> {
-        let span = if scope.is_folder() {
-            Span::<Path>::prefix(scope).cast()
-        } else {
-            Span::under((scope, true))
-        };
-        let rows = self.by_path.scan(&span.from(((start.0, true), start.1)), Order::Ascending);
-        let change = |row: Result<(KeyBytes, Arc<EventId>)>| {
+    ) -> impl Iterator<Item = Result<(Path, Option<Arc<Entry>>)>> + use<'a> {
+        let span = span.leading().from(((start.0, true), start.1));
+        self.by_path.scan(&span, Order::Ascending).map(|row| {
             let (key, id) = row?;
-            // All that follows the path in a page event's key is known, so the rest is the path.
-            let rest = Key::<((Path, bool), EventId)>::to_shared(&((Folded(""), true), *id));
-            let Some(path) = key.strip_suffix(&*rest) else { return Ok(None) };
-            Ok(self.entry(*id)?.map(|entry| (String::from_utf8_lossy(path).into_owned(), entry)))
-        };
-        rows.filter_map(move |row| change(row).transpose())
+            let path = leading_path(&key);
+            let is_page_event = key.get(path.key().len() + 1) == Some(&1);
+            Ok((path, if is_page_event { self.entry(*id)? } else { None }))
+        })
     }
 
     /// Says whether anything ever happened in a folder.

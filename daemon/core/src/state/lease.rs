@@ -5,7 +5,7 @@ use memhold_model::{AgentName, Path};
 use minicbor::{Decode, Encode};
 
 use crate::events::Lease;
-use crate::tables::{Resident, tables};
+use crate::tables::{Resident, Span, tables};
 
 /// A live lease.
 #[derive(Clone, Debug, Encode, Decode)]
@@ -23,6 +23,7 @@ tables! {
     pub struct Leases {
         pub by_path: Resident<Path, LiveLease> = "leases",
         counts: Resident<AgentName, u64> = "lease_counts",
+        by_holder: Resident<(AgentName, Path), Path> = "held",
     }
 }
 
@@ -37,11 +38,20 @@ impl Leases {
 
     /// Returns how many leases an agent holds.
     pub(crate) fn count_of(&self, agent: &AgentName) -> u64 {
-        self.counts.get(agent).copied().unwrap_or_default()
+        self.counts.number(agent)
+    }
+
+    /// Returns an agent's leases, ordered by path.
+    pub(crate) fn held_by<'a>(
+        &'a self,
+        agent: &AgentName,
+    ) -> impl Iterator<Item = &'a Lease> + use<'a> {
+        self.by_holder.rows(&Span::under(agent)).filter_map(|path| self.get(path))
     }
 
     pub(super) fn grant(&mut self, lease: &Lease) {
-        self.counts.put(&lease.agent, self.count_of(&lease.agent) + 1);
+        self.counts.add(&lease.agent, 1);
+        self.by_holder.put((&lease.agent, &lease.path), lease.path.clone());
         self.renew(lease);
     }
 
@@ -51,7 +61,8 @@ impl Leases {
 
     pub(super) fn end(&mut self, lease: &Lease) {
         self.by_path.remove(&lease.path);
-        self.counts.put(&lease.agent, self.count_of(&lease.agent).saturating_sub(1));
+        self.counts.add(&lease.agent, -1);
+        self.by_holder.remove((&lease.agent, &lease.path));
     }
 
     pub(super) fn start_grace(&mut self) {

@@ -22,12 +22,13 @@ mod purged;
 mod request;
 mod source;
 mod text;
+mod version_walk;
 mod versions;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use memhold_model::{AgentName, Path, Revision};
+use memhold_model::{AgentName, Fence, Path, Revision};
 use minicbor::{Decode, Encode};
 
 pub use self::agent::{Agent, Agents, TokenRow};
@@ -44,7 +45,8 @@ pub use self::proposal::{Decided, Ending, Proposal, Proposals};
 pub use self::request::{Remembered, Requests};
 pub use self::source::{SourceChunk, Sources};
 pub use self::text::Texts;
-use crate::events::{Page, Source, Timestamp};
+pub use self::version_walk::{Difference, VersionWalk};
+use crate::events::{Event, Page, Source, Timestamp};
 use crate::tables::{Result, StoredRows, Table};
 
 /// Where the last record left the counter and the clocks.
@@ -102,7 +104,7 @@ impl State {
     /// Raise this whenever a table's name, key or row changes, unless a row only gains an optional
     /// field that replay would leave empty. The request window, the event index and the periods are
     /// all in keys. Stored tables of another version are rebuilt from the log.
-    pub const SCHEMA: u32 = 8;
+    pub const SCHEMA: u32 = 9;
 
     /// Opens the state that a checkpoint stored.
     pub fn load(stored: &Arc<dyn StoredRows>, reached: Reached) -> Result<Self> {
@@ -169,7 +171,7 @@ impl State {
                 && let Some(first) =
                     history.last_change(&known.path, known.revision)?.filter(is_its)
             {
-                last = history.versions_from(first)?.pop();
+                last = history.versions_from(first).try_fold(None, |_, next| next.map(Some))?;
             }
             match last.as_ref().and_then(|last| last.event.page()) {
                 Some(event) if event.page.revision > known.revision => known = event.page.clone(),
@@ -186,6 +188,18 @@ impl State {
         }
         let Some(then) = self.history.page_at(path, proposal)? else { return Ok(None) };
         Ok(self.current_version(then)?.map(|now| now.path).filter(|now| now != path))
+    }
+
+    /// Returns the path of the live lease that has this fence.
+    pub fn leased_with(&self, fence: Fence) -> Result<Option<Path>> {
+        // A fence is the revision that granted the lease, where at most an assignment comes first.
+        for entry in self.history.entries_of(Revision(fence.0)).take(2) {
+            if let Event::LeaseGranted(lease) = &entry?.event {
+                let live = self.leases.get(&lease.path).filter(|live| live.fence == fence);
+                return Ok(live.map(|live| live.path.clone()));
+            }
+        }
+        Ok(None)
     }
 
     /// Says whether the source has neither grown nor been erased since this copy of it was taken.

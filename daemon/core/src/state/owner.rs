@@ -55,6 +55,15 @@ impl Owners {
         self.by_owner.rows(&Span::prefix((agent, folder)), Order::Ascending)
     }
 
+    /// Returns the first path from this key on that is assigned to an agent.
+    pub(crate) fn first_assigned_from(
+        &self,
+        agent: &AgentName,
+        key: &str,
+    ) -> Result<Option<Arc<Path>>> {
+        self.by_owner.first(&Span::under(agent).from((agent, Folded(key))), Order::Ascending)
+    }
+
     /// Makes `assigned` the path's own assignment, or removes that assignment if it is `None`.
     pub(super) fn apply(&mut self, handover: &Handover, assigned: Option<&AgentName>, id: EventId) {
         let path = &handover.path;

@@ -9,7 +9,7 @@ use memhold_model::{Path, WorkState};
 use minicbor::{Decode, Encode};
 
 use crate::events::{EventId, Transition, Work, WorkEvent};
-use crate::tables::{Folded, Key, Layered, Order, Resident, Result, Span, tables};
+use crate::tables::{Folded, Key, Layered, Order, Resident, Result, Span, leading_path, tables};
 
 /// Work, and the event that last changed it. For waiting work, that is its place in the queue.
 #[derive(Clone, Debug, Encode, Decode)]
@@ -46,7 +46,8 @@ pub(crate) type Queued = (EventId, Path);
 tables! {
     pub struct Pool {
         pub by_path: Layered<Path, WorkRow> = "work",
-        /// Each folder above a waiting path has a queue, so a claim in any folder is one seek.
+        /// Each folder above a waiting path has a queue, so a claim in any folder is one seek. The
+        /// path is also in the queue that [`Pool::own_pages`] names for its nearest folder.
         queue: Layered<(Path, EventId), Queued> = "work_queue",
         pub counts: Resident<Path, Counts> = "work_counts",
     }
@@ -73,6 +74,26 @@ impl Pool {
         Ok(self.by_path.get(page)?.filter(|listed| listed.work.state != WorkState::Done))
     }
 
+    /// Returns the name of the queue that has a folder's own pages and none of its subfolders'. It
+    /// has an empty segment, so no folder has that name.
+    pub(crate) fn own_pages(folder: &str) -> Path {
+        Path::from_key(&format!("{folder}/"))
+    }
+
+    /// Returns the folders directly in a folder that have any work in them.
+    pub(crate) fn subfolders<'a>(
+        &'a self,
+        folder: &Path,
+    ) -> impl Iterator<Item = (Path, Counts)> + use<'a> {
+        let mut rest = Span::prefix(folder).after(folder);
+        std::iter::from_fn(move || {
+            let (key, counts) = self.counts.first(&rest)?;
+            let subfolder = leading_path(key);
+            rest = rest.clone().past(Folded(subfolder.key()));
+            Some((subfolder, *counts))
+        })
+    }
+
     /// Returns the waiting paths beneath a folder, starting with the one that has waited longest.
     pub(crate) fn queue(
         &self,
@@ -90,23 +111,27 @@ impl Pool {
             Transition::Withdraw => None,
             _ => Some(event.work.state),
         };
+        let own_pages = Self::own_pages(path.folder_keys().next().unwrap_or_default());
+        for queue in path.folder_keys().chain([own_pages.key()]) {
+            if let Some((WorkState::Waiting, place)) = event.before {
+                self.queue.remove((Folded(queue), place));
+            }
+            if after == Some(WorkState::Waiting) {
+                self.queue.put((Folded(queue), id), (id, path.clone()));
+            }
+        }
         for folder in path.folder_keys() {
             let mut counts = self.counts(Folded(folder));
-            if let Some((state, place)) = event.before {
+            if let Some((state, _)) = event.before {
                 counts.0[state as usize] = counts.get(state).saturating_sub(1);
-                if state == WorkState::Waiting {
-                    self.queue.remove((Folded(folder), place));
-                }
             }
             if let Some(state) = after {
                 counts.0[state as usize] += 1;
-                if state == WorkState::Waiting {
-                    self.queue.put((Folded(folder), id), (id, path.clone()));
-                }
             }
             if counts == Counts::default() {
                 self.counts.remove(Folded(folder));
                 self.queue_starts.remove(folder);
+                self.queue_starts.remove(&Self::own_pages(folder));
             } else {
                 self.counts.put(Folded(folder), counts);
             }

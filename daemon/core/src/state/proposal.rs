@@ -8,7 +8,7 @@ use memhold_model::{AgentName, Path, ProposalState, Revision, Sha256};
 use minicbor::{Decode, Encode};
 
 use crate::events::{Event, EventId, Filing, Header, ProposalEvent, Record, Timestamp};
-use crate::tables::{Layered, Order, Resident, Result, Span, tables};
+use crate::tables::{Layered, Order, Resident, Result, Span, leading_path, tables};
 
 /// A filed proposal. Its id is its header's revision, and its reason is that record's message.
 #[derive(Clone, Debug, Encode, Decode)]
@@ -54,6 +54,7 @@ tables! {
     pub struct Proposals {
         pub by_id: Layered<Revision, Proposal> = "proposals",
         pub open: Resident<Revision, Proposal> = "open_proposals",
+        open_counts: Resident<AgentName, u64> = "open_proposal_counts",
         pub endings: Layered<Revision, Ending> = "proposal_endings",
         pub(crate) by_path: Layered<(Path, Revision), Revision> = "proposals_at",
         by_hash: Layered<Sha256, Revision> = "fingerprints",
@@ -75,9 +76,25 @@ impl Proposals {
         Ok(self.endings.get(id)?.map_or(ProposalState::Open, |ending| ending.state))
     }
 
+    /// Returns how many of an author's proposals are open.
+    pub(crate) fn count_open(&self, author: &AgentName) -> usize {
+        self.open_counts.number(author) as usize
+    }
+
     /// Returns the last proposal with this hash that the header's actor filed.
     pub(crate) fn with_hash(&self, header: &Header, hash: Sha256) -> Result<Option<Revision>> {
         Ok(self.by_hash.get(hash_with_author(header, hash))?.map(|id| *id))
+    }
+
+    /// Returns the proposals at the paths of a span, open or not, each after its path.
+    pub(crate) fn at_paths(
+        &self,
+        span: &Span<Path>,
+    ) -> impl Iterator<Item = Result<(Path, Revision)>> + use<'_> {
+        self.by_path.scan(&span.leading(), Order::Ascending).map(|row| {
+            let (key, id) = row?;
+            Ok((leading_path(&key), *id))
+        })
     }
 
     /// Returns an author's proposals that were accepted after a revision, or those closed in any
@@ -104,11 +121,19 @@ impl Proposals {
                 for hash in [filing.fingerprint].into_iter().chain(filing.effect) {
                     self.by_hash.put(hash_with_author(header, hash), id.revision);
                 }
+                if let Some(author) = &header.actor {
+                    self.open_counts.add(&author.agent, 1);
+                }
                 self.open.put(id.revision, proposal.clone());
                 self.by_id.put(id.revision, proposal);
             }
             ProposalEvent::Ended(proposal, _, state) => {
                 self.note_decision(header, *proposal, *state);
+                if let Some(author) =
+                    self.open.get(proposal).and_then(|it| it.header.actor.as_ref())
+                {
+                    self.open_counts.add(&author.agent, -1);
+                }
                 self.open.remove(proposal);
                 self.endings.put(proposal, Ending { header: header.clone(), state: *state });
             }

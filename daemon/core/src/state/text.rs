@@ -4,6 +4,7 @@
 //! The rules and the engine both read versions through [`State::read`], which refuses erased text
 //! before it looks in any cache.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use memhold_model::{Reason, Refusal, work};
@@ -18,6 +19,11 @@ pub trait Texts {
     fn stored(&self, id: EventId) -> Result<Text>;
     /// Returns the whole content whose `Content::text` is `id`, if it is in memory.
     fn cached(&self, id: EventId) -> Option<Text>;
+    /// Returns some of the stored texts, for much less than it costs to ask for each. It may leave
+    /// out any of them, and then `stored` has the text or says why not.
+    fn stored_together(&self, _ids: &[EventId]) -> BTreeMap<EventId, Text> {
+        BTreeMap::new()
+    }
 }
 
 impl State {
@@ -51,8 +57,12 @@ impl State {
             chain.push((id, splice));
             id = splice.base;
         };
+        let ids: Vec<_> = chain.iter().rev().map(|(id, _)| *id).collect();
+        let mut fetched = if ids.len() > 1 { texts.stored_together(&ids) } else { BTreeMap::new() };
         for (id, splice) in chain.iter().rev() {
-            splice.apply(Arc::make_mut(&mut text), &texts.stored(*id)?).ok_or_else(damaged)?;
+            let inserted = fetched.remove(id).map_or_else(|| texts.stored(*id), Ok)?;
+            work::count_copy(inserted.len() + text.len().saturating_sub(splice.at as usize));
+            splice.apply(Arc::make_mut(&mut text), &inserted).ok_or_else(damaged)?;
         }
         if text.len() == content.size as usize { Ok(text) } else { Err(damaged()) }
     }

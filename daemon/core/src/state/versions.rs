@@ -56,59 +56,71 @@ impl History {
         window: Window,
         order: Order,
     ) -> Result<Entries<'_>> {
-        let stays = self.stays(path, at)?.into_iter().rev();
-        Ok(Box::new(order.arrange(stays).flat_map(move |stay| {
-            self.entries_at(&stay.path, true, stay.window.within(window), order)
-        })))
+        let is_before = move |stay: &Stay| stay.window.before <= window.after;
+        let stays =
+            self.stays_back(path, at).take_while(move |it| !it.as_ref().is_ok_and(is_before));
+        let entries = move |stay: Result<Stay>| -> Entries<'_> {
+            match stay {
+                Ok(stay) => self.entries_at(&stay.path, true, stay.window.within(window), order),
+                Err(why) => Box::new(std::iter::once(Err(why))),
+            }
+        };
+        if order == Order::Descending {
+            return Ok(Box::new(stays.flat_map(entries)));
+        }
+        let stays: Vec<_> = stays.collect::<Result<_>>()?;
+        Ok(Box::new(stays.into_iter().rev().map(Ok).flat_map(entries)))
     }
 
     /// Returns the events of one page from `first` on, through its moves.
-    pub fn versions_from(&self, first: Arc<Entry>) -> Result<Vec<Arc<Entry>>> {
-        let mut versions = vec![first];
-        while let Some(last) = versions.last().cloned()
-            && let Some(known) = last.event.page().map(|event| &event.page)
-        {
-            let window = Window::new(known.revision, self.revision);
-            let count = versions.len();
-            for entry in self.entries_at(&known.path, true, window, Order::Ascending) {
-                let entry = entry?;
-                let Some(event) = entry.event.page().filter(|event| event.page.id == known.id)
-                else {
-                    return Ok(versions);
-                };
-                let has_left = event.page.path != known.path;
-                versions.push(entry);
-                if has_left {
-                    break;
-                }
+    pub fn versions_from(&self, first: Arc<Entry>) -> Entries<'_> {
+        let stay_from = |page: &Page| {
+            let window = Window::new(page.revision, self.revision);
+            (page.clone(), self.entries_at(&page.path, true, window, Order::Ascending))
+        };
+        let mut stay = first.event.page().map(|event| stay_from(&event.page));
+        let later = std::iter::from_fn(move || {
+            let (known, mut entries) = stay.take()?;
+            let entry = entries.next()?;
+            if let Ok(entry) = &entry {
+                let page = &entry.event.page().filter(|event| event.page.id == known.id)?.page;
+                stay =
+                    Some(if page.path == known.path { (known, entries) } else { stay_from(page) });
             }
-            if versions.len() == count {
-                break;
-            }
-        }
-        Ok(versions)
+            Some(entry)
+        });
+        Box::new(std::iter::once(Ok(first)).chain(later))
     }
 
     /// Returns the stays of the page that stood at `path` last, as of `at`, with the newest first.
     pub(crate) fn stays(&self, path: &Path, at: Revision) -> Result<Vec<Stay>> {
-        let mut stays = Vec::new();
+        self.stays_back(path, at).collect()
+    }
+
+    /// Looks each stay up only when it is asked for, since a page can have moved very often.
+    fn stays_back<'a>(
+        &'a self,
+        path: &Path,
+        at: Revision,
+    ) -> impl Iterator<Item = Result<Stay>> + use<'a> {
         let mut next = Some((path.clone(), at));
-        while let Some((path, until)) = next.take() {
-            let Some(entry) = self.last_change(&path, until)? else { break };
-            let Some(event) = entry.event.page() else { break };
+        let mut stay = move || {
+            let Some((path, until)) = next.take() else { return Ok(None) };
+            let Some(entry) = self.last_change(&path, until)? else { return Ok(None) };
+            let Some(event) = entry.event.page() else { return Ok(None) };
             // A move away describes the page at its new path, so the version before it says when
             // this stay began.
             let arrived = match event.previous.filter(|_| event.page.path != path) {
                 Some(previous) => self.page_at(&path, previous)?.map(|page| page.arrived),
                 None => Some(event.page.arrived),
             };
-            let Some(arrived) = arrived else { break };
+            let Some(arrived) = arrived else { return Ok(None) };
             let before_arrival = Revision(arrived.0 - 1);
             let arrival = self.last_change(&path, arrived)?;
             let from = arrival.and_then(|entry| entry.event.page()?.from.clone());
             next = from.map(|from| (from, before_arrival));
-            stays.push(Stay { path, window: Window::new(before_arrival, until) });
-        }
-        Ok(stays)
+            Ok(Some(Stay { path, window: Window::new(before_arrival, until) }))
+        };
+        std::iter::from_fn(move || stay().transpose())
     }
 }

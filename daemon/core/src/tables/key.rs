@@ -91,6 +91,12 @@ pub(super) fn join<K, T: Key<K>>(first: &T, second: &[u8]) -> Vec<u8> {
     [first.encode().as_ref(), end, second].concat()
 }
 
+/// Returns the path with which a key of several parts begins, spelled as its key is.
+pub(crate) fn leading_path(key: &[u8]) -> Path {
+    let path = key.split(|byte| *byte == 0).next().unwrap_or_default();
+    Path::from_key(&String::from_utf8_lossy(path))
+}
+
 impl<K, L, A: Key<K>, B: Key<L>> Key<(K, L)> for (A, B) {
     const IS_TEXT: bool = B::IS_TEXT;
 

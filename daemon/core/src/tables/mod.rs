@@ -15,6 +15,7 @@ mod resident;
 mod span;
 mod table;
 
+pub(crate) use self::key::leading_path;
 pub use self::key::{Folded, Key, KeyBytes};
 pub(crate) use self::layered::merge;
 pub use self::layered::{AppendOnly, Layered};

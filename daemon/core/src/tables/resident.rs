@@ -10,7 +10,7 @@ use super::Result;
 use super::key::{Key, KeyBytes};
 use super::layered::Layered;
 use super::span::{Order, Span};
-use super::table::{Frozen, Row, StoredRows, Table};
+use super::table::{Frozen, Row, Rows, StoredRows, Table};
 
 /// A table that keeps all its rows in memory, and is checkpointed like any other.
 #[derive(Clone)]
@@ -34,12 +34,28 @@ impl<K, R: Row> Resident<K, R> {
         self.all.get(key.encode().as_ref()).map(|row| &**row)
     }
 
+    /// Returns a row in the form that a layered table gives.
+    pub(crate) fn shared(&self, key: impl Key<K>) -> Option<Arc<R>> {
+        self.all.get(key.encode().as_ref()).cloned()
+    }
+
+    /// Scans a span as a layered table does, so that the two can be merged.
+    pub(crate) fn scan(&self, span: &Span<K>) -> Rows<'_, Arc<R>> {
+        let rows = self.all.range::<_, [u8]>(span.bounds());
+        Box::new(rows.map(|(key, row)| work::step(1).map(|()| (key.clone(), row.clone()))))
+    }
+
     pub fn rows(&self, span: &Span<K>) -> impl Iterator<Item = &R> + use<'_, K, R> {
         self.all.range::<_, [u8]>(span.bounds()).map(|(_, row)| counted(row))
     }
 
     pub fn keys(&self) -> impl Iterator<Item = &KeyBytes> {
         self.all.keys()
+    }
+
+    /// Returns the first row of a span, with its key.
+    pub(crate) fn first(&self, span: &Span<K>) -> Option<(&KeyBytes, &R)> {
+        self.all.range::<_, [u8]>(span.bounds()).next().map(|(key, row)| (key, counted(row)))
     }
 
     pub fn count(&self) -> usize {
@@ -70,6 +86,20 @@ impl<K, R: Row> Resident<K, R> {
     pub(crate) fn remove(&mut self, key: impl Key<K>) {
         self.all.remove(key.encode().as_ref());
         self.stored.remove(key);
+    }
+}
+
+/// A table of counts, which has no row for a count of zero.
+impl<K> Resident<K, u64> {
+    pub(crate) fn number(&self, key: impl Key<K>) -> u64 {
+        self.get(key).copied().unwrap_or_default()
+    }
+
+    pub(crate) fn add(&mut self, key: impl Key<K>, change: i64) {
+        match self.number(&key).saturating_add_signed(change) {
+            0 => self.remove(key),
+            number => self.put(key, number),
+        }
     }
 }
 

@@ -105,6 +105,16 @@ impl Span<Path> {
         if path.is_folder() { span } else { span.through(path) }
     }
 
+    /// Spans the keys of several parts that begin with one of this span's paths.
+    pub(crate) fn leading<L>(&self) -> Span<L> {
+        // A bound that ends in a NUL lies just past a path, and must now lie past all its keys.
+        let widen = |bound: &[u8]| match bound {
+            [path @ .., 0] => [path, &[1]].concat(),
+            _ => bound.to_vec(),
+        };
+        Span { start: widen(&self.start), end: widen(&self.end), key: PhantomData }
+    }
+
     /// Narrows the span to what follows a page, or follows all that is in a folder.
     pub fn past(self, path: Folded<'_>) -> Self {
         self.start_at(path, if path.0.ends_with('/') { &[0xFF] } else { &[0] })

@@ -1,12 +1,12 @@
 //! Stored text, behind a cache of whole pages. The committer fills the cache with each new version,
 //! and readers with what they had to fetch.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use memhold_core::Result;
-use memhold_core::events::{Content, EventId, Page, Text};
-use memhold_core::state::{State, Texts};
+use memhold_core::events::{Content, EventId, Text};
+use memhold_core::state::Texts;
 use memhold_model::Reason;
 use memhold_store::Log;
 use quick_cache::sync::Cache;
@@ -121,35 +121,6 @@ impl TextCache {
     }
 }
 
-/// Reads a page's versions in order. It offers the previous one as the only cached one, so that
-/// each splice is read once and the real cache is left alone.
-pub(crate) struct VersionReader<'a> {
-    stored: &'a TextStore,
-    previous: Option<(EventId, Text)>,
-}
-
-impl<'a> VersionReader<'a> {
-    pub fn new(stored: &'a TextStore) -> Self {
-        Self { stored, previous: None }
-    }
-
-    pub fn read(&mut self, state: &State, page: &Page) -> Result<Text> {
-        let text = state.read(self, page)?;
-        self.previous = Some((page.content.text, text.clone()));
-        Ok(text)
-    }
-}
-
-impl Texts for VersionReader<'_> {
-    fn stored(&self, id: EventId) -> Result<Text> {
-        self.stored.stored(id)
-    }
-
-    fn cached(&self, id: EventId) -> Option<Text> {
-        self.previous.as_ref().filter(|(previous, _)| *previous == id).map(|(_, text)| text.clone())
-    }
-}
-
 impl Texts for TextStore {
     fn stored(&self, id: EventId) -> Result<Text> {
         Ok(Arc::new(self.log.read_text(id)?))
@@ -157,6 +128,10 @@ impl Texts for TextStore {
 
     fn cached(&self, id: EventId) -> Option<Text> {
         self.cache.get(&id)
+    }
+
+    fn stored_together(&self, ids: &[EventId]) -> BTreeMap<EventId, Text> {
+        self.log.read_texts(ids).into_iter().map(|(id, text)| (id, Arc::new(text))).collect()
     }
 }
 

@@ -79,11 +79,21 @@ struct Tally {
     has_more: bool,
 }
 
+/// The promotions of a span whose pages the caller may read.
+fn readable_promotions(
+    view: &View,
+    span: Span<Path>,
+) -> Result<impl Iterator<Item = Result<&Promoted>>> {
+    let scan = |span: &_| view.state().promotions.by_path.rows(span).map(Ok);
+    Ok(view.rights()?.readable(span, scan, |row| &row.path))
+}
+
+/// Gives `None` if the line is erased, or was chosen at a path that the caller may not read.
 fn readable_line(view: &View, row: &Promoted) -> Result<Option<PromotedLine>> {
     let (state, rights) = (view.state(), view.rights()?);
     let id = row.promotion.line;
     let vouched = row.promotion.vouched.clone();
-    if !(rights.reads(&row.path)? && rights.reads(&vouched.path)?) {
+    if !rights.reads(&vouched.path)? {
         return Ok(None);
     }
     let (page, entry) = (state.pages.get(&row.path)?, state.history.entry(id)?);
@@ -104,8 +114,8 @@ pub fn list_promotions(
     paging: &Paging,
     size: Size<PromotedLine>,
 ) -> Result<Part<PromotedLine>> {
-    let rows = view.state().promotions.by_path.rows(&paging.cursor.rest_of(Span::prefix(folder)));
-    let lines = rows.filter_map(|row| readable_line(view, row).transpose());
+    let rows = readable_promotions(view, paging.cursor.rest_of(Span::prefix(folder)))?;
+    let lines = rows.filter_map(|row| row.and_then(|row| readable_line(view, row)).transpose());
     let cursor = |last: &PromotedLine| Cursor::after_key(last.page.page.page.path.key());
     Part::collect(lines, paging.limit(), size, cursor)
 }
@@ -192,16 +202,15 @@ pub fn make_brief(view: &View, folder: &Path, budget: BriefBudget) -> Result<Bri
     // These are the versions that the first two sections' lines show, for the read receipts.
     let mut versions = [Vec::new(), Vec::new()];
 
-    for row in view.state().promotions.by_path.rows(&Span::prefix(folder)) {
+    for row in readable_promotions(view, Span::prefix(folder))? {
+        let row = row?;
         if row.promotion.owner_only
             && view.state().owner(&row.path)?.as_ref() != Some(&view.caller.actor.agent)
         {
             continue;
         }
         if sections[0].lines.len() >= budget.lines {
-            let rights = view.rights()?;
-            sections[0].total +=
-                usize::from(rights.reads(&row.path)? && rights.promotion(&row.path)?.is_some());
+            sections[0].total += usize::from(view.rights()?.promotion(&row.path)?.is_some());
         } else if let Some(line) = readable_line(view, row)?.filter(|line| !line.page.is_outdated) {
             sections[0].lines.push(line.for_brief());
             sections[0].total += 1;

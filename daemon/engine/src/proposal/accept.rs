@@ -60,13 +60,14 @@ impl Accept {
                 return Ok((Command::Proposal(end), 0));
             }
         };
-        if self.shown.is_some() && self.shown != Some(assess(view, id, &merged)?.digest) {
+        if let Some(shown) = &self.shown
+            && *shown != assess(view, id, &merged, merged.len(), |_, _, _| false)?.digest
+        {
             let message = format!("proposal {id} would no longer do just what was shown");
             return Err(Refusal::new(Reason::Conflict, message).with_hint("show it again"));
         }
         let place = |(path, fence): &(Option<Path>, Fence)| {
-            let live = || state.leases.all().find(|it| it.fence == *fence);
-            let path = path.clone().or_else(|| live().map(|lease| lease.path.clone()));
+            let path = if path.is_some() { path.clone() } else { state.leased_with(*fence)? };
             let lost =
                 || Refusal::new(Reason::LeaseLost, format!("no live lease has the fence {fence}"));
             Ok((path.ok_or_else(lost)?, *fence))

@@ -13,7 +13,6 @@ mod review;
 use memhold_core::Result;
 use memhold_core::events::{Event, EventId, ProposalEvent, Text};
 use memhold_core::state::{Ending, Entry, Proposal, State};
-use memhold_core::tables::Order;
 use memhold_model::{Path, ProposalState, Reason, Revision};
 
 pub use self::accept::Accept;
@@ -126,13 +125,8 @@ pub fn list_proposals(
     size: Size<Summary>,
 ) -> Result<Part<Summary>> {
     let (state, rights) = (view.state(), view.rights()?);
-    let span = paging.cursor.later_ids()?;
-    let rows: Box<dyn Iterator<Item = Result<Proposal>>> = if all {
-        let rows = state.proposals.by_id.rows(&span, Order::Ascending);
-        Box::new(rows.map(|row| Ok(Proposal::clone(&*row?))))
-    } else {
-        Box::new(state.proposals.open.rows(&span).cloned().map(Ok))
-    };
+    let rows = rights.proposals_after(paging.cursor.last_id()?, all)?;
+    let rows = rows.map(|row| Ok(Proposal::clone(&*row?)));
     let is_listed = |proposal: &Proposal| {
         let is_seen_in_folder = |it: Path| folder.covers(&it) && rights.reads(&it) == Ok(true);
         for path in &proposal.filing.paths {
@@ -156,8 +150,8 @@ pub fn may_review(view: &View, proposal: &Proposal) -> Result<bool> {
 pub fn waiting_proposals(view: &View) -> Result<usize> {
     let rights = view.rights()?;
     let mut count = 0;
-    for proposal in view.state().proposals.open.all() {
-        count += usize::from(rights.is_concerned(proposal)?);
+    for proposal in rights.proposals_after(Revision(0), false)? {
+        count += usize::from(rights.is_concerned(&*proposal?)?);
     }
     Ok(count)
 }

@@ -7,7 +7,7 @@ use memhold_core::Result;
 use memhold_core::events::{Citation, ProposalEvent, Text};
 use memhold_model::facts::{self, Fact};
 use memhold_model::merge::changed_lines;
-use memhold_model::{Path, ProposalState, ProposedAction, Revision, Sha256, limits};
+use memhold_model::{Hashing, Path, ProposalState, ProposedAction, Revision, limits, work};
 
 use super::effect::{Effect, as_applied, as_filed, filed_events};
 use super::fit::place;
@@ -64,10 +64,11 @@ pub struct Review {
     pub next_cursor: Cursor,
 }
 
-fn reviewed(effect: &Effect) -> ReviewedPage {
+/// Making the diff costs a second comparison, so it is left out unless the page is `to_show`.
+fn reviewed(effect: &Effect, to_show: bool) -> ReviewedPage {
     let (removed, added) = changed_lines(&effect.old, &effect.new);
     let bytes: usize = removed.iter().chain(&added).map(|line| line.len() + 2).sum();
-    let diff = (bytes <= DIFF_BYTES).then(|| {
+    let diff = (to_show && bytes <= DIFF_BYTES).then(|| {
         let mut config = similar::TextDiff::configure();
         // Every line gets an ending, or a last line without one would show as changed by an append.
         let ended = |text: &str| text.lines().flat_map(|line| [line, "\n"]).collect::<String>();
@@ -88,7 +89,15 @@ fn reviewed(effect: &Effect) -> ReviewedPage {
     }
 }
 
-pub(super) fn assess(view: &View, id: Revision, effects: &[Effect]) -> Result<Review> {
+/// Works out a review, without its pages. The lines of all those could take gigabytes, so `take` is
+/// given one at a time, from the page `first` on, for as long as it returns true.
+pub(super) fn assess(
+    view: &View,
+    id: Revision,
+    effects: &[Effect],
+    first: usize,
+    mut take: impl FnMut(&Review, usize, ReviewedPage) -> bool,
+) -> Result<Review> {
     let (state, rights) = (view.state(), view.rights()?);
     let mut review = Review::default();
     for (text, event) in filed_events(view, id)? {
@@ -113,18 +122,29 @@ pub(super) fn assess(view: &View, id: Revision, effects: &[Effect]) -> Result<Re
     let quotes =
         review.evidence.iter().filter_map(|evidence| Some(evidence.quote.as_ref()?.as_str()));
     review.unsupported = facts::missing(new(), old().chain(quotes));
-    review.pages = effects.iter().map(reviewed).collect();
-
-    let pages = review.pages.iter().zip(effects).map(|(page, effect)| {
-        let to = page.to.as_ref().map(Path::as_str);
-        let headings = place(&effect.old, &effect.new);
-        (page.path.as_str(), page.action, to, &page.removed, &page.added, headings)
-    });
-    let shown = serde_json::to_vec(&(pages.collect::<Vec<_>>(), &review.lost)).unwrap_or_default();
-    review.digest = Sha256::of(shown).to_string()[..16].to_owned();
+    let lost = serde_json::to_vec(&review.lost).unwrap_or_default();
     (review.lost_count, review.unsupported_count) = (review.lost.len(), review.unsupported.len());
     review.lost.truncate(LISTED_FACTS);
     review.unsupported.truncate(LISTED_FACTS);
+
+    // What is hashed is the JSON of a pair: the list of pages, and the lost facts.
+    let (mut shown, mut wants_more) = (Hashing::default(), true);
+    shown.add("[[");
+    for (at, effect) in effects.iter().enumerate() {
+        work::step_text(effect.old.len() + effect.new.len())?;
+        let is_wanted = wants_more && at >= first;
+        let page = reviewed(effect, is_wanted);
+        let to = page.to.as_ref().map(Path::as_str);
+        let headings = place(&effect.old, &effect.new);
+        let fields = (page.path.as_str(), page.action, to, &page.removed, &page.added, headings);
+        shown.add(if at == 0 { "" } else { "," });
+        shown.add(serde_json::to_vec(&fields).unwrap_or_default());
+        if is_wanted {
+            wants_more = take(&review, at, page);
+        }
+    }
+    shown.add([b"],", &lost[..], b"]"].concat());
+    review.digest = shown.finish().to_string()[..16].to_owned();
     Ok(review)
 }
 
@@ -152,21 +172,24 @@ pub fn review_proposal(
         Some(effects) => effects,
         None => unless_erased(as_filed(view, id))?.unwrap_or_default(),
     };
-    let mut review = Review { is_as_filed, ..assess(view, id, &effects)? };
-    let pages = std::mem::take(&mut review.pages);
     let (first,): (usize,) = cursor.read()?.unwrap_or_default();
-    if !cursor.is_empty() {
-        review = Review { digest: review.digest, ..Review::default() };
-    }
-    let mut bytes = SUMMARY_BYTES + review_size(&review);
-    for (at, page) in pages.into_iter().enumerate().skip(first) {
+    let (mut pages, mut next_cursor, mut bytes) = (Vec::new(), Cursor::default(), SUMMARY_BYTES);
+    let review = assess(view, id, &effects, first, |review, at, page| {
+        if at == first && cursor.is_empty() {
+            bytes += review_size(review);
+        }
         bytes += page_size(&page);
         // A later part has at least one page, so that the list comes to an end.
         if bytes > limits::REPLY_BYTES && (at > first || cursor.is_empty()) {
-            review.next_cursor = Cursor::of(&[&at]);
-            break;
+            next_cursor = Cursor::of(&[&at]);
+            return false;
         }
-        review.pages.push(page);
-    }
-    Ok((summary, review))
+        pages.push(page);
+        true
+    })?;
+    let review = match cursor.is_empty() {
+        true => Review { is_as_filed, ..review },
+        false => Review { digest: review.digest, ..Review::default() },
+    };
+    Ok((summary, Review { pages, next_cursor, ..review }))
 }

@@ -83,13 +83,13 @@ pub(super) fn audited(rights: &Rights<'_>, entry: Arc<Entry>) -> Result<Option<V
             Event::Started { .. } | Event::Stopped | Event::Jumped { .. } | Event::Retention { .. },
             _,
         ) => true,
-        (Event::Granted { agent, folder, .. }, _) if rights.answers_for(agent) => {
+        (Event::Granted { agent, folder, .. }, _) if rights.answers_for(agent)? => {
             rights.reads(folder)?
         }
         (_, Some(_)) => return VisibleEvent::where_allowed(entry, |path| rights.manages(path)),
         (event, None) => {
-            let agent = event.subject().or(actor);
-            agent.is_some_and(|agent| agent == rights.name() || rights.answers_for(agent))
+            let Some(agent) = event.subject().or(actor) else { return Ok(None) };
+            agent == rights.name() || rights.answers_for(agent)?
         }
     };
     Ok(is_allowed.then(|| VisibleEvent::whole(entry)))

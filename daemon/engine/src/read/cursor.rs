@@ -55,10 +55,10 @@ impl Cursor {
         }
     }
 
-    /// The ids that follow the cursor of a list by id.
-    pub(crate) fn later_ids(&self) -> Result<Span<Revision>> {
-        let (last,): (Revision,) = self.read()?.unwrap_or_default();
-        Ok(Span::all().after(last))
+    /// The id after which a list by id goes on.
+    pub(crate) fn last_id(&self) -> Result<Revision> {
+        let (last,) = self.read()?.unwrap_or_default();
+        Ok(last)
     }
 }
 

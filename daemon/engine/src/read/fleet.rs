@@ -59,7 +59,7 @@ pub fn get_agent(view: &View, name: &AgentName) -> Result<AgentSeen> {
     }
     let agents = &view.state().agents;
     // A retired agent is shown too. For a name that nobody has, `active` gives the refusal.
-    agent_seen(view, agents.get(name).map_or_else(|| agents.active(name), Ok)?)
+    agent_seen(view, agents.find(name)?.as_deref().map_or_else(|| agents.active(name), Ok)?)
 }
 
 pub fn list_agents(
@@ -71,9 +71,8 @@ pub fn list_agents(
     if !view.rights()?.is_manager()? {
         return Ok(Part { items: vec![own_agent(view)?], next_cursor: Cursor::default() });
     }
-    let agents = view.state().agents.by_name.rows(&paging.cursor.rest_of(Span::all()));
-    let listed = agents.filter(|agent| with_retired || agent.retired_to.is_none());
-    let agents = listed.map(|agent| agent_seen(view, agent));
+    let agents = view.state().agents.rows(&paging.cursor.rest_of(Span::all()), with_retired);
+    let agents = agents.map(|agent| agent_seen(view, &*agent?));
     Part::collect(agents, paging.limit(), size, |last| Cursor::after_key(last.name.key()))
 }
 
@@ -86,10 +85,11 @@ pub fn list_owners(view: &View, folder: &Path, paging: &Paging) -> Result<Part<A
     let (state, rights) = (view.state(), view.rights()?);
     let above =
         state.assignment(folder)?.filter(|row| paging.cursor.is_empty() && row.path != *folder);
-    let beneath =
-        state.owners.by_path.rows(&paging.cursor.rest_of(Span::prefix(folder)), Order::Ascending);
-    let rows = above.map(Ok).into_iter().chain(beneath.map(|row| Ok(Assignment::clone(&*row?))));
-    let rows = keep(rows, |row| rights.reads(&row.path));
+    let above = keep(above.map(Ok).into_iter(), |row| rights.reads(&row.path));
+    let span = paging.cursor.rest_of(Span::prefix(folder));
+    let scan = |span: &_| state.owners.by_path.rows(span, Order::Ascending);
+    let beneath = rights.readable(span, scan, |row| &row.path);
+    let rows = above.chain(beneath.map(|row| Ok(Assignment::clone(&*row?))));
     Part::collect(rows, paging.limit(), |_| 0, |last| Cursor::after_key(last.path.key()))
 }
 
@@ -102,9 +102,10 @@ pub fn get_lease(view: &View, path: &Path) -> Result<Option<Lease>> {
 pub fn list_leases(view: &View, folder: &Path, paging: &Paging) -> Result<Part<(Lease, u32)>> {
     let rights = view.rights()?;
     let waiters = |path: &Path| view.published.queues.get(path).copied().unwrap_or(0);
-    let rows = view.state().leases.by_path.rows(&paging.cursor.rest_of(Span::prefix(folder)));
-    let leases = rows.map(|held| Ok((held.lease.clone(), waiters(&held.lease.path))));
-    let leases = keep(leases, |(lease, _)| rights.reads(&lease.path));
+    let span = paging.cursor.rest_of(Span::prefix(folder));
+    let scan = |span: &_| view.state().leases.by_path.rows(span).map(Ok);
+    let rows = rights.readable(span, scan, |held| &held.lease.path);
+    let leases = rows.map(|held| held.map(|held| (held.lease.clone(), waiters(&held.lease.path))));
     Part::collect(leases, paging.limit(), |_| 0, |(last, _)| Cursor::after_key(last.path.key()))
 }
 

@@ -2,23 +2,22 @@
 //! index, so one reply scans only so much, and its cursor says where to go on.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
 use memchr::memmem::Finder;
 use memhold_core::Result;
-use memhold_core::events::{EventId, How, Page};
-use memhold_core::state::Entry;
+use memhold_core::events::{EventId, How, Page, PageEvent};
+use memhold_core::state::{Difference, Entry, VersionWalk};
 use memhold_core::tables::{Folded, Span};
 use memhold_model::markdown::cut;
-use memhold_model::shared::shared_lines;
 use memhold_model::{Path, ReadBy, Refusal, Revision, limits};
 
 use super::cursor::Cursor;
 use super::event::VisibleEvent;
 use super::paging::{Filling, Paging, Part, Size};
 use super::view::View;
-use crate::base::{AHEAD_PAGES, VersionReader, unless_erased};
+use crate::base::{AHEAD_PAGES, unless_erased};
 
 /// Of a longer line, only the part around the match is shown.
 const LINE_BYTES: usize = 1000;
@@ -74,20 +73,18 @@ impl Needle {
         lines
     }
 
-    /// Gives those of the matching lines of `new` that `old` did not have.
-    fn new_lines<'a>(&self, old: &str, new: &'a str) -> Vec<(usize, &'a str, usize)> {
-        let (start, end) = shared_lines(old, new);
-        let mut lines = self.lines(&new[start..new.len() - end]);
+    /// Gives those of the matching lines that a change brought.
+    fn new_lines<'a>(&self, change: &Difference<'a>) -> Vec<(usize, &'a str, usize)> {
+        let mut lines = self.lines(change.new);
         if !lines.is_empty() {
             let mut had: HashMap<&str, usize> = HashMap::new();
-            for (_, line, _) in self.lines(&old[start..old.len() - end]) {
+            for (_, line, _) in self.lines(&change.old) {
                 *had.entry(line).or_default() += 1;
             }
-            let before = memchr::memchr_iter(b'\n', &new.as_bytes()[..start]).count();
             for (number, line, at) in std::mem::take(&mut lines) {
                 match had.get_mut(line) {
                     Some(left) if *left > 0 => *left -= 1,
-                    _ => lines.push((before + number, line, at)),
+                    _ => lines.push((change.first_line + number, line, at)),
                 }
             }
         }
@@ -103,14 +100,14 @@ fn shown(line: &str, at: usize) -> String {
     [dots(skipped > 0), part, dots(skipped + part.len() < line.len())].concat()
 }
 
-/// A version to look in, under the folded path at which it is listed.
+/// A readable version to look in, under the folded path at which it is listed.
 type Version = (String, Page, Option<Arc<Entry>>);
 
 fn versions_to_grep<'a>(
     view: &'a View,
     grep: &Grep,
-    start: (Folded<'_>, EventId),
-) -> Result<Box<dyn Iterator<Item = Result<Option<Version>>> + 'a>> {
+    start: (Folded<'a>, EventId),
+) -> Result<Box<dyn Iterator<Item = Result<Version>> + 'a>> {
     let state = view.state();
     let folder = grep.path.to_folder();
     // A name is a page's unless the caller can see that it is a folder's.
@@ -122,21 +119,43 @@ fn versions_to_grep<'a>(
         };
     let scope = if is_page { &grep.path } else { &folder };
     if grep.in_history {
-        return Ok(Box::new(state.history.changes_in(scope, start).map(|row| {
-            let (key, entry) = row?;
-            let event = entry.event.page().filter(|event| event.how != How::Delete);
-            let page = event.map(|event| event.page.clone()).filter(|page| page.path.key() == key);
-            Ok(page.map(|page| (key, page, Some(entry))))
-        })));
+        let scan = move |span: &_| state.history.changes_in(span, start);
+        let changes = view.rights()?.readable(Span::at(scope), scan, |(path, _)| path);
+        let version = |(path, entry): (Path, Option<Arc<Entry>>)| {
+            let event = entry.as_ref()?.event.page().filter(|event| event.how != How::Delete)?;
+            (event.page.path == path)
+                .then(|| (path.key().into(), event.page.clone(), entry.clone()))
+        };
+        return Ok(Box::new(changes.filter_map(move |change| change.map(version).transpose())));
     }
-    let mut pages = state.pages.rows(&Span::at(scope).from(start.0));
+    let mut pages = view.readable_pages(Span::at(scope).from(start.0))?;
     let parts = std::iter::from_fn(move || {
         let part: Vec<_> = pages.by_ref().take(AHEAD_PAGES).collect();
         view.reads.texts.read_ahead(part.iter().flatten().map(|page| &page.content));
         (!part.is_empty()).then_some(part)
     });
-    let version = |page: Arc<Page>| Some((page.path.key().into(), Page::clone(&page), None));
+    let version = |page: Arc<Page>| (page.path.key().into(), Page::clone(&page), None);
     Ok(Box::new(parts.flatten().map(move |page| page.map(version))))
+}
+
+/// Takes a walk to an event's version, and gives what the version brought, unless it is erased. The
+/// flag says that the version before is erased.
+fn brought<'w>(
+    view: &View,
+    walk: &'w mut VersionWalk<'_>,
+    event: &PageEvent,
+) -> Result<Option<(Difference<'w>, bool)>> {
+    let (mut has_before, mut may_be_older) = (false, false);
+    if let Some(before) = view.state().history.version_before(event)?
+        && view.rights()?.reads(&before.path)?
+    {
+        has_before = unless_erased(walk.go_to_page(&before))?.is_some();
+        may_be_older = !has_before;
+    }
+    if !has_before {
+        walk.reset();
+    }
+    Ok(unless_erased(walk.go_to(event))?.map(|change| (change, may_be_older)))
 }
 
 /// Lists the matches by path, then by revision, then by line. In history, a line is found in each
@@ -158,33 +177,33 @@ pub fn grep_pages(
     // A reply begins at this line of this version, or of whatever follows it.
     let (first_line, first_event, first_key): (usize, EventId, String) =
         paging.cursor.read()?.unwrap_or_default();
-    let mut texts = VersionReader::new(&view.reads.texts);
+    let (mut walk, mut queue) = (VersionWalk::new(state, &*view.reads.texts), VecDeque::new());
     let (mut found, mut read) = (Filling::new(paging.limit(), size), 0);
 
-    for version in versions_to_grep(view, grep, (Folded(&first_key), first_event))? {
-        let Some((key, page, entry)) = version? else { continue };
-        if !rights.reads(&page.path)? {
-            continue;
-        }
+    let mut versions = versions_to_grep(view, grep, (Folded(&first_key), first_event))?;
+    while let Some((key, page, entry)) =
+        walk.next_of(&mut queue, &mut versions, |(.., entry)| entry.as_deref())?
+    {
         let id = entry.as_ref().map_or_else(EventId::default, |entry| entry.id());
         let cursor_at = |line: usize| Cursor::of(&[&line, &id, &key]);
         if read >= limits::REPLY_SCAN_BYTES {
             return Ok(found.ending_at(cursor_at(0)));
         }
-        read += page.content.size as usize + limits::REPLY_SCAN_BYTES / limits::REPLY_SCAN_ROWS;
+        read += limits::REPLY_SCAN_BYTES / limits::REPLY_SCAN_ROWS;
 
-        let (mut old, mut may_be_older) = (None, false);
-        if let Some(event) = entry.as_ref().and_then(|entry| entry.event.page())
-            && let Some(before) = state.history.version_before(event)?
-            && rights.reads(&before.path)?
-        {
-            old = unless_erased(texts.read(state, &before))?;
-            may_be_older = old.is_none();
-        }
-        let new = if grep.in_history { texts.read(state, &page) } else { view.text(&page) };
-        let Some(new) = unless_erased(new)? else { continue };
+        let whole;
+        let change = if let Some(event) = entry.as_ref().and_then(|entry| entry.event.page()) {
+            brought(view, &mut walk, event)?
+        } else {
+            whole = unless_erased(view.text(&page))?;
+            whole.as_ref().map(|new| (Difference { first_line: 0, old: String::new(), new }, false))
+        };
+        let Some((change, may_be_older)) = change else { continue };
+        // Only a splice is had without reading all of its version.
+        let is_splice = entry.is_some() && page.content.splices > 0;
+        read += if is_splice { change.new.len() } else { page.content.size as usize };
         let first = if (&first_key, first_event) == (&key, id) { first_line } else { 0 };
-        let lines = needle.new_lines(&old.unwrap_or_default(), &new);
+        let lines = needle.new_lines(&change);
         for (number, line, at) in lines.into_iter().filter(|(number, ..)| *number >= first) {
             if found.is_full() {
                 return Ok(found.ending_at(cursor_at(number)));

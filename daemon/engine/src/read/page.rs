@@ -3,6 +3,7 @@
 //! part.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use memhold_core::Result;
 use memhold_core::events::{EventId, Header, Page, Text};
@@ -74,6 +75,14 @@ impl View {
         Ok(text)
     }
 
+    /// The pages of a span that the caller may read, ordered by path.
+    pub(super) fn readable_pages(
+        &self,
+        span: Span<Path>,
+    ) -> Result<impl Iterator<Item = Result<Arc<Page>>> + use<'_>> {
+        Ok(self.rights()?.readable(span, |span| self.state().pages.rows(span), |page| &page.path))
+    }
+
     /// Makes something of each page of a list.
     pub(super) fn map_pages<T>(
         &self,
@@ -113,14 +122,12 @@ impl View {
 
         // A page that has not changed since then is as it was. The rest are looked up.
         let mut found = BTreeMap::new();
-        for page in state.pages.rows(&span) {
+        for page in self.readable_pages(span.clone())? {
             let page = page?;
-            if rights.reads(&page.path)? {
-                if page.revision <= at {
-                    found.insert(page.path.clone(), Page::clone(&page));
-                } else if let Some(then) = state.history.page_at(&page.path, at)? {
-                    found.insert(page.path.clone(), then);
-                }
+            if page.revision <= at {
+                found.insert(page.path.clone(), Page::clone(&page));
+            } else if let Some(then) = state.history.page_at(&page.path, at)? {
+                found.insert(page.path.clone(), then);
             }
             if found.len() > limit {
                 span = span.through(&page.path);
@@ -128,12 +135,11 @@ impl View {
             }
         }
         if at < state.revision() {
-            let departures = state.pages.departures.rows(&span, Order::Ascending);
+            let scan = |span: &_| state.pages.departures.rows(span, Order::Ascending);
             let mut taken = 0;
-            for left in departures {
+            for left in rights.readable(span, scan, |left| &left.path) {
                 let left = left?;
                 if left.revision > at
-                    && rights.reads(&left.path)?
                     && let Some(page) = state.history.page_at(&left.path, at)?
                 {
                     found.insert(page.path.clone(), page);

@@ -20,12 +20,12 @@ pub fn list_work(
 ) -> Result<Part<Work>> {
     let (table, rights) = (&view.state().pool.by_path, view.rights()?);
     let exact = table.get(path)?.filter(|_| paging.cursor.is_empty());
-    let beneath =
-        table.rows(&paging.cursor.rest_of(Span::prefix(path.to_folder())), Order::Ascending);
-    let work = exact.map(Ok).into_iter().chain(beneath).map(|listed| Ok(listed?.work.clone()));
-    let work = keep(work, |work| {
-        Ok(only.is_none_or(|only| only == work.state) && rights.reads(&work.path)?)
-    });
+    let exact = keep(exact.map(Ok).into_iter(), |listed| rights.reads(&listed.work.path));
+    let span = paging.cursor.rest_of(Span::prefix(path.to_folder()));
+    let scan = |span: &_| table.rows(span, Order::Ascending);
+    let beneath = rights.readable(span, scan, |listed| &listed.work.path);
+    let work = exact.chain(beneath).map(|listed| Ok(listed?.work.clone()));
+    let work = keep(work, |work| Ok(only.is_none_or(|only| only == work.state)));
     Part::collect(work, paging.limit(), |_| 0, |last| Cursor::after_key(last.path.key()))
 }
 

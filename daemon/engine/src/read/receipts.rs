@@ -4,7 +4,7 @@
 //! oldest make way for new ones. Daemons that share a log store theirs with it, for all to see. One
 //! that is alone uses two files.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::sync::Arc;
@@ -12,7 +12,7 @@ use std::sync::Arc;
 use memhold_core::Result;
 use memhold_core::events::{EventId, Timestamp};
 use memhold_core::tables::encode;
-use memhold_model::{AgentName, ReadBy, Revision, Session, limits};
+use memhold_model::{AgentName, ReadBy, Revision, Session, limits, work};
 use memhold_store::{Cluster, Disk};
 use minicbor::{Decode, Decoder, Encode};
 use parking_lot::Mutex;
@@ -41,10 +41,30 @@ pub struct Receipt {
     pub store_revision: Revision,
 }
 
+/// Receipts in the order of their reads.
+#[derive(Default)]
+struct Generation {
+    all: Vec<Receipt>,
+    /// The places in `all` of each page's receipts. Every read takes the lock, so nobody may hold it
+    /// through a scan.
+    by_page: HashMap<EventId, Vec<u32>>,
+}
+
+impl Generation {
+    fn push(&mut self, receipt: Receipt) {
+        self.by_page.entry(receipt.page).or_default().push(self.all.len() as u32);
+        self.all.push(receipt);
+    }
+
+    fn of_page(&self, page: EventId) -> impl Iterator<Item = &Receipt> {
+        self.by_page.get(&page).into_iter().flatten().map(|at| &self.all[*at as usize])
+    }
+}
+
 #[derive(Default)]
 struct Recent {
-    older: Vec<Receipt>,
-    newer: Vec<Receipt>,
+    older: Generation,
+    newer: Generation,
     /// Hashes of the newer ones. A session's reads of one version on one day count once.
     known: HashSet<u64>,
     /// How many of the newer ones are in their file, and its size. This is `None` if both files are
@@ -60,22 +80,27 @@ pub(crate) struct Receipts {
 }
 
 /// Reads as many receipts as are whole, and gives the bytes that they take.
-fn load(disk: &dyn Disk, name: &str) -> io::Result<(Vec<Receipt>, u64)> {
+fn load(disk: &dyn Disk, name: &str) -> io::Result<(Generation, u64)> {
     const FILE_BYTES: u64 = 1024 * limits::RECEIPTS as u64;
     let file = disk.open(name)?;
     let mut bytes = vec![0; file.size()?.min(FILE_BYTES) as usize];
     file.read_at(0, &mut bytes)?;
-    Ok(decoded(&bytes))
+    let mut generation = Generation::default();
+    let end = decode(&bytes, |receipt| generation.push(receipt));
+    Ok((generation, end))
 }
 
-fn decoded(bytes: &[u8]) -> (Vec<Receipt>, u64) {
-    let (mut decoder, mut receipts, mut end) = (Decoder::new(bytes), Vec::new(), 0);
+/// Visits the receipts that are whole, and gives the bytes that they take.
+fn decode(bytes: &[u8], mut visit: impl FnMut(Receipt)) -> u64 {
+    let (mut decoder, mut end) = (Decoder::new(bytes), 0);
     // A receipt that a later release wrote may be whole, and still unreadable.
     while decoder.skip().is_ok() {
-        receipts.extend(minicbor::decode::<Receipt>(&bytes[end as usize..decoder.position()]).ok());
-        end = decoder.position() as u64;
+        if let Ok(receipt) = minicbor::decode(&bytes[end..decoder.position()]) {
+            visit(receipt);
+        }
+        end = decoder.position();
     }
-    (receipts, end)
+    end as u64
 }
 
 fn encoded(receipts: &[Receipt]) -> Vec<u8> {
@@ -92,8 +117,9 @@ impl Receipts {
             [OLDER, NEWER].map(|name| load(disk, name).unwrap_or_default());
         let receipts =
             Self { cluster, wakeup, hasher: RandomState::new(), recent: Mutex::default() };
-        let known = newer.iter().map(|receipt| receipts.hash(receipt)).collect();
-        *receipts.recent.lock() = Recent { saved: Some((newer.len(), end)), older, newer, known };
+        let known = newer.all.iter().map(|receipt| receipts.hash(receipt)).collect();
+        *receipts.recent.lock() =
+            Recent { saved: Some((newer.all.len(), end)), older, newer, known };
         receipts
     }
 
@@ -121,23 +147,34 @@ impl Receipts {
         self.wakeup.later();
     }
 
-    /// Gives the wanted receipts, oldest first, and the time of the oldest of all receipts.
+    /// Gives the wanted receipts of some pages, and the time of the oldest of all receipts. Of each
+    /// page, the oldest receipt comes first.
     pub fn matching(
         &self,
+        pages: &HashSet<EventId>,
         wanted: impl Fn(&Receipt) -> bool,
     ) -> Result<(Vec<Receipt>, Option<Timestamp>)> {
-        let pick = |all: &mut dyn Iterator<Item = &Receipt>| {
-            let mut all = all.peekable();
-            let oldest = all.peek().map(|receipt| receipt.time);
-            Ok((all.filter(|receipt| wanted(receipt)).cloned().collect(), oldest))
-        };
+        let mut found = Vec::new();
         if self.cluster.identity().is_some() {
-            let (mut all, _) = decoded(&self.cluster.receipts()?);
-            all.sort_by_key(|receipt| (receipt.store_revision, receipt.time));
-            return pick(&mut all.iter());
+            let order = |receipt: &Receipt| (receipt.store_revision, receipt.time);
+            let (bytes, mut oldest) = (self.cluster.receipts()?, None);
+            work::step_text(bytes.len())?;
+            decode(&bytes, |receipt| {
+                oldest = Some(oldest.unwrap_or(order(&receipt)).min(order(&receipt)));
+                if pages.contains(&receipt.page) && wanted(&receipt) {
+                    found.push(receipt);
+                }
+            });
+            found.sort_by_key(order);
+            return Ok((found, oldest.map(|(_, time)| time)));
         }
-        let recent = self.recent.lock();
-        pick(&mut recent.older.iter().chain(&recent.newer))
+        for page in pages {
+            let Recent { older, newer, .. } = &*self.recent.lock();
+            let receipts = older.of_page(*page).chain(newer.of_page(*page));
+            found.extend(receipts.inspect(|_| work::count(1)).filter(|it| wanted(it)).cloned());
+        }
+        let Recent { older, newer, .. } = &*self.recent.lock();
+        Ok((found, older.all.first().or(newer.all.first()).map(|receipt| receipt.time)))
     }
 }
 
@@ -150,10 +187,10 @@ pub(crate) struct ReceiptWriter {
 impl ReceiptWriter {
     pub fn save(&self) {
         let mut recent = self.receipts.recent.lock();
-        let older = recent.saved.is_none().then(|| encoded(&recent.older));
+        let older = recent.saved.is_none().then(|| encoded(&recent.older.all));
         let (count, end) = recent.saved.unwrap_or_default();
-        let bytes = encoded(&recent.newer[count..]);
-        recent.saved = Some((recent.newer.len(), end + bytes.len() as u64));
+        let bytes = encoded(&recent.newer.all[count..]);
+        recent.saved = Some((recent.newer.all.len(), end + bytes.len() as u64));
         drop(recent);
 
         let write = || {

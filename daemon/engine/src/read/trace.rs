@@ -1,24 +1,27 @@
 //! How far a version spread: who read it, and what they wrote afterwards. Only a manager may ask.
 //! The answer comes from the read receipts, so it lacks the reads whose receipts are gone.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
+use std::sync::Arc;
 
 use memhold_core::Result;
-use memhold_core::events::{Page, Text};
-use memhold_core::state::Window;
+use memhold_core::events::Page;
+use memhold_core::state::{Entry, IndexTerm, VersionWalk, Window};
 use memhold_core::tables::Order;
 use memhold_model::merge::changed_lines;
 use memhold_model::{AgentName, Level, Path, Revision, Session, limits};
 
 use super::event::VisibleEvent;
 use super::page::OwnedPage;
-use super::paging::Size;
+use super::paging::{Size, keep};
 use super::receipts::Receipt;
 use super::view::View;
-use crate::base::{VersionReader, unless_erased};
+use crate::base::unless_erased;
 
 /// The most pages that are listed for one reader.
 const WRITES: usize = 100;
+/// The writes of up to this many agents are found through the event index. More fill the log anyway.
+const INDEXED_AGENTS: usize = 32;
 
 pub struct Reader {
     /// The reader's first read.
@@ -43,26 +46,37 @@ fn find_carriers(view: &View, version: &Page, reads: &[Receipt]) -> Result<HashS
     let Some(entry) = state.history.last_change(&version.path, version.revision)? else {
         return Ok(HashSet::new());
     };
-    let mut texts = VersionReader::new(&view.reads.texts);
-    let mut text_of = |page: &Page| unless_erased(texts.read(state, page));
-    let mut before = Text::default();
+    let mut walk = VersionWalk::new(state, &*view.reads.texts);
     if let Some(event) = entry.event.page()
         && let Some(page) = state.history.version_before(event)?
     {
-        before = text_of(&page)?.unwrap_or_default();
+        unless_erased(walk.go_to_page(&page))?;
     }
-    let brought = text_of(version)?.map(|text| changed_lines(&before, &text).1).unwrap_or_default();
+    let before = walk.text().clone();
+    let is_there = unless_erased(walk.go_to_page(version))?.is_some();
+    let brought = if is_there { changed_lines(&before, walk.text()).1 } else { Vec::new() };
     let brought: HashSet<_> =
         brought.iter().map(|line| line.trim()).filter(|line| !line.is_empty()).collect();
 
-    let mut carriers = HashSet::new();
-    for entry in state.history.versions_from(entry)? {
-        let Some(page) = entry.event.page().map(|event| &event.page) else { continue };
-        if read.contains(&page.revision) && rights.manages(&page.path)? {
-            let holds = |text: &str| text.lines().any(|line| brought.contains(line.trim()));
-            if brought.is_empty() || text_of(page)?.is_none_or(|text| holds(&text)) {
-                carriers.insert(page.revision);
-            }
+    let count = |text: &str| text.lines().filter(|line| brought.contains(line.trim())).count();
+    let (mut carriers, mut held) = (HashSet::new(), count(walk.text()));
+    let last_read = read.iter().max().copied().unwrap_or_default();
+    let is_later = |entry: &Arc<Entry>| entry.header.revision > last_read;
+    let versions =
+        state.history.versions_from(entry).take_while(|it| !it.as_ref().is_ok_and(is_later));
+    let mut versions = keep(versions, |entry| Ok(read.contains(&entry.header.revision)));
+    let mut queue = VecDeque::new();
+    while let Some(entry) = walk.next_of(&mut queue, &mut versions, |entry| Some(entry))? {
+        let Some(event) = entry.event.page() else { continue };
+        if !rights.manages(&event.page.path)? {
+            continue;
+        }
+        let change = if brought.is_empty() { None } else { unless_erased(walk.go_to(event))? };
+        if let Some(change) = &change {
+            held = held + count(change.new) - count(&change.old);
+        }
+        if change.is_none() || held > 0 {
+            carriers.insert(event.page.revision);
         }
     }
     Ok(carriers)
@@ -78,8 +92,8 @@ pub fn trace_readers(
     rights.require(Level::Manage, path)?;
     let page = view.page(path, at)?;
     let version = &page.page;
-    let is_since = |it: &Receipt| it.page == version.id && it.revision >= version.revision;
-    let (receipts, _) = view.reads.receipts.matching(is_since)?;
+    let is_since = |it: &Receipt| it.revision >= version.revision;
+    let (receipts, _) = view.reads.receipts.matching(&HashSet::from([version.id]), is_since)?;
     let carriers = find_carriers(view, version, &receipts)?;
 
     let mut places: HashMap<AgentName, BTreeMap<Option<Session>, usize>> = HashMap::new();
@@ -98,7 +112,10 @@ pub fn trace_readers(
     let since = readers.iter().map(|reader| reader.receipt.store_revision).min();
     let window = Window::new(since.unwrap_or(state.revision()), state.revision());
     let (mut listed, mut bytes) = (HashSet::new(), 0);
-    for (scanned, entry) in state.history.entries(window, Order::Ascending).enumerate() {
+    let agents = places.keys().filter(|_| places.len() <= INDEXED_AGENTS);
+    let terms: Vec<_> = agents.map(IndexTerm::Agent).collect();
+    for (scanned, entry) in state.history.entries_with(&terms, window, Order::Ascending).enumerate()
+    {
         if scanned >= limits::TRACE_SCAN_ROWS || bytes >= limits::REPLY_BYTES {
             is_cut = true;
             break;

@@ -45,22 +45,16 @@ pub(crate) fn walk_pages(
     after: &str,
     mut visit: impl FnMut(&Page, Option<&Path>) -> Result<Next>,
 ) -> Result<bool> {
-    let (state, rights) = (view.state(), view.rights()?);
     let depth = folder.key().matches('/').count();
-    for scope in rights.readable_in(folder)? {
-        let rest = |key: &str| state.pages.rows(&Span::at(&scope).past(Folded(key)));
-        let mut pages = rest(after);
-        while let Some(page) = pages.next() {
-            let page = page?;
-            if !rights.reads(&page.path)? {
-                continue;
-            }
-            let subfolder = page.path.ancestor(depth + 1);
-            match (visit(&page, subfolder.as_ref())?, subfolder) {
-                (Next::Stop, _) => return Ok(true),
-                (Next::SkipSubfolder, Some(subfolder)) => pages = rest(subfolder.key()),
-                _ => {}
-            }
+    let rest = |key: &str| view.readable_pages(Span::at(folder).past(Folded(key)));
+    let mut pages = rest(after)?;
+    while let Some(page) = pages.next() {
+        let page = page?;
+        let subfolder = page.path.ancestor(depth + 1);
+        match (visit(&page, subfolder.as_ref())?, subfolder) {
+            (Next::Stop, _) => return Ok(true),
+            (Next::SkipSubfolder, Some(subfolder)) => pages = rest(subfolder.key())?,
+            _ => {}
         }
     }
     Ok(false)

@@ -33,12 +33,13 @@ pub fn list_usage(
     let mut reads: HashMap<EventId, (HashSet<_>, _)> = HashMap::new();
     // Reads from before a move do not count: they may have been at a hidden path.
     let arrivals: HashMap<_, _> = items.iter().map(|it| (it.page.id, it.page.arrived)).collect();
-    let (receipts, oldest) = view.reads.receipts.matching(|receipt| {
-        let label = receipt.session.as_ref().map_or("", |session| session.as_str());
-        arrivals.get(&receipt.page).is_some_and(|arrived| receipt.revision >= *arrived)
-            && receipt.by != ReadBy::Brief
-            && !SWEEPING_SESSIONS.iter().any(|start| label.starts_with(start))
-    })?;
+    let (receipts, oldest) =
+        view.reads.receipts.matching(&arrivals.keys().copied().collect(), |receipt| {
+            let label = receipt.session.as_ref().map_or("", |session| session.as_str());
+            arrivals.get(&receipt.page).is_some_and(|arrived| receipt.revision >= *arrived)
+                && receipt.by != ReadBy::Brief
+                && !SWEEPING_SESSIONS.iter().any(|start| label.starts_with(start))
+        })?;
     for receipt in receipts {
         let (sessions, last) = reads.entry(receipt.page).or_default();
         *last = Some(receipt.time);

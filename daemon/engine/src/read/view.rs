@@ -13,6 +13,7 @@ use memhold_core::schedule::first_outcome;
 use memhold_core::state::{State, Texts};
 use memhold_model::{Level, Path, ReadBy, Reason, Revision};
 
+use super::blame::Blames;
 use super::receipts::{Receipt, Receipts};
 use crate::admit::{Accounts, Lane, Part};
 use crate::base::{Metrics, Published, Publisher, StoreClock, TextStore};
@@ -26,6 +27,7 @@ pub(crate) struct Reads {
     pub texts: Arc<TextStore>,
     pub index: Arc<IndexRequests>,
     pub receipts: Arc<Receipts>,
+    pub blames: Blames,
     pub metrics: Arc<Metrics>,
     pub accounts: Arc<Accounts>,
     pub workers: Arc<Workers>,

@@ -2,13 +2,14 @@
 //! proposal or a cited append, before the request is queued.
 
 use std::collections::{BTreeMap, HashSet};
+use std::rc::Rc;
 
 use memhold_core::Result;
 use memhold_core::events::{Citation, Source};
 use memhold_model::markdown::cut;
 use memhold_model::recall::Recall;
 use memhold_model::turn::{TurnKind, holds, squeeze};
-use memhold_model::{Path, Reason, Refusal, Revision, fold, limits};
+use memhold_model::{Path, Reason, Refusal, Revision, fold, limits, work};
 
 use super::sessions::{self, Sessions};
 use super::{find_source, turns_from};
@@ -27,6 +28,8 @@ const EVIDENCE_KINDS: [TurnKind; 6] = [
 ];
 /// A source's opening is looked for in this many turns.
 const OPENING_TURNS: usize = 16;
+/// At least this much of a text is read again with the turn that continues it.
+const TAIL_BYTES_AT_LEAST: usize = 1024;
 
 pub struct Quote {
     /// The source's id or name.
@@ -46,10 +49,11 @@ fn words(text: &str) -> Vec<String> {
 }
 
 /// The search for one quote in one source.
+#[derive(Clone)]
 struct Sought {
-    source: Source,
-    squeezed: String,
-    words: Vec<String>,
+    source: Rc<Source>,
+    squeezed: Rc<str>,
+    words: Rc<[String]>,
     /// The session has read memory that is like the quote.
     has_echo: bool,
     /// The quote is in the source, whether or not in a turn that counts as evidence.
@@ -59,8 +63,8 @@ struct Sought {
 }
 
 impl Sought {
-    fn new(source: Source, quote: &str) -> Self {
-        let (squeezed, words) = (squeeze(quote), words(quote));
+    fn new(source: Rc<Source>, quote: &str) -> Self {
+        let (squeezed, words) = (squeeze(quote).into(), words(quote).into());
         let turns = Default::default();
         Self { source, squeezed, words, has_echo: false, is_there: false, turns }
     }
@@ -85,14 +89,18 @@ fn seek(
     let mut recall = Recall::of_pages(pages.iter().map(|page| page.key().to_owned()).collect());
     // The end of the turn before is kept, since a quote can span two turns that are one text.
     let mut tail = String::new();
+    let longest = sought.iter().map(|sought| sought.squeezed.len()).max().unwrap_or(0);
     for numbered in turns_from(view, source, 0)? {
         let numbered = numbered?;
         let turn = &numbered.turn;
         let is_memory = recall.is_memory(turn);
         sessions.note_turn(source, turn);
         let text = if turn.continues { tail + &turn.text } else { turn.text.clone() };
-        tail =
-            text[cut(&text, text.len().saturating_sub(4 * limits::QUOTE_BYTES)).len()..].to_owned();
+        // Short turns keep a shorter end, or each would cost as much as a long one.
+        let kept =
+            4 * longest.max(turn.text.len()).clamp(TAIL_BYTES_AT_LEAST / 4, limits::QUOTE_BYTES);
+        tail = text[cut(&text, text.len().saturating_sub(kept)).len()..].to_owned();
+        work::step_text(text.len())?;
         let squeezed = squeeze(&text);
         let recalled =
             if is_memory && turn.kind != TurnKind::Call { words(&text) } else { Vec::new() };
@@ -101,10 +109,15 @@ fn seek(
             matches!(turn.kind, TurnKind::Assistant | TurnKind::Thinking | TurnKind::Call);
         let rank = EVIDENCE_KINDS.iter().position(|kind| *kind == turn.kind).filter(|_| !is_memory);
         for sought in sought.iter_mut() {
-            let is_here = holds(&squeezed, &sought.squeezed);
+            work::count_copy(squeezed.len());
+            let is_here =
+                squeezed.len() >= sought.squeezed.len() && holds(&squeezed, &sought.squeezed);
             sought.is_there |= is_here;
-            sought.has_echo |= !recalled.is_empty()
-                && (is_here || sought.words.windows(ECHO_WORDS).any(|run| runs.contains(run)));
+            if !recalled.is_empty() && !sought.has_echo {
+                work::step_text(sought.squeezed.len())?;
+                sought.has_echo =
+                    is_here || sought.words.windows(ECHO_WORDS).any(|run| runs.contains(run));
+            }
             if let Some(rank) = rank.filter(|_| is_here && !(is_agents && sought.has_echo)) {
                 sought.turns[rank].get_or_insert(numbered.number);
             }
@@ -117,9 +130,14 @@ fn seek(
     Ok(())
 }
 
+/// A request can name thousands of sources, and their lists of readers would be most of its memory.
+fn without_readers(source: Source) -> Rc<Source> {
+    Rc::new(Source { readers: Vec::new(), ..source })
+}
+
 /// The sources that a quote may mean, the latest first. A transcript that no longer reads as it
 /// did, as after an upgrade, goes on as `NAME (2)`, and its name must still reach all of it.
-fn uploads_named(view: &View, name: &str) -> Result<Vec<Source>> {
+fn uploads_named(view: &View, name: &str) -> Result<Vec<Rc<Source>>> {
     let first = find_source(view, name)?;
     let (state, rights) = (view.state(), view.rights()?);
     let mut readings = Vec::new();
@@ -129,11 +147,11 @@ fn uploads_named(view: &View, name: &str) -> Result<Vec<Source>> {
         // The first reading of a fork may not have known its parent.
         let is_same = later.session == first.session || first.session == first.name;
         if is_same && !state.erasures.is_purged(later.id) && rights.reads_source(&later)? {
-            readings.push(later);
+            readings.push(without_readers(later));
         }
     }
     readings.reverse();
-    readings.push(first);
+    readings.push(without_readers(first));
     Ok(readings)
 }
 
@@ -191,11 +209,15 @@ pub fn find_support(
         if quote.text.trim().is_empty() {
             return Err(bad(at, "is empty".into()));
         }
-        searches.push(readings.into_iter().map(|it| Sought::new(it, &quote.text)).collect());
+        let Some(first) = readings.first() else { continue };
+        let sought = Sought::new(first.clone(), &quote.text);
+        searches
+            .push(readings.into_iter().map(|source| Sought { source, ..sought.clone() }).collect());
     }
-    let examined = examined.iter().map(|id| view.rights()?.source(*id));
+    let examined = examined.iter().map(|id| view.rights()?.source(*id).map(without_readers));
     let examined = examined.collect::<Result<Vec<_>>>()?;
-    let sources: Vec<_> = searches.iter().flatten().map(|it| &it.source).chain(&examined).collect();
+    let sources = searches.iter().flatten().map(|it| &it.source).chain(&examined);
+    let sources: Vec<_> = sources.map(Rc::as_ref).collect();
     let mut sessions = join_sessions(view, &sources)?;
 
     let mut by_source: BTreeMap<_, Vec<_>> = BTreeMap::new();
@@ -223,11 +245,11 @@ pub fn find_support(
             ));
         };
         citations.push(citation);
-        quoted.push(&sought.source);
+        quoted.push(&*sought.source);
     }
     Ok(FoundQuotes {
         citations,
         supporting: sessions.count(quoted.iter().copied()),
-        examined: sessions.count(quoted.into_iter().chain(&examined)),
+        examined: sessions.count(quoted.into_iter().chain(examined.iter().map(Rc::as_ref))),
     })
 }

@@ -15,7 +15,7 @@ use memhold_core::state::SourceChunk;
 use memhold_core::tables::{Order, Span};
 use memhold_model::markdown::{cut, one_line};
 use memhold_model::turn::Turn;
-use memhold_model::{Reason, Refusal, Revision, limits, secret};
+use memhold_model::{Reason, Refusal, Revision, limits, secret, work};
 
 pub use self::chunk::encode_chunk;
 pub use self::evidence::{FoundQuotes, Quote, find_support};
@@ -54,9 +54,9 @@ fn find_source(view: &View, name: &str) -> Result<Source> {
     if let Some(own) = state.sources.named(rights.name(), name)? {
         return Ok(own);
     }
-    for source in state.sources.by_id.rows(&Span::all(), Order::Descending) {
+    for source in state.sources.all_named(name) {
         let source = source?;
-        if source.name == name && rights.reads_source(&source)? {
+        if rights.reads_source(&source)? {
             return Ok(Source::clone(&source));
         }
     }
@@ -81,9 +81,8 @@ pub fn list_sources(
     paging: &Paging,
     size: Size<ListedSource>,
 ) -> Result<Part<ListedSource>> {
-    let (state, rights) = (view.state(), view.rights()?);
-    let rows = state.sources.by_id.rows(&paging.cursor.later_ids()?, Order::Ascending);
-    let readable = keep(rows, |source| rights.reads_source(source));
+    let rights = view.rights()?;
+    let readable = rights.sources_from(Revision(paging.cursor.last_id()?.0.saturating_add(1)));
     let sources = readable.map(|source| Ok(as_listed(view, &*source?)));
     Part::collect(sources, paging.limit(), size, |last| Cursor::of(&[&last.source.id]))
 }
@@ -113,7 +112,9 @@ fn turns_from(
     }
     let read = move |chunk: Result<SourceChunk>| {
         let chunk = chunk?;
-        let turns = chunk::decode(&view.stored(chunk.text)?).ok_or_else(|| {
+        let text = view.stored(chunk.text)?;
+        work::step_text(text.len())?;
+        let turns = chunk::decode(&text).ok_or_else(|| {
             Refusal::new(Reason::Damaged, format!("a piece of source {id} is unreadable"))
         })?;
         let numbered =
@@ -157,18 +158,17 @@ pub fn search_sources(
     };
     let (id, first): (Revision, u64) = paging.cursor.read()?.unwrap_or_default();
     let (state, rights) = (view.state(), view.rights()?);
-    let mut span = Span::all().from(id);
-    if !name.is_empty() {
-        let only = find_source(view, name)?.id;
-        span = span.from(only).through(only);
-    }
+    let sources: Box<dyn Iterator<Item = _>> = if name.is_empty() {
+        Box::new(rights.sources_from(id).map(|source| source.map(|source| source.id)))
+    } else {
+        Box::new(Some(find_source(view, name)?.id).filter(|only| *only >= id).map(Ok).into_iter())
+    };
     let (mut items, mut read) = (Vec::new(), 0);
-    for source in state.sources.by_id.rows(&span, Order::Ascending) {
+    for source in sources {
         let source = source?;
-        if state.erasures.is_purged(source.id) || !rights.reads_source(&source)? {
+        if state.erasures.is_purged(source) {
             continue;
         }
-        let source = source.id;
         for turn in turns_from(view, source, if source == id { first } else { 0 })? {
             let mut turn = turn?;
             if items.len() >= paging.limit() || read >= limits::REPLY_SCAN_BYTES {
@@ -178,7 +178,10 @@ pub fn search_sources(
             let lower = turn.turn.text.to_lowercase();
             let holds_all = || {
                 let line = one_line(&lower, usize::MAX);
-                terms.iter().all(|term| line.contains(term))
+                terms
+                    .iter()
+                    .inspect(|_| work::count_copy(line.len()))
+                    .all(|term| line.contains(term))
             };
             if let Some(at) = lower.find(longest).filter(|_| holds_all()) {
                 let start = cut(&turn.turn.text, at.saturating_sub(80)).len();

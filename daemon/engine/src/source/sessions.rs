@@ -39,16 +39,20 @@ pub fn opening(source: &Source, turns: impl Iterator<Item = Turn>) -> Option<Sha
     None
 }
 
+#[derive(Default)]
 pub struct Sessions {
     /// Each source leads to another of its session, and in the end to one that is not in here.
     joined: BTreeMap<Revision, Revision>,
+    /// How many sources lead to each of those in the end. The smaller of two groups joins the larger,
+    /// which keeps every way short.
+    followers: HashMap<Revision, usize>,
     openings: HashMap<Sha256, Revision>,
 }
 
 impl Sessions {
     /// Joins the sources by their labels.
     pub fn of(sources: &[&Source]) -> Self {
-        let mut sessions = Self { joined: BTreeMap::new(), openings: HashMap::new() };
+        let mut sessions = Self::default();
         let (mut by_session, mut documents) = (HashMap::new(), HashMap::new());
         for source in sources {
             if !source.session.is_empty() {
@@ -78,7 +82,11 @@ impl Sessions {
     fn join(&mut self, one: Revision, other: Revision) {
         let (one, other) = (self.session_of(one), self.session_of(other));
         if one != other {
-            self.joined.insert(one.max(other), one.min(other));
+            let mut groups = [one, other].map(|it| (self.followers.remove(&it).unwrap_or(0), it));
+            groups.sort();
+            let [(fewer, smaller), (more, larger)] = groups;
+            self.joined.insert(smaller, larger);
+            self.followers.insert(larger, fewer + more + 1);
         }
     }
 

@@ -104,7 +104,7 @@ impl Undo {
     fn plan(&self, view: &View, is_preview: bool, steps: usize) -> Result<Plan> {
         let (as_of, since, first) = self.place(view)?;
         let selected = self.selection.select(view, since, as_of)?;
-        let planner = Planner { view, selected: &selected, pin: self.pin, is_preview };
+        let mut planner = Planner::new(view, &selected, self.pin, is_preview);
         let (mut planned, mut bytes, mut named) = (Vec::new(), 0, HashSet::new());
         for (at, step) in selected.steps.iter().enumerate().skip(first) {
             let (paths, next) = planner.plan(step)?;

@@ -1,12 +1,15 @@
 //! What one step of an undo comes to, given the pages as they are now. A preview and an apply both
 //! plan here. What others have changed since stays, and is reported as a conflict.
 
+use std::cell::OnceCell;
+use std::collections::{HashMap, VecDeque};
+use std::rc::Rc;
 use std::sync::Arc;
 
 use memhold_core::Result;
 use memhold_core::events::{Event, EventId, How, Page, PageEvent, Promotion, Text};
 use memhold_core::rules::{Change, Hashed, Kind, PromotionChange};
-use memhold_core::state::Entry;
+use memhold_core::state::{Entry, VersionWalk};
 use memhold_model::markdown::cut;
 use memhold_model::merge::changed_lines;
 use memhold_model::weave::{Turns, Unwoven, Version, Weave};
@@ -14,8 +17,7 @@ use memhold_model::{Act, Base, Path, Reason, Refusal, Revision, Sha256, UndoActi
 
 use super::select::{Selected, Step};
 use super::{Effect, Lines, Planned, UndoItem};
-use crate::base::VersionReader;
-use crate::read::View;
+use crate::read::{View, keep};
 
 /// What one list of lines may take of a reply.
 const LISTED_BYTES: usize = 256 << 10;
@@ -42,65 +44,114 @@ fn conflict(why: impl Into<String>) -> Refusal {
     Refusal::new(Reason::Conflict, why)
 }
 
-/// A page's versions from one of them to its latest. There is always at least one.
-struct Versions(Vec<Arc<Entry>>);
+/// A move that has not been taken back.
+struct Move {
+    id: EventId,
+    is_selected: bool,
+    from: Path,
+    to: Path,
+}
+
+impl Move {
+    /// Adds this move to those that stand, unless it is unselected and goes straight back.
+    fn add_to(self, moves: &mut Vec<Self>, cancels_selected: bool) {
+        let is_reversed = |earlier: &mut Self| {
+            !self.is_selected
+                && (cancels_selected || !earlier.is_selected)
+                && earlier.from.as_str() == self.to.as_str()
+        };
+        if moves.pop_if(is_reversed).is_none() {
+            moves.push(self);
+        }
+    }
+}
+
+/// What a page's versions come to, from one of them to its latest. A page can have a step for each
+/// of its moves, so this is worked out once for them all.
+struct Versions {
+    first: Arc<Entry>,
+    last: Arc<Entry>,
+    /// The caller manages every path that they were at.
+    are_managed: bool,
+    /// A change other than a move is selected.
+    is_changed: bool,
+    /// The first version after the pin that this undo did not make.
+    after_pin: Option<Revision>,
+    last_selected_deletion: Option<EventId>,
+    /// These are in order.
+    moves: Vec<Move>,
+    /// How many of the last moves are selected.
+    selected_moves: usize,
+    /// Whether there is a page without the selected changes.
+    remains: OnceCell<Result<bool>>,
+}
 
 impl Versions {
-    fn events(&self) -> impl DoubleEndedIterator<Item = (&Entry, &PageEvent)> {
-        self.0.iter().filter_map(|entry| Some((&**entry, entry.event.page()?)))
-    }
-
     fn last(&self) -> Result<(&Entry, &PageEvent)> {
-        let last = self.events().next_back();
-        last.ok_or_else(|| Refusal::new(Reason::Damaged, "a page has no version"))
+        let event = self.last.event.page();
+        Ok((
+            &self.last,
+            event.ok_or_else(|| Refusal::new(Reason::Damaged, "a page has no version"))?,
+        ))
     }
 }
 
 pub(super) struct Planner<'a> {
-    pub view: &'a View,
-    pub selected: &'a Selected,
-    pub pin: Option<Revision>,
+    view: &'a View,
+    selected: &'a Selected,
+    pin: Option<Revision>,
     /// In a preview the earlier steps have not been applied, and have to be allowed for.
-    pub is_preview: bool,
+    is_preview: bool,
+    /// The versions that steps have needed so far, by the first of them.
+    known: HashMap<EventId, Rc<Versions>>,
 }
 
-impl Planner<'_> {
+impl<'a> Planner<'a> {
+    pub fn new(
+        view: &'a View,
+        selected: &'a Selected,
+        pin: Option<Revision>,
+        is_preview: bool,
+    ) -> Self {
+        Self { view, selected, pin, is_preview, known: HashMap::new() }
+    }
+
     /// Gives the paths that a step's outcome depends on, and the outcome if there is anything to do
     /// or to report.
-    pub fn plan(&self, step: &Step) -> Result<(Vec<Path>, Option<Planned>)> {
-        let state = self.view.state();
-        let first_of = |page: &EventId| self.selected.firsts.get(page).cloned();
+    pub fn plan(&mut self, step: &Step) -> Result<(Vec<Path>, Option<Planned>)> {
+        let (state, selected) = (self.view.state(), self.selected);
+        let entry = |id: &EventId| {
+            let missing = || Refusal::new(Reason::Damaged, format!("event {id} is missing"));
+            state.history.entry(*id)?.ok_or_else(missing)
+        };
+        let first_of = |page: &EventId| selected.firsts.get(page).map(entry).transpose();
         let (first, subject) = match step {
-            Step::Text(page) => (first_of(page), None),
-            Step::Place(entry) => {
-                (entry.event.page().and_then(|event| first_of(&event.page.id)), Some(entry))
+            Step::Text(page) => (first_of(page)?, None),
+            Step::Place { page, event } => (first_of(page)?, Some(entry(event)?)),
+            Step::Line(_, last) => {
+                let last = entry(last)?;
+                let version = |path| state.history.last_change(path, last.header.revision);
+                (last.event.path().map(version).transpose()?.flatten(), Some(last.clone()))
             }
-            Step::Line(_, last) => match last.event.path() {
-                Some(path) => (state.history.last_change(path, last.header.revision)?, Some(last)),
-                None => (None, None),
-            },
         };
         let Some(first) = first else { return Ok((Vec::new(), None)) };
-        let history = Versions(state.history.versions_from(first.clone())?);
-        let rights = self.view.rights()?;
-        for path in history.0.iter().flat_map(|entry| entry.event.paths()) {
-            if !rights.manages(path)? {
-                let why = "the page has also been at a path that you do not manage";
-                let path = first.event.path().filter(|_| matches!(step, Step::Text(_)));
-                return Ok((Vec::new(), path.map(|path| Planned::skip(path, why.into()))));
-            }
+        let history = self.versions_from(first)?;
+        if !history.are_managed {
+            let why = "the page has also been at a path that you do not manage";
+            let path = history.first.event.path().filter(|_| matches!(step, Step::Text(_)));
+            return Ok((Vec::new(), path.map(|path| Planned::skip(path, why.into()))));
         }
 
         let now = &history.last()?.1.page.path;
         let paths =
             subject.iter().flat_map(|entry| entry.event.paths()).chain([now]).cloned().collect();
-        let planned = match step {
-            Step::Text(_) => self.text(&history),
-            Step::Place(entry) if entry.event.kind() == How::Move.kind() => {
+        let planned = match (step, &subject) {
+            (Step::Line(first, _), Some(last)) => self.line(&history, &*entry(first)?, last),
+            (_, Some(entry)) if entry.event.kind() == How::Move.kind() => {
                 self.move_back(&history, entry)
             }
-            Step::Place(entry) => self.restore(&history, entry),
-            Step::Line(first, last) => self.line(&history, first, last),
+            (_, Some(entry)) => self.restore(&history, entry),
+            (_, None) => self.text(&history),
         };
         let checked = planned.and_then(|planned| {
             if let Some(Planned { effect: Some(Effect::Page(_)), .. }) = planned {
@@ -120,59 +171,132 @@ impl Planner<'_> {
         self.selected.events.contains(&entry.id())
     }
 
+    fn versions_from(&mut self, first: Arc<Entry>) -> Result<Rc<Versions>> {
+        if let Some(known) = self.known.get(&first.id()) {
+            return Ok(known.clone());
+        }
+        let (rights, me) = (self.view.rights()?, Some(&self.view.caller.actor));
+        let mut all = Versions {
+            first: first.clone(),
+            last: first.clone(),
+            are_managed: true,
+            is_changed: false,
+            after_pin: None,
+            last_selected_deletion: None,
+            moves: Vec::new(),
+            selected_moves: 0,
+            remains: OnceCell::new(),
+        };
+        for entry in self.view.state().history.versions_from(first) {
+            let entry = entry?;
+            let Some(event) = entry.event.page() else { continue };
+            for path in entry.event.paths() {
+                all.are_managed = all.are_managed && rights.manages(path)?;
+            }
+            let (id, is_selected) = (entry.id(), self.is_selected(&entry));
+            let is_mine = event.act == Some(Act::Undo) && entry.header.actor.as_ref() == me;
+            if self.pin.is_some_and(|pin| id.revision > pin) && !is_mine {
+                all.after_pin.get_or_insert(id.revision);
+            }
+            if let Some(from) = event.from.clone() {
+                // At first only unselected moves cancel, so that an undo that was itself undone
+                // counts for nothing.
+                Move { id, is_selected, from, to: event.page.path.clone() }
+                    .add_to(&mut all.moves, false);
+            } else if is_selected {
+                all.is_changed = true;
+                if event.how == How::Delete {
+                    all.last_selected_deletion = Some(id);
+                }
+            }
+            all.last = entry;
+        }
+        for standing in std::mem::take(&mut all.moves) {
+            standing.add_to(&mut all.moves, true);
+        }
+        all.selected_moves = all.moves.iter().rev().take_while(|it| it.is_selected).count();
+        let all = Rc::new(all);
+        self.known.insert(all.first.id(), all.clone());
+        Ok(all)
+    }
+
     /// Checks that the page has no lease, and has not changed since the pin except by this undo.
     fn check_free(&self, history: &Versions) -> Result<()> {
-        let me = Some(&self.view.caller.actor);
-        for (entry, event) in history.events() {
-            let at = entry.header.revision;
-            let is_mine = event.act == Some(Act::Undo) && entry.header.actor.as_ref() == me;
-            if self.pin.is_some_and(|pin| at > pin) && !is_mine {
-                return Err(conflict(format!("it changed at revision {at}, after the preview")));
-            }
+        if let Some(at) = history.after_pin {
+            return Err(conflict(format!("it changed at revision {at}, after the preview")));
         }
         let leases = &self.view.state().leases;
         let Some(lease) = leases.get(&history.last()?.1.page.path) else { return Ok(()) };
         Err(conflict(format!("it is leased to {}; wait, or break the lease", lease.agent)))
     }
 
+    fn kind_of(&self, entry: &Entry) -> Version {
+        match entry.event.page() {
+            _ if self.is_selected(entry) => Version::Undone,
+            Some(PageEvent { act: Some(Act::Undo), .. } | PageEvent { how: How::Revert, .. }) => {
+                Version::Reversal
+            }
+            Some(PageEvent { under_heading: true, .. }) => Version::KeptUnderHeading,
+            _ => Version::Kept,
+        }
+    }
+
+    /// Gives the versions that changed the text, and whether each ends a run. Of a run of selected
+    /// versions, or of others' appends, only the end matters to the weave.
+    fn runs(&self, history: &Versions) -> impl Iterator<Item = Result<(Arc<Entry>, bool)>> {
+        let how = |entry: &Entry| entry.event.page().map(|event| event.how);
+        let versions = self.view.state().history.versions_from(history.first.clone());
+        let mut versions =
+            keep(versions, move |entry| Ok(how(entry) != Some(How::Move))).peekable();
+        std::iter::from_fn(move || {
+            Some(versions.next()?.map(|one| {
+                let goes_on = matches!(versions.peek(), Some(Ok(next))
+                    if self.kind_of(&one) == self.kind_of(next)
+                        && (self.is_selected(&one) || [how(&one), how(next)] == [Some(How::Append); 2]));
+                (one, !goes_on)
+            }))
+        })
+    }
+
     /// The page's text without the selected changes, or `None` if there would be no page.
     fn unwind(&self, history: &Versions) -> Result<Option<Unwoven>> {
         let state = self.view.state();
-        let mut texts = VersionReader::new(&self.view.reads.texts);
-        let mut read = |page: Option<&Page>| page.map(|page| texts.read(state, page)).transpose();
-        let before = match history.events().next() {
-            Some((_, first)) => read(state.history.version_before(first)?.as_ref())?,
-            None => None,
-        };
-        let versions: Vec<_> =
-            history.events().filter(|(_, event)| event.how != How::Move).collect();
-        let kind = |(entry, event): &(&Entry, &PageEvent)| match event {
-            _ if self.is_selected(entry) => Version::Undone,
-            PageEvent { act: Some(Act::Undo), .. } | PageEvent { how: How::Revert, .. } => {
-                Version::Reversal
-            }
-            PageEvent { under_heading: true, .. } => Version::KeptUnderHeading,
-            _ => Version::Kept,
-        };
-        // Of a run of selected versions, or of others' appends, only the end matters.
-        let runs = versions.chunk_by(|one, next| {
-            let are_appends = one.1.how == How::Append && next.1.how == How::Append;
-            kind(one) == kind(next) && (are_appends || kind(one) == Version::Undone)
-        });
-        let ends: Vec<_> = runs.filter_map(<[_]>::last).collect();
-        if matches!(ends[..], [(entry, _)] if self.is_selected(entry)) {
-            let whole = |text: Text| Unwoven { text: String::clone(&text), conflicts: Vec::new() };
-            return Ok(before.map(whole));
+        let mut walk = VersionWalk::new(state, &*self.view.reads.texts);
+        // This is the content that the walk is at.
+        let mut reached = None;
+        if let Some(first) = history.first.event.page()
+            && let Some(before) = state.history.version_before(first)?
+        {
+            walk.go_to_page(&before)?;
+            reached = Some(before.content.text);
+        }
+        let mut exists = reached.is_some();
+        let ends = keep(self.runs(history), |(_, is_end)| Ok(*is_end)).take(2);
+        if matches!(&ends.collect::<Result<Vec<_>>>()?[..], [(only, _)] if self.is_selected(only)) {
+            let text = String::clone(walk.text());
+            return Ok(exists.then_some(Unwoven { text, conflicts: Vec::new() }));
         }
 
-        let mut weave = Weave::new(before.as_deref().map_or("", String::as_str));
-        let (mut exists, mut turns) = (before.is_some(), Turns::default());
-        for version @ (_, event) in ends {
-            let text = read((event.how != How::Delete).then_some(&event.page))?;
-            if std::mem::replace(&mut exists, text.is_some()) != exists {
-                turns.add(kind(version));
+        let (mut weave, mut turns) = (Weave::new(walk.text()), Turns::default());
+        let (mut versions, mut queue) = (self.runs(history), VecDeque::new());
+        while let Some((entry, is_end)) =
+            walk.next_of(&mut queue, &mut versions, |(entry, _)| Some(entry))?
+        {
+            let event = entry.event.page().filter(|event| event.how != How::Delete);
+            // Following a run's splices is cheaper than reading its end whole.
+            let follows =
+                |event: &PageEvent| event.splice.is_some_and(|it| Some(it.base) == reached);
+            if let Some(event) = event.filter(|event| is_end || follows(event)) {
+                walk.go_to(event)?;
+                reached = Some(event.page.content.text);
             }
-            weave.add(&text.unwrap_or_default(), kind(version));
+            if !is_end {
+                continue;
+            }
+            if std::mem::replace(&mut exists, event.is_some()) != exists {
+                turns.add(self.kind_of(&entry));
+            }
+            weave.add(if exists { walk.text() } else { "" }, self.kind_of(&entry));
         }
         let unwoven = weave.finish();
         let is_turned = turns.is_undone();
@@ -208,9 +332,7 @@ impl Planner<'_> {
 
     fn text(&self, history: &Versions) -> Result<Option<Planned>> {
         let (_, last) = history.last()?;
-        let mut changes = history.events().filter(|(_, event)| event.how != How::Move);
-        let is_changed = changes.any(|(entry, _)| self.is_selected(entry));
-        if last.how == How::Delete || !is_changed {
+        if last.how == How::Delete || !history.is_changed {
             return Ok(None);
         }
         let (new, old) = (self.unwind(history)?, self.view.text(&last.page)?);
@@ -232,9 +354,7 @@ impl Planner<'_> {
 
     fn restore(&self, history: &Versions, deletion: &Entry) -> Result<Option<Planned>> {
         let (last, PageEvent { page, how, .. }) = history.last()?;
-        let deletions = history.events().filter(|(_, event)| event.how == How::Delete);
-        let latest = deletions.map(|(entry, _)| entry).rfind(|entry| self.is_selected(entry));
-        if *how != How::Delete || latest.is_none_or(|entry| entry.id() != deletion.id()) {
+        if *how != How::Delete || history.last_selected_deletion != Some(deletion.id()) {
             return Ok(None);
         }
         let Some(new) = self.unwind(history)? else { return Ok(None) };
@@ -250,37 +370,23 @@ impl Planner<'_> {
     }
 
     fn move_back(&self, history: &Versions, step: &Entry) -> Result<Option<Planned>> {
-        // This finds the moves that still stand. An unselected move straight back cancels the move
-        // before it. The first pass cancels only unselected moves, so that an undo that was itself
-        // undone counts for nothing. The second cancels selected ones too.
-        let mut moves: Vec<_> =
-            history.events().filter(|(_, event)| event.how == How::Move).collect();
-        for cancels_selected in [false, true] {
-            for (entry, event) in std::mem::take(&mut moves) {
-                let is_reversed = |(earlier, last): &mut (&Entry, &PageEvent)| {
-                    !self.is_selected(entry)
-                        && (cancels_selected || !self.is_selected(earlier))
-                        && last.from.as_ref().map(Path::as_str) == Some(event.page.path.as_str())
-                };
-                if moves.pop_if(is_reversed).is_none() {
-                    moves.push((entry, event));
-                }
-            }
-        }
-        let Some(at) = moves.iter().position(|(entry, _)| entry.id() == step.id()) else {
+        let Ok(at) = history.moves.binary_search_by_key(&step.id(), |standing| standing.id) else {
             return Ok(None);
         };
         let (_, last) = history.last()?;
-        let (_, event) = moves[at];
+        let Move { from, to: path, .. } = &history.moves[at];
         let may_go = last.how == How::Delete
-            || history.events().next().is_some_and(|(_, first)| first.how == How::Create);
+            || history.first.event.page().is_some_and(|first| first.how == How::Create);
         let is_there = if self.is_preview && may_go {
-            self.unwind(history)?.is_some()
+            history.remains.get_or_init(|| Ok(self.unwind(history)?.is_some())).clone()?
         } else {
             last.how != How::Delete
         };
-        let Some(from) = event.from.as_ref().filter(|_| is_there) else { return Ok(None) };
-        if moves[at + 1..].iter().any(|(entry, _)| !(self.is_preview && self.is_selected(entry))) {
+        if !is_there {
+            return Ok(None);
+        }
+        let later_moves = history.moves.len() - at - 1;
+        if later_moves > if self.is_preview { history.selected_moves } else { 0 } {
             let why = format!("it was moved from {from}, and has been moved again since");
             return Err(conflict(why));
         }
@@ -288,7 +394,7 @@ impl Planner<'_> {
             let why = format!("it was moved from {from}, where there is another page now");
             return Err(conflict(why));
         }
-        let (path, kind) = (&event.page.path, Kind::Move { to: from.clone(), to_fence: None });
+        let kind = Kind::Move { to: from.clone(), to_fence: None };
         let item = UndoItem { to: Some(from.clone()), ..UndoItem::new(path, UndoAction::Move) };
         Ok(Some(Planned::new(item, change(path, kind, Some(last.page.revision)), 0)))
     }

@@ -1,14 +1,16 @@
 //! Which changes an undo is about, and the steps that take them back. The same selection as of the
 //! same revision always gives the same steps, so a cursor can count them.
+//!
+//! A selection can be large, so it holds only the ids of its events.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
-use std::sync::Arc;
+use std::rc::Rc;
 
 use memhold_core::Result;
 use memhold_core::events::{Event, EventId, How, ProposalEvent};
 use memhold_core::state::{Entry, Window};
 use memhold_core::tables::Order;
-use memhold_model::{Path, ProposalState, Reason, Refusal, Revision, limits};
+use memhold_model::{AgentName, Path, ProposalState, Reason, Refusal, Revision, limits};
 
 use crate::read::{Filter, Scope, View, filter_window};
 
@@ -24,16 +26,16 @@ pub(super) enum Step {
     /// The text of the page with this id, if the page is there.
     Text(EventId),
     /// A move or a deletion.
-    Place(Arc<Entry>),
+    Place { page: EventId, event: EventId },
     /// The first and the last change to a page's promoted line.
-    Line(Arc<Entry>, Arc<Entry>),
+    Line(EventId, EventId),
 }
 
 #[derive(Default)]
 pub(super) struct Selected {
     pub events: HashSet<EventId>,
     /// Each page's first selected version, by the page's id.
-    pub firsts: HashMap<EventId, Arc<Entry>>,
+    pub firsts: HashMap<EventId, EventId>,
     /// The pages that came to a path by a selected change.
     pub arrivals: HashSet<EventId>,
     /// Texts come first, which frees the paths of pages that go. Places follow, the latest first,
@@ -41,6 +43,18 @@ pub(super) struct Selected {
     pub steps: Vec<Step>,
     /// Nothing is selected up to this revision.
     pub since: Revision,
+}
+
+/// An event to undo.
+struct Candidate {
+    id: EventId,
+    page: EventId,
+    /// This is `None` for a change to a promoted line.
+    how: Option<How>,
+    /// The revision of the event by which it was selected: its own, or its proposal's.
+    cause: Revision,
+    /// The agents that took part in that event under the filter's session label.
+    agents: Rc<[AgentName]>,
 }
 
 /// The id and the path of the page whose text, place or promoted line an event changed.
@@ -77,15 +91,14 @@ impl Selection {
         BTreeSet::from_iter(&self.commits).into_iter().map(one).collect()
     }
 
-    /// Finds the events to undo, in order, each with the event by which it was selected. That is
-    /// the event itself, or the proposal that led to it.
+    /// Finds the events to undo, in order.
     fn candidates(
         &self,
         view: &View,
         since: Revision,
         as_of: Revision,
         is_wanted: impl Fn(&Entry) -> Result<bool>,
-    ) -> Result<Vec<[Arc<Entry>; 2]>> {
+    ) -> Result<Vec<Candidate>> {
         let (state, terms) = (view.state(), self.filter.terms());
         let is_by_author = self.commits.is_empty()
             && (self.filter.agent.is_some() || self.filter.session.is_some());
@@ -93,6 +106,16 @@ impl Selection {
         let entries =
             windows.flat_map(|it| state.history.entries_with(&terms, it, Order::Ascending));
         let (mut found, mut proposals) = (Vec::new(), HashSet::new());
+        let mut groups = BTreeSet::<Rc<[AgentName]>>::new();
+        let mut candidate = |entry: &Entry, cause: &Entry| {
+            let actors = cause.header.actor.iter().chain(cause.event.author());
+            let in_session = actors.filter(|actor| actor.session == self.filter.session);
+            let agents: Rc<[_]> = in_session.map(|actor| actor.agent.clone()).collect();
+            let agents = groups.get(&agents).cloned().unwrap_or(agents);
+            groups.insert(agents.clone());
+            let (page, how) = (subject(entry)?.0, entry.event.page().map(|event| event.how));
+            Some(Candidate { id: entry.id(), page, how, cause: cause.header.revision, agents })
+        };
         for entry in entries {
             let entry = entry?;
             let id = entry.header.revision;
@@ -110,19 +133,19 @@ impl Selection {
                     for done in state.history.entries_of(at) {
                         let done = done?;
                         if is_wanted(&done)? {
-                            found.push([done, entry.clone()]);
+                            found.extend(candidate(&done, &entry));
                         }
                     }
                 }
-                _ if is_wanted(&entry)? => found.push([entry.clone(), entry]),
+                _ if is_wanted(&entry)? => found.extend(candidate(&entry, &entry)),
                 _ => {}
             }
             let hint = "undo a folder or a stretch of time at a time, the latest first";
             limits::check("the undo", found.len(), limits::UNDO_CHANGES, "changes or more")
                 .map_err(|why| why.with_hint(hint))?;
         }
-        found.sort_by_key(|[entry, _]| entry.id());
-        found.dedup_by_key(|[entry, _]| entry.id());
+        found.sort_by_key(|candidate| candidate.id);
+        found.dedup_by_key(|candidate| candidate.id);
         Ok(found)
     }
 
@@ -147,28 +170,24 @@ impl Selection {
             Ok(scope.as_ref().is_none_or(is_in_scope) && rights.manages(path)?)
         };
         let candidates = self.candidates(view, since, as_of, is_wanted)?;
-        let first = candidates.iter().map(|[_, cause]| cause.header.revision.0 - 1).min();
+        let first = candidates.iter().map(|candidate| candidate.cause.0 - 1).min();
         selected.since = Revision(first.unwrap_or_default());
-        for [entry, cause] in candidates {
-            let Some((page, _)) = subject(&entry) else { continue };
-            selected.events.insert(entry.id());
-            let actors = cause.header.actor.iter().chain(cause.event.author());
-            let in_session = actors.filter(|actor| actor.session == self.filter.session);
-            agents.extend(in_session.map(|actor| actor.agent.clone()));
-            let Some(how) = entry.event.page().map(|event| event.how) else {
-                let (_, last) = lines.entry(page).or_insert_with(|| (entry.clone(), entry.clone()));
-                *last = entry;
+        for Candidate { id, page, how, agents: in_session, .. } in candidates {
+            selected.events.insert(id);
+            agents.extend(in_session.iter().cloned());
+            let Some(how) = how else {
+                lines.entry(page).or_insert((id, id)).1 = id;
                 continue;
             };
             if matches!(how, How::Create | How::Move | How::Revert) {
                 selected.arrivals.insert(page);
             }
             if matches!(how, How::Move | How::Delete) {
-                places.push(Step::Place(entry.clone()));
+                places.push(Step::Place { page, event: id });
             }
             selected.firsts.entry(page).or_insert_with(|| {
                 selected.steps.push(Step::Text(page));
-                entry
+                id
             });
         }
         if let (Some(session), None, 2..) = (&self.filter.session, &self.filter.agent, agents.len())

@@ -3,10 +3,12 @@
 //! The blocks come in the text's order, and nothing inside one is reported. So a `#` in code or in
 //! a quote is never a heading to the rest of `markdown`, which is the only caller.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
-use pulldown_cmark::{Event, Options, Parser, Tag};
+use pulldown_cmark::{Event, Options, Tag};
 
+use super::bounded::Markdown;
 use super::section::split_marks;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,7 +54,7 @@ fn paired_end(text: &str, block: &Block) -> Option<usize> {
 /// Returns the blocks of `text` from the byte `start` on. A comment or a block of maths counts as
 /// code.
 pub(super) fn blocks(text: &str, start: usize) -> impl Iterator<Item = Block> {
-    let mut blocks = commonmark_blocks(text, start).peekable();
+    let mut blocks = commonmark_blocks(text, start).into_iter().peekable();
     std::iter::from_fn(move || {
         let block = blocks.next()?;
         let Some(close) = paired_end(text, &block) else { return Some(block) };
@@ -64,10 +66,33 @@ pub(super) fn blocks(text: &str, start: usize) -> impl Iterator<Item = Block> {
     })
 }
 
-fn commonmark_blocks(text: &str, start: usize) -> impl Iterator<Item = Block> {
+/// Blanks the marks of emphasis, code and links, since working those out is much of a parse and no
+/// block depends on it. Only a mark after a letter on its line is blanked, and only where it cannot
+/// belong to a fence, to HTML or to a link's definition.
+fn without_inline_marks(text: &str) -> Cow<'_, str> {
+    // A definition and its title can go on over many lines.
+    if text.contains("]:") {
+        return text.into();
+    }
+    let mut bytes = text.as_bytes().to_vec();
+    let mut is_prose = None;
+    for byte in &mut bytes {
+        match (*byte, is_prose) {
+            (b'\n' | b'\r', _) => is_prose = None,
+            (b'`' | b'~' | b'<', None) => is_prose = Some(false),
+            (b'a'..=b'z' | b'A'..=b'Z' | 0x80.., None) => is_prose = Some(true),
+            (b'*' | b'_' | b'`' | b'[', Some(true)) => *byte = b'x',
+            _ => {}
+        }
+    }
+    String::from_utf8(bytes).map_or(text.into(), Cow::Owned)
+}
+
+fn commonmark_blocks(text: &str, start: usize) -> Vec<Block> {
     let mut depth = 0_usize;
-    let events = Parser::new_ext(&text[start..], Options::ENABLE_TABLES).into_offset_iter();
-    events.filter_map(move |(event, span)| {
+    let outline = without_inline_marks(&text[start..]);
+    let markdown = Markdown::new(&outline);
+    let blocks = markdown.events(Options::ENABLE_TABLES).filter_map(move |(event, span)| {
         let is_outermost = depth == 0;
         match event {
             Event::Start(_) => depth += 1,
@@ -86,7 +111,8 @@ fn commonmark_blocks(text: &str, start: usize) -> impl Iterator<Item = Block> {
             _ => Kind::Paragraph,
         };
         Some(Block { kind, span: start + span.start..start + span.end })
-    })
+    });
+    blocks.collect()
 }
 
 impl Block {

@@ -1,11 +1,12 @@
 //! The structure of a markdown page: its line ends, its front matter and its headings.
 //!
 //! The daemon and its clients read pages through this module, so that they agree on what a heading
-//! is. Any text is a valid page, so reading one never fails. `section.rs` finds the heading that a
-//! caller means, and `append.rs` adds text under it.
+//! is. Any text is a valid page, so reading one never fails. `bounded.rs` keeps parsing cheap,
+//! `section.rs` finds the heading that a caller means, and `append.rs` adds text under it.
 
 mod append;
 mod block;
+mod bounded;
 mod section;
 
 use std::borrow::Cow;
@@ -13,6 +14,7 @@ use std::ops::Range;
 
 pub use self::append::append;
 use self::block::{Kind, blocks};
+pub use self::bounded::Markdown;
 pub use self::section::Section;
 
 pub struct Heading<'a> {

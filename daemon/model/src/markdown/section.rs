@@ -9,9 +9,9 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
+use pulldown_cmark::{Event, Options, Tag, TagEnd};
 
-use super::one_line;
+use super::{Markdown, one_line};
 use crate::{Refusal, fold, limits};
 
 /// People style headings with these HTML tags. Any other `<name>` is likelier a type or a
@@ -35,6 +35,9 @@ pub struct Section {
     pub(super) title: String,
     /// The title without its decoration.
     words: String,
+    /// These two are worked out once, because a page can have very many headings to compare.
+    folded: String,
+    emoji: String,
 }
 
 /// How like a section's title a heading is. The closest comes first.
@@ -56,7 +59,13 @@ impl Section {
         if title.is_empty() || title.contains(char::is_control) {
             return Err(Refusal::invalid("a heading is one line of text"));
         }
-        Ok(Self { level, title: title.to_owned(), words: words(title) })
+        Ok(Self {
+            level,
+            title: title.to_owned(),
+            words: words(title),
+            folded: fold(title),
+            emoji: emoji(title),
+        })
     }
 
     pub fn title(&self) -> &str {
@@ -68,23 +77,25 @@ impl Section {
         if title == self.title {
             return Some(Likeness::Exact);
         }
-        if fold(title) == fold(&self.title) {
+        if fold(title) == self.folded {
             return Some(Likeness::OtherCase);
         }
         if self.words.is_empty() || title.len() > DECORATED_BYTES {
             return None;
         }
-        let (words, [own, other]) = (words(title), [&self.title, title].map(emoji));
+        let (words, own, other) = (words(title), &*self.emoji, &*emoji(title));
         let is_numbered = |one: &str, other: &str| without_number(one) == Some(other);
-        let has_status = own.contains(STATUS_MARKS) || other.contains(STATUS_MARKS);
+        let has_status = || own.contains(STATUS_MARKS) || other.contains(STATUS_MARKS);
         let likeness = match words == self.words {
-            _ if own != other && !own.is_empty() && !other.is_empty() && has_status => return None,
             true if own == other => Likeness::OtherDecoration,
             true => Likeness::OtherEmoji,
             false if is_numbered(&words, &self.words) => Likeness::Numbered,
             false if is_numbered(&self.words, &words) => Likeness::Numbered,
             false => return None,
         };
+        if own != other && !own.is_empty() && !other.is_empty() && has_status() {
+            return None;
+        }
         let is_struck_out = title.contains("~~") && !self.title.contains("~~");
         Some(if is_struck_out { Likeness::StruckOut } else { likeness })
     }
@@ -147,7 +158,7 @@ fn without_markup(title: &str) -> Cow<'_, str> {
     let (source, options) =
         (format!("# {title}"), Options::ENABLE_STRIKETHROUGH | Options::ENABLE_WIKILINKS);
     let (mut text, mut is_image) = (String::new(), false);
-    for event in Parser::new_ext(&source, options) {
+    for (event, _) in Markdown::new(&source).events(options) {
         match event {
             Event::Start(Tag::Image { .. }) => is_image = true,
             Event::End(TagEnd::Image) => is_image = false,

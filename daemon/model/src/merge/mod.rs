@@ -15,9 +15,12 @@ use std::time::{Duration, Instant};
 use similar::{Algorithm, DiffOp, capture_diff_slices_deadline};
 
 use crate::markdown::line_end;
+use crate::work;
 
 /// Past this a diff is coarser, which can turn a merge into a conflict and never loses a line.
 const DIFF_BUDGET: Duration = Duration::from_secs(2);
+/// A diff of this many lines counts as one step of work.
+const LINES_PER_STEP: usize = 4;
 
 /// Returns a page's lines, each with its ending. The last is given one if it has none, so that it
 /// is the same line after an append.
@@ -54,6 +57,7 @@ pub(crate) struct Hunk {
 }
 
 pub(crate) fn hunks<T: Eq + std::hash::Hash + Ord>(old: &[T], new: &[T]) -> Vec<Hunk> {
+    work::count((old.len() + new.len()) / LINES_PER_STEP);
     // Taking the shared start first makes an append an append, even if it repeats the last line.
     let start = old.iter().zip(new).take_while(|(old, new)| old == new).count();
     let deadline = Some(Instant::now() + DIFF_BUDGET);

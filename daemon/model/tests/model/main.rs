@@ -1,6 +1,7 @@
 //! The model's tests, in one binary because each further binary adds to a cold build.
 #![allow(clippy::unwrap_used)]
 
+mod bounded;
 mod facts;
 mod markdown;
 mod merge;

@@ -20,6 +20,9 @@ pub use self::error::{AppendError, Error, Halt};
 /// The version of the log's encoding. A daemon refuses a log of a later one.
 pub const FORMAT: u32 = 2;
 
+/// This bounds the memory of one call of [`Log::read_texts`].
+pub(crate) const READ_TOGETHER_BYTES: usize = 16 << 20;
+
 /// A log's id. It is random and fixed when the log is made, so that the batches of two logs cannot
 /// be mixed up.
 pub type LogId = [u8; 16];
@@ -131,7 +134,11 @@ pub trait Log: Send + Sync {
 
     fn read_text(&self, id: EventId) -> Result<String, Error>;
 
-    /// Returns some of the texts, if this log reads many for the price of one.
+    /// Returns the texts for less than it costs to read each by itself. It
+    /// leaves out any that it cannot read, and stops once it has 16 MiB.
+    fn read_texts(&self, ids: &[EventId]) -> Vec<(EventId, String)>;
+
+    /// Does as [`Self::read_texts`], but only if this log reads many for the price of one.
     fn read_ahead(&self, _ids: &[EventId]) -> Vec<(EventId, String)> {
         Vec::new()
     }

@@ -307,6 +307,10 @@ impl Log for PostgresLog {
     }
 
     fn read_ahead(&self, ids: &[EventId]) -> Vec<(EventId, String)> {
+        self.read_texts(ids)
+    }
+
+    fn read_texts(&self, ids: &[EventId]) -> Vec<(EventId, String)> {
         if ids.len() <= 1 || self.status().check().is_err() {
             return Vec::new();
         }

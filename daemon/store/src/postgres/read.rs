@@ -13,7 +13,7 @@ use tokio_postgres::types::Type;
 
 use super::pool::{Parameters, Pool, guarded};
 use super::schema::{LONG, head_in, number};
-use crate::log::{Error, Head, Parts, decode_records};
+use crate::log::{Error, Head, Parts, READ_TOGETHER_BYTES, decode_records};
 use crate::segments::Slot;
 
 /// Selects as many batches as fit in `$4` bytes, and at least one. The size of their texts is
@@ -153,18 +153,23 @@ impl Rows<'_> {
         text_in(row).map(str::to_owned)
     }
 
-    /// Reads the texts, and leaves out any that are not whole.
+    /// Reads the texts, and leaves out any that are not whole or come after too many bytes.
     pub fn texts(self, ids: &[EventId]) -> Result<Vec<(EventId, String)>, Error> {
         // The limit keeps the planner to the index, even before the table has statistics.
         let statement = "
-            SELECT text.* FROM unnest($2, $3) wanted (revision, index), LATERAL (
-                SELECT * FROM memhold.texts
-                WHERE log = $1 AND revision = wanted.revision AND index = wanted.index LIMIT 1) text";
+            SELECT * FROM (
+                SELECT text.*, sum(text.size) OVER (ORDER BY place) - text.size AS before
+                FROM unnest($2, $3) WITH ORDINALITY wanted (revision, index, place), LATERAL (
+                    SELECT * FROM memhold.texts
+                    WHERE log = $1 AND revision = wanted.revision AND index = wanted.index
+                    LIMIT 1) text
+            ) counted WHERE before < $4";
         let (revisions, indexes) = columns(ids);
         let parameters: &Parameters<'_> = &[
             (&self.key, Type::INT4),
             (&revisions, Type::INT8_ARRAY),
             (&indexes, Type::INT8_ARRAY),
+            (&(READ_TOGETHER_BYTES as i64), Type::INT8),
         ];
         let rows = self.pool.read(LONG, statement, parameters)?;
         let whole = |row| Some((id_in(row).ok()?, text_in(row).ok()?.into()));

@@ -26,7 +26,9 @@ pub use self::format::Slot;
 use self::reader::{FIRST_BATCH, Placed, Reader, SparseOffsets, Whole};
 pub use self::survey::{DamagedText, FileSource, Keep, LogSource, Survey, backup_ends};
 use crate::disk::{Disk, DiskFile, read_high_water};
-use crate::log::{AppendError, Error, Head, Log, LogId, OnBatch, Sealed, decode_records};
+use crate::log::{
+    AppendError, Error, Head, Log, LogId, OnBatch, READ_TOGETHER_BYTES, Sealed, decode_records,
+};
 
 const DIR: &str = "log";
 /// How many zeros are written ahead of the log's end. A sync that grows a file must also commit the
@@ -227,6 +229,18 @@ impl SegmentLog {
         let placed = reader.place(offset, id)?;
         Ok((reader, placed))
     }
+
+    /// Reads a text through the reader that is `open`, if that is on the right segment.
+    fn read_next(&self, open: &mut Option<(Revision, Reader)>, id: EventId) -> Option<String> {
+        let (segment, offset) = self.find(id.revision).ok()?;
+        let (reader, offset) = match (open.take(), offset) {
+            (Some((same, reader)), Some(offset)) if same == segment => (reader, offset),
+            _ => self.seek(id.revision).ok()?,
+        };
+        let (_, reader) = open.insert((segment, reader));
+        let placed = reader.place(offset, id).ok()?;
+        Some(str::from_utf8(reader.text(&placed).ok()??).ok()?.to_owned())
+    }
 }
 
 impl Log for SegmentLog {
@@ -313,6 +327,21 @@ impl Log for SegmentLog {
             _ if placed.slot.is_erased() => Err(Error::Erased),
             _ => Err(reader.damaged(placed.text_at, &format!("text {id} fails its checksum"))),
         }
+    }
+
+    fn read_texts(&self, ids: &[EventId]) -> Vec<(EventId, String)> {
+        let _whole = self.erasing.read();
+        let (mut texts, mut bytes, mut open) = (Vec::new(), 0, None);
+        for id in ids {
+            if bytes >= READ_TOGETHER_BYTES {
+                break;
+            }
+            if let Some(text) = self.read_next(&mut open, *id) {
+                bytes += text.len();
+                texts.push((*id, text));
+            }
+        }
+        texts
     }
 
     fn text_if_cached(&self, id: EventId) -> Option<String> {

@@ -5,7 +5,8 @@
 use memhold_core::Result;
 use memhold_engine::Link;
 use memhold_model::Path;
-use pulldown_cmark::{Alignment, CodeBlockKind, Event, LinkType, Options, Parser, Tag, TagEnd};
+use memhold_model::markdown::Markdown;
+use pulldown_cmark::{Alignment, CodeBlockKind, Event, LinkType, Options, Tag, TagEnd};
 
 use super::html;
 
@@ -44,13 +45,14 @@ pub fn render(body: &str, resolve: impl Fn(&Link) -> Result<Option<Path>>) -> Re
         | Options::ENABLE_TASKLISTS
         | Options::ENABLE_FOOTNOTES
         | Options::ENABLE_WIKILINKS;
+    let markdown = Markdown::new(body);
     let (mut events, mut ends) = (Vec::new(), Vec::new());
     let mut links = 0;
     let mut resolve = |link: &Link| {
         links += 1;
         if links <= LINKS { resolve(link) } else { Ok(None) }
     };
-    for event in Parser::new_ext(body, options) {
+    for (event, _) in markdown.events(options) {
         events.push(match event {
             Event::Html(text) | Event::InlineHtml(text) => Event::Text(text),
             Event::Start(Tag::HtmlBlock) => Event::Start(Tag::CodeBlock(CodeBlockKind::Indented)),
