@@ -1,4 +1,4 @@
-//! A TCP connection that gathers its writes, and takes turns with other tasks when it reads.
+//! A TCP connection that gathers its writes.
 //!
 //! The HTTP/2 library makes a system call for nearly every message, and under load those cost more
 //! than the calls that they carry. Here a task of its own sends whatever has built up by its turn.
@@ -18,14 +18,9 @@ use tonic::transport::server::Connected;
 
 /// With this much unsent, a write waits.
 const GATHERED_BYTES: usize = 64 << 10;
-/// After reading this much without a pause, the connection's task goes to the back of the queue. It
-/// would otherwise start thousands of calls at once, ahead of every other connection's.
-const TURN_BYTES: usize = 16 << 10;
 
 pub struct Socket {
     incoming: OwnedReadHalf,
-    /// What has been read since the task last had to wait.
-    read_in_turn: usize,
     outbox: Arc<(Mutex<Outbox>, Notify)>,
     /// The task is `None` once it has ended.
     sender: Option<JoinHandle<io::Result<()>>>,
@@ -69,7 +64,12 @@ impl Socket {
         let outbox = Arc::<(Mutex<Outbox>, Notify)>::default();
         let shared = outbox.clone();
         let sender = tokio::spawn(async move { send(wire, &shared).await });
-        Ok(Self { incoming, read_in_turn: 0, outbox, sender: Some(sender) })
+        Ok(Self { incoming, outbox, sender: Some(sender) })
+    }
+
+    /// Ready once there may be something to read.
+    pub fn poll_readable(&self, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.incoming.as_ref().poll_read_ready(context)
     }
 
     /// Ready once nothing more can be sent.
@@ -100,15 +100,7 @@ impl AsyncRead for Socket {
         context: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        let read_before = std::mem::take(&mut self.read_in_turn);
-        if read_before >= TURN_BYTES {
-            context.waker().wake_by_ref();
-            return Poll::Pending;
-        }
-        let had = buffer.filled().len();
-        ready!(Pin::new(&mut self.incoming).poll_read(context, buffer))?;
-        self.read_in_turn = read_before + buffer.filled().len() - had;
-        Poll::Ready(Ok(()))
+        Pin::new(&mut self.incoming).poll_read(context, buffer)
     }
 }
 

@@ -242,7 +242,7 @@ async fn nothing_that_a_full_store_takes_can_grow_it_far_past_its_quota() {
     let raw = Raw::new(&daemon, Some(&token)).await;
     let send = async |number: usize| {
         let age = Some(prost_types::Duration { seconds: 0, nanos: 1000 });
-        let retry = (number % 2 == 0).then(|| v1::RequestId { id: number.to_string(), age });
+        let retry = number.is_multiple_of(2).then(|| v1::RequestId { id: number.to_string(), age });
         let path = format!("{}{number}", "p".repeat(240));
         let (method, request) = match number / 2 % 4 {
             0 => (

@@ -161,7 +161,7 @@ impl Daemon {
         });
         let config = options.config(admin_token, joining);
         let parts = blocking(|| memhold_engine::open(config)).await?;
-        let has_new_token = own.is_none() && parts.engine.knows_token(token);
+        let has_new_token = own.is_none() && parts.engine.agent_of(token).is_some();
         if has_new_token {
             folder.keep_token()?
         } else {

@@ -11,7 +11,7 @@ use axum::http::{HeaderMap, header};
 use axum::middleware::from_fn_with_state;
 use axum::response::IntoResponse;
 use memhold_engine::Engine;
-use memhold_model::{Sha256, limits};
+use memhold_model::{AgentName, Sha256, limits};
 use tonic::transport::Server;
 use tonic_health::ServingStatus;
 use tower::ServiceExt;
@@ -30,9 +30,9 @@ const PING_TIMEOUT: Duration = Duration::from_secs(60);
 /// How long a stop waits for clients that do not read their last replies.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(1);
 
-fn shows_token(engine: &Engine, headers: &HeaderMap) -> bool {
+fn agent_shown(engine: &Engine, headers: &HeaderMap) -> Option<AgentName> {
     let words = headers.get(header::AUTHORIZATION).and_then(|it| it.to_str().ok()?.split_once(' '));
-    words.is_some_and(|(_, token)| engine.knows_token(Sha256::of(token.trim())))
+    words.and_then(|(_, token)| engine.agent_of(Sha256::of(token.trim())))
 }
 
 /// Serves until the engine has stopped.
@@ -61,14 +61,17 @@ pub async fn serve(
         routes = routes.layer(from_fn_with_state(relay, relay::direct));
     }
     // This comes before the relay, since a call that is forwarded never reaches this daemon's gate.
-    let note_token = {
+    let note_call = {
         let (engine, room) = (engine.clone(), room.clone());
         move |request: Request<tonic::body::Body>| {
-            if let Some(Arrival { standing, .. }) = request.extensions().get()
-                && !standing.is_kept()
-                && shows_token(&engine, request.headers())
-            {
-                room.keep(standing);
+            if let Some(Arrival { standing, payer, .. }) = request.extensions().get() {
+                if !standing.is_kept()
+                    && let Some(agent) = agent_shown(&engine, request.headers())
+                {
+                    room.keep(standing);
+                    payer.note_agent(&agent);
+                }
+                payer.charge_call();
             }
             request
         }
@@ -79,7 +82,7 @@ pub async fn serve(
         .http2_keepalive_timeout(Some(PING_TIMEOUT))
         .max_concurrent_streams(limits::CONNECTION_STREAMS)
         .initial_connection_window_size(limits::CONNECTION_WINDOW_BYTES)
-        .layer(MapRequestLayer::new(note_token))
+        .layer(MapRequestLayer::new(note_call))
         .add_routes(routes.into());
 
     let drained = async {

@@ -208,8 +208,9 @@ impl Engine {
         self.0.reads.published.latest()
     }
 
-    pub fn knows_token(&self, token: Sha256) -> bool {
-        self.latest().is_ok_and(|latest| latest.state.agents.tokens.get(token).is_some())
+    /// The agent whose token this is, even if the token has run out.
+    pub fn agent_of(&self, token: Sha256) -> Option<AgentName> {
+        Some(self.latest().ok()?.state.agents.tokens.get(token)?.agent.clone())
     }
 
     pub fn last_jump(&self) -> Option<LastJump> {

@@ -2,15 +2,16 @@
 //! on.
 //!
 //! `port.rs` serves them. Handshakes run side by side, so a slow one holds up no other.
-//! `room.rs` bounds how many there are.
+//! `room.rs` bounds how many there are, and `turns.rs` decides which is read next.
 
 mod room;
 mod tls;
+mod turns;
 
 use std::io;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use axum::body::Body;
@@ -28,6 +29,7 @@ use tonic::transport::server::Connected;
 pub use self::room::Room;
 use self::room::{Place, Standing};
 pub use self::tls::{Tls, TlsError, TlsFiles};
+use self::turns::{Payer, READ_BYTES, Reader, Turns};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -46,13 +48,15 @@ pub struct Arrival {
     pub is_secure: bool,
     pub to_leader: ToLeader,
     pub standing: Arc<Standing>,
+    pub payer: Arc<Payer>,
 }
 
-/// A socket whose reads and writes fail once it must give up its place, which makes whatever
-/// serves it drop it.
+/// A socket that is read in its agent's turn. Its reads and writes fail once it must give up its
+/// place, which makes whatever serves it drop it.
 pub struct Placed {
     socket: Socket,
     place: Place,
+    reader: Reader,
 }
 
 impl Placed {
@@ -64,11 +68,18 @@ impl Placed {
 
 impl AsyncRead for Placed {
     fn poll_read(
-        self: Pin<&mut Self>,
+        mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
         to: &mut ReadBuf<'_>,
     ) -> Polled<()> {
-        self.socket(context)?.poll_read(context, to)
+        ready!(self.as_mut().socket(context)?.poll_readable(context))?;
+        ready!(self.reader.poll_turn(context));
+        let mut part = ReadBuf::new(to.initialize_unfilled_to(to.remaining().min(READ_BYTES)));
+        let read = Pin::new(&mut self.socket).poll_read(context, &mut part);
+        let bytes = part.filled().len();
+        to.advance(bytes);
+        self.reader.charge_read(bytes);
+        read
     }
 }
 
@@ -138,6 +149,7 @@ impl Connected for Connection {
             is_secure,
             to_leader: ToLeader::default(),
             standing: placed.place.standing.clone(),
+            payer: placed.reader.payer.clone(),
         }
     }
 }
@@ -149,13 +161,14 @@ async fn handshake(acceptor: TlsAcceptor, socket: Placed) -> Option<Connection> 
     Some(Connection::Secure(Box::new(stream.ok()?)))
 }
 
-fn sockets(listener: TcpListener, room: Arc<Room>) -> impl Stream<Item = Placed> {
-    stream::unfold((listener, room), async |(listener, room)| {
+fn sockets(listener: TcpListener, room: Arc<Room>, turns: Arc<Turns>) -> impl Stream<Item = Placed> {
+    stream::unfold((listener, room, turns), async |(listener, room, turns)| {
         loop {
             let (stream, place) = room.accept(&listener).await;
             // This fails only if the client has already hung up.
             if let Ok(socket) = Socket::new(stream) {
-                return Some((Placed { socket, place }, (listener, room)));
+                let reader = Reader::new(turns.clone());
+                return Some((Placed { socket, place, reader }, (listener, room, turns)));
             }
         }
     })
@@ -163,9 +176,10 @@ fn sockets(listener: TcpListener, room: Arc<Room>) -> impl Stream<Item = Placed>
 
 impl Listeners {
     pub fn connections(self, room: Arc<Room>) -> impl Stream<Item = io::Result<Connection>> {
-        let plain = sockets(self.plain, room.clone()).map(Connection::Plain);
+        let turns = Arc::<Turns>::default();
+        let plain = sockets(self.plain, room.clone(), turns.clone()).map(Connection::Plain);
         let secure = stream::iter(self.secure).flat_map(move |(listener, tls)| {
-            let sockets = sockets(listener, room.clone());
+            let sockets = sockets(listener, room.clone(), turns.clone());
             // The room bounds the handshakes. With a lower bound, silent ones could shut the port.
             let handshakes = sockets.map(move |socket| handshake(tls.acceptor(), socket));
             handshakes.buffer_unordered(usize::MAX).filter_map(std::future::ready)
