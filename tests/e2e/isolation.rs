@@ -124,6 +124,31 @@ async fn unread_replies_stay_within_the_budget_and_all_come_once_they_are_read()
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn each_connection_of_a_flooding_agent_gets_its_turn_though_one_is_stalled() {
+    let daemon = Daemon::on_files().await;
+    daemon.admin().create("a.md", "x".repeat(8000)).await.unwrap();
+    let token = daemon.admin().add_agent(NewAgent::new("reader")).await.unwrap();
+    let link = TcpLink::to(daemon.url().rsplit(':').next().unwrap().parse().unwrap()).await;
+    let stalled = Client::builder().address(format!("127.0.0.1:{}", link.port));
+    let stalled = stalled.token(token.clone()).build().unwrap().with_retry_for(seconds(100));
+    stalled.status().await.unwrap();
+    let flood = async |client: Client, calls: usize| {
+        let gets = stream::iter(0..calls).map(|_| client.get("a.md")).buffer_unordered(calls);
+        gets.map(|page| page.unwrap().content.len()).collect::<Vec<_>>().await
+    };
+
+    link.set(|state| state.holds_replies = true);
+    let others = async {
+        until(async || load_of(&daemon, "reader").await.calls >= 100).await;
+        let floods = stream::iter(0..32).map(|_| flood(daemon.client(&token), 100));
+        let sizes = floods.buffer_unordered(32).concat().await;
+        link.set(|state| state.holds_replies = false);
+        sizes
+    };
+    assert_eq!(tokio::join!(flood(stalled, 1500), others), (vec![8000; 1500], vec![8000; 3200]));
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn watches_from_old_cursors_share_one_scan_and_each_gets_its_own_events() {
     let daemon = Daemon::on_files().await;
     let (writer, ann) = (daemon.writer("writer").await, daemon.agent("ann", &[]).await);

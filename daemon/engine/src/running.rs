@@ -7,7 +7,7 @@ use memhold_core::rules::Caller;
 use memhold_model::Refusal;
 
 use crate::background::Background;
-use crate::base::{Error, lower_priority};
+use crate::base::{Error, Priority};
 use crate::commit::{Checkpointer, Committer};
 use crate::erase::Retention;
 use crate::handle::Engine;
@@ -54,23 +54,27 @@ fn spawn<T: Send + 'static>(
     Builder::new().name(name.to_owned()).spawn(run).map_err(Error::Spawn)
 }
 
+fn spawn_in_background(
+    name: &str,
+    run: impl FnOnce() + Send + 'static,
+) -> Result<JoinHandle<()>, Error> {
+    spawn(name, || {
+        Priority::Background.adopt();
+        run()
+    })
+}
+
 impl Parts {
     pub fn start(self) -> Result<Running, Error> {
         let Self { engine, committer, checkpointer, background, retention, .. } = self;
         engine.0.reads.workers.start().map_err(Error::Spawn)?;
         let mut others = vec![
-            spawn("checkpointer", || checkpointer.run())?,
-            spawn("background", || {
-                lower_priority();
-                background.run()
-            })?,
+            spawn_in_background("checkpointer", || checkpointer.run())?,
+            spawn_in_background("background", || background.run())?,
         ];
         let committer = spawn("committer", || committer.run())?;
         if let Some(retention) = retention {
-            others.push(spawn("retention", || {
-                lower_priority();
-                retention.run()
-            })?);
+            others.push(spawn_in_background("retention", || retention.run())?);
         }
         Ok(Running { engine, committer, others })
     }

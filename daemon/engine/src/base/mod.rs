@@ -14,7 +14,7 @@ pub use self::clock::{Clock, SystemClock};
 pub use self::error::Error;
 pub(crate) use self::error::{stopping, unknown};
 pub(crate) use self::metrics::{Label, Metrics};
-pub(crate) use self::priority::lower_priority;
+pub(crate) use self::priority::Priority;
 pub(crate) use self::published::{Published, Publisher};
 pub(crate) use self::texts::{AHEAD_PAGES, TextCache, TextStore, unless_erased, unless_lost};
 pub(crate) use self::wakeup::Wakeup;

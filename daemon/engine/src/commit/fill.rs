@@ -50,7 +50,7 @@ impl Leading {
         let share = BATCH_WORK.max(2 * self.quickest_append);
         let stopwatch = Stopwatch::start(&replica.clock);
         let mut filling = Filling { spent: Duration::ZERO, stopwatch, room: None };
-        let mut only_control = false;
+        let (mut only_control, mut last_served) = (false, None);
         while !batch.is_full() && (!only_control || filling.spent <= 2 * share) {
             between();
             self.take_returned(replica);
@@ -63,10 +63,14 @@ impl Leading {
             if !is_control && replica.backlog.must_stop(next.job.ticket.items > FEW_ITEMS) {
                 self.turns.pause(id);
             } else if !is_control && (is_late_purge || is_over) {
-                self.turns.put_first(id);
+                // Others would otherwise wait for two of one account's large requests in a row.
+                if is_late_purge || last_served != Some(id) {
+                    self.turns.put_first(id);
+                }
                 only_control = true;
             } else {
                 self.take_turn(replica, batch, &mut filling, only_control);
+                last_served = Some(id);
             }
         }
         if let Some(room) = &filling.room {

@@ -4,6 +4,7 @@
 //! and the work on text that a change needs before it can be decided. This file hands them the
 //! second kind. The committer has a [`Preparer`], and through it no way to wait for a text itself.
 
+mod pace;
 mod workers;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -11,7 +12,7 @@ use std::sync::Arc;
 
 use memhold_core::rules::{Command, Prepared};
 use memhold_core::schedule::{Job, Rehearsal, Ticket};
-use memhold_model::{Reason, Refusal, work};
+use memhold_model::{Reason, Refusal};
 
 pub(crate) use self::workers::{Kind, OnWorker, Workers};
 use crate::admit::{Account, Inbox, Part, Reply, Returned};
@@ -41,8 +42,10 @@ impl Preparer {
         let (workers, texts, inbox) =
             (self.workers.clone(), self.texts.clone(), self.inbox.clone());
         account.when_room(Part::Preparing, bytes, move |room| {
-            workers.spawn(room.account.clone(), Kind::Prepare, move |_| {
-                let jobs = jobs.into_iter().filter_map(|job| prepare(&mut rehearsal, &texts, job));
+            workers.spawn(room.account.clone(), Kind::Prepare, move |on_worker| {
+                let jobs = jobs
+                    .into_iter()
+                    .filter_map(|job| prepare(on_worker, &mut rehearsal, &texts, job));
                 let jobs = jobs.collect();
                 move || inbox.bring_back(Returned { jobs, room, term })
             });
@@ -52,14 +55,19 @@ impl Preparer {
 
 /// Prepares one job, unless its caller has gone. The committer then drops it, and it is never
 /// applied. Its caller was told nothing, so there is no outcome to remember.
-fn prepare(rehearsal: &mut Rehearsal, texts: &TextStore, job: Job<Reply>) -> Option<Job<Reply>> {
+fn prepare(
+    on_worker: &OnWorker,
+    rehearsal: &mut Rehearsal,
+    texts: &TextStore,
+    job: Job<Reply>,
+) -> Option<Job<Reply>> {
     let job = Arc::new(job);
     let watched = job.clone();
     let prepare = || match job.ticket.is_abandoned() {
         true => Prepared::default(),
         false => rehearsal.prepare(texts, &job.request, job.deadline()),
     };
-    let prepared = work::until_gone(
+    let prepared = on_worker.until_gone(
         move || watched.ticket.is_abandoned(),
         || catch_unwind(AssertUnwindSafe(prepare)),
     );

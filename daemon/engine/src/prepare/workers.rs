@@ -5,13 +5,15 @@
 //! Further tasks start only while the cores are not all taken. Where there is a choice, the account
 //! that has had the least work lately goes first.
 //!
-//! The threads run at a low priority, so they cannot crowd out the committer or the network.
+//! The threads run at a low priority and keep to `pace.rs`, so they cannot crowd out the committer or
+//! the network.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::rc::Rc;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::Duration;
 
 use memhold_core::Result;
@@ -19,19 +21,37 @@ use memhold_model::{Reason, Refusal, work};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use tokio::sync::oneshot;
 
+use super::pace::Pace;
 use crate::admit::{Account, Lane, Stopwatch};
-use crate::base::{StoreClock, lower_priority};
+use crate::base::{Priority, StoreClock};
 
 /// A thread that has had nothing to do for this long ends, unless it is the last.
 const IDLE_LIMIT: Duration = Duration::from_secs(10);
 /// One task may run for each time that the memory budget has this much.
 const BYTES_PER_TASK: u64 = 32 << 20;
-/// An account with more recent work than this leaves the last quarter of the threads to others.
+/// An account with more recent work than this leaves the last quarter of the threads to others,
+/// and rests even after a short task.
 const HEAVY_WORK: Duration = Duration::from_millis(100);
 
 /// Only a worker has one of these. Whatever may wait for a disk, or go through a long text, asks
 /// for it.
-pub(crate) struct OnWorker(());
+pub(crate) struct OnWorker(Rc<Pace>);
+
+impl OnWorker {
+    /// Runs work that rests between its steps if it must, and that fails once `has_gone` says so.
+    pub fn until_gone<T>(
+        &self,
+        has_gone: impl Fn() -> bool + 'static,
+        run: impl FnOnce() -> T,
+    ) -> T {
+        let pace = self.0.clone();
+        let check = move || {
+            pace.rest_if_due();
+            has_gone()
+        };
+        work::until_gone(check, run)
+    }
+}
 
 /// An account's tasks of one kind do not wait for those of another.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -64,6 +84,9 @@ pub(crate) struct Workers {
     lines: Mutex<Lines>,
     work: Condvar,
     clock: Arc<StoreClock>,
+    cores: usize,
+    /// How many tasks are keeping pace.
+    paced: Arc<AtomicUsize>,
     /// With this many tasks running, only a line with none may start one.
     enough: usize,
     /// With this many, only admin and the control lane may. It bounds their scratch memory.
@@ -86,7 +109,8 @@ impl Workers {
         // Some tasks wait for a disk or a database, so there are more than cores.
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let enough = (2 * cores).clamp(4, most / 2);
-        Arc::new(Self { lines: Mutex::default(), work: Condvar::new(), clock, enough, most })
+        let (lines, work, paced) = Default::default();
+        Arc::new(Self { lines, work, clock, cores, paced, enough, most })
     }
 
     pub fn start(self: &Arc<Self>) -> std::io::Result<()> {
@@ -127,7 +151,7 @@ impl Workers {
         let has_gone = waiting.0.clone();
         self.spawn(account, kind, move |on_worker| {
             let run = || work::step(0).and_then(|()| task(on_worker));
-            let result = work::until_gone(move || has_gone.load(Relaxed), run);
+            let result = on_worker.until_gone(move || has_gone.load(Relaxed), run);
             move || drop(sender.send(result))
         });
         let failed = |_| Err(Refusal::new(Reason::Other, "the daemon failed while reading"));
@@ -142,7 +166,7 @@ impl Workers {
 
     /// Lets a test that has started no thread do a worker's part itself.
     pub fn stand_in() -> OnWorker {
-        OnWorker(())
+        OnWorker(Rc::new(Pace::start(Arc::default(), 1)))
     }
 
     /// Finds the line whose turn it is, if any may start a task now.
@@ -185,7 +209,7 @@ impl Workers {
     }
 
     fn serve(self: Arc<Self>) {
-        lower_priority();
+        Priority::Worker.adopt();
         let mut lines = self.lines.lock();
         lines.is_starting = false;
         loop {
@@ -213,8 +237,12 @@ impl Workers {
         self.call_a_thread(lines);
         let then = MutexGuard::unlocked(lines, || {
             let mut stopwatch = Stopwatch::start(&self.clock);
+            let on_worker = OnWorker(Rc::new(Pace::start(self.paced.clone(), self.cores)));
             // A task that panics drops its way back to its caller, who is then told so.
-            let then = catch_unwind(AssertUnwindSafe(|| task(&OnWorker(()))));
+            let then = catch_unwind(AssertUnwindSafe(|| task(&on_worker)));
+            if account.recent_work(self.clock.uptime()) > HEAVY_WORK {
+                on_worker.0.rest();
+            }
             stopwatch.charge(&account, &self.clock);
             then
         });

@@ -33,7 +33,7 @@ use crate::read::Scope;
 const REPLY_EVENTS: usize = 256;
 /// The watches that are woken together have about this many events to send. A reply counts as
 /// `REPLY_WEIGHT` more than it holds.
-const WAKE_EVENTS: usize = 4096;
+const WAKE_EVENTS: usize = 1024;
 const REPLY_WEIGHT: usize = 48;
 /// The hub keeps one recent event for each time that the memory budget has this much, and one
 /// stretch of history for each time that it has the other.

@@ -32,6 +32,8 @@ pub use self::tls::{Tls, TlsError, TlsFiles};
 use self::turns::{Payer, READ_BYTES, Reader, Turns};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+/// After this many new connections, the other tasks run.
+const ACCEPTED_TOGETHER: u64 = 16;
 
 pub struct Listeners {
     pub plain: TcpListener,
@@ -161,10 +163,18 @@ async fn handshake(acceptor: TlsAcceptor, socket: Placed) -> Option<Connection> 
     Some(Connection::Secure(Box::new(stream.ok()?)))
 }
 
-fn sockets(listener: TcpListener, room: Arc<Room>, turns: Arc<Turns>) -> impl Stream<Item = Placed> {
+fn sockets(
+    listener: TcpListener,
+    room: Arc<Room>,
+    turns: Arc<Turns>,
+) -> impl Stream<Item = Placed> {
     stream::unfold((listener, room, turns), async |(listener, room, turns)| {
         loop {
             let (stream, place) = room.accept(&listener).await;
+            // Each connection starts tasks, so a flood of them would get ahead of every call.
+            if place.standing.number.is_multiple_of(ACCEPTED_TOGETHER) {
+                tokio::task::yield_now().await;
+            }
             // This fails only if the client has already hung up.
             if let Ok(socket) = Socket::new(stream) {
                 let reader = Reader::new(turns.clone());
@@ -176,7 +186,7 @@ fn sockets(listener: TcpListener, room: Arc<Room>, turns: Arc<Turns>) -> impl St
 
 impl Listeners {
     pub fn connections(self, room: Arc<Room>) -> impl Stream<Item = io::Result<Connection>> {
-        let turns = Arc::<Turns>::default();
+        let turns = Turns::new();
         let plain = sockets(self.plain, room.clone(), turns.clone()).map(Connection::Plain);
         let secure = stream::iter(self.secure).flat_map(move |(listener, tls)| {
             let sockets = sockets(listener, room.clone(), turns.clone());

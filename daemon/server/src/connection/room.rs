@@ -60,7 +60,8 @@ struct Occupants {
 
 /// One connection's claim to its place.
 pub struct Standing {
-    number: u64,
+    /// Connections are numbered as they arrive.
+    pub(super) number: u64,
     arrived: Instant,
     is_kept: AtomicBool,
     must_leave: AtomicBool,

@@ -134,8 +134,8 @@ impl Neighbour {
             Self::OldCursors => {
                 let append = |n| Change::append(format!("{folder}{}", n % COMMIT_CHANGES), "x");
                 fill(client, 50_000, append).await?;
-                let revision = client.status().await?.revision.0;
-                vec![Calls::new(500, move |raw, _| catch_up(raw, revision))]
+                client.create(&format!("{folder}still/{PAGE}"), "The last change.").await?;
+                vec![Calls::new(500, |raw, _| catch_up(raw))]
             }
             Self::Waiters => {
                 client.acquire_lease(&page, LeaseOptions::default().ttl(LEASE_TTL_MAX)).await?;
@@ -222,11 +222,11 @@ async fn leave_unread(raw: Raw, tally: SharedTally) -> Answer {
     std::future::pending().await
 }
 
-/// Watches a folder where nothing happens, from the start of the log until `revision`.
-async fn catch_up(raw: Raw, revision: u64) -> Answer {
+/// Watches a folder from the start of the log until its only event.
+async fn catch_up(raw: Raw) -> Answer {
     let request = v1::WatchRequest { path: raw.path("still/"), since: Some(0) };
     let mut replies = WatchServiceClient::new(raw.service).watch(request).await?.into_inner();
-    while replies.message().await?.is_some_and(|reply| reply.revision < revision) {}
+    while replies.message().await?.is_some_and(|reply| reply.events.is_empty()) {}
     Ok(())
 }
 
