@@ -2,15 +2,18 @@
 //! links.
 //!
 //! Facts are compared as they are written, with no model of their meaning. The engine's review of a
-//! proposal calls [`missing`] to show the reviewer what the proposal would lose or bring in.
+//! proposal uses [`Missing`] to show the reviewer what the proposal would lose or bring in.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap};
 
 use crate::markdown::cut;
 use crate::word::words;
 use crate::work;
 
 const FACT_BYTES: usize = 200;
+/// The memory for the facts that are looked for, and what each takes beside its text.
+const SOUGHT_BYTES: usize = 16 << 20;
+const ENTRY_BYTES: usize = 64;
 const MONTHS: &str =
     "January February March April May June July August September October November December";
 
@@ -105,26 +108,58 @@ fn for_each_fact(text: &str, mut visit: impl FnMut(FactKind, &str)) {
     }
 }
 
-/// Returns the facts of `texts` that appear in none of `others`, each once.
-pub fn missing<'a>(
-    texts: impl IntoIterator<Item = &'a str>,
-    others: impl IntoIterator<Item = &'a str>,
-) -> Vec<Fact> {
-    let mut present = HashSet::new();
-    for other in others {
-        for_each_fact(other, |_, fact| _ = present.insert(fact.to_owned()));
-        for token in other.lines().map(without_list_number).flat_map(tokens) {
-            // `8080` appears in `localhost:8080`, and not in `18080`.
-            present.extend(token.split([':', '/', '@']).chain([token]).map(str::to_owned));
+/// The facts of some texts that appear in none of some others. It is given one text at a time.
+#[derive(Default)]
+pub struct Missing {
+    sought: HashMap<String, FactKind>,
+    bytes: usize,
+    /// The facts that there was no room to look for. They count as missing, so no loss is hidden.
+    unchecked: usize,
+}
+
+impl Missing {
+    /// Adds the facts of `text` that are not in `other`, where most of them are expected.
+    pub fn add(&mut self, text: &str, other: &str) {
+        if text == other {
+            return;
         }
-    }
-    let mut missing = BTreeSet::new();
-    for text in texts {
+        let mut own = Self::default();
         for_each_fact(text, |kind, fact| {
-            if !fact.is_empty() && present.insert(fact.to_owned()) {
-                missing.insert((kind, cut(fact, FACT_BYTES).to_owned()));
+            if !fact.is_empty() && !self.sought.contains_key(fact) {
+                own.sought.entry(fact.to_owned()).or_insert(kind);
             }
         });
+        own.strike(other);
+        // A page's facts are kept or left out together, so the result does not depend on their order.
+        if self.bytes > SOUGHT_BYTES {
+            self.unchecked += own.sought.len();
+        } else {
+            self.bytes += own.sought.keys().map(|fact| ENTRY_BYTES + fact.len()).sum::<usize>();
+            self.sought.extend(own.sought);
+        }
     }
-    missing.into_iter().collect()
+
+    /// Takes out the facts that appear in `other`. Call it once every text has been added.
+    pub fn strike(&mut self, other: &str) {
+        if self.sought.is_empty() {
+            return;
+        }
+        for_each_fact(other, |_, fact| _ = self.sought.remove(fact));
+        for token in other.lines().map(without_list_number).flat_map(tokens) {
+            // `8080` appears in `localhost:8080`, and not in `18080`.
+            for part in token.split([':', '/', '@']).chain([token]) {
+                self.sought.remove(part);
+            }
+        }
+    }
+
+    pub fn count(&self) -> usize {
+        self.sought.len() + self.unchecked
+    }
+
+    /// Gives the facts that were looked for and not found, in order and each once.
+    pub fn into_facts(self) -> Vec<Fact> {
+        let shortened = |(fact, kind): (String, _)| (kind, cut(&fact, FACT_BYTES).to_owned());
+        BTreeSet::from_iter(self.sought.into_iter().map(shortened)).into_iter().collect()
+    }
 }

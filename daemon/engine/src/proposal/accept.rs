@@ -13,10 +13,10 @@ use memhold_core::rules::{
 };
 use memhold_core::state::State;
 use memhold_model::{
-    Base, EventKind, Fence, Path, ProposalState, ProposedAction, Reason, Refusal, Revision,
+    Base, EventKind, Fence, Path, ProposalState, ProposedAction, Reason, Refusal, Revision, limits,
 };
 
-use super::effect::Effect;
+use super::effect::{Effect, Effects};
 use super::merge::merge_proposal;
 use super::review::assess;
 use crate::admit::first_try;
@@ -61,7 +61,7 @@ impl Accept {
             }
         };
         if let Some(shown) = &self.shown
-            && *shown != assess(view, id, &merged, merged.len(), |_, _, _| false)?.digest
+            && *shown != assess(view, id, &merged, usize::MAX, |_, _, _| false)?.digest
         {
             let message = format!("proposal {id} would no longer do just what was shown");
             return Err(Refusal::new(Reason::Conflict, message).with_hint("show it again"));
@@ -73,20 +73,21 @@ impl Accept {
             Ok((path.ok_or_else(lost)?, *fence))
         };
         let fences = self.fences.iter().map(place).collect::<Result<_>>()?;
-        self.command(state, merged, &fences)
+        self.command(state, &merged, &fences)
     }
 
     /// The command that has these effects, and its size.
     fn command(
         &self,
         state: &State,
-        effects: Vec<Effect>,
+        effects: &Effects<'_>,
         fences: &HashMap<Path, Fence>,
     ) -> Result<(Command, usize)> {
         let fence_at = |path: &Path| fences.get(path).copied();
         let (mut changes, mut promotions) = (Vec::<Change>::new(), Vec::new());
-        let mut pages = Vec::new();
-        for Effect { path, action, to, base: page, old, new, amendments, .. } in effects {
+        let (mut pages, mut bytes) = (Vec::new(), 0);
+        for effect in effects.iter() {
+            let Effect { path, action, to, base: page, old, new, amendments, .. } = effect?;
             let mut base = page.as_ref().map(|page| Base::Revision(page.revision));
             let whole = || Hashed::changed_from(&old, String::clone(&new));
             let kinds = match (action, to) {
@@ -117,11 +118,13 @@ impl Accept {
                     continue;
                 }
             };
+            bytes += kinds.iter().map(Kind::bytes).sum::<usize>();
+            // The pages may have grown since, and all of their new texts must not be held.
+            limits::check("the commit", bytes, limits::COMMIT_BYTES, "bytes")?;
             let fence = fence_at(&path);
             let change = |kind| Change { path: path.clone(), kind, base, fence, done: false };
             changes.extend(kinds.into_iter().map(change));
         }
-        let bytes = changes.iter().map(|change| change.kind.bytes()).sum();
         let commit = match changes.is_empty() && promotions.is_empty() {
             true => None,
             false => Some(Commit::of(changes, promotions, self.message.clone(), None)?),

@@ -3,6 +3,7 @@
 //! `merge.rs` works out the third form, which is what it would do to the pages as they are now.
 
 use std::collections::HashMap;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use memhold_core::Result;
@@ -11,11 +12,12 @@ use memhold_core::events::{
     ProposalEvent, Text,
 };
 use memhold_core::rules::{Kind, unpack_amendments};
-use memhold_model::{Path, ProposedAction, Reason, Refusal, Revision};
+use memhold_model::{Path, ProposedAction, Reason, Refusal, Revision, Sha256};
 
 use crate::base::unless_erased;
 use crate::read::View;
 
+#[derive(Clone)]
 pub(super) struct Effect {
     pub path: Path,
     pub action: ProposedAction,
@@ -42,6 +44,44 @@ impl Effect {
     pub fn write(path: Path, base: Option<Page>, texts: [Text; 2]) -> Self {
         let action = if base.is_some() { ProposedAction::Rewrite } else { ProposedAction::Create };
         Self::new(path, action, base, texts)
+    }
+}
+
+/// The text that is kept. Most proposals fit, and are worked out only once.
+const KEPT_BYTES: usize = 8 << 20;
+
+enum Slot<'a> {
+    Kept(Box<Effect>),
+    Again(Box<dyn Fn() -> Result<Effect> + 'a>),
+}
+
+/// All of a proposal's effects. A proposal of a few kilobytes can name a thousand pages of a megabyte
+/// each. So only the first effects are kept, and each of the others is worked out again when needed.
+#[derive(Default)]
+pub(super) struct Effects<'a> {
+    slots: Vec<Slot<'a>>,
+    bytes: usize,
+    /// Each page's path, and each path that one moves to.
+    pub paths: Vec<Path>,
+}
+
+impl<'a> Effects<'a> {
+    /// `again` must give the same effect. It may fail if a purge has erased a text since.
+    pub fn push(&mut self, effect: Effect, again: impl Fn() -> Result<Effect> + 'a) {
+        self.paths.push(effect.path.clone());
+        self.paths.extend(effect.to.clone());
+        self.bytes += effect.old.len() + effect.new.len();
+        self.slots.push(match self.bytes <= KEPT_BYTES {
+            true => Slot::Kept(Box::new(effect)),
+            false => Slot::Again(Box::new(again)),
+        });
+    }
+
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = Result<Effect>> {
+        self.slots.iter().map(|slot| match slot {
+            Slot::Kept(effect) => Ok(Effect::clone(effect)),
+            Slot::Again(again) => again(),
+        })
     }
 }
 
@@ -146,24 +186,25 @@ fn effect_without_base(view: &View, text: EventId, item: Item) -> Result<Effect>
 }
 
 /// Gives what the proposal does to the versions that it was made from.
-pub(super) fn as_filed(view: &View, id: Revision) -> Result<Vec<Effect>> {
-    let mut effects = Vec::new();
+pub(super) fn as_filed(view: &View, id: Revision) -> Result<Effects<'_>> {
+    let mut effects = Effects::default();
     for (text, item) in items_of(filed_events(view, id)?) {
-        match unless_erased(item_effect(view, text, item.clone()))? {
-            Some(effect) => effects.push(effect),
-            None => effects.push(effect_without_base(view, text, item)?),
-        }
+        let effect = move || match unless_erased(item_effect(view, text, item.clone()))? {
+            Some(effect) => Ok(effect),
+            None => effect_without_base(view, text, item.clone()),
+        };
+        effects.push(effect()?, effect);
     }
     Ok(effects)
 }
 
 /// Gives what the commit that accepted the proposal did. Gives `None` if the caller may not read a
 /// page where that commit found it, or if those versions are erased.
-pub(super) fn as_applied(view: &View, id: Revision, at: Revision) -> Result<Option<Vec<Effect>>> {
+pub(super) fn as_applied(view: &View, id: Revision, at: Revision) -> Result<Option<Effects<'_>>> {
     let rights = view.rights()?;
-    let mut effects = Vec::new();
+    let mut effects = Effects::default();
     let filed_on = items_of(filed_events(view, id)?).into_iter().filter_map(|(_, item)| item.base);
-    let filed_on: HashMap<_, _> = filed_on.map(|base| (base.id, base.content.sha256)).collect();
+    let filed_on = Rc::new(HashMap::from_iter(filed_on.map(|base| (base.id, base.content.sha256))));
     for entry in view.state().history.entries_of(at) {
         let entry = entry?;
         for path in entry.event.paths() {
@@ -171,22 +212,35 @@ pub(super) fn as_applied(view: &View, id: Revision, at: Revision) -> Result<Opti
                 return Ok(None);
             }
         }
-        let effect = match &entry.event {
-            Event::Page(event) => applied_change(view, event),
-            Event::Unchanged(page) => view.text(page).map(|text| {
-                let (path, base) = (page.path.clone(), Some(page.clone()));
-                Effect::new(path, ProposedAction::Keep, base, [text.clone(), text])
-            }),
-            Event::Promotion(event) => applied_line(view, event, at),
-            _ => continue,
-        };
-        let Some(mut effect) = unless_erased(effect)? else { return Ok(None) };
-        effect.is_merged = !matches!(entry.event, Event::Promotion(_))
-            && (effect.base.as_ref())
-                .is_some_and(|base| filed_on.get(&base.id) != Some(&base.content.sha256));
-        effects.push(effect);
+        if !matches!(entry.event, Event::Page(_) | Event::Unchanged(_) | Event::Promotion(_)) {
+            continue;
+        }
+        let filed_on = filed_on.clone();
+        let again = move || applied(view, &entry.event, at, &filed_on);
+        let Some(effect) = unless_erased(again())? else { return Ok(None) };
+        effects.push(effect, again);
     }
     Ok(Some(effects))
+}
+
+/// `filed_on` has the hash of the text that each page had when the proposal was filed.
+fn applied(
+    view: &View,
+    event: &Event,
+    at: Revision,
+    filed_on: &HashMap<EventId, Sha256>,
+) -> Result<Effect> {
+    let effect = match event {
+        Event::Promotion(event) => return applied_line(view, event, at),
+        Event::Page(event) => applied_change(view, event)?,
+        Event::Unchanged(page) => {
+            let (path, base, text) = (page.path.clone(), Some(page.clone()), view.text(page)?);
+            Effect::new(path, ProposedAction::Keep, base, [text.clone(), text])
+        }
+        _ => return Err(Refusal::new(Reason::Other, "this event changes no page")),
+    };
+    let has_changed = |base: &Page| filed_on.get(&base.id) != Some(&base.content.sha256);
+    Ok(Effect { is_merged: effect.base.as_ref().is_some_and(has_changed), ..effect })
 }
 
 fn applied_change(view: &View, event: &PageEvent) -> Result<Effect> {

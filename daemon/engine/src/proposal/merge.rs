@@ -10,9 +10,9 @@ use memhold_core::Result;
 use memhold_core::events::{EventId, Item, Operation, Page};
 use memhold_core::rules::{Kind, unpack_amendments};
 use memhold_model::merge::{changed_lines, three_way};
-use memhold_model::{Path, ProposedAction, Reason, Revision, limits};
+use memhold_model::{Path, ProposedAction, Reason, Refusal, Revision, limits};
 
-use super::effect::{Effect, amended, filed_events, item_effect, items_of, text_of};
+use super::effect::{Effect, Effects, amended, filed_events, item_effect, items_of, text_of};
 use super::fit::{self, Fit};
 use crate::base::unless_erased;
 use crate::read::View;
@@ -24,7 +24,7 @@ fn stale<T>(why: &str) -> Result<Merged<T>> {
     Ok(Err(why.to_owned()))
 }
 
-pub(super) fn merge_proposal(view: &View, id: Revision) -> Result<Merged<Vec<Effect>>> {
+pub(super) fn merge_proposal(view: &View, id: Revision) -> Result<Merged<Effects<'_>>> {
     let items = items_of(filed_events(view, id)?);
     let mut named = HashSet::new();
     for (_, item) in &items {
@@ -33,12 +33,14 @@ pub(super) fn merge_proposal(view: &View, id: Revision) -> Result<Merged<Vec<Eff
             named.insert(to.clone());
         }
     }
-    let mut effects = Vec::new();
+    let mut effects = Effects::default();
     for (text, item) in items {
         let path = item.path.clone();
         let now = page_now(view, &item, &named)?;
-        match merge_item(view, text, item, now)? {
-            Ok(effect) => effects.push(effect),
+        let merge = move || merge_item(view, text, item.clone(), now.clone());
+        let erased = |why| Refusal::new(Reason::Erased, format!("a page of the proposal {why}"));
+        match merge()? {
+            Ok(effect) => effects.push(effect, move || merge()?.map_err(erased)),
             Err(why) => return Ok(Err(format!("{path} {why}"))),
         }
     }

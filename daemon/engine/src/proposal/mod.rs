@@ -17,7 +17,7 @@ use memhold_model::{Path, ProposalState, Reason, Revision};
 
 pub use self::accept::Accept;
 pub use self::decision::{Decision, Decisions, list_decisions};
-use self::effect::{Effect, filed_events, items_of};
+use self::effect::{Effects, filed_events, items_of};
 use self::headline::make_headline;
 use self::merge::merge_proposal;
 pub use self::review::{Check, Evidence, Review, ReviewedPage, review_proposal};
@@ -47,17 +47,16 @@ pub fn summarize(view: &View, id: Revision) -> Result<Summary> {
 }
 
 /// The effects are empty unless the proposal is open.
-fn summary_and_merge(view: &View, id: Revision) -> Result<(Summary, Vec<Effect>)> {
+fn summary_and_merge(view: &View, id: Revision) -> Result<(Summary, Effects<'_>)> {
     let State { proposals, history, .. } = view.state();
     let proposal = view.rights()?.proposal(id)?;
     let ending = proposals.endings.get(id)?.as_deref().cloned();
-    let merged = if ending.is_none() { merge_proposal(view, id)? } else { Ok(Vec::new()) };
+    let merged = if ending.is_none() { merge_proposal(view, id)? } else { Ok(Effects::default()) };
     let mut paths = proposal.filing.paths.clone();
     if let Ok(effects) = &merged
-        && !effects.is_empty()
+        && !effects.paths.is_empty()
     {
-        paths =
-            effects.iter().flat_map(|it| [&it.path].into_iter().chain(&it.to)).cloned().collect();
+        paths.clone_from(&effects.paths);
         paths.sort();
         paths.dedup();
     }

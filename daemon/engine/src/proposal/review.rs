@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use memhold_core::Result;
 use memhold_core::events::{Citation, ProposalEvent, Text};
-use memhold_model::facts::{self, Fact};
+use memhold_model::facts::{Fact, Missing};
 use memhold_model::merge::changed_lines;
 use memhold_model::{Hashing, Path, ProposalState, ProposedAction, Revision, limits, work};
 
-use super::effect::{Effect, as_applied, as_filed, filed_events};
+use super::effect::{Effect, Effects, as_applied, as_filed, filed_events};
 use super::fit::place;
 use super::{Summary, summary_and_merge};
 use crate::base::unless_erased;
@@ -89,12 +89,36 @@ fn reviewed(effect: &Effect, to_show: bool) -> ReviewedPage {
     }
 }
 
+/// Finds the facts that are lost, and those that are unsupported.
+fn missing_facts(effects: &Effects<'_>, evidence: &[Evidence]) -> Result<[Missing; 2]> {
+    let (mut lost, mut unsupported) = (Missing::default(), Missing::default());
+    for effect in effects.iter() {
+        let Effect { old, new, .. } = effect?;
+        work::step(0)?;
+        lost.add(&old, &new);
+        unsupported.add(&new, &old);
+    }
+    // A fact that has left one page may be in another.
+    if effects.iter().len() > 1 {
+        for effect in effects.iter() {
+            let Effect { old, new, .. } = effect?;
+            work::step(0)?;
+            lost.strike(&new);
+            unsupported.strike(&old);
+        }
+    }
+    for quote in evidence.iter().filter_map(|evidence| evidence.quote.as_ref()) {
+        unsupported.strike(quote);
+    }
+    Ok([lost, unsupported])
+}
+
 /// Works out a review, without its pages. The lines of all those could take gigabytes, so `take` is
 /// given one at a time, from the page `first` on, for as long as it returns true.
 pub(super) fn assess(
     view: &View,
     id: Revision,
-    effects: &[Effect],
+    effects: &Effects<'_>,
     first: usize,
     mut take: impl FnMut(&Review, usize, ReviewedPage) -> bool,
 ) -> Result<Review> {
@@ -116,14 +140,10 @@ pub(super) fn assess(
             _ => {}
         }
     }
-    let old = || effects.iter().map(|effect| effect.old.as_str());
-    let new = || effects.iter().map(|effect| effect.new.as_str());
-    review.lost = facts::missing(old(), new());
-    let quotes =
-        review.evidence.iter().filter_map(|evidence| Some(evidence.quote.as_ref()?.as_str()));
-    review.unsupported = facts::missing(new(), old().chain(quotes));
+    let [lost, unsupported] = missing_facts(effects, &review.evidence)?;
+    (review.lost_count, review.unsupported_count) = (lost.count(), unsupported.count());
+    (review.lost, review.unsupported) = (lost.into_facts(), unsupported.into_facts());
     let lost = serde_json::to_vec(&review.lost).unwrap_or_default();
-    (review.lost_count, review.unsupported_count) = (review.lost.len(), review.unsupported.len());
     review.lost.truncate(LISTED_FACTS);
     review.unsupported.truncate(LISTED_FACTS);
 
@@ -131,6 +151,7 @@ pub(super) fn assess(
     let (mut shown, mut wants_more) = (Hashing::default(), true);
     shown.add("[[");
     for (at, effect) in effects.iter().enumerate() {
+        let effect = &effect?;
         work::step_text(effect.old.len() + effect.new.len())?;
         let is_wanted = wants_more && at >= first;
         let page = reviewed(effect, is_wanted);

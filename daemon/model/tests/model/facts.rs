@@ -1,4 +1,4 @@
-use memhold_model::facts::missing;
+use memhold_model::facts::Missing;
 use memhold_model::turn::{holds, squeeze};
 
 #[test]
@@ -23,10 +23,26 @@ fn particulars_that_appear_nowhere_else_are_listed() {
         ),
         ("1. one\n2. two", "- two\n- one", ""),
     ] {
+        let mut missing = Missing::default();
+        missing.add(old, new);
         let found: Vec<_> =
-            missing([old], [new]).iter().map(|(kind, text)| format!("{kind} {text}")).collect();
+            missing.into_facts().iter().map(|(kind, text)| format!("{kind} {text}")).collect();
         assert_eq!(found.join("; "), lost, "{old}");
     }
+}
+
+#[test]
+fn facts_past_the_room_for_them_count_as_missing() {
+    let page = |number: usize| (0..100_000).map(|n| format!("{number}.{n} ")).collect::<String>();
+    let mut missing = Missing::default();
+    for number in 0..5 {
+        missing.add(&page(number), &format!("{number}.7"));
+    }
+    assert_eq!(missing.count(), 5 * 99_999);
+    missing.strike(&page(0));
+    missing.strike(&page(4));
+    assert_eq!(missing.count(), 4 * 99_999);
+    assert_eq!(missing.into_facts().len(), 2 * 99_999);
 }
 
 #[test]
