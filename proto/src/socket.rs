@@ -18,6 +18,8 @@ use tonic::transport::server::Connected;
 
 /// With this much unsent, a write waits.
 const GATHERED_BYTES: usize = 64 << 10;
+/// A buffer that has grown past this is freed once it is empty, so an idle connection holds little.
+const KEPT_BYTES: usize = 8 << 10;
 
 pub struct Socket {
     incoming: OwnedReadHalf,
@@ -51,6 +53,9 @@ async fn send(
         waiting.into_iter().for_each(Waker::wake);
         wire.write_all(&bytes).await?;
         bytes.clear();
+        if bytes.capacity() > KEPT_BYTES {
+            bytes = Vec::new();
+        }
         if is_closed {
             return wire.shutdown().await;
         }
@@ -119,6 +124,7 @@ impl AsyncWrite for Socket {
             return Poll::Ready(Err(io::ErrorKind::BrokenPipe.into()));
         }
         let was_empty = outbox.bytes.is_empty();
+        let bytes = &bytes[..bytes.len().min(GATHERED_BYTES - outbox.bytes.len())];
         outbox.bytes.extend_from_slice(bytes);
         drop(outbox);
         if was_empty {

@@ -2,7 +2,9 @@
 //! and memory. `memhold bench isolation` has the times.
 
 use futures_util::{StreamExt, TryStreamExt, stream};
-use memhold_client::{Change, Client, Commit, LeaseOptions, Level, Load, NewAgent, Reason};
+use memhold_client::{
+    AcceptOptions, Change, Client, Commit, LeaseOptions, Level, Load, NewAgent, NewProposal, Reason,
+};
 use memhold_model::limits;
 use memhold_proto::v1;
 use prost::Message;
@@ -149,6 +151,35 @@ async fn each_connection_of_a_flooding_agent_gets_its_turn_though_one_is_stalled
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_small_proposal_on_many_large_pages_is_reviewed_and_accepted_in_little_memory() {
+    const PAGES: usize = 160;
+    let daemon = Daemon::on_files_with(&["--memory", "256MiB"]).await;
+    let admin = daemon.admin();
+    let base = admin.create("ports.md", "5432 and 7777").await.unwrap().revision;
+    let mut proposal = NewProposal::new("why").change(Change::delete("ports.md", base));
+    for number in 1..=PAGES {
+        let (from, to) = (format!("old/{number}.md"), format!("new/{number}.md"));
+        let base = admin.create(&from, (5272 + number).to_string()).await.unwrap().revision;
+        proposal = proposal.change(Change::move_to(from, to, base));
+    }
+    let id = admin.propose(proposal).await.unwrap().proposal.id;
+    // Pages that were this large from the start would have been refused.
+    for number in 1..=PAGES {
+        let text = format!("x{}\n", " ".repeat(9998)).repeat(100);
+        admin.append(&format!("old/{number}.md"), text).await.unwrap();
+    }
+    admin.search("indexed", Default::default()).await.unwrap();
+    let before = daemon.peak_mib().await;
+
+    let review = admin.review(id).await.unwrap();
+    let lost = Vec::from_iter(review.lost.iter().map(|fact| fact.text.as_str()));
+    assert_eq!((lost, review.pages.len()), (vec!["7777"], PAGES + 1));
+    admin.accept(id, AcceptOptions::default().shown(&review.digest)).await.unwrap();
+    assert_eq!(admin.review(id).await.unwrap().digest, review.digest);
+    assert!(daemon.peak_mib().await < before + 80, "from {before} MiB");
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn watches_from_old_cursors_share_one_scan_and_each_gets_its_own_events() {
     let daemon = Daemon::on_files().await;
     let (writer, ann) = (daemon.writer("writer").await, daemon.agent("ann", &[]).await);
@@ -247,6 +278,45 @@ async fn agents_that_fill_the_daemons_calls_leave_room_for_a_quiet_one_and_for_a
     stream::iter(0..20).map(write).buffer_unordered(20).try_collect::<Vec<_>>().await.unwrap();
     quiet.get("agents/quiet/0").await.unwrap();
     assert_eq!(admin.agents().await.unwrap().collect().await.unwrap().len(), 10);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_agent_with_a_watch_still_writes_when_many_have_used_up_even_the_spare_calls() {
+    let daemon = Daemon::on_files_with(&["--memory", "256MiB"]).await;
+    let request = v1::WatchRequest { path: "none/".into(), since: None }.encode_to_vec();
+    let watch =
+        async |mut raw: Raw| raw.open("/memhold.v1.WatchService/Watch", request.clone()).await;
+    let mut watches = Vec::new();
+    for number in 0..16 {
+        let (raw, _) = raw_agent(&daemon, &format!("hog{number}")).await;
+        let opened = stream::iter(0..limits::CALLS_PER_AGENT / 4).map(|_| watch(raw.clone()));
+        watches.extend(opened.buffer_unordered(64).collect::<Vec<_>>().await.into_iter().flatten());
+    }
+    assert!(watches.len() >= limits::CALLS / 4 * 9 / 8, "{}", watches.len());
+
+    let (raw, quiet) = raw_agent(&daemon, "quiet").await;
+    let _own = watch(raw).await.unwrap();
+    let write = async |page: usize| quiet.create(&format!("agents/quiet/{page}"), "x").await;
+    stream::iter(0..8).map(write).buffer_unordered(8).try_collect::<Vec<_>>().await.unwrap();
+    quiet.get("agents/quiet/0").await.unwrap();
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_proposal_with_many_paths_counts_as_many_until_it_is_closed() {
+    let daemon = Daemon::start().await;
+    let ann = daemon.agent("ann", &[]).await;
+    let propose = async |name: &str, pages: usize| {
+        let create =
+            |page| Change::create(format!("{name}/{0}/{0}/{0}/{page}", "p".repeat(250)), "x");
+        ann.propose((0..pages).map(create).fold(NewProposal::new("why"), NewProposal::change)).await
+    };
+    let first = propose("a", 1000).await.unwrap();
+    propose("b", 1).await.unwrap();
+    propose("c", 1000).await.unwrap();
+    let why = propose("d", 1).await.unwrap_err();
+    assert_eq!((why.reason, why.limit), (Reason::TooLarge, Some(200)));
+    ann.reject(first.proposal.id, "").await.unwrap();
+    propose("d", 1).await.unwrap();
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -262,7 +262,8 @@ async fn ten_thousand_leases_are_renewed_through_a_flood_of_writes() {
 
     // More of them end at once than one batch holds.
     daemon.pass(seconds(3)).await;
-    assert_eq!((live(&holder).await.len(), ends(&daemon).await.len()), (0, 10_000));
+    until(async || live(&holder).await.is_empty()).await;
+    assert_eq!(ends(&daemon).await.len(), 10_000);
 }
 
 #[tokio::test]

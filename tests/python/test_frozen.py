@@ -103,14 +103,14 @@ def test_a_tool_call_has_one_deadline_for_all_its_requests(daemon, ann, monkeypa
     monkeypatch.setattr(adapter_client, "TOOL_SECONDS", 1)
     hasty = ann.with_retry_for(0)
     tools = {tool.name: tool for tool in function_tools(hasty)}
-    with ann.watch() as watch, paused(daemon):
+    with ann.watch("still/") as watch, paused(daemon):
         # Its first request takes all the time, so the change itself is never sent.
         assert tools["memory_append"](path="wiki/a.md", text="a").startswith("Not saved")
         assert not watch._async._stream.reply.done()
-    with ann.watch() as watch, paused(daemon):
+    with ann.watch("still/") as watch, paused(daemon):
         assert tools["memory_write"](path="wiki/b.md", text="b").startswith("Unknown whether")
         assert not watch._async._stream.reply.done()
-    with ann.watch() as watch, paused(daemon):
+    with ann.watch("still/") as watch, paused(daemon):
         with pytest.raises(Exception, match="memory is unavailable"):
             MemoryTool(hasty).call({"command": "view", "path": "/memories"})
         assert not watch._async._stream.reply.done()

@@ -160,7 +160,7 @@ def test_a_noisy_agent(host):
     ann = agent(host, "ann")
     host.cli("append", "wiki/loop.md", "again", **ann)
     entry = Entry(host, "A noisy agent")
-    assert re.search(r"WORK +QUEUED +BUSY", listed := entry.run())
+    assert re.search(r"WORK +CALLS +QUEUED +BUSY", listed := entry.run())
     assert re.search(r"^ann .* [\d.]+s +0 +0 ", listed, re.MULTILINE)
     assert "wiki/loop.md" in entry.run(AGENT="ann")
     entry.run()

@@ -129,8 +129,18 @@ pub fn grants(agent: &Agent) -> String {
 }
 
 impl Row for Agent {
-    const HEADINGS: &[&str] =
-        &["NAME", "ADDED BY", "LAST SEEN", "EXPIRES", "TOKENS", "WORK", "QUEUED", "BUSY", "GRANTS"];
+    const HEADINGS: &[&str] = &[
+        "NAME",
+        "ADDED BY",
+        "LAST SEEN",
+        "EXPIRES",
+        "TOKENS",
+        "WORK",
+        "CALLS",
+        "QUEUED",
+        "BUSY",
+        "GRANTS",
+    ];
 
     fn cells(&self) -> Vec<String> {
         vec![
@@ -140,6 +150,7 @@ impl Row for Agent {
             output::or_dash(self.expires.map(output::local_time)),
             self.tokens.to_string(),
             output::or_dash(self.load.map(|load| output::span(load.work))),
+            output::or_dash(self.load.map(|load| load.calls)),
             output::or_dash(self.load.map(|load| load.queued)),
             output::or_dash(self.load.map(|load| load.busy)),
             self.retired_to

@@ -60,6 +60,10 @@ pub const REPLY_SCAN_BYTES: usize = 64 * MIB;
 
 pub const OPEN_PROPOSALS_PER_AGENT: usize = 200;
 pub const OPEN_PROPOSALS: usize = 10_000;
+/// An open proposal's paths are in memory, and `status` goes through them. So it counts once for each
+/// time that they have this many bytes, where a path counts as `PROPOSAL_PATH_BYTES` longer than it is.
+pub const PROPOSAL_BYTES: usize = 8 * KIB;
+pub const PROPOSAL_PATH_BYTES: usize = 128;
 /// This bounds one proposal's quotes, and the citations of one commit.
 pub const QUOTES: usize = 100;
 pub const QUOTE_BYTES: usize = 16 * KIB;
@@ -158,6 +162,8 @@ pub const CALLS_WITHOUT_TOKEN: usize = 256;
 /// These bound the large requests that have begun to arrive, at the default.
 pub const ARRIVING_BYTES: usize = 128 * MIB;
 pub const ARRIVING_BYTES_PER_AGENT: usize = 32 * MIB;
+/// An agent may have this many calls open, however full the daemon is.
+pub const ASSURED_CALLS: usize = 16;
 /// One agent may run this many lists, histories and blames at once. More wait their turn.
 pub const READS_PER_AGENT: usize = 8;
 pub const LEASES_PER_AGENT: usize = 16_384;

@@ -274,18 +274,19 @@ impl Deciding<'_> {
     }
 
     fn check_room_for_proposal(&self) -> Result<()> {
-        let open = &self.state.proposals.open;
         let own = self.state.proposals.count_open(self.me());
         let (whose, limit) = if own >= limits::OPEN_PROPOSALS_PER_AGENT {
             (self.me().as_str(), limits::OPEN_PROPOSALS_PER_AGENT)
-        } else if open.count() >= limits::OPEN_PROPOSALS {
+        } else if self.state.proposals.count_all_open() >= limits::OPEN_PROPOSALS {
             ("the store", limits::OPEN_PROPOSALS)
         } else {
             return Ok(());
         };
         let message = format!("{whose} has {limit} open proposals, which is the limit");
         let refusal = Refusal::new(Reason::TooLarge, message).with_limit(limit as u64);
-        Err(refusal.with_hint("have some reviewed, or reject your own"))
+        Err(refusal.with_hint(
+            "have some reviewed, or reject your own; one with many pages counts as several",
+        ))
     }
 
     /// Keeps a refused commit as a proposal. Returns the record, and what the caller is told.

@@ -104,7 +104,7 @@ impl State {
     /// Raise this whenever a table's name, key or row changes, unless a row only gains an optional
     /// field that replay would leave empty. The request window, the event index and the periods are
     /// all in keys. Stored tables of another version are rebuilt from the log.
-    pub const SCHEMA: u32 = 9;
+    pub const SCHEMA: u32 = 10;
 
     /// Opens the state that a checkpoint stored.
     pub fn load(stored: &Arc<dyn StoredRows>, reached: Reached) -> Result<Self> {

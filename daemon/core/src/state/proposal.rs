@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use memhold_model::{AgentName, Path, ProposalState, Revision, Sha256};
+use memhold_model::{AgentName, Path, ProposalState, Revision, Sha256, limits};
 use minicbor::{Decode, Encode};
 
 use crate::events::{Event, EventId, Filing, Header, ProposalEvent, Record, Timestamp};
@@ -22,6 +22,12 @@ pub struct Proposal {
 impl Proposal {
     pub fn id(&self) -> Revision {
         self.header.revision
+    }
+
+    /// How many it counts as, against the limits on open proposals.
+    fn weight(&self) -> i64 {
+        let bytes = |path: &Path| path.as_str().len() + limits::PROPOSAL_PATH_BYTES;
+        self.filing.paths.iter().map(bytes).sum::<usize>().div_ceil(limits::PROPOSAL_BYTES) as i64
     }
 
     pub(crate) fn is_by(&self, agent: &AgentName) -> bool {
@@ -76,7 +82,12 @@ impl Proposals {
         Ok(self.endings.get(id)?.map_or(ProposalState::Open, |ending| ending.state))
     }
 
-    /// Returns how many of an author's proposals are open.
+    /// Returns what all open proposals count as.
+    pub(crate) fn count_all_open(&self) -> usize {
+        self.open_counts.all().sum::<u64>() as usize
+    }
+
+    /// Returns what an author's open proposals count as.
     pub(crate) fn count_open(&self, author: &AgentName) -> usize {
         self.open_counts.number(author) as usize
     }
@@ -122,17 +133,17 @@ impl Proposals {
                     self.by_hash.put(hash_with_author(header, hash), id.revision);
                 }
                 if let Some(author) = &header.actor {
-                    self.open_counts.add(&author.agent, 1);
+                    self.open_counts.add(&author.agent, proposal.weight());
                 }
                 self.open.put(id.revision, proposal.clone());
                 self.by_id.put(id.revision, proposal);
             }
             ProposalEvent::Ended(proposal, _, state) => {
                 self.note_decision(header, *proposal, *state);
-                if let Some(author) =
-                    self.open.get(proposal).and_then(|it| it.header.actor.as_ref())
+                if let Some(open) = self.open.get(proposal)
+                    && let Some(author) = &open.header.actor
                 {
-                    self.open_counts.add(&author.agent, -1);
+                    self.open_counts.add(&author.agent, -open.weight());
                 }
                 self.open.remove(proposal);
                 self.endings.put(proposal, Ending { header: header.clone(), state: *state });

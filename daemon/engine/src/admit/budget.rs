@@ -5,7 +5,7 @@
 //! a full part from holding up those who did not fill it:
 //!
 //! - A spare eighth is only for agents that hold little.
-//! - An agent that holds nothing can always have one small thing.
+//! - Every agent can always have a few small things.
 //! - Admin is bound only by its own share.
 
 use std::collections::BTreeMap;
@@ -61,11 +61,11 @@ impl Part {
         }
     }
 
-    /// The most that an agent which holds nothing can always have.
-    fn small(self) -> usize {
+    /// What every agent can always hold. That is enough to write and read beside a few watches.
+    fn assured(self) -> usize {
         match self {
-            Self::Calls | Self::Waiting | Self::Reading | Self::Requests => 1,
-            _ => limits::SMALL_BYTES + limits::QUEUED_REQUEST_BYTES,
+            Self::Calls | Self::Waiting | Self::Reading | Self::Requests => limits::ASSURED_CALLS,
+            _ => 2 * (limits::SMALL_BYTES + limits::QUEUED_REQUEST_BYTES),
         }
     }
 }
@@ -235,7 +235,7 @@ impl Account {
         let spare = if own + amount <= each / 8 { all / 8 } else { 0 };
         let fits = total == 0
             || total + amount <= all + spare
-            || (own == 0 && amount <= part.small())
+            || own + amount <= part.assured()
             || self.is_admin();
         (!fits).then_some((all, false))
     }

@@ -12,20 +12,13 @@ use memhold_model::{Reason, Refusal};
 
 use super::leader::Leading;
 use super::replica::Replica;
-use super::turns::Next;
+use super::turns::{Next, estimate, is_large};
 use crate::admit::{Account, Lane, Reply, Stopwatch};
 use crate::base::stopping;
 use crate::cluster::not_leading;
 
 /// The work that one batch takes, unless the disk is so slow that syncs would take most of the time.
 const BATCH_WORK: Duration = Duration::from_millis(3);
-/// A request with more changes or paths than this waits while the checkpointer is behind.
-const FEW_ITEMS: usize = 4;
-
-/// Roughly what a request will cost to decide and to log.
-fn estimate(job: &Job<Reply>) -> Duration {
-    Duration::from_nanos(4000 * job.ticket.items as u64 + job.ticket.bytes() as u64)
-}
 
 /// What the leader keeps while it fills one batch.
 struct Filling {
@@ -50,7 +43,7 @@ impl Leading {
         let share = BATCH_WORK.max(2 * self.quickest_append);
         let stopwatch = Stopwatch::start(&replica.clock);
         let mut filling = Filling { spent: Duration::ZERO, stopwatch, room: None };
-        let (mut only_control, mut last_served) = (false, None);
+        let mut only_control = false;
         while !batch.is_full() && (!only_control || filling.spent <= 2 * share) {
             between();
             self.take_returned(replica);
@@ -60,17 +53,16 @@ impl Leading {
             let is_late_purge =
                 matches!(next.job.request.command, Command::Purge(_)) && !batch.texts.is_empty();
             let is_over = !filling.spent.is_zero() && filling.spent + estimate(next.job) > share;
-            if !is_control && replica.backlog.must_stop(next.job.ticket.items > FEW_ITEMS) {
+            if !is_control && replica.backlog.must_stop(is_large(next.job)) {
                 self.turns.pause(id);
             } else if !is_control && (is_late_purge || is_over) {
-                // Others would otherwise wait for two of one account's large requests in a row.
-                if is_late_purge || last_served != Some(id) {
+                // After a large request, another must not go ahead of what has come meanwhile.
+                if is_late_purge || filling.spent < share {
                     self.turns.put_first(id);
                 }
                 only_control = true;
             } else {
                 self.take_turn(replica, batch, &mut filling, only_control);
-                last_served = Some(id);
             }
         }
         if let Some(room) = &filling.room {

@@ -3,7 +3,8 @@
 //! Each account has a queue. Requests go in the order of their arrival, until an account has had a
 //! turn's worth of work. It then waits for the next round, so an agent with a deep or a costly queue
 //! gets no more of the committer than one with a single write. A queue that was empty starts a round
-//! ahead of those that are busy.
+//! ahead of those that are busy. A large request first waits the rounds that it will take, so a
+//! small one waits for none of them, however many agents have sent one.
 //!
 //! A request that needs a worker is set aside, and the account's others go on. Those that name one of
 //! its pages, or follow it on a stream, are set aside behind it. They go to the worker with it.
@@ -15,7 +16,7 @@ use std::time::Duration;
 use memhold_core::rules::Prepared;
 use memhold_core::schedule::Job;
 use memhold_core::state::State;
-use memhold_model::Path;
+use memhold_model::{Path, limits};
 
 use crate::admit::{Account, Lane, Reply, Returned, Share};
 
@@ -23,6 +24,18 @@ use crate::admit::{Account, Lane, Reply, Returned, Share};
 const TURN: Duration = Duration::from_micros(500);
 /// The jobs that go to a worker together hold about this much text, unless the first holds more.
 const TRIP_BYTES: usize = 2 << 20;
+
+/// A request with more changes or paths than this is large.
+const FEW_ITEMS: usize = 4;
+
+pub(super) fn is_large(job: &Job<Reply>) -> bool {
+    job.ticket.items > FEW_ITEMS
+}
+
+/// Roughly what a request will cost to decide and to log.
+pub(super) fn estimate(job: &Job<Reply>) -> Duration {
+    Duration::from_nanos(4000 * job.ticket.items as u64 + job.ticket.bytes() as u64)
+}
 
 /// What makes two jobs of one account keep their order.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -129,9 +142,13 @@ impl Turns {
     fn change<T>(&mut self, id: u64, change: impl FnOnce(&mut Queue) -> T) -> Option<T> {
         let queue = self.queues.get_mut(&id)?;
         let changed = change(queue);
-        let round =
-            if self.first == Some(id) { 0 } else { queue.had.div_duration_f64(TURN) as u64 + 1 };
-        let place = queue.next().map(|job| (round, job.ticket.arrival, id));
+        let place = queue.next().map(|job| {
+            let is_costly = is_large(job) || job.ticket.bytes() > 4 * limits::SMALL_BYTES;
+            let due = if is_costly { queue.had + TURN + estimate(job) } else { queue.had };
+            let round =
+                if self.first == Some(id) { 0 } else { due.div_duration_f64(TURN) as u64 + 1 };
+            (round, job.ticket.arrival, id)
+        });
         if place != queue.place {
             let order = &mut self.order[queue.account.lane as usize];
             if let Some(old) = std::mem::replace(&mut queue.place, place) {

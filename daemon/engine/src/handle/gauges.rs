@@ -92,6 +92,8 @@ impl Engine {
             "Changes and reads that wait or are worked on",
             queued,
         );
+        let calls = ConstGauge::new(accounts.used(Part::Calls) as i64);
+        registry.register("open_calls", "Calls and streams that are open", calls);
         let budget = ConstGauge::new(accounts.memory_bytes as i64);
         registry.register("memory_budget_bytes", "The memory budget", budget);
         let used = Family::<Label, Gauge>::default();

@@ -105,11 +105,7 @@ impl Neighbours {
             busy: 0,
         };
         for agent in NOISY.into_iter().chain(["quiet"]) {
-            let name = AgentName::parse(agent).unwrap();
-            let token = NewToken::new(Sha256::of(agent), None).unwrap();
-            let add =
-                AgentCommand::Add { name, token, grants: [].into(), scratchpad: true, ttl: None };
-            world.promptly("admin", Command::Agent(add))?;
+            world.add(agent)?;
             world.promptly(agent, commit(page(agent, "short"), append("first")))?;
         }
         for agent in NOISY {
@@ -119,6 +115,13 @@ impl Neighbours {
             world.held.insert(agent, Fence(fence.0));
         }
         Ok(world)
+    }
+
+    fn add(&mut self, agent: &str) -> Checked<Revision> {
+        let name = AgentName::parse(agent).unwrap();
+        let token = NewToken::new(Sha256::of(agent), None).unwrap();
+        let add = AgentCommand::Add { name, token, grants: [].into(), scratchpad: true, ttl: None };
+        self.promptly("admin", Command::Agent(add))
     }
 
     fn caller(&self, agent: &str) -> Caller {
@@ -427,4 +430,26 @@ fn seeds() {
     let lived =
         seeds.map(|seed| live(seed).unwrap_or_else(|why| panic!("\nbroke {why}\nin seed {seed}")));
     assert!(lived.sum::<usize>() > 0, "no neighbour came to the end of its share");
+}
+
+#[test]
+fn a_small_write_overtakes_the_large_commits_of_many_agents_which_all_still_land() {
+    for changes in [20, 300] {
+        let mut world = Neighbours::new(0).unwrap();
+        let agents = Vec::from_iter((0..60).map(|number| format!("added{number}")));
+        for agent in &agents {
+            world.add(agent).unwrap();
+        }
+        let mut large = Vec::new();
+        for agent in &agents {
+            let pages = (0..changes).map(|number| (page(agent, &number.to_string()), append("x")));
+            let request = world.request(agent, Command::Commit(commit_of(pages)), Duration::ZERO);
+            large.push(world.parts.engine.submit(request, 0).unwrap());
+        }
+        for _ in 0..1000 {
+            world.promptly("quiet", commit(page("quiet", "short"), append("more"))).unwrap();
+            large.retain_mut(|pending| poll(Pin::new(pending)).map(Result::unwrap).is_pending());
+        }
+        assert_eq!(large.len(), 0, "the quiet agent's writes kept large ones out for ever");
+    }
 }

@@ -130,6 +130,19 @@ impl AsyncWrite for Connection {
         either!(self.poll_write(context, bytes))
     }
 
+    fn poll_write_vectored(
+        self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        parts: &[io::IoSlice<'_>],
+    ) -> Polled<usize> {
+        either!(self.poll_write_vectored(context, parts))
+    }
+
+    /// Without this, HTTP/1 copies a whole reply into a buffer that no budget counts.
+    fn is_write_vectored(&self) -> bool {
+        true
+    }
+
     fn poll_flush(self: Pin<&mut Self>, context: &mut Context<'_>) -> Polled<()> {
         either!(self.poll_flush(context))
     }

@@ -4,14 +4,18 @@
 
 use memhold_core::Result;
 use memhold_engine::Link;
-use memhold_model::Path;
 use memhold_model::markdown::Markdown;
+use memhold_model::{Path, work};
+use parking_lot::Mutex;
 use pulldown_cmark::{Alignment, CodeBlockKind, Event, LinkType, Options, Tag, TagEnd};
 
 use super::html;
 
 /// Resolving a link costs a lookup, so a page's later ones are left as text.
 const LINKS: usize = 2000;
+/// The parser can take a hundred times a page's size, so pages over this size take turns at it.
+const LARGE_BYTES: usize = 64 << 10;
+static RENDERING_LARGE: Mutex<()> = Mutex::new(());
 
 /// Returns the HTML that takes the place of a link's start and of its end.
 fn link(
@@ -45,15 +49,18 @@ pub fn render(body: &str, resolve: impl Fn(&Link) -> Result<Option<Path>>) -> Re
         | Options::ENABLE_TASKLISTS
         | Options::ENABLE_FOOTNOTES
         | Options::ENABLE_WIKILINKS;
+    let _turn = (body.len() > LARGE_BYTES).then(|| RENDERING_LARGE.lock());
+    // The visitor may have gone meanwhile.
+    work::step_text(body.len())?;
     let markdown = Markdown::new(body);
-    let (mut events, mut ends) = (Vec::new(), Vec::new());
+    let mut ends = Vec::new();
     let mut links = 0;
     let mut resolve = |link: &Link| {
         links += 1;
         if links <= LINKS { resolve(link) } else { Ok(None) }
     };
-    for (event, _) in markdown.events(options) {
-        events.push(match event {
+    let events = markdown.events(options).map(|(event, _)| -> Result<_> {
+        Ok(match event {
             Event::Html(text) | Event::InlineHtml(text) => Event::Text(text),
             Event::Start(Tag::HtmlBlock) => Event::Start(Tag::CodeBlock(CodeBlockKind::Indented)),
             Event::End(TagEnd::HtmlBlock) => Event::End(TagEnd::CodeBlock),
@@ -80,9 +87,11 @@ pub fn render(body: &str, resolve: impl Fn(&Link) -> Result<Option<Path>>) -> Re
             // Agents write a fact a line, and rarely mean two lines as one.
             Event::SoftBreak => Event::HardBreak,
             event => event,
-        });
-    }
+        })
+    });
     let mut page = String::with_capacity(2 * body.len());
-    pulldown_cmark::html::push_html(&mut page, events.into_iter());
-    Ok(page)
+    let mut failure = None;
+    let events = events.map_while(|event| event.map_err(|why| failure = Some(why)).ok());
+    pulldown_cmark::html::push_html(&mut page, events);
+    failure.map_or(Ok(page), Err)
 }

@@ -110,15 +110,16 @@ pub async fn search(visitor: Visitor, fields: Fields) -> Response {
     let asker = visitor.clone();
     let (engine, caller) = (&visitor.engine, &visitor.visit.caller);
     let index = async { engine.index(caller, fields.folder()?, None).await }.await;
-    let screen = match index {
+    let page = match index {
         Ok(index) => {
-            engine
-                .read_indexed(caller, index, move |view, index| hits(view, index, &asker, &fields))
-                .await
+            let read = move |view: &View, index: &SearchIndex| {
+                asker.frame(view, Section::Pages, hits(view, index, &asker, &fields))
+            };
+            engine.read_indexed(caller, index, read).await
         }
-        Err(why) => Err(why),
+        Err(why) => visitor.read(move |view, it| it.frame(view, Section::Pages, Err(why))).await,
     };
-    visitor.frame(Section::Pages, screen).await
+    visitor.send(page)
 }
 
 /// Returns the start of a cell, with a list's items on one line.

@@ -128,26 +128,27 @@ fn reading(
 
 pub async fn read(visitor: Visitor, fields: Fields) -> Response {
     let (engine, caller) = (&visitor.engine, &visitor.visit.caller);
-    let gone = fields.page().ok().filter(|_| fields.text("at").is_empty());
     // Backlinks can come from any page that the visitor may read.
     let index = engine.index(caller, Path::root(), Some(INDEX_WAIT)).await.ok();
-    let (asker, asked) = (visitor.clone(), fields.clone());
-    let screen = match index {
-        Some(index) => {
-            let read = move |view: &View, index: &SearchIndex| {
-                reading(view, index.snapshot.as_ref(), &asker, &asked)
-            };
-            engine.read_indexed(caller, index, read).await
-        }
-        None => visitor.read(move |view, visitor| reading(view, None, visitor, &asked)).await,
+    let asker = visitor.clone();
+    let show = move |view: &View, index: Option<&SearchIndex>| {
+        let snapshot = index.and_then(|index| index.snapshot.as_ref());
+        let is_latest = fields.page().is_ok() && fields.text("at").is_empty();
+        let screen = match reading(view, snapshot, &asker, &fields) {
+            // A page that was deleted or moved still has its history.
+            Err(why) if why.reason == Reason::NotFound && is_latest => {
+                history(view, &asker, &fields)
+            }
+            screen => screen,
+        };
+        asker.frame(view, Section::Pages, screen)
     };
-    match screen {
-        // A page that was deleted or moved still has its history.
-        Err(why) if why.reason == Reason::NotFound && gone.is_some() => {
-            visitor.show(Section::Pages, history, fields).await
+    visitor.send(match index {
+        Some(index) => {
+            engine.read_indexed(caller, index, move |view, it| show(view, Some(it))).await
         }
-        screen => visitor.frame(Section::Pages, screen).await,
-    }
+        None => engine.read(caller, move |view| show(view, None)).await,
+    })
 }
 
 #[derive(Template)]

@@ -196,42 +196,46 @@ impl Visitor {
     }
 
     pub async fn show(self, section: Section, make: MakeScreen, fields: Fields) -> Response {
-        let screen = self.read(move |view, visitor| make(view, visitor, &fields)).await;
-        self.frame(section, screen).await
+        let page = self.read(move |view, it| it.frame(view, section, make(view, it, &fields)));
+        self.send(page.await)
     }
 
-    pub async fn frame(self, section: Section, screen: Result<Screen>) -> Response {
-        let framed = self.read(move |view, visitor| {
-            let status = screen.as_ref().map_or_else(status, |_| StatusCode::OK);
-            let screen =
-                screen.or_else(|why| Screen::new("Cannot show that", Problem::of(&why)))?;
-            let all = [
-                (Section::Overview, "Overview", "/"),
-                (Section::Pages, "Pages", "/pages"),
-                (Section::Leases, "Leases", "/leases"),
-                (Section::Log, "Log", "/log"),
-                (Section::Proposals, "Proposals", "/proposals"),
-            ];
-            let is_manager = view.is_manager()?;
-            let offered = all.into_iter().filter(|(it, ..)| is_manager || *it != Section::Log);
-            let sections = offered.map(|(it, name, url)| (name, url, it == section)).collect();
-            let news = if visitor.is_refresh { None } else { visitor.visit.news.lock().take() };
-            let frame = Frame {
-                screen,
-                sections,
-                proposals: waiting_proposals(view)?,
-                agent: visitor.agent().to_string(),
-                news: news.map(|news| news.map_err(|why| Problem::of(&why))),
-                hidden: visitor.hidden(),
-            };
-            Ok(answer(status, &frame))
-        });
-        let account = self.engine.account(Some(&self.visit.caller), Lane::Ordinary);
-        let charge = move |frame: http_body::Frame<_>| {
-            frame.map_data(|it| unsent::charged(&account, it, ()))
+    /// Puts the frame around a screen, or around its refusal. Call it in the read that made the
+    /// screen, since one that waited for a second read would be outside the memory budget.
+    pub fn frame(&self, view: &View, section: Section, screen: Result<Screen>) -> Result<Response> {
+        let status = screen.as_ref().map_or_else(status, |_| StatusCode::OK);
+        let screen = screen.or_else(|why| Screen::new("Cannot show that", Problem::of(&why)))?;
+        let all = [
+            (Section::Overview, "Overview", "/"),
+            (Section::Pages, "Pages", "/pages"),
+            (Section::Leases, "Leases", "/leases"),
+            (Section::Log, "Log", "/log"),
+            (Section::Proposals, "Proposals", "/proposals"),
+        ];
+        let is_manager = view.is_manager()?;
+        let offered = all.into_iter().filter(|(it, ..)| is_manager || *it != Section::Log);
+        let sections = offered.map(|(it, name, url)| (name, url, it == section)).collect();
+        let news = if self.is_refresh { None } else { self.visit.news.lock().take() };
+        let frame = Frame {
+            screen,
+            sections,
+            proposals: waiting_proposals(view)?,
+            agent: self.agent().to_string(),
+            news: news.map(|news| news.map_err(|why| Problem::of(&why))),
+            hidden: self.hidden(),
         };
-        let framed = framed.await.map(|page| page.map(|body| Body::new(body.map_frame(charge))));
-        framed.unwrap_or_else(|why| match why.reason {
+        Ok(answer(status, &frame))
+    }
+
+    /// Has a page count against the visitor's agent until it has been sent.
+    pub fn send(&self, page: Result<Response>) -> Response {
+        let account = self.engine.account(Some(&self.visit.caller), Lane::Ordinary);
+        let open = self.open.clone();
+        let charge = move |frame: http_body::Frame<_>| {
+            frame.map_data(|it| unsent::charged(&account, it, open.clone()))
+        };
+        let page = page.map(|page| page.map(|body| Body::new(body.map_frame(charge))));
+        page.unwrap_or_else(|why| match why.reason {
             Reason::Unauthenticated => {
                 sign_in::form(Some(&html::sentence(&why.message)), &self.here)
             }
@@ -241,6 +245,9 @@ impl Visitor {
 }
 
 pub async fn not_found(visitor: Visitor) -> Response {
-    let why = Refusal::new(Reason::NotFound, "the console has no such view");
-    visitor.frame(Section::Overview, Err(why.with_hint("pick one from the top"))).await
+    let refuse: MakeScreen = |_, _, _| {
+        let why = Refusal::new(Reason::NotFound, "the console has no such view");
+        Err(why.with_hint("pick one from the top"))
+    };
+    visitor.show(Section::Overview, refuse, Fields::default()).await
 }

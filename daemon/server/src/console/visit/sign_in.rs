@@ -13,7 +13,7 @@ use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Redirect, Response};
 use memhold_core::Result;
 use memhold_core::rules::Caller;
-use memhold_engine::Engine;
+use memhold_engine::{Engine, Lane, Part, Share};
 use memhold_model::{Reason, Refusal, Token};
 use serde::Deserialize;
 
@@ -79,6 +79,8 @@ pub struct Visitor {
     pub here: String,
     /// Whether the request is from the script, which fetches the live parts again.
     pub is_refresh: bool,
+    /// The request counts as one of its agent's open calls.
+    pub open: Arc<Share>,
 }
 
 impl FromRequestParts<Arc<Console>> for Visitor {
@@ -97,7 +99,10 @@ impl FromRequestParts<Arc<Console>> for Visitor {
             false => form(Some("Your visit had ended, so nothing was changed."), "/"),
         })?;
         let is_refresh = request.headers.contains_key("memhold-refresh");
-        Ok(Self { engine: console.engine.clone(), visit, here, is_refresh })
+        let open = console.engine.account(Some(&visit.caller), Lane::Ordinary).take(Part::Calls, 1);
+        let busy = |why: Refusal| (frame::status(&why), why.message.clone()).into_response();
+        let open = Arc::new(open.map_err(busy)?);
+        Ok(Self { engine: console.engine.clone(), visit, here, is_refresh, open })
     }
 }
 
