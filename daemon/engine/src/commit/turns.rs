@@ -32,6 +32,10 @@ pub(super) fn is_large(job: &Job<Reply>) -> bool {
     job.ticket.items > FEW_ITEMS
 }
 
+fn is_costly(job: &Job<Reply>) -> bool {
+    is_large(job) || job.ticket.bytes() > 4 * limits::SMALL_BYTES
+}
+
 /// Roughly what a request will cost to decide and to log.
 pub(super) fn estimate(job: &Job<Reply>) -> Duration {
     Duration::from_nanos(4000 * job.ticket.items as u64 + job.ticket.bytes() as u64)
@@ -68,6 +72,8 @@ struct Queue {
     pause: Option<Pause>,
     /// The work that it has had, counted from the start of the first round.
     had: Duration,
+    /// Its last job was small, so [`Turns::forgive_small_requests`] applies to it.
+    is_forgiven: bool,
     place: Option<Place>,
 }
 
@@ -143,8 +149,7 @@ impl Turns {
         let queue = self.queues.get_mut(&id)?;
         let changed = change(queue);
         let place = queue.next().map(|job| {
-            let is_costly = is_large(job) || job.ticket.bytes() > 4 * limits::SMALL_BYTES;
-            let due = if is_costly { queue.had + TURN + estimate(job) } else { queue.had };
+            let due = if is_costly(job) { queue.had + TURN + estimate(job) } else { queue.had };
             let round =
                 if self.first == Some(id) { 0 } else { due.div_duration_f64(TURN) as u64 + 1 };
             (round, job.ticket.arrival, id)
@@ -167,9 +172,20 @@ impl Turns {
     fn open(&mut self, account: &Arc<Account>) -> u64 {
         let floor = self.floor();
         let queue = self.queues.entry(account.id).or_insert_with(|| {
-            let (fresh, aside, linked, away, room, pause, place) = Default::default();
+            let (fresh, aside, linked, away, room, pause, is_forgiven, place) = Default::default();
             let account = account.clone();
-            Queue { account, fresh, aside, linked, away, room, pause, had: floor, place }
+            Queue {
+                account,
+                fresh,
+                aside,
+                linked,
+                away,
+                room,
+                pause,
+                had: floor,
+                is_forgiven,
+                place,
+            }
         });
         if queue.place.is_none() {
             queue.had = queue.had.max(floor);
@@ -204,16 +220,33 @@ impl Turns {
 
     /// Takes the job that [`Self::peek`] gave. Its queue keeps its place until it is charged.
     pub fn take(&mut self, id: u64) -> Option<Job<Reply>> {
+        if self.queues.get(&id)?.next().is_some_and(is_costly) {
+            self.forgive_small_requests();
+        }
         let queue = self.queues.get_mut(&id)?;
         if self.first.take_if(|first| *first == id).is_none() {
             self.round = self.round.max(queue.had.div_duration_f64(TURN) as u64);
         }
+        queue.is_forgiven = !queue.next().is_some_and(is_costly);
         if !queue.gives_aside() {
             return queue.fresh.pop_front();
         }
         let job = queue.aside.pop_front()?;
         queue.unlink(links(&job));
         Some(job)
+    }
+
+    /// Puts the accounts with small requests ahead again. Hundreds of large requests
+    /// can be due in one round, and a quiet agent's work would in time put it behind them all.
+    fn forgive_small_requests(&mut self) {
+        let floor = self.floor();
+        let owes_more = |queue: &&Queue| {
+            queue.had > floor && queue.is_forgiven && !queue.next().is_some_and(is_costly)
+        };
+        let owing = self.queues.values().filter(owes_more).map(|queue| queue.account.id);
+        for id in owing.collect::<Vec<_>>() {
+            self.change(id, |queue| queue.had = floor);
+        }
     }
 
     pub fn charge(&mut self, id: u64, work: Duration) {

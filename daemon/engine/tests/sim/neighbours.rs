@@ -436,7 +436,7 @@ fn seeds() {
 fn a_small_write_overtakes_the_large_commits_of_many_agents_which_all_still_land() {
     for changes in [20, 300] {
         let mut world = Neighbours::new(0).unwrap();
-        let agents = Vec::from_iter((0..60).map(|number| format!("added{number}")));
+        let agents = Vec::from_iter((0..250).map(|number| format!("added{number}")));
         for agent in &agents {
             world.add(agent).unwrap();
         }
@@ -447,7 +447,8 @@ fn a_small_write_overtakes_the_large_commits_of_many_agents_which_all_still_land
             large.push(world.parts.engine.submit(request, 0).unwrap());
         }
         for _ in 0..1000 {
-            world.promptly("quiet", commit(page("quiet", "short"), append("more"))).unwrap();
+            let few = ["a", "b", "c", "d"].map(|name| (page("quiet", name), append("x")));
+            world.promptly("quiet", Command::Commit(commit_of(few))).unwrap();
             large.retain_mut(|pending| poll(Pin::new(pending)).map(Result::unwrap).is_pending());
         }
         assert_eq!(large.len(), 0, "the quiet agent's writes kept large ones out for ever");
