@@ -10,6 +10,7 @@ use imbl::OrdMap;
 use parking_lot::{Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use super::key::KeyBytes;
+use super::merge::merge;
 use super::span::{Order, Span};
 
 /// A row as a layer holds it. `None` marks a removal, which hides the row in the layers below.
@@ -51,6 +52,9 @@ pub struct Run<R> {
     shared: Arc<RunRows<R>>,
     /// This clone sees the rows whose number is lower than this.
     seen: usize,
+    /// What this clone has added since another added to the shared rows. A worker's rehearsal does
+    /// that, and so does a batch that the log then refuses.
+    own: Tree<R>,
 }
 
 struct RunRows<R> {
@@ -70,12 +74,6 @@ struct Unsorted<R> {
 }
 
 impl<R> Run<R> {
-    fn of(rows: BTreeMap<KeyBytes, (usize, Arc<R>)>, seen: usize) -> Self {
-        let unsorted = Mutex::new(Unsorted { rows: Vec::new(), next_number: seen });
-        let sorted = RwLock::new(Sorted { rows, until: seen });
-        Self { shared: Arc::new(RunRows { sorted, unsorted }), seen }
-    }
-
     /// Returns the sorted rows, after sorting in any that this clone sees and that still wait.
     fn sorted(&self) -> RwLockReadGuard<'_, Sorted<R>> {
         let sorted = self.shared.sorted.read();
@@ -103,21 +101,25 @@ impl<R> Run<R> {
 
 impl<R> Default for Run<R> {
     fn default() -> Self {
-        Self::of(BTreeMap::new(), 0)
+        let unsorted = Mutex::new(Unsorted { rows: Vec::new(), next_number: 0 });
+        let sorted = RwLock::new(Sorted { rows: BTreeMap::new(), until: 0 });
+        Self { shared: Arc::new(RunRows { sorted, unsorted }), seen: 0, own: Tree::default() }
     }
 }
 
 impl<R> Clone for Run<R> {
     fn clone(&self) -> Self {
-        Self { shared: self.shared.clone(), seen: self.seen }
+        Self { shared: self.shared.clone(), seen: self.seen, own: self.own.clone() }
     }
 }
 
 impl<R> Layer<R> for Run<R> {
     fn find(&self, key: &[u8]) -> Option<Slot<R>> {
         let sorted = self.sorted();
-        let (number, row) = sorted.rows.get(key)?;
-        (*number < self.seen).then(|| Some(row.clone()))
+        match sorted.rows.get(key) {
+            Some((number, row)) if *number < self.seen => Some(Some(row.clone())),
+            _ => self.own.find(key),
+        }
     }
 
     /// The lock is held for a few rows at a time, and never while the caller has one.
@@ -143,7 +145,11 @@ impl<R> Layer<R> for Run<R> {
             wanted = MOST_ROWS.min(4 * wanted);
             Some(part)
         });
-        Box::new(parts.flatten())
+        if self.own.is_empty() {
+            return Box::new(parts.flatten());
+        }
+        let own = self.own.slots(span, order).map(Ok);
+        Box::new(merge(Box::new(parts.flatten().map(Ok)), Box::new(own), order).flatten())
     }
 
     /// A key that is there already keeps its row.
@@ -153,15 +159,9 @@ impl<R> Layer<R> for Run<R> {
             unsorted.rows.push((key, (self.seen, row)));
             self.seen += 1;
             unsorted.next_number = self.seen;
-            return;
+        } else {
+            self.own.entry(key).or_insert(Some(row));
         }
-        // Another clone has added rows since this one was made, as a batch does that the log then
-        // refuses. So this clone needs rows of its own.
-        drop(unsorted);
-        let mut own = self.sorted().rows.clone();
-        own.retain(|_, (number, _)| *number < self.seen);
-        *self = Self::of(own, self.seen);
-        self.put(key, row);
     }
 }
 

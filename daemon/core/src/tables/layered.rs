@@ -1,7 +1,6 @@
 //! The table for rows of any number. Only its recent changes are in memory, so a read may go to the
 //! disk, and can fail.
 
-use std::cmp::Ordering;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
@@ -10,6 +9,7 @@ use memhold_model::work;
 use super::Result;
 use super::key::Key;
 use super::layer::{Layer, Run, Slot, Tree};
+use super::merge::merge;
 use super::span::{Order, Span};
 use super::table::{Encoder, Frozen, NoRows, Row, Rows, StoredRows, Table, decode, encode};
 
@@ -90,27 +90,6 @@ impl<K, R: Row> Layered<K, R> {
 fn present<'a, R: 'a>(slots: Rows<'a, Slot<R>>) -> Rows<'a, Arc<R>> {
     let counted = slots.map(|row| work::step(1).and(row));
     Box::new(counted.filter_map(|row| row.map(|(key, row)| Some((key, row?))).transpose()))
-}
-
-/// Merges two ordered scans. Where both have a key, `upper` hides `lower`.
-pub(crate) fn merge<'a, R: 'a>(
-    upper: Rows<'a, R>,
-    lower: Rows<'a, R>,
-    order: Order,
-) -> Rows<'a, R> {
-    let (mut upper, mut lower) = (upper.peekable(), lower.peekable());
-    Box::new(std::iter::from_fn(move || {
-        let side = match (upper.peek(), lower.peek()) {
-            (Some(Ok((a, _))), Some(Ok((b, _)))) if order == Order::Ascending => a.cmp(b),
-            (Some(Ok((a, _))), Some(Ok((b, _)))) => b.cmp(a),
-            (None, _) | (_, Some(Err(_))) => Ordering::Greater,
-            _ => Ordering::Less,
-        };
-        if side == Ordering::Equal {
-            lower.next();
-        }
-        if side == Ordering::Greater { lower.next() } else { upper.next() }
-    }))
 }
 
 impl<K, R: Row, L: Layer<R>> Table for Layered<K, R, L> {

@@ -11,14 +11,15 @@
 mod key;
 mod layer;
 mod layered;
+mod merge;
 mod resident;
 mod span;
 mod table;
 
 pub(crate) use self::key::leading_path;
 pub use self::key::{Folded, Key, KeyBytes};
-pub(crate) use self::layered::merge;
 pub use self::layered::{AppendOnly, Layered};
+pub(crate) use self::merge::merge;
 pub use self::resident::Resident;
 pub use self::span::{Bounds, Order, Span};
 pub(crate) use self::table::tables;

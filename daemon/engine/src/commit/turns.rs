@@ -236,8 +236,8 @@ impl Turns {
         Some(job)
     }
 
-    /// Puts the accounts with small requests ahead again. Hundreds of large requests
-    /// can be due in one round, and a quiet agent's work would in time put it behind them all.
+    /// Puts the accounts with small requests ahead again. Hundreds of large requests can be due in one
+    /// round, and a quiet agent's work would in time put it behind them all.
     fn forgive_small_requests(&mut self) {
         let floor = self.floor();
         let owes_more = |queue: &&Queue| {
