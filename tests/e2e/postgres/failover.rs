@@ -41,7 +41,9 @@ async fn killing_pausing_and_cutting_off_the_leader_loses_nothing() {
             1 => cluster[leader].send_signal(Signal::CONT),
             _ => cluster[leader].database.cut(false),
         }
-        cluster.at(leader).status().await.unwrap();
+        let status = cluster.at(leader).status().await;
+        status
+            .unwrap_or_else(|why| panic!("{why} in round {round}\n{}", cluster[leader].troubles()));
     }
     let (operations, versions) = load.check().await;
     assert!(count(&cluster.admin(0), EventKind::Start).await > rounds);

@@ -68,6 +68,13 @@ impl Node {
         assert_eq!(self.exit_code().await, Some(0), "{}", self.read("trace").unwrap());
     }
 
+    /// What it has said, without the routine lines.
+    pub fn troubles(&self) -> String {
+        let is_routine = |line: &&str| ["TRACE", "DEBUG"].iter().any(|level| line.contains(level));
+        let trace = self.read("trace").unwrap();
+        Vec::from_iter(trace.lines().filter(|line| !is_routine(line))).join("\n")
+    }
+
     pub fn discard_folder(&self) {
         std::fs::remove_dir_all(self.data()).unwrap();
     }
