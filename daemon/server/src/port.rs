@@ -7,11 +7,10 @@ use std::time::Duration;
 
 use axum::Extension;
 use axum::extract::Request;
-use axum::http::{HeaderMap, header};
 use axum::middleware::from_fn_with_state;
 use axum::response::IntoResponse;
 use memhold_engine::Engine;
-use memhold_model::{AgentName, Sha256, limits};
+use memhold_model::limits;
 use tonic::transport::Server;
 use tonic_health::ServingStatus;
 use tower::ServiceExt;
@@ -29,11 +28,6 @@ const PING_INTERVAL: Duration = Duration::from_secs(30);
 const PING_TIMEOUT: Duration = Duration::from_secs(60);
 /// How long a stop waits for clients that do not read their last replies.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(1);
-
-fn agent_shown(engine: &Engine, headers: &HeaderMap) -> Option<AgentName> {
-    let words = headers.get(header::AUTHORIZATION).and_then(|it| it.to_str().ok()?.split_once(' '));
-    words.and_then(|(_, token)| engine.agent_of(Sha256::of(token.trim())))
-}
 
 /// Serves until the engine has stopped.
 pub async fn serve(
@@ -66,7 +60,8 @@ pub async fn serve(
         move |request: Request<tonic::body::Body>| {
             if let Some(Arrival { standing, payer, .. }) = request.extensions().get() {
                 if !standing.is_kept()
-                    && let Some(agent) = agent_shown(&engine, request.headers())
+                    && let Some(token) = grpc::token_shown(request.headers())
+                    && let Some(agent) = engine.agent_of(token)
                 {
                     room.keep(standing);
                     payer.note_agent(&agent);

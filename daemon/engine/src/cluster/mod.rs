@@ -16,7 +16,7 @@ use memhold_core::Result;
 use memhold_model::{Reason, Refusal};
 use memhold_store::{Cluster, Identity, Leader};
 use tokio::sync::watch;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep, timeout_at};
 
 pub use self::peers::Peer;
 pub use self::place::LogPlace;
@@ -81,16 +81,26 @@ impl Membership {
 
     /// Returns once views hold every write that any daemon had acknowledged before the call.
     pub async fn barrier(&self) -> Result<()> {
+        self.barrier_after(std::future::ready(())).await
+    }
+
+    /// Does as [`Self::barrier`], and waits for `turn` meanwhile. What `turn` gives is held until the
+    /// barrier is passed.
+    pub async fn barrier_after(&self, turn: impl Future) -> Result<()> {
         // A daemon that is alone is never behind, so its reads are spared the cost of asking.
         if self.identity().is_none() {
             return self.published.latest().map(drop);
         }
-        let needed = self.cluster.confirm().await?.head.revision;
+        // The time runs from now, or calls that wait for their turns would time out one after another.
+        let deadline = Instant::now() + self.timeout();
+        let confirming = self.cluster.confirm();
+        let _turn = turn.await;
+        let needed = confirming.await?.head.revision;
         if self.published.latest()?.state.revision() >= needed {
             return Ok(());
         }
         let reached = self.published.wait_until(|state| state.revision() >= needed);
-        timeout(self.timeout(), reached).await.unwrap_or_else(|_| {
+        timeout_at(deadline, reached).await.unwrap_or_else(|_| {
             let refusal =
                 Refusal::new(Reason::Unavailable, "the daemon is still catching up with its log");
             Err(refusal.with_hint("try again, or try another daemon"))

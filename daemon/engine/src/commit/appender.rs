@@ -2,6 +2,7 @@
 //! make it wait for a stored text.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use memhold_store::{AppendError, Log, Sealed};
 
@@ -14,6 +15,10 @@ impl Appender {
 
     pub(super) fn append(&self, sealed: &Sealed<'_>) -> Result<(), AppendError> {
         self.0.append(sealed)
+    }
+
+    pub(super) fn cost_of(&self, texts: usize, bytes: usize) -> Duration {
+        self.0.cost_of(texts, bytes)
     }
 
     pub(super) fn bytes(&self) -> u64 {

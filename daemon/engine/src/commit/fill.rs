@@ -28,6 +28,11 @@ struct Filling {
     room: Option<Result<(), Refusal>>,
 }
 
+/// Roughly what a request will add to its batch's time, on this log.
+fn cost(replica: &Replica, job: &Job<Reply>) -> Duration {
+    estimate(job) + replica.log.cost_of(job.ticket.items, job.ticket.bytes())
+}
+
 impl Leading {
     /// Adds requests until the batch has had its share. `between` is called before each. Returns
     /// whether any request was taken.
@@ -52,7 +57,8 @@ impl Leading {
             // What a purge erases must not be in the last batch, so it comes before any text.
             let is_late_purge =
                 matches!(next.job.request.command, Command::Purge(_)) && !batch.texts.is_empty();
-            let is_over = !filling.spent.is_zero() && filling.spent + estimate(next.job) > share;
+            let is_over =
+                !filling.spent.is_zero() && filling.spent + cost(replica, next.job) > share;
             if !is_control && replica.backlog.must_stop(is_large(next.job)) {
                 self.turns.pause(id);
             } else if !is_control && (is_late_purge || is_over) {
@@ -115,6 +121,7 @@ impl Leading {
             return;
         };
         let (account, estimate) = (account.clone(), estimate(job));
+        let logging = replica.log.cost_of(job.ticket.items, job.ticket.bytes());
         let stands_back =
             is_linked || self.scheduler.must_stand_back(batch, &*replica, &job.request);
         if stands_back && is_aside {
@@ -131,7 +138,7 @@ impl Leading {
         }
         self.send_unprepared(replica, batch, (!is_aside).then_some(arrival));
 
-        let work = filling.stopwatch.charge(&account, &replica.clock).max(estimate);
+        let work = filling.stopwatch.charge(&account, &replica.clock).max(estimate) + logging;
         filling.spent += work;
         self.turns.charge(account.id, work);
         if had_holds && !replica.backlog.is_too_long() {

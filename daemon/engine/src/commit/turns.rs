@@ -28,10 +28,12 @@ const TRIP_BYTES: usize = 2 << 20;
 /// A request with more changes or paths than this is large.
 const FEW_ITEMS: usize = 4;
 
+/// A large request adds many rows, so it is the first to wait for the checkpointer.
 pub(super) fn is_large(job: &Job<Reply>) -> bool {
     job.ticket.items > FEW_ITEMS
 }
 
+/// A costly request takes long, for its rows or for its text, so small ones go ahead of it.
 fn is_costly(job: &Job<Reply>) -> bool {
     is_large(job) || job.ticket.bytes() > 4 * limits::SMALL_BYTES
 }
@@ -220,14 +222,15 @@ impl Turns {
 
     /// Takes the job that [`Self::peek`] gave. Its queue keeps its place until it is charged.
     pub fn take(&mut self, id: u64) -> Option<Job<Reply>> {
-        if self.queues.get(&id)?.next().is_some_and(is_costly) {
+        let is_small = !self.queues.get(&id)?.next().is_some_and(is_costly);
+        if !is_small {
             self.forgive_small_requests();
         }
         let queue = self.queues.get_mut(&id)?;
         if self.first.take_if(|first| *first == id).is_none() {
             self.round = self.round.max(queue.had.div_duration_f64(TURN) as u64);
         }
-        queue.is_forgiven = !queue.next().is_some_and(is_costly);
+        queue.is_forgiven = is_small;
         if !queue.gives_aside() {
             return queue.fresh.pop_front();
         }

@@ -6,6 +6,9 @@
 //! An agent that has used up its turn reads nothing until it gets another. Turns are given out one at
 //! a time, and all other tasks run in between. What an agent has sent waits in the system's buffers
 //! meanwhile.
+//!
+//! In a cluster, reads wait for a heartbeat, which would wake thousands of them together. So only a
+//! few of an agent's wait for it, and each lets the next one through.
 
 use std::collections::{HashMap, VecDeque};
 use std::pin::Pin;
@@ -15,7 +18,7 @@ use std::time::{Duration, Instant};
 
 use memhold_model::AgentName;
 use parking_lot::Mutex;
-use tokio::sync::oneshot;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
 /// What an agent may spend in one turn. Costs are in bytes read.
 const TURN_BYTES: usize = 16 << 10;
@@ -25,6 +28,8 @@ const CALL_BYTES: usize = 1 << 10;
 pub const READ_BYTES: usize = 4 << 10;
 /// An agent whose turn has lasted this long gets the next without waiting, so a quiet one never waits.
 const LONG_TURN: Duration = Duration::from_millis(20);
+/// A heartbeat wakes this many of an agent's reads. It counts for those behind them too.
+const AT_BARRIER: usize = 4;
 
 /// What one agent has spent, and its connections that wait.
 struct Tab {
@@ -34,6 +39,8 @@ struct Tab {
     /// The connections that have something to read, in the order in which they came.
     waiting: VecDeque<oneshot::Sender<()>>,
     is_in_line: bool,
+    /// Its places among the reads that one heartbeat wakes.
+    at_barrier: Arc<Semaphore>,
 }
 
 type SharedTab = Arc<Mutex<Tab>>;
@@ -41,7 +48,8 @@ type SharedTab = Arc<Mutex<Tab>>;
 impl Tab {
     fn open() -> SharedTab {
         let (waiting, since) = (VecDeque::new(), Instant::now());
-        Arc::new(Mutex::new(Self { spent: 0, since, waiting, is_in_line: false }))
+        let at_barrier = Arc::new(Semaphore::new(AT_BARRIER));
+        Arc::new(Mutex::new(Self { spent: 0, since, waiting, is_in_line: false, at_barrier }))
     }
 
     fn give_turn(&mut self) {
@@ -156,6 +164,12 @@ impl Payer {
 
     pub fn charge_call(&self) {
         self.tab().lock().spent += CALL_BYTES;
+    }
+
+    /// Waits for one of the agent's places at the barrier.
+    pub async fn place_at_barrier(&self) -> Option<OwnedSemaphorePermit> {
+        let places = self.tab().lock().at_barrier.clone();
+        places.acquire_owned().await.ok()
     }
 }
 

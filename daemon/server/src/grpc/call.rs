@@ -7,6 +7,8 @@
 use std::pin::Pin;
 use std::time::Duration;
 
+use axum::http::HeaderMap;
+use axum::http::header::AUTHORIZATION;
 use futures_util::{Stream, stream};
 use memhold_core::Result;
 use memhold_core::events::RequestId;
@@ -49,12 +51,14 @@ fn no_token() -> Refusal {
         .with_hint("send the header `authorization: Bearer TOKEN`")
 }
 
+/// Returns the hash of a request's bearer token.
+pub fn token_shown(headers: &HeaderMap) -> Option<Sha256> {
+    let (scheme, token) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| Sha256::of(token.trim()))
+}
+
 fn authenticate(engine: &Engine, headers: &MetadataMap) -> Result<Caller> {
-    let credentials =
-        headers.get("authorization").and_then(|value| value.to_str().ok()?.split_once(' '));
-    let (_, token) = credentials
-        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
-        .ok_or_else(no_token)?;
+    let token = token_shown(headers.as_ref()).ok_or_else(no_token)?;
     let header = |name: &str| {
         let decoded =
             headers.get(name).map(|value| percent_decode(value.as_encoded_bytes()).decode_utf8());
@@ -62,7 +66,7 @@ fn authenticate(engine: &Engine, headers: &MetadataMap) -> Result<Caller> {
     };
     let act_as = header(ACT_AS_HEADER)?.map(|name| AgentName::parse(&name)).transpose()?;
     let session = Session::parse(&header(SESSION_HEADER)?.unwrap_or_default())?;
-    engine.authenticate(Sha256::of(token.trim()), act_as, session)
+    engine.authenticate(token, act_as, session)
 }
 
 /// Runs a handler for the call's caller, and puts its refusal on the wire.

@@ -36,6 +36,7 @@ use tonic::service::Routes;
 use tonic::service::interceptor::InterceptedService;
 use tonic_health::pb::health_server::{Health, HealthServer};
 
+pub use self::call::token_shown;
 use self::meter::Metered;
 use crate::console::Console;
 

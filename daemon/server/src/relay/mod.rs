@@ -48,14 +48,20 @@ impl Relay {
         Arc::new(Self { engine, tls: OnceCell::new_with(tls) })
     }
 
+    /// Passes the cluster's barrier in the turn of the agent that pays for the request.
+    fn barrier(&self, request: &Request) -> impl Future<Output = Result<()>> + use<'_> {
+        let payer = request.extensions().get::<Arrival>().map(|arrival| arrival.payer.clone());
+        self.engine.membership().barrier_after(async { payer?.place_at_barrier().await })
+    }
+
     async fn answer(&self, request: Request, next: Next) -> Result<Response> {
         let membership = self.engine.membership();
         let path = request.uri().path();
         match memhold_proto::route(path).unwrap_or_default() {
             _ if is_own(path) => {}
-            Route::Read => membership.barrier().await?,
+            Route::Read => self.barrier(&request).await?,
             Route::ReadReceipts => {
-                membership.hear_from_all().await.and(membership.barrier().await)?
+                membership.hear_from_all().await.and(self.barrier(&request).await)?
             }
             // Only the leader knows the leases' time left, their queues, and who is signed in to
             // the console.
@@ -87,10 +93,12 @@ impl Relay {
                     }
                     return Ok(response);
                 }
-                LeaderIs::Here => match membership.barrier().await.map(|()| membership.leads())? {
-                    true => return Ok(next.run(request).await),
-                    false => not_leading(),
-                },
+                LeaderIs::Here => {
+                    match self.barrier(&request).await.map(|()| membership.leads())? {
+                        true => return Ok(next.run(request).await),
+                        false => not_leading(),
+                    }
+                }
                 LeaderIs::There(leader) if may_forward => {
                     let arrival = request.extensions().get::<Arrival>().cloned();
                     let Arrival { is_secure, to_leader, .. } = arrival.ok_or_else(not_leading)?;

@@ -97,6 +97,7 @@ pub trait Cluster: Send + Sync {
 
     /// Returns the status as of some moment after this call. Its head has every write that any
     /// daemon had acknowledged before the call. Calls that come together share one heartbeat.
+    /// The call counts from when it is made, however late its future is first polled.
     fn confirm(&self) -> Confirming<'_>;
 
     /// Does what [`Self::confirm`] does, on a thread that may block.

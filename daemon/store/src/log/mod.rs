@@ -8,6 +8,7 @@ mod error;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use memhold_core::events::{EventId, Record, Text};
 use memhold_core::tables::encode;
@@ -121,6 +122,12 @@ pub trait Log: Send + Sync {
 
     /// Returns `Ok` only once the batch is on stable storage.
     fn append(&self, batch: &Sealed<'_>) -> Result<(), AppendError>;
+
+    /// Roughly what these texts add to the time of an append, beyond a copy to a file. The leader
+    /// keeps its batches short by it.
+    fn cost_of(&self, _texts: usize, _bytes: usize) -> Duration {
+        Duration::ZERO
+    }
 
     /// Visits every batch after `after`, in order. It is damage if they do not follow from it.
     fn follow(&self, after: Head, visit: &mut OnBatch<'_>) -> Result<(), Error>;

@@ -46,6 +46,9 @@ use crate::segments::format;
 
 /// How many bytes of records a follower reads at once.
 const FOLLOW_BYTES: usize = 2 << 20;
+/// Roughly what PostgreSQL takes to insert a text's row, and each of its bytes.
+const TEXT_NANOS: u64 = 10_000;
+const BYTE_NANOS: u64 = 8;
 
 /// How a daemon takes part in a log.
 #[derive(Clone)]
@@ -271,6 +274,10 @@ impl Log for PostgresLog {
 
     fn append(&self, batch: &Sealed<'_>) -> Result<(), AppendError> {
         self.inner.pool.block_on(self.inner.append(batch.parts()))
+    }
+
+    fn cost_of(&self, texts: usize, bytes: usize) -> Duration {
+        Duration::from_nanos(TEXT_NANOS * texts as u64 + BYTE_NANOS * bytes as u64)
     }
 
     fn follow(&self, mut after: Head, visit: &mut OnBatch<'_>) -> Result<(), Error> {

@@ -66,19 +66,22 @@ impl Inner {
 
     /// Does what [`Self::confirm_anew`] does, but fails at once while PostgreSQL is known not to
     /// answer.
-    pub(super) async fn confirm(&self) -> Result<Arc<ClusterStatus>, Error> {
-        self.wait_for_heartbeat(|status| status.check().is_err()).await
+    pub(super) fn confirm(&self) -> impl Future<Output = Result<Arc<ClusterStatus>, Error>> {
+        self.wait_for_heartbeat(|status| status.check().is_err())
     }
 
-    async fn wait_for_heartbeat(
+    /// The heartbeat is asked for at once, so one that passes before the first poll counts.
+    fn wait_for_heartbeat(
         &self,
         gives_up: fn(&ClusterStatus) -> bool,
-    ) -> Result<Arc<ClusterStatus>, Error> {
+    ) -> impl Future<Output = Result<Arc<ClusterStatus>, Error>> {
         let begun = self.rounds.load(SeqCst);
         let mut statuses = self.status.subscribe();
         self.asked.notify_one();
-        let found = statuses.wait_for(|it| it.round > begun || gives_up(it)).await;
-        let found = found.map_err(|_| Halt::Left)?.clone();
-        found.check().map(|()| found)
+        async move {
+            let found = statuses.wait_for(|it| it.round > begun || gives_up(it)).await;
+            let found = found.map_err(|_| Halt::Left)?.clone();
+            found.check().map(|()| found)
+        }
     }
 }
