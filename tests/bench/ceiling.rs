@@ -64,6 +64,20 @@ impl PageService for Nothing {
         Err(Status::unimplemented("not measured"))
     }
 
+    async fn get_excerpt(
+        &self,
+        _: Request<v1::GetExcerptRequest>,
+    ) -> Reply<v1::GetExcerptResponse> {
+        Err(Status::unimplemented("not measured"))
+    }
+
+    async fn list_changes(
+        &self,
+        _: Request<v1::ListChangesRequest>,
+    ) -> Reply<v1::ListChangesResponse> {
+        Err(Status::unimplemented("not measured"))
+    }
+
     async fn blame(&self, _: Request<v1::BlameRequest>) -> Reply<v1::BlameResponse> {
         Err(Status::unimplemented("not measured"))
     }

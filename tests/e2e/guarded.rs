@@ -55,6 +55,10 @@ fn request(method: &str, caller: &str, ids: Ids) -> (Needs, Vec<u8>) {
         "GetStatus" => ask!(Needs::Token, GetStatusRequest),
         "CreateSignIn" => ask!(Needs::Token, CreateSignInRequest),
         "GetPage" => ask!(read, GetPageRequest, path: page),
+        "GetExcerpt" => {
+            ask!(read, GetExcerptRequest, path: page, part: v1::get_excerpt_request::Part::Outline(true))
+        }
+        "ListChanges" => ask!(Needs::ReadToSee, ListChangesRequest),
         "ListHistory" => ask!(read, ListHistoryRequest, path: page),
         "Blame" => ask!(read, BlameRequest, path: page),
         "GetOwner" => ask!(read, GetOwnerRequest, path: page),

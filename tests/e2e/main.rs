@@ -37,6 +37,8 @@ mod pressure;
 mod proportion;
 mod proposals;
 mod protocol;
+mod reading;
+mod recall;
 mod retention;
 mod retries;
 mod rig;

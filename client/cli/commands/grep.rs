@@ -1,4 +1,4 @@
-//! `memhold grep`: prints the lines that hold an exact text, which is never read as a pattern.
+//! `memhold grep`: prints the lines that hold an exact text. It is a pattern only with `--regex`.
 
 use memhold_client::{GrepOptions, Match};
 use serde_json::json;
@@ -7,10 +7,10 @@ use crate::output::{self, inline, or_dash};
 use crate::table::Limit;
 use crate::{Context, Result, parse};
 
-/// Print the lines that hold an exact text
+/// Print the lines that hold an exact text, or that match a regular expression
 #[derive(clap::Args)]
 pub struct Args {
-    /// Not a pattern: it is matched as it stands
+    /// It is matched as it stands, unless you give --regex
     #[arg(allow_hyphen_values = true, value_parser = parse::text)]
     text: String,
     /// A folder or a page
@@ -19,6 +19,9 @@ pub struct Args {
     /// Look through every version, and say who brought each line
     #[arg(long)]
     history: bool,
+    /// Take the text for a regular expression
+    #[arg(short = 'E', long)]
+    regex: bool,
     /// Match whatever the case
     #[arg(short, long)]
     ignore_case: bool,
@@ -62,7 +65,7 @@ fn likely_cause(text: &str) -> &'static str {
     if text.trim() != text {
         " The text starts or ends with a space, which must match too."
     } else if is_anchored || marks.iter().any(|it| text.contains(it)) {
-        " The text is matched as it stands, and not as a regular expression."
+        " The text is matched as it stands, and not as a regular expression. For that, add --regex."
     } else {
         ""
     }
@@ -71,6 +74,7 @@ fn likely_cause(text: &str) -> &'static str {
 pub async fn run(context: &Context, args: Args) -> Result<()> {
     let options = GrepOptions::default()
         .path(args.folder)
+        .regex(args.regex)
         .history(args.history)
         .ignore_case(args.ignore_case);
     // A line that is taken from a file brings these with it, and no line of a page has them.
@@ -84,7 +88,8 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
         count += 1;
     }
     if count == 0 && !context.json {
-        output::note(&format!("No line matches.{}", likely_cause(text)));
+        let cause = if args.regex { "" } else { likely_cause(text) };
+        output::note(&format!("No line matches.{cause}"));
     }
     Ok(())
 }

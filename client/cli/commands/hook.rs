@@ -6,7 +6,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use clap::ValueEnum;
-use memhold_client::{BriefOptions, Client, Reason, Refusal, Revision, Status};
+use memhold_client::{BriefOptions, Client, Moment, Reason, Refusal, Revision, Status};
 use memhold_mcp::changes::Changes;
 use memhold_mcp::reply::tagged;
 use memhold_model::{markdown::one_line, secret};
@@ -109,7 +109,8 @@ async fn answer(context: &Context, event: Event, deadline: Instant) -> Result<Op
     let (text, revision) = match notified {
         Some(notified) => {
             let since = Revision(notified.revision);
-            let changes = Changes::latest(&client, &status, "/", Some(since)).await?;
+            let changes =
+                Changes::latest(&client, &status, "/", Some(Moment::Revision(since))).await?;
             let changes = changes.without_session(&session);
             let decided = client.decisions(since).await?.text;
             (describe_changes(&changes, &decided, &status, &notified), changes.until)

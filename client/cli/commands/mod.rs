@@ -37,6 +37,7 @@ mod backup;
 mod bench;
 mod blame;
 mod brief;
+mod changes;
 mod commit;
 mod completions;
 mod console;
@@ -111,6 +112,7 @@ commands! {
     Lease => lease,
     Watch => watch,
     Log => log,
+    Changes => changes,
     History => history,
     Diff => diff,
     Blame => blame,

@@ -3,16 +3,18 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use memhold_client::{Client, Event, EventKind, Reason, Result, Revision, Status};
+use memhold_client::{Client, Event, EventKind, Moment, Order, Result, Revision, Status};
 use memhold_model::{fold, markdown::one_line};
 
 use crate::reply;
 
-/// How many revisions one look goes back over, so that it is quick in a busy store.
+/// One look takes at most this many changes, and goes back over this many revisions unless it is told
+/// where to start. That keeps it quick in a busy store.
 const LOOK_BACK: u64 = 5000;
 const NAMED_AGENTS: usize = 3;
 
 pub struct Changes {
+    /// The latest comes first.
     events: Vec<Event>,
     /// Everything up to here has been looked at.
     pub until: Revision,
@@ -49,28 +51,25 @@ impl Changes {
         client: &Client,
         status: &Status,
         folder: &str,
-        since: Option<Revision>,
+        since: Option<Moment>,
     ) -> Result<Self> {
-        let head = status.revision.0;
-        let mut reach = LOOK_BACK;
-        let mut from = since.filter(|since| head.saturating_sub(since.0) <= reach);
-        // Revisions have gaps, and a restore voids those before it: come nearer until one serves.
-        let (mut events, mut until) = loop {
-            let start = *from.get_or_insert(Revision(head.saturating_sub(reach)));
-            match client.changes(folder, start).await {
-                Err(why) if why.reason == Reason::Resync && reach > 0 => {
-                    (from, reach) = (None, reach / 2);
-                }
-                first => break first?,
+        let head = status.revision;
+        let restored = status.jump.map_or(Revision(0), |jump| jump.revision);
+        // A revision from the future, or from before a restore, says nothing of what its holder has seen.
+        let is_void =
+            matches!(since, Some(Moment::Revision(it)) if it > head || (it.0 > 0 && it < restored));
+        let recent = Moment::Revision(Revision(head.0.saturating_sub(LOOK_BACK)));
+        let since = since.filter(|_| !is_void).unwrap_or(recent);
+        let mut list = client.changes(folder, Some(since), Order::NewestFirst).await?;
+        let mut changes = Self { events: Vec::new(), until: list.revision(), has_gap: is_void };
+        while let Some(event) = list.next().await? {
+            if changes.events.len() as u64 == LOOK_BACK {
+                changes.has_gap = true;
+                break;
             }
-        };
-        while until.0 < head {
-            let (more, reached) = client.changes(folder, until).await?;
-            events.extend(more);
-            until = reached;
+            changes.events.push(event);
         }
-        events.retain(|event| event.kind != EventKind::Propose);
-        Ok(Self { events, until, has_gap: since.is_some() && since != from })
+        Ok(changes)
     }
 
     pub fn without_session(mut self, session: &str) -> Self {
@@ -82,7 +81,7 @@ impl Changes {
     pub fn describe(&self, bytes: usize) -> Option<String> {
         let mut places = HashMap::new();
         let mut tallies = Vec::new();
-        for event in self.events.iter().rev() {
+        for event in &self.events {
             let key = fold(event.path.as_deref().unwrap_or_default());
             let at = *places.entry(key).or_insert_with(|| {
                 tallies.push(Tally { last: event, count: 0, agents: BTreeSet::new() });

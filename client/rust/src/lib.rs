@@ -76,9 +76,9 @@ pub use memhold_model::{
 };
 pub use memhold_proto::record::{
     About, Agent, Assignment, Brief, Check, Committed, Daemon, Decision, Decisions, Event,
-    Evidence, Fact, Filed, Folder, FolderSettings, Found, Grant, Hit, Jump, Lease, Link, Load,
-    Match, Page, PageInfo, PageResult, Promotion, Proposal, ProposedPage, Reader, Review, Source,
-    SourceTurn, Status, Trace, Usage, Work, WorkCounts,
+    Evidence, Excerpt, Fact, Filed, Folder, FolderSettings, Found, Grant, Heading, Hit, Jump,
+    Lease, Link, Load, Match, Page, PageInfo, PageResult, Passage, Promotion, Proposal,
+    ProposedPage, Reader, Review, Source, SourceTurn, Status, Trace, Usage, Work, WorkCounts,
 };
 
 pub use self::agent::{GrantChanges, NewAgent};
@@ -93,7 +93,7 @@ pub use self::link::LinkFilter;
 pub use self::listing::{Listing, Order};
 pub use self::local::default_data_folder;
 pub use self::owner::{AssignOptions, Beneath, Handover};
-pub use self::page::BlameLine;
+pub use self::page::{BlameLine, PagePart};
 pub use self::pool::{Claim, OfferOptions};
 pub use self::proposal::{AcceptOptions, NewProposal};
 pub use self::repair::{Purged, Undo, UndoStep};

@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use memhold_model::Revision;
 use memhold_proto::record::read::non_empty;
+use memhold_proto::v1::get_excerpt_request::Part;
 use memhold_proto::v1::{self, page_service_client::PageServiceClient};
 
 use crate::listing::list;
 use crate::retry::call;
-use crate::{Client, Event, Listing, Order, Page, PageInfo, Result, wire};
+use crate::{Client, Event, Excerpt, Listing, Moment, Order, Page, PageInfo, Result, wire};
 
 /// A line of a page, and the version that brought it.
 #[derive(Clone, Debug)]
@@ -24,6 +25,27 @@ pub struct BlameLine {
     pub approximate: bool,
 }
 
+/// Which part of a page [`Client::excerpt`] reads.
+#[derive(Clone, Debug)]
+pub struct PagePart(Part);
+
+impl PagePart {
+    /// Lines are counted from 1, and both ends are read. The last may lie past the end of the page.
+    pub fn lines(first: u32, last: u32) -> Self {
+        Self(Part::Lines(v1::LineRange { first, last }))
+    }
+
+    /// A heading with all below it. It is found as an append's is, or by a passage's `heading`.
+    pub fn section(heading: impl Into<String>) -> Self {
+        Self(Part::Section(heading.into()))
+    }
+
+    /// The page's headings, and no text.
+    pub fn outline() -> Self {
+        Self(Part::Outline(true))
+    }
+}
+
 impl Client {
     pub async fn get(&self, path: &str) -> Result<Page> {
         self.get_at(path, None).await
@@ -36,6 +58,18 @@ impl Client {
         let reply = call!(self, read PageServiceClient::get_page(request))?;
         wire::required(reply.page.as_ref())?;
         Ok(reply.into())
+    }
+
+    /// Reads a part of a page, as it is or as it was at a revision.
+    pub async fn excerpt(
+        &self,
+        path: &str,
+        part: PagePart,
+        at: Option<Revision>,
+    ) -> Result<Excerpt> {
+        let (path, at) = (path.to_owned(), at.map(|at| at.0));
+        let request = v1::GetExcerptRequest { path, at, part: Some(part.0) };
+        call!(self, read PageServiceClient::get_excerpt(request)).map(Excerpt::from)
     }
 
     /// Every page below a folder, by path, as of one revision.
@@ -84,6 +118,22 @@ impl Client {
             ..Default::default()
         };
         list!(self, PageServiceClient::list_history(request).events)
+    }
+
+    /// The changes to the pages of a folder, or to one page, after a revision or from a time on.
+    pub async fn changes(
+        &self,
+        path: &str,
+        since: Option<Moment>,
+        order: Order,
+    ) -> Result<Listing<Event>> {
+        let request = v1::ListChangesRequest {
+            path: path.to_owned(),
+            since: since.and_then(Moment::to_wire),
+            newest_first: order == Order::NewestFirst,
+            ..Default::default()
+        };
+        list!(self, PageServiceClient::list_changes(request).events, revision)
     }
 
     /// The last entry of a page's history. Unlike [`Self::get`], it does not count as a read.

@@ -28,14 +28,6 @@ impl Client {
         watch.receive().await?;
         Ok(watch)
     }
-
-    /// Returns what a watch since this revision would send first, without waiting for news, and the
-    /// revision to ask from next. There is more to come for as long as that is behind the daemon's.
-    #[doc(hidden)]
-    pub async fn changes(&self, path: &str, since: Revision) -> Result<(Vec<Event>, Revision)> {
-        let Watch { request, ready, .. } = self.watch(path, Some(since)).await?;
-        Ok((ready.into_iter().map(Event::from).collect(), request.since.map_or(since, Revision)))
-    }
 }
 
 impl Watch {

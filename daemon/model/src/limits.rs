@@ -52,6 +52,14 @@ pub const BRIEF_BYTES_MAX: usize = MIB;
 pub const QUERY_BYTES: usize = 4 * KIB;
 pub const HITS_DEFAULT: usize = 10;
 pub const HITS_MAX: usize = 1000;
+/// The text of a search's passages, over all of its hits.
+pub const PASSAGE_BYTES_DEFAULT: usize = 4000;
+pub const PASSAGE_BYTES_MAX: usize = MIB;
+/// An outline of more headings than this would not fit in a reply.
+pub const OUTLINE_HEADINGS: usize = 100_000;
+pub const SEARCH_TAGS: usize = 16;
+/// The memory that a regular expression may take once it is compiled.
+pub const PATTERN_BYTES: usize = 2 * MIB;
 pub const FRONT_MATTER_BYTES: usize = 64 * KIB;
 /// A page's links past this many are not read.
 pub const PAGE_LINKS: usize = 10_000;

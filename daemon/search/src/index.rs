@@ -1,29 +1,31 @@
 //! The index on disk, and writing to it.
 //!
-//! It has one document for each page. Each commit stores the revision that it has reached, so the
+//! Each commit stores the revision that it has reached, so the
 //! documents and that revision cannot disagree after a crash. The index can always be made again
 //! from the log, so one that is in doubt is refused and not repaired. One background thread of the
 //! engine owns the [`Index`], and hands out [`Snapshot`]s to readers.
 
+use std::collections::HashSet;
 use std::fs::{self, DirBuilder};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker};
 
-use memhold_model::{Path, Revision, fold, markdown};
+use memhold_model::markdown::with_line_feeds;
+use memhold_model::{Path, Revision};
 use tantivy::index::{SegmentId, SegmentMeta};
 use tantivy::indexer::{IndexWriterOptions, LogMergePolicy, NoMergePolicy};
-use tantivy::{FutureResult, IndexReader, IndexWriter, ReloadPolicy, TantivyDocument, Term};
+use tantivy::{FutureResult, IndexReader, IndexWriter, ReloadPolicy, Term};
 
-use crate::resolve::stem;
+use crate::documents::{Shared, blocks_id};
 use crate::schema::{Fields, schema};
-use crate::words::Words;
-use crate::{Error, Naming, Notes, Result, Snapshot};
+use crate::terms::words::Words;
+use crate::{Error, Notes, Result, Snapshot, cut};
 
 /// This must change whenever the fields do, or what goes into them, as with another stemmer. An
 /// index of another version is rebuilt.
-const VERSION: u32 = 3;
+const VERSION: u32 = 4;
 const WRITER_BYTES: usize = 32 << 20;
 /// Up to this size, opening the index checks every byte of it.
 const CHECKED_BYTES: u64 = 128 << 20;
@@ -143,12 +145,21 @@ impl Index {
         Ok(self.writer.insert(writer))
     }
 
+    /// Deletes the documents with this id, and returns whether there may have been any.
+    fn delete(&mut self, id: &str) -> Result<bool> {
+        // Looking first costs far less than a deletion that finds nothing.
+        let id = Term::from_field_text(self.fields.id, id);
+        let is_there = self.reader.searcher().doc_freq(&id)? > 0;
+        if is_there {
+            self.writer()?.delete_term(id);
+        }
+        Ok(is_there)
+    }
+
     /// Between two commits a path may be forgotten or put only once.
     pub fn forget(&mut self, path: &Path) -> Result<()> {
-        // Looking first costs far less than a deletion that finds nothing.
-        let key = Term::from_field_text(self.fields.key, path.key());
-        if self.reader.searcher().doc_freq(&key)? > 0 {
-            self.writer()?.delete_term(key);
+        if self.delete(path.key())? {
+            self.delete(&blocks_id(path))?;
         }
         Ok(())
     }
@@ -159,40 +170,30 @@ impl Index {
             && self.snapshot().notes(path)?.is_some_and(|it| it.revision == revision))
     }
 
-    /// A page without `text` is found only by its name, and is marked so that a search can say so.
+    /// Of a long page, only the blocks that have changed are indexed. A page without `text` is found
+    /// only by its name, and is marked so that a search can say so.
     pub fn put(&mut self, path: &Path, revision: Revision, text: Option<&str>) -> Result<()> {
-        self.forget(path)?;
-        let notes = text.map_or(Notes::unreadable(revision), |text| Notes::of(revision, text));
-        let (fields, mut document, about) = (self.fields, TantivyDocument::new(), &notes.about);
-        if text.is_none() {
-            document.add_text(fields.names, Naming::Unreadable.term(""));
+        let mut notes = text.map_or(Notes::unreadable(revision), |text| Notes::of(revision, text));
+        let whole = &*with_line_feeds(text.unwrap_or_default());
+        let (shared, blocks) = (Shared::of(self.fields, path, whole, &notes), cut::blocks(whole));
+        if blocks.len() == 1 {
+            self.forget(path)?;
+        } else {
+            notes.blocks = shared.block_ids(whole, &blocks);
+            let earlier = self.snapshot().notes(path)?.unwrap_or_default().blocks;
+            let wanted = HashSet::<_>::from_iter(&notes.blocks);
+            self.delete(path.key())?;
+            for id in earlier.iter().filter(|id| !wanted.contains(id)) {
+                self.delete(id)?;
+            }
+            let mut stored = HashSet::<_>::from_iter(&earlier);
+            for (block, id) in blocks.iter().zip(&notes.blocks) {
+                if stored.insert(id) {
+                    self.writer()?.add_document(shared.block(whole, block, id))?;
+                }
+            }
         }
-        let text = text.unwrap_or_default();
-        document.add_text(fields.key, path.key());
-        document.add_text(fields.text, text);
-
-        let file = path.as_str().rsplit('/').next();
-        let opening = markdown::cut(text, 4096);
-        // Parsing costs far more than looking for a heading's mark.
-        let first = if opening.contains("# ") { markdown::headings(opening).next() } else { None };
-        let heading = first.filter(|heading| heading.level == 1).map(|heading| heading.title);
-        let described = about.other_names().chain(&about.description).chain(&about.tags);
-        for title in file.into_iter().chain(heading).chain(described.map(String::as_str)) {
-            document.add_text(fields.title, title);
-        }
-
-        document.add_text(fields.names, Naming::File.term(stem(path.key())));
-        for alias in about.other_names() {
-            document.add_text(fields.names, Naming::Alias.term(&fold(alias)));
-        }
-        for link in &notes.links {
-            let name = link.name(path);
-            document.add_text(fields.names, Naming::Link.term(&name));
-            document.add_text(fields.names, Naming::Target.term(&link.indexed(&name)));
-        }
-        document.add_u64(fields.outdated_from, about.outdated_from());
-        document.add_bytes(fields.notes, &minicbor::to_vec(&notes).map_err(|_| Error::Damaged)?);
-        self.writer()?.add_document(document)?;
+        self.writer()?.add_document(shared.page(text, &notes)?)?;
         Ok(())
     }
 
@@ -270,7 +271,8 @@ mod tests {
     use tempfile::TempDir;
 
     use super::*;
-    use crate::{About, Query};
+    use crate::search::tests::ranked;
+    use crate::{About, Naming, Query, Scope};
 
     const LOG: [u8; 16] = [7; 16];
     const NONE: [&str; 0] = [];
@@ -296,12 +298,23 @@ mod tests {
         Index::open(folder, log)
     }
 
-    fn keys(hits: Result<Vec<(String, f32)>>) -> Vec<String> {
-        hits.unwrap().into_iter().map(|(key, _)| key).collect()
+    fn found(
+        snapshot: &Snapshot,
+        query: &str,
+        scope: &Scope,
+        limit: usize,
+        hidden: &str,
+    ) -> Vec<String> {
+        let hits = ranked(snapshot, &Query::parse(query), scope, limit, hidden).unwrap();
+        hits.into_iter().map(|hit| hit.key).collect()
+    }
+
+    fn within(place: &str) -> Scope {
+        Scope { places: vec![path(place)], ..Scope::default() }
     }
 
     fn find(snapshot: &Snapshot, query: &str) -> Vec<String> {
-        keys(snapshot.search(&Query::parse(query), &[Path::root()], 0, 10, |_| Ok(true)))
+        found(snapshot, query, &within("/"), 10, "")
     }
 
     /// Counts the documents that have the word, deleted ones too.
@@ -350,10 +363,8 @@ mod tests {
             ("ab.md", "note other other"),
             ("ab.md.old", "note note note"),
         ]);
-        let search = |scope: &str, limit, hidden: &str| {
-            let (query, scopes) = (Query::parse("note"), [path(scope)]);
-            keys(index.snapshot().search(&query, &scopes, 0, limit, |key| Ok(key != hidden)))
-        };
+        let search =
+            |place, limit, hidden| found(&index.snapshot(), "note", &within(place), limit, hidden);
         assert_eq!(search("a/", 10, ""), ["a/best.md", "a/next.md"]);
         assert_eq!(search("a/", 1, "a/best.md"), ["a/next.md"]);
         assert_eq!(search("AB.md", 1, ""), ["ab.md"]);
@@ -364,8 +375,9 @@ mod tests {
     fn an_outdated_page_comes_last() {
         let expiring = "---\nexpires: 1970-01-02\n---\nport port port port";
         let (_home, index) = index_of(&[("old.md", expiring), ("new.md", "the port has changed")]);
-        let (query, scopes) = (Query::parse("port"), [Path::root()]);
-        let at = |second| keys(index.snapshot().search(&query, &scopes, second, 10, |_| Ok(true)));
+        let at = |unix_seconds| {
+            found(&index.snapshot(), "port", &Scope { unix_seconds, ..within("/") }, 10, "")
+        };
         assert_eq!(at(86_399), ["old.md", "new.md"]);
         assert_eq!(at(86_400), ["new.md", "old.md"]);
     }
@@ -384,6 +396,37 @@ mod tests {
         assert_eq!(find(&after, "cherry"), ["a.md"]);
         assert_eq!(after.notes(&path("a.md")).unwrap().unwrap().revision, Revision(2));
         assert!(after.notes(&path("b.md")).unwrap().is_none());
+    }
+
+    fn documents(index: &Index) -> u64 {
+        index.reader.searcher().num_docs()
+    }
+
+    #[test]
+    fn an_append_to_a_long_page_indexes_only_its_end_and_nothing_outlives_the_page() {
+        let mut text: String = (0..20_000).map(|at| format!("- fact f{at}\n")).collect();
+        let (_home, mut index) = index_of(&[("long.md", &text)]);
+        let put = |index: &mut Index, revision, text: &str| {
+            index.put(&path("long.md"), Revision(revision), Some(text)).unwrap();
+            index.commit(Revision(revision), Revision(revision)).unwrap();
+        };
+        assert!(documents(&index) > 20);
+        text += "- the walrus\n";
+        put(&mut index, 2, &text);
+        let written = index.reader.searcher().segment_readers().iter().map(|it| it.max_doc()).min();
+        assert_eq!(written, Some(2), "the last block, and the notes");
+        assert_eq!(find(&index.snapshot(), "walrus f0 fact"), ["long.md"]);
+
+        put(&mut index, 3, &text.replace("f10000", "narwhal"));
+        assert_eq!(find(&index.snapshot(), "f10000"), NONE);
+        assert_eq!(find(&index.snapshot(), "narwhal"), ["long.md"]);
+        put(&mut index, 4, "short");
+        assert_eq!((documents(&index), find(&index.snapshot(), "fact").len()), (1, 0));
+        put(&mut index, 5, &text);
+        assert_eq!(find(&index.snapshot(), "short"), NONE);
+        index.forget(&path("long.md")).unwrap();
+        index.commit(Revision(6), Revision(6)).unwrap();
+        assert_eq!(documents(&index), 0);
     }
 
     #[test]

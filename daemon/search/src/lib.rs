@@ -2,31 +2,36 @@
 //! that holds them. Internal: not an API.
 //!
 //! The crate knows nothing of the log or of rights. The engine gives it text, and says which pages
-//! a reader may see. Start at `index.rs` for writing and at `snapshot.rs` for reading.
+//! a reader may see. Start at `index.rs` for writing and at `search.rs` for
+//! searching.
 
-mod about;
-mod cells;
-mod front_matter;
+mod cut;
+mod documents;
+mod guess;
 mod index;
 mod link;
+mod matter;
 mod namesakes;
+mod passages;
 mod phrases;
 mod query;
 mod rank;
 mod resolve;
 mod schema;
+mod search;
 mod snapshot;
 mod snippet;
-mod words;
+mod terms;
 
-pub use about::About;
-pub use cells::cells;
 pub use index::{Index, Scrub};
 pub use link::Link;
+pub use matter::{About, cells};
 pub use namesakes::Namesakes;
+pub use passages::{Candidate, Passage, passages};
 pub use query::Query;
 pub use resolve::{Pages, link_names};
 pub use schema::{Naming, Notes};
+pub use search::{Count, Ranked, Reader, Scope};
 pub use snapshot::Snapshot;
 pub use snippet::Snippet;
 

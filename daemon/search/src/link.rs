@@ -44,6 +44,10 @@ impl Link {
         let (target, is_wiki) = match kind {
             LinkType::WikiLink { .. } => (wiki_target(destination).to_owned(), true),
             LinkType::Email => return None,
+            // Logseq gives a wiki link a label as `[label]([[Page]])`.
+            _ if destination.starts_with("[[") && destination.ends_with("]]") => {
+                (wiki_target(destination.trim_matches(['[', ']'])).to_owned(), true)
+            }
             _ => (markdown_target(destination)?, false),
         };
         Some(Self { target, line: 0, is_wiki })

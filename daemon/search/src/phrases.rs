@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 
 use memhold_model::{Refusal, work};
 
-use crate::Query;
+use crate::query;
 
 /// A position in a page, and the number of a term that stands there.
 pub(crate) type Occurrence = (u32, u32);
@@ -47,12 +47,12 @@ fn set(bits: &mut [u64], place: usize) {
 }
 
 impl Phrases {
-    pub fn of(query: &Query) -> Self {
+    pub fn of(quoted: &[query::Phrase], compounds: &[query::Phrase]) -> Self {
         let mut written = BTreeMap::<_, Phrase>::new();
-        for phrase in &query.phrases {
+        for phrase in quoted {
             written.entry(phrase).or_default().quoted += 1;
         }
-        for compound in &query.compounds {
+        for compound in compounds {
             written.entry(compound).or_default().joined += 1;
         }
         let mut terms: Vec<_> = written.keys().flat_map(|it| *it).map(|it| it.1.clone()).collect();

@@ -1,4 +1,5 @@
-//! Scores the pages of the index for a query, by BM25. `snapshot.rs` keeps the best.
+//! Scores the documents of the index for a query, by BM25. `search.rs` keeps the best. A document is
+//! called a page here, although it may be one block of a long page.
 //!
 //! tantivy's own queries hold a page's positions once for each phrase, go through them once for
 //! each word of each, and can be neither counted nor stopped. Here a term has the same few readers
@@ -80,8 +81,8 @@ impl<'a> Ranking<'a> {
         let mut rarest_terms = vec![(0, Vec::new()); phrases.list.len()];
         for (field, boost) in [(TEXT, 1.0), (TITLE, TITLE_WEIGHT)] {
             let term = |text: &str| Term::from_field_text(fields[field], text);
-            for text in &query.terms {
-                let weight = weigh(&[term(text)], boost)?;
+            for (text, share) in &query.terms {
+                let weight = weigh(&[term(text)], boost * share)?;
                 clauses.entry((field, text.as_str())).or_default().weight = Some(weight);
             }
             work::step(phrases.terms.len() * segments)?;
@@ -267,14 +268,18 @@ impl Candidates<'_> {
             && self.lengths[TEXT].fieldnorm(candidate.document) > MANY_WORDS
     }
 
-    /// Returns `None` if the page does not match after all. Pages must be scored in order.
-    pub fn score(&mut self, candidate: &Candidate) -> Result<Option<Score>> {
+    /// Returns the score and whether a quoted phrase is missing, or `None` if the page does not match
+    /// after all. One that has none of the quoted phrases does not. Pages must be scored in order.
+    pub fn score(&mut self, candidate: &Candidate) -> Result<Option<(Score, bool)>> {
         let (ranking, document, mut score) = (self.ranking, candidate.document, candidate.terms);
+        let (mut has_quoted, mut lacks_quoted) = (false, false);
         if candidate.phrase_bound > 0.0 {
             let counts = [self.count(TEXT, document)?, self.count(TITLE, document)?];
             for (at, phrase) in ranking.phrases.list.iter().enumerate() {
-                if phrase.quoted > 0 && counts[TEXT][at] + counts[TITLE][at] == 0 {
-                    return Ok(None);
+                if phrase.quoted > 0 {
+                    let is_there = counts[TEXT][at] + counts[TITLE][at] > 0;
+                    has_quoted |= is_there;
+                    lacks_quoted |= !is_there;
                 }
                 for field in [TEXT, TITLE] {
                     if let Some(weight) = &ranking.phrase_weights[field][at] {
@@ -284,7 +289,7 @@ impl Candidates<'_> {
                 }
             }
         }
-        Ok((score > 0.0).then_some(score))
+        Ok((score > 0.0 && has_quoted == ranking.has_quotes).then_some((score, lacks_quoted)))
     }
 
     /// Says how often each phrase is in one field of a page.
@@ -330,7 +335,8 @@ mod tests {
     use tempfile::TempDir;
 
     use super::*;
-    use crate::{Error, Index, Snapshot};
+    use crate::search::tests::ranked;
+    use crate::{Error, Index, Scope, Snapshot};
 
     /// Each list of pages becomes one segment.
     fn index_of(segments: &[Vec<(String, String)>]) -> (TempDir, Snapshot) {
@@ -346,8 +352,9 @@ mod tests {
     }
 
     fn search(index: &Snapshot, query: &str, limit: usize) -> Result<Vec<(String, Score)>> {
-        let admits = |key: &str| Ok(!key.starts_with("hidden"));
-        index.search(&Query::parse(query), &[Path::root()], 0, limit, admits)
+        let scope = Scope { places: vec![Path::root()], ..Scope::default() };
+        let hits = ranked(index, &Query::parse(query), &scope, limit, "hidden")?;
+        Ok(hits.into_iter().map(|hit| (hit.key, hit.score)).collect())
     }
 
     /// Builds the same query from tantivy's own parts.
@@ -362,7 +369,7 @@ mod tests {
             Box::new(BoostQuery::new(query, boost))
         };
         let mut clauses = Vec::new();
-        for term in &query.terms {
+        for term in query.terms.keys() {
             for (field, boost) in [(fields.text, 1.0), (fields.title, TITLE_WEIGHT)] {
                 clauses.push((Occur::Should, clause(field, &[(0, term.clone())], boost)));
             }
@@ -421,9 +428,10 @@ mod tests {
     #[test]
     fn no_query_costs_much_more_than_one_pass_over_the_pages_that_it_may_find() {
         let run = ("run".to_owned(), "数".repeat(20_000));
+        // Equal blocks are one document, so each line has a word of its own.
+        let zeros = (0..5000).map(|at| format!("{}w{at}\n", "0 1 0 0 ".repeat(4))).collect();
         let hidden = ("hidden".to_owned(), "7 ".repeat(200_000));
-        let (_home, index) =
-            index_of(&[vec![("zeros".into(), "0 1 0 0 ".repeat(20_000)), run, hidden]]);
+        let (_home, index) = index_of(&[vec![("zeros".into(), zeros), run, hidden]]);
         let steps = |query: &str| {
             let before = work::done();
             search(&index, query, 10).unwrap();

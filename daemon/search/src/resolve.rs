@@ -7,10 +7,11 @@
 use std::rc::Rc;
 
 use memhold_model::{Path, Refusal, fold, work};
+use percent_encoding::percent_decode_str;
 
 use crate::{About, Link, Namesakes, Naming};
 
-/// No page can be a file of these kinds, since pages are text.
+/// A link to a file of these kinds is no link to a page.
 const ATTACHMENTS: &[&str] = &[
     "avif", "bmp", "docx", "epub", "flac", "gif", "heic", "ico", "jpeg", "jpg", "m4a", "mkv",
     "mov", "mp3", "mp4", "ogg", "pdf", "png", "pptx", "svg", "tiff", "wav", "webm", "webp", "xlsx",
@@ -29,13 +30,30 @@ pub(crate) fn stem(key: &str) -> &str {
     name.strip_suffix(".md").unwrap_or(name)
 }
 
+/// Whether a page is a drawing that happens to be text.
+pub(crate) fn is_attachment(key: &str) -> bool {
+    let name = stem(key);
+    let extension = name.rsplit_once('.').map_or("", |(_, extension)| extension);
+    ATTACHMENTS.contains(&extension) || ["drawio", "excalidraw", "tldr"].contains(&extension)
+}
+
+/// Returns the name that a file stands for, if it differs. Logseq writes a `/` in a page's name as
+/// `___`, and percent-encodes what else a file's name cannot have.
+pub(crate) fn name_in_file(path: &Path) -> Option<String> {
+    let file = stem(path.key());
+    let name = percent_decode_str(&file.replace("___", "/")).decode_utf8().ok()?.into_owned();
+    (name != file).then_some(name)
+}
+
 /// Returns every name under which a link to this page can be indexed.
 pub fn link_names(path: &Path, about: &About) -> Vec<String> {
     let mut names = vec![stem(path.key()).to_owned()];
     if ["index", "readme"].contains(&stem(path.key())) {
         names.extend(path.folder_keys().next().map(|folder| stem(folder).to_owned()));
     }
-    names.extend(about.other_names().map(|name| stem(&fold(name)).to_owned()));
+    names.extend(
+        about.other_names().chain(&name_in_file(path)).map(|name| stem(&fold(name)).to_owned()),
+    );
     names.sort();
     names.dedup();
     names

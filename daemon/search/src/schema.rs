@@ -1,5 +1,8 @@
 //! What the index holds for each page.
 //!
+//! A short page is one document. A long one has a document for each block, which holds its words, and
+//! one more for its names and notes.
+//!
 //! `index.rs` writes these fields, and `rank.rs` and `snapshot.rs` read them. They are stored on
 //! disk, so any change to them needs a new `VERSION` in `index.rs`, which has old indexes rebuilt.
 
@@ -13,11 +16,16 @@ use crate::{About, Link, link};
 
 pub(crate) const KEY: &str = "key";
 pub(crate) const OUTDATED_FROM: &str = "outdated_from";
+pub(crate) const BLOCK: &str = "block";
 
 #[derive(Clone, Copy)]
 pub(crate) struct Fields {
     /// The folded path.
     pub key: Field,
+    /// What a document is found and deleted by. For the one with the notes that is the folded path.
+    pub id: Field,
+    /// A block's checksum. A short page's document has none.
+    pub block: Field,
     pub title: Field,
     pub text: Field,
     /// Each term is a name that leads to the page, behind the number of its [`Naming`].
@@ -33,7 +41,9 @@ pub(crate) fn schema() -> (Schema, Fields) {
     let (mut schema, words) =
         (Schema::builder(), TextOptions::default().set_indexing_options(indexing));
     let fields = Fields {
-        key: schema.add_text_field(KEY, STRING | FAST),
+        key: schema.add_text_field(KEY, FAST),
+        id: schema.add_text_field("id", STRING),
+        block: schema.add_u64_field(BLOCK, FAST),
         title: schema.add_text_field("title", words.clone()),
         text: schema.add_text_field("text", words),
         names: schema.add_text_field("names", STRING),
@@ -56,6 +66,12 @@ pub enum Naming {
     Unreadable,
     /// They have that very link. The name is what [`Link::indexed`] gives.
     Target,
+    /// They have this tag, or one below it. Each block has this term and the next two.
+    Tag,
+    /// Their front matter gives this `type`.
+    Kind,
+    /// They are in the language with this code.
+    Language,
 }
 
 impl Naming {
@@ -74,16 +90,19 @@ pub struct Notes {
     pub about: About,
     #[n(2)]
     pub links: Vec<Link>,
+    /// The ids of a long page's blocks.
+    #[n(3)]
+    pub(crate) blocks: Vec<String>,
 }
 
 impl Notes {
     pub fn of(revision: Revision, text: &str) -> Self {
         work::count_text(text.len());
-        Self { revision, about: About::of(text), links: link::links(text) }
+        Self { revision, about: About::of(text), links: link::links(text), blocks: Vec::new() }
     }
 
     /// Returns the notes for a page whose text cannot be read.
     pub fn unreadable(revision: Revision) -> Self {
-        Self { revision, about: About::unreadable(), links: Vec::new() }
+        Self { revision, about: About::unreadable(), ..Self::default() }
     }
 }

@@ -1,8 +1,7 @@
 //! Reads the index as of one commit.
 //!
-//! A [`Snapshot`] never changes, so all the reads of one call agree. It knows no rights: the engine
-//! passes the scopes and a filter for each search, and these apply before the best hits are chosen,
-//! so hidden pages cannot crowd out the others.
+//! A [`Snapshot`] never changes, so all the reads of one call agree. This file looks up names and
+//! notes, and `search.rs` ranks pages.
 
 use std::ops::{ControlFlow, Range};
 
@@ -11,12 +10,12 @@ use tantivy::columnar::StrColumn;
 use tantivy::postings::SegmentPostings;
 use tantivy::schema::{IndexRecordOption, Value};
 use tantivy::{
-    DocAddress, DocId, DocSet, Score, Searcher, SegmentReader, TERMINATED, TantivyDocument, Term,
+    DocAddress, DocId, DocSet, Searcher, SegmentReader, TERMINATED, TantivyDocument, Term,
 };
 
-use crate::rank::{POSTINGS_PER_STEP, Ranking};
-use crate::schema::{Fields, KEY, OUTDATED_FROM};
-use crate::{Error, Link, Naming, Notes, Query, Result};
+use crate::rank::POSTINGS_PER_STEP;
+use crate::schema::{Fields, KEY};
+use crate::{Error, Link, Naming, Notes, Result};
 
 #[derive(Clone)]
 pub struct Snapshot {
@@ -25,18 +24,18 @@ pub struct Snapshot {
 }
 
 /// A segment's folded paths, which it numbers in order.
-struct Keys(StrColumn);
+pub(crate) struct Keys(StrColumn);
 
 impl Keys {
-    fn of(segment: &SegmentReader) -> Result<Self> {
+    pub fn of(segment: &SegmentReader) -> Result<Self> {
         segment.fast_fields().str(KEY)?.map(Self).ok_or(Error::Damaged)
     }
 
-    fn number(&self, document: DocId) -> u64 {
+    pub fn number(&self, document: DocId) -> u64 {
         self.0.ords().first(document).unwrap_or(u64::MAX)
     }
 
-    fn key(&self, number: u64) -> Result<String> {
+    pub fn key(&self, number: u64) -> Result<String> {
         work::step(1)?;
         let mut key = String::new();
         self.0.ord_to_str(number, &mut key)?.then_some(key).ok_or(Error::Damaged)
@@ -50,7 +49,7 @@ impl Keys {
     }
 
     /// Returns the numbers of a page, or of the pages in a folder.
-    fn numbers(&self, scope: &Path) -> Result<Range<u64>> {
+    pub fn numbers(&self, scope: &Path) -> Result<Range<u64>> {
         let end = [scope.key().as_bytes(), if scope.is_folder() { &[0xFF] } else { &[0] }].concat();
         Ok(self.first_from(scope.key().as_bytes())?..self.first_from(&end)?)
     }
@@ -63,82 +62,11 @@ fn live(segment: &SegmentReader, mut postings: SegmentPostings) -> impl Iterator
     all.take_while(|it| *it != TERMINATED).filter(|it| !segment.is_deleted(*it))
 }
 
-/// The best hits so far, best first.
-struct TopHits {
-    hits: Vec<(String, Score)>,
-    limit: usize,
-}
-
-impl TopHits {
-    fn score_to_beat(&self) -> Score {
-        self.hits.get(self.limit - 1).map_or(Score::MIN, |(_, score)| *score)
-    }
-
-    fn add(&mut self, key: String, score: Score) {
-        self.hits.insert(self.hits.partition_point(|(_, better)| *better >= score), (key, score));
-        self.hits.truncate(self.limit);
-    }
-}
-
 impl Snapshot {
-    /// Returns the folded paths and scores of the best pages that lie in `scopes` and that `admits`
-    /// lets through. Those that are outdated at `unix_seconds` come last. `scopes` must be in
-    /// order.
-    pub fn search(
-        &self,
-        query: &Query,
-        scopes: &[Path],
-        unix_seconds: u64,
-        limit: usize,
-        mut admits: impl FnMut(&str) -> Result<bool, Refusal>,
-    ) -> Result<Vec<(String, Score)>> {
-        let ranking = Ranking::new(query, &self.searcher, self.fields)?;
-        let [mut current, mut outdated] =
-            [(); 2].map(|()| TopHits { hits: Vec::new(), limit: limit.max(1) });
-        for segment in self.searcher.segment_readers() {
-            let Some(mut candidates) = ranking.of_segment(segment)? else { continue };
-            let (keys, outdated_from) =
-                (Keys::of(segment)?, segment.fast_fields().u64(OUTDATED_FROM)?);
-            let ranges = scopes.iter().map(|scope| keys.numbers(scope));
-            let mut ranges = ranges.collect::<Result<Vec<_>>>()?;
-            ranges.retain(|range| !range.is_empty());
-            if ranges.is_empty() {
-                continue;
-            }
-            while let Some(window) = candidates.next_window(current.score_to_beat())? {
-                for candidate in window {
-                    let (document, bound) = (candidate.document, candidate.bound());
-                    if bound <= current.score_to_beat() || segment.is_deleted(document) {
-                        continue;
-                    }
-                    let number = keys.number(document);
-                    let range = ranges.get(ranges.partition_point(|range| range.end <= number));
-                    let is_outdated =
-                        outdated_from.first(document).is_some_and(|from| from <= unix_seconds);
-                    let best = if is_outdated { &mut outdated } else { &mut current };
-                    if bound <= best.score_to_beat()
-                        || !range.is_some_and(|range| range.contains(&number))
-                        || (candidates.is_costly(&candidate) && !admits(&keys.key(number)?)?)
-                    {
-                        continue;
-                    }
-                    let score = candidates.score(&candidate)?;
-                    if let Some(score) = score.filter(|score| *score > best.score_to_beat()) {
-                        let key = keys.key(number)?;
-                        if admits(&key)? {
-                            best.add(key, score);
-                        }
-                    }
-                }
-            }
-        }
-        Ok(current.hits.into_iter().chain(outdated.hits).take(limit).collect())
-    }
-
     pub fn notes(&self, path: &Path) -> Result<Option<Notes>> {
-        let key = Term::from_field_text(self.fields.key, path.key());
+        let key = Term::from_field_text(self.fields.id, path.key());
         for (at, segment) in (0..).zip(self.searcher.segment_readers()) {
-            let index = segment.inverted_index(self.fields.key)?;
+            let index = segment.inverted_index(self.fields.id)?;
             let Some(mut postings) = index.read_block_postings(&key, IndexRecordOption::Basic)?
             else {
                 continue;

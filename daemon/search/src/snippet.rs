@@ -9,7 +9,9 @@ use std::ops::ControlFlow;
 use memhold_model::markdown::{cut, one_line, split_front_matter};
 use memhold_model::work;
 
-use crate::{Query, words};
+use crate::terms::language::Language;
+use crate::terms::words;
+use crate::{Query, Ranked};
 
 const SNIPPET_BYTES: usize = 240;
 /// At most this much may come before the first match.
@@ -23,14 +25,26 @@ pub struct Snippet {
 }
 
 impl Query {
-    pub fn snippet(&self, page: &str) -> Snippet {
+    /// Looks in the page's best block. If that has no match, the snippet is the page's start.
+    pub fn snippet(&self, page: &str, ranked: &Ranked) -> Snippet {
+        let block = ranked.blocks_in(page).swap_remove(0);
+        let (mut snippet, has_match) = self.best_stretch(&page[block.clone()]);
+        if block.start > 0 && !has_match {
+            return self.best_stretch(cut(page, 4 << 10)).0;
+        }
+        snippet.line += memchr::memchr_iter(b'\n', &page.as_bytes()[..block.start]).count();
+        snippet
+    }
+
+    /// Also says whether there is any match.
+    fn best_stretch(&self, page: &str) -> (Snippet, bool) {
         let body = page.len() - split_front_matter(page).1.len();
         // A stretch's worth is how many different terms it has, and then whether it is in the body.
         let (mut near, mut best_worth, mut first) = (VecDeque::new(), (0, false), body);
-        let terms = Vec::from_iter(self.terms.iter().map(String::as_str));
+        let terms = Vec::from_iter(self.terms.keys().map(String::as_str));
         // These say how often each term is in the stretch, and how many of them are there at all.
         let (mut counts, mut distinct, mut read) = (vec![0_u32; terms.len()], 0, 0);
-        words::each_until(page, |term| {
+        words::each_until(page, Language::of(page), |term| {
             read = term.span.end;
             let Ok(number) = terms.binary_search(&term.text) else {
                 return ControlFlow::Continue(());
@@ -38,7 +52,9 @@ impl Query {
             near.push_back((term.span.start, number));
             distinct += usize::from(counts[number] == 0);
             counts[number] += 1;
-            while near.len() > 1 && term.span.end - near[0].0 > SNIPPET_BYTES - LEAD_BYTES {
+            while near.len() > 1
+                && term.span.end.saturating_sub(near[0].0) > SNIPPET_BYTES - LEAD_BYTES
+            {
                 counts[near[0].1] -= 1;
                 distinct -= usize::from(counts[near[0].1] == 0);
                 near.pop_front();
@@ -66,7 +82,7 @@ impl Query {
             text.push('…');
         }
         text += &one_line(&page[start..end], SNIPPET_BYTES);
-        Snippet { text, line: 1 + page[..first].matches('\n').count() }
+        (Snippet { text, line: 1 + page[..first].matches('\n').count() }, best_worth.0 > 0)
     }
 }
 
@@ -75,7 +91,7 @@ mod tests {
     use super::*;
 
     fn snippet(query: &str, page: &str) -> (usize, String) {
-        let Snippet { line, text } = Query::parse(query).snippet(page);
+        let Snippet { line, text } = Query::parse(query).best_stretch(page).0;
         (line, text)
     }
 

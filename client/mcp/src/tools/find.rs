@@ -103,7 +103,8 @@ impl Call<'_> {
 
     pub(super) async fn changes(&self) -> Result<String> {
         let since = self.arguments.get("cursor").map(|cursor| cursor.trim().parse());
-        let since = since.transpose().map_err(|_| bad_cursor())?;
+        let since =
+            since.transpose().map_err(|_| bad_cursor())?.map(memhold_client::Moment::Revision);
         let folder = Path::parse_folder(self.arguments.text("folder"))?;
         let status = self.client.status().await?;
         let changes = Changes::latest(self.client, &status, folder.as_str(), since).await?;

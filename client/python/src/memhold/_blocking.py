@@ -244,6 +244,10 @@ class Memory(Client):
     watch = _delegate(AsyncMemory.watch, _as_watch)
     search = _blocking(AsyncMemory.search)
     find = _blocking(AsyncMemory.find)
+    excerpt = _blocking(AsyncMemory.excerpt)
+    outline = _blocking(AsyncMemory.outline)
+    changes = _listing(AsyncMemory.changes)
+    table = _listing(AsyncMemory.table)
     grep = _listing(AsyncMemory.grep)
 
     brief = _blocking(AsyncMemory.brief)

@@ -11,8 +11,9 @@ from memhold._client import Client
 from memhold._generated import v1
 
 # Pickles from release 0.1 look here for the records that this module does not use.
-from memhold._generated.records import About, Event, PageInfo  # noqa: F401
+from memhold._generated.records import About, Event, Excerpt, Heading, PageInfo, Row  # noqa: F401
 from memhold._listing import AsyncListing
+from memhold._wire import Moment
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,6 +29,45 @@ class Pages(Client):
         request = v1.GetPageRequest(path=_wire.text("path", path), at=at)
         reply = await self._caller.read(request, v1.GetPageResponse)
         return _wire.read(Page, reply.page, content=reply.content)
+
+    async def excerpt(
+        self,
+        path: str,
+        *,
+        lines: tuple[int, int] | None = None,
+        section: str | None = None,
+        at: int | None = None,
+    ) -> Excerpt:
+        """Reads a page from a first line to a last, counted from 1, or a heading and all below it."""
+        request = v1.GetExcerptRequest(path=_wire.text("path", path), at=at)
+        if lines is not None and section is None:
+            request.lines.first, request.lines.last = lines
+        elif section is not None and lines is None:
+            request.section = _wire.text("section", section)
+        else:
+            raise TypeError("give either lines or section")
+        return _wire.read(Excerpt, await self._caller.read(request, v1.GetExcerptResponse))
+
+    async def outline(self, path: str, *, at: int | None = None) -> tuple[Heading, ...]:
+        """Returns a page's headings, each with the lines of its section."""
+        request = v1.GetExcerptRequest(path=_wire.text("path", path), at=at, outline=True)
+        return _wire.read(Excerpt, await self._caller.read(request, v1.GetExcerptResponse)).outline
+
+    async def changes(
+        self, path: str = "", *, since: Moment | None = None, newest_first: bool = False
+    ) -> AsyncListing[Event]:
+        """Lists the changes in a folder or a page after a revision, or from a time or an age on."""
+        request = v1.ListChangesRequest(
+            path=_wire.text("path", path),
+            since=_wire.moment("since", since),
+            newest_first=newest_first,
+        )
+        return await _listing.start(self._caller, request, "events", Event)
+
+    async def table(self, folder: str) -> AsyncListing[Row]:
+        """Lists a row for each page below a folder, with cells from its fields and its sections."""
+        request = v1.ListRowsRequest(folder=_wire.text("folder", folder))
+        return await _listing.start(self._caller, request, "rows", Row)
 
     async def history(
         self, path: str, *, newest_first: bool = False, until: int | None = None

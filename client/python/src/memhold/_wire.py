@@ -10,7 +10,7 @@ import functools
 import math
 import typing
 from collections.abc import Callable, Iterable
-from datetime import timedelta, timezone
+from datetime import datetime, timedelta, timezone
 from typing import Any, TypeVar
 
 from google.protobuf.descriptor import Descriptor, EnumDescriptor, FieldDescriptor
@@ -21,6 +21,8 @@ from memhold._refusal import Invalid
 
 R = TypeVar("R")
 Seconds = float | timedelta
+Moment = int | datetime | timedelta
+"""A point in the log: a revision, a time, or an age."""
 
 # This is far beyond any limit of the daemon's, and within what gRPC can take as a deadline.
 _LONGEST_SECONDS = 100 * 365 * 86400
@@ -65,6 +67,21 @@ def duration(name: str, span: Seconds | None) -> dict[str, int] | None:
         return None
     fraction, whole = math.modf(seconds(name, span))
     return {"seconds": int(whole), "nanos": int(fraction * 1e9)}
+
+
+def moment(name: str, point: Moment | None) -> v1.Moment | None:
+    if point is None:
+        return None
+    if isinstance(point, timedelta):
+        point = datetime.now(timezone.utc) - point
+    if isinstance(point, datetime):
+        # A time without a zone is local, as it is for `datetime` itself.
+        fraction, whole = math.modf(max(point.timestamp(), 0))
+        return v1.Moment(time={"seconds": int(whole), "nanos": int(fraction * 1e6) * 1000})
+    if not isinstance(point, int):
+        kind = type(point).__name__
+        raise TypeError(f"{name} must be a revision, a datetime or a timedelta, not {kind}")
+    return v1.Moment(revision=point)
 
 
 def _words(enum: EnumDescriptor) -> dict[int, str]:

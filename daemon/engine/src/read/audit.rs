@@ -7,7 +7,7 @@ use std::sync::Arc;
 use memhold_core::Result;
 use memhold_core::events::{Event, EventId, Timestamp};
 use memhold_core::rules::Rights;
-use memhold_core::state::{Entry, IndexTerm, Window};
+use memhold_core::state::{Entries, Entry, IndexTerm, Window};
 use memhold_core::tables::Order;
 use memhold_model::{AgentName, EventKind, Path, Revision, Session, limits};
 
@@ -167,6 +167,20 @@ fn find_events(
             && scope.as_ref().is_none_or(|scope| shown.paths().any(|path| scope.covers(path)))
     };
 
+    gather(view, entries, limit, size, |entry| match filter.admits(&entry) {
+        true => Ok(audited(&rights, entry)?.filter(wanted)),
+        false => Ok(None),
+    })
+}
+
+/// Fills one reply with the events that `show` gives, and returns the last one looked at if more follow.
+pub(super) fn gather(
+    view: &View,
+    entries: Entries<'_>,
+    limit: usize,
+    size: Size<VisibleEvent>,
+    show: impl Fn(Arc<Entry>) -> Result<Option<VisibleEvent>>,
+) -> Result<(Vec<VisibleEvent>, Option<EventId>)> {
     let (mut found, mut last) = (Filling::new(limit, size), None);
     for (scanned, entry) in entries.enumerate() {
         if found.is_full() || scanned >= limits::REPLY_SCAN_ROWS {
@@ -174,9 +188,7 @@ fn find_events(
         }
         let entry = entry?;
         last = Some(entry.id());
-        if filter.admits(&entry)
-            && let Some(shown) = audited(&rights, entry)?.filter(wanted)
-        {
+        if let Some(shown) = show(entry)? {
             found.push(view.with_message(shown)?);
         }
     }

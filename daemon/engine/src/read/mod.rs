@@ -5,39 +5,42 @@
 //! nothing but the read receipts. A list comes in parts (`paging.rs`), and holds no transaction
 //! between them.
 
+mod about;
 mod activity;
 mod audit;
 mod blame;
+mod changes;
 mod cursor;
 mod event;
+mod find;
 mod fleet;
 mod glance;
-mod grep;
 mod links;
 mod page;
 mod paging;
 mod pool;
 mod receipts;
-mod search;
-mod table;
 mod trace;
 mod tree;
 mod usage;
 mod view;
 
+pub(crate) use self::about::describe_page;
+pub use self::about::{Described, described_pages};
 pub use self::activity::{Activity, Tally, update_activity};
 pub use self::audit::{Filter, Moment, list_events};
 pub(crate) use self::audit::{events_after, filter_window, require_auditor};
 pub use self::blame::{Blame, BlameRange, blame_page};
+pub use self::changes::list_changes;
 pub use self::cursor::Cursor;
 pub(crate) use self::event::Scope;
 pub use self::event::{Side, VisibleEvent};
+pub use self::find::*;
 pub use self::fleet::{
     AgentSeen, FolderSeen, get_agent, get_assignment, get_folder, get_lease, list_agents,
     list_leases, list_owners, own_agent,
 };
 pub(crate) use self::glance::Glance;
-pub use self::grep::{Grep, Match, grep_pages};
 pub use self::links::{Direction, Resolved, link_resolver, list_links, list_orphans};
 pub use self::page::OwnedPage;
 pub(crate) use self::paging::keep;
@@ -45,9 +48,6 @@ pub use self::paging::{Paging, Part, Size};
 pub use self::pool::{count_work, list_pools, list_work};
 pub use self::receipts::Receipt;
 pub(crate) use self::receipts::{ReceiptWriter, Receipts};
-pub(crate) use self::search::describe_page;
-pub use self::search::{Described, Hit, described_pages, search_pages, search_warning};
-pub use self::table::{PageRow, list_rows};
 pub use self::trace::{Reader, Trace, trace_readers};
 pub use self::tree::{Child, Subfolder, list_children};
 pub(crate) use self::tree::{Next, walk_pages};

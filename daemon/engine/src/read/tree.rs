@@ -6,9 +6,9 @@ use memhold_core::events::Page;
 use memhold_core::tables::{Folded, Span};
 use memhold_model::{AgentName, Path};
 
+use super::about::{Described, describe_page};
 use super::cursor::Cursor;
 use super::paging::{Paging, Part};
-use super::search::{Described, describe_page};
 use super::view::View;
 
 /// A subfolder's count stops here, and at a few once this many have been counted in all.

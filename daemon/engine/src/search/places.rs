@@ -56,8 +56,9 @@ pub(super) fn closest<'a>(
 pub(crate) struct Places(pub(super) Vec<Keys>);
 
 impl Places {
-    /// Finds what an agent may read in a folder.
-    pub fn readable(state: &State, rights: Rights<'_>, folder: &Path) -> Result<Self> {
+    /// Finds what an agent may read in a folder. A name without a last `/` is a page's too.
+    pub fn readable(state: &State, rights: Rights<'_>, name: &Path) -> Result<Self> {
+        let folder = &name.to_folder();
         let agents = std::iter::successors(Some(rights.agent), |agent| {
             state.agents.get(agent.added_by.as_ref()?).filter(|adder| !adder.name.is_admin())
         });
@@ -67,6 +68,9 @@ impl Places {
             if folder.covers(inner) {
                 marks.insert(inner.clone(), rights.reads(inner)?);
             }
+        }
+        if !name.is_folder() {
+            marks.insert(name.clone(), rights.reads(name)?);
         }
         let closed: Vec<_> =
             marks.iter().filter(|(_, is_open)| !**is_open).map(|(path, _)| path.clone()).collect();

@@ -3,10 +3,12 @@
 //! The daemon and its clients read pages through this module, so that they agree on what a heading
 //! is. Any text is a valid page, so reading one never fails. `bounded.rs` keeps parsing cheap,
 //! `section.rs` finds the heading that a caller means, and `append.rs` adds text under it.
+//! `excerpt.rs` picks out a section or some lines.
 
 mod append;
 mod block;
 mod bounded;
+mod excerpt;
 mod section;
 
 use std::borrow::Cow;
@@ -15,6 +17,7 @@ use std::ops::Range;
 pub use self::append::append;
 use self::block::{Kind, blocks};
 pub use self::bounded::Markdown;
+pub use self::excerpt::{Entry, Excerpt, Lines, outline};
 pub use self::section::Section;
 
 pub struct Heading<'a> {
@@ -59,17 +62,19 @@ pub fn line_end(text: &str) -> Option<&'static str> {
 }
 
 /// Splits a page into the lines between the front matter's rules, and all that follows them. The
-/// parser's own option for this also takes `---` rules further down for front matter, which would
+/// rules are `---` for YAML and `+++` for TOML. The parser's own option for this also takes `---` rules further down for front matter, which would
 /// hide the headings between them.
 pub fn split_front_matter(page: &str) -> (&str, &str) {
     let page = page.trim_start_matches('\u{feff}');
     let mut lines = page.trim_start_matches(['\r', '\n']).splitn(2, '\n');
-    let (Some("---"), Some(rest)) = (lines.next().map(str::trim_end), lines.next()) else {
-        return ("", page);
+    let (closing, rest): (&[&str], _) = match (lines.next().map(str::trim_end), lines.next()) {
+        (Some("---"), Some(rest)) => (&["---", "..."], rest),
+        (Some("+++"), Some(rest)) => (&["+++"], rest),
+        _ => return ("", page),
     };
     let mut len = 0;
     for line in rest.split_inclusive('\n') {
-        if matches!(line.trim_end(), "---" | "...") {
+        if closing.contains(&line.trim_end()) {
             return (&rest[..len], &rest[len + line.len()..]);
         }
         len += line.len();

@@ -12,14 +12,15 @@ use super::call::{Call, Replies, Reply, answer_with_stream, replies};
 use super::{Api, page};
 use crate::wire;
 
+pub fn read_moment(moment: Option<v1::Moment>) -> Option<Moment> {
+    Some(match moment?.kind? {
+        moment::Kind::Revision(revision) => Moment::Revision(Revision(revision)),
+        moment::Kind::Time(time) => Moment::Time(wire::read_time(time)),
+    })
+}
+
 pub fn read_filter(filter: Option<v1::EventFilter>) -> Result<Filter> {
     let mut filter = filter.unwrap_or_default();
-    let moment = |moment: Option<v1::Moment>| {
-        Some(match moment?.kind? {
-            moment::Kind::Revision(revision) => Moment::Revision(Revision(revision)),
-            moment::Kind::Time(time) => Moment::Time(wire::read_time(time)),
-        })
-    };
     // Each event is tested against every kind in the list, so repeats would only add work.
     filter.kinds.sort_unstable();
     filter.kinds.dedup();
@@ -29,8 +30,8 @@ pub fn read_filter(filter: Option<v1::EventFilter>) -> Result<Filter> {
         agent: wire::optional(&filter.agent, AgentName::parse)?,
         session: Session::parse(&filter.session)?,
         kinds: filter.kinds.into_iter().map(kind).collect::<Result<_>>()?,
-        since: moment(filter.since),
-        until: moment(filter.until),
+        since: read_moment(filter.since),
+        until: read_moment(filter.until),
     })
 }
 

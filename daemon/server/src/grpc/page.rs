@@ -2,12 +2,15 @@
 //! of its two commit methods.
 
 use memhold_core::tables::Order;
-use memhold_engine::read::{blame_page, described_pages};
+use memhold_engine::read::{Wanted, blame_page, described_pages, list_changes, read_excerpt};
+use memhold_model::markdown::Lines;
 use memhold_model::{Path, Revision};
 use memhold_proto::v1;
+use memhold_proto::v1::get_excerpt_request::Part;
 use memhold_proto::v1::page_service_server::PageService;
 use tonic::{Status, Streaming};
 
+use super::audit::read_moment;
 use super::call::{Call, Replies, Reply, answer, answer_with_stream};
 use super::meter::Streamed;
 use super::{Api, commit};
@@ -24,6 +27,23 @@ impl PageService for Api {
             let path = Path::parse_page(&query.path)?;
             let (found, content) = self.engine.get(&caller, path, query.at.map(Revision)).await?;
             Ok(v1::GetPageResponse { page: Some(found.to_wire()), content })
+        })
+        .await
+    }
+
+    async fn get_excerpt(
+        &self,
+        call: Call<v1::GetExcerptRequest>,
+    ) -> Reply<v1::GetExcerptResponse> {
+        self.read(call, |view, query| {
+            let path = Path::parse_page(&query.path)?;
+            let wanted = match query.part {
+                Some(Part::Lines(lines)) => Wanted::Lines(Lines::new(lines.first, lines.last)?),
+                Some(Part::Section(heading)) => Wanted::Section(heading),
+                Some(Part::Outline(true)) => Wanted::Outline,
+                _ => return Err(wire::unknown("the part to read")),
+            };
+            Ok(read_excerpt(view, &path, query.at.map(Revision), &wanted)?.to_wire())
         })
         .await
     }
@@ -74,6 +94,21 @@ impl PageService for Api {
                 view.history(&path, order(query.newest_first), until, &paging, wire::size)?;
             let (events, next_cursor) = wire::list(part);
             Ok(v1::ListHistoryResponse { events, next_cursor })
+        })
+        .await
+    }
+
+    async fn list_changes(
+        &self,
+        call: Call<v1::ListChangesRequest>,
+    ) -> Reply<v1::ListChangesResponse> {
+        self.read(call, |view, query| {
+            let which = (wire::scope(&query.path)?, read_moment(query.since));
+            let paging = wire::paging(query.limit, query.cursor);
+            let (part, revision) =
+                list_changes(view, which, order(query.newest_first), &paging, wire::size)?;
+            let (events, next_cursor) = wire::list(part);
+            Ok(v1::ListChangesResponse { events, next_cursor, revision: revision.0 })
         })
         .await
     }

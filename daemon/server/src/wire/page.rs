@@ -3,12 +3,14 @@
 
 use memhold_engine::brief::PromotedLine;
 use memhold_engine::read::{
-    BlameRange, Described, Hit, Match, OwnedPage, PageRow, Resolved, VisibleEvent,
+    BlameRange, Described, Hit, Match, OwnedPage, PageExcerpt, PageRow, Passage, Resolved,
+    VisibleEvent,
 };
 use memhold_engine::undo::{Lines, UndoItem};
+use memhold_model::markdown::Entry;
 use memhold_proto::v1;
 
-use super::{ToWire, text, time};
+use super::{ToWire, all, text, time};
 
 impl ToWire for OwnedPage {
     type Message = v1::Page;
@@ -57,6 +59,42 @@ impl ToWire for Hit {
             score: self.score,
             snippet: self.snippet.text.clone(),
             line: self.snippet.line as u32,
+            change_time: time(self.changed),
+            passages: all(&self.passages),
+        }
+    }
+}
+
+impl ToWire for Passage {
+    type Message = v1::Passage;
+
+    fn to_wire(&self) -> v1::Passage {
+        v1::Passage {
+            line: self.line as u32,
+            last_line: self.last_line as u32,
+            heading: self.heading.clone(),
+            text: self.text.clone(),
+        }
+    }
+}
+
+impl ToWire for PageExcerpt {
+    type Message = v1::GetExcerptResponse;
+
+    fn to_wire(&self) -> v1::GetExcerptResponse {
+        let heading = |Entry { level, title, section }: &Entry| v1::Heading {
+            level: *level as u32,
+            title: title.clone(),
+            line: section.line as u32,
+            last_line: section.last_line as u32,
+            size: section.span.len() as u32,
+        };
+        v1::GetExcerptResponse {
+            page: Some(self.page.to_wire()),
+            text: self.text.clone(),
+            line: self.excerpt.line as u32,
+            last_line: self.excerpt.last_line as u32,
+            outline: self.outline.iter().map(heading).collect(),
         }
     }
 }

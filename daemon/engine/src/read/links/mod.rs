@@ -10,9 +10,9 @@ use memhold_model::{Path, Refusal, limits, work};
 use memhold_search::{Link, Snapshot, link_names};
 
 use self::graph::Graph;
+use super::about::{Described, describe_page, notes_of};
 use super::cursor::Cursor;
 use super::paging::{Filling, Paging, Part, Size};
-use super::search::{Described, describe_page, notes_of};
 use super::view::View;
 
 /// Working out the names of this many links is one step of work.

@@ -1,13 +1,16 @@
-//! Reads YAML front matter as names and texts, for `about.rs` and `cells.rs`.
+//! Reads front matter as names and texts, for `about.rs` and `cells.rs`. `properties.rs` reads the
+//! forms that are not YAML.
 //!
-//! It is read as events and never as typed values, so `no` and `1.10` stay as they were written. An
+//! YAML is read as events and never as typed values, so `no` and `1.10` stay as they were written. An
 //! alias is not expanded, so a small page cannot become a large one.
 
 use memhold_model::markdown::{cut, split_front_matter};
 use memhold_model::{limits, work};
 use saphyr_parser::{Event, Parser, ScalarStyle};
 
-const NAME_BYTES: usize = 200;
+use crate::matter::properties;
+
+pub const NAME_BYTES: usize = 200;
 
 #[derive(Default)]
 pub struct FrontMatter {
@@ -20,6 +23,17 @@ pub struct Field {
     pub name: String,
     /// A list has several values.
     pub values: Vec<String>,
+}
+
+impl Field {
+    /// Adds a value, to the last field if that has the name. An empty value is none.
+    pub fn add(fields: &mut Vec<Self>, name: &str, value: &str) {
+        match fields.last_mut() {
+            _ if value.is_empty() => {}
+            Some(last) if last.name == name => last.values.push(value.into()),
+            _ => fields.push(Self { name: name.into(), values: vec![value.into()] }),
+        }
+    }
 }
 
 /// A mapping or a list that is open.
@@ -68,11 +82,9 @@ fn parse(yaml: &str) -> Result<Vec<Field>, String> {
                 }
             },
         };
-        match (opens, fields.last_mut()) {
-            (Some(is_mapping), _) => open.push(OpenCollection { name, is_mapping, pending: None }),
-            _ if value.is_empty() => {}
-            (_, Some(last)) if last.name == name => last.values.push(value),
-            _ => fields.push(Field { name, values: vec![value] }),
+        match opens {
+            Some(is_mapping) => open.push(OpenCollection { name, is_mapping, pending: None }),
+            None => Field::add(&mut fields, &name, &value),
         }
     }
     Ok(fields)
@@ -128,18 +140,24 @@ impl FrontMatter {
             return Self { fields: Vec::new(), warning: Some(why.message.clone()) };
         }
         if yaml.is_empty() {
-            return Self::default();
+            return Self { fields: properties::logseq(page), warning: None };
         }
-        let yaml = quote_bare_values(yaml);
-        match parse(&yaml) {
+        match page.trim_start_matches(['\u{feff}', '\r', '\n']).starts_with('+') {
+            true => Self::read(yaml, "TOML", properties::toml),
+            false => Self::read(&quote_bare_values(yaml), "YAML", parse),
+        }
+    }
+
+    fn read(source: &str, form: &str, parse: fn(&str) -> Result<Vec<Field>, String>) -> Self {
+        match parse(source) {
             Ok(fields) => Self { fields, warning: None },
             Err(why) => {
                 // One broken line should not cost the page its other fields, so each is tried alone.
                 let whole_lines =
-                    yaml.lines().filter(|line| line.starts_with(char::is_alphanumeric));
+                    source.lines().filter(|line| line.starts_with(char::is_alphanumeric));
                 Self {
                     fields: whole_lines.flat_map(|line| parse(line).unwrap_or_default()).collect(),
-                    warning: Some(format!("the front matter is not valid YAML: {why}")),
+                    warning: Some(format!("the front matter is not valid {form}: {why}")),
                 }
             }
         }
@@ -220,6 +238,33 @@ mod tests {
         let warning = matter.warning.unwrap();
         assert!(warning.starts_with("the front matter is not valid YAML: line 3:"), "{warning}");
         assert!(read("- a\n- b").warning.unwrap().ends_with("it is not a list of `name: value`"));
+    }
+
+    #[test]
+    fn toml_and_logseqs_properties_give_the_same_fields_however_they_are_saved() {
+        let expected = ["title=Old plan", "tags=on call|ops", "expires=2020-01-01"];
+        for page in [
+            "+++\ntitle = 'Old plan'\ntags = ['on call', 'ops']\nexpires = 2020-01-01\n+++\nBody",
+            "title:: Old plan\ntags:: [[on call]], #ops\nexpires:: 2020-01-01\n\n- a:: b",
+            "- title:: Old plan\n  tags:: on call, ops\n  empty::\n  expires:: 2020-01-01\n- a:: b",
+        ] {
+            for page in [page.into(), format!("\u{feff}\n{page}"), page.replace('\n', "\r\n")] {
+                assert_eq!(written(&FrontMatter::of(&page)), expected, "{page:?}");
+            }
+        }
+        assert!(FrontMatter::of("std::fs is a module\na:: b").fields.is_empty());
+    }
+
+    #[test]
+    fn toml_has_nested_names_and_a_warning_if_it_is_broken() {
+        let toml = |text: &str| FrontMatter::of(&format!("+++\n{text}\n+++\n"));
+        assert_eq!(written(&toml("v = 1.10\n[a.b]\nc = true")), ["v=1.10", "a.b.c=true"]);
+        let broken = toml("a = 1\nb = ]");
+        assert_eq!(written(&broken), ["a=1"]);
+        assert!(broken.warning.unwrap().contains("not valid TOML: line 3:"));
+        for deep in [format!("a = {}", "[".repeat(30_000)), "a.".repeat(30_000) + "b = 1"] {
+            assert!(toml(&deep).warning.is_some());
+        }
     }
 
     #[test]

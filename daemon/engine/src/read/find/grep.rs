@@ -1,4 +1,4 @@
-//! Finding exact text, in pages or in all their versions. It reads the text itself and needs no
+//! Finding exact text or a regular expression, in pages or in all their versions. It reads the text itself and needs no
 //! index, so one reply scans only so much, and its cursor says where to go on.
 
 use std::borrow::Cow;
@@ -10,14 +10,15 @@ use memhold_core::Result;
 use memhold_core::events::{EventId, How, Page, PageEvent};
 use memhold_core::state::{Difference, Entry, VersionWalk};
 use memhold_core::tables::{Folded, Span};
-use memhold_model::markdown::cut;
-use memhold_model::{Path, ReadBy, Refusal, Revision, limits};
+use memhold_model::markdown::{cut, with_line_feeds};
+use memhold_model::{Path, ReadBy, Refusal, Revision, limits, work};
+use regex::{Regex, RegexBuilder};
 
-use super::cursor::Cursor;
-use super::event::VisibleEvent;
-use super::paging::{Filling, Paging, Part, Size};
-use super::view::View;
 use crate::base::{AHEAD_PAGES, unless_erased};
+use crate::read::cursor::Cursor;
+use crate::read::event::VisibleEvent;
+use crate::read::paging::{Filling, Paging, Part, Size};
+use crate::read::view::View;
 
 /// Of a longer line, only the part around the match is shown.
 const LINE_BYTES: usize = 1000;
@@ -26,6 +27,7 @@ pub struct Grep {
     pub text: String,
     /// The folder or the page to look in.
     pub path: Path,
+    pub is_regex: bool,
     pub ignores_case: bool,
     pub in_history: bool,
 }
@@ -42,10 +44,13 @@ pub struct Match {
     pub may_be_older: bool,
 }
 
-struct Needle {
-    finder: Finder<'static>,
-    ignores_case: bool,
+enum Needle {
+    Text { finder: Box<Finder<'static>>, ignores_case: bool },
+    Pattern(Regex),
 }
+
+/// A line's number from 0, its text, and the place of the match in it.
+type Line<'a> = (usize, &'a str, usize);
 
 /// Lowers the case. Each character keeps its length, so that a place in the result is that place in
 /// the text.
@@ -58,27 +63,53 @@ fn lower(text: &str) -> String {
 }
 
 impl Needle {
-    /// Gives each line that holds the needle, with its number from 0 and the place of the match in
-    /// it.
-    fn lines<'a>(&self, text: &'a str) -> Vec<(usize, &'a str, usize)> {
-        let searched: Cow<'_, str> =
-            if self.ignores_case { lower(text).into() } else { text.into() };
-        let (mut lines, mut number, mut start) = (Vec::new(), 0, 0);
-        while let Some(at) = self.finder.find(&searched.as_bytes()[start..]).map(|at| start + at) {
-            number += memchr::memchr_iter(b'\n', &text.as_bytes()[start..at]).count();
-            let begin = text[..at].rfind('\n').map_or(0, |end| end + 1);
-            start = text[at..].find('\n').map_or(text.len(), |end| at + end);
-            lines.push((number, text[begin..start].trim_end_matches('\r'), at - begin));
+    fn of(grep: &Grep) -> Result<Self> {
+        limits::check("the text", grep.text.len(), limits::QUERY_BYTES, "bytes")?;
+        if grep.text.is_empty() || grep.text.contains('\n') {
+            return Err(Refusal::invalid("the text to look for is one line, and not empty"));
         }
-        lines
+        let Grep { text, ignores_case, .. } = grep;
+        if !grep.is_regex {
+            let text = if *ignores_case { lower(text) } else { text.clone() };
+            let finder = Box::new(Finder::new(&text).into_owned());
+            return Ok(Self::Text { finder, ignores_case: *ignores_case });
+        }
+        let mut pattern = RegexBuilder::new(text);
+        pattern.case_insensitive(*ignores_case).size_limit(limits::PATTERN_BYTES);
+        pattern.build().map(Self::Pattern).map_err(|error| {
+            // The error's other lines only draw the pattern.
+            let said = error.to_string();
+            let cause = said.lines().last().unwrap_or_default().trim_start_matches("error: ");
+            Refusal::invalid(format!("the regular expression cannot be used: {cause}"))
+                .with_hint("put a backslash before a sign such as ( or [ that stands for itself")
+        })
+    }
+
+    /// Gives each line that holds the needle.
+    fn lines<'a>(&self, text: &'a str) -> Result<Vec<Line<'a>>> {
+        let pattern = match self {
+            Self::Text { finder, ignores_case } => {
+                return Ok(lines_with(finder, *ignores_case, text));
+            }
+            Self::Pattern(pattern) => pattern,
+        };
+        let (mut lines, mut uncounted) = (Vec::new(), 0);
+        for (number, line) in text.trim_start_matches('\u{feff}').lines().enumerate() {
+            lines.extend(pattern.find(line).map(|found| (number, line, found.start())));
+            uncounted += 1 + line.len();
+            if uncounted >= 256 {
+                work::step_text(std::mem::take(&mut uncounted))?;
+            }
+        }
+        Ok(lines)
     }
 
     /// Gives those of the matching lines that a change brought.
-    fn new_lines<'a>(&self, change: &Difference<'a>) -> Vec<(usize, &'a str, usize)> {
-        let mut lines = self.lines(change.new);
+    fn new_lines<'a>(&self, change: &Difference<'a>) -> Result<Vec<Line<'a>>> {
+        let mut lines = self.lines(change.new)?;
         if !lines.is_empty() {
             let mut had: HashMap<&str, usize> = HashMap::new();
-            for (_, line, _) in self.lines(&change.old) {
+            for (_, line, _) in self.lines(&change.old)? {
                 *had.entry(line).or_default() += 1;
             }
             for (number, line, at) in std::mem::take(&mut lines) {
@@ -88,8 +119,20 @@ impl Needle {
                 }
             }
         }
-        lines
+        Ok(lines)
     }
+}
+
+fn lines_with<'a>(finder: &Finder<'_>, ignores_case: bool, text: &'a str) -> Vec<Line<'a>> {
+    let searched: Cow<'_, str> = if ignores_case { lower(text).into() } else { text.into() };
+    let (mut lines, mut number, mut start) = (Vec::new(), 0, 0);
+    while let Some(at) = finder.find(&searched.as_bytes()[start..]).map(|at| start + at) {
+        number += memchr::memchr_iter(b'\n', &text.as_bytes()[start..at]).count();
+        let begin = text[..at].rfind('\n').map_or(0, |end| end + 1);
+        start = text[at..].find('\n').map_or(text.len(), |end| at + end);
+        lines.push((number, text[begin..start].trim_end_matches('\r'), at - begin));
+    }
+    lines
 }
 
 fn shown(line: &str, at: usize) -> String {
@@ -166,13 +209,7 @@ pub fn grep_pages(
     paging: &Paging,
     size: Size<Match>,
 ) -> Result<Part<Match>> {
-    limits::check("the text", grep.text.len(), limits::QUERY_BYTES, "bytes")?;
-    if grep.text.is_empty() || grep.text.contains('\n') {
-        return Err(Refusal::invalid("the text to look for is one line, and not empty"));
-    }
-    let text = if grep.ignores_case { lower(&grep.text) } else { grep.text.clone() };
-    let needle =
-        Needle { finder: Finder::new(&text).into_owned(), ignores_case: grep.ignores_case };
+    let needle = Needle::of(grep)?;
     let (state, rights) = (view.state(), view.rights()?);
     // A reply begins at this line of this version, or of whatever follows it.
     let (first_line, first_event, first_key): (usize, EventId, String) =
@@ -191,19 +228,22 @@ pub fn grep_pages(
         }
         read += limits::REPLY_SCAN_BYTES / limits::REPLY_SCAN_ROWS;
 
-        let whole;
+        let (whole, lined);
         let change = if let Some(event) = entry.as_ref().and_then(|entry| entry.event.page()) {
             brought(view, &mut walk, event)?
         } else {
             whole = unless_erased(view.text(&page))?;
-            whole.as_ref().map(|new| (Difference { first_line: 0, old: String::new(), new }, false))
+            lined = whole.as_ref().map(|text| with_line_feeds(text));
+            lined
+                .as_deref()
+                .map(|new| (Difference { first_line: 0, old: String::new(), new }, false))
         };
         let Some((change, may_be_older)) = change else { continue };
         // Only a splice is had without reading all of its version.
         let is_splice = entry.is_some() && page.content.splices > 0;
         read += if is_splice { change.new.len() } else { page.content.size as usize };
         let first = if (&first_key, first_event) == (&key, id) { first_line } else { 0 };
-        let lines = needle.new_lines(&change);
+        let lines = needle.new_lines(&change)?;
         for (number, line, at) in lines.into_iter().filter(|(number, ..)| *number >= first) {
             if found.is_full() {
                 return Ok(found.ending_at(cursor_at(number)));

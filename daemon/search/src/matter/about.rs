@@ -9,7 +9,7 @@ use jiff::tz::TimeZone;
 use memhold_model::markdown::{one_line, with_line_feeds};
 use minicbor::{Decode, Encode};
 
-use crate::front_matter::FrontMatter;
+use crate::matter::front_matter::FrontMatter;
 
 const DESCRIPTION_BYTES: usize = 500;
 const VALUE_BYTES: usize = 255;

@@ -4,9 +4,9 @@
 use memhold_core::Result;
 use memhold_model::{Path, ReadBy, Revision, limits};
 
-use super::page::OwnedPage;
-use super::paging::{Paging, Part, Size};
-use super::view::View;
+use crate::read::page::OwnedPage;
+use crate::read::paging::{Paging, Part, Size};
+use crate::read::view::View;
 
 pub struct PageRow {
     pub page: OwnedPage,

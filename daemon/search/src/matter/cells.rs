@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use memhold_model::markdown::{headings, one_line, split_front_matter, with_line_feeds};
 use memhold_model::{fold, work};
 
-use crate::front_matter::FrontMatter;
+use crate::matter::front_matter::FrontMatter;
 
 const COLUMN_BYTES: usize = 200;
 
