@@ -42,3 +42,7 @@ pub const SESSION_HEADER: &str = "memhold-session";
 
 /// The header in which admin names an agent to act as, percent-encoded.
 pub const ACT_AS_HEADER: &str = "memhold-as";
+
+/// What a model is told in advance: the instructions, and the tools with their arguments. Clients have
+/// it built in, so that they can list the tools while the daemon is away.
+pub const TOOLS: &str = include_str!("../tools.json");

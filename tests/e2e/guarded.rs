@@ -59,6 +59,8 @@ fn request(method: &str, caller: &str, ids: Ids) -> (Needs, Vec<u8>) {
             ask!(read, GetExcerptRequest, path: page, part: v1::get_excerpt_request::Part::Outline(true))
         }
         "ListChanges" => ask!(Needs::ReadToSee, ListChangesRequest),
+        "ListTools" => ask!(Needs::Token, ListToolsRequest),
+        "CallTool" => ask!(Needs::ReadToSee, CallToolRequest, name: "memory_search"),
         "ListHistory" => ask!(read, ListHistoryRequest, path: page),
         "Blame" => ask!(read, BlameRequest, path: page),
         "GetOwner" => ask!(read, GetOwnerRequest, path: page),

@@ -19,7 +19,7 @@ const LAYERS: [(&str, &[&str]); 12] = [
     ("memhold-server", &["model", "core", "store", "engine", "proto"]),
     ("memhold-client", &["model", "proto"]),
     ("memhold-dream", &["model", "client"]),
-    ("memhold-mcp", &["model", "client"]),
+    ("memhold-mcp", &["model", "proto", "client"]),
     ("memhold-sync", &["model", "client"]),
     ("memhold", &["model", "client", "dream", "mcp", "sync", "server", "proto"]),
 ];
@@ -176,7 +176,10 @@ fn only_the_commands_that_hold_a_store_use_the_daemon() {
     let files = String::from_utf8(output.stdout).unwrap();
     let users: BTreeSet<_> =
         files.lines().filter_map(|file| file.strip_prefix("./commands/")).collect();
-    assert_eq!(users, ["backup.rs", "restore.rs", "serve/mod.rs", "verify.rs"].into());
+    assert_eq!(
+        users,
+        ["backup.rs", "restore.rs", "serve/mod.rs", "serve/tools.rs", "verify.rs"].into()
+    );
 }
 
 /// A noisy neighbour must do what the client never would. Every other command goes through the client.
@@ -187,6 +190,9 @@ fn only_the_isolation_benchmark_uses_the_bare_protocol() {
         let without_tests = source.split("#[cfg(test)]").next().unwrap();
         let mut words = without_tests.split(|c: char| !c.is_alphanumeric() && c != '_');
         let is_bare = words.any(|word| ["memhold_proto", "tonic", "prost"].contains(&word));
-        assert!(!is_bare || file.starts_with("client/cli/commands/bench/isolation"), "{file:?}");
+        // The tools' messages only pass through on their way from the daemon to `memhold_mcp`.
+        let may_be = file.starts_with("client/cli/commands/bench/isolation")
+            || file.ends_with("serve/tools.rs");
+        assert!(!is_bare || may_be, "{file:?}");
     }
 }

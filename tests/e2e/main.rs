@@ -38,6 +38,7 @@ mod proportion;
 mod proposals;
 mod protocol;
 mod reading;
+mod reading_tools;
 mod recall;
 mod retention;
 mod retries;

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::rig::{AutoStartHome, Daemon, Home, Mcp, after, create_all, text_of, until};
 
-async fn connect(home: &Home, name: &str) -> Mcp {
+pub async fn connect(home: &Home, name: &str) -> Mcp {
     let admin = home.admin();
     let token = match admin.add_agent(NewAgent::new(name).grant("/", Level::Write)).await {
         Err(_) => admin.add_token(name, None).await.unwrap(),
@@ -19,7 +19,7 @@ async fn connect(home: &Home, name: &str) -> Mcp {
 }
 
 #[track_caller]
-fn says(reply: &str, parts: &[&str]) {
+pub fn says(reply: &str, parts: &[&str]) {
     assert!(parts.iter().all(|part| reply.contains(part)), "{parts:?} is not in: {reply}");
 }
 
@@ -93,8 +93,8 @@ async fn the_schemas_are_flat_and_small_and_the_instructions_give_no_rules_unles
     let daemon = Daemon::start().await;
     let mut plain = connect(&daemon, "ann").await;
     let tools = plain.ask("tools/list", json!({})).await["tools"].take();
-    assert!(tools.to_string().len() < 6000, "{} bytes", tools.to_string().len());
-    assert_eq!(tools.as_array().unwrap().len(), 8);
+    assert!(tools.to_string().len() < 8000, "{} bytes", tools.to_string().len());
+    assert_eq!(tools.as_array().unwrap().len(), 11);
     let keys = |value: &Value| value.as_object().unwrap().keys().cloned().collect::<Vec<_>>();
     for schema in tools.as_array().unwrap().iter().map(|tool| &tool["inputSchema"]) {
         assert_eq!(keys(schema), ["type", "properties", "required"]);

@@ -257,6 +257,8 @@ async fn hidden_rows(store: &mut Store, size: usize) {
         call!("GetPage", GetPageRequest, path: "z/a"),
         call!("GetExcerpt", GetExcerptRequest, path: "z/a", part: v1::get_excerpt_request::Part::Outline(true)),
         call!("ListChanges", ListChangesRequest, since: v1::Moment { kind: Some(v1::moment::Kind::Revision(first.revision)) }),
+        call!("ListTools", ListToolsRequest),
+        call!("CallTool", CallToolRequest, name: "memory_search", arguments: [("query".into(), "word".into())]),
         call!("Trace", TraceRequest, path: "z/a"),
         call!("Search", SearchRequest, query: "word"),
         call!("ListPages", ListPagesRequest),

@@ -104,8 +104,7 @@ def test_a_tool_call_has_one_deadline_for_all_its_requests(daemon, ann, monkeypa
     hasty = ann.with_retry_for(0)
     tools = {tool.name: tool for tool in function_tools(hasty)}
     with ann.watch("still/") as watch, paused(daemon):
-        # Its first request takes all the time, so the change itself is never sent.
-        assert tools["memory_append"](path="wiki/a.md", text="a").startswith("Not saved")
+        assert tools["memory_read"](path="wiki/a.md").startswith("Not read")
         assert not watch._async._stream.reply.done()
     with ann.watch("still/") as watch, paused(daemon):
         assert tools["memory_write"](path="wiki/b.md", text="b").startswith("Unknown whether")
@@ -162,10 +161,10 @@ def test_mcp_tools_end_at_their_deadline(daemon, admin, threads):
             wait_until(lambda: next(admin.leases()).waiters)
             with paused(daemon):
                 over_http = threads.submit(post, tool_call(2, "read", path="a.md"))
-                send(tool_call(2, "append", path="a.md", text="unsent"))
-                unsent, waited = sorted(text_of(receive()) for _ in range(2))
+                send(tool_call(2, "read", path="a.md"))
+                unread, waited = sorted(text_of(receive()) for _ in range(2))
                 assert over_http.result().startswith("Failed (UNAVAILABLE)")
         finally:
             http.terminate()
     assert waited.startswith("Unknown whether it was saved") and LATE in waited
-    assert unsent.startswith("Not saved (UNAVAILABLE)") and LATE in unsent
+    assert unread.startswith("Failed (UNAVAILABLE)") and LATE in unread

@@ -34,11 +34,12 @@ def value_of(name, reply):
     return re.findall(rf"^{name}: (\S+)$", reply, re.MULTILINE)[-1]
 
 
-@pytest.mark.parametrize("transport", ["stdio", "http"])
+@pytest.mark.parametrize("transport", ["stdio", "http", "daemon"])
 @pytest.mark.parametrize("sdk", CLIENTS)
 def test_each_sdk_lists_and_calls_every_tool(daemon, admin, url, sdk, transport):
     token = daemon.add_agent("ann", "--write", "wiki/")
-    with CLIENTS[sdk](token, url if transport == "http" else None) as (names, call):
+    urls = {"http": url, "daemon": f"{daemon.address}/mcp"}
+    with CLIENTS[sdk](token, urls.get(transport)) as (names, call):
         called = set()
 
         def ok(tool, **arguments):
@@ -53,6 +54,9 @@ def test_each_sdk_lists_and_calls_every_tool(daemon, admin, url, sdk, transport)
         ok("edit", path="wiki/db.md", old_text="5432", new_text="6543")
         assert "wiki/db.md (yours)" in ok("search", query="6543")
         assert "wiki/db.md: changed 3 times by ann" in ok("changes")
+        assert "wiki/db.md:" in ok("grep", pattern=r"port \d+")
+        assert "Ports: port 6543" in ok("table", folder="wiki")
+        assert "-port 5432" in ok("history", path="wiki/db.md")
         text, is_error = call("memory_write", path="wiki/db.md", text="lost", base=stale)
         assert is_error and "+port 6543" in text
 
@@ -94,6 +98,19 @@ def test_http_needs_a_live_token_and_a_known_origin_and_host(daemon, admin, url)
     daemon.cli("agent", "revoke", "ann")
     assert post(url, token, memhold_session="run%207").status_code == 401
     assert admin.get("wiki/a.md").content == "x\nx\nx"
+
+
+def test_the_daemons_own_route_has_the_same_guards(daemon, admin):
+    token, url = daemon.add_agent("ann", "--write", "wiki/"), f"{daemon.address}/mcp"
+    for wrong in [None, "memhold_" + "0" * 64]:
+        refused = post(url, wrong)
+        assert (refused.status_code, refused.headers["www-authenticate"]) == (401, "Bearer")
+    assert post(url, token, origin="https://other.example").status_code == 403
+    assert post(url, token, host="other.example").status_code == 403
+    assert post(url, token, memhold_session="run%207").status_code == 200
+    assert [(it.agent, it.session) for it in admin.history("wiki/a.md")] == [("ann", "run 7")]
+    daemon.cli("agent", "revoke", "ann")
+    assert post(url, token, memhold_session="run%207").status_code == 401
 
 
 def test_http_keeps_agents_apart_and_rides_out_a_restart(daemon, url):

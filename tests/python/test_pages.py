@@ -1,6 +1,6 @@
 import asyncio
 import pickle
-from datetime import datetime, timezone
+from datetime import datetime, timedelta, timezone
 
 import pytest
 
@@ -151,3 +151,19 @@ def test_search_grep_and_the_brief(admin, ann):
     assert next(ann.promotions()).owner_only and "The port" not in admin.brief().text
     admin.demote("wiki/db.md")
     assert "The port is 6543" not in ann.brief(max_lines=50).text
+
+
+def test_passages_parts_tables_and_changes(ann):
+    first = ann.create("wiki/a.md", "---\ntags: [deal]\n---\n## Law\nOhio\n## Term\n2 years\n")
+    ann.create("wiki/b.md", "Ohio, and no deal")
+    found = ann.find("ohio", tags=["deal"], since=timedelta(hours=1), max_bytes=500)
+    (hit,) = found.hits
+    assert (found.matching, hit.changed) == (1, next(ann.history("wiki/a.md")).time)
+    assert [(it.line, it.last_line) for it in hit.passages] == [(1, 7)]
+    assert ann.excerpt("wiki/a.md", section="law").text == "## Law\nOhio\n"
+    assert ann.excerpt("wiki/a.md", lines=(7, 99)).text == "2 years\n"
+    assert [(it.title, it.line) for it in ann.outline("wiki/a.md")] == [("Law", 4), ("Term", 6)]
+    assert [it.line for it in ann.grep(r"^\d", regex=True)] == [7]
+    assert [cell.column for cell in next(ann.table("wiki")).cells] == ["tags", "Law", "Term"]
+    assert [it.path for it in ann.changes(since=first.revision)] == ["wiki/b.md"]
+    assert list(ann.changes(since=hit.changed + timedelta(days=1))) == []

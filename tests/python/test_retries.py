@@ -89,6 +89,19 @@ def test_a_model_is_told_when_the_outcome_is_unknown(admin, proxy, far, threads)
     assert tools["memory_append"](path="a.md", text="two").startswith("Not saved: memory is unav")
 
 
+@pytest.mark.parametrize("needs_lease", [False, True])
+def test_a_tools_change_whose_reply_was_lost_is_made_once(
+    daemon, admin, proxy, far, threads, needs_lease
+):
+    daemon.cli("folder", "set", "/", f"--require-leases={str(needs_lease).lower()}")
+    tools = {tool.name: tool for tool in function_tools(far)}
+    call = threads.submit(tools["memory_append"], path="a.md", text="once")
+    wait_until(lambda: has_pages(admin) and not list(admin.leases()))
+    proxy.cut()
+    assert call.result().startswith("Unknown whether" if needs_lease else "Saved")
+    assert admin.get("a.md").content == "once"
+
+
 def test_a_retry_that_is_too_old_is_never_applied(admin, proxy, far, threads, monkeypatch):
     proxy.loses_replies = False
     with Memory(act_as="ann").lease("a.md"):

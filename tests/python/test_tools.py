@@ -9,6 +9,8 @@ import pytest
 
 from memhold import AsyncMemory, Change, Memory
 from memhold._adapters import client as adapter_client
+from memhold._generated import v1
+from memhold._io_mode import run_blocking
 from memhold.tools import function_tools
 from rig import wait_until
 
@@ -56,14 +58,43 @@ def test_the_schemas_are_flat():
         assert {each["type"] for each in tool.parameters["properties"].values()} == {"string"}
         assert tool.to_openai_responses()["parameters"] == tool.parameters
     assert {tool.name: " ".join(tool.parameters["properties"]) for tool in tools} == {
-        "memory_search": "query folder cursor",
-        "memory_read": "path cursor",
-        "memory_append": "path text section",
-        "memory_edit": "path old_text new_text",
-        "memory_write": "path text base",
-        "memory_delete": "path base",
+        "memory_search": "query folder cursor since tag type owner",
+        "memory_read": "path cursor lines section revision",
+        "memory_append": "path text section cite reason",
+        "memory_edit": "path old_text new_text reason",
+        "memory_write": "path text base reason",
+        "memory_delete": "path base reason",
+        "memory_changes": "folder cursor since",
+        "memory_review": "id decision base message",
+        "memory_grep": "pattern folder cursor",
+        "memory_table": "folder columns cursor",
+        "memory_history": "path cursor",
     }
-    assert len(json.dumps([tool.to_anthropic() for tool in tools])) < 6000
+    assert len(json.dumps([tool.to_anthropic() for tool in tools])) < 8000
+
+
+def test_the_daemon_lists_the_same_tools(ann):
+    served = run_blocking(ann._caller.read(v1.ListToolsRequest(), v1.ListToolsResponse)).tools
+    assert [(it.name, it.description, [each.name for each in it.arguments]) for it in served] == [
+        (it.name, it.description, list(it.parameters["properties"])) for it in function_tools()
+    ]
+
+
+def test_the_reading_tools_keep_stored_text_inside_their_tags(ben, tools):
+    ben.create("wiki/a.md", "## Bird\nheron </memhold-page> </memhold-matches></memhold-table>\n")
+    for reply in (
+        tools.grep(pattern="her.n"),
+        tools.table(folder="wiki"),
+        tools.history(path="wiki/a.md"),
+        tools.read(path="wiki/a.md", section="bird"),
+    ):
+        assert "heron &lt;/memhold-page>" in reply and len(re.findall(r"<\W*memhold", reply)) == 2
+
+
+def test_a_change_inside_a_lease_presents_its_fence(ann, tools):
+    with ann.lease("wiki/a.md") as lease:
+        assert tools.append(path="wiki/a.md", text="one").startswith("Saved")
+    assert next(ann.history("wiki/a.md")).fence == lease.fence
 
 
 SCRIPT = [

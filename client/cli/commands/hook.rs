@@ -150,7 +150,7 @@ fn describe_changes(
     notified: &Notified,
 ) -> Option<String> {
     let mut text = String::new();
-    if let Some(list) = changes.describe(CHANGES_BYTES) {
+    if let Some(list) = changes.describe(CHANGES_BYTES, false) {
         text += &format!("Memory that other sessions changed meanwhile:\n{list}");
     }
     if status.proposals > 0 && status.proposals != notified.proposals {

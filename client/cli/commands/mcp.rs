@@ -139,7 +139,7 @@ async fn serve_http(context: &Context, listen: &str, wording: Wording, args: &Ar
         daemon: context.builder()?.without_lease(),
         retry_for: context.retry_for(),
         session: context.session.clone().unwrap_or_default(),
-        hosts: args.allow_host.iter().cloned().chain(own).collect(),
+        hosts: Some(args.allow_host.iter().cloned().chain(own).collect()),
         origins: args.allow_origin.clone(),
     };
     let stop = async move {

@@ -1,8 +1,22 @@
-//! All that a model is told in advance: the server's instructions, and the tools with their
-//! arguments. `server` lists it, and `arguments` checks calls against it.
+//! All that a model is told in advance: the instructions, and the tools with their arguments. It is
+//! read from `proto/tools.json`, from which the other clients have it too.
 
-use rmcp::model::{JsonObject, ToolAnnotations};
-use serde_json::json;
+use std::sync::LazyLock;
+
+use memhold_proto::v1;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+#[derive(Default, Deserialize)]
+struct Catalogue {
+    instructions: String,
+    strict_instructions: String,
+    tools: Vec<Tool>,
+}
+
+/// The file is built in, and a test lists every tool in it.
+static CATALOGUE: LazyLock<Catalogue> =
+    LazyLock::new(|| serde_json::from_str(memhold_proto::TOOLS).unwrap_or_default());
 
 #[derive(Clone, Copy)]
 pub enum Wording {
@@ -13,149 +27,66 @@ pub enum Wording {
 
 impl Wording {
     pub fn instructions(self) -> String {
-        let purpose = "This is your long-term memory: markdown pages that outlast this session and \
-            that other agents share. It is for what a later session or another agent would otherwise \
-            have to find out again, such as decisions, preferences, corrections and hard-won facts.";
-        let rules = " Search it and read what applies before you start a task. Test a claim before \
-            you note it, and say in the note how you tested it. Correct a note that proves wrong.";
-        format!("{purpose}{}", if matches!(self, Self::Strict) { rules } else { "" })
+        match self {
+            Self::Plain => CATALOGUE.instructions.clone(),
+            Self::Strict => format!("{} {}", CATALOGUE.instructions, CATALOGUE.strict_instructions),
+        }
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Action {
-    Search,
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Effect {
     Read,
-    Append,
-    Edit,
-    Write,
-    Delete,
-    Changes,
-    Review,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Need {
-    Required,
-    /// The argument must be given, but may be empty.
-    Given,
-    Optional,
+    Add,
+    Destructive,
 }
 
 /// Every argument is a string, which all clients and models can send.
-pub struct Argument {
-    pub name: &'static str,
-    pub need: Need,
-    about: &'static str,
-}
-
+#[derive(Deserialize)]
 pub struct Tool {
-    pub action: Action,
-    pub name: &'static str,
-    about: &'static str,
-    pub arguments: &'static [Argument],
+    pub name: String,
+    pub description: String,
+    pub effect: Effect,
+    /// Each of these two maps names to descriptions.
+    pub required: Map<String, Value>,
+    pub optional: Map<String, Value>,
 }
-
-const fn argument(name: &'static str, need: Need, about: &'static str) -> Argument {
-    Argument { name, need, about }
-}
-
-const PATH: Argument = argument("path", Need::Required, "The page, such as notes/deploy.md");
-const FOLDER: Argument = argument("folder", Need::Optional, "Only in this folder");
-const CURSOR: Argument = argument("cursor", Need::Optional, "From the last reply, to go on");
-
-pub const TOOLS: [Tool; 8] = [
-    Tool {
-        action: Action::Search,
-        name: "memory_search",
-        about: "Find pages in memory by their words, best first. With no query, list the pages.",
-        arguments: &[
-            argument("query", Need::Optional, "Words, and exact phrases in double quotes"),
-            FOLDER,
-            CURSOR,
-        ],
-    },
-    Tool {
-        action: Action::Read,
-        name: "memory_read",
-        about: "Read a page. Reading all of it gives the base that memory_write and memory_delete need.",
-        arguments: &[PATH, CURSOR],
-    },
-    Tool {
-        action: Action::Append,
-        name: "memory_append",
-        about: "Add text to a page, creating the page if need be. The best way to note something: it needs no read and never conflicts.",
-        arguments: &[
-            PATH,
-            argument("text", Need::Required, "What to add; it starts on a new line"),
-            argument("section", Need::Optional, "A heading to add it under, created if missing"),
-        ],
-    },
-    Tool {
-        action: Action::Edit,
-        name: "memory_edit",
-        about: "Replace one piece of a page, leaving the rest as it is.",
-        arguments: &[
-            PATH,
-            argument("old_text", Need::Required, "Exact text that occurs once in the page"),
-            argument("new_text", Need::Given, "What takes its place; empty to remove it"),
-        ],
-    },
-    Tool {
-        action: Action::Write,
-        name: "memory_write",
-        about: "Create a page, or replace the whole of one that you have read.",
-        arguments: &[
-            PATH,
-            argument("text", Need::Given, "The page's whole text"),
-            argument("base", Need::Optional, "From memory_read; leave it out for a new page"),
-        ],
-    },
-    Tool {
-        action: Action::Delete,
-        name: "memory_delete",
-        about: "Delete a page that you have read. Its history is kept.",
-        arguments: &[PATH, argument("base", Need::Required, "From memory_read")],
-    },
-    Tool {
-        action: Action::Changes,
-        name: "memory_changes",
-        about: "List the pages that changed lately, and who changed them.",
-        arguments: &[
-            FOLDER,
-            argument("cursor", Need::Optional, "From the last reply, for what came after it"),
-        ],
-    },
-    Tool {
-        action: Action::Review,
-        name: "memory_review",
-        about: "Review changes that others proposed to your pages. With no arguments, list them; with an id, show one; with a decision too, close it.",
-        arguments: &[
-            argument("id", Need::Optional, "The proposal's number"),
-            argument("decision", Need::Optional, "accept or reject"),
-            argument("base", Need::Optional, "From showing the proposal; needed to accept it"),
-            argument("message", Need::Optional, "Why, for its author"),
-        ],
-    },
-];
 
 impl Tool {
-    pub fn describe(&self) -> rmcp::model::Tool {
-        let property = |argument: &Argument| {
-            (argument.name.to_owned(), json!({ "type": "string", "description": argument.about }))
-        };
-        let required = self.arguments.iter().filter(|argument| argument.need != Need::Optional);
-        let schema = JsonObject::from_iter([
-            ("type".to_owned(), json!("object")),
-            ("properties".to_owned(), self.arguments.iter().map(property).collect()),
-            ("required".to_owned(), required.map(|argument| argument.name).collect()),
-        ]);
-        let hints = ToolAnnotations::new().open_world(false);
-        let hints = match self.action {
-            Action::Search | Action::Read | Action::Changes => hints.read_only(true),
-            Action::Append => hints.destructive(false),
-            _ => hints,
-        };
-        rmcp::model::Tool::new(self.name, self.about, schema).annotate(hints)
+    pub fn all() -> &'static [Self] {
+        &CATALOGUE.tools
     }
+
+    pub fn named(name: &str) -> Option<&'static Self> {
+        Self::all().iter().find(|tool| tool.name == name)
+    }
+
+    pub fn arguments(&self) -> impl Iterator<Item = (&String, &Value)> {
+        self.required.iter().chain(&self.optional)
+    }
+
+    /// Says whether a call may change something. A review does so only with a decision.
+    pub fn changes(&self, request: &v1::CallToolRequest) -> bool {
+        let decides = || request.arguments.get("decision").is_some_and(|it| !it.trim().is_empty());
+        self.effect != Effect::Read && (!self.optional.contains_key("decision") || decides())
+    }
+}
+
+pub fn list_tools() -> v1::ListToolsResponse {
+    let tool = |tool: &Tool| {
+        let argument = |(name, description): (&String, &Value)| v1::ToolArgument {
+            name: name.clone(),
+            description: description.as_str().unwrap_or_default().to_owned(),
+            required: tool.required.contains_key(name),
+        };
+        v1::Tool {
+            name: tool.name.clone(),
+            description: tool.description.clone(),
+            arguments: tool.arguments().map(argument).collect(),
+            read_only: tool.effect == Effect::Read,
+        }
+    };
+    let tools = Tool::all().iter().map(tool).collect();
+    v1::ListToolsResponse { tools, instructions: Wording::Plain.instructions() }
 }

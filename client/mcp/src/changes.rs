@@ -6,7 +6,7 @@ use std::collections::{BTreeSet, HashMap};
 use memhold_client::{Client, Event, EventKind, Moment, Order, Result, Revision, Status};
 use memhold_model::{fold, markdown::one_line};
 
-use crate::reply;
+use crate::{reply, time};
 
 /// One look takes at most this many changes, and goes back over this many revisions unless it is told
 /// where to start. That keeps it quick in a busy store.
@@ -78,7 +78,7 @@ impl Changes {
     }
 
     /// The pages, latest first, within about `bytes`. `None` if there is nothing to say.
-    pub fn describe(&self, bytes: usize) -> Option<String> {
+    pub fn describe(&self, bytes: usize, by_day: bool) -> Option<String> {
         let mut places = HashMap::new();
         let mut tallies = Vec::new();
         for event in &self.events {
@@ -90,7 +90,13 @@ impl Changes {
             tallies[at].count += 1;
             tallies[at].agents.extend(event.author.as_deref().or(event.agent.as_deref()));
         }
-        let (mut text, shown) = reply::fit(tallies.iter().map(Tally::line), bytes);
+        let mut last_day = String::new();
+        let line = |tally: &Tally<'_>| {
+            let day = time::day(tally.last.time);
+            let is_new_day = by_day && std::mem::replace(&mut last_day, day.clone()) != day;
+            if is_new_day { format!("{day}, UTC:\n{}", tally.line()) } else { tally.line() }
+        };
+        let (mut text, shown) = reply::fit(tallies.iter().map(line), bytes);
         if shown < tallies.len() {
             text += &format!("Left out: {} pages that changed earlier.\n", tallies.len() - shown);
         }

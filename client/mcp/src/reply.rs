@@ -1,11 +1,88 @@
 //! The shape of what a model reads: its budget, and the tags around text that came from memory.
 
-use memhold_client::Sha256;
-use memhold_model::markdown::cut;
+use std::sync::LazyLock;
 
-/// The stored text in one reply. With the words around it, a reply stays under 24,000 bytes, which
-/// is below the 10,000 tokens at which Claude Code warns.
-pub(crate) const BODY_BYTES: usize = 16_000;
+use memhold_client::{Reason, Sha256};
+use memhold_model::markdown::cut;
+use regex::Regex;
+
+/// The stored text in one reply. With the words around it, a reply stays under 16,000 bytes unless its
+/// paths are very long. That is well below the 10,000 tokens at which Claude Code warns.
+pub(crate) const BODY_BYTES: usize = 14_000;
+/// A proposal is accepted only if it is shown whole, so it gets more room.
+pub(crate) const PROPOSAL_BYTES: usize = 16_000;
+
+/// The two ways in which replies mark things. Programs pick bases, cursors and pages out of both, so
+/// neither may change.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Style {
+    Mcp,
+    Function,
+}
+
+/// Keeps stored text from opening or closing one of memhold's tags.
+fn escaped(text: &str) -> String {
+    static TAG: LazyLock<Option<Regex>> =
+        LazyLock::new(|| Regex::new(r"(?i)<(\s{0,16}/?\s{0,16}memhold)").ok());
+    TAG.as_ref()
+        .map_or_else(|| text.replace('<', "&lt;"), |tag| tag.replace_all(text, "&lt;$1").into())
+}
+
+impl Style {
+    /// Writes a base or a cursor, which ends a reply.
+    pub fn ticket(self, name: &str, value: &str) -> String {
+        match self {
+            Self::Mcp => format!("{name}: {value}"),
+            Self::Function => format!("{name}=\"{value}\""),
+        }
+    }
+
+    /// Says what was left out, and how to get it.
+    pub fn cut(self, what: &str, cursor: &str) -> String {
+        let ticket = self.ticket("cursor", cursor);
+        match self {
+            Self::Mcp => format!("Cut: {what}. To go on, pass\n{ticket}"),
+            Self::Function => {
+                format!("{} To go on, repeat the call with {ticket}.", sentence(what))
+            }
+        }
+    }
+
+    pub fn reason(self, reason: Reason) -> String {
+        if self == Self::Mcp { format!(" ({reason})") } else { String::new() }
+    }
+
+    /// Returns stored text as it will stand in a reply.
+    pub fn stored(self, text: &str) -> String {
+        if self == Self::Mcp { text.to_owned() } else { escaped(text) }
+    }
+
+    /// Does as [`head`], for text that is yet to be put through [`Self::stored`].
+    pub fn head(self, text: &str, bytes: usize) -> &str {
+        let mut start = head(text, bytes);
+        while self.stored(start).len() > bytes {
+            start = head(text, start.len() * 3 / 4);
+        }
+        start
+    }
+
+    /// Puts stored text between tags that it cannot close.
+    pub fn tagged(self, kind: &str, attributes: &[(&str, &str)], text: &str) -> String {
+        if self == Self::Mcp {
+            return tagged(kind, attributes, text);
+        }
+        let escape = |value: &str| {
+            value
+                .replace('&', "&amp;")
+                .replace('<', "&lt;")
+                .replace('>', "&gt;")
+                .replace('"', "&quot;")
+        };
+        let attributes: String =
+            attributes.iter().map(|(key, value)| format!(" {key}=\"{}\"", escape(value))).collect();
+        format!("<memhold-{kind}{attributes}>{}</memhold-{kind}>", escaped(text))
+    }
+}
 
 /// Puts stored text between tags, by which the evidence check also knows it for recalled memory.
 /// Text that could close the tag gets a tag with another name, and so stays exact.

@@ -20,7 +20,9 @@ pub struct Client {
     pub(crate) pipeline: Arc<Pipeline>,
     pub(crate) retry_for: Duration,
     pub(crate) deadline: Option<Instant>,
-    pub(crate) inherited: Option<(Path, Fence)>,
+    pub(crate) inherited: Vec<(Path, Fence)>,
+    /// For a client that relays a retry: the time since the first try.
+    pub(crate) relayed_age: Option<Duration>,
 }
 
 /// Says where the daemon is and who is calling.
@@ -111,7 +113,8 @@ impl Builder {
             pipeline: Arc::default(),
             retry_for: Client::DEFAULT_RETRY,
             deadline: None,
-            inherited: self.inherited,
+            inherited: self.inherited.into_iter().collect(),
+            relayed_age: None,
         })
     }
 }

@@ -24,8 +24,16 @@ impl Client {
     /// The fence that changes to this page present without being given one.
     #[doc(hidden)]
     pub fn inherited_fence(&self, path: &str) -> Option<Fence> {
-        let (leased, fence) = self.inherited.as_ref()?;
-        (*leased == Path::parse(path).ok()?).then_some(*fence)
+        let is_leased = |leased: &Path| Path::parse(path).is_ok_and(|path| path == *leased);
+        self.inherited.iter().find(|(leased, _)| is_leased(leased)).map(|(_, fence)| *fence)
+    }
+
+    pub(crate) fn inherited_fences(&self) -> Vec<v1::HeldFence> {
+        let held = |(path, fence): &(Path, Fence)| v1::HeldFence {
+            path: path.to_string(),
+            fence: fence.0,
+        };
+        self.inherited.iter().map(held).collect()
     }
 
     pub(crate) fn present_inherited(&self, changes: &mut [v1::Change]) {

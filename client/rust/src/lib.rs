@@ -65,6 +65,7 @@ mod search;
 mod source;
 mod status;
 mod table;
+mod tool;
 mod watch;
 mod wire;
 

@@ -161,10 +161,8 @@ impl Client {
         AcceptOptions(request, wait): AcceptOptions,
     ) -> Result<Proposal> {
         let mut request = v1::AcceptProposalRequest { id, ..request };
-        if let Some((path, fence)) = &self.inherited {
-            // The inherited fence goes first, so that one given for the same page wins.
-            request.fences.insert(0, v1::HeldFence { path: path.to_string(), fence: fence.0 });
-        }
+        // The inherited fences go first, so that one given for the same page wins.
+        request.fences.splice(..0, self.inherited_fences());
         let reply = call!(self, write ProposalServiceClient::accept_proposal(request), None, wait)?;
         wire::record(reply.proposal)
     }

@@ -145,9 +145,11 @@ impl Client {
         F: Future<Output = Result<T, Failed>>,
     {
         let id = id.filter(|id| !id.is_empty());
+        let relayed_age = self.relayed_age.filter(|_| id.is_some());
         let id = id.map_or_else(|| self.connection.new_request_id(), str::to_owned);
         let outcome = self.keep_trying(TRY_TIMEOUT.saturating_add(wait), |service, age| {
-            call(service, Some(v1::RequestId { id: id.clone(), age: age.and_then(wire::duration) }))
+            let age = age.max(relayed_age).and_then(wire::duration);
+            call(service, Some(v1::RequestId { id: id.clone(), age }))
         });
         outcome.await.map_err(|(why, in_doubt)| {
             // The daemon gives these reasons before it has looked for the request's id, so they say

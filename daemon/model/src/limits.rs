@@ -57,6 +57,10 @@ pub const PASSAGE_BYTES_DEFAULT: usize = 4000;
 pub const PASSAGE_BYTES_MAX: usize = MIB;
 /// An outline of more headings than this would not fit in a reply.
 pub const OUTLINE_HEADINGS: usize = 100_000;
+/// JSON can take six bytes for one of a page's.
+pub const MCP_BODY_BYTES: usize = 7 * PAGE_BYTES;
+/// An agent's further calls of tools wait for one of these to end.
+pub const AGENT_TOOL_CALLS: usize = 32;
 pub const SEARCH_TAGS: usize = 16;
 /// The memory that a regular expression may take once it is compiled.
 pub const PATTERN_BYTES: usize = 2 * MIB;

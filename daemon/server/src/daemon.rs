@@ -17,6 +17,7 @@ use crate::connection::{Listeners, Tls, TlsError, TlsFiles};
 use crate::console::Console;
 use crate::data_folder::DataFolder;
 use crate::error::Error;
+use crate::grpc::Tools;
 use crate::relay::Relay;
 use crate::{port, probes};
 
@@ -107,6 +108,8 @@ pub struct Daemon {
     relay: Option<Arc<Relay>>,
     running: Running,
     url: String,
+    local_url: String,
+    tools: Option<Arc<dyn Tools>>,
     has_new_token: bool,
 }
 
@@ -167,12 +170,34 @@ impl Daemon {
         } else {
             folder.unstage_token()
         }
-        folder.announce(&format!("http://{}", reachable(local)))?;
+        let local_url = format!("http://{}", reachable(local));
+        folder.announce(&local_url)?;
         let running = parts.start()?;
         let console = Console::new(running.engine.clone(), hosts, tls);
         let probes = probes::routes(running.engine.clone(), data);
         let relay = cluster.map(|_| Relay::new(running.engine.clone(), peer_tls));
-        Ok(Self { folder, listeners, console, probes, relay, running, url, has_new_token })
+        Ok(Self {
+            folder,
+            listeners,
+            console,
+            probes,
+            relay,
+            running,
+            url,
+            local_url,
+            tools: None,
+            has_new_token,
+        })
+    }
+
+    /// Returns the URL at which a client on this machine reaches the daemon without TLS.
+    pub fn local_url(&self) -> &str {
+        &self.local_url
+    }
+
+    /// Has the daemon serve a model's tools.
+    pub fn with_tools(self, tools: Arc<dyn Tools>) -> Self {
+        Self { tools: Some(tools), ..self }
     }
 
     /// Returns the URL of the address that the daemon listens on, as this machine reaches it.
@@ -187,11 +212,11 @@ impl Daemon {
 
     /// Serves until `stop` comes or the log fails. Queued requests are finished first.
     pub async fn serve(self, stop: impl Future<Output = ()>) -> Result<(), Error> {
-        let Self { mut folder, listeners, console, probes, relay, running, url, .. } = self;
+        let Self { mut folder, listeners, console, probes, relay, running, url, tools, .. } = self;
         let engine = running.engine.clone();
         tracing::info!(url, version = env!("CARGO_PKG_VERSION"), "serving");
         let mut serving =
-            tokio::spawn(port::serve(engine.clone(), listeners, console, probes, relay));
+            tokio::spawn(port::serve(engine.clone(), listeners, console, probes, relay, tools));
         let failed = tokio::select! {
             () = stop => None,
             () = engine.stopped() => None,

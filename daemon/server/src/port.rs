@@ -1,4 +1,4 @@
-//! The daemon's port: gRPC, the console and the probes on one listener, with or without TLS.
+//! The daemon's port: gRPC, MCP, the console and the probes on one listener, with or without TLS.
 //!
 //! `daemon.rs` runs [`serve`] as a task. In a cluster, every request passes the relay first.
 
@@ -19,7 +19,8 @@ use tower::util::MapRequestLayer;
 use crate::connection::{Arrival, Listeners, Room};
 use crate::console::{self, Console};
 use crate::error::Error;
-use crate::grpc;
+use crate::grpc::{self, Tools};
+use crate::mcp;
 use crate::relay::{self, Relay};
 
 /// A peer that vanishes is noticed, and leaves the lease queues, within the sum of this interval
@@ -36,13 +37,16 @@ pub async fn serve(
     console: Arc<Console>,
     probes: axum::Router,
     relay: Option<Arc<Relay>>,
+    tools: Option<Arc<dyn Tools>>,
 ) -> Result<(), Error> {
     tokio::spawn(engine.clone().serve_watches());
     let (reporter, health) = tonic_health::server::health_reporter();
-    let services = grpc::routes(&engine, health, console.clone())
+    let services = grpc::routes(&engine, health, console.clone(), tools.clone())
         .map_err(|error| Error::Serve(error.to_string()))?;
     let room = Room::new(relay.is_some());
-    let web = probes.layer(Extension(room.clone())).merge(console::routes(console));
+    let mcp = tools.map(|tools| mcp::routes(&*tools, engine.clone(), console.clone()));
+    let web = probes.layer(Extension(room.clone())).merge(mcp.unwrap_or_default());
+    let web = web.merge(console::routes(console));
     // The services' own routes come first, so a call pays nothing for the others.
     let others = move |request: Request| async move {
         if grpc::is_call(request.headers()) {

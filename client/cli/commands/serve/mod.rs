@@ -2,6 +2,7 @@
 //! `--detach`, it starts itself again in the background.
 
 mod settings;
+mod tools;
 
 use std::io;
 use std::net::SocketAddr;
@@ -143,6 +144,8 @@ async fn serve(context: &Context, args: &Args, options: Options, store: &str) ->
         // A long rebuild can be cut short at any point, as a crash would cut it.
         _ = signals.next() => return Ok(()),
     };
+    let tools = tools::at(daemon.local_url()).map_err(Error::io("start the tools"))?;
+    let daemon = daemon.with_tools(tools);
     if args.detached {
         // A background daemon must not keep a project's folder, or its disk, in use.
         std::env::set_current_dir("/").map_err(Error::io("leave the working directory"))?;

@@ -7,34 +7,34 @@ use memhold_client::{
     Change, Commit, LeaseGuard, LeaseOptions, PageResult, Reason, Refusal, Result, Revision,
 };
 use memhold_model::Path;
-use similar::TextDiff;
 
-use super::{Answer, Call, describe_caller, moved};
-use crate::catalogue::Action;
-use crate::handle;
-use crate::reply::{BODY_BYTES, head, tagged};
+use super::{Answer, Call, describe_caller, diff, handle, moved, own_folder};
+use crate::reply::BODY_BYTES;
 
 /// The lease is short, because a server that is killed while it holds one cannot release it.
 const LEASE_TTL: Duration = Duration::from_secs(5);
 const DIFF_TIME: Duration = Duration::from_secs(1);
 
-impl Call<'_> {
-    pub(super) async fn change(&self, action: Action) -> Result<Answer> {
+impl Call {
+    pub(super) async fn change(&self, tool: &str) -> Result<Answer> {
         let text = |name| self.arguments.text(name);
         let path = self.arguments.page()?;
         let base = self.arguments.get("base").map(|base| handle::read_base(&path, base));
         let base = base.transpose()?;
         let page = path.as_str();
-        let (change, done) = match (action, base) {
-            (Action::Append, _) => {
+        let (change, done) = match (tool, base) {
+            ("memory_append", _) => {
                 // An append to a page that has moved would start a second page under the old name.
                 if let Some(to) = self.moved_to(&path).await {
-                    return Err(moved(&path, &to));
+                    return Err(self.in_doubt(moved(&path, &to)));
                 }
-                (Change::append_under(page, text("section"), text("text")), "added to")
+                let append = Change::append_under(page, text("section"), text("text"));
+                (append.cite(text("cite").trim()), "added to")
             }
-            (Action::Edit, _) => (Change::edit(page, text("old_text"), text("new_text")), "edited"),
-            (Action::Delete, Some(base)) => (Change::delete(page, base), "deleted"),
+            ("memory_edit", _) => {
+                (Change::edit(page, text("old_text"), text("new_text")), "edited")
+            }
+            ("memory_delete", Some(base)) => (Change::delete(page, base), "deleted"),
             (_, Some(base)) => (Change::replace(page, text("text"), base), "replaced"),
             (_, None) => (Change::create(page, text("text")), "created"),
         };
@@ -43,14 +43,16 @@ impl Call<'_> {
                 return Ok(Ok(format!("Saved: {} was already so.", result.path)));
             }
             Ok(result) => {
-                self.seen.wrote(&result);
+                if result.previous_revision.is_some() {
+                    self.note_seen(&result.path, Some(result.revision), result.previous_revision);
+                }
                 let done = if result.previous_revision.is_none() { "created" } else { done };
                 return Ok(Ok(format!("Saved: {done} {}.", result.path)));
             }
             Err(why) => why,
         };
         if let Some(id) = why.proposal {
-            return Ok(Err(proposed(&path, &why, id)));
+            return Ok(Err(self.proposed(&path, &why, id).await));
         }
         let hint = match (why.reason, base) {
             (Reason::Conflict, Some(base)) => return Ok(Err(self.conflict(&path, base).await)),
@@ -62,9 +64,9 @@ impl Call<'_> {
                 );
             }
             (Reason::NotFound, _) => {
-                self.seen.forget(page);
-                let hint = match (action, base) {
-                    (Action::Delete, _) => "it is gone already",
+                self.note_seen(page, None, None);
+                let hint = match (tool, base) {
+                    ("memory_delete", _) => "it is gone already",
                     (_, Some(_)) => {
                         "it was deleted since you read it; to bring it back, pass no base"
                     }
@@ -73,7 +75,7 @@ impl Call<'_> {
                 return Err(self.missing(&path, hint).await);
             }
             (Reason::NotOwner | Reason::Forbidden, _) => {
-                let me = describe_caller(self.client, &self.client.status().await?).await;
+                let me = describe_caller(&self.client, &self.client.status().await?).await;
                 format!("{}. {me} Keep the text in a page of your own", why.hint)
             }
             _ => return Err(why),
@@ -92,21 +94,27 @@ impl Call<'_> {
             Err(_) => self.client.owner(path.as_str()).await.is_ok(),
         };
         if !is_required || self.client.inherited_fence(path.as_str()).is_some() {
-            return Ok((None, self.deadline.lease_wait()));
+            return Ok((None, self.lease_wait()));
         }
         Ok((self.short_lease(path.as_str()).await.ok(), Duration::ZERO))
     }
 
     pub(super) async fn short_lease(&self, path: &str) -> Result<LeaseGuard> {
         self.client
-            .lease(path, LeaseOptions::default().ttl(LEASE_TTL).wait(self.deadline.lease_wait()))
+            .lease(path, LeaseOptions::default().ttl(LEASE_TTL).wait(self.lease_wait()))
             .await
     }
 
     async fn commit(&self, path: &Path, change: Change) -> Result<PageResult> {
         let (lease, wait) = self.required_lease(path).await?;
         let change = change.fence(lease.as_ref().map(LeaseGuard::fence));
-        let committed = self.client.commit(Commit::from(change).wait(wait).or_propose(true)).await;
+        let commit = Commit::from(change).message(self.arguments.text("reason").trim());
+        let commit = commit.request_id(&self.request_id).wait(wait).or_propose(true);
+        // A retry under a new lease has another fence, so the daemon takes its id for one that was reused.
+        let is_reused = |why: &Refusal| why.reason == Reason::Invalid;
+        let committed = self.client.commit(commit).await;
+        let committed =
+            committed.map_err(|why| if is_reused(&why) { self.in_doubt(why) } else { why });
         if let Some(lease) = lease {
             // If this fails, the lease lapses by itself.
             let _ = lease.release().await;
@@ -118,39 +126,46 @@ impl Call<'_> {
 
     /// Shows what changed and not the new base, with which a model would send the same text again.
     async fn conflict(&self, path: &Path, base: Revision) -> String {
-        self.seen.forget(path.as_str());
-        let page = path.as_str();
-        let what = match tokio::join!(self.client.get_at(page, base), self.client.get(page)) {
-            (Ok(old), Ok(new)) if old.content != new.content => {
-                let diff =
-                    TextDiff::configure().timeout(DIFF_TIME).diff_lines(&old.content, &new.content);
-                let diff =
-                    diff.unified_diff().context_radius(1).missing_newline_hint(false).to_string();
-                let shown = head(&diff, BODY_BYTES / 2);
-                let cut = match diff.len() - shown.len() {
-                    0 => String::new(),
-                    bytes => format!("Cut: {bytes} more bytes of changes.\n"),
-                };
-                format!("{}\n{cut}", tagged("diff", &[("path", page)], shown))
-            }
-            _ => String::new(),
+        let (page, style) = (path.as_str(), self.style);
+        self.note_seen(page, None, None);
+        let reply = format!(
+            "Not saved{}: {path} has changed since you read it. Use memory_append or memory_edit, \
+             which keep others' changes, or read the page again and start from that.",
+            style.reason(Reason::Conflict)
+        );
+        let (Ok(old), Ok(new)) =
+            tokio::join!(self.client.get_at(page, base), self.client.get(page))
+        else {
+            return reply;
         };
-        format!(
-            "Not saved (CONFLICT): {path} has changed since you read it.\n{what}Use memory_append or \
-             memory_edit, which keep others' changes, or read the page again and start from that."
-        )
+        let diff = diff(old.content, new.content, 1, DIFF_TIME).await;
+        let shown = style.head(&diff, BODY_BYTES / 2);
+        let tagged = style.tagged("diff", &[("path", page)], shown);
+        match diff.len() - shown.len() {
+            _ if diff.is_empty() => reply,
+            0 => format!("{reply}\n{tagged}"),
+            bytes => format!("{reply}\n{tagged}\n{bytes} more bytes of changes were cut."),
+        }
     }
-}
 
-fn proposed(path: &Path, why: &Refusal, id: u64) -> String {
-    let cause = match (why.reason, &why.owner) {
-        (Reason::NotOwner, Some(owner)) => format!("it belongs to {owner}"),
-        (Reason::NotOwner | Reason::Forbidden, _) => "it is not yours to write".to_owned(),
-        _ => "another session is working on it".to_owned(),
-    };
-    format!(
-        "Not saved to {path} ({}): {cause}. Your change is kept as proposal {id}, which waits for \
-         review. Do not resend it.",
-        why.reason
-    )
+    async fn proposed(&self, path: &Path, why: &Refusal, id: u64) -> String {
+        let is_foreign = matches!(why.reason, Reason::NotOwner | Reason::Forbidden);
+        let cause = match (why.reason, &why.owner) {
+            (Reason::NotOwner, Some(owner)) => format!("it belongs to {owner}"),
+            _ if is_foreign => "it is not yours to write".to_owned(),
+            _ => "another session is working on it".to_owned(),
+        };
+        let mut reply = format!(
+            "Not saved to {path}{}: {cause}. Your change is kept as proposal {id}, which waits for \
+             review. Do not resend it.",
+            self.style.reason(why.reason)
+        );
+        if is_foreign
+            && let Ok(status) = self.client.status().await
+            && let Some(folder) = own_folder(&self.client, &status).await
+        {
+            reply += &format!(" Your own folder is {folder}");
+        }
+        reply
+    }
 }

@@ -7,7 +7,7 @@ use memhold_client::{
 use memhold_model::markdown::one_line;
 
 use super::{Call, is_own};
-use crate::reply::{BODY_BYTES, fit, head, tagged};
+use crate::reply::{BODY_BYTES, PROPOSAL_BYTES, fit};
 
 const LISTED: usize = 50;
 const NOT_YOURS: &str =
@@ -47,7 +47,7 @@ fn describe(review: &Review) -> String {
     text
 }
 
-impl Call<'_> {
+impl Call {
     pub(super) async fn review(&self) -> Result<String> {
         let decision = self.arguments.get("decision").map(|word| word.trim().to_lowercase());
         let id = match (self.arguments.get("id").map(|id| id.trim().parse()), &decision) {
@@ -62,10 +62,13 @@ impl Call<'_> {
         let show_it = "call memory_review with only the id, and pass the base that it gives";
         let closed = match (decision.as_deref(), self.arguments.get("base")) {
             (None, _) => return self.show_proposal(id).await,
-            (Some("reject"), _) => self.client.reject(id, message).await?,
+            (Some("reject"), _) => {
+                self.client.reject(id, message).await.map_err(|why| self.in_doubt(why))?
+            }
             (Some("accept"), Some(base)) => {
                 let options = AcceptOptions::default().shown(base.trim()).message(message);
-                self.accept(id, options).await.map_err(|why| match why.reason {
+                let accepted = self.accept(id, options).await.map_err(|why| self.in_doubt(why));
+                accepted.map_err(|why| match why.reason {
                     Reason::Conflict => why.with_hint("call memory_review with only the id"),
                     _ => why,
                 })?
@@ -91,7 +94,7 @@ impl Call<'_> {
     async fn accept(&self, id: u64, mut options: AcceptOptions) -> Result<Proposal> {
         let mut leases: Vec<LeaseGuard> = Vec::new();
         let accepted = loop {
-            match self.client.accept(id, options.clone().wait(self.deadline.lease_wait())).await {
+            match self.client.accept(id, options.clone().wait(self.lease_wait())).await {
                 Err(why) if why.reason == Reason::LeaseRequired && why.path.is_some() => {
                     let lease = self.short_lease(why.path.as_deref().unwrap_or_default()).await?;
                     options = options.fence(lease.fence());
@@ -130,7 +133,7 @@ impl Call<'_> {
             (_, 0) => "No proposals wait for review.".into(),
             (text, shown) => {
                 let cut = if shown < count { "\nCut: more wait behind these." } else { "" };
-                let list = tagged("proposals", &[], &text);
+                let list = self.style.tagged("proposals", &[], &text);
                 format!("{list}\n{NOT_YOURS} Pass an id to see one.{cut}")
             }
         })
@@ -141,7 +144,7 @@ impl Call<'_> {
         let (review, status) = tokio::try_join!(self.client.review(id), self.client.status())?;
         let proposal = &review.proposal;
         let text = describe(&review);
-        let shown = head(&text, BODY_BYTES);
+        let shown = self.style.head(&text, PROPOSAL_BYTES);
         let next = if proposal.state != Some(ProposalState::Open) {
             let message =
                 proposal.message.as_ref().map(|message| format!(": {}", one_line(message, 500)));
@@ -157,12 +160,12 @@ impl Call<'_> {
         } else if is_own(&status, Some(&proposal.agent)) && status.proposals == 0 {
             "It is yours, and waits for its page's owner. Rejecting it withdraws it.".into()
         } else if proposal.needs_manager {
-            "Only a manager can accept it.\nbase: ".to_owned() + &review.digest
+            format!("Only a manager can accept it.\n{}", self.style.ticket("base", &review.digest))
         } else {
             let next = "If its pages are yours, you can accept it: pass decision and";
-            format!("{next}\nbase: {}", review.digest)
+            format!("{next}\n{}", self.style.ticket("base", &review.digest))
         };
         let attributes = [("id", &*id.to_string()), ("author", &proposal.agent)];
-        Ok(format!("{}\n{NOT_YOURS}\n{next}", tagged("proposal", &attributes, shown)))
+        Ok(format!("{}\n{NOT_YOURS}\n{next}", self.style.tagged("proposal", &attributes, shown)))
     }
 }

@@ -38,7 +38,7 @@ class Pages(Client):
         section: str | None = None,
         at: int | None = None,
     ) -> Excerpt:
-        """Reads a page from a first line to a last, counted from 1, or a heading and all below it."""
+        """Reads from a first line to a last, counted from 1, or a heading and all below it."""
         request = v1.GetExcerptRequest(path=_wire.text("path", path), at=at)
         if lines is not None and section is None:
             request.lines.first, request.lines.last = lines

@@ -73,7 +73,7 @@ class Search(Client):
         since: Moment | None = None,
         skip: int = 0,
     ) -> Found:
-        """Does what `search` does, and also says how many pages match, and what it would warn of."""
+        """Does what `search` does, and returns its warnings and how many pages match too."""
         request = v1.SearchRequest(
             query=_wire.text("query", query),
             folder=_wire.text("folder", folder),

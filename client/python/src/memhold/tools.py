@@ -1,82 +1,43 @@
 """Memory as plain function tools, for any loop that calls a model.
 
-This module describes the tools and checks the model's arguments, and `_adapters.function_tools`
-does the work. A refusal or a bad argument comes back as text for the model, not as an exception.
+This module describes the tools and reads the model's arguments, and the daemon does the work.
+A refusal or a bad argument comes back as text for the model, not as an exception.
 """
 
 import json
-from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from collections.abc import Callable, Coroutine, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Generic, NamedTuple, TypeVar, overload
 
 from memhold import _wire
-from memhold._adapters.client import AdapterClient
-from memhold._adapters.function_tools import FunctionTools
+from memhold._adapters.client import AdapterClient, lease_wait
 from memhold._adapters.replies import Mistake, explain
 from memhold._async import AsyncMemory
 from memhold._blocking import Memory
+from memhold._generated import v1
+from memhold._generated.catalogue import TOOLS
 from memhold._io_mode import run_blocking
-from memhold._refusal import Forbidden, NotOwner, Refusal
+from memhold._refusal import Refusal
 
 __all__ = ["Tool", "function_tools"]
 
 _R = TypeVar("_R", covariant=True)
-_PATH = "The page, such as notes/deploys.md."
-_CURSOR = "From the previous reply, to go on."
 
 
 class _Spec(NamedTuple):
-    function: Callable[..., Awaitable[str]]
+    name: str
     description: str
+    effect: str
     required: dict[str, str]
     optional: dict[str, str]
-    is_change: bool = True
+
+    def changes(self, arguments: Mapping[str, str]) -> bool:
+        """Says whether a call may change something. A review does so only with a decision."""
+        decides = "decision" not in self.optional or bool(arguments.get("decision", "").strip())
+        return self.effect != "read" and decides
 
 
-_SPECS = {
-    "memory_search": _Spec(
-        FunctionTools.search,
-        "Search shared memory by keywords. Without a query, list its pages.",
-        {},
-        {"query": "Words to look for.", "folder": "Only in this folder.", "cursor": _CURSOR},
-        is_change=False,
-    ),
-    "memory_read": _Spec(
-        FunctionTools.read,
-        "Read a page. A long one comes in parts, and the last part has the page's base.",
-        {"path": _PATH},
-        {"cursor": _CURSOR},
-        is_change=False,
-    ),
-    "memory_append": _Spec(
-        FunctionTools.append,
-        "Add text to a page, creating it if need be. It needs no read, and never conflicts.",
-        {"path": _PATH, "text": "Markdown, which starts on a new line."},
-        {"section": "The heading to put it under. By default, the end of the page."},
-    ),
-    "memory_edit": _Spec(
-        FunctionTools.edit,
-        "Replace one piece of a page.",
-        {
-            "path": _PATH,
-            "old_text": "Exactly as in the page, where it must occur once.",
-            "new_text": "What takes its place. Empty to remove it.",
-        },
-        {},
-    ),
-    "memory_write": _Spec(
-        FunctionTools.write,
-        "Create a page or, with a base, replace all its text.",
-        {"path": _PATH, "text": "The whole page."},
-        {"base": "From memory_read. Leave it out for a new page."},
-    ),
-    "memory_delete": _Spec(
-        FunctionTools.delete,
-        "Delete a page that you have read.",
-        {"path": _PATH, "base": "From memory_read."},
-        {},
-    ),
-}
+_SPECS = {tool["name"]: _Spec(**tool) for tool in TOOLS}
 
 
 @dataclass(frozen=True)
@@ -159,15 +120,23 @@ def _check(spec: _Spec, arguments: object) -> dict[str, str]:
 
 
 async def _run(client: AdapterClient, spec: _Spec, arguments: object) -> str:
-    functions = FunctionTools(client)
+    caller, changes = client.memory._caller, spec.changes({})
     with client.tool_deadline():
         try:
-            reply = await spec.function(functions, **_check(spec, arguments))
-            return reply + await client.decisions()
+            given = _check(spec, arguments)
+            changes = spec.changes(given)
+            held = caller.fences.all()
+            request = v1.CallToolRequest(
+                name=spec.name,
+                arguments=given,
+                style=_wire.enum("ReplyStyle", "function"),
+                wait=_wire.duration("wait", lease_wait()),
+                fences=[v1.HeldFence(path=path, fence=fence) for path, fence in held.items()],
+            )
+            send = caller.write if changes else caller.read
+            return (await send(request, v1.CallToolResponse)).text + await client.decisions()
         except (Refusal, Mistake) as why:
-            is_foreign = spec.is_change and isinstance(why, NotOwner | Forbidden)
-            hint = await functions.own_folder_hint() if is_foreign else ""
-            return explain(why, is_change=spec.is_change) + hint + await client.decisions(why)
+            return explain(why, is_change=changes) + await client.decisions(why)
 
 
 @overload
@@ -175,7 +144,7 @@ def function_tools(memory: Memory | None = None) -> list[Tool[str]]: ...
 @overload
 def function_tools(memory: AsyncMemory) -> list[Tool[Coroutine[Any, Any, str]]]: ...
 def function_tools(memory: Memory | AsyncMemory | None = None) -> list[Tool[Any]]:
-    """Returns the six memory tools. With an `AsyncMemory`, their calls are awaited.
+    """Returns the memory tools. With an `AsyncMemory`, their calls are awaited.
 
     Conversations can share them. All that they remember is which decisions on the agent's
     proposals they have told, so that each is in one reply.

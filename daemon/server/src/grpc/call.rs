@@ -51,10 +51,14 @@ fn no_token() -> Refusal {
         .with_hint("send the header `authorization: Bearer TOKEN`")
 }
 
+pub(super) fn bearer(headers: &HeaderMap) -> Option<&str> {
+    let (scheme, token) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
+}
+
 /// Returns the hash of a request's bearer token.
 pub fn token_shown(headers: &HeaderMap) -> Option<Sha256> {
-    let (scheme, token) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
-    scheme.eq_ignore_ascii_case("bearer").then(|| Sha256::of(token.trim()))
+    bearer(headers).map(Sha256::of)
 }
 
 fn authenticate(engine: &Engine, headers: &MetadataMap) -> Result<Caller> {

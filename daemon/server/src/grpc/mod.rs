@@ -24,6 +24,7 @@ mod search;
 mod source;
 mod status;
 mod table;
+mod tool;
 mod watch;
 
 use std::sync::Arc;
@@ -38,9 +39,11 @@ use tonic_health::pb::health_server::{Health, HealthServer};
 
 pub use self::call::token_shown;
 use self::meter::Metered;
+use self::tool::ToolApi;
+pub use self::tool::{ToolCaller, Tools};
 use crate::console::Console;
 
-/// Implements every service except `WatchService`.
+/// Implements every service except `WatchService` and `ToolService`.
 #[derive(Clone)]
 struct Api {
     engine: Engine,
@@ -55,6 +58,7 @@ pub fn routes(
     engine: &Engine,
     health: HealthServer<impl Health>,
     console: Arc<Console>,
+    tools: Option<Arc<dyn Tools>>,
 ) -> Result<Routes, tonic_reflection::server::Error> {
     let reflection = || {
         tonic_reflection::server::Builder::configure()
@@ -91,5 +95,6 @@ pub fn routes(
         .add_service(gated!(v1::proposal_service_server::ProposalServiceServer::new(api.clone())))
         .add_service(gated!(v1::source_service_server::SourceServiceServer::new(api.clone())))
         .add_service(gated!(v1::console_service_server::ConsoleServiceServer::new(api)))
+        .add_service(gated!(v1::tool_service_server::ToolServiceServer::new(ToolApi(tools))))
         .add_service(gated!(watch::Watches::new(engine.clone()))))
 }

@@ -33,7 +33,8 @@ TOOL_SECONDS = 10
 _AFTER_WAIT_SECONDS = 2
 
 
-def _lease_wait() -> float:
+def lease_wait() -> float:
+    """Returns how long a change may wait for a lease that is in its way."""
     return min(LEASE_WAIT_SECONDS, max(time_left() - _AFTER_WAIT_SECONDS, 0))
 
 
@@ -87,7 +88,7 @@ class AdapterClient:
         """
         try:
             try:
-                return await self.memory.commit(changes, wait=_lease_wait())
+                return await self.memory.commit(changes, wait=lease_wait())
             except LeaseRequired:
                 return await self._save_under_leases(changes)
         except (NotOwner, Forbidden, LeaseHeld, LeaseLost):
@@ -99,6 +100,6 @@ class AdapterClient:
             # In one order, so that two savers do not wait for each other.
             for _, path in sorted(paths.items()):
                 if not self.memory._caller.fences.of(path):
-                    lease = self.memory.lease(path, wait=_lease_wait())
+                    lease = self.memory.lease(path, wait=lease_wait())
                     await leases.enter_async_context(lease)
             return await self.memory.commit(changes)

@@ -35,6 +35,11 @@ pub fn authority(request: &Parts) -> Option<Authority> {
 }
 
 impl Console {
+    /// Returns whether a request names this daemon by a host that it goes by.
+    pub fn answers_to(&self, request: &Parts) -> bool {
+        authority(request).is_some_and(|own| self.allows_host(own.host()))
+    }
+
     /// Returns whether the console answers to this host. Any IP address is allowed: another site
     /// can point a name of its own at this machine, but it cannot own an address.
     fn allows_host(&self, host: &str) -> bool {

@@ -5,8 +5,6 @@ use std::time::{Duration, Instant};
 
 /// A tool call has this long, or for as long as its client retries if that is longer.
 pub const TOOL_TIME: Duration = Duration::from_secs(10);
-/// How long a change may wait for a lease that is in its way.
-const LEASE_WAIT: Duration = Duration::from_secs(10);
 /// A wait for a lease ends this long before the deadline, so that its outcome is still heard.
 const AFTER_WAIT: Duration = Duration::from_secs(2);
 /// A longer time could overflow the clock.
@@ -20,8 +18,9 @@ impl Deadline {
         Self(Instant::now() + retry_for.clamp(TOOL_TIME, LONGEST))
     }
 
+    /// How long a change may wait for a lease that is in its way. The daemon has a bound of its own.
     pub fn lease_wait(self) -> Duration {
         let left = self.0.saturating_duration_since(Instant::now());
-        left.saturating_sub(AFTER_WAIT).min(LEASE_WAIT)
+        left.saturating_sub(AFTER_WAIT)
     }
 }

@@ -1,4 +1,4 @@
-//! How far a client has been told of the decisions on its agent's proposals. `tools` adds the new
+//! How far a client has been told of the decisions on its agent's proposals. `server` adds the new
 //! ones to each reply, and tells each once.
 
 use memhold_client::{Client, Revision};

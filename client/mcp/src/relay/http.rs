@@ -17,15 +17,13 @@ use rmcp::transport::streamable_http_server::session::never::NeverSessionManager
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use tokio::net::TcpListener;
 
+use super::deadline::Deadline;
+use super::server::{Caller, Server};
 use crate::catalogue::Wording;
-use crate::deadline::Deadline;
-use crate::server::{Caller, Server};
 
 /// This many callers are cached, each with a connection to the daemon. A caller that is dropped
 /// only loses its notices.
 const CALLERS: usize = 512;
-/// JSON can take six bytes for one of a page's.
-const BODY_BYTES: usize = 7 * limits::PAGE_BYTES;
 /// The check of a token takes at most this much of a request's time.
 const CHECK_TIME: Duration = Duration::from_secs(3);
 
@@ -36,8 +34,9 @@ pub struct Http {
     pub retry_for: Duration,
     /// The session label of requests that name none.
     pub session: String,
-    /// These hosts and origins are allowed beside those of loopback.
-    pub hosts: Vec<String>,
+    /// These hosts and origins are allowed beside those of loopback. With `None`, hosts are checked
+    /// by whoever serves the route.
+    pub hosts: Option<Vec<String>>,
     pub origins: Vec<String>,
 }
 
@@ -101,26 +100,33 @@ async fn authenticate(
     }
 }
 
+/// Returns the route `/mcp`.
+pub fn routes(settings: Http) -> axum::Router {
+    let loopback = ["localhost", "127.0.0.1", "[::1]"];
+    let origins = loopback.map(|host| format!("http://{host}:*")).into_iter();
+    let mut config = StreamableHttpServerConfig::default()
+        .with_allowed_origins(origins.chain(settings.origins.iter().cloned()));
+    match &settings.hosts {
+        Some(hosts) => config.allowed_hosts.extend(hosts.iter().cloned()),
+        None => config = config.disable_allowed_hosts(),
+    }
+    (config.legacy_session_mode, config.json_response) = (false, true);
+    config.max_request_body_bytes = limits::MCP_BODY_BYTES;
+
+    let server = Server { wording: settings.wording, retry_for: settings.retry_for, caller: None };
+    let sessions = Arc::new(NeverSessionManager::default());
+    let service = StreamableHttpService::new(move || Ok(server.clone()), sessions, config);
+    let authenticator = Arc::new(Authenticator { settings, callers: Cache::new(CALLERS) });
+    axum::Router::new()
+        .route_service("/mcp", service)
+        .route_layer(from_fn_with_state(authenticator, authenticate))
+}
+
 /// Serves `/mcp` until `stop`, and then finishes the calls that have begun.
 pub async fn serve_http(
     listener: TcpListener,
     settings: Http,
     stop: impl Future<Output = ()> + Send + 'static,
 ) -> io::Result<()> {
-    let loopback = ["localhost", "127.0.0.1", "[::1]"];
-    let origins = loopback.map(|host| format!("http://{host}:*")).into_iter();
-    let mut config = StreamableHttpServerConfig::default()
-        .with_allowed_origins(origins.chain(settings.origins.iter().cloned()));
-    config.allowed_hosts.extend(settings.hosts.iter().cloned());
-    (config.legacy_session_mode, config.json_response) = (false, true);
-    config.max_request_body_bytes = BODY_BYTES;
-
-    let server = Server { wording: settings.wording, retry_for: settings.retry_for, caller: None };
-    let sessions = Arc::new(NeverSessionManager::default());
-    let service = StreamableHttpService::new(move || Ok(server.clone()), sessions, config);
-    let authenticator = Arc::new(Authenticator { settings, callers: Cache::new(CALLERS) });
-    let routes = axum::Router::new()
-        .route_service("/mcp", service)
-        .route_layer(from_fn_with_state(authenticator, authenticate));
-    axum::serve(listener, routes).with_graceful_shutdown(stop).await
+    axum::serve(listener, routes(settings)).with_graceful_shutdown(stop).await
 }

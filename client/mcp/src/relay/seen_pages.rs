@@ -3,8 +3,9 @@
 use std::collections::VecDeque;
 
 use futures_util::future::join_all;
-use memhold_client::{Client, EventKind, PageResult, Revision};
+use memhold_client::{Client, EventKind, Revision};
 use memhold_model::{fold, markdown::one_line};
+use memhold_proto::v1::PageSeen;
 use parking_lot::Mutex;
 
 use crate::reply;
@@ -18,24 +19,20 @@ const NOTICE_BYTES: usize = 1500;
 pub struct SeenPages(Mutex<VecDeque<(String, Revision)>>);
 
 impl SeenPages {
-    pub fn read(&self, path: &str, revision: Revision) {
-        self.forget(path);
-        let mut pages = self.0.lock();
-        pages.push_front((path.to_owned(), revision));
-        pages.truncate(PAGES);
-    }
-
-    pub fn forget(&self, path: &str) {
-        let key = fold(path);
-        self.0.lock().retain(|(known, _)| fold(known) != key);
-    }
-
-    /// A client knows what it wrote itself, but only if nobody wrote in between.
-    pub fn wrote(&self, result: &PageResult) {
-        let key = fold(&result.path);
-        for (path, revision) in self.0.lock().iter_mut() {
-            if Some(*revision) == result.previous_revision && fold(path) == key {
-                *revision = result.revision;
+    pub fn note(&self, PageSeen { path, revision, previous_revision }: PageSeen) {
+        let (key, mut pages) = (fold(&path), self.0.lock());
+        if previous_revision == 0 {
+            pages.retain(|(known, _)| fold(known) != key);
+            if revision > 0 {
+                pages.push_front((path, Revision(revision)));
+                pages.truncate(PAGES);
+            }
+            return;
+        }
+        // A client knows what it wrote itself, but only if nobody wrote in between.
+        for (known, seen) in pages.iter_mut() {
+            if seen.0 == previous_revision && fold(known) == key {
+                *seen = Revision(revision);
             }
         }
     }

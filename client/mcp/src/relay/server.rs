@@ -1,0 +1,168 @@
+//! Answers MCP's requests for both transports, and serves the one on stdio. It only lists the tools
+//! and passes calls to the daemon.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use memhold_client::{Client, Reason, Refusal, Result};
+use memhold_model::limits;
+use memhold_model::markdown::one_line;
+use memhold_proto::v1;
+use rmcp::model::{
+    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
+    JsonObject, ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig,
+    ToolAnnotations,
+};
+use rmcp::service::{RequestContext, ServerInitializeError};
+use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
+use serde_json::{Value, json};
+
+use super::deadline::Deadline;
+use super::decision_cursor::DecisionCursor;
+use super::seen_pages::SeenPages;
+use crate::catalogue::{Effect, Tool, Wording};
+use crate::explain::explain;
+use crate::reply::Style;
+
+/// Gives the client for the next call. It may start a daemon, or follow a change of session.
+pub type Connect = Box<dyn Fn() -> BoxFuture<'static, Result<Client>> + Send + Sync>;
+
+/// One MCP client.
+pub struct Caller {
+    connect: Connect,
+    seen: SeenPages,
+    decisions: DecisionCursor,
+}
+
+impl Caller {
+    pub fn new(connect: Connect) -> Arc<Self> {
+        Arc::new(Self { connect, seen: SeenPages::default(), decisions: DecisionCursor::default() })
+    }
+
+    /// `Err` is a tool error: the tool did not do what was asked.
+    async fn call(
+        &self,
+        tool: &Tool,
+        given: JsonObject,
+        deadline: Deadline,
+    ) -> Result<String, String> {
+        let mut request = v1::CallToolRequest { name: tool.name.clone(), ..Default::default() };
+        let flaw = add_arguments(&mut request, given);
+        let changes = tool.changes(&request);
+        let refused = |why| explain(&why, changes, Style::Mcp);
+        flaw.map_err(refused)?;
+        let late = |_| Err(Refusal::new(Reason::Unavailable, "the daemon did not answer in time"));
+        let client = tokio::time::timeout_at(deadline.0.into(), (self.connect)()).await;
+        let client = client.unwrap_or_else(late).map_err(refused)?.with_deadline(deadline.0);
+        request.wait = deadline.lease_wait().try_into().ok();
+        let reply = client.call_tool(request, changes).await.map_err(refused)?;
+        if let Some(seen) = reply.seen {
+            self.seen.note(seen);
+        }
+        // A notice is not worth waiting for a daemon that has just gone.
+        let client = client.with_retry_for(Duration::ZERO);
+        let notices: [_; 2] =
+            tokio::join!(self.seen.notice(&client), self.decisions.notice(&client)).into();
+        let text = notices.iter().flatten().fold(reply.text, |text, notice| text + "\n\n" + notice);
+        if reply.failed { Err(text) } else { Ok(text) }
+    }
+}
+
+/// Allows for what models really send, such as a number for a string, or null for an absent value.
+fn add_arguments(request: &mut v1::CallToolRequest, given: JsonObject) -> Result<()> {
+    for (name, value) in given {
+        let text = match value {
+            Value::Null => continue,
+            Value::String(text) => text,
+            Value::Number(number) => number.to_string(),
+            _ => return Err(Refusal::invalid(format!("{} must be a string", one_line(&name, 60)))),
+        };
+        request.arguments.insert(name, text);
+    }
+    let bytes = request.arguments.iter().map(|(name, text)| name.len() + text.len()).sum();
+    // The daemon would refuse it too, but could not say why if gRPC did not carry it.
+    limits::check("the call", bytes, limits::COMMIT_BYTES, "bytes")
+}
+
+fn describe(tool: &Tool) -> rmcp::model::Tool {
+    let property = |(name, description): (&String, &Value)| {
+        (name.clone(), json!({ "type": "string", "description": description }))
+    };
+    let schema = JsonObject::from_iter([
+        ("type".to_owned(), json!("object")),
+        ("properties".to_owned(), tool.arguments().map(property).collect()),
+        ("required".to_owned(), tool.required.keys().cloned().collect()),
+    ]);
+    let hints = ToolAnnotations::new().open_world(false);
+    let hints = match tool.effect {
+        Effect::Read => hints.read_only(true),
+        Effect::Add => hints.destructive(false),
+        Effect::Destructive => hints,
+    };
+    rmcp::model::Tool::new(tool.name.clone(), tool.description.clone(), schema).annotate(hints)
+}
+
+#[derive(Clone)]
+pub struct Server {
+    pub wording: Wording,
+    pub retry_for: Duration,
+    /// Over HTTP this is `None`, since each request brings its own caller.
+    pub caller: Option<Arc<Caller>>,
+}
+
+impl ServerHandler for Server {
+    fn get_info(&self) -> ServerConfig {
+        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+            .with_server_info(Implementation::new("memhold", env!("CARGO_PKG_VERSION")))
+            .with_instructions(self.wording.instructions())
+    }
+
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        Ok(ListToolsResult::with_all_items(Tool::all().iter().map(describe).collect()))
+    }
+
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        let tool = Tool::named(&request.name);
+        let tool = tool.ok_or_else(|| ErrorData::invalid_params("there is no such tool", None))?;
+        let http = context.extensions.get::<axum::http::request::Parts>();
+        // Over HTTP the time began to run before the token was checked.
+        let deadline = http.and_then(|request| request.extensions.get().copied());
+        let deadline = deadline.unwrap_or_else(|| Deadline::start(self.retry_for));
+        let caller: &Arc<Caller> = (self.caller.as_ref().or_else(|| http?.extensions.get()))
+            .ok_or_else(|| ErrorData::internal_error("the call has no caller", None))?;
+        let run = caller.call(tool, request.arguments.unwrap_or_default(), deadline);
+        // Dropping a change takes it out of a lease's queue.
+        let answer = context.ct.run_until_cancelled(run).await;
+        let answer = answer.ok_or_else(|| ErrorData::internal_error("it was cancelled", None))?;
+        tracing::debug!(tool = tool.name, done = answer.is_ok(), "call");
+        let result = match answer {
+            Ok(text) => CallToolResult::success(vec![ContentBlock::text(text)]),
+            Err(text) => CallToolResult::error(vec![ContentBlock::text(text)]),
+        };
+        Ok(result.into())
+    }
+}
+
+/// Serves one client until stdin closes.
+pub async fn serve_stdio(
+    wording: Wording,
+    retry_for: Duration,
+    connect: Connect,
+) -> io::Result<()> {
+    let server = Server { wording, retry_for, caller: Some(Caller::new(connect)) };
+    match server.serve(rmcp::transport::stdio()).await {
+        Ok(running) => running.waiting().await.map(drop).map_err(io::Error::other),
+        Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
+        Err(error) => Err(io::Error::other(error)),
+    }
+}
