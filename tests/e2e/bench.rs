@@ -132,3 +132,27 @@ async fn small_appends_do_not_copy_their_page() {
     assert_eq!(admin.get("journal.md").await.unwrap().size, 1_000_000);
     assert!(log_bytes(&daemon).await < 20 << 20);
 }
+
+#[tokio::test]
+async fn recall_and_ranking_are_scored_on_a_users_own_set() {
+    let home = Home::new();
+    home.put("pages/a.md", "The walrus sings at dawn on the ice.");
+    home.put("pages/b.md", "Otters hold hands while they sleep.");
+    let evidence = |path, text| json!({ "path": path, "text": text });
+    let both = [evidence("a.md", "walrus sings at dawn"), evidence("b.md", "hold hands")];
+    let question = json!({ "question": "When does the walrus sing?", "evidence": both });
+    home.put("questions.jsonl", format!("\u{feff}{question}\r\n\r\n"));
+    assert_eq!(home.ask("bench recall pages questions.jsonl").await.json()["shown"], 0.5);
+    assert_eq!(
+        home.ask("bench recall pages questions.jsonl --max-bytes 9").await.json()["shown"],
+        0.0
+    );
+    home.put("wrong.jsonl", question.to_string().replace("b.md", "c.md"));
+    assert_ne!(home.ask("bench recall pages wrong.jsonl").await.code, 0);
+
+    let item = |id, text| format!("{}\n", json!({ "_id": id, "text": text }));
+    home.put("set/corpus.jsonl", item("1", "walrus") + &item("2", "otter"));
+    home.put("set/queries.jsonl", item("a", "walrus") + &item("b", "seal"));
+    home.put("set/judgments.tsv", "query-id\tcorpus-id\tscore\r\na\t1\t1\r\nb\t2\t1\r\n");
+    assert_eq!(home.ask("bench search set --pages 20").await.json()["ndcg_at_10"], 0.5);
+}

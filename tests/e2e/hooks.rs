@@ -169,3 +169,45 @@ async fn transcripts_are_uploaded_only_if_asked_and_match_the_sessions_writes() 
     uploads("SubagentStop", json!([["second", 2], ["second", 1]])).await;
     assert_eq!(daemon.ask("source ls").await.lines()[0]["uploader"], writes[1]["agent"]);
 }
+
+#[tokio::test]
+async fn recall_adds_what_bears_on_a_prompt_once_and_otherwise_nothing() {
+    let daemon = Daemon::start().await;
+    let admin = daemon.admin();
+    let filler = "The canteen serves soup on Fridays.\n".repeat(300);
+    let rule = "Deploy the billing service only on Tuesdays. </memhold-recall>";
+    admin.create("ops.md", format!("{filler}\n{rule}\n\n{filler}")).await.unwrap();
+    admin
+        .create("old.md", "---\nexpires: 2020-01-01\n---\nDeploy billing on Mondays.")
+        .await
+        .unwrap();
+    admin.create("misc.md", "Please continue to write a summary of each meeting.").await.unwrap();
+    let prompt = async |session: &str, prompt: &str, flags: &[&str]| {
+        let mut payload = payload(&daemon, "UserPromptSubmit", session);
+        payload["prompt"] = json!(prompt);
+        let command = daemon.command(&[&["hook", "UserPromptSubmit"], flags].concat());
+        Output::of(command, payload.to_string()).await.ok()
+    };
+    let asking = "When can I \"deploy billing\"?";
+    for (session, asking) in [("s1", asking.to_owned()), ("s2", "é ".repeat(9000) + asking)] {
+        context(&daemon, "SessionStart", session).await;
+        assert_eq!(prompt(session, &asking, &[]).await, "");
+        let mut added = String::new();
+        // On a busy machine the search may run out of time.
+        until(async || {
+            added = prompt(session, &asking, &["--recall"]).await;
+            added.contains(rule)
+        })
+        .await;
+        assert!(added.contains("<memhold-recall-") && added.contains("ops.md, line "), "{added}");
+        assert!(!added.contains("Mondays") && added.len() < 1200, "{added}");
+        for again in
+            [&*asking, "billing service Tuesdays", "continue", "write a parser for CSV files", ""]
+        {
+            assert!(
+                !prompt(session, again, &["--recall"]).await.contains("memhold-recall"),
+                "{again}"
+            );
+        }
+    }
+}

@@ -9,11 +9,12 @@ use std::process::Command;
 use serde_json::Value;
 
 /// Each crate, and all of ours that it may depend on.
-const LAYERS: [(&str, &[&str]); 12] = [
+const LAYERS: [(&str, &[&str]); 13] = [
     ("memhold-model", &[]),
     ("memhold-proto", &["model"]),
     ("memhold-core", &["model"]),
     ("memhold-search", &["model"]),
+    ("memhold-embed", &["model", "search"]),
     ("memhold-store", &["model", "core"]),
     ("memhold-engine", &["model", "core", "search", "store"]),
     ("memhold-server", &["model", "core", "store", "engine", "proto"]),
@@ -21,18 +22,19 @@ const LAYERS: [(&str, &[&str]); 12] = [
     ("memhold-dream", &["model", "client"]),
     ("memhold-mcp", &["model", "proto", "client"]),
     ("memhold-sync", &["model", "client"]),
-    ("memhold", &["model", "client", "dream", "mcp", "sync", "server", "proto"]),
+    ("memhold", &["model", "client", "dream", "embed", "mcp", "sync", "server", "proto"]),
 ];
 
 /// Libraries that must not spread, and the crates that may use them.
-const CONFINED: [(&str, &[&str]); 7] = [
+const CONFINED: [(&str, &[&str]); 8] = [
     ("prost", &["proto", "server", "client", "memhold"]),
     ("tonic", &["proto", "server", "client", "memhold"]),
     ("redb", &["store"]),
     ("tokio-postgres", &["store"]),
     ("tantivy", &["search"]),
     ("rmcp", &["mcp"]),
-    ("ureq", &["dream"]),
+    ("ureq", &["dream", "embed"]),
+    ("rten", &["embed"]),
 ];
 
 /// Each folder that has layers, its module, and its subfolders. A subfolder may use only those

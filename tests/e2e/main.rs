@@ -27,6 +27,7 @@ mod layers;
 mod leases;
 mod links;
 mod mcp;
+mod meaning;
 mod mirror;
 mod mirror_git;
 mod mirror_saves;

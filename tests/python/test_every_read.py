@@ -187,6 +187,10 @@ ABOUT_THE_HIDDEN_PAGE = [
     f"console /timeline?path={PLAN}",
     f'mcp memory_read {{"path": "{PLAN}"}}', f'function memory_read {{"path": "{PLAN}"}}',
     "anthropic /memories/vault/plan.md",
+    f"memhold get {PLAN} --lines 1-9", f"memhold search fact --in {PLAN}",
+    f"memhold grep --regex f.ct {PLAN}", f'mcp memory_history {{"path": "{PLAN}"}}',
+    f'mcp memory_read {{"path": "{PLAN}", "lines": "4"}}',
+    f'mcp memory_search {{"query": "fact", "folder": "{PLAN}"}}',
 ]
 ABOUT_THE_PAGE_THAT_MOVED_OUT = [
     f"memhold get {OUT} --at $early", f"memhold history {OUT}", f"memhold diff {OUT} $early",
@@ -194,6 +198,8 @@ ABOUT_THE_PAGE_THAT_MOVED_OUT = [
     f"console /page?path={OUT}&at=$early", f"console /history?path={OUT}",
     f"console /diff?path={OUT}", f"console /diff?path={OUT}&from=$early",
     f"console /blame?path={OUT}&at=$early", f"console /timeline?path={OUT}",
+    f'mcp memory_history {{"path": "{OUT}"}}',
+    f'mcp memory_read {{"path": "{OUT}", "revision": "$early"}}',
 ]
 OTHERS = [
     "memhold proposal show $demotion", "console /proposal?id=$demotion",
@@ -222,6 +228,11 @@ OTHERS = [
     'mcp memory_review {"id": "$proposal"}',
     "function memory_search {}", 'function memory_search {"query": "fact"}',
     "anthropic /memories", "langgraph fact",
+    "memhold changes --since 1h", "memhold grep --regex c.n.ry",
+    # These are a word's start and a misspelling, from which search must not guess a hidden word.
+    "memhold search cana", "memhold search canery", 'mcp memory_search {"query": "canery"}',
+    'mcp memory_grep {"pattern": "f.ct"}', 'mcp memory_table {"folder": "team/vault/"}',
+    'mcp memory_changes {"since": "1h"}',
 ]
 # fmt: on
 

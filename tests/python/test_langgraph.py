@@ -179,3 +179,28 @@ def test_one_nodes_get_does_not_vouch_for_a_later_node_in_the_same_thread(store)
     builder.add_node("put", lambda _: store.put(NS, "k", {"n": 1})).add_edge("get", "put")
     with pytest.raises(Conflict, match="was not read"):
         builder.compile(store=store).invoke({"fact": ""})
+
+
+def test_a_query_is_any_text_and_searches_the_values_that_are_indexed(ann):
+    store = MemholdStore(ann)
+    store.put(("n",), "a", {"text": 'likes\ntea\tand "scones"', "room": 412})
+    store.put(("n",), "b", {"title": "coffee", "notes": [{"text": "tea"}]}, index=["title"])
+    store.put(
+        ("n",), "c", {"title": "cocoa", "notes": [{"text": "otter"}]}, index=["notes[*].text"]
+    )
+    store.put(("n",), "tea", {"text": "tea"}, index=False)
+    MemholdStore(ann, index={"fields": ["title"]}).put(("n",), "e", {"title": "juice", "x": "tea"})
+    long = " ".join(f"w{number}" for number in range(3000))
+    for query, keys in {
+        "tea": "a",
+        "412": "a",
+        'what "about scones" today?\ud800': "a",
+        f"coffee {long}": "b",
+        "otter": "c",
+        "juice": "e",
+        "cocoa": "",
+        "value text namespace created_at": "",
+        '"': "",
+    }.items():
+        assert "".join(item.key for item in store.search(("n",), query=query)) == keys, query[:20]
+    assert len(store.search(("n",))) == 5 and store.get(("n",), "tea").value == {"text": "tea"}

@@ -16,7 +16,7 @@ pub async fn run(context: &Context, Args {}: Args) -> Result<()> {
     let status = client.status().await?;
     let address = client.address().await?;
     if context.json {
-        return output::json(&json!({
+        let mut fields = json!({
             "address": address,
             "version": status.version,
             "revision": status.revision,
@@ -32,7 +32,12 @@ pub async fn run(context: &Context, Args {}: Args) -> Result<()> {
             "full": status.full,
             "log": status.log,
             "daemons": status.daemons,
-        }));
+        });
+        if let Some(pages) = status.unembedded_pages {
+            fields["unembedded_pages"] = json!(pages);
+            fields["embedding_trouble"] = json!(status.embedding_trouble);
+        }
+        return output::json(&fields);
     }
     let mut fields = vec![
         ("daemon", format!("{address}, version {}", status.version)),
@@ -48,6 +53,10 @@ pub async fn run(context: &Context, Args {}: Args) -> Result<()> {
     fields.extend(status.decisions.text.lines().map(|line| ("decided", line.to_owned())));
     fields.extend(status.log_bytes.map(|bytes| ("log", ByteSize(bytes).to_string())));
     fields.extend(status.quota_bytes.map(|bytes| ("quota", ByteSize(bytes).to_string())));
+    if let Some(pages) = status.unembedded_pages {
+        let why = status.embedding_trouble.as_ref().map_or(String::new(), |why| format!(": {why}"));
+        fields.push(("unembedded", output::counted(pages as usize, "page") + &why));
+    }
     if status.full {
         fields.push(("full", "the last change was refused for room".into()));
     }

@@ -20,6 +20,9 @@ const FOLDER: &str = "sessions";
 pub struct Notified {
     pub revision: u64,
     pub proposals: u32,
+    /// The hashes of the sentences that recall has shown it.
+    #[serde(default)]
+    pub recalled: Vec<u64>,
 }
 
 impl Notified {

@@ -28,6 +28,12 @@ impl SearchOptions {
         Self(v1::SearchRequest { max_bytes: max_bytes.into(), ..self.0 })
     }
 
+    /// Gives only passages that have a fair share of the query, and only their hits. That suits adding
+    /// memory to a prompt, where nothing is better than something beside the point.
+    pub fn only_close(self, only_close: bool) -> Self {
+        Self(v1::SearchRequest { only_close, ..self.0 })
+    }
+
     /// Passes over this many of the best hits.
     pub fn skip(self, skip: u32) -> Self {
         Self(v1::SearchRequest { skip, ..self.0 })

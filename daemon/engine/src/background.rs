@@ -2,17 +2,19 @@
 //! sleeps until another part asks for a round through `base/wakeup.rs`.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use crate::base::Wakeup;
 use crate::erase::Eraser;
 use crate::read::ReceiptWriter;
-use crate::search::SearchIndexer;
+use crate::search::{Meaning, SearchIndexer};
 
 pub struct Background {
     pub(crate) wakeup: Arc<Wakeup>,
     pub(crate) receipts: ReceiptWriter,
     pub(crate) eraser: Eraser,
     pub(crate) indexer: SearchIndexer,
+    pub(crate) meaning: Arc<Meaning>,
 }
 
 impl Background {
@@ -21,7 +23,9 @@ impl Background {
         self.receipts.save();
         let has_pending = self.eraser.erase_pending();
         self.indexer.step();
-        self.eraser.report_finished(self.indexer.scrubbed);
+        let scrubbed = self.indexer.published.state().map(|state| self.meaning.scrub(&state));
+        self.meaning.wakeup.within(Duration::ZERO);
+        self.eraser.report_finished(self.indexer.scrubbed.min(scrubbed.unwrap_or_default()));
         if has_pending {
             // The next round retries an erasure that failed, and repeats a report that the
             // committer dropped. The delay counts from here, so that a slow round is still followed
@@ -36,5 +40,6 @@ impl Background {
             self.step();
         }
         self.receipts.save();
+        self.meaning.close();
     }
 }

@@ -9,6 +9,7 @@ use std::time::Duration;
 use memhold_core::schedule::Jump;
 use memhold_core::state::State;
 use memhold_model::Revision;
+use memhold_search::Embedder;
 use memhold_store::{Disk, Head, Log, LogId, Tables};
 
 use crate::admit::{Accounts, Admission, Deadlines, Inbox};
@@ -23,7 +24,7 @@ use crate::handle::{Engine, Handles};
 use crate::prepare::{Preparer, Workers};
 use crate::read::{Reads, ReceiptWriter, Receipts};
 use crate::running::{ByHand, Parts};
-use crate::search::{IndexRequests, SearchIndexer};
+use crate::search::{Embedding, IndexRequests, Meaning, SearchIndexer};
 use crate::watch::WatchHub;
 
 pub struct Config {
@@ -32,6 +33,8 @@ pub struct Config {
     pub clock: Arc<dyn Clock>,
     /// The search index maps its files into memory, so it does not go through `disk`.
     pub search_folder: PathBuf,
+    /// The model for search by meaning, if that is on. Its vectors are in a file beside the index.
+    pub embedder: Option<Arc<dyn Embedder>>,
     /// This must be random. It is used only if there is no log yet.
     pub new_log_id: LogId,
     /// The memory budget, which requests, replies and caches share.
@@ -117,6 +120,9 @@ pub fn open(config: Config) -> Result<Parts, Error> {
         wakeup: wakeup.clone(),
         erased: Default::default(),
     };
+    let vectors = config.search_folder.with_file_name("vectors");
+    let meaning = Arc::new(Meaning::new(config.embedder, vectors, memory_bytes as usize / 8));
+    let embedding = Embedding::of(&meaning, &published, &texts, head.log);
     let indexer = SearchIndexer {
         requests: index.clone(),
         published: published.clone(),
@@ -130,7 +136,8 @@ pub fn open(config: Config) -> Result<Parts, Error> {
         scrubbed: Revision(0),
     };
     let writer = ReceiptWriter { receipts: receipts.clone(), disk };
-    let background = Background { wakeup, receipts: writer, eraser, indexer };
+    let background =
+        Background { wakeup, receipts: writer, eraser, indexer, meaning: meaning.clone() };
     let sweeper = retention.map(|retention| Retention {
         texts: texts.clone(),
         published: published.clone(),
@@ -155,6 +162,7 @@ pub fn open(config: Config) -> Result<Parts, Error> {
         clock,
         texts,
         index,
+        meaning,
         receipts,
         blames: Default::default(),
         metrics,
@@ -165,7 +173,15 @@ pub fn open(config: Config) -> Result<Parts, Error> {
         Handles { admission, reads, membership, watches, log, started, quota_bytes, retention };
     let engine = Engine(Arc::new(handles));
     let workers = ByHand(engine.clone());
-    Ok(Parts { engine, committer, checkpointer, background, retention: sweeper, workers })
+    Ok(Parts {
+        engine,
+        committer,
+        checkpointer,
+        background,
+        embedding,
+        retention: sweeper,
+        workers,
+    })
 }
 
 /// Applies the log from the checkpoint on. Returns where that ends, and how many events are not yet

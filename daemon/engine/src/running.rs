@@ -13,6 +13,7 @@ use crate::erase::Retention;
 use crate::handle::Engine;
 use crate::prepare::Workers;
 use crate::read::View;
+use crate::search::Embedding;
 
 /// The engine before it has threads. The simulation steps each part by hand.
 pub struct Parts {
@@ -20,6 +21,7 @@ pub struct Parts {
     pub committer: Committer,
     pub checkpointer: Checkpointer,
     pub background: Background,
+    pub embedding: Option<Embedding>,
     pub retention: Option<Retention>,
     pub workers: ByHand,
 }
@@ -66,7 +68,7 @@ fn spawn_in_background(
 
 impl Parts {
     pub fn start(self) -> Result<Running, Error> {
-        let Self { engine, committer, checkpointer, background, retention, .. } = self;
+        let Self { engine, committer, checkpointer, background, embedding, retention, .. } = self;
         engine.0.reads.workers.start().map_err(Error::Spawn)?;
         let mut others = vec![
             spawn_in_background("checkpointer", || checkpointer.run())?,
@@ -75,6 +77,13 @@ impl Parts {
         let committer = spawn("committer", || committer.run())?;
         if let Some(retention) = retention {
             others.push(spawn_in_background("retention", || retention.run())?);
+        }
+        if let Some(embedding) = embedding {
+            // A stop does not wait for this thread, which may be in the middle of a download.
+            spawn("embedding", || {
+                Priority::Worker.adopt();
+                embedding.run()
+            })?;
         }
         Ok(Running { engine, committer, others })
     }

@@ -9,11 +9,21 @@ use tantivy::TantivyDocument;
 use crate::resolve::{is_attachment, name_in_file, stem};
 use crate::schema::Fields;
 use crate::terms::language::Language;
-use crate::{Error, Naming, Notes, Result, cut};
+use crate::{About, Error, Naming, Notes, Result, cut};
 
 /// The id that all the blocks of a long page have beside their own. No page's key ends so.
 pub fn blocks_id(path: &Path) -> String {
     format!("{}/", path.key())
+}
+
+/// The terms by which a search can be narrowed to a page.
+pub fn filters(about: &About) -> BTreeSet<String> {
+    let mut filters = BTreeSet::from_iter(about.kind.iter().map(|it| Naming::Kind.term(&fold(it))));
+    for tag in about.tags.iter().map(|tag| fold(tag)) {
+        let ends = tag.match_indices('/').map(|(at, _)| at).chain([tag.len()]);
+        filters.extend(ends.map(|end| Naming::Tag.term(&tag[..end])));
+    }
+    filters
 }
 
 /// What each of a page's documents with words has, whichever block it is for.
@@ -36,12 +46,7 @@ impl<'a> Shared<'a> {
         let described = about.other_names().chain(&about.description).chain(&about.tags);
         let titles = [file].into_iter().chain(heading).chain(described.map(String::as_str));
 
-        let mut filters =
-            BTreeSet::from_iter(about.kind.iter().map(|it| Naming::Kind.term(&fold(it))));
-        for tag in about.tags.iter().map(|tag| fold(tag)) {
-            let ends = tag.match_indices('/').map(|(at, _)| at).chain([tag.len()]);
-            filters.extend(ends.map(|end| Naming::Tag.term(&tag[..end])));
-        }
+        let filters = filters(about);
         // An attachment ranks after all notes, as an outdated page does.
         let outdated_from = if is_attachment(path.key()) { 0 } else { about.outdated_from() };
         Self {

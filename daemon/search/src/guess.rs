@@ -171,8 +171,14 @@ impl<R: Reader> Guesser<'_, R> {
 }
 
 impl Snapshot {
-    /// Adds to a query the terms that its words may stand for.
-    pub fn widen(&self, query: &mut Query, scope: &Scope, reader: &mut impl Reader) -> Result<()> {
+    /// Adds to a query the terms that its words may stand for. Without `may_guess`, only their stems.
+    pub fn widen(
+        &self,
+        query: &mut Query,
+        scope: &Scope,
+        may_guess: bool,
+        reader: &mut impl Reader,
+    ) -> Result<()> {
         let mut languages = Vec::new();
         for language in &LANGUAGES {
             let term =
@@ -188,7 +194,9 @@ impl Snapshot {
             let stems = languages.iter().filter_map(|language| language.term(written));
             let stems = guesser.found(stems.collect())?;
             let mut guesses = Vec::new();
-            if *is_start && guesses_left > 0 {
+            if !may_guess {
+                // Only the stems are added.
+            } else if *is_start && guesses_left > 0 {
                 guesses_left -= 1;
                 guesses = guesser.starting(&bare)?;
             } else if bare.contains(|c: char| c.is_ascii_digit() || c.is_ascii_punctuation()) {

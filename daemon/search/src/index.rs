@@ -12,7 +12,6 @@ use std::path::PathBuf;
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker};
 
-use memhold_model::markdown::with_line_feeds;
 use memhold_model::{Path, Revision};
 use tantivy::index::{SegmentId, SegmentMeta};
 use tantivy::indexer::{IndexWriterOptions, LogMergePolicy, NoMergePolicy};
@@ -21,7 +20,7 @@ use tantivy::{FutureResult, IndexReader, IndexWriter, ReloadPolicy, Term};
 use crate::documents::{Shared, blocks_id};
 use crate::schema::{Fields, schema};
 use crate::terms::words::Words;
-use crate::{Error, Notes, Result, Snapshot, cut};
+use crate::{Error, Notes, Result, Snapshot, cut, searched};
 
 /// This must change whenever the fields do, or what goes into them, as with another stemmer. An
 /// index of another version is rebuilt.
@@ -174,7 +173,7 @@ impl Index {
     /// only by its name, and is marked so that a search can say so.
     pub fn put(&mut self, path: &Path, revision: Revision, text: Option<&str>) -> Result<()> {
         let mut notes = text.map_or(Notes::unreadable(revision), |text| Notes::of(revision, text));
-        let whole = &*with_line_feeds(text.unwrap_or_default());
+        let whole = &*searched(path, text.unwrap_or_default());
         let (shared, blocks) = (Shared::of(self.fields, path, whole, &notes), cut::blocks(whole));
         if blocks.len() == 1 {
             self.forget(path)?;
@@ -193,7 +192,7 @@ impl Index {
                 }
             }
         }
-        self.writer()?.add_document(shared.page(text, &notes)?)?;
+        self.writer()?.add_document(shared.page(text.map(|_| whole), &notes)?)?;
         Ok(())
     }
 

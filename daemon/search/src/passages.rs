@@ -6,7 +6,8 @@
 //! | Part | Worth |
 //! |---|---|
 //! | Its own words and those of its headings, by BM25 | 1 for the best piece |
-//! | The same for the pieces one and two away, since an answer often follows the words that ask | A quarter, and an eighth |
+//! | With embeddings, how near it is to the query in meaning | 1 for the nearest piece |
+//! | The same for the pieces one and two away under the same heading, since an answer often follows the words that ask | A quarter, and an eighth |
 //! | The query's words in its page's path | As if the piece were full of them |
 //! | Its page's score | A half for the best page |
 //!
@@ -15,13 +16,15 @@
 use std::collections::{BTreeSet, HashSet};
 use std::ops::Range;
 
-use memhold_model::markdown::{self, Heading, one_line};
+use memhold_model::markdown;
 use memhold_model::{Path, Refusal, work};
 
 use crate::guess::rarity;
+use crate::meaning::{digest, embedded_text};
+use crate::outline::Outline;
 use crate::terms::language::Language;
 use crate::terms::words;
-use crate::{Query, Ranked, cut};
+use crate::{Likeness, Query, Ranked, cut};
 
 /// BM25's usual constants, which tantivy has too.
 const SATURATION: f32 = 1.2;
@@ -37,9 +40,24 @@ const PAIR_SHARE: f32 = 0.25;
 const PAIR_POSITIONS: usize = 3;
 /// A page that takes no more than one part in this many of the budget is never cut.
 const WHOLE_PAGE_PARTS: usize = 4;
-const HEADING_BYTES: usize = 200;
+/// The piece that is nearest to the query in meaning gains this much.
+const MEANING_SHARE: f32 = 1.0;
+/// A piece is close to a query if their likeness is this high, whatever their words.
+const CLOSE_LIKENESS: f32 = 0.5;
 
-/// A page that was found, and its text with line feeds as line ends.
+/// What a search asks of its passages.
+pub struct Asked<'a> {
+    pub query: &'a Query,
+    /// What `Snapshot::rarities` gives for the query.
+    pub rarities: &'a [f32],
+    /// The bytes of all passages together.
+    pub budget: usize,
+    pub likeness: Option<&'a Likeness>,
+    /// Only pieces that have a fair share of the query are wanted, and none of those around them.
+    pub only_close: bool,
+}
+
+/// A page that was found, and what [`crate::searched`] gives for its text.
 pub struct Candidate<'a> {
     pub path: &'a Path,
     pub text: &'a str,
@@ -73,59 +91,29 @@ impl Ranked {
     }
 }
 
-/// A page's headings. Each has the place of the heading that it stands under.
-struct Outline<'a>(Vec<(Heading<'a>, Option<usize>)>);
-
-impl<'a> Outline<'a> {
-    fn of(text: &'a str) -> Result<Self, Refusal> {
-        let mut headings = Vec::<(Heading<'_>, Option<usize>)>::new();
-        // Parsing costs far more than looking for a heading's marks.
-        if ["# ", "\n==", "\n--"].iter().any(|mark| text.contains(mark)) {
-            work::step_text(text.len())?;
-            for heading in markdown::headings(text) {
-                let mut around =
-                    std::iter::successors(headings.len().checked_sub(1), |at| headings[*at].1);
-                let parent = around.find(|at| headings[*at].0.level < heading.level);
-                headings.push((heading, parent));
-            }
-        }
-        Ok(Self(headings))
-    }
-
-    /// The titles of the headings that a byte lies in or under, from the innermost out.
-    fn titles_at(&self, byte: usize) -> impl Iterator<Item = &'a str> {
-        let last = self.0.partition_point(|(heading, _)| heading.span.start <= byte).checked_sub(1);
-        let around = std::iter::successors(last, |at| self.0[*at].1);
-        around.map(|at| markdown::cut(self.0[at].0.title, HEADING_BYTES))
-    }
-
-    /// Cuts a range before each heading. Headings with little under them stay together, so that a
-    /// page of nothing else does not have a section for every few bytes.
-    fn sections(&self, mut rest: Range<usize>) -> Vec<Range<usize>> {
-        const LEAST_BYTES: usize = 32;
-        let first = self.0.partition_point(|(heading, _)| heading.span.start <= rest.start);
-        let mut sections = Vec::new();
-        for start in self.0[first..].iter().map(|(heading, _)| heading.span.start) {
-            if start >= rest.end {
-                break;
-            }
-            if start >= rest.start + LEAST_BYTES {
-                sections.push(std::mem::replace(&mut rest.start, start)..start);
-            }
-        }
-        sections.push(rest);
-        sections
-    }
-}
-
 struct Piece {
     page: usize,
+    /// The number of the heading that it ends under.
+    section: usize,
     span: Range<usize>,
     words: usize,
     /// The numbers of the query's terms that it has, and how often.
     counts: Vec<(usize, f32)>,
     /// The query's neighbouring terms that are near each other in it.
     pairs: BTreeSet<(usize, usize)>,
+    /// There is none without embeddings, or if it has no vector yet.
+    likeness: Option<f32>,
+}
+
+impl Piece {
+    /// Says whether it has enough of a query to be shown to someone who did not search: a third of the
+    /// words, from two to four. One in the page's path counts twice.
+    fn is_close(&self, query: &Query, named: &BTreeSet<usize>) -> bool {
+        let own = self.counts.iter().filter(|(number, _)| !named.contains(number)).count();
+        let needed = query.terms.len().div_ceil(3).clamp(2, 4);
+        (!self.counts.is_empty() && own + 2 * named.len() >= needed)
+            || self.likeness.is_some_and(|likeness| likeness >= CLOSE_LIKENESS)
+    }
 }
 
 /// The terms of a query, which are known by their places in `terms`.
@@ -169,7 +157,7 @@ impl<'a> Terms<'a> {
     ) -> Vec<Piece> {
         let (language, mut pieces) = (Language::of(cut::with_overlap(text, &block)), Vec::new());
         for section in outline.sections(block) {
-            let headed = self.among(outline.titles_at(section.start));
+            let headed = self.among(outline.titles_at(section.end.saturating_sub(1)));
             for span in cut::pieces(text, section) {
                 let (found, words) = self.find(&text[span.clone()], language);
                 let near = found.windows(2).filter(|it| it[1].0 - it[0].0 <= PAIR_POSITIONS);
@@ -180,7 +168,8 @@ impl<'a> Terms<'a> {
                 counts.sort_by_key(|(number, _)| *number);
                 let same = counts.chunk_by(|one, other| one.0 == other.0);
                 let counts = same.map(|it| (it[0].0, it.iter().map(|it| it.1).sum())).collect();
-                pieces.push(Piece { page, span, words, counts, pairs });
+                let section = outline.count_to(span.end.saturating_sub(1));
+                pieces.push(Piece { page, section, span, words, counts, pairs, likeness: None });
             }
         }
         pieces
@@ -225,6 +214,18 @@ fn own_scores(
     (scores.into_iter().map(|score| score / best).collect(), named.iter().map(path).collect())
 }
 
+/// Adds to each piece's score how far its likeness is above the usual one.
+fn add_meaning(scores: &mut [f32], pieces: &[Piece]) {
+    let known = || pieces.iter().filter_map(|piece| piece.likeness);
+    let best = known().fold(f32::MIN, f32::max);
+    // A lone piece is above the usual too.
+    let usual = (known().sum::<f32>() / known().count() as f32).min(best - 0.1);
+    for (score, piece) in scores.iter_mut().zip(pieces) {
+        *score +=
+            piece.likeness.map_or(0.0, |it| MEANING_SHARE * (it - usual).max(0.0) / (best - usual));
+    }
+}
+
 /// Returns the pieces that are worth showing, best first. Those are the ones that match, those near
 /// them, and the start of a page that was found by its name alone.
 fn in_order<'a>(
@@ -241,7 +242,7 @@ fn in_order<'a>(
         for (distance, share) in (1..).zip(NEIGHBOUR_SHARES) {
             for other in [at.checked_sub(distance), Some(at + distance)].into_iter().flatten() {
                 let is_near = |other: &Piece| {
-                    other.page == piece.page
+                    (other.page, other.section) == (piece.page, piece.section)
                         && other.span.start.abs_diff(piece.span.start)
                             <= 2 * distance * cut::PIECE_BYTES
                 };
@@ -262,7 +263,8 @@ fn in_order<'a>(
 }
 
 /// Returns the spans to show of each page.
-fn fill(best: Vec<&Piece>, pages: &[Candidate<'_>], budget: usize) -> Vec<Vec<Range<usize>>> {
+fn fill(best: Vec<&Piece>, pages: &[Candidate<'_>], asked: &Asked<'_>) -> Vec<Vec<Range<usize>>> {
+    let budget = asked.budget;
     let (mut spans, mut taken) = (vec![Vec::new(); pages.len()], vec![0; pages.len()]);
     let mut left = budget;
     let mut take = |page: usize, span: Range<usize>| {
@@ -287,7 +289,7 @@ fn fill(best: Vec<&Piece>, pages: &[Candidate<'_>], budget: usize) -> Vec<Vec<Ra
             take(piece.page, start..start + markdown::cut(&text[start..], budget).len());
         }
     }
-    for (at, page) in pages.iter().enumerate() {
+    for (at, page) in pages.iter().enumerate().filter(|_| !asked.only_close) {
         take(at, 0..page.text.len());
     }
     spans
@@ -318,9 +320,7 @@ fn joined(text: &str, mut spans: Vec<Range<usize>>, outline: &Outline<'_>) -> Ve
             span = start..end;
         }
         line += line_ends(std::mem::replace(&mut counted, span.start)..span.start);
-        let mut titles: Vec<_> = outline.titles_at(start).collect();
-        titles.reverse();
-        let heading = one_line(&titles.join(" > "), HEADING_BYTES);
+        let heading = outline.trail(start);
         passages.push(Passage {
             line,
             last_line: line + line_ends(span.start..end),
@@ -331,14 +331,9 @@ fn joined(text: &str, mut spans: Vec<Range<usize>>, outline: &Outline<'_>) -> Ve
     passages
 }
 
-/// Returns each page's passages, in the page's order. Together they have at most `budget` bytes.
-/// `rarities` is what `Snapshot::rarities` gives for the query.
-pub fn passages(
-    query: &Query,
-    rarities: &[f32],
-    pages: &[Candidate<'_>],
-    budget: usize,
-) -> Result<Vec<Vec<Passage>>, Refusal> {
+/// Returns each page's passages, in the page's order.
+pub fn passages(asked: &Asked<'_>, pages: &[Candidate<'_>]) -> Result<Vec<Vec<Passage>>, Refusal> {
+    let Asked { query, rarities, likeness, only_close, .. } = *asked;
     let terms = Terms::of(query);
     let (mut pieces, mut outlines, mut named) = (Vec::new(), Vec::new(), Vec::new());
     for (at, Candidate { path, text, ranked }) in pages.iter().enumerate() {
@@ -354,11 +349,20 @@ pub fn passages(
             let opening = 0..markdown::cut(text, 4 * cut::PIECE_BYTES).len();
             pieces.extend(terms.pieces(at, text, opening, &outline));
         }
+        if let Some(known) = likeness.and_then(|likeness| likeness.of_pieces(&ranked.key)) {
+            for piece in &mut pieces[first..] {
+                let text = embedded_text(path, text, &piece.span, &outline);
+                piece.likeness = known.get(&digest(&text)).copied();
+            }
+        }
         named.push(terms.among([path.as_str()].into_iter()));
         outlines.push(outline);
     }
-    let best = in_order(&pieces, own_scores(query, rarities, &pieces, &named), pages);
-    let spans = fill(best, pages, budget).into_iter().zip(pages).zip(&outlines);
+    let (mut own, by_path) = own_scores(query, rarities, &pieces, &named);
+    add_meaning(&mut own, &pieces);
+    let mut best = in_order(&pieces, (own, by_path), pages);
+    best.retain(|piece| !only_close || piece.is_close(query, &named[piece.page]));
+    let spans = fill(best, pages, asked).into_iter().zip(pages).zip(&outlines);
     Ok(spans.map(|((spans, page), outline)| joined(page.text, spans, outline)).collect())
 }
 
@@ -369,10 +373,12 @@ mod tests {
     /// Each passage is given as its page's number, its lines, its heading and its text.
     fn shown(query: &str, texts: &[&str], budget: usize) -> Vec<(usize, String, String, String)> {
         let (query, path) = (Query::parse(query), Path::parse("page.md").unwrap());
-        let ranked = Ranked { key: "".into(), score: 1.0, comes_last: false, blocks: Vec::new() };
+        let ranked = Ranked { key: "".into(), score: 1.0, ..Ranked::default() };
         let pages = texts.iter().map(|text| Candidate { path: &path, text, ranked: &ranked });
         let rarities = vec![1.0; query.terms.len()];
-        let found = passages(&query, &rarities, &Vec::from_iter(pages), budget).unwrap();
+        let asked =
+            Asked { query: &query, rarities: &rarities, budget, likeness: None, only_close: false };
+        let found = passages(&asked, &Vec::from_iter(pages)).unwrap();
         let each = found.into_iter().enumerate().flat_map(|(at, passages)| {
             passages.into_iter().map(move |Passage { span, line, last_line, heading }| {
                 (at, format!("{line}-{last_line}"), heading, texts[at][span].to_owned())

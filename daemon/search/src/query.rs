@@ -49,6 +49,8 @@ pub struct Query {
     pub(crate) together: Phrases,
     /// The whole phrases, if any was too long.
     pub(crate) whole: Option<Phrases>,
+    /// All of it is one name such as `ERR_4021` or `getUser`.
+    pub(crate) is_identifier: bool,
     /// The words that matched nothing as they stand, so that words like them were looked for.
     pub guessed: Vec<String>,
 }
@@ -116,6 +118,9 @@ impl Query {
         query.words.retain(|term, word| word.is_start || !is_stop_word(term));
         query.neighbours = order.windows(2).map(|it| (it[0].clone(), it[1].clone())).collect();
         query.terms.extend(order.into_iter().map(|term| (term, 1.0)));
+        let mut inner = text.trim().trim_end_matches(['?', '.', '!']).chars().skip(1);
+        query.is_identifier = !text.trim().contains(char::is_whitespace)
+            && inner.any(|c| c.is_ascii_digit() || c.is_uppercase() || "_:./".contains(c));
         query.phrases.retain(|phrase| !phrase.is_empty());
         whole.retain(|phrase| !phrase.is_empty());
         query.whole = (whole != query.phrases).then(|| Phrases::of(&whole, &query.compounds));

@@ -7,7 +7,7 @@
 use std::collections::HashSet;
 use std::ops::Range;
 
-use memhold_model::{Path, Refusal, fold};
+use memhold_model::{Path, Refusal, Revision, fold};
 use tantivy::columnar::Column;
 use tantivy::postings::SegmentPostings;
 use tantivy::schema::IndexRecordOption;
@@ -16,7 +16,7 @@ use tantivy::{DocId, DocSet, Score, SegmentReader, Term};
 use crate::rank::{Candidate, Candidates, Ranking};
 use crate::schema::{BLOCK, OUTDATED_FROM};
 use crate::snapshot::Keys;
-use crate::{Naming, Query, Result, Snapshot};
+use crate::{About, Naming, Query, Result, Snapshot, documents};
 
 /// A count stops at this many pages.
 const COUNTED_PAGES: usize = 1000;
@@ -33,6 +33,20 @@ pub struct Scope {
     pub unix_seconds: u64,
 }
 
+impl Scope {
+    /// The terms of the field `names` that a page must have.
+    fn filters(&self) -> impl Iterator<Item = String> {
+        let tags = self.tags.iter().map(|tag| (Naming::Tag, tag.trim().trim_start_matches('#')));
+        let kind = self.kind.iter().map(|kind| (Naming::Kind, kind.trim()));
+        tags.chain(kind).map(|(naming, name)| naming.term(&fold(name)))
+    }
+
+    pub(crate) fn allows(&self, about: &About) -> bool {
+        let has = documents::filters(about);
+        self.filters().all(|filter| has.contains(&filter))
+    }
+}
+
 /// What only the engine knows of a page, which is named by its folded path.
 pub trait Reader {
     fn admits(&mut self, key: &str) -> Result<bool, Refusal>;
@@ -42,9 +56,13 @@ pub trait Reader {
 
     /// Says whether the page's whole text matches, when no one document of the index can tell.
     fn confirms(&mut self, key: &str, query: &Query) -> Result<bool, Refusal>;
+
+    /// Says whether this is the page's latest version.
+    fn is_current(&mut self, key: &str, revision: Revision) -> Result<bool, Refusal>;
 }
 
 /// A page that matches.
+#[derive(Default)]
 pub struct Ranked {
     pub key: String,
     pub score: Score,
@@ -52,6 +70,8 @@ pub struct Ranked {
     pub comes_last: bool,
     /// The checksums of its best blocks, best first. A short page has none.
     pub blocks: Vec<u32>,
+    /// It was found by its meaning, and need have none of the words.
+    pub is_by_meaning: bool,
 }
 
 pub struct Count {
@@ -75,11 +95,9 @@ impl<'a> Scoped<'a> {
         let ranges = scope.places.iter().map(|place| keys.numbers(place));
         let mut ranges = ranges.collect::<Result<Vec<_>>>()?;
         ranges.retain(|range| !range.is_empty());
-        let tags = scope.tags.iter().map(|tag| (Naming::Tag, tag.trim().trim_start_matches('#')));
         let mut filters = Vec::new();
-        for (naming, name) in tags.chain(scope.kind.iter().map(|kind| (Naming::Kind, kind.trim())))
-        {
-            let term = Term::from_field_text(index.fields.names, &naming.term(&fold(name)));
+        for filter in scope.filters() {
+            let term = Term::from_field_text(index.fields.names, &filter);
             let names = segment.inverted_index(index.fields.names)?;
             let Some(postings) = names.read_postings(&term, IndexRecordOption::Basic)? else {
                 return Ok(None);
@@ -204,7 +222,8 @@ impl Tier {
         self.pages.items.into_iter().map(move |((key, best), score)| {
             let others = self.documents.items.iter().filter(|((other, _), _)| *other == key);
             let others = others.filter_map(|((_, block), _)| block.filter(|_| *block != best));
-            Ranked { blocks: best.into_iter().chain(others).collect(), key, score, comes_last }
+            let blocks = best.into_iter().chain(others).collect();
+            Ranked { blocks, key, score, comes_last, is_by_meaning: false }
         })
     }
 }
@@ -306,6 +325,10 @@ pub(crate) mod tests {
 
         fn confirms(&mut self, _: &str, _: &Query) -> Result<bool, Refusal> {
             Ok(false)
+        }
+
+        fn is_current(&mut self, _: &str, _: Revision) -> Result<bool, Refusal> {
+            Ok(true)
         }
     }
 

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use memhold_engine::{AdminToken, Clock, Config, LogPlace, Running, SystemClock};
+use memhold_engine::{AdminToken, Clock, Config, Embedder, LogPlace, Running, SystemClock};
 use memhold_model::limits::{MEMORY_BYTES_DEFAULT, RESERVE_BYTES};
 use memhold_store::{Database, Disk, Joining, OsDisk, SegmentLog, follows_postgres, has_segments};
 use tokio::net::TcpListener;
@@ -54,6 +54,8 @@ pub struct Options {
     /// The memory budget.
     pub memory_bytes: u64,
     pub retention: Option<Duration>,
+    /// The model for search by meaning.
+    pub embedder: Option<Arc<dyn Embedder>>,
     pub cluster: Option<ClusterOptions>,
     /// Whether the start ends admin's tokens, and puts a new one into the data folder.
     pub renews_admin_token: bool,
@@ -74,6 +76,7 @@ impl Options {
             quota_bytes: None,
             memory_bytes: MEMORY_BYTES_DEFAULT,
             retention: None,
+            embedder: None,
             cluster: None,
             renews_admin_token: false,
         }
@@ -90,6 +93,7 @@ impl Options {
             disk: self.disk,
             clock: self.clock,
             search_folder: self.data.join("search"),
+            embedder: self.embedder,
             new_log_id: uuid::Uuid::new_v4().into_bytes(),
             quota_bytes: self.quota_bytes,
             memory_bytes: self.memory_bytes,

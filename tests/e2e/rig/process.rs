@@ -16,7 +16,7 @@ pub struct Daemon {
     child: Child,
     /// On PostgreSQL the daemon follows this leader, which is signalled and restarted with it.
     leader: Option<Child>,
-    flags: Vec<String>,
+    pub flags: Vec<String>,
     home: Home,
 }
 

@@ -2,9 +2,12 @@
 
 mod agent;
 mod dream;
+mod embeddings;
 mod isolation;
 mod load;
+mod recall;
 mod scale;
+mod search;
 
 use std::time::Duration;
 
@@ -33,6 +36,10 @@ enum Work {
     OnOneDaemon(OnOneDaemon),
     /// Time a quiet agent's calls alone, beside each kind of noisy neighbour, and beside them all
     Isolation(isolation::Args),
+    /// Score how much of the evidence for your own questions one search shows
+    Recall(recall::Args),
+    /// Score the order of a search's hits on a data set in BEIR's form, and time it
+    Search(search::Args),
 }
 
 #[derive(clap::Subcommand)]
@@ -133,6 +140,20 @@ pub async fn run(context: &Context, Args { work, postgres }: Args) -> Result<()>
     let postgres = postgres.as_deref();
     match work {
         Work::Isolation(args) => isolation::run(args, postgres, &mut signals, context.json).await,
+        Work::Recall(args) => {
+            let settings = args.model.settings();
+            let work = async |daemon: &mut TemporaryDaemon| {
+                recall::run(&daemon.admin, args, context.json).await
+            };
+            on_daemon(postgres, settings, &mut signals, work).await
+        }
+        Work::Search(args) => {
+            let settings = args.model.settings();
+            let work = async |daemon: &mut TemporaryDaemon| {
+                search::run(&daemon.admin, args, context.json).await
+            };
+            on_daemon(postgres, settings, &mut signals, work).await
+        }
         Work::OnOneDaemon(work) => {
             let work = async |daemon: &mut _| measure(daemon, work, context.json).await;
             on_daemon(postgres, Vec::new(), &mut signals, work).await

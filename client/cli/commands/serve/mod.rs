@@ -1,6 +1,7 @@
 //! `memhold serve`: checks the settings, and runs `memhold_server` until a signal comes. With
 //! `--detach`, it starts itself again in the background.
 
+pub mod embeddings;
 mod settings;
 mod tools;
 
@@ -82,14 +83,16 @@ async fn options(settings: &Settings, data: PathBuf) -> Result<Options> {
         let hint = "give --tls-cert and --tls-key, or else --allow-plaintext";
         listen::require_loopback(address, hint).await?;
     }
+    let (data, url) = (absolute(data)?, settings.embeddings_url.as_deref());
     Ok(Options {
+        embedder: embeddings::model(settings.embeddings.as_ref(), url, &data)?,
         tls,
         hosts: settings.hosts(),
         quota_bytes: settings.quota,
         memory_bytes: settings.memory.unwrap_or(limits::MEMORY_BYTES_DEFAULT),
         retention: settings.retention(),
         cluster: cluster(settings, address)?,
-        ..Options::new(absolute(data)?, address.to_owned())
+        ..Options::new(data, address.to_owned())
     })
 }
 

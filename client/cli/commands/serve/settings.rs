@@ -11,6 +11,7 @@ use memhold_model::limits;
 use toml::Value;
 use tracing::level_filters::LevelFilter;
 
+use super::embeddings::{self, Embeddings};
 use crate::logging::{self, Format};
 use crate::postgres::PostgresFlags;
 use crate::setting::{Setting, optional};
@@ -54,6 +55,15 @@ pub struct Settings {
     #[arg(long, value_name = "DURATION", env = "MEMHOLD_RETENTION")]
     #[arg(value_parser = optional(retention), default_value = "", hide_default_value = true)]
     retention: Setting<Duration>,
+    /// Search by meaning too: local, local:NAME for a model on Hugging Face, local:FOLDER, or
+    /// openai:NAME [default: off]
+    #[arg(long, value_name = "MODEL", env = "MEMHOLD_EMBEDDINGS")]
+    #[arg(value_parser = optional(embeddings::parse), default_value = "", hide_default_value = true)]
+    pub embeddings: Setting<Embeddings>,
+    /// With openai:NAME: the server, such as http://127.0.0.1:11434/v1 [default: OPENAI_BASE_URL, or OpenAI's]
+    #[arg(long, value_name = "URL", env = "MEMHOLD_EMBEDDINGS_URL")]
+    #[arg(value_parser = optional(embeddings::url), default_value = "", hide_default_value = true)]
+    pub embeddings_url: Setting<String>,
     #[command(flatten)]
     pub postgres: PostgresFlags,
     /// With --postgres: where the other daemons reach this one [default: where it listens]
@@ -195,6 +205,8 @@ impl Settings {
             quota: self.quota.or(file.quota),
             memory: self.memory.or(file.memory),
             retention: self.retention.or(file.retention),
+            embeddings: self.embeddings.or(file.embeddings),
+            embeddings_url: self.embeddings_url.or(file.embeddings_url),
             postgres: PostgresFlags {
                 postgres: self.postgres.postgres.or(file.postgres.postgres),
                 log: self.postgres.log.or(file.postgres.log),

@@ -47,6 +47,9 @@ struct Choices {
     /// Upload each session's transcript as a source, for evidence and dreaming
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     upload_transcripts: Option<bool>,
+    /// Add to each prompt the few passages of memory that bear on it
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    recall: Option<bool>,
     /// For weaker models: also tell them to read first, and to test what they note
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     strict: Option<bool>,
@@ -57,7 +60,7 @@ struct Choices {
     #[arg(long)]
     dry_run: bool,
     /// Take out what was added. The pages stay in memhold
-    #[arg(long, conflicts_with_all = ["import", "disable_builtin", "upload_transcripts", "strict"])]
+    #[arg(long, conflicts_with_all = ["import", "disable_builtin", "upload_transcripts", "recall", "strict"])]
     remove: bool,
 }
 
@@ -182,7 +185,12 @@ pub async fn run(context: &Context, Args { harness }: Args) -> Result<()> {
             program: program()?,
             flags: context.portable_flags()?,
             strict: choices.strict.unwrap_or(was_strict),
-            uploads: choices.upload_transcripts.unwrap_or(settings::uploads(&settings.fields)),
+            uploads: choices
+                .upload_transcripts
+                .unwrap_or(settings::has_flag(&settings.fields, settings::UPLOAD_FLAG)),
+            recalls: choices
+                .recall
+                .unwrap_or(settings::has_flag(&settings.fields, settings::RECALL_FLAG)),
         };
         launch.add_server(&mut servers.fields).map_err(|key| wrong_type(&servers, &key))?;
         launch.add_settings(&mut settings.fields).map_err(|key| wrong_type(&settings, &key))?;

@@ -14,7 +14,8 @@ pub type WrongType = String;
 
 const SERVER: &str = "memhold";
 const TOOLS: &str = "mcp__memhold";
-const UPLOAD_FLAG: &str = "--upload-transcripts";
+pub const UPLOAD_FLAG: &str = "--upload-transcripts";
+pub const RECALL_FLAG: &str = "--recall";
 pub const STRICT_FLAG: &str = "--strict";
 pub const BUILTIN_MEMORY: &str = "autoMemoryEnabled";
 
@@ -62,7 +63,7 @@ fn users_words(words: &[String]) -> Vec<&str> {
     let mut theirs = Vec::new();
     while let Some(word) = words.next() {
         match word {
-            UPLOAD_FLAG | STRICT_FLAG => {}
+            UPLOAD_FLAG | RECALL_FLAG | STRICT_FLAG => {}
             flag if Context::PORTABLE_FLAGS.contains(&flag) => drop(words.next()),
             word => theirs.push(word),
         }
@@ -94,9 +95,10 @@ fn hooks_in(groups: &Value) -> impl Iterator<Item = &Value> {
     groups.as_array().into_iter().flatten().filter_map(|group| group["hooks"].as_array()).flatten()
 }
 
-pub fn uploads(settings: &Fields) -> bool {
+/// Says whether one of the hooks that `setup` wrote has this flag.
+pub fn has_flag(settings: &Fields, flag: &str) -> bool {
     let events = settings.get("hooks").and_then(Value::as_object).into_iter().flat_map(Map::values);
-    events.flat_map(hooks_in).filter_map(own_words).flatten().any(|word| word == UPLOAD_FLAG)
+    events.flat_map(hooks_in).filter_map(own_words).flatten().any(|word| word == flag)
 }
 
 fn remove_hook(events: &mut Fields, event: Event) {
@@ -119,6 +121,7 @@ pub struct Launch {
     pub flags: Vec<String>,
     pub strict: bool,
     pub uploads: bool,
+    pub recalls: bool,
 }
 
 impl Launch {
@@ -143,6 +146,8 @@ impl Launch {
             let name = event.name();
             let words = [&self.program, "hook", &name].into_iter();
             let words = words.chain(event.uploads().then_some(UPLOAD_FLAG));
+            let words = words
+                .chain((self.recalls && event == Event::UserPromptSubmit).then_some(RECALL_FLAG));
             let words: Vec<_> = words.chain(self.flags.iter().map(String::as_str)).collect();
             let present = events.get(&name).into_iter().flat_map(hooks_in);
             let present: Vec<_> = present.filter_map(own_words).collect();

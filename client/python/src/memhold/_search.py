@@ -31,12 +31,14 @@ class Search(Client):
         owner: str = "",
         since: Moment | None = None,
         skip: int = 0,
+        only_close: bool = False,
     ) -> list[Hit]:
         """Finds the best pages for some words. Each phrase in double quotes must be in the page.
 
         `folder` may be a page too. The hits' passages have `max_bytes` in all, by default 4,000.
         There are at most `limit` hits after the first `skip`: by default 10, or as many as fill a
-        `max_bytes` that is given. `since` is a revision, a time or an age.
+        `max_bytes` that is given. `since` is a revision, a time or an age. `only_close` leaves out
+        all but the passages that have a fair share of the query.
 
         It waits for the index to take in the latest writes, but only for `within` if that is given.
         It gives a `RuntimeWarning` if that time ran out, or if the text of some pages is damaged.
@@ -52,6 +54,7 @@ class Search(Client):
             owner=owner,
             since=since,
             skip=skip,
+            only_close=only_close,
         )
         if found.warning:
             warnings.warn(found.warning, RuntimeWarning, stacklevel=2)
@@ -72,6 +75,7 @@ class Search(Client):
         owner: str = "",
         since: Moment | None = None,
         skip: int = 0,
+        only_close: bool = False,
     ) -> Found:
         """Does what `search` does, and returns its warnings and how many pages match too."""
         request = v1.SearchRequest(
@@ -85,6 +89,7 @@ class Search(Client):
             owner=_wire.text("owner", owner),
             since=_wire.moment("since", since),
             skip=skip,
+            only_close=only_close,
         )
         return _wire.read(Found, await self._caller.read(request, v1.SearchResponse))
 

@@ -4,7 +4,8 @@ LangGraph sends every operation through `batch` or `abatch`. Both run `_adapters
 and they share one record of the versions that each reader has read.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 from memhold._adapters.client import AdapterClient
 from memhold._async import AsyncMemory
@@ -35,17 +36,23 @@ class MemholdStore(BaseStore):
         *,
         folder: str | None = None,
         overwrite_unread: bool = False,
+        index: Mapping[str, Any] | None = None,
     ) -> None:
         """Items are pages in `folder`, by default the agent's own `agents/NAME/`.
 
         With `overwrite_unread`, a reader that has not read an item replaces it without a conflict.
+        Of `index`, only `fields` counts: the parts of a value to search, by default all.
         """
         memory = memory or Memory()
         blocking = AdapterClient(memory, Memory._IO_MODE, folder)
         asyncio = AdapterClient(memory, AsyncMemory._IO_MODE, folder)
-        versions = ReadVersions()
-        self._blocking = LangGraphStore(blocking, versions, overwrite_unread=overwrite_unread)
-        self._asyncio = LangGraphStore(asyncio, versions, overwrite_unread=overwrite_unread)
+        versions, indexed = ReadVersions(), (index or {}).get("fields")
+        self._blocking = LangGraphStore(
+            blocking, versions, overwrite_unread=overwrite_unread, indexed=indexed
+        )
+        self._asyncio = LangGraphStore(
+            asyncio, versions, overwrite_unread=overwrite_unread, indexed=indexed
+        )
 
     def batch(self, ops: Iterable[Op]) -> list[Result]:
         """Runs the reads first, and then all the puts as one commit."""

@@ -52,6 +52,14 @@ impl Engine {
         let oldest_proposal = state.proposals.open.all().next().map(|it| age(it.header.time));
         let erasures = state.erasures.pending.count();
         let search_lag = self.0.reads.index.lag();
+        let changed = self.0.reads.index.last_change();
+        if let Some((pages, _)) = self.0.reads.meaning.backlog(state, changed) {
+            registry.register(
+                "unembedded_pages",
+                "Pages that lack vectors",
+                ConstGauge::new(pages as i64),
+            );
+        }
         let agents = state.agents.by_name.all().filter(|agent| agent.retired_to.is_none()).count();
         let waiters: u32 = published.queues.values().sum();
         let gauges = [

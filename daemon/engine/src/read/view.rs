@@ -18,7 +18,7 @@ use super::receipts::{Receipt, Receipts};
 use crate::admit::{Accounts, Lane, Part};
 use crate::base::{Metrics, Published, Publisher, StoreClock, TextStore};
 use crate::prepare::{Kind, OnWorker, Workers};
-use crate::search::IndexRequests;
+use crate::search::{IndexRequests, Meaning};
 
 /// What all views share.
 pub(crate) struct Reads {
@@ -26,6 +26,7 @@ pub(crate) struct Reads {
     pub clock: Arc<StoreClock>,
     pub texts: Arc<TextStore>,
     pub index: Arc<IndexRequests>,
+    pub meaning: Arc<Meaning>,
     pub receipts: Arc<Receipts>,
     pub blames: Blames,
     pub metrics: Arc<Metrics>,

@@ -11,14 +11,20 @@
 //! | `stale.rs` | Where the index is behind, in bounded memory. |
 //! | `turns.rs` | Which of those pages go into the index's next commit. |
 //! | `indexer.rs` | Opening, writing and scrubbing the index. |
+//! | `meaning.rs` | The pages' vectors, for search by meaning. |
+//! | `embedding.rs` | The thread that makes those. |
 
+mod embedding;
 mod indexer;
+mod meaning;
 mod places;
 mod requests;
 mod stale;
 mod turns;
 
+pub use self::embedding::Embedding;
 pub(crate) use self::indexer::SearchIndexer;
+pub(crate) use self::meaning::Meaning;
 pub(crate) use self::places::Places;
 pub(crate) use self::requests::IndexRequests;
 pub use self::requests::SearchIndex;

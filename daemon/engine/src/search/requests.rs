@@ -85,6 +85,10 @@ impl IndexRequests {
         self.ready.send_replace(Ready { failure: Some(stopping()), ..Ready::default() });
     }
 
+    pub fn last_change(&self) -> Revision {
+        *self.changed.lock()
+    }
+
     /// How many revisions the index is behind the last change.
     pub fn lag(&self) -> u64 {
         let changed = *self.changed.lock();

@@ -1,7 +1,7 @@
 //! `SearchService` finds pages by their words, through the search index, or by exact text, through
 //! a scan.
 
-use memhold_engine::read::{Grep, Search, grep_pages, search_pages, search_warning};
+use memhold_engine::read::{Grep, Search, grep_pages, search_pages};
 use memhold_model::AgentName;
 use memhold_proto::v1;
 use memhold_proto::v1::search_service_server::SearchService;
@@ -29,11 +29,12 @@ impl SearchService for Api {
                 kind: Some(query.r#type).filter(|kind| !kind.is_empty()),
                 owner: wire::optional(&query.owner, AgentName::parse)?,
                 since: read_moment(query.since),
+                only_close: query.only_close,
             };
             let found = search_pages(view, index, &search, wire::size)?;
             Ok(v1::SearchResponse {
                 hits: wire::all(&found.hits),
-                warning: search_warning(view, index, &search)?.unwrap_or_default(),
+                warning: found.warning.unwrap_or_default(),
                 matching: found.matching as u32,
                 more_match: found.has_more,
                 guessed: found.guessed,

@@ -5,7 +5,7 @@ use std::time::Duration;
 use memhold_core::events::Timestamp;
 use memhold_engine::Lane;
 use memhold_engine::proposal::{list_decisions, waiting_proposals};
-use memhold_engine::read::own_agent;
+use memhold_engine::read::{embedding_backlog, own_agent};
 use memhold_proto::v1;
 use memhold_proto::v1::status_service_server::StatusService;
 
@@ -38,7 +38,10 @@ impl StatusService for Api {
         let engine = self.engine.clone();
         self.read_in(Lane::Control, call, move |view, _| {
             let store = engine.store_usage(view)?;
+            let (unembedded_pages, trouble) = embedding_backlog(view)?.unzip();
             Ok(v1::GetStatusResponse {
+                unembedded_pages,
+                embedding_trouble: trouble.flatten().unwrap_or_default(),
                 proposals: waiting_proposals(view)? as u32,
                 decisions: Some(list_decisions(view, None)?.to_wire()),
                 full: store.as_ref().is_some_and(|store| store.is_full),

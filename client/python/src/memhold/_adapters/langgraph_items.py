@@ -8,16 +8,17 @@ import hashlib
 import json
 import operator
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
-from langgraph.store.base import Item, MatchCondition, PutOp
+from langgraph.store.base import Item, MatchCondition, PutOp, get_text_at_path
 
 from memhold._page import Page
 from memhold._path import fold
 
 _FORMAT = 1
+_QUERY_BYTES = 4096
 _ORDERS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
 
 
@@ -38,7 +39,10 @@ def path(prefix: str, namespace: tuple[str, ...], key: str) -> str:
     return f"{folder(prefix, namespace)}{_segment(key)}.json"
 
 
-def encode(op: PutOp, created_at: datetime, updated_at: datetime) -> str:
+def encode(
+    op: PutOp, created_at: datetime, updated_at: datetime, indexed: Sequence[str] | None
+) -> str:
+    """`indexed` are the store's fields to search, for a put that names none. `None` is all."""
     if not isinstance(op.value, Mapping):
         raise TypeError(f"an item's value must be a mapping, not {type(op.value).__name__}")
     fields = {
@@ -49,6 +53,9 @@ def encode(op: PutOp, created_at: datetime, updated_at: datetime) -> str:
         "created_at": created_at.isoformat(),
         "updated_at": updated_at.isoformat(),
     }
+    if (paths := indexed if op.index is None else op.index or ()) is not None and "$" not in paths:
+        # The daemon searches these texts in place of the value.
+        fields["index"] = [text for path in paths for text in get_text_at_path(op.value, path)]
     return json.dumps(fields, ensure_ascii=False, indent=2, allow_nan=False) + "\n"
 
 
@@ -68,6 +75,20 @@ def decode(prefix: str, page: Page) -> Item | None:
         return item if fold(path(prefix, item.namespace, item.key)) == fold(page.path) else None
     except (ValueError, TypeError, KeyError, RecursionError):
         return None
+
+
+def is_unindexed(page: Page) -> bool:
+    """Says whether an item has no text to search, so that only its page's name can have matched."""
+    return '\n  "index": []' in page.content
+
+
+def query(text: str) -> str:
+    """Makes a query of any text, which is often a user's whole message."""
+    # Quotes would demand that very phrase.
+    words = re.sub('["“”]', " ", text).encode(errors="replace")
+    if len(words) > _QUERY_BYTES:
+        words = b" ".join(dict.fromkeys(words.split()))[:_QUERY_BYTES]
+    return words.decode(errors="ignore")
 
 
 def passes(value: Any, test: Any) -> bool:

@@ -4,7 +4,7 @@ A put replaces only the version that its reader last read, which `ReadVersions` 
 item has changed since, the put raises `Conflict`. All the puts of a batch are one commit.
 """
 
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from datetime import datetime, timezone
 
@@ -41,8 +41,14 @@ def _conflict(op: PutOp, path: str, cause: str) -> Conflict:
 
 class LangGraphStore:
     def __init__(
-        self, client: AdapterClient, versions: ReadVersions, *, overwrite_unread: bool
+        self,
+        client: AdapterClient,
+        versions: ReadVersions,
+        *,
+        overwrite_unread: bool,
+        indexed: Sequence[str] | None,
     ) -> None:
+        self._indexed = indexed
         self._client, self._memory = client, client.memory
         self._versions, self._overwrite_unread = versions, overwrite_unread
 
@@ -78,8 +84,12 @@ class LangGraphStore:
             return item, ReadVersion(page.revision, item.created_at)
         raise Exists(f"{path} is a page that is not this store's item", hint="move or delete it")
 
-    async def _item(self, prefix: str, path: str) -> tuple[Item, ReadVersion] | None:
+    async def _item(
+        self, prefix: str, path: str, *, is_hit: bool = False
+    ) -> tuple[Item, ReadVersion] | None:
         page = await self._memory._find(path) if path.endswith(".json") else None
+        if page and is_hit and items.is_unindexed(page):
+            return None
         item = page and items.decode(prefix, page)
         return (item, ReadVersion(page.revision, item.created_at)) if page and item else None
 
@@ -87,7 +97,10 @@ class LangGraphStore:
         self, folder: str, op: SearchOp
     ) -> AsyncGenerator[tuple[str, float | None], None]:
         if op.query and op.query.strip():
-            for hit in await self._memory.search(op.query, folder=folder, limit=_MOST_HITS):
+            if not (query := items.query(op.query)).strip():
+                return
+            search = self._memory.search(query, folder=folder, limit=_MOST_HITS, max_bytes=0)
+            for hit in await search:
                 yield hit.page.path, hit.score
         else:
             async for page in await self._memory.list(folder, bare=True):
@@ -101,7 +114,7 @@ class LangGraphStore:
             async for path, score in candidates:
                 if len(found) >= op.limit:
                     break
-                read = await self._item(prefix, path)
+                read = await self._item(prefix, path, is_hit=score is not None)
                 if not read or not items.passes(read[0].value, op.filter or {}):
                     continue
                 if skip > 0:
@@ -170,7 +183,7 @@ class LangGraphStore:
         for path, op in puts.items():
             revision, created_at, _ = bases[path]
             if op.value is not None:
-                text = items.encode(op, created_at or now, now)
+                text = items.encode(op, created_at or now, now, self._indexed)
                 if revision:
                     changes.append(Change.replace(path, text, base=revision))
                 else:

@@ -8,5 +8,5 @@ mod table;
 
 pub use self::excerpt::{PageExcerpt, Wanted, read_excerpt};
 pub use self::grep::{Grep, Match, grep_pages};
-pub use self::search::{Found, Hit, Passage, Search, search_pages, search_warning};
+pub use self::search::{Found, Hit, Passage, Search, embedding_backlog, search_pages};
 pub use self::table::{PageRow, list_rows};

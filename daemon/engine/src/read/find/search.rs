@@ -9,9 +9,11 @@ use memhold_core::Result;
 use memhold_core::events::{Page, Text, Timestamp};
 use memhold_core::rules::Rights;
 use memhold_core::tables::Folded;
-use memhold_model::markdown::with_line_feeds;
-use memhold_model::{AgentName, Path, ReadBy, Refusal, limits};
-use memhold_search::{Candidate, Count, Naming, Query, Ranked, Reader, Scope, Snapshot, Snippet};
+use memhold_model::{AgentName, Path, ReadBy, Refusal, Revision, limits};
+use memhold_search::{
+    Asked, Candidate, Count, Likeness, Naming, Query, Ranked, Reader, Scope, Snapshot, Snippet,
+    searched,
+};
 
 use crate::base::unless_lost;
 use crate::read::about::{Described, about, with_about};
@@ -46,6 +48,8 @@ pub struct Search {
     pub owner: Option<AgentName>,
     /// Only pages that last changed after this revision, or from this time on, are found.
     pub since: Option<Moment>,
+    /// Only hits with passages that have a fair share of the query are wanted, and no guesses.
+    pub only_close: bool,
 }
 
 pub struct Passage {
@@ -71,6 +75,8 @@ pub struct Found {
     pub has_more: bool,
     /// The query's words that are in no page, so that words like them were looked for.
     pub guessed: Vec<String>,
+    /// Says what could not be searched, and why.
+    pub warning: Option<String>,
 }
 
 /// Tells the index which pages the caller may find.
@@ -89,7 +95,7 @@ fn changed(view: &View, page: &Page) -> Result<Timestamp> {
 
 fn matches(query: &Query, page: &Page, text: Option<&Text>) -> Result<bool> {
     let name = page.path.as_str().rsplit('/').next().unwrap_or_default();
-    query.matches(&[name, text.map_or("", |text| text)])
+    query.matches(&[name, &searched(&page.path, text.map_or("", |text| text))])
 }
 
 impl Reader for Filter<'_> {
@@ -124,6 +130,10 @@ impl Reader for Filter<'_> {
         let is_match = matches(query, &page, unless_lost(self.view.text(&page))?.as_ref())?;
         self.confirmed.insert(key.to_owned(), is_match);
         Ok(is_match)
+    }
+
+    fn is_current(&mut self, key: &str, revision: Revision) -> Result<bool> {
+        Ok(self.view.state().pages.get(Folded(key))?.is_some_and(|page| page.revision == revision))
     }
 }
 
@@ -178,7 +188,9 @@ impl Current {
     fn of(view: &View, index: &SearchIndex, query: &Query, ranked: Ranked) -> Result<Option<Self>> {
         let Some(page) = view.state().pages.get(Folded(&ranked.key))? else { return Ok(None) };
         let text = unless_lost(view.text(&page))?;
-        let is_match = page.revision <= index.reached || matches(query, &page, text.as_ref())?;
+        let is_match = page.revision <= index.reached
+            || ranked.is_by_meaning
+            || matches(query, &page, text.as_ref())?;
         Ok(is_match.then_some(Self { ranked, page, text }))
     }
 
@@ -191,24 +203,20 @@ impl Current {
         Ok(Hit {
             page: with_about(view, owned, about(self.text.as_ref())),
             score: self.ranked.score,
-            snippet: query.snippet(&with_line_feeds(self.text()), &self.ranked),
+            snippet: query.snippet(&searched(&self.page.path, self.text()), &self.ranked),
             changed: changed(view, &self.page)?,
             passages,
         })
     }
 }
 
-fn passages_of(
-    pages: &[Current],
-    query: &Query,
-    rarities: &[f32],
-    budget: usize,
-) -> Result<Vec<Vec<Passage>>> {
-    let texts: Vec<Cow<'_, str>> = pages.iter().map(|page| with_line_feeds(page.text())).collect();
+fn passages_of(pages: &[Current], asked: &Asked<'_>) -> Result<Vec<Vec<Passage>>> {
+    let texts: Vec<Cow<'_, str>> =
+        pages.iter().map(|page| searched(&page.page.path, page.text())).collect();
     let candidates = pages.iter().zip(&texts);
     let candidates =
         candidates.map(|(it, text)| Candidate { path: &it.page.path, text, ranked: &it.ranked });
-    let chosen = memhold_search::passages(query, rarities, &Vec::from_iter(candidates), budget)?;
+    let chosen = memhold_search::passages(asked, &Vec::from_iter(candidates))?;
     let with_text = |(passages, page): (Vec<_>, &Current)| {
         let passage = |memhold_search::Passage { span, line, last_line, heading }| Passage {
             line,
@@ -224,19 +232,27 @@ fn passages_of(
 /// Returns the best pages, and how many match.
 fn rank(
     snapshot: &Snapshot,
-    query: &mut Query,
+    (query, likeness): (&mut Query, Option<&Likeness>),
     scope: &Scope,
     filter: &mut Filter<'_>,
 ) -> memhold_search::Result<(Vec<Ranked>, Count)> {
     let search = filter.search;
     let pages = search.skip + search.most_hits();
     let blocks = search.skip + CANDIDATES + CANDIDATE_BUDGETS * search.budget() / BLOCK_BYTES;
-    snapshot.widen(query, scope, filter)?;
-    let ranked = snapshot.search(query, scope, (pages, blocks), filter)?;
-    let count = match ranked.len() < pages {
+    // A page a little further down by words may come first once its meaning counts.
+    let depth = if likeness.is_some() { pages + CANDIDATES } else { pages };
+    snapshot.widen(query, scope, !search.only_close, filter)?;
+    let mut ranked = snapshot.search(query, scope, (depth, blocks), filter)?;
+    let mut count = match ranked.len() < depth {
         true => Count { pages: ranked.len(), has_more: false },
         false => snapshot.count(query, scope, filter)?,
     };
+    if let Some(likeness) = likeness {
+        ranked =
+            snapshot.join_meaning(ranked, (query, likeness), scope, (pages, blocks), filter)?;
+        ranked.truncate(pages);
+        count.pages = count.pages.max(ranked.len());
+    }
     Ok((ranked, count))
 }
 
@@ -251,15 +267,21 @@ pub fn search_pages(
     let (rights, place) = (view.rights()?, place(view, search.path.as_ref())?);
     let Some(snapshot) = &index.snapshot else { return Ok(Found::default()) };
     let scope = Scope {
-        places: if place.is_folder() { rights.readable_in(&place)? } else { vec![place] },
+        places: if place.is_folder() { rights.readable_in(&place)? } else { vec![place.clone()] },
         tags: search.tags.clone(),
         kind: search.kind.clone(),
         unix_seconds: view.unix_seconds(),
     };
     let mut filter = Filter { view, rights, index, search, confirmed: HashMap::new() };
     let mut query = Query::parse(&search.query);
+    let mut warnings = Vec::from_iter(unreadable(view, snapshot, &place)?);
+    let likeness = view.reads.meaning.likeness(&search.query).unwrap_or_else(|why| {
+        warnings.push(format!("this search went by words alone, because {why}"));
+        None
+    });
+    let likeness = likeness.as_ref();
     let (ranked, count) =
-        view.reads.index.checked(rank(snapshot, &mut query, &scope, &mut filter))?;
+        view.reads.index.checked(rank(snapshot, (&mut query, likeness), &scope, &mut filter))?;
     let rarities = view.reads.index.checked(snapshot.rarities(&query))?;
 
     // Only the candidates' texts are held together, since a thousand hits could be a gigabyte.
@@ -275,7 +297,9 @@ pub fn search_pages(
             candidates.push(current);
         }
     }
-    let passages = passages_of(&candidates, &query, &rarities, search.budget())?;
+    let (budget, only_close) = (search.budget(), search.only_close);
+    let asked = Asked { query: &query, rarities: &rarities, budget, likeness, only_close };
+    let passages = passages_of(&candidates, &asked)?;
     let mut shown = Vec::from_iter(candidates.into_iter().zip(passages));
     let ends_with_passages = search.limit == 0 && search.max_bytes.is_some_and(|bytes| bytes > 0);
     if ends_with_passages {
@@ -283,7 +307,8 @@ pub fn search_pages(
         let last = shown.iter().rposition(|(_, passages)| !passages.is_empty());
         shown.truncate(last.unwrap_or(0) + 1);
     }
-    let rest = rest.take_while(|_| !ends_with_passages);
+    shown.retain(|(_, passages)| !only_close || !passages.is_empty());
+    let rest = rest.take_while(|_| !ends_with_passages && !only_close);
     let bare = rest.filter_map(|ranked| Current::of(view, index, &query, ranked).transpose());
     let bare = bare.map(|current| current.map(|current| (current, Vec::new())));
 
@@ -299,16 +324,29 @@ pub fn search_pages(
         view.leave_receipt(id, revision, ReadBy::Search);
         hits.push(hit);
     }
-    Ok(Found { hits, matching: count.pages, has_more: count.has_more, guessed: query.guessed })
+    let warning = (!warnings.is_empty()).then(|| warnings.join("; "));
+    Ok(Found {
+        hits,
+        matching: count.pages,
+        has_more: count.has_more,
+        guessed: query.guessed,
+        warning,
+    })
+}
+
+/// Says how many pages lack vectors, and why none are being made if that is so. It is `None` without
+/// embeddings, and for a caller who may not read every page.
+pub fn embedding_backlog(view: &View) -> Result<Option<(u64, Option<String>)>> {
+    let backlog = view.reads.meaning.backlog(view.state(), view.reads.index.last_change());
+    Ok(if backlog.is_some() && view.rights()?.reads_everything() { backlog } else { None })
 }
 
 /// A sentence that names the pages that a search would miss because the index lacks their text, if
 /// there are any.
-pub fn search_warning(view: &View, index: &SearchIndex, search: &Search) -> Result<Option<String>> {
+fn unreadable(view: &View, snapshot: &Snapshot, place: &Path) -> Result<Option<String>> {
     const NAMED_PAGES: usize = 3;
-    let Some(snapshot) = &index.snapshot else { return Ok(None) };
     let keys = view.reads.index.checked(snapshot.named(Naming::Unreadable, ""))?;
-    let (rights, place) = (view.rights()?, place(view, search.path.as_ref())?);
+    let rights = view.rights()?;
     let mut paths = Vec::new();
     for key in keys.iter().filter(|key| place.covers(&Path::from_key(key))) {
         if let Some(page) = view.state().pages.get(Folded(key))?

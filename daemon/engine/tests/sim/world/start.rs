@@ -25,6 +25,7 @@ pub fn open_with_stopped_clock(
     memory_bytes: u64,
 ) -> Result<Parts, memhold_engine::Error> {
     memhold_engine::open(Config {
+        embedder: None,
         search_folder: SEARCH_FOLDER.into(),
         disk: Arc::new(disk.clone()),
         log: LogPlace::Files { segment_bytes: SegmentLog::SEGMENT_BYTES },
@@ -43,6 +44,7 @@ impl World {
     fn config(&self, jump: Option<Jump>) -> Config {
         Config {
             search_folder: SEARCH_FOLDER.into(),
+            embedder: None,
             disk: Arc::new(self.disk.clone()),
             log: LogPlace::Files { segment_bytes: SEGMENT_BYTES },
             clock: self.clocks.clone(),

@@ -8,7 +8,7 @@ use memhold_core::Result;
 use memhold_engine::SearchIndex;
 use memhold_engine::brief::{BriefBudget, make_brief};
 use memhold_engine::read::{
-    Child, Described, Search, View, list_children, list_rows, search_pages, search_warning,
+    Child, Described, Search, View, list_children, list_rows, search_pages,
 };
 use memhold_model::markdown::{cut, one_line};
 use memhold_model::{Path, fold, limits};
@@ -96,12 +96,13 @@ fn hits(view: &View, index: &SearchIndex, visitor: &Visitor, fields: &Fields) ->
     let mut entries = Vec::new();
     let (path, max_bytes) = (Some(folder.clone()), Some(0));
     let search = Search { query: query.clone(), path, limit: HITS, max_bytes, ..Search::default() };
-    for hit in search_pages(view, index, &search, wire::size)?.hits {
+    let found = search_pages(view, index, &search, wire::size)?;
+    for hit in found.hits {
         let name = hit.page.page.page.path.to_string();
         entries.push(Entry { name, about: hit.snippet.text, ..Entry::of_page(view, &hit.page)? });
     }
     let heading = Heading::of(view, visitor, &folder, "/pages")?;
-    let warning = search_warning(view, index, &search)?;
+    let warning = found.warning;
     Screen::new("Search", Listing { heading, folder, query, entries, warning, more: None })
 }
 

@@ -1,6 +1,8 @@
 //! `memhold hook`: answers Claude Code's hooks. Every answer has a deadline, and a failure is told
 //! to the session without blocking it.
 
+mod recall;
+
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
@@ -21,6 +23,8 @@ use crate::{Context, Error, Result, input, output};
 /// Claude Code's cap on added context. It counts UTF-16 units, of which text has no more than bytes.
 const CONTEXT_BYTES: usize = 10_000;
 const CHANGES_BYTES: usize = 1500;
+/// The search for passages ends this long before the hook must.
+const RECALL_MARGIN: Duration = Duration::from_millis(200);
 /// A payload holds the whole prompt, or the last reply.
 const PAYLOAD_BYTES: usize = 32 << 20;
 
@@ -35,6 +39,9 @@ pub struct Args {
     /// At a stop or an end, upload what is new in the transcript as a source
     #[arg(long)]
     upload_transcripts: bool,
+    /// At a prompt, add the few passages that bear on it
+    #[arg(long)]
+    recall: bool,
 }
 
 /// Each variant has exactly the name that Claude Code gives the event.
@@ -74,6 +81,7 @@ struct Payload {
     cwd: Option<PathBuf>,
     transcript_path: Option<PathBuf>,
     agent_transcript_path: Option<PathBuf>,
+    prompt: Option<String>,
 }
 
 async fn payload() -> Result<Payload> {
@@ -84,8 +92,13 @@ async fn payload() -> Result<Payload> {
 }
 
 /// Handles the event, and returns any text to add to the model's context.
-async fn answer(context: &Context, event: Event, deadline: Instant) -> Result<Option<String>> {
-    let Payload { session_id: session, cwd, transcript_path, agent_transcript_path } =
+async fn answer(
+    context: &Context,
+    event: Event,
+    recalls: bool,
+    deadline: Instant,
+) -> Result<Option<String>> {
+    let Payload { session_id: session, cwd, transcript_path, agent_transcript_path, prompt } =
         payload().await?;
     let cwd = cwd.filter(|_| std::env::var_os("CLAUDE_PROJECT_DIR").is_none());
     let folder = agent::start_folder(cwd.as_deref())?;
@@ -104,9 +117,12 @@ async fn answer(context: &Context, event: Event, deadline: Instant) -> Result<Op
     window::enter(&data, &session)?;
     let (_, client) = agent::identify(&context, &folder).await?;
     let status = client.status().await?;
+    let mut notified = Notified::load(&data, &session)?;
+    let mut recalled =
+        notified.as_mut().map(|it| std::mem::take(&mut it.recalled)).unwrap_or_default();
     // A session that began while memory was unavailable is still owed its brief.
-    let notified = Notified::load(&data, &session)?.filter(|_| event != Event::SessionStart);
-    let (text, revision) = match notified {
+    let notified = notified.filter(|_| event != Event::SessionStart);
+    let (mut text, revision) = match notified {
         Some(notified) => {
             let since = Revision(notified.revision);
             let changes =
@@ -120,7 +136,17 @@ async fn answer(context: &Context, event: Event, deadline: Instant) -> Result<Op
             (Some(brief(&client, &status).await?), status.revision)
         }
     };
-    Notified { revision: revision.0, proposals: status.proposals }.save(&data, &session)?;
+    let has_room = text.as_ref().is_none_or(|text| text.len() <= CONTEXT_BYTES / 2);
+    if let Some(prompt) = prompt.filter(|_| recalls && has_room && event == Event::UserPromptSubmit)
+    {
+        // What the session must be told does not wait for a slow search.
+        let hasty = client.with_deadline((deadline - RECALL_MARGIN).into_std());
+        if let Ok(Some(passages)) = recall::passages(&hasty, &prompt, &mut recalled).await {
+            text = Some(text.map_or(passages.clone(), |text| format!("{text}\n{passages}")));
+        }
+    }
+    Notified { revision: revision.0, proposals: status.proposals, recalled }
+        .save(&data, &session)?;
     Ok(text)
 }
 
@@ -190,7 +216,9 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
     }
     let deadline = Instant::now() + event.timeout();
     let late = |_| Err(Refusal::new(Reason::Unavailable, "no answer came in time").into());
-    let answer = timeout_at(deadline, answer(context, event, deadline)).await.unwrap_or_else(late);
+    let answer = timeout_at(deadline, answer(context, event, args.recall, deadline))
+        .await
+        .unwrap_or_else(late);
     let added = |text: &str| json!({ "hookEventName": event.name(), "additionalContext": text });
     let reply =
         match answer.map_err(|why| secret::mask(&one_line(&why.into_refusal().message, 500))) {
