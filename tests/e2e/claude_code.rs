@@ -42,6 +42,11 @@ async fn it_keeps_what_is_there_can_be_repeated_and_leaves_no_trace_when_removed
     assert_eq!(setup(&home, &[]).await.lines().len(), 1);
     assert_eq!(home.tree("app"), first);
 
+    let recalls = || parsed(&home, SETTINGS)["hooks"].to_string().matches("--recall").count();
+    for (flags, count) in [(&["--recall"][..], 1), (&[], 1), (&["--recall=false"], 0)] {
+        setup(&home, flags).await.ok();
+        assert_eq!(recalls(), count, "{flags:?}");
+    }
     setup(&home, &["--upload-transcripts=false"]).await.ok();
     assert_eq!(parsed(&home, SETTINGS)["hooks"]["Stop"], json!([theirs]));
     setup(&home, &["--remove"]).await.ok();

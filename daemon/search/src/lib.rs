@@ -30,7 +30,9 @@ pub use index::{Index, Scrub};
 pub use item::searched;
 pub use link::Link;
 pub use matter::{About, cells};
-pub use meaning::{Embedder, Likeness, Missing, PageVectors, Purpose, Vector, Vectors};
+pub use meaning::{
+    Embedder, Likeness, Missing, PageVectors, Purpose, Vector, Vectors, without_name,
+};
 pub use namesakes::Namesakes;
 pub use passages::{Asked, Candidate, Passage, passages};
 pub use query::Query;

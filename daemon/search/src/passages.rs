@@ -6,7 +6,7 @@
 //! | Part | Worth |
 //! |---|---|
 //! | Its own words and those of its headings, by BM25 | 1 for the best piece |
-//! | With embeddings, how near it is to the query in meaning | 1 for the nearest piece |
+//! | With embeddings, how near it is to the query in meaning | 1 for the nearest piece, if its page is the best |
 //! | The same for the pieces one and two away under the same heading, since an answer often follows the words that ask | A quarter, and an eighth |
 //! | The query's words in its page's path | As if the piece were full of them |
 //! | Its page's score | A half for the best page |
@@ -214,16 +214,22 @@ fn own_scores(
     (scores.into_iter().map(|score| score / best).collect(), named.iter().map(path).collect())
 }
 
-/// Adds to each piece's score how far its likeness is above the usual one.
-fn add_meaning(scores: &mut [f32], pieces: &[Piece]) {
+/// Adds to each piece's score how far its likeness is above the usual one. That counts for less in a
+/// page that ranks lower, since many pages of one kind have a piece that means the same.
+fn add_meaning(scores: &mut [f32], pieces: &[Piece], pages: &[Candidate<'_>]) {
     let known = || pieces.iter().filter_map(|piece| piece.likeness);
     let best = known().fold(f32::MIN, f32::max);
     // A lone piece is above the usual too.
     let usual = (known().sum::<f32>() / known().count() as f32).min(best - 0.1);
+    let best_page = best_score(pages);
     for (score, piece) in scores.iter_mut().zip(pieces) {
-        *score +=
-            piece.likeness.map_or(0.0, |it| MEANING_SHARE * (it - usual).max(0.0) / (best - usual));
+        let share = MEANING_SHARE * (pages[piece.page].ranked.score / best_page).powi(2);
+        *score += piece.likeness.map_or(0.0, |it| share * (it - usual).max(0.0) / (best - usual));
     }
+}
+
+fn best_score(pages: &[Candidate<'_>]) -> f32 {
+    pages.iter().map(|page| page.ranked.score).fold(f32::MIN_POSITIVE, f32::max)
 }
 
 /// Returns the pieces that are worth showing, best first. Those are the ones that match, those near
@@ -233,7 +239,7 @@ fn in_order<'a>(
     (own, by_path): (Vec<f32>, Vec<f32>),
     pages: &[Candidate<'_>],
 ) -> Vec<&'a Piece> {
-    let best_page = pages.iter().map(|page| page.ranked.score).fold(f32::MIN_POSITIVE, f32::max);
+    let best_page = best_score(pages);
     let matching: HashSet<_> =
         pieces.iter().zip(&own).filter(|it| *it.1 > 0.0).map(|it| it.0.page).collect();
     let mut scored = Vec::new();
@@ -359,7 +365,7 @@ pub fn passages(asked: &Asked<'_>, pages: &[Candidate<'_>]) -> Result<Vec<Vec<Pa
         outlines.push(outline);
     }
     let (mut own, by_path) = own_scores(query, rarities, &pieces, &named);
-    add_meaning(&mut own, &pieces);
+    add_meaning(&mut own, &pieces, pages);
     let mut best = in_order(&pieces, (own, by_path), pages);
     best.retain(|piece| !only_close || piece.is_close(query, &named[piece.page]));
     let spans = fill(best, pages, asked).into_iter().zip(pages).zip(&outlines);

@@ -68,7 +68,7 @@ impl Likeness {
     }
 
     /// Adds to long pages the blocks that hold their nearest pieces, `count` in all.
-    fn add_blocks(&self, ranked: &mut [Ranked], count: usize) {
+    pub fn add_blocks(&self, ranked: &mut [Ranked], count: usize) {
         let mut blocks = Vec::new();
         for (at, page) in ranked.iter().enumerate() {
             let pieces = self.vectors.get(&page.key).map_or(&[][..], |vectors| &vectors.pieces);
@@ -90,13 +90,13 @@ impl Likeness {
 
 impl Snapshot {
     /// Ranks the hits of a search by words again, together with the pages that are nearest in meaning.
-    /// The limits are those of [`Self::search`].
+    /// It gives at most `pages`.
     pub fn join_meaning(
         &self,
         mut ranked: Vec<Ranked>,
         (query, likeness): (&Query, &Likeness),
         scope: &Scope,
-        (pages, documents): (usize, usize),
+        pages: usize,
         reader: &mut impl Reader,
     ) -> Result<Vec<Ranked>> {
         // Whoever gives only an identifier wants that very one, and a model cannot tell two apart.
@@ -150,7 +150,6 @@ impl Snapshot {
             one.comes_last.cmp(&other.comes_last).then(other.score.total_cmp(&one.score))
         });
         ranked.truncate(pages);
-        likeness.add_blocks(&mut ranked, documents / 2);
         Ok(ranked)
     }
 }

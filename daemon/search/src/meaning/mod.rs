@@ -12,6 +12,7 @@
 mod likeness;
 mod vectors;
 
+use std::collections::HashSet;
 use std::ops::Range;
 
 use memhold_model::markdown::one_line;
@@ -19,7 +20,9 @@ use memhold_model::{Path, Sha256};
 
 pub use self::likeness::Likeness;
 pub use self::vectors::{Missing, PageVectors, Vector, Vectors};
+use crate::Query;
 use crate::outline::Outline;
+use crate::terms::words;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
@@ -57,8 +60,34 @@ pub(crate) fn embedded_text(
     Vec::from_iter(parts.into_iter().filter(|part| !part.is_empty())).join(": ")
 }
 
+/// Returns a query less the words that are in a page's path, if it has some of both kinds. They said
+/// which page is meant, and would draw a model to every piece that repeats the page's name.
+pub fn without_name(query: &str, path: &str) -> Option<String> {
+    let mut named = HashSet::new();
+    words::each(path, None, |term| drop(named.insert(term.text.to_owned())));
+    let is_name = |word: &&str| {
+        let terms = Query::parse(word).terms;
+        !terms.is_empty() && terms.keys().all(|term| named.contains(term))
+    };
+    let (name, rest): (Vec<_>, Vec<_>) = query.split_whitespace().partition(is_name);
+    (!name.is_empty() && !rest.is_empty()).then(|| rest.join(" "))
+}
+
 /// A piece keeps its vector for as long as this stays the same.
 pub(crate) fn digest(embedded_text: &str) -> u64 {
     let hash = Sha256::of(embedded_text).0;
     u64::from_le_bytes(std::array::from_fn(|at| hash[at]))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_words_that_name_a_page_are_left_out() {
+        let rest = |query| without_name(query, "deals/AcmeCorp_Supply-Agreement.md");
+        let asked = "In the ACME agreements, who pays?";
+        assert_eq!(rest(asked).as_deref(), Some("In the who pays?"));
+        assert_eq!([rest("who pays"), rest("acme supply")], [None, None]);
+    }
 }

@@ -12,7 +12,7 @@ use memhold_core::tables::Folded;
 use memhold_model::{AgentName, Path, ReadBy, Refusal, Revision, limits};
 use memhold_search::{
     Asked, Candidate, Count, Likeness, Naming, Query, Ranked, Reader, Scope, Snapshot, Snippet,
-    searched,
+    searched, without_name,
 };
 
 use crate::base::unless_lost;
@@ -229,10 +229,25 @@ fn passages_of(pages: &[Current], asked: &Asked<'_>) -> Result<Vec<Vec<Passage>>
     Ok(chosen.into_iter().zip(pages).map(with_text).collect())
 }
 
+/// Returns the likeness by which to choose passages, if the query names its best page and that page is
+/// too long to show whole.
+fn likeness_within(
+    view: &View,
+    search: &Search,
+    best: Option<&Ranked>,
+) -> Result<Option<Likeness>> {
+    let Some(best) = best.filter(|_| search.budget() > 0) else { return Ok(None) };
+    let page = view.state().pages.get(Folded(&best.key))?;
+    let page = page.filter(|page| page.content.size as usize > search.budget());
+    let rest = page.and_then(|page| without_name(&search.query, page.path.as_str()));
+    // If the model fails now, the whole query's likeness will do.
+    Ok(rest.and_then(|rest| view.reads.meaning.likeness(&rest).ok()?))
+}
+
 /// Returns the best pages, and how many match.
 fn rank(
     snapshot: &Snapshot,
-    (query, likeness): (&mut Query, Option<&Likeness>),
+    (query, likeness): (&mut Query, Option<&mut Likeness>),
     scope: &Scope,
     filter: &mut Filter<'_>,
 ) -> memhold_search::Result<(Vec<Ranked>, Count)> {
@@ -248,9 +263,12 @@ fn rank(
         false => snapshot.count(query, scope, filter)?,
     };
     if let Some(likeness) = likeness {
-        ranked =
-            snapshot.join_meaning(ranked, (query, likeness), scope, (pages, blocks), filter)?;
+        ranked = snapshot.join_meaning(ranked, (query, likeness), scope, pages, filter)?;
         ranked.truncate(pages);
+        if let Some(within) = likeness_within(filter.view, search, ranked.first())? {
+            *likeness = within;
+        }
+        likeness.add_blocks(&mut ranked, blocks / 2);
         count.pages = count.pages.max(ranked.len());
     }
     Ok((ranked, count))
@@ -275,13 +293,17 @@ pub fn search_pages(
     let mut filter = Filter { view, rights, index, search, confirmed: HashMap::new() };
     let mut query = Query::parse(&search.query);
     let mut warnings = Vec::from_iter(unreadable(view, snapshot, &place)?);
-    let likeness = view.reads.meaning.likeness(&search.query).unwrap_or_else(|why| {
+    let mut likeness = view.reads.meaning.likeness(&search.query).unwrap_or_else(|why| {
         warnings.push(format!("this search went by words alone, because {why}"));
         None
     });
+    let (ranked, count) = view.reads.index.checked(rank(
+        snapshot,
+        (&mut query, likeness.as_mut()),
+        &scope,
+        &mut filter,
+    ))?;
     let likeness = likeness.as_ref();
-    let (ranked, count) =
-        view.reads.index.checked(rank(snapshot, (&mut query, likeness), &scope, &mut filter))?;
     let rarities = view.reads.index.checked(snapshot.rarities(&query))?;
 
     // Only the candidates' texts are held together, since a thousand hits could be a gigabyte.
