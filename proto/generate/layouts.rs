@@ -21,6 +21,7 @@ const NO_JSON: &str = "Eq";
 /// Each record's name (`Record=Message` if the two differ), further traits and fields.
 pub const LAYOUTS: &[(&str, &str, &str)] = &[
     ("About", "Eq, Serialize, Default", "; name description kind=type"),
+    ("Adoption", JSON, "name parent"),
     (
         "Agent",
         JSON,
@@ -75,6 +76,11 @@ pub const LAYOUTS: &[(&str, &str, &str)] = &[
     ),
     ("ProposedPage", JSON, "path action? to? base=base_revision? merged removed added diff"),
     ("Reader", JSON, "agent session? revision read_by? time wrote"),
+    (
+        "Retirement=PreviewRetirementResponse",
+        JSON,
+        "paths more_paths private_folders leases tokens adopted",
+    ),
     (
         "Review=GetProposalResponse",
         JSON,

@@ -160,3 +160,16 @@ async fn the_postgres_example() {
     let output = Output::of(command, "").await.ok();
     assert!(output.contains("Hello, fleet.") && output.contains("follower"), "{output}");
 }
+
+#[tokio::test]
+async fn the_team_example() {
+    let (daemon, page) = (Daemon::start().await, include_str!("../../docs/teams.md"));
+    run(&daemon, page, "invite ann").await.ok();
+    let block = page.split("```sh\n").find(|block| block.starts_with("memhold join")).unwrap();
+    let mut ann = daemon.program("sh", &["-ec", block.split("```").next().unwrap()]);
+    ann.env_remove("MEMHOLD_DATA").env("HOME", daemon.file("ann"));
+    Output::of(ann, "").await.ok();
+    let bob = daemon.writer("bob").await;
+    bob.append("team/git.md", "- Node 22").await.unwrap();
+    assert!(bob.get("agents/ann/todo.md").await.is_err());
+}

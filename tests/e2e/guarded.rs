@@ -2,8 +2,8 @@
 //! ship without saying here who may call it.
 
 use memhold_client::{
-    AssignOptions, Change, LeaseOptions, Level, NewAgent, NewProposal, NewSource, OfferOptions,
-    Token, Turn, TurnKind,
+    AssignOptions, Change, LeaseOptions, Level, NewAgent, NewMember, NewProposal, NewSource,
+    OfferOptions, Token, Turn, TurnKind,
 };
 use memhold_proto::v1;
 use prost::Message;
@@ -21,6 +21,8 @@ enum Needs {
     Level(Level),
     /// The page's owner, the agent's adder or admin: none of the callers here.
     More,
+    /// No token will do.
+    Invitation,
 }
 
 /// Everything that `none` must not see has this in its name.
@@ -100,6 +102,15 @@ fn request(method: &str, caller: &str, ids: Ids) -> (Needs, Vec<u8>) {
         "RenewToken" => ask!(Needs::More, RenewTokenRequest, name: "other", token_sha256: hash),
         "RevokeTokens" => ask!(Needs::More, RevokeTokensRequest, name: "other"),
         "RetireAgent" => ask!(Needs::More, RetireAgentRequest, name: "other", to: caller),
+        "PreviewRetirement" => {
+            ask!(Needs::More, PreviewRetirementRequest, name: "other", to: caller)
+        }
+        "AdoptAgent" => ask!(Needs::More, AdoptAgentRequest, name: "other", parent: caller),
+        "Invite" => {
+            let hash = memhold_client::Sha256::of(&own).to_string();
+            ask!(manage, InviteRequest, name: "invited", invitation_sha256: hash)
+        }
+        "Join" => ask!(Needs::Invitation, JoinRequest, token_sha256: hash),
         "Search" => ask!(Needs::ReadToSee, SearchRequest, query: MARKER),
         "Grep" => ask!(Needs::ReadToSee, GrepRequest, text: "link", history: true),
         "ListLinks" => ask!(Needs::ReadToSee, ListLinksRequest),
@@ -175,6 +186,9 @@ async fn every_rpc_is_guarded() {
     let revoked =
         admin.add_agent(NewAgent::new("revoked").grant("/", Level::Manage)).await.unwrap();
     admin.revoke_tokens("revoked", None).await.unwrap();
+    let code =
+        admin.invite(NewMember::new("member").grant("/", Level::Manage)).await.unwrap().code();
+    let invitation = Token::parse(code.split('.').next().unwrap()).unwrap();
     let turns = vec![Turn::new(TurnKind::User, MARKER)];
     let source = admin.append_source(&NewSource::new(MARKER, "chat"), 0, turns).await.unwrap().id;
     let propose = async |path| {
@@ -195,7 +209,8 @@ async fn every_rpc_is_guarded() {
     for service in services() {
         for method in service.method.iter().map(|method| method.name()) {
             let path = format!("/memhold.v1.{}/{method}", service.name());
-            for token in [None, Some(&revoked)] {
+            // An invitation opens nothing but the call that spends it.
+            for token in [None, Some(&revoked), Some(&invitation).filter(|_| method != "Join")] {
                 assert_eq!(
                     call(&daemon, token, &path, request(method, "x", ids).1).await.unwrap_err(),
                     "UNAUTHENTICATED",
@@ -208,13 +223,16 @@ async fn every_rpc_is_guarded() {
                 let is_allowed = match needs {
                     Needs::Token | Needs::ReadToSee => true,
                     Needs::Level(needed) => *level >= needed,
-                    Needs::More => false,
+                    Needs::More | Needs::Invitation => false,
                 };
                 let is_denial = |reason: &String| {
                     // A source or a proposal that the caller may not see is not there.
                     let is_hidden = *reason == "NOT_FOUND"
                         && ["SourceService", "ProposalService"].contains(&service.name());
-                    is_hidden || ["FORBIDDEN", "NOT_OWNER", "LEASE_LOST"].contains(&&**reason)
+                    let is_no_invitation = method == "Join" && *reason == "UNAUTHENTICATED";
+                    is_hidden
+                        || is_no_invitation
+                        || ["FORBIDDEN", "NOT_OWNER", "LEASE_LOST"].contains(&&**reason)
                 };
                 assert!(
                     if is_allowed { reply.is_ok() } else { reply.as_ref().is_err_and(is_denial) },

@@ -50,6 +50,7 @@ mod secrets;
 mod settings;
 mod sources;
 mod table;
+mod teams;
 mod undo;
 mod watches;
 mod writes;

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import subprocess
+import tempfile
 from contextlib import suppress
 
 import grpc
@@ -128,6 +129,12 @@ class Story:
         wait_until(lambda: admin.agent("brief").retired_to)
         admin.add_agent("leaver")
         admin.retire_agent("leaver", to="ann")
+        (invited,) = self.cli("invite", "member", "--write", "shared/")
+        with tempfile.TemporaryDirectory() as home:
+            self.cli("join", invited["code"], MEMHOLD_PROFILE=f"{home}/profile.json")
+        self.cli("invite", "pending")
+        self.cli("agent", "adopt", "member", "--by", "ann")
+        self.cli("folder", "set", "wiki/", "--accept-appends")
         self.call("AddToken", name="ann", token_sha256=sha256(ANN_TOKEN), revoke_others=True)
         lapsing = {"name": "ann", "token_sha256": sha256("lapsing"), "token_ttl": {"seconds": 1}}
         self.call("AddToken", **lapsing)

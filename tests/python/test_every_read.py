@@ -43,7 +43,7 @@ GRANTS = {
 }
 
 
-def fill(daemon, admin):
+def fill(daemon, admin, is_private):
     """Returns the numbers that the questions need."""
     hidden = admin.with_session("canary")
     hidden.add_agent("clerk", grants={"team/vault/canary/": "write"})
@@ -59,7 +59,10 @@ def fill(daemon, admin):
     daemon.cli("--session", "canary", "lease", "acquire", PLAN, "--ttl", "1h")
     daemon.cli("--session", "canary", "get", PLAN)
     daemon.cli("folder", "set", "team/vault/", "--max-page-bytes", "4000")
-    hidden.offer(["team/vault/work/canary.md", "team/vault/canary/work.md"])
+    if is_private:
+        daemon.cli("folder", "set", "team/vault/", "--private")
+    else:
+        hidden.offer(["team/vault/work/canary.md", "team/vault/canary/work.md"])
 
     admin.create("team/open/start.md", "A fact: [[nick]], [[plan]]\n")
     early = hidden.create("team/vault/canary-out.md", "A canary fact\n", message="canary").revision
@@ -149,20 +152,31 @@ class Caller:
         return repr([store.search((), query=query), store.search(()), store.list_namespaces()])
 
 
-@pytest.fixture(scope="module")
-def ask(tmp_path_factory):
+def hide_by_grants(admin):
+    tokens = {name: admin.add_agent(name, grants=GRANTS[name]) for name in GRANTS}
+    with Memory(token=tokens.pop("chief")) as chief:
+        tokens["deputy"] = chief.add_agent("deputy", grants=GRANTS["chief"])
+    admin.set_grants("chief", {"team/vault/": "none"})
+    return tokens
+
+
+def add_outsiders(admin):
+    """Their grants allow everything, so only the vault's being private hides it."""
+    tokens = {name: admin.add_agent(name) for name in ["reader", "tenant", "revoked"]}
+    return tokens | {"manager": admin.add_agent("manager", grants={"team/": "manage"})}
+
+
+@pytest.fixture(scope="module", params=[hide_by_grants, add_outsiders], ids=["grants", "private"])
+def ask(tmp_path_factory, request):
     """Puts a question to one shared store. Returns admin's reply, and the others' by name."""
     with ExitStack() as stack:
         daemon = Daemon(tmp_path_factory.mktemp("every-read") / "data")
         stack.callback(daemon.kill)
         with patch.dict(os.environ, daemon.env(), clear=True):
             admin = stack.enter_context(Memory())
-            tokens = {name: admin.add_agent(name, grants=GRANTS[name]) for name in GRANTS}
-            with Memory(token=tokens.pop("chief")) as chief:
-                tokens["deputy"] = chief.add_agent("deputy", grants=GRANTS["chief"])
-            admin.set_grants("chief", {"team/vault/": "none"})
+            tokens = request.param(admin)
             tokens["admin"] = admin.add_token("admin")
-            numbers = fill(daemon, admin)
+            numbers = fill(daemon, admin, is_private=request.param is add_outsiders)
             callers = {name: Caller(daemon, token, stack) for name, token in tokens.items()}
         admin.revoke_tokens("revoked")
         threads = stack.enter_context(ThreadPoolExecutor(len(callers)))
@@ -173,6 +187,7 @@ def ask(tmp_path_factory):
             replies = {name: reply.result() for name, reply in asked.items()}
             return replies.pop("admin"), replies
 
+        ask.has_pool = request.param is hide_by_grants
         yield ask
 
 
@@ -250,14 +265,14 @@ NUMBERS = {
 @pytest.mark.parametrize("question", ABOUT_THE_HIDDEN_PAGE + ABOUT_THE_PAGE_THAT_MOVED_OUT + OTHERS)
 def test_only_admin_sees_the_canary(ask, question):
     to_admin, replies = ask(question)
-    assert "canary" in to_admin
+    assert "canary" in to_admin or ("pool ls" in question and not ask.has_pool)
     assert {name: reply for name, reply in replies.items() if "canary" in reply} == {}
 
 
 @pytest.mark.parametrize("question", NUMBERS)
 def test_only_admin_gets_numbers_about_what_is_hidden(ask, question):
     to_admin, replies = ask(question)
-    assert re.search(NUMBERS[question], to_admin)
+    assert re.search(NUMBERS[question], to_admin) or ("pool ls" in question and not ask.has_pool)
     assert {name: it for name, it in replies.items() if re.search(NUMBERS[question], it)} == {}
 
 

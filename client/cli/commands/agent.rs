@@ -3,8 +3,8 @@
 
 use std::time::Duration;
 
-use memhold_client::{Agent, GrantChanges, Level, NewAgent, Token};
-use memhold_model::{AgentName, files};
+use memhold_client::{Agent, Grant, GrantChanges, Level, NewAgent, Token};
+use memhold_model::{AgentName, Path, files};
 use serde_json::json;
 
 use super::assign::BeneathFlags;
@@ -68,11 +68,13 @@ enum Command {
     /// End all of an agent's tokens; its pages stay its own
     Revoke { name: String },
     /// End an agent's tokens, grants and leases, and hand what it owns to another
-    Retire {
+    Retire(super::retire::Args),
+    /// For admin: put another agent in the place of the one that added an agent
+    Adopt {
         name: String,
-        /// Who gets its pages and folders
+        /// Its new parent, whose rights bound its own from now on
         #[arg(long, value_name = "AGENT")]
-        to: String,
+        by: String,
     },
 }
 
@@ -123,9 +125,46 @@ impl GrantFlags {
     }
 }
 
-pub fn grants(agent: &Agent) -> String {
-    let grants = agent.grants.iter().map(|grant| format!("{} {}", grant.level, grant.folder));
+fn listed(grants: &[Grant]) -> String {
+    let grants = grants.iter().map(|grant| format!("{} {}", grant.level, grant.folder));
     grants.collect::<Vec<_>>().join(", ")
+}
+
+/// Lists the rights that are in effect.
+pub fn rights(agent: &Agent) -> String {
+    listed(&agent.rights)
+}
+
+/// Returns the level of the nearest of some grants, which are in the order of their folders.
+fn level_in(grants: &[Grant], folder: &str) -> Option<Level> {
+    let folder = Path::parse_folder(folder).ok()?;
+    let covers =
+        |right: &&Grant| Path::parse_folder(&right.folder).is_ok_and(|it| it.covers(&folder));
+    grants.iter().rfind(covers).map(|right| right.level)
+}
+
+/// Lists an agent's grants, and what they come to if that is less.
+pub fn grants(agent: &Agent) -> String {
+    let mut folders = agent.grants.iter().chain(&agent.rights).map(|grant| &grant.folder);
+    if agent.rights.is_empty()
+        || folders.all(|it| level_in(&agent.grants, it) == level_in(&agent.rights, it))
+    {
+        return listed(&agent.grants);
+    }
+    format!("{}; in effect: {}", listed(&agent.grants), rights(agent))
+}
+
+/// Says which of some grants give an agent less than they name.
+fn without_effect(agent: &Agent, asked: &[(String, Level)]) -> Vec<String> {
+    let (name, parent) = (&agent.name, agent.added_by.as_deref().unwrap_or_default());
+    let warning = |(folder, level): &(String, Level)| {
+        let has = level_in(&agent.rights, folder).filter(|has| has < level)?;
+        Some(format!(
+            "{name} has {has} on {folder}, and not {level}. Either the folder is another's private one, or its parent \
+             {parent} has no more there; admin can give it another parent with `memhold agent adopt`."
+        ))
+    };
+    asked.iter().filter_map(warning).collect()
 }
 
 impl Row for Agent {
@@ -173,12 +212,14 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
             let agents = if all { client.all_agents().await? } else { client.agents().await? };
             table::list(context.json, agents, &limit, "No agents.").await
         }
-        Command::Retire { name, to } => {
-            let revision = client.retire_agent(&name, &to).await?;
-            let sentence = format!(
-                "{name} was retired at revision {revision}, and what it owned goes to {to}"
-            );
-            let fields = json!({"name": name, "to": to, "revision": revision});
+        Command::Retire(args) => super::retire::run(context, &client, args).await,
+        Command::Adopt { name, by } => {
+            let revision = client.adopt_agent(&name, &by).await?;
+            let agent = client.agent(&name).await?;
+            let sentence =
+                format!("{by} is the parent of {name}, which now has {}", rights(&agent));
+            let fields =
+                json!({"name": name, "parent": by, "rights": agent.rights, "revision": revision});
             output::result(context.json, &fields, &sentence)
         }
         Command::Grant { name, grants, remove, beneath } => {
@@ -189,7 +230,19 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
             let revision =
                 client.set_grants(&name, grants.add_to(changes, GrantChanges::grant)?).await?;
             let sentence = format!("The grants of {name} changed at revision {revision}");
-            output::result(context.json, &json!({"name": name, "revision": revision}), &sentence)
+            let asked = grants.add_to(Vec::new(), |mut asked, folder, level| {
+                asked.push((folder, level));
+                asked
+            })?;
+            // The grants are set, so a failure to read them back must not look like a refusal.
+            let agent = client.agent(&name).await.ok();
+            let warnings = agent.map(|agent| without_effect(&agent, &asked)).unwrap_or_default();
+            let fields = json!({"name": name, "revision": revision, "warnings": warnings});
+            output::result(context.json, &fields, &sentence)?;
+            for warning in warnings {
+                output::remark(context.json, &format!("warning: {warning}"));
+            }
+            Ok(())
         }
         Command::Rotate { name, token_ttl, keep_others: true } => {
             print_token(context, &name, &client.add_token(&name, token_ttl).await?)

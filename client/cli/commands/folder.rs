@@ -1,7 +1,8 @@
 //! `memhold folder`: sets or shows a folder's settings. Either way it prints those in force.
 
 use clap::builder::BoolishValueParser;
-use memhold_client::{Folder, FolderSettings};
+use memhold_client::{Folder, FolderSettings, Reason};
+use serde_json::json;
 
 use crate::{Context, Result, output};
 
@@ -36,6 +37,12 @@ struct SettingFlags {
     /// Take page text that holds what looks like a key
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = BoolishValueParser::new())]
     allow_secrets: Option<bool>,
+    /// Hide it from all but its owner, the owner's own agents and admin, whatever the grants
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = BoolishValueParser::new())]
+    private: Option<bool>,
+    /// Let any agent with `write` here append to pages that it does not own
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = BoolishValueParser::new())]
+    accept_appends: Option<bool>,
     /// First drop all of the folder's own settings
     #[arg(long)]
     reset: bool,
@@ -48,14 +55,29 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
         let settings = FolderSettings::default()
             .require_leases(flags.require_leases)
             .max_page_bytes(flags.max_page_bytes)
-            .allow_secrets(flags.allow_secrets);
+            .allow_secrets(flags.allow_secrets)
+            .private(flags.private)
+            .accept_appends(flags.accept_appends);
         if flags.reset {
             client.reset_folder(folder, settings).await
         } else {
             client.set_folder(folder, settings).await
         }?;
     }
-    let folder = client.folder(folder).await?;
+    let was_hidden =
+        matches!(&args.command, Command::Set { settings, .. } if settings.private == Some(true));
+    let folder = match client.folder(folder).await {
+        Err(why) if was_hidden && why.reason == Reason::Forbidden => {
+            let sentence =
+                format!("{folder} is now private. It is another's, so you can no longer read it.");
+            return output::result(
+                context.json,
+                &json!({"folder": folder, "private": true}),
+                &sentence,
+            );
+        }
+        folder => folder?,
+    };
     if context.json {
         return output::json(&folder);
     }
@@ -66,6 +88,8 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
         ("require leases", setting(effective.require_leases, own.require_leases)),
         ("max page bytes", setting(effective.max_page_bytes, own.max_page_bytes)),
         ("allow secrets", setting(effective.allow_secrets, own.allow_secrets)),
+        ("private", setting(effective.private, own.private)),
+        ("accept appends", setting(effective.accept_appends, own.accept_appends)),
     ])
 }
 

@@ -53,6 +53,8 @@ mod grep;
 mod history;
 mod hook;
 mod import;
+mod invite;
+mod join;
 mod lease;
 mod links;
 mod log;
@@ -70,6 +72,7 @@ mod purge;
 mod put;
 mod quiz;
 mod restore;
+mod retire;
 mod revert;
 mod rm;
 mod run;
@@ -94,6 +97,8 @@ commands! {
     Console => console,
     Demo => demo,
     Agent => agent,
+    Invite => invite,
+    Join => join,
     Run => run,
     Assign => assign,
     Unassign => unassign,

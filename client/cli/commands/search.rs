@@ -97,7 +97,7 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
     }
     if !guessed.is_empty() && !context.json {
         output::note(&format!(
-            "No page has {}, so words like it count.",
+            "No page searched has {}, so words like it count.",
             inline(&guessed.join(" or "))
         ));
     }

@@ -23,6 +23,7 @@ pub async fn run(context: &Context, Args {}: Args) -> Result<()> {
             "started": humantime::format_rfc3339_micros(status.started).to_string(),
             "agent": status.agent.name,
             "grants": status.agent.grants,
+            "rights": status.agent.rights,
             "jump": status.jump,
             "proposals": status.proposals,
             "decisions": status.decisions.items,

@@ -3,7 +3,7 @@
 
 use std::path::PathBuf;
 
-use memhold_client::{Token, default_data_folder};
+use memhold_client::{Profile, Token, default_data_folder};
 
 use super::{Context, RESTART_ALLOWANCE, path_in};
 use crate::{Error, Result};
@@ -35,7 +35,11 @@ impl Context {
             let path = std::path::absolute(path).map_err(Error::io("find a file"))?;
             Ok(Some(path.to_string_lossy().into_owned()))
         };
-        let data = Some(self.data()?).filter(|data| default_data_folder().as_ref() != Ok(data));
+        // The default folder has to be named only to pass over a profile.
+        let passes_over =
+            self.profile()?.is_none() && Profile::file().is_some_and(|it| it.exists());
+        let is_needed = |data: &PathBuf| passes_over || default_data_folder().as_ref() != Ok(data);
+        let data = Some(self.data()?).filter(is_needed);
         let values = [
             absolute(data)?,
             self.address(),

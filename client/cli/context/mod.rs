@@ -6,7 +6,7 @@ mod forward;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use memhold_client::{Builder, Client, Token, default_data_folder};
+use memhold_client::{Builder, Client, Profile, Token, default_data_folder};
 
 use crate::setting::{Setting, optional, trimmed};
 use crate::{Error, Result, input, parse};
@@ -94,7 +94,8 @@ impl Context {
 
     pub fn retry_for(&self) -> Duration {
         // With several daemons, the retries must outlast a failover.
-        let has_several = self.address().is_some_and(|addresses| addresses.contains(','));
+        let has_several = self.address().is_some_and(|addresses| addresses.contains(','))
+            || self.profile().is_ok_and(|it| it.is_some_and(|it| it.addresses.len() > 1));
         self.retry_for.unwrap_or(Duration::from_secs(if has_several { 10 } else { 3 }))
     }
 
@@ -109,6 +110,12 @@ impl Context {
         self.own_token.is_none()
             && self.token_file.is_none()
             && std::env::var_os("MEMHOLD_TOKEN").is_none()
+            && matches!(self.profile(), Ok(None))
+    }
+
+    /// The profile that the caller uses, if it has one and names no other daemon.
+    pub fn profile(&self) -> Result<Option<Profile>> {
+        Ok(self.builder()?.found_profile()?)
     }
 
     /// The token in `--token-file`. It is read once, since the file may be a pipe.

@@ -8,7 +8,7 @@ use memhold_proto::v1::{self, agent_service_client::AgentServiceClient};
 
 use crate::listing::list;
 use crate::retry::call;
-use crate::{Agent, Beneath, Client, Listing, Result, wire};
+use crate::{Agent, Beneath, Client, Listing, Result, Retirement, wire};
 
 /// An agent to add. By default it has `propose` on the root, and owns `agents/NAME/`.
 #[derive(Clone, Debug)]
@@ -62,7 +62,22 @@ impl GrantChanges {
     }
 }
 
-fn new_token() -> Result<Token> {
+/// An agent to retire, and who gets what it owns.
+#[derive(Clone, Debug)]
+pub struct Retire(v1::PreviewRetirementRequest);
+
+impl Retire {
+    pub fn new(name: impl Into<String>, to: impl Into<String>) -> Self {
+        Self(v1::PreviewRetirementRequest { name: name.into(), to: to.into(), lock_out: false })
+    }
+
+    /// Leaves the agents that it added with only what they own.
+    pub fn lock_out(self, lock_out: bool) -> Self {
+        Self(v1::PreviewRetirementRequest { lock_out, ..self.0 })
+    }
+}
+
+pub(crate) fn new_token() -> Result<Token> {
     Token::generate()
         .map_err(|error| Refusal::new(Reason::Other, format!("cannot make a token: {error}")))
 }
@@ -82,11 +97,30 @@ impl Client {
     }
 
     /// Ends an agent's tokens, grants and leases, offers its claims again, and hands what it owns
-    /// to another. Its name stays taken.
+    /// to another. Its name stays taken, its private folders go to admin, and the agents that it added
+    /// go on working.
     pub async fn retire_agent(&self, name: &str, to: &str) -> Result<Revision> {
-        let request =
-            v1::RetireAgentRequest { name: name.to_owned(), to: to.to_owned(), request_id: None };
+        self.retire(Retire::new(name, to)).await
+    }
+
+    /// [`Self::retire_agent`], with options.
+    pub async fn retire(&self, retire: Retire) -> Result<Revision> {
+        let v1::PreviewRetirementRequest { name, to, lock_out } = retire.0;
+        let request = v1::RetireAgentRequest { name, to, lock_out, request_id: None };
         Ok(Revision(call!(self, write AgentServiceClient::retire_agent(request))?.revision))
+    }
+
+    /// Says what [`Self::retire`] would do now, and changes nothing.
+    pub async fn preview_retirement(&self, retire: Retire) -> Result<Retirement> {
+        let request = retire.0;
+        call!(self, read AgentServiceClient::preview_retirement(request)).map(Retirement::from)
+    }
+
+    /// For admin: puts another agent in the place of the one that added an agent.
+    pub async fn adopt_agent(&self, name: &str, parent: &str) -> Result<Revision> {
+        let (name, parent) = (name.to_owned(), parent.to_owned());
+        let request = v1::AdoptAgentRequest { name, parent, request_id: None };
+        Ok(Revision(call!(self, write AgentServiceClient::adopt_agent(request))?.revision))
     }
 
     /// Lists every agent that is not retired. A caller who is no manager gets only itself.

@@ -8,9 +8,9 @@ use std::time::{Duration, Instant};
 
 use memhold_model::{AgentName, Fence, Path, Reason, Refusal, Session, Token};
 
-use crate::Result;
-use crate::connection::{self, Connection, Identity};
+use crate::connection::{self, Connection, Identity, Trust};
 use crate::pipeline::Pipeline;
+use crate::{Profile, Result};
 
 /// One agent's way to a daemon. Clones share a connection, and can be used from many tasks.
 #[derive(Clone)]
@@ -28,12 +28,14 @@ pub struct Client {
 /// Says where the daemon is and who is calling.
 ///
 /// With no address, the client looks in the data folder. With no token, it uses that folder's admin
-/// token, which it only ever sends to the daemon that is serving that folder.
+/// token, which it only ever sends to the daemon that is serving that folder. A [`Profile`] goes before
+/// both, unless an address or a data folder is given.
 #[derive(Clone, Debug, Default)]
 pub struct Builder {
     addresses: Option<String>,
     data: Option<PathBuf>,
-    ca_file: Option<PathBuf>,
+    trust: Trust,
+    profile_file: Option<PathBuf>,
     token: Option<Token>,
     session: String,
     act_as: Option<String>,
@@ -42,7 +44,7 @@ pub struct Builder {
 
 impl Builder {
     /// Starts from `MEMHOLD_ADDR`, `MEMHOLD_DATA`, `MEMHOLD_CA_FILE`, `MEMHOLD_TOKEN`,
-    /// `MEMHOLD_SESSION` and `MEMHOLD_AS`. An empty token or agent is an error, so that a slip never
+    /// `MEMHOLD_SESSION`, `MEMHOLD_AS` and the user's profile. An empty token or agent is an error, so that a slip never
     /// runs as admin. Inside `memhold lease run` or `pool work`, changes to the leased page present its fence.
     pub fn from_env() -> Result<Self> {
         let text = |name: &str| env::var_os(name).map(|value| value.to_string_lossy().into_owned());
@@ -55,7 +57,8 @@ impl Builder {
         Ok(Self {
             addresses: text("MEMHOLD_ADDR").filter(|addresses| !addresses.trim().is_empty()),
             data: path("MEMHOLD_DATA"),
-            ca_file: path("MEMHOLD_CA_FILE"),
+            trust: path("MEMHOLD_CA_FILE").map_or(Trust::System, Trust::File),
+            profile_file: Profile::file(),
             token: text("MEMHOLD_TOKEN").map(|token| token_from_env(&token)).transpose()?,
             session: text("MEMHOLD_SESSION").unwrap_or_default().trim().to_owned(),
             act_as: text("MEMHOLD_AS")
@@ -78,7 +81,25 @@ impl Builder {
 
     /// Trusts the authorities in this PEM file for TLS, and not the system's.
     pub fn ca_file(self, file: impl Into<PathBuf>) -> Self {
-        Self { ca_file: Some(file.into()), ..self }
+        Self { trust: Trust::File(file.into()), ..self }
+    }
+
+    /// Reaches a profile's daemons as its member. A token or a file of authorities that was given stays.
+    pub fn profile(self, profile: &Profile) -> Self {
+        let trust = match (self.trust, &profile.authority) {
+            (Trust::System, Some(pem)) => Trust::Pem(pem.clone()),
+            (given, _) => given,
+        };
+        let token = self.token.or_else(|| Some(profile.token.clone()));
+        Self { addresses: Some(profile.addresses.join(",")), trust, token, ..self }
+    }
+
+    /// Returns the user's profile, if it has one and the client would use it.
+    pub fn found_profile(&self) -> Result<Option<Profile>> {
+        match (&self.profile_file, &self.addresses, &self.data) {
+            (Some(file), None, None) => Profile::load(file),
+            _ => Ok(None),
+        }
     }
 
     pub fn token(self, token: Token) -> Self {
@@ -103,10 +124,12 @@ impl Builder {
 
     /// Checks the settings. The connection is made by the first call.
     pub fn build(self) -> Result<Client> {
+        if let Some(profile) = self.found_profile()? {
+            return self.profile(&profile).build();
+        }
         let act_as = self.act_as.as_deref().map(AgentName::parse).transpose()?;
-        let ca_file = self.ca_file.as_deref();
         let connection =
-            Connection::new(self.addresses.as_deref(), self.data, ca_file, self.token)?;
+            Connection::new(self.addresses.as_deref(), self.data, self.trust, self.token)?;
         Ok(Client {
             connection: Arc::new(connection),
             identity: Arc::new(Identity::new(act_as, Session::parse(&self.session)?)?),

@@ -3,7 +3,7 @@
 
 use std::collections::HashMap;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
@@ -68,8 +68,18 @@ struct Connecting {
     failed: Option<(Instant, Refusal)>,
 }
 
+/// Who may vouch for a daemon's certificate.
+#[derive(Clone, Debug, Default)]
+pub(crate) enum Trust {
+    #[default]
+    System,
+    File(PathBuf),
+    Pem(String),
+}
+
 pub(crate) struct Connection {
-    addresses: Vec<Uri>,
+    pub addresses: Vec<Uri>,
+    pub trust: Trust,
     data: Option<PathBuf>,
     /// There is a connector only if an address needs one.
     tls: Option<TlsConnector>,
@@ -88,7 +98,7 @@ fn is_secure(url: &Uri) -> bool {
     url.scheme_str() == Some("https")
 }
 
-fn parse_address(text: &str) -> Result<Uri> {
+pub(crate) fn parse_address(text: &str) -> Result<Uri> {
     let text = text.trim();
     let url = if text.contains("://") { text.to_owned() } else { format!("http://{text}") };
     let is_plain = |url: &Uri| {
@@ -111,7 +121,7 @@ impl Connection {
     pub fn new(
         addresses: Option<&str>,
         data: Option<PathBuf>,
-        ca_file: Option<&Path>,
+        trust: Trust,
         token: Option<Token>,
     ) -> Result<Self> {
         let addresses = addresses.into_iter().flat_map(|list| list.split(',')).map(parse_address);
@@ -119,12 +129,17 @@ impl Connection {
         let mut tls = None;
         if addresses.iter().any(is_secure) {
             let hint = "name the file with the certificate of the daemon's authority";
-            tls =
-                Some(tls::connector(ca_file).map_err(|why| Refusal::invalid(why).with_hint(hint))?);
+            let connector = match &trust {
+                Trust::System => tls::connector(None),
+                Trust::File(file) => tls::connector(Some(file)),
+                Trust::Pem(pem) => tls::connector_trusting(pem),
+            };
+            tls = Some(connector.map_err(|why| Refusal::invalid(why).with_hint(hint))?);
         }
         Ok(Self {
             tls,
             addresses,
+            trust,
             data,
             token,
             transport: Default::default(),

@@ -29,8 +29,21 @@ impl Client {
         settings: FolderSettings,
         reset: bool,
     ) -> Result<Revision> {
-        let FolderSettings { require_leases, max_page_bytes, allow_secrets, .. } = settings;
-        let settings = Some(v1::FolderSettings { require_leases, max_page_bytes, allow_secrets });
+        let FolderSettings {
+            require_leases,
+            max_page_bytes,
+            allow_secrets,
+            private,
+            accept_appends,
+            ..
+        } = settings;
+        let settings = Some(v1::FolderSettings {
+            require_leases,
+            max_page_bytes,
+            allow_secrets,
+            private,
+            accept_appends,
+        });
         let request =
             v1::SetFolderRequest { folder: folder.to_owned(), settings, reset, request_id: None };
         Ok(Revision(call!(self, write FolderServiceClient::set_folder(request))?.revision))

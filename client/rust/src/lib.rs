@@ -50,6 +50,7 @@ mod decision;
 mod folder;
 mod guard;
 mod inherited;
+mod invitation;
 mod lease;
 mod link;
 mod listing;
@@ -58,6 +59,7 @@ mod owner;
 mod page;
 mod pipeline;
 mod pool;
+mod profile;
 mod proposal;
 mod repair;
 mod retry;
@@ -76,19 +78,21 @@ pub use memhold_model::{
     ReadBy, Reason, Refusal, Revision, Sha256, Token, UndoAction, WorkState,
 };
 pub use memhold_proto::record::{
-    About, Agent, Assignment, Brief, Check, Committed, Daemon, Decision, Decisions, Event,
-    Evidence, Excerpt, Fact, Filed, Folder, FolderSettings, Found, Grant, Heading, Hit, Jump,
-    Lease, Link, Load, Match, Page, PageInfo, PageResult, Passage, Promotion, Proposal,
-    ProposedPage, Reader, Review, Source, SourceTurn, Status, Trace, Usage, Work, WorkCounts,
+    About, Adoption, Agent, Assignment, Brief, Check, Committed, Daemon, Decision, Decisions,
+    Event, Evidence, Excerpt, Fact, Filed, Folder, FolderSettings, Found, Grant, Heading, Hit,
+    Jump, Lease, Link, Load, Match, Page, PageInfo, PageResult, Passage, Promotion, Proposal,
+    ProposedPage, Reader, Retirement, Review, Source, SourceTurn, Status, Trace, Usage, Work,
+    WorkCounts,
 };
 
-pub use self::agent::{GrantChanges, NewAgent};
+pub use self::agent::{GrantChanges, NewAgent, Retire};
 pub use self::audit::{EventFilter, Follow, Moment};
 pub use self::backup::Backup;
 pub use self::brief::{BriefOptions, PromoteOptions};
 pub use self::change::{Change, Commit};
 pub use self::client::{Builder, Client};
 pub use self::guard::LeaseGuard;
+pub use self::invitation::{Invitation, NewMember};
 pub use self::lease::LeaseOptions;
 pub use self::link::LinkFilter;
 pub use self::listing::{Listing, Order};
@@ -96,6 +100,7 @@ pub use self::local::default_data_folder;
 pub use self::owner::{AssignOptions, Beneath, Handover};
 pub use self::page::{BlameLine, PagePart};
 pub use self::pool::{Claim, OfferOptions};
+pub use self::profile::Profile;
 pub use self::proposal::{AcceptOptions, NewProposal};
 pub use self::repair::{Purged, Undo, UndoStep};
 pub use self::search::{GrepOptions, SearchOptions};

@@ -55,6 +55,9 @@ words! {
         SourceShare = "source_share",
         /// Retention erased the text of old versions and sources.
         Retention = "retention",
+        /// An agent got a new parent.
+        AgentAdopt = "agent_adopt",
+        Invite = "invite",
         /// A kind that a later daemon knows and this library does not.
         Unknown = "unknown",
     }
@@ -70,7 +73,7 @@ impl EventKind {
             "page" => vec![Create, Replace, Edit, Append, Move, Delete, Revert],
             "owner" => vec![Assign, Unassign],
             "lease" => vec![LeaseGrant, LeaseRenew, LeaseEnd],
-            "agent" => vec![AgentAdd, AgentRetire, Grant, TokenAdd, TokenEnd],
+            "agent" => vec![AgentAdd, AgentRetire, AgentAdopt, Invite, Grant, TokenAdd, TokenEnd],
             "pool" => vec![PoolOffer, PoolClaim, PoolDone, PoolFail, PoolWithdraw],
             "proposal" => vec![Propose, ProposalAccept, ProposalEnd],
             "source" => vec![SourceAdd, SourceShare],
@@ -125,7 +128,7 @@ words! {
     #[cbor(index_only)]
     pub enum Act {
         #[n(0)] Undo = "undo",
-        /// The manager accepted a proposal.
+        /// The manager accepted a proposal or, if none is named, the folder's rule accepted an append.
         #[n(1)] Accept = "accept",
     }
 }

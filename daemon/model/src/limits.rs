@@ -36,6 +36,10 @@ pub const TAKEN_ASSIGNMENTS: usize = 50_000;
 pub const REASSIGNED_SCAN_ROWS: usize = 200_000;
 /// The assignments that one record of a retirement hands over.
 pub const RETIRED_ASSIGNMENTS: usize = 10_000;
+/// The grants that a retirement looks at, over all the agents that it gives a new parent.
+pub const ADOPTED_GRANTS: usize = 40_000;
+/// The paths that the preview of a retirement names.
+pub const PREVIEWED_PATHS: usize = 1000;
 /// The paths that one call offers, withdraws or assigns.
 pub const BULK_PATHS: usize = 1000;
 pub const POOL_ATTEMPTS_DEFAULT: u32 = 3;
@@ -108,6 +112,7 @@ pub const LEASE_TTL_MAX: Duration = Duration::from_secs(24 * 3600);
 pub const LEASE_HOLD_MAX: Duration = Duration::from_secs(365 * 24 * 3600);
 pub const WAIT_MAX: Duration = Duration::from_secs(24 * 3600);
 pub const TOKEN_TTL_MAX: Duration = Duration::from_secs(3650 * 24 * 3600);
+pub const INVITATION_TTL_DEFAULT: Duration = Duration::from_secs(7 * 24 * 3600);
 
 pub const AGENT_GRANTS: usize = 256;
 pub const AGENT_TOKENS: usize = 1024;

@@ -146,8 +146,8 @@ impl<R: Reader> Guesser<'_, R> {
         self.found(terms)
     }
 
-    /// Makes the guesses for a word that is not found.
-    fn guesses(&mut self, bare: &str) -> Result<Vec<String>> {
+    /// Makes the guesses for a word that is not found, given as it is written and as its term.
+    fn guesses(&mut self, bare: &str, stem: &str) -> Result<Vec<String>> {
         let (letters, mut guesses) = (bare.chars().count(), Vec::new());
         if letters >= START_LETTERS {
             guesses = self.starting(bare)?;
@@ -156,7 +156,10 @@ impl<R: Reader> Guesser<'_, R> {
             guesses = self.found(near_spellings(bare))?;
         }
         if guesses.is_empty() && letters >= PART_LETTERS {
-            let holds = |term: &str| term.contains(bare);
+            // A name has lost its ending too.
+            let holds = |term: &str| {
+                term.contains(bare) || (stem.len() >= PART_LETTERS && term.ends_with(stem))
+            };
             guesses =
                 self.found(self.terms(self.index.fields.title, "", TERMS_BY_PART, holds)?)?;
         }
@@ -207,7 +210,7 @@ impl Snapshot {
                 }
             } else if guesses_left > 0 {
                 guesses_left -= 1;
-                guesses = guesser.guesses(&bare)?;
+                guesses = guesser.guesses(&bare, term)?;
                 query.guessed.extend((!guesses.is_empty()).then(|| written.clone()));
             }
             let weight = if *is_start { 1.0 } else { GUESS_WEIGHT };

@@ -107,9 +107,13 @@ struct Piece {
 
 impl Piece {
     /// Says whether it has enough of a query to be shown to someone who did not search: a third of the
-    /// words, from two to four. One in the page's path counts twice.
+    /// words, from two to four. One in the page's path counts twice. Of an identifier it must have all,
+    /// since one that is nearly the same names something else.
     fn is_close(&self, query: &Query, named: &BTreeSet<usize>) -> bool {
         let own = self.counts.iter().filter(|(number, _)| !named.contains(number)).count();
+        if query.is_identifier {
+            return !self.counts.is_empty() && own + named.len() == query.terms.len();
+        }
         let needed = query.terms.len().div_ceil(3).clamp(2, 4);
         (!self.counts.is_empty() && own + 2 * named.len() >= needed)
             || self.likeness.is_some_and(|likeness| likeness >= CLOSE_LIKENESS)
@@ -395,6 +399,17 @@ mod tests {
 
     fn filler() -> String {
         "Nothing of any interest is said in this line of the page.\n".repeat(40)
+    }
+
+    #[test]
+    fn only_the_very_identifier_is_close_whatever_the_model_says() {
+        let (query, text) = (Query::parse("ERR_4021"), "ERR_4021 is due.\n\nERR_4022 is not.");
+        let is_close = |span| {
+            let mut pieces = Terms::of(&query).pieces(0, text, span, &Outline::of(text).unwrap());
+            pieces[0].likeness = Some(0.9);
+            pieces[0].is_close(&query, &BTreeSet::new())
+        };
+        assert_eq!([is_close(0..18), is_close(18..text.len())], [true, false]);
     }
 
     #[test]

@@ -3,21 +3,24 @@
 //! The data folder is locked before anything in it is read, and the daemon's address is published
 //! there only while the daemon holds the port.
 
+use std::collections::BTreeSet;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::http::Uri;
 use memhold_engine::{AdminToken, Clock, Config, Embedder, LogPlace, Running, SystemClock};
 use memhold_model::limits::{MEMORY_BYTES_DEFAULT, RESERVE_BYTES};
 use memhold_store::{Database, Disk, Joining, OsDisk, SegmentLog, follows_postgres, has_segments};
 use tokio::net::TcpListener;
 
+use crate::authority::certify;
 use crate::connection::{Listeners, Tls, TlsError, TlsFiles};
 use crate::console::Console;
 use crate::data_folder::DataFolder;
 use crate::error::Error;
-use crate::grpc::Tools;
+use crate::grpc::{Contact, Tools};
 use crate::relay::Relay;
 use crate::{port, probes};
 
@@ -25,9 +28,6 @@ use crate::{port, probes};
 #[derive(Clone)]
 pub struct ClusterOptions {
     pub database: Database,
-    /// The URL at which the other daemons reach this one, if that is not the one that it listens
-    /// on.
-    pub advertise: Option<String>,
     pub failover_after: Duration,
     /// The authorities that sign the other daemons' certificates, if they are not the system's.
     pub peer_ca_file: Option<PathBuf>,
@@ -48,6 +48,12 @@ pub struct Options {
     /// The certificate and its key. With TLS, clients on this machine get a plain port of their own
     /// on loopback, because the certificate is rarely for that address. They then need no setting.
     pub tls: Option<TlsFiles>,
+    /// Whether to serve TLS with a certificate of the daemon's own making, if `tls` names none.
+    pub makes_certificate: bool,
+    /// The URL at which other machines reach the daemon, if that is not the one that it listens on.
+    pub advertise: Option<String>,
+    /// This machine's name, which stands in for an address that means "every interface".
+    pub host_name: Option<String>,
     /// Further names by which the console may be reached.
     pub hosts: Vec<String>,
     pub quota_bytes: Option<u64>,
@@ -72,6 +78,9 @@ impl Options {
             data,
             listen,
             tls: None,
+            makes_certificate: false,
+            advertise: None,
+            host_name: None,
             hosts: Vec::new(),
             quota_bytes: None,
             memory_bytes: MEMORY_BYTES_DEFAULT,
@@ -80,6 +89,27 @@ impl Options {
             cluster: None,
             renews_admin_token: false,
         }
+    }
+
+    /// Returns the host by which other machines reach a daemon that is bound to `address`.
+    fn public_host(&self, address: SocketAddr) -> &str {
+        let given = self.listen.rsplit_once(':').map_or("", |(host, _)| host);
+        if address.ip().is_unspecified() {
+            self.host_name.as_deref().unwrap_or("localhost")
+        } else {
+            given
+        }
+    }
+
+    /// Returns every name and address that a client may know the daemon by.
+    fn names(&self, address: SocketAddr) -> Vec<String> {
+        let advertised = self.advertise.as_ref().and_then(|url| url.parse::<Uri>().ok());
+        let bound = reachable(address).ip().to_string();
+        let own = ["localhost", "127.0.0.1", "::1", &bound, self.public_host(address)];
+        let given = self.hosts.iter().chain(&self.host_name).map(String::as_str);
+        let all = own.into_iter().chain(given).chain(advertised.as_ref().and_then(Uri::host));
+        let names = all.map(|name| name.trim_matches(['[', ']']).to_owned());
+        BTreeSet::from_iter(names).into_iter().collect()
     }
 
     pub(crate) fn config(self, admin_token: AdminToken, postgres: Option<Joining>) -> Config {
@@ -113,6 +143,7 @@ pub struct Daemon {
     running: Running,
     url: String,
     local_url: String,
+    contact: Contact,
     tools: Option<Arc<dyn Tools>>,
     has_new_token: bool,
 }
@@ -120,7 +151,7 @@ pub struct Daemon {
 impl Daemon {
     /// Recovers the store and takes the port. Calls wait until [`Self::serve`].
     pub async fn start(options: Options) -> Result<Self, Error> {
-        let tls = options.tls.clone().map(Tls::open).transpose()?.map(Arc::new);
+        let mut tls = options.tls.clone().map(Tls::open).transpose()?.map(Arc::new);
         let data = options.data.clone();
         let hosts = options.hosts.clone();
         let mut folder = DataFolder::lock(&data)?;
@@ -136,8 +167,15 @@ impl Daemon {
         });
         let peer_tls = peer_tls.transpose()?;
         let (address, listener) = listen(&options.listen).await?;
-        let url =
-            format!("{}://{}", if tls.is_some() { "https" } else { "http" }, reachable(address));
+        let mut authority = None;
+        if options.makes_certificate && tls.is_none() {
+            let (files, certificate) = certify(&data, options.names(address))?;
+            (tls, authority) = (Some(Arc::new(Tls::open(files)?)), Some(certificate));
+        }
+        let scheme = if tls.is_some() { "https" } else { "http" };
+        let url = format!("{scheme}://{}", reachable(address));
+        let public = format!("{scheme}://{}:{}", options.public_host(address), address.port());
+        let contact = Contact { url: options.advertise.clone().unwrap_or(public), authority };
         let (local, listeners) = match tls.clone() {
             Some(tls) => {
                 let (local, plain) = listen("127.0.0.1:0").await?;
@@ -162,7 +200,7 @@ impl Daemon {
         };
         let joining = cluster.clone().map(|cluster| Joining {
             database: cluster.database,
-            address: cluster.advertise.unwrap_or_else(|| url.clone()),
+            address: options.advertise.clone().unwrap_or_else(|| url.clone()),
             timeout: cluster.failover_after,
             is_repairing: false,
         });
@@ -189,6 +227,7 @@ impl Daemon {
             running,
             url,
             local_url,
+            contact,
             tools: None,
             has_new_token,
         })
@@ -216,11 +255,29 @@ impl Daemon {
 
     /// Serves until `stop` comes or the log fails. Queued requests are finished first.
     pub async fn serve(self, stop: impl Future<Output = ()>) -> Result<(), Error> {
-        let Self { mut folder, listeners, console, probes, relay, running, url, tools, .. } = self;
+        let Self {
+            mut folder,
+            listeners,
+            console,
+            probes,
+            relay,
+            running,
+            url,
+            tools,
+            contact,
+            ..
+        } = self;
         let engine = running.engine.clone();
         tracing::info!(url, version = env!("CARGO_PKG_VERSION"), "serving");
-        let mut serving =
-            tokio::spawn(port::serve(engine.clone(), listeners, console, probes, relay, tools));
+        let mut serving = tokio::spawn(port::serve(
+            engine.clone(),
+            listeners,
+            console,
+            probes,
+            relay,
+            tools,
+            contact,
+        ));
         let failed = tokio::select! {
             () = stop => None,
             () = engine.stopped() => None,

@@ -14,6 +14,7 @@
 //!
 //! `daemon.rs` starts and stops all of it, and `offline.rs` works on a store that no daemon serves.
 
+mod authority;
 mod connection;
 mod console;
 mod daemon;

@@ -19,7 +19,7 @@ use tower::util::MapRequestLayer;
 use crate::connection::{Arrival, Listeners, Room};
 use crate::console::{self, Console};
 use crate::error::Error;
-use crate::grpc::{self, Tools};
+use crate::grpc::{self, Contact, Tools};
 use crate::mcp;
 use crate::relay::{self, Relay};
 
@@ -38,10 +38,11 @@ pub async fn serve(
     probes: axum::Router,
     relay: Option<Arc<Relay>>,
     tools: Option<Arc<dyn Tools>>,
+    contact: Contact,
 ) -> Result<(), Error> {
     tokio::spawn(engine.clone().serve_watches());
     let (reporter, health) = tonic_health::server::health_reporter();
-    let services = grpc::routes(&engine, health, console.clone(), tools.clone())
+    let services = grpc::routes(&engine, health, console.clone(), tools.clone(), contact)
         .map_err(|error| Error::Serve(error.to_string()))?;
     let room = Room::new(relay.is_some());
     let mcp = tools.map(|tools| mcp::routes(&*tools, engine.clone(), console.clone()));

@@ -17,7 +17,8 @@ const HELD: &str = "Started|Stopped|Page(|Unchanged(|Assigned(|Unassigned(|Lease
 /// What each format holds that the one before it does not, from the first on.
 const ADDED: [&str; memhold_store::FORMAT as usize] = [
     HELD,
-    "operation: Amend|Edit { old_bytes|Append { heading_bytes|effect: Some|author: Some|also: [Re",
+    "operation: Amend|Edit { old_bytes|Append { heading_bytes|effect: Some|author: Some|also: [Re|\
+    AgentAdopted|Invited|tie: Some|private: Some|accept_appends: Some",
 ];
 
 #[test]

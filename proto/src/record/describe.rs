@@ -5,7 +5,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use memhold_model::EventKind;
+use memhold_model::{Act, EventKind};
 
 use super::{Event, FolderSettings};
 
@@ -19,7 +19,10 @@ impl Event {
         let author_session = in_session(&self.author_session);
         let parts = [
             headline(self, time),
-            self.act.map(|act| format!("by {act}")),
+            self.act.map(|act| match (act, self.proposal) {
+                (Act::Accept, None) => "accepted by the folder's rule".into(),
+                _ => format!("by {act}"),
+            }),
             self.proposal.map(|id| format!("proposal {id}")),
             self.author.as_ref().map(|author| format!("written by {author}{author_session}")),
             self.proposal_state.map(|state| state.to_string()),
@@ -33,6 +36,8 @@ impl Event {
             settings.require_leases.map(|required| format!("require leases: {required}")),
             settings.max_page_bytes.map(|bytes| format!("max page bytes: {bytes}")),
             settings.allow_secrets.map(|allowed| format!("allow secrets: {allowed}")),
+            settings.private.map(|is_private| format!("private: {is_private}")),
+            settings.accept_appends.map(|accepted| format!("accept appends: {accepted}")),
             self.torn_bytes.map(|bytes| format!("set aside an unfinished write of {bytes} bytes")),
             self.message.as_ref().map(|message| format!("\"{message}\"")),
         ];
@@ -63,7 +68,7 @@ fn headline(event: &Event, time: fn(SystemTime) -> String) -> Option<String> {
         }
         EventKind::Jump => format!("restored as of revision {}", event.previous_revision?),
         EventKind::Retention => format!("pages and sources: {}", event.count?),
-        EventKind::AgentRetire => format!("{subject}, to {owner}"),
+        EventKind::AgentRetire | EventKind::AgentAdopt => format!("{subject}, to {owner}"),
         EventKind::FolderSet if event.settings == Some(FolderSettings::default()) => {
             "no settings of its own".into()
         }

@@ -53,6 +53,14 @@ impl FolderSettings {
     pub fn allow_secrets(self, allowed: impl Into<Option<bool>>) -> Self {
         Self { allow_secrets: allowed.into(), ..self }
     }
+
+    pub fn private(self, is_private: impl Into<Option<bool>>) -> Self {
+        Self { private: is_private.into(), ..self }
+    }
+
+    pub fn accept_appends(self, accepted: impl Into<Option<bool>>) -> Self {
+        Self { accept_appends: accepted.into(), ..self }
+    }
 }
 
 impl WorkCounts {

@@ -84,7 +84,6 @@ impl InProcess {
         let home = Home::new();
         let cluster = url.map(|url| ClusterOptions {
             database: memhold_server::database(&url, Some(&home.log_name())).unwrap(),
-            advertise: None,
             failover_after: Duration::from_secs(60),
             peer_ca_file: None,
         });

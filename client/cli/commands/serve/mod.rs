@@ -60,7 +60,6 @@ fn cluster(settings: &Settings, address: &str) -> Result<Option<ClusterOptions>>
     }
     Ok(Some(ClusterOptions {
         database,
-        advertise: settings.advertise.clone(),
         failover_after: settings.failover_after.unwrap_or(FAILOVER_AFTER),
         peer_ca_file: settings.peer_ca_file.clone(),
     }))
@@ -79,14 +78,22 @@ async fn options(settings: &Settings, data: PathBuf) -> Result<Options> {
         }
     };
     let address = settings.listen.as_deref().unwrap_or(files::DEFAULT_LISTEN);
-    if tls.is_none() && settings.allow_plaintext != Some(true) {
-        let hint = "give --tls-cert and --tls-key, or else --allow-plaintext";
+    let makes_certificate = settings.tls_auto == Some(true);
+    if makes_certificate && tls.is_some() {
+        let message = "--tls-auto makes a certificate, and --tls-cert names another";
+        return Err(Error::usage(message, "give only one of them"));
+    }
+    if tls.is_none() && !makes_certificate && settings.allow_plaintext != Some(true) {
+        let hint = "give --tls-auto, or --tls-cert and --tls-key, or else --allow-plaintext";
         listen::require_loopback(address, hint).await?;
     }
     let (data, url) = (absolute(data)?, settings.embeddings_url.as_deref());
     Ok(Options {
         embedder: embeddings::model(settings.embeddings.as_ref(), url, &data)?,
         tls,
+        makes_certificate,
+        advertise: settings.advertise.clone(),
+        host_name: whoami::hostname().ok(),
         hosts: settings.hosts(),
         quota_bytes: settings.quota,
         memory_bytes: settings.memory.unwrap_or(limits::MEMORY_BYTES_DEFAULT),

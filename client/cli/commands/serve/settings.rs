@@ -34,6 +34,11 @@ pub struct Settings {
     #[arg(long, value_name = "FILE", env = "MEMHOLD_TLS_KEY")]
     #[arg(value_parser = optional(PathBufValueParser::new()), default_value = "", hide_default_value = true)]
     pub tls_key: Setting<PathBuf>,
+    /// Serve TLS with a certificate that the daemon makes itself, and that invitations carry
+    #[arg(long, value_name = "BOOL", env = "MEMHOLD_TLS_AUTO", num_args = 0..=1, require_equals = true)]
+    #[arg(default_missing_value = "true", hide_possible_values = true)]
+    #[arg(value_parser = optional(BoolishValueParser::new()), default_value = "", hide_default_value = true)]
+    pub tls_auto: Setting<bool>,
     /// Listen beyond loopback without TLS, as behind a proxy that has it
     #[arg(long, value_name = "BOOL", env = "MEMHOLD_ALLOW_PLAINTEXT", num_args = 0..=1, require_equals = true)]
     #[arg(default_missing_value = "true", hide_possible_values = true)]
@@ -66,7 +71,7 @@ pub struct Settings {
     pub embeddings_url: Setting<String>,
     #[command(flatten)]
     pub postgres: PostgresFlags,
-    /// With --postgres: where the other daemons reach this one [default: where it listens]
+    /// Where invited members, and with --postgres the other daemons, reach this one [default: where it listens]
     #[arg(long, value_name = "URL", env = "MEMHOLD_ADVERTISE")]
     #[arg(value_parser = optional(advertise), default_value = "", hide_default_value = true)]
     pub advertise: Setting<String>,
@@ -201,6 +206,7 @@ impl Settings {
             listen: self.listen.or(file.listen),
             tls_cert: self.tls_cert.or(file.tls_cert),
             tls_key: self.tls_key.or(file.tls_key),
+            tls_auto: self.tls_auto.or(file.tls_auto),
             allow_plaintext: self.allow_plaintext.or(file.allow_plaintext),
             quota: self.quota.or(file.quota),
             memory: self.memory.or(file.memory),

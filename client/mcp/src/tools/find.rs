@@ -35,8 +35,8 @@ fn name(status: &Status, page: &PageInfo) -> String {
 /// What a model must know to judge the hits.
 fn caveats(found: &Found) -> Vec<String> {
     let guessed = one_line(&found.guessed.join(" or "), 300);
-    let guessed =
-        (!guessed.is_empty()).then(|| format!("No page has {guessed}, so words like it count."));
+    let guessed = (!guessed.is_empty())
+        .then(|| format!("No page searched has {guessed}, so words like it count."));
     let warning =
         found.warning.as_ref().map(|warning| format!("Warning: {warning}. Tell the user."));
     [guessed, warning, found.incomplete.then(|| INCOMPLETE.into())].into_iter().flatten().collect()

@@ -112,7 +112,13 @@ class Agents(Client):
         )
         return (await self._caller.write(request, v1.RevokeTokensResponse)).revision
 
-    async def retire_agent(self, name: str, *, to: str) -> int:
-        """Ends an agent's tokens, grants and leases, and hands what it owns to another."""
-        request = v1.RetireAgentRequest(name=_wire.text("name", name), to=_wire.text("to", to))
+    async def retire_agent(self, name: str, *, to: str, lock_out: bool = False) -> int:
+        """Ends an agent's tokens, grants and leases, and hands what it owns to another.
+
+        Its private folders go to admin. The agents that it added go on working or, with `lock_out`,
+        keep only what they own.
+        """
+        request = v1.RetireAgentRequest(
+            name=_wire.text("name", name), to=_wire.text("to", to), lock_out=lock_out
+        )
         return (await self._caller.write(request, v1.RetireAgentResponse)).revision

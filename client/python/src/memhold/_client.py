@@ -12,7 +12,7 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from memhold import _token, _wire
+from memhold import _profile, _token, _wire
 from memhold._caller import Caller
 from memhold._connection import Connection
 from memhold._fences import Fences
@@ -85,7 +85,8 @@ class Client:
         What is not given comes from `MEMHOLD_ADDR`, `MEMHOLD_DATA`, `MEMHOLD_CA_FILE`,
         `MEMHOLD_TOKEN`, `MEMHOLD_SESSION`, `MEMHOLD_AS` and `MEMHOLD_RETRY_FOR`. With no address
         the client looks in the data folder. With no token it uses that folder's admin token, which
-        it sends only to the daemon that is serving that folder.
+        it sends only to the daemon that is serving that folder. The profile that `memhold join`
+        saved goes before both, unless an address or a data folder is given.
         """
         env = {name: value.strip() for name, value in os.environ.items()}
         address, data = address or env.get("MEMHOLD_ADDR"), data or env.get("MEMHOLD_DATA")
@@ -104,7 +105,7 @@ class Client:
             "session", env.get("MEMHOLD_SESSION", "") if session is None else session
         )
         retry = _wire.seconds("retry_for", _retry_from_env() if retry_for is None else retry_for)
-        self.__setstate__((route, session, act_as, retry))
+        self.__setstate__((_profile.complete(route), session, act_as, retry))
 
     @classmethod
     def _of(cls, caller: Caller, **changes: Any) -> Self:

@@ -69,6 +69,8 @@ pub enum Event {
         /// The time at which the daemon will retire the agent.
         #[n(2)]
         expires: Option<Timestamp>,
+        #[n(3)]
+        tie: Option<Tie>,
     },
     #[n(11)]
     Granted {
@@ -160,6 +162,36 @@ pub enum Event {
         #[n(1)]
         count: u64,
     },
+    /// An agent has another in the place of the one that added it.
+    #[n(27)]
+    AgentAdopted {
+        #[n(0)]
+        agent: AgentName,
+        #[n(1)]
+        parent: AgentName,
+    },
+    /// A secret that can be exchanged once for a token of the agent's.
+    #[n(28)]
+    Invited {
+        #[n(0)]
+        agent: AgentName,
+        #[n(1)]
+        token: Sha256,
+        #[n(2)]
+        expires: Timestamp,
+    },
+}
+
+/// Why an agent is not one of its adder's own agents, and so stays out of the adder's private folders.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+#[cbor(index_only)]
+pub enum Tie {
+    /// It is a person who was invited.
+    #[n(0)]
+    Member,
+    /// Another agent added it at first.
+    #[n(1)]
+    Adopted,
 }
 
 /// Returns the path that a refusal is about.
@@ -227,6 +259,8 @@ impl Event {
             | Self::AgentAdded { .. }
             | Self::TokenAdded { .. }
             | Self::AgentRetired { .. }
+            | Self::AgentAdopted { .. }
+            | Self::Invited { .. }
             | Self::TokenRenewed { .. }
             | Self::TokensEnded { .. } => None,
         }
@@ -266,6 +300,8 @@ impl Event {
         match self {
             Self::AgentAdded { agent, .. }
             | Self::AgentRetired { agent, .. }
+            | Self::AgentAdopted { agent, .. }
+            | Self::Invited { agent, .. }
             | Self::Granted { agent, .. }
             | Self::TokenAdded { agent, .. }
             | Self::TokensEnded { agent, .. } => Some(agent),
@@ -312,6 +348,8 @@ impl Event {
             Self::Source(_) => Kind::SourceShare,
             Self::Work(event) => event.transition.kind(),
             Self::AgentRetired { .. } => Kind::AgentRetire,
+            Self::AgentAdopted { .. } => Kind::AgentAdopt,
+            Self::Invited { .. } => Kind::Invite,
             Self::Assigned(_) => Kind::Assign,
             Self::Unassigned(_) => Kind::Unassign,
             Self::LeaseGranted(_) => Kind::LeaseGrant,

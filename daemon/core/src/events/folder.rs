@@ -11,6 +11,11 @@ pub struct Settings {
     pub max_page_bytes: Option<u32>,
     #[n(2)]
     pub allow_secrets: Option<bool>,
+    /// Unlike the others, this cannot be switched off again further down.
+    #[n(3)]
+    pub private: Option<bool>,
+    #[n(4)]
+    pub accept_appends: Option<bool>,
 }
 
 impl Settings {
@@ -18,6 +23,8 @@ impl Settings {
         require_leases: Some(false),
         max_page_bytes: Some(limits::PAGE_BYTES as u32),
         allow_secrets: Some(false),
+        private: Some(false),
+        accept_appends: Some(false),
     };
 
     /// Takes each setting that is absent here from `other`.
@@ -26,6 +33,8 @@ impl Settings {
             require_leases: self.require_leases.or(other.require_leases),
             max_page_bytes: self.max_page_bytes.or(other.max_page_bytes),
             allow_secrets: self.allow_secrets.or(other.allow_secrets),
+            private: self.private.or(other.private),
+            accept_appends: self.accept_appends.or(other.accept_appends),
         }
     }
 }

@@ -28,7 +28,7 @@ mod time;
 pub use self::actor::Actor;
 pub use self::erasure::{Floor, PurgeEvent, TrimEvent};
 pub(crate) use self::event::refused_path;
-pub use self::event::{Event, Handover};
+pub use self::event::{Event, Handover, Tie};
 pub use self::event_id::EventId;
 pub use self::folder::Settings;
 pub use self::lease::{Lease, Terms};

@@ -61,6 +61,7 @@ pub struct PageEvent {
     #[n(11)]
     pub is_revival: bool,
     /// The author of the proposal that was accepted. The record's own actor is who accepted it.
+    /// An append that its folder's rule accepted has an author too, and no proposal.
     #[n(12)]
     pub author: Option<Box<Actor>>,
 }

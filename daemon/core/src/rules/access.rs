@@ -2,8 +2,10 @@
 //!
 //! A grant gives an agent a level in a folder, and the nearest grant above a path decides. An agent
 //! never has more than the agent that added it has now. Owning a path is itself the right to read
-//! and write it. Both the rules and the engine's reads ask [`Rights`].
+//! and write it. In a private folder, grants count only for its owner, the owner's own agents and
+//! admin. Both the rules and the engine's reads ask [`Rights`].
 
+use std::collections::BTreeSet;
 use std::ops::Bound;
 use std::sync::Arc;
 
@@ -24,9 +26,17 @@ pub(super) fn forbidden(message: impl Into<String>) -> Refusal {
 pub struct Caller {
     pub actor: Actor,
     token: Sha256,
+    /// Its token is an invitation, with which it can only join.
+    is_invited: bool,
 }
 
 impl Caller {
+    /// Finds whom this invitation is for.
+    pub fn invited(state: &State, token: Sha256, now: Timestamp) -> Result<Caller> {
+        let agent = state.agents.invited_by(token, now)?.clone();
+        Ok(Caller { actor: Actor { agent, session: None, via: None }, token, is_invited: true })
+    }
+
     /// Finds whose token this is. Admin may name another agent to `act_as`.
     pub fn authenticate(
         state: &State,
@@ -47,7 +57,7 @@ impl Caller {
                 return Err(forbidden(message).with_hint("use that agent's own token"));
             }
         };
-        Ok(Caller { actor, token })
+        Ok(Caller { actor, token, is_invited: false })
     }
 }
 
@@ -61,8 +71,16 @@ pub struct Rights<'a> {
 impl<'a> Rights<'a> {
     /// Returns the caller's rights, or refuses it if its token no longer works.
     pub fn of(state: &'a State, caller: &Caller, now: Timestamp) -> Result<Self> {
-        state.agents.token_holder(caller.token, now)?;
+        match caller.is_invited {
+            true => state.agents.invited_by(caller.token, now)?,
+            false => state.agents.token_holder(caller.token, now)?,
+        };
         Ok(Self { state, agent: state.agents.active(&caller.actor.agent)? })
+    }
+
+    /// Returns another agent's rights in the same state.
+    pub fn of_other(&self, agent: &'a Agent) -> Self {
+        Self { state: self.state, agent }
     }
 
     pub fn name(&self) -> &'a AgentName {
@@ -79,13 +97,55 @@ impl<'a> Rights<'a> {
         std::iter::successors(Some(*self), Self::adder).map(|rights| rights.agent)
     }
 
-    /// Returns the level of the nearest grant, cut down to what the adder can do there now.
+    /// Returns the level of the nearest grant, cut down to what the adder can do there now. In
+    /// another's private folder it is `none`.
     pub fn level(&self, path: &Path) -> Result<Level> {
+        if self.shut_out_by(path).is_some() { Ok(Level::None) } else { self.open_level(path) }
+    }
+
+    /// Returns the level as if no folder were private. An agent keeps its rights in its own private
+    /// folder, although its adder has none there.
+    fn open_level(&self, path: &Path) -> Result<Level> {
         let granted = self.agent.nearest_grant(path);
-        match self.adder().filter(|adder| !adder.name().is_admin()) {
-            Some(adder) => Ok(granted.min(adder.reach(path)?)),
-            None => Ok(granted),
+        let Some(adder) = self.adder().filter(|adder| !adder.name().is_admin()) else {
+            return Ok(granted);
+        };
+        let limit = adder.open_level(path)?;
+        Ok(granted.min(if limit < Level::Write && adder.owns(path)? {
+            Level::Write
+        } else {
+            limit
+        }))
+    }
+
+    /// Returns the private folder that hides a path from this agent.
+    fn shut_out_by(&self, path: &Path) -> Option<&'a Path> {
+        let folder = self.state.folders.private_above(path).filter(|_| !self.name().is_admin())?;
+        let owner = self.state.owners.folders_above(folder).next().map(|row| &row.owner);
+        // Every agent descends from admin, so none counts as its own.
+        let is_inside = owner.is_some_and(|owner| !owner.is_admin() && self.works_for(owner));
+        (!is_inside).then_some(folder)
+    }
+
+    /// Says whether this is the other agent, or one of that agent's own.
+    fn works_for(&self, other: &AgentName) -> bool {
+        let mut lineage = self.lineage();
+        let last = lineage.find(|agent| agent.name == *other || agent.tie.is_some());
+        last.is_some_and(|agent| agent.name == *other)
+    }
+
+    /// Returns the grants that would give an agent of admin's the rights that this one has now.
+    pub fn in_effect(&self) -> Result<Vec<(Path, Level)>> {
+        let mut levels = Vec::<(Path, Level)>::new();
+        for folder in BTreeSet::from_iter(self.boundaries()) {
+            work::step(1)?;
+            let level = self.level(folder)?;
+            let outer = levels.iter().rfind(|(outer, _)| outer.covers(folder));
+            if outer.is_none_or(|(_, outer)| *outer != level) {
+                levels.push((folder.clone(), level));
+            }
         }
+        Ok(levels)
     }
 
     /// Returns the level, or `write` where the agent is the owner and has less.
@@ -102,8 +162,12 @@ impl<'a> Rights<'a> {
         Ok(self.level(path)? >= Level::Read || self.owns(path)?)
     }
 
-    /// Says whether the grants of this agent and its adders let it read every path.
+    /// Says whether the grants of this agent and its adders let it read every path. Once any folder
+    /// is private, only admin is taken to.
     pub fn reads_everything(&self) -> bool {
+        if self.state.folders.has_private() {
+            return self.name().is_admin();
+        }
         let reads_all = |agent: &Agent| agent.grants.values().all(|level| *level >= Level::Read);
         self.lineage().all(|agent| agent.grants.contains_key("") && reads_all(agent))
     }
@@ -186,7 +250,7 @@ impl<'a> Rights<'a> {
         let after = format!("{}\u{1}", hidden.key());
         let end_of = |folder: &str| folder.strip_suffix('/').map(|name| format!("{name}0"));
         let owners = &self.state.owners;
-        let mut keys = Vec::new();
+        let mut keys = Vec::from_iter(self.shut_out_by(hidden).and_then(|it| end_of(it.key())));
         for agent in self.lineage().filter(|agent| !agent.name.is_admin()) {
             work::step(1)?;
             let later = (Bound::Included(after.as_str()), Bound::Unbounded);

@@ -1,7 +1,7 @@
 //! Deciding a commit. An ordinary write passes these checks in this order: fence, owner, lease and
 //! base. Only then is its text looked at. If one change is refused, so is the whole commit. An
 //! undo, or a manager's accept, needs `manage` in place of ownership. The trial of a proposal needs
-//! only `propose` and the base.
+//! only `propose` and the base, and an append that its folder accepts needs only `write`.
 
 use memhold_model::{Act, Base, Fence, LeaseEnd, Level, Path, Reason, Refusal, Revision, secret};
 
@@ -120,7 +120,17 @@ impl<'d, 'a> Committing<'d, 'a> {
         let creates =
             matches!(change.kind, Kind::Create(_) | Kind::Append { .. } | Kind::Revert { .. });
         let fences = group.changes().map(|change| change.fence);
-        let becomes_owner = self.check_may_write(path, current, creates, fences)?;
+        let is_addition =
+            |it: &Change| matches!(it.kind, Kind::Append { .. }) && it.fence.is_none();
+        let is_by_rule = self.act.is_none()
+            && !self.is_trial
+            && group.changes().all(is_addition)
+            && self.deciding.accepts_appends(path, current.is_some())?;
+        if is_by_rule {
+            self.deciding.check_unleased(path)?;
+            self.deciding.check_lease_optional(path)?;
+        }
+        let becomes_owner = !is_by_rule && self.check_may_write(path, current, creates, fences)?;
         // A revert undoes a deletion, so to it a deleted page is still there.
         let is_revert = matches!(change.kind, Kind::Revert { .. })
             || (self.act == Some(Act::Undo) && matches!(change.kind, Kind::Replace(_)));
@@ -196,6 +206,8 @@ impl<'d, 'a> Committing<'d, 'a> {
             reverted_to,
             is_revival: deleted.is_some(),
             under_heading: group.changes().any(has_heading),
+            act: is_by_rule.then_some(Act::Accept),
+            author: is_by_rule.then(|| Box::new(self.deciding.actor.clone())),
             ..PageEvent::new(how, page, previous, change.fence)
         });
         Ok(())
@@ -395,10 +407,11 @@ impl<'d, 'a> Committing<'d, 'a> {
             How::Delete => self.pages.remove(key),
             _ => self.pages.put(key, event.page.clone()),
         }
+        let credit = self.credit.as_ref();
         self.deciding.emit(Event::Page(PageEvent {
-            act: self.act,
-            proposal: self.credit.as_ref().map(|credit| credit.proposal),
-            author: self.credit.as_ref().and_then(|credit| credit.author.clone()).map(Box::new),
+            act: self.act.or(event.act),
+            proposal: credit.map(|credit| credit.proposal),
+            author: credit.and_then(|credit| credit.author.clone()).map(Box::new).or(event.author),
             ..event
         }));
     }

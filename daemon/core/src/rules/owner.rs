@@ -77,6 +77,9 @@ pub(super) fn decide(deciding: &mut Deciding<'_>, command: &OwnerCommand) -> Res
                 let refusal = Refusal::new(Reason::NotFound, message).with_path(path);
                 return Err(refusal.with_hint(hint));
             };
+            if state.folders.private_above(path) == Some(path) {
+                deciding.check_not_private(path, "be left without an owner of its own")?;
+            }
             deciding.emit(Event::unassigned(&row.path, state.owners.owner_above(path), &row.owner));
             deciding.end_displaced_leases(path)
         }
@@ -197,7 +200,9 @@ impl Deciding<'_> {
         }
         for row in self.state.owners.beneath(folder) {
             let row = row?;
-            if !is_other(&row.owner) {
+            // A private folder changes hands only when it is named itself.
+            let private = self.state.folders.private_above(&row.path);
+            if !is_other(&row.owner) || private.is_some_and(|private| !private.covers(folder)) {
                 continue;
             }
             if beneath == Beneath::Refuse {

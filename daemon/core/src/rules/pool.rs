@@ -106,6 +106,7 @@ impl Deciding<'_> {
     fn offer(&mut self, path: &Path, attempts: u32, only_new: bool) -> Result<()> {
         let state = self.state;
         self.rights.require(Level::Manage, path)?;
+        self.check_not_private(path, "hold work for others")?;
         let known = state.pool.by_path.get(path)?;
         let is_open = |work: &Work| matches!(work.state, WorkState::Waiting | WorkState::Held);
         if let Some(known) = known.as_ref().filter(|known| only_new || is_open(&known.work)) {

@@ -38,7 +38,7 @@ pub fn source_not_found(name: impl std::fmt::Display) -> Refusal {
 }
 
 impl Rights<'_> {
-    /// Says whether this is the uploader, an agent that the uploader descends from, or one that
+    /// Says whether this is the uploader, an agent whose own agent the uploader is, or one that
     /// manages its scratchpad.
     fn may_share(&self, source: &Source) -> Result<bool> {
         if self.manages(&source.uploader.scratchpad())? {
@@ -46,7 +46,8 @@ impl Rights<'_> {
         }
         let mut next = Some(source.uploader.clone());
         while let Some(name) = next.take_if(|name| name != self.name()) {
-            next = self.state.agents.find(&name)?.and_then(|agent| agent.added_by.clone());
+            let agent = self.state.agents.find(&name)?.filter(|agent| agent.tie.is_none());
+            next = agent.and_then(|agent| agent.added_by.clone());
         }
         Ok(next.is_some())
     }

@@ -61,7 +61,12 @@ impl<T> Batch<T> {
         let mut events = vec![Event::Started { torn_bytes: torn.bytes }];
         let admin = self.state.agents.get(&agent);
         if admin.is_none() {
-            events.push(Event::AgentAdded { agent: agent.clone(), added_by: None, expires: None });
+            events.push(Event::AgentAdded {
+                agent: agent.clone(),
+                added_by: None,
+                expires: None,
+                tie: None,
+            });
             events.push(Event::Granted { agent, folder: Path::root(), level: Some(Level::Manage) });
         }
         if let Some(token) = admin_token {

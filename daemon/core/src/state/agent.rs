@@ -10,7 +10,7 @@ use std::sync::Arc;
 use memhold_model::{AgentName, Level, Path, Reason, Refusal, Sha256};
 use minicbor::{Decode, Encode};
 
-use crate::events::{Event, Header, Timestamp};
+use crate::events::{Event, Header, Tie, Timestamp};
 use crate::tables::{Layered, Order, Resident, Result, Span, merge, tables};
 
 /// A retirement that one record could not finish is due again at this time.
@@ -20,7 +20,7 @@ const AT_ONCE: Timestamp = Timestamp(0);
 pub struct Agent {
     #[n(0)]
     pub name: AgentName,
-    /// The agent that added this one. It is `None` only for admin.
+    /// The agent that added or has adopted this one. It is `None` only for admin.
     #[n(1)]
     pub added_by: Option<AgentName>,
     #[n(2)]
@@ -36,8 +36,16 @@ pub struct Agent {
     /// The time of the agent's last record, to within a minute.
     #[n(7)]
     pub active: Option<Timestamp>,
+    /// It is `None` for one of its adder's own agents.
+    #[n(8)]
+    pub tie: Option<Tie>,
 }
+
 impl Agent {
+    pub fn is_member(&self) -> bool {
+        self.tie == Some(Tie::Member)
+    }
+
     /// Returns the level of the agent's own nearest grant above a path.
     pub(crate) fn nearest_grant(&self, path: &Path) -> Level {
         let nearest = path.folder_keys().find_map(|folder| self.grants.get(folder));
@@ -56,6 +64,9 @@ pub struct TokenRow {
     pub agent: AgentName,
     #[n(1)]
     pub expires: Option<Timestamp>,
+    /// It is `None` for a token, as in the rows that were stored before there were invitations.
+    #[n(2)]
+    pub is_invitation: Option<bool>,
 }
 
 tables! {
@@ -128,6 +139,9 @@ impl Agents {
         let has_passed = |end: Option<Timestamp>| end.is_some_and(|end| end <= now);
         match self.tokens.get(token) {
             None => refuse("the token is unknown, was revoked, or is a retired agent's"),
+            Some(row) if row.is_invitation.is_some() => {
+                refuse("an invitation is no token: `memhold join` exchanges it for one")
+            }
             Some(row) if has_passed(row.expires) => refuse("the token has expired"),
             // The agent's retirement is logged only a moment later, or longer if the disk is
             // stalled.
@@ -136,6 +150,34 @@ impl Agents {
             }
             Some(row) => Ok(&row.agent),
         }
+    }
+
+    /// Returns the agent that an invitation is for, or refuses one that does not work at `now`.
+    pub(crate) fn invited_by(&self, token: Sha256, now: Timestamp) -> Result<&AgentName> {
+        let message = match self.tokens.get(token).filter(|row| row.is_invitation.is_some()) {
+            Some(row) if row.expires.is_some_and(|end| now < end) => return Ok(&row.agent),
+            Some(_) => "the invitation has expired",
+            None => "the invitation has been used or withdrawn, or is not this daemon's",
+        };
+        Err(Refusal::new(Reason::Unauthenticated, message).with_hint("ask for a new invitation"))
+    }
+
+    /// Returns those of an agent's tokens that are only invitations.
+    pub(crate) fn invitations(&self, agent: &Agent) -> Vec<Sha256> {
+        let is_invitation =
+            |token: &Sha256| self.tokens.get(token).is_some_and(|row| row.is_invitation.is_some());
+        agent.tokens.iter().copied().filter(is_invitation).collect()
+    }
+
+    /// Returns the active agents that an agent added. Unless there is none, it reads all agents.
+    pub(crate) fn added_by<'a>(&'a self, name: &'a AgentName) -> impl Iterator<Item = &'a Agent> {
+        let all = self.by_name.all().filter(move |it| it.added_by.as_ref() == Some(name));
+        all.take(self.added.number(name) as usize).filter(|agent| agent.retired_to.is_none())
+    }
+
+    /// Says whether any agent in memory was added by this one.
+    pub(crate) fn has_added(&self, name: &AgentName) -> bool {
+        self.added.number(name) > 0
     }
 
     pub fn token_works(&self, token: Sha256, now: Timestamp) -> bool {
@@ -181,6 +223,17 @@ impl Agents {
             self.added.add(adder, 1);
         }
         self.by_name.put(agent.name.clone(), agent);
+    }
+
+    pub(super) fn adopt(&mut self, name: &AgentName, parent: &AgentName) {
+        let Some(before) = self.get(name).and_then(|agent| agent.added_by.clone()) else { return };
+        self.by_name.update(name, |agent| {
+            agent.added_by = Some(parent.clone());
+            agent.tie.get_or_insert(Tie::Adopted);
+        });
+        self.added.add(parent, 1);
+        self.added.add(&before, -1);
+        self.move_out(&before);
     }
 
     pub(super) fn retire(&mut self, name: &AgentName, heir: &AgentName, is_finished: bool) {

@@ -43,7 +43,7 @@ impl State {
             Event::LeaseGranted(lease) => self.leases.grant(lease),
             Event::LeaseRenewed(lease) => self.leases.renew(lease),
             Event::LeaseEnded(lease, _) => self.leases.end(lease),
-            Event::FolderSet { folder, settings } => self.folders.by_path.put(folder, *settings),
+            Event::FolderSet { folder, settings } => self.folders.set(folder, *settings),
             Event::Work(event) => self.pool.apply(id, event),
             Event::Promotion(event) => self.promotions.apply(event),
             Event::Source(event) => self.sources.apply(id, event, &self.agents),
@@ -61,7 +61,7 @@ impl State {
             Event::Trimmed(event) => self.erasures.floors.put(event.page.id, event.floor),
             Event::Retention { reached, .. } => self.erasures.end_round(id, *reached),
             Event::Erased(purge) => self.erasures.pending.remove(purge),
-            Event::AgentAdded { agent, added_by, expires } => self.agents.add(Agent {
+            Event::AgentAdded { agent, added_by, expires, tie } => self.agents.add(Agent {
                 name: agent.clone(),
                 added_by: added_by.clone(),
                 added: header.time,
@@ -70,13 +70,21 @@ impl State {
                 expires: *expires,
                 retired_to: None,
                 active: None,
+                tie: *tie,
             }),
+            Event::AgentAdopted { agent, parent } => self.agents.adopt(agent, parent),
+            Event::Invited { agent, token, expires } => {
+                let (agent, expires) = (agent.clone(), Some(*expires));
+                self.agents
+                    .add_token(*token, TokenRow { agent, expires, is_invitation: Some(true) })
+            }
             Event::AgentRetired { agent, heir, is_finished } => {
                 self.agents.retire(agent, heir, *is_finished)
             }
             Event::Granted { agent, folder, level } => self.agents.grant(agent, folder, *level),
             Event::TokenAdded { agent, token, expires } => {
-                self.agents.add_token(*token, TokenRow { agent: agent.clone(), expires: *expires })
+                let (agent, expires) = (agent.clone(), *expires);
+                self.agents.add_token(*token, TokenRow { agent, expires, is_invitation: None })
             }
             Event::TokenRenewed { token, expires } => {
                 self.agents.tokens.update(token, |row| row.expires = Some(*expires))

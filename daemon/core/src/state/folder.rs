@@ -11,6 +11,8 @@ use crate::tables::{Folded, Resident, tables};
 tables! {
     pub struct Folders {
         pub by_path: Resident<Path, Settings> = "folders",
+        /// The folders that were made private. Each has an assignment of its own.
+        private: Resident<Path, Path> = "private_folders",
     }
 }
 
@@ -18,6 +20,29 @@ impl Folders {
     /// Returns the settings in force at a path, with every field present.
     pub fn settings(&self, path: &Path) -> Settings {
         let above = path.folder_keys().filter_map(|folder| self.by_path.get(Folded(folder)));
-        above.copied().fold(Settings::default(), Settings::or).or(Settings::DEFAULTS)
+        let nearest = above.copied().fold(Settings::default(), Settings::or);
+        let private = Some(self.private_above(path).is_some());
+        Settings { private, ..nearest }.or(Settings::DEFAULTS)
+    }
+
+    pub(crate) fn has_private(&self) -> bool {
+        self.private.count() > 0
+    }
+
+    /// Returns the nearest private folder that covers a path.
+    pub fn private_above(&self, path: &Path) -> Option<&Path> {
+        if !self.has_private() {
+            return None;
+        }
+        path.folder_keys().find_map(|folder| self.private.get(Folded(folder)))
+    }
+
+    pub(super) fn set(&mut self, folder: &Path, settings: Settings) {
+        self.by_path.put(folder, settings);
+        if settings.private == Some(true) {
+            self.private.put(folder, folder.clone());
+        } else if self.private.get(folder).is_some() {
+            self.private.remove(folder);
+        }
     }
 }

@@ -271,7 +271,15 @@ pub fn command(name: &str, words: &mut Words<'_>, staged: &mut Staged) -> Result
         }),
         "withdraw" => Command::Pool(PoolCommand::Withdraw { paths: words.paths()? }),
         "retire" => {
-            Command::Agent(AgentCommand::Retire { name: words.agent()?, heir: words.agent()? })
+            let locks_out = words.value("lock_out")?.unwrap_or(false);
+            Command::Agent(AgentCommand::Retire {
+                name: words.agent()?,
+                heir: words.agent()?,
+                locks_out,
+            })
+        }
+        "adopt" => {
+            Command::Agent(AgentCommand::Adopt { name: words.agent()?, parent: words.agent()? })
         }
         "renew_token" => {
             let name = words.agent()?;
@@ -316,6 +324,8 @@ pub fn command(name: &str, words: &mut Words<'_>, staged: &mut Staged) -> Result
             folder: words.path()?,
             settings: Settings {
                 allow_secrets: None,
+                private: words.value("private")?,
+                accept_appends: words.value("appends")?,
                 require_leases: words.value("leases")?,
                 max_page_bytes: words.value("cap")?,
             },

@@ -67,7 +67,9 @@ fn describe(event: &Event) -> String {
                 change.work.attempt, change.work.max_attempts, change.work.offered
             )
         }
-        Event::AgentRetired { heir, .. } => format!("-> {heir}"),
+        Event::AgentRetired { heir, .. } | Event::AgentAdopted { parent: heir, .. } => {
+            format!("-> {heir}")
+        }
         Event::Page(change) => [
             change.from.as_ref().map(|from| format!("from {from}")),
             Some(format!("id={}", change.page.id)),
@@ -109,6 +111,7 @@ fn describe(event: &Event) -> String {
         | Event::Retention { .. }
         | Event::Jumped { .. }
         | Event::AgentAdded { .. }
+        | Event::Invited { .. }
         | Event::TokenAdded { .. } => String::new(),
     };
     let words = [

@@ -60,6 +60,10 @@ impl Admission {
         Ok(caller)
     }
 
+    pub fn invited(&self, invitation: Sha256) -> Result<Caller> {
+        Caller::invited(&self.published.latest()?.state, invitation, self.clock.wall())
+    }
+
     /// Charges `bytes` to the caller's budget until the request is answered. Requests with the same
     /// `stream` are decided in order.
     pub fn submit(&self, request: Request, bytes: usize, stream: Option<u64>) -> Result<Pending> {

@@ -64,6 +64,11 @@ impl Engine {
         self.0.admission.authenticate(token, act_as, session)
     }
 
+    /// Finds whom an invitation is for. That caller must be given no command but `Join`, and no view.
+    pub fn invited(&self, invitation: Sha256) -> Result<Caller> {
+        self.0.admission.invited(invitation)
+    }
+
     /// The account that a call is charged to. All callers without a token share one.
     pub fn account(&self, caller: Option<&Caller>, lane: Lane) -> Arc<Account> {
         let accounts = &self.0.admission.accounts;

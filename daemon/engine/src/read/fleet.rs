@@ -17,6 +17,8 @@ pub struct AgentSeen {
     pub added_by: Option<AgentName>,
     pub added: Timestamp,
     pub grants: Vec<(Path, Level)>,
+    pub rights: Vec<(Path, Level)>,
+    pub is_member: bool,
     pub tokens: usize,
     pub expires: Option<Timestamp>,
     pub retired_to: Option<AgentName>,
@@ -33,7 +35,10 @@ pub struct FolderSeen {
 fn agent_seen(view: &View, agent: &Agent) -> Result<AgentSeen> {
     let rights = view.rights()?;
     let grants = agent.grants.iter().map(|(folder, level)| Ok((folder.clone(), *level)));
-    let grants = keep(grants, |(folder, _)| Ok(folder.key().is_empty() || rights.reads(folder)?));
+    let is_shown =
+        |(folder, _): &(Path, Level)| Ok(folder.key().is_empty() || rights.reads(folder)?);
+    let grants = keep(grants, is_shown);
+    let in_effect = keep(rights.of_other(agent).in_effect()?.into_iter().map(Ok), is_shown);
     let works = |token: &&Sha256| view.state().agents.token_works(**token, view.now);
     Ok(AgentSeen {
         name: agent.name.clone(),
@@ -44,6 +49,8 @@ fn agent_seen(view: &View, agent: &Agent) -> Result<AgentSeen> {
         last_seen: view.reads.accounts.last_seen(&agent.name).or(agent.active),
         load: view.reads.accounts.load(&agent.name),
         grants: grants.collect::<Result<_>>()?,
+        rights: in_effect.collect::<Result<_>>()?,
+        is_member: agent.is_member(),
         tokens: agent.tokens.iter().filter(works).count(),
     })
 }

@@ -16,7 +16,9 @@ use memhold_model::markdown::Section;
 use memhold_model::turn::{Turn, TurnKind};
 use memhold_model::{AgentName, Base, Fence, Revision, Sha256};
 
-use crate::op::{Call, Change, Commit, Edit, Op, Promotion, Purge, Undo, message};
+use crate::op::{
+    Call, Change, Commit, Edit, INVITATION_SECONDS, Op, Promotion, Purge, Undo, message,
+};
 
 pub fn real_path(path: &str) -> memhold_model::Path {
     memhold_model::Path::parse(path).unwrap()
@@ -83,7 +85,7 @@ pub fn command(Call { id, op, .. }: &Call) -> Option<Command> {
             let settings = Settings {
                 require_leases: rules.require_leases,
                 max_page_bytes: rules.max_bytes,
-                allow_secrets: None,
+                ..Settings::default()
             };
             Command::Folder(FolderCommand { folder: real_path(folder), settings, reset })
         }
@@ -154,9 +156,19 @@ pub fn command(Call { id, op, .. }: &Call) -> Option<Command> {
             let (name, token) = (real_name(name), token.as_ref().map(Sha256::of));
             Command::Agent(AgentCommand::RevokeTokens { name, token })
         }
-        Op::Retire { ref name, ref heir } => {
-            Command::Agent(AgentCommand::Retire { name: real_name(name), heir: real_name(heir) })
+        Op::Retire { ref name, ref heir, locks_out } => {
+            let (name, heir) = (real_name(name), real_name(heir));
+            Command::Agent(AgentCommand::Retire { name, heir, locks_out })
         }
+        Op::Adopt { ref name, ref parent } => {
+            Command::Agent(AgentCommand::Adopt { name: real_name(name), parent: real_name(parent) })
+        }
+        Op::Invite { ref name, ref code } => Command::Agent(AgentCommand::Invite {
+            name: real_name(name),
+            invitation: new_token(code, Some(INVITATION_SECONDS)),
+            grants: Default::default(),
+        }),
+        Op::Join(ref token) => Command::Agent(AgentCommand::Join { token: new_token(token, None) }),
         Op::Propose { ref commit, only_new, accepts, .. } => {
             let propose = Propose { only_new, accepts, ..Propose::of(real_commit(commit, *id)) };
             Command::Proposal(ProposalCommand::Propose(propose))

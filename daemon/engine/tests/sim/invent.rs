@@ -218,7 +218,25 @@ impl Inventor<'_> {
         let tokens = model.tokens.iter().filter(|(_, token)| token.agent == name);
         let token = self.recall(tokens).map_or("none".into(), |(token, _)| token.clone());
         let adder = model.agents[&name].added_by.clone().unwrap_or_default();
-        let op = match self.random.u8(..10) {
+        let invited = model.agents.iter().find(|(_, agent)| agent.invitation.is_some());
+        let op = match self.random.u8(..15) {
+            10 | 11 if invited.is_some() => {
+                return (Op::Join(format!("token-{}", self.id)), invited.unwrap().0.clone());
+            }
+            10..13 => {
+                let code = format!("code-{}", self.id);
+                if model.agents[&name].is_member {
+                    let by = if self.one_in(2) { name.clone() } else { "admin".into() };
+                    return (Op::Invite { name, code }, by);
+                }
+                return (
+                    Op::Invite { name: format!("agent-{}", self.id), code },
+                    self.manager("a/"),
+                );
+            }
+            13 => {
+                return (Op::Adopt { name, parent: self.agent_that(|_, _| true) }, "admin".into());
+            }
             kind if kind == 0 || name == "admin" => return self.add_agent(),
             1..5 => {
                 let (token, ttl) = (format!("token-{}", self.id), self.one_in(2).then_some(ttl));
@@ -226,7 +244,7 @@ impl Inventor<'_> {
             }
             5..8 => Op::RenewToken(name, token, ttl),
             8 => Op::Revoke(name, self.one_in(2).then_some(token)),
-            _ => Op::Retire { name, heir: self.agent_that(|_, _| true) },
+            _ => Op::Retire { name, heir: self.agent_that(|_, _| true), locks_out: self.one_in(4) },
         };
         (op, if model.active(&adder).is_ok() { adder } else { "admin".into() })
     }
@@ -275,6 +293,9 @@ impl Inventor<'_> {
         let (model, agent) = (self.model, if self.one_in(8) { self.someone() } else { agent });
         let tokens = model.tokens.iter().filter(|(_, token)| token.agent == agent);
         let token = self.recall(tokens).map_or(agent.clone(), |(token, _)| token.clone());
+        let invitation =
+            model.agents[&agent].invitation.as_ref().filter(|_| matches!(op, Op::Join(_)));
+        let token = invitation.map_or(token, |(code, _)| code.clone());
         Call { id: self.id, agent, token, op, age: 0, flaw: None }
     }
 

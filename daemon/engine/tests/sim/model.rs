@@ -13,6 +13,7 @@ mod page;
 mod pool;
 mod proposal;
 mod source;
+mod team;
 mod undo;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -116,7 +117,7 @@ impl Model {
     }
 
     pub fn call(&mut self, call: &Call) {
-        match self.decided.get(&call.id).filter(|_| self.works(&call.token)) {
+        match self.decided.get(&call.id).filter(|_| self.lets_in(call)) {
             Some(first) => drop(self.answers.insert(call.id, *first)),
             None => self.attempt(call),
         }
@@ -135,7 +136,7 @@ impl Model {
 
     fn attempt(&mut self, call: &Call) {
         self.deciding = call.id;
-        let outcome = check(self.works(&call.token), Unauthenticated)
+        let outcome = check(self.lets_in(call), Unauthenticated)
             .and(call.flaw.map_or(Ok(()), Err))
             .and_then(|()| self.try_to(|next| next.run(&call.agent, &call.op)));
         let is_logged = match (outcome, &call.op) {
@@ -194,7 +195,10 @@ impl Model {
             }
             Op::RenewToken(ref name, ref token, ttl) => self.renew_token(me, name, token, ttl),
             Op::Revoke(ref name, ref token) => self.revoke(me, name, token.as_deref()),
-            Op::Retire { ref name, ref heir } => self.retire(me, name, heir),
+            Op::Retire { ref name, ref heir, locks_out } => self.retire(me, name, heir, locks_out),
+            Op::Adopt { ref name, ref parent } => self.adopt(me, name, parent),
+            Op::Invite { ref name, ref code } => self.invite(me, name, code),
+            Op::Join(ref token) => self.join(me, token),
             Op::Propose { ref commit, ref quote, only_new, accepts } => {
                 quote.iter().try_for_each(|(source, _)| self.check_not_erased(*source))?;
                 self.propose(me, commit, only_new, accepts)

@@ -14,6 +14,7 @@ pub const JOBS: [Path; 2] = ["a/job", "b/job"];
 pub const FOLDERS: [Path; 2] = ["a/", "b/"];
 /// Each batch appends to this page, which shows what became of the batch.
 pub const MARKER: Path = "m/batches";
+pub const INVITATION_SECONDS: u64 = 100;
 
 /// The last number is the base.
 #[derive(Clone, Debug, PartialEq)]
@@ -70,29 +71,90 @@ pub enum Undo {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Op {
-    Commit { commit: Commit, or_propose: bool },
-    SetRules { folder: Path, rules: Rules, reset: bool },
-    Acquire { path: Path, ttl: u64, max_hold: Option<u64>, waits: bool },
+    Commit {
+        commit: Commit,
+        or_propose: bool,
+    },
+    SetRules {
+        folder: Path,
+        rules: Rules,
+        reset: bool,
+    },
+    Acquire {
+        path: Path,
+        ttl: u64,
+        max_hold: Option<u64>,
+        waits: bool,
+    },
     Renew(Path, u64),
     Release(Path, u64),
     Break(Path),
-    Assign { path: Path, to: Name, expected: Option<Option<Name>>, beneath: Beneath },
+    Assign {
+        path: Path,
+        to: Name,
+        expected: Option<Option<Name>>,
+        beneath: Beneath,
+    },
     Unassign(Path),
     Offer(Path),
     Claim(Path, u64),
     Done(Path, u64),
     Withdraw(Path),
-    AddAgent { name: Name, grants: BTreeMap<Path, Level>, ttl: Option<u64> },
-    Grant { name: Name, folder: Path, level: Option<Level>, beneath: Beneath },
-    AddToken { name: Name, token: String, ttl: Option<u64>, rotates: bool },
+    AddAgent {
+        name: Name,
+        grants: BTreeMap<Path, Level>,
+        ttl: Option<u64>,
+    },
+    Grant {
+        name: Name,
+        folder: Path,
+        level: Option<Level>,
+        beneath: Beneath,
+    },
+    AddToken {
+        name: Name,
+        token: String,
+        ttl: Option<u64>,
+        rotates: bool,
+    },
     RenewToken(Name, String, u64),
     Revoke(Name, Option<String>),
-    Retire { name: Name, heir: Name },
-    Propose { commit: Commit, quote: Option<(u64, String)>, only_new: bool, accepts: bool },
-    Accept { id: u64, fences: Vec<(Path, u64)> },
+    Retire {
+        name: Name,
+        heir: Name,
+        locks_out: bool,
+    },
+    Adopt {
+        name: Name,
+        parent: Name,
+    },
+    Invite {
+        name: Name,
+        code: String,
+    },
+    /// The call's own token is the invitation, and this is the token that it makes.
+    Join(String),
+    Propose {
+        commit: Commit,
+        quote: Option<(u64, String)>,
+        only_new: bool,
+        accepts: bool,
+    },
+    Accept {
+        id: u64,
+        fences: Vec<(Path, u64)>,
+    },
     Reject(u64),
-    Upload { name: &'static str, after: Vec<String>, turn: String },
-    Share { id: u64, reader: Option<Name>, is_public: bool },
+    Upload {
+        name: &'static str,
+        after: Vec<String>,
+        turn: String,
+    },
+    Share {
+        id: u64,
+        reader: Option<Name>,
+        is_public: bool,
+    },
     Purge(Purge),
     Undo(Undo),
 }

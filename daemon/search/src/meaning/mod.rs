@@ -64,7 +64,7 @@ pub(crate) fn embedded_text(
 /// which page is meant, and would draw a model to every piece that repeats the page's name.
 pub fn without_name(query: &str, path: &str) -> Option<String> {
     let mut named = HashSet::new();
-    words::each(path, None, |term| drop(named.insert(term.text.to_owned())));
+    words::each(path, None, |term| named.extend([term.text.to_owned()]));
     let is_name = |word: &&str| {
         let terms = Query::parse(word).terms;
         !terms.is_empty() && terms.keys().all(|term| named.contains(term))

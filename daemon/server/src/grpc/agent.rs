@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use memhold_core::Result;
 use memhold_core::rules::{AgentCommand, Command, GrantCommand, NewToken};
-use memhold_engine::read::{get_agent, list_agents};
+use memhold_engine::read::{get_agent, list_agents, preview_retirement};
 use memhold_model::{AgentName, Level, Path, Refusal, limits};
 use memhold_proto::v1;
 use memhold_proto::v1::agent_service_server::AgentService;
@@ -32,7 +32,12 @@ fn read_grants(grants: &[v1::Grant], remove: &[String]) -> Result<BTreeMap<Path,
     Ok(read)
 }
 
-fn read_token(sha256: &str, ttl: Option<prost_types::Duration>) -> Result<NewToken> {
+fn read_first_grants(grants: &[v1::Grant]) -> Result<BTreeMap<Path, Level>> {
+    let grants = read_grants(grants, &[])?.into_iter();
+    Ok(grants.filter_map(|(folder, level)| Some((folder, level?))).collect())
+}
+
+pub(super) fn read_token(sha256: &str, ttl: Option<prost_types::Duration>) -> Result<NewToken> {
     NewToken::new(sha256.parse()?, wire::read_duration("the token's time to live", ttl)?)
 }
 
@@ -41,11 +46,10 @@ impl AgentService for Api {
     async fn add_agent(&self, call: Call<v1::AddAgentRequest>) -> Reply<v1::AddAgentResponse> {
         answer(call, async |caller, mut request| {
             let envelope = Envelope::new(request.request_id.take(), "AddAgent", &request)?;
-            let grants = read_grants(&request.grants, &[])?.into_iter();
             let command = AgentCommand::Add {
                 name: AgentName::parse(&request.name)?,
                 token: read_token(&request.token_sha256, request.token_ttl)?,
-                grants: grants.filter_map(|(folder, level)| Some((folder, level?))).collect(),
+                grants: read_first_grants(&request.grants)?,
                 scratchpad: !request.no_scratchpad,
                 ttl: wire::read_duration("the agent's time to live", request.ttl)?,
             };
@@ -70,9 +74,53 @@ impl AgentService for Api {
         answer(call, async |caller, mut request| {
             let envelope = Envelope::new(request.request_id.take(), "RetireAgent", &request)?;
             let (name, heir) = (AgentName::parse(&request.name)?, AgentName::parse(&request.to)?);
-            let command = AgentCommand::Retire { name, heir };
+            let command = AgentCommand::Retire { name, heir, locks_out: request.lock_out };
             let record = self.run(caller, envelope, Command::Agent(command)).await?;
             Ok(v1::RetireAgentResponse { revision: record.header.revision.0 })
+        })
+        .await
+    }
+
+    async fn preview_retirement(
+        &self,
+        call: Call<v1::PreviewRetirementRequest>,
+    ) -> Reply<v1::PreviewRetirementResponse> {
+        self.read(call, |view, query| {
+            let (name, heir) = (AgentName::parse(&query.name)?, AgentName::parse(&query.to)?);
+            Ok(preview_retirement(view, &name, &heir, query.lock_out)?.to_wire())
+        })
+        .await
+    }
+
+    async fn adopt_agent(
+        &self,
+        call: Call<v1::AdoptAgentRequest>,
+    ) -> Reply<v1::AdoptAgentResponse> {
+        answer(call, async |caller, mut request| {
+            let envelope = Envelope::new(request.request_id.take(), "AdoptAgent", &request)?;
+            let (name, parent) =
+                (AgentName::parse(&request.name)?, AgentName::parse(&request.parent)?);
+            let command = AgentCommand::Adopt { name, parent };
+            let record = self.run(caller, envelope, Command::Agent(command)).await?;
+            Ok(v1::AdoptAgentResponse { revision: record.header.revision.0 })
+        })
+        .await
+    }
+
+    async fn invite(&self, call: Call<v1::InviteRequest>) -> Reply<v1::InviteResponse> {
+        answer(call, async |caller, mut request| {
+            let envelope = Envelope::new(request.request_id.take(), "Invite", &request)?;
+            let command = AgentCommand::Invite {
+                name: AgentName::parse(&request.name)?,
+                invitation: read_token(&request.invitation_sha256, request.ttl)?,
+                grants: read_first_grants(&request.grants)?,
+            };
+            let record = self.run(caller, envelope, Command::Agent(command)).await?;
+            Ok(v1::InviteResponse {
+                revision: record.header.revision.0,
+                addresses: self.addresses(),
+                authority: self.contact.authority.clone().unwrap_or_default(),
+            })
         })
         .await
     }

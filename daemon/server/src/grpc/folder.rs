@@ -16,11 +16,22 @@ impl FolderService for Api {
     async fn set_folder(&self, call: Call<v1::SetFolderRequest>) -> Reply<v1::SetFolderResponse> {
         answer(call, async |caller, mut request| {
             let envelope = Envelope::new(request.request_id.take(), "SetFolder", &request)?;
-            let v1::FolderSettings { require_leases, max_page_bytes, allow_secrets } =
-                request.settings.unwrap_or_default();
+            let v1::FolderSettings {
+                require_leases,
+                max_page_bytes,
+                allow_secrets,
+                private,
+                accept_appends,
+            } = request.settings.unwrap_or_default();
             let command = FolderCommand {
                 folder: Path::parse_folder(&request.folder)?,
-                settings: Settings { require_leases, max_page_bytes, allow_secrets },
+                settings: Settings {
+                    require_leases,
+                    max_page_bytes,
+                    allow_secrets,
+                    private,
+                    accept_appends,
+                },
                 reset: request.reset,
             };
             let record = self.run(caller, envelope, Command::Folder(command)).await?;

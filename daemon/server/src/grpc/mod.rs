@@ -1,6 +1,6 @@
 //! The gRPC services, one file each. They translate, and leave every decision to the engine.
 //!
-//! `port.rs` serves [`routes`]. Every service of memhold's is behind the gate in `call.rs` and the
+//! `port.rs` serves [`routes`]. Every service of memhold's but `join.rs` is behind the gate in `call.rs` and the
 //! budgets in `meter.rs`.
 
 mod agent;
@@ -11,6 +11,7 @@ mod call;
 mod commit;
 mod console;
 mod folder;
+mod join;
 mod lease;
 mod link;
 mod messages;
@@ -38,6 +39,7 @@ use tonic::service::interceptor::InterceptedService;
 use tonic_health::pb::health_server::{Health, HealthServer};
 
 pub use self::call::token_shown;
+pub use self::join::Contact;
 use self::meter::Metered;
 use self::tool::ToolApi;
 pub use self::tool::{ToolCaller, Tools};
@@ -48,6 +50,7 @@ use crate::console::Console;
 struct Api {
     engine: Engine,
     console: Arc<Console>,
+    contact: Arc<Contact>,
 }
 
 pub fn is_call(headers: &HeaderMap) -> bool {
@@ -59,6 +62,7 @@ pub fn routes(
     health: HealthServer<impl Health>,
     console: Arc<Console>,
     tools: Option<Arc<dyn Tools>>,
+    contact: Contact,
 ) -> Result<Routes, tonic_reflection::server::Error> {
     let reflection = || {
         tonic_reflection::server::Builder::configure()
@@ -66,7 +70,7 @@ pub fn routes(
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
             .register_encoded_file_descriptor_set(tonic_types::pb::FILE_DESCRIPTOR_SET)
     };
-    let api = Api { engine: engine.clone(), console };
+    let api = Api { engine: engine.clone(), console, contact: Arc::new(contact) };
     // Every service passes the gate, which runs before a request's body is read.
     let gate = call::Gate(engine.clone());
     macro_rules! gated {
@@ -78,6 +82,10 @@ pub fn routes(
     Ok(Routes::new(Metered(health, engine.clone()))
         .add_service(Metered(reflection().build_v1()?, engine.clone()))
         .add_service(Metered(reflection().build_v1alpha()?, engine.clone()))
+        .add_service(Metered(
+            v1::join_service_server::JoinServiceServer::new(api.clone()),
+            engine.clone(),
+        ))
         .add_service(gated!(v1::agent_service_server::AgentServiceServer::new(api.clone())))
         .add_service(gated!(v1::audit_service_server::AuditServiceServer::new(api.clone())))
         .add_service(gated!(v1::backup_service_server::BackupServiceServer::new(api.clone())))

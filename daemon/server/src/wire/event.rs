@@ -90,6 +90,8 @@ impl ToWire for VisibleEvent {
             }
             Event::Jumped { restored } => out.previous_revision = restored.0,
             Event::AgentRetired { heir, .. } => out.owner = heir.to_string(),
+            Event::AgentAdopted { parent, .. } => out.owner = parent.to_string(),
+            Event::Invited { expires, .. } => out.ttl = duration(expires.since(header.time)),
             Event::Retention { count, .. } => out.count = *count,
             Event::Stopped
             | Event::Trimmed(_)

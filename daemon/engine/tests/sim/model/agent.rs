@@ -15,8 +15,13 @@ const SPARED: u64 = 3600;
 pub struct Agent {
     pub added_by: Option<Name>,
     pub grants: BTreeMap<Path, Level>,
-    expires: Option<u64>,
+    pub(super) expires: Option<u64>,
     pub retired_to: Option<Name>,
+    pub is_member: bool,
+    /// It is a member, or was adopted.
+    pub stands_alone: bool,
+    /// The code, and when it expires.
+    pub invitation: Option<(String, u64)>,
 }
 
 #[derive(Clone, Debug)]
@@ -51,7 +56,7 @@ impl Model {
         me == "admin" || self.agents.get(name).is_some_and(|it| it.added_by.as_deref() == Some(me))
     }
 
-    fn charge(&self, me: &str, name: &str) -> Outcome {
+    pub(super) fn charge(&self, me: &str, name: &str) -> Outcome {
         check(self.answers_for(me, name), Forbidden).and(self.active(name))
     }
 
@@ -68,7 +73,7 @@ impl Model {
         let mut grants = grants.clone();
         grants.entry("/").or_insert(Level::Propose);
         let (added_by, expires) = (Some(me.into()), ttl.map(|ttl| self.wall + ttl));
-        self.agents.insert(name.into(), Agent { added_by, grants, expires, retired_to: None });
+        self.agents.insert(name.into(), Agent { added_by, grants, expires, ..Agent::default() });
         self.tokens.insert(name.into(), Token { agent: name.into(), expires: None });
         Ok(())
     }
@@ -81,7 +86,8 @@ impl Model {
         ttl: Option<u64>,
         rotates: bool,
     ) -> Outcome {
-        self.charge(me, name)?;
+        self.check_gives_tokens(me, name)?;
+        self.agents.get_mut(name).unwrap().invitation = None;
         let wall = self.wall;
         let stays = |old: &Token| !rotates && old.expires.is_none_or(|end| wall < end + SPARED);
         self.tokens.retain(|_, old| old.agent != name || stays(old));
@@ -100,12 +106,16 @@ impl Model {
     pub(super) fn revoke(&mut self, me: &str, name: &str, only: Option<&str>) -> Outcome {
         self.charge(me, name)?;
         let count = self.tokens.len();
+        self.agents.get_mut(name).unwrap().invitation.take_if(|_| only.is_none());
         self.tokens.retain(|token, it| it.agent != name || only.is_some_and(|only| only != token));
         check(only.is_none() || self.tokens.len() < count, NotFound)
     }
 
-    pub(super) fn retire(&mut self, me: &str, name: &str, heir: &str) -> Outcome {
+    pub(super) fn retire(&mut self, me: &str, name: &str, heir: &str, locks_out: bool) -> Outcome {
         self.charge(me, name).and(self.active(heir)).and(check(name != heir, Invalid))?;
+        if !locks_out {
+            self.find_parents(name, heir);
+        }
         self.hand_over(name, heir);
         Ok(())
     }
@@ -125,6 +135,7 @@ impl Model {
 
     fn hand_over(&mut self, name: &str, heir: &str) {
         let agent = self.agents.get_mut(name).unwrap();
+        agent.invitation = None;
         (agent.retired_to, agent.grants) = (Some(heir.into()), BTreeMap::new());
         self.tokens.retain(|_, token| token.agent != name);
         let owned = self.assigned.values_mut().filter(|owner| *owner == name);

@@ -37,9 +37,15 @@ impl Model {
         Ok(())
     }
 
-    /// Scratchpads are managed from the root.
+    /// Scratchpads are managed from the root, but a member's is private.
     fn keeps(&self, me: &str, source: &Source) -> bool {
-        self.lineage(&source.uploader).any(|above| above == me) || self.manages(me, "/")
+        let last =
+            self.lineage(&source.uploader).find(|it| *it == me || self.agents[*it].stands_alone);
+        let is_shut_out = self.agents[&source.uploader].is_member && me != "admin" && {
+            let last = self.lineage(me).find(|it| self.agents[*it].stands_alone);
+            last != Some(&source.uploader) || self.active(&source.uploader).is_err()
+        };
+        last == Some(me) || (self.manages(me, "/") && !is_shut_out)
     }
 
     /// Its index, if the caller may read it.

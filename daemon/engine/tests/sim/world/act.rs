@@ -25,7 +25,7 @@ impl World {
     ) -> Checked {
         let mut pending = self.send(call);
         let told = poll_and_plan(&self.workers(), &mut pending);
-        if !self.model.works(&call.token) {
+        if !self.model.lets_in(call) {
             return same(
                 "one_writer",
                 "an act's answer",

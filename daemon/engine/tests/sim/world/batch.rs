@@ -16,7 +16,7 @@ fn decided(before: &Model, calls: &[Call], has_room: bool) -> Model {
     let mut model = before.clone();
     model.begin_batch();
     for call in calls {
-        let is_answered_early = model.decided.contains_key(&call.id) || !model.works(&call.token);
+        let is_answered_early = model.decided.contains_key(&call.id) || !model.lets_in(call);
         if has_room || is_answered_early || command(call).unwrap().is_essential() {
             model.call(call);
         }
@@ -55,7 +55,7 @@ impl World {
     fn queue(&mut self, call: &mut Call) -> Checked<bool> {
         let mut pending = self.send(call);
         let at_once = match call.op {
-            _ if !self.model.works(&call.token) => Poll::Ready(Err(Reason::Unauthenticated)),
+            _ if !self.model.lets_in(call) => Poll::Ready(Err(Reason::Unauthenticated)),
             Op::Renew(path, fence) if self.model.renew(&call.agent, path, fence) => {
                 Poll::Ready(Ok(None))
             }

@@ -202,6 +202,8 @@ impl World {
                 (real.retired_to.as_ref().map(|heir| heir.as_str()), real.tokens, &real.grants),
                 (expected.retired_to.as_deref(), tokens.count(), &grants.collect()),
             )?;
+            let parent = real.added_by.as_ref().map(|parent| parent.as_str());
+            same(promise, name, parent, expected.added_by.as_deref())?;
         }
         for folder in FOLDERS {
             let own = get_folder(&view, &real_path(folder)).map_err(failed)?.own;

@@ -104,8 +104,13 @@ async fn run(
 impl World {
     pub(super) fn send(&mut self, call: &Call) -> Pending {
         self.story.push(format!("t={} {call:?}", self.model.now));
-        let (engine, caller, call) =
-            (self.parts().engine.clone(), self.caller(&call.token), call.clone());
+        let (engine, call) = (self.parts().engine.clone(), call.clone());
+        let caller = match call.op {
+            Op::Join(_) => {
+                engine.invited(memhold_model::Sha256::of(&call.token)).map_err(|why| why.reason)
+            }
+            _ => self.caller(&call.token),
+        };
         let workers = self.workers();
         Box::pin(async move {
             let revision =

@@ -1,15 +1,20 @@
 //! Adding agents, and giving, renewing and revoking their tokens. Only admin, or the agent that
-//! added another, may do these things for it.
+//! added another, may do these things for it. `invite.rs` says how a member gets its tokens.
+
+mod adopt;
+mod invite;
+mod retire;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use memhold_model::{AgentName, Level, Path, Reason, Refusal, Sha256, limits};
 
-use super::access::forbidden;
-use super::deciding::Deciding;
-use super::page;
-use crate::events::{Event, Timestamp};
+pub(crate) use self::retire::due_retirement;
+use crate::events::{Event, Tie, Timestamp};
+use crate::rules::access::{Rights, forbidden};
+use crate::rules::deciding::Deciding;
+use crate::rules::page;
 use crate::state::Agent;
 use crate::tables::{Order, Result, Span};
 
@@ -63,6 +68,21 @@ pub enum AgentCommand {
     Retire {
         name: AgentName,
         heir: AgentName,
+        /// If this is true, the agents that it added keep only what they own.
+        locks_out: bool,
+    },
+    Adopt {
+        name: AgentName,
+        parent: AgentName,
+    },
+    Invite {
+        name: AgentName,
+        invitation: NewToken,
+        grants: BTreeMap<Path, Level>,
+    },
+    /// The caller exchanges its invitation for this token.
+    Join {
+        token: NewToken,
     },
 }
 
@@ -74,16 +94,28 @@ impl AgentCommand {
             Self::RevokeTokens { .. } => "token_revoke",
             Self::RenewToken { .. } => "token_renew",
             Self::Retire { .. } => "agent_retire",
+            Self::Adopt { .. } => "agent_adopt",
+            Self::Invite { .. } => "invite",
+            Self::Join { .. } => "join",
         }
     }
 }
 
 pub(super) fn decide(deciding: &mut Deciding<'_>, command: &AgentCommand) -> Result<()> {
     match command {
-        AgentCommand::Retire { name, heir } => deciding.retire(name, heir),
+        AgentCommand::Retire { name, heir, locks_out } => {
+            deciding.draft.events = deciding.rights.retirement(name, heir, *locks_out)?;
+            Ok(())
+        }
+        AgentCommand::Adopt { name, parent } => deciding.adopt(name, parent),
+        AgentCommand::Invite { name, invitation, grants } => {
+            deciding.invite(name, invitation, grants)
+        }
+        AgentCommand::Join { token } => deciding.join(token),
         AgentCommand::RenewToken { name, token } => {
-            let agent = deciding.agent_answered_for(name)?;
+            let agent = deciding.rights.agent_answered_for(name)?;
             let row = deciding.state.agents.tokens.get(token.sha256);
+            let row = row.filter(|row| row.is_invitation.is_none());
             let Some(row) = row.filter(|row| row.agent == agent.name) else {
                 let message = format!("the token of {name} has been ended");
                 let hint = "give the agent a new token";
@@ -99,12 +131,12 @@ pub(super) fn decide(deciding: &mut Deciding<'_>, command: &AgentCommand) -> Res
         }
         AgentCommand::Add { name, token, grants, scratchpad, ttl } => {
             check_ttl("an agent's", *ttl)?;
-            deciding.add_agent(name, grants, *ttl)?;
+            deciding.add_agent(name, grants, *ttl, None)?;
             deciding.add_token(name, token)?;
             if *scratchpad { deciding.give_scratchpad(name) } else { Ok(()) }
         }
         AgentCommand::AddToken { name, token, revoke_others } => {
-            let agent = deciding.agent_answered_for(name)?;
+            let agent = deciding.agent_given_tokens(name)?;
             if name.is_admin() && token.ttl.is_some() {
                 return Err(Refusal::invalid("admin's token cannot expire"));
             }
@@ -124,7 +156,7 @@ pub(super) fn decide(deciding: &mut Deciding<'_>, command: &AgentCommand) -> Res
             deciding.add_token(&agent.name, token)
         }
         AgentCommand::RevokeTokens { name, token } => {
-            let agent = deciding.agent_answered_for(name)?;
+            let agent = deciding.rights.agent_answered_for(name)?;
             if name.is_admin() {
                 let refusal = Refusal::invalid("admin's token cannot be revoked");
                 return Err(refusal.with_hint("rotate it instead"));
@@ -140,21 +172,24 @@ pub(super) fn decide(deciding: &mut Deciding<'_>, command: &AgentCommand) -> Res
     }
 }
 
-impl<'a> Deciding<'a> {
-    /// Returns an agent that the caller answers for, and refuses any other.
-    pub fn agent_answered_for(&self, name: &AgentName) -> Result<&'a Agent> {
-        if self.rights.answers_for(name)? {
+impl<'a> Rights<'a> {
+    /// Returns an agent that this one answers for, and refuses any other.
+    fn agent_answered_for(&self, name: &AgentName) -> Result<&'a Agent> {
+        if self.answers_for(name)? {
             return self.state.agents.active(name);
         }
         let message = format!("only admin, or the agent that added {name}, can do that");
         Err(forbidden(message).with_hint("ask one of them"))
     }
+}
 
+impl Deciding<'_> {
     fn add_agent(
         &mut self,
         name: &AgentName,
         grants: &BTreeMap<Path, Level>,
         ttl: Option<Duration>,
+        tie: Option<Tie>,
     ) -> Result<()> {
         self.rights.require_manager("add agents")?;
         if let Some(agent) = self.state.agents.find(name)? {
@@ -177,18 +212,23 @@ impl<'a> Deciding<'a> {
 
         let expires = ttl.map(|ttl| self.now.time.after(ttl));
         let added_by = Some(self.me().clone());
-        self.emit(Event::AgentAdded { agent: name.clone(), added_by, expires });
+        self.emit(Event::AgentAdded { agent: name.clone(), added_by, expires, tie });
         for (folder, level) in grants {
             self.emit(Event::Granted { agent: name.clone(), folder, level: Some(level) });
         }
         Ok(())
     }
 
-    fn add_token(&mut self, name: &AgentName, token: &NewToken) -> Result<()> {
+    fn check_unused(&self, token: &NewToken) -> Result<()> {
         if self.state.agents.tokens.get(token.sha256).is_some() {
             let refusal = Refusal::new(Reason::Exists, "that token is already in use");
             return Err(refusal.with_hint("make a new random token"));
         }
+        Ok(())
+    }
+
+    fn add_token(&mut self, name: &AgentName, token: &NewToken) -> Result<()> {
+        self.check_unused(token)?;
         let expires = token.ttl.map(|ttl| self.now.time.after(ttl));
         self.emit(Event::TokenAdded { agent: name.clone(), token: token.sha256, expires });
         Ok(())
