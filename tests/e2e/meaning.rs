@@ -22,6 +22,10 @@ struct Served {
 
 impl Served {
     async fn start() -> Self {
+        Self::start_by(async |flags: &[&str]| Daemon::start_with(flags).await).await
+    }
+
+    async fn start_by(start: impl AsyncFnOnce(&[&str]) -> Daemon) -> Self {
         let is_down = Arc::new(AtomicBool::new(false));
         let down = is_down.clone();
         let model = ScriptedModel::start(move |request| {
@@ -41,9 +45,7 @@ impl Served {
             }
         });
         let model = model.await;
-        let daemon =
-            Daemon::start_with(&["--embeddings", "openai:one", "--embeddings-url", &model.url])
-                .await;
+        let daemon = start(&["--embeddings", "openai:one", "--embeddings-url", &model.url]).await;
         Self { daemon, model, is_down }
     }
 
@@ -110,7 +112,9 @@ async fn meaning_finds_what_words_do_not_within_the_callers_rights_and_filters()
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_piece_is_embedded_once_for_each_model() {
-    let mut served = Served::start().await;
+    // Each daemon of a shared log makes its own vectors, so only a lone one's can be counted.
+    let mut served =
+        Served::start_by(async |flags: &[&str]| Daemon::on_files_with(flags).await).await;
     let admin = served.daemon.admin();
     admin.create("long.md", contract("Acme", "")).await.unwrap();
     let all = served.embedded().await.len();

@@ -256,7 +256,6 @@ async fn hidden_rows(store: &mut Store, size: usize) {
         call!("CreateSignIn", CreateSignInRequest),
         call!("GetPage", GetPageRequest, path: "z/a"),
         call!("GetExcerpt", GetExcerptRequest, path: "z/a", part: v1::get_excerpt_request::Part::Outline(true)),
-        call!("ListChanges", ListChangesRequest, since: v1::Moment { kind: Some(v1::moment::Kind::Revision(first.revision)) }),
         call!("ListTools", ListToolsRequest),
         call!("CallTool", CallToolRequest, name: "memory_search", arguments: [("query".into(), "word".into())]),
         call!("Trace", TraceRequest, path: "z/a"),
@@ -312,13 +311,22 @@ async fn hidden_rows(store: &mut Store, size: usize) {
         call!("GetOwner", GetOwnerRequest, path: "z/given-0"),
         call!("ListOwners", ListOwnersRequest),
         call!("Unassign", UnassignRequest, path: "z/given-0"),
+        call!("Invite", InviteRequest, name: "dee", invitation_sha256: Sha256::of("code").to_string()),
+        call!("PreviewRetirement", PreviewRetirementRequest, name: "cy", to: "ann"),
         call!("RetireAgent", RetireAgentRequest, name: "cy", to: "ann"),
         call!("PreviewUndo", PreviewUndoRequest, selection: own_commit.clone()),
         call!("ApplyUndo", ApplyUndoRequest, selection: own_commit),
     ];
     store.measure(&ann, table.map(|call| (Flat, call))).await;
     let purge = call!("Purge", PurgeRequest, target: purge_request::Target::Path("z/b".into()));
-    store.measure(&store.admin.clone(), [(Flat, purge)]).await;
+    let adopt = call!("AdoptAgent", AdoptAgentRequest, name: "dee", parent: "bob");
+    store.measure(&store.admin.clone(), [(Flat, purge), (Flat, adopt)]).await;
+    let raw = Raw::new(&store.daemon, Some(&Token::parse("code").unwrap())).await;
+    let join = call!("Join", JoinRequest, token_sha256: Sha256::of("dee").to_string());
+    store.measure(&Agent { name: "dee", raw }, [(Flat, join)]).await;
+    // It walks the log of its period, as a watch does, so the hidden events there count too.
+    let changes = call!("ListChanges", ListChangesRequest, since: v1::Moment { kind: Some(v1::moment::Kind::Revision(first.revision)) });
+    store.measure(&ann, [(AtMostLinear, changes)]).await;
 }
 
 async fn one_page(store: &mut Store, text: String) {

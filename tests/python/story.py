@@ -134,7 +134,7 @@ class Story:
             self.cli("join", invited["code"], MEMHOLD_PROFILE=f"{home}/profile.json")
         self.cli("invite", "pending")
         self.cli("agent", "adopt", "member", "--by", "ann")
-        self.cli("folder", "set", "wiki/", "--accept-appends")
+        self.cli("folder", "set", "shared/", "--accept-appends")
         self.call("AddToken", name="ann", token_sha256=sha256(ANN_TOKEN), revoke_others=True)
         lapsing = {"name": "ann", "token_sha256": sha256("lapsing"), "token_ttl": {"seconds": 1}}
         self.call("AddToken", **lapsing)

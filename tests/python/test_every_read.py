@@ -187,7 +187,7 @@ def ask(tmp_path_factory, request):
             replies = {name: reply.result() for name, reply in asked.items()}
             return replies.pop("admin"), replies
 
-        ask.has_pool = request.param is hide_by_grants
+        ask.is_private = request.param is add_outsiders
         yield ask
 
 
@@ -251,6 +251,13 @@ OTHERS = [
 ]
 # fmt: on
 
+# A private folder holds no work, and an outsider's commit into it is never kept as a proposal.
+NOT_IN_PRIVATE = {
+    "memhold pool ls",
+    "memhold pool ls --count",
+    "memhold log team/open/ --kind refusal",
+}
+
 # Replies that have no room for a word. Each pattern matches only if something hidden went into one.
 NUMBERS = {
     "memhold brief team/open/ --max-lines 1": r'"left_out_promotions":2',
@@ -265,14 +272,14 @@ NUMBERS = {
 @pytest.mark.parametrize("question", ABOUT_THE_HIDDEN_PAGE + ABOUT_THE_PAGE_THAT_MOVED_OUT + OTHERS)
 def test_only_admin_sees_the_canary(ask, question):
     to_admin, replies = ask(question)
-    assert "canary" in to_admin or ("pool ls" in question and not ask.has_pool)
+    assert "canary" in to_admin or (ask.is_private and question in NOT_IN_PRIVATE)
     assert {name: reply for name, reply in replies.items() if "canary" in reply} == {}
 
 
 @pytest.mark.parametrize("question", NUMBERS)
 def test_only_admin_gets_numbers_about_what_is_hidden(ask, question):
     to_admin, replies = ask(question)
-    assert re.search(NUMBERS[question], to_admin) or ("pool ls" in question and not ask.has_pool)
+    assert re.search(NUMBERS[question], to_admin) or (ask.is_private and question in NOT_IN_PRIVATE)
     assert {name: it for name, it in replies.items() if re.search(NUMBERS[question], it)} == {}
 
 

@@ -8,10 +8,8 @@ import pytest
 
 from memhold import Memory
 from memhold._generated import v1
-from memhold.tools import function_tools
 from rig import BINARY
 from scripted_daemon import TOKEN, ScriptedDaemon
-from test_frozen import mcp_on_stdio, text_of, tool_call
 
 
 @pytest.fixture
@@ -50,15 +48,6 @@ def test_the_command_line_warns_and_keeps_stdout_for_hits(behind):
     done = search("--json")
     assert json.loads(done.stdout)["path"] == "a.md" and json.loads(done.stderr)["incomplete"]
     assert times_asked(behind) == [250, 250]
-
-
-def test_a_model_is_told(behind):
-    search = function_tools(Memory(behind.address, token=TOKEN))[0]
-    with mcp_on_stdio(variables(behind)) as (send, receive):
-        send(tool_call(1, "search", query="words"))
-        for reply in [text_of(receive()), search(query="words")]:
-            assert "a.md" in reply and "Incomplete: " in reply
-    assert times_asked(behind) == [2000, 2000]
 
 
 def test_an_index_that_catches_up_in_time_gives_a_whole_answer(admin):

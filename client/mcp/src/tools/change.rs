@@ -10,6 +10,7 @@ use memhold_model::Path;
 
 use super::{Answer, Call, describe_caller, diff, handle, moved, own_folder};
 use crate::reply::BODY_BYTES;
+use crate::reply::Style;
 
 /// The lease is short, because a server that is killed while it holds one cannot release it.
 const LEASE_TTL: Duration = Duration::from_secs(5);
@@ -46,7 +47,9 @@ impl Call {
                 if result.previous_revision.is_some() {
                     self.note_seen(&result.path, Some(result.revision), result.previous_revision);
                 }
-                let done = if result.previous_revision.is_none() { "created" } else { done };
+                // Function tools were released saying "added to" of a new page too.
+                let is_new = result.previous_revision.is_none() && self.style == Style::Mcp;
+                let done = if is_new { "created" } else { done };
                 return Ok(Ok(format!("Saved: {done} {}.", result.path)));
             }
             Err(why) => why,

@@ -194,3 +194,17 @@ impl Call {
         Ok(lines.join("\n"))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use memhold_proto::v1;
+
+    use super::*;
+
+    #[test]
+    fn a_model_is_told_of_an_answer_that_is_incomplete() {
+        let told =
+            |incomplete| caveats(&v1::SearchResponse { incomplete, ..Default::default() }.into());
+        assert_eq!([told(true), told(false)], [vec![INCOMPLETE], vec![]]);
+    }
+}

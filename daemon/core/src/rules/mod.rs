@@ -30,6 +30,7 @@ mod pool;
 mod promotion;
 mod proposal;
 mod purge;
+mod retire;
 mod source;
 mod text_work;
 
@@ -38,7 +39,6 @@ use std::time::Duration;
 use memhold_model::{Path, Refusal, limits};
 
 pub use self::access::{Caller, Rights};
-pub(crate) use self::agent::due_retirement;
 pub use self::agent::{AgentCommand, NewToken};
 pub use self::amendment::unpack_amendments;
 pub use self::change::{Change, Commit, Hashed, Kind, Support, commit_message};
@@ -53,6 +53,7 @@ pub(crate) use self::pool::lease_end_events;
 pub use self::promotion::{PromotionChange, promoted_line};
 pub use self::proposal::{ProposalCommand, Propose, proposal_closed};
 pub use self::purge::PurgeTarget;
+pub(crate) use self::retire::due_retirement;
 pub use self::source::{SourceCommand, SourceUpload, source_not_found, text_purged};
 pub use self::text_work::Prepared;
 pub(crate) use self::text_work::{Stage, TextWork};
