@@ -12,7 +12,7 @@ use serde_json::json;
 
 use crate::{child, output, postgres};
 
-pub type Result<T> = std::result::Result<T, Error>;
+pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Debug)]
 pub enum Error {

@@ -130,6 +130,12 @@ RECORDS = [
         "name added_by? added grants tokens expires? last_seen? retired_to?",
         renamed={"add_time": "added", "expire_time": "expires", "last_seen_time": "last_seen"},
     ),
+    Record("Adoption", "name parent"),
+    Record(
+        "Retirement",
+        "paths more_paths private_folders leases tokens adopted",
+        message="PreviewRetirementResponse",
+    ),
     Record(
         "Daemon",
         "address leader answering live revision lag last_seen",

@@ -1,20 +1,29 @@
 //! `memhold setup claude-code`.
 
+use std::os::unix::fs::PermissionsExt;
+
 use serde_json::{Value, json};
 
-use crate::rig::{AutoStartHome, Home, Mcp, Output, text_of};
+use crate::rig::{AutoStartHome, Daemon, Home, Mcp, Output, text_of};
 
 const SETTINGS: &str = "app/.claude/settings.local.json";
 const SERVERS: &str = "app/.mcp.json";
+const USERS: &str = "home/.claude.json";
 
 async fn setup(home: &Home, flags: &[&str]) -> Output {
     let mut command = home.command(&[&["setup", "claude-code", "--json"], flags].concat());
-    command.current_dir(home.file("app")).env("HOME", home.file("home"));
+    command.current_dir(home.file("app"));
     Output::of(command, "").await
 }
 
 fn parsed(home: &Home, name: &str) -> Value {
     serde_json::from_str(home.read(name).unwrap().trim_start_matches('\u{feff}')).unwrap()
+}
+
+/// The server that Claude Code runs for this user.
+fn own_server(home: &Home) -> Value {
+    let project = home.file("app").canonicalize().unwrap();
+    parsed(home, USERS)["projects"][project.to_str().unwrap()]["mcpServers"]["memhold"].take()
 }
 
 #[tokio::test]
@@ -36,9 +45,9 @@ async fn it_keeps_what_is_there_can_be_repeated_and_leaves_no_trace_when_removed
     setup(&home, &["--upload-transcripts", "--disable-builtin", "--strict"]).await.ok();
     let (first, now) = (home.tree("app"), parsed(&home, SETTINGS));
     assert_eq!((&now["model"], &now["autoMemoryEnabled"]), (&json!("opus"), &json!(false)));
-    assert_eq!((&now["hooks"]["Stop"][0], now["hooks"].as_object().unwrap().len()), (&theirs, 5));
+    assert_eq!((&now["hooks"]["Stop"][0], now["hooks"].as_object().unwrap().len()), (&theirs, 6));
     let args = json!(["mcp", "--strict", "--data", home.data()]);
-    assert_eq!(parsed(&home, SERVERS)["mcpServers"]["memhold"]["args"], args);
+    assert_eq!(own_server(&home)["args"], args);
     assert_eq!(setup(&home, &[]).await.lines().len(), 1);
     assert_eq!(home.tree("app"), first);
 
@@ -50,7 +59,7 @@ async fn it_keeps_what_is_there_can_be_repeated_and_leaves_no_trace_when_removed
     setup(&home, &["--upload-transcripts=false"]).await.ok();
     assert_eq!(parsed(&home, SETTINGS)["hooks"]["Stop"], json!([theirs]));
     setup(&home, &["--remove"]).await.ok();
-    assert_eq!(home.tree("app"), before);
+    assert_eq!((home.tree("app"), home.read(USERS)), (before, None));
 
     // A setting that the user made stays theirs.
     home.put(SETTINGS, "{\"autoMemoryEnabled\": false}");
@@ -111,7 +120,7 @@ async fn imported_memory_is_the_agents_own_and_three_windows_edit_it_at_once() {
     let other = home.writer("other").await.brief(Default::default()).await.unwrap().text;
     assert!(!other.contains("The port"), "{other}");
 
-    let server = parsed(&home, SERVERS)["mcpServers"]["memhold"].take();
+    let server = own_server(&home);
     let args: Vec<_> =
         server["args"].as_array().unwrap().iter().map(|it| it.as_str().unwrap()).collect();
     let path = format!("agents/{name}/db.md");
@@ -147,7 +156,100 @@ async fn a_second_run_keeps_the_caller_and_what_the_user_added() {
     setup(&home, &["--strict", "--upload-transcripts"]).await.ok();
     let args =
         json!(["mcp", "--strict", "--data", home.data(), "--as", "scout", "--session", "mine"]);
-    assert_eq!(parsed(&home, SERVERS)["mcpServers"]["memhold"]["args"], args);
+    assert_eq!(own_server(&home)["args"], args);
     setup(&home, &["--remove"]).await.ok();
     assert_eq!(parsed(&home, SETTINGS), json!({ "hooks": { "Stop": theirs } }));
+}
+
+#[tokio::test]
+async fn nothing_personal_reaches_a_clone() {
+    let daemon = Daemon::start().await;
+    let set_up = "memhold agent add ann >ann.token; git init -q app; cd app
+        memhold setup claude-code --token-file ../ann.token --disable-builtin >/dev/null; git add -A; git commit -qm Begin";
+    daemon.sh(&format!("{set_up}; git clone -q . ../clone; git worktree add -q ../fix")).await;
+    assert_eq!(daemon.sh("git -C clone ls-files").await, ".mcp.json\n");
+    let server =
+        json!({ "type": "stdio", "command": "memhold", "args": ["mcp"], "alwaysLoad": true });
+    assert_eq!(parsed(&daemon, SERVERS)["mcpServers"]["memhold"], server);
+    assert_eq!(daemon.file(USERS).metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    let again = daemon.sh("cd fix; memhold setup claude-code").await;
+    assert!(again.contains("already set up"), "{again}");
+
+    // The first release left the flags in both files, where a team may have committed them.
+    let mut old = parsed(&daemon, SERVERS);
+    old["mcpServers"]["memhold"]["args"] = own_server(&daemon)["args"].take();
+    daemon.put(SERVERS, old.to_string());
+    daemon.sh("cd app; git add -f .; git commit -qm Old; git -C ../clone pull -q").await;
+    setup(&daemon, &[]).await.error(1, "INVALID");
+    daemon.sh("unset MEMHOLD_DATA; HOME=$PWD/bob; cd clone; memhold setup claude-code").await;
+    for folder in ["bob", "clone/.claude"] {
+        assert_eq!(daemon.holding(folder, "ann.token"), [""; 0]);
+    }
+    assert!(!daemon.read("clone/.mcp.json").unwrap().contains("ann.token"));
+}
+
+#[tokio::test]
+async fn every_memory_folder_is_offered_before_the_builtin_memory_is_switched_off() {
+    let home = AutoStartHome::new();
+    // Claude Code 2.1.358 ends the name of so long a path with its hash, as Java computes it.
+    let long = home.file("").canonicalize().unwrap().join(vec!["é".repeat(60); 4].join("/"));
+    let name = "const path = process.argv[1]; let hash = 0;
+        for (const letter of path) hash = (Math.imul(hash, 31) + letter.charCodeAt(0)) | 0;
+        console.log(path.replace(/[^a-z0-9]/gi, '-').slice(0, 200) + '-' + Math.abs(hash).toString(36))";
+    let name =
+        Output::of(home.program("node", &["-e", name, long.to_str().unwrap()]), "").await.ok();
+    let subagents = format!("{}/.claude/agent-memory/critic", long.display());
+    for (at, (folder, variable, page)) in [
+        (format!("home/.claude/projects/{}/memory", name.trim()), "", ""),
+        ("home/.claude/projects/named/memory".into(), "named", ""),
+        ("home/.claude/agent-memory/critic".into(), "", "subagents-user/critic/"),
+        (subagents.clone(), "", "subagents/critic/"),
+        (subagents.replace("memory", "memory-local"), "", "subagents-local/critic/"),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        std::fs::create_dir_all(&long).unwrap();
+        home.put(&format!("{folder}/{at}.md"), "A note.");
+        let setup = async |flag| {
+            let mut command = home.command(&["setup", "claude-code", "--json", flag]);
+            command.current_dir(&long).env("CLAUDE_CODE_PROJECT_DIR_NAME", variable);
+            Output::of(command, "").await.lines().pop().unwrap()
+        };
+        let offer = setup("--disable-builtin").await["offers"][0].to_string();
+        assert!(
+            offer.contains("Import") && offer.contains("Every agent can read"),
+            "{folder}: {offer}"
+        );
+        setup("--remove").await;
+        let agent = setup("--yes").await["agent"].as_str().unwrap().to_owned();
+        assert!(text_of(&home.admin(), &format!("agents/{agent}/{page}{at}.md")).await.is_some());
+        setup("--remove").await;
+        std::fs::remove_dir_all(home.file(&folder)).unwrap();
+    }
+}
+
+#[tokio::test]
+async fn a_member_imports_each_repositorys_memory_into_private_notes_of_its_own() {
+    let daemon = Daemon::start().await;
+    let as_ann = "unset MEMHOLD_DATA; HOME=$PWD/ann";
+    daemon.sh(&format!("code=$(memhold invite ann); {as_ann}; memhold join $code")).await;
+    for (name, other) in [("shop", "clinic"), ("clinic", "shop")] {
+        daemon.put(&format!("{name}-memory/MEMORY.md"), format!("- Only of the {name}\n"));
+        let import = format!(
+            "git init -q {name}; cd {name}; memhold setup claude-code --import ../{name}-memory 2>&1"
+        );
+        let said = daemon.sh(&format!("{as_ann}; {import}; memhold brief")).await;
+        assert!(
+            said.contains(&format!(
+                "Only ann, its own agents and admin can read agents/ann/projects/{name}."
+            )),
+            "{said}"
+        );
+        assert!(said.contains(&format!("MEMORY.md: - Only of the {name}")), "{said}");
+        assert!(
+            !said.contains(other) && !said.contains("conflict") && !said.contains("manager"),
+            "{said}"
+        );
+    }
 }

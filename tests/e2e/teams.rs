@@ -66,7 +66,7 @@ async fn a_code_is_all_that_a_person_needs_even_with_tls_and_works_once() {
     at_home(&ann, &["join", &code[..code.len() - 1]]).await.error(1, "INVALID");
     let wrapped = format!("`{}\r\n  {}`.", &code[..100], &code[100..]);
     let joined = at_home(&ann, &["join", &wrapped]).await.json();
-    assert_eq!(joined["rights"][1], json!({"folder": "team/", "level": "write"}));
+    assert_eq!(joined["rights"][2], json!({"folder": "team/", "level": "write"}));
     let profile = ann.file(".config/memhold/profile.json");
     assert_eq!(profile.metadata().unwrap().permissions().mode() & 0o777, 0o600);
     let again = at_home(&eve, &["join", &code]).await.error(1, "UNAUTHENTICATED");

@@ -35,9 +35,9 @@ class Child(subprocess.Popen):
 
 
 class Daemon:
-    def __init__(self, data, *flags):
+    def __init__(self, data, *flags, listen="127.0.0.1:0"):
         self.data, self.flags = data, flags
-        self.start()
+        self.start(listen)
 
     def start(self, listen="127.0.0.1:0"):
         """Returns once it serves. It stops with the tests, however they end."""

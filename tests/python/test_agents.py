@@ -46,3 +46,27 @@ def test_an_agent_that_has_called_shows_its_load(daemon, admin, ann):
     assert load.steps > 0 and (load.queued, load.busy) == (0, 0)
     [listed] = [it["load"] for it in daemon.cli("agent", "ls") if it["name"] == "ann"]
     assert listed.keys() == {"work_ms", "steps", "calls", "queued", "memory_bytes", "busy"}
+
+
+def test_a_retirement_is_previewed_and_an_agent_that_was_locked_out_is_adopted(admin):
+    lead = Memory(token=admin.add_agent("lead", grants={"wiki/": "manage"}))
+    cy = Memory(token=lead.add_agent("cy", grants={"wiki/": "write"}))
+    lead.create("wiki/a.md", "")
+    preview = admin.preview_retirement("lead", to="admin")
+    assert "wiki/a.md" in preview.paths and preview.tokens == 1
+    assert [(each.name, each.parent) for each in preview.adopted] == [("cy", "admin")]
+
+    admin.retire_agent("lead", to="admin", lock_out=True)
+    with pytest.raises(Forbidden):
+        cy.create("wiki/b.md", "")
+    admin.adopt_agent("cy", by="admin")
+    cy.create("wiki/b.md", "")
+
+
+def test_a_brief_has_the_project_that_is_named_and_no_other(admin, ann):
+    admin.create("projects/shop.1a2b3c4d-9e8f/build.md", "Use make")
+    admin.create("projects/blog.00000000-1111/build.md", "Use hugo")
+    brief = ann.brief(project="shop.1a2b3c4d")
+    assert brief.project == "shop.1a2b3c4d-9e8f"
+    assert "Use make" in brief.text and "hugo" not in brief.text
+    assert ann.brief().project is None

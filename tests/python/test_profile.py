@@ -29,3 +29,22 @@ def test_a_member_reaches_a_daemon_that_made_its_own_certificate(tmp_path):
                 Memory()
     finally:
         daemon.kill()
+
+
+def test_a_code_from_python_carries_all_that_join_needs_and_no_key(tmp_path):
+    daemon = Daemon(tmp_path / "data", "--tls-auto")
+    try:
+        both = tmp_path / "both.pem"
+        tls = tmp_path / "data/tls"
+        both.write_text((tls / "authority.key").read_text() + (tls / "authority.pem").read_text())
+        address = daemon.cli("status")[0]["address"]
+        for name, settings in {"ann": {}, "Zoë": {"ca_file": both}}.items():
+            admin = Memory(data=daemon.data, **settings)
+            code = admin.invite(name, grants={"team/": "write"}, ttl=60, addresses=[address])
+            profile = tmp_path / f"{name}.json"
+            assert daemon.cli("join", code, MEMHOLD_PROFILE=str(profile))[0]["name"] == name
+            assert "PRIVATE" not in profile.read_text()
+            with patch.dict(os.environ, MEMHOLD_PROFILE=str(profile), clear=True):
+                Memory().create(f"team/{name}.md", "")
+    finally:
+        daemon.kill()

@@ -14,7 +14,7 @@ use tokio::sync::Mutex;
 use tracing::level_filters::LevelFilter;
 
 use crate::child::Signals;
-use crate::local::{agent, window};
+use crate::local::{agent, repository, window};
 use crate::setting::{Setting, optional};
 use crate::{Context, Error, Result, listen, logging, output};
 
@@ -61,10 +61,11 @@ struct Caller {
 }
 
 impl Caller {
-    async fn client(&self) -> Result<Client> {
+    /// `named` is the session that the call itself names.
+    async fn client(&self, named: Option<String>) -> Result<Client> {
         let mut known = self.client.lock().await;
-        let data = self.context.data().ok().filter(|_| !self.keeps_session);
-        let session = data.and_then(|data| window::session(&data, self.started));
+        let noted = || window::session(&self.context.data().ok()?, self.started);
+        let session = named.or_else(noted).filter(|_| !self.keeps_session);
         let client = match &*known {
             Some((client, its)) if *its == session => {
                 agent::ensure_daemon(&self.context).await?;
@@ -88,26 +89,23 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
         return serve_http(&context, listen, wording, &args).await;
     }
     // The model's writes would be another agent's, and the claimed work would still pass for done.
-    if std::env::var_os(crate::change::FENCE_VARIABLE).is_some()
-        && context.uses_admin_token()
-        && context.acts_as().is_none()
-    {
+    if std::env::var_os(crate::change::FENCE_VARIABLE).is_some() && agent::is_local(&context) {
         return Err(Error::usage(
             "the lease of this command is admin's, and a model does not work as admin",
             "start `pool work` or `lease run` with --as, a token, or under `memhold run --as`",
         ));
     }
-    let folder = agent::start_folder(args.project.as_deref())?;
+    let folder = repository::start_folder(args.project.as_deref())?;
     let started = SystemTime::now();
     let retry_for = context.retry_for();
     let caller =
         Arc::new(Caller { context, folder, started, keeps_session, client: Mutex::default() });
-    let connect = move || -> BoxFuture<'static, memhold_client::Result<Client>> {
+    let connect = move |session| -> BoxFuture<'static, memhold_client::Result<Client>> {
         let caller = caller.clone();
-        Box::pin(async move { caller.client().await.map_err(Error::into_refusal) })
+        Box::pin(async move { caller.client(session).await.map_err(Error::into_refusal) })
     };
     // Connecting early spares the first call the wait for the daemon to start.
-    let warming = connect();
+    let warming = connect(None);
     tokio::spawn(async {
         if let Err(why) = warming.await {
             tracing::warn!("memory is unavailable: {}", why.message);

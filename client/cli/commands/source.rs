@@ -31,7 +31,7 @@ struct Sharing {
 
 #[derive(clap::Subcommand)]
 enum Command {
-    /// Upload Claude Code, Codex, ATIF or chat transcripts, or plain text; only what is new is added
+    /// Upload coding agents', ATIF or chat transcripts, or plain text; only what is new is added
     Add {
         #[arg(required = true, value_name = "FILE")]
         files: Vec<PathBuf>,

@@ -5,88 +5,144 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use memhold_client::{Client, Level, NewAgent, Reason, Refusal, Token};
-use memhold_model::{AgentName, fold, markdown::cut};
+use memhold_model::project::{Project, ProjectName};
+use memhold_model::{AgentName, fold};
 use serde::{Deserialize, Serialize};
 
 use super::background;
+use super::repository::{Repository, plain_name};
 use crate::{Context, Error, Result};
 
 /// How many projects with one name can be told apart.
 const MOST_WITH_ONE_NAME: usize = 200;
 
-#[derive(Serialize, Deserialize)]
+/// Release 0.1 saved only the project's path and the token.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 struct SavedAgent {
     project: String,
     token: String,
+    name: Option<String>,
+    /// What [`Repository::birth`] gave.
+    birth: Option<String>,
+    /// What [`Repository::name`] gave.
+    repository: Option<String>,
 }
 
-/// The folder that Claude Code was started in, or else the working directory.
-pub fn start_folder(given: Option<&Path>) -> Result<PathBuf> {
-    let named = std::env::var_os("CLAUDE_PROJECT_DIR").filter(|folder| !folder.is_empty());
-    let folder = given.or(named.as_deref().map(Path::new)).unwrap_or(Path::new("."));
-    fs::canonicalize(folder).map_err(|error| {
-        let message = format!("cannot find the project {}: {error}", folder.display());
-        Error::usage(message, "name its folder with --project")
-    })
-}
+impl SavedAgent {
+    fn file(folder: &Path, name: &str) -> PathBuf {
+        folder.join(format!("{}.json", fold(name)))
+    }
 
-/// The repository that a folder is in, which for a git worktree is the main one. Or else the folder.
-pub fn project_of(folder: &Path) -> PathBuf {
-    let Some(top) = folder.ancestors().find(|folder| folder.join(".git").exists()) else {
-        return folder.to_owned();
-    };
-    let main = || {
-        let link = fs::read_to_string(top.join(".git")).ok()?;
-        let own = top.join(link.strip_prefix("gitdir:")?.trim());
-        let common = own.join(fs::read_to_string(own.join("commondir")).ok()?.trim());
-        let common = fs::canonicalize(common).ok()?;
-        Some(if common.ends_with(".git") { common.parent()?.to_owned() } else { common })
-    };
-    main().unwrap_or_else(|| top.to_owned())
+    fn repository(&self) -> Option<ProjectName> {
+        ProjectName::parse(self.repository.as_ref()?)
+    }
 }
 
 fn name_for(project: &Path) -> String {
     let user = whoami::username().unwrap_or_else(|_| "user".into());
     let project = project.file_name().map_or("root".into(), |name| name.to_string_lossy());
-    let plain = |text: &str| {
-        let words = text.split(|c: char| !(c.is_alphanumeric() || "_.".contains(c)));
-        cut(&words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-"), 60).to_owned()
-    };
-    format!("{}-{}", plain(&user), plain(&project))
+    format!("{}-{}", plain_name(&user), plain_name(&project))
 }
 
-/// The project's name and file. Another project of the same name gets a number, unless the first is
-/// no longer where it was: then this is taken for it, moved.
-fn place(folder: &Path, project: &str) -> Result<(String, PathBuf, Option<SavedAgent>)> {
-    let first = name_for(Path::new(project));
-    let mut moved = None;
-    let mut free = None;
-    // All are looked at, since a deleted file can leave a gap before this project's.
-    for number in 1..=MOST_WITH_ONE_NAME {
-        let name = if number == 1 { first.clone() } else { format!("{first}-{number}") };
-        let file = folder.join(format!("{}.json", fold(&name)));
-        match super::load::<SavedAgent>(&file)? {
-            Some(saved) if saved.project == project => return Ok((name, file, Some(saved))),
-            Some(saved) if Path::new(&saved.project).exists() => {}
-            Some(saved) => drop(moved.get_or_insert((name, file, Some(saved)))),
-            None => drop(free.get_or_insert((name, file, None))),
+/// Reads every project's file, in the order of their names. A damaged one is an error only for the
+/// projects that might be its own.
+fn saved_agents(folder: &Path, own_name: &str) -> Result<Vec<(String, SavedAgent)>> {
+    let mut agents = Vec::new();
+    for file in fs::read_dir(folder).into_iter().flatten().flatten() {
+        let file_name = file.file_name().to_string_lossy().into_owned();
+        let Some(folded) = file_name.strip_suffix(".json") else { continue };
+        let saved = match super::load::<SavedAgent>(&file.path()) {
+            Err(why) if folded.starts_with(&fold(own_name)) => return Err(why),
+            saved => saved.unwrap_or_default(),
+        };
+        agents.extend(saved.map(|saved| {
+            let first = name_for(Path::new(&saved.project));
+            let number = folded.strip_prefix(&fold(&first));
+            let respelled = number.map_or(folded.to_owned(), |number| first.clone() + number);
+            (saved.name.clone().unwrap_or(respelled), saved)
+        }));
+    }
+    agents.sort_by(|one, other| one.0.cmp(&other.0));
+    Ok(agents)
+}
+
+/// The project's agent, with what its file should now hold and what it does hold.
+struct Place {
+    name: String,
+    wanted: SavedAgent,
+    saved: Option<SavedAgent>,
+}
+
+/// Finds the agent of this very folder, even if it has moved, or else that of another clone. Any
+/// other project of the same name gets a number.
+async fn place(data: &Path, repository: &Repository) -> Result<Place> {
+    let (first, folder) = (name_for(repository.top()), data.join("local/agents"));
+    let (birth, marks) = (repository.birth(), repository.name(data).await);
+    let project = repository.main.to_string_lossy().into_owned();
+    let is_gone = |saved: &SavedAgent| !Path::new(&saved.project).exists();
+    let mut agents = saved_agents(&folder, &first)?;
+    let is_old_namesake = |saved: &SavedAgent| {
+        saved.name.is_none() && fold(&name_for(Path::new(&saved.project))) == fold(&first)
+    };
+    for (_, saved) in agents.iter_mut().filter(|(_, saved)| is_old_namesake(saved)) {
+        if saved.project != project && !is_gone(saved) {
+            let name = Repository::of(Path::new(&saved.project)).name(data).await;
+            saved.repository = name.map(|name| name.to_string());
         }
     }
-    let too_many =
-        || Refusal::new(Reason::Exists, format!("{MOST_WITH_ONE_NAME} projects are named {first}"));
-    Ok(moved.or(free).ok_or_else(too_many)?)
+
+    let is_this_folder = |saved: &SavedAgent| birth.is_some() && saved.birth == birth;
+    let is_clone = |saved: &SavedAgent| {
+        saved.repository().zip(marks.as_ref()).is_some_and(|(its, ours)| its.is_same(ours))
+    };
+    let tests: [&dyn Fn(&SavedAgent) -> bool; 4] = [
+        &|it| {
+            it.project == project && (it.repository.is_none() || is_this_folder(it) || is_clone(it))
+        },
+        &is_this_folder,
+        &is_clone,
+        // Of these there is nothing but the name to go by.
+        &|it| {
+            it.birth.is_none()
+                && it.repository.is_none()
+                && is_gone(it)
+                && name_for(Path::new(&it.project)) == first
+        },
+    ];
+    let found = tests.iter().find_map(|test| agents.iter().find(|(_, saved)| test(saved))).cloned();
+    let numbered = (2..=MOST_WITH_ONE_NAME).map(|number| format!("{first}-{number}"));
+    let mut names = [first.clone()].into_iter().chain(numbered);
+    let free = || names.find(|name| !SavedAgent::file(&folder, name).exists());
+    let (name, saved) = found.unzip();
+    let name = name.or_else(free).ok_or_else(|| {
+        Refusal::new(Reason::Exists, format!("{MOST_WITH_ONE_NAME} projects are named {first}"))
+    })?;
+    let wanted = match &saved {
+        // A second clone leaves the file to the first.
+        Some(saved) if saved.project != project && !is_gone(saved) => saved.clone(),
+        _ => SavedAgent {
+            project,
+            token: String::new(),
+            name: Some(name.clone()),
+            birth,
+            repository: marks
+                .or(saved.as_ref().and_then(SavedAgent::repository))
+                .map(|it| it.to_string()),
+        },
+    };
+    Ok(Place { name, wanted, saved })
 }
 
-/// The name that the project's agent has or will have. It changes nothing.
-pub fn name(data: &Path, folder: &Path) -> Result<String> {
-    Ok(place(&data.join("local/agents"), &project_of(folder).to_string_lossy())?.0)
+/// The name that the project's agent has or will have.
+pub async fn name(data: &Path, folder: &Path) -> Result<String> {
+    Ok(place(data, &Repository::of(folder)).await?.name)
 }
 
 async fn token(context: &Context, folder: &Path) -> Result<Token> {
-    let agents = super::folder(&context.data()?, "agents")?;
+    let data = context.data()?;
+    let agents = super::folder(&data, "agents")?;
     let _turn = super::lock(agents.join("lock")).await?;
-    let project = project_of(folder).to_string_lossy().into_owned();
-    let (name, file, saved) = place(&agents, &project)?;
+    let Place { name, mut wanted, saved } = place(&data, &Repository::of(folder)).await?;
     let saved_token = saved.as_ref().and_then(|saved| Token::parse(&saved.token).ok());
     let token = match saved_token {
         Some(token) if works(context, &token).await? => token,
@@ -99,10 +155,25 @@ async fn token(context: &Context, folder: &Path) -> Result<Token> {
             }
         }
     };
-    if saved.is_none_or(|saved| saved.project != project || saved.token != token.expose()) {
-        super::save(&file, &SavedAgent { project, token: token.expose().to_owned() })?;
+    wanted.token = token.expose().to_owned();
+    if saved.as_ref() != Some(&wanted) {
+        super::save(&SavedAgent::file(&agents, &name), &wanted)?;
     }
     Ok(token)
+}
+
+/// Says whether the caller is the agent of a project, and not one that the user has named.
+pub fn is_local(context: &Context) -> bool {
+    context.uses_admin_token() && context.acts_as().is_none()
+}
+
+/// Returns the project whose folders the caller uses. A local agent has none, since it is the
+/// project's own.
+pub async fn project(context: &Context, folder: &Path) -> Result<Project> {
+    if is_local(context) {
+        return Ok(Project::default());
+    }
+    Ok(Repository::of(folder).project(&context.data()?).await)
 }
 
 async fn works(context: &Context, token: &Token) -> Result<bool> {

@@ -3,6 +3,7 @@
 
 pub mod agent;
 pub mod background;
+pub mod repository;
 pub mod window;
 
 use std::fs::{self, DirBuilder, File};

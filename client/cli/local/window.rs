@@ -1,7 +1,8 @@
-//! What the hooks keep about a Claude Code session, and how the MCP server learns which one it serves.
+//! What the hooks keep about a coding agent's session, and how the MCP server learns which one it serves.
 //!
 //! Claude Code tells its MCP servers the session's id only when it starts them, and `/clear` or
-//! `/resume` changes it. The hooks are told each time, so they leave it under Claude Code's process id.
+//! `/resume` changes it. Gemini CLI never tells them. The hooks are told each time, so they leave it
+//! under the agent's process id.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -45,10 +46,8 @@ struct Window {
     session: String,
 }
 
-/// Records, from a hook, which session its Claude Code window is in now.
-pub fn enter(data: &Path, session: &str) -> Result<()> {
-    let named = std::env::var("CLAUDE_PID").ok().and_then(|pid| pid.parse().ok());
-    let window: u32 = named.unwrap_or_else(std::os::unix::process::parent_id);
+/// Records, from a hook, which session the agent with this process id is in now.
+pub fn enter(data: &Path, window: u32, session: &str) -> Result<()> {
     let file = super::folder(data, FOLDER)?.join(format!("window-{window}"));
     super::save(&file, &Window { session: session.to_owned() })
 }

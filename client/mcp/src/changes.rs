@@ -72,9 +72,13 @@ impl Changes {
         Ok(changes)
     }
 
-    pub fn without_session(mut self, session: &str) -> Self {
-        self.events.retain(|event| event.session.as_deref() != Some(session));
-        self
+    pub fn retain(&mut self, keeps: impl FnMut(&Event) -> bool) {
+        self.events.retain(keeps);
+    }
+
+    /// The latest comes first.
+    pub fn events(&self) -> &[Event] {
+        &self.events
     }
 
     /// The pages, latest first, within about `bytes`. `None` if there is nothing to say.

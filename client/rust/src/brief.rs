@@ -17,6 +17,13 @@ impl BriefOptions {
         Self(v1::GetBriefRequest { folder: folder.into(), ..self.0 })
     }
 
+    /// Adds a name of the repository that the caller works in, such as `shop.1a2b3c4d-9e8f`. The brief
+    /// then has that project's pages, and no other project's.
+    pub fn project(mut self, name: impl Into<String>) -> Self {
+        self.0.project_names.push(name.into());
+        self
+    }
+
     /// Sets the most lines, which is 200 by default.
     pub fn max_lines(self, lines: impl Into<Option<u32>>) -> Self {
         Self(v1::GetBriefRequest { max_lines: lines.into(), ..self.0 })

@@ -136,6 +136,21 @@ impl Client {
         list!(self, PageServiceClient::list_changes(request).events, revision)
     }
 
+    /// [`Self::changes`], oldest first and with their commits' messages.
+    pub async fn changes_with_messages(
+        &self,
+        path: &str,
+        since: Option<Moment>,
+    ) -> Result<Listing<Event>> {
+        let request = v1::ListChangesRequest {
+            path: path.to_owned(),
+            since: since.and_then(Moment::to_wire),
+            with_messages: true,
+            ..Default::default()
+        };
+        list!(self, PageServiceClient::list_changes(request).events, revision)
+    }
+
     /// The last entry of a page's history. Unlike [`Self::get`], it does not count as a read.
     pub async fn last_change(&self, path: &str) -> Result<Option<Event>> {
         let request = v1::ListHistoryRequest {

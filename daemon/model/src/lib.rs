@@ -15,7 +15,7 @@ mod name;
 pub mod near_match;
 mod number;
 mod path;
-pub mod recall;
+pub mod project;
 mod refusal;
 pub mod secret;
 pub mod shared;

@@ -36,8 +36,11 @@ function replace(part, fresh) {
   const focused = part.contains(document.activeElement) && identify(document.activeElement);
   part.replaceChildren(...fresh.childNodes);
   localise(part);
-  all("[data-key]", part).forEach((row) => row.classList.toggle("fresh", !known.has(row.dataset.key)));
-  if (focused) all("a, summary", part).find((it) => identify(it) === focused)?.focus({ preventScroll: true });
+  for (const row of all("[data-key]", part)) row.classList.toggle("fresh", !known.has(row.dataset.key));
+  if (focused)
+    all("a, summary", part)
+      .find((it) => identify(it) === focused)
+      ?.focus({ preventScroll: true });
 }
 
 async function refresh() {
@@ -49,7 +52,7 @@ async function refresh() {
     if (reply.ok) {
       const page = new DOMParser().parseFromString(await reply.text(), "text/html");
       const fresh = new Map(all("[data-live]", page).map((part) => [part.dataset.live, part]));
-      all("[data-live]").forEach((part) => replace(part, fresh.get(part.dataset.live)));
+      for (const part of all("[data-live]")) replace(part, fresh.get(part.dataset.live));
     } else {
       problem = reply.status === 401 ? "Signed out: load the page again" : "Not updating";
     }
@@ -76,10 +79,11 @@ async function keepFresh() {
 // A filter's URL holds only what was filled in, and a time in it says which zone it is in.
 document.querySelector("form.filter")?.addEventListener("formdata", ({ target, formData }) => {
   for (const { name, value } of all("[data-time]", target)) {
-    const date = /^\d{4}-\d\d-\d\d([ T][\d:]+)?$/.test(value) && new Date(value.replace(" ", "T").replace(/^.{10}$/, "$&T00:00"));
+    const date =
+      /^\d{4}-\d\d-\d\d([ T][\d:]+)?$/.test(value) && new Date(value.replace(" ", "T").replace(/^.{10}$/, "$&T00:00"));
     if (date && !Number.isNaN(date.getTime())) formData.set(name, date.toISOString().replace(".000", ""));
   }
-  [...formData].filter(([, value]) => !value).forEach(([name]) => formData.delete(name));
+  for (const [name, value] of [...formData]) if (!value) formData.delete(name);
 });
 
 document.addEventListener("keydown", (event) => {
@@ -95,7 +99,7 @@ document.addEventListener("keydown", (event) => {
 });
 
 document.addEventListener("click", ({ target }) => {
-  all("details.action[open]").filter((action) => !action.contains(target)).forEach((action) => (action.open = false));
+  for (const action of all("details.action[open]")) if (!action.contains(target)) action.open = false;
 });
 
 localise(document);

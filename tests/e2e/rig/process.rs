@@ -232,9 +232,20 @@ impl Home {
             format!("{}:{}", binary.parent().unwrap().display(), std::env::var("PATH").unwrap());
         let mut command = Command::new(program);
         command.env_clear().env("PATH", path).env("MEMHOLD_DATA", self.data()).env("TZ", "UTC");
+        command.env("HOME", self.file("home"));
         command.args(arguments).current_dir(self.file("")).kill_on_drop(true);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
+    }
+
+    /// Runs a script that may use git and must succeed, and returns its stdout.
+    pub async fn sh(&self, script: &str) -> String {
+        let mut command = self.program("bash", &["-ec", script]);
+        for role in ["AUTHOR", "COMMITTER"] {
+            command.env(format!("GIT_{role}_NAME"), "test");
+            command.env(format!("GIT_{role}_EMAIL"), "test@example.com");
+        }
+        Output::of(command, "").await.ok()
     }
 
     /// `memhold verify` on its log, wherever that is.

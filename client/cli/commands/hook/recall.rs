@@ -9,6 +9,7 @@ use std::time::Duration;
 use memhold_client::{Client, Result, SearchOptions, Sha256};
 use memhold_mcp::reply::tagged;
 use memhold_model::markdown::{cut, one_line};
+use memhold_model::project::Project;
 
 const PASSAGES: usize = 4;
 const BYTES: usize = 2000;
@@ -43,6 +44,7 @@ fn sentences(text: &str) -> Vec<(u64, usize)> {
 /// Returns the text to add to the model's context, and adds its sentences to `shown`.
 pub async fn passages(
     client: &Client,
+    project: &Project,
     prompt: &str,
     shown: &mut Vec<u64>,
 ) -> Result<Option<String>> {
@@ -54,7 +56,7 @@ pub async fn passages(
     let hits = client.search(&query, options).await?;
     let (mut known, mut text, mut count) =
         (HashSet::<_>::from_iter(shown.clone()), String::new(), 0);
-    for hit in hits.iter().filter(|hit| !hit.about.outdated) {
+    for hit in hits.iter().filter(|hit| !hit.about.outdated && !project.excludes(&hit.path)) {
         for passage in &hit.passages {
             let body = one_passage(&passage.text);
             let sentences = sentences(body);

@@ -6,9 +6,10 @@ use memhold_client::Sha256;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::file::JsonFile;
-use super::settings::BUILTIN_MEMORY;
+use super::json::JsonFile;
 use crate::{Result, local};
+
+const BUILTIN_MEMORY: &str = "autoMemoryEnabled";
 
 #[derive(Deserialize)]
 struct SavedSetting {

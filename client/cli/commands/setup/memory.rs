@@ -1,137 +1,76 @@
-//! Claude Code's own memory folder: finding it, and bringing it into memhold.
+//! Finds the folders in which Claude Code keeps its own memory for a project. One setting switches all
+//! of them off, so all are offered for import.
 
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use memhold_client::{Client, PromoteOptions, Reason};
-use memhold_model::markdown::one_line;
-use memhold_model::{fold, limits};
-use memhold_sync::Outcome;
-use percent_encoding::percent_decode_str;
-use pulldown_cmark::{Event, Options, Parser, Tag};
-use serde_json::json;
-
-use super::file::JsonFile;
+use super::folder_in;
+use super::json::JsonFile;
 use crate::commands::hook::in_home;
-use crate::file_reporter::FileReporter;
-use crate::local::agent;
-use crate::{Context, Result, output};
+use crate::context::variable;
+use crate::local::repository::Repository;
 
-const INDEX: &str = "MEMORY.md";
+/// Claude Code cuts a longer name here, and adds a hash of the path.
+const NAME_UNITS: usize = 200;
 
-/// The project's folder, if it holds anything.
-pub fn find(folder: &Path) -> Option<PathBuf> {
-    let named = std::env::var_os("CLAUDE_CONFIG_DIR").map(PathBuf::from);
-    let home = named.or_else(|| Some(std::env::home_dir()?.join(".claude")))?;
-    let settings =
-        [".claude/settings.local.json", ".claude/settings.json"].map(|it| folder.join(it));
-    let chosen = settings.into_iter().chain([home.join("settings.json")]).find_map(|file| {
+pub struct Memory {
+    pub folder: PathBuf,
+    /// Where it goes among the imported notes.
+    pub subfolder: &'static str,
+}
+
+impl Memory {
+    pub fn list(memories: &[Self]) -> String {
+        memories.iter().map(|it| it.folder.to_string_lossy()).collect::<Vec<_>>().join(" and ")
+    }
+}
+
+/// Returns the name that Claude Code gives a project: its path, with a dash for each UTF-16 unit that
+/// is no letter or digit.
+fn name_of(project: &Path) -> String {
+    let units: Vec<_> = project.to_string_lossy().encode_utf16().map(u32::from).collect();
+    let plain =
+        |unit: &u32| char::from_u32(*unit).filter(char::is_ascii_alphanumeric).unwrap_or('-');
+    let name: String = units.iter().take(NAME_UNITS).map(plain).collect();
+    if units.len() <= NAME_UNITS {
+        return name;
+    }
+    let hash =
+        units.iter().fold(0_i32, |hash, unit| hash.wrapping_mul(31).wrapping_add(*unit as i32));
+    let rests =
+        std::iter::successors(Some(hash.unsigned_abs()), |it| (*it >= 36).then_some(it / 36));
+    let digits: Vec<_> = rests.filter_map(|rest| char::from_digit(rest % 36, 36)).collect();
+    format!("{name}-{}", digits.iter().rev().collect::<String>())
+}
+
+fn holds_anything(folder: &PathBuf) -> bool {
+    folder.read_dir().is_ok_and(|mut entries| entries.next().is_some())
+}
+
+/// Returns the project's folder and then its subagents', of those that hold anything.
+pub fn find(folder: &Path) -> Vec<Memory> {
+    let Ok(home) = folder_in("CLAUDE_CONFIG_DIR", ".claude") else { return Vec::new() };
+    let repository = Repository::of(folder);
+    let settings = ["settings.local.json", "settings.json"]
+        .into_iter()
+        .flat_map(|name| [folder, &repository.main].map(|top| top.join(".claude").join(name)));
+    let chosen = settings.chain([home.join("settings.json")]).find_map(|file| {
         let settings = JsonFile::read(file).ok()?.fields;
         Some(folder.join(in_home(Path::new(settings.get("autoMemoryDirectory")?.as_str()?))))
     });
-    // Claude Code names a project by its path, with a dash for each other UTF-16 unit.
-    let unit = |unit| char::from_u32(u32::from(unit)).filter(char::is_ascii_alphanumeric);
-    let project = agent::project_of(folder);
-    let name: String =
-        project.to_string_lossy().encode_utf16().map(|it| unit(it).unwrap_or('-')).collect();
-    let memory = chosen.unwrap_or_else(|| home.join("projects").join(name).join("memory"));
-    memory.read_dir().ok()?.next().map(|_| memory)
-}
-
-/// The index's entries, as the file that each links to first and what it says. The brief adds the path.
-fn entries(index: &str) -> Vec<(Option<String>, String)> {
-    let lines = index.trim_start_matches('\u{feff}').split(['\n', '\r']).map(str::trim);
-    let entry = |line: &str| {
-        let mut events = Parser::new_ext(line, Options::ENABLE_WIKILINKS).into_offset_iter();
-        let start = match events.next()? {
-            (Event::Start(Tag::List(_)), _) => events.nth(1)?.1.start,
-            (Event::Start(Tag::Paragraph), _) => 0,
-            _ => return None,
-        };
-        let line = &line[start..];
-        let mut events = Parser::new_ext(line, Options::ENABLE_WIKILINKS).into_offset_iter();
-        let link = events.find_map(|(event, span)| match event {
-            Event::Start(Tag::Link { dest_url, .. }) => Some((dest_url, span)),
-            _ => None,
-        });
-        let Some((target, span)) = link else { return Some((None, line.to_owned())) };
-        let target = target.split('#').next().unwrap_or_default().trim_start_matches("./");
-        let file = percent_decode_str(target).decode_utf8_lossy().into_owned();
-        let title = match events.next() {
-            Some((Event::Text(title) | Event::Code(title), _)) if !title.ends_with(&*file) => title,
-            _ => "".into(),
-        };
-        let said = format!("{}{title}{}", &line[..span.start], &line[span.end..]);
-        let said = said.trim_start_matches(|it: char| it.is_whitespace() || "-–—:".contains(it));
-        Some((Some(file), if said.is_empty() { line } else { said }.to_owned()))
-    };
-    lines.filter_map(entry).collect()
-}
-
-/// Promotes the index's lines for the owner alone, so that other projects' briefs stay their own.
-/// Returns how many pages got a line, and how many lines name no page.
-async fn promote(manager: &Client, folder: &str) -> Result<(usize, usize)> {
-    let index = match manager.get(&format!("{folder}{INDEX}")).await {
-        Err(why) if why.reason == Reason::NotFound => return Ok((0, 0)),
-        index => index?,
-    };
-    let pages = manager.list_bare(folder).await?.collect().await?;
-    let pages: HashMap<_, _> = pages.iter().map(|page| (fold(&page.path), &page.path)).collect();
-    let mut lines = HashMap::<&str, Vec<String>>::new();
-    let mut loose = 0;
-    for (file, said) in entries(&index.content) {
-        let named = |ending| pages.get(&fold(&format!("{folder}{}{ending}", file.as_ref()?)));
-        match named("").or_else(|| named(".md")) {
-            Some(path) => lines.entry(path).or_default().push(said),
-            None => loose += 1,
-        }
+    let named = variable("CLAUDE_CODE_PROJECT_DIR_NAME");
+    let mut names = Vec::from_iter(named.into_iter().chain([name_of(&repository.main)]));
+    // Claude Code follows that variable only beside the one that moves its folder.
+    if variable("CLAUDE_CONFIG_DIR").is_none() {
+        names.reverse();
     }
-    if loose > 0 {
-        let pointer =
-            format!("The earlier index, with {} of its own", output::counted(loose, "note"));
-        lines.entry(&index.path).or_default().push(pointer);
-    }
-    // A line that is there may be a manager's later choice.
-    for present in manager.promotions(folder).await?.collect().await? {
-        lines.remove(present.page.path.as_str());
-    }
-    for (path, said) in &lines {
-        let line = one_line(&said.join("; "), limits::PROMOTED_LINE_BYTES);
-        manager.promote(path, &line, PromoteOptions::default().owner_only(true)).await?;
-    }
-    Ok((lines.len(), loose))
-}
-
-/// Copies the folder into the agent's own. A page that differs from its file is kept.
-pub async fn import(context: &Context, project: &Path, memory: &Path) -> Result<()> {
-    let context = context.with_default_session("import");
-    let (_, client) = agent::identify(&context, project).await?;
-    let name = client.status().await?.agent.name;
-    let folder = format!("agents/{name}/");
-    let mut files = FileReporter::new(context.json, false);
-    files.expect_conflicts();
-    let message = "imported from Claude Code's memory";
-    memhold_sync::import(&client, memory, Some(&folder), false, message, &mut files)
-        .await
-        .map_err(|why| files.failed(why))?;
-    if files.count(Outcome::Conflict) > 0 {
-        let hint = format!(
-            "to let the files win: memhold --as {name} import DIR --into {folder} --replace"
-        );
-        output::warn(context.json, &hint);
-    }
-    let manager = context.without_as().0.client()?;
-    let (promoted, loose) = match promote(&manager, &folder).await {
-        Err(crate::Error::Refused(why)) if why.reason == Reason::Forbidden => {
-            let warning = format!("the lines of {INDEX} were not promoted: that needs a manager");
-            output::warn(context.json, &warning);
-            (0, 0)
-        }
-        counts => counts?,
-    };
-    files.finish(
-        &format!("Imported into {folder}, with {} promoted", output::counted(promoted, "line")),
-        json!({ "folder": folder, "promoted": promoted, "lines_without_page": loose }),
-        "the lines above say why",
-    )
+    let mut usual = names.iter().map(|name| home.join("projects").join(name).join("memory"));
+    let own = chosen.or_else(|| usual.find(holds_anything));
+    let of_subagents = [
+        (folder.join(".claude/agent-memory"), "subagents/"),
+        (folder.join(".claude/agent-memory-local"), "subagents-local/"),
+        (home.join("agent-memory"), "subagents-user/"),
+    ];
+    let all = own.map(|folder| (folder, "")).into_iter().chain(of_subagents);
+    let found = all.filter(|(folder, _)| holds_anything(folder));
+    found.map(|(folder, subfolder)| Memory { folder, subfolder }).collect()
 }

@@ -1,92 +1,102 @@
-//! `memhold setup`: connects Claude Code to memhold by editing two of a project's files. It shows
-//! every change first, and running it again changes nothing more.
+//! `memhold setup`: connects a coding agent to memhold by editing its settings. It shows every change
+//! first, and running it again changes nothing more.
 
 mod builtin;
+mod choices;
+mod claude_code;
+mod codex;
 mod file;
+mod gemini;
+mod import;
+mod json;
+mod launch;
 mod memory;
-mod settings;
+mod opencode;
 
-use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
 use memhold_client::Reason;
 use serde_json::json;
 
-use self::builtin::{Builtin, is_disabled};
-use self::file::JsonFile;
-use self::settings::Launch;
-use crate::local::agent;
+use self::choices::{Choices, Offers};
+use self::file::File;
+use self::launch::{Launch, RECALL_FLAG, STRICT_FLAG, UPLOAD_FLAG};
+use self::memory::Memory;
+use super::hook::Harness;
+use crate::context::variable;
+use crate::local::{agent, repository};
 use crate::{Context, Error, Result, output};
 
-/// Connect an agent's harness to memhold
+/// Connect a coding agent to memhold
+///
+/// It shows what it changes and keeps the rest. Running it again keeps the choices that are not given.
 #[derive(clap::Args)]
 pub struct Args {
     #[command(subcommand)]
-    harness: Harness,
+    command: Command,
 }
 
 #[derive(clap::Subcommand)]
-enum Harness {
-    /// Add the MCP server to a project's .mcp.json, and the hooks to its .claude/settings.local.json
-    ///
-    /// It shows what it changes and keeps the rest. Running it again keeps the choices that are not given.
-    ClaudeCode(Choices),
+enum Command {
+    /// Give Claude Code the tools and the hooks, in this repository
+    ClaudeCode {
+        #[command(flatten)]
+        choices: Choices,
+        /// Switch Claude Code's own memory off for the project, so that there is one way to write
+        #[arg(long, value_name = "BOOL", conflicts_with = "remove", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+        disable_builtin: Option<bool>,
+    },
+    /// Give Codex the tools and the hooks, in all your repositories
+    Codex(Choices),
+    /// Give Gemini CLI the tools and the hooks, in all your repositories
+    Gemini(Choices),
+    /// Give opencode the tools and a plugin, in all your repositories
+    Opencode(Choices),
 }
 
-#[derive(clap::Args)]
-struct Choices {
-    /// [default: the working directory]
-    #[arg(long, value_name = "DIR")]
-    project: Option<PathBuf>,
-    /// Import the project's memory folder, or DIR, as the agent's own pages
-    #[arg(long, value_name = "DIR", num_args = 0..=1)]
-    import: Option<Option<PathBuf>>,
-    /// Switch Claude Code's own memory off for the project, so that there is one way to write
-    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
-    disable_builtin: Option<bool>,
-    /// Upload each session's transcript as a source, for evidence and dreaming
-    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
-    upload_transcripts: Option<bool>,
-    /// Add to each prompt the few passages of memory that bear on it
-    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
-    recall: Option<bool>,
-    /// For weaker models: also tell them to read first, and to test what they note
-    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
-    strict: Option<bool>,
-    /// Ask nothing, and take both offers: the import, and switching the built-in memory off
-    #[arg(short, long)]
-    yes: bool,
-    /// Only show what would change
-    #[arg(long)]
-    dry_run: bool,
-    /// Take out what was added. The pages stay in memhold
-    #[arg(long, conflicts_with_all = ["import", "disable_builtin", "upload_transcripts", "recall", "strict"])]
-    remove: bool,
-}
+/// One coding agent's files, as they were read.
+trait Settings {
+    /// Returns the words of the commands that an earlier `setup` wrote.
+    fn words(&self) -> Vec<String>;
 
-impl Choices {
-    /// `None` if there is nobody to ask.
-    fn ask(&self, context: &Context, question: &str) -> Result<Option<bool>> {
-        if self.yes {
-            return Ok(Some(true));
-        }
-        if context.json || self.dry_run || !io::stdin().is_terminal() {
-            return Ok(None);
-        }
-        loop {
-            let mut answer = String::new();
-            let asked = write!(io::stderr(), "{} [Y/n] ", output::inline(question));
-            let read = asked.and_then(|()| io::stdin().read_line(&mut answer));
-            match (read.map_err(Error::io("ask"))?, &*answer.trim().to_lowercase()) {
-                (0, _) | (_, "n" | "no") => return Ok(Some(false)),
-                (_, "" | "y" | "yes") => return Ok(Some(true)),
-                _ => {}
-            }
-        }
+    /// Names the user's settings that keep the agent from using what `setup` adds.
+    fn obstacles(&self) -> Vec<String>;
+
+    /// Returns the files with memhold in them or, given no launch, taken out of them.
+    fn change(&mut self, launch: Option<&Launch>) -> Result<Vec<File>>;
+
+    fn has_builtin_memory(&self) -> bool {
+        false
+    }
+
+    /// Says what only the user can do.
+    fn next_step(&self) -> Option<&'static str> {
+        None
+    }
+
+    /// Keeps what `--remove` will need to know.
+    fn save_state(&self) -> Result<()> {
+        Ok(())
     }
 }
 
-/// `memhold` if that finds this program, so that the file suits a teammate's machine too.
+async fn read(harness: Harness, folder: &Path, data: &Path) -> Result<Box<dyn Settings>> {
+    Ok(match harness {
+        Harness::ClaudeCode => Box::new(claude_code::ClaudeCode::read(folder, data).await?),
+        Harness::Codex => Box::new(codex::Codex::read()?),
+        Harness::Gemini => Box::new(gemini::Gemini::read()?),
+        Harness::Opencode => Box::new(opencode::Opencode::read()?),
+    })
+}
+
+/// Returns the folder that a variable names, or else the usual one in the home folder.
+fn folder_in(name: &str, usual: &str) -> Result<PathBuf> {
+    let in_home = || Some(std::env::home_dir()?.join(usual));
+    let folder = variable(name).map(PathBuf::from).or_else(in_home);
+    folder.ok_or_else(|| Error::usage("there is no home folder", format!("set HOME or {name}")))
+}
+
+/// `memhold` if that finds this program, so that the settings outlast an upgrade.
 fn program() -> Result<String> {
     let own = std::env::current_exe().map_err(Error::io("find memhold"))?;
     let path = std::env::var_os("PATH").unwrap_or_default();
@@ -94,24 +104,17 @@ fn program() -> Result<String> {
     Ok(if found.as_ref() == Some(&own) { "memhold".into() } else { own.to_string_lossy().into() })
 }
 
-fn wrong_type(file: &JsonFile, key: &str) -> Error {
-    let path = file.path.display();
-    let message = format!("in {path}, {key:?} is not the kind of value that Claude Code expects");
-    Error::invalid(message, "correct the file; nothing was changed")
-}
-
 /// Finds out now what would otherwise show only in a session.
 async fn check(
     context: &Context,
     choices: &Choices,
     folder: &Path,
-    settings: &JsonFile,
+    settings: &dyn Settings,
 ) -> Result<()> {
-    for key in settings::obstacles(&settings.fields) {
-        let path = settings.path.display();
-        output::warn(context.json, &format!("{key} in {path} switches part of memhold off"));
+    for setting in settings.obstacles() {
+        output::warn(context.json, &format!("{setting} switches part of memhold off"));
     }
-    if choices.dry_run || (context.uses_admin_token() && context.acts_as().is_none()) {
+    if choices.dry_run || agent::is_local(context) {
         return Ok(());
     }
     match async { Ok(agent::identify(context, folder).await?.1.status().await?) }.await {
@@ -123,133 +126,103 @@ async fn check(
     }
 }
 
-/// The folder to import, and what is left to offer when nobody could be asked.
-fn choose(
-    context: &Context,
-    choices: &Choices,
-    folder: &Path,
-    settings: &JsonFile,
-) -> Result<(Option<PathBuf>, Option<bool>, Vec<String>)> {
-    let mut offers = Vec::new();
-    let found = memory::find(folder);
-    let mut offer = |question: String, flag: &str| {
-        let answer = choices.ask(context, &question)?;
-        if answer.is_none() {
-            offers.push(format!("{question} Add {flag}."));
-        }
-        Ok::<_, Error>(answer.filter(|yes| *yes))
-    };
-    let import = match (&choices.import, found) {
-        (Some(Some(given)), _) if given.is_dir() => Some(given.clone()),
-        (Some(Some(given)), _) => {
-            let message = format!("{} is not a directory", given.display());
-            return Err(Error::usage(message, "name the folder that holds MEMORY.md"));
-        }
-        (Some(None), None) => {
-            let message = "no memory folder of Claude Code's was found for this project";
-            return Err(Error::usage(message, "name it: --import DIR"));
-        }
-        (Some(None), found) => found,
-        (None, Some(found)) if !is_disabled(settings) => {
-            let question = format!("Import {} as this agent's pages?", found.display());
-            offer(question, "--import")?.map(|_| found)
-        }
-        (None, _) => None,
-    };
-    let disable = match choices.disable_builtin {
-        None if !is_disabled(settings) => offer(
-            "Switch Claude Code's own memory off here, so that there is one way to write?".into(),
-            "--disable-builtin",
-        )?,
-        given => given,
-    };
-    Ok((import, disable, offers))
+fn show(context: &Context, file: &File) -> Result<()> {
+    let (path, diff) = (file.path.to_string_lossy(), file.diff());
+    if context.json {
+        return output::json(&json!({ "file": path, "diff": diff }));
+    }
+    output::line(&format!("{}\n{}", output::inline(&path), output::lines(&diff.replace('\r', ""))))
 }
 
-pub async fn run(context: &Context, Args { harness }: Args) -> Result<()> {
-    let Harness::ClaudeCode(choices) = harness;
-    let folder = agent::start_folder(choices.project.as_deref().or(Some(Path::new("."))))?;
-    let mut servers = JsonFile::read(folder.join(".mcp.json"))?;
-    let earlier = settings::server_args(&servers.fields);
+pub async fn run(context: &Context, Args { command }: Args) -> Result<()> {
+    let (harness, choices, mut disables_builtin) = match command {
+        Command::ClaudeCode { choices, disable_builtin } => {
+            (Harness::ClaudeCode, choices, disable_builtin)
+        }
+        Command::Codex(choices) => (Harness::Codex, choices, None),
+        Command::Gemini(choices) => (Harness::Gemini, choices, None),
+        Command::Opencode(choices) => (Harness::Opencode, choices, None),
+    };
+    let folder = repository::start_folder(choices.project.as_deref().or(Some(Path::new("."))))?;
+    let earlier = read(harness, &folder, &context.data()?).await?.words();
     let context = &context.or_flags(&earlier);
     let data = context.data()?;
-    let mut settings = JsonFile::read(folder.join(".claude/settings.local.json"))?;
-    let mut builtin = Builtin::read(&data, &folder)?;
-    let (import, disable, offers) = if choices.remove {
-        settings::remove_server(&mut servers.fields);
-        settings::remove_settings(&mut settings.fields);
-        (None, Some(false), Vec::new())
-    } else {
-        let was_strict = earlier.iter().any(|word| word == settings::STRICT_FLAG);
-        let launch = Launch {
+    let mut settings = read(harness, &folder, &data).await?;
+    let mut offers = Offers { context, choices: &choices, left: Vec::new() };
+    let (mut launch, mut import) = (None, None);
+    if !choices.remove {
+        check(context, &choices, &folder, &*settings).await?;
+        let has_builtin = settings.has_builtin_memory();
+        import = offers.import(&folder, memory::find(&folder), has_builtin).await?;
+        let question =
+            "Switch Claude Code's own memory off here, so that there is one way to write?";
+        if has_builtin
+            && disables_builtin.is_none()
+            && offers.is_taken(question, "--disable-builtin")?
+        {
+            disables_builtin = Some(true);
+        }
+        let had = |flag| earlier.iter().any(|word| word == flag);
+        launch = Some(Launch {
+            harness,
             program: program()?,
             flags: context.portable_flags()?,
-            strict: choices.strict.unwrap_or(was_strict),
-            uploads: choices
-                .upload_transcripts
-                .unwrap_or(settings::has_flag(&settings.fields, settings::UPLOAD_FLAG)),
-            recalls: choices
-                .recall
-                .unwrap_or(settings::has_flag(&settings.fields, settings::RECALL_FLAG)),
-        };
-        launch.add_server(&mut servers.fields).map_err(|key| wrong_type(&servers, &key))?;
-        launch.add_settings(&mut settings.fields).map_err(|key| wrong_type(&settings, &key))?;
-        check(context, &choices, &folder, &settings).await?;
-        choose(context, &choices, &folder, &settings)?
-    };
-    match disable {
-        Some(true) => builtin.disable(&mut settings),
-        Some(false) => builtin.restore(&mut settings),
-        None => {}
+            strict: choices.strict.unwrap_or(had(STRICT_FLAG)),
+            uploads: choices.upload_transcripts.unwrap_or(had(UPLOAD_FLAG)),
+            recalls: choices.recall.unwrap_or(had(RECALL_FLAG)),
+            disables_builtin,
+        });
     }
 
-    let changed: Vec<_> = [&servers, &settings].into_iter().filter(|it| it.is_changed()).collect();
-    for file in &changed {
-        let path = file.path.to_string_lossy();
-        let diff = file.diff();
-        if context.json {
-            output::json(&json!({ "file": path, "diff": diff }))?;
-        } else {
-            let diff = diff.replace('\r', "");
-            output::line(&format!("{}\n{}", output::inline(&path), output::lines(&diff)))?;
-        }
-    }
+    let mut changed = settings.change(launch.as_ref())?;
+    changed.retain(File::is_changed);
+    changed.iter().try_for_each(|file| show(context, file))?;
+    let readers = import.as_ref().map(|(_, destination)| destination.readers());
+    readers.iter().try_for_each(|readers| output::sentence(context.json, readers))?;
     let is_declined =
         !changed.is_empty() && choices.ask(context, "Make these changes?")? == Some(false);
     let applies = !(choices.dry_run || is_declined);
     if applies {
         // The import comes first, so that the built-in memory is never switched off with part of it
         // left behind.
-        if let Some(memory) = &import {
-            memory::import(context, &folder, memory).await?;
+        if let Some((memories, destination)) = &import {
+            for memory in memories {
+                import::import(context, &folder, memory, destination).await?;
+            }
         }
-        builtin.save(&data)?;
-        changed.iter().try_for_each(|file| file.write())?;
+        // A running agent may have written its settings meanwhile, so they are read again.
+        settings = read(harness, &folder, &data).await?;
+        let files = settings.change(launch.as_ref())?;
+        settings.save_state()?;
+        files.iter().filter(|file| file.is_changed()).try_for_each(File::write)?;
     }
 
-    let is_local = context.uses_admin_token() && !choices.remove;
     let name = match context.acts_as() {
-        _ if !is_local => None,
-        None => Some(agent::name(&data, &folder)?),
+        _ if choices.remove => None,
+        _ if !context.uses_admin_token() => context.profile()?.map(|profile| profile.agent),
+        None => Some(agent::name(&data, &folder).await?),
         given => given,
     };
-    let who = name.as_ref().map_or(String::new(), |name| format!(" It works as the agent {name}."));
+    let who =
+        name.as_ref().map_or(String::new(), |name| format!(" Here it works as the agent {name}."));
+    let (title, here) =
+        (harness.title(), if harness == Harness::ClaudeCode { " here" } else { "" });
     let sentence = match &import {
-        Some(memory) if choices.dry_run => {
-            format!("Nothing was changed. It would also import {}.", memory.display())
+        Some((memories, _)) if choices.dry_run => {
+            format!("Nothing was changed. It would also import {}.", Memory::list(memories))
         }
         _ if !applies => "Nothing was changed.".into(),
-        _ if choices.remove && changed.is_empty() => "There is nothing to remove here.".into(),
-        _ if choices.remove => {
-            "Claude Code no longer uses memhold here. The pages are kept.".into()
-        }
-        _ if changed.is_empty() => format!("Claude Code was already set up here.{who}"),
-        _ => format!("Claude Code uses memhold here from its next start.{who}"),
+        _ if choices.remove && changed.is_empty() => format!("There is nothing to remove{here}."),
+        _ if choices.remove => format!("{title} no longer uses memhold{here}. The pages are kept."),
+        _ if changed.is_empty() => format!("{title} was already set up.{who}"),
+        _ => format!("{title} uses memhold from its next start.{who}"),
     };
-    let fields = json!({ "project": folder.to_string_lossy(), "agent": name, "applied": applies, "offers": offers });
+    let next_step = settings.next_step().filter(|_| applies && !choices.remove);
+    let fields = json!({
+        "project": folder.to_string_lossy(), "agent": name, "applied": applies, "offers": offers.left,
+        "import_readers": readers, "next_step": next_step,
+    });
     output::result(context.json, &fields, &sentence)?;
-    for offer in &offers {
-        output::sentence(context.json, offer)?;
-    }
-    Ok(())
+    let mut lines = offers.left.iter().map(String::as_str).chain(next_step);
+    lines.try_for_each(|line| output::sentence(context.json, line))
 }

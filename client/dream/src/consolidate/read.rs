@@ -5,7 +5,7 @@ use std::collections::HashSet;
 
 use memhold_client::{Client, Listing, Result, Source, SourceTurn, TurnKind};
 use memhold_model::markdown::{cut, one_line};
-use memhold_model::recall::Recall;
+use memhold_model::turn::recall::Recall;
 use memhold_model::turn::{holds, squeeze};
 use serde::Deserialize;
 

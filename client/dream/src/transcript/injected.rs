@@ -13,7 +13,7 @@ use regex::Regex;
 const TAGS: &str = "system[-_]reminder|[a-z-]+-hook|hook[-_][a-z]+|ide_[a-z_]+|local-command-[a-z]+|\
     bash-std(?:out|err)|task-notification|subagent_notification|(?:teammate|agent|cross-session)-message|\
     tools-used-before-summary|new-diagnostics|mcp-[a-z]+-update|stored_memory|state_snapshot|\
-    environment_(?:context|details)|(?:session|goal|codex_internal)_context|user_instructions|\
+    environment_(?:context|details)|(?:session|loaded|goal|codex_internal)_context|user_instructions|\
     user_shell_command|user_action|turn_aborted|recommended_plugins|memhold-[a-z]+";
 
 /// How a text starts when all of it is a harness's, or another agent's.

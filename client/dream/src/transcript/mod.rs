@@ -7,8 +7,10 @@ mod chat;
 mod claude_code;
 mod codex;
 mod fields;
+mod gemini;
 mod injected;
 mod json;
+mod opencode;
 mod records;
 mod turns;
 
@@ -98,11 +100,15 @@ impl Transcript {
                 let name = Some(records.name)
                     .filter(|name| !name.is_empty())
                     .unwrap_or_else(|| file_name.to_owned());
+                // Only the name of its folder says which session started a subagent of Gemini CLI's.
+                let is_in_parents = records.is_subagents && records.format == Some("gemini");
+                let folder = path.parent().and_then(Path::file_name).map(|it| it.to_string_lossy());
+                let parent = folder.filter(|it| is_in_parents && it.len() == records.session.len());
                 return Ok(Self {
                     shape,
                     format: records.format.unwrap_or("chat"),
                     name,
-                    session: records.session,
+                    session: parent.map_or(records.session, Into::into),
                 });
             }
         }
@@ -110,10 +116,10 @@ impl Transcript {
             if let Some(flaw) = flaw {
                 return Err(flaw);
             }
-            return Err(Refusal::invalid("it holds no Claude Code, Codex, ATIF or chat messages")
-                .with_hint(
-                    "to upload it as a plain document, give it another ending, such as .txt",
-                ));
+            return Err(Refusal::invalid(
+                "it holds no Claude Code, Codex, Gemini CLI, opencode, ATIF or chat messages",
+            )
+            .with_hint("to upload it as a plain document, give it another ending, such as .txt"));
         }
         Ok(Self {
             shape: Shape::Text,

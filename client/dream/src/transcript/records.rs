@@ -4,12 +4,13 @@
 use memhold_client::{Result, TurnKind};
 use serde_json::Value;
 
-use super::atif;
 use super::chat::Chat;
 use super::claude_code::ClaudeCode;
 use super::codex::{self, Codex};
 use super::fields::{list, text, word};
+use super::gemini::{self, Gemini};
 use super::turns::Turns;
+use super::{atif, opencode};
 
 /// The fields in which an object holds its records.
 pub const LISTS: [&str; 4] = ["steps", "messages", "history", SUBAGENTS];
@@ -24,15 +25,29 @@ pub struct Records<'a> {
     pub session: String,
     /// The records that come now are of a subagent that the file embeds.
     pub is_in_subagent: bool,
+    /// The whole file is a subagent's.
+    pub is_subagents: bool,
     chat: Chat,
     claude_code: ClaudeCode,
     codex: Codex,
+    gemini: Gemini,
 }
 
 impl<'a> Records<'a> {
     pub fn new(turns: Turns<'a>) -> Self {
-        let (name, session, chat, claude_code, codex) = Default::default();
-        Self { turns, format: None, name, session, is_in_subagent: false, chat, claude_code, codex }
+        let (name, session, chat, claude_code, codex, gemini) = Default::default();
+        Self {
+            turns,
+            format: None,
+            name,
+            session,
+            is_in_subagent: false,
+            is_subagents: false,
+            chat,
+            claude_code,
+            codex,
+            gemini,
+        }
     }
 
     fn identify(&mut self, id: &str, part: &str, parent: &str) {
@@ -46,6 +61,12 @@ impl<'a> Records<'a> {
     pub fn note_wrapper(&mut self, wrapper: &Value) -> Result<()> {
         let id = word(wrapper, "session_id");
         self.identify(id, word(wrapper, "trajectory_id"), atif::first_session(id));
+        if gemini::is_header(wrapper) {
+            self.identify(word(wrapper, "sessionId"), "", "");
+        }
+        let (id, parent) = (word(&wrapper["info"], "id"), word(&wrapper["info"], "parentID"));
+        self.identify(id, "", parent);
+        self.is_subagents |= !parent.is_empty();
         self.turns.say(TurnKind::System, &text(&wrapper["system"]))
     }
 
@@ -73,6 +94,13 @@ impl<'a> Records<'a> {
                 );
             }
             "codex"
+        } else if self.gemini.add(&mut self.turns, record, self.is_subagents)? {
+            self.identify(word(record, "sessionId"), "", "");
+            self.is_subagents |= record["kind"] == "subagent";
+            "gemini"
+        } else if opencode::is_message(record) {
+            opencode::add(&mut self.turns, record, self.is_subagents)?;
+            "opencode"
         } else if self.claude_code.add(&mut self.turns, record)? {
             // Bookkeeping does not say whether it is a subagent's or a fork's.
             if matches!(kind, "user" | "assistant" | "attachment") {

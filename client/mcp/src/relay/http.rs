@@ -64,8 +64,12 @@ impl Authenticator {
             None => {
                 let client = self.settings.daemon.clone().token(token).session(&key.1).build()?;
                 let client = client.with_retry_for(self.settings.retry_for);
-                let same = client.clone();
-                let connect = move || Box::pin(std::future::ready(Ok(same.clone()))) as _;
+                let (same, has_label) = (client.clone(), key.1 != self.settings.session);
+                let connect = move |named: Option<String>| {
+                    let named = named.filter(|_| !has_label);
+                    let client = named.map_or(Ok(same.clone()), |id| same.with_session(&id));
+                    Box::pin(std::future::ready(client)) as _
+                };
                 (client, Caller::new(Box::new(connect)))
             }
         };

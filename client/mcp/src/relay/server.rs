@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use memhold_client::{Client, Reason, Refusal, Result};
-use memhold_model::limits;
 use memhold_model::markdown::one_line;
+use memhold_model::{Session, limits};
 use memhold_proto::v1;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
@@ -26,8 +26,12 @@ use crate::catalogue::{Effect, Tool, Wording};
 use crate::explain::explain;
 use crate::reply::Style;
 
-/// Gives the client for the next call. It may start a daemon, or follow a change of session.
-pub type Connect = Box<dyn Fn() -> BoxFuture<'static, Result<Client>> + Send + Sync>;
+/// Gives the client for the next call, which may name its session. It may start a daemon.
+pub type Connect = Box<dyn Fn(Option<String>) -> BoxFuture<'static, Result<Client>> + Send + Sync>;
+
+/// Codex names the session in each call's `_meta`. opencode's plugin can only add an argument.
+const SESSION_META: &str = "sessionId";
+const SESSION_ARGUMENT: &str = "memhold_session";
 
 /// One MCP client.
 pub struct Caller {
@@ -45,16 +49,20 @@ impl Caller {
     async fn call(
         &self,
         tool: &Tool,
-        given: JsonObject,
+        mut given: JsonObject,
+        session: Option<Value>,
         deadline: Deadline,
     ) -> Result<String, String> {
+        let session = given.shift_remove(SESSION_ARGUMENT).or(session);
+        let session = session.and_then(|id| Session::parse(id.as_str()?).ok()?);
         let mut request = v1::CallToolRequest { name: tool.name.clone(), ..Default::default() };
         let flaw = add_arguments(&mut request, given);
         let changes = tool.changes(&request);
         let refused = |why| explain(&why, changes, Style::Mcp);
         flaw.map_err(refused)?;
         let late = |_| Err(Refusal::new(Reason::Unavailable, "the daemon did not answer in time"));
-        let client = tokio::time::timeout_at(deadline.0.into(), (self.connect)()).await;
+        let connect = (self.connect)(session.map(|id| id.to_string()));
+        let client = tokio::time::timeout_at(deadline.0.into(), connect).await;
         let client = client.unwrap_or_else(late).map_err(refused)?.with_deadline(deadline.0);
         request.wait = deadline.lease_wait().try_into().ok();
         let reply = client.call_tool(request, changes).await.map_err(refused)?;
@@ -140,7 +148,8 @@ impl ServerHandler for Server {
         let deadline = deadline.unwrap_or_else(|| Deadline::start(self.retry_for));
         let caller: &Arc<Caller> = (self.caller.as_ref().or_else(|| http?.extensions.get()))
             .ok_or_else(|| ErrorData::internal_error("the call has no caller", None))?;
-        let run = caller.call(tool, request.arguments.unwrap_or_default(), deadline);
+        let session = context.meta.get(SESSION_META).cloned();
+        let run = caller.call(tool, request.arguments.unwrap_or_default(), session, deadline);
         // Dropping a change takes it out of a lease's queue.
         let answer = context.ct.run_until_cancelled(run).await;
         let answer = answer.ok_or_else(|| ErrorData::internal_error("it was cancelled", None))?;

@@ -20,6 +20,7 @@ from memhold._commit import CommitOptions, Rewrite
 from memhold._deadline import deadline
 from memhold._generated.records import (
     About,
+    Adoption,
     Agent,
     Assignment,
     Brief,
@@ -46,6 +47,7 @@ from memhold._generated.records import (
     Promotion,
     Proposal,
     ProposedPage,
+    Retirement,
     Review,
     Row,
     Source,
@@ -89,6 +91,7 @@ from memhold._wire import Seconds
 
 __all__ = [
     "About",
+    "Adoption",
     "Agent",
     "Assignment",
     "AsyncClaim",
@@ -149,6 +152,7 @@ __all__ = [
     "ProposedPage",
     "Refusal",
     "Resync",
+    "Retirement",
     "Review",
     "Rewrite",
     "Row",

@@ -4,17 +4,18 @@ A new token is made here, in the client. The request that adds it holds only its
 cannot give a token out again.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Literal
 
-from memhold import _listing, _token, _wire
+from memhold import _invitation, _listing, _token, _wire
 from memhold._client import Client
 from memhold._generated import v1
 
 # Pickles from release 0.1 look here for the records that this module does not use.
-from memhold._generated.records import Agent, Daemon, Grant, Status  # noqa: F401
+from memhold._generated.records import Agent, Daemon, Grant, Retirement, Status  # noqa: F401
 from memhold._listing import AsyncListing
 from memhold._owner import Beneath
+from memhold._route import Address
 from memhold._wire import Seconds
 
 Level = Literal["none", "read", "propose", "write", "manage"]
@@ -59,6 +60,34 @@ class Agents(Client):
         )
         await self._caller.write(request, v1.AddAgentResponse)
         return token
+
+    async def invite(
+        self,
+        name: str,
+        *,
+        grants: Mapping[str, Level] | None = None,
+        ttl: Seconds | None = None,
+        addresses: Sequence[str] = (),
+    ) -> str:
+        """For a manager: adds a member, and returns the secret code for `memhold join`.
+
+        The code works once, for seven days or `ttl`. It carries `addresses`, or else this client's
+        own. If those are on this machine, it carries the ones that the daemon knows.
+        """
+        if isinstance(addresses, str):
+            raise TypeError("addresses is a list of URLs, not one string")
+        route, secret = self._caller.connection.route, _token.generate()
+        urls = [Address.parse(_wire.text("address", each)) for each in addresses]
+        urls = urls or [each for each in route.addresses if not each.is_local]
+        request = v1.InviteRequest(
+            name=_wire.text("name", name),
+            invitation_sha256=_token.sha256(secret),
+            ttl=_wire.duration("ttl", ttl),
+            grants=_grants(grants or {}),
+        )
+        reply = await self._caller.write(request, v1.InviteResponse)
+        authority = _invitation.certificates(route.authorities or b"") or reply.authority
+        return _invitation.code(secret, name, list(map(str, urls or reply.addresses)), authority)
 
     async def agent(self, name: str) -> Agent:
         """Returns one agent, even a retired one. Only a manager can look at others."""
@@ -122,3 +151,16 @@ class Agents(Client):
             name=_wire.text("name", name), to=_wire.text("to", to), lock_out=lock_out
         )
         return (await self._caller.write(request, v1.RetireAgentResponse)).revision
+
+    async def preview_retirement(self, name: str, *, to: str, lock_out: bool = False) -> Retirement:
+        """Says what `retire_agent` would do, and changes nothing."""
+        request = v1.PreviewRetirementRequest(
+            name=_wire.text("name", name), to=_wire.text("to", to), lock_out=lock_out
+        )
+        reply = await self._caller.read(request, v1.PreviewRetirementResponse)
+        return _wire.read(Retirement, reply)
+
+    async def adopt_agent(self, name: str, *, by: str) -> int:
+        """For admin: gives an agent another parent, whose rights then bound its own."""
+        request = v1.AdoptAgentRequest(name=_wire.text("name", name), parent=_wire.text("by", by))
+        return (await self._caller.write(request, v1.AdoptAgentResponse)).revision

@@ -264,6 +264,9 @@ class Memory(Client):
     rotate_token = _blocking(AsyncMemory.rotate_token)
     revoke_tokens = _blocking(AsyncMemory.revoke_tokens)
     retire_agent = _blocking(AsyncMemory.retire_agent)
+    preview_retirement = _blocking(AsyncMemory.preview_retirement)
+    adopt_agent = _blocking(AsyncMemory.adopt_agent)
+    invite = _blocking(AsyncMemory.invite)
 
     assign = _blocking(AsyncMemory.assign)
     unassign = _blocking(AsyncMemory.unassign)

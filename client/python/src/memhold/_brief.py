@@ -13,11 +13,23 @@ from memhold._listing import AsyncListing
 
 class Briefs(Client):
     async def brief(
-        self, folder: str = "", *, max_lines: int | None = None, max_bytes: int | None = None
+        self,
+        folder: str = "",
+        *,
+        max_lines: int | None = None,
+        max_bytes: int | None = None,
+        project: str | None = None,
     ) -> Brief:
-        """Returns the caller's brief, by default within 200 lines and 25,000 bytes."""
+        """Returns the caller's brief, by default within 200 lines and 25,000 bytes.
+
+        With `project`, it has that repository's pages and no other's. `memhold brief --json` in a
+        clone gives the name.
+        """
         request = v1.GetBriefRequest(
-            folder=_wire.text("folder", folder), max_lines=max_lines, max_bytes=max_bytes
+            folder=_wire.text("folder", folder),
+            max_lines=max_lines,
+            max_bytes=max_bytes,
+            project_names=[] if project is None else [_wire.text("project", project)],
         )
         return _wire.read(Brief, await self._caller.read(request, v1.GetBriefResponse))
 

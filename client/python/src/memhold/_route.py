@@ -43,6 +43,10 @@ class Address(NamedTuple):
     def authority(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
+    @property
+    def is_local(self) -> bool:
+        return self.host in ("localhost", "127.0.0.1", "::1")
+
     def is_name_of(self, own: "Address") -> bool:
         is_loopback = own.host in ("127.0.0.1", "::1")
         return self == own or (is_loopback and self == own._replace(host="localhost"))

@@ -137,12 +137,14 @@ impl<'a> Rights<'a> {
     /// Returns the grants that would give an agent of admin's the rights that this one has now.
     pub fn in_effect(&self) -> Result<Vec<(Path, Level)>> {
         let mut levels = Vec::<(Path, Level)>::new();
+        let mut above = Vec::<(&Path, Level)>::new();
         for folder in BTreeSet::from_iter(self.boundaries()) {
             work::step(1)?;
             let level = self.level(folder)?;
-            let outer = levels.iter().rfind(|(outer, _)| outer.covers(folder));
-            if outer.is_none_or(|(_, outer)| *outer != level) {
+            above.retain(|(outer, _)| outer.covers(folder));
+            if above.last().is_none_or(|(_, outer)| *outer != level) {
                 levels.push((folder.clone(), level));
+                above.push((folder, level));
             }
         }
         Ok(levels)

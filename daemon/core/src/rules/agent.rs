@@ -7,6 +7,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use memhold_model::project::Project;
 use memhold_model::{AgentName, Level, Path, Reason, Refusal, Sha256, limits};
 
 use super::access::{Rights, forbidden};
@@ -181,7 +182,7 @@ impl<'a> Rights<'a> {
     }
 }
 
-impl Deciding<'_> {
+impl<'a> Deciding<'a> {
     fn add_agent(
         &mut self,
         name: &AgentName,
@@ -254,9 +255,7 @@ impl Deciding<'_> {
             .map_err(|why| why.with_hint(hint))?;
         self.assign(folder, name)
     }
-}
 
-impl<'a> Deciding<'a> {
     /// Returns an agent that the caller may give a token, and refuses any other.
     fn agent_given_tokens(&self, name: &AgentName) -> Result<&'a Agent> {
         if self.rights.agent.is_member() && self.me() == name {
@@ -281,10 +280,13 @@ impl<'a> Deciding<'a> {
         let agents = &self.state.agents;
         let agent = match agents.get(name).filter(|it| it.is_member() && it.retired_to.is_none()) {
             Some(member) => {
-                // A member's first record is its joining. Until then its inviter may try again.
-                let agent = match member.active {
-                    None => self.rights.agent_answered_for(name)?,
-                    Some(_) => self.agent_given_tokens(name)?,
+                // Until a member has had a token, its inviter may try again. Its first record is its
+                // joining, unless admin gave it one.
+                let is_new = member.active.is_none()
+                    && agents.invitations(member).len() == member.tokens.len();
+                let agent = match is_new {
+                    true => self.rights.agent_answered_for(name)?,
+                    false => self.agent_given_tokens(name)?,
                 };
                 if grants.iter().any(|(folder, level)| agent.grants.get(folder) != Some(level)) {
                     let message = format!("{name} is already a member, with other grants");
@@ -309,7 +311,18 @@ impl<'a> Deciding<'a> {
     }
 
     fn add_member(&mut self, name: &AgentName, grants: &BTreeMap<Path, Level>) -> Result<()> {
-        self.add_agent(name, grants, None, Some(Tie::Member))?;
+        // A member starts a project's pages without a manager, unless it is only to read, or is kept
+        // from all but a few folders.
+        let (projects, mut grants) = (Project::shared_parent(), grants.clone());
+        let is_usual = match grants.get("") {
+            None | Some(Level::Propose) => true,
+            Some(Level::Read) => grants.values().any(|level| *level >= Level::Write),
+            Some(_) => false,
+        };
+        if is_usual && self.rights.reach(&projects)? >= Level::Write {
+            grants.entry(projects).or_insert(Level::Write);
+        }
+        self.add_agent(name, &grants, None, Some(Tie::Member))?;
         self.give_scratchpad(name)?;
         let folder = name.scratchpad();
         let kept = self.state.folders.by_path.get(&folder).copied().unwrap_or_default();

@@ -6,7 +6,7 @@
 use memhold_model::Path;
 
 use crate::events::Settings;
-use crate::tables::{Folded, Resident, tables};
+use crate::tables::{Folded, Resident, Result, Span, tables};
 
 tables! {
     pub struct Folders {
@@ -23,6 +23,18 @@ impl Folders {
         let nearest = above.copied().fold(Settings::default(), Settings::or);
         let private = Some(self.private_above(path).is_some());
         Settings { private, ..nearest }.or(Settings::DEFAULTS)
+    }
+
+    /// Returns the folders on which the rule that accepts appends was set.
+    pub fn accepting_appends(&self) -> Result<Vec<Path>> {
+        let mut folders = Vec::new();
+        for row in self.by_path.scan(&Span::all()) {
+            let (key, settings) = row?;
+            if settings.accept_appends == Some(true) {
+                folders.push(Path::from_key(&String::from_utf8_lossy(&key)));
+            }
+        }
+        Ok(folders)
     }
 
     pub(crate) fn has_private(&self) -> bool {

@@ -1,6 +1,10 @@
-//! Fitting the brief's three sections into its budget, for `make_brief`. The text never exceeds the
+//! Fitting the brief's sections into its budget, for `make_brief`. The text never exceeds the
 //! budget, and it ends by saying what was left out.
 
+use std::array;
+
+use memhold_core::events::EventId;
+use memhold_model::Revision;
 use memhold_model::markdown::cut;
 
 #[derive(Clone, Copy)]
@@ -19,72 +23,87 @@ impl BriefBudget {
         }
         fits
     }
+
+    fn less(self, other: Self) -> Self {
+        Self { lines: self.lines - other.lines, bytes: self.bytes - other.bytes }
+    }
+}
+
+pub struct Line {
+    pub text: String,
+    /// The page and the version that it shows, for the read receipts.
+    pub version: Option<(EventId, Revision)>,
 }
 
 #[derive(Default)]
 pub struct Section {
-    pub lines: Vec<String>,
+    pub lines: Vec<Line>,
     /// How many lines the section has in all, which may be more than were worth writing out.
     pub total: usize,
     /// Whether even that count stopped short.
     pub has_more: bool,
 }
 
-const HEADINGS: [&str; 3] = ["## Promoted", "## Your pages", "## Other folders"];
-const NOUNS: [&str; 3] = ["promoted line", "own page", "folder"];
+/// Each section's heading, and what its lines are called when they are counted.
+const SECTIONS: [(&str, &str); COUNT] = [
+    ("## Promoted", "promoted line"),
+    ("## The team", "team page"),
+    ("## This project", "project page"),
+    ("## Your pages", "own page"),
+    ("## Other folders", "folder"),
+];
+pub const COUNT: usize = 5;
 
 impl Section {
-    /// Takes room for as many lines as fit under the heading, and returns their number.
-    fn fit(&self, heading: &str, budget: &mut BriefBudget) -> usize {
-        let mut trial = *budget;
-        if !trial.take(heading) {
-            return 0;
-        }
-        let count = self.lines.iter().take_while(|line| trial.take(line)).count();
-        if count > 0 {
-            *budget = trial;
-        }
-        count
+    /// Returns how many lines fit under the heading, and the room that they take with it.
+    fn fit(&self, heading: &str, budget: BriefBudget) -> (usize, BriefBudget) {
+        let mut left = budget;
+        let has_heading = left.take(heading);
+        let count = self.lines.iter().take_while(|it| has_heading && left.take(&it.text)).count();
+        (count, budget.less(if count > 0 { left } else { budget }))
     }
 }
 
-fn note(sections: &[Section; 3], shown: [usize; 3]) -> String {
-    let parts = (0..3).filter_map(|at| {
+fn note(sections: [&Section; COUNT], shown: [usize; COUNT]) -> String {
+    let parts = (0..COUNT).filter_map(|at| {
         let left = sections[at].total - shown[at];
         let more = if sections[at].has_more { "+" } else { "" };
         let plural = if left == 1 { "" } else { "s" };
-        (left > 0).then(|| format!("{left}{more} {}{plural}", NOUNS[at]))
+        (left > 0).then(|| format!("{left}{more} {}{plural}", SECTIONS[at].1))
     });
     format!("Left out: {}. List or search for them.", parts.collect::<Vec<_>>().join(", "))
 }
 
 /// Gives the text, and how many lines of each section it shows.
-pub fn lay_out(sections: &[Section; 3], budget: BriefBudget) -> (String, [usize; 3]) {
+pub fn lay_out(sections: [&Section; COUNT], budget: BriefBudget) -> (String, [usize; COUNT]) {
+    let fit = |at: usize, room| sections[at].fit(SECTIONS[at].0, room);
     let mut left = budget;
-    let mut shown = [0, 1, 2].map(|at| sections[at].fit(HEADINGS[at], &mut left));
-    let is_whole = (0..3).all(|at| shown[at] == sections[at].total);
+    let mut shown: [usize; COUNT] = array::from_fn(|at| {
+        let (count, taken) = fit(at, left);
+        left = left.less(taken);
+        count
+    });
+    let is_whole = (0..COUNT).all(|at| shown[at] == sections[at].total);
     if !is_whole {
         // The note is never longer than when nothing is shown.
-        let longest = note(sections, [0; 3]);
         left = budget;
-        if !left.take(&longest) {
-            return (cut("Left out: everything.", budget.bytes).to_owned(), [0; 3]);
+        if !left.take(&note(sections, [0; COUNT])) {
+            return (cut("Left out: everything.", budget.bytes).to_owned(), [0; COUNT]);
         }
-        shown[0] = sections[0].fit(HEADINGS[0], &mut left);
-        // Some room is set aside for the folders, which are the way to everything else.
+        // Promoted lines get room first. Each of the other four sections is sure of a quarter of the rest.
+        let (count, taken) = fit(0, left);
+        (shown[0], left) = (count, left.less(taken));
         let share = BriefBudget { lines: left.lines / 4, bytes: left.bytes / 4 };
-        let mut unused = share;
-        sections[2].fit(HEADINGS[2], &mut unused);
-        let (lines, bytes) = (share.lines - unused.lines, share.bytes - unused.bytes);
-        left = BriefBudget { lines: left.lines - lines, bytes: left.bytes - bytes };
-        shown[1] = sections[1].fit(HEADINGS[1], &mut left);
-        left = BriefBudget { lines: left.lines + lines, bytes: left.bytes + bytes };
-        shown[2] = sections[2].fit(HEADINGS[2], &mut left);
+        for at in 1..COUNT {
+            let room = (at + 1..COUNT).fold(left, |room, later| room.less(fit(later, share).1));
+            let (count, taken) = fit(at, room);
+            (shown[at], left) = (count, left.less(taken));
+        }
     }
     let mut text = String::new();
-    for at in (0..3).filter(|at| shown[*at] > 0) {
-        text.extend([HEADINGS[at], "\n"]);
-        text.extend(sections[at].lines[..shown[at]].iter().flat_map(|line| [line, "\n"]));
+    for at in (0..COUNT).filter(|at| shown[*at] > 0) {
+        text.extend([SECTIONS[at].0, "\n"]);
+        text.extend(sections[at].lines[..shown[at]].iter().flat_map(|line| [&line.text, "\n"]));
     }
     if !is_whole {
         text += &(note(sections, shown) + "\n");

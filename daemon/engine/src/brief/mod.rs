@@ -1,62 +1,47 @@
 //! The brief, which is the small index that a session starts with.
 //!
-//! Nobody writes it. The server has it made on each request from the promoted lines, the caller's
-//! own pages and a count of the other folders. It holds only what the caller may read.
+//! Nobody writes it. The server has it made on each request from the promoted lines, the pages of the
+//! caller's team and project, its own pages and a count of the other folders. It holds only what the
+//! caller may read.
 
 mod layout;
+mod promoted;
+mod shared;
 
+use std::array;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use memhold_core::Result;
-use memhold_core::events::{Header, Page, Text, Vouched};
-use memhold_core::state::Promoted;
+use memhold_core::events::Page;
 use memhold_core::tables::Span;
-use memhold_model::markdown::one_line;
+use memhold_model::markdown::{one_line, split_front_matter};
+use memhold_model::project::{Project, ProjectName};
 use memhold_model::{Path, ReadBy, Refusal, Revision, limits};
 
 pub use self::layout::BriefBudget;
-use self::layout::{Section, lay_out};
-use crate::base::unless_erased;
+use self::layout::{Line, Section, lay_out};
+pub use self::promoted::{PromotedLine, list_promotions};
+use self::shared::{Shared, pages_in};
+use crate::base::unless_lost;
 use crate::proposal::{list_decisions, waiting_proposals};
-use crate::read::{Cursor, Described, Next, Paging, Part, Size, View, describe_page, walk_pages};
+use crate::read::{Described, Next, View, describe_page, walk_pages};
 
 /// Counting stops here, so that a brief costs much the same in a store of any size.
 const COUNTED_PAGES: usize = 10_000;
 const COUNTED_IN_ALL: usize = 100_000;
 const COUNTED_AT_LEAST: usize = 100;
 const DESCRIPTION_BYTES: usize = 200;
+const OPENING_BYTES: usize = 400;
+/// A larger page is not read for the sake of its opening.
+const OPENED_PAGE_BYTES: u32 = 32 << 10;
 
 pub struct Brief {
     pub text: String,
     pub revision: Revision,
-    /// How many promoted lines, own pages and folders did not fit.
+    /// How many promoted lines, pages and folders did not fit.
     pub left_out: [usize; 3],
-}
-
-pub struct PromotedLine {
-    pub page: Described,
-    pub line: Text,
-    pub vouched: Vouched,
-    pub promoted: Header,
-    /// The page has changed or moved since.
-    pub needs_review: bool,
-    pub owner_only: bool,
-}
-
-impl PromotedLine {
-    /// Writes the line with the path that the manager saw, since a page's owner can move it to any
-    /// name.
-    fn for_brief(&self) -> String {
-        let page = &self.page.page.page;
-        let flag = match self.needs_review {
-            false => "",
-            true if page.path == self.vouched.path => "; changed since, needs review",
-            true => "; moved since, needs review",
-        };
-        let line = self.line.strip_prefix("- ").unwrap_or(&self.line);
-        format!("- {line} ({}{flag})", self.vouched.path)
-    }
+    pub project: Option<ProjectName>,
 }
 
 fn own_line(Described { page, about, .. }: &Described) -> String {
@@ -70,6 +55,44 @@ fn own_line(Described { page, about, .. }: &Described) -> String {
     line
 }
 
+/// A page without a description is shown by its opening, so that a short list of conventions is
+/// there whole.
+fn shared_line(view: &View, described: &Described) -> Result<String> {
+    let page = &described.page.page;
+    let opens = described.about.description.is_none() && page.content.size <= OPENED_PAGE_BYTES;
+    let text = if opens { unless_lost(view.text(page))? } else { None };
+    Ok(match text.map(|text| one_line(split_front_matter(&text).1, OPENING_BYTES)) {
+        Some(opening) if !opening.is_empty() => format!("{}: {opening}", own_line(described)),
+        _ => own_line(described),
+    })
+}
+
+/// Lists pages, the latest changed first, and writes out at most `most` of the lines.
+fn page_section(
+    view: &View,
+    (mut pages, has_more): (Vec<Page>, bool),
+    most: usize,
+    line: fn(&View, &Described) -> Result<String>,
+) -> Result<Section> {
+    pages.sort_by_key(|page| Reverse(page.revision));
+    let mut section = Section { lines: Vec::new(), total: pages.len(), has_more };
+    for page in pages {
+        if section.lines.len() >= most {
+            break;
+        }
+        let (rights, version) = (view.rights()?, Some((page.id, page.revision)));
+        let has_line = rights.promotion(&page.path)?.is_some_and(|line| line.owner_only)
+            && rights.owns(&page.path)?;
+        let page = describe_page(view, view.owned(page)?)?;
+        if page.is_outdated || has_line {
+            section.total -= 1;
+        } else {
+            section.lines.push(Line { text: line(view, &page)?, version });
+        }
+    }
+    Ok(section)
+}
+
 /// The readable pages in one subfolder, or directly in the folder.
 #[derive(Default)]
 struct Tally {
@@ -79,48 +102,7 @@ struct Tally {
     has_more: bool,
 }
 
-/// The promotions of a span whose pages the caller may read.
-fn readable_promotions(
-    view: &View,
-    span: Span<Path>,
-) -> Result<impl Iterator<Item = Result<&Promoted>>> {
-    let scan = |span: &_| view.state().promotions.by_path.rows(span).map(Ok);
-    Ok(view.rights()?.readable(span, scan, |row| &row.path))
-}
-
-/// Gives `None` if the line is erased, or was chosen at a path that the caller may not read.
-fn readable_line(view: &View, row: &Promoted) -> Result<Option<PromotedLine>> {
-    let (state, rights) = (view.state(), view.rights()?);
-    let id = row.promotion.line;
-    let vouched = row.promotion.vouched.clone();
-    if !rights.reads(&vouched.path)? {
-        return Ok(None);
-    }
-    let (page, entry) = (state.pages.get(&row.path)?, state.history.entry(id)?);
-    let (Some(page), Some(entry), Some(line)) = (page, entry, unless_erased(view.stored(id))?)
-    else {
-        return Ok(None);
-    };
-    let needs_review = !vouched.still_holds(&page);
-    let promoted = entry.header.clone();
-    let page = describe_page(view, view.owned(Page::clone(&page))?)?;
-    let owner_only = row.promotion.owner_only;
-    Ok(Some(PromotedLine { page, line, vouched, promoted, needs_review, owner_only }))
-}
-
-pub fn list_promotions(
-    view: &View,
-    folder: &Path,
-    paging: &Paging,
-    size: Size<PromotedLine>,
-) -> Result<Part<PromotedLine>> {
-    let rows = readable_promotions(view, paging.cursor.rest_of(Span::prefix(folder)))?;
-    let lines = rows.filter_map(|row| row.and_then(|row| readable_line(view, row)).transpose());
-    let cursor = |last: &PromotedLine| Cursor::after_key(last.page.page.page.path.key());
-    Part::collect(lines, paging.limit(), size, cursor)
-}
-
-/// Gives the caller's pages in a folder, most recently changed first, and whether there are more.
+/// Gives the caller's pages in a folder, and whether there are more.
 fn own_pages(view: &View, folder: &Path) -> Result<(Vec<Page>, bool)> {
     let (state, me) = (view.state(), &view.caller.actor.agent);
     let whole = (state.owner(folder)?.as_ref() == Some(me)).then(|| Ok(folder.clone().into()));
@@ -149,7 +131,6 @@ fn own_pages(view: &View, folder: &Path) -> Result<(Vec<Page>, bool)> {
         }
     }
     let has_more = pages.len() > COUNTED_PAGES;
-    pages.sort_by_key(|page| Reverse(page.revision));
     Ok((pages, has_more))
 }
 
@@ -187,7 +168,12 @@ fn proposal_notice(view: &View, budget: BriefBudget) -> Result<String> {
     Ok(notice + &list_decisions(view, None)?.describe(budget.lines / 4, budget.bytes / 4))
 }
 
-pub fn make_brief(view: &View, folder: &Path, budget: BriefBudget) -> Result<Brief> {
+pub fn make_brief(
+    view: &View,
+    folder: &Path,
+    project: &Project,
+    budget: BriefBudget,
+) -> Result<Brief> {
     limits::check("the budget", budget.lines, limits::BRIEF_LINES_MAX, "lines")?;
     limits::check("the budget", budget.bytes, limits::BRIEF_BYTES_MAX, "bytes")?;
     if budget.lines == 0 || budget.bytes == 0 {
@@ -198,67 +184,45 @@ pub fn make_brief(view: &View, folder: &Path, budget: BriefBudget) -> Result<Bri
         lines: budget.lines - notice.lines().count(),
         bytes: budget.bytes - notice.len(),
     };
-    let mut sections: [Section; 3] = Default::default();
-    // These are the versions that the first two sections' lines show, for the read receipts.
-    let mut versions = [Vec::new(), Vec::new()];
-
-    for row in readable_promotions(view, Span::prefix(folder))? {
-        let row = row?;
-        if row.promotion.owner_only
-            && view.state().owner(&row.path)?.as_ref() != Some(&view.caller.actor.agent)
-        {
-            continue;
-        }
-        if sections[0].lines.len() >= budget.lines {
-            sections[0].total += usize::from(view.rights()?.promotion(&row.path)?.is_some());
-        } else if let Some(line) = readable_line(view, row)?.filter(|line| !line.page.is_outdated) {
-            sections[0].lines.push(line.for_brief());
-            sections[0].total += 1;
-            versions[0].push((line.page.page.page.id, line.vouched.revision));
-        }
+    let promoted = promoted::section(view, folder, project, budget.lines)?;
+    let shared = Shared::find(view, project)?;
+    let section = |pages, line| page_section(view, pages, budget.lines, line);
+    let team = section(pages_in(view, &shared.team, folder)?, shared_line)?;
+    let mut of_project = section(pages_in(view, &shared.project, folder)?, shared_line)?;
+    if let Some(text) = shared.directions(view)?.filter(|_| folder.key().is_empty()) {
+        of_project.lines.insert(0, Line { text, version: None });
+        of_project.total += 1;
     }
+    let (mut pages, has_more) = own_pages(view, folder)?;
+    pages.retain(|page| !shared.covers(&page.path) && !project.excludes(page.path.key()));
+    let own = section((pages, has_more), |_, page| Ok(own_line(page)))?;
 
-    let own;
-    (own, sections[1].has_more) = own_pages(view, folder)?;
-    sections[1].total = own.len();
-    for page in own {
-        if sections[1].lines.len() >= budget.lines {
-            break;
-        }
-        let has_line = view.rights()?.promotion(&page.path)?.is_some_and(|line| line.owner_only);
-        let page = describe_page(view, view.owned(page)?)?;
-        if page.is_outdated || has_line {
-            sections[1].total -= 1;
-        } else {
-            sections[1].lines.push(own_line(&page));
-            versions[1].push((page.page.page.id, page.page.page.revision));
-        }
-    }
-
-    let tallies;
-    (tallies, sections[2].has_more) = count_pages(view, folder)?;
-    let mut with_folders = |all: bool| {
+    let (tallies, has_more) = count_pages(view, folder)?;
+    let with_folders = |all: bool| {
         let listed = tallies.iter().filter(|(_, tally)| all || tally.has_others || tally.has_more);
         let line = |(path, Tally { pages, has_more, .. }): (&Path, &Tally)| {
             let more = if *has_more { "+" } else { "" };
             let plural = if *pages == 1 { "" } else { "s" };
             let directly = if path == folder { " directly in it" } else { "" };
-            format!("- {path} ({pages}{more} page{plural}{directly})")
+            Line { text: format!("- {path} ({pages}{more} page{plural}{directly})"), version: None }
         };
-        sections[2].lines = listed.map(line).collect();
-        sections[2].total = sections[2].lines.len();
-        let (text, shown) = lay_out(&sections, budget);
-        (text, shown, [0, 1, 2].map(|at| sections[at].total - shown[at]))
+        let lines: Vec<_> = listed.map(line).collect();
+        let folders = Section { total: lines.len(), lines, has_more };
+        let sections = [&promoted, &team, &of_project, &own, &folders];
+        let (text, shown) = lay_out(sections, budget);
+        (text, shown, array::from_fn(|at| sections[at].total - shown[at]))
     };
     // The caller's own folders are only worth a line if their pages did not all get one.
-    let (text, shown, left_out) = match with_folders(false) {
-        (_, _, [_, own_pages, _]) if own_pages > 0 => with_folders(true),
+    let (text, shown, [promotions, of_team, others, own_pages, folders]) = match with_folders(false)
+    {
+        (_, _, [_, _, _, own_pages, _]) if own_pages > 0 => with_folders(true),
         whole => whole,
     };
-    for (versions, shown) in versions.iter().zip(shown) {
-        for (page, revision) in &versions[..shown] {
-            view.leave_receipt(*page, *revision, ReadBy::Brief);
+    for (section, shown) in [&promoted, &team, &of_project, &own].into_iter().zip(shown) {
+        for (page, revision) in section.lines[..shown].iter().filter_map(|line| line.version) {
+            view.leave_receipt(page, revision, ReadBy::Brief);
         }
     }
-    Ok(Brief { text: notice + &text, revision: view.revision(), left_out })
+    let left_out = [promotions, of_team + others + own_pages, folders];
+    Ok(Brief { text: notice + &text, revision: view.revision(), left_out, project: shared.name })
 }

@@ -16,6 +16,7 @@ pub fn list_changes(
     view: &View,
     (path, since): (Path, Option<Moment>),
     order: Order,
+    with_messages: bool,
     paging: &Paging,
     size: Size<VisibleEvent>,
 ) -> Result<(Part<VisibleEvent>, Revision)> {
@@ -29,7 +30,8 @@ pub fn list_changes(
             return Ok(None);
         }
         let shown = VisibleEvent::where_allowed(entry, |path| rights.reads(path))?;
-        Ok(shown.filter(|shown| shown.paths().any(|path| scope.covers(path))))
+        let shown = shown.filter(|shown| shown.paths().any(|path| scope.covers(path)));
+        shown.map(|it| if with_messages { view.with_message(it) } else { Ok(it) }).transpose()
     })?;
     let next_cursor = stopped_at.map(|id| Cursor::of(&[&at, &id])).unwrap_or_default();
     Ok((Part { items, next_cursor }, at))

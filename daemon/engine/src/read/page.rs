@@ -76,7 +76,7 @@ impl View {
     }
 
     /// The pages of a span that the caller may read, ordered by path.
-    pub(super) fn readable_pages(
+    pub(crate) fn readable_pages(
         &self,
         span: Span<Path>,
     ) -> Result<impl Iterator<Item = Result<Arc<Page>>> + use<'_>> {

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use memhold_core::Result;
 use memhold_core::events::{Citation, Source};
 use memhold_model::markdown::cut;
-use memhold_model::recall::Recall;
+use memhold_model::turn::recall::Recall;
 use memhold_model::turn::{TurnKind, holds, squeeze};
 use memhold_model::{Path, Reason, Refusal, Revision, fold, limits, work};
 

@@ -6,6 +6,7 @@ use memhold_core::Result;
 use memhold_core::rules::{Command, Commit, PromotionChange, promoted_line};
 use memhold_engine::brief::{BriefBudget, list_promotions, make_brief};
 use memhold_engine::read::list_usage;
+use memhold_model::project::Project;
 use memhold_model::{Base, Path, Revision, limits};
 use memhold_proto::v1;
 use memhold_proto::v1::brief_service_server::BriefService;
@@ -40,7 +41,8 @@ impl BriefService for Api {
                 lines: query.max_lines.map_or(limits::BRIEF_LINES_DEFAULT, |lines| lines as usize),
                 bytes: query.max_bytes.map_or(limits::BRIEF_BYTES_DEFAULT, |bytes| bytes as usize),
             };
-            let brief = make_brief(view, &Path::parse_folder(&query.folder)?, budget)?;
+            let project = Project::parse(&query.project_names)?;
+            let brief = make_brief(view, &Path::parse_folder(&query.folder)?, &project, budget)?;
             let [left_out_promotions, left_out_pages, left_out_folders] =
                 brief.left_out.map(|count| count as u32);
             Ok(v1::GetBriefResponse {
@@ -49,6 +51,7 @@ impl BriefService for Api {
                 left_out_promotions,
                 left_out_pages,
                 left_out_folders,
+                project: brief.project.map(|name| name.to_string()).unwrap_or_default(),
             })
         })
         .await

@@ -105,8 +105,14 @@ impl PageService for Api {
         self.read(call, |view, query| {
             let which = (wire::scope(&query.path)?, read_moment(query.since));
             let paging = wire::paging(query.limit, query.cursor);
-            let (part, revision) =
-                list_changes(view, which, order(query.newest_first), &paging, wire::size)?;
+            let (part, revision) = list_changes(
+                view,
+                which,
+                order(query.newest_first),
+                query.with_messages,
+                &paging,
+                wire::size,
+            )?;
             let (events, next_cursor) = wire::list(part);
             Ok(v1::ListChangesResponse { events, next_cursor, revision: revision.0 })
         })

@@ -36,6 +36,9 @@ impl Model {
         } else {
             self.add_agent(me, name, &Default::default(), None)?;
             self.tokens.remove(name);
+            if self.reach(me, "projects/") >= Level::Write {
+                self.agents.get_mut(name).unwrap().grants.insert("projects/", Level::Write);
+            }
         }
         let agent = self.agents.get_mut(name).unwrap();
         (agent.is_member, agent.stands_alone) = (true, true);

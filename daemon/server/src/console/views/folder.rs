@@ -11,6 +11,7 @@ use memhold_engine::read::{
     Child, Described, Search, View, list_children, list_rows, search_pages,
 };
 use memhold_model::markdown::{cut, one_line};
+use memhold_model::project::Project;
 use memhold_model::{Path, fold, limits};
 
 use super::Heading;
@@ -190,7 +191,7 @@ pub fn brief(view: &View, visitor: &Visitor, fields: &Fields) -> Result<Screen> 
     let lines = limit("lines", limits::BRIEF_LINES_DEFAULT)?;
     let bytes = limit("bytes", limits::BRIEF_BYTES_DEFAULT)?;
     let folder = fields.folder()?;
-    let brief = make_brief(view, &folder, BriefBudget { lines, bytes })?;
+    let brief = make_brief(view, &folder, &Project::default(), BriefBudget { lines, bytes })?;
     let left_out = brief.left_out.into_iter().zip(["promoted line", "page", "folder"]);
     let left_out = left_out.filter(|(count, _)| *count > 0);
     let page = Brief {

@@ -4,6 +4,8 @@
 //! Both compute the digest and compare quotes with this module, so a quote that a client has
 //! checked also matches in the daemon.
 
+pub mod recall;
+
 use minicbor::{Decode, Encode};
 use serde::Serialize;
 

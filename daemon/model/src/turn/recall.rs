@@ -16,7 +16,7 @@ use crate::work;
 
 /// A call with one of these in its arguments reaches memory, another agent, or another agent's
 /// transcript.
-const CALL_MARKS: [&str; 7] = [
+const CALL_MARKS: [&str; 9] = [
     "memhold",
     "memory.md",
     "/memories",
@@ -24,12 +24,16 @@ const CALL_MARKS: [&str; 7] = [
     "/subagents/agent-",
     "claude -p ",
     "codex exec ",
+    "gemini -p ",
+    "opencode run ",
 ];
 /// Text with one of these was put into a session's context from memory, or from a summary.
-const TEXT_MARKS: [&str; 6] = [
+const TEXT_MARKS: [&str; 8] = [
     "<memhold",
     "&lt;memhold",
     "## Promoted\n- ",
+    "## The team\n- ",
+    "## This project\nPut ",
     "## Your pages\n- ",
     "## Other folders\n- ",
     "</tools-used-before-summary>",
