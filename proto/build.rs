@@ -24,6 +24,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     let out = PathBuf::from(env::var("OUT_DIR")?);
     fs::write(out.join("descriptors.bin"), descriptors.encode_to_vec())?;
     fs::write(out.join("routes.rs"), routes(&protocol)?)?;
+    let services = Vec::from_iter(protocol.services().map(|it| it.full_name().to_owned()));
+    fs::write(out.join("services.rs"), format!("&{services:?}"))?;
     fs::write(out.join("records.rs"), generate::records(&protocol)?)?;
     tonic_prost_build::configure()
         .build_transport(false)

@@ -74,6 +74,11 @@ pub fn result(json: bool, value: &impl Serialize, sentence: &str) -> Result<()> 
     line(&if json { to_json(value) } else { inline(sentence).into_owned() })
 }
 
+/// Does as [`result`], with several lines for people.
+pub fn result_in_lines(json: bool, value: &impl Serialize, lines: &[String]) -> Result<()> {
+    if json { self::json(value) } else { lines.iter().try_for_each(|it| line(&inline(it))) }
+}
+
 /// Whether a character can move the cursor, start an escape sequence or reorder a line.
 fn is_unsafe(character: char) -> bool {
     character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')

@@ -31,6 +31,9 @@ pub fn is_control(path: &str) -> bool {
     options(path).is_some_and(|(_, is_control)| is_control)
 }
 
+/// The services' full names.
+pub const SERVICES: &[&str] = include!(concat!(env!("OUT_DIR"), "/services.rs"));
+
 /// The encoded `FileDescriptorSet`, for reflection.
 pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
 

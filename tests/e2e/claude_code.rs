@@ -253,3 +253,17 @@ async fn a_member_imports_each_repositorys_memory_into_private_notes_of_its_own(
         );
     }
 }
+
+#[tokio::test]
+async fn a_link_to_a_committed_file_gets_nothing_personal_and_a_removal_minds_the_team() {
+    let home = AutoStartHome::new();
+    let users = r#"{"history":[{"display":"cut \ud83d"}]}"#;
+    home.put(USERS, users);
+    home.sh("git init -q app; cd app; mkdir .claude; echo {} >.claude/settings.json; git add .; git commit -qm Begin
+        ln -s settings.json .claude/settings.local.json").await;
+    setup(&home, &[]).await.error(1, "INVALID");
+    home.sh("cd app; rm .claude/settings.local.json; memhold setup claude-code; git add .; git commit -qm More").await;
+    let done = setup(&home, &["--remove"]).await.lines().pop().unwrap();
+    assert!(done["next_step"].to_string().contains("git restore"), "{done}");
+    assert_eq!(home.read(USERS).unwrap().replace([' ', '\n'], ""), users.replace(' ', ""));
+}

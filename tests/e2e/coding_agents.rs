@@ -23,7 +23,7 @@ fn payloads(agent: &str) -> Vec<Value> {
 async fn setup_keeps_the_users_settings_and_choices_and_leaves_no_trace_when_removed() {
     let toml =
         "\u{feff}# Mine\r\nmodel = 'x' # kept\r\n\r\n[mcp_servers.other]\r\ncommand = \"y\"\r\n";
-    let commented = "{\r\n\t// Mine\r\n\t\"theme\": \"dark\", /* kept */\r\n\t\"hooks\": {\r\n\t\t\"AfterAgent\": [\r\n\t\t\t{ \"hooks\": [] } // kept\r\n\t\t]\r\n\t}\r\n}";
+    let commented = "{\r\n\t// Mine\r\n\t\"theme\": \"\\ud83d \\\\udc00 \\uD83D\\uDE00\\uDE00\", /* kept */\r\n\t\"hooks\": {\r\n\t\t\"AfterAgent\": [\r\n\t\t\t{ \"hooks\": [] } // kept\r\n\t\t]\r\n\t}\r\n}";
     for (agent, file, text) in [
         ("codex", ".codex/config.toml", toml),
         ("codex", ".codex/config.toml", "mcp_servers = { other = { command = \"y\" } } # kept\n"),

@@ -40,6 +40,20 @@ async fn the_first_example_prints_what_it_shows() {
 }
 
 #[tokio::test]
+async fn curl_alone_creates_appends_once_is_refused_and_follows_a_watch() {
+    let (daemon, page) = (Daemon::start().await, include_str!("../../docs/http.md"));
+    let blocks = page.split("```sh\n").skip(1).filter_map(|rest| rest.split("```").next());
+    let output = Output::of(daemon.program("sh", &["-ec", &blocks.collect::<String>()]), "").await;
+    assert!(output.stderr.contains("returned error: 403"), "{output:?}");
+    let said = output.ok();
+    let lines = Vec::from_iter(said.lines());
+    assert!(lines[1].contains(r##""content":"# Plan\n""##) && lines[2] == lines[3], "{said}");
+    assert!(lines[4].contains(r#""reason":"NOT_OWNER""#) && lines[5] == "Not saved.", "{said}");
+    assert_eq!(said.matches("EVENT_KIND_").count(), 2, "{said}");
+    assert_eq!(daemon.ask("get wiki/plan.md").await.json()["content"], "# Plan\n- Ship it\n");
+}
+
+#[tokio::test]
 async fn the_lease_and_commit_examples() {
     let daemon = Daemon::start().await;
     run(&daemon, include_str!("../../docs/concepts.md"), "lease run").await.ok();

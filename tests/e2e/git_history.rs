@@ -4,7 +4,7 @@ use memhold_client::{Change, Client, Commit, FolderSettings, NewProposal};
 use serde_json::json;
 
 use crate::cli::pick;
-use crate::rig::{Daemon, Home, create_all};
+use crate::rig::{Daemon, Home, create_all, until};
 
 const COUNTS: &str = "commits private_pages hidden_pages erased_versions";
 
@@ -88,6 +88,10 @@ async fn private_folders_and_erased_text_stay_out() {
         .unwrap();
     daemon.sh("memhold append b.md y; memhold purge leak.md").await;
     assert_eq!(export(&daemon, "").await, json!([[3, 2, 0, 1]]));
+    assert_eq!(
+        daemon.sh("memhold export out --git | cut -c-15").await,
+        "Added 0 commits\nLeft out 2 page\n"
+    );
     let all = daemon.sh("git -C out log --patch --all").await;
     assert!(!all.contains("quokka") && !all.contains("wombat"), "{all}");
     assert_eq!(files(&daemon).await, "b.md\n");
@@ -120,4 +124,22 @@ async fn a_directory_that_is_not_this_historys_is_refused() {
         let refusal = home.ask(&format!("export --git {line}")).await.error(1, "INVALID");
         assert!(refusal["message"].to_string().contains(cause), "{refusal}");
     }
+}
+
+#[tokio::test]
+async fn an_export_that_is_killed_while_it_writes_the_files_still_writes_them_all() {
+    let daemon = Daemon::start().await;
+    create_all(&daemon.admin(), &[("a.md", "x"), ("b.md", "y"), ("c.md", "z")]).await;
+    // Git runs this filter as it writes the second file, and the filter waits to be let go.
+    daemon
+        .sh(r#"git init -q out; echo 'b.md filter=wait' >out/.git/info/attributes; mkfifo gate
+        git -C out config filter.wait.smudge "touch $PWD/begun; cat $PWD/gate -""#)
+        .await;
+    let mut export = daemon.command(&["export", "out", "--git"]).process_group(0).spawn().unwrap();
+    until(async || daemon.read("begun").is_some()).await;
+    daemon.sh(&format!("kill -9 -{}; true >gate", export.id().unwrap())).await;
+    export.wait().await.unwrap();
+    until(async || daemon.ask("export out --git").await.code == 0).await;
+    daemon.sh("rm out/.git/info/attributes").await;
+    assert_eq!(files(&daemon).await, "a.md\nb.md\nc.md\n");
 }

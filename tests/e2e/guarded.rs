@@ -1,15 +1,19 @@
 //! Walks every RPC in the protocol's descriptor with each kind of caller, so that a new one cannot
 //! ship without saying here who may call it.
 
+use std::sync::LazyLock;
+
 use memhold_client::{
     AssignOptions, Change, LeaseOptions, Level, NewAgent, NewMember, NewProposal, NewSource,
     OfferOptions, Token, Turn, TurnKind,
 };
 use memhold_proto::v1;
 use prost::Message;
+use prost_reflect::{DescriptorPool, DynamicMessage};
 use tonic_types::StatusExt;
 
 use crate::protocol::services;
+use crate::rig::http::{JSON, LINES};
 use crate::rig::{Daemon, Raw};
 
 /// Who gets anything out of a call.
@@ -148,13 +152,38 @@ fn request(method: &str, caller: &str, ids: Ids) -> (Needs, Vec<u8>) {
     }
 }
 
-/// The first reply, or the reason for the refusal.
-async fn call(
+/// Does as [`call`] over plain HTTP, with the request and the reply as JSON on the way.
+async fn call_with_json(
     daemon: &Daemon,
     token: Option<&Token>,
     path: &str,
     request: Vec<u8>,
 ) -> Result<Vec<u8>, String> {
+    static PROTOCOL: LazyLock<DescriptorPool> =
+        LazyLock::new(|| DescriptorPool::decode(memhold_proto::DESCRIPTORS).unwrap());
+    let (service, name) = path[1..].split_once('/').unwrap();
+    let service = PROTOCOL.get_service_by_name(service).unwrap();
+    let method = service.methods().find(|it| it.name() == name).unwrap();
+    let request = serde_json::to_vec(&DynamicMessage::decode(method.input(), &*request).unwrap());
+    let mut answer = daemon.post(token, path, &[JSON, LINES], request.unwrap()).await;
+    let reply = answer.line().await.unwrap();
+    match answer.status() {
+        200 => Ok(DynamicMessage::deserialize(method.output(), reply).unwrap().encode_to_vec()),
+        401 | 403 | 404 | 400 => Err(reply["reason"].as_str().unwrap().into()),
+        other => panic!("{path}: {other} {reply}"),
+    }
+}
+
+/// The first reply, or the reason for the refusal.
+async fn call(
+    (daemon, is_json): (&Daemon, bool),
+    token: Option<&Token>,
+    path: &str,
+    request: Vec<u8>,
+) -> Result<Vec<u8>, String> {
+    if is_json && !path.ends_with("CommitStream") {
+        return call_with_json(daemon, token, path, request).await;
+    }
     let reply = Raw::new(daemon, token).await.call(path, request).await;
     let reply = reply.map_err(|status| status.get_details_error_info().unwrap().reason)?;
     match v1::CommitStreamResponse::decode(&*reply).ok().and_then(|reply| reply.outcome) {
@@ -169,6 +198,15 @@ async fn call(
 
 #[tokio::test]
 async fn every_rpc_is_guarded() {
+    walk(false).await;
+}
+
+#[tokio::test]
+async fn every_rpc_is_guarded_over_plain_http() {
+    walk(true).await;
+}
+
+async fn walk(is_json: bool) {
     let daemon = Daemon::start().await;
     let (admin, hour) = (daemon.admin(), LeaseOptions::default().ttl(crate::rig::seconds(3600)));
     for page in ["f/marker", "f/promoted"] {
@@ -212,14 +250,16 @@ async fn every_rpc_is_guarded() {
             // An invitation opens nothing but the call that spends it.
             for token in [None, Some(&revoked), Some(&invitation).filter(|_| method != "Join")] {
                 assert_eq!(
-                    call(&daemon, token, &path, request(method, "x", ids).1).await.unwrap_err(),
+                    call((&daemon, is_json), token, &path, request(method, "x", ids).1)
+                        .await
+                        .unwrap_err(),
                     "UNAUTHENTICATED",
                     "{path}"
                 );
             }
             for (level, token) in &callers {
                 let (needs, request) = request(method, level.as_str(), ids);
-                let reply = call(&daemon, Some(token), &path, request).await;
+                let reply = call((&daemon, is_json), Some(token), &path, request).await;
                 let is_allowed = match needs {
                     Needs::Token | Needs::ReadToSee => true,
                     Needs::Level(needed) => *level >= needed,

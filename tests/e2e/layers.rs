@@ -47,7 +47,7 @@ const FOLDERS: [(&str, &str, &str); 5] = [
         "crate::",
         "base cluster admit prepare search erase read source watch commit handle proposal undo brief",
     ),
-    ("daemon/server/src", "crate::", "connection wire console grpc relay"),
+    ("daemon/server/src", "crate::", "connection wire console connect grpc relay"),
     ("daemon/server/src/console", "crate::console::", "render visit views"),
 ];
 

@@ -9,6 +9,7 @@ mod chaos;
 mod claude_code;
 mod cli;
 mod coding_agents;
+mod connect;
 mod daemon;
 mod deadline;
 mod demo;

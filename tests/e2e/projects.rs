@@ -131,6 +131,7 @@ async fn a_members_clones_share_a_folder_by_their_first_commit_or_their_remote()
         from shallow https://ann:password@example.com:443/acme/shop.git/ --depth=1
         begin renamed; git -C clinic config memhold.project Care; git -C renamed config memhold.project care").await;
     let shared = async |folder| word_after(&brief(&daemon, "ann", folder).await, "should know in ");
+    daemon.admin().create(&(shared("shallow").await + "first.md"), "").await.unwrap();
     let (shop, new) = (shared("shop").await, shared("new").await);
     assert!(shop.starts_with("projects/shop."), "{shop}");
     for (folder, text) in [(&shop, "The port is 8081."), (&new, "Not yet committed.")] {
@@ -139,6 +140,7 @@ async fn a_members_clones_share_a_folder_by_their_first_commit_or_their_remote()
     for folder in ["fork", "local", "shallow"] {
         assert_eq!(shared(folder).await, shop, "{folder}");
     }
+    assert!(brief(&daemon, "ann", "shop").await.contains("first.md"));
     assert_eq!(shared("clinic").await.to_lowercase(), shared("renamed").await);
     git(
         &daemon,

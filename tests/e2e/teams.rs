@@ -266,3 +266,26 @@ async fn admin_mends_an_agent_that_was_locked_out_and_a_grant_says_that_it_canno
     daemon.ask("agent adopt cy --by admin").await.ok();
     dee.create("notes/a.md", "x").await.unwrap();
 }
+
+#[tokio::test]
+async fn a_successor_gets_no_agent_that_holds_anything_private() {
+    let daemon = Daemon::start().await;
+    let admin = daemon.admin();
+    let (ann, dee) = (member(&admin, "ann", Manage).await, member(&admin, "dee", Manage).await);
+    let mut own = Vec::new();
+    for name in ["assigned", "hiding", "middle", "plain"] {
+        own.push(added(&daemon, &ann, name, &[("/", Manage)]).await);
+    }
+    added(&daemon, &own[2], "far", &[("/", Write)]).await;
+    own[1].set_folder("agents/hiding/", private(true)).await.unwrap();
+    ann.set_folder("hr/", private(true)).await.unwrap();
+    for (path, agent) in [("agents/ann/a.md", "assigned"), ("hr/pay/", "far")] {
+        ann.assign(path, agent, AssignOptions::default()).await.unwrap();
+    }
+    admin.retire_agent("ann", "dee").await.unwrap();
+    for name in ["assigned", "hiding", "middle", "far"] {
+        refused(dee.add_token(name, None).await, Forbidden);
+    }
+    dee.add_token("plain", None).await.unwrap();
+    own[0].create("agents/ann/a.md", "It still works.").await.unwrap();
+}

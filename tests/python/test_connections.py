@@ -25,9 +25,9 @@ os.execv(sys.argv[3], sys.argv[3:])
 class Limited(Daemon):
     """A daemon whose soft limit is far too low, and whose hard limit is 256."""
 
-    def start(self):
+    def start(self, listen="127.0.0.1:0"):
         self.output = self.data.with_name("output")
-        serve = [BINARY, "serve", "--json", "--listen", "127.0.0.1:0", "--until-stdin-closes"]
+        serve = [BINARY, "serve", "--json", "--listen", listen, "--until-stdin-closes"]
         with self.output.open("w") as output:
             self.process = Child(
                 [sys.executable, "-c", LIMITED, "64", "256", *serve, *self.flags],

@@ -35,17 +35,18 @@ async fn export_history(context: &Context, client: &Client, args: &Args) -> Resu
         memhold_sync::export_history(client, &args.dir, args.from.as_deref(), args.private).await?;
     let Exported { revision, commits, private_pages, hidden_pages, erased_versions } = done;
     let commits = output::counted(commits, "commit");
-    let mut text = format!("Added {commits} to {}, up to revision {revision}.", args.dir.display());
+    let mut lines =
+        vec![format!("Added {commits} to {}, up to revision {revision}.", args.dir.display())];
     for (count, noun, why) in [
         (private_pages, "page", "in private folders; --private adds them"),
         (hidden_pages, "page", "with a hidden name"),
         (erased_versions, "version", "whose text has been erased"),
     ] {
         if count > 0 {
-            text += &format!("\nLeft out {} {why}.", output::counted(count, noun));
+            lines.push(format!("Left out {} {why}.", output::counted(count, noun)));
         }
     }
-    output::result(context.json, &done, &text)
+    output::result_in_lines(context.json, &done, &lines)
 }
 
 pub async fn run(context: &Context, args: Args) -> Result<()> {

@@ -55,12 +55,11 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
         "name": name, "addresses": profile.addresses, "rights": status.agent.rights,
         "profile": file.to_string_lossy(),
     });
-    let sentence = format!(
-        "You are {name} at {}, with {rights}.\nYour private folder is agents/{name}/, and your profile is {}.",
-        profile.addresses.join(", "),
-        file.display()
-    );
-    output::result(context.json, &fields, &sentence)?;
+    let lines = [
+        format!("You are {name} at {}, with {rights}.", profile.addresses.join(", ")),
+        format!("Your private folder is agents/{name}/, and your profile is {}.", file.display()),
+    ];
+    output::result_in_lines(context.json, &fields, &lines)?;
     if status.agent.tokens > 1 {
         let others = output::counted(status.agent.tokens as usize - 1, "other token");
         output::remark(

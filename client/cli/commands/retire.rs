@@ -61,5 +61,5 @@ pub async fn run(context: &Context, client: &Client, args: Args) -> Result<()> {
     }];
     lines.extend(plan.iter().flat_map(|plan| effects(plan, &to)).map(|line| format!("  {line}")));
     let fields = json!({"name": name, "to": to, "revision": revision, "effects": plan});
-    output::result(context.json, &fields, &lines.join("\n"))
+    output::result_in_lines(context.json, &fields, &lines)
 }

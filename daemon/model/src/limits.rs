@@ -133,6 +133,9 @@ pub const RECORDS_WHEN_FULL: u32 = 100;
 
 /// gRPC's default limit on a message, which requests and replies both stay under.
 pub const WIRE_MESSAGE_BYTES: usize = 4 * MIB;
+/// A request in JSON may be larger, since escapes make a letter outside ASCII up to three times as long.
+pub const JSON_REQUEST_BYTES: usize = 3 * WIRE_MESSAGE_BYTES;
+pub const JSON_VALUES: usize = 100_000;
 /// A paged reply stops at this many items or bytes, whichever comes first.
 pub const REPLY_ITEMS: usize = 1000;
 pub const REPLY_BYTES: usize = 3 * MIB;

@@ -16,13 +16,15 @@ use memhold_store::{Database, Disk, Joining, OsDisk, SegmentLog, follows_postgre
 use tokio::net::TcpListener;
 
 use crate::authority::certify;
+use crate::connect::Origins;
 use crate::connection::{Listeners, Tls, TlsError, TlsFiles};
 use crate::console::Console;
 use crate::data_folder::DataFolder;
 use crate::error::Error;
 use crate::grpc::{Contact, Tools};
+use crate::port::{self, Port};
+use crate::probes;
 use crate::relay::Relay;
-use crate::{port, probes};
 
 /// The settings of a daemon that shares a log in PostgreSQL with others.
 #[derive(Clone)]
@@ -56,6 +58,8 @@ pub struct Options {
     pub host_name: Option<String>,
     /// Further names by which the console may be reached.
     pub hosts: Vec<String>,
+    /// The origins whose web pages may make calls, each as a browser sends it.
+    pub origins: Vec<String>,
     pub quota_bytes: Option<u64>,
     /// The memory budget.
     pub memory_bytes: u64,
@@ -82,6 +86,7 @@ impl Options {
             advertise: None,
             host_name: None,
             hosts: Vec::new(),
+            origins: Vec::new(),
             quota_bytes: None,
             memory_bytes: MEMORY_BYTES_DEFAULT,
             retention: None,
@@ -136,15 +141,10 @@ impl Options {
 
 pub struct Daemon {
     folder: DataFolder,
-    listeners: Listeners,
-    console: Arc<Console>,
-    probes: axum::Router,
-    relay: Option<Arc<Relay>>,
+    port: Port,
     running: Running,
     url: String,
     local_url: String,
-    contact: Contact,
-    tools: Option<Arc<dyn Tools>>,
     has_new_token: bool,
 }
 
@@ -153,7 +153,7 @@ impl Daemon {
     pub async fn start(options: Options) -> Result<Self, Error> {
         let mut tls = options.tls.clone().map(Tls::open).transpose()?.map(Arc::new);
         let data = options.data.clone();
-        let hosts = options.hosts.clone();
+        let (hosts, origins) = (options.hosts.clone(), Origins(options.origins.clone().into()));
         let mut folder = DataFolder::lock(&data)?;
         let cluster = options.cluster.clone();
         match cluster {
@@ -218,19 +218,8 @@ impl Daemon {
         let console = Console::new(running.engine.clone(), hosts, tls);
         let probes = probes::routes(running.engine.clone(), data);
         let relay = cluster.map(|_| Relay::new(running.engine.clone(), peer_tls));
-        Ok(Self {
-            folder,
-            listeners,
-            console,
-            probes,
-            relay,
-            running,
-            url,
-            local_url,
-            contact,
-            tools: None,
-            has_new_token,
-        })
+        let port = Port { listeners, console, probes, relay, tools: None, contact, origins };
+        Ok(Self { folder, port, running, url, local_url, has_new_token })
     }
 
     /// Returns the URL at which a client on this machine reaches the daemon without TLS.
@@ -239,8 +228,9 @@ impl Daemon {
     }
 
     /// Has the daemon serve a model's tools.
-    pub fn with_tools(self, tools: Arc<dyn Tools>) -> Self {
-        Self { tools: Some(tools), ..self }
+    pub fn with_tools(mut self, tools: Arc<dyn Tools>) -> Self {
+        self.port.tools = Some(tools);
+        self
     }
 
     /// Returns the URL of the address that the daemon listens on, as this machine reaches it.
@@ -255,29 +245,10 @@ impl Daemon {
 
     /// Serves until `stop` comes or the log fails. Queued requests are finished first.
     pub async fn serve(self, stop: impl Future<Output = ()>) -> Result<(), Error> {
-        let Self {
-            mut folder,
-            listeners,
-            console,
-            probes,
-            relay,
-            running,
-            url,
-            tools,
-            contact,
-            ..
-        } = self;
+        let Self { mut folder, port, running, url, .. } = self;
         let engine = running.engine.clone();
         tracing::info!(url, version = env!("CARGO_PKG_VERSION"), "serving");
-        let mut serving = tokio::spawn(port::serve(
-            engine.clone(),
-            listeners,
-            console,
-            probes,
-            relay,
-            tools,
-            contact,
-        ));
+        let mut serving = tokio::spawn(port::serve(engine.clone(), port));
         let failed = tokio::select! {
             () = stop => None,
             () = engine.stopped() => None,

@@ -9,12 +9,14 @@
 //! | `connection/` | Accepting connections, with or without TLS. |
 //! | `wire/` | The engine's values as the protocol's messages. |
 //! | `console/` | The web console. |
+//! | `connect/` | The calls as plain HTTP with JSON. |
 //! | `grpc/` | The services, one file each. |
 //! | `relay/` | In a cluster, sending each call to the daemon that can answer it. |
 //!
 //! `daemon.rs` starts and stops all of it, and `offline.rs` works on a store that no daemon serves.
 
 mod authority;
+mod connect;
 mod connection;
 mod console;
 mod daemon;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use axum::extract::{Request, State};
-use axum::http::{StatusCode, header};
+use axum::http::{Method, StatusCode, header};
 use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
 use http_body::Body;
@@ -41,6 +41,10 @@ async fn admit(
         return (StatusCode::FORBIDDEN, why).into_response();
     }
     let request = Request::from_parts(head, body);
+    // A browser sends no token with its preflight, and the route answers that without reading on.
+    if request.method() == Method::OPTIONS {
+        return next.run(request).await;
+    }
     let why = match charge(&engine, &request) {
         Ok(_shares) => return next.run(request).await,
         Err(why) => why,

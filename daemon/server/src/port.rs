@@ -1,4 +1,4 @@
-//! The daemon's port: gRPC, MCP, the console and the probes on one listener, with or without TLS.
+//! The daemon's port: gRPC, Connect, MCP, the console and the probes on one listener, with or without TLS.
 //!
 //! `daemon.rs` runs [`serve`] as a task. In a cluster, every request passes the relay first.
 
@@ -9,13 +9,16 @@ use axum::Extension;
 use axum::extract::Request;
 use axum::middleware::from_fn_with_state;
 use axum::response::IntoResponse;
+use futures_util::future::{Either, FutureExt};
 use memhold_engine::Engine;
 use memhold_model::limits;
+use tonic::service::Routes;
 use tonic::transport::Server;
-use tonic_health::ServingStatus;
-use tower::ServiceExt;
+use tower::layer::layer_fn;
 use tower::util::MapRequestLayer;
+use tower::{ServiceExt, service_fn};
 
+use crate::connect::{self, Origins};
 use crate::connection::{Arrival, Listeners, Room};
 use crate::console::{self, Console};
 use crate::error::Error;
@@ -30,19 +33,21 @@ const PING_TIMEOUT: Duration = Duration::from_secs(60);
 /// How long a stop waits for clients that do not read their last replies.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(1);
 
+pub struct Port {
+    pub listeners: Listeners,
+    pub console: Arc<Console>,
+    pub probes: axum::Router,
+    pub relay: Option<Arc<Relay>>,
+    pub tools: Option<Arc<dyn Tools>>,
+    pub contact: Contact,
+    pub origins: Origins,
+}
+
 /// Serves until the engine has stopped.
-pub async fn serve(
-    engine: Engine,
-    listeners: Listeners,
-    console: Arc<Console>,
-    probes: axum::Router,
-    relay: Option<Arc<Relay>>,
-    tools: Option<Arc<dyn Tools>>,
-    contact: Contact,
-) -> Result<(), Error> {
+pub async fn serve(engine: Engine, port: Port) -> Result<(), Error> {
+    let Port { listeners, console, probes, relay, tools, contact, origins } = port;
     tokio::spawn(engine.clone().serve_watches());
-    let (reporter, health) = tonic_health::server::health_reporter();
-    let services = grpc::routes(&engine, health, console.clone(), tools.clone(), contact)
+    let services = grpc::routes(&engine, console.clone(), tools.clone(), contact)
         .map_err(|error| Error::Serve(error.to_string()))?;
     let room = Room::new(relay.is_some());
     let mcp = tools.map(|tools| mcp::routes(&*tools, engine.clone(), console.clone()));
@@ -76,6 +81,15 @@ pub async fn serve(
             request
         }
     };
+    let by_protocol = layer_fn(move |routes: Routes| {
+        let origins = origins.clone();
+        service_fn(move |request: Request<tonic::body::Body>| {
+            if grpc::is_call(request.headers()) || !connect::is_call_path(request.uri().path()) {
+                return Either::Left(routes.clone().oneshot(request));
+            }
+            Either::Right(connect::serve(request, origins.clone(), routes.clone()).map(Ok).boxed())
+        })
+    });
     let router = Server::builder()
         .accept_http1(true)
         .http2_keepalive_interval(Some(PING_INTERVAL))
@@ -83,11 +97,11 @@ pub async fn serve(
         .max_concurrent_streams(limits::CONNECTION_STREAMS)
         .initial_connection_window_size(limits::CONNECTION_WINDOW_BYTES)
         .layer(MapRequestLayer::new(note_call))
+        .layer(by_protocol)
         .add_routes(routes.into());
 
     let drained = async {
         engine.stopped().await;
-        reporter.set_service_status("", ServingStatus::NotServing).await;
         tokio::time::sleep(DRAIN_TIMEOUT).await;
     };
     tokio::select! {

@@ -3,6 +3,7 @@
 use memhold_client::{Change, Commit, EventKind, LeaseOptions, Reason};
 
 use super::{count, once};
+use crate::rig::http::JSON;
 use crate::rig::{Cluster, Postgres, refused, seconds, text_of, until};
 
 #[tokio::test(flavor = "multi_thread")]
@@ -22,6 +23,11 @@ async fn without_postgres_nothing_is_served_and_callers_are_told() {
         let why = refused(client.get("a.md").await, Reason::Unavailable);
         assert!(why.message.contains("PostgreSQL"), "{why}");
         assert!(cluster[node].http("/readyz").await.contains(" 503 "));
+        let health = cluster[node].post(None, "/grpc.health.v1.Health/Check", &[JSON], "").await;
+        assert!(health.bytes().await.ends_with(b"\"NOT_SERVING\"}\n"));
+        let token = cluster[0].admin_token();
+        let read = cluster[node].post(Some(&token), "/memhold.v1.PageService/GetPage", &[JSON], "");
+        read.await.refusal(503, "UNAVAILABLE").await;
         assert!(cluster[node].http("/healthz").await.contains(" 200 "));
         assert!(cluster[node].http("/metrics").await.contains("memhold_postgres_up 0"));
     }

@@ -5,6 +5,7 @@
 //! A [`Daemon`] is then a follower with a leader behind it, and an [`InProcess`] one leads alone.
 
 mod cluster;
+pub mod http;
 mod in_process;
 mod mcp;
 mod model;

@@ -95,6 +95,7 @@ async fn options(settings: &Settings, data: PathBuf) -> Result<Options> {
         advertise: settings.advertise.clone(),
         host_name: whoami::hostname().ok(),
         hosts: settings.hosts(),
+        origins: settings.origins(),
         quota_bytes: settings.quota,
         memory_bytes: settings.memory.unwrap_or(limits::MEMORY_BYTES_DEFAULT),
         retention: settings.retention(),
@@ -119,8 +120,12 @@ pub async fn run(context: &Context, mut args: Args) -> Result<()> {
         let folder = shlex::try_quote(&data.to_string_lossy()).map(|it| format!(" --data {it}"));
         let folder =
             folder.ok().filter(|_| default_data_folder().as_ref() != Ok(&data)).unwrap_or_default();
+        let place = match options.tls.is_some() || options.makes_certificate {
+            true => format!("with TLS on {}, and for this machine at {url}", options.listen),
+            false => format!("at {url}"),
+        };
         let sentence = format!(
-            "memhold is serving {store} at {url}. Its output goes to {}, and `memhold stop{folder}` stops it.",
+            "memhold is serving {store} {place}. Its output goes to {}, and `memhold stop{folder}` stops it.",
             log.display()
         );
         let fields = json!({"address": url, "data": data.to_string_lossy()});
@@ -154,7 +159,8 @@ async fn serve(context: &Context, args: &Args, options: Options, store: &str) ->
         // A long rebuild can be cut short at any point, as a crash would cut it.
         _ = signals.next() => return Ok(()),
     };
-    let tools = tools::at(daemon.local_url()).map_err(Error::io("start the tools"))?;
+    let tools = tools::at(daemon.local_url(), args.settings.origins())
+        .map_err(Error::io("start the tools"))?;
     let daemon = daemon.with_tools(tools);
     if args.detached {
         // A background daemon must not keep a project's folder, or its disk, in use.

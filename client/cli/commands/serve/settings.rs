@@ -47,6 +47,10 @@ pub struct Settings {
     /// A name by which browsers reach the console, beside localhost, addresses and the certificate's
     #[arg(long, value_name = "HOST", env = "MEMHOLD_ALLOW_HOST", value_delimiter = ',')]
     allow_host: Vec<String>,
+    /// A web origin whose pages may call the daemon, such as https://app.example
+    #[arg(long, value_name = "ORIGIN", env = "MEMHOLD_ALLOW_ORIGIN", value_delimiter = ',')]
+    #[arg(value_parser = optional(origin))]
+    allow_origin: Vec<Setting<String>>,
     /// Refuse writes once the log has reached this size, such as 10GiB
     #[arg(long, value_name = "SIZE", env = "MEMHOLD_QUOTA")]
     #[arg(value_parser = optional(parse::size), default_value = "", hide_default_value = true)]
@@ -132,6 +136,18 @@ fn retention(text: &str) -> std::result::Result<Duration, &'static str> {
     }
 }
 
+/// Returns an origin as a browser sends it: in lower case, and without its scheme's usual port.
+fn origin(text: &str) -> std::result::Result<String, &'static str> {
+    let read = || {
+        let url: http::Uri = text.to_lowercase().parse().ok()?;
+        let (scheme, authority) = (url.scheme_str()?, url.authority()?.as_str());
+        let usual_port = if scheme == "https" { ":443" } else { ":80" };
+        let is_bare = url.path() == "/" && url.query().is_none() && !authority.contains(['*', '@']);
+        is_bare.then(|| format!("{scheme}://{}", authority.trim_end_matches(usual_port)))
+    };
+    read().ok_or("write it as https://HOST or http://HOST:PORT, with no path and no *")
+}
+
 fn word(key: &str, value: Value, folder: &Path) -> Option<OsString> {
     Some(match value {
         Value::String(text) if PATH_KEYS.contains(&key) && !text.trim().is_empty() => {
@@ -140,7 +156,7 @@ fn word(key: &str, value: Value, folder: &Path) -> Option<OsString> {
         Value::String(text) => text.trim().into(),
         Value::Integer(number) => number.to_string().into(),
         Value::Boolean(is) => is.to_string().into(),
-        Value::Array(items) if key == "allow_host" => {
+        Value::Array(items) if ["allow_host", "allow_origin"].contains(&key) => {
             items.iter().map(Value::as_str).collect::<Option<Vec<_>>>()?.join(",").into()
         }
         _ => return None,
@@ -151,6 +167,10 @@ impl Settings {
     pub fn hosts(&self) -> Vec<String> {
         let hosts = self.allow_host.iter().map(|host| host.trim().to_owned());
         hosts.filter(|host| !host.is_empty()).collect()
+    }
+
+    pub fn origins(&self) -> Vec<String> {
+        self.allow_origin.iter().flatten().cloned().collect()
     }
 
     pub fn retention(&self) -> Option<Duration> {
@@ -201,8 +221,10 @@ impl Settings {
                 format!("{}: {}", file.display(), Error::from(error).into_refusal().message);
             Error::usage(message, "a key takes what the flag of its name does")
         })?;
+        let (has_hosts, has_origins) = (!self.hosts().is_empty(), !self.origins().is_empty());
         let settings = Self {
-            allow_host: if self.hosts().is_empty() { file.allow_host } else { self.allow_host },
+            allow_host: if has_hosts { self.allow_host } else { file.allow_host },
+            allow_origin: if has_origins { self.allow_origin } else { file.allow_origin },
             listen: self.listen.or(file.listen),
             tls_cert: self.tls_cert.or(file.tls_cert),
             tls_key: self.tls_key.or(file.tls_key),

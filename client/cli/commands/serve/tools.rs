@@ -12,11 +12,20 @@ use memhold_server::{ToolCaller, Tools};
 struct Served {
     host: Arc<Host>,
     url: String,
+    origins: Vec<String>,
 }
 
 /// `url` is where the tools reach the daemon that serves them.
-pub fn at(url: &str) -> io::Result<Arc<dyn Tools>> {
-    Ok(Arc::new(Served { host: Host::start(url)?, url: url.to_owned() }))
+pub fn at(url: &str, origins: Vec<String>) -> io::Result<Arc<dyn Tools>> {
+    Ok(Arc::new(Served { host: Host::start(url)?, url: url.to_owned(), origins }))
+}
+
+/// To MCP's server, an origin without a port stands for every port.
+fn with_port(origin: &str) -> String {
+    match origin.rsplit(':').next().map(str::parse::<u16>) {
+        Some(Ok(_)) => origin.into(),
+        _ => format!("{origin}:{}", if origin.starts_with("https:") { 443 } else { 80 }),
+    }
 }
 
 impl Tools for Served {
@@ -40,7 +49,7 @@ impl Tools for Served {
             retry_for: TOOL_TIME,
             session: "mcp".into(),
             hosts: None,
-            origins: Vec::new(),
+            origins: self.origins.iter().map(|it| with_port(it)).collect(),
         })
     }
 }

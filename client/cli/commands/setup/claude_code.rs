@@ -30,6 +30,8 @@ pub struct ClaudeCode {
     exclude: Option<File>,
     is_ignored: bool,
     is_committed: bool,
+    /// The team has committed `.mcp.json`.
+    is_shared: bool,
     builtin: Builtin,
     data: PathBuf,
 }
@@ -49,6 +51,15 @@ fn add_settings(settings: &mut Fields, launch: &Launch) -> Result<(), WrongType>
     json::add_to_list(settings, "enabledMcpjsonServers", SERVER)?;
     json::add_to_list(object(settings, "permissions")?, "allow", TOOLS)?;
     launch.add_hooks(settings)
+}
+
+/// Says whether git has the file, or the one that it is a link to in the same repository. A link to
+/// another repository is the user's own way of keeping its settings.
+async fn is_committed(file: &Path) -> bool {
+    let Ok(real) = file.canonicalize() else { return false };
+    let top = file.ancestors().find(|it| it.join(".git").exists()).unwrap_or(file);
+    let tracked = ["--literal-pathspecs", "ls-files", "--error-unmatch", &real.to_string_lossy()];
+    git(top, &tracked).await.is_some()
 }
 
 impl ClaudeCode {
@@ -73,7 +84,8 @@ impl ClaudeCode {
             key: repository.main.to_string_lossy().into_owned(),
             exclude: exclude.transpose()?,
             is_ignored: git(top, &["check-ignore", "--no-index", SETTINGS]).await.is_some(),
-            is_committed: git(top, &["ls-files", "--error-unmatch", SETTINGS]).await.is_some(),
+            is_committed: is_committed(&top.join(SETTINGS)).await,
+            is_shared: is_committed(&folder.join(".mcp.json")).await,
             builtin: Builtin::read(data, top)?,
             data: data.to_owned(),
         })
@@ -181,6 +193,13 @@ impl Settings for ClaudeCode {
         }
         let files = [&self.servers, &self.settings, &self.user].into_iter().map(JsonFile::changed);
         files.chain(self.exclusion().map(Ok)).collect()
+    }
+
+    fn after_removal(&self) -> Option<&'static str> {
+        let has_changed = self.servers.changed().is_ok_and(|file| file.is_changed());
+        (self.is_shared && has_changed).then_some(
+            "Your team shares .mcp.json. If others still use memhold, run `git restore .mcp.json`.",
+        )
     }
 
     fn save_state(&self) -> Result<()> {

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use jsonc_parser::ParseOptions;
 use jsonc_parser::cst::{CstInputValue, CstObject, CstRootNode};
+use regex::{Captures, Regex};
 use serde_json::{Map, Value, json};
 
 use super::file::File;
@@ -20,6 +21,20 @@ pub struct JsonFile {
     pub file: File,
     before: Fields,
     pub fields: Fields,
+}
+
+/// Stands for the `\u` of an escape that is hidden. Unicode keeps this code point out of all text.
+const HIDDEN_ESCAPE: &str = "\u{fdd0}";
+
+/// Hides each escape of half a character. JavaScript writes one when it cuts an emoji, as Claude Code
+/// does in its own file, and no Rust string can hold it.
+fn readable(text: &str) -> String {
+    let escapes = r"\\\\|\\u(?i:d[89ab]..)\\u(?i:d[c-f]..)|\\u(?i:(d[89a-f][0-9a-f]{2}))";
+    let hide = |found: &Captures<'_>| match found.get(1) {
+        Some(digits) => format!("{HIDDEN_ESCAPE}{}", digits.as_str()),
+        None => found[0].to_owned(),
+    };
+    Regex::new(escapes).map_or(text.into(), |it| it.replace_all(text, hide)).into_owned()
 }
 
 fn input(value: &Value) -> CstInputValue {
@@ -68,13 +83,14 @@ impl JsonFile {
     pub fn read(path: PathBuf) -> Result<Self> {
         let file = File::read(path)?;
         let text = if file.saved.trim().is_empty() { "{}" } else { &file.saved };
-        Self::new(serde_json::from_str(text).map_err(|error| error.to_string()), file)
+        Self::new(serde_json::from_str(&readable(text)).map_err(|error| error.to_string()), file)
     }
 
     /// Reads the file of an agent that allows comments in it.
     pub fn read_with_comments(path: PathBuf) -> Result<Self> {
         let file = File::read(path)?;
-        let read = jsonc_parser::parse_to_serde_value(&file.saved, &ParseOptions::default());
+        let read =
+            jsonc_parser::parse_to_serde_value(&readable(&file.saved), &ParseOptions::default());
         Self::new(read.map(Option::unwrap_or_default).map_err(|error| error.to_string()), file)
     }
 
@@ -93,10 +109,10 @@ impl JsonFile {
         if self.fields == self.before {
             return Ok(self.file.clone());
         }
-        let root = CstRootNode::parse(&self.file.saved, &ParseOptions::default());
+        let root = CstRootNode::parse(&readable(&self.file.saved), &ParseOptions::default());
         let root = root.map_err(|error| self.file.flaw(&format!("is not JSON: {error}")))?;
         patch(&root.object_value_or_set(), &self.before, &self.fields);
-        let text = root.to_string();
+        let text = root.to_string().replace(HIDDEN_ESCAPE, "\\u");
         let is_blank = text.chars().all(|it| it.is_whitespace() || "{}".contains(it));
         Ok(self.file.with_text(if is_blank { "" } else { &text }))
     }

@@ -74,6 +74,10 @@ trait Settings {
         None
     }
 
+    fn after_removal(&self) -> Option<&'static str> {
+        None
+    }
+
     /// Keeps what `--remove` will need to know.
     fn save_state(&self) -> Result<()> {
         Ok(())
@@ -217,7 +221,8 @@ pub async fn run(context: &Context, Args { command }: Args) -> Result<()> {
         _ if changed.is_empty() => format!("{title} was already set up.{who}"),
         _ => format!("{title} uses memhold from its next start.{who}"),
     };
-    let next_step = settings.next_step().filter(|_| applies && !choices.remove);
+    let next_step = if choices.remove { settings.after_removal() } else { settings.next_step() };
+    let next_step = next_step.filter(|_| applies);
     let fields = json!({
         "project": folder.to_string_lossy(), "agent": name, "applied": applies, "offers": offers.left,
         "import_readers": readers, "next_step": next_step,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::extract::{Request, State};
-use axum::http::{HeaderMap, StatusCode, header};
+use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, Uri, header};
 use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
 use memhold_client::{Builder, Client, Reason, Refusal, Result, Sha256, Token};
@@ -16,6 +16,7 @@ use quick_cache::sync::Cache;
 use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use tokio::net::TcpListener;
+use tower_http::cors::{AllowHeaders, AllowOrigin, CorsLayer};
 
 use super::deadline::Deadline;
 use super::server::{Caller, Server};
@@ -104,12 +105,29 @@ async fn authenticate(
     }
 }
 
+/// Matches an origin as rmcp does, where one without a port or with `:*` stands for every port.
+fn covers(allowed: &str, origin: &str) -> bool {
+    let parse = |text: &str| text.trim().trim_end_matches(":*").to_lowercase().parse::<Uri>().ok();
+    parse(allowed).zip(parse(origin)).is_some_and(|(allowed, origin)| {
+        let usual = if origin.scheme_str() == Some("https") { 443 } else { 80 };
+        (allowed.scheme(), allowed.host()) == (origin.scheme(), origin.host())
+            && allowed.port_u16().is_none_or(|port| port == origin.port_u16().unwrap_or(usual))
+    })
+}
+
 /// Returns the route `/mcp`.
 pub fn routes(settings: Http) -> axum::Router {
     let loopback = ["localhost", "127.0.0.1", "[::1]"];
     let origins = loopback.map(|host| format!("http://{host}:*")).into_iter();
-    let mut config = StreamableHttpServerConfig::default()
-        .with_allowed_origins(origins.chain(settings.origins.iter().cloned()));
+    let origins = Vec::from_iter(origins.chain(settings.origins.iter().cloned()));
+    let mut config = StreamableHttpServerConfig::default().with_allowed_origins(origins.clone());
+    let is_allowed = move |origin: &HeaderValue, _: &_| {
+        origins.iter().any(|allowed| covers(allowed, origin.to_str().unwrap_or_default()))
+    };
+    let cors = CorsLayer::new()
+        .allow_origin(AllowOrigin::predicate(is_allowed))
+        .allow_methods([Method::GET, Method::POST, Method::DELETE])
+        .allow_headers(AllowHeaders::mirror_request());
     match &settings.hosts {
         Some(hosts) => config.allowed_hosts.extend(hosts.iter().cloned()),
         None => config = config.disable_allowed_hosts(),
@@ -124,6 +142,7 @@ pub fn routes(settings: Http) -> axum::Router {
     axum::Router::new()
         .route_service("/mcp", service)
         .route_layer(from_fn_with_state(authenticator, authenticate))
+        .route_layer(cors)
 }
 
 /// Serves `/mcp` until `stop`, and then finishes the calls that have begun.

@@ -8,8 +8,10 @@ mod decision_cursor;
 mod http;
 mod seen_pages;
 mod server;
+mod stdio;
 
 pub use self::deadline::TOOL_TIME;
 pub(crate) use self::http::routes;
 pub use self::http::{Http, serve_http};
-pub use self::server::{Connect, serve_stdio};
+pub use self::server::Connect;
+pub use self::stdio::serve_stdio;

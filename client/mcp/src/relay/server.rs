@@ -1,7 +1,5 @@
-//! Answers MCP's requests for both transports, and serves the one on stdio. It only lists the tools
-//! and passes calls to the daemon.
+//! Answers MCP's requests for both transports. It only lists the tools and passes calls to the daemon.
 
-use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,8 +13,8 @@ use rmcp::model::{
     JsonObject, ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig,
     ToolAnnotations,
 };
-use rmcp::service::{RequestContext, ServerInitializeError};
-use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
+use rmcp::service::RequestContext;
+use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde_json::{Value, json};
 
 use super::deadline::Deadline;
@@ -129,9 +127,12 @@ impl ServerHandler for Server {
 
     async fn list_tools(
         &self,
-        _: Option<PaginatedRequestParams>,
+        page: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
+        if page.and_then(|it| it.cursor).is_some_and(|cursor| !cursor.is_empty()) {
+            return Err(ErrorData::invalid_params("the list has one part, and no cursor", None));
+        }
         Ok(ListToolsResult::with_all_items(Tool::all().iter().map(describe).collect()))
     }
 
@@ -159,19 +160,5 @@ impl ServerHandler for Server {
             Err(text) => CallToolResult::error(vec![ContentBlock::text(text)]),
         };
         Ok(result.into())
-    }
-}
-
-/// Serves one client until stdin closes.
-pub async fn serve_stdio(
-    wording: Wording,
-    retry_for: Duration,
-    connect: Connect,
-) -> io::Result<()> {
-    let server = Server { wording, retry_for, caller: Some(Caller::new(connect)) };
-    match server.serve(rmcp::transport::stdio()).await {
-        Ok(running) => running.waiting().await.map(drop).map_err(io::Error::other),
-        Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
-        Err(error) => Err(io::Error::other(error)),
     }
 }

@@ -1,7 +1,7 @@
 //! The git repository that `export --git` adds to, and the stream by which it does so.
 //!
-//! Commits go to a reference of memhold's own, and the branch moves only when all of them are there. So
-//! an export that is cut off changes nothing, and can be run again.
+//! Commits go to a reference of memhold's own, and the branch moves only when all of them are there. That
+//! last step outlives a Ctrl-C or a kill, so an export that is cut off can be run again.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -9,6 +9,7 @@ use std::process::Stdio;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use memhold_client::{Reason, Refusal, Result};
+use memhold_model::markdown::one_line;
 use tokio::io::{AsyncWriteExt, BufWriter};
 use tokio::process::{Child, ChildStdin, Command};
 
@@ -29,7 +30,7 @@ pub fn seconds(time: SystemTime) -> u64 {
 
 fn failure(stderr: &[u8]) -> Refusal {
     let said = String::from_utf8_lossy(stderr);
-    Refusal::new(Reason::Other, format!("git failed: {}", said.trim()))
+    Refusal::new(Reason::Other, format!("git failed: {}", one_line(&said, 1000)))
         .with_hint("put that right, and export again")
 }
 
@@ -59,7 +60,11 @@ impl Repository {
     }
 
     async fn run(&self, arguments: &[&str]) -> Result<String> {
-        let output = self.command(arguments).stdin(Stdio::null()).output().await;
+        Self::output_of(&mut self.command(arguments)).await
+    }
+
+    async fn output_of(git: &mut Command) -> Result<String> {
+        let output = git.stdin(Stdio::null()).output().await;
         let output = output.map_err(Refusal::io("run git"))?;
         if !output.status.success() {
             return Err(failure(&output.stderr));
@@ -103,8 +108,15 @@ impl Repository {
             return Err(failure(&output.stderr));
         }
         if stream.commits > 0 {
-            self.run(&["merge", "--quiet", "--ff-only", "--no-verify-signatures", INCOMING])
-                .await?;
+            let mut merge = self.command(&[
+                "merge",
+                "--quiet",
+                "--ff-only",
+                "--no-verify-signatures",
+                INCOMING,
+            ]);
+            // Files that it had half written would look like the user's own.
+            Self::output_of(merge.process_group(0).kill_on_drop(false)).await?;
             self.run(&["update-ref", "-d", INCOMING]).await?;
         }
         Ok(())

@@ -244,11 +244,18 @@ impl<'a> Deciding<'a> {
         let in_use = self.state.owners.by_path.first(&inside, Order::Ascending)?.is_some()
             || self.state.pages.by_path.first(&inside, Order::Ascending)?.is_some()
             || self.state.pool.counts(&folder).has_unfinished()
-            || self.state.leases.by_path.rows(&inside).next().is_some()
-            || (is_taken && !self.rights.manages(&folder)?);
+            || self.state.leases.by_path.rows(&inside).next().is_some();
         let hint = "choose another name, or add the agent without a scratchpad";
         if in_use {
             let message = format!("its scratchpad, {folder}, is already in use");
+            return Err(Refusal::new(Reason::Exists, message).with_hint(hint).with_path(folder));
+        }
+        if is_taken && !self.rights.manages(&folder)? {
+            let me = self.me();
+            let message = format!(
+                "its scratchpad, {folder}, has an owner or once had pages, and {me} does not manage it"
+            );
+            let hint = "ask admin to add it, or add it without a scratchpad";
             return Err(Refusal::new(Reason::Exists, message).with_hint(hint).with_path(folder));
         }
         let folder = page::make_room(&self.state.pages.by_path, &folder)

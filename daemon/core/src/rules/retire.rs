@@ -10,14 +10,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use memhold_model::{AgentName, LeaseEnd, Level, Path, Refusal, limits};
+use memhold_model::{AgentName, LeaseEnd, Level, Path, Refusal, limits, work};
 
 use super::access::{Rights, forbidden};
 use super::deciding::Deciding;
 use super::pool::lease_end_events;
 use crate::events::{Event, Timestamp};
 use crate::state::{Agent, State};
-use crate::tables::Result;
+use crate::tables::{Order, Result, Span};
 
 /// Returns the events of the next retirement that is due. An expired agent's heir is its adder.
 pub(crate) fn due_retirement(state: &State, now: Timestamp) -> Result<Option<Vec<Event>>> {
@@ -104,14 +104,45 @@ impl Rights<'_> {
             && folders.all(|folder| self.granted(folder) >= child.granted(folder))
     }
 
-    /// Returns the events by which those that this agent added outlast it. Each goes to the heir if that
-    /// has all its rights, and otherwise to this agent's own parent.
+    /// Returns the agents that this one added and through which something private can be reached. A
+    /// parent can give its agent a token, and that agent its own, but none can give one to a member.
+    fn leading_to_private(&self) -> Result<BTreeSet<AgentName>> {
+        let (state, mut found) = (self.state, BTreeSet::new());
+        let child_above = |agent: &AgentName| {
+            let mut above = state.agents.lineage(agent).take_while(|it| !it.is_member());
+            above.find(|it| it.added_by.as_ref() == Some(self.name())).map(|it| it.name.clone())
+        };
+        for folder in state.folders.all_private() {
+            work::step(1)?;
+            let Some(owner) = state.owner(folder)? else { continue };
+            found.extend(child_above(&owner));
+            if owner != *self.name() {
+                continue;
+            }
+            for (count, row) in
+                state.owners.by_path.rows(&Span::prefix(folder), Order::Ascending).enumerate()
+            {
+                work::step(1)?;
+                if count == limits::RETIRED_ASSIGNMENTS {
+                    let all = state.agents.added_by(self.name());
+                    return Ok(all.filter_map(|child| child_above(&child.name)).collect());
+                }
+                found.extend(child_above(&row?.owner));
+            }
+        }
+        Ok(found)
+    }
+
+    /// Returns the events by which those that this agent added outlast it. One that holds anything
+    /// private goes to admin. Any other goes to the heir if that has all its rights, and otherwise to
+    /// this agent's own parent.
     pub(super) fn adoptions(&self, heir: &Agent) -> Result<Vec<Event>> {
         let Some(own_parent) = &self.agent.added_by else { return Ok(Vec::new()) };
         // An heir below this agent is about to get a new parent itself.
         let heir = Some(self.of_other(heir))
             .filter(|heir| heir.lineage().all(|above| above.name != *self.name()));
         let (mut events, mut rows) = (Vec::new(), 0);
+        let (admin, for_admin) = (AgentName::admin(), self.leading_to_private()?);
         for child in self.state.agents.added_by(self.name()).map(|child| self.of_other(child)) {
             rows += child.boundaries().count();
             limits::check("the retirement", rows, limits::ADOPTED_GRANTS, "grants to carry over")
@@ -125,6 +156,7 @@ impl Rights<'_> {
             }
             let parent =
                 heir.filter(|heir| heir.can_carry(child)).map_or(own_parent, |it| it.name());
+            let parent = if for_admin.contains(agent) { &admin } else { parent };
             events.push(Event::AgentAdopted { agent: agent.clone(), parent: parent.clone() });
         }
         Ok(events)

@@ -37,6 +37,10 @@ impl Folders {
         Ok(folders)
     }
 
+    pub(crate) fn all_private(&self) -> impl Iterator<Item = &Path> {
+        self.private.all()
+    }
+
     pub(crate) fn has_private(&self) -> bool {
         self.private.count() > 0
     }

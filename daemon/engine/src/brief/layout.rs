@@ -94,10 +94,10 @@ pub fn lay_out(sections: [&Section; COUNT], budget: BriefBudget) -> (String, [us
         let (count, taken) = fit(0, left);
         (shown[0], left) = (count, left.less(taken));
         let share = BriefBudget { lines: left.lines / 4, bytes: left.bytes / 4 };
-        for at in 1..COUNT {
+        for (at, shown) in shown.iter_mut().enumerate().skip(1) {
             let room = (at + 1..COUNT).fold(left, |room, later| room.less(fit(later, share).1));
             let (count, taken) = fit(at, room);
-            (shown[at], left) = (count, left.less(taken));
+            (*shown, left) = (count, left.less(taken));
         }
     }
     let mut text = String::new();

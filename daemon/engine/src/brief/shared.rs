@@ -58,12 +58,13 @@ impl Shared {
         };
         let shared = project_folders(view, &Project::shared_parent(), project)?;
         let notes = project_folders(view, &Project::notes_parent(&me.name), project)?;
-        // A clone that knows less of the repository joins the folder that another has begun. A name
-        // from before the first commit is left behind, since no other clone has it.
-        let names = || shared.iter().chain(&notes).map(|(name, _)| name);
-        let name = names().find(|name| name.is_same(best)).unwrap_or(best).clone();
+        // New pages go under a name with both marks if one is known, since every kind of clone finds
+        // that. A name from before the first commit is left behind, since no other clone has it.
+        let begun = shared.iter().chain(&notes).map(|(name, _)| name);
+        let names = begun.filter(|name| name.is_same(best)).chain([best]);
+        let name = names.min_by_key(|it| it.root.is_empty() || it.remote.is_empty()).cloned();
         let project = shared.into_iter().chain(notes).map(|(_, folder)| folder).collect();
-        Ok(Self { team: team_folders(view)?, project, name: Some(name) })
+        Ok(Self { team: team_folders(view)?, project, name })
     }
 
     pub fn covers(&self, path: &Path) -> bool {

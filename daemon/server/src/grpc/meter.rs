@@ -1,16 +1,17 @@
 //! Charging each call to its agent, from before its request is read until its reply has been sent.
 //!
 //! `mod.rs` wraps every service in [`Metered`]. A large request is decoded, hashed and scanned on a
-//! worker, whichever method it is for, so no service can do that on a thread that serves calls.
+//! worker, whichever method it is for, so no service can do that on a thread that serves calls. That
+//! covers unpacking it, and translating it if it came as JSON.
 
 use std::convert::Infallible;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
-use futures_util::stream;
+use futures_util::{StreamExt, stream};
 use http_body::Frame;
-use http_body_util::{BodyExt, Full, StreamBody};
+use http_body_util::{BodyExt, StreamBody};
 use memhold_core::Result;
 use memhold_core::rules::Caller;
 use memhold_engine::{Account, Engine, Lane, Part, Share};
@@ -23,10 +24,12 @@ use tonic::codegen::{BoxFuture, Bytes, Service, http};
 use tonic::server::NamedService;
 
 use super::messages::{Framed, Messages};
-use crate::wire::{refusal, unsent};
+use crate::connect::Form;
+use crate::wire::{PREFIX_BYTES, framed, refusal, unsent};
 
 /// The one method whose client sends a stream of messages.
 const COMMIT_STREAM: &str = "/memhold.v1.PageService/CommitStream";
+const ENCODING: &str = "grpc-encoding";
 
 /// The messages of a commit stream. Its method finds them among the request's extensions.
 pub type Streamed = Arc<Mutex<Option<Messages>>>;
@@ -77,24 +80,36 @@ where
         let account =
             self.1.account(caller, if is_control { Lane::Control } else { Lane::Ordinary });
         let open = account.take(Part::Calls, 1).map_err(refusal::status)?;
+        let form = head.extensions.get::<Form>().cloned();
         let most_bytes =
             if caller.is_some() { limits::WIRE_MESSAGE_BYTES } else { limits::SMALL_BYTES };
+        let most_bytes = form.as_ref().map_or(most_bytes, |form| form.most_bytes(most_bytes));
         let mut messages = Messages::new(body, account.clone(), most_bytes);
+        // The service gets its messages unpacked. It refuses any other encoding.
+        if head.headers.get(ENCODING).is_some_and(|it| it == "gzip") {
+            head.headers.remove(ENCODING);
+        }
 
-        let Ok(reply) = if caller.is_none() {
+        let Ok(reply) = if caller.is_none() && form.is_none() {
             self.0.call(Request::from_parts(head, passed_on(messages))).await
         } else if head.uri.path() == COMMIT_STREAM {
             head.extensions.insert(Streamed::new(Some(messages).into()));
             self.0.call(Request::from_parts(head, Body::empty())).await
         } else {
-            let first = messages.next().await?;
-            while messages.next().await?.is_some() {}
-            drop(messages);
-            let (bytes, mut share) = first.map(|it| (it.bytes, it.share)).unwrap_or_default();
+            let mut first = match form.as_ref().filter(|form| !form.has_envelopes()) {
+                Some(form) => messages.whole(form.is_compressed).await?,
+                None => {
+                    let first = messages.next().await?;
+                    while messages.next().await?.is_some() {}
+                    drop(messages);
+                    first.unwrap_or(Framed { bytes: Bytes::new(), share: None })
+                }
+            };
+            let mut share = first.share.take();
             // Such a change is charged for itself once it is queued.
             let is_queued_at_once =
                 share.is_some() && memhold_proto::route(head.uri.path()) == Some(Route::Change);
-            let mut reply = self.0.call(Request::from_parts(head, Body::new(Full::new(bytes))));
+            let mut reply = self.0.call(Request::from_parts(head, body_of(first, form.clone())));
             let mut early = Poll::Pending;
             if share.is_some() {
                 let begun = begin_on_worker(&self.1, account.clone(), reply, share).await;
@@ -103,15 +118,30 @@ where
             }
             if let Poll::Ready(reply) = early { reply } else { reply.await }
         };
+        let reply = match form {
+            Some(form) => Box::pin(form.reply(reply, self.1, account.clone())).await?,
+            None => reply,
+        };
         Ok(charged(reply, account, open))
     }
+}
+
+/// Makes a body of one message. The work on it is done when the service reads it, which is on a
+/// worker if the message is large.
+fn body_of(message: Framed, form: Option<Form>) -> Body {
+    let work = stream::iter([(message, form)]).map(|(message, form)| {
+        let bytes = message.unpacked()?;
+        let translated = form.map(|form| form.translate(&bytes[PREFIX_BYTES..])).transpose()?;
+        Ok::<_, Status>(Frame::data(translated.flatten().map_or(bytes, |it| framed(0, &it))))
+    });
+    Body::new(StreamBody::new(work))
 }
 
 /// Gives a service that needs no token its messages one by one.
 fn passed_on(messages: Messages) -> Body {
     Body::new(StreamBody::new(stream::try_unfold(messages, async |mut messages| {
-        let next = messages.next().await?;
-        Ok::<_, Status>(next.map(|Framed { bytes, .. }| (Frame::data(bytes), messages)))
+        let next = messages.next().await?.map(|it| it.unpacked()).transpose()?;
+        Ok::<_, Status>(next.map(|bytes| (Frame::data(bytes), messages)))
     })))
 }
 
@@ -141,7 +171,13 @@ fn charged(mut reply: Response, account: Arc<Account>, open: Share) -> Response 
         return reply;
     }
     let size = reply.extensions_mut().remove::<ReplyBytes>();
-    let mut unencoded = size.map(|ReplyBytes(bytes)| account.charge(Part::Unsent, bytes));
+    // A reply that has been translated knows its own size.
+    let length = http_body::Body::size_hint(reply.body()).exact();
+    let known = length.map(|it| it as usize).or(size.map(|ReplyBytes(bytes)| bytes));
+    let mut unencoded = known.map(|bytes| account.charge(Part::Unsent, bytes));
+    if let Some(length) = length {
+        reply.headers_mut().insert(http::header::CONTENT_LENGTH, length.into());
+    }
     let mut open = Some(open);
     let mut charge = move |bytes: Bytes| {
         // A stream stays open for as long as its body. A single reply outlasts its body.

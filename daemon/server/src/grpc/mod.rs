@@ -11,6 +11,7 @@ mod call;
 mod commit;
 mod console;
 mod folder;
+mod health;
 mod join;
 mod lease;
 mod link;
@@ -36,7 +37,7 @@ use memhold_engine::Engine;
 use memhold_proto::v1;
 use tonic::service::Routes;
 use tonic::service::interceptor::InterceptedService;
-use tonic_health::pb::health_server::{Health, HealthServer};
+use tonic_health::pb::health_server::HealthServer;
 
 pub use self::call::token_shown;
 pub use self::join::Contact;
@@ -54,12 +55,14 @@ struct Api {
 }
 
 pub fn is_call(headers: &HeaderMap) -> bool {
-    headers.get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"application/grpc"))
+    let rest =
+        headers.get(CONTENT_TYPE).and_then(|it| it.as_bytes().strip_prefix(b"application/grpc"));
+    // gRPC-Web is another protocol.
+    rest.is_some_and(|rest| !rest.starts_with(b"-"))
 }
 
 pub fn routes(
     engine: &Engine,
-    health: HealthServer<impl Health>,
     console: Arc<Console>,
     tools: Option<Arc<dyn Tools>>,
     contact: Contact,
@@ -79,7 +82,7 @@ pub fn routes(
         };
     }
 
-    Ok(Routes::new(Metered(health, engine.clone()))
+    Ok(Routes::new(Metered(HealthServer::new(health::Readiness(engine.clone())), engine.clone()))
         .add_service(Metered(reflection().build_v1()?, engine.clone()))
         .add_service(Metered(reflection().build_v1alpha()?, engine.clone()))
         .add_service(Metered(

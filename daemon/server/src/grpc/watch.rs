@@ -26,8 +26,8 @@ use tonic::metadata::GRPC_CONTENT_TYPE;
 use tonic::server::NamedService;
 
 use super::call::{Call, answer_with_stream};
-use super::messages::{Framed, PREFIX_BYTES};
-use crate::wire::{self, ToWire, refusal};
+use super::messages::Framed;
+use crate::wire::{self, PREFIX_BYTES, ToWire, refusal};
 
 const CACHED_EVENTS: usize = 8192;
 

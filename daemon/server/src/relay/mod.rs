@@ -22,6 +22,7 @@ use tokio::sync::OnceCell;
 use tokio::time::{Instant, sleep};
 use tokio_rustls::TlsConnector;
 
+use crate::connect::Form;
 use crate::connection::Arrival;
 use crate::grpc;
 use crate::wire::refusal;
@@ -123,7 +124,7 @@ impl Relay {
 }
 
 pub async fn direct(State(relay): State<Arc<Relay>>, request: Request, next: Next) -> Response {
-    let is_call = grpc::is_call(request.headers());
+    let is_call = grpc::is_call(request.headers()) || request.extensions().get::<Form>().is_some();
     relay.answer(request, next).await.unwrap_or_else(|why| {
         relay.engine.note_refusal(&why);
         if is_call {

@@ -15,6 +15,7 @@ pub mod unsent;
 use std::fmt::Display;
 use std::time::Duration;
 
+use axum::body::Bytes;
 use memhold_core::Result;
 use memhold_core::events::Timestamp;
 use memhold_engine::read::{Paging, Part};
@@ -90,4 +91,12 @@ pub fn time(time: Timestamp) -> Option<prost_types::Timestamp> {
 
 pub fn unknown(field: &str) -> Refusal {
     Refusal::invalid(format!("{field} is unspecified or unknown"))
+}
+
+/// A flag and a length come before each message, in gRPC and in Connect's streams.
+pub const PREFIX_BYTES: usize = 5;
+
+/// Returns a message with its prefix.
+pub fn framed(flag: u8, message: &[u8]) -> Bytes {
+    [&[flag][..], &(message.len() as u32).to_be_bytes(), message].concat().into()
 }

@@ -33,6 +33,10 @@ pub fn status(refusal: Refusal) -> Status {
     Status::with_error_details(code, &refusal.message, details)
 }
 
+pub fn with_code(code: Code, status: &Status) -> Status {
+    Status::with_details(code, status.message(), status.details().to_vec().into())
+}
+
 pub fn message(refusal: &Refusal) -> v1::Refusal {
     v1::Refusal {
         reason: refusal.reason.to_string(),
