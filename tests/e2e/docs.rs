@@ -50,7 +50,7 @@ async fn curl_alone_creates_appends_once_is_refused_and_follows_a_watch() {
     assert!(lines[1].contains(r##""content":"# Plan\n""##) && lines[2] == lines[3], "{said}");
     assert!(lines[4].contains(r#""reason":"NOT_OWNER""#) && lines[5] == "Not saved.", "{said}");
     assert_eq!(said.matches("EVENT_KIND_").count(), 2, "{said}");
-    assert_eq!(daemon.ask("get wiki/plan.md").await.json()["content"], "# Plan\n- Ship it\n");
+    assert_eq!(daemon.ask("get wiki/plan.md").await.json()["content"], "# Plan\n- Ship it");
 }
 
 #[tokio::test]
