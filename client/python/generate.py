@@ -55,14 +55,13 @@ class Record(NamedTuple):
 # A record comes after those that it holds. A message that is missing here gets a record of its own
 # name as soon as another record holds it.
 RECORDS = [
+    Record("FolderSettings"),
+    Record("Folder", "folder owner? own effective", message="GetFolderResponse"),
+    Record("LoggedRefusal", "reason message", message="Refusal"),
     Record(
         "Event",
         "revision kind path agent session? time via? message? page_id? sha256? size?"
         " previous_revision? from_path? reverted_to? act? proposal? sources fence?",
-        # Only the audit log's events have these, and Python has no call for the audit log.
-        left_out="proposal_state holder holder_session ttl max_hold lease_end owner previous_owner"
-        " refusal action count last_repeat_time subject level settings torn_bytes attempt"
-        " max_attempts",
     ),
     Record(
         "About",
@@ -79,6 +78,18 @@ RECORDS = [
     Record("Cell", "column text"),
     Record("Row", "page cells"),
     Record("Match", "path revision line text event? may_be_older"),
+    Record("Link", "from_ line target to? wiki"),
+    Record("Usage", "path unchanged_for sessions unread_for"),
+    Record("Reader", "agent session? revision read_by time wrote"),
+    Record("Trace", "page readers truncated", message="TraceResponse"),
+    Record("Lines", "listed count"),
+    Record("UndoStep", "path action to? removed restored conflict? conflict_lines"),
+    Record("Purged", "revision kept", message="PurgeResponse"),
+    Record("ToolArgument", "name description required"),
+    Record("ToolInfo", "name description arguments read_only", message="Tool"),
+    Record("ToolList", "tools instructions", message="ListToolsResponse"),
+    Record("PageSeen", "path revision? previous_revision?"),
+    Record("ToolReply", "text failed", message="CallToolResponse"),
     Record("Assignment", "path owner? revision"),
     Record(
         "Lease",
@@ -141,10 +152,10 @@ RECORDS = [
         "address leader answering live revision lag last_seen",
         renamed={"last_seen_time": "last_seen"},
     ),
+    Record("Jump", "restored_revision revision time"),
     Record(
         "Status",
         "version revision started agent proposals log? daemons",
-        left_out="jump log_bytes quota_bytes full",
         renamed={"start_time": "started"},
         message="GetStatusResponse",
     ),
@@ -220,7 +231,10 @@ class RecordWriter:
             name = word.removesuffix("?")
             yield self.field(message, name, fields.pop(name), can_be_none=word.endswith("?"))
         for name, field in fields.items():
-            if field.label == Field.LABEL_REPEATED:
+            if self.is_text_map(message, field):
+                # A dict cannot be hashed, and a record must be.
+                default = "dataclasses.field(default_factory=dict, hash=False)"
+            elif field.label == Field.LABEL_REPEATED:
                 default = "()"
             elif field.type == Field.TYPE_BOOL and not field.HasField("oneof_index"):
                 default = "False"
@@ -234,10 +248,14 @@ class RecordWriter:
         self, message: str, name: str, field: Field, *, can_be_none: bool, default: str = ""
     ) -> str:
         """A field's declaration and its docstring."""
-        hint, about = self.value_type(field), self.comments[f"{message}.{field.name}"]
+        about = self.comments[f"{message}.{field.name}"]
         held = field.type_name.removeprefix(f".{PACKAGE}.")
-        if field.label == Field.LABEL_REPEATED:
-            hint = f"tuple[{hint}, ...]"
+        if self.is_text_map(message, field):
+            hint = "dict[str, str]"
+        elif field.label == Field.LABEL_REPEATED:
+            hint = f"tuple[{self.value_type(field)}, ...]"
+        else:
+            hint = self.value_type(field)
         if field.type == Field.TYPE_ENUM:
             unspecified, *values = (value.name for value in self.enums[held].value)
             words = [each.removeprefix(unspecified.removesuffix("UNSPECIFIED")) for each in values]
@@ -255,6 +273,14 @@ class RecordWriter:
         declaration = f"{name}: {hint} = {default}" if default else f"{name}: {hint}"
         return f"    {declaration}\n{docstring(about)}"
 
+    def is_text_map(self, message: str, field: Field) -> bool:
+        return any(
+            field.type_name == f".{PACKAGE}.{message}.{entry.name}"
+            and entry.options.map_entry
+            and all(part.type == Field.TYPE_STRING for part in entry.field)
+            for entry in self.messages[message].nested_type
+        )
+
     def value_type(self, field: Field) -> str:
         if field.type != Field.TYPE_MESSAGE:
             return SCALAR_TYPES.get(field.type, "int")
@@ -262,7 +288,8 @@ class RecordWriter:
             return TIME_TYPES[field.type_name]
         message = field.type_name.removeprefix(f".{PACKAGE}.")
         if message not in self.messages:
-            sys.exit(f"a record cannot hold {field.name}, a map or a nested or foreign message")
+            kinds = "a nested or foreign message, or a map of anything but text"
+            sys.exit(f"a record cannot hold {field.name}, {kinds}")
         return self.records.setdefault(message, Record(message)).name
 
 

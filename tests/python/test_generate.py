@@ -96,6 +96,6 @@ for field in dataclasses.fields(empty):
 
 
 def test_a_field_that_no_record_can_hold_stops_the_build(package):
-    add_to_event(package, "map<string, string> labels = 1000;")
+    add_to_event(package, "map<string, uint32> labels = 1000;")
     done = run(package, "generate.py")
     assert done.returncode == 1 and "a record cannot hold labels" in done.stderr

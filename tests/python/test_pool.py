@@ -1,8 +1,11 @@
 import asyncio
+import sys
+from subprocess import PIPE
 
 import pytest
 
 from memhold import AsyncMemory, Change, LeaseLost, NoMatch
+from rig import Child
 
 
 def states(memory):
@@ -66,3 +69,57 @@ async def test_tasks_share_the_work(daemon):
     await asyncio.gather(worker(), worker(), worker())
     assert [page.size async for page in await memory.list()] == [len("once")] * 12
     assert (await memory.count_work()).done == 12
+
+
+def test_a_clean_claim_does_not_repeat_a_killed_workers_facts(daemon, admin, ben):
+    script = """
+import sys, memhold
+memory = memhold.Memory()
+with memory.next_claim("wiki/", ttl=1, clean=True) as claim:
+    memory.append(claim.path, "- A fact")
+    print("written", flush=True)
+    sys.stdin.read()
+"""
+    admin.create("wiki/a.md", "# Facts\n")
+    admin.offer(["wiki/a.md"])
+    env = daemon.env(MEMHOLD_TOKEN=admin.add_agent("ann", grants={"wiki/": "write"}))
+    with Child([sys.executable, "-c", script], env=env, stdin=PIPE, stdout=PIPE) as worker:
+        assert worker.stdout.readline() == b"written\n"
+        worker.kill()
+    assert admin.get("wiki/a.md").content.count("A fact") == 1
+    with ben.next_claim("wiki/", clean=True) as claim:
+        assert (claim.work.attempt, ben.get(claim.path).content) == (2, "# Facts\n")
+        ben.append(claim.path, "- A fact")
+    assert admin.get("wiki/a.md").content.count("A fact") == 1
+
+
+@pytest.mark.parametrize("offered", [None, "Offered"])
+@pytest.mark.parametrize("left", [None, "Left"])
+def test_cleaning_brings_back_the_page_or_its_absence(admin, ann, offered, left):
+    def content():
+        return next((admin.get(page.path).content for page in admin.list("wiki/")), None)
+
+    if offered:
+        admin.create("wiki/a.md", offered)
+    admin.offer(["wiki/a.md"])
+    with ann.next_claim(clean=True) as claim:
+        base = ann.update(claim.path, lambda _: left or "").revision
+        if not left:
+            ann.delete(claim.path, base=base)
+        claim.give_back()
+    claim = ann.next_claim(clean=True)
+    assert content() == offered
+    ann.apply(Change.append(claim.path, "Last").fence(claim.lease.fence).done())
+    assert states(admin) == [("done", 2, "done")]
+
+
+def test_work_that_cannot_be_cleaned_is_given_back(admin, ann):
+    admin.create("wiki/a.md", "Offered")
+    admin.offer(["wiki/a.md"], max_attempts=2)
+    with ann.next_claim() as claim:
+        ann.append(claim.path, "Half")
+        claim.give_back()
+    admin.purge("wiki/a.md")
+    with pytest.warns(RuntimeWarning, match="could not be cleaned"):
+        assert ann.next_claim(clean=True) is None
+    assert states(admin) == [("failed", 2, "released")]

@@ -17,7 +17,7 @@ def public(cls):
 
 
 def test_the_blocking_classes_have_all_that_the_asyncio_ones_have():
-    for name in ("Memory", "LeaseGuard", "Claim", "Watch"):
+    for name in ("Memory", "LeaseGuard", "Claim", "Watch", "Follow"):
         blocking, asyncio = getattr(memhold, name), getattr(memhold, f"Async{name}")
         assert public(blocking) == public(asyncio)
     assert "section" in inspect.signature(memhold.Memory().append).parameters

@@ -1,8 +1,11 @@
 import asyncio
+import multiprocessing
+import threading
 
 import pytest
 
-from memhold import AsyncMemory, Change, Memory, Unauthenticated, Unavailable
+from memhold import AsyncMemory, Change, Memory, Unauthenticated, Unavailable, _stream, deadline
+from rig import wait_until
 
 
 def paths(events):
@@ -66,3 +69,64 @@ async def test_a_cancelled_wait_loses_no_event(daemon):
             await asyncio.wait_for(watch.next_commit(), 0.01)
         await memory.create("a.md", "")
         assert (await anext(watch)).path == "a.md"
+
+
+def readers():
+    return {thread for thread in threading.enumerate() if thread.name == "memhold-stream"}
+
+
+def test_replies_start_no_threads(admin, monkeypatch):
+    started, start = [], threading.Thread.start
+    with admin.watch() as watch:
+        monkeypatch.setattr(threading.Thread, "start", lambda it: started.append(it) or start(it))
+        for number in range(20):
+            admin.create(f"{number}.md", "")
+            assert next(watch).path == f"{number}.md"
+    assert started == []
+
+
+def test_a_slow_reader_is_only_one_reply_ahead(admin, monkeypatch):
+    read, receive = [], _stream._receive
+
+    class Counted:
+        def __init__(self, call):
+            self.call, self.cancel = call, call.cancel
+
+        def __next__(self):
+            read.append(None)
+            return next(self.call)
+
+    with admin.watch() as other:
+        monkeypatch.setattr(_stream, "_receive", lambda call, asked: receive(Counted(call), asked))
+        with admin.watch() as slow:
+            for number in range(20):
+                admin.create(f"{number}.md", "")
+                next(other)
+            # These are the reply that opened the watch, and the one that waits for its reader.
+            assert len(read) == 2
+            assert [next(slow).path for _ in range(20)] == [f"{it}.md" for it in range(20)]
+
+
+def test_its_thread_ends_when_it_is_closed_or_dropped(admin):
+    before, closed, dropped = readers(), admin.watch(), admin.watch()
+    assert len(readers() - before) == 2
+    closed.close()
+    del dropped
+    admin.create("a.md", "")
+    wait_until(lambda: readers() <= before)
+
+
+def test_a_forked_child_goes_on_with_a_watch_at_once(admin):
+    with admin.watch() as watch:
+        admin.create("a.md", "")
+        wait_until(watch._async._stream.reply.done)
+        admin.create("b.md", "")
+
+        def read():
+            with deadline(10):
+                assert [next(watch).path for _ in "ab"] == ["a.md", "b.md"]
+
+        (child := multiprocessing.get_context("fork").Process(target=read)).start()
+        child.join(60)
+        child.kill()
+        assert child.exitcode == 0

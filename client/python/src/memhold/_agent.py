@@ -9,6 +9,7 @@ from typing import Literal
 
 from memhold import _invitation, _listing, _token, _wire
 from memhold._client import Client
+from memhold._connection import Channel
 from memhold._generated import v1
 
 # Pickles from release 0.1 look here for the records that this module does not use.
@@ -34,6 +35,17 @@ class Agents(Client):
         """Returns the daemon's revision, and the agent that the client acts as."""
         reply = await self._caller.read(v1.GetStatusRequest(), v1.GetStatusResponse)
         return _wire.read(Status, reply)
+
+    async def console_link(self) -> str:
+        """Returns a secret URL that signs one browser in as the caller, within five minutes."""
+
+        # The link works only at the daemon that made it.
+        async def attempt(channel: Channel) -> str:
+            request = v1.CreateSignInRequest()
+            reply = await self._caller.send(channel, request, v1.CreateSignInResponse)
+            return f"{channel.address}{reply.path}"
+
+        return await self._caller.repeat(attempt)
 
     async def add_agent(
         self,
@@ -132,6 +144,18 @@ class Agents(Client):
         )
         await self._caller.write(request, v1.AddTokenResponse)
         return token
+
+    async def renew_token(self, name: str, token: str, *, token_ttl: Seconds) -> None:
+        """Makes a token that expires last for `token_ttl` from now.
+
+        Renewing a short-lived token again and again lets it end soon after its renewer does.
+        """
+        request = v1.RenewTokenRequest(
+            name=_wire.text("name", name),
+            token_sha256=_token.sha256(_token.parse(_wire.text("token", token), "the token")),
+            token_ttl=_wire.duration("token_ttl", token_ttl),
+        )
+        await self._caller.write(request, v1.RenewTokenResponse)
 
     async def revoke_tokens(self, name: str, *, only: str | None = None) -> int:
         """Ends all of an agent's tokens, or only this one. Its pages stay its own."""

@@ -11,7 +11,9 @@ from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from types import TracebackType
 from typing import Any, Concatenate, Generic, ParamSpec, Protocol, TypeVar
 
+from memhold import _join
 from memhold._async import AsyncMemory
+from memhold._audit import AsyncFollow
 from memhold._client import Client
 from memhold._generated.records import Event, Lease, Work
 from memhold._io_mode import BlockingIo, run_blocking
@@ -19,6 +21,7 @@ from memhold._lease import AsyncLeaseGuard
 from memhold._listing import AsyncListing
 from memhold._pool import AsyncClaim
 from memhold._watch import AsyncWatch
+from memhold._wire import Seconds
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -107,6 +110,30 @@ class Watch(Iterator[Event]):
         return _next(self._async)
 
     def __enter__(self) -> "Watch":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._async.close()
+
+
+class Follow(Iterator[Event]):
+    """The audit log's events in order, once and without gaps, for one reader, as a `Watch` is."""
+
+    def __init__(self, follow: AsyncFollow) -> None:
+        self._async = follow
+
+    @property
+    def cursor(self) -> str:
+        """Keep this to go on in another process. After `next_events`, it repeats no event."""
+        return self._async.cursor
+
+    next_events = _blocking(AsyncFollow.next_events)
+    close = _delegate(AsyncFollow.close, lambda _: None)
+
+    def __next__(self) -> Event:
+        return _next(self._async)
+
+    def __enter__(self) -> "Follow":
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -202,6 +229,10 @@ def _as_watch(call: Coroutine[Any, Any, AsyncWatch]) -> Watch:
     return Watch(run_blocking(call))
 
 
+def _as_follow(call: Coroutine[Any, Any, AsyncFollow]) -> Follow:
+    return Follow(run_blocking(call))
+
+
 class Memory(Client):
     """One agent's blocking client. Threads can share it, and it survives pickling and forks."""
 
@@ -217,11 +248,23 @@ class Memory(Client):
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    @classmethod
+    def join(
+        cls, code: str, *, replace: bool = False, retry_for: Seconds | None = None
+    ) -> "Memory":
+        return run_blocking(_join.join(cls, code, replace, retry_for))
+
+    join.__func__.__doc__ = AsyncMemory.join.__doc__  # type: ignore[attr-defined]
+
     get = _blocking(AsyncMemory.get)
     list = _listing(AsyncMemory.list)
     history = _listing(AsyncMemory.history)
+    blame = _blocking(AsyncMemory.blame)
+    links = _listing(AsyncMemory.links)
+    orphans = _listing(AsyncMemory.orphans)
 
     commit = _blocking(AsyncMemory.commit)
+    commit_each = _blocking(AsyncMemory.commit_each)
     apply = _blocking(AsyncMemory.apply)
     create = _blocking(AsyncMemory.create)
     replace = _blocking(AsyncMemory.replace)
@@ -229,6 +272,7 @@ class Memory(Client):
     append = _blocking(AsyncMemory.append)
     move = _blocking(AsyncMemory.move)
     delete = _blocking(AsyncMemory.delete)
+    revert = _blocking(AsyncMemory.revert)
     update = _blocking(AsyncMemory.update)
 
     lease = _delegate(AsyncMemory.lease, _as_lease)
@@ -254,14 +298,17 @@ class Memory(Client):
     promote = _blocking(AsyncMemory.promote)
     demote = _blocking(AsyncMemory.demote)
     promotions = _listing(AsyncMemory.promotions)
+    usage = _listing(AsyncMemory.usage)
 
     status = _blocking(AsyncMemory.status)
+    console_link = _blocking(AsyncMemory.console_link)
     add_agent = _blocking(AsyncMemory.add_agent)
     agent = _blocking(AsyncMemory.agent)
     agents = _listing(AsyncMemory.agents)
     set_grants = _blocking(AsyncMemory.set_grants)
     add_token = _blocking(AsyncMemory.add_token)
     rotate_token = _blocking(AsyncMemory.rotate_token)
+    renew_token = _blocking(AsyncMemory.renew_token)
     revoke_tokens = _blocking(AsyncMemory.revoke_tokens)
     retire_agent = _blocking(AsyncMemory.retire_agent)
     preview_retirement = _blocking(AsyncMemory.preview_retirement)
@@ -269,11 +316,16 @@ class Memory(Client):
     invite = _blocking(AsyncMemory.invite)
 
     assign = _blocking(AsyncMemory.assign)
+    assign_all = _blocking(AsyncMemory.assign_all)
     unassign = _blocking(AsyncMemory.unassign)
     owner = _blocking(AsyncMemory.owner)
     owners = _listing(AsyncMemory.owners)
 
+    folder = _blocking(AsyncMemory.folder)
+    set_folder = _blocking(AsyncMemory.set_folder)
+
     add_source = _blocking(AsyncMemory.add_source)
+    add_source_files = _blocking(AsyncMemory.add_source_files)
     share_source = _blocking(AsyncMemory.share_source)
     source = _blocking(AsyncMemory.source)
     sources = _listing(AsyncMemory.sources)
@@ -286,3 +338,17 @@ class Memory(Client):
     accept = _blocking(AsyncMemory.accept)
     reject = _blocking(AsyncMemory.reject)
     decisions = _blocking(AsyncMemory.decisions)
+
+    events = _listing(AsyncMemory.events)
+    follow_events = _delegate(AsyncMemory.follow_events, _as_follow)
+    backup = _blocking(AsyncMemory.backup)
+
+    trace = _blocking(AsyncMemory.trace)
+    preview_undo = _listing(AsyncMemory.preview_undo)
+    apply_undo = _blocking(AsyncMemory.apply_undo)
+    purge = _blocking(AsyncMemory.purge)
+    purge_source = _blocking(AsyncMemory.purge_source)
+    purge_proposal = _blocking(AsyncMemory.purge_proposal)
+
+    tools = _blocking(AsyncMemory.tools)
+    call_tool = _blocking(AsyncMemory.call_tool)

@@ -4,10 +4,12 @@ The brief is the small index that a session starts with. A manager promotes a pa
 there. The daemon writes the text and keeps it within the budget.
 """
 
+from collections.abc import Iterable
+
 from memhold import _listing, _wire
 from memhold._client import Client
 from memhold._generated import v1
-from memhold._generated.records import Brief, Promotion
+from memhold._generated.records import Brief, Promotion, Usage
 from memhold._listing import AsyncListing
 
 
@@ -18,18 +20,19 @@ class Briefs(Client):
         *,
         max_lines: int | None = None,
         max_bytes: int | None = None,
-        project: str | None = None,
+        project: str | Iterable[str] | None = None,
     ) -> Brief:
         """Returns the caller's brief, by default within 200 lines and 25,000 bytes.
 
         With `project`, it has that repository's pages and no other's. `memhold brief --json` in a
-        clone gives the name.
+        clone gives the name. A repository may be given up to four names, the best first.
         """
+        names = [project] if isinstance(project, str) else project or ()
         request = v1.GetBriefRequest(
             folder=_wire.text("folder", folder),
             max_lines=max_lines,
             max_bytes=max_bytes,
-            project_names=[] if project is None else [_wire.text("project", project)],
+            project_names=_wire.several("project", names),
         )
         return _wire.read(Brief, await self._caller.read(request, v1.GetBriefResponse))
 
@@ -61,3 +64,8 @@ class Briefs(Client):
         """Lists the promoted lines, by path."""
         request = v1.ListPromotionsRequest(folder=_wire.text("folder", folder))
         return await _listing.start(self._caller, request, "promotions", Promotion)
+
+    async def usage(self, folder: str = "") -> AsyncListing[Usage]:
+        """Lists how much each page is read, by path, which shows what is worth promoting."""
+        request = v1.ListUsageRequest(folder=_wire.text("folder", folder))
+        return await _listing.start(self._caller, request, "pages", Usage)

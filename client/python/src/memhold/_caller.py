@@ -1,9 +1,9 @@
 """Sends a request, and tries it again while the daemon is away or busy.
 
-Every call of the clients goes through `Caller.read` or `Caller.write`, and a watch through
-`Caller.repeat`. All tries of a write carry one request id, so the write takes effect at most once.
-If a try may have been applied and no later try settles that, the write raises `OutcomeUnknown`. It
-is never reported as not applied.
+Every call of the clients goes through `Caller.read` or `Caller.write`, and a stream through
+`Caller.repeat` or `Caller.retry`. All tries of a write carry one request id, so the write takes
+effect at most once. If a try may have been applied and no later try settles that, the write raises
+`OutcomeUnknown`. It is never reported as not applied.
 
 Every wait here is bounded: a try by its timeout and the channel's pings, the tries together by
 `retry_for`, and all of it by any `deadline` block around the call.
@@ -93,6 +93,40 @@ class InDoubt:
         return max(time.monotonic() - self.since[0], time.time() - self.since[1], 1e-6)
 
 
+class Write(InDoubt):
+    """A request that changes something, with the id that all its tries carry."""
+
+    def __init__(self, request: Any, request_id: str | None) -> None:
+        # Ids that start with the time land together in the daemon's table.
+        request.request_id.id = request_id or f"{time.time_ns():016x}{secrets.token_hex(10)}"
+        self._request = request
+        self.wait: float = request.wait.ToNanoseconds() / 1e9 if hasattr(request, "wait") else 0
+        self.timeout = _TRY_SECONDS + self.wait
+        self.size: int = request.ByteSize()
+        if self.size > _REQUEST_BYTES - 1024:
+            message = f"the request has {self.size} bytes, more than gRPC carries"
+            raise TooLarge(message, hint="shorten it, or split it into smaller parts")
+
+    def next_try(self) -> Any:
+        """Returns the request, with its age if it is in doubt."""
+        if age := self.age():
+            self._request.request_id.age.FromNanoseconds(int(age * 1e9))
+        return self._request
+
+    def outcome(self, why: Refusal) -> Refusal:
+        """Says what the last try's refusal means for the write as a whole."""
+        if self.since is None or type(why) not in _ABOUT_ONE_TRY:
+            return why
+        request_id = self._request.request_id.id
+        hint = why.hint if isinstance(why, OutcomeUnknown) else None
+        unknown = OutcomeUnknown(
+            f"request {request_id} may or may not have been applied: {why.message}",
+            hint=hint or "retry with the same request id, or read to see what happened",
+        )
+        unknown.request_id = request_id
+        return unknown
+
+
 @dataclass(frozen=True)
 class Caller:
     """A connection, with the session, the fences and the retry setting of one client."""
@@ -111,45 +145,32 @@ class Caller:
 
     async def read(self, request: Message, reply: type[M], timeout: float = _TRY_SECONDS) -> M:
         """Makes a call that is safe to repeat."""
-        return await self.repeat(lambda channel: self._send(channel, request, reply, timeout))
+        return await self.repeat(lambda channel: self.send(channel, request, reply, timeout))
 
     async def repeat(self, attempt: Callable[[Channel], Awaitable[T]]) -> T:
         """Retries an attempt that is safe to repeat, so its outcome is never unknown."""
         try:
-            return await self._retry(attempt, InDoubt(), wait=0)
+            return await self.retry(attempt, InDoubt(), wait=0)
         except OutcomeUnknown as why:
             hint = why.hint if why.hint == _casualties.HINT else "check that the daemon is running"
             raise Unavailable(why.message, hint=hint) from None
 
     async def write(self, request: Any, reply: type[M], request_id: str | None = None) -> M:
         """Makes a call that changes something. Every try carries the same request id."""
-        # Ids that start with the time land together in the daemon's table.
-        request.request_id.id = request_id or f"{time.time_ns():016x}{secrets.token_hex(10)}"
-        wait = request.wait.ToNanoseconds() / 1e9 if hasattr(request, "wait") else 0
-        if (size := request.ByteSize()) > _REQUEST_BYTES - 1024:
-            message = f"the request has {size} bytes, more than gRPC carries"
-            raise TooLarge(message, hint="shorten it, or split it into smaller parts")
-        in_doubt = InDoubt()
+        write = Write(request, request_id)
 
         def attempt(channel: Channel) -> Awaitable[M]:
-            if age := in_doubt.age():
-                request.request_id.age.FromNanoseconds(int(age * 1e9))
-            return self._send(channel, request, reply, _TRY_SECONDS + wait)
+            return self.send(channel, write.next_try(), reply, write.timeout)
 
         try:
-            return await self._retry(attempt, in_doubt, wait=wait)
+            return await self.retry(attempt, write, wait=write.wait)
         except Refusal as why:
-            if in_doubt.since is None or type(why) not in _ABOUT_ONE_TRY:
-                raise
-            hint = why.hint if isinstance(why, OutcomeUnknown) else None
-            unknown = OutcomeUnknown(
-                f"request {request.request_id.id} may or may not have been applied: {why.message}",
-                hint=hint or "retry with the same request id, or read to see what happened",
-            )
-            unknown.request_id = request.request_id.id
-            raise unknown from None
+            raise write.outcome(why) from None
 
-    async def _send(self, channel: Channel, request: Message, reply: type[M], timeout: float) -> M:
+    async def send(
+        self, channel: Channel, request: Message, reply: type[M], timeout: float = _TRY_SECONDS
+    ) -> M:
+        """Makes one try."""
         method = _wire.METHODS[request.DESCRIPTOR.name]
         body, headers = request.SerializeToString(), self.headers(channel)
         timeout = min(timeout, time_left())
@@ -158,10 +179,18 @@ class Caller:
             raise OutcomeUnknown("the call was cut off: its reply was dropped")
         return reply.FromString(answer)
 
-    async def _retry(
-        self, attempt: Callable[[Channel], Awaitable[T]], in_doubt: InDoubt, *, wait: float
+    async def retry(
+        self,
+        attempt: Callable[[Channel], Awaitable[T]],
+        in_doubt: InDoubt,
+        *,
+        wait: float,
+        has_advanced: Callable[[], bool] = lambda: False,
     ) -> T:
-        """Tries until there is a final answer, or the time for retries has passed."""
+        """Tries until there is a final answer, or the time for retries has passed.
+
+        That time starts anew if `has_advanced` says that a failed try did a part of the work.
+        """
         backoff = Backoff(self)
         casualties = Casualties()
         while True:
@@ -178,6 +207,8 @@ class Caller:
                     # A call that waited long for its turn was being served, so the outage is new.
                     backoff.failing_since = None
                     casualties.forget_all_but_the_last()
+                elif has_advanced():
+                    backoff.failing_since = None
                 if channel:
                     casualties.check(self.connection)
                 if not await backoff.pause():

@@ -96,6 +96,19 @@ class Change:
         """Returns the same change with this fence, for a lease that another process holds."""
         return self._with(fence=fence)
 
+    def to_fence(self, fence: int) -> "Change":
+        """Returns the same move with the fence of the lease on its destination."""
+        if "move" not in self._fields:
+            raise Invalid("only a move has a destination", hint="give the page's own as `fence`")
+        return self._with(move={**self._fields["move"], "to_fence": fence})
+
+    def done(self) -> "Change":
+        """Returns the same change, which also marks its claimed page's work done.
+
+        It is for a script under `memhold pool work`. With a claim of your own, use `done_with`.
+        """
+        return self._with(done=True)
+
     def _with(self, **fields: object) -> "Change":
         return Change(self.path, {**self._fields, **fields})
 
@@ -106,6 +119,7 @@ class Change:
         message = v1.Change(path=self.path, **self._fields)
         if fences and not message.HasField("fence") and (fence := fences.of(self.path)):
             message.fence = fence
-        if fences and message.HasField("move") and (fence := fences.of(message.move.to)):
+        lacks_fence = message.HasField("move") and not message.move.HasField("to_fence")
+        if fences and lacks_fence and (fence := fences.of(message.move.to)):
             message.move.to_fence = fence
         return message

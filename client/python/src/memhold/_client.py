@@ -37,7 +37,7 @@ _UNITS = {
 }
 
 
-def _retry_from_env() -> float:
+def retry_from_env() -> float:
     """Reads a duration as the command line does: `500ms`, `1m 30s`, or bare seconds."""
     text = os.environ.get("MEMHOLD_RETRY_FOR", "").strip()
     if not text:
@@ -104,7 +104,7 @@ class Client:
         session = _wire.text(
             "session", env.get("MEMHOLD_SESSION", "") if session is None else session
         )
-        retry = _wire.seconds("retry_for", _retry_from_env() if retry_for is None else retry_for)
+        retry = _wire.seconds("retry_for", retry_from_env() if retry_for is None else retry_for)
         self.__setstate__((_profile.complete(route), session, act_as, retry))
 
     @classmethod
@@ -112,6 +112,13 @@ class Client:
         client = cls.__new__(cls)
         client._caller = dataclasses.replace(caller, **changes) if changes else caller
         return client
+
+    @classmethod
+    def _at(cls, route: Route, retry_for: Seconds | None = None) -> Self:
+        """Makes a client that takes nothing from the environment or the profile."""
+        retry = _wire.seconds("retry_for", _RETRY_SECONDS if retry_for is None else retry_for)
+        fences = Fences(inherits=False)
+        return cls._of(Caller(Connection(route), fences, cls._IO_MODE, None, None, retry))
 
     def with_session(self, label: str) -> Self:
         """Returns a client for the same agent and connection, under another session label."""

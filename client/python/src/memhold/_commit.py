@@ -8,11 +8,13 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, TypedDict
 
 from memhold import _wire
 from memhold._caller import Backoff
 from memhold._change import Base, Change
+from memhold._fences import Fences
 from memhold._generated import v1
 from memhold._generated.records import Committed, PageResult
 from memhold._page import Page, Pages
@@ -32,6 +34,32 @@ class CommitOptions(TypedDict, total=False):
     wait: Seconds
     or_propose: bool
     request_id: str | None
+
+
+@dataclass(frozen=True)
+class Commit:
+    """The arguments of one `commit`, for `commit_each`."""
+
+    changes: Iterable[Change]
+    _: KW_ONLY
+    message: str = ""
+    wait: Seconds = 0
+    or_propose: bool = False
+    request_id: str | None = None
+
+    def __post_init__(self) -> None:
+        # An iterator would be empty when the commit is sent again.
+        object.__setattr__(self, "changes", tuple(self.changes))
+        if not all(isinstance(change, Change) for change in self.changes):
+            raise TypeError("changes must be a list of Change")
+
+    def _message(self, fences: Fences) -> v1.CommitRequest:
+        return v1.CommitRequest(
+            changes=[change._message(fences) for change in self.changes],
+            message=_wire.text("message", self.message),
+            wait=_wire.duration("wait", self.wait or None),
+            or_propose=self.or_propose,
+        )
 
 
 def changed_since_read(why: Refusal) -> bool:
@@ -57,12 +85,8 @@ class Commits(Pages):
         refused for ownership or a lease is kept as a proposal, which the refusal names. With a
         `request_id` of your own, even another process can retry it.
         """
-        request = v1.CommitRequest(
-            changes=[change._message(self._caller.fences) for change in changes],
-            message=_wire.text("message", message),
-            wait=_wire.duration("wait", wait or None),
-            or_propose=or_propose,
-        )
+        commit = Commit(changes, message=message, wait=wait, or_propose=or_propose)
+        request = commit._message(self._caller.fences)
         reply = await self._caller.write(request, v1.CommitResponse, request_id)
         return _wire.read(Committed, reply)
 
@@ -113,6 +137,12 @@ class Commits(Pages):
         """Removes a page. Its history stays."""
         return await self.apply(Change.delete(path, base=base), **options)
 
+    async def revert(
+        self, path: str, to: int, *, base: Base, **options: Unpack[CommitOptions]
+    ) -> PageResult:
+        """Brings back the text of revision `to`. A deleted page's base is its deletion."""
+        return await self.apply(Change.revert(path, to, base=base), **options)
+
     async def update(
         self, path: str, rewrite: Rewrite, *, message: str = "", wait: Seconds = 0
     ) -> PageResult:
@@ -137,8 +167,8 @@ class Commits(Pages):
                 if not changed_since_read(why) or not await backoff.pause():
                     raise
 
-    async def _find(self, path: str) -> Page | None:
+    async def _find(self, path: str, *, at: int | None = None) -> Page | None:
         try:
-            return await self.get(path)
+            return await self.get(path, at=at)
         except NotFound:
             return None

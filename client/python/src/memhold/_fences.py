@@ -28,10 +28,11 @@ def task_or_thread() -> object:
 
 
 class Fences:
-    def __init__(self) -> None:
+    def __init__(self, *, inherits: bool = True) -> None:
         self._entered: dict[tuple[int, object, str], int] = {}
         # `memhold lease run` and `pool work` hold a lease for the whole of their command.
-        path, fence = os.environ.get("MEMHOLD_PATH"), os.environ.get("MEMHOLD_FENCE")
+        env = os.environ if inherits else dict[str, str]()
+        path, fence = env.get("MEMHOLD_PATH"), env.get("MEMHOLD_FENCE")
         if path and fence and not fence.isdecimal():
             raise Invalid(f"MEMHOLD_FENCE is {fence!r}, which is not a number")
         self._inherited = {fold(path): int(fence)} if path and fence else {}

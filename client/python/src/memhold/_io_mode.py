@@ -10,7 +10,7 @@ import concurrent.futures
 import contextlib
 import math
 import time
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from typing import Any, Protocol, TypeVar
 
 import grpc
@@ -29,6 +29,9 @@ _LARGE_BYTES = 64 << 10
 
 class IoMode(Protocol):
     async def sleep(self, seconds: float) -> None: ...
+
+    async def run(self, work: Callable[[], T]) -> T:
+        """Does work that blocks, such as writing a file, without holding up an event loop."""
 
     async def wait(self, future: "concurrent.futures.Future[Any]", timeout: float | None) -> None:
         """Returns when the future is done or the time is up, and never cancels it."""
@@ -49,6 +52,9 @@ def _unary(channel: grpc.Channel, method: str) -> "grpc.UnaryUnaryMultiCallable[
 class BlockingIo:
     async def sleep(self, seconds: float) -> None:
         time.sleep(seconds)
+
+    async def run(self, work: Callable[[], T]) -> T:
+        return work()
 
     async def wait(self, future: "concurrent.futures.Future[Any]", timeout: float | None) -> None:
         concurrent.futures.wait([future], timeout)
@@ -71,6 +77,9 @@ class AsyncIo:
 
     async def sleep(self, seconds: float) -> None:
         await asyncio.sleep(seconds)
+
+    async def run(self, work: Callable[[], T]) -> T:
+        return await asyncio.to_thread(work)
 
     async def wait(
         self, future: "concurrent.futures.Future[Any] | grpc.Future[Any]", timeout: float | None

@@ -48,7 +48,9 @@ class AsyncListing(Generic[T]):
         return [item async for item in self]
 
 
-async def start(caller: Caller, request: Any, field: str, record: type[T]) -> AsyncListing[T]:
+async def start(
+    caller: Caller, request: Any, field: str, record: type[T], *, revision: str = "revision"
+) -> AsyncListing[T]:
     """Starts a list of the records that each reply to `request` holds in `field`.
 
     It fetches the first part at once, so that a refusal comes from the call and not from the loop.
@@ -60,7 +62,7 @@ async def start(caller: Caller, request: Any, field: str, record: type[T]) -> As
         request.cursor = cursor or request.cursor
         part: Any = await caller.read(request, reply)
         items = _wire.read_all(record, getattr(part, field))
-        return items, part.next_cursor, getattr(part, "revision", 0)
+        return items, part.next_cursor, getattr(part, revision, 0)
 
     listing = AsyncListing(fetch)
     await listing._advance()

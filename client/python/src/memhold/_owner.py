@@ -4,6 +4,8 @@ An assignment gives a page or a folder to an agent. The most specific assignment
 path, and only that owner can write there.
 """
 
+from collections.abc import Iterable
+from dataclasses import KW_ONLY, dataclass
 from typing import Literal
 
 from memhold import _listing, _wire
@@ -13,6 +15,28 @@ from memhold._generated.records import Assignment
 from memhold._listing import AsyncListing
 
 Beneath = Literal["keep", "take"]
+
+
+@dataclass(frozen=True)
+class Handover:
+    """The arguments of one `assign`, for `assign_all`."""
+
+    path: str
+    agent: str
+    _: KW_ONLY
+    expected_owner: str | None = None
+    beneath: Beneath | None = None
+
+
+def _message(handover: Handover) -> v1.Handover:
+    if not isinstance(handover, Handover):
+        raise TypeError(f"handovers must be a list of Handover, not of {type(handover).__name__}")
+    return v1.Handover(
+        path=_wire.text("path", handover.path),
+        owner=_wire.text("agent", handover.agent),
+        expected_owner=handover.expected_owner,
+        beneath=_wire.enum("Beneath", handover.beneath),
+    )
 
 
 class Owners(Client):
@@ -29,14 +53,14 @@ class Owners(Client):
         It is a `Conflict` unless `expected_owner` owns it now, where `""` is nobody. `beneath`
         says whether others keep what they own in the folder.
         """
-        handover = v1.Handover(
-            path=_wire.text("path", path),
-            owner=_wire.text("agent", agent),
-            expected_owner=expected_owner,
-            beneath=_wire.enum("Beneath", beneath),
-        )
-        reply = await self._caller.write(v1.AssignRequest(handovers=[handover]), v1.AssignResponse)
-        return _wire.read(Assignment, reply.assignments[0])
+        handover = Handover(path, agent, expected_owner=expected_owner, beneath=beneath)
+        return (await self.assign_all([handover]))[0]
+
+    async def assign_all(self, handovers: Iterable[Handover]) -> list[Assignment]:
+        """For a manager: makes up to 1,000 assignments in order, all or none."""
+        request = v1.AssignRequest(handovers=[_message(each) for each in handovers])
+        reply = await self._caller.write(request, v1.AssignResponse)
+        return _wire.read_all(Assignment, reply.assignments)
 
     async def unassign(self, path: str, *, expected_owner: str | None = None) -> Assignment:
         """For a manager: lets a path fall to its folder's owner, or to nobody."""

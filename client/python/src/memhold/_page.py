@@ -54,13 +54,19 @@ class Pages(Client):
         return _wire.read(Excerpt, await self._caller.read(request, v1.GetExcerptResponse)).outline
 
     async def changes(
-        self, path: str = "", *, since: Moment | None = None, newest_first: bool = False
+        self,
+        path: str = "",
+        *,
+        since: Moment | None = None,
+        newest_first: bool = False,
+        with_messages: bool = False,
     ) -> AsyncListing[Event]:
         """Lists the changes in a folder or a page after a revision, or from a time or an age on."""
         request = v1.ListChangesRequest(
             path=_wire.text("path", path),
             since=_wire.moment("since", since),
             newest_first=newest_first,
+            with_messages=with_messages,
         )
         return await _listing.start(self._caller, request, "events", Event)
 

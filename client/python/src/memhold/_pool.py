@@ -5,6 +5,7 @@ not marked done before that lease ends goes back to the pool, until it runs out 
 """
 
 import time
+import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -17,12 +18,22 @@ from memhold._generated import v1
 from memhold._generated.records import Lease, PageResult, Work
 from memhold._lease import AsyncLeaseGuard, Leases
 from memhold._listing import AsyncListing
-from memhold._refusal import PoolEmpty, Refusal
+from memhold._refusal import (
+    LeaseLost,
+    OutcomeUnknown,
+    PoolEmpty,
+    Refusal,
+    StoreFull,
+    Unauthenticated,
+    Unavailable,
+)
 from memhold._wire import Seconds
 
 _PATHS_PER_CALL = 1000
 # One request waits this long for work, which is far less than the time in which it can be retried.
 _CLAIM_WAIT_SECONDS = 20
+# These refusals are not about one page, so going on would use up the attempts of every other.
+_STOPS_EVERYTHING = (Unavailable, OutcomeUnknown, Unauthenticated, StoreFull)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,7 +86,7 @@ class AsyncClaim:
         If that is refused, the work goes back to the pool.
         """
         try:
-            result = await self._guard.apply(change._with(done=True), message=message)
+            result = await self._guard.apply(change.done(), message=message)
         except Refusal as why:
             await self._guard._release_if_held(f"its last change was refused with {why.reason}")
             raise
@@ -137,11 +148,16 @@ class Pool(Leases):
         ttl: Seconds | None = None,
         max_hold: Seconds | None = None,
         wait: Seconds = 0,
+        clean: bool = False,
     ) -> AsyncClaim | None:
         """Claims the next path in a folder. While others hold work that may come back, it waits.
 
         `None` means that nothing is waiting or held, and that nothing was offered within `wait`.
         `ttl` and `max_hold` are those of `lease`.
+
+        With `clean`, a later attempt finds the page as it was when the work was first offered, or
+        absent if there was none. Work whose page cannot be put back is given back, with a
+        `RuntimeWarning`.
         """
         idle_limit = _wire.seconds("wait", wait)
         # This is when the pool was first found with nothing waiting or held.
@@ -165,7 +181,36 @@ class Pool(Leases):
                 idle_since = None if why.held else idle_since or time.monotonic()
             else:
                 guard = AsyncLeaseGuard(self, _wire.read(Lease, reply.lease))
-                return AsyncClaim(_wire.read(Work, reply.work), guard)
+                work = _wire.read(Work, reply.work)
+                if not clean or work.attempt == 1 or await self._clean(work, guard):
+                    return AsyncClaim(work, guard)
+                idle_since = None
+
+    async def _clean(self, work: Work, guard: AsyncLeaseGuard) -> bool:
+        """Takes back what earlier attempts wrote, or else ends the claim and returns false."""
+        path = work.path
+        try:
+            then, now = await self._find(path, at=work.offered_revision), await self._find(path)
+            if then and now:
+                await guard.apply(Change.replace(path, then.content, base=now.revision))
+            elif then:
+                await guard.apply(Change.create(path, then.content))
+            elif now:
+                await guard.apply(Change.delete(path, base=now.revision))
+        except LeaseLost:
+            guard._stop_renewing()
+            return False
+        except Refusal as why:
+            message = f"the page could not be cleaned: {why.message}"
+            await guard._release_if_held(message)
+            if isinstance(why, _STOPS_EVERYTHING):
+                raise
+            warnings.warn(f"{path}: {message}", RuntimeWarning, stacklevel=3)
+            return False
+        except BaseException as error:
+            await guard._release_if_held(f"the worker raised {type(error).__name__}")
+            raise
+        return True
 
     async def work(
         self, path: str = "", *, state: Literal["waiting", "held", "done", "failed"] | None = None

@@ -4,7 +4,8 @@ A proposal is a set of changes that waits for review. A long review comes in sev
 `review` joins them, and refuses if the pages changed in between.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import KW_ONLY, dataclass
 
 from memhold import _listing, _wire
 from memhold._change import Change
@@ -23,32 +24,56 @@ from memhold._generated.records import (  # noqa: F401
     Review,
 )
 from memhold._listing import AsyncListing
+from memhold._path import fold
 from memhold._refusal import Conflict
 from memhold._wire import Seconds
+
+
+@dataclass(frozen=True)
+class ProposedLine:
+    """A page's line in the brief, to propose. An empty one demotes the page."""
+
+    path: str
+    line: str
+    _: KW_ONLY
+    base: int | None = None
+    """The line is only for this revision of the page."""
+
+    def _message(self) -> v1.ProposedLine:
+        path, line = _wire.text("path", self.path), _wire.text("line", self.line)
+        return v1.ProposedLine(path=path, line=line, base_revision=self.base)
 
 
 class Proposals(Client):
     async def propose(
         self,
-        changes: Iterable[Change],
+        changes: Iterable[Change] = (),
         *,
         reason: str,
+        lines: Iterable[ProposedLine] = (),
         evidence: Iterable[tuple[int | str, str]] = (),
+        examined: Iterable[int] = (),
         checks: Iterable[Check] = (),
         only_new: bool = False,
+        accept: bool = False,
         request_id: str | None = None,
     ) -> Proposal:
         """Files changes for review. An open one that does just the same is returned instead.
 
-        Each quote is a source's id or name, and words from it. With `only_new`, the same changes
-        are not filed again once they have been accepted or rejected.
+        `lines` are changes to the brief. Each quote is a source's id or name, and words from it.
+        `examined` has the ids of all the sources that were looked at. With `only_new`, the same
+        changes are not filed again once they have been accepted or rejected. With `accept`, a
+        manager accepts the proposal in the commit that files it.
         """
         request = v1.ProposeRequest(
             changes=[change._message() for change in changes],
             reason=_wire.text("reason", reason),
             evidence=[v1.Quote(source=str(source), text=text) for source, text in evidence],
             checks=[v1.Check(**vars(check)) for check in checks],
+            lines=[line._message() for line in lines],
+            examined_sources=examined,
             only_new=only_new,
+            accept=accept,
         )
         reply = await self._caller.write(request, v1.ProposeResponse, request_id)
         return _wire.read(Proposal, reply.proposal)
@@ -70,14 +95,21 @@ class Proposals(Client):
         return _wire.read(Review, whole)
 
     async def accept(
-        self, id: int, *, shown: str = "", message: str = "", wait: Seconds = 0
+        self,
+        id: int,
+        *,
+        shown: str = "",
+        message: str = "",
+        wait: Seconds = 0,
+        fences: Mapping[str, int] | None = None,
     ) -> Proposal:
         """For a manager, or the owner of all its pages: applies a proposal as one commit.
 
         It is a `Conflict` if it is stale, or no longer does what the review with the digest
-        `shown` showed.
+        `shown` showed. `fences` maps paths to the fences of leases that another process holds.
         """
-        fences = self._caller.fences.all()
+        given = {fold(path): fence for path, fence in (fences or {}).items()}
+        fences = self._caller.fences.all() | given
         request = v1.AcceptProposalRequest(
             id=id,
             shown=shown,

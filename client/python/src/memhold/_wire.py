@@ -129,6 +129,8 @@ def _reader(hint: Any, field: FieldDescriptor) -> Callable[[Message], object]:
     """Returns a function that reads one field of a message, as the type `hint`."""
     name = field.name
     parts = typing.get_args(hint)
+    if typing.get_origin(hint) is dict:
+        return lambda message: dict(getattr(message, name))
     if typing.get_origin(hint) is tuple:
         convert = _converter(parts[0], field)
         return lambda message: tuple(map(convert, getattr(message, name)))
