@@ -5,6 +5,7 @@ python release.py store N   makes the fixtures of a format that is not released 
 """
 
 import dataclasses
+import importlib
 import inspect
 import json
 import re
@@ -99,6 +100,13 @@ def command_names():
 
 def python_names():
     adapters = [memhold.anthropic, memhold.langgraph, memhold.tools]
+    for name in ["memhold.deepagents", "memhold.pydantic_ai"]:
+        if sys.version_info >= (3, 11):
+            adapters.append(importlib.import_module(name))
+        else:
+            # Their frameworks cannot be installed, so their names are taken as recorded.
+            recorded = (RELEASED / "names.txt").read_text().splitlines()
+            yield from (line for line in recorded if line.startswith(f"python {name}."))
     for module in [memhold, *adapters]:
         for name in module.__all__:
             member, title = getattr(module, name), f"python {module.__name__}.{name}"

@@ -1,4 +1,5 @@
 import asyncio
+import json
 import threading
 from typing import TypedDict
 
@@ -204,3 +205,30 @@ def test_a_query_is_any_text_and_searches_the_values_that_are_indexed(ann):
     }.items():
         assert "".join(item.key for item in store.search(("n",), query=query)) == keys, query[:20]
     assert len(store.search(("n",))) == 5 and store.get(("n",), "tea").value == {"text": "tea"}
+
+
+def test_a_filter_follows_dots(store):
+    users = {"a": {"level": 1, "in": {"team": "x"}}, "b": {"level": 5}, "c": "nobody"}
+    for key, user in users.items():
+        store.put(NS, key, {"user": user})
+    store.put(NS, "d", {"user.level": 7})
+    for test, keys in [
+        ({"user.level": 5}, "b"),
+        ({"user.level": {"$eq": 1}}, "a"),
+        ({"user.level": {"$ne": 1}}, "bcd"),
+        ({"user.level": {"$gt": 1, "$lte": 7}}, "bd"),
+        ({"user.level": {"$gte": 1, "$lt": 5}, "user.in.team": "x"}, "a"),
+        ({"user.in": {"team": "x"}}, "a"),
+        ({"user.level": None}, "c"),
+    ]:
+        assert "".join(item.key for item in store.search(NS, filter=test)) == keys, test
+
+
+def test_an_item_of_the_first_release_reads_and_never_expires(ann):
+    times = dict.fromkeys(["created_at", "updated_at"], "2026-01-02T03:04:05+00:00")
+    item = {"format": 1, "namespace": ["n"], "key": "k", "value": {"text": "tea"}, **times}
+    ann.create("agents/ann/n/k.json", json.dumps(item, indent=2) + "\n")
+    store = MemholdStore(ann, ttl={"default_ttl": 1, "omit_expired": True})
+    assert store.sweep_ttl() == 0 and store.get(("n",), "k").value == {"text": "tea"}
+    store.put(("n",), "k", {"text": "more tea"})
+    assert store.search(("n",), query="tea")[0].created_at.isoformat() == times["created_at"]

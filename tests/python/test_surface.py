@@ -25,7 +25,8 @@ def test_the_blocking_classes_have_all_that_the_asyncio_ones_have():
 
 
 def test_every_public_name_is_listed_and_every_record_is_frozen():
-    assert public(memhold) - {"anthropic", "langgraph", "tools"} == set(memhold.__all__)
+    adapters = {"anthropic", "deepagents", "langgraph", "pydantic_ai", "tools"}
+    assert public(memhold) - adapters == set(memhold.__all__)
     records = filter(dataclasses.is_dataclass, vars(memhold).values())
     assert {record.__dataclass_params__.frozen for record in records} == {True}
 
@@ -53,13 +54,14 @@ def test_the_package_has_the_workspaces_version():
 def test_an_adapter_without_its_extra_says_what_to_install():
     script = """
 import importlib, sys
-sys.modules.update(anthropic=None, langgraph=None)
+sys.modules.update(anthropic=None, deepagents=None, langgraph=None, pydantic_ai=None)
 import memhold.tools
-for name in ("anthropic", "langgraph"):
+for name in ("anthropic", "deepagents", "langgraph", "pydantic_ai"):
     try:
         importlib.import_module(f"memhold.{name}")
     except ImportError as error:
         print(error)
 """
     printed = subprocess.check_output([sys.executable, "-c", script], text=True)
-    assert "memhold[anthropic]" in printed and "memhold[langgraph]" in printed
+    for extra in ("anthropic", "deepagents", "langgraph", "pydantic-ai"):
+        assert f"memhold[{extra}]" in printed

@@ -1,5 +1,5 @@
-"""The private parts of `memhold.anthropic`, `memhold.langgraph` and `memhold.tools`.
+"""The private parts of the adapters, such as `memhold.langgraph` and `memhold.tools`.
 
-Only those three modules import from here. None of the adapters overwrites text that its caller has
-not read, unless the program asks for that.
+Only the adapters import from here. None of them overwrites text that its caller has not read,
+unless the program asks for that.
 """

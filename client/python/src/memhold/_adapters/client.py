@@ -1,16 +1,20 @@
-"""The client that all three adapters use, for callers that know nothing of leases or proposals.
+"""The client that all the adapters use, for callers that know nothing of leases or proposals.
 
 `save` takes a lease where a folder requires one. It asks the daemon to keep a change that the agent
 may not make as a proposal, so that a model's text is not dropped.
 """
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractContextManager, AsyncExitStack
+from functools import partial
+from typing import TypeVar
 
 from memhold._adapters.replies import escape
 from memhold._async import AsyncMemory
+from memhold._caller import Backoff
 from memhold._change import Change
 from memhold._client import Client
+from memhold._commit import changed_since_read
 from memhold._deadline import deadline, time_left
 from memhold._generated.records import Committed
 from memhold._io_mode import IoMode
@@ -26,11 +30,15 @@ from memhold._refusal import (
     Unavailable,
 )
 
+T = TypeVar("T")
+
 LEASE_WAIT_SECONDS = 10
 # A tool call has this long, or for as long as its client retries if that is longer.
 TOOL_SECONDS = 10
 # A wait for a lease ends this long before a deadline, so that the change can still be proposed.
 _AFTER_WAIT_SECONDS = 2
+# These refusals mean that the agent may not make a change now, but may propose it.
+BLOCKED = (NotOwner, Forbidden, LeaseHeld, LeaseLost)
 
 
 def lease_wait() -> float:
@@ -80,26 +88,45 @@ class AdapterClient:
         text = escape(decisions.text)
         return text and f"\n\n<memhold-decisions>\n{text}</memhold-decisions>"
 
-    async def save(self, changes: Sequence[Change]) -> Committed:
+    async def save(
+        self,
+        changes: Sequence[Change],
+        *,
+        or_propose: bool = True,
+        message: str = "",
+        request_id: str | None = None,
+    ) -> Committed:
         """Commits, waiting out a short lease. What cannot be written is kept as a proposal.
 
         The first try does not ask for that, or a folder that requires leases would turn its
         owner's own changes into proposals.
         """
+        commit = partial(self.memory.commit, changes, message=message)
         try:
             try:
-                return await self.memory.commit(changes, wait=lease_wait())
+                return await commit(wait=lease_wait(), request_id=request_id)
             except LeaseRequired:
-                return await self._save_under_leases(changes)
-        except (NotOwner, Forbidden, LeaseHeld, LeaseLost):
-            return await self.memory.commit(changes, or_propose=True)
+                async with AsyncExitStack() as leases:
+                    await self._take_leases(changes, leases)
+                    return await commit()
+        except BLOCKED:
+            if not or_propose:
+                raise
+            return await commit(or_propose=True)
 
-    async def _save_under_leases(self, changes: Sequence[Change]) -> Committed:
+    async def until_fresh(self, attempt: Callable[[], Awaitable[T]]) -> T:
+        """Repeats a read and a save for as long as another write gets in between them."""
+        backoff = Backoff(self.memory._caller)
+        while True:
+            try:
+                return await attempt()
+            except Refusal as why:
+                if not changed_since_read(why) or not await backoff.pause():
+                    raise
+
+    async def _take_leases(self, changes: Sequence[Change], leases: AsyncExitStack) -> None:
         paths = {fold(path): path for change in changes for path in change._paths()}
-        async with AsyncExitStack() as leases:
-            # In one order, so that two savers do not wait for each other.
-            for _, path in sorted(paths.items()):
-                if not self.memory._caller.fences.of(path):
-                    lease = self.memory.lease(path, wait=lease_wait())
-                    await leases.enter_async_context(lease)
-            return await self.memory.commit(changes)
+        # In one order, so that two savers do not wait for each other.
+        for _, path in sorted(paths.items()):
+            if not self.memory._caller.fences.of(path):
+                await leases.enter_async_context(self.memory.lease(path, wait=lease_wait()))

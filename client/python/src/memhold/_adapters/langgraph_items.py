@@ -9,7 +9,7 @@ import json
 import operator
 import re
 from collections.abc import Callable, Mapping, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta, timezone
 from typing import Any
 
 from langgraph.store.base import Item, MatchCondition, PutOp, get_text_at_path
@@ -18,8 +18,16 @@ from memhold._page import Page
 from memhold._path import fold
 
 _FORMAT = 1
-_QUERY_BYTES = 4096
+EXPIRY_FIELD = '  "expires_at": '
+# A string has no line end, so a line that is indented by two spaces is a field of the item itself.
+_EXPIRY = re.compile(f'\n{EXPIRY_FIELD}"([^"]*)"')
+# A refresh makes a version, so it is skipped if it would gain less than this share of the time.
+_LEAST_REFRESH = 0.01
 _ORDERS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
+
+
+def now() -> datetime:
+    return datetime.now(timezone.utc)
 
 
 def _segment(label: str) -> str:
@@ -53,6 +61,9 @@ def encode(
         "created_at": created_at.isoformat(),
         "updated_at": updated_at.isoformat(),
     }
+    if op.ttl is not None:
+        fields["ttl_minutes"] = op.ttl
+        fields["expires_at"] = (updated_at + timedelta(minutes=op.ttl)).isoformat()
     if (paths := indexed if op.index is None else op.index or ()) is not None and "$" not in paths:
         # The daemon searches these texts in place of the value.
         fields["index"] = [text for path in paths for text in get_text_at_path(op.value, path)]
@@ -82,13 +93,36 @@ def is_unindexed(page: Page) -> bool:
     return '\n  "index": []' in page.content
 
 
-def query(text: str) -> str:
-    """Makes a query of any text, which is often a user's whole message."""
-    # Quotes would demand that very phrase.
-    words = re.sub('["“”]', " ", text).encode(errors="replace")
-    if len(words) > _QUERY_BYTES:
-        words = b" ".join(dict.fromkeys(words.split()))[:_QUERY_BYTES]
-    return words.decode(errors="ignore")
+def _expiry(text: str) -> datetime | None:
+    try:
+        found = _EXPIRY.search(text)
+        return datetime.fromisoformat(found[1]).astimezone(timezone.utc) if found else None
+    except (ValueError, OverflowError):
+        return None
+
+
+def has_expired(text: str) -> bool:
+    expiry = _expiry(text)
+    return expiry is not None and expiry <= now()
+
+
+def refreshed(page: Page) -> str | None:
+    """Returns an item's text with its time to live started again, if that is worth a write."""
+    if not (expiry := _expiry(page.content)):
+        return None
+    try:
+        ttl = timedelta(minutes=json.loads(page.content)["ttl_minutes"])
+        later = now() + ttl
+    except (KeyError, TypeError, ValueError, OverflowError):
+        return None
+    if later - expiry < ttl * _LEAST_REFRESH:
+        return None
+    return _EXPIRY.sub(f'\n{EXPIRY_FIELD}"{later.isoformat()}"', page.content)
+
+
+def digest(text: str) -> bytes:
+    """Tells versions of an item apart, except those that differ only by a refresh."""
+    return hashlib.sha256(_EXPIRY.sub("", text).encode()).digest()
 
 
 def passes(value: Any, test: Any) -> bool:
@@ -99,7 +133,16 @@ def passes(value: Any, test: Any) -> bool:
         return bool(value == test)
     if any(name.startswith("$") for name in test):
         return all(_compare(value, name, operand) for name, operand in test.items())
-    return isinstance(value, dict) and all(passes(value.get(name), test[name]) for name in test)
+    return isinstance(value, dict) and all(passes(_field(value, name), test[name]) for name in test)
+
+
+def _field(value: Any, name: str) -> Any:
+    """A name such as `user.level` is a path, unless the value has a field of that very name."""
+    if name in value:
+        return value[name]
+    for part in name.split("."):
+        value = value.get(part) if isinstance(value, dict) else None
+    return value
 
 
 def _compare(value: Any, name: str, operand: Any) -> bool:

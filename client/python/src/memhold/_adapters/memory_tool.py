@@ -21,9 +21,7 @@ from memhold._adapters.replies import (
     within_budget,
 )
 from memhold._adapters.seen_pages import SeenPage, SeenPages, inserted, split
-from memhold._caller import Backoff
 from memhold._change import Change
-from memhold._commit import changed_since_read
 from memhold._generated.records import PageInfo
 from memhold._page import Page
 from memhold._path import as_prefix, below, fold
@@ -235,15 +233,13 @@ class MemoryCommands:
 
     async def _save(self, plan: Callable[[], Awaitable[list[Change]]]) -> list[Change]:
         """Commits what `plan` returns. If another write gets in first, it plans again."""
-        backoff = Backoff(self._memory._caller)
-        while True:
-            try:
-                if changes := await plan():
-                    await self._client.save(changes)
-                return changes
-            except Refusal as why:
-                if not changed_since_read(why) or not await backoff.pause():
-                    raise
+
+        async def attempt() -> list[Change]:
+            if changes := await plan():
+                await self._client.save(changes)
+            return changes
+
+        return await self._client.until_fresh(attempt)
 
     async def _target(self, path: str) -> str:
         if not (inside := _inside(path)):

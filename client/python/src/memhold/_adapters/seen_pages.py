@@ -1,7 +1,7 @@
 """Remembers what a model has seen of each page, since the memory tool's commands carry no base.
 
-`memory_tool` asks here before it replaces or deletes a page. The oldest entries are forgotten when
-there are too many. That is safe, because the model is then asked to view the page again.
+`memory_tool` and `deepagents_seen` ask here before a page is replaced or deleted. The oldest
+entries are forgotten when there are too many, and the model is then asked to read the page again.
 """
 
 import difflib
@@ -41,6 +41,11 @@ class SeenPage:
         return len(now)
 
 
+def _cost(seen: SeenPage) -> int:
+    """An empty text counts too, or such entries would pile up without a limit."""
+    return len(seen.text) + 256
+
+
 class SeenPages:
     def __init__(self) -> None:
         self._by_path: OrderedDict[str, SeenPage] = OrderedDict()
@@ -57,12 +62,12 @@ class SeenPages:
     def put(self, path: str, seen: SeenPage | None) -> None:
         with self._lock:
             if old := self._by_path.pop(fold(path), None):
-                self._characters -= len(old.text)
+                self._characters -= _cost(old)
             if seen:
                 self._by_path[fold(path)] = seen
-                self._characters += len(seen.text)
+                self._characters += _cost(seen)
             while self._characters > _REMEMBERED_CHARACTERS:
-                self._characters -= len(self._by_path.popitem(last=False)[1].text)
+                self._characters -= _cost(self._by_path.popitem(last=False)[1])
 
     def show(self, page: Page, lines: Iterable[str]) -> None:
         """Notes that a view showed these lines. Several views of one version add up."""
