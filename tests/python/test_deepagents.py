@@ -213,3 +213,13 @@ async def test_a_daemon_that_is_away_is_a_result(ann, daemon):
     daemon.kill()
     assert all("memory is unavailable" in error for error in await errors(backend, "/a.md"))
     assert statuses(replies(agent(backend, write("x"), READ))) == ["error", "error"]
+
+
+@modes
+def test_what_a_subagent_read_does_not_count_for_its_parent(ann, backend, mode):
+    ann.create("wiki/a.md", "start")
+    task = ("task", {"description": "Edit it.", "subagent_type": "general-purpose"})
+    # They share the script, in which `[]` ends the subagent's turn.
+    told = replies(agent(backend, READ, task, READ, write("child"), [], write("parent")), mode)
+    assert statuses(told) == ["success", "success", "error"]
+    assert ann.get("wiki/a.md").content == "child"

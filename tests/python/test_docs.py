@@ -1,6 +1,7 @@
 """The manual's Python, run as it is written. A page's blocks run in order, as one program."""
 
 import re
+import sys
 
 import pytest
 
@@ -8,6 +9,7 @@ from rig import ROOT
 
 PAGES = [*sorted(ROOT.glob("docs/*.md")), ROOT / "README.md", ROOT / "client/python/README.md"]
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
+NEEDS_PYTHON_3_11 = re.compile(r"^from (deepagents|langmem|pydantic_ai)\b", re.MULTILINE)
 
 
 @pytest.mark.parametrize(
@@ -23,6 +25,8 @@ def test_the_snippets_run(page, daemon, model, monkeypatch):
     )
     text, names = page.read_text(), {"__name__": __name__}
     for block in BLOCK.finditer(text):
+        if sys.version_info < (3, 11) and NEEDS_PYTHON_3_11.search(block[1]):
+            continue
         # So that a traceback names the page's own line.
         padding = "\n" * text.count("\n", 0, block.start(1))
         exec(compile(padding + block[1], page, "exec"), names)

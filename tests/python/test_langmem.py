@@ -4,12 +4,14 @@ import asyncio
 import json
 import pickle
 import re
-import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from uuid import uuid4
 
 import pytest
+
+pytest.importorskip("langmem", reason="LangMem needs Python 3.11")
+
 from langchain.agents import create_agent
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import RetryPolicy
@@ -26,9 +28,7 @@ from scripted_chat import QUESTION, ScriptedChat, invoke, replies
 NS, ID = ("memories",), str(uuid4())
 SEARCH = ("search_memory", {"query": "tea"})
 TOOLS = [create_manage_memory_tool(NS), create_search_memory_tool(NS)]
-# Before Python 3.11, LangGraph does not pass its config to asyncio's tasks.
-MODES = ["sync", "async"] if sys.version_info >= (3, 11) else ["sync"]
-modes = pytest.mark.parametrize("mode", MODES)
+modes = pytest.mark.parametrize("mode", ["sync", "async"])
 
 
 @pytest.fixture
@@ -68,7 +68,7 @@ def test_an_agent_creates_updates_and_deletes(store, kept, mode):
     assert json.loads(told[5].content)[0]["value"] == {"content": "black tea"}
 
 
-@pytest.mark.parametrize("mode", ["sync", "async"])
+@modes
 async def test_the_tools_work_outside_a_graph(store, kept, mode):
     manage, search = (
         it(NS, store=store) for it in (create_manage_memory_tool, create_search_memory_tool)
@@ -180,7 +180,7 @@ def manager(store, *script, **options):
     )
 
 
-@pytest.mark.parametrize("mode", ["sync", "async"])
+@modes
 @pytest.mark.parametrize("has_query_model", [False, True])
 def test_the_store_manager_creates_updates_and_deletes(ann, kept, mode, has_query_model):
     store = MemholdStore(ann)
