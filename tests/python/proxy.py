@@ -9,6 +9,7 @@ class Proxy:
     def __init__(self, daemon):
         self.daemon = daemon
         self.loses_replies = False
+        self.loses_replies_after = None
         self.dies_of, self.has_died = None, False
         self._sockets = []
         self._listener = socket.create_server(("127.0.0.1", 0))
@@ -52,6 +53,8 @@ class Proxy:
     def _pump(self, source, sink, is_reply):
         with suppress(OSError):
             while data := source.recv(65536):
+                if self.loses_replies_after and self.loses_replies_after in data:
+                    self.loses_replies, self.loses_replies_after = True, None
                 if self.dies_of and self.dies_of in data:
                     self.has_died = True
                     self.stop()

@@ -134,6 +134,9 @@ impl Context {
 
     pub fn builder(&self) -> Result<Builder> {
         let mut builder = Builder::from_env()?;
+        if let Some(span) = self.retry_for {
+            builder = builder.retry_for(span);
+        }
         if let Some(data) = &self.data {
             builder = builder.data(data);
         }

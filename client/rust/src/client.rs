@@ -40,12 +40,14 @@ pub struct Builder {
     session: String,
     act_as: Option<String>,
     inherited: Option<(Path, Fence)>,
+    /// A variable that is wrong is an error only if nothing takes its place.
+    retry_for: Option<Result<Duration>>,
 }
 
 impl Builder {
     /// Starts from `MEMHOLD_ADDR`, `MEMHOLD_DATA`, `MEMHOLD_CA_FILE`, `MEMHOLD_TOKEN`,
-    /// `MEMHOLD_SESSION`, `MEMHOLD_AS` and the user's profile. An empty token or agent is an error, so that a slip never
-    /// runs as admin. Inside `memhold lease run` or `pool work`, changes to the leased page present its fence.
+    /// `MEMHOLD_SESSION`, `MEMHOLD_AS`, `MEMHOLD_RETRY_FOR` and the user's profile. An empty token or agent is an error,
+    /// so that a slip never runs as admin. Inside `memhold lease run` or `pool work`, changes to the leased page present its fence.
     pub fn from_env() -> Result<Self> {
         let text = |name: &str| env::var_os(name).map(|value| value.to_string_lossy().into_owned());
         let path = |name: &str| {
@@ -65,6 +67,9 @@ impl Builder {
                 .map(|name| AgentName::parse(&name).map(|_| name).map_err(about("MEMHOLD_AS")))
                 .transpose()?,
             inherited: crate::inherited::from_env()?,
+            retry_for: text("MEMHOLD_RETRY_FOR")
+                .filter(|span| !span.trim().is_empty())
+                .map(|span| parse_duration(&span).map_err(about("MEMHOLD_RETRY_FOR"))),
         })
     }
 
@@ -122,6 +127,11 @@ impl Builder {
         Self { inherited: None, ..self }
     }
 
+    /// How long calls keep trying while the daemon is away or busy. It is 30 seconds by default.
+    pub fn retry_for(self, retry_for: Duration) -> Self {
+        Self { retry_for: Some(Ok(retry_for)), ..self }
+    }
+
     /// Checks the settings. The connection is made by the first call.
     pub fn build(self) -> Result<Client> {
         if let Some(profile) = self.found_profile()? {
@@ -134,7 +144,7 @@ impl Builder {
             connection: Arc::new(connection),
             identity: Arc::new(Identity::new(act_as, Session::parse(&self.session)?)?),
             pipeline: Arc::default(),
-            retry_for: Client::DEFAULT_RETRY,
+            retry_for: self.retry_for.unwrap_or(Ok(Client::DEFAULT_RETRY))?,
             deadline: None,
             inherited: self.inherited.into_iter().collect(),
             relayed_age: None,
@@ -148,6 +158,13 @@ fn about(variable: &str) -> impl Fn(Refusal) -> Refusal {
         Refusal::new(why.reason, format!("{variable}: {}", why.message))
             .with_hint("correct the variable, or unset it")
     }
+}
+
+/// Reads `500ms` or `1m 30s`, or a bare number as seconds.
+fn parse_duration(text: &str) -> Result<Duration> {
+    let seconds = text.trim().parse().ok().and_then(|it| Duration::try_from_secs_f64(it).ok());
+    let span = seconds.or_else(|| humantime::parse_duration(text.trim()).ok());
+    span.ok_or_else(|| Refusal::invalid("it is not a duration such as 500ms, 30s or 5m"))
 }
 
 fn token_from_env(text: &str) -> Result<Token> {
