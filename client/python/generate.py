@@ -91,6 +91,7 @@ RECORDS = [
     Record("PageSeen", "path revision? previous_revision?"),
     Record("ToolReply", "text failed", message="CallToolResponse"),
     Record("Assignment", "path owner? revision"),
+    Record("Waiter", "agent session? since", renamed={"start_time": "since"}),
     Record(
         "Lease",
         "path fence agent session? granted ttl max_hold? time_left waiters",

@@ -58,7 +58,11 @@ pub const LAYOUTS: &[(&str, &str, &str)] = &[
     ("Heading", JSON, "level title line last_line size"),
     ("Hit", "Serialize", "..page score snippet line changed=change_time passages"),
     ("Jump", "Eq, Serialize, Copy", "restored_revision revision time"),
-    ("Lease", JSON, "path fence agent session? granted=grant_time ttl max_hold? time_left waiters"),
+    (
+        "Lease",
+        JSON,
+        "path fence agent session? granted=grant_time ttl max_hold? time_left waiters waiting",
+    ),
     ("Link", JSON, "from line target to? wiki"),
     ("Load", JSON_COPY_DEFAULT, "work steps calls queued memory_bytes busy"),
     ("Match", NO_JSON, "path revision line text event? may_be_older"),
@@ -97,6 +101,7 @@ pub const LAYOUTS: &[(&str, &str, &str)] = &[
     ),
     ("Trace=TraceResponse", NO_JSON, "page readers truncated"),
     ("Usage", NO_JSON, "path unchanged_for sessions unread_for"),
+    ("Waiter", JSON, "agent session? since=start_time"),
     (
         "Work",
         JSON,

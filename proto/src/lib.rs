@@ -4,6 +4,7 @@
 //! prost, so use `memhold-client`, or generate your own.
 
 mod codec;
+pub mod invitation;
 pub mod record;
 mod socket;
 pub mod tls;

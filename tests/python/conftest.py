@@ -8,6 +8,7 @@ import pytest
 import pytest_timeout
 
 import postgres
+from browsing import browser, console, tab  # noqa: F401
 from memhold import Memory
 from proxy import Proxy
 from rig import BINARY, Daemon

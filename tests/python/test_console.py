@@ -1,55 +1,16 @@
 """The console, in a real browser."""
 
-import os
 import re
-import shutil
 from urllib.parse import quote, urlsplit
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
+from browsing import follow, press
 from memhold import Change, Check, LeaseLost, Memory, Turn
 from rig import wait_until
 
 HOSTILE = "<img src=x onerror=alert(1)><script>alert(2)<'\">"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    names = [os.environ.get("CHROMIUM", "chromium"), "chromium-browser", "google-chrome"]
-    found = next(filter(None, map(shutil.which, names)), None)
-    expect.set_options(timeout=30_000)
-    with sync_playwright() as playwright:
-        quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
-        yield playwright.chromium.launch(executable_path=found, args=quiet)
-
-
-@pytest.fixture
-def tab(browser, daemon):
-    """Any dialog, script error, breach of the policy or request to another host fails the test."""
-    trouble = []
-    with browser.new_context(base_url=daemon.address, timezone_id="Asia/Tokyo") as context:
-        tab = context.new_page()
-        tab.on("dialog", lambda dialog: (trouble.append(dialog.message), dialog.dismiss()))
-        tab.on("pageerror", trouble.append)
-        tab.on("console", lambda said: "Security Policy" in said.text and trouble.append(said.text))
-        tab.on("request", lambda it: it.url.startswith(daemon.address) or trouble.append(it.url))
-        yield tab
-    assert trouble == []
-
-
-@pytest.fixture
-def console(tab, daemon):
-    tab.goto(daemon.cli("console")[0]["url"])
-    return tab
-
-
-def press(tab, name):
-    tab.get_by_role("button", name=name, exact=True).click()
-
-
-def follow(tab, name):
-    tab.get_by_role("link", name=name).first.click()
 
 
 def test_an_operator_sees_a_write_breaks_a_lease_accepts_and_undoes(console, admin, ann, ben):
@@ -139,6 +100,10 @@ def test_script_in_a_page_path_session_or_message_stays_text(console, daemon, ad
         **dict.fromkeys(["", "pages", "brief", "table", "leases", "log", "proposals"], ""),
         **dict.fromkeys(["page", "history", "diff", "blame", "readers", "timeline"], "path={path}"),
         **dict.fromkeys(["session", "undo"], "session={text}"),
+        **dict.fromkeys(["agents", "sessions", "pools", "work"], ""),
+        **dict.fromkeys(["edit", "preview/break", "preview/assign"], "path={path}&agent={text}"),
+        **dict.fromkeys(["agent", "preview/revoke", "preview/retire"], "name={text}&heir=admin"),
+        "preview/decide": f"p{filed.id}=on",
         "search": "q={text}",
         "transcript": f"id={source.id}",
         "proposal": f"id={filed.id}",
@@ -275,7 +240,7 @@ def test_no_view_of_the_demo_is_wider_than_a_phone(browser, daemon):
                     assert tab.goto(url).status == 200, url
                     assert tab.evaluate("document.documentElement.scrollWidth") <= 360, url
                     links = tab.eval_on_selector_all(
-                        "a:not(.outside)", "all => all.map(it => it.href)"
+                        "a:not(.outside, [download])", "all => all.map(it => it.href)"
                     )
                     waiting += [link for link in links if urlsplit(link).path not in seen]
             assert len(seen) >= 15, seen

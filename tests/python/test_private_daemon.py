@@ -46,6 +46,15 @@ def test_a_given_folder_is_kept_and_flags_apply(tmp_path):
         assert daemon.admin.status().quota_bytes == 1 << 30
 
 
+def test_it_takes_a_port_and_a_folder_in_the_home(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    with memhold.start("~/kept") as first:
+        assert first.data == tmp_path / "kept"
+    assert first.admin._caller.retry_for == 0
+    with memhold.start(flags=["--listen", first.address.removeprefix("http://")]) as second:
+        assert second.address == first.address
+
+
 def test_no_variable_or_profile_affects_it(daemon, tmp_path, monkeypatch):
     (broken := tmp_path / "broken").write_text("Not a setting")
     variables = {"ADDR": daemon.address, "TOKEN": daemon.add_agent("ann"), "AS": "ann"}

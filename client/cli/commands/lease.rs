@@ -132,9 +132,17 @@ impl Row for Lease {
             span(self.time_left),
             span(self.ttl),
             or_dash(self.max_hold.map(span)),
-            self.waiters.to_string(),
+            describe_waiters(self),
         ]
     }
+}
+
+/// Counts a lease's waiters, and names the one that is next.
+fn describe_waiters(lease: &Lease) -> String {
+    let Some(first) = lease.waiting.first() else { return lease.waiters.to_string() };
+    let session = first.session.as_ref().map(|session| format!(" in {session}"));
+    let (agent, since) = (&first.agent, output::local_time(first.since));
+    format!("{}, first {agent}{} since {since}", lease.waiters, session.unwrap_or_default())
 }
 
 pub async fn run(context: &Context, args: Args) -> Result<()> {

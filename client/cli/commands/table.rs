@@ -26,16 +26,8 @@ pub struct Args {
     columns: Vec<String>,
 }
 
-/// A spreadsheet runs a cell that starts with one of these as a formula, and not after a `'`.
 fn csv_cell(text: &str) -> String {
-    let is_formula = text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠'])
-        || text.starts_with('\t');
-    let guard = if is_formula { "'" } else { "" };
-    if text.is_empty() {
-        String::new()
-    } else {
-        format!("\"{guard}{}\"", output::lines(text).replace('"', "\"\""))
-    }
+    memhold_model::csv::cell(&output::lines(text))
 }
 
 fn markdown_cell(text: &str) -> String {

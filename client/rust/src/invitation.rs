@@ -1,23 +1,16 @@
-//! Inviting a person and joining, and the code that passes from the one to the other.
-//!
-//! A code is the invitation's secret, its other fields as JSON in base64, and a checksum, with dots between.
-//! The secret has a token's form, so memhold refuses to store a code in a page as it does a token.
+//! Inviting a person, and joining with the code that the invitation gives.
 
 use std::time::Duration;
 
-use base64::Engine;
-use base64::prelude::BASE64_URL_SAFE_NO_PAD;
-use memhold_model::{Level, Reason, Refusal, Sha256, Token};
+use memhold_model::{Level, Reason, Refusal};
+use memhold_proto::invitation::{self, Fields};
 use memhold_proto::v1::agent_service_client::AgentServiceClient;
 use memhold_proto::v1::{self, join_service_client::JoinServiceClient};
-use serde::{Deserialize, Serialize};
 
 use crate::agent::new_token;
 use crate::connection::{self, Trust};
 use crate::retry::call;
 use crate::{Builder, Client, Profile, Result, wire};
-
-const CHECKSUM_DIGITS: usize = 8;
 
 /// A person to invite. By default they get `propose` on the root, and seven days to join.
 #[derive(Clone, Debug)]
@@ -53,35 +46,18 @@ impl NewMember {
     }
 }
 
-#[derive(Serialize, Deserialize)]
-struct Fields {
-    agent: String,
-    addresses: Vec<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    authority: Option<String>,
-}
-
 /// All that a person needs in order to join. It works once.
 #[derive(Clone, Debug)]
 pub struct Invitation(Profile);
 
-fn checksum(text: &str) -> String {
-    Sha256::of(text).to_string().chars().take(CHECKSUM_DIGITS).collect()
-}
-
 impl Invitation {
     /// Reads a code as mail and chat leave it: wrapped over lines, or in quotes.
     pub fn parse(code: &str) -> Result<Self> {
-        let code: String =
-            code.chars().filter(|c| c.is_ascii_alphanumeric() || "_-.".contains(*c)).collect();
-        let read = || {
-            let (body, sum) = code.trim_end_matches('.').rsplit_once('.')?;
-            let (secret, fields) = body.split_once('.').filter(|_| sum == checksum(body))?;
-            let Fields { agent, addresses, authority } =
-                serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(fields).ok()?).ok()?;
-            Some(Self(Profile { agent, addresses, authority, token: Token::parse(secret).ok()? }))
-        };
-        read().ok_or_else(|| {
+        let read =
+            invitation::decode(code).map(|(token, Fields { agent, addresses, authority })| {
+                Self(Profile { agent, addresses, authority, token })
+            });
+        read.ok_or_else(|| {
             Refusal::invalid(
                 "that is not an invitation's code, or a part of it is missing or changed",
             )
@@ -92,10 +68,7 @@ impl Invitation {
     /// The secret text to hand to the member.
     pub fn code(&self) -> String {
         let Profile { agent, addresses, authority, token } = self.0.clone();
-        let fields =
-            serde_json::to_vec(&Fields { agent, addresses, authority }).unwrap_or_default();
-        let body = format!("{}.{}", token.expose(), BASE64_URL_SAFE_NO_PAD.encode(fields));
-        format!("{body}.{}", checksum(&body))
+        invitation::encode(&token, &Fields { agent, addresses, authority })
     }
 
     pub fn agent(&self) -> &str {

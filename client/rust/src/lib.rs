@@ -81,8 +81,8 @@ pub use memhold_proto::record::{
     About, Adoption, Agent, Assignment, Brief, Check, Committed, Daemon, Decision, Decisions,
     Event, Evidence, Excerpt, Fact, Filed, Folder, FolderSettings, Found, Grant, Heading, Hit,
     Jump, Lease, Link, Load, Match, Page, PageInfo, PageResult, Passage, Promotion, Proposal,
-    ProposedPage, Reader, Retirement, Review, Source, SourceTurn, Status, Trace, Usage, Work,
-    WorkCounts,
+    ProposedPage, Reader, Retirement, Review, Source, SourceTurn, Status, Trace, Usage, Waiter,
+    Work, WorkCounts,
 };
 
 pub use self::agent::{GrantChanges, NewAgent, Retire};

@@ -4,7 +4,7 @@
  */
 
 import type * as v1 from "./generated.js";
-import { type Input, text } from "./wire.js";
+import { type Input, only, text, wrongType } from "./wire.js";
 
 /** A base names the version that a change was made from, by its revision or its SHA-256. */
 export type Base = number | string;
@@ -20,6 +20,7 @@ export interface AppendOptions {
 }
 
 function on(path: string, base?: Base): Change {
+  if (typeof base === "object") throw wrongType("the base", "a revision or a hash", base);
   return { path: text("path", path), ...(typeof base === "string" ? { baseSha256: base } : { baseRevision: base }) };
 }
 
@@ -40,7 +41,8 @@ export const Change = {
   },
 
   /** Adds text on a new line, and makes the page if need be. It never conflicts. */
-  append(path: string, added: string, { cite, ...options }: AppendOptions = {}): Change {
+  append(path: string, added: string, given: AppendOptions = {}): Change {
+    const { cite, ...options } = only(given, ["section", "cite"]);
     return { ...on(path), append: { ...options, text: text("text", added), cite: cite?.toString() } };
   },
 

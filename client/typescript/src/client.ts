@@ -10,7 +10,7 @@ import type { Calls } from "./generated.js";
 import { Listing } from "./listing.js";
 import { Invalid } from "./refusal.js";
 import { Route, type RouteOptions, variable } from "./route.js";
-import { method, milliseconds, type Reply, type Request, text } from "./wire.js";
+import { method, milliseconds, only, type Reply, type Request, text } from "./wire.js";
 
 export interface MemoryOptions extends RouteOptions {
   /** The label under which its reads and writes are logged, or `MEMHOLD_SESSION`. */
@@ -74,8 +74,7 @@ export class Client {
    */
   constructor(options: MemoryOptions = {}) {
     // A misspelt token would otherwise make the caller admin.
-    const unknown = Object.keys(options).find((name) => !OPTIONS.includes(name));
-    if (unknown) throw new TypeError(`there is no option ${unknown}, only ${OPTIONS.join(", ")}`);
+    only(options, OPTIONS);
     const actAs = "actAs" in options ? text("actAs", options.actAs) : process.env.MEMHOLD_AS?.trim();
     if (actAs === "")
       throw new Invalid("the agent to act as is empty", { hint: "name one, or leave actAs and MEMHOLD_AS unset" });

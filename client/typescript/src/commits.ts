@@ -10,7 +10,9 @@ import type * as v1 from "./generated.js";
 import type { Listing } from "./listing.js";
 import { Pages } from "./pages.js";
 import { Conflict, Exists, NotFound } from "./refusal.js";
-import { text } from "./wire.js";
+import { object, only, text } from "./wire.js";
+
+const COMMIT_OPTIONS = ["message", "waitMs", "orPropose", "requestId"];
 
 export interface CommitOptions extends Options<"Commit", "changes"> {
   /** With an id of your own, even another process can retry the commit. */
@@ -27,7 +29,8 @@ function hasChanged(why: unknown): boolean {
 
 export class Commits extends Pages {
   /** Applies changes, all or none. */
-  async commit(changes: readonly Change[], { requestId, ...options }: CommitOptions = {}): Promise<v1.CommitResponse> {
+  async commit(changes: readonly Change[], given: CommitOptions = {}): Promise<v1.CommitResponse> {
+    const { requestId, ...options } = only(given, COMMIT_OPTIONS);
     const fenceOf = (path = "") => this.caller.fences.get(fold(path))?.fence;
     const fenced = (change: Change) => ({
       fence: fenceOf(change.path),
@@ -59,11 +62,8 @@ export class Commits extends Pages {
   }
 
   /** Adds text on a new line, at the end or under a heading. It never conflicts. */
-  async append(
-    path: string,
-    text: string,
-    { section, cite, ...options }: AppendOptions & CommitOptions = {},
-  ): Promise<v1.PageResult> {
+  async append(path: string, text: string, given: AppendOptions & CommitOptions = {}): Promise<v1.PageResult> {
+    const { section, cite, ...options } = only(given, ["section", "cite", ...COMMIT_OPTIONS]);
     return this.apply(Change.append(path, text, { section, cite }), options);
   }
 
@@ -84,8 +84,9 @@ export class Commits extends Pages {
   async update(
     path: string,
     rewrite: Rewrite,
-    { message, waitMs }: Pick<CommitOptions, "message" | "waitMs"> = {},
+    options: Pick<CommitOptions, "message" | "waitMs"> = {},
   ): Promise<v1.PageResult> {
+    const { message, waitMs } = only(options, ["message", "waitMs"]);
     const backoff = new Backoff(this.caller);
     for (;;) {
       const page = await this.find(path);
@@ -105,12 +106,12 @@ export class Commits extends Pages {
     reason: string,
     options?: Options<"Propose", "changes" | "reason">,
   ): Promise<v1.Proposal> {
-    return (await this.call("Propose", { ...options, changes, reason })).proposal;
+    return (await this.call("Propose", { ...object(options), changes, reason })).proposal;
   }
 
   /** Lists the open proposals with a path in the folder, oldest first. */
   proposals(folder = "", options?: Options<"ListProposals", "folder">): Promise<Listing<v1.Proposal>> {
-    return this.listing("ListProposals", { ...options, folder }, (it) => it.proposals);
+    return this.listing("ListProposals", { ...object(options), folder }, (it) => it.proposals);
   }
 
   /** Shows what a proposal would do now or has done, with its evidence and what is lost. */
@@ -127,7 +128,8 @@ export class Commits extends Pages {
 
   /** For a manager, or the owner of all its pages: applies a proposal. Give the review's `digest` as `shown`. */
   async accept(id: number, options?: Options<"AcceptProposal", "id" | "fences">): Promise<v1.Proposal> {
-    return (await this.call("AcceptProposal", { ...options, id, fences: [...this.caller.fences.values()] })).proposal;
+    return (await this.call("AcceptProposal", { ...object(options), id, fences: [...this.caller.fences.values()] }))
+      .proposal;
   }
 
   /** Closes a proposal. For its author, this withdraws it. */

@@ -9,6 +9,7 @@ import type * as v1 from "./generated.js";
 import type { Listing } from "./listing.js";
 import { Pool } from "./pool.js";
 import { Watch } from "./watch.js";
+import { object, only } from "./wire.js";
 
 /** Each folder's level, such as `{ "wiki/": "write" }`. */
 export type Grants = Record<string, Exclude<v1.Level, "unknown">>;
@@ -22,8 +23,8 @@ function newToken(): { token: string; tokenSha256: string } {
 /** One agent's client. Any number of calls can share it. `call` reaches the calls that have no method of their own. */
 export class Memory extends Pool {
   /** Watches a folder or a page, after the revision `since` or else from now on. */
-  watch(path = "", { since }: { since?: number } = {}): Promise<Watch> {
-    return Watch.start(this.caller, path, since);
+  async watch(path = "", options: { since?: number } = {}): Promise<Watch> {
+    return Watch.start(this.caller, path, only(options, ["since"]).since);
   }
 
   /** Returns the daemon's revision, and the agent that the client acts as. */
@@ -39,14 +40,14 @@ export class Memory extends Pool {
   ): Promise<string> {
     const { token, tokenSha256 } = newToken();
     const listed = Object.entries(grants).map(([folder, level]) => ({ folder, level }));
-    await this.call("AddAgent", { ...options, name, tokenSha256, grants: listed });
+    await this.call("AddAgent", { ...object(options), name, tokenSha256, grants: listed });
     return token;
   }
 
   /** Gives an agent one more token or, with `revokeOthers`, one in place of the others. */
   async addToken(name: string, options?: Options<"AddToken", "name" | "tokenSha256">): Promise<string> {
     const { token, tokenSha256 } = newToken();
-    await this.call("AddToken", { ...options, name, tokenSha256 });
+    await this.call("AddToken", { ...object(options), name, tokenSha256 });
     return token;
   }
 
@@ -59,7 +60,7 @@ export class Memory extends Pool {
     const entries = Object.entries(levels);
     const grants = entries.flatMap(([folder, level]) => (level === null ? [] : [{ folder, level }]));
     const remove = entries.flatMap(([folder, level]) => (level === null ? [folder] : []));
-    await this.call("SetGrants", { ...options, name, grants, remove });
+    await this.call("SetGrants", { ...object(options), name, grants, remove });
   }
 
   /** Ends all of an agent's tokens. Its pages stay its own. */
@@ -69,7 +70,7 @@ export class Memory extends Pool {
 
   /** Ends an agent's tokens, grants and leases, and hands what it owns to another. */
   async retireAgent(name: string, to: string, options?: Options<"RetireAgent", "name" | "to">): Promise<void> {
-    await this.call("RetireAgent", { ...options, name, to });
+    await this.call("RetireAgent", { ...object(options), name, to });
   }
 
   /** Lists every agent for a manager. Any other caller sees only itself. */
@@ -83,7 +84,8 @@ export class Memory extends Pool {
     owner: string,
     options?: Pick<v1.Handover, "expectedOwner" | "beneath">,
   ): Promise<v1.Assignment> {
-    return (await this.call("Assign", { handovers: [{ ...options, path, owner }] })).assignments[0] as v1.Assignment;
+    return (await this.call("Assign", { handovers: [{ ...object(options), path, owner }] }))
+      .assignments[0] as v1.Assignment;
   }
 
   /** Lists the assignment that covers a folder, if any, and then those beneath it. */

@@ -7,7 +7,7 @@ import { Client, type Options } from "./client.js";
 import type * as v1 from "./generated.js";
 import type { Listing } from "./listing.js";
 import { NotFound } from "./refusal.js";
-import { text } from "./wire.js";
+import { object, text } from "./wire.js";
 
 /** One version of a page, with its text. */
 export interface Page extends v1.Page {
@@ -17,7 +17,7 @@ export interface Page extends v1.Page {
 export class Pages extends Client {
   /** Reads a page as it is now, or as it was `at` a revision. */
   async get(path: string, options?: Options<"GetPage", "path">): Promise<Page> {
-    const { page, content } = await this.call("GetPage", { ...options, path: text("path", path) });
+    const { page, content } = await this.call("GetPage", { ...object(options), path: text("path", path) });
     return { ...page, content };
   }
 
@@ -33,32 +33,32 @@ export class Pages extends Client {
 
   /** Reads some `lines` of a page, a `section` or its `outline`. */
   excerpt(path: string, part: Options<"GetExcerpt", "path">): Promise<v1.GetExcerptResponse> {
-    return this.call("GetExcerpt", { ...part, path });
+    return this.call("GetExcerpt", { ...object(part), path });
   }
 
   /** Lists the pages below a folder, by path. */
   list(folder = "", options?: Options<"ListPages", "folder">): Promise<Listing<v1.Page>> {
-    return this.listing("ListPages", { ...options, folder }, (it) => it.pages);
+    return this.listing("ListPages", { ...object(options), folder }, (it) => it.pages);
   }
 
   /** Lists a page's versions, through its moves. */
   history(path: string, options?: Options<"ListHistory", "path">): Promise<Listing<v1.Event>> {
-    return this.listing("ListHistory", { ...options, path }, (it) => it.events);
+    return this.listing("ListHistory", { ...object(options), path }, (it) => it.events);
   }
 
   /** Lists the changes in a folder or a page. */
   changes(path = "", options?: Options<"ListChanges", "path">): Promise<Listing<v1.Event>> {
-    return this.listing("ListChanges", { ...options, path }, (it) => it.events);
+    return this.listing("ListChanges", { ...object(options), path }, (it) => it.events);
   }
 
   /** Finds the best pages for some words. Each phrase in double quotes must be in the page. */
   search(query: string, options?: Options<"Search", "query">): Promise<v1.SearchResponse> {
-    return this.call("Search", { ...options, query });
+    return this.call("Search", { ...object(options), query });
   }
 
   /** Lists the lines that hold an exact text, or match a regular expression. */
   grep(text: string, options?: Options<"Grep", "text">): Promise<Listing<v1.Match>> {
-    return this.listing("Grep", { ...options, text }, (it) => it.matches);
+    return this.listing("Grep", { ...object(options), text }, (it) => it.matches);
   }
 
   /** Lists a row for each page below a folder, with cells from its fields and its sections. */

@@ -9,7 +9,7 @@ import type * as v1 from "./generated.js";
 import { Claim, Lease } from "./lease.js";
 import type { Listing } from "./listing.js";
 import { Busy, OutcomeUnknown, PoolEmpty, Refusal, StoreFull, Unauthenticated, Unavailable } from "./refusal.js";
-import { milliseconds } from "./wire.js";
+import { milliseconds, object, wrongType } from "./wire.js";
 
 export interface ClaimOptions extends Options<"Claim", "folder" | "untilFinished" | "waitMs"> {
   /** Once nothing is waiting or held, how long to wait for more work to be offered. */
@@ -50,12 +50,12 @@ async function cleaned(claim: Claim): Promise<boolean> {
 export class Pool extends Commits {
   /** Takes the lease on a page that the caller owns. Without a renewal it lives for `ttlMs`, 30 seconds by default. */
   async lease(path: string, options?: Options<"AcquireLease", "path">): Promise<Lease<this>> {
-    return new Lease(this, (await this.call("AcquireLease", { ...options, path })).lease);
+    return new Lease(this, (await this.call("AcquireLease", { ...object(options), path })).lease);
   }
 
   /** For a manager: ends whichever lease a page has, or only the one with this `fence`. */
   async breakLease(path: string, options?: Options<"BreakLease", "path">): Promise<v1.Lease> {
-    return (await this.call("BreakLease", { ...options, path })).lease;
+    return (await this.call("BreakLease", { ...object(options), path })).lease;
   }
 
   /** Lists the live leases below a folder. */
@@ -65,7 +65,7 @@ export class Pool extends Commits {
 
   /** For a manager: offers pages as work, whether or not they exist. Each 1,000 are offered all or none. */
   offer(paths: readonly string[], options?: Options<"Offer", "paths">): Promise<v1.Work[]> {
-    return inParts(paths, (paths) => this.call("Offer", { ...options, paths }));
+    return inParts(paths, (paths) => this.call("Offer", { ...object(options), paths }));
   }
 
   /** For a manager: takes paths out of the pool. */
@@ -74,7 +74,9 @@ export class Pool extends Commits {
   }
 
   /** Claims the next path in a folder. While others hold work that may come back, it waits. `undefined` means that none is left. */
-  async nextClaim(folder = "", { waitMs = 0, clean, ...options }: ClaimOptions = {}): Promise<Claim<this> | undefined> {
+  async nextClaim(folder = "", given: ClaimOptions = {}): Promise<Claim<this> | undefined> {
+    const { waitMs = 0, clean = false, ...options } = object(given);
+    if (typeof clean !== "boolean") throw wrongType("clean", "a boolean", clean);
     milliseconds("waitMs", waitMs);
     // This is when the pool was first found with nothing waiting or held.
     let idleSince: number | undefined;
@@ -101,7 +103,7 @@ export class Pool extends Commits {
 
   /** Lists the work at a page or in a folder, by path. */
   work(path = "", options?: Options<"ListWork", "path">): Promise<Listing<v1.Work>> {
-    return this.listing("ListWork", { ...options, path }, (it) => it.work);
+    return this.listing("ListWork", { ...object(options), path }, (it) => it.work);
   }
 
   /** Counts the work in a folder by its state. */

@@ -56,7 +56,7 @@ function nameOf(field: DescField): string {
   return field.message?.typeName === DURATION ? `${field.localName}Ms` : field.localName;
 }
 
-function wrongType(name: string, wanted: string, value: unknown): TypeError {
+export function wrongType(name: string, wanted: string, value: unknown): TypeError {
   return new TypeError(`${name} must be ${wanted}, not ${value === null ? "null" : typeof value}`);
 }
 
@@ -65,6 +65,20 @@ export function text(name: string, value: unknown): string {
   if (typeof value !== "string") throw wrongType(name, "a string", value);
   if (!value.isWellFormed()) throw new Invalid(`${name} has half of a character, as when an emoji is cut in two`);
   return value;
+}
+
+/** Checks a method's options. Spreading a number or a string would drop it, or make nonsense of it. */
+export function object<T>(options: T): T {
+  const isObject = typeof options === "object" && options !== null && !Array.isArray(options);
+  if (options !== undefined && !isObject) throw wrongType("the options", "an object", options);
+  return options;
+}
+
+/** Checks options that are read here, and so never meet the descriptor. */
+export function only<T extends object>(options: T, names: readonly string[]): T {
+  const unknown = Object.keys(object(options)).find((name) => !names.includes(name));
+  if (unknown) throw new TypeError(`there is no option ${unknown}, only ${names.join(", ")}`);
+  return options;
 }
 
 export function milliseconds(name: string, value: unknown): number {

@@ -60,6 +60,16 @@ test("what protobuf would drop or change is refused before it is sent", async (t
     () => ann.lease("wiki/a.md", { ttlMs: "30" }),
     () => ann.offer("wiki/a.md"),
     () => ann.call("Watch", {}),
+    () => ann.get("wiki/a.md", revision),
+    () => ann.lease("wiki/a.md", 5000),
+    () => ann.append("wiki/a.md", "x", "Facts"),
+    () => ann.watch("wiki/", 0),
+    () => ann.watch("wiki/", { sinse: 0 }),
+    () => ann.update("wiki/a.md", () => "x", { mesage: "why" }),
+    () => ann.nextClaim("wiki/", { clean: "false" }),
+    () => start("kept"),
+    () => start({ dataDir: "kept" }),
+    () => start({ flags: "--quota" }),
   ]) {
     await rejects(call, TypeError);
   }
@@ -150,6 +160,21 @@ test("a private daemon ends with its process, leaves nothing, and says why it ca
   const { stdout } = await promisify(execFile)(process.execPath, ["--input-type=module", "-e", script], { env });
   equal(existsSync(stdout.trim()), false);
   const { daemon } = await fresh(t);
-  await rejects(start({ data: daemon.data }), { reason: "UNAVAILABLE", message: /did not start: .*(already|another)/ });
+  await rejects(start({ data: daemon.data }), { reason: "BUSY", message: /did not start: .*(already|another)/ });
   match(readFileSync(`${daemon.data}/address`, "utf8"), /127/);
+  await refused(start({ data: "" }), "INVALID");
+});
+
+test("a private daemon takes a port, and its folder goes even if its process is killed", async () => {
+  const first = await start();
+  await first.stop();
+  await refused(first.admin.status(), "UNAVAILABLE");
+  equal(first.admin.caller.retryForMs, 0);
+  const flags = JSON.stringify(["--listen", new URL(first.address).host]);
+  const script = `import { start } from "memhold"; const { admin, data, address } = await start({ flags: ${flags} });
+    await admin.append("a.md", "x"); console.log(address, data); process.kill(process.pid, "SIGKILL");`;
+  const killed = await promisify(execFile)(process.execPath, ["--input-type=module", "-e", script]).catch((it) => it);
+  const [address, data] = killed.stdout.trim().split(" ");
+  deepEqual([killed.signal, address], ["SIGKILL", first.address]);
+  await until(() => !existsSync(data));
 });

@@ -54,7 +54,7 @@ pub use cluster::{LeaderIs, LogPlace, Membership, Peer, not_leading};
 pub use commit::{AdminToken, Checkpointer, Committer};
 pub use erase::Retention;
 pub use handle::{Backup, Edits, Engine, StoreUsage};
-pub use memhold_search::{Embedder, Link, Snapshot};
+pub use memhold_search::{Embedder, Link, Query, Snapshot};
 pub use open::{Config, open};
 pub use running::{ByHand, Parts, Running};
 pub use search::SearchIndex;

@@ -3,6 +3,7 @@
 //! Programs should use these types through `memhold-client`, which re-exports the ones that are
 //! part of its API. The `minicbor` indices on them belong to the log format and never change.
 
+pub mod csv;
 mod digest;
 mod event;
 pub mod facts;

@@ -74,6 +74,12 @@ impl Session {
         Ok((!text.is_empty()).then(|| Self(text.into())))
     }
 
+    /// Takes a label that the store has, which may be from before a check that would refuse it now.
+    #[doc(hidden)]
+    pub fn stored(text: &str) -> Self {
+        Self(text.into())
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }

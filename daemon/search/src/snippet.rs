@@ -4,7 +4,7 @@
 //! for each hit, from the page's text, since the index stores none.
 
 use std::collections::VecDeque;
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 
 use memhold_model::markdown::{cut, one_line, split_front_matter};
 use memhold_model::work;
@@ -34,6 +34,23 @@ impl Query {
         }
         snippet.line += memchr::memchr_iter(b'\n', &page.as_bytes()[..block.start]).count();
         snippet
+    }
+
+    /// Returns where the query's terms stand in a short text, in order and with no two touching.
+    pub fn places_in(&self, text: &str) -> Vec<Range<usize>> {
+        let mut places = Vec::new();
+        words::each(text, Language::of(text), |term| {
+            if self.terms.contains_key(term.text) {
+                places.push(term.span);
+            }
+        });
+        places.sort_by_key(|place| place.start);
+        places.dedup_by(|next, last| {
+            let touches = next.start <= last.end;
+            last.end = if touches { last.end.max(next.end) } else { last.end };
+            touches
+        });
+        places
     }
 
     /// Also says whether there is any match.

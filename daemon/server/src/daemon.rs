@@ -17,11 +17,11 @@ use tokio::net::TcpListener;
 
 use crate::authority::certify;
 use crate::connect::Origins;
-use crate::connection::{Listeners, Tls, TlsError, TlsFiles};
+use crate::connection::{Contact, Listeners, Tls, TlsError, TlsFiles};
 use crate::console::Console;
 use crate::data_folder::DataFolder;
 use crate::error::Error;
-use crate::grpc::{Contact, Tools};
+use crate::grpc::Tools;
 use crate::port::{self, Port};
 use crate::probes;
 use crate::relay::Relay;
@@ -215,7 +215,8 @@ impl Daemon {
         let local_url = format!("http://{}", reachable(local));
         folder.announce(&local_url)?;
         let running = parts.start()?;
-        let console = Console::new(running.engine.clone(), hosts, tls);
+        let contact = Arc::new(contact);
+        let console = Console::new(running.engine.clone(), hosts, tls, contact.clone());
         let probes = probes::routes(running.engine.clone(), data);
         let relay = cluster.map(|_| Relay::new(running.engine.clone(), peer_tls));
         let port = Port { listeners, console, probes, relay, tools: None, contact, origins };

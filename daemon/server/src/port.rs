@@ -19,10 +19,10 @@ use tower::util::MapRequestLayer;
 use tower::{ServiceExt, service_fn};
 
 use crate::connect::{self, Origins};
-use crate::connection::{Arrival, Listeners, Room};
+use crate::connection::{Arrival, Contact, Listeners, Room};
 use crate::console::{self, Console};
 use crate::error::Error;
-use crate::grpc::{self, Contact, Tools};
+use crate::grpc::{self, Tools};
 use crate::mcp;
 use crate::relay::{self, Relay};
 
@@ -39,7 +39,7 @@ pub struct Port {
     pub probes: axum::Router,
     pub relay: Option<Arc<Relay>>,
     pub tools: Option<Arc<dyn Tools>>,
-    pub contact: Contact,
+    pub contact: Arc<Contact>,
     pub origins: Origins,
 }
 
@@ -84,7 +84,7 @@ pub async fn serve(engine: Engine, port: Port) -> Result<(), Error> {
     let by_protocol = layer_fn(move |routes: Routes| {
         let origins = origins.clone();
         service_fn(move |request: Request<tonic::body::Body>| {
-            if grpc::is_call(request.headers()) || !connect::is_call_path(request.uri().path()) {
+            if grpc::is_call(request.headers()) || !connect::is_meant(&request) {
                 return Either::Left(routes.clone().oneshot(request));
             }
             Either::Right(connect::serve(request, origins.clone(), routes.clone()).map(Ok).boxed())

@@ -1,4 +1,4 @@
-// Keeps the live parts fresh, and shows times in the browser's zone. Everything else works without it.
+// Keeps the live parts fresh, shows times in the browser's zone, and gives keys to buttons. Everything else works without it.
 "use strict";
 
 const REFRESH_MS = 1000;
@@ -8,11 +8,13 @@ const all = (selector, root = document) => [...root.querySelectorAll(selector)];
 const padded = (numbers, between) => numbers.map((it) => String(it).padStart(2, "0")).join(between);
 const dayOf = (date) => padded([date.getFullYear(), date.getMonth() + 1, date.getDate()], "-");
 
+const clockOf = (date) => padded([date.getHours(), date.getMinutes(), date.getSeconds()], ":");
+
 function localise(root) {
   const today = dayOf(new Date());
   for (const time of all("time[datetime]", root)) {
     const date = new Date(time.dateTime);
-    const clock = padded([date.getHours(), date.getMinutes(), date.getSeconds()], ":");
+    const clock = clockOf(date);
     time.title = time.dateTime;
     time.textContent = dayOf(date) === today ? clock : `${dayOf(date)} ${clock}`;
   }
@@ -21,7 +23,7 @@ function localise(root) {
 function isInUse(part) {
   const selection = getSelection();
   const isSelected = !selection.isCollapsed && part.contains(selection.anchorNode);
-  return isSelected || part.querySelector("details[open]") || part.matches(":active");
+  return isSelected || part.querySelector("details[open], input:checked") || part.matches(":active");
 }
 
 // What each part was last given, since localising changes it.
@@ -76,30 +78,56 @@ async function keepFresh() {
   }
 }
 
-// A filter's URL holds only what was filled in, and a time in it says which zone it is in.
-document.querySelector("form.filter")?.addEventListener("formdata", ({ target, formData }) => {
-  for (const { name, value } of all("[data-time]", target)) {
-    const date =
-      /^\d{4}-\d\d-\d\d([ T][\d:]+)?$/.test(value) && new Date(value.replace(" ", "T").replace(/^.{10}$/, "$&T00:00"));
-    if (date && !Number.isNaN(date.getTime())) formData.set(name, date.toISOString().replace(".000", ""));
+// Reads a date, a time of day or both, in the browser's zone. A time alone is the last one that has been.
+function localTime(text) {
+  const parts = /^(?:(\d{4})-(\d\d?)-(\d\d?))?(?:(?:^|[ T]+)(\d\d?):(\d\d)(?::(\d\d))?)?$/.exec(text);
+  if (!text || !parts) return null;
+  const [year, month, day, ...clock] = parts.slice(1).map((it) => Number(it ?? 0));
+  const date = year ? new Date(year, month - 1, day) : new Date();
+  // The browser would take the 31st of February, or 25 o'clock, for a later day.
+  if ((year && date.getMonth() !== month - 1) || clock.some((it, at) => it > (at ? 59 : 23))) return null;
+  date.setHours(...clock, 0);
+  if (!year && date > new Date()) date.setDate(date.getDate() - 1);
+  return date;
+}
+
+for (const input of all("[data-time]")) {
+  if (/^[\d-]{10}T[\d:]{8}Z$/.test(input.value) && Date.parse(input.value)) {
+    input.value = `${dayOf(new Date(input.value))} ${clockOf(new Date(input.value))}`;
   }
-  for (const [name, value] of [...formData]) if (!value) formData.delete(name);
+}
+
+// A time that is sent says which zone it is in, and a filter's URL holds only what was filled in.
+document.addEventListener("formdata", ({ target, formData }) => {
+  for (const { name, value } of all("[data-time]", target)) {
+    const date = localTime(value.trim());
+    if (date) formData.set(name, date.toISOString().replace(".000", ""));
+  }
+  if (target.method === "get") for (const [name, value] of [...formData]) if (!value) formData.delete(name);
 });
 
 document.addEventListener("keydown", (event) => {
   if (event.key === "Escape") {
+    document.activeElement.blur();
     for (const action of all("details.action[open]")) {
       action.open = false;
       action.querySelector("summary").focus();
     }
-  } else if (event.key === "/" && !event.target.closest("input, select") && all("[data-search]").length) {
-    event.preventDefault();
-    document.querySelector("[data-search]").focus();
   }
+  // A key that is held down must not decide proposals that nobody has read.
+  const isTyping = event.target.closest("input:not([type=checkbox]), select, textarea");
+  if (isTyping || event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
+  const search = event.key === "/" ? document.querySelector("[data-search]") : null;
+  const target = search ?? all("[data-shortcut]").find((it) => it.dataset.shortcut === event.key);
+  if (!target) return;
+  event.preventDefault();
+  if (target.matches("input")) target.focus();
+  else target.click();
 });
 
 document.addEventListener("click", ({ target }) => {
   for (const action of all("details.action[open]")) if (!action.contains(target)) action.open = false;
+  if (target.matches("[data-all]")) for (const box of all("[type=checkbox]", target.form)) box.checked = target.checked;
 });
 
 localise(document);

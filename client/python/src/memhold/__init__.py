@@ -73,6 +73,7 @@ from memhold._generated.records import (
     Trace,
     UndoStep,
     Usage,
+    Waiter,
     Work,
 )
 from memhold._lease import AsyncLeaseGuard
@@ -219,6 +220,7 @@ __all__ = [
     "UndoStep",
     "Upload",
     "Usage",
+    "Waiter",
     "Watch",
     "Work",
     "WorkCounts",

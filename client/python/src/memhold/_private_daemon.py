@@ -13,6 +13,7 @@ import subprocess
 import tempfile
 from collections.abc import Iterable
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import IO
 
@@ -23,7 +24,7 @@ from memhold._refusal import Invalid, Refusal, Unavailable
 from memhold._route import Route
 from memhold._wire import Seconds
 
-_SERVE = ["serve", "--listen", "127.0.0.1:0", "--json", "--until-stdin-closes"]
+_SERVE = ["serve", "--json", "--until-stdin-closes"]
 _STOP_SECONDS = 30
 # This reads the daemon's output to its end, so it removes the folder even after Python is killed.
 _REMOVE_AFTERWARDS = ["/bin/sh", "-c", 'cat >/dev/null; exec rm -rf -- "$0"']
@@ -99,8 +100,14 @@ class PrivateDaemon:
             ending.callback(_end, process)
         route = Route((), self.data, None, None)
         self.admin, self.async_admin = Memory._at(route), AsyncMemory._at(route)
-        ending.callback(self.admin.close)
-        ending.callback(self.async_admin.close)
+        for client in (self.admin, self.async_admin):
+            ending.callback(client.close)
+            ending.callback(_stop_retrying, client)
+
+
+def _stop_retrying(client: Memory | AsyncMemory) -> None:
+    """Nothing is worth waiting for once the daemon is stopped, so a later call fails at once."""
+    client._caller = replace(client._caller, retry_for=0)
 
 
 def _greeting(process: "subprocess.Popen[bytes]", log: IO[bytes], timeout: float) -> str:
@@ -149,10 +156,11 @@ def start(
         raise Invalid("a private daemon cannot detach", hint="run `memhold serve --detach`")
     if data == "":
         raise Invalid("the data folder's name is empty", hint="give None for a temporary one")
-    command = [_binary.find(), *_SERVE, *flags]
+    has_port = any(flag.partition("=")[0] == "--listen" for flag in flags)
+    command = [_binary.find(), *_SERVE, *([] if has_port else ["--listen=127.0.0.1:0"]), *flags]
     _running.add(daemon := PrivateDaemon())
     try:
-        daemon._start(command, None if data is None else Path(data), seconds)
+        daemon._start(command, None if data is None else Path(data).expanduser(), seconds)
     except BaseException:
         daemon.stop()
         raise

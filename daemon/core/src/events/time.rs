@@ -17,6 +17,10 @@ impl Timestamp {
     }
 
     /// Returns the time since `earlier`, or zero if that is not earlier.
+    pub fn before(self, span: Duration) -> Self {
+        Self(self.0.saturating_sub(Self(0).after(span).0))
+    }
+
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_micros(self.0.saturating_sub(earlier.0))
     }

@@ -59,6 +59,14 @@ impl Caller {
         };
         Ok(Caller { actor, token, is_invited: false })
     }
+
+    /// Returns this caller acting as another agent. A caller that already does so is refused.
+    pub fn acting_as(&self, state: &State, name: &AgentName, now: Timestamp) -> Result<Caller> {
+        if !self.actor.agent.is_admin() {
+            return Err(forbidden("only admin can act as another agent"));
+        }
+        Self::authenticate(state, self.token, Some(name.clone()), self.actor.session.clone(), now)
+    }
 }
 
 /// What one agent may do in one state.

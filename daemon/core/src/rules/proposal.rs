@@ -81,7 +81,7 @@ pub enum ProposalCommand {
     },
 }
 
-impl Rights<'_> {
+impl<'a> Rights<'a> {
     /// Says whether this agent manages a proposal's page or, where that is enough, owns it. The
     /// page counts both at the path that the proposal names and where it has moved.
     fn may_review(&self, path: &Path, proposal: Revision, needs_manager: bool) -> Result<bool> {
@@ -120,7 +120,7 @@ impl Rights<'_> {
         &self,
         after: Revision,
         all: bool,
-    ) -> Result<Box<dyn Iterator<Item = Result<Arc<Proposal>>> + '_>> {
+    ) -> Result<Box<dyn Iterator<Item = Result<Arc<Proposal>>> + 'a>> {
         let proposals = &self.state.proposals;
         let most = if all { limits::REPLY_SCAN_ROWS } else { proposals.open.count() };
         let later = Span::all().after(after);

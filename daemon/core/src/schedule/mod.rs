@@ -23,4 +23,4 @@ pub use self::retention::{RetentionRound, Trim};
 pub use self::retry::first_outcome;
 pub use self::scheduler::Scheduler;
 pub use self::start::{Jump, Torn};
-pub use self::waiting::{Job, QueueLengths, Ticket};
+pub use self::waiting::{Job, Queues, Ticket, Waiter};

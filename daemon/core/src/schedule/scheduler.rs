@@ -17,7 +17,7 @@ use super::growth::Growth;
 use super::holds::{Holds, may_change};
 use super::repeats::Repeats;
 use super::retry;
-use super::waiting::{Job, QueueLengths, Ticket, Turn, Waiting};
+use super::waiting::{Job, Queues, Ticket, Turn, Waiting};
 use crate::events::{Event, Lease, Now, Record, Transition};
 use crate::rules::{
     Command, Draft, Environment, PoolCommand, Prepared, Request, Rights, Stage, TextWork,
@@ -213,11 +213,11 @@ impl<T: Ticket> Scheduler<T> {
     /// may be queued behind leases that were never stored.
     pub fn recheck_queues(&mut self) {
         self.postponed.clear();
-        self.freed = self.waiting.lengths().keys().map(|path| (path.clone(), 0)).collect();
+        self.freed = self.waiting.listed().keys().map(|path| (path.clone(), 0)).collect();
     }
 
-    pub fn queue_lengths(&self) -> QueueLengths {
-        self.waiting.lengths().clone()
+    pub fn queues(&self) -> Queues {
+        self.waiting.listed().clone()
     }
 
     /// Turns every waiting request away and logs the open counts, as far as the batch has room.
@@ -336,7 +336,7 @@ impl<T: Ticket> Scheduler<T> {
             }
             Decision::Refused(why) => Err(self.log_refusal(batch, environment, &job.request, why)),
             Decision::Waits(path) => match job.ticket.begin_waiting() {
-                Ok(()) => return self.waiting.push(turn, path, job),
+                Ok(()) => return self.waiting.push(turn, path, job, now),
                 Err(refusal) => Err(refusal),
             },
         };
@@ -374,19 +374,22 @@ impl<T: Ticket> Scheduler<T> {
 
     /// Notes the queues that a record may let move.
     fn note_freed(&mut self, record: &Record) {
-        let queues = self.waiting.lengths();
+        let queues = self.waiting.listed();
         let mut freed = BTreeSet::new();
         for event in &record.events {
             match event {
-                Event::LeaseEnded(lease, _) => freed.extend(queues.get_key_value(&lease.path)),
+                Event::LeaseEnded(lease, _) => {
+                    freed.extend(queues.get_key_value(&lease.path).map(|it| it.0))
+                }
                 Event::Work(event) if event.transition != Transition::Claim => {
                     let folders = event.work.path.folder_keys();
-                    freed.extend(folders.filter_map(|folder| queues.get_key_value(folder)));
+                    freed
+                        .extend(folders.filter_map(|folder| Some(queues.get_key_value(folder)?.0)));
                 }
                 _ => {}
             }
         }
-        let freed = freed.into_iter().map(|(path, _)| (path.clone(), 0)).collect();
+        let freed = freed.into_iter().map(|path| (path.clone(), 0)).collect();
         self.free_in_order(freed);
     }
 

@@ -5,8 +5,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use memhold_model::{AgentName, Path};
+use memhold_model::{AgentName, Path, Session};
 
+use crate::events::{Actor, Now, Timestamp};
 use crate::rules::{Command, PoolCommand, Prepared, Request};
 use crate::tables::Result;
 
@@ -47,8 +48,16 @@ impl<T> Job<T> {
     }
 }
 
-/// The number of requests that wait at each path. A clone is cheap.
-pub type QueueLengths = imbl::OrdMap<Path, u32>;
+/// Who sent a request that waits, and when its first try came.
+#[derive(Clone, Debug)]
+pub struct Waiter {
+    pub agent: AgentName,
+    pub session: Option<Session>,
+    pub since: Timestamp,
+}
+
+/// The requests that wait at each path, in the order in which they will be served. A clone is cheap.
+pub type Queues = imbl::OrdMap<Path, imbl::OrdMap<u64, Waiter>>;
 
 /// A request's place in the order of arrival. A request keeps its turn when it moves to another
 /// path's queue.
@@ -68,7 +77,7 @@ pub(crate) struct Waiting<T> {
     queues: BTreeMap<(Path, Turn), Claimant>,
     deadlines: BTreeSet<(Duration, Turn)>,
     by_request: BTreeMap<(AgentName, String), Turn>,
-    lengths: QueueLengths,
+    listed: Queues,
 }
 
 impl<T> Default for Waiting<T> {
@@ -78,7 +87,7 @@ impl<T> Default for Waiting<T> {
             queues: BTreeMap::new(),
             deadlines: BTreeSet::new(),
             by_request: BTreeMap::new(),
-            lengths: imbl::OrdMap::new(),
+            listed: imbl::OrdMap::new(),
         }
     }
 }
@@ -88,13 +97,16 @@ fn request_key(request: &Request) -> Option<(AgentName, String)> {
 }
 
 impl<T: Ticket> Waiting<T> {
-    pub fn push(&mut self, turn: Turn, path: Path, job: Job<T>) {
+    pub fn push(&mut self, turn: Turn, path: Path, job: Job<T>, now: Now) {
         self.queues.insert((path.clone(), turn), claimant(&job.request));
         self.deadlines.insert((job.deadline(), turn));
         if let Some(key) = request_key(&job.request) {
             self.by_request.insert(key, turn);
         }
-        *self.lengths.entry(path.clone()).or_default() += 1;
+        let Actor { agent, session, .. } = job.request.caller.actor.clone();
+        let waited = now.uptime.saturating_sub(job.arrived).saturating_add(job.request.age);
+        let waiter = Waiter { agent, session, since: now.time.before(waited) };
+        self.listed.entry(path.clone()).or_default().insert(turn, waiter);
         self.jobs.insert(turn, (path, job));
     }
 
@@ -104,9 +116,9 @@ impl<T: Ticket> Waiting<T> {
         if let Some(key) = request_key(&job.request) {
             self.by_request.remove(&key);
         }
-        match self.lengths.get_mut(&path) {
-            Some(length) if *length > 1 => *length -= 1,
-            _ => drop(self.lengths.remove(&path)),
+        match self.listed.get_mut(&path) {
+            Some(queue) if queue.len() > 1 => drop(queue.remove(&turn)),
+            _ => drop(self.listed.remove(&path)),
         }
         self.queues.remove(&(path, turn));
         Some(job)
@@ -142,7 +154,7 @@ impl<T: Ticket> Waiting<T> {
         }
     }
 
-    pub fn lengths(&self) -> &QueueLengths {
-        &self.lengths
+    pub fn listed(&self) -> &Queues {
+        &self.listed
     }
 }

@@ -9,7 +9,7 @@ use memhold_model::{AgentName, EventKind, Revision, Session};
 
 use super::history::{Entries, History, Window};
 use crate::events::{Event, Header};
-use crate::tables::{Key, Order, Rows, Span, merge};
+use crate::tables::{Key, Order, Result, Rows, Span, merge};
 
 /// What the log can be searched by.
 #[derive(Clone, Copy, PartialEq)]
@@ -74,6 +74,23 @@ impl History {
                 }
             }
         }
+    }
+
+    /// Returns each session label, from the last in the alphabet to the first, with the revision at which
+    /// it was last used. It costs one seek for each.
+    pub fn sessions(&self) -> impl Iterator<Item = Result<(Session, Revision)>> {
+        let labels = Span::all().from(((b's', ""), Revision(0))).before(((b't', ""), Revision(0)));
+        let mut last = None::<Session>;
+        let mut next = move || {
+            let end = last.as_ref().map(|label| IndexTerm::Session(label).key(Revision(0)));
+            let span = end.map_or(labels.clone(), |end| labels.clone().before(end));
+            let row = self.index.scan(&span, Order::Descending).next().transpose()?;
+            let Some((key, revision)) = row else { return Ok(None) };
+            let label = key.iter().skip(1).copied().take_while(|byte| *byte != 0);
+            last = Some(Session::stored(&String::from_utf8_lossy(&Vec::from_iter(label))));
+            Ok(last.clone().map(|label| (label, *revision)))
+        };
+        std::iter::from_fn(move || next().transpose())
     }
 
     /// Returns the window's events that have any of these terms, and some others near them. The

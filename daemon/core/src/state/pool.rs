@@ -65,7 +65,7 @@ impl Pool {
     }
 
     /// Returns the work at a page, unless it is done. Outside a pool this reads no stored row.
-    pub(crate) fn unfinished(&self, page: &Path) -> Result<Option<Arc<WorkRow>>> {
+    pub fn unfinished(&self, page: &Path) -> Result<Option<Arc<WorkRow>>> {
         let key = page.key();
         let folder = Folded(&key[..key.rfind('/').map_or(0, |at| at + 1)]);
         if !self.counts(folder).has_unfinished() {

@@ -30,7 +30,7 @@ impl Proposal {
         self.filing.paths.iter().map(bytes).sum::<usize>().div_ceil(limits::PROPOSAL_BYTES) as i64
     }
 
-    pub(crate) fn is_by(&self, agent: &AgentName) -> bool {
+    pub fn is_by(&self, agent: &AgentName) -> bool {
         self.header.actor.as_ref().is_some_and(|actor| actor.agent == *agent)
     }
 }

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use memhold_core::Result;
-use memhold_core::schedule::QueueLengths;
+use memhold_core::schedule::Queues;
 use memhold_core::state::State;
 use tokio::sync::watch;
 
@@ -12,7 +12,7 @@ use super::error::stopping;
 
 pub(crate) struct Published {
     pub state: State,
-    pub queues: QueueLengths,
+    pub queues: Queues,
 }
 
 pub(crate) struct Publisher {
@@ -25,7 +25,7 @@ pub(crate) struct Publisher {
 
 impl Publisher {
     pub fn new(state: State) -> Self {
-        let first = Arc::new(Published { state, queues: QueueLengths::default() });
+        let first = Arc::new(Published { state, queues: Queues::default() });
         Self { latest: watch::Sender::new(Some(first)), has_stopped: watch::Sender::new(false) }
     }
 

@@ -10,7 +10,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use memhold_core::schedule::{Batch, QueueLengths};
+use memhold_core::schedule::{Batch, Queues};
 use memhold_model::Refusal;
 use memhold_store::{AppendError, Head, Sealed};
 
@@ -130,7 +130,7 @@ impl Committer {
         // Only a request finds out that there is room again, and a follower gets none.
         replica.metrics.store_full.set(0);
         replica.space.is_full = false;
-        replica.publish(QueueLengths::default(), false);
+        replica.publish(Queues::default(), false);
     }
 
     fn refuse_all(&mut self, refusal: &Refusal) {
@@ -174,7 +174,7 @@ fn follow(replica: &mut Replica, until: Head) -> Result<(), memhold_store::Error
     for record in &records {
         replica.state.apply(record);
     }
-    replica.announce(&records, QueueLengths::default());
+    replica.announce(&records, Queues::default());
     if replica.state.erasures.last_purge() != last_purge {
         replica.texts.clear();
     }
@@ -188,7 +188,7 @@ impl Leading {
         self.refuse_queued(|_| true, refusal);
         self.has_passed_over = false;
         replica.refuse_inbox(refusal);
-        if !self.scheduler.queue_lengths().is_empty() {
+        if !self.scheduler.queues().is_empty() {
             let mut batch = Batch::new(replica.state.clone());
             self.scheduler.close(&mut batch, replica.clock.now(), refusal);
             for (reply, answer) in batch.answers {

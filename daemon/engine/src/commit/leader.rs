@@ -189,7 +189,7 @@ impl Leading {
                 _ => {}
             }
         }
-        let outdated = replica.announce(&batch.records, self.scheduler.queue_lengths());
+        let outdated = replica.announce(&batch.records, self.scheduler.queues());
         for (reply, answer) in batch.answers {
             reply.send(answer);
         }

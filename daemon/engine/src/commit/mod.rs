@@ -18,7 +18,7 @@ mod turns;
 
 use std::time::Duration;
 
-use memhold_core::schedule::{Jump, QueueLengths, Torn};
+use memhold_core::schedule::{Jump, Queues, Torn};
 use memhold_model::Sha256;
 use memhold_store::AppendError;
 
@@ -110,8 +110,8 @@ impl Committer {
 
     fn collect(&mut self) {
         self.replica.collect(|| match &self.role {
-            Role::Leader(leading) => leading.scheduler.queue_lengths(),
-            Role::Follower => QueueLengths::default(),
+            Role::Leader(leading) => leading.scheduler.queues(),
+            Role::Follower => Queues::default(),
         });
     }
 

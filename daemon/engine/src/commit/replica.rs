@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use memhold_core::events::{Event, EventId, Lease, Now, Record, Text};
 use memhold_core::rules::Environment;
-use memhold_core::schedule::{Job, QueueLengths};
+use memhold_core::schedule::{Job, Queues};
 use memhold_core::state::State;
 use memhold_model::{AgentName, Refusal};
 use memhold_store::Head;
@@ -71,7 +71,7 @@ impl Replica {
     }
 
     /// Takes the new requests and the checkpointer's reports out of the inbox.
-    pub(super) fn collect(&mut self, queues: impl FnOnce() -> QueueLengths) {
+    pub(super) fn collect(&mut self, queues: impl FnOnce() -> Queues) {
         let reports;
         (reports, self.is_closed) = self.inbox.collect(&mut self.jobs);
         if reports.is_empty() {
@@ -109,7 +109,7 @@ impl Replica {
         self.inbox.take_erased();
     }
 
-    pub(super) fn publish(&self, queues: QueueLengths, is_news: bool) -> Option<Arc<Published>> {
+    pub(super) fn publish(&self, queues: Queues, is_news: bool) -> Option<Arc<Published>> {
         self.published.publish(Published { state: self.state.clone(), queues }, is_news)
     }
 
@@ -117,7 +117,7 @@ impl Replica {
     pub(super) fn announce(
         &mut self,
         records: &[Arc<Record>],
-        queues: QueueLengths,
+        queues: Queues,
     ) -> Option<Arc<Published>> {
         let uptime = self.clock.uptime();
         let revision = self.state.revision();

@@ -61,14 +61,14 @@ impl Engine {
             );
         }
         let agents = state.agents.by_name.all().filter(|agent| agent.retired_to.is_none()).count();
-        let waiters: u32 = published.queues.values().sum();
+        let waiters: usize = published.queues.values().map(|queue| queue.len()).sum();
         let gauges = [
             ("start_time_seconds", "When the daemon started", self.0.started.0 / 1_000_000),
             ("revision", "The latest revision", state.revision().0),
             ("pages", "Pages", state.reached.pages),
             ("agents", "Agents that are not retired", agents as u64),
             ("leases", "Live leases", state.leases.by_path.count() as u64),
-            ("lease_waiters", "Calls that wait for a lease or for work", waiters.into()),
+            ("lease_waiters", "Calls that wait for a lease or for work", waiters as u64),
             ("oldest_lease_seconds", "The longest hold", oldest_lease.unwrap_or(0)),
             ("open_proposals", "Proposals that wait", state.proposals.open.count() as u64),
             ("oldest_proposal_seconds", "The longest wait", oldest_proposal.unwrap_or(0)),

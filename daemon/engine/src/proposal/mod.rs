@@ -13,7 +13,7 @@ mod review;
 use memhold_core::Result;
 use memhold_core::events::{Event, EventId, ProposalEvent, Text};
 use memhold_core::state::{Ending, Entry, Proposal, State};
-use memhold_model::{Path, ProposalState, Reason, Revision};
+use memhold_model::{AgentName, Path, ProposalState, Reason, Revision};
 
 pub use self::accept::Accept;
 pub use self::decision::{Decision, Decisions, list_decisions};
@@ -115,7 +115,56 @@ fn summary_or_warning(view: &View, proposal: Proposal) -> Result<Summary> {
     }
 }
 
-/// Lists proposals from the oldest on. Without `all`, it lists only those that nobody has closed.
+/// Which proposals a list has.
+#[derive(Clone)]
+pub struct Wanted {
+    pub folder: Path,
+    pub author: Option<AgentName>,
+    /// Without this, only those that nobody has closed are wanted.
+    pub all: bool,
+}
+
+impl Wanted {
+    fn after<'a>(
+        &'a self,
+        view: &'a View,
+        id: Revision,
+    ) -> Result<impl Iterator<Item = Result<Proposal>>> {
+        let (state, rights, folder) = (view.state(), view.rights()?, &self.folder);
+        let is_listed = move |proposal: &Proposal| {
+            if self.author.as_ref().is_some_and(|author| !proposal.is_by(author)) {
+                return Ok(false);
+            }
+            let is_seen_in_folder = |it: Path| folder.covers(&it) && rights.reads(&it) == Ok(true);
+            for path in &proposal.filing.paths {
+                if folder.covers(path)
+                    || state.moved_since(path, proposal.id())?.is_some_and(is_seen_in_folder)
+                {
+                    return rights.sees(proposal);
+                }
+            }
+            Ok(false)
+        };
+        let rows = rights.proposals_after(id, self.all)?;
+        Ok(keep(rows.map(|row| Ok(Proposal::clone(&*row?))), is_listed))
+    }
+
+    /// Lists them from the oldest on.
+    pub fn list(&self, view: &View, paging: &Paging, size: Size<Summary>) -> Result<Part<Summary>> {
+        let proposals = self.after(view, paging.cursor.last_id()?)?;
+        let summaries = proposals.map(|proposal| summary_or_warning(view, proposal?));
+        Part::collect(summaries, paging.limit(), size, |last| Cursor::of(&[&last.proposal.id()]))
+    }
+
+    /// Lists the ids of those that the caller may decide, from the oldest on.
+    pub fn to_review(&self, view: &View) -> Result<Vec<Revision>> {
+        let open = Self { all: false, ..self.clone() };
+        let proposals = keep(open.after(view, Revision(0))?, |it| may_review(view, it));
+        proposals.map(|proposal| Ok(proposal?.id())).collect()
+    }
+}
+
+/// Lists a folder's proposals by any author.
 pub fn list_proposals(
     view: &View,
     folder: &Path,
@@ -123,22 +172,11 @@ pub fn list_proposals(
     paging: &Paging,
     size: Size<Summary>,
 ) -> Result<Part<Summary>> {
-    let (state, rights) = (view.state(), view.rights()?);
-    let rows = rights.proposals_after(paging.cursor.last_id()?, all)?;
-    let rows = rows.map(|row| Ok(Proposal::clone(&*row?)));
-    let is_listed = |proposal: &Proposal| {
-        let is_seen_in_folder = |it: Path| folder.covers(&it) && rights.reads(&it) == Ok(true);
-        for path in &proposal.filing.paths {
-            if folder.covers(path)
-                || state.moved_since(path, proposal.id())?.is_some_and(is_seen_in_folder)
-            {
-                return rights.sees(proposal);
-            }
-        }
-        Ok(false)
-    };
-    let summaries = keep(rows, is_listed).map(|proposal| summary_or_warning(view, proposal?));
-    Part::collect(summaries, paging.limit(), size, |last| Cursor::of(&[&last.proposal.id()]))
+    Wanted { folder: folder.clone(), author: None, all }.list(view, paging, size)
+}
+
+pub fn sees_proposal(view: &View, id: Revision) -> Result<bool> {
+    Ok(view.rights()?.proposal(id).is_ok())
 }
 
 pub fn may_review(view: &View, proposal: &Proposal) -> Result<bool> {

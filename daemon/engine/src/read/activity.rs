@@ -9,13 +9,12 @@ use memhold_core::state::Window;
 use memhold_core::tables::Order;
 use memhold_model::{AgentName, Revision, Session};
 
-use super::audit::audited;
-use super::event::VisibleEvent;
+use super::sessions::seen;
 use super::view::View;
 
 /// The events that one update reads. Past that, what came before is given up as unknown.
 const SCAN_ROWS: usize = 30_000;
-const SESSIONS: usize = 200;
+const SESSIONS: usize = 5000;
 const SPAN_SECONDS: u64 = 3600;
 
 #[derive(Clone, Copy, Default)]
@@ -42,6 +41,10 @@ pub struct Activity {
     pub seconds: BTreeMap<u64, Tally>,
     /// The sessions that acted last, and what each has done since `known_from`.
     pub sessions: HashMap<(AgentName, Option<Session>), Tally>,
+    /// Sessions that last acted up to this time may have been dropped to make room.
+    pub sessions_from: Timestamp,
+    /// What each agent has done since `known_from`. None is dropped.
+    pub agents: HashMap<AgentName, Tally>,
 }
 
 /// Adds what has happened since the last update.
@@ -58,19 +61,14 @@ pub fn update_activity(view: &View, activity: &mut Activity) -> Result<()> {
             break;
         }
         let Some(actor) = entry.header.actor.clone() else { continue };
-        let shown = match &entry.event {
-            Event::Page(_) => {
-                tally.writes = 1;
-                VisibleEvent::where_allowed(entry, |path| rights.reads(path))?
-            }
-            _ if !is_manager => None,
+        match &entry.event {
+            Event::Page(_) => tally.writes = 1,
             Event::Refused { count, last_repeat, .. } => {
                 (tally.refusals, tally.last) = (*count, last_repeat.unwrap_or(tally.last));
-                audited(&rights, entry)?
             }
-            _ => audited(&rights, entry)?,
-        };
-        if shown.is_some() {
+            _ => {}
+        }
+        if seen(&rights, is_manager, entry)?.is_some() {
             new.seconds.entry(tally.last.0 / 1_000_000).or_default().add(tally);
             new.sessions.entry((actor.agent, actor.session)).or_default().add(tally);
         }
@@ -80,15 +78,17 @@ pub fn update_activity(view: &View, activity: &mut Activity) -> Result<()> {
         activity.seconds.entry(second).or_default().add(tally);
     }
     for (session, tally) in new.sessions {
+        activity.agents.entry(session.0.clone()).or_default().add(tally);
         activity.sessions.entry(session).or_default().add(tally);
     }
 
     let oldest = view.unix_seconds().saturating_sub(SPAN_SECONDS);
     activity.seconds = activity.seconds.split_off(&oldest);
-    let mut times: Vec<_> = activity.sessions.values().map(|tally| tally.last).collect();
-    times.sort_unstable_by(|a, b| b.cmp(a));
-    if let Some(oldest) = times.get(SESSIONS - 1) {
-        activity.sessions.retain(|_, tally| tally.last >= *oldest);
+    if activity.sessions.len() > SESSIONS {
+        let mut times: Vec<_> = activity.sessions.values().map(|tally| tally.last).collect();
+        let oldest = *times.select_nth_unstable_by(SESSIONS, |a, b| b.cmp(a)).1;
+        activity.sessions.retain(|_, tally| tally.last > oldest);
+        activity.sessions_from = oldest;
     }
     Ok(())
 }

@@ -9,7 +9,7 @@ use memhold_core::events::{Event, EventId, Timestamp};
 use memhold_core::rules::Rights;
 use memhold_core::state::{Entries, Entry, IndexTerm, Window};
 use memhold_core::tables::Order;
-use memhold_model::{AgentName, EventKind, Path, Revision, Session, limits};
+use memhold_model::{AgentName, EventKind, Path, Reason, Revision, Session, limits};
 
 use super::cursor::Cursor;
 use super::event::{Scope, VisibleEvent};
@@ -29,6 +29,8 @@ pub struct Filter {
     pub session: Option<Session>,
     /// An empty list admits every kind.
     pub kinds: Vec<EventKind>,
+    /// If this is set, only refusals for this reason are admitted.
+    pub reason: Option<Reason>,
     pub since: Option<Moment>,
     pub until: Option<Moment>,
 }
@@ -67,8 +69,11 @@ impl Filter {
     /// Makes the tests that do not depend on what the caller may see. An accepted change is both
     /// its reviewer's and its author's.
     pub(crate) fn admits(&self, entry: &Entry) -> bool {
+        let is_for =
+            |it| matches!(&entry.event, Event::Refused { refusal, .. } if refusal.reason == it);
         (self.is_by(|| IndexTerm::all_of(&entry.header, &entry.event))
             || self.is_by(|| IndexTerm::of_author(&entry.event)))
+            && self.reason.is_none_or(is_for)
             && !matches!(self.since, Some(Moment::Time(since)) if entry.header.time < since)
             && !matches!(self.until, Some(Moment::Time(until)) if entry.header.time > until)
     }

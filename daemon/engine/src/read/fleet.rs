@@ -3,9 +3,10 @@
 
 use memhold_core::Result;
 use memhold_core::events::{Lease, Settings, Timestamp};
+use memhold_core::schedule::Waiter;
 use memhold_core::state::{Agent, Assignment};
 use memhold_core::tables::{Order, Span};
-use memhold_model::{AgentName, Level, Path, Sha256};
+use memhold_model::{AgentName, Level, Path, Sha256, limits};
 
 use super::cursor::Cursor;
 use super::paging::{Paging, Part, Size, keep};
@@ -24,6 +25,26 @@ pub struct AgentSeen {
     pub retired_to: Option<AgentName>,
     pub last_seen: Option<Timestamp>,
     pub load: Option<Load>,
+}
+
+/// An agent's name, a session label and a few numbers take at most about this much of a reply.
+const NAMES_BYTES: usize = 600;
+
+pub struct LeaseSeen {
+    pub lease: Lease,
+    /// How many requests wait for it.
+    pub waiters: usize,
+    /// The first of those, in the order in which they will be served.
+    pub waiting: Vec<Waiter>,
+}
+
+impl LeaseSeen {
+    fn of(view: &View, lease: &Lease) -> Self {
+        let queue = view.published.queues.get(&lease.path);
+        let waiting = queue.into_iter().flat_map(|queue| queue.values()).take(limits::REPLY_ITEMS);
+        let waiters = queue.map_or(0, |queue| queue.len());
+        Self { lease: lease.clone(), waiters, waiting: waiting.cloned().collect() }
+    }
 }
 
 pub struct FolderSeen {
@@ -100,20 +121,24 @@ pub fn list_owners(view: &View, folder: &Path, paging: &Paging) -> Result<Part<A
     Part::collect(rows, paging.limit(), |_| 0, |last| Cursor::after_key(last.path.key()))
 }
 
-pub fn get_lease(view: &View, path: &Path) -> Result<Option<Lease>> {
+pub fn get_lease(view: &View, path: &Path) -> Result<Option<LeaseSeen>> {
     view.rights()?.require_read(path)?;
-    Ok(view.state().leases.get(path).cloned())
+    Ok(view.state().leases.get(path).map(|lease| LeaseSeen::of(view, lease)))
 }
 
-/// Lists each lease with the number of requests that wait for it.
-pub fn list_leases(view: &View, folder: &Path, paging: &Paging) -> Result<Part<(Lease, u32)>> {
+pub fn list_leases(view: &View, folder: &Path, paging: &Paging) -> Result<Part<LeaseSeen>> {
     let rights = view.rights()?;
-    let waiters = |path: &Path| view.published.queues.get(path).copied().unwrap_or(0);
     let span = paging.cursor.rest_of(Span::prefix(folder));
     let scan = |span: &_| view.state().leases.by_path.rows(span).map(Ok);
     let rows = rights.readable(span, scan, |held| &held.lease.path);
-    let leases = rows.map(|held| held.map(|held| (held.lease.clone(), waiters(&held.lease.path))));
-    Part::collect(leases, paging.limit(), |_| 0, |(last, _)| Cursor::after_key(last.path.key()))
+    let leases = rows.map(|held| Ok(LeaseSeen::of(view, &held?.lease)));
+    let size = |it: &LeaseSeen| it.lease.path.as_str().len() + NAMES_BYTES * (1 + it.waiting.len());
+    Part::collect(leases, paging.limit(), size, |last| Cursor::after_key(last.lease.path.key()))
+}
+
+/// Returns whether the caller may revoke an agent's tokens and retire it.
+pub fn answers_for(view: &View, name: &AgentName) -> Result<bool> {
+    Ok(!name.is_admin() && view.rights()?.answers_for(name)?)
 }
 
 pub fn get_folder(view: &View, folder: &Path) -> Result<FolderSeen> {

@@ -14,13 +14,15 @@ mod cursor;
 mod event;
 mod find;
 mod fleet;
+mod follow;
 mod glance;
 mod links;
 mod page;
 mod paging;
 mod pool;
+mod preview;
 mod receipts;
-mod retirement;
+mod sessions;
 mod trace;
 mod tree;
 mod usage;
@@ -38,21 +40,23 @@ pub(crate) use self::event::Scope;
 pub use self::event::{Side, VisibleEvent};
 pub use self::find::*;
 pub use self::fleet::{
-    AgentSeen, FolderSeen, get_agent, get_assignment, get_folder, get_lease, list_agents,
-    list_leases, list_owners, own_agent,
+    AgentSeen, FolderSeen, LeaseSeen, answers_for, get_agent, get_assignment, get_folder,
+    get_lease, list_agents, list_leases, list_owners, own_agent,
 };
+pub use self::follow::list_deleted;
 pub(crate) use self::glance::Glance;
 pub use self::links::{Direction, Resolved, link_resolver, list_links, list_orphans};
 pub use self::page::OwnedPage;
 pub(crate) use self::paging::keep;
 pub use self::paging::{Paging, Part, Size};
-pub use self::pool::{count_work, list_pools, list_work};
+pub use self::pool::{count_work, get_work, list_pools, list_work, work_message};
+pub use self::preview::*;
 pub use self::receipts::Receipt;
 pub(crate) use self::receipts::{ReceiptWriter, Receipts};
-pub use self::retirement::{Retirement, preview_retirement};
+pub use self::sessions::{Sessions, last_of_session, list_sessions, list_writes};
 pub use self::trace::{Reader, Trace, trace_readers};
-pub use self::tree::{Child, Subfolder, list_children};
 pub(crate) use self::tree::{Next, walk_pages};
+pub use self::tree::{Subfolder, list_direct_pages, list_subfolders};
 pub use self::usage::{Usage, list_usage};
 pub(crate) use self::view::Reads;
 pub use self::view::View;

@@ -2,11 +2,12 @@
 //! may not read is neither listed nor counted.
 
 use memhold_core::Result;
-use memhold_core::events::Work;
+use memhold_core::events::{Text, Work};
 use memhold_core::state::Counts;
 use memhold_core::tables::{Order, Span};
-use memhold_model::{Level, Path, WorkState, limits};
+use memhold_model::{Level, Path, WorkState};
 
+use super::audit::audited;
 use super::cursor::Cursor;
 use super::paging::{Paging, Part, keep};
 use super::view::View;
@@ -29,22 +30,44 @@ pub fn list_work(
     Part::collect(work, paging.limit(), |_| 0, |last| Cursor::after_key(last.path.key()))
 }
 
-/// Lists the folders that have work in them. Of a folder and one inside it that have the same
+pub fn get_work(view: &View, path: &Path) -> Result<Option<Work>> {
+    view.rights()?.require_read(path)?;
+    Ok(view.state().pool.by_path.get(path)?.map(|listed| listed.work.clone()))
+}
+
+/// Returns what was said when work came to its present state. That is the audit log's, so only a
+/// manager gets it.
+pub fn work_message(view: &View, path: &Path) -> Result<Option<Text>> {
+    let Some(listed) = view.state().pool.by_path.get(path)? else { return Ok(None) };
+    let Some(entry) = view.state().history.entry(listed.since)? else { return Ok(None) };
+    let Some(shown) = audited(&view.rights()?, entry)? else { return Ok(None) };
+    Ok(view.with_message(shown)?.message)
+}
+
+/// Lists the folders that have work in them, by path. Of a folder and one inside it that have the same
 /// counts, only the inner is listed.
-pub fn list_pools(view: &View, most: usize) -> Result<Vec<(Path, Counts)>> {
-    let rights = view.rights()?;
+pub fn list_pools(view: &View, within: &Path, paging: &Paging) -> Result<Part<(Path, Counts)>> {
+    let (rights, limit) = (view.rights()?, paging.limit());
+    let after = paging.cursor.strip_prefix('/').map(str::as_bytes);
+    let is_wanted = |key: &[u8]| key.starts_with(within.key().as_bytes()) && Some(key) > after;
     let mut pools = Vec::new();
-    let folders = view.state().pool.counts.keys().take(limits::REPLY_ITEMS);
-    for folder in folders.map(|key| Path::from_key(&String::from_utf8_lossy(key))) {
+    for key in view.state().pool.counts.keys().filter(|key| is_wanted(key)) {
+        let folder = Path::from_key(&String::from_utf8_lossy(key));
         let counts = count_work(view, &folder)?;
         if counts != Counts::default() && (folder.key().is_empty() || rights.reads(&folder)?) {
             pools.pop_if(|(above, its): &mut (Path, _)| above.covers(&folder) && *its == counts);
             pools.push((folder, counts));
         }
+        if pools.len() > limit {
+            break;
+        }
     }
-    pools.sort_by_key(|(folder, _)| folder.key().matches('/').count());
-    pools.truncate(most);
-    Ok(pools)
+    Part::collect(
+        pools.into_iter().map(Ok),
+        limit,
+        |_| 0,
+        |(last, _)| Cursor::after_key(last.key()),
+    )
 }
 
 pub fn count_work(view: &View, folder: &Path) -> Result<Counts> {

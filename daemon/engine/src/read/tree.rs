@@ -24,11 +24,6 @@ pub struct Subfolder {
     pub has_more: bool,
 }
 
-pub enum Child {
-    Folder(Subfolder),
-    Page(Box<Described>),
-}
-
 /// Where a walk goes after a page.
 pub(crate) enum Next {
     Page,
@@ -60,14 +55,13 @@ pub(crate) fn walk_pages(
     Ok(false)
 }
 
-/// Lists by name the pages directly in a folder, and the subfolders that hold any.
-pub fn list_children(view: &View, folder: &Path, paging: &Paging) -> Result<Part<Child>> {
+/// Lists by name the folders directly in a folder that hold any page.
+pub fn list_subfolders(view: &View, folder: &Path, paging: &Paging) -> Result<Part<Subfolder>> {
     let (state, rights) = (view.state(), view.rights()?);
-    let (mut items, mut counted) = (Vec::new(), 0);
-    let is_cut = walk_pages(view, folder, &paging.cursor, |page, subfolder| {
-        if let Some(Child::Folder(last)) = items.last_mut()
-            && subfolder == Some(&last.path)
-        {
+    let (mut items, mut counted) = (Vec::<Subfolder>::new(), 0);
+    let is_cut = walk_pages(view, folder, &paging.cursor, |_, subfolder| {
+        let Some(path) = subfolder.cloned() else { return Ok(Next::Page) };
+        if let Some(last) = items.last_mut().filter(|last| last.path == path) {
             let most = if counted < COUNTED_IN_ALL { COUNTED_PAGES } else { COUNTED_AT_LEAST };
             if last.pages >= most {
                 last.has_more = true;
@@ -77,18 +71,30 @@ pub fn list_children(view: &View, folder: &Path, paging: &Paging) -> Result<Part
             counted += 1;
         } else if items.len() >= paging.limit() {
             return Ok(Next::Stop);
-        } else if let Some(path) = subfolder.cloned() {
-            let owner = if rights.reads(&path)? { state.owner(&path)? } else { None };
-            items.push(Child::Folder(Subfolder { path, owner, pages: 1, has_more: false }));
         } else {
-            items.push(Child::Page(Box::new(describe_page(view, view.owned(page.clone())?)?)));
+            let owner = if rights.reads(&path)? { state.owner(&path)? } else { None };
+            items.push(Subfolder { path, owner, pages: 1, has_more: false });
         }
         Ok(Next::Page)
     })?;
-    let next_cursor = match items.last() {
-        Some(Child::Folder(last)) if is_cut => Cursor::of(&[&last.path.key()]),
-        Some(Child::Page(last)) if is_cut => Cursor::of(&[&last.page.page.path.key()]),
-        _ => Cursor::default(),
-    };
+    let last = items.last().filter(|_| is_cut);
+    let next_cursor = last.map(|last| Cursor::of(&[&last.path.key()])).unwrap_or_default();
+    Ok(Part { items, next_cursor })
+}
+
+/// Lists by name the pages directly in a folder.
+pub fn list_direct_pages(view: &View, folder: &Path, paging: &Paging) -> Result<Part<Described>> {
+    let mut items = Vec::new();
+    let is_cut = walk_pages(view, folder, &paging.cursor, |page, subfolder| {
+        if subfolder.is_some() {
+            return Ok(Next::SkipSubfolder);
+        } else if items.len() >= paging.limit() {
+            return Ok(Next::Stop);
+        }
+        items.push(describe_page(view, view.owned(page.clone())?)?);
+        Ok(Next::Page)
+    })?;
+    let last = items.last().filter(|_| is_cut);
+    let next_cursor = last.map(|it| Cursor::of(&[&it.page.page.path.key()])).unwrap_or_default();
     Ok(Part { items, next_cursor })
 }

@@ -11,7 +11,7 @@ use memhold_core::events::{Actor, EventId, Page, Record, RequestId, Text, Timest
 use memhold_core::rules::{Caller, Rights};
 use memhold_core::schedule::first_outcome;
 use memhold_core::state::{State, Texts};
-use memhold_model::{Level, Path, ReadBy, Reason, Revision};
+use memhold_model::{AgentName, Level, Path, ReadBy, Reason, Revision};
 
 use super::blame::Blames;
 use super::receipts::{Receipt, Receipts};
@@ -80,6 +80,7 @@ impl Reads {
             caller,
             now: self.clock.wall(),
             last_record_read: Default::default(),
+            leaves_receipts: true,
         })
     }
 }
@@ -93,11 +94,25 @@ pub struct View {
     /// Whether the caller reads every path of the last record asked about, which may have
     /// thousands.
     pub(super) last_record_read: parking_lot::Mutex<(Revision, bool)>,
+    leaves_receipts: bool,
 }
 
 impl View {
     pub fn revision(&self) -> Revision {
         self.state().revision()
+    }
+
+    /// Shows admin the same store as another agent sees it. That agent is shown nothing, so the view
+    /// leaves no receipts.
+    pub fn as_agent(&self, name: &AgentName) -> Result<Self> {
+        Ok(Self {
+            reads: self.reads.clone(),
+            published: self.published.clone(),
+            caller: self.caller.acting_as(self.state(), name, self.now)?,
+            now: self.now,
+            last_record_read: Default::default(),
+            leaves_receipts: false,
+        })
     }
 
     pub fn now(&self) -> Timestamp {
@@ -119,6 +134,10 @@ impl View {
     /// What the caller may do at a path, by its grants.
     pub fn level(&self, path: &Path) -> Result<Level> {
         self.rights()?.level(path)
+    }
+
+    pub fn reads(&self, path: &Path) -> Result<bool> {
+        self.rights()?.reads(path)
     }
 
     pub fn is_manager(&self) -> Result<bool> {
@@ -148,6 +167,8 @@ impl View {
 
     /// Notes that the caller was shown a version.
     pub(crate) fn leave_receipt(&self, page: EventId, revision: Revision, by: ReadBy) {
-        self.reads.leave_receipt(&self.caller, (self.now, self.revision()), page, revision, by);
+        if self.leaves_receipts {
+            self.reads.leave_receipt(&self.caller, (self.now, self.revision()), page, revision, by);
+        }
     }
 }

@@ -317,7 +317,7 @@ impl Neighbours {
         let agent = self.random.choice(NOISY).unwrap();
         let view = self.parts.workers.view(&quiet).unwrap();
         if let Some(lease) = memhold_engine::read::get_lease(&view, &page(agent, "held")).unwrap() {
-            let (path, fence) = (lease.path, lease.fence);
+            let (path, fence) = (lease.lease.path, lease.lease.fence);
             self.promptly(
                 agent,
                 Command::Lease(LeaseCommand::Release { path, fence, message: None }),

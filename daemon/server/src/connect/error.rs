@@ -78,7 +78,7 @@ pub fn unfit(unfit: &Unfit) -> Response<Body> {
         Unfit::Path => (
             StatusCode::NOT_FOUND,
             "there is no such call, or it takes a stream and needs gRPC",
-            "a call's path is as in /memhold.v1.PageService/GetPage, in that case".into(),
+            "a call's path is as in /memhold.v1.PageService/GetPage, with the same capitals and one / at its start".into(),
         ),
         Unfit::Method => (
             StatusCode::METHOD_NOT_ALLOWED,
@@ -87,7 +87,7 @@ pub fn unfit(unfit: &Unfit) -> Response<Body> {
         ),
         Unfit::ContentType(taken) => (
             StatusCode::UNSUPPORTED_MEDIA_TYPE,
-            "the call does not take that content type",
+            "the call does not take that content type, or cannot answer in what is accepted",
             format!("send {taken}"),
         ),
         Unfit::Encoding => (

@@ -28,9 +28,14 @@ const TIMEOUT_HEADER: &str = "connect-timeout-ms";
 /// A browser may remember the answer to its preflight for this long.
 const PREFLIGHT_LIFE: Duration = Duration::from_secs(600);
 
-/// Says whether a path is in the space of the calls, whether or not there is such a call.
-pub fn is_call_path(path: &str) -> bool {
-    path.starts_with("/memhold.") || path.starts_with("/grpc.")
+/// Says whether a request is meant as a call, whether or not there is such a call. Only MCP takes JSON
+/// besides, so a call with a wrong path is told so, and is not shown the console's sign-in page.
+pub fn is_meant(request: &Request<Body>) -> bool {
+    let (path, kind) = (request.uri().path(), request.headers().get(header::CONTENT_TYPE));
+    let is_json = kind.is_some_and(|it| it.as_bytes().starts_with(form::JSON.as_bytes()));
+    path.starts_with("/memhold.")
+        || path.starts_with("/grpc.")
+        || (is_json && request.method() == Method::POST && !path.starts_with("/mcp"))
 }
 
 /// The origins of the web pages that may make calls, each as a browser sends it.

@@ -4,6 +4,7 @@
 //! `port.rs` serves them. Handshakes run side by side, so a slow one holds up no other.
 //! `room.rs` bounds how many there are, and `turns.rs` decides which is read next.
 
+mod contact;
 mod room;
 mod tls;
 mod turns;
@@ -26,6 +27,7 @@ use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
 use tonic::transport::server::Connected;
 
+pub use self::contact::Contact;
 pub use self::room::Room;
 use self::room::{Place, Standing};
 pub use self::tls::{Tls, TlsError, TlsFiles};

@@ -118,7 +118,7 @@ impl AgentService for Api {
             let record = self.run(caller, envelope, Command::Agent(command)).await?;
             Ok(v1::InviteResponse {
                 revision: record.header.revision.0,
-                addresses: self.addresses(),
+                addresses: self.contact.addresses(&self.engine),
                 authority: self.contact.authority.clone().unwrap_or_default(),
             })
         })

@@ -26,6 +26,7 @@ pub fn read_filter(filter: Option<v1::EventFilter>) -> Result<Filter> {
     filter.kinds.dedup();
     let kind = |kind| EventKind::from_wire(kind).ok_or_else(|| wire::unknown("a kind"));
     Ok(Filter {
+        reason: None,
         path: Some(wire::scope(&filter.path)?).filter(|path| *path != Path::root()),
         agent: wire::optional(&filter.agent, AgentName::parse)?,
         session: Session::parse(&filter.session)?,

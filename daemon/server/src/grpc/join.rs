@@ -17,22 +17,6 @@ use crate::wire::refusal;
 /// Callers without a token share a few open calls, so this pause bounds all their guesses together.
 const WRONG_INVITATION_PAUSE: Duration = Duration::from_secs(1);
 
-/// How a machine that has never met this daemon reaches and trusts it.
-pub struct Contact {
-    pub url: String,
-    /// The certificate of the daemon's own authority, in PEM.
-    pub authority: Option<String>,
-}
-
-impl Api {
-    /// Returns this daemon's URL, or those of all that share its log.
-    pub(super) fn addresses(&self) -> Vec<String> {
-        let live = self.engine.membership().peers().into_iter().filter(|peer| peer.is_live);
-        let all = Vec::from_iter(live.map(|peer| peer.address));
-        if all.is_empty() { vec![self.contact.url.clone()] } else { all }
-    }
-}
-
 #[tonic::async_trait]
 impl JoinService for Api {
     async fn join(&self, call: Call<v1::JoinRequest>) -> Reply<v1::JoinResponse> {

@@ -5,7 +5,7 @@
 use memhold_core::Result;
 use memhold_core::events::{Lease, Record, Terms};
 use memhold_core::rules::{Command, LeaseCommand, commit_message};
-use memhold_engine::read::list_leases;
+use memhold_engine::read::{LeaseSeen, list_leases};
 use memhold_model::{Fence, Path};
 use memhold_proto::v1;
 use memhold_proto::v1::lease_service_server::LeaseService;
@@ -23,7 +23,7 @@ pub fn read_terms(
 }
 
 impl Api {
-    fn lease(&self, lease: &Lease, waiters: u32) -> v1::Lease {
+    fn lease(&self, lease: &Lease) -> v1::Lease {
         v1::Lease {
             path: lease.path.to_string(),
             fence: lease.fence.0,
@@ -33,13 +33,23 @@ impl Api {
             ttl: wire::duration(lease.terms.ttl),
             max_hold: lease.terms.max_hold.and_then(wire::duration),
             time_left: wire::duration(self.engine.time_left(lease.fence)),
-            waiters,
+            ..Default::default()
         }
+    }
+
+    fn listed_lease(&self, seen: &LeaseSeen) -> v1::Lease {
+        let waiting = seen.waiting.iter().map(|waiter| v1::Waiter {
+            agent: waiter.agent.to_string(),
+            session: wire::text(waiter.session.as_ref()),
+            start_time: wire::time(waiter.since),
+        });
+        let (waiters, waiting) = (seen.waiters as u32, waiting.collect());
+        v1::Lease { waiters, waiting, ..self.lease(&seen.lease) }
     }
 
     /// Returns the lease that a record granted or ended.
     pub fn lease_in(&self, record: &Record) -> Option<v1::Lease> {
-        record.events.iter().find_map(|event| Some(self.lease(event.lease()?, 0)))
+        record.events.iter().find_map(|event| Some(self.lease(event.lease()?)))
     }
 }
 
@@ -68,7 +78,7 @@ impl LeaseService for Api {
         answer(call, async |caller, request| {
             let path = Path::parse_page(&request.path)?;
             let lease = self.engine.renew(caller, path, Fence(request.fence)).await?;
-            Ok(v1::RenewLeaseResponse { lease: Some(self.lease(&lease, 0)) })
+            Ok(v1::RenewLeaseResponse { lease: Some(self.lease(&lease)) })
         })
         .await
     }
@@ -117,8 +127,7 @@ impl LeaseService for Api {
         self.read(call, move |view, query| {
             let folder = Path::parse_folder(&query.folder)?;
             let part = list_leases(view, &folder, &wire::paging(query.limit, query.cursor))?;
-            let leases =
-                part.items.iter().map(|(lease, waiters)| api.lease(lease, *waiters)).collect();
+            let leases = part.items.iter().map(|seen| api.listed_lease(seen)).collect();
             Ok(v1::ListLeasesResponse { leases, next_cursor: part.next_cursor.to_string() })
         })
         .await

@@ -18,6 +18,7 @@ use tonic::body::Body;
 
 use crate::wire::{PREFIX_BYTES, refusal};
 
+const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 /// The flag of a message that is compressed with gzip.
 const COMPRESSED: u8 = 1;
 
@@ -32,6 +33,8 @@ impl Framed {
     /// Returns the length that a compressed message claims to have. gzip ends with it.
     fn claimed_size(&self) -> Option<usize> {
         let packed = self.bytes.get(PREFIX_BYTES..).filter(|_| self.bytes[0] == COMPRESSED)?;
+        // Other bytes claim nothing, and are refused for not being gzip.
+        let packed = packed.strip_prefix(&GZIP_MAGIC)?;
         Some(u32::from_le_bytes(*packed.last_chunk()?) as usize)
     }
 

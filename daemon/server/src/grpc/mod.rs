@@ -40,10 +40,10 @@ use tonic::service::interceptor::InterceptedService;
 use tonic_health::pb::health_server::HealthServer;
 
 pub use self::call::token_shown;
-pub use self::join::Contact;
 use self::meter::Metered;
 use self::tool::ToolApi;
 pub use self::tool::{ToolCaller, Tools};
+use crate::connection::Contact;
 use crate::console::Console;
 
 /// Implements every service except `WatchService` and `ToolService`.
@@ -65,7 +65,7 @@ pub fn routes(
     engine: &Engine,
     console: Arc<Console>,
     tools: Option<Arc<dyn Tools>>,
-    contact: Contact,
+    contact: Arc<Contact>,
 ) -> Result<Routes, tonic_reflection::server::Error> {
     let reflection = || {
         tonic_reflection::server::Builder::configure()
@@ -73,7 +73,7 @@ pub fn routes(
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
             .register_encoded_file_descriptor_set(tonic_types::pb::FILE_DESCRIPTOR_SET)
     };
-    let api = Api { engine: engine.clone(), console, contact: Arc::new(contact) };
+    let api = Api { engine: engine.clone(), console, contact };
     // Every service passes the gate, which runs before a request's body is read.
     let gate = call::Gate(engine.clone());
     macro_rules! gated {

@@ -37,7 +37,7 @@ impl SearchService for Api {
                 warning: found.warning.unwrap_or_default(),
                 matching: found.matching as u32,
                 more_match: found.has_more,
-                guessed: found.guessed,
+                guessed: found.query.guessed,
                 incomplete: !index.is_complete,
             })
         })

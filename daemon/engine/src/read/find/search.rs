@@ -73,8 +73,8 @@ pub struct Found {
     pub matching: usize,
     /// Counting stopped at `matching`.
     pub has_more: bool,
-    /// The query's words that are in no page, so that words like them were looked for.
-    pub guessed: Vec<String>,
+    /// The query as it was understood, with the words that were guessed at.
+    pub query: Query,
     /// Says what could not be searched, and why.
     pub warning: Option<String>,
 }
@@ -347,13 +347,7 @@ pub fn search_pages(
         hits.push(hit);
     }
     let warning = (!warnings.is_empty()).then(|| warnings.join("; "));
-    Ok(Found {
-        hits,
-        matching: count.pages,
-        has_more: count.has_more,
-        guessed: query.guessed,
-        warning,
-    })
+    Ok(Found { hits, matching: count.pages, has_more: count.has_more, query, warning })
 }
 
 /// Says how many pages lack vectors, and why none are being made if that is so. It is `None` without

@@ -85,7 +85,7 @@ impl World {
             same(promise, &format!("the owner of {path}"), owner.as_ref(), self.model.owner(path))?;
 
             let lease =
-                leases.iter().map(|(lease, _)| lease).find(|lease| lease.path.as_str() == path);
+                leases.iter().map(|seen| &seen.lease).find(|lease| lease.path.as_str() == path);
             let expected = self.model.leases.get_mut(path);
             same(
                 "leases_end",

@@ -1,10 +1,12 @@
-//! Small pieces that many templates use: URLs, numbers, times, names and lines of a diff.
+//! Small pieces that many templates use: URLs, numbers, times and names.
 
 use std::fmt::Display;
 use std::time::{Duration, SystemTime};
 
 use askama::Template;
-use memhold_core::events::{Actor, Timestamp};
+use memhold_core::Result;
+use memhold_core::events::{Actor, Page, Timestamp};
+use memhold_engine::read::View;
 use memhold_model::{AgentName, Path, Session};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
@@ -29,6 +31,16 @@ pub fn at(route: &str, path: &Path) -> String {
 /// Returns the URL at which a page or a folder is shown.
 pub fn place(path: &Path) -> String {
     at(if path.is_folder() { "/pages" } else { "/page" }, path)
+}
+
+/// Returns the URL of a page or a folder, if the visitor would find something there.
+pub fn known_place(view: &View, path: &Path) -> Result<Option<String>> {
+    Ok((path.is_folder() || view.knows(path)?).then(|| place(path)))
+}
+
+/// Returns the URL of a view of one version, which it names by the path that the page had then.
+pub fn version(route: &str, page: &Page) -> String {
+    url(route, &[("path", &page.path), ("at", &page.revision)])
 }
 
 /// Returns the URL that a form says to go back to, or `/` if that is outside the console.
@@ -56,6 +68,11 @@ pub fn number(number: impl TryInto<u64>) -> String {
 pub fn counted(count: impl TryInto<u64>, noun: &str) -> String {
     let count = count.try_into().unwrap_or_default();
     format!("{} {noun}{}", number(count), if count == 1 { "" } else { "s" })
+}
+
+/// Writes a count that may have stopped short, such as `10,000+ pages`.
+pub fn at_least(count: impl TryInto<u64>, has_more: bool, noun: &str) -> String {
+    if has_more { format!("{}+ {noun}s", number(count)) } else { counted(count, noun) }
 }
 
 pub fn bytes(bytes: impl Into<u64>) -> String {
@@ -115,6 +132,25 @@ pub fn actor(actor: &Actor) -> Who {
     Who { via: text(actor.via.as_ref()), ..who(&actor.agent, actor.session.as_ref()) }
 }
 
+/// Text that is a link if there is a view that the visitor can follow it to.
+#[derive(Template)]
+#[template(
+    ext = "html",
+    source = r#"{% if let Some(url) = url %}<a href="{{ url }}"><bdi>{{ text }}</bdi></a>{% else %}<bdi>{{ text }}</bdi>{% endif %}"#
+)]
+pub struct Link {
+    text: String,
+    url: Option<String>,
+}
+
+pub fn link(text: impl ToString, url: impl Into<Option<String>>) -> Link {
+    Link { text: text.to_string(), url: url.into() }
+}
+
+pub fn path_link(view: &View, path: &Path) -> Result<Link> {
+    Ok(link(path, known_place(view, path)?))
+}
+
 /// A path, with a link to each folder above it.
 #[derive(Template)]
 #[template(path = "crumbs.html")]
@@ -136,55 +172,4 @@ pub fn crumbs(path: &Path) -> Crumbs {
     let above = above.filter(|folder| folder != path);
     let link = |folder: Path| (name_of(&folder).trim_end_matches('/').to_owned(), place(&folder));
     Crumbs { above: above.map(link).collect(), last: name_of(path) }
-}
-
-/// The lines of a change: those that are removed, added or kept.
-#[derive(Default, Template)]
-#[template(path = "lines.html")]
-pub struct Lines {
-    /// Each line has its CSS class: `gone`, `new`, `same` or `gap`.
-    lines: Vec<(&'static str, String)>,
-    left_out: usize,
-}
-
-impl Lines {
-    const MOST: usize = 2000;
-
-    pub fn with(
-        mut self,
-        class: &'static str,
-        lines: impl IntoIterator<Item = impl Into<String>>,
-    ) -> Self {
-        for line in lines {
-            match self.lines.len() < Self::MOST {
-                true => self.lines.push((class, line.into())),
-                false => self.left_out += 1,
-            }
-        }
-        self
-    }
-
-    /// Counts further lines as left out, because the list that these came from had no room for
-    /// them.
-    pub fn and_more(self, count: usize) -> Self {
-        Self { left_out: self.left_out + count, ..self }
-    }
-
-    pub fn of_diff(unified: &str) -> Self {
-        let mut lines = Self::default();
-        for (at, line) in unified.lines().enumerate() {
-            lines = match line.split_at_checked(1) {
-                Some(("-", line)) => lines.with("gone", [line]),
-                Some(("+", line)) => lines.with("new", [line]),
-                Some((" ", line)) => lines.with("same", [line]),
-                Some(("@", _)) if at > 0 => lines.with("gap", [""]),
-                _ => lines,
-            };
-        }
-        lines
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.lines.is_empty()
-    }
 }

@@ -3,4 +3,5 @@
 
 pub mod events;
 pub mod html;
+pub mod lines;
 pub mod markdown;

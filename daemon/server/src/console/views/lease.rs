@@ -1,199 +1,133 @@
-//! The views of leases: who holds what, who held a page before, and how the pools are getting on.
+//! The view of who holds which lease and who waits for it. The one that has kept others waiting longest
+//! comes first, and then the oldest.
 
 use askama::Template;
 use memhold_core::Result;
-use memhold_core::events::{Event, Lease, Timestamp};
-use memhold_core::state::Counts;
-use memhold_engine::read::{Filter, Paging, View, get_lease, list_leases, list_pools, list_work};
-use memhold_model::{Fence, Level, Path, WorkState};
+use memhold_core::schedule::Waiter;
+use memhold_engine::read::{LeaseSeen, Paging, View, get_lease, list_leases};
+use memhold_model::Path;
 
-use super::{Heading, Reassign, latest_events};
-use crate::console::render::events::{self, Events, Row};
-use crate::console::render::html::{self, When, Who};
-use crate::console::visit::frame::{Fields, Hidden, Screen};
+use super::pool::Pools;
+use super::{Title, manages, unfinished_work};
+use crate::console::render::events::timeline_url;
+use crate::console::render::html::{self, Link, Who};
+use crate::console::visit::fields::{Fields, Pager};
+use crate::console::visit::frame::Screen;
 use crate::console::visit::sign_in::Visitor;
 
-const LEASES: u32 = 50;
-/// Each form costs a browser some milliseconds, so a longer list links to them.
-const LEASES_WITH_FORMS: usize = 10;
-const POOLS: usize = 20;
-const EVENTS: u32 = 200;
+const LEASES: usize = 50;
+const WAITERS: usize = 3;
 
-/// The form that ends a lease.
-#[derive(Template)]
-#[template(path = "break.html")]
-struct Break {
-    path: Path,
-    fence: Fence,
-    hidden: Hidden,
+/// Returns every lease at a path, and in the folder of that name.
+pub fn all_leases(view: &View, path: &Path) -> Result<Vec<LeaseSeen>> {
+    let is_page = !path.is_folder() && view.reads(path)?;
+    let mut leases = Vec::from_iter(if is_page { get_lease(view, path)? } else { None });
+    let mut paging = Paging::default();
+    loop {
+        let part = list_leases(view, &path.to_folder(), &paging)?;
+        leases.extend(part.items);
+        if part.next_cursor.is_empty() {
+            return Ok(leases);
+        }
+        paging.cursor = part.next_cursor;
+    }
 }
 
-impl Break {
-    fn of(view: &View, visitor: &Visitor, lease: &Lease) -> Result<Option<Self>> {
-        let form =
-            || Self { path: lease.path.clone(), fence: lease.fence, hidden: visitor.hidden() };
-        Ok((view.level(&lease.path)? == Level::Manage).then(form))
+/// The first of a lease's waiters, each with how long it has waited.
+#[derive(Template)]
+#[template(path = "waiters.html")]
+pub struct Waiters {
+    first: Vec<(Who, String)>,
+    /// The count of the others, as a link to them.
+    others: Option<Link>,
+}
+
+impl Waiters {
+    pub fn of(view: &View, seen: &LeaseSeen, most: usize) -> Self {
+        let waiter = |it: &Waiter| {
+            (html::who(&it.agent, it.session.as_ref()), html::span(view.now().since(it.since)))
+        };
+        let first: Vec<_> = seen.waiting.iter().take(most).map(waiter).collect();
+        let url = (first.len() < seen.waiting.len()).then(|| html::at("/leases", &seen.lease.path));
+        let others = seen.waiters - first.len();
+        Self { first, others: (others > 0).then(|| html::link(format!("and {others} more"), url)) }
     }
 }
 
 struct Held {
-    path: Path,
-    url: String,
+    path: Link,
     who: Who,
+    is_claim: bool,
     held_for: String,
     left: String,
     /// How much of the lease's time to live is left, in percent.
     percent_left: u128,
-    waiters: u32,
-    end: Option<Break>,
-    reassign: Option<Reassign>,
+    waiters: Waiters,
+    buttons: Vec<(&'static str, String)>,
 }
 
-struct Pool {
-    folder: Path,
-    url: String,
-    total: u64,
-    /// Each state, its count, and where its part of the bar starts.
-    parts: Vec<(WorkState, u64, u64)>,
-    failed: Vec<(Path, String)>,
-}
-
-impl Pool {
-    fn of(view: &View, (folder, counts): (Path, Counts)) -> Result<Self> {
-        let mut parts = Vec::new();
-        let mut total = 0;
-        for state in [WorkState::Done, WorkState::Failed, WorkState::Held, WorkState::Waiting] {
-            parts.push((state, counts.get(state), total));
-            total += counts.get(state);
-        }
-        // Finding the failed work means reading all the folder's work, so a large pool goes
-        // without.
-        let mut failed = Vec::new();
-        if counts.get(WorkState::Failed) > 0 && total <= 5000 {
-            let paging = Paging { limit: 5, ..Paging::default() };
-            for work in list_work(view, &folder, Some(WorkState::Failed), &paging)?.items {
-                failed.push((work.path.clone(), html::at("/timeline", &work.path)));
-            }
-        }
-        Ok(Self { url: html::place(&folder), folder, total, parts, failed })
+impl Held {
+    fn of(view: &View, visitor: &Visitor, seen: &LeaseSeen, waiters: usize) -> Result<Self> {
+        let (lease, path) = (&seen.lease, &seen.lease.path);
+        let left = visitor.engine.time_left(lease.fence);
+        let (manages, is_claim) = (manages(view, path)?, unfinished_work(view, path)?.is_some());
+        let buttons = [
+            manages.then(|| ("Break", html::at("/preview/break", path))),
+            (manages && !is_claim).then(|| ("Reassign", html::at("/preview/assign", path))),
+        ];
+        Ok(Self {
+            path: html::link(path, timeline_url(view, path)?.or(html::known_place(view, path)?)),
+            who: html::who(&lease.agent, lease.session.as_ref()),
+            is_claim,
+            held_for: html::span(view.now().since(lease.granted)),
+            left: html::span(left),
+            percent_left: 100 * left.as_millis() / lease.terms.ttl.as_millis().max(1),
+            waiters: Waiters::of(view, seen, waiters),
+            buttons: buttons.into_iter().flatten().collect(),
+        })
     }
 }
 
 #[derive(Template)]
 #[template(path = "leases.html")]
 struct Leases {
-    folder: String,
-    has_forms: bool,
+    is_filtered: bool,
+    total: usize,
     leases: Vec<Held>,
-    more: Option<String>,
-    pools: Vec<Pool>,
+    pager: Pager,
+    pools: Pools,
+}
+
+impl Leases {
+    fn of(view: &View, visitor: &Visitor, fields: &Fields) -> Result<Self> {
+        let (path, skipped) = (fields.path()?, fields.number("cursor")?.unwrap_or_default());
+        let mut all = all_leases(view, &path)?;
+        all.sort_by_key(|it| {
+            (it.waiting.is_empty(), it.waiting.iter().map(|it| it.since).min(), it.lease.granted)
+        });
+        let held = |seen: &LeaseSeen| {
+            Held::of(
+                view,
+                visitor,
+                seen,
+                if seen.lease.path == path { usize::MAX } else { WAITERS },
+            )
+        };
+        let next = skipped.saturating_add(LEASES);
+        let mut of_pools = Fields { route: "/pools".into(), ..fields.clone() };
+        of_pools.values.remove("cursor");
+        Ok(Self {
+            is_filtered: fields.has("path"),
+            total: all.len(),
+            leases: all.iter().skip(skipped).take(LEASES).map(held).collect::<Result<_>>()?,
+            pager: fields.pager(&html::text((next < all.len()).then_some(next))),
+            pools: Pools::of(view, &of_pools)?,
+        })
+    }
 }
 
 pub fn list(view: &View, visitor: &Visitor, fields: &Fields) -> Result<Screen> {
-    let part = list_leases(view, &fields.folder()?, &fields.paging(LEASES))?;
-    let held = |(lease, waiters): &(Lease, u32)| {
-        let left = visitor.engine.time_left(lease.fence);
-        let end = Break::of(view, visitor, lease)?;
-        Ok(Held {
-            path: lease.path.clone(),
-            url: html::at(if end.is_some() { "/timeline" } else { "/page" }, &lease.path),
-            who: html::who(&lease.agent, lease.session.as_ref()),
-            held_for: html::span(view.now().since(lease.granted)),
-            left: html::span(left),
-            percent_left: 100 * left.as_millis() / lease.terms.ttl.as_millis().max(1),
-            waiters: *waiters,
-            end,
-            reassign: Reassign::of(view, visitor, &lease.path, Some(&lease.agent))?,
-        })
-    };
-    let pool = |pool| Pool::of(view, pool);
-    let leases = Leases {
-        folder: fields.text("path").to_owned(),
-        has_forms: part.items.len() <= LEASES_WITH_FORMS,
-        leases: part.items.iter().map(held).collect::<Result<_>>()?,
-        more: fields.more("/leases", &part.next_cursor),
-        pools: list_pools(view, POOLS)?.into_iter().map(pool).collect::<Result<_>>()?,
-    };
-    Screen::new("Leases", leases)
-}
-
-struct Hold {
-    who: Who,
-    fence: Fence,
-    granted: When,
-    lasted: String,
-    /// How the lease ended, in words, and the CSS class for that.
-    ending: (String, &'static str),
-    ended_by: Option<Who>,
-    why: String,
-    end: Option<Break>,
-}
-
-/// A lease, or the time between two, with what happened in it.
-struct Stretch {
-    hold: Option<Hold>,
-    events: Events,
-}
-
-#[derive(Template)]
-#[template(path = "timeline.html")]
-struct Timeline {
-    heading: Heading,
-    /// The latest stretch comes first.
-    stretches: Vec<Stretch>,
-    more: Option<String>,
-}
-
-pub fn timeline(view: &View, visitor: &Visitor, fields: &Fields) -> Result<Screen> {
-    let path = fields.page()?;
-    let filter = Filter { path: Some(path.clone()), ..Filter::default() };
-    let part = latest_events(view, &filter, &fields.paging(EVENTS))?;
-    let hold = |lease: &Lease, until: Timestamp, ending| Hold {
-        who: html::who(&lease.agent, lease.session.as_ref()),
-        fence: lease.fence,
-        granted: html::when(lease.granted),
-        lasted: html::span(until.since(lease.granted)),
-        ending,
-        ended_by: None,
-        why: String::new(),
-        end: None,
-    };
-    let stretch = |hold| Stretch { hold, events: Events::of(&[]) };
-    let mut live = None;
-    if let Some(lease) = get_lease(view, &path)?
-        && fields.text("cursor").is_empty()
-    {
-        let end = Break::of(view, visitor, &lease)?;
-        live = Some(Hold { end, ..hold(&lease, view.now(), ("live".into(), "info")) });
-    }
-    let mut stretches = vec![stretch(live)];
-    for shown in &part.items {
-        match &shown.entry.event {
-            Event::LeaseEnded(lease, how) => {
-                let Row { who, message: why, .. } = Row::of(shown);
-                let is_other = shown.actor().is_some_and(|actor| actor.agent != lease.agent);
-                let ended = hold(lease, shown.entry.header.time, events::ending(*how));
-                let hold = Some(Hold { ended_by: who.filter(|_| is_other), why, ..ended });
-                // The commit that ended the lease belongs to the lease, not to the time after it.
-                let is_own = |row: &mut Row| row.revision == shown.entry.header.revision;
-                let rows = match stretches.last_mut() {
-                    Some(Stretch { hold: None, events }) => {
-                        events.rows.extract_if(.., is_own).collect()
-                    }
-                    _ => Vec::new(),
-                };
-                stretches.push(Stretch { hold, events: Events { rows } });
-            }
-            Event::LeaseGranted(_) => stretches.push(stretch(None)),
-            _ => {
-                if let Some(last) = stretches.last_mut() {
-                    last.events.rows.push(Row::of(shown));
-                }
-            }
-        }
-    }
-    stretches.retain(|stretch| stretch.hold.is_some() || !stretch.events.rows.is_empty());
-    let heading = Heading::of(view, visitor, &path, "/timeline")?;
-    let more = fields.more("/timeline", &part.next_cursor);
-    Screen::new("Leases", Timeline { heading, stretches, more })
+    Screen::new("Leases", Title::new("Leases"))?
+        .and(fields.filter("Filter").text("Only at", "path", "a page or a folder"))?
+        .and_asked(Leases::of(view, visitor, fields))
 }

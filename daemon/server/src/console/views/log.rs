@@ -1,83 +1,74 @@
 //! The view of the audit log. Its filter is in the URL, so that it can be shared as a link.
 
-use std::time::{SystemTime, UNIX_EPOCH};
-
 use askama::Template;
 use memhold_core::Result;
-use memhold_core::events::Timestamp;
-use memhold_engine::read::{Filter, Moment, View};
-use memhold_model::{EventKind, Path, Refusal, Revision};
+use memhold_engine::read::{Filter, View};
+use memhold_model::{EventKind, Path, Reason, Refusal};
 
-use super::latest_events;
+use super::{Title, latest_events, manages};
 use crate::console::render::events::Events;
-use crate::console::visit::frame::{Fields, Screen};
+use crate::console::visit::fields::{Fields, Pager};
+use crate::console::visit::frame::Screen;
 use crate::console::visit::sign_in::Visitor;
 
 const EVENTS: u32 = 50;
 const GROUPS: [&str; 8] =
     ["page", "refusal", "lease", "pool", "proposal", "owner", "agent", "source"];
 
-/// Parses a revision, an age or a time. A time is in UTC unless it has an offset.
-pub fn moment(text: &str, now: Timestamp) -> Result<Moment> {
-    let text = text.trim();
-    if let Ok(revision) = text.parse() {
-        return Ok(Moment::Revision(Revision(revision)));
-    }
-    if let Ok(age) = humantime::parse_duration(text) {
-        return Ok(Moment::Time(Timestamp(now.0.saturating_sub(Timestamp(0).after(age).0))));
-    }
-    exact_time(text).map(Moment::Time).ok_or_else(|| {
-        Refusal::invalid(format!("{text:?} is not a time"))
-            .with_hint("give an age such as 8h, a time such as 2026-03-01 09:30, or a revision")
-    })
-}
-
-fn exact_time(text: &str) -> Option<Timestamp> {
-    let forms = [text.to_owned(), format!("{text}Z"), format!("{text}T00:00Z")];
-    let time = forms.iter().find_map(|it| it.parse::<jiff::Timestamp>().ok())?;
-    Some(Timestamp(0).after(SystemTime::try_from(time).ok()?.duration_since(UNIX_EPOCH).ok()?))
-}
-
-fn filter(fields: &Fields, now: Timestamp) -> Result<Filter> {
-    let kinds = |word: &str| {
-        EventKind::named(word)
-            .ok_or_else(|| Refusal::invalid(format!("{word:?} is no kind of event")))
-    };
+pub(super) fn filter(view: &View, fields: &Fields) -> Result<Filter> {
+    let unknown = |word: &str, what| Refusal::invalid(format!("{word:?} is no {what}"));
+    let kinds = |word: &str| EventKind::named(word).ok_or_else(|| unknown(word, "kind of event"));
+    let reason =
+        |word: &str| Reason::from_word(word).ok_or_else(|| unknown(word, "refusal's reason"));
     Ok(Filter {
-        path: fields.get("path", |text| Path::parse(text.trim()))?,
+        path: fields.get("path", Path::parse)?,
         agent: fields.agent("agent")?,
-        session: fields.session()?,
+        session: fields.session(view)?,
         kinds: fields.get("kind", kinds)?.unwrap_or_default(),
-        since: fields.get("since", |text| moment(text, now))?,
-        until: fields.get("until", |text| moment(text, now))?,
+        reason: fields.get("reason", reason)?,
+        since: fields.moment("since", view.now())?,
+        until: fields.moment("until", view.now())?,
     })
 }
 
 #[derive(Template)]
 #[template(path = "log.html")]
 struct Log {
-    fields: Fields,
-    groups: [&'static str; 8],
-    kinds: Vec<&'static str>,
-    /// The events, or what is wrong with the filter.
-    events: Result<Events, Refusal>,
+    events: Events,
+    /// The filter's path, if the visitor does not manage all that is there.
+    unmanaged: Option<Path>,
     is_live: bool,
-    more: Option<String>,
+    pager: Pager,
+}
+
+impl Log {
+    fn of(view: &View, fields: &Fields) -> Result<Self> {
+        let filter = filter(view, fields)?;
+        let part = latest_events(view, &filter, &fields.paging(EVENTS))?;
+        Ok(Self {
+            events: Events::of(view, &part.items)?,
+            unmanaged: filter.path.filter(|path| manages(view, &path.to_folder()) != Ok(true)),
+            is_live: !fields.has("cursor"),
+            pager: fields.pager(&part.next_cursor),
+        })
+    }
 }
 
 pub fn show(view: &View, _: &Visitor, fields: &Fields) -> Result<Screen> {
-    let part = match filter(fields, view.now()) {
-        Ok(filter) => Ok(latest_events(view, &filter, &fields.paging(EVENTS))?),
-        Err(why) => Err(why),
-    };
     let is_offered = |kind: &&EventKind| !matches!(kind, EventKind::Unknown | EventKind::Refusal);
-    let log = Log {
-        groups: GROUPS,
-        kinds: EventKind::ALL.iter().filter(is_offered).map(|kind| kind.as_str()).collect(),
-        is_live: fields.text("cursor").is_empty(),
-        more: part.as_ref().ok().and_then(|part| fields.more("/log", &part.next_cursor)),
-        events: part.map(|part| Events::of(&part.items)),
-        fields: fields.clone(),
-    };
-    Screen::new("Log", log)
+    let kinds = EventKind::ALL.iter().filter(is_offered).map(|kind| kind.as_str());
+    let mut inputs = fields
+        .filter("Filter")
+        .text("Path", "path", "a page or a folder")
+        .text("Agent", "agent", "")
+        .text("Session", "session", "")
+        .choice("Kind", "kind", GROUPS.into_iter().chain(kinds).collect())
+        .time("Since", "since", "8h")
+        .time("Until", "until", "2026-03-01 09:30");
+    if fields.has("reason") {
+        inputs = inputs.text("Refused as", "reason", "");
+    }
+    let buttons = Vec::from_iter((!fields.values.is_empty()).then(|| ("Clear", "/log".into())));
+    let title = Title { buttons, ..Title::new("Log") };
+    Screen::new("Log", title)?.and(inputs)?.and_asked(Log::of(view, fields))
 }

@@ -1,24 +1,28 @@
 //! The console's first view: recent writes and refusals, who is at work, and what waits.
 
 use std::cmp::Reverse;
+use std::time::Duration;
 
 use askama::Template;
 use memhold_core::Result;
 use memhold_core::events::Timestamp;
 use memhold_engine::proposal::waiting_proposals;
-use memhold_engine::read::{Activity, Filter, Paging, Tally, View, list_leases, update_activity};
+use memhold_engine::read::{Activity, Filter, Paging, Tally, View, update_activity};
 use memhold_engine::{Engine, Peer, StoreUsage};
 use memhold_model::Path;
 
 use super::latest_events;
+use super::lease::all_leases;
 use crate::console::render::events::Events;
 use crate::console::render::html::{self, When, Who};
-use crate::console::visit::frame::{Fields, Screen};
+use crate::console::visit::fields::Fields;
+use crate::console::visit::frame::Screen;
 use crate::console::visit::sign_in::Visitor;
 
 const BARS: u64 = 60;
 const SPANS: [(&str, u64); 3] = [("1 min", 60), ("10 min", 600), ("1 h", 3600)];
 const SESSIONS: usize = 12;
+const ACTIVE_FOR: Duration = Duration::from_secs(600);
 
 #[derive(Template)]
 #[template(path = "chart.html")]
@@ -109,20 +113,25 @@ fn store_cards(store: &StoreUsage) -> [Card; 2] {
 }
 
 fn cards(engine: &Engine, view: &View, activity: &Activity) -> Result<Vec<Card>> {
-    let is_active = |tally: &Tally| view.now().since(tally.last).as_secs() < 600;
-    let active: Vec<_> = activity.sessions.iter().filter(|(_, tally)| is_active(tally)).collect();
-    let agents: std::collections::HashSet<_> = active.iter().map(|((agent, _), _)| agent).collect();
-    let leases = list_leases(view, &Path::root(), &Paging::default())?;
-    let waiters: u32 = leases.items.iter().map(|(_, waiters)| waiters).sum();
-    let more = if leases.next_cursor.is_empty() { "" } else { "+" };
-    let proposals = waiting_proposals(view)?;
-    let sessions = format!("{} in the last 10 min", html::counted(active.len(), "session"));
+    let start = view.now().before(ACTIVE_FOR);
+    let count =
+        |tallies: &mut dyn Iterator<Item = &Tally>| tallies.filter(|it| it.last > start).count();
+    let lacks_agents = activity.known_from > start;
+    let agents =
+        html::number(count(&mut activity.agents.values())) + if lacks_agents { "+" } else { "" };
+    let lacks_sessions = lacks_agents || activity.sessions_from > start;
+    let sessions =
+        html::at_least(count(&mut activity.sessions.values()), lacks_sessions, "session");
+    let sessions = format!("{sessions} in the last 10 min");
+    let leases = all_leases(view, &Path::root())?;
+    let waiters: usize = leases.iter().map(|seen| seen.waiters).sum();
     let waiting = format!("{} waiting", html::counted(waiters, "call"));
+    let proposals = waiting_proposals(view)?;
     let tone = if proposals > 0 { "info" } else { "" };
     let to_review = "waiting for your review".into();
     let mut cards = vec![
-        Card::new("Active agents", "#sessions", html::number(agents.len()), sessions),
-        Card::new("Leases", "/leases", html::number(leases.items.len()) + more, waiting),
+        Card::new("Active agents", "/sessions", agents, sessions),
+        Card::new("Leases", "/leases", html::number(leases.len()), waiting),
         Card { tone, ..Card::new("Proposals", "/proposals", html::number(proposals), to_review) },
     ];
     if let Some(store) = engine.store_usage(view)? {
@@ -141,12 +150,12 @@ pub fn show(view: &View, visitor: &Visitor, fields: &Fields) -> Result<Screen> {
     let shortest_with_news = SPANS.into_iter().find(|(_, seconds)| idle < seconds * 9 / 10);
     let span = chosen.or(shortest_with_news).unwrap_or(SPANS[2]);
     let chart = |name, count| Chart::of(name, activity, view.now(), span, count);
-    let mut charts = vec![chart("Writes", |tally| tally.writes)];
+    let mut charts = vec![chart("write", |tally| tally.writes)];
     let mut latest = None;
     if is_manager {
-        charts.push(chart("Refusals", |tally| tally.refusals));
+        charts.push(chart("refusal", |tally| tally.refusals));
         let paging = Paging { limit: 10, ..Paging::default() };
-        latest = Some(Events::of(&latest_events(view, &Filter::default(), &paging)?.items));
+        latest = Some(Events::of(view, &latest_events(view, &Filter::default(), &paging)?.items)?);
     }
 
     let mut sessions: Vec<_> = activity.sessions.iter().collect();

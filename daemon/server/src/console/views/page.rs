@@ -1,4 +1,7 @@
-//! The views of one page: its text, its versions, and who wrote and read them.
+//! The views of one page: its text, its history, and what each version changed.
+//!
+//! A link names a version by its revision and the path that the page had then. These views follow the page
+//! from there to where it is now, so a move, or a new page at its old path, leads nowhere wrong.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -6,57 +9,82 @@ use std::time::Duration;
 use askama::Template;
 use axum::response::Response;
 use memhold_core::Result;
-use memhold_core::events::Page;
+use memhold_core::events::{Page, Text};
 use memhold_core::tables::Order;
 use memhold_engine::read::{
-    BlameRange, Direction, Paging, View, blame_page, get_assignment, link_resolver, list_links,
-    trace_readers,
+    Direction, Paging, View, VisibleEvent, get_assignment, link_resolver, list_links,
 };
 use memhold_engine::{Link, SearchIndex, Snapshot};
 use memhold_model::markdown::split_front_matter;
-use memhold_model::{EventKind, Level, Path, Reason, Refusal, Revision};
+use memhold_model::{EventKind, Path, Reason, Refusal, Revision};
 
-use super::Heading;
+use super::{Heading, Writer, manages};
 use crate::console::render::events::{Events, Row};
-use crate::console::render::html::{self, Lines, When, Who};
+use crate::console::render::html::{self, When, Who};
+use crate::console::render::lines::Lines;
 use crate::console::render::markdown;
-use crate::console::visit::frame::{Fields, Hidden, Screen, Section};
+use crate::console::visit::fields::{Fields, Pager};
+use crate::console::visit::frame::{Screen, Section};
 use crate::console::visit::sign_in::Visitor;
 use crate::wire;
 
 /// How long a page waits for the search index. If the index is further behind, the page is shown
 /// with its links as they were.
 const INDEX_WAIT: Duration = Duration::from_millis(100);
-const DIFF_TIME: Duration = Duration::from_millis(200);
 const BACKLINKS: u32 = 200;
 const VERSIONS: u32 = 100;
-const BLAMED_LINES: usize = 5000;
 
-/// The form that brings an earlier version's text back.
-#[derive(Template)]
-#[template(path = "revert.html")]
-struct Revert {
-    path: Path,
-    to: Revision,
-    base: Revision,
-    only_proposes: bool,
-    hidden: Hidden,
+/// Returns the version that a change made, which a deletion has not.
+pub fn made_by(change: &VisibleEvent) -> Option<&Page> {
+    let event = change.entry.event.page().filter(|_| change.kind() != EventKind::Delete);
+    event.map(|event| &event.page)
 }
 
-impl Revert {
-    fn of(view: &View, visitor: &Visitor, path: &Path, to: &Page) -> Result<Option<Self>> {
-        let last = view.version(path, None)?;
-        let level = view.level(path)?;
-        let owns = super::owns(view, visitor, path)?;
-        let now = last.entry.event.page().filter(|_| last.kind() != EventKind::Delete);
-        let is_same = now.is_some_and(|now| now.page.content.sha256 == to.content.sha256);
-        Ok((!is_same && (owns || level >= Level::Propose)).then(|| Self {
-            path: path.clone(),
-            to: to.revision,
-            base: last.entry.header.revision,
-            only_proposes: !owns && level < Level::Manage,
-            hidden: visitor.hidden().back_to(html::at("/history", path)),
+/// Returns the page at a path or, if that was deleted or moved away, the last version that it had there.
+pub fn last_version(view: &View, path: &Path) -> Result<Page> {
+    let last = view.version(path, None)?;
+    match made_by(&last).filter(|page| page.path == *path) {
+        Some(page) => Ok(page.clone()),
+        None => view.version_before(&last)?.map_or_else(|| Ok(view.page(path, None)?.page), Ok),
+    }
+}
+
+/// Where a version's page is today.
+pub struct Present {
+    pub path: Path,
+    /// The revision of its latest change, which is the base of the next one.
+    pub base: Revision,
+    /// There is none if the page is deleted.
+    pub page: Option<Page>,
+}
+
+impl Present {
+    /// Returns `None` if the page is gone for this visitor, and cannot be brought back.
+    pub fn of(view: &View, version: &Page) -> Result<Option<Self>> {
+        Ok(view.latest_change(version)?.and_then(|latest| {
+            let path = latest.paths().next()?.clone();
+            Some(Self { path, base: latest.entry.header.revision, page: made_by(&latest).cloned() })
         }))
+    }
+
+    fn has_text_of(&self, version: &Page) -> bool {
+        self.page.as_ref().is_some_and(|now| now.content.sha256 == version.content.sha256)
+    }
+
+    pub fn text(&self, view: &View) -> Result<Text> {
+        Ok(self.page.as_ref().map(|page| view.shown_text(page)).transpose()?.unwrap_or_default())
+    }
+
+    /// Returns the name and the URL of the button that brings a version's text back, if it would change any.
+    fn revert(
+        &self,
+        view: &View,
+        visitor: &Visitor,
+        to: &Page,
+    ) -> Result<Option<(String, String)>> {
+        let is_offered = !self.has_text_of(to) && Writer::of(view, visitor, &self.path)?.is_some();
+        let name = format!("Revert to revision {}", to.revision);
+        Ok(is_offered.then(|| (name, html::version("/preview/revert", to))))
     }
 }
 
@@ -64,9 +92,10 @@ impl Revert {
 #[template(path = "page.html")]
 struct Reading {
     heading: Heading,
-    path: Path,
-    revision: Revision,
+    revision: html::Link,
     is_latest: bool,
+    /// The URL of the page as it is today.
+    present: Option<String>,
     made: Option<(When, Option<Who>)>,
     size: String,
     front_matter: String,
@@ -75,8 +104,8 @@ struct Reading {
     raw: Option<String>,
     other_form: String,
     backlinks: Vec<(Path, String)>,
-    has_more_backlinks: bool,
-    revert: Option<Revert>,
+    more_backlinks: Option<String>,
+    revert: Option<(String, String)>,
 }
 
 fn reading(
@@ -90,8 +119,9 @@ fn reading(
     let text = view.shown_text(&page)?;
     let (front_matter, body) = split_front_matter(&text);
     let resolver = index.map(|index| link_resolver(view, index, &path)).transpose()?;
-    let is_latest = view.page(&path, None).is_ok_and(|now| now.page.revision == page.revision);
-    let paging = Paging { limit: BACKLINKS, ..Paging::default() };
+    let present = Present::of(view, &page)?;
+    let is_latest = present.as_ref().is_some_and(|it| it.base == page.revision);
+    let paging = Paging { limit: BACKLINKS, cursor: fields.text("links").to_owned().into() };
     let links = match index {
         Some(index) if is_latest => {
             Some(list_links(view, index, &path, Direction::In, false, &paging, wire::size)?)
@@ -100,8 +130,9 @@ fn reading(
     };
     let sources: BTreeSet<_> =
         links.iter().flat_map(|part| &part.items).map(|link| &link.from).collect();
-    let is_raw = !fields.text("raw").is_empty();
-    let heading = Heading::of(view, visitor, &path, "/page")?;
+    let is_raw = fields.has("raw");
+    let heading =
+        Heading::of(view, visitor, present.as_ref().map_or(&path, |it| &it.path), "/page")?;
     let made = view.header_of(&page)?;
     let resolve = |link: &Link| match &resolver {
         Some(resolve) => resolve(link),
@@ -110,18 +141,21 @@ fn reading(
     let raw = if is_raw { "" } else { "1" };
     let reading = Reading {
         heading,
-        revision: page.revision,
+        revision: html::link(page.revision, html::version("/diff", &page)),
         is_latest,
+        present: present.as_ref().map(|it| html::place(&it.path)),
         made: made.map(|made| (html::when(made.time), made.actor.as_ref().map(html::actor))),
         size: html::bytes(page.content.size),
         front_matter: front_matter.trim().to_owned(),
         body: if is_raw { String::new() } else { markdown::render(body, resolve)? },
         raw: is_raw.then(|| String::clone(&text)),
-        other_form: html::url("/page", &[("path", &path), ("at", &html::text(at)), ("raw", &raw)]),
+        other_form: fields.with(&[("raw", &raw)]),
         backlinks: sources.into_iter().map(|from| (from.clone(), html::place(from))).collect(),
-        has_more_backlinks: links.as_ref().is_some_and(|part| !part.next_cursor.is_empty()),
-        revert: Revert::of(view, visitor, &path, &page)?,
-        path: path.clone(),
+        more_backlinks: links
+            .as_ref()
+            .filter(|part| !part.next_cursor.is_empty())
+            .map(|part| fields.with(&[("links", &&*part.next_cursor)])),
+        revert: present.map(|it| it.revert(view, visitor, &page)).transpose()?.flatten(),
     };
     Screen::new(html::name_of(&path), reading)
 }
@@ -156,8 +190,11 @@ pub async fn read(visitor: Visitor, fields: Fields) -> Response {
 struct History {
     heading: Heading,
     is_gone: bool,
+    /// Where the page went, if it moved away.
+    moved_to: Option<html::Link>,
+    restore: Option<String>,
     events: Events,
-    more: Option<String>,
+    pager: Pager,
 }
 
 pub fn history(view: &View, visitor: &Visitor, fields: &Fields) -> Result<Screen> {
@@ -170,11 +207,23 @@ pub fn history(view: &View, visitor: &Visitor, fields: &Fields) -> Result<Screen
         }
         part => Some(part?),
     };
+    let is_gone = view.page(&path, None).is_err();
+    let (mut moved_to, mut restore) = (None, None);
+    if let Some(last) = last_version(view, &path).ok().filter(|_| is_gone)
+        && let Some(present) = Present::of(view, &last)?
+    {
+        match present.path == path {
+            true => restore = present.revert(view, visitor, &last)?.map(|(_, url)| url),
+            false => moved_to = Some(html::path_link(view, &present.path)?),
+        }
+    }
     let history = History {
         heading: Heading::of(view, visitor, &path, "/history")?,
-        is_gone: view.page(&path, None).is_err(),
-        events: Events::of(part.as_ref().map_or(&[], |part| &part.items)),
-        more: part.and_then(|part| fields.more("/history", &part.next_cursor)),
+        is_gone,
+        moved_to,
+        restore,
+        events: Events::of(view, part.as_ref().map_or(&[], |part| &part.items))?,
+        pager: fields.pager(part.as_ref().map_or("", |part| &part.next_cursor)),
     };
     Screen::new("History", history)
 }
@@ -185,145 +234,65 @@ struct Diff {
     heading: Heading,
     event: Row,
     path: Path,
-    from: Option<Revision>,
-    /// Why there are no lines, if the text of a version is gone.
+    from: String,
+    /// Another page has had the path since, and the heading is that one's.
+    is_replaced: bool,
+    /// Why there are no lines, if a version is gone or was never there.
     lines: Result<Lines, String>,
-    is_deletion: bool,
-    may_trace: bool,
-    revert: Option<Revert>,
-}
-
-/// Compares the texts of two versions. A version that is `None` has no lines.
-fn changed_lines(view: &View, old: Option<&Page>, new: Option<&Page>) -> Result<Lines> {
-    let text = |page: Option<&Page>| page.map(|page| view.shown_text(page)).transpose();
-    let (old, new) = (text(old)?.unwrap_or_default(), text(new)?.unwrap_or_default());
-    let (old, new): (Vec<_>, Vec<_>) = (old.lines().collect(), new.lines().collect());
-    let diff = similar::TextDiff::configure().timeout(DIFF_TIME).diff_slices(&old, &new);
-    Ok(Lines::of_diff(&diff.unified_diff().missing_newline_hint(false).to_string()))
+    buttons: Vec<(String, String)>,
 }
 
 pub fn diff(view: &View, visitor: &Visitor, fields: &Fields) -> Result<Screen> {
-    let (path, at) = (fields.page()?, fields.revision("at")?);
-    let new = view.version(&path, at)?;
-    let is_deletion = new.kind() == EventKind::Delete;
-    let Some(event) = new.entry.event.page() else {
-        return Err(Refusal::invalid("that is no version"));
+    let path = fields.page()?;
+    let change = view.change_at(&path, fields.revision("at")?)?;
+    let (new, before) = (made_by(&change), view.version_before(&change)?);
+    let present = new.or(before.as_ref()).map(|it| Present::of(view, it)).transpose()?.flatten();
+    let compare = || {
+        let old = match (fields.revision("from")?, &present) {
+            (None, _) => before.clone(),
+            (from, Some(present)) => made_by(&view.version(&present.path, from)?).cloned(),
+            (from, None) => made_by(&view.change_at(&path, from)?).cloned(),
+        };
+        let text = |page: Option<&Page>| page.map(|page| view.shown_text(page)).transpose();
+        let (old, new) = (text(old.as_ref())?.unwrap_or_default(), text(new)?.unwrap_or_default());
+        Ok::<_, Refusal>(fields.lines().between(&old, &new))
     };
-    let before = event.previous.filter(|_| new.kind() != EventKind::Create);
-    let from = fields.revision("from")?.or(before);
-    let old_path = new.paths().last().unwrap_or(&path);
-    let old = from.map(|from| view.version(old_path, Some(from))).transpose()?;
-    let old = old.filter(|old| old.kind() != EventKind::Delete);
-    let old = old.as_ref().and_then(|old| old.entry.event.page()).map(|event| &event.page);
-    let this = if is_deletion { None } else { Some(&event.page) };
-    let lines = match changed_lines(view, old, this) {
-        Ok(lines) => Ok(lines),
-        Err(why) if why.reason == Reason::Erased => Err(html::sentence(&why.message)),
-        Err(why) => return Err(why),
+    let lines = match compare() {
+        Err(why) if matches!(why.reason, Reason::Erased | Reason::NotFound | Reason::Invalid) => {
+            Err(html::sentence(&why.message))
+        }
+        lines => Ok(lines?),
     };
-    // The form reverts to this version or, if the page already has that text, to the version that
-    // it is compared with.
-    let mut revert = None;
-    for target in this.into_iter().chain(old) {
-        if revert.is_none() && lines.is_ok() {
-            revert = Revert::of(view, visitor, &path, target)?;
+
+    let mut buttons = Vec::new();
+    if let Some(new) = new.filter(|_| lines.is_ok()) {
+        buttons.push(("Read this version".into(), html::version("/page", new)));
+        if manages(view, &new.path)? {
+            buttons.push(("Who read it".into(), html::version("/readers", new)));
         }
     }
+    if let Some(present) = present.as_ref().filter(|_| lines.is_ok()) {
+        // The revert is to this version or, if the page has that text, to the one before it.
+        let target = new.filter(|new| !present.has_text_of(new)).or(before.as_ref());
+        buttons.extend(target.map(|to| present.revert(view, visitor, to)).transpose()?.flatten());
+        if let (Some(new), Some(before), Some(_)) = (new, &before, &present.page)
+            && new.content.sha256 != before.content.sha256
+            && Writer::of(view, visitor, &present.path)?.is_some()
+        {
+            buttons
+                .push(("Take back this change".into(), html::version("/preview/take-back", new)));
+        }
+    }
+    let home = present.as_ref().map_or(&path, |present| &present.path);
+    let from = fields.values.get("from").cloned();
     let diff = Diff {
-        heading: Heading::of(view, visitor, &path, "/history")?,
-        event: Row::of(&new),
-        from,
+        heading: Heading::of(view, visitor, home, "/history")?,
+        event: Row::of(view, &change)?,
+        from: from.unwrap_or_else(|| html::text(before.as_ref().map(|page| page.revision))),
+        is_replaced: present.is_none() && view.page(&path, None).is_ok(),
         lines,
-        is_deletion,
-        may_trace: view.level(&path)? == Level::Manage,
-        revert,
+        buttons,
         path: path.clone(),
     };
-    Screen::new(format!("Revision {}", new.entry.header.revision), diff)
-}
-
-#[derive(Template)]
-#[template(path = "blame.html")]
-struct Blame {
-    heading: Heading,
-    ranges: Vec<BlamedLines>,
-    more: Option<String>,
-}
-
-struct BlamedLines {
-    /// The version that brought these lines.
-    row: Row,
-    writer: Option<Who>,
-    /// What that version's maker did to the lines, if another agent wrote them.
-    act: Option<&'static str>,
-    is_approximate: bool,
-    /// Each line, with its number.
-    lines: Vec<(usize, String)>,
-}
-
-impl BlamedLines {
-    fn of(range: &BlameRange, lines: Vec<(usize, String)>) -> Self {
-        let accepted = range.event.entry.event.author().map(|_| "accepted");
-        Self {
-            row: Row::of(&range.event),
-            writer: range.written.as_ref().unwrap_or(&range.event).entry.writer().map(html::actor),
-            act: range.written.as_ref().map(|_| "put back").or(accepted),
-            is_approximate: range.is_approximate,
-            lines,
-        }
-    }
-}
-
-pub fn blame(view: &View, visitor: &Visitor, fields: &Fields) -> Result<Screen> {
-    let path = fields.page()?;
-    let first =
-        fields.revision("cursor")?.map_or(1, |line| line.0.clamp(1, u32::MAX.into()) as u32);
-    let blame = blame_page(view, &path, fields.revision("at")?, first, wire::size)?;
-    let text = view.shown_text(&blame.page.page)?;
-    let mut all = (1..).zip(text.lines().map(str::to_owned)).skip(first as usize - 1);
-    let mut lines = all.by_ref().take(BLAMED_LINES);
-    let ranges = blame.ranges.iter().map_while(|range| {
-        let lines: Vec<_> = lines.by_ref().take(range.line_count as usize).collect();
-        (!lines.is_empty()).then(|| BlamedLines::of(range, lines))
-    });
-    let ranges = ranges.collect();
-    let more = fields.more("/blame", &html::text(all.next().map(|(number, _)| number)));
-    let heading = Heading::of(view, visitor, &path, "/blame")?;
-    Screen::new("Blame", Blame { heading, ranges, more })
-}
-
-struct Reader {
-    who: Who,
-    when: When,
-    how: String,
-    revision: Revision,
-    wrote: Vec<Row>,
-}
-
-#[derive(Template)]
-#[template(path = "readers.html")]
-struct Readers {
-    heading: Heading,
-    revision: Revision,
-    readers: Vec<Reader>,
-    is_cut: bool,
-}
-
-pub fn readers(view: &View, visitor: &Visitor, fields: &Fields) -> Result<Screen> {
-    let path = fields.page()?;
-    let trace = trace_readers(view, &path, fields.revision("at")?, wire::size)?;
-    let readers = trace.readers.iter().map(|reader| Reader {
-        who: html::who(&reader.receipt.agent, reader.receipt.session.as_ref()),
-        when: html::when(reader.receipt.time),
-        how: reader.receipt.by.to_string(),
-        revision: reader.receipt.revision,
-        wrote: reader.wrote.iter().map(Row::of).collect(),
-    });
-    let readers = Readers {
-        heading: Heading::of(view, visitor, &path, "/readers")?,
-        revision: trace.page.page.revision,
-        readers: readers.collect(),
-        is_cut: trace.is_cut,
-    };
-    Screen::new("Readers", readers)
+    Screen::new(format!("Revision {}", change.entry.header.revision), diff)
 }

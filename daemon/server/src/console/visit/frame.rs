@@ -3,105 +3,47 @@
 //! A view is a function that reads as the visitor, off the async runtime, and makes a [`Screen`].
 //! If it is refused, the frame shows the refusal in its place.
 
-use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use askama::Template;
 use axum::body::Body;
-use axum::extract::{FromRequestParts, Query};
 use axum::http::StatusCode;
-use axum::http::request::Parts;
 use axum::response::{Html, IntoResponse, Response};
 use axum::routing::{MethodRouter, get};
 use http_body_util::BodyExt;
 use memhold_core::Result;
 use memhold_engine::Lane;
 use memhold_engine::proposal::waiting_proposals;
-use memhold_engine::read::{Paging, View};
-use memhold_model::{AgentName, Path, Reason, Refusal, Revision, Session, secret};
+use memhold_engine::read::View;
+use memhold_model::{AgentName, Reason, Refusal, secret};
 
 use super::Console;
+use super::fields::Fields;
 use super::sign_in::{self, Visitor};
+use super::visits::Done;
 use crate::console::render::html;
-use crate::wire::{self, unsent};
-
-/// A request's query, or a form's fields. An empty field counts as absent.
-#[derive(Clone, Default)]
-pub struct Fields(pub HashMap<String, String>);
-
-impl<S: Sync> FromRequestParts<S> for Fields {
-    type Rejection = std::convert::Infallible;
-
-    async fn from_request_parts(request: &mut Parts, _: &S) -> Result<Self, Self::Rejection> {
-        Ok(Self(Query::try_from_uri(&request.uri).map(|Query(fields)| fields).unwrap_or_default()))
-    }
-}
-
-impl Fields {
-    pub fn text(&self, name: &str) -> &str {
-        self.0.get(name).map_or("", String::as_str)
-    }
-
-    pub fn get<T>(&self, name: &str, parse: impl FnOnce(&str) -> Result<T>) -> Result<Option<T>> {
-        wire::optional(self.text(name), parse)
-    }
-
-    pub fn page(&self) -> Result<Path> {
-        Path::parse_page(self.text("path"))
-    }
-
-    pub fn folder(&self) -> Result<Path> {
-        Path::parse_folder(self.text("path"))
-    }
-
-    pub fn agent(&self, name: &str) -> Result<Option<AgentName>> {
-        self.get(name, |text| AgentName::parse(text.trim()))
-    }
-
-    pub fn session(&self) -> Result<Option<Session>> {
-        Session::parse(self.text("session"))
-    }
-
-    pub fn revision(&self, name: &str) -> Result<Option<Revision>> {
-        self.get(name, |text| {
-            text.parse().map_err(|_| Refusal::invalid(format!("{name} is not a number")))
-        })
-    }
-
-    pub fn required(&self, name: &str) -> Result<Revision> {
-        self.revision(name)?.ok_or_else(|| Refusal::invalid(format!("{name} is missing")))
-    }
-
-    pub fn paging(&self, limit: u32) -> Paging {
-        Paging { limit, cursor: self.text("cursor").to_owned().into() }
-    }
-
-    /// Returns the URL of the same view from a cursor on, or `None` if the cursor is empty.
-    pub fn more(&self, route: &str, cursor: &str) -> Option<String> {
-        let is_kept = |key: &str| key != "cursor" && key.bytes().all(|it| it.is_ascii_lowercase());
-        let kept = self.0.iter().filter(|(key, _)| is_kept(key));
-        let mut query: Vec<_> =
-            kept.map(|(key, value)| (key.as_str(), value as &dyn std::fmt::Display)).collect();
-        query.sort_by_key(|(key, _)| *key);
-        query.push(("cursor", &cursor));
-        (!cursor.is_empty()).then(|| html::url(route, &query))
-    }
-}
+use crate::wire::unsent;
 
 /// The hidden fields of every form.
 #[derive(Template)]
-#[template(
-    ext = "html",
-    source = r#"<input type="hidden" name="secret" value="{{ secret }}"><input type="hidden" name="back" value="{{ back }}">"#
-)]
+#[template(path = "hidden.html")]
 pub struct Hidden {
     secret: String,
+    /// Where the browser goes once the form has worked, and where it goes to try it again.
     back: String,
+    again: String,
+    /// How many forms the visit had sent. It tells an act that is meant again from one sent twice.
+    sent: u64,
 }
 
 impl Hidden {
     pub fn back_to(self, back: String) -> Self {
         Self { back, ..self }
+    }
+
+    pub fn again_at(self, again: String) -> Self {
+        Self { again, ..self }
     }
 }
 
@@ -112,10 +54,11 @@ pub enum Section {
     Leases,
     Log,
     Proposals,
+    Agents,
 }
 
 /// A view: a function that makes a screen from what the visitor may read.
-type MakeScreen = fn(&View, &Visitor, &Fields) -> Result<Screen>;
+pub type MakeScreen = fn(&View, &Visitor, &Fields) -> Result<Screen>;
 
 /// Makes the route that shows a view within a section of the console.
 pub fn screen(section: Section, make: MakeScreen) -> MethodRouter<Arc<Console>> {
@@ -130,8 +73,24 @@ pub struct Screen {
 
 impl Screen {
     pub fn new(title: impl ToString, body: impl Template) -> Result<Self> {
-        let body = body.render().map_err(|error| Refusal::new(Reason::Other, error.to_string()))?;
-        Ok(Self { title: title.to_string(), body })
+        Self { title: title.to_string(), body: String::new() }.and(body)
+    }
+
+    pub fn and(mut self, more: impl Template) -> Result<Self> {
+        let rendered = more.render_into(&mut self.body);
+        rendered.map_err(|error| Refusal::new(Reason::Other, error.to_string()))?;
+        Ok(self)
+    }
+
+    /// Adds what a form above it asked for. If the form has a mistake, that is said here and the form stays.
+    pub fn and_asked(self, more: Result<impl Template>) -> Result<Self> {
+        use Reason::{Conflict, Invalid, NotFound, Resync, TooLarge};
+        match more {
+            Err(why) if matches!(why.reason, Invalid | TooLarge | NotFound | Conflict | Resync) => {
+                self.and(Problem::of(&why))
+            }
+            more => self.and(more?),
+        }
     }
 }
 
@@ -158,8 +117,8 @@ struct Frame {
     sections: Vec<(&'static str, &'static str, bool)>,
     proposals: usize,
     agent: String,
-    news: Option<Result<String, Problem>>,
-    hidden: Hidden,
+    news: Option<Result<Done, Problem>>,
+    secret: String,
 }
 
 pub fn answer(status: StatusCode, page: &impl Template) -> Response {
@@ -184,7 +143,13 @@ impl Visitor {
     }
 
     pub fn hidden(&self) -> Hidden {
-        Hidden { secret: self.visit.secret.clone(), back: self.here.clone() }
+        let (secret, sent) = (self.visit.secret.clone(), self.visit.sent.load(Relaxed));
+        Hidden { secret, back: self.here.clone(), again: self.here.clone(), sent }
+    }
+
+    /// Returns what was in a field of the form that has just been refused.
+    pub fn typed(&self, name: &str) -> Option<String> {
+        self.visit.news.lock().as_ref()?.typed.get(name).cloned()
     }
 
     pub async fn read<T: Send + 'static>(
@@ -211,6 +176,7 @@ impl Visitor {
             (Section::Leases, "Leases", "/leases"),
             (Section::Log, "Log", "/log"),
             (Section::Proposals, "Proposals", "/proposals"),
+            (Section::Agents, "Agents", "/agents"),
         ];
         let is_manager = view.is_manager()?;
         let offered = all.into_iter().filter(|(it, ..)| is_manager || *it != Section::Log);
@@ -221,8 +187,8 @@ impl Visitor {
             sections,
             proposals: waiting_proposals(view)?,
             agent: self.agent().to_string(),
-            news: news.map(|news| news.map_err(|why| Problem::of(&why))),
-            hidden: self.hidden(),
+            news: news.map(|news| news.outcome.map_err(|why| Problem::of(&why))),
+            secret: self.visit.secret.clone(),
         };
         Ok(answer(status, &frame))
     }

@@ -10,18 +10,21 @@ use axum::Form;
 use axum::extract::{FromRequestParts, Query, State};
 use axum::http::request::Parts;
 use axum::http::{StatusCode, header};
-use axum::response::{IntoResponse, Redirect, Response};
+use axum::response::{AppendHeaders, IntoResponse, Redirect, Response};
 use memhold_core::Result;
 use memhold_core::rules::Caller;
 use memhold_engine::{Engine, Lane, Part, Share};
 use memhold_model::{Reason, Refusal, Token};
+use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use serde::Deserialize;
 
-use super::form::Posted;
 use super::visits::{Pass, Visit};
 use super::{Console, frame, guard};
-use crate::connection::Arrival;
+use crate::connection::{Arrival, Contact};
 use crate::console::render::html;
+
+/// How long the browser remembers the view that it asked for before it was signed in.
+const WANTED_SECONDS: u64 = 600;
 
 #[derive(Template)]
 #[template(path = "sign_in.html")]
@@ -39,6 +42,8 @@ pub struct Cookie {
     /// The name includes the port, since a browser sends a host's cookies to all of its ports.
     name: String,
     value: Option<String>,
+    /// The view that was asked for without a visit. A sign-in link leads on to it.
+    wanted: Option<String>,
     is_secure: bool,
 }
 
@@ -48,25 +53,42 @@ impl<S: Sync> FromRequestParts<S> for Cookie {
     async fn from_request_parts(request: &mut Parts, _: &S) -> Result<Self, Self::Rejection> {
         let port = guard::authority(request).and_then(|own| own.port_u16()).unwrap_or_default();
         let name = format!("memhold-{port}");
-        let lines = request.headers.get_all(header::COOKIE).into_iter();
-        let mut pairs =
-            lines.filter_map(|line| line.to_str().ok()).flat_map(|line| line.split(';'));
-        let value = pairs.find_map(|pair| pair.trim().strip_prefix(&name)?.strip_prefix('='));
+        let find = |name: &str| {
+            let lines = request.headers.get_all(header::COOKIE).into_iter();
+            let mut pairs =
+                lines.filter_map(|it| it.to_str().ok()).flat_map(|line| line.split(';'));
+            pairs.find_map(|pair| pair.trim().strip_prefix(name)?.strip_prefix('='))
+        };
+        let (value, wanted) = (find(&name), find(&format!("{name}-wanted")));
+        let wanted = wanted.map(|url| percent_decode_str(url).decode_utf8_lossy().into_owned());
         let is_secure = match request.headers.get("x-forwarded-proto") {
             Some(scheme) => scheme == "https",
             None => request.extensions.get().is_some_and(|it: &Arrival| it.is_secure),
         };
-        Ok(Self { value: value.map(str::to_owned), name, is_secure })
+        Ok(Self { value: value.map(str::to_owned), wanted, name, is_secure })
     }
 }
 
 impl Cookie {
+    fn header(&self, suffix: &str, value: &str, seconds: u64) -> (header::HeaderName, String) {
+        let (name, secure) = (&self.name, if self.is_secure { "; Secure" } else { "" });
+        let terms = format!("Max-Age={seconds}; Path=/; HttpOnly; SameSite=Lax{secure}");
+        (header::SET_COOKIE, format!("{name}{suffix}={value}; {terms}"))
+    }
+
     fn set(&self, value: &str, seconds: u64, to: &str) -> Response {
-        let name = &self.name;
-        let secure = if self.is_secure { "; Secure" } else { "" };
-        let cookie =
-            format!("{name}={value}; Max-Age={seconds}; Path=/; HttpOnly; SameSite=Lax{secure}");
-        ([(header::SET_COOKIE, cookie)], Redirect::to(html::local(to))).into_response()
+        let forget = self.wanted.as_ref().map(|_| self.header("-wanted", "", 0));
+        let headers = Vec::from_iter([self.header("", value, seconds)].into_iter().chain(forget));
+        (AppendHeaders(headers), Redirect::to(html::local(to))).into_response()
+    }
+
+    /// Asks the visitor to sign in, and has the browser remember the view if a person asked for it.
+    fn ask(&self, request: &Parts, here: &str) -> Response {
+        let is_view = request.headers.get("sec-fetch-dest").is_none_or(|it| it == "document")
+            && !request.headers.contains_key("memhold-refresh");
+        let url = utf8_percent_encode(here, NON_ALPHANUMERIC).to_string();
+        let remember = is_view.then(|| self.header("-wanted", &url, WANTED_SECONDS));
+        (AppendHeaders(remember), form(None, here)).into_response()
     }
 }
 
@@ -74,6 +96,7 @@ impl Cookie {
 #[derive(Clone)]
 pub struct Visitor {
     pub engine: Engine,
+    pub contact: Arc<Contact>,
     pub visit: Arc<Visit>,
     /// The path and the query of the request.
     pub here: String,
@@ -93,16 +116,18 @@ impl FromRequestParts<Arc<Console>> for Visitor {
         let here = request.uri.path_and_query().map_or("/", |here| here.as_str()).to_owned();
         let Ok(cookie) = Cookie::from_request_parts(request, console).await;
         let now = console.engine.now();
-        let found = cookie.value.and_then(|key| console.visits.find(&key, Pass::Cookie, now));
+        let found =
+            cookie.value.as_ref().and_then(|key| console.visits.find(key, Pass::Cookie, now));
         let visit = found.ok_or_else(|| match request.method.is_safe() {
-            true => form(None, &here),
+            true => cookie.ask(request, &here),
             false => form(Some("Your visit had ended, so nothing was changed."), "/"),
         })?;
         let is_refresh = request.headers.contains_key("memhold-refresh");
         let open = console.engine.account(Some(&visit.caller), Lane::Ordinary).take(Part::Calls, 1);
         let busy = |why: Refusal| (frame::status(&why), why.message.clone()).into_response();
         let open = Arc::new(open.map_err(busy)?);
-        Ok(Self { engine: console.engine.clone(), visit, here, is_refresh, open })
+        let (engine, contact) = (console.engine.clone(), console.contact.clone());
+        Ok(Self { engine, contact, visit, here, is_refresh, open })
     }
 }
 
@@ -147,7 +172,7 @@ pub async fn by_link(
     let link = console.visits.find(&given.code, Pass::Link, console.engine.now());
     let caller = link.filter(|_| console.visits.end(&given.code)).map(|link| link.caller.clone());
     let spent = || Refusal::new(Reason::Unauthenticated, "that link has been used, or is too old");
-    console.admit(caller.ok_or_else(spent), &cookie, "/")
+    console.admit(caller.ok_or_else(spent), &cookie, cookie.wanted.as_deref().unwrap_or("/"))
 }
 
 pub async fn by_token(
@@ -160,7 +185,8 @@ pub async fn by_token(
     console.admit(caller, &cookie, &given.back)
 }
 
-pub async fn leave(State(console): State<Arc<Console>>, cookie: Cookie, _: Posted) -> Response {
+/// Needs no secret, so that it works from a tab of an earlier sign-in. The guard keeps other sites from it.
+pub async fn leave(State(console): State<Arc<Console>>, cookie: Cookie) -> Response {
     if let Some(key) = &cookie.value {
         console.visits.end(key);
     }

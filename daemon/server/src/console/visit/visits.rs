@@ -3,8 +3,9 @@
 //! `sign_in.rs` begins and ends them. They are kept only in memory, so a restart signs everyone
 //! out.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
 use memhold_core::Result;
@@ -13,6 +14,7 @@ use memhold_core::rules::Caller;
 use memhold_engine::read::Activity;
 use memhold_model::{Reason, Refusal, Session, Sha256, Token};
 use parking_lot::Mutex;
+use tokio::sync::OnceCell;
 
 /// Past this many visits, an agent's oldest one ends. The limit is for each agent, so that no agent
 /// can sign another out.
@@ -30,13 +32,40 @@ impl Pass {
     }
 }
 
+/// What a form did.
+#[derive(Clone, Default)]
+pub struct Done {
+    pub text: String,
+    /// Some of what was asked was left undone, and the text says what.
+    pub is_partial: bool,
+    /// An invitation's code, to be copied.
+    pub code: Option<String>,
+    /// Where to go next, if not where the form says.
+    pub next: Option<String>,
+}
+
+impl From<String> for Done {
+    fn from(text: String) -> Self {
+        Self { text, ..Self::default() }
+    }
+}
+
+pub struct News {
+    pub outcome: Result<Done>,
+    /// The fields of a form that was refused.
+    pub typed: BTreeMap<String, String>,
+}
+
 pub struct Visit {
     /// The caller holds its token's hash, so the visit ends when the token does.
     pub caller: Caller,
     /// The secret that each form must bring.
     pub secret: String,
     /// What became of the last form, until it has been shown.
-    pub news: Mutex<Option<Result<String>>>,
+    pub news: Mutex<Option<News>>,
+    /// How many forms have worked, and what the last few did, by the hash of their fields.
+    pub sent: AtomicU64,
+    pub outcomes: Mutex<VecDeque<(Sha256, Arc<OnceCell<Done>>)>>,
     pub activity: Mutex<Activity>,
     pass: Pass,
     ends: Timestamp,
@@ -67,8 +96,9 @@ impl Visits {
         {
             visits.remove(first);
         }
-        let (news, activity) = Default::default();
-        let visit = Visit { caller, secret, news, activity, pass, ends: now.after(pass.lasts()) };
+        let ((news, sent, outcomes, activity), ends) =
+            (Default::default(), now.after(pass.lasts()));
+        let visit = Visit { caller, secret, news, sent, outcomes, activity, pass, ends };
         visits.insert(Sha256::of(&key), Arc::new(visit));
         Ok(key)
     }

@@ -4,7 +4,7 @@ use memhold_core::Result;
 use memhold_core::events::Event;
 use memhold_model::{AgentName, Path, limits};
 
-use super::view::View;
+use crate::read::view::View;
 
 #[derive(Default)]
 pub struct Retirement {
