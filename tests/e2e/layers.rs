@@ -48,7 +48,7 @@ const FOLDERS: [(&str, &str, &str); 5] = [
         "base cluster admit prepare search erase read source watch commit handle proposal undo brief",
     ),
     ("daemon/server/src", "crate::", "connection wire console connect grpc relay"),
-    ("daemon/server/src/console", "crate::console::", "render visit views"),
+    ("daemon/server/src/console", "crate::console::", "render visit views actions"),
 ];
 
 /// The subfolders of a folder, and its Rust files.

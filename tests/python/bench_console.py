@@ -70,6 +70,7 @@ def fill(daemon):
     for _ in range(200):
         daemon.cli("pool", "claim", "work/", "--ttl", "1h")
     admin.search("fact")
+    version = list(admin.history(page))[3].revision
     session = "agent=agent-3&session=run-3-4"
     return [
         *["", "pages", "pages?path=team-3/", "search?q=fact+7", "table?path=team-3/", "brief"],
@@ -86,6 +87,10 @@ def fill(daemon):
             "undo?agent=agent-3&since=0",
         ],
         *[f"transcript?id={source.id}", "proposals", f"proposal?id={proposal.id}"],
+        *["agents", "agent?name=agent-3", "brief?agent=agent-3", "sessions", "refusals", "deleted"],
+        *["pools", "work?path=work/", "work?path=work/&state=failed", f"edit?path={page}"],
+        *["preview/assign?path=team-3/&agent=early", "preview/retire?name=agent-3&heir=early"],
+        *[f"preview/{act}?path={page}&at={version}" for act in ["revert", "take-back"]],
     ]
 
 

@@ -1,5 +1,6 @@
 """Leases, pools, agents, sessions and the log in the console."""
 
+import random
 import re
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
@@ -315,3 +316,35 @@ def test_a_manager_is_told_when_a_path_is_not_its_own(tab, daemon, admin, ann):
     says(tab, "warden does not manage wiki/a.md")
     tab.goto("/log?path=wiki/")
     says(tab, "You do not manage wiki/")
+
+
+def test_an_undo_leaves_a_page_that_its_preview_skipped_for_a_lease(console, admin, ann):
+    for name in "ab":
+        ann.with_session("run").create(f"wiki/{name}.md", "x")
+    with ann.lease("wiki/b.md"):
+        console.goto("/undo?session=run")
+        says(console, "It is leased to ann")
+    press(console, "Undo this session")
+    says(console, "1 step undone, and 1 conflict left.")
+    assert [page.path for page in admin.list("wiki/")] == ["wiki/b.md"]
+
+
+def test_the_quick_preview_of_an_agents_undo_has_the_steps_of_the_full_one(console, daemon, admin):
+    admin.set_folder("wiki/", accept_appends=True)
+    cy, di = (Memory(token=admin.add_agent(it, grants={"wiki/": "write"})) for it in ["cy", "di"])
+    dice, paths = random.Random(7), [f"wiki/{number}.md" for number in range(130)]
+    di.commit([Change.create(path, "- first\n") for path in paths[::2]])
+    cy.commit([Change.create(path, "- first\n") for path in paths[1::2]])
+    for step in range(600):
+        at = dice.randrange(len(paths))
+        dice.choice([cy, di]).append(paths[at], f"- line {step}\n")
+        if step % 30 == 0:
+            old, paths[at] = paths[at], f"wiki/moved-{step}.md"
+            [di, cy][at % 2].move(old, paths[at], base=admin.get(old).revision)
+    full = daemon.cli("undo", "--of-agent", "cy", "--since", "0")
+    steps = [it for it in full if "action" in it]
+    console.goto("/undo?agent=cy&since=0")
+    assert on_all_screens(console, ".bar .path") == [it["path"] for it in steps]
+    console.goto("/undo?agent=cy&since=0")
+    assert on_all_screens(console, "del") == [line for it in steps for line in it["removed"]]
+    assert len(steps) > 100

@@ -33,8 +33,10 @@ def fill(daemon):
     admin.create("vault/secret.md", "hidden")
     for there, to in [("wiki/out.md", "vault/out.md"), ("vault/in.md", "wiki/in.md")]:
         admin.move(there, to, base=admin.create(there, "port").revision)
-    ann.create("wiki/purged.md", "oops")
-    admin.purge("wiki/purged.md")
+    ann.delete("wiki/purged.md", base=ann.create("wiki/purged.md", "oops").revision)
+    ann.replace("wiki/mended.md", "fine", base=ann.create("wiki/mended.md", "oops").revision)
+    for path in ["wiki/purged.md", "wiki/mended.md"]:
+        admin.purge(path)
     turns = [Turn(kind="user", text="the port is 6543 now")]
     source, gone = (ben.add_source(name, turns, session="ben") for name in ["chat", "gone"])
     evidence = [(it.id, "the port is 6543 now") for it in [source, gone]]

@@ -202,3 +202,30 @@ def test_a_large_folder_lists_its_subfolders_first_and_has_a_way_back(console, a
     assert names == ["zz/", *[path.removeprefix("f/") for path in paths]]
     follow(console, "Back to the start")
     expect(console).to_have_url(re.compile(r"/pages\?path=f/$"))
+
+
+def test_an_edit_follows_its_page_and_spares_the_one_that_took_its_path(console, ann):
+    made = ann.create("wiki/a.md", "- one").revision
+    console.goto("/edit?path=wiki/a.md")
+    console.get_by_label("The page's text").fill("- typed")
+    ann.move("wiki/a.md", "wiki/b.md", base=made)
+    ann.create("wiki/a.md", "another page")
+    press(console, "Save")
+    says(console, "has moved from wiki/a.md to wiki/b.md")
+    press(console, "Save")
+    says(console, "wiki/b.md is saved.")
+    assert [ann.get(f"wiki/{it}.md").content for it in "ab"] == ["another page", "- typed"]
+
+
+@pytest.mark.parametrize("path", ["wiki/a.md", "wiki/"])
+@pytest.mark.parametrize("change", ["move", "lease"])
+def test_a_handover_is_refused_after_a_move_or_a_new_lease(console, daemon, ann, ben, path, change):
+    made = ann.create("wiki/a.md", "").revision
+    console.goto(f"/preview/assign?path={path}&agent=ben")
+    if change == "move":
+        ann.move("wiki/a.md", "wiki/b.md", base=made)
+    else:
+        daemon.cli("--as", "ann", "lease", "acquire", "wiki/a.md", "--ttl", "1h")
+    press(console, "Give it to ben")
+    expect(console.get_by_role("alert")).to_contain_text("nothing was changed")
+    assert [page.owner for page in ann.list("wiki/")] == ["ann"]

@@ -44,7 +44,7 @@ def test_several_are_decided_together_and_one_that_fails_is_named(console, admin
     expect(console.locator("ins")).to_have_text(["- for a", "- for b", "- for c"])
     with ann.lease("wiki/c.md"):
         press(console, "Accept 3")
-        says(console, f"2 proposals accepted. Proposal {last} is not: wiki/c.md is leased to ann")
+        says(console, f"2 proposals accepted. Proposal {last} was not accepted, because wiki/c.md")
     assert [ann.get(f"wiki/{name}.md").content for name in "abc"] == ["- for a", "- for b", ""]
 
 
@@ -75,3 +75,16 @@ def test_a_proposal_that_needs_a_manager_says_so(tab, daemon, ann, ben):
     tab.goto(f"/proposal?id={filed.id}")
     says(tab, "That needs a manager of all its pages.")
     expect(tab.get_by_role("button", name="Accept")).to_have_count(0)
+
+
+def test_a_stale_proposal_is_left_out_of_several_and_links_to_no_other_page(console, ann, ben):
+    made = ann.create("wiki/a.md", "- one").revision
+    filed = ben.propose([Change.replace("wiki/a.md", "- two", base=made)], reason="why")
+    ann.delete("wiki/a.md", base=made)
+    ann.create("wiki/a.md", "another page")
+    console.goto(f"/preview/decide?p{filed.id}=on")
+    says(console, "It is stale")
+    expect(console.get_by_role("button", name="Accept")).to_have_count(0)
+    follow(console, f"Proposal {filed.id}")
+    says(console, "wiki/a.md")
+    expect(console.get_by_role("link", name="wiki/a.md")).to_have_count(0)

@@ -42,7 +42,7 @@ fn name_of(project: &Path) -> String {
     format!("{name}-{}", digits.iter().rev().collect::<String>())
 }
 
-fn holds_anything(folder: &PathBuf) -> bool {
+fn holds_anything(folder: &Path) -> bool {
     folder.read_dir().is_ok_and(|mut entries| entries.next().is_some())
 }
 
@@ -64,7 +64,7 @@ pub fn find(folder: &Path) -> Vec<Memory> {
         names.reverse();
     }
     let mut usual = names.iter().map(|name| home.join("projects").join(name).join("memory"));
-    let own = chosen.or_else(|| usual.find(holds_anything));
+    let own = chosen.or_else(|| usual.find(|it| holds_anything(it)));
     let of_subagents = [
         (folder.join(".claude/agent-memory"), "subagents/"),
         (folder.join(".claude/agent-memory-local"), "subagents-local/"),

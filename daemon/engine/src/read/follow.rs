@@ -57,6 +57,11 @@ impl View {
         }
     }
 
+    /// Returns whether a version's text was purged, or is past its retention.
+    pub fn is_erased(&self, version: &Page) -> bool {
+        self.state().erasures.check_not_erased(version).is_err()
+    }
+
     /// Returns whether the caller may read a path that has had a page, or has an owner.
     pub fn knows(&self, path: &Path) -> Result<bool> {
         let state = self.state();

@@ -17,6 +17,7 @@ use memhold_core::rules::{Caller, Change, Command, Commit, PromotionChange, comm
 use memhold_model::{Act, Path, Reason, Refusal, Revision, UndoAction, limits};
 
 use self::plan::Planner;
+use self::select::Selected;
 pub use self::select::Selection;
 use crate::admit::first_try;
 use crate::handle::Engine;
@@ -103,8 +104,24 @@ impl Undo {
 
     fn plan(&self, view: &View, is_preview: bool, steps: usize) -> Result<Plan> {
         let (as_of, since, first) = self.place(view)?;
-        let selected = self.selection.select(view, since, as_of)?;
-        let mut planner = Planner::new(view, &selected, self.pin, is_preview);
+        self.plan_of(
+            view,
+            &self.selection.select(view, since, as_of)?,
+            (as_of, first),
+            is_preview,
+            steps,
+        )
+    }
+
+    fn plan_of(
+        &self,
+        view: &View,
+        selected: &Selected,
+        (as_of, first): (Revision, usize),
+        is_preview: bool,
+        steps: usize,
+    ) -> Result<Plan> {
+        let mut planner = Planner::new(view, selected, self.pin, is_preview);
         let (mut planned, mut bytes, mut named) = (Vec::new(), 0, HashSet::new());
         for (at, step) in selected.steps.iter().enumerate().skip(first) {
             let (paths, next) = planner.plan(step)?;
@@ -127,6 +144,18 @@ impl Undo {
     /// Says what the undo would do, and looks at no more than this many steps.
     pub fn preview(&self, view: &View, steps: usize) -> Result<Undone> {
         Ok(self.plan(view, true, steps)?.finish(None))
+    }
+
+    /// Gives the same steps as [`Self::preview`], but reads no more of the log than those need. So it may
+    /// not notice that the undo is over the limit, for which applying it is still refused.
+    pub fn preview_quickly(&self, view: &View, steps: usize) -> Result<Undone> {
+        let (as_of, since, first) = self.place(view)?;
+        match self.selection.select_start(view, (since, as_of), first.saturating_add(steps))? {
+            Some(start) => {
+                Ok(self.plan_of(view, &start, (as_of, first), true, steps)?.finish(None))
+            }
+            None => self.preview(view, steps),
+        }
     }
 
     /// Answers a retry, given the record of the earlier try if that changed anything. The cursor

@@ -9,7 +9,8 @@ use std::sync::Arc;
 use memhold_core::Result;
 use memhold_core::events::{Event, EventId, How, Page, PageEvent, Promotion, Text};
 use memhold_core::rules::{Change, Hashed, Kind, PromotionChange};
-use memhold_core::state::{Entry, VersionWalk};
+use memhold_core::state::{Entry, VersionWalk, Window};
+use memhold_core::tables::Order;
 use memhold_model::markdown::cut;
 use memhold_model::merge::changed_lines;
 use memhold_model::weave::{Turns, Unwoven, Version, Weave};
@@ -225,9 +226,22 @@ impl<'a> Planner<'a> {
         if let Some(at) = history.after_pin {
             return Err(conflict(format!("it changed at revision {at}, after the preview")));
         }
-        let leases = &self.view.state().leases;
-        let Some(lease) = leases.get(&history.last()?.1.page.path) else { return Ok(()) };
-        Err(conflict(format!("it is leased to {}; wait, or break the lease", lease.agent)))
+        let (state, path) = (self.view.state(), &history.last()?.1.page.path);
+        if let Some(lease) = state.leases.get(path) {
+            return Err(conflict(format!(
+                "it is leased to {}; wait, or break the lease",
+                lease.agent
+            )));
+        }
+        // The preview skipped a page that was leased then, so it has not shown what would happen to it.
+        let Some(pin) = self.pin else { return Ok(()) };
+        let since_pin = Window::new(pin, state.revision());
+        for entry in state.history.entries_at(path, false, since_pin, Order::Ascending) {
+            if matches!(&entry?.event, Event::LeaseEnded(lease, _) if lease.fence.0 <= pin.0) {
+                return Err(conflict("it was leased at the preview, which therefore skipped it"));
+            }
+        }
+        Ok(())
     }
 
     fn kind_of(&self, entry: &Entry) -> Version {

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::rc::Rc;
 
 use memhold_core::Result;
-use memhold_core::events::{Event, EventId, How, ProposalEvent};
+use memhold_core::events::{Event, EventId, How, Page, ProposalEvent};
 use memhold_core::state::{Entry, Window};
 use memhold_core::tables::Order;
 use memhold_model::{AgentName, Path, ProposalState, Reason, Refusal, Revision, limits};
@@ -147,6 +147,55 @@ impl Selection {
         found.sort_by_key(|candidate| candidate.id);
         found.dedup_by_key(|candidate| candidate.id);
         Ok(found)
+    }
+
+    /// Selects only the first pages of an agent's undo, if it has more than this many. Finding all of one
+    /// agent's changes means reading the whole fleet's, and a text step needs only its own page's.
+    ///
+    /// An accepted proposal can be selected by an event that is not its page's, so any gives `None`.
+    pub(super) fn select_start(
+        &self,
+        view: &View,
+        (since, as_of): (Revision, Revision),
+        pages: usize,
+    ) -> Result<Option<Selected>> {
+        let (Filter { session: None, path: None, .. }, []) = (&self.filter, &self.commits[..])
+        else {
+            return Ok(None);
+        };
+        let (history, rights) = (&view.state().history, view.rights()?);
+        let [window] = self.windows(view, since, as_of)?[..] else { return Ok(None) };
+        let is_wanted = |entry: &Entry, page: &Page| {
+            Ok::<_, Refusal>(self.filter.admits(entry) && rights.manages(&page.path)?)
+        };
+        let mut selected = Selected { since, ..Selected::default() };
+        let entries = history.entries_with(&self.filter.terms(), window, Order::Ascending);
+        for first in entries.take(limits::REPLY_SCAN_ROWS) {
+            let first = first?;
+            let page = match &first.event {
+                Event::Proposal(_) if self.filter.admits(&first) => break,
+                Event::Page(event) if is_wanted(&first, &event.page)? => event.page.id,
+                _ => continue,
+            };
+            if *selected.firsts.entry(page).or_insert(first.id()) != first.id() {
+                continue;
+            }
+            for entry in history.versions_from(first) {
+                let entry = entry?;
+                match entry.event.page().filter(|_| entry.id() < window.before) {
+                    Some(event) if event.proposal.is_some() => return Ok(None),
+                    Some(event) if is_wanted(&entry, &event.page)? => {
+                        selected.events.extend([entry.id()])
+                    }
+                    _ => {}
+                }
+            }
+            selected.steps.push(Step::Text(page));
+            if selected.steps.len() > pages {
+                return Ok(Some(selected));
+            }
+        }
+        Ok(None)
     }
 
     pub(super) fn select(&self, view: &View, since: Revision, as_of: Revision) -> Result<Selected> {

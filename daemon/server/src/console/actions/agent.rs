@@ -29,7 +29,7 @@ pub fn preview_invite(_: &View, visitor: &Visitor, fields: &Fields) -> Result<Sc
     );
     effect.sentences.push("With no folder named, they may read and propose wherever you may. A member that exists gets a new code in place of its last.".into());
     let addresses = visitor.contact.addresses(&visitor.engine).join(" ");
-    let lasts = humantime::format_duration(limits::INVITATION_TTL_DEFAULT).to_string();
+    let lasts = html::span(limits::INVITATION_TTL_DEFAULT);
     let form = Form::new(visitor, "/invite", "Invite", "/agents".into())
         .input("Their name", "name", "")
         .input("A folder that they may write, if any", "write", "")
@@ -92,7 +92,7 @@ pub fn preview_revoke(view: &View, visitor: &Visitor, fields: &Fields) -> Result
         return screen.and(Effect::of(why).alone(fields));
     }
     let effect = Effect::of(format!(
-        "{name} has {tokens}. All of them stop working, and so does any invitation. It keeps its pages and grants, and its leases run out by themselves."
+        "{name} has {tokens}. Every token and invitation that it has when you confirm stops working. It keeps its pages and grants, and its leases run out by themselves."
     ));
     let form = Form::new(visitor, "/revoke", "Revoke them", url(name)).dangerous();
     screen.and(effect.with(form.field("name", name), fields))

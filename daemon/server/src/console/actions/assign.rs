@@ -2,12 +2,12 @@
 
 use memhold_core::Result;
 use memhold_core::rules::{Assign, Beneath, Command, Expected, OwnerCommand};
-use memhold_engine::read::{Handover, View, get_assignment, preview_handover};
+use memhold_engine::read::{Handover, View, get_assignment, get_folder, preview_handover};
 use memhold_model::{AgentName, Path};
 
-use super::preview::{Effect, Form, Preview};
+use super::preview::{Effect, Form, Preview, not_as_shown};
 use crate::console::render::html;
-use crate::console::views::{Heading, unfinished_work};
+use crate::console::views::{Heading, occupancy, unfinished_work};
 use crate::console::visit::Done;
 use crate::console::visit::fields::Fields;
 use crate::console::visit::form::Posted;
@@ -15,8 +15,13 @@ use crate::console::visit::frame::Screen;
 use crate::console::visit::sign_in::Visitor;
 
 fn share(owned: usize, seen: &Handover) -> String {
-    let first = if seen.has_more_pages { "first " } else { "" };
-    format!("{} of the {first}{} in it", html::number(owned), html::counted(seen.pages, "page"))
+    let (pages, first) =
+        (html::counted(seen.pages, "page"), if seen.has_more_pages { "first " } else { "" });
+    match seen.pages {
+        0 => "no page so far".into(),
+        1 if owned == 1 => "the one page in it".into(),
+        _ => format!("{} of the {first}{pages} in it", html::number(owned)),
+    }
 }
 
 fn effect(view: &View, path: &Path, agent: &AgentName, takes: bool) -> Result<Effect> {
@@ -28,6 +33,14 @@ fn effect(view: &View, path: &Path, agent: &AgentName, takes: bool) -> Result<Ef
         ),
         false => format!("{agent} would own {path}, and be the only one who can write it."),
     });
+    if get_folder(view, path)?.effective.private == Some(true) {
+        effect.sentences.push(format!(
+            "It is private, and this changes who can read it: {agent} can, with its own agents."
+        ));
+    }
+    if !path.is_folder() && view.page(path, None).is_err() {
+        effect.sentences.push("There is no page at this path now.".into());
+    }
     if !seen.taken.is_empty() {
         let count = html::counted(seen.taken.len(), "assignment");
         effect.sentences.push(format!("That ends {count} beneath it, listed below."));
@@ -42,6 +55,10 @@ fn effect(view: &View, path: &Path, agent: &AgentName, takes: bool) -> Result<Ef
     effect
         .items
         .extend(seen.taken.iter().map(|row| format!("{} is taken from {}", row.path, row.owner)));
+    // A folder's leases come and go, so its form holds for as long as there are any, or none.
+    if !seen.leases.is_empty() && path.is_folder() {
+        effect.items.push("The leases on what changes hands end".into());
+    }
     Ok(effect)
 }
 
@@ -59,7 +76,7 @@ fn previewed(view: &View, visitor: &Visitor, fields: &Fields, path: &Path) -> Re
     let mut effect = effect(view, path, &agent, takes)?;
     let with =
         |text, beneath: &str| ("Or", html::link(text, fields.with(&[("beneath", &beneath)])));
-    if takes && !effect.items.is_empty() {
+    if takes && !preview_handover(view, path, &agent, true)?.taken.is_empty() {
         effect.links.push(with("let others keep what is assigned to them", "keep"));
     } else if path.is_folder() && !takes {
         effect.links.push(with("also take what is assigned to others", ""));
@@ -68,6 +85,7 @@ fn previewed(view: &View, visitor: &Visitor, fields: &Fields, path: &Path) -> Re
     let back = html::known_place(view, path)?.unwrap_or_else(|| html::at("/timeline", path));
     let form = Form::new(visitor, "/assign", format!("Give it to {agent}"), back);
     let form = form.field("path", path).field("owner", owner).field("agent", &agent);
+    let form = form.field("occupancy", occupancy(view, path)?);
     Ok(effect.with(form.field("beneath", if takes { "take" } else { "keep" }), fields))
 }
 
@@ -79,16 +97,21 @@ pub fn preview(view: &View, visitor: &Visitor, fields: &Fields) -> Result<Screen
         .and_asked(previewed(view, visitor, &fields, &path))
 }
 
+fn check_previewed(view: &View, _: &Visitor, fields: &Fields) -> Result<()> {
+    let (path, takes) = (fields.path()?, fields.text("beneath") == "take");
+    if fields.has("occupancy") && fields.text("occupancy") != occupancy(view, &path)? {
+        return Err(not_as_shown());
+    }
+    match fields.has("shown") {
+        true => effect(view, &path, &fields.required_agent("agent")?, takes)?.check_shown(fields),
+        false => Ok(()),
+    }
+}
+
 pub async fn apply(form: Posted) -> Result<Done> {
     let (path, agent) = (form.fields.path()?, form.fields.required_agent("agent")?);
     let takes = form.fields.text("beneath") == "take";
-    if takes {
-        form.read(|view, _, fields| {
-            effect(view, &fields.path()?, &fields.required_agent("agent")?, true)?
-                .check_shown(fields)
-        })
-        .await?;
-    }
+    form.read(check_previewed).await?;
     let news = format!("{path} now belongs to {agent}");
     let (is_folder, expected) = (path.is_folder(), Expected::Owner(form.fields.agent("owner")?));
     let beneath = if takes { Beneath::Take } else { Beneath::Keep };

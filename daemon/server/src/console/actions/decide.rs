@@ -103,6 +103,8 @@ pub fn preview_several(view: &View, visitor: &Visitor, fields: &Fields) -> Resul
         let bytes: usize = review.pages.iter().map(wire::size).sum();
         let review = if summary.ending.is_some() || !may_review(view, &summary.proposal)? {
             Err("It is not waiting for you, so it is left out.")
+        } else if summary.state == ProposalState::Stale {
+            Err("It is stale, so it is left out. You can reject it in its own review.")
         } else if bytes > BYTES_AMONG_OTHERS || !review.next_cursor.is_empty() {
             Err("It is too large to show among others, so it is left out.")
         } else {
@@ -138,7 +140,7 @@ pub async fn several(form: Posted) -> Result<Done> {
     let act = if form.fields.text("decision") == "accept" { "accepted" } else { "rejected" };
     let mut text = format!("{} {act}.", html::counted(decided, "proposal"));
     for (id, why) in &refused {
-        text += &format!(" Proposal {id} is not: {}.", why.message);
+        text += &format!(" Proposal {id} was not {act}, because {}.", why.message);
     }
     Ok(Done { is_partial: !refused.is_empty(), ..text.into() })
 }

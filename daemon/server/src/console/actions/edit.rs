@@ -12,6 +12,7 @@ use memhold_model::{Path, Revision};
 use super::write::{changed_meanwhile, write, writer};
 use crate::console::render::html;
 use crate::console::render::lines::Lines;
+use crate::console::views::page::Present;
 use crate::console::views::{Heading, Writer};
 use crate::console::visit::fields::Fields;
 use crate::console::visit::form::Posted;
@@ -37,6 +38,8 @@ struct Editor<'a> {
     lines: Option<Lines>,
     /// The page has changed since the visitor began.
     is_overtaken: bool,
+    moved_from: Option<Path>,
+    is_gone: bool,
     only_proposes: bool,
     /// Why the page cannot be saved just now.
     obstacle: Option<String>,
@@ -45,23 +48,39 @@ struct Editor<'a> {
 
 pub fn show(view: &View, visitor: &Visitor, fields: &Fields) -> Result<Screen> {
     let (path, is_sent) = (fields.page()?, fields.values.contains_key("text"));
-    let page = match view.page(&path, None) {
-        Err(_) if is_sent => None,
-        page => Some(page?.page),
+    let sent_base = fields.revision("base")?.filter(|_| is_sent);
+    // The text is for the page that the visitor began with, wherever that is now.
+    let page = match sent_base {
+        Some(base) => {
+            let present = Present::of(view, &view.page(&path, Some(base))?.page)?;
+            present.and_then(|present| present.page)
+        }
+        None => Some(view.page(&path, None)?.page),
     };
+    let moved_from = page.as_ref().filter(|page| page.path != path).map(|_| path.clone());
+    let path = page.as_ref().map_or(path, |page| page.path.clone());
     let stored = page.as_ref().map(|page| view.shown_text(page)).transpose()?.unwrap_or_default();
-    let sent_base = fields.revision("base")?;
     let writer = match &page {
         Some(_) => writer(view, visitor, &path)?,
-        None => Err("The page is no longer here. Copy your text before you leave.".into()),
+        None => Err("The page has been deleted, or moved where you may not read it. Copy your text before you leave.".into()),
     };
-    let base = page.map(|page| page.revision).or(sent_base).unwrap_or_default();
+    let began = sent_base
+        .map(|base| view.page(moved_from.as_ref().unwrap_or(&path), Some(base)))
+        .and_then(Result::ok);
+    let is_overtaken = page
+        .as_ref()
+        .zip(began)
+        .is_some_and(|(now, then)| now.content.sha256 != then.page.content.sha256);
+    let base = page.as_ref().map(|page| page.revision).or(sent_base).unwrap_or_default();
     let editor = Editor {
         base,
         text: if is_sent { fields.text("text") } else { &stored },
         message: fields.text("message"),
-        lines: is_sent.then(|| Lines::new(None).between(&stored, &typed_text(fields, &stored))),
-        is_overtaken: sent_base.is_some_and(|sent| sent != base),
+        lines: (is_sent && page.is_some())
+            .then(|| Lines::new(None).between(&stored, &typed_text(fields, &stored))),
+        is_overtaken,
+        moved_from,
+        is_gone: page.is_none(),
         only_proposes: writer == Ok(Writer::Proposer),
         obstacle: writer.err(),
         hidden: visitor.hidden().back_to(html::place(&path)).again_at(String::new()),
@@ -73,10 +92,10 @@ pub fn show(view: &View, visitor: &Visitor, fields: &Fields) -> Result<Screen> {
 async fn apply(form: Posted) -> Result<Done> {
     let text = form
         .read(|view, _, fields| {
-            let page = view.page(&fields.page()?, None)?.page;
-            if page.revision != fields.required("base")? {
-                return Err(changed_meanwhile(&page.path));
-            }
+            let (path, base) = (fields.page()?, fields.required("base")?);
+            let page = view.page(&path, None).ok().map(|it| it.page);
+            let page =
+                page.filter(|it| it.revision == base).ok_or_else(|| changed_meanwhile(&path))?;
             let stored = view.shown_text(&page)?;
             let text = typed_text(fields, &stored);
             Ok((text != *stored).then(|| Hashed::changed_from(&stored, text)))

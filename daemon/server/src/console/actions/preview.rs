@@ -12,6 +12,13 @@ use crate::console::visit::sign_in::Visitor;
 
 const ITEMS_AT_FIRST: usize = 100;
 
+pub fn not_as_shown() -> Refusal {
+    Refusal::new(
+        Reason::Conflict,
+        "that would no longer do just what was shown, so nothing was changed",
+    )
+}
+
 #[derive(Default)]
 pub struct Effect {
     pub sentences: Vec<String>,
@@ -36,8 +43,7 @@ impl Effect {
         if !fields.has("shown") || fields.text("shown") == self.digest() {
             return Ok(());
         }
-        let why = "that would no longer do just what was shown, so nothing was changed";
-        Err(Refusal::new(Reason::Conflict, why).with_hint("look at what it would do now"))
+        Err(not_as_shown())
     }
 
     /// Shows the effect with no form, since the act cannot be done now.

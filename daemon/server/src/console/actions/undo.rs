@@ -81,12 +81,12 @@ impl Steps {
         if needs_since {
             filter.since = Some(Moment::Revision(view.revision()));
         }
-        let mut part = undo.preview(view, STEPS)?;
+        let mut part = undo.preview_quickly(view, STEPS)?;
         // Steps that are done already come to nothing, so a part with no others is skipped.
         for _ in 0..20 {
             if part.items.is_empty() && !part.next_cursor.is_empty() {
                 undo.cursor = part.next_cursor;
-                part = undo.preview(view, 10 * STEPS)?;
+                part = undo.preview_quickly(view, 10 * STEPS)?;
             }
         }
         Ok(Self {
@@ -144,7 +144,7 @@ pub async fn apply(form: Posted) -> Result<Done> {
     let (fields, Visitor { engine, visit, .. }) = (&*form.fields, &form.visitor);
     let limit = fields.text("limit").trim();
     if fields.has("preview") || limit != fields.text("previewed").trim() {
-        let text = "Nothing is undone yet. Below is what would be, with that limit.".to_owned();
+        let text = "Nothing is undone yet. A new limit is previewed first.".to_owned();
         let why = html::url("", &[("why", &form.message())]).replacen('?', "&", 1);
         return Ok(Done { next: Some(url(fields, limit) + &why), is_partial: true, ..text.into() });
     }

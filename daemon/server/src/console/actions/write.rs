@@ -4,7 +4,7 @@
 //! for the moment of the change.
 
 use memhold_core::Result;
-use memhold_core::events::Terms;
+use memhold_core::events::{Event, ProposalEvent, Terms};
 use memhold_core::rules::{Change, Command, Commit, Kind, LeaseCommand, ProposalCommand, Propose};
 use memhold_engine::read::{View, get_folder, get_lease};
 use memhold_model::{Base, Fence, Path, Reason, Refusal, Revision};
@@ -62,7 +62,6 @@ pub fn writer(view: &View, visitor: &Visitor, path: &Path) -> Result<Result<Writ
 
 pub fn changed_meanwhile(path: &Path) -> Refusal {
     Refusal::new(Reason::Conflict, format!("{path} has changed meanwhile, so nothing was saved"))
-        .with_hint("look at what your change would do to it now")
 }
 
 /// Makes or proposes a change to the form's page, on the form's base. `news` is said if it is made.
@@ -93,13 +92,16 @@ pub async fn write(form: &Posted, kind: Kind, usual_message: String, news: Strin
     };
     let record = record.await;
     release(form, leases).await;
-    let revision = record?.header.revision;
+    let record = record?;
     if writer != Writer::Proposer {
         return Ok(news.into());
     }
-    let next = Some(html::url("/proposals", &[("author", form.visitor.agent())]));
-    Ok(Done {
-        next,
-        ..format!("That is proposed to the page's owner, at revision {revision}.").into()
-    })
+    // The same change may be waiting already.
+    let earlier = record.events.iter().find_map(|event| match event {
+        Event::Proposal(ProposalEvent::Refiled(id)) => Some(*id),
+        _ => None,
+    });
+    let id = earlier.unwrap_or(record.header.revision);
+    let next = Some(html::url("/proposal", &[("id", &id)]));
+    Ok(Done { next, ..format!("That is proposed to the page's owner, as proposal {id}.").into() })
 }

@@ -117,6 +117,7 @@ pub fn deleted(view: &View, visitor: &Visitor, fields: &Fields) -> Result<Screen
     let page = |deletion: &VisibleEvent| {
         let mut restore = None;
         if let Some(last) = view.version_before(deletion)?
+            && !view.is_erased(&last)
             && Writer::of(view, visitor, &last.path)?.is_some()
         {
             restore = Some(html::version("/preview/revert", &last));

@@ -92,6 +92,14 @@ impl Title {
     }
 }
 
+/// Describes what an assignment's preview rests on, beside the owner: which page is at the path, and its
+/// lease. The form is refused if this has changed.
+pub fn occupancy(view: &View, path: &Path) -> Result<String> {
+    let page = view.page(path, None).ok().map(|it| it.page.id);
+    let fence = get_lease(view, path)?.map(|seen| seen.lease.fence);
+    Ok(format!("{}/{}", html::text(page), html::text(fence)))
+}
+
 /// The form that gives a page to another agent. What that does is the same whoever the agent is, so the
 /// form is its own preview.
 #[derive(Template)]
@@ -100,6 +108,7 @@ struct Reassign {
     path: Path,
     owner: String,
     holder: Option<AgentName>,
+    occupancy: String,
     hidden: Hidden,
 }
 
@@ -131,11 +140,13 @@ impl Heading {
                 path: path.clone(),
                 owner: html::text(owner.as_ref()),
                 holder: get_lease(view, path)?.map(|seen| seen.lease.agent),
+                occupancy: occupancy(view, path)?,
                 hidden: visitor.hidden().again_at(assign_url),
             });
         }
         let is_known = !is_folder && view.knows(path)?;
-        let has_text = is_known && page::last_version(view, path).is_ok();
+        let has_text =
+            is_known && page::last_version(view, path).is_ok_and(|it| !view.is_erased(&it));
         let may_edit =
             has_text && view.page(path, None).is_ok() && Writer::of(view, visitor, path)?.is_some();
         let tabs = [

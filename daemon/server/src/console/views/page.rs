@@ -82,7 +82,9 @@ impl Present {
         visitor: &Visitor,
         to: &Page,
     ) -> Result<Option<(String, String)>> {
-        let is_offered = !self.has_text_of(to) && Writer::of(view, visitor, &self.path)?.is_some();
+        let is_offered = !self.has_text_of(to)
+            && !view.is_erased(to)
+            && Writer::of(view, visitor, &self.path)?.is_some();
         let name = format!("Revert to revision {}", to.revision);
         Ok(is_offered.then(|| (name, html::version("/preview/revert", to))))
     }

@@ -8,6 +8,7 @@ use memhold_engine::source::list_turns;
 use memhold_model::ProposalState;
 use memhold_model::markdown::{cut, one_line};
 
+use super::page::Present;
 use super::proposal::{self, Brief};
 use crate::console::render::html::{self, Link, Who};
 use crate::console::render::lines::Lines;
@@ -71,8 +72,12 @@ pub struct Page {
 
 impl Page {
     pub fn of(view: &View, page: ReviewedPage, lines: Lines) -> Result<Self> {
+        let url = match page.base.and_then(|base| view.page(&page.path, Some(base)).ok()) {
+            Some(then) => Present::of(view, &then.page)?.map(|now| html::place(&now.path)),
+            None => html::known_place(view, &page.path)?,
+        };
         Ok(Self {
-            path: html::path_link(view, &page.path)?,
+            path: html::link(&page.path, url),
             action: format!("{}{}", page.action, html::text(page.to.map(|to| format!(" to {to}")))),
             is_merged: page.is_merged,
             lines: match page.diff.as_str() {

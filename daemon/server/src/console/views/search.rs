@@ -1,5 +1,7 @@
 //! The view of a search in a folder: how many pages match, and each one's passages with the words marked.
 
+use std::cmp::Reverse;
+
 use askama::Template;
 use axum::response::Response;
 use memhold_core::Result;
@@ -18,7 +20,7 @@ use crate::wire;
 
 const HITS: usize = 20;
 const PASSAGES_BYTES: usize = 12_000;
-const PASSAGES_EACH: usize = 3;
+const LINES_EACH: usize = 3;
 
 struct Passage {
     line: usize,
@@ -41,8 +43,16 @@ fn passages(hit: &Hit, query: &Query) -> Vec<Passage> {
         let url = html::url("/blame", &[("path", &hit.page.page.page.path), ("cursor", &line)]);
         Passage { line, url, heading: heading.to_owned(), pieces }
     };
-    let found = hit.passages.iter().map(|it| passage(it.line, &it.heading, &it.text));
-    let mut found: Vec<_> = found.filter(|it| it.pieces.len() > 1).take(PASSAGES_EACH).collect();
+    // A passage can be a whole short page, so only its lines with the most of the query are shown.
+    let lines = hit.passages.iter().flat_map(|it| {
+        (it.line..).zip(it.text.lines()).map(|(line, text)| passage(line, &it.heading, text))
+    });
+    let marked =
+        |it: &Passage| it.pieces.iter().filter(|piece| piece.1).map(|it| it.0.len()).sum::<usize>();
+    let mut found: Vec<_> = lines.filter(|it| marked(it) > 0).collect();
+    found.sort_by_key(|it| Reverse(marked(it)));
+    found.truncate(LINES_EACH);
+    found.sort_by_key(|it| it.line);
     if found.is_empty() {
         found.push(passage(hit.snippet.line, "", &hit.snippet.text));
     }

@@ -21,7 +21,7 @@ use crate::console::visit::frame::Screen;
 use crate::console::visit::sign_in::Visitor;
 use crate::wire;
 
-const SHEET_ROWS: usize = 2000;
+const SHEET_ROWS: usize = 1000;
 const SHEET_BYTES: usize = 12 << 20;
 const ROWS: usize = 50;
 const CELL_BYTES: usize = 160;

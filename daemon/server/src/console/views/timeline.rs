@@ -136,7 +136,17 @@ pub fn show(view: &View, visitor: &Visitor, fields: &Fields) -> Result<Screen> {
         } else if let Event::LeaseGranted(_) = shown.entry.event {
             stretches.push(std::mem::take(&mut last));
         } else {
-            last.events.rows.push(Row::of(view, shown)?);
+            // The assignment that comes with a claim is logged just before its lease.
+            let fence = Fence(shown.entry.header.revision.0);
+            let is_its =
+                |it: &&mut Stretch| it.hold.as_ref().is_some_and(|hold| hold.fence == fence);
+            stretches
+                .last_mut()
+                .filter(is_its)
+                .unwrap_or(&mut last)
+                .events
+                .rows
+                .push(Row::of(view, shown)?);
         }
     }
     let mut pager = fields.pager(&part.next_cursor);

@@ -105,7 +105,13 @@ struct Problem {
 impl Problem {
     fn of(why: &Refusal) -> Self {
         let message = html::sentence(&secret::mask(&why.message));
-        Self { reason: why.reason, message, hint: why.hint.clone() }
+        // The usual hints for these speak of bases and fences, which a person never gives.
+        let hint = match why.reason {
+            Reason::Conflict => "look at it as it is now, and then decide",
+            Reason::LeaseHeld => "wait for that lease to end, or have it broken under Leases",
+            _ => &why.hint,
+        };
+        Self { reason: why.reason, message, hint: hint.into() }
     }
 }
 
@@ -182,12 +188,16 @@ impl Visitor {
         let offered = all.into_iter().filter(|(it, ..)| is_manager || *it != Section::Log);
         let sections = offered.map(|(it, name, url)| (name, url, it == section)).collect();
         let news = if self.is_refresh { None } else { self.visit.news.lock().take() };
+        let news = news.map(|news| news.outcome.map_err(|why| Problem::of(&why)));
+        // The form's own view may run into the same refusal, and once is enough.
+        let news =
+            news.filter(|it| !it.as_ref().is_err_and(|it| screen.body.contains(&it.to_string())));
         let frame = Frame {
             screen,
             sections,
             proposals: waiting_proposals(view)?,
             agent: self.agent().to_string(),
-            news: news.map(|news| news.outcome.map_err(|why| Problem::of(&why))),
+            news,
             secret: self.visit.secret.clone(),
         };
         Ok(answer(status, &frame))
