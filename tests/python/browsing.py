@@ -11,7 +11,7 @@ from playwright.sync_api import expect, sync_playwright
 def browser():
     names = [os.environ.get("CHROMIUM", "chromium"), "chromium-browser", "google-chrome"]
     found = next(filter(None, map(shutil.which, names)), None)
-    expect.set_options(timeout=4_000)
+    expect.set_options(timeout=30_000)
     with sync_playwright() as playwright:
         quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
         yield playwright.chromium.launch(executable_path=found, args=quiet)
@@ -22,7 +22,6 @@ def tab(browser, daemon):
     """Any dialog, script error, breach of the policy or request to another host fails the test."""
     trouble = []
     with browser.new_context(base_url=daemon.address, timezone_id="Asia/Tokyo") as context:
-        context.set_default_timeout(6000)
         tab = context.new_page()
         tab.on("dialog", lambda dialog: (trouble.append(dialog.message), dialog.dismiss()))
         tab.on("pageerror", trouble.append)

@@ -51,6 +51,8 @@ def fill(daemon, admin, is_private):
     hidden.create(PLAN, "---\ndescription: canary\n---\nA fact: [[canary-gone]]\n")
     hidden.create("team/vault/canary.md", "---\nname: nick\n---\nA fact: [[start]], [[canary 2]]\n")
     hidden.create("team/vault/canary 2.md", "")
+    gone = hidden.create("team/vault/canary 3.md", "")
+    hidden.delete(gone.path, base=gone.revision)
     hidden.promote(PLAN, "canary line")
     MemholdStore(hidden, folder="team/").put(("vault", "canary"), "item", {"fact": "canary"})
     turns = [Turn("user", "a canary fact")]
@@ -199,7 +201,8 @@ ABOUT_THE_HIDDEN_PAGE = [
     f"memhold lease acquire {PLAN}", f"memhold rm {PLAN} --base 1 --or-propose",
     f"console /page?path={PLAN}", f"console /history?path={PLAN}", f"console /diff?path={PLAN}",
     f"console /blame?path={PLAN}", f"console /readers?path={PLAN}",
-    f"console /timeline?path={PLAN}",
+    f"console /timeline?path={PLAN}", f"console /edit?path={PLAN}",
+    f"console /preview/break?path={PLAN}",
     f'mcp memory_read {{"path": "{PLAN}"}}', f'function memory_read {{"path": "{PLAN}"}}',
     "anthropic /memories/vault/plan.md",
     f"memhold get {PLAN} --lines 1-9", f"memhold search fact --in {PLAN}",
@@ -213,6 +216,8 @@ ABOUT_THE_PAGE_THAT_MOVED_OUT = [
     f"console /page?path={OUT}&at=$early", f"console /history?path={OUT}",
     f"console /diff?path={OUT}", f"console /diff?path={OUT}&from=$early",
     f"console /blame?path={OUT}&at=$early", f"console /timeline?path={OUT}",
+    f"console /preview/revert?path={OUT}&at=$early",
+    f"console /preview/take-back?path={OUT}&at=$early",
     f'mcp memory_history {{"path": "{OUT}"}}',
     f'mcp memory_read {{"path": "{OUT}", "revision": "$early"}}',
 ]
@@ -238,6 +243,9 @@ OTHERS = [
     "console /leases", "console /log?kind=page", "console /session?session=monday",
     "console /undo?agent=admin&since=0", "console /transcript?id=$source",
     "console /proposal?id=$proposal", "console /proposals?all=1",
+    "console /table.csv?path=team/", "console /sessions", "console /work", "console /deleted",
+    "console /session?agent=admin", "console /preview/decide?p$proposal=on",
+    "console /preview/assign?path=team/&agent=clerk", "console /preview/work?path=team/",
     "mcp memory_search {}", 'mcp memory_search {"query": "fact"}', "mcp memory_changes {}",
     'mcp memory_read {"path": "team/open/in.md"}', "mcp memory_review {}",
     'mcp memory_review {"id": "$proposal"}',
@@ -253,6 +261,9 @@ OTHERS = [
 
 # A private folder holds no work, and an outsider's commit into it is never kept as a proposal.
 NOT_IN_PRIVATE = {
+    "console /work",
+    "console /preview/assign?path=team/&agent=clerk",
+    "console /preview/work?path=team/",
     "memhold pool ls",
     "memhold pool ls --count",
     "memhold log team/open/ --kind refusal",
