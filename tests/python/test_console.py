@@ -240,7 +240,7 @@ def test_no_view_of_the_demo_is_wider_than_a_phone(browser, daemon):
                     assert tab.goto(url).status == 200, url
                     assert tab.evaluate("document.documentElement.scrollWidth") <= 360, url
                     links = tab.eval_on_selector_all(
-                        "a:not(.outside, [download])", "all => all.map(it => it.href)"
+                        "a:not(.outside)", "all => all.map(it => it.href)"
                     )
                     waiting += [link for link in links if urlsplit(link).path not in seen]
             assert len(seen) >= 15, seen

@@ -187,7 +187,7 @@ def test_a_table_keeps_its_columns_sorts_all_its_rows_and_is_downloaded(console,
         console.goto(console.get_by_role("link", name="fee").get_attribute("href"))
         assert on_all_screens(console, "tbody td:nth-child(2)") == list(map(str, expected))
     with console.expect_download() as download:
-        follow(console, "Download as CSV")
+        press(console, "Download as CSV")
     with open(download.value.path(), encoding="utf-8-sig", newline="") as file:
         rows = list(csv.reader(file))
     assert (len(rows), rows[0], rows[1][1]) == (121, ["path", "fee", "Late"], "119")

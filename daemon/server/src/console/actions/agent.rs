@@ -25,9 +25,14 @@ fn url(name: &AgentName) -> String {
 
 pub fn preview_invite(_: &View, visitor: &Visitor, fields: &Fields) -> Result<Screen> {
     let mut effect = Effect::of(
-        "This adds a member with a private scratchpad, and gives you a code that works once. The person joins with it from their own machine.",
+        "This adds a member with a private scratchpad, and gives you a code that works once. \
+         The person joins with it from their own machine.",
     );
-    effect.sentences.push("With no folder named, they may read and propose wherever you may. A member that exists gets a new code in place of its last.".into());
+    effect.sentences.push(
+        "They may read and propose wherever you may, and do more in the folders that you name. \
+         A member that exists gets a new code in place of its last."
+            .into(),
+    );
     let addresses = visitor.contact.addresses(&visitor.engine).join(" ");
     let lasts = html::span(limits::INVITATION_TTL_DEFAULT);
     let form = Form::new(visitor, "/invite", "Invite", "/agents".into())
@@ -92,7 +97,8 @@ pub fn preview_revoke(view: &View, visitor: &Visitor, fields: &Fields) -> Result
         return screen.and(Effect::of(why).alone(fields));
     }
     let effect = Effect::of(format!(
-        "{name} has {tokens}. Every token and invitation that it has when you confirm stops working. It keeps its pages and grants, and its leases run out by themselves."
+        "{name} has {tokens}. Every token and invitation that it has when you confirm stops \
+         working. It keeps its pages and grants, and its leases run out by themselves."
     ));
     let form = Form::new(visitor, "/revoke", "Revoke them", url(name)).dangerous();
     screen.and(effect.with(form.field("name", name), fields))
@@ -114,7 +120,8 @@ fn retirement(view: &View, fields: &Fields) -> Result<Effect> {
     let (tokens, leases) =
         (html::counted(seen.tokens, "token"), html::counted(seen.leases, "lease"));
     let mut effect = Effect::of(format!(
-        "{name} is retired for good, and its name is never used again. That ends {tokens} and {leases}."
+        "{name} is retired for good, and its name is never used again. That ends {tokens} and \
+         {leases}."
     ));
     let paths = html::at_least(seen.paths.len(), seen.has_more_paths, "path");
     effect.sentences.push(format!("{heir} gets {paths}."));

@@ -62,7 +62,9 @@ pub fn show(view: &View, visitor: &Visitor, fields: &Fields) -> Result<Screen> {
     let stored = page.as_ref().map(|page| view.shown_text(page)).transpose()?.unwrap_or_default();
     let writer = match &page {
         Some(_) => writer(view, visitor, &path)?,
-        None => Err("The page has been deleted, or moved where you may not read it. Copy your text before you leave.".into()),
+        None => Err("The page has been deleted, or moved where you may not read it. \
+                     Copy your text before you leave."
+            .into()),
     };
     let began = sent_base
         .map(|base| view.page(moved_from.as_ref().unwrap_or(&path), Some(base)))

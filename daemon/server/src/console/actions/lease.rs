@@ -41,7 +41,8 @@ pub fn preview(view: &View, visitor: &Visitor, fields: &Fields) -> Result<Screen
         let then =
             if attempt < last { "is offered again" } else { "fails until it is offered again" };
         effect.sentences.push(format!(
-            "The lease is a claim on work. Attempt {attempt} of {last} ends undone, and the work {then}."
+            "The lease is a claim on work. Attempt {attempt} of {last} ends undone, and the \
+             work {then}."
         ));
     }
     if !manages(view, &path)? {

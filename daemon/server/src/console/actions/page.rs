@@ -95,7 +95,10 @@ pub fn preview_revert(view: &View, visitor: &Visitor, fields: &Fields) -> Result
     chosen.screen((view, visitor, fields), ("/revert", "Revert the page"), |_| {
         let effect = Effect::of(match chosen.present.page {
             None => format!("The page comes back, with the text of revision {to}."),
-            Some(_) => format!("The page gets the whole text of revision {to} back, as a new version. What was written after it goes, and stays in the history."),
+            Some(_) => format!(
+                "The page gets the whole text of revision {to} back, as a new version. \
+                 What was written after it goes, and stays in the history."
+            ),
         });
         Ok((String::clone(&*view.shown_text(&chosen.version)?), effect))
     })

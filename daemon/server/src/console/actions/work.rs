@@ -28,7 +28,8 @@ fn plan(view: &View, fields: &Fields) -> Result<(Vec<Path>, Effect)> {
     let mut effect = Effect::of(match is_offer(fields) {
         _ if chosen.is_empty() => "No such work that you manage is here now.".into(),
         true => format!(
-            "This offers {count} again, with {} more attempts for each. What earlier attempts wrote stays.",
+            "This offers {count} again, with {} more attempts for each. What earlier attempts \
+             wrote stays.",
             limits::POOL_ATTEMPTS_DEFAULT
         ),
         false => format!("This takes {count} out of the pool. What was written stays."),

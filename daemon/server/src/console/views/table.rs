@@ -113,7 +113,8 @@ struct Table {
     total: usize,
     is_whole_folder: bool,
     next_sheet: Option<String>,
-    download: String,
+    /// The fields that say which sheet to download, and in which order.
+    download: [(&'static str, String); 4],
     pager: Pager,
 }
 
@@ -145,7 +146,7 @@ pub fn show(view: &View, visitor: &Visitor, fields: &Fields) -> Result<Screen> {
         is_whole_folder: sheet.next.is_empty() && !fields.has("sheet"),
         next_sheet: (!sheet.next.is_empty())
             .then(|| fields.with(&[("sheet", &&*sheet.next), ("cursor", &"")])),
-        download: fields.url("/table.csv", &[("cursor", &"")]),
+        download: ["path", "sheet", "sort", "down"].map(|it| (it, fields.text(it).to_owned())),
         pager: fields.pager(&html::text((next < total).then_some(next))),
     };
     Screen::new("Table", Heading::of(view, visitor, &folder, "/table")?)?.and(table)
