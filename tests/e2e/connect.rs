@@ -210,6 +210,10 @@ async fn a_stream_comes_as_lines_or_envelopes_and_ends_with_its_refusal() {
             let (flag, message) = envelopes.envelope().await.unwrap();
             envelope = (flag, serde_json::from_slice(&message).unwrap());
         }
+        // The details hold a map in protobuf's binary form, whose order is not fixed.
+        for message in [&mut line, &mut envelope.1] {
+            message.pointer_mut("/error/details/0/value").map(Value::take);
+        }
         assert_eq!(
             (u8::from(wanted == "error") * 2, &line[wanted]),
             (envelope.0, &envelope.1[wanted])

@@ -25,8 +25,12 @@ async fn without_postgres_nothing_is_served_and_callers_are_told() {
         assert!(cluster[node].http("/readyz").await.contains(" 503 "));
         let health = cluster[node].post(None, "/grpc.health.v1.Health/Check", &[JSON], "").await;
         assert!(health.bytes().await.ends_with(b"\"NOT_SERVING\"}\n"));
-        let token = cluster[0].admin_token();
-        let read = cluster[node].post(Some(&token), "/memhold.v1.PageService/GetPage", &[JSON], "");
+        let read = cluster[node].post(
+            Some(&cluster.token),
+            "/memhold.v1.PageService/GetPage",
+            &[JSON],
+            "",
+        );
         read.await.refusal(503, "UNAVAILABLE").await;
         assert!(cluster[node].http("/healthz").await.contains(" 200 "));
         assert!(cluster[node].http("/metrics").await.contains("memhold_postgres_up 0"));
