@@ -180,6 +180,7 @@ def test_a_person_is_invited_seen_revoked_and_retired(console, daemon, admin, be
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CONFIG_HOME", str(tmp_path))
         patch.setenv("HOME", str(tmp_path))
+        patch.delenv("MEMHOLD_DATA")
         cy = Memory.join(code)
     cy.create("wiki/cys.md", "")
 

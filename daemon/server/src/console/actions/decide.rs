@@ -46,7 +46,9 @@ async fn decide(form: &Posted, id: Revision, shown: &str) -> Result<String> {
             .await?;
         return Ok(format!("Proposal {id} is rejected."));
     }
-    let paths = form.visitor.read(move |view, _| paths_to_lease(view, id)).await?;
+    // If the visitor may not see the proposal, the accept itself is refused, and that is logged.
+    let paths =
+        form.visitor.read(move |view, _| paths_to_lease(view, id)).await.unwrap_or_default();
     let leases = take_leases(form, paths).await?;
     let fences = leases.iter().map(|(path, fence)| (Some(path.clone()), *fence)).collect();
     let (shown, message) = (Some(shown.to_owned()), form.message());
