@@ -24,12 +24,11 @@ fn share(owned: usize, seen: &Handover) -> String {
     }
 }
 
-fn effect(view: &View, path: &Path, agent: &AgentName, takes: bool) -> Result<Effect> {
-    let seen = preview_handover(view, path, agent, takes)?;
+fn effect(view: &View, path: &Path, agent: &AgentName, seen: &Handover) -> Result<Effect> {
     let mut effect = Effect::of(match path.is_folder() {
         true => format!(
             "{agent} would own {path}, its new pages, and {}.",
-            share(seen.owned_then, &seen)
+            share(seen.owned_then, seen)
         ),
         false => format!("{agent} would own {path}, and be the only one who can write it."),
     });
@@ -73,10 +72,11 @@ fn previewed(view: &View, visitor: &Visitor, fields: &Fields, path: &Path) -> Re
         return Ok(Effect::of("Name the new owner to see what it would get.").alone(fields));
     };
     let takes = path.is_folder() && fields.text("beneath") != "keep";
-    let mut effect = effect(view, path, &agent, takes)?;
+    let seen = preview_handover(view, path, &agent, takes)?;
+    let mut effect = effect(view, path, &agent, &seen)?;
     let with =
         |text, beneath: &str| ("Or", html::link(text, fields.with(&[("beneath", &beneath)])));
-    if takes && !preview_handover(view, path, &agent, true)?.taken.is_empty() {
+    if !seen.taken.is_empty() {
         effect.links.push(with("let others keep what is assigned to them", "keep"));
     } else if path.is_folder() && !takes {
         effect.links.push(with("also take what is assigned to others", ""));
@@ -102,10 +102,12 @@ fn check_previewed(view: &View, _: &Visitor, fields: &Fields) -> Result<()> {
     if fields.has("occupancy") && fields.text("occupancy") != occupancy(view, &path)? {
         return Err(not_as_shown());
     }
-    match fields.has("shown") {
-        true => effect(view, &path, &fields.required_agent("agent")?, takes)?.check_shown(fields),
-        false => Ok(()),
+    if !fields.has("shown") {
+        return Ok(());
     }
+    let agent = fields.required_agent("agent")?;
+    let seen = preview_handover(view, &path, &agent, takes)?;
+    effect(view, &path, &agent, &seen)?.check_shown(fields)
 }
 
 pub async fn apply(form: Posted) -> Result<Done> {

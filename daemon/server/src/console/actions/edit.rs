@@ -50,11 +50,9 @@ pub fn show(view: &View, visitor: &Visitor, fields: &Fields) -> Result<Screen> {
     let (path, is_sent) = (fields.page()?, fields.values.contains_key("text"));
     let sent_base = fields.revision("base")?.filter(|_| is_sent);
     // The text is for the page that the visitor began with, wherever that is now.
-    let page = match sent_base {
-        Some(base) => {
-            let present = Present::of(view, &view.page(&path, Some(base))?.page)?;
-            present.and_then(|present| present.page)
-        }
+    let began = sent_base.map(|base| view.page(&path, Some(base))).transpose()?;
+    let page = match &began {
+        Some(then) => Present::of(view, &then.page)?.and_then(|present| present.page),
         None => Some(view.page(&path, None)?.page),
     };
     let moved_from = page.as_ref().filter(|page| page.path != path).map(|_| path.clone());
@@ -66,9 +64,6 @@ pub fn show(view: &View, visitor: &Visitor, fields: &Fields) -> Result<Screen> {
                      Copy your text before you leave."
             .into()),
     };
-    let began = sent_base
-        .map(|base| view.page(moved_from.as_ref().unwrap_or(&path), Some(base)))
-        .and_then(Result::ok);
     let is_overtaken = page
         .as_ref()
         .zip(began)
