@@ -1,6 +1,7 @@
 """Runs the TypeScript package's own tests, its example, and the manual's examples."""
 
 import json
+import os
 import re
 import subprocess
 import tempfile
@@ -12,8 +13,14 @@ import typescript
 from rig import ROOT, Child, wait_until
 
 
+# With these, glibc overwrites what is freed and checks it, so a use of freed memory ends Node.
+CHECKED = {"GLIBC_TUNABLES": "glibc.malloc.tcache_count=0:glibc.malloc.perturb=165"}
+
+
 def run(*command):
-    done = subprocess.run(command, cwd=typescript.built(), capture_output=True, text=True)
+    done = subprocess.run(
+        command, cwd=typescript.built(), env=os.environ | CHECKED, capture_output=True, text=True
+    )
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 

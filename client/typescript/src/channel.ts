@@ -40,6 +40,14 @@ export function whenSilent(ms: number, late: () => void): () => void {
   };
 }
 
+/**
+ * Ends a stream or a session in a later turn of the event loop. Code that awaits a reply runs while Node is still
+ * reading from the connection, and Node goes on to use the memory of any stream that is ended then.
+ */
+function destroySoon(what: { destroy(why?: Error): void }, why?: Error): void {
+  setImmediate(() => what.destroy(why));
+}
+
 export class Channel {
   /** The connection itself died, as it does when its daemon dies. */
   isLost = false;
@@ -66,7 +74,7 @@ export class Channel {
     try {
       await once(session, "remoteSettings", { signal: closed.signal });
     } catch (error) {
-      session.destroy();
+      destroySoon(session);
       const { message, code, name } = error as NodeJS.ErrnoException;
       throw new Error(name === "AbortError" ? "it closed the connection; does it need https?" : message || code);
     } finally {
@@ -84,7 +92,7 @@ export class Channel {
   /** Closes once the open calls have ended. Node's own way would stop the pings that they still need. */
   close(): void {
     this.#isClosing = true;
-    if (this.#calls === 0) this.session.destroy();
+    if (this.#calls === 0) destroySoon(this.session);
   }
 
   #ping(): void {
@@ -104,7 +112,7 @@ export class Channel {
     if (this.#calls === 0) {
       clearInterval(this.#pinger);
       this.session.unref();
-      if (this.#isClosing) setImmediate(() => this.session.destroy());
+      if (this.#isClosing) destroySoon(this.session);
     } else if (this.#calls === change) {
       this.#pinger = setInterval(() => this.#ping(), this.timeouts.pingIntervalMs);
       this.session.ref();
@@ -128,7 +136,7 @@ export class Channel {
       te: "trailers",
       ...headers,
     });
-    const cut = (why: string) => stream.destroy(new Error(why));
+    const cut = (why: string) => destroySoon(stream, new Error(why));
     const abort = () => cut("its signal was aborted");
     const wait = () => whenSilent(silenceMs, () => cut("the daemon did not answer in time"));
     let ending: IncomingHttpHeaders = {};
@@ -144,7 +152,7 @@ export class Channel {
     stream.end(Buffer.concat([prefix, request]));
     try {
       let [parts, size, wanted]: [Buffer[], number, number] = [[], 0, PREFIX_BYTES];
-      for await (const part of stream as AsyncIterable<Buffer>) {
+      for await (const part of stream.iterator({ destroyOnReturn: false }) as AsyncIterable<Buffer>) {
         if (!ending["grpc-status"] && !ending["content-type"]?.startsWith("application/grpc")) break;
         parts.push(part);
         size += part.length;
@@ -165,7 +173,7 @@ export class Channel {
     } finally {
       stopWaiting();
       signal?.removeEventListener("abort", abort);
-      stream.destroy();
+      if (!stream.destroyed) destroySoon(stream);
     }
     if (!Object.keys(ending).length || (!ending["grpc-status"] && this.session.destroyed)) {
       throw this.#cutOff(stream.rstCode, "the connection was lost");

@@ -153,6 +153,16 @@ test("unread watches and large requests hold up no call", async (t) => {
   for (const watch of watches) watch.close();
 });
 
+test("calls that are ended while a reply is being read leave Node's memory whole", async (t) => {
+  const { ann } = await fresh(t);
+  for (let round = 0; round < 30; round++) {
+    const watches = await Promise.all(Array.from({ length: 100 }, () => ann.watch()));
+    await Promise.all(Array.from({ length: 100 }, (_, at) => ann.append("wiki/log.md", `${at}`)));
+    for (const watch of watches) watch.close();
+  }
+  equal((await ann.get("wiki/log.md")).content.split("\n").length, 3000);
+});
+
 test("a private daemon ends with its process, leaves nothing, and says why it cannot start", async (t) => {
   const script = `import { start } from "memhold"; const { admin, data } = await start();
     await admin.append("a.md", "x"); await admin.lease("a.md"); console.log(data);`;
