@@ -11,11 +11,7 @@ fn in_store(error: &StoreError) -> Option<(Reason, &'static str)> {
         StoreError::Damaged(_) | StoreError::Halted(Halt::Unreadable(_)) => {
             (Reason::Damaged, "nothing was changed; `memhold verify` says what can be saved")
         }
-        StoreError::Unreachable(_) => (
-            Reason::Unavailable,
-            "check that --postgres leads to a PostgreSQL primary that is up, with the right password, and that \
-             its role may create a schema or owns the schema memhold",
-        ),
+        StoreError::Unreachable(trouble) => (Reason::Unavailable, trouble.hint),
         StoreError::Halted(Halt::Forked { .. }) => (
             Reason::Damaged,
             "the data folder is kept as it was. If a server still has those writes, make it the primary \

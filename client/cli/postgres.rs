@@ -9,7 +9,7 @@ use crate::{Error, Result};
 
 #[derive(Clone, Default, clap::Args)]
 pub struct PostgresFlags {
-    /// The database that has the log, as postgres://USER@HOST/DATABASE; the password may be in PGPASSWORD
+    /// The database that has the log, as postgres://USER@HOST/DATABASE; psql's variables and files fill in the rest
     #[arg(long, value_name = "URL", env = "MEMHOLD_POSTGRES", hide_env_values = true)]
     #[arg(value_parser = optional(StringValueParser::new()), default_value = "", hide_default_value = true)]
     pub postgres: Setting<String>,

@@ -1,6 +1,7 @@
 //! Runs a daemon for `demo` and `bench`, in a process and a temporary folder of its own. It takes
 //! none of the user's settings, so it cannot touch the user's store.
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Stdio};
 
@@ -24,6 +25,12 @@ pub struct TemporaryDaemon {
     pub admin: Client,
 }
 
+/// These say how to connect to PostgreSQL, and where its files and the system's authorities are.
+fn is_for_postgres(variable: &OsStr) -> bool {
+    let name = variable.to_string_lossy();
+    name == "HOME" || name.starts_with("PG") || name.starts_with("SSL_CERT_")
+}
+
 /// Returns once the daemon has greeted, which it does when it has its port, or has died.
 async fn serve(data: &Path, settings: &[(&'static str, String)]) -> Result<Child> {
     let start = async {
@@ -33,6 +40,7 @@ async fn serve(data: &Path, settings: &[(&'static str, String)]) -> Result<Child
             .arg(data)
             // The user's own daemon may be set up by variables.
             .env_clear()
+            .envs(std::env::vars_os().filter(|(name, _)| is_for_postgres(name)))
             .envs(settings.iter().cloned())
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())

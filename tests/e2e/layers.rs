@@ -41,7 +41,7 @@ const CONFINED: [(&str, &[&str]); 8] = [
 /// before it. The folder's own files put the layers together, so no layer may use them.
 const FOLDERS: [(&str, &str, &str); 5] = [
     ("daemon/core/src", "crate::", "tables events state rules schedule"),
-    ("daemon/store/src", "crate::", "disk log segments postgres tables"),
+    ("daemon/store/src", "crate::", "disk log segments shared postgres tables"),
     (
         "daemon/engine/src",
         "crate::",

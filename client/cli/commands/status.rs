@@ -67,8 +67,21 @@ pub async fn run(context: &Context, Args {}: Args) -> Result<()> {
         ("restored", format!("{time}, as of revision {restored}; went on from {}", jump.revision))
     }));
     fields.extend(status.log.map(|name| ("store", format!("the log {name}, in PostgreSQL"))));
-    fields.extend(status.daemons.iter().map(daemon));
+    for each in &status.daemons {
+        fields.push(daemon(each));
+        fields.extend(
+            troubles(each).map(|trouble| ("warning", format!("{} {trouble}", each.address))),
+        );
+    }
     output::fields(&fields)
+}
+
+fn troubles(daemon: &Daemon) -> impl Iterator<Item = String> {
+    let unreached =
+        daemon.leader_trouble.iter().map(|why| format!("cannot reach the leader: {why}"));
+    let disk = daemon.disk_failing.then(|| "cannot write its data folder".to_owned());
+    let differs = |name| format!("has another {name} than the leader");
+    unreached.chain(disk).chain(daemon.differing_settings.iter().map(differs))
 }
 
 fn daemon(daemon: &Daemon) -> (&'static str, String) {

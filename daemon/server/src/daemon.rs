@@ -3,13 +3,14 @@
 //! The data folder is locked before anything in it is read, and the daemon's address is published
 //! there only while the daemon holds the port.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::http::Uri;
+use bytesize::ByteSize;
 use memhold_engine::{AdminToken, Clock, Config, Embedder, LogPlace, Running, SystemClock};
 use memhold_model::limits::{MEMORY_BYTES_DEFAULT, RESERVE_BYTES};
 use memhold_store::{Database, Disk, Joining, OsDisk, SegmentLog, follows_postgres, has_segments};
@@ -23,8 +24,8 @@ use crate::data_folder::DataFolder;
 use crate::error::Error;
 use crate::grpc::Tools;
 use crate::port::{self, Port};
-use crate::probes;
 use crate::relay::Relay;
+use crate::{probes, starting};
 
 /// The settings of a daemon that shares a log in PostgreSQL with others.
 #[derive(Clone)]
@@ -35,12 +36,9 @@ pub struct ClusterOptions {
     pub peer_ca_file: Option<PathBuf>,
 }
 
-/// Parses a PostgreSQL URL and a log's name. `PGPASSWORD` stands in for a password that the URL
-/// lacks.
+/// Parses a PostgreSQL URL and a log's name.
 pub fn database(url: &str, log: Option<&str>) -> Result<Database, String> {
-    let password = std::env::var("PGPASSWORD").ok();
-    let log = log.unwrap_or(Database::DEFAULT_LOG);
-    Database::parse(url, password.as_deref(), log, memhold_proto::tls::trusting)
+    Database::parse(url, log.unwrap_or(Database::DEFAULT_LOG))
 }
 
 pub struct Options {
@@ -117,9 +115,38 @@ impl Options {
         BTreeSet::from_iter(names).into_iter().collect()
     }
 
+    /// Returns the settings that change what the log's clients meet when this daemon comes to lead.
+    fn shared_settings(&self, failover_after: Duration) -> BTreeMap<String, String> {
+        let span = |span| humantime::format_duration(span).to_string();
+        let size = |bytes| format!("{} ({bytes} bytes)", ByteSize(bytes));
+        let list = |all: &[String]| {
+            let sorted = Vec::from_iter(BTreeSet::from_iter(all.iter().map(String::as_str)));
+            (!sorted.is_empty()).then(|| sorted.join(","))
+        };
+        let settings = [
+            ("failover_after", Some(span(failover_after))),
+            ("quota", self.quota_bytes.map(size)),
+            ("retention", self.retention.map(span)),
+            ("allow_host", list(&self.hosts)),
+            ("allow_origin", list(&self.origins)),
+        ];
+        settings.map(|(name, value)| (name.into(), value.unwrap_or("not set".into()))).into()
+    }
+
+    fn joining(&self, cluster: &ClusterOptions, url: &str) -> Result<Joining, Error> {
+        Ok(Joining {
+            database: cluster.database.statements(cluster.failover_after)?,
+            log_name: cluster.database.log().to_owned(),
+            address: self.advertise.clone().unwrap_or_else(|| url.to_owned()),
+            timeout: cluster.failover_after,
+            settings: self.shared_settings(cluster.failover_after),
+            is_repairing: false,
+        })
+    }
+
     pub(crate) fn config(self, admin_token: AdminToken, postgres: Option<Joining>) -> Config {
         let (log, reserve_bytes) = match postgres {
-            Some(joining) => (LogPlace::Postgres(Box::new(joining)), 0),
+            Some(joining) => (LogPlace::Shared(joining), 0),
             None => (LogPlace::Files { segment_bytes: SegmentLog::SEGMENT_BYTES }, RESERVE_BYTES),
         };
         Config {
@@ -149,7 +176,7 @@ pub struct Daemon {
 }
 
 impl Daemon {
-    /// Recovers the store and takes the port. Calls wait until [`Self::serve`].
+    /// Takes the port and recovers the store. No call is served before [`Self::serve`].
     pub async fn start(options: Options) -> Result<Self, Error> {
         let mut tls = options.tls.clone().map(Tls::open).transpose()?.map(Arc::new);
         let data = options.data.clone();
@@ -198,14 +225,10 @@ impl Daemon {
             true => AdminToken::Existing(token),
             false => AdminToken::New(token),
         };
-        let joining = cluster.clone().map(|cluster| Joining {
-            database: cluster.database,
-            address: options.advertise.clone().unwrap_or_else(|| url.clone()),
-            timeout: cluster.failover_after,
-            is_repairing: false,
-        });
+        let joining = cluster.as_ref().map(|cluster| options.joining(cluster, &url)).transpose()?;
         let config = options.config(admin_token, joining);
-        let parts = blocking(|| memhold_engine::open(config)).await?;
+        let opening = blocking(|| memhold_engine::open(config));
+        let parts = starting::answer_during(&listeners, &origins, opening).await?;
         let has_new_token = own.is_none() && parts.engine.agent_of(token).is_some();
         if has_new_token {
             folder.keep_token()?
@@ -268,8 +291,10 @@ impl Daemon {
     }
 }
 
-async fn listen(address: &str) -> Result<(SocketAddr, TcpListener), Error> {
-    let bound = TcpListener::bind(address).await.and_then(|bound| Ok((bound.local_addr()?, bound)));
+async fn listen(address: &str) -> Result<(SocketAddr, Arc<TcpListener>), Error> {
+    let bound = TcpListener::bind(address)
+        .await
+        .and_then(|bound| Ok((bound.local_addr()?, Arc::new(bound))));
     bound.map_err(|source| Error::Listen { address: address.to_owned(), source })
 }
 

@@ -28,6 +28,7 @@ mod offline;
 mod port;
 mod probes;
 mod relay;
+mod starting;
 mod wire;
 
 pub use connection::TlsFiles;

@@ -144,12 +144,14 @@ fn finish(
     postgres: Option<&Database>,
     jump: Jump,
 ) -> Result<Revision, Error> {
-    let joining = postgres.cloned().map(|database| Joining {
-        database,
-        address: String::new(),
-        timeout: Duration::from_secs(60),
-        is_repairing: true,
+    let timeout = Duration::from_secs(60);
+    let joining = postgres.map(|database| {
+        let (address, settings) = Default::default();
+        let (log_name, is_repairing) = (database.log().to_owned(), true);
+        let database = database.statements(timeout)?;
+        Ok::<_, Error>(Joining { database, log_name, address, timeout, settings, is_repairing })
     });
+    let joining = joining.transpose()?;
     let token = AdminToken::New(folder.stage_token(false)?);
     let mut config = Options::new(data.to_owned(), String::new()).config(token, joining);
     config.jump = Some(jump);

@@ -2,13 +2,14 @@
 //!
 //! `daemon.rs` runs [`serve`] as a task. In a cluster, every request passes the relay first.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Extension;
 use axum::extract::Request;
 use axum::middleware::from_fn_with_state;
-use axum::response::IntoResponse;
+use axum::response::{IntoResponse, Response};
 use futures_util::future::{Either, FutureExt};
 use memhold_engine::Engine;
 use memhold_model::limits;
@@ -16,7 +17,7 @@ use tonic::service::Routes;
 use tonic::transport::Server;
 use tower::layer::layer_fn;
 use tower::util::MapRequestLayer;
-use tower::{ServiceExt, service_fn};
+use tower::{Service, ServiceExt, service_fn};
 
 use crate::connect::{self, Origins};
 use crate::connection::{Arrival, Contact, Listeners, Room};
@@ -33,6 +34,9 @@ const PING_TIMEOUT: Duration = Duration::from_secs(60);
 /// How long a stop waits for clients that do not read their last replies.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(1);
 
+type Call = Request<tonic::body::Body>;
+type Reply = Response<tonic::body::Body>;
+
 pub struct Port {
     pub listeners: Listeners,
     pub console: Arc<Console>,
@@ -41,6 +45,19 @@ pub struct Port {
     pub tools: Option<Arc<dyn Tools>>,
     pub contact: Arc<Contact>,
     pub origins: Origins,
+}
+
+/// Lets the routes be called as plain HTTP with JSON too.
+pub fn by_protocol(
+    routes: Routes,
+    origins: Origins,
+) -> impl Service<Call, Response = Reply, Error = Infallible, Future: Send> + Clone + Send {
+    service_fn(move |request: Call| {
+        if grpc::is_call(request.headers()) || !connect::is_meant(&request) {
+            return Either::Left(routes.clone().oneshot(request));
+        }
+        Either::Right(connect::serve(request, origins.clone(), routes.clone()).map(Ok).boxed())
+    })
 }
 
 /// Serves until the engine has stopped.
@@ -62,12 +79,13 @@ pub async fn serve(engine: Engine, port: Port) -> Result<(), Error> {
     };
     let mut routes = services.into_axum_router().fallback(others);
     if let Some(relay) = relay {
+        tokio::spawn(relay.clone().try_others());
         routes = routes.layer(from_fn_with_state(relay, relay::direct));
     }
     // This comes before the relay, since a call that is forwarded never reaches this daemon's gate.
     let note_call = {
         let (engine, room) = (engine.clone(), room.clone());
-        move |request: Request<tonic::body::Body>| {
+        move |request: Call| {
             if let Some(Arrival { standing, payer, .. }) = request.extensions().get() {
                 if !standing.is_kept()
                     && let Some(token) = grpc::token_shown(request.headers())
@@ -81,15 +99,6 @@ pub async fn serve(engine: Engine, port: Port) -> Result<(), Error> {
             request
         }
     };
-    let by_protocol = layer_fn(move |routes: Routes| {
-        let origins = origins.clone();
-        service_fn(move |request: Request<tonic::body::Body>| {
-            if grpc::is_call(request.headers()) || !connect::is_meant(&request) {
-                return Either::Left(routes.clone().oneshot(request));
-            }
-            Either::Right(connect::serve(request, origins.clone(), routes.clone()).map(Ok).boxed())
-        })
-    });
     let router = Server::builder()
         .accept_http1(true)
         .http2_keepalive_interval(Some(PING_INTERVAL))
@@ -97,7 +106,7 @@ pub async fn serve(engine: Engine, port: Port) -> Result<(), Error> {
         .max_concurrent_streams(limits::CONNECTION_STREAMS)
         .initial_connection_window_size(limits::CONNECTION_WINDOW_BYTES)
         .layer(MapRequestLayer::new(note_call))
-        .layer(by_protocol)
+        .layer(layer_fn(move |routes| by_protocol(routes, origins.clone())))
         .add_routes(routes.into());
 
     let drained = async {

@@ -21,12 +21,31 @@ use crate::connection::Room;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-fn metrics(engine: &Engine, data: &Path, room: &Room) -> Result<String> {
+/// Makes a registry with the metrics that need no store.
+fn registry(is_starting: bool) -> Registry {
     let mut registry = Registry::with_prefix("memhold");
-    engine.register_metrics(&mut registry)?;
     let build = Family::<[(&str, &str); 1], Gauge>::default();
     build.get_or_create(&[("version", env!("CARGO_PKG_VERSION"))]).set(1);
     registry.register("build_info", "Always 1", build);
+    let starting = ConstGauge::new(i64::from(is_starting));
+    registry.register("starting", "1 while the daemon recovers its store", starting);
+    registry
+}
+
+fn reply(registry: &Registry) -> Response {
+    let mut text = String::new();
+    // Writing to a string cannot fail.
+    let _ = encode(&mut text, registry);
+    ([(header::CONTENT_TYPE, OPEN_METRICS)], text).into_response()
+}
+
+pub fn metrics_while_starting() -> Response {
+    reply(&registry(true))
+}
+
+fn metrics(engine: &Engine, data: &Path, room: &Room) -> Result<Response> {
+    let mut registry = registry(false);
+    engine.register_metrics(&mut registry)?;
     registry.register("connections", "Open now", ConstGauge::new(room.open() as i64));
     let limit = ConstGauge::new(room.limit() as i64);
     registry.register("connection_limit", "The most that the limit on open files allows", limit);
@@ -36,10 +55,7 @@ fn metrics(engine: &Engine, data: &Path, room: &Room) -> Result<String> {
         registry.register("disk_free_bytes", "Free on the data folder's disk", free);
         registry.register("disk_size_bytes", "The size of that disk", bytes(disk.f_blocks));
     }
-    let mut text = String::new();
-    // Writing to a string cannot fail.
-    let _ = encode(&mut text, &registry);
-    Ok(text)
+    Ok(reply(&registry))
 }
 
 fn or_unavailable(answer: Result<impl IntoResponse>) -> Response {
@@ -52,11 +68,10 @@ fn or_unavailable(answer: Result<impl IntoResponse>) -> Response {
 pub fn routes(engine: Engine, data: PathBuf) -> Router {
     let probed = engine.clone();
     let ready = move || async move {
-        or_unavailable(probed.membership().barrier().await.map(|()| "ready\n"))
+        or_unavailable(probed.membership().check_ready().await.map(|()| "ready\n"))
     };
     let scrape = move |Extension(room): Extension<Arc<Room>>| async move {
-        let text = metrics(&engine, &data, &room);
-        or_unavailable(text.map(|text| ([(header::CONTENT_TYPE, OPEN_METRICS)], text)))
+        or_unavailable(metrics(&engine, &data, &room))
     };
     Router::new()
         .route("/healthz", get(async || "ok\n"))

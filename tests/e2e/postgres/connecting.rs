@@ -57,7 +57,6 @@ async fn tls_is_verified_and_the_password_is_never_shown() {
         (url(&user, "localhost", "sslmode=require&sslrootcert=other.crt"), "UnknownIssuer"),
         (url(&user, "127.0.0.1", trust), "not valid for name"),
         (url(&user, "localhost", "sslmode=disable"), "pg_hba.conf"),
-        (url(&user, "localhost", "sslmode=prefer"), "verify-full or disable"),
         (url(&user, "localhost", "sslrootcert=none.crt"), "cannot use none.crt"),
         (url(&user, "localhost", "colour=red"), "unknown option `colour`"),
         (url("fleet:wrong-qzx", "localhost", trust), "password authentication failed"),

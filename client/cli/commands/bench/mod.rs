@@ -173,9 +173,6 @@ async fn on_daemon<T>(
     if let Some(url) = postgres {
         database = Some(crate::postgres::database(url, Some(&log))?);
         settings.extend([("MEMHOLD_POSTGRES", url.into()), ("MEMHOLD_POSTGRES_LOG", log)]);
-        if let Ok(password) = std::env::var("PGPASSWORD") {
-            settings.push(("PGPASSWORD", password));
-        }
     }
     let mut daemon = TemporaryDaemon::start(settings).await?;
     let measured = signals.interrupt(work(&mut daemon)).await;

@@ -2,9 +2,10 @@
 //! to its stop, and has nobody to follow or to tell.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use memhold_model::Revision;
-use memhold_store::{Cluster, ClusterStatus, Confirming, Head, Identity, Leader, OnBatch};
+use memhold_store::{Cluster, ClusterStatus, Confirming, Head, Identity, Leader, OnBatch, Reach};
 use tokio::sync::watch;
 
 pub(super) struct Alone(Arc<ClusterStatus>);
@@ -55,5 +56,8 @@ impl Cluster for Alone {
     fn leave(&self) {}
     fn note_applied(&self, _: Revision) {}
     fn note_scrubbed(&self, _: Revision) {}
+    fn note_disk(&self, _: bool) {}
+    fn note_reach(&self, _: Vec<Reach>) {}
+    fn pause(&self, _: Duration) {}
     fn add_receipt(&self, _: &[u8]) {}
 }

@@ -2,7 +2,7 @@
 //! date.
 //!
 //! The rest of the engine reaches them only through the store's [`Cluster`] trait. A log in
-//! PostgreSQL implements it for several daemons. A daemon on files is alone (`alone.rs`): it always
+//! a database implements it for several daemons. A daemon on files is alone (`alone.rs`): it always
 //! leads, and is never behind. `commit/failover.rs` acts on what is found here.
 
 mod alone;
@@ -105,6 +105,12 @@ impl Membership {
                 Refusal::new(Reason::Unavailable, "the daemon is still catching up with its log");
             Err(refusal.with_hint("try again, or try another daemon"))
         })
+    }
+
+    /// Fails unless this daemon can serve reads, and changes too as far as that depends on it.
+    pub async fn check_ready(&self) -> Result<()> {
+        self.barrier().await?;
+        self.check_reaches_leader()
     }
 
     /// Fails unless this daemon led at some moment after the call.

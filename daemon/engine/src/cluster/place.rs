@@ -1,10 +1,10 @@
-//! Opening the log, in files or in PostgreSQL. `open` does this once, and after that the engine
+//! Opening the log, in files or in a database. `open` does this once, and after that the engine
 //! does not know which it is.
 
 use std::sync::Arc;
 
 use memhold_core::schedule::Torn;
-use memhold_store::{Cluster, Disk, Head, Joining, Log, LogId, PostgresLog, SegmentLog};
+use memhold_store::{Cluster, Disk, Head, Joining, Log, LogId, SegmentLog, SharedLog};
 
 use super::alone::Alone;
 
@@ -13,7 +13,7 @@ pub enum LogPlace {
     Files {
         segment_bytes: u64,
     },
-    Postgres(Box<Joining>),
+    Shared(Joining),
 }
 
 pub(crate) struct OpenLog {
@@ -37,8 +37,8 @@ impl LogPlace {
                 let (log, torn) = SegmentLog::open(disk, new_id, seen, segment_bytes)?;
                 Ok(OpenLog { cluster: Arc::new(Alone::new(log.head())), log: Arc::new(log), torn })
             }
-            Self::Postgres(joining) => {
-                let log = Arc::new(PostgresLog::open(*joining, &*disk, new_id, checkpoint)?);
+            Self::Shared(joining) => {
+                let log = Arc::new(SharedLog::open(joining, &*disk, new_id, checkpoint)?);
                 Ok(OpenLog { cluster: log.clone(), log, torn: Torn::default() })
             }
         }

@@ -1,7 +1,7 @@
 //! Failover: following another daemon's batches, taking the lead, and losing it.
 //!
 //! The cluster says who is to lead. For a log that daemons share, a follower that has caught up
-//! claims the next epoch when the leader has been silent for too long (`should_lead` in the store's
+//! claims the next epoch when the leader has been silent for too long (`next_leader` in the store's
 //! heartbeat). `keep_up` here reads the outcome before each batch, and changes the committer's role
 //! to match. Safety does not rest on that being prompt, because the log refuses an append from any
 //! epoch but the leader's.
@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use memhold_core::schedule::{Batch, Queues};
 use memhold_model::Refusal;
-use memhold_store::{AppendError, Head, Sealed};
+use memhold_store::{AppendError, Head, Sealed, log_unavailable};
 
 use super::checkpointer::Checkpointer;
 use super::leader::Leading;
@@ -21,6 +21,7 @@ use super::{AdminToken, Appended, Committer, Role};
 use crate::base::{Error, stopping};
 use crate::cluster::not_leading;
 
+const JOIN_INTERVAL: Duration = Duration::from_millis(10);
 const RESOLVE_INTERVAL: Duration = Duration::from_millis(50);
 
 impl Committer {
@@ -46,8 +47,9 @@ impl Committer {
             if self.epoch().is_some() || (follows && self.replica.has_admin() && !must_lead) {
                 return Ok(());
             }
-            let idle = self.idle_for().unwrap_or(Duration::MAX);
-            self.replica.inbox.wait(Some(idle.min(RESOLVE_INTERVAL)));
+            if self.idle_for() != Some(Duration::ZERO) {
+                cluster.pause(JOIN_INTERVAL);
+            }
         }
     }
 
@@ -213,8 +215,7 @@ impl Leading {
         loop {
             let is_closed = replica.inbox.take_jobs(&mut replica.jobs);
             let is_halted = cluster.status().halt.is_some();
-            let refusal = Refusal::from(memhold_store::Error::Unreachable(doubt.to_string()));
-            self.refuse_all(replica, &if is_closed { stopping() } else { refusal });
+            self.refuse_all(replica, &if is_closed { stopping() } else { log_unavailable() });
             if is_closed || is_halted {
                 return Err(doubt);
             }
@@ -225,7 +226,7 @@ impl Leading {
                     known => return known,
                 }
             }
-            std::thread::sleep(RESOLVE_INTERVAL);
+            cluster.pause(RESOLVE_INTERVAL);
         }
     }
 

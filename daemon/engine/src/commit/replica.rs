@@ -81,6 +81,7 @@ impl Replica {
         for report in reports {
             self.backlog.take(report, &mut self.state);
         }
+        self.membership.cluster.note_disk(self.backlog.is_failing);
         // Readers let go of the old view, so that the tables can reuse its pages.
         self.publish(queues(), false);
         if !self.backlog.is_failing {

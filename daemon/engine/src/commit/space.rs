@@ -69,11 +69,16 @@ impl Space {
         if self.has_reserve {
             return Ok(());
         }
+        // A log in a database has no reserve, and a full folder must not keep it from writes.
+        if self.reserve_bytes == 0 {
+            self.is_full = false;
+            return Ok(());
+        }
         // A disk that compresses would store zeros in no space at all.
         let mut random = fastrand::Rng::with_seed(0);
         let mut filler = vec![0; self.reserve_bytes.min(64 << 10)];
         let made = self.disk.create(RESERVE).and_then(|file| {
-            for at in (0..self.reserve_bytes).step_by(filler.len().max(1)) {
+            for at in (0..self.reserve_bytes).step_by(filler.len()) {
                 random.fill(&mut filler);
                 file.write_at(at as u64, &filler)?;
             }

@@ -37,9 +37,10 @@ const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// After this many new connections, the other tasks run.
 const ACCEPTED_TOGETHER: u64 = 16;
 
+#[derive(Clone)]
 pub struct Listeners {
-    pub plain: TcpListener,
-    pub secure: Option<(TcpListener, Arc<Tls>)>,
+    pub plain: Arc<TcpListener>,
+    pub secure: Option<(Arc<TcpListener>, Arc<Tls>)>,
 }
 
 /// The connection over which a follower forwards one client's calls, once it has one. Only the
@@ -179,7 +180,7 @@ async fn handshake(acceptor: TlsAcceptor, socket: Placed) -> Option<Connection> 
 }
 
 fn sockets(
-    listener: TcpListener,
+    listener: Arc<TcpListener>,
     room: Arc<Room>,
     turns: Arc<Turns>,
 ) -> impl Stream<Item = Placed> {

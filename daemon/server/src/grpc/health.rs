@@ -24,7 +24,7 @@ impl Readiness {
         if !service.is_empty() && !memhold_proto::SERVICES.contains(&service) {
             return ServingStatus::ServiceUnknown;
         }
-        match tokio::time::timeout(CHECK_TIME, self.0.membership().barrier()).await {
+        match tokio::time::timeout(CHECK_TIME, self.0.membership().check_ready()).await {
             Ok(Ok(())) => ServingStatus::Serving,
             _ => ServingStatus::NotServing,
         }

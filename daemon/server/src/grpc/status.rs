@@ -32,6 +32,9 @@ impl StatusService for Api {
             live: peer.is_live,
             revision: peer.revision.0,
             lag: peer.lag,
+            leader_trouble: peer.leader_trouble.unwrap_or_default(),
+            disk_failing: peer.is_disk_failing,
+            differing_settings: peer.differing_settings,
             last_seen_time: wire::time(ago(peer.silent_for)),
         });
         let daemons = daemons.collect();

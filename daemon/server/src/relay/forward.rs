@@ -13,6 +13,7 @@ use axum::http::{HeaderValue, Uri, Version, header};
 use axum::response::Response;
 use hyper::client::conn::http2::{Builder, SendRequest};
 use hyper::rt::Executor;
+use hyper::rt::bounds::Http2ClientConnExec;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use memhold_model::{Reason, Refusal, limits};
 use memhold_proto::{Socket, tls};
@@ -26,10 +27,9 @@ use super::{MEANT_FOR, Relay};
 use crate::connection::ToLeader;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
-const UNREACHABLE_HINT: &str =
-    "try again; if it lasts, check the leader's --advertise and this daemon's --peer-ca-file";
+pub(super) const UNREACHABLE_HINT: &str = "try again; if it lasts, check the network, that daemon's --advertise and this one's --peer-ca-file";
 
-type Failure = Box<dyn Error + Send + Sync>;
+pub(super) type Failure = Box<dyn Error + Send + Sync>;
 
 /// Addresses a request to the leader in the form that HTTP/2 needs. It keeps the host name that the
 /// browser used, because the console checks that name.
@@ -87,37 +87,44 @@ impl Relay {
         {
             return Ok(sender.clone());
         }
-        let url: Uri = leader.address.parse()?;
-        let (host, port) = (url.host().unwrap_or_default(), url.port_u16().unwrap_or(443));
-        let socket = Socket::new(TcpStream::connect(format!("{host}:{port}")).await?)?;
-        let sender = if url.scheme() == Some(&Scheme::HTTPS) {
-            let connector = self.tls.get_or_try_init(async || tls::connector(None)).await?;
-            self.handshake(tls::secure(connector, host, socket).await?, leader.clone()).await?
-        } else {
-            self.handshake(socket, leader.clone()).await?
-        };
+        let tasks =
+            WhileLeading { leader: leader.clone(), leaders: self.engine.membership().leader() };
+        let sender = self.connect(&leader.address, tasks).await?;
         Ok(open.insert((leader.clone(), sender)).1.clone())
     }
 
-    async fn handshake(
+    /// Opens a connection to another daemon, whose tasks `tasks` runs.
+    pub(super) async fn connect(
         &self,
-        socket: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
-        leader: Leader,
+        address: &str,
+        tasks: impl Http2ClientConnExec<Body, TokioIo<Box<dyn Stream>>> + Unpin + Send + 'static,
     ) -> Result<SendRequest<Body>, Failure> {
-        let membership = self.engine.membership();
-        let me = membership.identity().ok_or("the log is not shared")?;
-        let tasks = WhileLeading { leader, leaders: membership.leader() };
+        let url: Uri = address.parse()?;
+        let (host, port) = (url.host().unwrap_or_default(), url.port_u16().unwrap_or(443));
+        let socket = Socket::new(TcpStream::connect(format!("{host}:{port}")).await?)?;
+        let stream: Box<dyn Stream> = if url.scheme() == Some(&Scheme::HTTPS) {
+            let connector = self.tls.get_or_try_init(async || tls::connector(None)).await?;
+            Box::new(tls::secure(connector, host, socket).await?)
+        } else {
+            Box::new(socket)
+        };
+        let me = self.engine.membership().identity().ok_or("the log is not shared")?;
         let (sender, connection) = Builder::new(tasks)
             .timer(TokioTimer::new())
             .keep_alive_interval(me.timeout / 2)
             .keep_alive_timeout(me.timeout)
             .initial_connection_window_size(limits::CONNECTION_WINDOW_BYTES)
-            .handshake(TokioIo::new(socket))
+            .handshake(TokioIo::new(stream))
             .await?;
         tokio::spawn(connection);
         Ok(sender)
     }
 }
+
+/// A connection with or without TLS.
+pub(super) trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
 /// Runs a connection's tasks, and ends them when the lead passes on, so that no call waits for a
 /// leader that is paused.

@@ -6,6 +6,7 @@
 //! call's `route` option in the protocol says which kind it is.
 
 mod forward;
+mod reach;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -57,6 +58,12 @@ impl Relay {
 
     async fn answer(&self, request: Request, next: Next) -> Result<Response> {
         let membership = self.engine.membership();
+        let meant_for = request.headers().get(MEANT_FOR);
+        if meant_for.zip(membership.identity()).is_some_and(|(id, me)| *id != me.id.to_string()) {
+            let why = "another daemon is at the leader's address";
+            let hint = "try again; if it lasts, give each daemon an --advertise of its own";
+            return Err(Refusal::new(Reason::Unavailable, why).with_hint(hint));
+        }
         let path = request.uri().path();
         match memhold_proto::route(path).unwrap_or_default() {
             _ if is_own(path) => {}
@@ -76,13 +83,7 @@ impl Relay {
     async fn at_leader(&self, route: Route, mut request: Request, next: Next) -> Result<Response> {
         let membership = self.engine.membership();
         let deadline = membership.failover_deadline();
-        let meant_for = request.headers().get(MEANT_FOR);
-        if meant_for.zip(membership.identity()).is_some_and(|(id, me)| *id != me.id.to_string()) {
-            let why = "another daemon is at the leader's address";
-            let hint = "try again; if it lasts, give each daemon an --advertise of its own";
-            return Err(Refusal::new(Reason::Unavailable, why).with_hint(hint));
-        }
-        let may_forward = meant_for.is_none();
+        let may_forward = !request.headers().contains_key(MEANT_FOR);
         loop {
             let why = match membership.find_leader(deadline).await? {
                 LeaderIs::Here if route == Route::Change => {
@@ -101,6 +102,9 @@ impl Relay {
                     }
                 }
                 LeaderIs::There(leader) if may_forward => {
+                    // The caller may know of a daemon that does reach it.
+                    let reached = membership.check_reaches_leader();
+                    reached.map_err(|why| why.with_hint(forward::UNREACHABLE_HINT))?;
                     let arrival = request.extensions().get::<Arrival>().cloned();
                     let Arrival { is_secure, to_leader, .. } = arrival.ok_or_else(not_leading)?;
                     match self.forward(&to_leader, &leader, request, is_secure).await {

@@ -2,18 +2,20 @@
 //! confirmed, and following the leader's batches.
 //!
 //! A daemon learns of the others only through its heartbeat, which also shows them that it is
-//! alive. The engine calls [`Cluster`], and the PostgreSQL log implements it. The engine has its
+//! alive. The engine calls [`Cluster`], and the shared log implements it. The engine has its
 //! own implementation for a daemon that is alone.
 
+use std::collections::BTreeMap;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use memhold_model::Revision;
+use minicbor::{Decode, Encode};
 use tokio::sync::watch;
 use uuid::Uuid;
 
-use super::error::{Error, Halt};
+use super::error::{Error, Halt, Trouble};
 use super::{Head, OnBatch};
 
 /// A daemon's place among those that share a log.
@@ -35,12 +37,57 @@ pub struct Leader {
     pub is_me: bool,
 }
 
+/// What came of one daemon's tries to reach another's port.
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
+pub struct Reach {
+    #[cbor(n(0), with = "minicbor::bytes")]
+    pub daemon: [u8; 16],
+    /// The last try's failure, if all have failed for as long as a failover waits.
+    #[n(1)]
+    pub trouble: Option<String>,
+}
+
+/// What a daemon tells the others of itself, with each heartbeat.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
+pub struct Report {
+    /// The format that it writes.
+    #[n(0)]
+    pub format: u32,
+    /// The settings that all the daemons of a log should share, by name.
+    #[n(1)]
+    pub settings: BTreeMap<String, String>,
+    /// Whether its last checkpoint failed.
+    #[n(2)]
+    pub is_disk_failing: bool,
+    /// Whether its state is near enough to the head for it to take the lead.
+    #[n(3)]
+    pub is_keeping_up: bool,
+    /// It leaves out a daemon that it has not tried yet, or has only just failed to reach.
+    #[n(4)]
+    pub reach: Vec<Reach>,
+}
+
+impl Report {
+    pub fn reach_of(&self, daemon: Uuid) -> Option<&Reach> {
+        self.reach.iter().find(|reach| reach.daemon == *daemon.as_bytes())
+    }
+
+    /// Lists each setting that both have and that differs, with this one's value and the other's.
+    pub fn differences<'a>(
+        &'a self,
+        other: &'a Self,
+    ) -> impl Iterator<Item = (&'a String, &'a String, &'a String)> {
+        let both = |(name, own)| Some((name, own, other.settings.get(name)?));
+        self.settings.iter().filter_map(both).filter(|(_, own, theirs)| own != theirs)
+    }
+}
+
 /// Another daemon of the same log.
 #[derive(Clone, Debug)]
 pub struct Member {
     pub id: Uuid,
     pub address: String,
-    /// How many heartbeats it has begun.
+    /// One more than the heartbeats to which it has had an answer.
     pub beat: u64,
     pub revision: Revision,
     /// The last purge of which nothing is left in its folder.
@@ -48,6 +95,8 @@ pub struct Member {
     /// The time since the daemon's last heartbeat, by PostgreSQL's clock.
     pub silent_for: Duration,
     pub is_live: bool,
+    /// A daemon of format 1 makes none.
+    pub report: Option<Report>,
 }
 
 /// What the last heartbeat found.
@@ -58,15 +107,17 @@ pub struct ClusterStatus {
     pub head: Head,
     /// The leader, or `None` if it has stopped or gone silent.
     pub leader: Option<Leader>,
+    pub own: Report,
     pub others: Vec<Member>,
     /// Why the last heartbeat failed. The other fields are then from an earlier one.
-    pub trouble: Option<String>,
+    pub trouble: Option<Trouble>,
     pub halt: Option<Halt>,
 }
 
 impl ClusterStatus {
     pub fn unknown(head: Head) -> Self {
-        Self { round: 0, head, leader: None, others: Vec::new(), trouble: None, halt: None }
+        let (leader, own, others, trouble, halt) = Default::default();
+        Self { round: 0, head, leader, own, others, trouble, halt }
     }
 
     /// Returns this daemon's epoch, if it is to lead.
@@ -123,6 +174,15 @@ pub trait Cluster: Send + Sync {
 
     /// Tells the others of the last purge that is gone from this daemon's folder.
     fn note_scrubbed(&self, purge: Revision);
+
+    /// Tells the others whether this daemon fails to write its folder.
+    fn note_disk(&self, is_failing: bool);
+
+    /// Tells the others which of them this daemon reaches.
+    fn note_reach(&self, reach: Vec<Reach>);
+
+    /// Sleeps by the cluster's own clock, before something is asked of it again.
+    fn pause(&self, span: Duration);
 
     /// Has the next heartbeat store a read receipt.
     fn add_receipt(&self, encoded: &[u8]);

@@ -30,8 +30,8 @@ pub enum Error {
     #[error("state.redb failed: {0}")]
     Tables(String),
     /// PostgreSQL cannot be used just now. The trouble may pass.
-    #[error("{0}")]
-    Unreachable(String),
+    #[error(transparent)]
+    Unreachable(Trouble),
     #[error(transparent)]
     Halted(#[from] Halt),
     #[error("the database has no log named {0}")]
@@ -40,6 +40,14 @@ pub enum Error {
     LogExists(String),
     #[error("a daemon has served this log within the last 10 seconds, and has found no loss")]
     StillServed,
+}
+
+/// Why PostgreSQL cannot be used, and what the operator can do about it.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{why}")]
+pub struct Trouble {
+    pub why: String,
+    pub hint: &'static str,
 }
 
 /// Why a daemon cannot go on with its log in PostgreSQL.
@@ -67,6 +75,12 @@ impl Error {
     }
 }
 
+/// What a caller is told while the daemon cannot use a shared log.
+pub fn log_unavailable() -> Refusal {
+    Refusal::new(Reason::Unavailable, "the daemon cannot use its log in PostgreSQL")
+        .with_hint("try again, or try another daemon; this one's output says why")
+}
+
 /// Callers learn only that data is unreadable. The operator gets the particulars.
 impl From<Error> for Refusal {
     fn from(error: Error) -> Self {
@@ -76,8 +90,7 @@ impl From<Error> for Refusal {
         }
         if let Error::Unreachable(_) | Error::Halted(_) = error {
             tracing::debug!("{error}");
-            return Self::new(Reason::Unavailable, "the daemon cannot use its log in PostgreSQL")
-                .with_hint("try again, or try another daemon; this one's output says why");
+            return log_unavailable();
         }
         tracing::error!("{error}");
         // If this were taken for damage, the page would be left out of the search index.

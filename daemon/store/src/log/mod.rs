@@ -15,8 +15,10 @@ use memhold_core::tables::encode;
 use memhold_model::{Revision, Sha256};
 use minicbor::{Decode, Decoder, Encode};
 
-pub use self::cluster::{Cluster, ClusterStatus, Confirming, Identity, Leader, Member};
-pub use self::error::{AppendError, Error, Halt};
+pub use self::cluster::{
+    Cluster, ClusterStatus, Confirming, Identity, Leader, Member, Reach, Report,
+};
+pub use self::error::{AppendError, Error, Halt, Trouble, log_unavailable};
 
 /// The version of the log's encoding. A daemon refuses a log of a later one.
 pub const FORMAT: u32 = 2;
@@ -85,14 +87,14 @@ impl<'a> Sealed<'a> {
         Self { previous, head: previous.next(epoch, revision, &bytes), records: bytes, texts }
     }
 
-    pub(crate) fn parts(&self) -> Parts<'_> {
+    pub fn parts(&self) -> Parts<'_> {
         let texts = self.texts.iter().map(|(id, text)| (*id, Some(text.as_bytes()))).collect();
         Parts { previous: self.previous, head: self.head, records: &self.records, texts }
     }
 }
 
 /// A batch on its way into a log or out of one.
-pub(crate) struct Parts<'a> {
+pub struct Parts<'a> {
     pub previous: Head,
     pub head: Head,
     pub records: &'a [u8],

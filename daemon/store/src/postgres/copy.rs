@@ -5,27 +5,27 @@
 use memhold_core::events::EventId;
 use memhold_model::Revision;
 
-use super::append::{self, Writer};
 use super::database::Database;
 use super::pool::Pool;
-use super::read::{Rows, records_of};
-use super::schema::{self, HeadRow, LONG, State};
+use super::{LONG, Postgres, batches, schema};
 use crate::log::{Error, Halt, Head, Parts};
 use crate::segments::{Keep, LogSource, Survey, format};
+use crate::shared::statements::{HeadRow, LogState, Writer};
+use crate::shared::{Rows, records_of};
 
 /// How much one statement reads or writes.
 const STATEMENT_BYTES: usize = 4 << 20;
 
 impl Database {
-    fn find(&self) -> Result<(Pool, Option<HeadRow>), Error> {
-        let pool = Pool::new(self.clone(), LONG)?;
-        let row = pool.block_on(schema::find(&pool, &self.log))?;
-        Ok((pool, row))
+    fn find(&self) -> Result<(Postgres, Option<HeadRow>), Error> {
+        let postgres = self.open(LONG)?;
+        let row = postgres.pool.block_on(schema::find(&postgres.pool, &self.log))?;
+        Ok((postgres, row))
     }
 
-    fn find_existing(&self) -> Result<(Pool, HeadRow), Error> {
-        let (pool, row) = self.find()?;
-        Ok((pool, row.ok_or_else(|| Error::NoLog(self.log.clone()))?))
+    fn find_existing(&self) -> Result<(Postgres, HeadRow), Error> {
+        let (postgres, row) = self.find()?;
+        Ok((postgres, row.ok_or_else(|| Error::NoLog(self.log.clone()))?))
     }
 
     /// Fails unless daemons may serve this log.
@@ -37,7 +37,9 @@ impl Database {
     /// Fails unless a restore may make this log.
     pub fn check_free(&self) -> Result<(), Error> {
         match self.find()?.1 {
-            Some(row) if row.state != State::Restoring => Err(Error::LogExists(self.log.clone())),
+            Some(row) if row.state != LogState::Restoring => {
+                Err(Error::LogExists(self.log.clone()))
+            }
             _ => Ok(()),
         }
     }
@@ -45,9 +47,10 @@ impl Database {
     /// Makes this log out of what can be saved of `source`. No daemon serves it before
     /// [`Self::release`].
     pub fn fill(&self, source: &dyn LogSource) -> Result<Survey, Error> {
-        let (pool, earlier) = self.find()?;
+        let (postgres, earlier) = self.find()?;
+        let pool = &postgres.pool;
         if let Some(row) = earlier {
-            pool.block_on(schema::discard(&pool, row.key, "restoring"))?;
+            pool.block_on(schema::discard(pool, row.key, "restoring"))?;
         }
         let mut writer = None;
         let mut waiting = Vec::new();
@@ -58,11 +61,11 @@ impl Database {
             let batches =
                 batches.ok_or_else(|| Error::Damaged("a batch does not add up".into()))?;
             let Some(first) = batches.first() else { return Ok(()) };
-            let own = match writer {
+            let (key, own) = match writer {
                 Some(own) => own,
-                None => *writer.insert(self.begin_restore(&pool, first.head)?),
+                None => *writer.insert(self.begin_restore(pool, first.head)?),
             };
-            pool.block_on(append::store(&pool, LONG, own, &batches))?
+            pool.block_on(batches::append(&postgres, key, own, &batches))?
                 .ok_or_else(|| Error::LogExists(self.log.clone()))?;
             drop(batches);
             waiting.clear();
@@ -80,19 +83,19 @@ impl Database {
         store(&mut waiting).map(|()| survey)
     }
 
-    fn begin_restore(&self, pool: &Pool, first: Head) -> Result<Writer, Error> {
+    fn begin_restore(&self, pool: &Pool, first: Head) -> Result<(i32, Writer), Error> {
         let row = pool.block_on(schema::create(pool, &self.log, first.log, "restoring"))?;
-        if row.state != State::Restoring || row.head != Head::empty(first.log) {
+        if row.state != LogState::Restoring || row.head != Head::empty(first.log) {
             return Err(Error::LogExists(self.log.clone()));
         }
-        Ok(Writer { key: row.key, daemon: None, epoch: row.leader_epoch })
+        Ok((row.key, Writer { daemon: None, epoch: row.leader_epoch }))
     }
 
     /// Gives up what the database has lost. Returns the last revision that is left, and the highest
     /// that is known to have been given out. No daemon serves the log before [`Self::release`].
     pub fn accept_loss(&self) -> Result<(Revision, Revision), Error> {
-        let (pool, row) = self.find_existing()?;
-        if row.state == State::Restoring {
+        let (Postgres { pool, .. }, row) = self.find_existing()?;
+        if row.state == LogState::Restoring {
             return Err(Halt::HalfRestored.into());
         }
         let row = pool.block_on(schema::renew(&pool, row.key))?.ok_or(Error::StillServed)?;
@@ -101,22 +104,23 @@ impl Database {
 
     /// Removes the log for good.
     pub fn remove(&self) -> Result<(), Error> {
-        let (pool, Some(row)) = self.find()? else { return Ok(()) };
+        let (Postgres { pool, .. }, Some(row)) = self.find()? else { return Ok(()) };
         pool.block_on(schema::discard(&pool, row.key, "open"))
     }
 
     /// Lets daemons serve the log, once its jump is logged.
     pub fn release(&self) -> Result<(), Error> {
-        let (pool, row) = self.find_existing()?;
+        let (Postgres { pool, .. }, row) = self.find_existing()?;
         pool.block_on(schema::release(&pool, &row))
     }
 }
 
 impl LogSource for Database {
     fn walk(&self, keep: &mut Keep<'_>) -> Result<Survey, Error> {
-        let (pool, row) = self.find_existing()?;
-        let rows = Rows { pool: &pool, key: row.key };
+        let (postgres, row) = self.find_existing()?;
         let mut head = Head::empty(row.head.log);
+        // The last batch may be what is damaged, so the rows are read whether or not it is there.
+        let rows = Rows { database: &postgres, key: row.key, seen: head };
         let mut survey =
             Survey { last_revision: row.head.revision.max(row.lost), ..Survey::default() };
         let mut bytes = Vec::new();

@@ -1,28 +1,24 @@
-//! The connections to PostgreSQL that the rest of this folder uses, and what became of a statement.
+//! The connections to PostgreSQL on which the rest of this folder runs its statements.
 //!
 //! Every statement is unnamed and is its own transaction, so a pooler in transaction mode can stand
 //! between, and a daemon that is paused holds no lock. None is ever cancelled: a commit that is
 //! cancelled while it waits for a standby reports success.
 
-use std::error::Error as _;
-use std::future::poll_fn;
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::runtime::{Builder, Handle};
 use tokio::sync::{Semaphore, oneshot};
-use tokio::task::AbortHandle;
-use tokio::time::{Instant, timeout_at};
-use tokio_postgres::error::{Severity, SqlState};
+use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{ToSql, Type};
-use tokio_postgres::{AsyncMessage, Client, NoTls, Row};
+use tokio_postgres::{Client, Row};
 
 use super::database::Database;
-use crate::log::Error;
+use super::failure::{Failure, SLOW_HINT};
+use super::hosts::{Connection, Hosts};
+use crate::log::{Error, Trouble};
 
 /// Reads share this many connections. The few writers have their own.
 const READERS: usize = 6;
@@ -41,117 +37,44 @@ pub(super) use guarded;
 
 pub(super) type Parameters<'a> = [(&'a (dyn ToSql + Sync), Type)];
 
-#[derive(Debug, thiserror::Error)]
-pub(super) enum Failure {
-    #[error("cannot reach PostgreSQL: {0}")]
-    NotSent(String),
-    /// Nothing was done, or it was rolled back.
-    #[error("PostgreSQL refused: {1}")]
-    Refused(SqlState, String),
-    #[error("PostgreSQL did not confirm: {0}")]
-    Unknown(String),
-}
-
-impl From<Failure> for Error {
-    fn from(failure: Failure) -> Self {
-        Self::Unreachable(failure.to_string())
-    }
-}
-
-/// An error of the driver's reaches this only when a row is not of the shape that its statement
-/// gives.
-impl From<tokio_postgres::Error> for Error {
-    fn from(error: tokio_postgres::Error) -> Self {
-        Self::Damaged(format!("a table in PostgreSQL has been altered: {}", describe(&error)))
-    }
-}
-
-/// Describes an error without its detail, which can quote a row and so a page.
-fn describe(error: &tokio_postgres::Error) -> String {
-    match (error.as_db_error(), error.source()) {
-        (Some(said), _) => said.message().to_owned(),
-        (None, Some(cause)) => format!("{error}: {cause}"),
-        (None, None) => error.to_string(),
-    }
-}
-
-impl Failure {
-    fn of(error: &tokio_postgres::Error) -> Self {
-        // A pooler that has lost its server says so with an error of class 08.
-        let said = error.as_db_error().filter(|said| {
-            said.parsed_severity() == Some(Severity::Error) && !said.code().code().starts_with("08")
-        });
-        match said {
-            Some(said) => Self::Refused(said.code().clone(), describe(error)),
-            None => Self::Unknown(describe(error)),
-        }
-    }
-}
-
-struct Connection {
-    client: Client,
-    /// Whether a commit's wait for a standby was cut short. The server says so only in a warning.
-    was_warned: Arc<AtomicBool>,
-    task: AbortHandle,
-}
-
-impl Drop for Connection {
-    fn drop(&mut self) {
-        self.task.abort();
-    }
-}
-
-impl Connection {
-    fn drive<S, T>((client, mut connection): (Client, tokio_postgres::Connection<S, T>)) -> Self
-    where
-        S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
-        T: AsyncRead + AsyncWrite + Unpin + Send + 'static,
-    {
-        let was_warned = Arc::new(AtomicBool::new(false));
-        let flag = was_warned.clone();
-        // A notice is handed over before the replies that follow it, so the flag is set in time.
-        let task = tokio::spawn(async move {
-            while let Some(Ok(message)) = poll_fn(|context| connection.poll_message(context)).await
-            {
-                if let AsyncMessage::Notice(notice) = message
-                    && notice.parsed_severity() == Some(Severity::Warning)
-                {
-                    tracing::warn!("PostgreSQL warns: {}", notice.message());
-                    // Other warnings, such as of a collation's version, come with every connection.
-                    let is_cut_short =
-                        notice.file().is_none_or(|source| source.ends_with("syncrep.c"));
-                    flag.fetch_or(is_cut_short, SeqCst);
-                }
-            }
-        });
-        Self { client, was_warned, task: task.abort_handle() }
-    }
+enum Query<'a> {
+    One(&'a str, &'a Parameters<'a>),
+    Script(&'a str),
 }
 
 pub(super) struct Pool {
-    database: Database,
+    pub hosts: Hosts,
     idle: Mutex<Vec<Connection>>,
     readers: Semaphore,
+    /// Whether the server's default isolation has turned out to be stricter than read committed.
+    is_strict: AtomicBool,
     /// A thread of its own drives the sockets, so that no load on the daemon's runtime delays a
     /// heartbeat.
     pub runtime: Handle,
     _stop: oneshot::Sender<()>,
 }
 
+fn unconfirmed(why: impl Into<String>) -> Failure {
+    Failure::Unknown(Trouble { why: why.into(), hint: SLOW_HINT })
+}
+
 impl Pool {
-    pub fn new(mut database: Database, timeout: Duration) -> Result<Self, Error> {
-        // Connecting gets half of the timeout, so that there is time left for a second host.
-        if database.config.get_connect_timeout().is_none() {
-            database.config.connect_timeout(timeout / 2);
-        }
+    pub fn new(database: Database, timeout: Duration) -> Result<Self, Error> {
         let failed = || Error::io("start", "a thread");
         let runtime = Builder::new_current_thread().enable_all().build().map_err(failed())?;
         let handle = runtime.handle().clone();
         let (stop, stopped) = oneshot::channel();
         let thread = std::thread::Builder::new().name("postgres".into());
         thread.spawn(move || runtime.block_on(stopped)).map_err(failed())?;
-        let readers = Semaphore::new(READERS);
-        Ok(Self { database, idle: Mutex::default(), readers, runtime: handle, _stop: stop })
+        database.tls.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        Ok(Self {
+            hosts: Hosts::new(database, timeout),
+            idle: Mutex::default(),
+            readers: Semaphore::new(READERS),
+            is_strict: false.into(),
+            runtime: handle,
+            _stop: stop,
+        })
     }
 
     /// Runs work that uses the pool on the calling thread, whichever that is.
@@ -160,35 +83,71 @@ impl Pool {
         futures_executor::block_on(tokio::task::coop::unconstrained(work))
     }
 
-    async fn connect(&self) -> Result<Connection, tokio_postgres::Error> {
-        let idle = std::iter::from_fn(|| self.idle.lock().pop()).find(|it| !it.client.is_closed());
-        let Database { config, tls, .. } = &self.database;
-        Ok(match (idle, tls) {
-            (Some(idle), _) => idle,
-            (None, Some(tls)) => Connection::drive(config.connect(tls.clone()).await?),
-            (None, None) => Connection::drive(config.connect(NoTls).await?),
-        })
+    /// Has the next statement look for a server anew, and try the present one last.
+    pub fn distrust_host(&self) {
+        let current = *self.hosts.current.borrow();
+        self.hosts.distrust(current);
+        self.idle.lock().clear();
     }
 
-    async fn with<T>(
+    async fn connection(&self, timeout: Duration) -> Result<Connection, Failure> {
+        let current = *self.hosts.current.borrow();
+        let is_usable = |it: &Connection| it.server == current && !it.client.is_closed();
+        let idle = std::iter::from_fn(|| self.idle.lock().pop()).find(is_usable);
+        match idle {
+            Some(idle) => Ok(idle),
+            None => self.hosts.connect(timeout).await.map_err(Failure::NotSent),
+        }
+    }
+
+    async fn send(
         &self,
-        timeout: Duration,
-        run: impl AsyncFnOnce(&Client) -> Result<T, tokio_postgres::Error>,
-    ) -> Result<T, Failure> {
-        let deadline = Instant::now() + timeout;
-        let late = || format!("no answer in {timeout:.1?}");
-        let connection = timeout_at(deadline, self.connect()).await;
-        let connection = connection.map_err(|_| Failure::NotSent(late()))?;
-        let connection = connection.map_err(|error| match error.code() {
-            Some(code) => Failure::Refused(code.clone(), describe(&error)),
-            None => Failure::NotSent(describe(&error)),
-        })?;
-        let outcome = match timeout_at(deadline, run(&connection.client)).await {
-            Err(_) => Err(Failure::Unknown(late())),
-            Ok(_) if connection.was_warned.load(SeqCst) => {
-                Err(Failure::Unknown("a commit stopped waiting for its standby".into()))
+        client: &Client,
+        query: &Query<'_>,
+    ) -> Result<Vec<Row>, tokio_postgres::Error> {
+        let (statement, parameters) = match *query {
+            Query::Script(script) => {
+                return client.batch_execute(script).await.map(|()| Vec::new());
             }
-            Ok(outcome) => outcome.map_err(|error| Failure::of(&error)),
+            Query::One(statement, parameters) => (statement, parameters),
+        };
+        if !self.is_strict.load(Relaxed) {
+            match client.query_typed(statement, parameters).await {
+                Err(error) if error.code() == Some(&SqlState::T_R_SERIALIZATION_FAILURE) => {
+                    self.is_strict.store(true, Relaxed)
+                }
+                outcome => return outcome,
+            }
+        }
+        // Through a pooler, a setting of the session would reach other programs' transactions. The
+        // three requests leave together, so the transaction waits for no round trip.
+        let (_, rows, committed) = tokio::join!(
+            biased;
+            client.batch_execute("BEGIN ISOLATION LEVEL READ COMMITTED"),
+            client.query_typed(statement, parameters),
+            client.batch_execute("COMMIT"),
+        );
+        rows.and_then(|rows| committed.map(|()| rows))
+    }
+
+    async fn query(&self, timeout: Duration, query: Query<'_>) -> Result<Vec<Row>, Failure> {
+        let connection = self.connection(timeout).await?;
+        let mut servers = self.hosts.current.subscribe();
+        let has_moved = async { drop(servers.wait_for(|now| *now != connection.server).await) };
+        let outcome = tokio::select! {
+            biased;
+            outcome = self.send(&connection.client, &query) => match outcome {
+                _ if connection.was_warned.load(SeqCst) => {
+                    Err(unconfirmed("a commit stopped waiting for its standby"))
+                }
+                outcome => outcome.map_err(|error| Failure::of(&error)),
+            },
+            // A long statement would otherwise wait out its time on a server that has frozen.
+            () = has_moved => return Err(unconfirmed("another server has become the primary")),
+            () = tokio::time::sleep(timeout) => {
+                self.hosts.distrust(connection.server);
+                Err(unconfirmed(format!("no answer in {timeout:.1?}")))
+            }
         };
         match &outcome {
             Ok(_) => self.idle.lock().push(connection),
@@ -207,24 +166,23 @@ impl Pool {
         statement: &str,
         parameters: &Parameters<'_>,
     ) -> Result<Vec<Row>, Failure> {
-        self.with(timeout, async |client| client.query_typed(statement, parameters).await).await
+        self.query(timeout, Query::One(statement, parameters)).await
     }
 
     pub async fn script(&self, timeout: Duration, statements: &str) -> Result<(), Failure> {
-        self.with(timeout, async |client| client.batch_execute(statements).await).await
+        self.query(timeout, Query::Script(statements)).await.map(drop)
     }
 
     /// Runs a statement that many threads may want at once, and that can be repeated.
-    pub fn read(
+    pub async fn read(
         &self,
         timeout: Duration,
         statement: &str,
         parameters: &Parameters<'_>,
     ) -> Result<Vec<Row>, Failure> {
-        self.block_on(async {
-            let turn = tokio::time::timeout(timeout, self.readers.acquire()).await;
-            let _turn = turn.map_err(|_| Failure::NotSent("every connection is busy".into()))?;
-            self.run(timeout, statement, parameters).await
-        })
+        let busy = || Trouble { why: "every connection is busy".into(), hint: SLOW_HINT };
+        let turn = tokio::time::timeout(timeout, self.readers.acquire()).await;
+        let _turn = turn.map_err(|_| Failure::NotSent(busy()))?;
+        self.run(timeout, statement, parameters).await
     }
 }

@@ -11,37 +11,14 @@ use tokio_postgres::error::SqlState;
 use tokio_postgres::types::Type;
 use uuid::Uuid;
 
-use super::pool::{Failure, Parameters, Pool, guarded};
-use crate::log::{Error, FORMAT, Halt, Head, LogId};
+use super::LONG;
+use super::failure::Failure;
+use super::pool::{Parameters, Pool, guarded};
+use crate::log::{Error, FORMAT, Head, LogId};
+use crate::shared::statements::{HeadRow, LogState};
 
 const VERSION: i32 = 1;
-/// The timeout for work that is rare, and may be large.
-pub(super) const LONG: Duration = Duration::from_secs(60);
-const SHORT: Duration = Duration::from_secs(10);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum State {
-    Open,
-    Restoring,
-    Forked,
-}
-
-/// The row whose compare-and-swap orders all appends and all changes of leader.
-#[derive(Clone, Debug)]
-pub(super) struct HeadRow {
-    pub key: i32,
-    pub name: String,
-    /// A random id, which is new after a restore or an accepted loss. A data folder follows one
-    /// history.
-    pub history: Uuid,
-    pub state: State,
-    /// The highest revision that a daemon had seen when it found the fork.
-    pub lost: Revision,
-    pub leader: Option<Uuid>,
-    pub leader_epoch: u64,
-    pub head: Head,
-    pub bytes: u64,
-}
+pub(super) const SHORT: Duration = Duration::from_secs(10);
 
 pub(super) fn number(row: &Row, column: &str) -> Result<u64, Error> {
     Ok(row.try_get::<_, i64>(column)? as u64)
@@ -58,41 +35,23 @@ pub(super) fn head_in(row: &Row, log: LogId) -> Result<Head, Error> {
     })
 }
 
-impl HeadRow {
-    pub fn read(row: &Row) -> Result<Self, Error> {
-        let format = row.try_get::<_, i32>("format")? as u32;
-        if format > FORMAT {
-            return Err(Error::NewerFormat(format));
-        }
-        Ok(Self {
-            key: row.try_get("log")?,
-            name: row.try_get("name")?,
-            history: row.try_get("history")?,
-            state: match row.try_get("state")? {
-                "open" => State::Open,
-                "restoring" => State::Restoring,
-                _ => State::Forked,
-            },
-            lost: Revision(number(row, "lost_revision")?),
-            leader: row.try_get("leader")?,
-            leader_epoch: number(row, "leader_epoch")?,
-            head: head_in(row, row.try_get::<_, Uuid>("id")?.into_bytes())?,
-            bytes: number(row, "bytes")?,
-        })
-    }
-
-    pub fn foreign(&self) -> Halt {
-        Halt::Foreign(self.name.clone())
-    }
-
-    /// Returns why no daemon may serve the log, if there is a reason.
-    pub fn halt(&self) -> Option<Halt> {
-        match self.state {
-            State::Open => None,
-            State::Restoring => Some(Halt::HalfRestored),
-            State::Forked => Some(Halt::Forked { log: self.name.clone(), seen: self.lost }),
-        }
-    }
+pub(super) fn head_row(row: &Row) -> Result<HeadRow, Error> {
+    Ok(HeadRow {
+        key: row.try_get("log")?,
+        name: row.try_get("name")?,
+        format: row.try_get::<_, i32>("format")? as u32,
+        history: row.try_get("history")?,
+        state: match row.try_get("state")? {
+            "open" => LogState::Open,
+            "restoring" => LogState::Restoring,
+            _ => LogState::Forked,
+        },
+        lost: Revision(number(row, "lost_revision")?),
+        leader: row.try_get("leader")?,
+        leader_epoch: number(row, "leader_epoch")?,
+        head: head_in(row, row.try_get::<_, Uuid>("id")?.into_bytes())?,
+        bytes: number(row, "bytes")?,
+    })
 }
 
 /// Returns whether the tables are there.
@@ -113,7 +72,22 @@ pub(super) async fn find(pool: &Pool, name: &str) -> Result<Option<HeadRow>, Err
         return Ok(None);
     }
     let statement = "SELECT * FROM memhold.logs WHERE name = $1";
-    pool.run(SHORT, statement, &[(&name, Type::TEXT)]).await?.first().map(HeadRow::read).transpose()
+    let rows = pool.run(SHORT, statement, &[(&name, Type::TEXT)]).await?;
+    let row = rows.first().map(head_row).transpose()?;
+    row.iter().try_for_each(HeadRow::check_format).map(|()| row)
+}
+
+/// Adds the column that the tables of format 1 lack. The schema keeps its version, because the daemons
+/// of that format go on working with it.
+pub(super) async fn complete(pool: &Pool) -> Result<(), Error> {
+    match pool.run(SHORT, "SELECT report FROM memhold.daemons LIMIT 0", &[]).await {
+        Err(Failure::Refused(SqlState::UNDEFINED_COLUMN, _)) => {}
+        found => return Ok(found.map(drop)?),
+    }
+    // Every heartbeat waits behind this while it waits for its lock.
+    let script = "SET LOCAL lock_timeout = '500ms';
+                  ALTER TABLE memhold.daemons ADD COLUMN IF NOT EXISTS report bytea";
+    Ok(pool.script(SHORT, script).await?)
 }
 
 /// Makes the tables and the log, unless they are there. Of daemons that do so at once, one wins.
@@ -182,5 +156,5 @@ pub(super) async fn renew(pool: &Pool, key: i32) -> Result<Option<HeadRow>, Erro
         gone AS (DELETE FROM memhold.daemons WHERE log IN (SELECT log FROM renewed))
         TABLE renewed";
     let parameters: &Parameters<'_> = &[(&key, Type::INT4), (&Uuid::new_v4(), Type::UUID)];
-    pool.run(SHORT, statement, parameters).await?.first().map(HeadRow::read).transpose()
+    pool.run(SHORT, statement, parameters).await?.first().map(head_row).transpose()
 }

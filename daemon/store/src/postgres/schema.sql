@@ -59,6 +59,7 @@ CREATE TABLE memhold.daemons (
   seen timestamptz NOT NULL,
   revision bigint NOT NULL,
   scrubbed bigint NOT NULL,
+  report bytea,
   PRIMARY KEY (log, id)
 ) WITH (fillfactor = 10);
 

@@ -10,13 +10,16 @@ use minicbor::{Decode, Encode};
 use parking_lot::Mutex;
 use uuid::Uuid;
 
-use super::schema::HeadRow;
+use super::statements::HeadRow;
 use crate::disk::{Disk, DiskFile};
 use crate::log::{Error, Head};
 
 const FILE: &str = "postgres";
-/// The file is smaller than a sector, so that a write to it is not torn.
+/// The file holds the mark, and then a spare that is left alone once the folder has tables. If a
+/// write tears the mark, the spare still names the folder and its history.
 const BYTES: usize = 256;
+const MARK: u64 = 0;
+const SPARE: u64 = BYTES as u64;
 
 #[derive(Clone, Copy, Encode, Decode)]
 pub(super) struct Seen {
@@ -32,17 +35,21 @@ pub(super) struct Seen {
 
 impl Seen {
     pub fn read(disk: &dyn Disk) -> Option<Self> {
+        Self::read_at(disk, MARK).or_else(|| Self::read_at(disk, SPARE))
+    }
+
+    fn read_at(disk: &dyn Disk, offset: u64) -> Option<Self> {
         let mut bytes = [0; BYTES];
-        disk.open(FILE).ok()?.read_at(0, &mut bytes).ok()?;
+        disk.open(FILE).ok()?.read_at(offset, &mut bytes).ok()?;
         let (body, checksum) = bytes.split_last_chunk()?;
         (crc32fast::hash(body).to_le_bytes() == *checksum).then(|| minicbor::decode(body).ok())?
     }
 
-    fn write(&self, file: &dyn DiskFile) -> io::Result<()> {
+    fn write(&self, file: &dyn DiskFile, offset: u64) -> io::Result<()> {
         let mut bytes = minicbor::to_vec(self).map_err(io::Error::other)?;
         bytes.resize(BYTES - 4, 0);
         bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
-        file.write_at(0, &bytes)
+        file.write_at(offset, &bytes)
     }
 }
 
@@ -69,7 +76,11 @@ impl HighWaterMark {
             _ => return Err(row.foreign().into()),
         };
         let keep = |file: Arc<dyn DiskFile>| {
-            seen.write(&*file).and_then(|()| file.sync()).and_then(|()| disk.sync_dir("."))?;
+            if checkpoint.is_none() || Seen::read_at(disk, SPARE).is_none() {
+                seen.write(&*file, SPARE)?;
+            }
+            file.sync().and_then(|()| disk.sync_dir("."))?;
+            seen.write(&*file, MARK)?;
             Ok(Self { file, seen: Mutex::new(seen) })
         };
         let high_water = file.and_then(keep).map_err(Error::io("write", FILE))?;
@@ -92,7 +103,7 @@ impl HighWaterMark {
         let mut seen = self.seen.lock();
         if head.sequence > seen.head.sequence {
             seen.head = head;
-            let _ = seen.write(&*self.file);
+            let _ = seen.write(&*self.file, MARK);
         }
     }
 }

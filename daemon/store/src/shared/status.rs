@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
 use super::Inner;
-use crate::log::{ClusterStatus, Error, Halt};
+use crate::log::{ClusterStatus, Error, Halt, Trouble};
 
 impl Inner {
     pub(super) fn succeed(&self, status: ClusterStatus) -> Arc<ClusterStatus> {
@@ -36,11 +36,14 @@ impl Inner {
     }
 
     /// Notes a heartbeat that failed with trouble that may pass.
-    pub(super) fn note_trouble(&self, round: u64, why: String) {
+    pub(super) fn note_trouble(&self, round: u64, trouble: Trouble) {
         self.note_failure(round, |status| {
-            if status.trouble.as_ref() != Some(&why) {
-                tracing::error!("{why}; nothing is served until it answers");
-                status.trouble = Some(why);
+            if status.trouble.as_ref() != Some(&trouble) {
+                tracing::error!(
+                    hint = trouble.hint,
+                    "{trouble}; nothing is served until it answers"
+                );
+                status.trouble = Some(trouble);
             }
         });
     }
