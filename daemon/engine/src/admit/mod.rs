@@ -16,7 +16,7 @@ use memhold_core::Result;
 use memhold_core::events::{Lease, RequestId};
 use memhold_core::rules::{Caller, Command, LeaseCommand, Request, Rights};
 use memhold_core::schedule::Answer;
-use memhold_model::{AgentName, Fence, Path, Refusal, Session, Sha256};
+use memhold_model::{AgentName, Fence, Path, Reason, Refusal, Session, Sha256};
 
 pub use self::account::{Account, Lane, Load};
 pub(crate) use self::account::{Accounts, Stopwatch};
@@ -91,8 +91,21 @@ impl Admission {
         if age.is_zero() {
             return Err(why);
         }
-        let command = Command::Refuse(action, why);
-        self.submit(Request { caller, command, id, age, wait: Duration::ZERO }, 0, None)?.await
+        let is_in_doubt = why.reason == Reason::OutcomeUnknown;
+        let request = Request {
+            caller,
+            command: Command::Refuse(action, why),
+            id,
+            age,
+            wait: Duration::ZERO,
+        };
+        let settled = async { self.submit(request, 0, None)?.await }.await;
+        // This very try may have been applied, and a failure to settle that leaves it in doubt.
+        let settles_nothing = |why: &Refusal| {
+            use Reason::{Busy, StoreFull, Unauthenticated, Unavailable};
+            matches!(why.reason, Unavailable | Busy | StoreFull | Unauthenticated)
+        };
+        settled.map_err(|why| if is_in_doubt && settles_nothing(&why) { unknown() } else { why })
     }
 
     /// Gives `None` if the committer has to decide the renewal.

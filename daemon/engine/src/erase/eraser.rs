@@ -60,7 +60,9 @@ impl Eraser {
         cluster.note_scrubbed(scrubbed);
         let status = cluster.status();
         let live = status.others.iter().filter(|other| other.is_live);
-        let everywhere = live.map(|other| other.scrubbed).fold(scrubbed, Revision::min);
+        // A heartbeat from before a purge does not show a daemon that has joined just ahead of it.
+        let heard = cluster.identity().map_or(scrubbed, |_| scrubbed.min(status.head.revision));
+        let everywhere = live.map(|other| other.scrubbed).fold(heard, Revision::min);
         for purge in self.erased.range(..=everywhere) {
             self.inbox.report_erased(*purge);
         }

@@ -170,9 +170,10 @@ impl Accept {
         if record.events.iter().any(|event| event.kind() == EventKind::ProposalAccept) {
             return Ok(record.header.revision);
         }
-        let why = engine.read(&caller, move |view| view.message_at(&record.header)).await?;
-        let why = why.unwrap_or_default();
-        Err(Refusal::new(Reason::Conflict, format!("proposal {} is stale: {why}", self.id))
+        // The proposal has been closed, so a failure of this read must not pass for "not applied".
+        let why = engine.read(&caller, move |view| view.message_at(&record.header)).await;
+        let why = why.ok().flatten().map(|why| format!(": {why}")).unwrap_or_default();
+        Err(Refusal::new(Reason::Conflict, format!("proposal {} is stale{why}", self.id))
             .with_hint("nothing was changed; its author can file a new one"))
     }
 }

@@ -20,6 +20,7 @@ use self::plan::Planner;
 use self::select::Selected;
 pub use self::select::Selection;
 use crate::admit::first_try;
+use crate::base::unknown;
 use crate::handle::Engine;
 use crate::read::{Cursor, Size, View};
 
@@ -211,7 +212,10 @@ impl Undo {
             Err(settled) if settled == changed_nothing() => None,
             Err(settled) => return Err(settled),
         };
-        engine.read(&caller, move |view| self.recall(view, record.as_deref())).await
+        let is_applied = record.is_some();
+        let undone = engine.read(&caller, move |view| self.recall(view, record.as_deref())).await;
+        // The record may be this try's own, so a failure to describe it must not pass for "not applied".
+        undone.map_err(|why| if is_applied { unknown() } else { why })
     }
 
     async fn try_apply(

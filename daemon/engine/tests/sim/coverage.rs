@@ -98,12 +98,36 @@ pub const SITUATIONS: &[&str] = &[
     "swept",
     "erasure finished",
     "started with an erasure owed",
-    "torn",
     "unknown, kept",
     "unknown, lost",
     "not applied",
-    "power cut",
-    "restored",
+    "a page was hidden",
+];
+
+pub const ALONE: &[&str] = &["torn", "power cut", "restored"];
+
+pub const IN_CLUSTER: &[&str] = &[
+    "new leader",
+    "same leader",
+    "daemon killed",
+    "daemon stopped",
+    "daemon paused",
+    "empty folder",
+    "disk filled",
+    "port unreachable",
+    "statements lost",
+    "answers lost",
+    "append arrived late",
+    "standby promoted",
+    "unconfirmed batch lost",
+    "acknowledged late",
+    "refused late",
+    "deposed leader woke",
+    "read waited for its daemon",
+    "follower checked",
+    "erased on a follower",
+    "fork written over",
+    "fork found",
 ];
 
 /// What a call that was accepted counts as.

@@ -80,6 +80,7 @@ struct Machine {
     operations: u64,
     fault: Option<(u64, Fault)>,
     full_writes: u32,
+    is_full: bool,
     /// A dead process's handles no longer work.
     process: u64,
     is_dead: bool,
@@ -98,8 +99,8 @@ impl Machine {
             }
             None => {}
         }
-        if is_write && self.full_writes > 0 {
-            self.full_writes -= 1;
+        if is_write && (self.is_full || self.full_writes > 0) {
+            self.full_writes = self.full_writes.saturating_sub(1);
             return Err(ErrorKind::StorageFull.into());
         }
         Ok(())
@@ -111,6 +112,14 @@ impl Machine {
 pub struct FakeDisk {
     machine: Arc<Mutex<Machine>>,
     process: u64,
+}
+
+/// One of these `<words>` that the bytes hold.
+pub fn word_in(bytes: &[u8], words: &BTreeSet<String>) -> Option<String> {
+    memchr::memchr_iter(b'<', bytes).find_map(|start| {
+        let end = bytes[start..].iter().take(32).position(|byte| *byte == b'>')?;
+        words.get(str::from_utf8(&bytes[start..=start + end]).ok()?).cloned()
+    })
 }
 
 fn folder(name: &str) -> &str {
@@ -145,20 +154,20 @@ impl FakeDisk {
     pub fn find(&self, words: &BTreeSet<String>) -> Option<(String, String)> {
         let machine = self.machine();
         let files: BTreeSet<_> = machine.names.iter().chain(&machine.durable_names).collect();
-        let word_in = |bytes: &[u8]| {
-            memchr::memchr_iter(b'<', bytes).find_map(|start| {
-                let end = bytes[start..].iter().take(32).position(|byte| *byte == b'>')?;
-                words.get(str::from_utf8(&bytes[start..=start + end]).ok()?).cloned()
-            })
-        };
         files.into_iter().find_map(|(name, file)| {
             let File { cached, durable, .. } = &machine.files[*file];
-            Some((name.clone(), word_in(cached).or_else(|| word_in(durable))?))
+            Some((name.clone(), word_in(cached, words).or_else(|| word_in(durable, words))?))
         })
     }
 
     pub fn is_dead(&self) -> bool {
         self.machine().is_dead
+    }
+
+    /// Has every write find no room, until that is taken back.
+    pub fn fill(&self, is_full: bool) {
+        let machine = &mut *self.machine();
+        (machine.is_full, machine.full_writes) = (is_full, 0);
     }
 
     /// Sets a fault for the operation of this number, counted from 0.

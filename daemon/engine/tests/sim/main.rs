@@ -1,8 +1,10 @@
 //! The real core, committer, log and redb on a virtual clock and a fake disk, checked against a small
-//! model. A failure names the promise that was broken and the seed, which replays it exactly:
+//! model. A store is one daemon, or three on a model of PostgreSQL (`cluster/`, `database/`). A
+//! failure names the promise that was broken and the seed, which replays it exactly:
 //!
 //! ```text
-//! MEMHOLD_SEED=123 cargo test -p memhold-engine --test sim seeds
+//! MEMHOLD_SEED=123 cargo test -p memhold-engine --test sim lone_seeds
+//! MEMHOLD_SEED=123 cargo test -p memhold-engine --test sim cluster_seeds
 //! ```
 //!
 //! To add a command, list it in `coverage.rs`, and give it a variant in `op.rs`, a maker in
@@ -10,14 +12,17 @@
 #![allow(clippy::unwrap_used)]
 
 mod cases;
+mod cluster;
 mod command;
 mod coverage;
+mod database;
 mod disk;
 mod invent;
 mod model;
 mod neighbours;
 mod op;
 mod reclaim;
+mod running;
 mod upgrade;
 mod world;
 
@@ -52,24 +57,35 @@ fn run_all(count: u64, plan: impl Fn(u64) -> Plan + Sync) -> BTreeMap<&'static s
     totals.into_inner().unwrap()
 }
 
-#[test]
-fn seeds() {
+/// Runs one seed if one is named, and else `count` of them, which must have met all that is expected.
+fn run_seeds(count: u64, plan: fn(u64) -> Plan, own: &[&str]) {
     if let Some(seed) = setting("MEMHOLD_SEED") {
-        run_all(1, |_| Plan::random(seed));
+        run_all(1, |_| plan(seed));
         return;
     }
-    let count = setting("MEMHOLD_SEEDS").unwrap_or(200);
-    let tally = run_all(count, Plan::random);
+    let first = setting("MEMHOLD_FIRST_SEED").unwrap_or(0);
+    let tally = run_all(count, |at| plan(first + at));
     println!("{count} seeds: {tally:?}");
-    let expected = [coverage::COMMANDS, coverage::CHANGES, coverage::SITUATIONS].concat();
+    let expected = [coverage::COMMANDS, coverage::CHANGES, coverage::SITUATIONS, own].concat();
     let missing: Vec<_> = expected.iter().filter(|what| !tally.contains_key(*what)).collect();
     assert!(missing.is_empty(), "no seed came to {missing:?}");
 }
 
 #[test]
+fn lone_seeds() {
+    run_seeds(setting("MEMHOLD_SEEDS").unwrap_or(200), Plan::random, coverage::ALONE);
+}
+
+#[test]
+fn cluster_seeds() {
+    let count = setting("MEMHOLD_CLUSTER_SEEDS").unwrap_or(200);
+    run_seeds(count, Plan::cluster, coverage::IN_CLUSTER);
+}
+
+#[test]
 fn a_seed_replays_exactly() {
-    for seed in 0..5 {
-        let [first, second] = [(); 2].map(|()| World::run(Plan::random(seed)).unwrap());
+    for plan in (0..5).flat_map(|seed| [Plan::random(seed), Plan::cluster(seed)]) {
+        let [first, second] = [(); 2].map(|()| World::run(plan).unwrap());
         assert_eq!(
             (first.story, first.disk.operations()),
             (second.story, second.disk.operations())
@@ -81,7 +97,13 @@ fn a_seed_replays_exactly() {
 /// operation in it and each way in which that can go wrong.
 #[test]
 fn a_fault_at_every_step() {
-    let plan = |fault| Plan { seed: 1, rounds: 8, retention: Some(2), random_faults: false, fault };
+    let plan = |fault| Plan {
+        rounds: 8,
+        retention: Some(2),
+        random_faults: false,
+        fault,
+        ..Plan::random(1)
+    };
     let clean = World::run(plan(None)).unwrap();
     assert!(
         clean.disk.segments() > 2 && clean.tally["power cut"] > 0 && clean.tally["checkpoint"] > 1

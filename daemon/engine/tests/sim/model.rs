@@ -70,7 +70,7 @@ pub struct Model {
 }
 
 fn folder(path: Path) -> Path {
-    path.get(..2).unwrap_or(path)
+    path.find('/').map_or(path, |end| &path[..=end])
 }
 
 fn check(holds: bool, otherwise: Reason) -> Outcome {
@@ -112,7 +112,7 @@ impl Model {
     pub fn start(&mut self) {
         self.ticks.push(self.wall);
         self.waiting.clear();
-        self.sweeps.forget();
+        self.sweeps.planned = None;
         self.give_grace();
     }
 

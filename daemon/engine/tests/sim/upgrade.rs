@@ -1,4 +1,5 @@
-//! The released data folder of format 1, upgraded on a disk that fails at each step in turn.
+//! The released store of format 1. Its folder is upgraded on a disk that fails at each step in turn,
+//! and its log by three daemons that take over from an old leader, while faults come and go.
 
 use std::process::Command as Program;
 use std::time::Duration;
@@ -10,13 +11,17 @@ use memhold_engine::proposal::{list_proposals, review_proposal};
 use memhold_engine::read::{Filter, Moment, Paging, View, list_events};
 use memhold_model::markdown::Section;
 use memhold_model::{Path, Revision, Sha256, limits};
-use memhold_store::{Disk, FORMAT};
+use memhold_store::statements::{Beat, Claim, DaemonRow, Writer};
+use memhold_store::{Disk, FORMAT, FileSource, LogSource, SegmentLog, decode_batch};
 
+use crate::cluster::Cluster;
+use crate::database::{Batch, Rows};
 use crate::disk::{FakeDisk, Fault};
-use crate::world::{commit, open_with_stopped_clock, poll};
+use crate::world::{commit, open_with_stopped_clock, poll, stopped_clock, with_timers};
 
 const ARCHIVE: &str =
     concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/released/format-1/data.tar.xz");
+const BACKUP: &[u8] = include_bytes!("../../../../tests/released/format-1/store.backup");
 const TOKEN: &str = "admin-of-the-fixture";
 const HEADLINE: &str = "Append under Later: after the upgrade";
 
@@ -152,4 +157,88 @@ fn a_fault_at_every_step_of_the_upgrade_loses_nothing() {
         }
     }
     println!("{} steps", steps.count());
+}
+
+/// Stands in for a daemon of format 1 that leads, and appends the released log's batches one by one.
+struct OldLeader {
+    row: DaemonRow,
+    left: Vec<Batch>,
+}
+
+impl OldLeader {
+    /// Returns whether it has more to write. A real one stops when its heartbeat shows a later format.
+    fn step(&mut self, rows: &mut Rows, now: Duration) -> bool {
+        self.row.beat += 1;
+        let beat = Beat { own: self.row.clone(), receipts: (0, Vec::new()), sequence: 0 };
+        let row = rows.beat(beat, now).unwrap().row;
+        let Some(next) = self.left.last().filter(|_| row.format == 1) else { return false };
+        let (leader, history) = (self.row.id, row.history);
+        while rows.row().leader_epoch < next.row.head.epoch {
+            let leader_epoch = rows.row().leader_epoch;
+            rows.claim(Claim { leader_epoch, history, leader, format: 1, is_repairing: false });
+        }
+        let writer = Writer { daemon: Some(leader), epoch: next.row.head.epoch };
+        assert!(rows.append(writer, vec![self.left.pop().unwrap()]).is_some());
+        true
+    }
+}
+
+fn upgrade_cluster(seed: u64, batches: &[Batch]) -> Result<Cluster, String> {
+    let mut cluster = Cluster::new(seed, stopped_clock(TOKEN));
+    let (id, folder) = (uuid::Uuid::new_v4(), uuid::Uuid::new_v4());
+    let (address, beat, revision, scrubbed, report) = Default::default();
+    let row = DaemonRow { id, folder, address, beat, revision, scrubbed, report };
+    let mut old = OldLeader { row, left: batches.iter().rev().cloned().collect() };
+    cluster.network().primary.join("main".into(), Some(batches[0].row.head.log), 1);
+    loop {
+        let mut network = cluster.network();
+        let now = network.now;
+        // The old leader's appends wait for the standby too.
+        if network.lagging.is_none() && !(0..=seed % 4).all(|_| old.step(&mut network.primary, now))
+        {
+            break;
+        }
+        drop(network);
+        cluster.stir()?;
+    }
+    if seed.is_multiple_of(2) {
+        // It is stopped, as the manual says. Otherwise it has died.
+        cluster.network().primary.forget(|(daemon, _)| daemon.id == id);
+    }
+    cluster.settle()?;
+    cluster.is_diligent = true;
+    (0..8).try_for_each(|_| cluster.tend())?;
+    Ok(cluster)
+}
+
+#[test]
+fn three_daemons_take_over_a_log_of_format_1_and_lose_nothing() {
+    let (backup, copy) = (disk_with(&[("backup".into(), BACKUP.to_vec())], 0), FakeDisk::new(0));
+    let (source, mut batches) = (FileSource::Backup { disk: &backup, name: "backup" }, Vec::new());
+    let mut keep = |previous: &_, bytes: &[u8]| {
+        batches.push(Batch::of(&decode_batch(*previous, bytes).unwrap()));
+        Ok(())
+    };
+    let until = source.walk(&mut keep).unwrap().revision;
+    source.copy_to(&copy, SegmentLog::SEGMENT_BYTES).unwrap();
+    let expected = contents(&view(&open(&copy).unwrap()), until);
+
+    let mut whole = 0;
+    let seeds = crate::setting("MEMHOLD_CLUSTER_SEEDS").unwrap_or(200) / 20;
+    for seed in 0..seeds {
+        let cluster = with_timers(|| upgrade_cluster(seed, &batches));
+        let cluster =
+            cluster.unwrap_or_else(|violation| panic!("broke {violation}\nin seed {seed}"));
+        assert_eq!(cluster.network().primary.row().format, FORMAT);
+        // A new daemon that takes the lead early cuts the old leader's work short.
+        let views = cluster.daemons.iter().filter_map(|daemon| daemon.up()?.view(TOKEN).ok());
+        for view in
+            views.filter(|_| cluster.network().primary.has(batches.last().unwrap().row.head))
+        {
+            assert!(contents(&view, until) == expected, "broke durable, in seed {seed}");
+            whole += 1;
+        }
+    }
+    println!("{seeds} upgrades of a cluster, and {whole} daemons compared");
+    assert!(whole > seeds);
 }

@@ -2,10 +2,12 @@
 //!
 //! Each complaint starts with the name of the promise that was broken.
 
+mod access;
 mod act;
 mod answers;
 mod batch;
 mod erasure;
+mod failover;
 mod readable;
 mod script;
 mod send;
@@ -20,16 +22,19 @@ use fastrand::Rng;
 use memhold_core::events::Timestamp;
 use memhold_core::rules::Caller;
 use memhold_engine::read::View;
-use memhold_engine::{ByHand, Clock, Parts};
-use memhold_model::{Reason, Sha256};
+use memhold_engine::{ByHand, Clock};
+use memhold_model::Reason;
 
+pub use self::batch::marker;
 use self::send::Pending;
-pub use self::send::{block_on, commit, poll};
-pub use self::start::open_with_stopped_clock;
+pub use self::send::{block_on, commit, poll, with_timers};
+pub use self::start::{open_with_stopped_clock, stopped_clock};
+use crate::cluster::Cluster;
 use crate::disk::{FakeDisk, Fault};
 use crate::invent::{Inventor, Memory};
 use crate::model::{Model, WINDOW};
 use crate::op::{Call, Op};
+use crate::running::{Running, Setup};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Plan {
@@ -39,12 +44,18 @@ pub struct Plan {
     pub retention: Option<u64>,
     pub random_faults: bool,
     pub fault: Option<(u64, Fault)>,
+    /// Whether three daemons share the log.
+    pub is_cluster: bool,
 }
 
 impl Plan {
     pub fn random(seed: u64) -> Self {
         let retention = (seed % 2 == 1).then_some(30);
-        Self { seed, rounds: 50, retention, random_faults: true, fault: None }
+        Self { seed, rounds: 50, retention, random_faults: true, fault: None, is_cluster: false }
+    }
+
+    pub fn cluster(seed: u64) -> Self {
+        Self { is_cluster: true, ..Self::random(seed) }
     }
 }
 
@@ -63,7 +74,7 @@ impl Clock for Clocks {
 }
 
 /// The promise that was broken, and how.
-type Checked<T = ()> = Result<T, String>;
+pub type Checked<T = ()> = Result<T, String>;
 
 fn same<T: PartialEq + std::fmt::Debug>(
     promise: &str,
@@ -94,13 +105,17 @@ struct Seen {
 }
 
 pub struct World {
+    /// In a cluster, this is the leader's.
     pub disk: FakeDisk,
     pub tally: BTreeMap<&'static str, u64>,
     pub story: Vec<String>,
     plan: Plan,
     random: Rng,
     clocks: Arc<Clocks>,
-    parts: Option<Parts>,
+    setup: Setup,
+    /// A store has either one daemon or a cluster.
+    alone: Option<Running>,
+    cluster: Option<Cluster>,
     model: Model,
     memory: Memory,
     /// Every call so far, by its id, with when it was first sent.
@@ -108,6 +123,8 @@ pub struct World {
     /// The purges and acts that can be retried.
     leads: Vec<u64>,
     pending: BTreeMap<u64, Pending>,
+    /// The markers of batches in the middle of which a leader was left.
+    unanswered: Vec<(u64, Pending)>,
     seen: Seen,
 }
 
@@ -117,24 +134,37 @@ impl World {
     }
 
     fn run_with(plan: Plan, live: impl FnOnce(&mut Self) -> Checked) -> Checked<Self> {
+        let clocks = Arc::<Clocks>::default();
+        let setup =
+            Setup { clock: clocks.clone(), retention: plan.retention, admin_token: "admin" };
+        let cluster = plan.is_cluster.then(|| {
+            let mut cluster = Cluster::new(plan.seed, setup.clone());
+            cluster.watchers.resize_with(2, Default::default);
+            // Some logs begin as an earlier release would have left them.
+            cluster.network().first_format -= u32::from(plan.seed.is_multiple_of(4));
+            cluster
+        });
         let mut world = Self {
             disk: FakeDisk::new(plan.seed),
             tally: BTreeMap::new(),
             story: Vec::new(),
             plan,
             random: Rng::with_seed(plan.seed),
-            clocks: Arc::default(),
-            parts: None,
+            clocks,
+            setup,
+            alone: None,
+            cluster,
             model: Model::new(1_800_000_000),
             memory: Memory::default(),
             sent: Vec::new(),
             leads: Vec::new(),
             pending: BTreeMap::new(),
+            unanswered: Vec::new(),
             seen: Seen::default(),
         };
         world.disk.arm(plan.fault);
         world.pass(0);
-        match world.restart(None).and_then(|()| live(&mut world)) {
+        match with_timers(|| world.restart(None).and_then(|()| live(&mut world))) {
             Ok(()) => Ok(world),
             Err(violation) => {
                 Err(format!("{}\n\nbroke {violation}\nin {plan:?}", world.story.join("\n")))
@@ -147,21 +177,26 @@ impl World {
         self.story.push(format!("  ({what})"));
     }
 
-    fn parts(&mut self) -> &mut Parts {
-        self.parts.as_mut().unwrap()
+    /// The daemon that calls go to.
+    fn running(&self) -> &Running {
+        let in_cluster = self.cluster.as_ref().map(|cluster| &cluster.daemons[cluster.at].running);
+        in_cluster.unwrap_or(&self.alone).as_ref().unwrap()
+    }
+
+    fn running_mut(&mut self) -> &mut Running {
+        self.cluster.as_mut().map(Cluster::running).or(self.alone.as_mut()).unwrap()
     }
 
     fn caller(&self, token: &str) -> Result<Caller, Reason> {
-        let engine = &self.parts.as_ref().unwrap().engine;
-        engine.authenticate(Sha256::of(token), None, None).map_err(|why| why.reason)
+        self.running().caller(token)
     }
 
     fn workers(&self) -> ByHand {
-        self.parts.as_ref().unwrap().workers.clone()
+        self.running().workers.clone()
     }
 
     fn view(&self) -> View {
-        self.workers().view(&self.caller("admin").unwrap()).unwrap()
+        self.running().view("admin").unwrap()
     }
 
     fn invent(&mut self, make: impl FnOnce(&mut Inventor<'_>) -> Call) -> Call {
@@ -185,11 +220,14 @@ impl World {
     }
 
     fn end(&mut self) -> Checked {
+        self.mend_cluster();
         self.restart(None)?;
-        self.finish_erasures()
+        self.finish_erasures()?;
+        if self.cluster.is_some() { self.end_cluster() } else { Ok(()) }
     }
 
     fn random_round(&mut self) -> Checked {
+        self.tend()?;
         if self.random.u8(..6) == 0 {
             let faults = [Fault::Fail, Fault::Full, Fault::Crash, Fault::Crash];
             let span = [2, 2, 5, 40][self.random.usize(..4)];
@@ -217,7 +255,11 @@ impl World {
         if self.random.u8(..25) == 0 {
             self.restart(None)
         } else if self.random.u8(..150) == 0 {
-            self.restore()
+            if self.cluster.is_some() {
+                self.in_cluster(Cluster::fill_leaders_disk)
+            } else {
+                self.restore()
+            }
         } else {
             Ok(())
         }
@@ -250,7 +292,11 @@ impl World {
     }
 
     fn checkpoint(&mut self) -> Checked {
-        if self.parts().checkpointer.step() {
+        let has_written = match &mut self.cluster {
+            Some(cluster) => cluster.daemons[cluster.at].checkpoint(),
+            None => self.running_mut().checkpointer.step(),
+        };
+        if has_written {
             self.note("checkpoint");
             // The committer takes in the checkpointer's report.
             if self.has_survived()? {

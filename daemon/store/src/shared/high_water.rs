@@ -38,6 +38,12 @@ impl Seen {
         Self::read_at(disk, MARK).or_else(|| Self::read_at(disk, SPARE))
     }
 
+    /// A folder that has seen no batch is bound to no log. The head row that it first met may never
+    /// have reached the standby.
+    pub fn is_unbound(seen: Option<Self>, checkpoint: Option<Head>) -> bool {
+        checkpoint.is_none() && seen.is_none_or(|seen| seen.head.sequence == 0)
+    }
+
     fn read_at(disk: &dyn Disk, offset: u64) -> Option<Self> {
         let mut bytes = [0; BYTES];
         disk.open(FILE).ok()?.read_at(offset, &mut bytes).ok()?;
@@ -70,7 +76,7 @@ impl HighWaterMark {
         let head = Head::empty(row.head.log);
         let (file, seen) = match (Seen::read(disk), checkpoint) {
             (Some(seen), _) if seen.history == history => (disk.open(FILE), seen),
-            (None, None) => {
+            (seen, _) if Seen::is_unbound(seen, checkpoint) => {
                 (disk.create(FILE), Seen { folder: Uuid::new_v4().into_bytes(), history, head })
             }
             _ => return Err(row.foreign().into()),

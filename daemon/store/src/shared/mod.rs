@@ -119,7 +119,7 @@ impl SharedLog {
         let Joining { database, log_name: name, address, timeout, settings, is_repairing } =
             joining;
         // A folder that has followed a log is not the start of a new one.
-        let new_id = Some(new_id).filter(|_| Seen::read(disk).is_none());
+        let new_id = Some(new_id).filter(|_| Seen::is_unbound(Seen::read(disk), checkpoint));
         let row = wait(&*database, database.join(&name, new_id))?;
         let row = row.ok_or_else(|| Halt::Foreign(name.clone()))?;
         row.check_format()?;

@@ -24,7 +24,7 @@ impl Model {
         self.level(name, path).max(if self.owns(name, path) { Level::Write } else { Level::None })
     }
 
-    pub(super) fn reads(&self, name: &str, path: Path) -> bool {
+    pub fn reads(&self, name: &str, path: Path) -> bool {
         self.reach(name, path) >= Level::Read
     }
 

@@ -12,16 +12,8 @@ use crate::op::{Path, Purge, message};
 #[derive(Clone, Debug, Default)]
 pub struct Sweeps {
     logged: usize,
-    /// A sweep that finds nothing is known only until the next start.
-    unlogged: usize,
     /// By the sweep that is under way.
     pub planned: Option<usize>,
-}
-
-impl Sweeps {
-    pub(super) fn forget(&mut self) {
-        (self.unlogged, self.planned) = (0, None);
-    }
 }
 
 impl Model {
@@ -65,9 +57,10 @@ impl Model {
         check(!pages.is_empty() || !touched.is_empty(), NotFound)
     }
 
-    /// A sweep stops at the first record that is too young, however the clock has stepped.
-    pub fn plan_sweep(&mut self, retention: u64) {
-        let swept = self.sweeps.logged.max(self.sweeps.unlogged);
+    /// A sweep stops at the first record that is too young, however the clock has stepped. `unlogged`
+    /// is how far the daemon's own sweeps have found nothing, which only it knows.
+    pub fn plan_sweep(&mut self, retention: u64, unlogged: usize) {
+        let swept = self.sweeps.logged.max(unlogged);
         let old = self.ticks[swept..].iter().take_while(|time| **time + retention < self.wall);
         self.sweeps.planned = Some(swept + old.count());
     }
@@ -80,12 +73,9 @@ impl Model {
         }
     }
 
-    /// For a sweep that logged nothing, and so must have had nothing to erase.
-    pub fn skip_sweep(&mut self) {
-        if let Some(horizon) = self.sweeps.planned.take() {
-            self.erase_before(horizon);
-            self.sweeps.unlogged = horizon;
-        }
+    /// For a sweep that logged nothing, and so must have had nothing to erase. Returns how far it got.
+    pub fn skip_sweep(&mut self) -> Option<usize> {
+        self.sweeps.planned.take().inspect(|horizon| self.erase_before(*horizon))
     }
 
     /// Erases each text that was replaced or deleted before the tick, and each source that has not

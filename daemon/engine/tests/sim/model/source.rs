@@ -49,7 +49,7 @@ impl Model {
     }
 
     /// Its index, if the caller may read it.
-    pub(super) fn source(&self, me: &str, id: u64) -> Outcome<usize> {
+    pub fn source(&self, me: &str, id: u64) -> Outcome<usize> {
         let reads =
             |it: &Source| it.is_public || it.reader.as_deref() == Some(me) || self.keeps(me, it);
         self.sources.iter().position(|it| it.id == Some(id) && reads(it)).ok_or(NotFound)

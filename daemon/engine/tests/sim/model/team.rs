@@ -72,7 +72,7 @@ impl Model {
 
     /// Those that a retiring agent added keep what their grants gave them, and gain nothing.
     pub(super) fn find_parents(&mut self, name: &str, heir: &str) {
-        let (before, places) = (self.clone(), || ["/"].into_iter().chain(FOLDERS));
+        let (before, places) = (self.clone(), || ["/", "projects/"].into_iter().chain(FOLDERS));
         let added = before.agents.iter().filter(|(_, it)| it.added_by.as_deref() == Some(name));
         for (child, _) in added.filter(|(_, agent)| agent.retired_to.is_none()) {
             for place in places() {

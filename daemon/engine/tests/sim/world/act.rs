@@ -7,7 +7,7 @@ use std::task::Poll;
 use memhold_core::events::{Event, How, ProposalEvent};
 use memhold_model::{ProposalState, Reason};
 
-use super::send::{Pending, Told, commit, poll_and_plan};
+use super::send::{Pending, Told, poll_and_plan};
 use super::{Checked, World, same};
 use crate::model::{Effects, Step, WINDOW};
 use crate::op::{Call, PAGES, Path};
@@ -47,11 +47,11 @@ impl World {
             return Ok(());
         }
 
-        let (told, has_died) = self.drive(pending);
+        let (told, has_died) = self.drive(pending)?;
         self.story.push(format!("  {} was told {told:?}", call.id));
         let is_in_doubt = told == Err(Reason::OutcomeUnknown);
         let has_failed = matches!(told, Err(Reason::Unavailable | Reason::StoreFull));
-        let starts = if has_died { self.reopen()?.0 } else { 0 };
+        let starts = if has_died { self.reopen()? } else { (0, false) };
         let effects = self.effects()?;
         if is_in_doubt {
             self.note("act in doubt");
@@ -91,19 +91,19 @@ impl World {
     }
 
     /// Steps the committer until the act is answered. Also returns whether the daemon died of it.
-    fn drive(&mut self, mut pending: Pending) -> (Told, bool) {
+    fn drive(&mut self, mut pending: Pending) -> Checked<(Told, bool)> {
         let mut has_died = false;
         loop {
             // Once to take an answer and plan again, and once to send that plan.
             for _ in 0..2 {
                 if let Poll::Ready(told) = poll_and_plan(&self.workers(), &mut pending) {
-                    return (told, has_died);
+                    return Ok((told, has_died));
                 }
             }
             if has_died {
-                return (Err(Reason::OutcomeUnknown), true);
+                return Ok((Err(Reason::OutcomeUnknown), true));
             }
-            has_died = commit(self.parts()).is_err() || self.disk.is_dead();
+            has_died = self.commit()?;
         }
     }
 

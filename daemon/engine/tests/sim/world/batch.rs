@@ -5,7 +5,7 @@ use std::task::Poll;
 
 use memhold_model::Reason;
 
-use super::send::{Told, commit, poll};
+use super::send::{Told, poll};
 use super::{Checked, World};
 use crate::command::command;
 use crate::model::{Model, WINDOW};
@@ -61,7 +61,13 @@ impl World {
             }
             _ => Poll::Pending,
         };
-        let told = poll(pending.as_mut());
+        let mut told = poll(pending.as_mut());
+        if let Some(cluster) =
+            self.cluster.as_ref().filter(|_| told.is_pending() && at_once.is_ready())
+        {
+            cluster.confirm_leader();
+            told = poll(pending.as_mut());
+        }
         if told != at_once {
             let id = call.id;
             return Err(format!(
@@ -105,7 +111,7 @@ impl World {
             }
         }
         let before = self.model.clone();
-        let is_halted = commit(self.parts()).is_err();
+        let is_halted = self.commit()?;
         let mut told = self.take_answers();
 
         let marker_told = told.get(&marker).copied();
@@ -118,6 +124,11 @@ impl World {
                 told.retain(|_, told| *told != Err(Reason::StoreFull));
                 self.note("only what needs no room");
             }
+            if is_halted {
+                // A leader may be killed right after its batch, which cuts off those who wait.
+                let waits = |id| self.model.waiting.iter().any(|call| call.id == id);
+                told.retain(|id, told| !(waits(*id) && *told == Err(Reason::OutcomeUnknown)));
+            }
             self.check_answers(&before, &told, &too_old)?;
             if !self.has_survived()? {
                 return Ok(false);
@@ -127,13 +138,14 @@ impl World {
         }
 
         self.check_nothing_acknowledged(&before, &told)?;
-        let is_unknown = marker_told == Some(Err(Reason::OutcomeUnknown));
+        let is_unknown = marker_told.is_none_or(|told| told == Err(Reason::OutcomeUnknown));
+        self.unanswered.extend(self.pending.remove_entry(&marker));
         if !is_unknown {
             self.note("not applied");
         }
         self.hang_up();
         self.model.sweeps.planned = None;
-        if is_halted || self.disk.is_dead() {
+        if is_halted {
             let kept = || [true, false].map(|has_room| decided(&before, &queued, has_room));
             self.restart(is_unknown.then(kept))?;
         } else {

@@ -66,11 +66,14 @@ impl World {
             self.check_history(promise)?;
             self.check_settings(promise)?;
         }
+        if is_thorough || self.random.u8(..4) == 0 {
+            self.check_access()?;
+        }
         self.check_erasures()
     }
 
     /// The text, owner, lease, work and promoted line at each path.
-    fn check_paths(&mut self, promise: &str) -> Checked {
+    pub(super) fn check_paths(&mut self, promise: &str) -> Checked {
         let (view, all, root) = (self.view(), Paging::default(), real_path("/"));
         let leases = list_leases(&view, &root, &all).map_err(failed)?.items;
         let (work, lines) =

@@ -6,7 +6,14 @@ use crate::op::{Call, Op};
 
 impl World {
     pub fn script(seed: u64, script: impl FnOnce(&mut Self) -> Checked) {
-        let plan = Plan { seed, rounds: 0, retention: None, random_faults: false, fault: None };
+        let plan = Plan {
+            seed,
+            rounds: 0,
+            retention: None,
+            random_faults: false,
+            fault: None,
+            is_cluster: false,
+        };
         let lived = Self::run_with(plan, |world| script(world).and_then(|()| world.end()));
         lived.map(drop).unwrap_or_else(|violation| panic!("{violation}"));
     }

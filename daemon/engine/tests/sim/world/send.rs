@@ -13,9 +13,11 @@ use memhold_engine::undo::Undo;
 use memhold_engine::{ByHand, Engine, Parts};
 use memhold_model::{Fence, Reason, Refusal, Revision};
 
-use super::World;
+use super::{Checked, World};
+use crate::cluster::Cluster;
 use crate::command::{command, real_path, selection};
 use crate::op::{Call, Op, message};
+use crate::running::{Running, step};
 
 /// A call's revision, if it has one, or why it was refused.
 pub type Told = Result<Option<u64>, Reason>;
@@ -32,10 +34,15 @@ pub fn block_on<T>(workers: &ByHand, future: impl Future<Output = T>) -> T {
     }
 }
 
-/// Has the committer fill one batch, with workers that are done at once. The requests then keep
-/// their order, as the model has it. `neighbours.rs` has workers that take their time.
 pub fn commit(Parts { committer, workers, .. }: &mut Parts) -> Result<(), memhold_engine::Error> {
-    committer.step_with(&mut || while workers.step() {})
+    step(committer, workers)
+}
+
+/// A barrier needs tokio's timers to exist. Nothing drives these, so none ever fires.
+pub fn with_timers<T>(work: impl FnOnce() -> T) -> T {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
+    let _context = runtime.enter();
+    work()
 }
 
 pub fn poll<T>(future: Pin<&mut (impl Future<Output = T> + ?Sized)>) -> Poll<T> {
@@ -102,9 +109,17 @@ async fn run(
 }
 
 impl World {
+    /// Has the committer decide a batch. Returns whether the daemon must then be restarted.
+    pub(super) fn commit(&mut self) -> Checked<bool> {
+        let Some(Running { committer: Some(committer), workers, .. }) = &mut self.alone else {
+            return self.in_cluster(Cluster::commit).map(|is_calm| !is_calm);
+        };
+        Ok(step(committer, workers).is_err() || self.disk.is_dead())
+    }
+
     pub(super) fn send(&mut self, call: &Call) -> Pending {
         self.story.push(format!("t={} {call:?}", self.model.now));
-        let (engine, call) = (self.parts().engine.clone(), call.clone());
+        let (engine, call) = (self.running().engine.clone(), call.clone());
         let caller = match call.op {
             Op::Join(_) => {
                 engine.invited(memhold_model::Sha256::of(&call.token)).map_err(|why| why.reason)

@@ -1,7 +1,6 @@
 //! Killing, starting and restoring the daemon.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use memhold_core::events::Event;
 use memhold_core::schedule::Jump;
@@ -10,61 +9,41 @@ use memhold_model::{EventKind, Revision, Sha256, limits};
 use memhold_store::{Disk, FileSource, LogSource, SegmentLog};
 
 use super::{Checked, Clocks, World};
+use crate::cluster::Cluster;
 use crate::disk::{FakeDisk, Fault};
 use crate::model::Model;
 use crate::op::MARKER;
+use crate::running::Setup;
 
 const SEGMENT_BYTES: u64 = 2000;
-/// The index needs real files. With no folder to make it in, the search indexer does without.
-const SEARCH_FOLDER: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/missing/search");
 
-/// Opens an engine for a test that needs no model, and in which no time passes.
+/// For a test that needs no model, and in which no time passes.
+pub fn stopped_clock(admin_token: &'static str) -> Setup {
+    Setup { clock: Arc::new(Clocks((0, 1_800_000_000).into())), retention: None, admin_token }
+}
+
 pub fn open_with_stopped_clock(
     disk: &FakeDisk,
-    admin_token: &str,
+    admin_token: &'static str,
     memory_bytes: u64,
 ) -> Result<Parts, memhold_engine::Error> {
-    memhold_engine::open(Config {
-        embedder: None,
-        search_folder: SEARCH_FOLDER.into(),
-        disk: Arc::new(disk.clone()),
-        log: LogPlace::Files { segment_bytes: SegmentLog::SEGMENT_BYTES },
-        clock: Arc::new(Clocks((0, 1_800_000_000).into())),
-        new_log_id: [1; 16],
-        memory_bytes,
-        reserve_bytes: 64,
-        quota_bytes: None,
-        retention: None,
-        admin_token: AdminToken::Existing(Sha256::of(admin_token)),
-        jump: None,
-    })
+    let log = LogPlace::Files { segment_bytes: SegmentLog::SEGMENT_BYTES };
+    memhold_engine::open(Config { memory_bytes, ..stopped_clock(admin_token).config(disk, log) })
 }
 
 impl World {
-    fn config(&self, jump: Option<Jump>) -> Config {
-        Config {
-            search_folder: SEARCH_FOLDER.into(),
-            embedder: None,
-            disk: Arc::new(self.disk.clone()),
-            log: LogPlace::Files { segment_bytes: SEGMENT_BYTES },
-            clock: self.clocks.clone(),
-            new_log_id: [1; 16],
-            memory_bytes: limits::MEMORY_BYTES_DEFAULT,
-            reserve_bytes: 64,
-            quota_bytes: None,
-            retention: self.plan.retention.map(Duration::from_secs),
-            admin_token: if jump.is_some() {
-                AdminToken::New(Sha256::of(format!("{jump:?}")))
-            } else {
-                AdminToken::Existing(Sha256::of("admin"))
-            },
-            jump,
-        }
+    fn config(&self) -> Config {
+        self.setup.config(&self.disk, LogPlace::Files { segment_bytes: SEGMENT_BYTES })
     }
 
-    /// Restarts the daemon if it has crashed.
+    /// Whether the daemon has crashed, or the cluster's calm has ended.
+    pub(super) fn is_down(&self) -> bool {
+        self.disk.is_dead() || !self.cluster.as_ref().is_none_or(Cluster::is_calm)
+    }
+
+    /// Restarts the daemon if it is down.
     pub(super) fn has_survived(&mut self) -> Checked<bool> {
-        if self.disk.is_dead() { self.restart(None).map(|()| false) } else { Ok(true) }
+        if self.is_down() { self.restart(None).map(|()| false) } else { Ok(true) }
     }
 
     /// `unknown` is the model with a batch that may or may not have survived, as it would be with
@@ -72,35 +51,40 @@ impl World {
     pub(super) fn restart(&mut self, unknown: Option<[Model; 2]>) -> Checked {
         let (starts, has_survivors) = self.reopen()?;
         if let Some([with_room, without_room]) = unknown {
-            self.note(if has_survivors { "unknown, kept" } else { "unknown, lost" });
             let had_room =
                 self.text(MARKER).as_deref() == with_room.present(MARKER).map(|it| &*it.text);
-            if has_survivors {
+            // In a cluster, the survivors may be only what a leader logged by itself.
+            let is_kept = if self.cluster.is_some() { had_room } else { has_survivors };
+            self.note(if is_kept { "unknown, kept" } else { "unknown, lost" });
+            if is_kept {
                 self.model = if had_room { with_room } else { without_room };
             }
         }
-        self.resume(starts)
+        self.resume((starts, has_survivors))
     }
 
     /// Kills the daemon and starts it until it stays up. Returns what `count_starts` does.
     pub(super) fn reopen(&mut self) -> Checked<(usize, bool)> {
         self.pending.clear();
+        if self.cluster.is_some() {
+            return self.fail_over();
+        }
         for tries in 0.. {
             let loses_power = !self.plan.random_faults || self.random.bool();
             self.disk = self.disk.restart(loses_power);
-            self.parts = None;
+            self.alone = None;
             self.note(if loses_power { "power cut" } else { "killed" });
             if self.plan.random_faults && tries == 0 && self.random.u8(..4) == 0 {
                 self.disk.arm(Some((self.disk.operations() + self.random.u64(..25), Fault::Crash)));
             }
-            match memhold_engine::open(self.config(None)) {
-                Ok(parts) if !self.disk.is_dead() => self.parts = Some(parts),
+            match memhold_engine::open(self.config()) {
+                Ok(parts) if !self.disk.is_dead() => self.alone = Some(parts.into()),
                 Err(error) if tries > 5 || error.to_string().contains("the log is damaged") => {
                     return Err(format!("durable: the store does not open: {error}"));
                 }
                 _ => self.note("failed start"),
             }
-            if self.parts.is_some() {
+            if self.alone.is_some() {
                 break;
             }
         }
@@ -108,9 +92,18 @@ impl World {
     }
 
     /// Takes the model through the starts, and checks all that can be read.
-    pub(super) fn resume(&mut self, starts: usize) -> Checked {
+    pub(super) fn resume(&mut self, (starts, has_survivors): (usize, bool)) -> Checked {
         self.model.answers.clear();
+        self.model.waiting.clear();
+        // In a cluster, a leader logs what it owes without waiting for a call.
+        let is_cluster = self.cluster.is_some();
+        if is_cluster && has_survivors {
+            self.model.begin_batch();
+        }
         (0..starts).for_each(|_| self.model.start());
+        if is_cluster && starts > 0 {
+            self.model.begin_batch();
+        }
         self.check_state("durable", true)?;
         if self.is_erasure_owed() {
             self.note("started with an erasure owed");
@@ -121,7 +114,7 @@ impl World {
     /// Copies the log to a new disk, as a salvage does, and goes on from there.
     pub(super) fn restore(&mut self) -> Checked {
         let (old, new) = (self.disk.restart(false), FakeDisk::new(self.random.u64(..)));
-        (self.parts, self.disk) = (None, new);
+        (self.alone, self.disk) = (None, new);
         self.pending.clear();
         let mut survey = FileSource::Log { disk: &old, checkpoint: 0 }
             .copy_to(&self.disk as &dyn Disk, SEGMENT_BYTES)
@@ -134,11 +127,13 @@ impl World {
             return Err(format!("damage_is_loud: an undamaged log was called damaged: {survey:?}"));
         }
         let jump = Jump { past: Revision(self.seen.latest), keeps_tokens: true };
-        self.parts = Some(memhold_engine::open(self.config(Some(jump))).unwrap());
+        let admin_token = AdminToken::New(Sha256::of(format!("{jump:?}")));
+        let config = Config { admin_token, jump: Some(jump), ..self.config() };
+        self.alone = Some(memhold_engine::open(config).unwrap().into());
         self.note("restored");
         self.model.restore();
         self.check_jump()?;
-        let (starts, _) = self.count_starts()?;
+        let starts = self.count_starts()?;
         self.resume(starts)
     }
 

@@ -13,7 +13,7 @@ const WHOLE: &str = "watches_are_whole";
 impl World {
     fn watch(&mut self) -> Result<Watch, memhold_model::Refusal> {
         let (caller, since) = (self.caller("admin").unwrap(), Revision(self.seen.cursor));
-        self.parts().engine.watch(caller, real_path("/"), Some(since))
+        self.running().engine.watch(caller, real_path("/"), Some(since))
     }
 
     pub(super) fn check_jump(&mut self) -> Checked {
