@@ -173,6 +173,12 @@ impl Load {
         self.until(|now| now.iter().sum::<usize>() >= goal).await;
     }
 
+    /// Returns once some client has had an answer to a write that it began after the call.
+    pub async fn progress_of_any(&self) {
+        let before = self.swaps();
+        self.until(|now| now.iter().zip(&before).any(|(now, before)| *now >= before + 2)).await;
+    }
+
     /// Returns once every client has had an answer to a write that it began after the call.
     pub async fn progress_of_each(&self) {
         let before = self.swaps();

@@ -8,6 +8,7 @@ use std::time::Duration;
 use axum::Router;
 use axum::extract::Request;
 use axum::http::{StatusCode, header};
+use axum::middleware::{Next, from_fn};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use memhold_model::{Reason, Refusal};
@@ -42,10 +43,16 @@ async fn routes() -> Routes {
     for service in [""].iter().chain(memhold_proto::SERVICES.iter()) {
         reporter.set_service_status(service, ServingStatus::NotServing).await;
     }
+    // A call in JSON is read by the engine's gate, which is not there yet.
+    let only_grpc = async |request: Request, next: Next| match request.extensions().get::<Form>() {
+        Some(_) => refuse(request).await,
+        None => next.run(request).await,
+    };
+    let health = Routes::new(health).into_axum_router().layer(from_fn(only_grpc));
     let probes = Router::new()
         .route("/healthz", get(async || "ok\n"))
         .route("/metrics", get(async || probes::metrics_while_starting()));
-    Routes::new(health).into_axum_router().merge(probes).fallback(refuse).into()
+    health.merge(probes).fallback(refuse).into()
 }
 
 /// Runs `start`, and answers on the listeners until it has ended.

@@ -4,7 +4,7 @@ use memhold_client::{EventKind, Reason};
 
 use super::{count, once};
 use crate::chaos::Load;
-use crate::rig::{Cluster, Home, Output, Postgres, refused, text_of};
+use crate::rig::{Cluster, Home, Output, Postgres, refused, text_of, until};
 
 const PASSWORD: &str = "p@ss/w?rd-qzx";
 const ENCODED: &str = "p%40ss%2Fw%3Frd-qzx";
@@ -35,6 +35,50 @@ async fn a_failover_works_through_pgbouncer_in_transaction_mode() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_strict_default_isolation_causes_no_outage_and_is_left_as_it_is() {
+    let server = Postgres::start().await;
+    server.set("default_transaction_isolation", "serializable").await;
+    let pooler = server.pooler().await;
+    let mut cluster = Cluster::start(&server, 2, &Cluster::NO_FAILOVER).await;
+    cluster.add(&pooler, &Cluster::NO_FAILOVER).await;
+    let load = Load::start(|number| once(cluster.at(number as usize))).await;
+    load.progress(1000).await;
+    load.check().await;
+    for node in &cluster.nodes {
+        assert!(!node.troubles().contains("ERROR"), "{}", node.troubles());
+    }
+    for _ in 0..4 {
+        assert_eq!(pooler.sql("SHOW transaction_isolation").await, ["serializable"]);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn each_host_has_its_own_deadline_and_the_last_good_one_is_tried_first() {
+    let (server, home) = (Postgres::start().await, Home::new());
+    let silent = [(); 2].map(|()| std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    let [first, second] = silent.each_ref().map(|listener| listener.local_addr().unwrap());
+    let link = crate::rig::TcpLink::to(server.port).await;
+    let url = format!("postgres://test@{first},{second},127.0.0.1:{}/postgres", link.port);
+    let _daemon = home.serve("data", &["--postgres", &url, "--failover-after", "4s"]).await;
+    home.admin().append("a.md", "one").await.unwrap();
+    link.redirect_to(server.port);
+    home.admin().append("a.md", "two").await.unwrap();
+    for listener in &silent {
+        listener.set_nonblocking(true).unwrap();
+        assert_eq!(listener.incoming().take_while(Result::is_ok).count(), 1);
+    }
+
+    let url = format!("postgres://test@{first},127.0.0.1:1/postgres?connect_timeout=1");
+    let why = Home::new().ask(&format!("verify --postgres {url}")).await.error(3, "UNAVAILABLE");
+    let why = why["message"].as_str().unwrap();
+    assert!(
+        why.contains(&format!("{first}: no answer in 1.0s"))
+            && why.contains(":1: error connecting"),
+        "{why}"
+    );
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn tls_is_verified_and_the_password_is_never_shown() {
     let (mut server, home) = (Postgres::start().await, Home::new());
     tokio::join!(certify(&home, "server"), certify(&home, "other"));
@@ -57,7 +101,7 @@ async fn tls_is_verified_and_the_password_is_never_shown() {
         (url(&user, "localhost", "sslmode=require&sslrootcert=other.crt"), "UnknownIssuer"),
         (url(&user, "127.0.0.1", trust), "not valid for name"),
         (url(&user, "localhost", "sslmode=disable"), "pg_hba.conf"),
-        (url(&user, "localhost", "sslrootcert=none.crt"), "cannot use none.crt"),
+        (url(&user, "localhost", "sslrootcert=none.crt"), "none.crt: No such file"),
         (url(&user, "localhost", "colour=red"), "unknown option `colour`"),
         (url("fleet:wrong-qzx", "localhost", trust), "password authentication failed"),
         (url(&format!("fleet:{PASSWORD}"), "localhost", trust), "password"),
@@ -116,4 +160,8 @@ async fn a_follower_checks_the_certificate_of_its_leader() {
     assert_eq!(text_of(&wary.0, "a.md").await.unwrap(), "forwarded");
     let why = refused(once(wary.0.clone()).append("a.md", "more").await, Reason::Unavailable);
     assert!(why.message.contains("UnknownIssuer") && why.hint.contains("--peer-ca-file"), "{why}");
+    // One follower of two is not most of them, so the lead stays.
+    until(async || wary.2.http("/readyz").await.contains("UnknownIssuer")).await;
+    trusting.0.append("a.md", "more").await.unwrap();
+    assert_eq!(trusting.0.status().await.unwrap().daemons[0].address, address);
 }

@@ -145,3 +145,27 @@ async fn a_leader_that_dies_with_the_head_row_locked_does_not_block_the_next() {
     cluster.at(old + 1).append("a.md", "text").await.unwrap();
     assert!(half_sent.batch_execute("COMMIT").await.is_err());
 }
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "it needs the first release's binary, which `tests/faults upgrade` builds"]
+async fn three_released_daemons_are_upgraded_under_load() {
+    let (server, released) =
+        (Postgres::start().await, std::env::var("MEMHOLD_RELEASED_BIN").unwrap());
+    let mut cluster = Cluster::start_with(&released, &server, 3, &[]).await;
+    let load = Load::start(|number| cluster.admin(number as usize)).await;
+    let leader = cluster.leader(0).await;
+    for node in [leader + 1, leader + 2, leader] {
+        load.progress(500).await;
+        assert_eq!(server.sql("SELECT format FROM memhold.logs").await, ["1"]);
+        cluster[node].stop().await;
+        load.progress_of_each().await;
+        cluster[node].start_again().await;
+    }
+    load.progress(500).await;
+    let (operations, versions) = load.check().await;
+    assert_eq!(server.sql("SELECT format FROM memhold.logs").await, ["2"]);
+    assert_eq!(count(&cluster.admin(0), EventKind::Start).await, 2);
+    let verified = cluster[0].ask(&format!("verify --postgres {}", server.url())).await;
+    assert_eq!(verified.json()["whole"], true);
+    println!("upgraded during {operations} operations and {versions} versions");
+}

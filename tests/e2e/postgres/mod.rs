@@ -2,10 +2,14 @@
 
 mod connecting;
 mod failover;
+mod hosts;
+mod model;
 mod moving;
 mod outages;
+mod psql;
 mod replication;
 mod sharing;
+mod unfit;
 
 use std::time::Duration;
 

@@ -1,12 +1,14 @@
 //! PostgreSQL's own failover.
 
+use std::time::Instant;
+
 use memhold_client::{Change, EventKind, Reason, Token};
 
 use super::{count, once};
 use crate::chaos::Load;
 use crate::rig::{Cluster, Home, Postgres, refused, text_of, until};
 
-async fn synchronous(primary: &Postgres) -> Postgres {
+pub async fn synchronous(primary: &Postgres) -> Postgres {
     let standby = primary.standby().await;
     primary.set("synchronous_standby_names", "standby").await;
     until(async || primary.sql("SELECT sync_state FROM pg_stat_replication").await == ["sync"])
@@ -32,6 +34,55 @@ async fn promoting_a_synchronous_standby_loses_nothing() {
     for node in 0..3 {
         cluster.at(node).get("end").await.unwrap();
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_daemons_leave_a_frozen_primary_for_its_standby_and_do_not_go_back() {
+    // With `is_late`, the daemons have been back to the frozen one before the promotion.
+    for (options, is_late) in [("", true), ("?connect_timeout=5", false)] {
+        let mut primary = Postgres::start().await;
+        let standby = synchronous(&primary).await;
+        let url = format!(
+            "postgres://test@127.0.0.1:{},127.0.0.1:{}/postgres{options}",
+            primary.port, standby.port
+        );
+        let mut cluster = Cluster::start(&primary, 3, &["--postgres", &url]).await;
+        let load = Load::start(|number| cluster.admin(number as usize)).await;
+        load.progress(300).await;
+
+        primary.freeze().await;
+        let frozen = Instant::now();
+        until(async || !is_late || cluster[0].troubles().contains("it takes no writes")).await;
+        standby.promote().await;
+        load.progress_of_each().await;
+        println!("every client wrote {:.2?} after the freeze {options}", frozen.elapsed());
+
+        // The first host now takes connections and writes again, but can confirm none.
+        primary.thaw();
+        let leader = cluster.leader(0).await;
+        cluster[leader].kill().await;
+        cluster[leader].start_again().await;
+        load.progress_of_each().await;
+        load.check().await;
+        for node in 0..3 {
+            cluster.at(node).get("end").await.unwrap();
+        }
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_daemons_leave_a_primary_that_answers_and_confirms_nothing() {
+    let primary = Postgres::start().await;
+    let standby = synchronous(&primary).await;
+    let url =
+        format!("postgres://test@127.0.0.1:{},127.0.0.1:{}/postgres", primary.port, standby.port);
+    let cluster = Cluster::start(&primary, 1, &["--postgres", &url]).await;
+    cluster.at(0).append("a.md", "one").await.unwrap();
+    standby.set("primary_conninfo", "").await;
+    until(async || cluster[0].troubles().contains("lock timeout")).await;
+    standby.promote().await;
+    cluster.at(0).append("a.md", "two").await.unwrap();
+    assert_eq!(text_of(&cluster.at(0), "a.md").await.unwrap().lines().count(), 2);
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -8,6 +8,7 @@ use memhold_client::{Client, Token};
 use rustix::process::Signal;
 use tokio::process::Child;
 
+use super::process::BINARY;
 use super::tcp_link::TcpLink;
 use super::{DEADLINE, Home, Postgres, Proxy, in_time, until};
 
@@ -28,12 +29,13 @@ impl Deref for Node {
 }
 
 impl Node {
-    async fn start(port: u16, more: &[&str]) -> Self {
+    async fn start(port: u16, more: &[&str], binary: &str) -> Self {
         let (home, database) = (Home::new(), TcpLink::to(port).await);
         let mut flags = vec!["--postgres".to_owned(), Postgres::url_at(database.port)];
+        flags.retain(|_| !more.contains(&"--postgres"));
         flags.extend(more.iter().map(|flag| flag.to_string()));
         Self {
-            child: home.serve("data", &flags).await,
+            child: home.serve_with(binary, "data", &flags).await,
             proxy: Proxy::start(&home).await,
             database,
             flags,
@@ -106,7 +108,12 @@ impl Cluster {
 
     /// Starts them all at once, and checks that exactly one of them made the admin token.
     pub async fn start(server: &Postgres, count: usize, flags: &[&str]) -> Self {
-        let nodes = join_all((0..count).map(|_| Node::start(server.port, flags))).await;
+        Self::start_with(BINARY, server, count, flags).await
+    }
+
+    /// Starts the daemons of another build. Each is of this one when it is started again.
+    pub async fn start_with(binary: &str, server: &Postgres, count: usize, flags: &[&str]) -> Self {
+        let nodes = join_all((0..count).map(|_| Node::start(server.port, flags, binary))).await;
         let tokens: Vec<_> =
             nodes.iter().filter_map(|node| node.read("data/admin.token")).collect();
         assert_eq!(tokens.len(), 1);
@@ -114,7 +121,7 @@ impl Cluster {
     }
 
     pub async fn add(&mut self, server: &Postgres, flags: &[&str]) -> usize {
-        self.nodes.push(Node::start(server.port, flags).await);
+        self.nodes.push(Node::start(server.port, flags, BINARY).await);
         self.nodes.len() - 1
     }
 

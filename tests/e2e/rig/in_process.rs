@@ -16,7 +16,7 @@ use tokio::task::JoinHandle;
 
 use super::{Home, in_time, suite_database, until};
 
-/// What the log's files do.
+/// What the log's files do, or with the last, the tables'.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum Fault {
     #[default]
@@ -29,6 +29,7 @@ pub enum Fault {
     FullButForTheReserve,
     /// A write of nothing but zeros stores half of them, and fails.
     FailErasures,
+    NoRoomForTables,
 }
 
 /// The time and the disk's behaviour, which the test sets and the daemon meets.
@@ -80,7 +81,7 @@ impl InProcess {
         Self::start_on(None).await
     }
 
-    async fn start_on(url: Option<String>) -> Self {
+    pub async fn start_on(url: Option<String>) -> Self {
         let home = Home::new();
         let cluster = url.map(|url| ClusterOptions {
             database: memhold_server::database(&url, Some(&home.log_name())).unwrap(),
@@ -94,7 +95,7 @@ impl InProcess {
     }
 
     pub async fn start_again(&mut self) {
-        let disk = Arc::new(Faulty(OsDisk(self.data()), self.controls.clone()));
+        let disk = Arc::new(Faulty(OsDisk(self.data()), self.controls.clone(), false));
         let options = Options {
             disk,
             clock: self.controls.clone(),
@@ -129,7 +130,8 @@ impl InProcess {
     }
 
     pub fn set(&self, fault: Fault) {
-        assert!(fault == Fault::None || self.cluster.is_none(), "start it with `on_files`");
+        let is_in_log = !matches!(fault, Fault::None | Fault::NoRoomForTables);
+        assert!(!is_in_log || self.cluster.is_none(), "start it with `on_files`");
         self.controls.disk.lock().unwrap().0 = fault;
         self.controls.changed.notify_all();
     }
@@ -146,11 +148,17 @@ impl Drop for InProcess {
     }
 }
 
-struct Faulty<T>(T, Arc<Controls>);
+/// The flag says that it is the file of the tables.
+struct Faulty<T>(T, Arc<Controls>, bool);
 
 impl Faulty<OsDisk> {
     fn wrap(&self, name: &str, file: Arc<dyn DiskFile>) -> Arc<dyn DiskFile> {
-        if name.starts_with("log/") { Arc::new(Faulty(file, self.1.clone())) } else { file }
+        let is_tables = name == "state.redb";
+        if is_tables || name.starts_with("log/") {
+            Arc::new(Faulty(file, self.1.clone(), is_tables))
+        } else {
+            file
+        }
     }
 }
 
@@ -201,8 +209,10 @@ impl DiskFile for Faulty<Arc<dyn DiskFile>> {
     }
 
     fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
-        let fault = self.1.disk.lock().unwrap().0;
-        if fault == Fault::Full
+        let fault = Some(self.1.disk.lock().unwrap().0);
+        let fault =
+            fault.filter(|it| (*it == Fault::NoRoomForTables) == self.2).unwrap_or_default();
+        if matches!(fault, Fault::Full | Fault::NoRoomForTables)
             || (fault == Fault::FailErasures && bytes.iter().all(|byte| *byte == 0))
             || (fault == Fault::FullButForTheReserve && self.1.has_reserve.load(SeqCst))
         {
@@ -217,6 +227,9 @@ impl DiskFile for Faulty<Arc<dyn DiskFile>> {
     }
 
     fn sync(&self) -> io::Result<()> {
+        if self.2 {
+            return self.0.sync();
+        }
         let disk = self.1.changed.wait_while(self.1.disk.lock().unwrap(), |(fault, is_stalled)| {
             *is_stalled = *fault == Fault::StallSyncs;
             *is_stalled

@@ -37,7 +37,7 @@ pub use self::cluster::Cluster;
 pub use self::in_process::{Fault, InProcess};
 pub use self::mcp::{AutoStartHome, Mcp, after};
 pub use self::model::ScriptedModel;
-pub use self::postgres::{Postgres, suite_database};
+pub use self::postgres::{Postgres, program, suite_database};
 pub use self::process::{Daemon, Output, first_line};
 pub use self::proxy::Proxy;
 pub use self::raw::Raw;

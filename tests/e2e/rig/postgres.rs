@@ -20,7 +20,7 @@ pub fn suite_database() -> Option<String> {
 }
 
 /// Debian keeps the server's programs off the PATH.
-fn program(name: &str) -> PathBuf {
+pub fn program(name: &str) -> PathBuf {
     let versions = fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
     let path = std::env::var_os("PATH").unwrap();
     let folders = std::env::split_paths(&path).chain(versions.map(|it| it.path().join("bin")));
@@ -67,7 +67,10 @@ pub fn contents(url: &str, log: &str) -> Vec<u8> {
 pub struct Postgres {
     folder: TempDir,
     pub port: u16,
+    addresses: String,
     child: Option<Child>,
+    /// The processes that `freeze` has stopped.
+    frozen: Vec<Pid>,
     /// What ends it at once. PostgreSQL sets a handler for SIGQUIT, which also ends its backends.
     /// PgBouncer sets none, so it ignores that signal if the tests are a script's background job.
     crash_signal: Signal,
@@ -81,16 +84,38 @@ impl Drop for Postgres {
 
 impl Postgres {
     fn new() -> Self {
-        Self { folder: TempDir::new().unwrap(), port: 0, child: None, crash_signal: Signal::QUIT }
+        let (folder, addresses) = (TempDir::new().unwrap(), "127.0.0.1".into());
+        Self {
+            folder,
+            port: 0,
+            addresses,
+            child: None,
+            frozen: Vec::new(),
+            crash_signal: Signal::QUIT,
+        }
     }
 
     fn run(&self, name: &str, arguments: &str) {
         output(unprivileged(name, self.folder.path()).args(arguments.split(' ')));
     }
 
-    pub async fn start() -> Self {
-        let mut server = Self::new();
+    fn initialized() -> Self {
+        let server = Self::new();
         server.run("initdb", "-D data --no-sync --auth=trust --username=test --encoding=UTF8");
+        server
+    }
+
+    pub async fn start() -> Self {
+        let mut server = Self::initialized();
+        server.start_again().await;
+        server
+    }
+
+    /// A server that also lets in the test's own hosts, at this address of their network.
+    pub async fn start_also_at(address: &str) -> Self {
+        let mut server = Self::initialized();
+        server.addresses += &format!(",{address}");
+        server.put("pg_hba.conf", b"host all all samenet trust");
         server.start_again().await;
         server
     }
@@ -129,10 +154,10 @@ impl Postgres {
 
     /// Starts it on another port each time, since another test may have taken the last.
     pub async fn start_again(&mut self) {
-        let folder = self.folder.path().to_owned();
+        let (folder, addresses) = (self.folder.path().to_owned(), self.addresses.clone());
         let command = |port: u16| {
             let mut command = unprivileged("postgres", &folder);
-            command.args(["-D", "data", "-h", "127.0.0.1", "-k", "", "-p", &port.to_string()]);
+            command.args(["-D", "data", "-h", &addresses, "-k", "", "-p", &port.to_string()]);
             // No test cuts the power, and a start after a crash would sync every file.
             command.args(["--fsync=off", "--shared_buffers=32MB"]);
             command
@@ -158,10 +183,27 @@ impl Postgres {
 
     /// Stops it without a checkpoint, and without waiting for a standby.
     pub fn crash(&mut self) {
+        self.thaw();
         if let Some(mut child) = self.child.take() {
             let _ = kill_process(Pid::from_child(&child), self.crash_signal);
             wait_or_kill(&mut child);
         }
+    }
+
+    /// Stops all its processes. The system still accepts connections for them.
+    pub async fn freeze(&mut self) {
+        let (client, first) =
+            (self.connect("test").await, Pid::from_child(self.child.as_ref().unwrap()));
+        // Once the first process has stopped, no other can start.
+        kill_process(first, Signal::STOP).unwrap();
+        let rows = client.query("SELECT pid FROM pg_stat_activity", &[]).await.unwrap();
+        self.frozen =
+            rows.iter().filter_map(|row| Pid::from_raw(row.get(0))).chain([first]).collect();
+        self.frozen.retain(|pid| kill_process(*pid, Signal::STOP).is_ok());
+    }
+
+    pub fn thaw(&mut self) {
+        self.frozen.drain(..).for_each(|pid| kill_process(pid, Signal::CONT).unwrap_or(()));
     }
 
     pub async fn promote(&self) {

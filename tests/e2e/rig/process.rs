@@ -12,6 +12,8 @@ use tokio::process::{Child, Command};
 
 use super::{Home, in_time, suite_database};
 
+pub const BINARY: &str = env!("CARGO_BIN_EXE_memhold");
+
 pub struct Daemon {
     child: Child,
     /// On PostgreSQL the daemon follows this leader, which is signalled and restarted with it.
@@ -147,9 +149,18 @@ pub async fn first_line(child: &mut Child) -> Option<String> {
 impl Home {
     /// Starts a daemon on a folder beside the data folder, or on that.
     pub async fn serve(&self, folder: &str, flags: &[impl AsRef<OsStr>]) -> Child {
+        self.serve_with(BINARY, folder, flags).await
+    }
+
+    pub async fn serve_with(
+        &self,
+        binary: &str,
+        folder: &str,
+        flags: &[impl AsRef<OsStr>],
+    ) -> Child {
         let trace = File::options().create(true).append(true).open(self.file("trace")).unwrap();
         let mut command =
-            self.command(&["serve", "--listen", "127.0.0.1:0", "--log-level", "trace"]);
+            self.program(binary, &["serve", "--listen", "127.0.0.1:0", "--log-level", "trace"]);
         command.env("MEMHOLD_DATA", self.file(folder)).arg("--until-stdin-closes");
         let mut child = command.args(flags).stderr(trace).spawn().unwrap();
         let greeting = first_line(&mut child).await;
@@ -222,12 +233,12 @@ impl Output {
 impl Home {
     /// `memhold` with this data folder, and none of the tester's own settings.
     pub fn command(&self, arguments: &[&str]) -> Command {
-        self.program(env!("CARGO_BIN_EXE_memhold"), arguments)
+        self.program(BINARY, arguments)
     }
 
     /// Any program, with `memhold` on its PATH.
     pub fn program(&self, program: &str, arguments: &[&str]) -> Command {
-        let binary = std::path::Path::new(env!("CARGO_BIN_EXE_memhold"));
+        let binary = std::path::Path::new(BINARY);
         let path =
             format!("{}:{}", binary.parent().unwrap().display(), std::env::var("PATH").unwrap());
         let mut command = Command::new(program);

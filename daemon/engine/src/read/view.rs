@@ -151,7 +151,16 @@ impl View {
 
     /// The text that is stored beside an event. It may wait for the disk.
     pub(crate) fn stored(&self, id: EventId) -> Result<Text> {
-        self.reads.texts.stored(id)
+        let read = self.reads.texts.stored(id);
+        // A text whose erasure was cut short fails its checksum until the eraser has tried again.
+        if read.as_ref().is_err_and(|why| why.reason == Reason::Damaged) {
+            for purge in self.state().erasures.pending.all() {
+                if self.state().purged_texts(*purge)?.contains(&id) {
+                    return Err(memhold_store::Error::Erased.into());
+                }
+            }
+        }
+        read
     }
 
     /// Finds what the caller's request came to the first time. A request that is planned before it

@@ -102,11 +102,22 @@ pub const SITUATIONS: &[&str] = &[
     "unknown, lost",
     "not applied",
     "a page was hidden",
+    "torn",
+    "power cut",
+    "restored",
 ];
 
-pub const ALONE: &[&str] = &["torn", "power cut", "restored"];
-
+/// The same, for a cluster.
 pub const IN_CLUSTER: &[&str] = &[
+    "replayed",
+    "waited",
+    "expired",
+    "swept",
+    "erasure finished",
+    "started with an erasure owed",
+    "act in doubt",
+    "unknown, kept",
+    "unknown, lost",
     "new leader",
     "same leader",
     "daemon killed",

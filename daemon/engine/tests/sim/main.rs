@@ -33,19 +33,33 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use disk::Fault;
 use world::{Plan, World};
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn setting(name: &str) -> Option<u64> {
     std::env::var(name).ok().map(|value| value.parse().unwrap())
 }
 
-/// Runs the plans on every core, and adds up what happened in them.
+/// Runs the plans on every core, and adds up what happened in them. A long run goes on past its first
+/// violations, and lists them.
 fn run_all(count: u64, plan: impl Fn(u64) -> Plan + Sync) -> BTreeMap<&'static str, u64> {
-    let (next, totals) = (AtomicU64::new(0), Mutex::new(BTreeMap::new()));
+    let (next, totals, violations) =
+        (AtomicU64::new(0), Mutex::new(BTreeMap::new()), Mutex::new(Vec::new()));
+    let goes_on = |at: &u64| *at < count && violations.lock().unwrap().len() as u64 <= count / 2000;
     let work = || {
-        while let Some(plan) = Some(next.fetch_add(1, Relaxed)).filter(|at| *at < count).map(&plan)
-        {
-            let world = World::run(plan).inspect_err(|_| next.store(count, Relaxed));
-            for (what, times) in world.unwrap_or_else(|violation| panic!("{violation}")).tally {
-                *totals.lock().unwrap().entry(what).or_default() += times;
+        while let Some(plan) = Some(next.fetch_add(1, Relaxed)).filter(goes_on).map(&plan) {
+            let world = std::panic::catch_unwind(|| World::run(plan).map(|world| world.tally));
+            match world.unwrap_or_else(|_| Err(format!("\n\npanicked in {plan:?}"))) {
+                Ok(tally) => {
+                    let mut totals = totals.lock().unwrap();
+                    tally
+                        .into_iter()
+                        .for_each(|(what, times)| *totals.entry(what).or_default() += times);
+                }
+                Err(violation) => {
+                    eprintln!("{}", violation.rsplit("\n\n").next().unwrap());
+                    violations.lock().unwrap().push(violation);
+                }
             }
         }
     };
@@ -54,11 +68,14 @@ fn run_all(count: u64, plan: impl Fn(u64) -> Plan + Sync) -> BTreeMap<&'static s
             scope.spawn(work);
         }
     });
+    if let Some(first) = violations.into_inner().unwrap().first() {
+        panic!("{first}");
+    }
     totals.into_inner().unwrap()
 }
 
 /// Runs one seed if one is named, and else `count` of them, which must have met all that is expected.
-fn run_seeds(count: u64, plan: fn(u64) -> Plan, own: &[&str]) {
+fn run_seeds(count: u64, plan: fn(u64) -> Plan, expected: &[&str]) {
     if let Some(seed) = setting("MEMHOLD_SEED") {
         run_all(1, |_| plan(seed));
         return;
@@ -66,14 +83,14 @@ fn run_seeds(count: u64, plan: fn(u64) -> Plan, own: &[&str]) {
     let first = setting("MEMHOLD_FIRST_SEED").unwrap_or(0);
     let tally = run_all(count, |at| plan(first + at));
     println!("{count} seeds: {tally:?}");
-    let expected = [coverage::COMMANDS, coverage::CHANGES, coverage::SITUATIONS, own].concat();
     let missing: Vec<_> = expected.iter().filter(|what| !tally.contains_key(*what)).collect();
     assert!(missing.is_empty(), "no seed came to {missing:?}");
 }
 
 #[test]
 fn lone_seeds() {
-    run_seeds(setting("MEMHOLD_SEEDS").unwrap_or(200), Plan::random, coverage::ALONE);
+    let expected = [coverage::COMMANDS, coverage::CHANGES, coverage::SITUATIONS].concat();
+    run_seeds(setting("MEMHOLD_SEEDS").unwrap_or(200), Plan::random, &expected);
 }
 
 #[test]

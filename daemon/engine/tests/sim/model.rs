@@ -154,6 +154,9 @@ impl Model {
 
     /// A call that changed nothing is remembered only if it was a retry.
     fn remember(&mut self, call: &Call, outcome: Outcome, is_logged: bool) {
+        if outcome != Err(Unauthenticated) {
+            self.agents.get_mut(&call.agent).unwrap().has_acted = true;
+        }
         if is_logged || (call.age > 0 && outcome != Err(Unauthenticated)) {
             self.decided.insert(call.id, outcome);
         }

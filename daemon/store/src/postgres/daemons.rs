@@ -5,12 +5,14 @@ use std::time::Duration;
 
 use memhold_model::{Revision, Sha256};
 use tokio_postgres::Row;
+use tokio_postgres::error::SqlState;
 use tokio_postgres::types::Type;
 use uuid::Uuid;
 
 use super::database::APPLICATION;
+use super::failure::Failure;
 use super::pool::{Parameters, guarded};
-use super::schema::{head_row, number};
+use super::schema::{SHORT, head_row, number};
 use super::{LONG, Postgres};
 use crate::log::{Error, Trouble};
 use crate::shared::statements::{Beat, Claim, DaemonRow, Found, HeadRow};
@@ -50,15 +52,30 @@ macro_rules! receipts {
     };
 }
 
-/// Fails if commits are stuck waiting for a standby, on every host. Such a commit keeps its connection
-/// after its daemon has gone, so a daemon that restarts in a loop would use one up each time.
-pub(super) async fn check_standby(Postgres { pool, timeout, .. }: &Postgres) -> Result<(), Error> {
+/// Returns whether commits are stuck waiting for a standby. Such a commit keeps its connection after
+/// its daemon has gone, so a daemon that restarts in a loop would use one up each time.
+async fn is_stuck(Postgres { pool, timeout, .. }: &Postgres) -> Result<bool, Error> {
     let statement = "SELECT FROM pg_stat_activity WHERE wait_event = 'SyncRep'
                      AND application_name = $1 AND query_start < now() - $2 * interval '1 second'";
     let parameters: &Parameters<'_> =
         &[(&APPLICATION, Type::TEXT), (&timeout.as_secs_f64(), Type::FLOAT8)];
-    for _ in 0..pool.hosts.count() {
-        if pool.run(super::schema::SHORT, statement, parameters).await?.is_empty() {
+    Ok(!pool.run(SHORT, statement, parameters).await?.is_empty())
+}
+
+/// Settles on a server that confirms commits. A former primary takes connections and writes too, so
+/// where there is a choice, each is tried with a commit that changes no value.
+pub(super) async fn find_primary(postgres: &Postgres) -> Result<(), Error> {
+    let Postgres { pool, timeout, .. } = postgres;
+    let statement = concat!("UPDATE memhold.version SET version = version WHERE ", guarded!());
+    let hangs = async || {
+        let committed = pool.run(*timeout, statement, &[]).await;
+        matches!(
+            committed,
+            Err(Failure::Unknown(_) | Failure::Refused(SqlState::LOCK_NOT_AVAILABLE, _))
+        )
+    };
+    for left in (0..pool.hosts.count()).rev() {
+        if !(is_stuck(postgres).await? || (left > 0 && hangs().await)) {
             return Ok(());
         }
         pool.distrust_host();

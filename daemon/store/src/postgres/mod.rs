@@ -77,7 +77,7 @@ impl Runtime for Postgres {
 impl Statements for Postgres {
     fn join<'a>(&'a self, name: &'a str, new_id: Option<LogId>) -> Answer<'a, Option<HeadRow>> {
         Box::pin(async move {
-            daemons::check_standby(self).await?;
+            daemons::find_primary(self).await?;
             let row = match (schema::find(&self.pool, name).await?, new_id) {
                 (None, None) => return Ok(None),
                 (None, Some(id)) => schema::create(&self.pool, name, id, "open").await?,

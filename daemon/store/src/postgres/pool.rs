@@ -153,6 +153,11 @@ impl Pool {
             Ok(_) => self.idle.lock().push(connection),
             // The idle connections lead to the same server, and each would cost a wait of its own.
             Err(Failure::Unknown(_)) => self.idle.lock().clear(),
+            // On a former primary, rows stay locked by commits that wait for ever.
+            Err(Failure::Refused(SqlState::LOCK_NOT_AVAILABLE, _)) if self.hosts.count() > 1 => {
+                self.hosts.distrust(connection.server);
+                self.idle.lock().clear();
+            }
             Err(_) => {}
         }
         outcome

@@ -154,9 +154,7 @@ impl SharedLog {
         let (running, tasks) = abortable(tasks);
         inner.database.spawn(running.map(drop).boxed());
         let log = Self { inner, tasks };
-        // The first heartbeat may go to a former primary, whose commits hang.
-        let confirmed = log.confirm_now().or_else(|_| log.inner.wait(log.inner.confirm_anew()));
-        confirmed.inspect_err(|_| log.leave()).map(|_| log)
+        log.confirm_now().inspect_err(|_| log.leave()).map(|_| log)
     }
 }
 

@@ -55,6 +55,8 @@ pub struct Tables {
     cache_bytes: usize,
     /// The database is `None` after a failure, until it is next needed.
     database: Option<(Arc<Database>, Backend)>,
+    /// Whether redb has yet to set the file up.
+    is_blank: bool,
 }
 
 fn exists(disk: &dyn Disk, name: &str) -> bool {
@@ -82,7 +84,7 @@ impl Tables {
         disk: Arc<dyn Disk>,
         cache_bytes: usize,
     ) -> Result<(Self, State, Option<Head>), Error> {
-        let mut tables = Self { disk, cache_bytes, database: None };
+        let mut tables = Self { disk, cache_bytes, database: None, is_blank: false };
         let is_doubted = exists(&*tables.disk, DOUBT);
         if !is_doubted && exists(&*tables.disk, FILE) {
             match tables.check(CHECKED_BYTES).and_then(|()| tables.load()) {
@@ -96,6 +98,7 @@ impl Tables {
         if exists(&*tables.disk, DOUBT) {
             tables.disk.remove(DOUBT).map_err(Error::io("remove", DOUBT))?;
         }
+        tables.is_blank = true;
         Ok((tables, State::default(), None))
     }
 
@@ -104,7 +107,8 @@ impl Tables {
         if !exists(&*disk, FILE) {
             return Ok(None);
         }
-        let mut tables = Self { disk, cache_bytes: INSPECTING_CACHE_BYTES, database: None };
+        let mut tables =
+            Self { disk, cache_bytes: INSPECTING_CACHE_BYTES, database: None, is_blank: false };
         let loaded = tables.check(u64::MAX).and_then(|()| tables.load());
         tables.close();
         Ok(loaded?.map(|(_, head)| head))
@@ -150,8 +154,14 @@ impl Tables {
     fn database(&mut self) -> Result<(Arc<Database>, Backend), Failure> {
         let open = match self.database.take() {
             Some(open) => open,
+            None if self.is_blank => {
+                // A first write that found the disk full leaves a file that redb will not open.
+                self.disk.create(FILE)?;
+                self.connect(false)?
+            }
             None => self.connect(false)?,
         };
+        self.is_blank = false;
         Ok(self.database.insert(open).clone())
     }
 

@@ -131,7 +131,11 @@ impl Cluster {
         if daemon.is_busy() || (daemon.as_peer().is_some_and(has_work) && self.does(3)) {
             self.daemons[at].step()?;
         }
-        if self.daemons[at].up().is_some() && self.one_in(6) && self.daemons[at].checkpoint() {
+        let retries = self.daemons[at].as_peer().is_some_and(|own| own.is_disk_failing);
+        if self.daemons[at].up().is_some()
+            && (retries || self.one_in(16))
+            && self.daemons[at].checkpoint()
+        {
             self.daemons[at].step()?;
         }
         if self.daemons[at].up().is_some() && self.does(1) {
@@ -155,6 +159,7 @@ impl Cluster {
         let span = if weather == Weather::Rough { self.random.u64(..400) } else { 250 };
         self.network().now += Duration::from_millis(span);
         self.network().deliver_late();
+        self.network().stop_unrelated_former();
         for at in order {
             self.run(at)?;
             self.check_shown(at)?;

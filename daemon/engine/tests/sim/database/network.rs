@@ -28,6 +28,8 @@ pub enum Line {
     LosesAnswers,
     /// Half of the statements reach the former primary, if there is one.
     Strays,
+    /// All of them do.
+    Stale,
 }
 
 /// Why a statement has no result.
@@ -121,6 +123,12 @@ impl Network {
         }
     }
 
+    /// A server from before the log was made is another database, on which a start rightly fails.
+    pub fn stop_unrelated_former(&mut self) {
+        let history = |rows: &Rows| rows.log.as_ref().map(|row| row.history);
+        self.former.take_if(|former| history(former) != history(&self.primary));
+    }
+
     pub fn drop_late(&mut self) {
         self.late.clear();
     }
@@ -132,6 +140,7 @@ impl Network {
         statement: impl FnOnce(&mut Rows, Duration) -> T + Send + 'static,
     ) -> Result<T, Lost> {
         let line = match self.lines[from] {
+            Line::Stale => Line::Stale,
             _ if kind == Kind::Texts && !self.disturbs_texts => Line::Sound,
             _ if kind == Kind::Claim && self.weather == Weather::Calm => {
                 return Err(Lost::NotApplied);
@@ -152,7 +161,10 @@ impl Network {
             }
             return Err(Lost::Unknown);
         }
-        let former = self.former.as_mut().filter(|_| line == Line::Strays && self.random.bool());
+        let former = self
+            .former
+            .as_mut()
+            .filter(|_| line == Line::Stale || (line == Line::Strays && self.random.bool()));
         let confirms = former.is_none() && self.lagging.is_none();
         let rows = former.unwrap_or(&mut self.primary);
         let before = rows.changes;

@@ -18,6 +18,7 @@ pub struct Agent {
     pub(super) expires: Option<u64>,
     pub retired_to: Option<Name>,
     pub is_member: bool,
+    pub has_acted: bool,
     /// It is a member, or was adopted.
     pub stands_alone: bool,
     /// The code, and when it expires.

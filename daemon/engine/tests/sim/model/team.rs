@@ -25,14 +25,16 @@ impl Model {
         self.charge(me, name).and(check(!is_member || me == "admin", Forbidden))
     }
 
-    /// A member that exists is invited again only by admin or itself.
+    /// A member that exists is invited again only by admin or itself, or by its inviter while it has
+    /// no token and has done nothing.
     pub(super) fn invite(&mut self, me: &str, name: &str, code: &str) -> Outcome {
         if let Some(agent) = self.agents.get(name) {
             check(
                 agent.retired_to.is_none(),
                 if self.is_manager(me) { Exists } else { Forbidden },
             )?;
-            self.check_gives_tokens(me, name)?;
+            let is_new = !agent.has_acted && self.tokens.values().all(|token| token.agent != name);
+            if is_new { self.charge(me, name) } else { self.check_gives_tokens(me, name) }?;
         } else {
             self.add_agent(me, name, &Default::default(), None)?;
             self.tokens.remove(name);

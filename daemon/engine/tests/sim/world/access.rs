@@ -28,10 +28,11 @@ impl World {
         let Ok(view) = view else { return Ok(()) };
         let (all, model) = (Paging::default(), &self.model);
 
+        let one = Paging { limit: 1, ..Paging::default() };
         let is_forbidden = |why: Refusal| why.reason == Reason::Forbidden;
         for path in PAGES {
             let (real, is_hidden) = (real_path(path), !model.reads(&agent, path));
-            let history = view.history(&real, Order::Descending, None, &all, |_| 0);
+            let history = view.history(&real, Order::Descending, None, &one, |_| 0);
             let refused =
                 (view.page(&real, None).is_err_and(is_forbidden), history.is_err_and(is_forbidden));
             same(

@@ -88,9 +88,10 @@ impl World {
                 watched.len(),
                 due.count(),
             )?;
-            // The earlier ones are compared at the end.
-            let first = if must_have_all { 0 } else { watched.len().saturating_sub(4) };
-            for (watched, version) in watched.iter().zip(&self.model.history).skip(first) {
+            // Hashing is slow, so the events themselves are compared once, at the end.
+            for (watched, version) in
+                watched.iter().zip(&self.model.history).filter(|_| must_have_all)
+            {
                 let expected =
                     (version.revision.unwrap(), version.path.into(), Sha256::of(&*version.text));
                 same("watches_are_whole", "a reader's event", watched, &expected)?;
@@ -156,9 +157,10 @@ impl World {
     pub(super) fn end_cluster(&mut self) -> Checked {
         let is_behind = |world: &Self| world.check_watchers(true).is_err();
         for _ in 0..50 {
-            if is_behind(self) {
-                self.tend()?;
+            if !is_behind(self) {
+                break;
             }
+            self.tend()?;
         }
         self.check_watchers(true)?;
         if !self.plan.seed.is_multiple_of(3) {

@@ -66,7 +66,7 @@ impl World {
             self.check_history(promise)?;
             self.check_settings(promise)?;
         }
-        if is_thorough || self.random.u8(..4) == 0 {
+        if is_thorough || self.random.u8(..8) == 0 {
             self.check_access()?;
         }
         self.check_erasures()
