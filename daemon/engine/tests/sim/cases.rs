@@ -80,3 +80,17 @@ fn a_proposal_cannot_quote_a_source_that_is_purged_as_it_waits() {
         });
     }
 }
+
+/// The seeds come to this only once in some hundreds.
+#[test]
+fn a_proposal_follows_its_page_to_a_new_path() {
+    World::script(0, |world| {
+        let base = world.must("admin", write(Edit::Create("<old>".into())))?;
+        let id = world.must("admin", propose(Edit::Replace("<new>".into(), base)))?;
+        world.must("admin", write(Edit::Move("a/2", base)))?;
+        let accept = world.call("admin", Op::Accept { id, fences: Vec::new() });
+        world.act(&accept, |world| world.play(&[]))?;
+        assert!(world.tally.contains_key("accepted at a new path"));
+        Ok(())
+    });
+}

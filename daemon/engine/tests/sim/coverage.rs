@@ -89,7 +89,6 @@ pub const SITUATIONS: &[&str] = &[
     "filed and accepted",
     "accepted as foreseen",
     "accepted with a merge",
-    "accepted at a new path",
     "stale",
     "undone as foreseen",
     "undone with a weave",

@@ -95,7 +95,7 @@ fn lone_seeds() {
 
 #[test]
 fn cluster_seeds() {
-    let count = setting("MEMHOLD_CLUSTER_SEEDS").unwrap_or(200);
+    let count = setting("MEMHOLD_CLUSTER_SEEDS").unwrap_or(150);
     run_seeds(count, Plan::cluster, coverage::IN_CLUSTER);
 }
 

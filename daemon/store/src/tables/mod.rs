@@ -155,13 +155,18 @@ impl Tables {
         let open = match self.database.take() {
             Some(open) => open,
             None if self.is_blank => {
-                // A first write that found the disk full leaves a file that redb will not open.
+                // A first write that found the disk full leaves a file that redb will not open. It is
+                // removed and not emptied, because views may still read it.
+                if self.disk.open(FILE).and_then(|file| file.size()).is_ok_and(|size| size > 0) {
+                    self.disk.remove(FILE)?;
+                }
                 self.disk.create(FILE)?;
-                self.connect(false)?
+                let (database, backend) = self.connect(false)?;
+                self.is_blank = backend.failure().is_some();
+                (database, backend)
             }
             None => self.connect(false)?,
         };
-        self.is_blank = false;
         Ok(self.database.insert(open).clone())
     }
 

@@ -127,7 +127,7 @@ impl Model {
         Ok(Proposal {
             id: None,
             author: me.into(),
-            stood: paths.iter().filter_map(|path| Some((*path, *self.pages.get(path)?))).collect(),
+            stood: self.standing_at(&paths),
             paths,
             state: ProposalState::Open,
             items: items.into(),
@@ -135,6 +135,10 @@ impl Model {
             needs_manager: commit.promotion.is_some(),
             calls: vec![self.deciding],
         })
+    }
+
+    fn standing_at(&self, paths: &BTreeSet<Path>) -> BTreeMap<Path, usize> {
+        paths.iter().filter_map(|path| Some((*path, *self.pages.get(path)?))).collect()
     }
 
     fn file(&mut self, new: Proposal, only_new: bool) {
@@ -172,9 +176,12 @@ impl Model {
             return Ok(());
         }
         check(new.paths.iter().all(|path| self.manages(me, path)), Forbidden)?;
-        self.proposals.push(Proposal { state: ProposalState::Accepted, ..new });
         self.notes.push("filed and accepted");
-        self.commit(me, commit, Some(&[]))
+        self.commit(me, commit, Some(&[]))?;
+        // Its pages are those that stand at its paths once its own revision is applied.
+        let stood = self.standing_at(&new.paths);
+        self.proposals.push(Proposal { state: ProposalState::Accepted, stood, ..new });
+        Ok(())
     }
 
     /// Returns whether the commit was kept as a proposal.
