@@ -372,6 +372,41 @@ tests:
               summary: The daemon cannot commit in PostgreSQL, and serves nothing.
               runbook: docs/postgres.md#when-postgresql-fails
 
+  # From minute 5, b cannot reach the leader, c has another quota, and d is starting.
+  - interval: 1m
+    input_series:
+      - series: memhold_leader_reachable{job="memhold",instance="b"}
+        values: 1x4 0x20
+      - series: memhold_differing_settings{job="memhold",instance="c"}
+        values: 0x4 1x20
+      - series: memhold_starting{job="memhold",instance="d"}
+        values: 0x4 1x20
+    alert_rule_test:
+      - { alertname: MemholdLeaderUnreachable, eval_time: 5m, exp_alerts: [] }
+      - alertname: MemholdLeaderUnreachable
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: memhold, instance: b }
+            exp_annotations:
+              summary: The daemon cannot reach the leader, and refuses changes.
+              runbook: docs/postgres.md#when-a-daemon-runs-but-cannot-serve
+      - { alertname: MemholdSettingsDiffer, eval_time: 19m, exp_alerts: [] }
+      - alertname: MemholdSettingsDiffer
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: memhold, instance: c }
+            exp_annotations:
+              summary: The daemon's settings are not the leader's, so a failover would change them.
+              runbook: docs/postgres.md#settings
+      - { alertname: MemholdDown, eval_time: 6m, exp_alerts: [] }
+      - alertname: MemholdDown
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: { severity: critical, job: memhold, instance: d }
+            exp_annotations:
+              summary: The daemon does not answer.
+              runbook: docs/deploy.md#when-it-does-not-start
+
   # At 100 writes a second, b falls behind. c does not, whatever a follower last heard of it.
   - interval: 1m
     input_series:

@@ -5,7 +5,7 @@ groups:
   - name: memhold
     rules:
       - alert: MemholdDown
-        expr: up{job="memhold"} == 0
+        expr: up{job="memhold"} == 0 or memhold_starting == 1
         for: 2m
         labels: { severity: critical }
         annotations:
@@ -43,6 +43,22 @@ groups:
         annotations:
           summary: The daemon cannot commit in PostgreSQL, and serves nothing.
           runbook: docs/postgres.md#when-postgresql-fails
+
+      - alert: MemholdLeaderUnreachable
+        expr: memhold_leader_reachable == 0
+        for: 1m
+        labels: { severity: warning }
+        annotations:
+          summary: The daemon cannot reach the leader, and refuses changes.
+          runbook: docs/postgres.md#when-a-daemon-runs-but-cannot-serve
+
+      - alert: MemholdSettingsDiffer
+        expr: memhold_differing_settings > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: The daemon's settings are not the leader's, so a failover would change them.
+          runbook: docs/postgres.md#settings
 
       - alert: MemholdFollowerLagging
         expr: |

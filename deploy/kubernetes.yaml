@@ -71,12 +71,6 @@ spec:
           ports:
             - name: https
               containerPort: 7411
-          # Nothing answers until recovery has finished. This allows it 30 minutes.
-          startupProbe:
-            httpGet: { path: /healthz, port: https, scheme: HTTPS }
-            periodSeconds: 5
-            timeoutSeconds: 5
-            failureThreshold: 360
           livenessProbe:
             httpGet: { path: /healthz, port: https, scheme: HTTPS }
             periodSeconds: 10

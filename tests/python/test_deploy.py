@@ -116,7 +116,7 @@ def test_three_daemons_share_a_log_and_the_operators_token_outlasts_their_folder
 def test_three_pods_have_the_probes_and_the_confinement_of_one():
     one, three = deployed.pod(), deployed.pod("kubernetes-three.yaml")
     assert three["securityContext"].items() <= one["securityContext"].items()
-    for key in ["ports", "startupProbe", "livenessProbe", "readinessProbe", "securityContext"]:
+    for key in ["ports", "livenessProbe", "readinessProbe", "securityContext"]:
         assert three["containers"][0][key] == one["containers"][0][key]
 
 
@@ -125,7 +125,7 @@ def test_the_probes_are_answered(tmp_path):
     ports = {port["name"]: port["containerPort"] for port in container["ports"]}
     with Local(launch, tmp_path) as local:
         address = local.greeting()["address"].partition(":")[2]
-        for kind, answer in [("startup", "ok\n"), ("liveness", "ok\n"), ("readiness", "ready\n")]:
+        for kind, answer in [("liveness", "ok\n"), ("readiness", "ready\n")]:
             probe = container[f"{kind}Probe"]["httpGet"]
             assert launch.variables["MEMHOLD_LISTEN"] == f"0.0.0.0:{ports[probe['port']]}"
             url = f"{probe['scheme'].lower()}:{address}{probe['path']}"
