@@ -39,7 +39,11 @@ pub fn database(url: &str, log: Option<&str>) -> Result<Database> {
         return Err(Error::usage(message, format!("use --log-level {level}")));
     }
     memhold_server::database(url, log).map_err(|why| {
-        Error::usage(why, "the form is --postgres postgres://USER@HOST:PORT/DATABASE --log NAME")
+        let hint = match why.starts_with("the PostgreSQL URL") || why.starts_with("a log's name") {
+            true => "the form is --postgres postgres://USER@HOST:PORT/DATABASE --log NAME",
+            false => "correct that setting or file; one that is not in the URL comes from a PG variable, the service file or ~/.postgresql/",
+        };
+        Error::usage(why, hint)
     })
 }
 

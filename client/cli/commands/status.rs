@@ -81,7 +81,10 @@ fn troubles(daemon: &Daemon) -> impl Iterator<Item = String> {
         daemon.leader_trouble.iter().map(|why| format!("cannot reach the leader: {why}"));
     let disk = daemon.disk_failing.then(|| "cannot write its data folder".to_owned());
     let differs = |name| format!("has another {name} than the leader");
-    unreached.chain(disk).chain(daemon.differing_settings.iter().map(differs))
+    // The followers that cannot reach a leader are named themselves.
+    let others = daemon.unreached_by.filter(|_| !daemon.leader);
+    let walled_in = others.map(|others| format!("cannot be reached by {others} of the others"));
+    unreached.chain(walled_in).chain(disk).chain(daemon.differing_settings.iter().map(differs))
 }
 
 fn daemon(daemon: &Daemon) -> (&'static str, String) {

@@ -161,7 +161,7 @@ async fn a_follower_checks_the_certificate_of_its_leader() {
     let why = refused(once(wary.0.clone()).append("a.md", "more").await, Reason::Unavailable);
     assert!(why.message.contains("UnknownIssuer") && why.hint.contains("--peer-ca-file"), "{why}");
     // One follower of two is not most of them, so the lead stays.
-    until(async || wary.2.http("/readyz").await.contains("UnknownIssuer")).await;
+    until(async || wary.2.http("/readyz").await.contains("certificate with --peer-ca-file")).await;
     trusting.0.append("a.md", "more").await.unwrap();
     assert_eq!(trusting.0.status().await.unwrap().daemons[0].address, address);
 }

@@ -123,7 +123,7 @@ async fn urls_variables_and_files_are_read_as_psql_reads_them() {
     );
     trial.home.sh("chmod 600 home/.pgpass").await;
     let service = format!(
-        "[other]\nport=1\n\n[fleet]\n# ours\nhost=localhost\nport={port}\nuser=secure\nsslmode=verify-full\n"
+        "[other]\nport=1\nsurely\n\n[fleet] # ours\n# It checks the server.\nhost=localhost\nport={port}\nuser=secure\nsslmode=verify-full\n"
     );
     trial.home.put("home/.pg_service.conf", service);
     trial
@@ -171,8 +171,11 @@ async fn urls_variables_and_files_are_read_as_psql_reads_them() {
         secure@HERE?sslmode=require&sslrootcert=other.crt => with sslrootcert
         secure@HERE?sslmode=verify-ca => with sslrootcert
         test@HERE?sslmode=prefer&sslrootcert=other.crt => !with sslrootcert
-        secure@HERE?sslmode=verify-full&sslrootcert=none.crt => cannot use
+        secure@HERE?sslmode=verify-full&sslrootcert=none.crt => correct that setting or file
         secure@HERE?sslmode=surely => must be one of
+        PGSSLMODE=verify-full test@HERE?sslmode= => must be one of
+        PGSSLROOTCERT=other.crt test@HERE?sslrootcert= => !with sslrootcert
+        HERE?user=me@db&channel_binding=require => ok
         PGSSLMODE=require secure@HERE => ok
         PGSSLMODE=require plain@HERE => pg_hba.conf
         PGSSLMODE=verify-full test@HERE => with sslrootcert
@@ -184,6 +187,7 @@ async fn urls_variables_and_files_are_read_as_psql_reads_them() {
         PGSSLMODE=disable plain@HERE?sslrootcert=root.crt => !pg_hba.conf
         PGSERVICE=fleet /postgres => with sslrootcert
         /postgres?service=fleet&sslrootcert=root.crt => ok
+        /postgres?service=other => line 3 of
         /postgres?service=none => no service file defines
 
         certified@HERE?sslcert=client.crt&sslkey=client.key => ok

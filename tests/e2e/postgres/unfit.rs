@@ -40,6 +40,10 @@ async fn a_leader_that_its_peers_cannot_reach_gives_the_lead_away() {
     load.check().await;
     assert!(!leads(&cluster, 1).await);
     assert!(cluster[1].troubles().contains("most of the other daemons cannot reach it"));
+    cluster[1].put("data/admin.token", cluster.token.expose());
+    assert!(
+        cluster[1].run(&["status"]).await.ok().contains("cannot be reached by 2 of the others")
+    );
     // It still reaches the new leader, and so serves whoever reaches it.
     cluster.at(1).append("a.md", "forwarded").await.unwrap();
 }

@@ -25,6 +25,8 @@ pub struct Peer {
     pub silent_for: Duration,
     /// Why it cannot reach the leader, if it cannot.
     pub leader_trouble: Option<String>,
+    /// How many of the others cannot reach it.
+    pub unreached_by: usize,
     pub is_disk_failing: bool,
     /// The names of its settings that are not as the leader's are.
     pub differing_settings: Vec<String>,
@@ -47,6 +49,10 @@ impl Membership {
         let running =
             status.others.iter().filter(|it| it.is_live && it.silent_for < self.timeout());
         running.map(|other| (other.id, other.address.clone())).collect()
+    }
+
+    pub fn is_live(&self, daemon: Uuid) -> bool {
+        self.cluster.status().others.iter().any(|other| other.id == daemon && other.is_live)
     }
 
     /// Tells the others which of them this daemon reaches.
@@ -75,7 +81,12 @@ impl Membership {
             let revision = if is_leader { revision.max(status.head.revision) } else { revision };
             let differences = report.zip(leaders_report(&status)).into_iter();
             let differences = differences.flat_map(|(own, leaders)| own.differences(leaders));
+            let reports = status.others.iter().filter(|other| other.is_live);
+            let reports = reports.filter_map(|other| other.report.as_ref()).chain([&status.own]);
             Peer {
+                unreached_by: reports
+                    .filter_map(|report| report.reach_of(id)?.trouble.as_ref())
+                    .count(),
                 leader_trouble: report.and_then(|report| leader_trouble(&status, report)).cloned(),
                 is_disk_failing: report.is_some_and(|report| report.is_disk_failing),
                 differing_settings: differences.map(|(name, ..)| name.clone()).collect(),

@@ -1,10 +1,11 @@
-//! Short lives in which the daemon once went wrong.
+//! Short lives for what the seeds seldom come to, or in which the daemon once went wrong.
 
 use memhold_model::Level;
 
+use crate::cluster::Cluster;
 use crate::disk::Fault;
 use crate::op::{Beneath, Call, Change, Commit, Edit, Op, Purge, Undo};
-use crate::world::World;
+use crate::world::{World, stopped_clock, with_timers};
 
 fn commit(edit: Edit) -> Commit {
     Commit { changes: vec![Change { path: "a/1", edit, fence: None }], promotion: None }
@@ -93,4 +94,30 @@ fn a_proposal_follows_its_page_to_a_new_path() {
         assert!(world.tally.contains_key("accepted at a new path"));
         Ok(())
     });
+}
+
+#[test]
+fn an_owner_cannot_accept_what_it_wrote_under_a_lost_lease() {
+    World::script(0, |world| {
+        let grants = [("/", Level::Write)].into();
+        world.must("admin", Op::AddAgent { name: "ann".into(), grants, ttl: None })?;
+        world.must("ann", write(Edit::Create("<written>".into())))?;
+        let mut commit = commit(Edit::Append("<late>".into(), None));
+        commit.changes[0].fence = Some(1);
+        let kept = world.call("ann", Op::Commit { commit, or_propose: true });
+        world.play(&[kept])?;
+        let accept =
+            world.call("ann", Op::Accept { id: world.last_proposal(), fences: Vec::new() });
+        world.act(&accept, |world| world.play(&[]))
+    });
+}
+
+#[test]
+fn a_leader_that_wakes_decides_nothing_before_its_next_heartbeat() {
+    for seed in 0..12 {
+        let mut cluster = Cluster::new(seed, stopped_clock("admin"));
+        with_timers(|| cluster.wake_deposed_leader())
+            .unwrap_or_else(|violation| panic!("\nbroke {violation}"));
+        assert!(cluster.network().notes.contains(&"deposed leader woke"));
+    }
 }

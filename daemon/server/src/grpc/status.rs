@@ -33,6 +33,7 @@ impl StatusService for Api {
             revision: peer.revision.0,
             lag: peer.lag,
             leader_trouble: peer.leader_trouble.unwrap_or_default(),
+            unreached_by: peer.unreached_by as u32,
             disk_failing: peer.is_disk_failing,
             differing_settings: peer.differing_settings,
             last_seen_time: wire::time(ago(peer.silent_for)),

@@ -104,7 +104,11 @@ impl Relay {
         let socket = Socket::new(TcpStream::connect(format!("{host}:{port}")).await?)?;
         let stream: Box<dyn Stream> = if url.scheme() == Some(&Scheme::HTTPS) {
             let connector = self.tls.get_or_try_init(async || tls::connector(None)).await?;
-            Box::new(tls::secure(connector, host, socket).await?)
+            // The advice is written for a client, whose flag has another name.
+            let for_daemon = |why: std::io::Error| {
+                why.to_string().replace("--ca-file or MEMHOLD_CA_FILE", "--peer-ca-file")
+            };
+            Box::new(tls::secure(connector, host, socket).await.map_err(for_daemon)?)
         } else {
             Box::new(socket)
         };

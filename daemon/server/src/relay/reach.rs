@@ -90,9 +90,9 @@ impl Relay {
         let tries = async {
             loop {
                 let next = sleep(INTERVAL.min(silence / 4));
-                let running = membership.running();
-                targets.retain(|id, _| running.iter().any(|(running, _)| running == id));
-                for (id, address) in running {
+                // What is known of a daemon outlasts an outage of the database, in which all fall silent.
+                targets.retain(|id, _| membership.is_live(*id));
+                for (id, address) in membership.running() {
                     let (sender, last_failure, is_given_up) = Default::default();
                     let answered = Instant::now();
                     let new = Target { address, sender, answered, last_failure, is_given_up };

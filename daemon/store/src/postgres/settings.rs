@@ -84,17 +84,15 @@ fn service(name: &str) -> Result<Vec<(&'static str, Vec<u8>)>, String> {
     let system = Some(Path::new(&folder).join("pg_service.conf")).filter(|file| file.exists());
     for file in own.into_iter().chain(system) {
         let text = String::from_utf8_lossy(&read_file(&file)?).into_owned();
-        let mut lines =
-            text.lines().map(str::trim).filter(|it| !it.is_empty() && !it.starts_with('#'));
-        if lines.any(|line| line == format!("[{name}]")) {
-            let pair = |line: &str| {
-                let (key, value) = line.split_once('=')?;
-                Some((known(key.trim())?, value.trim().into()))
+        let lines = (1..).zip(text.lines().map(str::trim));
+        let mut lines = lines.filter(|(_, line)| !line.is_empty() && !line.starts_with('#'));
+        if lines.any(|(_, line)| line.starts_with(&format!("[{name}]"))) {
+            let pair = |(number, line): (usize, &str)| {
+                let (key, value) = line.split_once('=').unwrap_or_default();
+                let why = || format!("line {number} of {} is no setting", file.display());
+                Ok((known(key.trim()).ok_or_else(why)?, value.trim().into()))
             };
-            let pairs: Option<_> =
-                lines.take_while(|line| !line.starts_with('[')).map(pair).collect();
-            let why = || format!("a line under [{name}] in {} is no setting", file.display());
-            return pairs.ok_or_else(why);
+            return lines.take_while(|(_, line)| !line.starts_with('[')).map(pair).collect();
         }
     }
     Err(format!("no service file defines the service {name}"))
@@ -119,21 +117,26 @@ pub(super) struct Settings(BTreeMap<&'static str, (Vec<u8>, &'static str)>);
 
 impl Settings {
     pub fn gather(url: &str) -> Result<Self, String> {
-        let given = url::parse(url, known)?.into_iter().map(|(key, value)| (key, (value, IN_URL)));
+        // A blank in a template must not switch off what a variable asks for. A blank `sslmode` stays,
+        // and is refused.
+        let is_given = |(key, value): &(&str, Vec<u8>)| !value.is_empty() || *key == "sslmode";
+        let given = url::parse(url, known)?
+            .into_iter()
+            .filter(is_given)
+            .map(|(key, value)| (key, (value, IN_URL)));
         let mut settings = Self(given.collect());
         if let Some(name) = settings.text("service").or(env::var("PGSERVICE").ok())
             && !name.is_empty()
         {
-            for (key, value) in service(&name)? {
+            for (key, value) in service(&name)?.into_iter().filter(is_given) {
                 settings.0.entry(key).or_insert((value, "the service file"));
             }
         }
         for (key, variable) in KNOWN.iter().copied().filter(|(_, variable)| !variable.is_empty()) {
-            if let Some(value) = env::var_os(variable) {
+            if let Some(value) = env::var_os(variable).filter(|value| !value.is_empty()) {
                 settings.0.entry(key).or_insert((value.into_vec(), variable));
             }
         }
-        settings.0.retain(|_, (value, _)| !value.is_empty());
         Ok(settings)
     }
 

@@ -86,6 +86,8 @@ fn mode(settings: &Settings, is_local: bool) -> Result<Mode, String> {
     let is_required = settings.text("requiressl").is_some_and(|it| it == "1");
     let given = settings.choice("sslmode", &MODES)?.or(is_required.then_some(Mode::Require));
     let wants_system = settings.text("sslrootcert").is_some_and(|it| it == "system");
+    let is = |key, value: &str| settings.text(key).is_some_and(|it| it.eq_ignore_ascii_case(value));
+    let needs_tls = is("channel_binding", "require") || is("sslnegotiation", "direct");
     let names_a_file = ["sslrootcert", "sslcert"].iter().any(|key| settings.text(key).is_some());
     Ok(match given {
         Some(Mode::Require) if settings.is_in_url("sslmode") => Mode::VerifyFull,
@@ -94,6 +96,7 @@ fn mode(settings: &Settings, is_local: bool) -> Result<Mode, String> {
         Some(mode) if settings.is_in_url("sslmode") => mode,
         _ if !is_local || settings.is_in_url("sslrootcert") => Mode::VerifyFull,
         Some(mode) => mode,
+        None if needs_tls => Mode::Require,
         None if names_a_file => Mode::Prefer,
         // TLS on loopback costs time, and hides nothing.
         None => Mode::Allow,

@@ -130,6 +130,19 @@ impl Cluster {
         self.calls.extend(works.map(|work| Call { at, work }));
     }
 
+    /// Pauses the leader until another leads, and has it take up a request as the first thing after.
+    pub fn wake_deposed_leader(&mut self) -> Checked {
+        self.is_diligent = true;
+        self.settle()?;
+        let old = self.at;
+        self.daemons[old].troubles.is_paused = true;
+        self.network().weather = Weather::Clearing;
+        (0..20).try_for_each(|_| self.tick())?;
+        self.heal(old);
+        self.daemons[old].step()?;
+        (0..4).try_for_each(|_| self.tick())
+    }
+
     pub(super) fn begin_calls(&mut self) {
         let at = self.random.usize(..3);
         if self.calls.len() < 8 && !self.is_forked && self.random.bool() {

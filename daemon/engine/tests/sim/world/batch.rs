@@ -68,6 +68,11 @@ impl World {
             cluster.confirm_leader();
             told = poll(pending.as_mut());
         }
+        // A heartbeat that failed before the calm began may only now have been heard of.
+        if told == Poll::Ready(Err(Reason::Unavailable)) && self.cluster.is_some() && self.is_down()
+        {
+            return Ok(false);
+        }
         if told != at_once {
             let id = call.id;
             return Err(format!(

@@ -30,6 +30,10 @@ impl World {
         self.decide(marker.id, [calls, &[marker]].concat())
     }
 
+    pub fn last_proposal(&self) -> u64 {
+        self.model.proposals.last().unwrap().id.unwrap()
+    }
+
     /// A batch of one call that must succeed. Returns its revision.
     pub fn must(&mut self, agent: &str, op: Op) -> Checked<u64> {
         let call = self.call(agent, op);
