@@ -7,16 +7,11 @@ use crate::rig::{Home, Output, Postgres, program};
 const CERTIFICATES: &str = r#"
 for key in server client root middle other; do openssl ecparam -genkey -name prime256v1 -noout -out $key.key; done
 self() { openssl req -x509 -days 2 -key $2.key -out $1.crt -subj "/CN=$3" "${@:4}"; }
-# With no extensions, OpenSSL makes version 1, but from 3.2 on only if it is told to.
+# Given no extensions, OpenSSL before 3.2 makes a certificate of version 1.
 sign() {
   openssl req -new -key $2.key -subj "/CN=$3" -out request
-  if [ -n "$5" ]; then
-    printf "$5\n" >extensions
-    openssl x509 -req -in request -days ${6:-2} -CA $4.crt -CAkey $4.key -set_serial $RANDOM -extfile extensions -out $1.crt
-  else
-    openssl req -x509 -x509v1 -in request -days 2 -CA $4.crt -CAkey $4.key -out $1.crt 2>/dev/null ||
-      openssl x509 -req -in request -days 2 -CA $4.crt -CAkey $4.key -set_serial $RANDOM -out $1.crt
-  fi
+  echo $5 >extensions
+  openssl x509 -req -in request -days 2 -CA $4.crt -CAkey $4.key -set_serial $RANDOM ${5:+-extfile extensions} -out $1.crt
 }
 self root root root
 self other other root
@@ -30,13 +25,16 @@ sign forged server localhost other
 sign common server localhost root basicConstraints=CA:FALSE
 sign overruled server localhost root subjectAltName=DNS:db.example
 sign wild server '*.db.example' root
-sign expired server localhost root basicConstraints=CA:TRUE -1
 sign chained server localhost middle && cat middle.crt >>chained.crt
 sign usurped server localhost client && cat client.crt >>usurped.crt
-touch index && echo 01 >number
+touch index && echo 01 | tee number >serial
 printf '[ca]\ndefault_ca=it\n[it]\ndatabase=index\ncrlnumber=number\ndefault_md=sha256\n' >ca.conf
-ca="openssl ca -config ca.conf -cert root.crt -keyfile root.key"
-$ca -revoke common.crt && $ca -gencrl -crldays 2 -out root.crl
+printf 'unique_subject=no\nserial=serial\nnew_certs_dir=.\npolicy=any\n[any]\ncommonName=supplied\n' >>ca.conf
+ca="openssl ca -batch -config ca.conf -cert root.crt -keyfile root.key"
+echo basicConstraints=CA:TRUE >extensions
+$ca -in request -extfile extensions -startdate 200101000000Z -enddate 200102000000Z -out expired.crt
+$ca -revoke common.crt
+$ca -gencrl -crldays 2 -out root.crl
 chmod 600 *.key
 "#;
 
@@ -60,7 +58,7 @@ struct Trial {
 impl Trial {
     async fn start() -> Self {
         let (mut server, home) = (Postgres::start().await, Home::new());
-        home.sh(&format!("exec 2>openssl.log; {CERTIFICATES}")).await;
+        home.sh(CERTIFICATES).await;
         let roles = ["secure", "plain", "certified", "\"me@db\""];
         let roles =
             roles.map(|role| format!("CREATE ROLE {role} SUPERUSER LOGIN PASSWORD 'a:b/c?';"));
