@@ -12,7 +12,6 @@ import pytest
 import typescript
 from rig import ROOT, Child, wait_until
 
-
 # With these, glibc overwrites what is freed and checks it, so a use of freed memory ends Node.
 CHECKED = {"GLIBC_TUNABLES": "glibc.malloc.tcache_count=0:glibc.malloc.perturb=165"}
 
