@@ -21,7 +21,8 @@ use crate::world::{commit, open_with_stopped_clock, poll, stopped_clock, with_ti
 
 const ARCHIVE: &str =
     concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/released/format-1/data.tar.xz");
-const BACKUP: &[u8] = include_bytes!("../../../../tests/released/format-1/store.backup");
+const BACKUP: &str =
+    concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/released/format-1/store.backup");
 const TOKEN: &str = "admin-of-the-fixture";
 const HEADLINE: &str = "Append under Later: after the upgrade";
 
@@ -213,7 +214,8 @@ fn upgrade_cluster(seed: u64, batches: &[Batch]) -> Result<Cluster, String> {
 
 #[test]
 fn three_daemons_take_over_a_log_of_format_1_and_lose_nothing() {
-    let (backup, copy) = (disk_with(&[("backup".into(), BACKUP.to_vec())], 0), FakeDisk::new(0));
+    let (backup, copy) =
+        (disk_with(&[("backup".into(), std::fs::read(BACKUP).unwrap())], 0), FakeDisk::new(0));
     let (source, mut batches) = (FileSource::Backup { disk: &backup, name: "backup" }, Vec::new());
     let mut keep = |previous: &_, bytes: &[u8]| {
         batches.push(Batch::of(&decode_batch(*previous, bytes).unwrap()));
