@@ -207,7 +207,9 @@ fn upgrade_cluster(seed: u64, batches: &[Batch]) -> Result<Cluster, String> {
         cluster.network().primary.forget(|(daemon, _)| daemon.id == id);
     }
     cluster.settle()?;
+    // Now every daemon is mended, so that each can catch up.
     cluster.is_diligent = true;
+    cluster.settle()?;
     (0..8).try_for_each(|_| cluster.tend())?;
     Ok(cluster)
 }
@@ -237,6 +239,7 @@ fn three_daemons_take_over_a_log_of_format_1_and_lose_nothing() {
         for view in
             views.filter(|_| cluster.network().primary.has(batches.last().unwrap().row.head))
         {
+            assert!(view.revision() >= until, "a daemon is at {}, in seed {seed}", view.revision());
             assert!(contents(&view, until) == expected, "broke durable, in seed {seed}");
             whole += 1;
         }
