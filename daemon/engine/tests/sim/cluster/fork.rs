@@ -49,6 +49,8 @@ impl Cluster {
                 _ => Ok(()),
             }
         })?;
+        // A halt wakes a real committer. Here one with no work gets its turns only by chance.
+        self.daemons.iter_mut().try_for_each(Daemon::step)?;
         let row = self.network().primary.row().clone();
         let stopped = self.daemons.each_ref().map(|daemon| daemon.has_found_fork);
         if (row.state, row.lost, stopped) != (LogState::Forked, seen, [true; 3]) {
