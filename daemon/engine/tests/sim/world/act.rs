@@ -50,7 +50,9 @@ impl World {
         let (told, has_died) = self.drive(pending)?;
         self.story.push(format!("  {} was told {told:?}", call.id));
         let is_in_doubt = told == Err(Reason::OutcomeUnknown);
-        let has_failed = matches!(told, Err(Reason::Unavailable | Reason::StoreFull));
+        // A process that has crashed still runs here, and finds its files unreadable.
+        let has_failed = matches!(told, Err(Reason::Unavailable | Reason::StoreFull))
+            || (told == Err(Reason::Damaged) && self.disk.is_dead());
         let starts = if has_died { self.reopen()? } else { (0, false) };
         let effects = self.effects()?;
         if is_in_doubt {
