@@ -31,7 +31,7 @@ const DRAIN_TIMEOUT: Duration = Duration::from_millis(200);
 async fn refuse(request: Request) -> Response {
     let why = Refusal::new(Reason::Unavailable, "the daemon is starting")
         .with_hint("try again, or try another daemon; its output says how far it has got");
-    if grpc::is_call(request.headers()) || request.extensions().get::<Form>().is_some() {
+    if grpc::wants_status(&request) {
         return refusal::status(why).into_http();
     }
     let closes = [(header::CONNECTION, "close")];

@@ -46,8 +46,7 @@ impl Membership {
     /// Lists the id and the address of each other daemon that has lately written to the database.
     pub fn running(&self) -> Vec<(Uuid, String)> {
         let status = self.cluster.status();
-        let running =
-            status.others.iter().filter(|it| it.is_live && it.silent_for < self.timeout());
+        let running = status.others.iter().filter(|it| it.is_running(self.timeout()));
         running.map(|other| (other.id, other.address.clone())).collect()
     }
 

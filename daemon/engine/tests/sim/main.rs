@@ -80,8 +80,7 @@ fn run_seeds(count: u64, plan: fn(u64) -> Plan, expected: &[&str]) {
         run_all(1, |_| plan(seed));
         return;
     }
-    let first = setting("MEMHOLD_FIRST_SEED").unwrap_or(0);
-    let tally = run_all(count, |at| plan(first + at));
+    let tally = run_all(count, plan);
     println!("{count} seeds: {tally:?}");
     let missing: Vec<_> = expected.iter().filter(|what| !tally.contains_key(*what)).collect();
     assert!(missing.is_empty(), "no seed came to {missing:?}");

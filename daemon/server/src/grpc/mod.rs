@@ -61,6 +61,11 @@ pub fn is_call(headers: &HeaderMap) -> bool {
     rest.is_some_and(|rest| !rest.starts_with(b"-"))
 }
 
+/// Says whether a request is a call, in gRPC or in Connect, and so must be refused with a status.
+pub fn wants_status<B>(request: &axum::http::Request<B>) -> bool {
+    is_call(request.headers()) || request.extensions().get::<crate::connect::Form>().is_some()
+}
+
 pub fn routes(
     engine: &Engine,
     console: Arc<Console>,

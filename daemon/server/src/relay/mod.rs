@@ -23,7 +23,6 @@ use tokio::sync::OnceCell;
 use tokio::time::{Instant, sleep};
 use tokio_rustls::TlsConnector;
 
-use crate::connect::Form;
 use crate::connection::Arrival;
 use crate::grpc;
 use crate::wire::refusal;
@@ -128,7 +127,7 @@ impl Relay {
 }
 
 pub async fn direct(State(relay): State<Arc<Relay>>, request: Request, next: Next) -> Response {
-    let is_call = grpc::is_call(request.headers()) || request.extensions().get::<Form>().is_some();
+    let is_call = grpc::wants_status(&request);
     relay.answer(request, next).await.unwrap_or_else(|why| {
         relay.engine.note_refusal(&why);
         if is_call {

@@ -99,6 +99,14 @@ pub struct Member {
     pub report: Option<Report>,
 }
 
+impl Member {
+    /// After an outage every row passes for live, even that of a daemon which died long ago. So this
+    /// also asks the database's clock.
+    pub fn is_running(&self, timeout: Duration) -> bool {
+        self.is_live && self.silent_for < timeout
+    }
+}
+
 /// What the last heartbeat found.
 #[derive(Clone, Debug)]
 pub struct ClusterStatus {

@@ -28,8 +28,8 @@ use x509_cert::ext::pkix::{
 use x509_cert::spki::AlgorithmIdentifierOwned;
 use x509_cert::{Certificate, Version};
 
-use super::settings::read_file;
-use super::tls::{certificates_in, unusable};
+use super::settings::{read_file, unusable};
+use super::tls::certificates_in;
 
 /// The most authorities that may stand between a server and one in the file.
 const DEPTH: usize = 6;

@@ -66,7 +66,9 @@ impl Pool {
         let (stop, stopped) = oneshot::channel();
         let thread = std::thread::Builder::new().name("postgres".into());
         thread.spawn(move || runtime.block_on(stopped)).map_err(failed())?;
-        database.tls.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        if let Some(warning) = &database.tls.warning {
+            tracing::warn!("{warning}");
+        }
         Ok(Self {
             hosts: Hosts::new(database, timeout),
             idle: Mutex::default(),

@@ -65,10 +65,13 @@ fn known(key: &str) -> Option<&'static str> {
     KNOWN.iter().copied().map(|(key, _)| key).find(|known| *known == key)
 }
 
+pub(super) fn unusable(file: &Path, why: impl std::fmt::Display) -> String {
+    format!("cannot use {}: {why}", file.display())
+}
+
 /// Reads a file of settings, as any editor may have saved it.
 pub(super) fn read_file(file: &Path) -> Result<Vec<u8>, String> {
-    let bytes =
-        std::fs::read(file).map_err(|why| format!("cannot use {}: {why}", file.display()))?;
+    let bytes = std::fs::read(file).map_err(|why| unusable(file, why))?;
     Ok(bytes.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(&bytes).to_vec())
 }
 

@@ -17,7 +17,7 @@ use tokio_postgres::config::SslMode;
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::certificate::{Check, Verifier, key_of};
-use super::settings::{Settings, in_home, read_file};
+use super::settings::{Settings, in_home, read_file, unusable};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Mode {
@@ -56,7 +56,7 @@ enum Trust {
 pub(super) struct Tls {
     /// How to connect, and how to try again if pg_hba.conf has no line for that.
     pub tries: (SslMode, Option<SslMode>),
-    pub warnings: Vec<String>,
+    pub warning: Option<String>,
     trust: Trust,
     /// The files of the client's own certificate and of its key.
     own: Option<(PathBuf, PathBuf)>,
@@ -69,10 +69,6 @@ fn provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }
 
-pub(super) fn unusable(file: &Path, why: impl std::fmt::Display) -> String {
-    format!("cannot use {}: {why}", file.display())
-}
-
 pub(super) fn certificates_in(file: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
     let all = Vec::from_iter(CertificateDer::pem_slice_iter(&read_file(file)?).flatten());
     if all.is_empty() {
@@ -82,17 +78,20 @@ pub(super) fn certificates_in(file: &Path) -> Result<Vec<CertificateDer<'static>
     }
 }
 
+fn wants_system(settings: &Settings) -> bool {
+    settings.text("sslrootcert").is_some_and(|it| it == "system")
+}
+
 fn mode(settings: &Settings, is_local: bool) -> Result<Mode, String> {
     let is_required = settings.text("requiressl").is_some_and(|it| it == "1");
     let given = settings.choice("sslmode", &MODES)?.or(is_required.then_some(Mode::Require));
-    let wants_system = settings.text("sslrootcert").is_some_and(|it| it == "system");
     let is = |key, value: &str| settings.text(key).is_some_and(|it| it.eq_ignore_ascii_case(value));
     let needs_tls = is("channel_binding", "require") || is("sslnegotiation", "direct");
     let names_a_file = ["sslrootcert", "sslcert"].iter().any(|key| settings.text(key).is_some());
     Ok(match given {
         Some(Mode::Require) if settings.is_in_url("sslmode") => Mode::VerifyFull,
         Some(Mode::Disable) if settings.is_in_url("sslmode") => Mode::Disable,
-        _ if wants_system => Mode::VerifyFull,
+        _ if wants_system(settings) => Mode::VerifyFull,
         Some(mode) if settings.is_in_url("sslmode") => mode,
         _ if !is_local || settings.is_in_url("sslrootcert") => Mode::VerifyFull,
         Some(mode) => mode,
@@ -104,10 +103,9 @@ fn mode(settings: &Settings, is_local: bool) -> Result<Mode, String> {
 }
 
 fn trust(settings: &Settings, mode: Mode) -> Result<Trust, String> {
-    let wants_system = settings.text("sslrootcert").is_some_and(|it| it == "system");
     let file = settings.file("sslrootcert")?.or(in_home(".postgresql/root.crt"));
     let revoked = settings.file("sslcrl")?;
-    match file.filter(|_| !wants_system) {
+    match file.filter(|_| !wants_system(settings)) {
         _ if mode == Mode::Disable => Ok(Trust::Anyone),
         Some(authorities) => {
             let revoked = revoked.or(in_home(".postgresql/root.crl"));
@@ -170,7 +168,7 @@ impl Tls {
                 Mode::Prefer => (SslMode::Prefer, Some(SslMode::Disable)),
                 _ => (SslMode::Require, None),
             },
-            warnings: Vec::from_iter(is_overridden.then_some(warning)),
+            warning: is_overridden.then_some(warning),
             trust: trust(settings, mode)?,
             own: if mode == Mode::Disable { None } else { own_files(settings)? },
             versions: versions.map(|(_, version)| version).collect(),

@@ -39,8 +39,7 @@ pub(super) struct Successor<'a> {
 }
 
 fn report_of(member: &Member, timeout: Duration) -> Option<&Report> {
-    // After an outage every row passes for live, even that of a daemon which died long ago.
-    member.report.as_ref().filter(|_| member.is_live && member.silent_for < timeout)
+    member.report.as_ref().filter(|_| member.is_running(timeout))
 }
 
 /// Returns the daemon that should lead in this one's place, if there is one.
