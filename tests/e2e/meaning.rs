@@ -148,6 +148,18 @@ async fn with_the_server_down_a_search_goes_by_words_and_says_so() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn the_vectors_of_another_model_do_not_count_while_the_new_one_is_away() {
+    let mut served = Served::start().await;
+    served.daemon.ask("append a.md walrus").await.ok();
+    until(async || served.daemon.ask("status").await.json()["unembedded_pages"] == 0).await;
+    served.is_down.store(true, SeqCst);
+    served.restart("openai:two").await;
+    let admin = served.daemon.admin();
+    until(async || admin.status().await.unwrap().embedding_trouble.is_some()).await;
+    assert_eq!(admin.status().await.unwrap().unembedded_pages, Some(1));
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_purge_takes_the_vectors_too_even_with_embeddings_off() {
     let mut served = Served::start().await;
     let admin = served.daemon.admin();

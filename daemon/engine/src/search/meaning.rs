@@ -98,7 +98,9 @@ impl Meaning {
         let progress = self.model.as_ref().map(|_| self.progress.lock())?;
         let pages = state.reached.pages;
         // The changes that have not been looked at are taken to be one page each.
-        let unseen = progress.reached.map_or(pages, |reached| changed.0.saturating_sub(reached.0));
+        // Until the model is ready, the vectors from the file may be another model's.
+        let reached = progress.reached.filter(|_| progress.is_ready);
+        let unseen = reached.map_or(pages, |reached| changed.0.saturating_sub(reached.0));
         Some(((progress.waiting + unseen).min(pages), progress.trouble.clone()))
     }
 
