@@ -3,18 +3,19 @@
 
 use std::time::Duration;
 
-use memhold_dream::model::{Backend, Limits, Model};
+use memhold_dream::model::{Backend, Endpoint, Limits, Model};
 
-use crate::{Error, Result, context, parse};
+use crate::{Error, Result, parse};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "The model")]
 pub struct ModelFlags {
-    /// anthropic:NAME (key in ANTHROPIC_API_KEY), or openai:NAME for any server that speaks OpenAI's
+    /// anthropic:NAME (key in ANTHROPIC_API_KEY or ANTHROPIC_AUTH_TOKEN), or openai:NAME for any server that speaks OpenAI's
     /// chat completions (key in OPENAI_API_KEY)
     #[arg(long, value_name = "API:NAME", conflicts_with = "model_command")]
     model: Option<String>,
-    /// The server, such as http://127.0.0.1:8080/v1 [default: the API's own]
+    /// The server, such as http://127.0.0.1:8080/v1 [default: ANTHROPIC_BASE_URL or OPENAI_BASE_URL, or
+    /// else the API's own]
     #[arg(long, value_name = "URL", requires = "model")]
     model_url: Option<String>,
     /// A shell command that reads a prompt on stdin and prints the reply
@@ -42,31 +43,8 @@ impl ModelFlags {
         let Some(named) = &self.model else {
             return Ok(self.model_command.clone().map(Backend::Command));
         };
-        let (api, model) =
-            named.trim().split_once(':').filter(|(_, model)| !model.is_empty()).unwrap_or_default();
-        let (variable, url, model) = match api {
-            "anthropic" => ("ANTHROPIC_API_KEY", "https://api.anthropic.com", model.to_owned()),
-            "openai" => ("OPENAI_API_KEY", "https://api.openai.com/v1", model.to_owned()),
-            _ => {
-                let hint = "write anthropic:NAME or openai:NAME";
-                return Err(Error::usage(format!("{named} names no API"), hint));
-            }
-        };
-        let key = context::variable(variable).map(|key| key.trim().to_owned());
-        if key.is_none() && self.model_url.is_none() {
-            let hint = "set it, or name your own server with --model-url";
-            return Err(Error::usage(format!("{variable} is not set"), hint));
-        }
-        let url = self.model_url.as_deref().unwrap_or(url).trim().to_owned();
-        if !url.starts_with("http://") && !url.starts_with("https://") {
-            let hint = "start it with http:// or https://";
-            return Err(Error::usage(format!("{url} is not a URL"), hint));
-        }
-        Ok(Some(if api == "openai" {
-            Backend::OpenAi { url, key, model }
-        } else {
-            Backend::Anthropic { url, key, model }
-        }))
+        let endpoint = Endpoint::new(named, self.model_url.as_deref()).map_err(Error::Usage)?;
+        Ok(Some(Backend::Http(endpoint)))
     }
 
     pub fn model(&self) -> Result<Option<Model>> {

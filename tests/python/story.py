@@ -221,6 +221,9 @@ class Story:
             Change.append("wiki/s.md", "B", section="A"),
         ]
         ann.accept(zoe.propose(edits, reason="As asked").id)
+        pages = [Change.create(f"dreamed/{name}.md", name) for name in ["taken", "left"]]
+        dreamed = zoe.propose(pages, reason="In part", leave_unclaimed=True)
+        self.admin.accept(dreamed.id, only=["dreamed/taken.md"])
         self.refused(lambda: zoe.append("wiki/plan.md", "Kept", or_propose=True))
 
     def repairs(self):

@@ -48,11 +48,10 @@ def test_an_operator_sees_a_write_breaks_a_lease_accepts_and_undoes(console, adm
     follow(console, "It moved")
     expect(console.locator("del")).to_have_text("- The port is 5432")
     expect(console.locator("mark").locator("..")).to_have_text("Mind that it is 6543 now, I said.")
-    for part in ["afterwards: 5432", "1 of 1 session", "9 of 9"]:
+    for part in ["afterwards: 5432 → 6543", "1 of 1 session", "9 of 9"]:
         expect(console.get_by_role("main")).to_contain_text(part)
-    # Names are not counted, so the count must not claim them.
-    lost = console.locator(".card", has_text="Lost").locator("small").last
-    expect(lost).to_have_text("numbers, dates, identifiers and links")
+    # A value that a quote corrects is no loss.
+    expect(console.locator(".card", has_text="Lost").locator("strong")).to_have_text("0")
     press(console, "Accept")
     expect(console.get_by_role("heading", level=1)).to_contain_text("accepted")
 

@@ -88,3 +88,21 @@ def test_a_stale_proposal_is_left_out_of_several_and_links_to_no_other_page(cons
     follow(console, f"Proposal {filed.id}")
     says(console, "wiki/a.md")
     expect(console.get_by_role("link", name="wiki/a.md")).to_have_count(0)
+
+
+def test_a_page_is_left_out_and_the_rest_shows_what_it_loses(console, admin, ann, ben):
+    base = ann.create("wiki/old.md", "- The port is 5432\n").revision
+    moved = [Change.create("wiki/new.md", "- The port is 5432\n"), Change.delete("wiki/old.md", base=base)]
+    filed = ben.propose([*moved, Change.create("wiki/third.md", "x")], reason="Tidy")
+    console.goto(f"/proposal?id={filed.id}")
+    lost = console.locator(".card", has_text="Lost").locator("strong")
+    expect(lost).to_have_text("0")
+    for path in ["wiki/third.md", "wiki/new.md"]:
+        console.locator("section", has_text=path).get_by_role("link", name="Leave out").click()
+    expect(lost).to_have_text("1")
+    expect(console.get_by_role("link", name="Leave out")).to_have_count(0)
+    expect(console.get_by_role("main")).to_contain_text("changes to wiki/new.md wiki/third.md")
+    press(console, "Accept this part")
+    says(console, "accepted in part")
+    assert list(admin.list("wiki/")) == []
+    assert admin.review(filed.id).left_out == ("wiki/new.md", "wiki/third.md")

@@ -1,6 +1,6 @@
 import pytest
 
-from memhold import BadEvidence, Change, Check, Conflict, Turn
+from memhold import BadEvidence, Change, Check, Conflict, Invalid, Turn
 
 CHAT = [Turn("user", "The port is 6543 now"), Turn("result", "ok", tool="shell", call="1")]
 
@@ -66,3 +66,15 @@ def test_a_retry_gets_its_proposal_even_after_the_source_was_purged(daemon, admi
     first = admin.propose([Change.append("a.md", "It moved")], **options)
     daemon.cli("source", "purge", str(source))
     assert admin.propose([Change.append("a.md", "It moved")], **options).id == first.id
+
+
+def test_part_of_a_proposal_is_reviewed_and_accepted(admin, ann, ben):
+    changes = [Change.create(f"wiki/{name}.md", name) for name in "ab"]
+    filed = ben.propose(changes, reason="two pages", leave_unclaimed=True)
+    with pytest.raises(Invalid, match="no page"):
+        admin.accept(filed.id, only=[])
+    review = admin.review(filed.id, only="wiki/b.md")
+    assert [page.path for page in review.pages] == ["wiki/b.md"]
+    assert admin.accept(filed.id, only=["wiki/b.md"], shown=review.digest).left_out == ("wiki/a.md",)
+    assert [(page.path, page.owner) for page in ann.list("wiki/")] == [("wiki/b.md", None)]
+    assert [(it.path, it.partial) for it in ben.decisions().items] == [("wiki/a.md", True)]

@@ -15,11 +15,12 @@ use crate::output::{self, counted, inline};
 use crate::{Context, Error, Result, input, parse};
 
 const PATTERN_FILE_BYTES: usize = 1 << 20;
+const LISTED_SKIPS: usize = 10;
 
 /// Propose how to tidy and consolidate a folder; needs only `propose`, and accepts nothing
 ///
-/// With no model it mends links, merges exact duplicates, adds indexes, archives and promotes. With
-/// one, it also checks the pages against the sources that are new since its last run. It then sends
+/// With no model it mends links, merges exact duplicates, adds indexes, archives and promotes, and
+/// reports pages that may be stale. With one, it also checks the pages against the sources that are new since its last run. It then sends
 /// those pages and sources to that model, and otherwise nothing anywhere.
 #[derive(clap::Args)]
 pub struct Args {
@@ -49,6 +50,12 @@ pub struct Args {
     /// ... if it has not changed for this long
     #[arg(long, value_name = "DURATION", default_value = "7d", value_parser = parse::duration)]
     promote_after: Duration,
+    /// Report a page that so many sessions have read, once it has gone unverified for this long
+    #[arg(long, value_name = "DURATION", default_value = "90d", value_parser = parse::duration)]
+    verify_after: Duration,
+    /// Send the model again what earlier runs have skipped
+    #[arg(long)]
+    retry_skipped: bool,
     /// Where to remember which sources have been read [default: under the user's state folder]
     #[arg(long, value_name = "DIR")]
     state: Option<PathBuf>,
@@ -90,13 +97,26 @@ fn tell(json: bool, update: Update<'_>) -> Option<String> {
         }
         Update::Refused(what, why) => (
             json!({"what": what, "refusal": why}),
-            format!("refused: {what}: {}: {}", why.reason, why.message),
+            match (&why.hint[..], format!("refused: {what}: {}: {}", why.reason, why.message)) {
+                (hint, line) if why.reason == Reason::Other && !hint.is_empty() => {
+                    format!("{line} ({hint})")
+                }
+                (_, line) => line,
+            },
         ),
     };
     Some(secret::mask(&if json { output::to_json(&fields) } else { inline(&line).into_owned() }))
 }
 
-fn describe(summary: &Summary, dream: &Dream) -> String {
+/// Says what is skipped, stale or amiss, and then what the run did.
+fn describe(summary: &Summary, dream: &Dream) -> Vec<String> {
+    let skipped = summary.skipped.iter().map(|it| format!("skipped: {}: {}", it.what, it.why));
+    let mut lines = Vec::from_iter(skipped.take(LISTED_SKIPS));
+    if let Some(more @ 1..) = summary.skipped.len().checked_sub(LISTED_SKIPS) {
+        lines.push(format!("skipped: {more} more, which --json lists"));
+    }
+    lines.extend(summary.stale.iter().map(|it| format!("may be stale: {}: {}", it.path, it.why)));
+    lines.extend(summary.warnings.iter().map(|warning| format!("warning: {warning}")));
     let verb = if dream.is_dry_run { "drafted" } else { "filed" };
     let pages = counted(summary.pages, "page");
     let mut text = format!("Read {pages}; {verb} {}", counted(summary.proposals, "proposal"));
@@ -110,7 +130,8 @@ fn describe(summary: &Summary, dream: &Dream) -> String {
         let tokens = format!("{} tokens in and {} out", usage.input_tokens, usage.output_tokens);
         text += &format!(" {calls} took {about}{tokens}.");
     }
-    text
+    lines.push(text);
+    lines
 }
 
 async fn once(json: bool, client: &Client, dream: &Dream) -> Result<()> {
@@ -134,12 +155,16 @@ async fn once(json: bool, client: &Client, dream: &Dream) -> Result<()> {
     if summary.pages == 0 {
         output::remark(json, &format!("warning: {} has no page that you may read", dream.folder));
     }
-    output::result(json, &json!({"summary": summary}), &describe(&summary, dream))?;
+    output::result_in_lines(json, &json!({"summary": summary}), &describe(&summary, dream))?;
     let unfinished = match (&summary.stopped, summary.failed_calls) {
         (Some(why), _) => Refusal::new(Reason::TooLarge, format!("it stopped early: {why}")),
         (None, 0) => return Ok(()),
         (None, count) => {
-            Refusal::new(Reason::Other, format!("{} gave no usable reply", counted(count, "call")))
+            let (calls, why) = (counted(count, "call"), summary.last_failure.unwrap_or_default());
+            Refusal::new(
+                Reason::Other,
+                format!("{calls} gave no usable reply, the last because {why}"),
+            )
         }
     };
     let why = unfinished.with_hint("what is filed stands, and the next run goes on with the rest");
@@ -171,8 +196,9 @@ pub async fn run(context: &Context, mut args: Args) -> Result<()> {
         unread: args.archive_after,
         stable: args.promote_after,
         sessions: args.promote_readers,
+        unverified: args.verify_after,
     };
-    let dream = Dream {
+    let mut dream = Dream {
         folder: args.folder,
         model,
         goal: args.goal,
@@ -180,6 +206,8 @@ pub async fn run(context: &Context, mut args: Args) -> Result<()> {
         thresholds,
         is_dry_run: args.dry_run,
         state,
+        retries_skipped: args.retry_skipped,
+        days_ahead: 0,
     };
     let runs = async {
         loop {
@@ -192,6 +220,7 @@ pub async fn run(context: &Context, mut args: Args) -> Result<()> {
                 (Ok(()), Some(_)) => {}
                 (ran, _) => return ran,
             }
+            dream.retries_skipped = false;
             tokio::time::sleep(args.every.unwrap_or_default()).await;
         }
     };

@@ -4,7 +4,9 @@
 use std::time::Duration;
 
 use anstyle::{AnsiColor, Style};
-use memhold_client::{AcceptOptions, Fact, Fence, Proposal, ProposalState, ProposedPage, Review};
+use memhold_client::{
+    AcceptOptions, Client, Fact, Fence, Proposal, ProposalState, ProposedPage, Review,
+};
 use memhold_model::markdown::one_line;
 
 use crate::output::{self, counted, inline, local_time, or_dash, page_line};
@@ -31,11 +33,19 @@ enum Command {
         limit: Limit,
     },
     /// Show what one would change or has changed, what that loses, and its evidence
-    Show { id: u64 },
+    Show {
+        id: u64,
+        /// Show only its changes to this page or folder, and what those alone would lose; give it again for more
+        #[arg(long, value_name = "PATH")]
+        only: Vec<String>,
+    },
     /// Apply each as one commit; for a manager, or the owner of all its pages
     Accept {
         #[arg(required = true, value_name = "ID")]
         ids: Vec<u64>,
+        /// Accept only its changes to this page or folder, and reject the rest; give it again for more
+        #[arg(long, value_name = "PATH")]
+        only: Vec<String>,
         /// The digest that `show` printed: refuse if it would now do anything else
         #[arg(long, value_name = "DIGEST", value_parser = clap::builder::NonEmptyStringValueParser::new())]
         shown: Option<String>,
@@ -125,7 +135,9 @@ fn describe_facts(title: &str, facts: &[Fact], count: u32) -> String {
     }
     let mut text = heading(title);
     for fact in facts {
-        text += &format!("  {:10}  {}\n", or_dash(fact.kind), inline(&fact.text));
+        let now = fact.replaced_by.as_ref().map_or(String::new(), |by| format!(", now {by}"));
+        text +=
+            &format!("  {:10}  {}\n", or_dash(fact.kind), inline(&format!("{}{now}", fact.text)));
     }
     if count as usize > facts.len() {
         text += &format!("  and {} more\n", count as usize - facts.len());
@@ -133,7 +145,16 @@ fn describe_facts(title: &str, facts: &[Fact], count: u32) -> String {
     text
 }
 
-fn show(review: &Review) -> Result<()> {
+fn describe_warnings(review: &Review) -> String {
+    let Review { lost, lost_count, unsupported, unsupported_count, .. } = review;
+    let (lost, corrected) = lost.split_at(lost.partition_point(|fact| fact.replaced_by.is_none()));
+    let corrected_count = review.corrected_count.unwrap_or_default();
+    describe_facts("Lost: nowhere in these pages afterwards", lost, lost_count - corrected_count)
+        + &describe_facts("Unsupported: new, and in no quote", unsupported, *unsupported_count)
+        + &describe_facts("Corrected: the new value is in a quote", corrected, corrected_count)
+}
+
+fn show(review: &Review, only: &[String]) -> Result<()> {
     let proposal = &review.proposal;
     let count =
         |lines: fn(&ProposedPage) -> usize| counted(review.pages.iter().map(lines).sum(), "line");
@@ -154,15 +175,16 @@ fn show(review: &Review) -> Result<()> {
         ("closed", format!("by {agent}, at revision {}", or_dash(proposal.revision)))
     }));
     fields.extend(proposal.message.clone().map(|message| ("message", message)));
+    if !proposal.left_out.is_empty() {
+        fields.push(("left out", proposal.left_out.join(", ")));
+    }
     if review.as_filed {
         fields.push(("shown", "as it was filed".to_owned()));
     }
     output::fields(&fields)?;
 
     let mut text: String = review.pages.iter().map(describe_page).collect();
-    let Review { lost, lost_count, unsupported, unsupported_count, .. } = review;
-    text += &describe_facts("Lost: nowhere in these pages afterwards", lost, *lost_count);
-    text += &describe_facts("Unsupported: new, and in no quote", unsupported, *unsupported_count);
+    text += &describe_warnings(review);
     if !review.evidence.is_empty() {
         text += &heading("Evidence");
     }
@@ -180,9 +202,11 @@ fn show(review: &Review) -> Result<()> {
         text.extend(check.output.lines().map(|line| format!("  {}\n", page_line(line))));
     }
     if proposal.state == Some(ProposalState::Open) {
+        let quoted = only.iter().map(|path| shlex::try_quote(path).unwrap_or_default());
+        let only: String = quoted.map(|path| format!(" --only={}", inline(&path))).collect();
+        let (id, digest) = (proposal.id, &review.digest);
         text += &format!(
-            "\nTo accept just this: memhold proposal accept {} --shown {}\n",
-            proposal.id, review.digest
+            "\nTo accept just this: memhold proposal accept {id}{only} --shown {digest}\n"
         );
     }
     output::print(&text)
@@ -213,6 +237,29 @@ async fn close_each(
     refused.map_or(Ok(()), Err)
 }
 
+/// A part can lose what the whole did not, as when a deletion is taken without the page that its text
+/// moves to. So this says what was lost, even if the reviewer has not asked before.
+async fn accept_part(json: bool, client: &Client, id: u64, options: AcceptOptions) -> Result<()> {
+    let closed = client.accept(id, options).await?;
+    // The part is accepted, so a failure to read it back is no refusal.
+    let review = client.review(id).await.ok().filter(|review| !review.as_filed);
+    if json {
+        let mut fields = serde_json::json!(closed);
+        fields["lost"] = serde_json::json!(review.map(|review| review.lost));
+        return output::json(&fields);
+    }
+    let revision = or_dash(closed.revision);
+    let sentence = match &closed.left_out[..] {
+        [] => format!("Proposal {id} is accepted, at revision {revision}"),
+        paths => format!(
+            "Proposal {id} is accepted in part, at revision {revision}, without {}",
+            paths.join(", ")
+        ),
+    };
+    output::line(&inline(&sentence))?;
+    output::print(&review.as_ref().map(describe_warnings).unwrap_or_default())
+}
+
 pub async fn run(context: &Context, args: Args) -> Result<()> {
     let client = context.client()?;
     let json = context.json;
@@ -225,11 +272,11 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
             };
             table::list(json, listing?, &limit, "No proposals.").await
         }
-        Command::Show { id } => {
-            let review = client.review(id).await?;
-            if json { output::json(&review) } else { show(&review) }
+        Command::Show { id, only } => {
+            let review = client.review_part(id, &only).await?;
+            if json { output::json(&review) } else { show(&review, &only) }
         }
-        Command::Accept { ids, shown, fence, wait, message } => {
+        Command::Accept { ids, only, shown, fence, wait, message } => {
             let mut options = AcceptOptions::default()
                 .shown(shown.unwrap_or_default())
                 .message(message.unwrap_or_default())
@@ -237,7 +284,22 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
             for fence in fence {
                 options = options.fence(fence);
             }
-            close_each(json, &ids, async |id| client.accept(id, options.clone()).await).await
+            match ids[..] {
+                _ if only.is_empty() => {
+                    close_each(json, &ids, async |id| client.accept(id, options.clone()).await)
+                        .await
+                }
+                [id] => {
+                    accept_part(
+                        json,
+                        &client,
+                        id,
+                        only.into_iter().fold(options, AcceptOptions::only),
+                    )
+                    .await
+                }
+                _ => Err(Error::usage("--only is for one proposal", "give one ID")),
+            }
         }
         Command::Reject { ids, message } => {
             let message = message.unwrap_or_default();

@@ -38,6 +38,9 @@ pub struct Args {
     /// For a manager: accept it in the same commit
     #[arg(long)]
     accept: bool,
+    /// Whoever accepts it does not come to own its new pages; the first agent to change one does
+    #[arg(long)]
+    leave_unclaimed: bool,
     /// Makes it safe to run the same command again: it takes effect once
     #[arg(long, value_name = "ID", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     request_id: Option<String>,
@@ -51,6 +54,8 @@ struct Whole {
     changes: Vec<Value>,
     #[serde(default)]
     evidence: Vec<Value>,
+    #[serde(default)]
+    leave_unclaimed: bool,
 }
 
 #[derive(Deserialize)]
@@ -93,12 +98,16 @@ pub async fn run(context: &Context, mut args: Args) -> Result<()> {
     {
         let whole: Whole = whole.parse()?;
         args.reason = args.reason.or(whole.reason);
+        args.leave_unclaimed |= whole.leave_unclaimed;
         changes = objects::numbered(whole.changes, "change")?;
         evidence = objects::numbered(whole.evidence, "quote")?;
     }
     let reason =
         args.reason.ok_or_else(|| Error::usage("a proposal needs a reason", "give it with -m"))?;
-    let mut proposal = NewProposal::new(reason).examined(args.examined).accept(args.accept);
+    let mut proposal = NewProposal::new(reason)
+        .examined(args.examined)
+        .accept(args.accept)
+        .leave_unclaimed(args.leave_unclaimed);
     for object in changes {
         proposal = add(proposal, object, args.accept)?;
     }

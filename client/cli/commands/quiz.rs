@@ -21,7 +21,7 @@ pub struct Args {
     model: ModelFlags,
 }
 
-pub fn describe(score: &Score) -> String {
+fn describe(score: &Score) -> String {
     let Score { right, questions, misled, unanswered, tokens, .. } = score;
     let unanswered = if *unanswered > 0 { format!(", {unanswered} unanswered") } else { "".into() };
     format!("{right} of {questions} right, {misled} misled{unanswered}, {tokens} tokens")

@@ -11,10 +11,36 @@ use serde_json::{Value, json};
 use crate::memory::Memory;
 
 #[derive(Clone, Debug)]
+pub enum Amendment {
+    Edit { old: String, new: String },
+    Append { text: String, section: String },
+}
+
+#[derive(Clone, Debug)]
 pub enum PageChange {
-    Write { content: String },
+    Write {
+        content: String,
+    },
+    /// Edits and appends are filed as they are, so that they still fit after another proposal has changed
+    /// the page. `content` is what they make of the version that was read.
+    Amend {
+        amendments: Vec<Amendment>,
+        content: String,
+    },
     Delete,
-    Move { to: String },
+    Move {
+        to: String,
+    },
+}
+
+impl PageChange {
+    /// The page's new text, if it gets one.
+    pub fn content(&self) -> Option<&str> {
+        match self {
+            Self::Write { content } | Self::Amend { content, .. } => Some(content),
+            Self::Delete | Self::Move { .. } => None,
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -37,20 +63,43 @@ impl Draft {
         self
     }
 
+    /// Adds an edit or an append, after which the page has this content.
+    pub(crate) fn amend(&mut self, path: String, amendment: Amendment, content: String) {
+        let change = match self.changes.remove(&path) {
+            Some(PageChange::Amend { mut amendments, .. }) => {
+                amendments.push(amendment);
+                PageChange::Amend { amendments, content }
+            }
+            Some(_) => PageChange::Write { content },
+            None => PageChange::Amend { amendments: vec![amendment], content },
+        };
+        self.changes.insert(path, change);
+    }
+
     /// Each change is based on the version that was read, however long ago that was.
     pub(crate) fn to_proposal(&self, memory: &Memory) -> NewProposal {
         let base = |path: &str| memory.get(path).map(|page| page.info.revision);
-        let mut proposal =
-            NewProposal::new(one_line(&self.reason, limits::MESSAGE_BYTES)).only_new(true);
+        let reason = one_line(&self.reason, limits::MESSAGE_BYTES);
+        let mut proposal = NewProposal::new(reason).only_new(true).leave_unclaimed(true);
         for (path, change) in &self.changes {
-            proposal = proposal.change(match (change, base(path)) {
-                (PageChange::Write { content }, None) => Change::create(path, content),
-                (PageChange::Write { content }, Some(base)) => Change::replace(path, content, base),
-                (PageChange::Delete, base) => Change::delete(path, base.unwrap_or_default()),
-                (PageChange::Move { to }, base) => {
-                    Change::move_to(path, to, base.unwrap_or_default())
-                }
-            });
+            let (base, is_new) = (base(path).unwrap_or_default(), base(path).is_none());
+            let amended = |amendment: &Amendment| {
+                let change = match amendment {
+                    Amendment::Edit { old, new } => Change::edit(path, old, new),
+                    Amendment::Append { text, section } => {
+                        Change::append_under(path, section, text)
+                    }
+                };
+                if is_new { change } else { change.base(base) }
+            };
+            let changes = match change {
+                PageChange::Write { content } if is_new => vec![Change::create(path, content)],
+                PageChange::Write { content } => vec![Change::replace(path, content, base)],
+                PageChange::Amend { amendments, .. } => amendments.iter().map(amended).collect(),
+                PageChange::Delete => vec![Change::delete(path, base)],
+                PageChange::Move { to } => vec![Change::move_to(path, to, base)],
+            };
+            proposal = changes.into_iter().fold(proposal, NewProposal::change);
         }
         for (path, line) in &self.promotions {
             proposal = proposal.promote(path, line, base(path));
@@ -64,17 +113,27 @@ impl Draft {
     /// Writes the proposal as the JSON that `memhold propose` reads.
     pub(crate) fn to_input(&self, memory: &Memory) -> Value {
         let base = |path: &str| memory.get(path).map(|page| page.info.revision);
-        let changes = self.changes.iter().map(|(path, change)| match (change, base(path)) {
-            (PageChange::Write { content }, None) => {
-                json!({"kind": "create", "path": path, "content": content})
-            }
-            (PageChange::Write { content }, base) => {
-                json!({"kind": "replace", "path": path, "content": content, "base": base})
-            }
-            (PageChange::Delete, base) => json!({"kind": "delete", "path": path, "base": base}),
-            (PageChange::Move { to }, base) => {
-                json!({"kind": "move", "path": path, "to": to, "base": base})
-            }
+        let changes = self.changes.iter().flat_map(|(path, change)| {
+            let base = base(path);
+            let amended = |amendment: &Amendment| match amendment {
+                Amendment::Edit { old, new } => {
+                    json!({"kind": "edit", "path": path, "old": old, "new": new, "base": base})
+                }
+                Amendment::Append { text, section } => {
+                    json!({"kind": "append", "path": path, "text": text, "section": section, "base": base})
+                }
+            };
+            vec![match change {
+                PageChange::Amend { amendments, .. } => return amendments.iter().map(amended).collect(),
+                PageChange::Write { content } if base.is_none() => {
+                    json!({"kind": "create", "path": path, "content": content})
+                }
+                PageChange::Write { content } => {
+                    json!({"kind": "replace", "path": path, "content": content, "base": base})
+                }
+                PageChange::Delete => json!({"kind": "delete", "path": path, "base": base}),
+                PageChange::Move { to } => json!({"kind": "move", "path": path, "to": to, "base": base}),
+            }]
         });
         let lines = self.promotions.iter().map(|(path, line)| json!({"kind": "promote", "path": path, "line": line, "base": base(path)}));
         let quotes = self
@@ -86,6 +145,7 @@ impl Draft {
             "reason": one_line(&self.reason, limits::MESSAGE_BYTES),
             "changes": Value::from_iter(changes.chain(lines)),
             "evidence": Value::from_iter(quotes),
+            "leave_unclaimed": true,
         })
     }
 
@@ -96,9 +156,8 @@ impl Draft {
         for (path, change) in &self.changes {
             let old = pages.remove(&**path);
             pages.extend(match change {
-                PageChange::Write { content } => Some((&**path, &**content)),
                 PageChange::Move { to } => old.map(|text| (&**to, text)),
-                PageChange::Delete => None,
+                change => change.content().map(|content| (&**path, content)),
             });
         }
         pages

@@ -1,22 +1,22 @@
 //! One run: read the folder, draft proposals, check them, and file them. Nothing is accepted.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use futures_util::{StreamExt, TryStreamExt, stream};
+use jiff::civil::Date;
 use memhold_client::{Client, Filed, Reason, Refusal, Result, Source};
 use memhold_model::limits::{EXAMINED_SOURCES, OPEN_PROPOSALS, OPEN_PROPOSALS_PER_AGENT};
 use memhold_model::markdown::one_line;
 use serde::Serialize;
 
-use crate::consolidate::Consolidator;
-use crate::consolidate::read::{Chunks, Finding};
+use crate::consolidate::{Skipped, consolidate};
 use crate::draft::Draft;
 use crate::gate::{Checked, Gate};
 use crate::memory::Memory;
-use crate::model::{Model, TokenUsage, Unanswered};
-use crate::state::{Progress, StateFolder};
+use crate::model::{Model, TokenUsage};
+use crate::stale::{self, Stale};
 use crate::tidy::{self, Thresholds};
+use crate::waiting::Waiting;
 
 pub struct Dream {
     pub folder: String,
@@ -28,6 +28,11 @@ pub struct Dream {
     pub is_dry_run: bool,
     /// In this folder a dream remembers how far it has read. It is used only with a model.
     pub state: PathBuf,
+    /// Send the model again what earlier runs have skipped.
+    pub retries_skipped: bool,
+    /// The run takes today to be this many days from now. An evaluation's pages are made moments before
+    /// its run, and must look older than its sessions.
+    pub days_ahead: u64,
 }
 
 /// What a run has to tell as it goes.
@@ -50,54 +55,60 @@ pub struct Summary {
     pub proposals: usize,
     pub duplicates: usize,
     pub refused: usize,
-    /// This counts the replies that were no use. The next run reads again what they were about.
+    /// This counts the prompts that got no usable reply.
     pub failed_calls: usize,
+    #[serde(skip)]
+    pub last_failure: Option<String>,
     /// Why it stopped before it was done.
     pub stopped: Option<String>,
     #[serde(flatten)]
     pub usage: TokenUsage,
+    /// What this run or an earlier one has given up on.
+    pub skipped: Vec<Skipped>,
+    pub stale: Vec<Stale>,
+    pub warnings: Vec<String>,
 }
 
-struct Run<'a> {
-    dream: &'a Dream,
-    client: &'a Client,
-    memory: &'a Memory,
-    tell: &'a mut dyn FnMut(Update<'_>),
-    summary: Summary,
+pub(crate) struct Run<'a> {
+    pub dream: &'a Dream,
+    pub client: &'a Client,
+    pub agent: String,
+    pub today: Date,
+    pub memory: &'a Memory,
+    pub sources: Vec<Source>,
+    pub waiting: Waiting,
+    /// The ids of the sources behind the drafts that are being filed.
+    pub examined: BTreeSet<u64>,
+    pub tell: &'a mut dyn FnMut(Update<'_>),
+    pub summary: Summary,
     /// The agent has as many open proposals as it may.
-    is_full: bool,
-}
-
-fn key(source: &Source) -> String {
-    format!("{} {}", source.id, source.name)
+    pub is_full: bool,
 }
 
 impl Run<'_> {
-    fn refuse(&mut self, what: &str, why: &Refusal) {
+    pub fn refuse(&mut self, what: &str, why: &Refusal) {
         self.summary.refused += 1;
         (self.tell)(Update::Refused(what, why));
     }
 
-    /// `None` if the call is to be made again by the next run.
-    fn answered<T>(&mut self, what: &str, answer: Result<T, Unanswered>) -> Result<Option<T>> {
-        match answer {
-            Ok(answer) => return Ok(Some(answer)),
-            Err(Unanswered::Failed(why)) => return Err(why),
-            Err(Unanswered::OverBudget(most)) => {
-                self.summary.stopped = Some(format!(
-                    "a call can take {most} tokens with its longest reply, and the budget has no room for that; see --reply-tokens"
-                ))
-            }
-            Err(Unanswered::Unfinished(why)) => {
-                self.summary.failed_calls += 1;
-                (self.tell)(Update::Refused(what, &Refusal::new(Reason::Other, why)));
-            }
+    /// Spares paying a model for proposals that could not be filed.
+    pub fn stop_if_full(&mut self) -> bool {
+        if self.waiting.count >= OPEN_PROPOSALS_PER_AGENT && !self.dream.is_dry_run {
+            let why = format!(
+                "{} has {OPEN_PROPOSALS_PER_AGENT} open proposals, which is the limit",
+                self.agent
+            );
+            (self.is_full, self.summary.stopped) = (true, Some(why));
         }
-        Ok(None)
+        self.is_full
     }
 
-    async fn file(&mut self, draft: &Draft, examined: &BTreeSet<u64>) -> Result<()> {
+    pub async fn file(&mut self, draft: &Draft) -> Result<()> {
         if self.is_full {
+            return Ok(());
+        }
+        if !self.dream.is_dry_run && self.waiting.has(self.memory, draft) {
+            self.summary.duplicates += 1;
             return Ok(());
         }
         let checks = self.dream.gate.check(self.memory, draft).await?;
@@ -106,7 +117,8 @@ impl Run<'_> {
             (self.tell)(Update::Drafted(draft, draft.to_input(self.memory), &checks));
             return Ok(());
         }
-        let mut proposal = draft.to_proposal(self.memory).examined(examined.iter().copied());
+        let examined = self.examined.iter().rev().take(EXAMINED_SOURCES).copied();
+        let mut proposal = draft.to_proposal(self.memory).examined(examined);
         for check in checks {
             proposal = proposal.check(check.name, check.passed, check.output);
         }
@@ -114,6 +126,7 @@ impl Run<'_> {
             Ok(filed) if filed.duplicate => self.summary.duplicates += 1,
             Ok(filed) => {
                 self.summary.proposals += 1;
+                self.waiting.add(self.memory, draft);
                 (self.tell)(Update::Filed(&filed));
             }
             Err(why)
@@ -130,130 +143,40 @@ impl Run<'_> {
         }
         Ok(())
     }
-
-    /// Notes in `progress` how far each source was read without a gap.
-    async fn read(
-        &mut self,
-        consolidator: &Consolidator<'_>,
-        progress: &mut Progress,
-    ) -> Result<(Vec<Finding>, BTreeSet<u64>)> {
-        let client = self.client;
-        let sources =
-            client.sources().await?.collect().await?.into_iter().filter(|source| !source.purged);
-        let new: Vec<_> = sources
-            .map(|source| (progress.sources.get(&key(&source)).copied().unwrap_or(0), source))
-            .filter(|(read, source)| *read < source.turns)
-            .take(EXAMINED_SOURCES)
-            .collect();
-        let chunks = stream::iter(new.iter().enumerate()).then(async |(at, (first, source))| {
-            let chunks = Chunks::new(client, source, *first).await?;
-            Result::Ok(stream::try_unfold(chunks, move |mut chunks| async move {
-                Result::Ok(
-                    chunks
-                        .next(consolidator.chunk_bytes())
-                        .await?
-                        .map(|chunk| ((at, chunk), chunks)),
-                )
-            }))
-        });
-        let answers = chunks.try_flatten().map_ok(async |(at, chunk)| {
-            Result::Ok((at, chunk.next_turn, consolidator.read(&chunk).await))
-        });
-        let mut answers =
-            std::pin::pin!(answers.try_buffered(consolidator.model.limits.concurrency));
-
-        let mut findings = Vec::new();
-        let mut examined = BTreeSet::new();
-        let mut gapped = HashSet::new();
-        while let Some((at, next_turn, answer)) = answers.try_next().await? {
-            let source = &new[at].1;
-            (self.tell)(Update::Progress("reading sources", at as u64, new.len() as u64));
-            let Some((found, invented)) =
-                self.answered(&format!("source {}", key(source)), answer)?
-            else {
-                gapped.insert(at);
-                continue;
-            };
-            for finding in invented {
-                let why = Refusal::new(
-                    Reason::BadEvidence,
-                    format!("its quote is not in source {}", source.id),
-                );
-                self.refuse(&one_line(&finding.note, 300), &why);
-            }
-            findings.extend(found);
-            examined.insert(source.id);
-            if !gapped.contains(&at) {
-                progress.sources.insert(key(source), next_turn);
-            }
-        }
-        self.summary.sources = examined.len();
-        self.summary.findings = findings.len();
-        Ok((findings, examined))
-    }
-
-    async fn consolidate(&mut self, model: &Model) -> Result<()> {
-        let state = StateFolder::open(&self.dream.state)?;
-        let memory = self.memory;
-        let consolidator = Consolidator { model, state: &state, goal: self.dream.goal.as_deref() };
-        let mut progress = state.progress()?;
-        // Reading leaves a third of the budget, or its findings could never be used.
-        model.use_share_of_budget(2, 3);
-        let (findings, examined) = self.read(&consolidator, &mut progress).await?;
-        model.use_share_of_budget(1, 1);
-
-        let since = if progress.revision <= memory.revision.0 { progress.revision } else { 0 };
-        let (batches, too_long) =
-            consolidator.batches(self.client, memory, &findings, since).await?;
-        for page in too_long {
-            self.refuse(
-                &page.info.path,
-                &Refusal::new(Reason::TooLarge, "it does not fit in the model's context"),
-            );
-        }
-        let answers = stream::iter(&batches).map(|batch| consolidator.merge(memory, batch));
-        let mut answers = answers.buffered(model.limits.concurrency).enumerate();
-        let mut drafts = Vec::new();
-        let mut is_merged = true;
-        while let Some((at, answer)) = answers.next().await {
-            (self.tell)(Update::Progress("merging", at as u64, batches.len() as u64));
-            let answer = self.answered("merging findings into pages", answer)?;
-            is_merged &= answer.is_some();
-            drafts.extend(answer.into_iter().flatten());
-        }
-        for draft in drafts {
-            match draft {
-                Ok(draft) => self.file(&draft, &examined).await?,
-                Err((reason, why)) => self.refuse(&reason, &why),
-            }
-        }
-        if is_merged && !self.is_full && !self.dream.is_dry_run {
-            progress.revision = memory.revision.0;
-            state.finish(
-                &progress,
-                self.summary.failed_calls == 0 && self.summary.stopped.is_none(),
-            )?;
-        }
-        Ok(())
-    }
 }
 
 impl Dream {
     pub async fn run(&self, client: &Client, tell: &mut dyn FnMut(Update<'_>)) -> Result<Summary> {
         tell(Update::Progress("reading pages", 0, 1));
         let memory = Memory::load(client, &self.folder).await?;
-        let summary = Summary { pages: memory.pages.len(), ..Summary::default() };
-        let mut run = Run { dream: self, client, memory: &memory, tell, summary, is_full: false };
+        let agent = client.status().await?.agent.name;
+        let ahead = std::time::Duration::from_secs(self.days_ahead * 86_400);
+        let mut run = Run {
+            dream: self,
+            client,
+            today: jiff::ZonedDateTime::now().saturating_add(ahead).date(),
+            memory: &memory,
+            sources: client.sources().await?.collect().await?,
+            waiting: Waiting::load(client, &memory, &agent).await?,
+            agent,
+            examined: BTreeSet::new(),
+            tell,
+            summary: Summary { pages: memory.pages.len(), ..Summary::default() },
+            is_full: false,
+        };
         if let Some(model) = &self.model {
-            let consolidated = run.consolidate(model).await;
+            let consolidated = consolidate(&mut run, model).await;
             run.summary.usage = model.take_usage();
             consolidated?;
+            run.examined.clear();
         }
         let drafts = tidy::drafts(client, &memory, self.thresholds).await?;
         for (at, draft) in drafts.iter().enumerate() {
             (run.tell)(Update::Progress("filing", at as u64, drafts.len() as u64));
-            run.file(draft, &BTreeSet::new()).await?;
+            run.file(draft).await?;
         }
+        run.summary.stale =
+            stale::find(client, &memory, &run.sources, self.thresholds, run.today).await?;
         Ok(run.summary)
     }
 }

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use futures_util::{StreamExt, stream};
-use memhold_client::{Client, PageInfo, Reason, Result, Revision};
+use memhold_client::{Client, PageInfo, Reason, Result, Revision, Usage};
 use memhold_model::{Path, fold, limits};
 
 const FOLDER_BYTES: usize = 512 << 20;
@@ -12,6 +12,8 @@ const FOLDER_BYTES: usize = 512 << 20;
 pub struct Page {
     pub info: PageInfo,
     pub text: String,
+    /// This is `None` if the page went while the folder was being read.
+    pub usage: Option<Usage>,
 }
 
 pub struct Memory {
@@ -33,11 +35,17 @@ impl Memory {
         let mut read = stream::iter(listed)
             .map(async |info| (client.get_at(&info.path, info.revision).await, info))
             .buffered(32);
+        let usage = client.usage(folder).await?.collect().await?;
+        let mut usage: BTreeMap<_, _> = usage.into_iter().map(|it| (fold(&it.path), it)).collect();
         let mut pages = BTreeMap::new();
         while let Some((page, info)) = read.next().await {
             match page {
                 Err(why) if matches!(why.reason, Reason::Erased | Reason::Forbidden) => {}
-                page => drop(pages.insert(fold(&info.path), Page { text: page?.content, info })),
+                page => {
+                    let key = fold(&info.path);
+                    let page = Page { text: page?.content, usage: usage.remove(&key), info };
+                    pages.insert(key, page);
+                }
             }
         }
         Ok(Self { folder: parsed, revision, pages })

@@ -9,7 +9,7 @@ use memhold_client::{Refusal, Result};
 use memhold_model::markdown::cut;
 use regex::{Regex, RegexBuilder};
 
-use crate::draft::{Draft, PageChange};
+use crate::draft::Draft;
 use crate::gate::{Checked, OUTPUT_BYTES};
 use crate::memory::Memory;
 
@@ -118,11 +118,11 @@ impl Patterns {
                     .push(format!("must survive, and is in no page, so it checks nothing: {keep}"));
             }
         }
-        let written = draft.changes.iter().filter_map(|(path, change)| match change {
-            PageChange::Write { content } => Some((path, content)),
-            _ => None,
-        });
-        for (path, text) in written.chain(&draft.promotions) {
+        let written =
+            draft.changes.iter().filter_map(|(path, change)| Some((path, change.content()?)));
+        for (path, text) in
+            written.chain(draft.promotions.iter().map(|(path, line)| (path, &**line)))
+        {
             let found = self.drop.iter().filter(|drop| drop.regex.is_match(text));
             flaws.extend(found.map(|drop| format!("must go, and is in {path}: {drop}")));
         }

@@ -8,7 +8,7 @@ use memhold_model::turn::{holds, squeeze};
 use serde::{Deserialize, Serialize};
 
 use crate::consolidate::wrap;
-use crate::model::{Model, Unanswered, without_thoughts};
+use crate::model::{Model, Prompt, Unanswered, failure, without_thoughts};
 
 const PROMPT: &str = include_str!("../prompts/quiz.md");
 
@@ -60,16 +60,17 @@ pub async fn score(
     let memory: String = pages.iter().map(|(path, text)| wrap("page", path, text)).collect();
     memhold_model::limits::check("the memory", memory.len(), model.room_bytes(PROMPT), "bytes")
         .map_err(|why| why.with_hint("raise --context-tokens, or quiz a smaller folder"))?;
-    let ask = async |question: &Question| match model
-        .ask(PROMPT, &format!("{memory}\nQuestion: {}", question.question))
-        .await
-    {
-        Ok(answer) => Ok(one_line(without_thoughts(&answer), 2000)),
-        Err(Unanswered::Unfinished(_)) => Ok(String::new()),
-        Err(Unanswered::OverBudget(_)) => {
-            Err(Refusal::new(Reason::TooLarge, "the token budget is spent"))
+    let ask = async |question: &Question| {
+        let data = &format!("{memory}\nQuestion: {}", question.question);
+        match model.ask(Prompt { instructions: PROMPT, data, schema: None }).await {
+            Ok(answer) => Ok(one_line(without_thoughts(&answer), 2000)),
+            Err(Unanswered::Spoiled(_) | Unanswered::Refused(_)) => Ok(String::new()),
+            Err(Unanswered::OverBudget(_)) => {
+                Err(Refusal::new(Reason::TooLarge, "the token budget is spent"))
+            }
+            Err(Unanswered::TooLong(why) | Unanswered::Unavailable(why)) => Err(failure(why)),
+            Err(Unanswered::Failed(why)) => Err(why),
         }
-        Err(Unanswered::Failed(why)) => Err(why),
     };
     let answers: Vec<_> =
         stream::iter(questions).map(ask).buffered(model.limits.concurrency).try_collect().await?;

@@ -79,6 +79,13 @@ impl NewProposal {
         self
     }
 
+    /// Keeps whoever accepts it from becoming the owner of its new pages. They go to their folder's owner,
+    /// or else to the first agent that changes them.
+    pub fn leave_unclaimed(mut self, leave_unclaimed: bool) -> Self {
+        self.0.leave_unclaimed = leave_unclaimed;
+        self
+    }
+
     /// Uses this id in place of a random one, so that even another process can retry it.
     pub fn request_id(self, id: impl Into<String>) -> Self {
         Self(self.0, Some(id.into()))
@@ -92,6 +99,13 @@ impl AcceptOptions {
     /// Accepts only if the proposal still does just what the review with this digest showed.
     pub fn shown(self, digest: impl Into<String>) -> Self {
         Self(v1::AcceptProposalRequest { shown: digest.into(), ..self.0 }, self.1)
+    }
+
+    /// Accepts only the changes to this page or folder, and to any other that is named so. The rest is
+    /// rejected.
+    pub fn only(mut self, path: impl Into<String>) -> Self {
+        self.0.only.push(path.into());
+        self
     }
 
     /// Presents the fence of one of the caller's own leases.
@@ -137,10 +151,16 @@ impl Client {
     }
 
     pub async fn review(&self, id: u64) -> Result<Review> {
-        let request = v1::GetProposalRequest { id, cursor: String::new() };
+        self.review_part(id, &[]).await
+    }
+
+    /// Shows what an open proposal's changes to these pages or folders would do and lose by themselves.
+    pub async fn review_part(&self, id: u64, only: &[String]) -> Result<Review> {
+        let request = v1::GetProposalRequest { id, cursor: String::new(), only: only.to_vec() };
         let mut whole = call!(self, read ProposalServiceClient::get_proposal(request))?;
         while !whole.next_cursor.is_empty() {
-            let request = v1::GetProposalRequest { id, cursor: whole.next_cursor };
+            let request =
+                v1::GetProposalRequest { id, cursor: whole.next_cursor, only: only.to_vec() };
             let mut part = call!(self, read ProposalServiceClient::get_proposal(request))?;
             if part.digest != whole.digest {
                 let message = "its pages changed while it was being read";

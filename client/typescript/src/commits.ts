@@ -9,8 +9,15 @@ import type { Options } from "./client.js";
 import type * as v1 from "./generated.js";
 import type { Listing } from "./listing.js";
 import { Pages } from "./pages.js";
-import { Conflict, Exists, NotFound } from "./refusal.js";
+import { Conflict, Invalid, Exists, NotFound } from "./refusal.js";
 import { object, only, text } from "./wire.js";
+
+/** The daemon would take an empty `only` for the whole proposal, so that is refused here. */
+function wholeOrPart<T extends object>(options: T): T {
+  if ("only" in options && Array.isArray(options.only) && options.only.length === 0)
+    throw new Invalid("only names no page", { hint: "leave it out to take the whole proposal" });
+  return options;
+}
 
 const COMMIT_OPTIONS = ["message", "waitMs", "orPropose", "requestId"];
 
@@ -114,11 +121,12 @@ export class Commits extends Pages {
     return this.listing("ListProposals", { ...object(options), folder }, (it) => it.proposals);
   }
 
-  /** Shows what a proposal would do now or has done, with its evidence and what is lost. */
-  async review(id: number): Promise<v1.GetProposalResponse> {
-    const whole = await this.call("GetProposal", { id });
+  /** Shows what a proposal would do now or has done, with its evidence and what is lost. `only` picks a part. */
+  async review(id: number, options?: Options<"GetProposal", "id" | "cursor">): Promise<v1.GetProposalResponse> {
+    const asked = { ...wholeOrPart(object(options)), id };
+    const whole = await this.call("GetProposal", asked);
     while (whole.nextCursor) {
-      const { digest, pages, nextCursor } = await this.call("GetProposal", { id, cursor: whole.nextCursor });
+      const { digest, pages, nextCursor } = await this.call("GetProposal", { ...asked, cursor: whole.nextCursor });
       if (digest !== whole.digest)
         throw new Conflict("its pages changed while it was being read", { hint: "review it again" });
       Object.assign(whole, { pages: whole.pages.concat(pages), nextCursor });
@@ -128,8 +136,8 @@ export class Commits extends Pages {
 
   /** For a manager, or the owner of all its pages: applies a proposal. Give the review's `digest` as `shown`. */
   async accept(id: number, options?: Options<"AcceptProposal", "id" | "fences">): Promise<v1.Proposal> {
-    return (await this.call("AcceptProposal", { ...object(options), id, fences: [...this.caller.fences.values()] }))
-      .proposal;
+    const fences = [...this.caller.fences.values()];
+    return (await this.call("AcceptProposal", { ...wholeOrPart(object(options)), id, fences })).proposal;
   }
 
   /** Closes a proposal. For its author, this withdraws it. */

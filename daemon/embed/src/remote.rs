@@ -1,5 +1,6 @@
 //! Gets vectors from a server that speaks OpenAI's embeddings API, as Ollama, llama.cpp and vLLM do too.
 
+use std::net::IpAddr;
 use std::time::Duration;
 
 use memhold_search::{Embedder, Purpose};
@@ -12,6 +13,8 @@ const BATCH_TIMEOUT: Duration = Duration::from_secs(120);
 
 pub struct Remote {
     url: String,
+    /// A proxy cannot reach this machine's loopback, and must not be sent the pages.
+    is_local: bool,
     key: Option<String>,
     model: String,
     http: ureq::Agent,
@@ -29,6 +32,15 @@ struct Item {
     embedding: Vec<f32>,
 }
 
+fn is_local(url: &str) -> bool {
+    let url = url.parse::<ureq::http::Uri>().unwrap_or_default();
+    let host = url.host().unwrap_or_default().trim_matches(['[', ']']);
+    host.eq_ignore_ascii_case("localhost")
+        || host
+            .parse()
+            .is_ok_and(|address: IpAddr| address.is_loopback() || address.is_unspecified())
+}
+
 impl Remote {
     pub const DEFAULT_URL: &str = "https://api.openai.com/v1";
 
@@ -40,11 +52,12 @@ impl Remote {
             base.trim_end_matches('/').trim_end_matches("/embeddings")
         );
         // A redirect would take the key and the pages to a host that the operator did not name.
-        Self { url, key, model, http: crate::http(BATCH_TIMEOUT, 0) }
+        Self { is_local: is_local(&url), url, key, model, http: crate::http(BATCH_TIMEOUT, 0) }
     }
 
     fn post(&self, texts: &[&str], timeout: Duration) -> Result<String, ureq::Error> {
-        let mut request = self.http.post(&self.url).config().timeout_global(Some(timeout)).build();
+        let config = self.http.post(&self.url).config().timeout_global(Some(timeout));
+        let mut request = if self.is_local { config.proxy(None) } else { config }.build();
         if let Some(key) = &self.key {
             request = request.header("authorization", format!("Bearer {key}"));
         }

@@ -28,7 +28,7 @@ mod terms;
 
 pub use index::{Index, Scrub};
 pub use item::searched;
-pub use link::Link;
+pub use link::{Link, links};
 pub use matter::{About, cells};
 pub use meaning::{
     Embedder, Likeness, Missing, PageVectors, Purpose, Vector, Vectors, without_name,

@@ -55,7 +55,7 @@ impl Link {
 }
 
 /// Returns the page's links in order. One that only names a heading of its own page is left out.
-pub(crate) fn links(page: &str) -> Vec<Link> {
+pub fn links(page: &str) -> Vec<Link> {
     if !page.contains('[') {
         return Vec::new();
     }

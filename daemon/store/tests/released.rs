@@ -18,7 +18,7 @@ const HELD: &str = "Started|Stopped|Page(|Unchanged(|Assigned(|Unassigned(|Lease
 const ADDED: [&str; memhold_store::FORMAT as usize] = [
     HELD,
     "operation: Amend|Edit { old_bytes|Append { heading_bytes|effect: Some|author: Some|also: [Re|\
-    AgentAdopted|Invited|tie: Some|private: Some|accept_appends: Some",
+    AgentAdopted|Invited|tie: Some|private: Some|accept_appends: Some|leaves_unclaimed: true",
 ];
 
 #[test]

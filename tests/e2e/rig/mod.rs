@@ -36,7 +36,7 @@ use tonic_types::StatusExt;
 pub use self::cluster::Cluster;
 pub use self::in_process::{Fault, InProcess};
 pub use self::mcp::{AutoStartHome, Mcp, after};
-pub use self::model::ScriptedModel;
+pub use self::model::{Reply, ScriptedModel};
 pub use self::postgres::{Postgres, program, suite_database};
 pub use self::process::{Daemon, Output, first_line};
 pub use self::proxy::Proxy;

@@ -15,7 +15,6 @@ use memhold_client::{Reason, Refusal};
 
 use self::load::{Failure, Measured, Store};
 use crate::child::Signals;
-use crate::model_flags::ModelFlags;
 use crate::parse::up_to;
 use crate::temporary_daemon::TemporaryDaemon;
 use crate::{Context, Error, Result, output};
@@ -34,6 +33,8 @@ pub struct Args {
 enum Work {
     #[command(flatten)]
     OnOneDaemon(OnOneDaemon),
+    /// Score a model's dreaming on invented notes and transcripts, with every proposal accepted
+    Dream(dream::Args),
     /// Time a quiet agent's calls alone, beside each kind of noisy neighbour, and beside them all
     Isolation(isolation::Args),
     /// Score how much of the evidence for your own questions one search shows
@@ -100,8 +101,6 @@ enum OnOneDaemon {
         #[arg(long, value_name = "N", default_value = "5", value_parser = seconds)]
         seconds: Duration,
     },
-    /// Score a model's dreaming on invented notes and transcripts, with every proposal accepted
-    Dream(ModelFlags),
 }
 
 #[derive(clap::Args)]
@@ -139,6 +138,7 @@ pub async fn run(context: &Context, Args { work, postgres }: Args) -> Result<()>
     let mut signals = Signals::catch_stops()?;
     let postgres = postgres.as_deref();
     match work {
+        Work::Dream(args) => dream::run(args, postgres, &mut signals, context.json).await,
         Work::Isolation(args) => isolation::run(args, postgres, &mut signals, context.json).await,
         Work::Recall(args) => {
             let settings = args.model.settings();
@@ -211,7 +211,6 @@ async fn measure(daemon: &mut TemporaryDaemon, work: OnOneDaemon, json: bool) ->
             }
             (load::fan_out(writer, watches, rate as u32, run.seconds).await, "events")
         }
-        OnOneDaemon::Dream(model) => return dream::run(daemon, &model, json).await,
         OnOneDaemon::Scale { pages, size, seconds } => {
             let report = scale::run(daemon, pages, size.bytes, seconds, json).await?;
             return if json { output::json(&report) } else { report.print() };

@@ -1,21 +1,30 @@
-//! The second step of consolidation: the model turns findings and pages into drafts. A draft may
-//! touch only pages in the folder whose text the model was shown, or new ones.
+//! The second step of consolidation: the model weighs the findings, and the pages that have changed, and
+//! answers with proposals. With neither, it is not called.
 
-use std::collections::BTreeMap;
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeMap, HashSet};
 
-use memhold_client::{Client, Reason, Refusal, Result, SearchOptions};
-use memhold_model::Path;
-use memhold_model::markdown::{self, Section, cut, one_line};
+use futures_util::{StreamExt, TryStreamExt, stream};
+use memhold_client::{Client, Moment, Order, Reason, Refusal, Result, Revision, SearchOptions};
+use memhold_model::markdown::{cut, one_line};
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::read::Finding;
-use super::{Consolidator, wrap};
-use crate::draft::{Draft, PageChange};
+use super::batch::{Batch, Lead, Subject};
+use super::change::Shown;
+use super::progress::{DuePage, Finding, is_given_up};
+use super::{Asker, Consolidation, WRAP_BYTES, ask_in_parts, schema, wrap};
+use crate::draft::Draft;
+use crate::dream::Update;
 use crate::memory::{Memory, Page};
 use crate::model::Unanswered;
 
-const PROMPT: &str = include_str!("../../prompts/merge.md");
+const TASK: &str = include_str!("../../prompts/merge.md");
+/// A search for a finding gives this many pages, and this much of their text.
+const RELATED_PAGES: u32 = 5;
+const RELATED_BYTES: u32 = 2000;
+const SEARCHES_AT_ONCE: usize = 8;
+const LISTED_NAMES: usize = 5000;
 
 #[derive(Deserialize)]
 struct Answer {
@@ -23,273 +32,283 @@ struct Answer {
     proposals: Vec<Value>,
 }
 
-#[derive(Deserialize)]
-struct Proposed {
-    reason: String,
-    #[serde(default)]
-    findings: Vec<usize>,
-    changes: Vec<Change>,
+/// Each proposal as a draft, or else its reason and why it cannot be one.
+type Drafts = Vec<Result<Draft, (String, Refusal)>>;
+
+/// As many of the lines as fit, between tags, or nothing.
+fn listed(tag: &str, label: &str, lines: &str, room: usize) -> String {
+    let lines = cut(lines, room.saturating_sub(label.len() + WRAP_BYTES));
+    lines.rfind('\n').map(|end| wrap(tag, label, &lines[..end])).unwrap_or_default()
 }
 
-#[derive(Deserialize)]
-#[serde(tag = "kind", rename_all = "lowercase")]
-enum Change {
-    #[serde(alias = "create", alias = "replace")]
-    Write {
-        path: String,
-        content: String,
-    },
-    Edit {
-        path: String,
-        old: String,
-        new: String,
-    },
-    Append {
-        path: String,
-        text: String,
-        section: Option<String>,
-    },
-    Move {
-        path: String,
-        to: String,
-    },
-    Delete {
-        path: String,
-    },
-    Promote {
-        path: String,
-        line: String,
-    },
-}
-
-/// What one call is shown.
-#[derive(Default)]
-pub struct Batch<'a> {
+struct Merger<'a> {
+    asker: Asker<'a>,
+    memory: &'a Memory,
+    /// The pages that the model may be shown.
     pages: Vec<&'a Page>,
-    findings: Vec<&'a Finding>,
-    bytes: usize,
+    /// A line for each of the dreamer's proposals that waits for review.
+    waiting: String,
 }
 
-fn show_page(page: &Page) -> String {
-    wrap("page", &page.info.path, &page.text)
-}
-
-fn show_finding(number: usize, finding: &Finding) -> String {
-    let from = format!("source {}, {}", finding.source, finding.origin);
-    json!({"number": number, "kind": one_line(&finding.kind, 20), "note": one_line(&finding.note, 600), "quote": finding.quote, "from": from}).to_string() + "\n"
-}
-
-impl Consolidator<'_> {
-    /// If the whole memory fits in a call, it goes in one. Otherwise each finding goes with the page
-    /// that a search finds for it, and the pages that have changed since `since` go too. Also returns
-    /// the pages that are too long for any call.
-    pub async fn batches<'a>(
-        &self,
-        client: &Client,
-        memory: &'a Memory,
-        findings: &'a [Finding],
-        since: u64,
-    ) -> Result<(Vec<Batch<'a>>, Vec<&'a Page>)> {
-        // The rest is for the names of other pages.
-        let room = self.model.room_bytes(&self.instructions(PROMPT)) * 9 / 10;
-        let size = |finding: &Finding| show_finding(1000, finding).len();
-        let page_size = |page: &Page| page.text.len() + page.info.path.len() + 40;
-        let mut subjects: BTreeMap<Option<&str>, Vec<&Finding>> = BTreeMap::new();
-        subjects.extend(
-            memory
-                .live()
-                .filter(|page| page.info.revision.0 > since)
-                .map(|page| (Some(&*page.info.path), Vec::new())),
-        );
-        if subjects.is_empty() && findings.is_empty() {
-            return Ok(Default::default());
-        }
-        let bytes = memory.live().map(page_size).chain(findings.iter().map(size)).sum();
-        if bytes <= room {
-            return Ok((
-                vec![Batch {
-                    pages: memory.live().collect(),
-                    findings: findings.iter().collect(),
-                    bytes,
-                }],
-                Vec::new(),
-            ));
-        }
-        for finding in findings {
-            let options = SearchOptions::default().folder(memory.folder.as_str()).limit(5);
-            let hits = client
-                .search(&format!("{} .", cut(&finding.note, 1000).replace('"', " ")), options)
-                .await?;
-            let mut pages = hits.iter().filter_map(|hit| memory.get(&hit.path));
-            let page = pages.find(|page| {
-                !memory.is_archived(&page.info.path) && page_size(page) + size(finding) <= room
-            });
-            subjects.entry(page.map(|page| &*page.info.path)).or_default().push(finding);
-        }
-
-        let mut batches = Vec::new();
-        let mut too_long = Vec::new();
-        let mut batch = Batch::default();
-        for (page, findings) in subjects
-            .into_iter()
-            .map(|(path, findings)| (path.and_then(|path| memory.get(path)), findings))
-        {
-            let own = page.map_or(0, page_size);
-            if own > room {
-                too_long.extend(page);
-                continue;
-            }
-            if batch.bytes > 0
-                && batch.bytes + own + findings.iter().copied().map(size).sum::<usize>() > room
-            {
-                batches.push(std::mem::take(&mut batch));
-            }
-            batch.pages.extend(page);
-            batch.bytes += own;
-            for finding in findings {
-                if batch.bytes > own && batch.bytes + size(finding) > room {
-                    batches.push(std::mem::replace(
-                        &mut batch,
-                        Batch {
-                            pages: page.into_iter().collect(),
-                            findings: Vec::new(),
-                            bytes: own,
-                        },
-                    ));
-                }
-                batch.bytes += size(finding);
-                batch.findings.push(finding);
-            }
-        }
-        if batch.bytes > 0 {
-            batches.push(batch);
-        }
-        Ok((batches, too_long))
+impl<'a> Merger<'a> {
+    /// A tenth of the room is left for the names of other pages, and for what is waiting.
+    fn room_bytes(&self) -> usize {
+        self.asker.room_bytes(TASK) * 9 / 10
     }
 
-    /// Asks the model, and returns each proposal as a draft, or as its reason and why it cannot be
-    /// one.
-    pub async fn merge(
-        &self,
-        memory: &Memory,
-        batch: &Batch<'_>,
-    ) -> Result<Vec<Result<Draft, (String, Refusal)>>, Unanswered> {
-        let instructions = self.instructions(PROMPT);
-        let others: String = memory
-            .live()
-            .filter(|page| !batch.shows(&page.info.path))
-            .take(5000)
-            .map(|page| format!("{}\n", page.info.path))
-            .collect();
-        let others = cut(&others, self.model.room_bytes(&instructions) / 10);
-        let mut data = format!("The folder is {}\n", memory.folder);
-        data.extend(others.rfind('\n').map(|end| wrap("names", "of other pages", &others[..end])));
-        data.extend(batch.pages.iter().map(|page| show_page(page)));
-        data += &wrap(
-            "findings",
-            "",
-            &(1..)
-                .zip(&batch.findings)
-                .map(|(number, finding)| show_finding(number, finding))
-                .collect::<String>(),
-        );
+    fn introduce(&self, page: &Page) -> String {
+        let owner = page
+            .info
+            .owner
+            .as_ref()
+            .map_or("has no owner".into(), |it| format!("is owned by {it}"));
+        let age = page.usage.as_ref().and_then(|usage| {
+            let days = usage.unchanged_for.as_secs() / 86_400 + self.asker.dream.days_ahead;
+            let date =
+                self.asker.today.checked_sub(jiff::Span::new().try_days(days as i64).ok()?).ok()?;
+            Some(format!(", and was last changed on {date}, {days} days ago"))
+        });
+        format!("{} {owner}{}.\n", page.info.path, age.unwrap_or_default())
+    }
 
-        let Answer { proposals } = self.ask(&instructions, &data).await?;
+    async fn merge(&self, batch: &Batch<'a>) -> Result<Drafts, Unanswered> {
+        let room = self.room_bytes();
+        let mut data = format!("The folder is {}\n", self.memory.folder);
+        for page in batch.pages() {
+            data += &(self.introduce(page) + &wrap("page", &page.info.path, &page.text));
+        }
+        data += &batch.show_findings();
+        let whole: HashSet<_> = batch.pages().map(|page| &*page.info.path).collect();
+
+        let (mut context, mut in_part) = (String::new(), HashSet::new());
+        if !batch.is_bare {
+            let others =
+                self.pages.iter().map(|page| &page.info.path).filter(|it| !whole.contains(&***it));
+            let names: String = others.take(LISTED_NAMES).flat_map(|path| [path, "\n"]).collect();
+            context += &listed("names", "of other pages", &names, room / 20);
+            context += &listed(
+                "waiting",
+                "for review, so do not propose them again",
+                &self.waiting,
+                room / 20,
+            );
+        }
+        for ((path, line), (page, passage)) in batch.passages(room.saturating_sub(data.len())) {
+            context.extend(in_part.insert(path).then(|| self.introduce(page)));
+            context += &wrap("passage", &format!("{path}, from line {line}"), &passage.text);
+        }
+
+        let shown = Shown { memory: self.memory, whole, in_part, leads: batch.leads() };
+        let mut paths = Vec::from_iter(shown.whole.union(&shown.in_part).copied());
+        paths.sort();
+        let schema =
+            schema::proposals(&paths, shown.leads.len(), self.asker.model.limits.reply_tokens);
+        let Answer { proposals } = self.asker.ask(TASK, [&context, &data], &schema).await?;
         let draft = |proposal: Value| {
             let reason = one_line(proposal["reason"].as_str().unwrap_or("a proposal"), 300);
-            let proposed = serde_json::from_value(proposal)
-                .map_err(|error| Refusal::invalid(format!("it is malformed: {error}")));
-            proposed.and_then(|proposed| batch.draft(memory, proposed)).map_err(|why| (reason, why))
+            shown.draft(proposal).map_err(|why| (reason, why))
         };
         Ok(proposals.into_iter().map(draft).collect())
     }
+
+    async fn merge_in_parts(
+        &self,
+        batch: Batch<'a>,
+    ) -> Vec<(Batch<'a>, Result<Drafts, Unanswered>)> {
+        let split = |batch: &Batch<'a>, why: &Unanswered| match why {
+            Unanswered::Refused(_) => batch.narrower(),
+            _ => batch.smaller(self.room_bytes()),
+        };
+        let refused = RefCell::new(HashSet::new());
+        let ask = async |batch: &Batch<'a>| {
+            let batch = batch.without(|page| refused.borrow().contains(&page.info.path));
+            let outcome = self.merge(&batch).await;
+            if let ([only], Err(Unanswered::Refused(_))) = (&batch.subjects[..], &outcome)
+                && batch.is_bare
+                && only.leads.is_empty()
+            {
+                refused.borrow_mut().extend(only.page.map(|page| &page.info.path));
+            }
+            outcome
+        };
+        ask_in_parts(batch, ask, split).await
+    }
+
+    async fn leads(&self, client: &Client, findings: &[Finding]) -> Result<Vec<Lead<'a>>> {
+        let pages: BTreeMap<_, _> =
+            self.pages.iter().map(|page| (&*page.info.path, *page)).collect();
+        let lead = async |(index, finding): (usize, &Finding)| {
+            let options = SearchOptions::default().folder(self.memory.folder.as_str());
+            let query = format!("{} .", finding.note.replace('"', " "));
+            let hits =
+                client.search(&query, options.limit(RELATED_PAGES).max_bytes(RELATED_BYTES)).await;
+            // A finding that cannot be searched for is still weighed, and must not stop every later run.
+            let hits =
+                hits.or_else(|why| if why.stops_everything() { Err(why) } else { Ok(Vec::new()) })?;
+            let found = hits
+                .into_iter()
+                .filter_map(|hit| Some((*pages.get(&*hit.page.path)?, hit.passages)));
+            let passages =
+                found.flat_map(|(page, all)| all.into_iter().map(move |one| (page, one)));
+            Ok(Lead { index, finding: finding.clone(), passages: passages.collect() })
+        };
+        let due = findings.iter().enumerate().filter(|(_, it)| !is_given_up(&it.setback));
+        stream::iter(due).map(lead).buffered(SEARCHES_AT_ONCE).try_collect().await
+    }
 }
 
-impl Batch<'_> {
-    fn shows(&self, path: &str) -> bool {
-        self.pages.iter().any(|page| page.info.path == path)
-    }
-
-    /// The path as the memory spells it. It must be in the folder, and no page that the model was not shown.
-    fn place(&self, memory: &Memory, path: &str) -> Result<String> {
-        let path = Path::parse_page(path)?;
-        let forbidden = |why: &str| Err(Refusal::new(Reason::Forbidden, format!("{path} {why}")));
-        match memory.get(path.as_str()) {
-            _ if !memory.folder.covers(&path) => forbidden("is outside the folder"),
-            Some(page) if !self.shows(&page.info.path) => {
-                forbidden("is a page whose text the model was not shown")
+impl Consolidation<'_, '_> {
+    /// Lists as due the pages that anyone else has changed. The dreamer's own accepted proposals are no news
+    /// to it.
+    async fn note_pages(&mut self) -> Result<()> {
+        let (client, memory) = (self.run.client, self.run.memory);
+        let since = Some(self.progress.revision).filter(|it| *it <= memory.revision.0).unwrap_or(0);
+        let mut changed = HashSet::new();
+        if since > 0 {
+            let since = Some(Moment::Revision(Revision(since)));
+            let mut changes =
+                client.changes(memory.folder.as_str(), since, Order::OldestFirst).await?;
+            while let Some(change) = changes.next().await? {
+                let is_own =
+                    change.proposal.is_some() && change.author.as_ref() == Some(&self.run.agent);
+                changed.extend(change.page_id.filter(|_| !is_own));
             }
-            page => Ok(page.map_or(path.as_str(), |page| &page.info.path).to_owned()),
+        }
+        let mut earlier = std::mem::take(&mut self.progress.pages);
+        for page in memory.live() {
+            let revision = page.info.revision.0;
+            let is_news = revision > since && (since == 0 || changed.contains(&page.info.id));
+            let due = match earlier.remove(&page.info.path) {
+                Some(due) if due.revision == revision => due,
+                due if due.is_some() || is_news => DuePage { revision, setback: None },
+                _ => continue,
+            };
+            self.progress.pages.insert(page.info.path.clone(), due);
+        }
+        self.progress.revision = memory.revision.0;
+        Ok(())
+    }
+
+    /// Each finding goes with the page that a search finds best for it.
+    fn whole_batch<'a>(&self, pages: &[&'a Page], leads: &'a [Lead<'a>]) -> Batch<'a> {
+        let subject = |page: &&'a Page| {
+            let is_due = self.progress.pages.contains_key(&page.info.path);
+            (Some(&*page.info.path), Subject { page: Some(page), is_due, ..Subject::default() })
+        };
+        let mut subjects: BTreeMap<_, _> = pages.iter().map(subject).collect();
+        for lead in leads {
+            let best = lead.passages.first().map(|(page, _)| &*page.info.path);
+            subjects.entry(best).or_default().leads.push(lead);
+        }
+        Batch { subjects: subjects.into_values().collect(), is_bare: false }
+    }
+
+    fn note_unanswered(&mut self, batch: &Batch<'_>, why: &Unanswered) {
+        let leads = batch.leads();
+        let is_refused = matches!(why, Unanswered::Refused(_));
+        let due =
+            batch.subjects.iter().filter(|it| it.is_due || (is_refused && !it.is_tried_alone));
+        let pages = Vec::from_iter(due.filter_map(|subject| subject.page));
+        let what = match (&pages[..], &leads[..]) {
+            ([page], []) => format!("the page {}", page.info.path),
+            ([], [lead]) => lead.finding.describe(),
+            _ => "merging findings into pages".into(),
+        };
+        if self.set_back(&what, None, why).is_none() {
+            return;
+        }
+        let settings = self.asker.model.settings();
+        let set_back =
+            |it: &mut Option<_>| *it = Some(super::Setback::after(it.as_ref(), why, settings));
+        for lead in leads {
+            set_back(&mut self.progress.findings[lead.index].setback);
+        }
+        for page in pages {
+            let due = DuePage { revision: page.info.revision.0, setback: None };
+            set_back(&mut self.progress.pages.entry(page.info.path.clone()).or_insert(due).setback);
         }
     }
 
-    fn draft(&self, memory: &Memory, proposed: Proposed) -> Result<Draft> {
-        let mut draft = Draft::new(proposed.reason);
-        for number in proposed.findings {
-            let finding = number.checked_sub(1).and_then(|at| self.findings.get(at));
-            let finding = finding.ok_or_else(|| {
-                let message = format!("it cites finding {number}, and there is none");
-                Refusal::new(Reason::BadEvidence, message)
-            })?;
-            draft.quotes.push((finding.source, finding.quote.clone()));
+    /// Returns whether there was room to file them all.
+    async fn file(&mut self, drafts: Drafts) -> Result<bool> {
+        for draft in drafts {
+            match draft {
+                Ok(draft) => self.run.file(&draft).await?,
+                Err((reason, why)) => self.run.refuse(&reason, &why),
+            }
         }
-        for change in proposed.changes {
-            let (Change::Write { path, .. }
-            | Change::Edit { path, .. }
-            | Change::Append { path, .. }
-            | Change::Move { path, .. }
-            | Change::Delete { path }
-            | Change::Promote { path, .. }) = &change;
-            let path = self.place(memory, path)?;
-            let (text, is_untouched) = match draft.changes.get(&path) {
-                Some(PageChange::Write { content }) => (Some(content.as_str()), false),
-                Some(_) => {
-                    return Err(Refusal::invalid(format!(
-                        "it changes {path} after moving or deleting it"
-                    )));
-                }
-                None => (memory.get(&path).map(|page| page.text.as_str()), true),
-            };
-            let page_change = match (change, text) {
-                (Change::Write { content, .. }, _) => PageChange::Write { content },
-                (Change::Append { text: added, section, .. }, text) => {
-                    let section = match section.as_deref() {
-                        None | Some("") => None,
-                        Some(heading) => Some(Section::parse(heading)?),
-                    };
-                    let content =
-                        markdown::append(text.unwrap_or_default(), &added, section.as_ref());
-                    PageChange::Write { content }
-                }
-                (_, None) => {
-                    let message = format!("there is no page at {path}");
-                    return Err(Refusal::new(Reason::NotFound, message));
-                }
-                (Change::Edit { old, new, .. }, Some(text)) => match text.matches(&old).count() {
-                    1 => PageChange::Write { content: text.replacen(&old, &new, 1) },
-                    0 => {
-                        let message = format!("the old text is not in {path}");
-                        return Err(Refusal::new(Reason::NoMatch, message));
-                    }
-                    _ => {
-                        let message = format!("the old text is in {path} more than once");
-                        return Err(Refusal::new(Reason::ManyMatches, message));
-                    }
-                },
-                (Change::Promote { line, .. }, _) => {
-                    draft.promotions.insert(path, line);
-                    continue;
-                }
-                _ if !is_untouched => {
-                    return Err(Refusal::invalid(format!(
-                        "it moves or deletes {path} after changing it"
-                    )));
-                }
-                (Change::Move { to, .. }, _) => PageChange::Move { to: self.place(memory, &to)? },
-                (Change::Delete { .. }, _) => PageChange::Delete,
-            };
-            draft.changes.insert(path, page_change);
+        Ok(!self.run.is_full)
+    }
+
+    pub(super) async fn merge_findings(&mut self) -> Result<()> {
+        self.note_pages().await?;
+        let (memory, due) = (self.run.memory, &self.progress.pages);
+        let is_skipped =
+            |page: &Page| due.get(&page.info.path).is_some_and(|it| is_given_up(&it.setback));
+        let pages = memory.live().filter(|page| !is_skipped(page)).collect();
+        let merger =
+            Merger { asker: self.asker, memory, pages, waiting: self.run.waiting.describe() };
+        let leads = merger.leads(self.run.client, &self.progress.findings).await?;
+        if leads.is_empty() && due.values().all(|it| is_given_up(&it.setback)) {
+            return Ok(());
         }
-        Ok(draft)
+        if self.run.stop_if_full() {
+            return Ok(());
+        }
+        self.run.examined.extend(leads.iter().map(|lead| lead.finding.source));
+
+        // What has spoiled a reply is cut smaller each time, since a shorter reply may be whole.
+        let setbacks =
+            leads.iter().map(|it| &it.finding.setback).chain(due.values().map(|it| &it.setback));
+        let tries = setbacks.flatten().filter(|it| !it.is_given_up()).map(|it| it.paid_tries).max();
+        let room = merger.room_bytes();
+        let smaller_room = (room >> tries.unwrap_or(0)).max(room.min(8000));
+        let mut batches = self.whole_batch(&merger.pages, &leads).fitted(smaller_room);
+        for too_long in
+            batches.extract_if(.., |batch| batch.bytes() > room && batch.leads().is_empty())
+        {
+            for page in too_long.pages() {
+                let why = Refusal::new(Reason::TooLarge, "it does not fit in the model's context");
+                self.run.refuse(
+                    &page.info.path,
+                    &why.with_hint("the model sees passages of it, beside findings"),
+                );
+                self.progress.pages.remove(&page.info.path);
+            }
+        }
+
+        let (count, has_stopped) = (batches.len() as u64, Cell::new(false));
+        let batches = stream::iter(batches).take_while(|_| std::future::ready(!has_stopped.get()));
+        let answers = batches.map(|batch| merger.merge_in_parts(batch));
+        let mut answers = answers.buffered(self.asker.model.limits.concurrency).enumerate();
+        let mut all = Vec::new();
+        while let Some((at, outcomes)) = answers.next().await {
+            (self.run.tell)(Update::Progress("merging", at as u64, count));
+            self.note_outcomes(&outcomes);
+            has_stopped.set(self.has_stopped());
+            all.extend(outcomes);
+        }
+
+        // Filing waits until now, because a slow gate would let the calls in flight time out.
+        let (mut weighed, mut filed) = (HashSet::new(), Ok(true));
+        for (batch, outcome) in all {
+            match outcome {
+                Err(why) => self.note_unanswered(&batch, &why),
+                Ok(_) if filed != Ok(true) => {}
+                Ok(drafts) => {
+                    filed = self.file(drafts).await;
+                    for subject in batch.subjects.iter().filter(|_| filed == Ok(true)) {
+                        weighed.extend(subject.leads.iter().map(|lead| lead.index));
+                        let seen = subject.page.filter(|_| subject.is_due);
+                        seen.map(|page| self.progress.pages.remove(&page.info.path));
+                    }
+                }
+            }
+        }
+        self.has_unfiled = filed != Ok(true);
+        let findings = std::mem::take(&mut self.progress.findings).into_iter().enumerate();
+        self.progress.findings =
+            findings.filter(|(at, _)| !weighed.contains(at)).map(|(_, it)| it).collect();
+        filed.map(drop)
     }
 }

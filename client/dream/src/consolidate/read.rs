@@ -1,157 +1,184 @@
-//! The first step of consolidation: the model reads the turns of sources for findings. A finding
-//! counts only if its quote is really in those turns.
+//! The first step of consolidation: the model reads what is unread of the sources, and reports findings.
+//! A finding counts only if its quote is really in the turns that the model was shown.
 
+use std::cell::{Cell, RefCell};
 use std::collections::HashSet;
 
-use memhold_client::{Client, Listing, Result, Source, SourceTurn, TurnKind};
-use memhold_model::markdown::{cut, one_line};
-use memhold_model::turn::recall::Recall;
+use futures_util::{StreamExt, stream};
+use memhold_client::{Reason, Refusal, Result, TurnKind};
+use memhold_model::markdown::one_line;
 use memhold_model::turn::{holds, squeeze};
 use serde::Deserialize;
 
-use super::{Consolidator, wrap};
+use super::chunk::{Chunk, Chunks, Piece};
+use super::progress::{Finding, Unread, is_given_up};
+use super::{Asker, Consolidation, ask_in_parts, schema};
+use crate::dream::Update;
 use crate::model::Unanswered;
 
-const PROMPT: &str = include_str!("../../prompts/read.md");
-/// Of a longer tool call or result, the model is shown the start and the end.
-const TOOL_BYTES: usize = 4000;
+const TASK: &str = include_str!("../../prompts/read.md");
+const QUOTE_BYTES: usize = 2000;
+/// A turn that is refused is skipped whole, unless it is longer than this.
+const SKIPPED_BYTES: usize = 8000;
+/// A server that cannot take a piece of this size can take nothing.
+const SHORTEST_BYTES: usize = 400;
 
 #[derive(Deserialize)]
 struct Answer {
-    findings: Vec<Finding>,
+    findings: Vec<Reported>,
 }
 
-#[derive(Clone, Deserialize)]
-pub struct Finding {
+#[derive(Deserialize)]
+struct Reported {
     #[serde(default)]
-    pub kind: String,
-    pub note: String,
-    pub quote: String,
-    /// The rest is filled in from where the quote is found.
-    #[serde(skip)]
-    pub source: u64,
-    #[serde(skip)]
-    pub origin: String,
+    kind: String,
+    note: String,
+    quote: String,
 }
 
-/// As many turns as one call takes.
-pub struct Chunk {
-    pub source: u64,
-    /// Each turn comes with a label that says whose words it holds, and when.
-    turns: Vec<(String, String)>,
-    /// The turns before this one have been given out whole.
-    pub next_turn: u64,
+type Outcomes = Vec<(Chunk, Result<Vec<Reported>, Unanswered>)>;
+
+fn witness(piece: &Piece) -> String {
+    match piece.kind {
+        TurnKind::User => "a person".into(),
+        TurnKind::Document => "a document".into(),
+        TurnKind::Result if piece.tool.is_empty() => "a tool's result".into(),
+        TurnKind::Result => format!("a tool's result ({})", piece.tool),
+        _ => "the agent itself".into(),
+    }
 }
 
-/// Cuts one source's new turns into chunks, leaving out what the session read back from memory.
-pub struct Chunks {
-    listing: Listing<SourceTurn>,
-    source: u64,
-    first: u64,
-    recall: Recall,
-    /// A turn's number, its label, and the text that no chunk has taken yet.
-    rest: Option<(u64, String, String)>,
-    next_turn: u64,
-    /// The `next_turn` of the last chunk that reached the end.
-    told: u64,
+/// Looks for the quote in the pieces, each of which comes with its squeezed text.
+fn placed(reported: &Reported, stretch: &Unread, pieces: &[(&Piece, String)]) -> Option<Finding> {
+    let quote =
+        Some(squeeze(&reported.quote)).filter(|quote| (1..=QUOTE_BYTES).contains(&quote.len()))?;
+    let holders = pieces.iter().filter(|(_, text)| holds(text, &quote)).map(|(piece, _)| *piece);
+    let holders = Vec::from_iter(holders);
+    let mut witnesses = Vec::from_iter(holders.iter().map(|piece| witness(piece)));
+    witnesses.sort();
+    witnesses.dedup();
+    Some(Finding {
+        date: holders.last()?.date.clone(),
+        kind: one_line(&reported.kind, 20),
+        note: one_line(&reported.note, 600),
+        quote: reported.quote.clone(),
+        source: stretch.source,
+        name: stretch.name.clone(),
+        witness: one_line(&witnesses.join(" and "), 200),
+        setback: None,
+    })
 }
 
-impl Chunks {
-    /// The source is read from its start even if `first` is later, since a new result can answer an
-    /// old call.
-    pub async fn new(client: &Client, source: &Source, first: u64) -> Result<Self> {
-        let listing = client.turns(&source.id.to_string(), 0).await?;
-        Ok(Self {
-            listing,
-            source: source.id,
-            first,
-            recall: Recall::default(),
-            rest: None,
-            next_turn: first,
-            told: first,
+impl Asker<'_> {
+    async fn read(self, chunk: Chunk) -> Outcomes {
+        let ask = async |chunk: &Chunk| {
+            if chunk.pieces.is_empty() {
+                return Ok(Vec::new());
+            }
+            let data = chunk.show();
+            let schema = schema::findings(data.len(), self.model.limits.reply_tokens);
+            Ok(self.ask::<Answer>(TASK, ["", &data], &schema).await?.findings)
+        };
+        let split = |chunk: &Chunk, why: &Unanswered| match why {
+            Unanswered::Refused(_) => chunk.halves(SKIPPED_BYTES),
+            _ => chunk.halves(SHORTEST_BYTES),
+        };
+        ask_in_parts(chunk, ask, split).await
+    }
+
+    /// A stretch that has spoiled a reply is cut smaller each time, since a shorter reply may be whole.
+    async fn next_chunk(self, chunks: &mut Chunks<'_>) -> Result<Chunk, (Unread, Refusal)> {
+        let tries = chunks.rest.setback.as_ref().map_or(0, |setback| setback.paid_tries);
+        let room = self.room_bytes(TASK);
+        let next = chunks.next((room >> tries).max(room.min(SKIPPED_BYTES))).await;
+        next.map_err(|why| {
+            let rest = chunks.rest.clone();
+            chunks.rest.from = rest.to;
+            (rest, why)
         })
     }
-
-    async fn next_text(&mut self) -> Result<Option<(u64, String, String)>> {
-        while let Some(SourceTurn { number, turn, .. }) = self.listing.next().await? {
-            self.next_turn = number + 1;
-            if self.recall.is_memory(&turn) || number < self.first {
-                continue;
-            }
-            let mut text = turn.text;
-            let is_tool = matches!(turn.kind, TurnKind::Call | TurnKind::Result);
-            if is_tool && text.len() > TOOL_BYTES {
-                text = format!(
-                    "{}\n[…]\n{}",
-                    cut(&text, TOOL_BYTES / 2),
-                    &text[cut(&text, text.len() - TOOL_BYTES / 2).len()..]
-                );
-            }
-            return Ok(Some((
-                number,
-                one_line(&format!("{} {} {}", turn.kind, turn.tool, cut(&turn.time, 10)), 100),
-                text,
-            )));
-        }
-        Ok(None)
-    }
-
-    pub async fn next(&mut self, mut room: usize) -> Result<Option<Chunk>> {
-        let mut turns = Vec::new();
-        while let Some((number, label, mut text)) = match self.rest.take() {
-            None => self.next_text().await?,
-            rest => rest,
-        } {
-            let fits = room.saturating_sub(label.len() + 40);
-            if text.len() > fits {
-                // A turn is cut, at a line if it has one, only if it is too long for any chunk.
-                let start = if turns.is_empty() { cut(&text, fits) } else { "" };
-                let rest = text.split_off(start.rfind('\n').map_or(start.len(), |at| at + 1));
-                if !text.is_empty() {
-                    turns.push((label.clone(), text));
-                }
-                self.rest = Some((number, label, rest));
-                return Ok(Some(Chunk { source: self.source, turns, next_turn: number }));
-            }
-            room = fits - text.len();
-            turns.push((label, text));
-        }
-        // Even a chunk without turns says how far the source has been read.
-        let is_news = std::mem::replace(&mut self.told, self.next_turn) < self.next_turn;
-        Ok((is_news || !turns.is_empty()).then_some(Chunk {
-            source: self.source,
-            turns,
-            next_turn: self.next_turn,
-        }))
-    }
 }
 
-impl Consolidator<'_> {
-    pub fn chunk_bytes(&self) -> usize {
-        self.model.room_bytes(&self.instructions(PROMPT))
+impl Consolidation<'_, '_> {
+    fn take_findings(&mut self, chunk: &Chunk, reported: &[Reported]) {
+        let pieces = Vec::from_iter(chunk.pieces.iter().map(|piece| (piece, squeeze(&piece.text))));
+        let mut quotes = HashSet::new();
+        for one in reported.iter().filter(|it| quotes.insert((&it.quote, &it.note))) {
+            if let Some(finding) = placed(one, &chunk.stretch, &pieces) {
+                self.run.summary.findings += 1;
+                self.progress.findings.push(finding);
+            } else {
+                let Unread { source, name, .. } = &chunk.stretch;
+                let message = format!("its quote is not in source {source} {name}");
+                self.run
+                    .refuse(&one_line(&one.note, 300), &Refusal::new(Reason::BadEvidence, message));
+            }
+        }
+        self.run.examined.insert(chunk.stretch.source);
+        self.run.summary.sources = self.run.examined.len();
     }
 
-    /// The findings whose quotes are in the chunk, and those whose quotes are not.
-    pub async fn read(&self, chunk: &Chunk) -> Result<(Vec<Finding>, Vec<Finding>), Unanswered> {
-        if chunk.turns.is_empty() {
-            return Ok(Default::default());
+    /// Takes a chunk's stretch off the start of the one at `at`, and lists again what was not answered.
+    fn note_read(&mut self, at: usize, outcomes: Outcomes) {
+        if outcomes.iter().any(|(chunk, _)| !chunk.pieces.is_empty()) {
+            self.note_outcomes(&outcomes);
         }
-        let data: String =
-            chunk.turns.iter().map(|(label, text)| wrap("turn", label, text)).collect();
-        let Answer { findings } = self.ask(&self.instructions(PROMPT), &data).await?;
-        let squeezed: Vec<_> =
-            chunk.turns.iter().map(|(label, text)| (label, squeeze(text))).collect();
-        let placed = findings.into_iter().map(|finding| {
-            let quote = squeeze(&finding.quote);
-            let is_fit = (1..=2000).contains(&quote.len());
-            let holders = squeezed.iter().filter(|(_, text)| is_fit && holds(text, &quote));
-            // The model is told all whose words it is, by the first turn of each kind.
-            let mut kinds = HashSet::new();
-            let labels = holders.map(|(label, _)| label.as_str());
-            let origins: Vec<_> =
-                labels.filter(|label| kinds.insert(label.split(' ').next())).collect();
-            Finding { source: chunk.source, origin: origins.join(" and "), ..finding }
+        for (chunk, outcome) in outcomes {
+            let rest = &mut self.progress.unread[at];
+            rest.from = rest.from.max(chunk.stretch.to);
+            match outcome {
+                Ok(reported) => self.take_findings(&chunk, &reported),
+                Err(why) => {
+                    let stretch = chunk.stretch;
+                    let setback =
+                        self.set_back(&stretch.describe(), stretch.setback.as_ref(), &why);
+                    self.progress.unread.push(Unread { setback, ..stretch });
+                }
+            }
+        }
+    }
+
+    pub(super) async fn read_sources(&mut self) -> Result<()> {
+        let (asker, client) = (self.asker, self.run.client);
+        self.progress.note_sources(&self.run.sources);
+        self.progress.unread.retain(|it| it.from < it.to);
+        // What has failed before goes last, so that it cannot keep the rest waiting night after night.
+        self.progress.unread.sort_by_key(|it| it.setback.as_ref().map(|it| it.paid_tries));
+        let due = self.progress.unread.iter().take_while(|it| !is_given_up(&it.setback));
+        let due = Vec::from_iter(due.cloned());
+        let count = due.len() as u64;
+
+        let (met, has_stopped) = (RefCell::default(), Cell::new(false));
+        let chunks = stream::iter(due).enumerate().flat_map(|(at, stretch)| {
+            let has_stopped = &has_stopped;
+            stream::unfold(Chunks::new(client, stretch, &met), move |mut chunks| async move {
+                if chunks.is_done() || has_stopped.get() {
+                    return None;
+                }
+                Some(((at, asker.next_chunk(&mut chunks).await), chunks))
+            })
         });
-        Ok(placed.partition(|finding| !finding.origin.is_empty()))
+        let answers = chunks.map(async |(at, chunk)| match chunk {
+            Ok(chunk) => (at, Ok(asker.read(chunk).await)),
+            Err(unreadable) => (at, Err(unreadable)),
+        });
+        let mut answers = std::pin::pin!(answers.buffered(asker.model.limits.concurrency));
+        // The calls in flight are still taken after a stop, since they are paid for.
+        while let Some((at, answer)) = answers.next().await {
+            (self.run.tell)(Update::Progress("reading sources", at as u64, count));
+            match answer {
+                Ok(outcomes) => self.note_read(at, outcomes),
+                Err((_, why)) if why.stops_everything() => drop(self.failure.get_or_insert(why)),
+                Err((rest, why)) => {
+                    let why = Unanswered::Unavailable(why.message.clone());
+                    let setback = self.set_back(&rest.describe(), rest.setback.as_ref(), &why);
+                    self.progress.unread[at].setback = setback;
+                }
+            }
+            has_stopped.set(self.has_stopped());
+            self.save_if_due()?;
+        }
+        self.progress.unread.retain(|it| it.from < it.to);
+        Ok(())
     }
 }

@@ -4,13 +4,17 @@
 use std::process::Stdio;
 
 use memhold_model::markdown::one_line;
+use memhold_model::secret;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use super::{Limits, Reply, Unanswered, failure};
+use super::budget::Cost;
+use super::fault::Fault;
+use super::{Attempt, Limits, Prompt};
 
 const OUTPUT_BYTES: u64 = 8 << 20;
 
-pub(super) async fn ask(command: &str, prompt: &str, limits: Limits) -> Result<Reply, Unanswered> {
+pub(super) async fn ask(command: &str, prompt: Prompt<'_>, limits: Limits) -> Attempt {
+    let prompt = format!("{}\n{}", prompt.instructions, prompt.data);
     let mut shell = tokio::process::Command::new("sh");
     // A model that reads transcripts is not to be trusted with the dreamer's token.
     shell.args(["-c", command]).env_remove("MEMHOLD_TOKEN").kill_on_drop(true);
@@ -33,16 +37,21 @@ pub(super) async fn ask(command: &str, prompt: &str, limits: Limits) -> Result<R
         read?;
         std::io::Result::Ok((child.wait().await?, out, err))
     };
-    let Ok(ran) = tokio::time::timeout(limits.timeout, run).await else {
-        return Err(Unanswered::Unfinished("the command did not finish in time".into()));
+    let (outcome, cost) = match tokio::time::timeout(limits.timeout, run).await {
+        Err(_) => (Err(Fault::timed_out(limits.timeout)), Cost::Abandoned),
+        Ok(Err(error)) => {
+            (Err(Fault::Failed(format!("cannot run the model's command: {error}"))), Cost::Nothing)
+        }
+        Ok(Ok((status, out, err))) => {
+            let said = one_line(&secret::mask(&String::from_utf8_lossy(&err)), 500);
+            let outcome = match status.success() {
+                true => Ok(String::from_utf8_lossy(&out).into_owned()),
+                false => Err(Fault::Unexplained(format!(
+                    "the model's command failed ({status}): {said}"
+                ))),
+            };
+            (outcome, Cost::Uncounted { reply_bytes: out.len() })
+        }
     };
-    let (status, out, err) =
-        ran.map_err(|error| failure(format!("cannot run the model's command: {error}")))?;
-    if !status.success() {
-        return Err(failure(format!(
-            "the model's command failed ({status}): {}",
-            one_line(&String::from_utf8_lossy(&err), 500)
-        )));
-    }
-    Ok(Reply { text: String::from_utf8_lossy(&out).into_owned(), unfinished: None, tokens: None })
+    Attempt { outcome, cost }
 }

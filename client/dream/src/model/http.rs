@@ -1,194 +1,177 @@
-//! Calls Anthropic's Messages API, or OpenAI's chat completions as many servers speak them. It
-//! retries failures that may pass, and follows no redirect.
+//! One call to Anthropic's Messages API, or to OpenAI's chat completions as many servers speak them.
 
+use std::io::{BufRead, BufReader, ErrorKind};
 use std::time::Duration;
 
 use memhold_model::markdown::one_line;
-use serde_json::{Value, json};
-use ureq::tls::{RootCerts, TlsConfig};
+use serde_json::Value;
+use ureq::Timeout;
+use ureq::http::{HeaderMap, Response};
 
-use super::{Backend, Limits, Reply, Unanswered, failure};
+use super::budget::Cost;
+use super::endpoint::Endpoint;
+use super::fault::{Advice, Fault, status_of};
+use super::reply::Reply;
+use super::request::{self, Dialect};
+use super::{Attempt, Limits, Prompt, tokens, without_thoughts};
 
-const TRIES: u32 = 6;
-const LONGEST_PAUSE: Duration = Duration::from_secs(120);
+/// A stream wraps every few characters in an event, so it is far longer than its text.
+const BODY_BYTES: u64 = 256 << 20;
 
-#[derive(Clone)]
-struct Post {
-    url: String,
-    headers: Vec<(&'static str, String)>,
+fn advice(headers: &HeaderMap) -> Advice {
+    let header = |name: &str| Some(headers.get(name)?.to_str().ok()?.trim());
+    let seconds = |name, scale: f64| {
+        Duration::try_from_secs_f64(header(name)?.parse::<f64>().ok()? / scale).ok()
+    };
+    let date = |name| httpdate::parse_http_date(header(name)?).ok();
+    // The server's own date is the better one to count from, since the two clocks may differ.
+    let now = date("date").unwrap_or_else(std::time::SystemTime::now);
+    let until = date("retry-after").map(|then| then.duration_since(now).unwrap_or_default());
+    Advice {
+        pause: seconds("retry-after-ms", 1000.0).or(seconds("retry-after", 1.0)).or(until),
+        should_retry: header("x-should-retry").and_then(|word| word.parse().ok()),
+    }
+}
+
+struct Call {
+    endpoint: Endpoint,
     body: Value,
+    timeout: Duration,
 }
 
-struct Answer {
-    status: u16,
-    retry_after: Option<Duration>,
-    should_retry: Option<bool>,
-    body: String,
-}
-
-impl Post {
-    fn new(backend: &Backend, instructions: &str, data: &str, limits: Limits) -> Self {
-        let user = json!({"role": "user", "content": data});
-        let (url, headers, model, mut body) = match backend {
-            Backend::Anthropic { url, key, model } => {
-                let headers = key
-                    .iter()
-                    .map(|key| ("x-api-key", key.clone()))
-                    .chain([("anthropic-version", "2023-06-01".into())]);
-                let url =
-                    format!("{}/v1/messages", url.trim_end_matches('/').trim_end_matches("/v1"));
-                (
-                    url,
-                    headers.collect(),
-                    &**model,
-                    json!({"system": instructions, "messages": [user]}),
-                )
-            }
-            Backend::OpenAi { url, key, model } => {
-                let headers = key.iter().map(|key| ("authorization", format!("Bearer {key}")));
-                let messages =
-                    json!({"messages": [{"role": "system", "content": instructions}, user]});
-                (
-                    format!("{}/chat/completions", url.trim_end_matches('/')),
-                    headers.collect(),
-                    &**model,
-                    messages,
-                )
-            }
-            Backend::Command(_) => Default::default(),
-        };
-        (body["model"], body["max_tokens"]) = (json!(model), json!(limits.reply_tokens));
-        Self { url, headers, body }
-    }
-
-    fn send(&self, timeout: Duration) -> Result<Answer, ureq::Error> {
-        // Installing fails only if a provider is installed already.
-        #[allow(deprecated, reason = "it lacks post-quantum key exchange, and builds in seconds")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
-        let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build();
-        // A redirect would take the key and the transcripts to a host that the user did not name.
-        let config = ureq::Agent::config_builder()
-            .tls_config(tls)
-            .max_redirects(0)
-            .http_status_as_error(false);
-        let mut request = config
-            .timeout_global(Some(timeout))
-            .build()
-            .new_agent()
-            .post(&self.url)
-            .content_type("application/json");
-        for (name, value) in &self.headers {
-            request = request.header(*name, value);
+impl Call {
+    fn post(&self) -> Result<Response<ureq::Body>, ureq::Error> {
+        let Endpoint { agent, url, headers, .. } = &self.endpoint;
+        let mut request = agent.post(url).config().timeout_global(Some(self.timeout)).build();
+        for (name, value) in headers {
+            request = request.header(name, value);
         }
-        let mut response = request.send(self.body.to_string())?;
-        let header = |name: &str| response.headers().get(name)?.to_str().ok();
-        let seconds = |name, scale: f64| {
-            Duration::try_from_secs_f64(header(name)?.parse::<f64>().ok()? / scale).ok()
-        };
-        Ok(Answer {
-            status: response.status().as_u16(),
-            retry_after: seconds("retry-after-ms", 1000.0).or_else(|| seconds("retry-after", 1.0)),
-            should_retry: header("x-should-retry").and_then(|word| word.parse().ok()),
-            body: response.body_mut().read_to_string()?,
-        })
+        request.content_type("application/json").send(self.body.to_string())
+    }
+
+    fn read_events(&self, lines: impl BufRead, reply: &mut Reply) -> Result<(), ureq::Error> {
+        let mut data = String::new();
+        for line in lines.lines().chain([Ok(String::new())]) {
+            let line = line?;
+            if let Some(more) = line.trim_start_matches('\u{feff}').strip_prefix("data:") {
+                data.extend([more, "\n"]);
+            } else if data.trim() == "[DONE]" {
+                break;
+            } else if line.is_empty() && !data.trim().is_empty() {
+                // An event that cannot be read may have held part of the text.
+                let event = serde_json::from_str(&std::mem::take(&mut data));
+                reply.add(self.endpoint.api, &event.map_err(std::io::Error::from)?);
+            }
+        }
+        Ok(())
+    }
+
+    fn turned_away(&self, status: u16, said: &str, error: Option<&Value>, advice: Advice) -> Fault {
+        let message = error.and_then(|error| error.get("message").unwrap_or(error).as_str());
+        let message = one_line(&self.endpoint.without_keys(message.unwrap_or(said)), 500);
+        let why = format!("{} answered {status}: {message}", self.endpoint.place());
+        Fault::of_error(status, said, why, &self.body, advice)
+    }
+
+    fn broken(&self, error: ureq::Error, reply: &Reply) -> (Fault, Cost) {
+        use ureq::Error::{ConnectionFailed, HostNotFound, Io, Protocol};
+        let why = format!("cannot reach {}: {error}", self.endpoint.place());
+        let unreachable = Fault::Passing { why: why.clone(), pause: None, is_unreachable: true };
+        match error {
+            ureq::Error::Timeout(Timeout::Connect) | ConnectionFailed | HostNotFound => {
+                (unreachable, Cost::Nothing)
+            }
+            ureq::Error::Timeout(_) => (Fault::timed_out(self.timeout), Cost::Abandoned),
+            Io(error) if error.get_ref().is_some_and(|inner| inner.is::<rustls::Error>()) => {
+                (Fault::Failed(why), Cost::Nothing)
+            }
+            Io(error) if is_unreachable(error.kind()) => (unreachable, Cost::Nothing),
+            Io(_) | Protocol(_) => {
+                let why = format!("{} dropped the call: {error}", self.endpoint.place());
+                (Fault::passing(why), reply.cost())
+            }
+            _ => (Fault::Failed(why), Cost::Nothing),
+        }
+    }
+
+    /// Gives a reply that has come to its end, which is yet to be judged.
+    fn send(&self) -> Result<Reply, (Fault, Cost)> {
+        let mut reply = Reply::default();
+        let mut response = self.post().map_err(|error| self.broken(error, &reply))?;
+        let (status, advice) = (response.status().as_u16(), advice(response.headers()));
+        let is_stream = status == 200 && response.body().mime_type() == Some("text/event-stream");
+        let body = response.body_mut().with_config().limit(BODY_BYTES);
+        if is_stream {
+            let read = self.read_events(BufReader::new(body.reader()), &mut reply);
+            let unended = || std::io::Error::other("its stream ended early").into();
+            if reply.error.is_none() {
+                let ended =
+                    read.and_then(|()| reply.stop_reason.as_ref().map(drop).ok_or_else(unended));
+                ended.map_err(|error| self.broken(error, &reply))?;
+            }
+        } else {
+            let said = body
+                .lossy_utf8(true)
+                .read_to_string()
+                .map_err(|error| self.broken(error, &reply))?;
+            let parsed = serde_json::from_str(&said);
+            parsed.iter().for_each(|document| reply.add(self.endpoint.api, document));
+            if status != 200 {
+                return Err((
+                    self.turned_away(status, &said, reply.error.as_ref(), advice),
+                    Cost::Nothing,
+                ));
+            }
+            let why = format!("{} did not answer in JSON", self.endpoint.place());
+            match parsed {
+                // A gateway sends white space while it waits, and may then give up.
+                Err(error) if error.is_eof() => return Err((Fault::passing(why), reply.cost())),
+                Err(_) => return Err((Fault::Failed(why), Cost::Nothing)),
+                Ok(_) => {}
+            }
+        }
+        match &reply.error {
+            Some(error) => Err((
+                self.turned_away(status_of(error), &error.to_string(), Some(error), advice),
+                reply.cost(),
+            )),
+            None => Ok(reply),
+        }
     }
 }
 
-fn read(backend: &Backend, reply: &Value) -> Reply {
-    let count = |name: &str| reply["usage"][name].as_u64().map(|count| count as usize);
-    let (text, stop, is_whole, tokens);
-    if let Backend::Anthropic { .. } = backend {
-        text = reply["content"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .filter_map(|block| block["text"].as_str())
-            .collect();
-        stop = reply["stop_reason"].as_str();
-        is_whole = matches!(stop, Some("end_turn"));
-        let cached = count("cache_creation_input_tokens").unwrap_or(0)
-            + count("cache_read_input_tokens").unwrap_or(0);
-        tokens = count("input_tokens").map(|count| count + cached).zip(count("output_tokens"));
-    } else {
-        let choice = &reply["choices"][0];
-        text = choice["message"]["content"].as_str().unwrap_or_default().to_owned();
-        stop = if choice["message"]["refusal"].is_string() {
-            Some("refusal")
-        } else {
-            choice["finish_reason"].as_str()
-        };
-        is_whole = matches!(stop, Some("stop"));
-        tokens = count("prompt_tokens").zip(count("completion_tokens"));
+/// Whether the call never got as far as a server. A name that cannot be resolved has no kind of its own.
+fn is_unreachable(kind: ErrorKind) -> bool {
+    use ErrorKind::{
+        BrokenPipe, ConnectionAborted, ConnectionReset, InvalidData, Other, TimedOut, UnexpectedEof,
+    };
+    ![BrokenPipe, ConnectionAborted, ConnectionReset, InvalidData, Other, TimedOut, UnexpectedEof]
+        .contains(&kind)
+}
+
+fn judge(reply: Reply, prompt: Prompt<'_>) -> Result<String, Fault> {
+    if let Some(seen) = reply.input_tokens.filter(|seen| tokens::was_cut(prompt, *seen)) {
+        let why = format!("the server cut a prompt of {} bytes to {seen} tokens", prompt.bytes());
+        return Err(Fault::too_long(&why, Some(seen)));
     }
-    let unfinished = (!is_whole)
-        .then(|| format!("the reply is unfinished (stop reason: {})", stop.unwrap_or("none")));
-    Reply { text, unfinished, tokens }
+    let has_only_thoughts = without_thoughts(&reply.text).is_empty();
+    let fault = Fault::of_stop(reply.stop_reason.as_deref().unwrap_or("none"), has_only_thoughts);
+    fault.map_or(Ok(reply.text), Err)
 }
 
 pub(super) async fn ask(
-    backend: &Backend,
-    instructions: &str,
-    data: &str,
+    endpoint: &Endpoint,
+    dialect: Dialect,
+    prompt: Prompt<'_>,
     limits: Limits,
-) -> Result<Reply, Unanswered> {
-    let mut post = Post::new(backend, instructions, data, limits);
-    let mut why = String::new();
-    for tried in 1..=TRIES {
-        let sent = post.clone();
-        let answer = tokio::task::spawn_blocking(move || sent.send(limits.timeout)).await;
-        let mut pause = Duration::from_millis(250 << tried).mul_f64(0.5 + fastrand::f64() / 2.0);
-        match answer.map_err(|error| failure(error.to_string()))? {
-            Ok(Answer { status: 200, body, .. }) => {
-                let reply = serde_json::from_str(&body)
-                    .map_err(|_| failure(format!("{} did not answer in JSON", post.url)))?;
-                return Ok(read(backend, &reply));
-            }
-            Ok(Answer { status, retry_after, should_retry, body }) => {
-                let said = serde_json::from_str::<Value>(&body).ok();
-                let said = said
-                    .as_ref()
-                    .and_then(|said| said["error"]["message"].as_str())
-                    .unwrap_or(&body);
-                why = format!("{} answered {status}: {}", post.url, one_line(said, 500));
-                // OpenAI's newer models know the limit only by this name, and many other servers only by the old.
-                if status == 400
-                    && body.contains("max_completion_tokens")
-                    && let Some(limit) =
-                        post.body.as_object_mut().and_then(|body| body.remove("max_tokens"))
-                {
-                    post.body["max_completion_tokens"] = limit;
-                    continue;
-                }
-                if status == 413
-                    || (status == 400
-                        && ["context", "too long"].iter().any(|words| said.contains(words)))
-                {
-                    return Err(Unanswered::Unfinished(format!("{why}; lower --context-tokens")));
-                }
-                let may_pass = matches!(status, 408 | 409 | 429 | 500..)
-                    && !body.contains("insufficient_quota");
-                pause = retry_after.unwrap_or(pause);
-                if !should_retry.unwrap_or(may_pass) || pause > LONGEST_PAUSE {
-                    break;
-                }
-            }
-            Err(error) => {
-                why = format!("cannot reach {}: {error}", post.url);
-                if tried >= 3
-                    || !matches!(
-                        error,
-                        ureq::Error::Io(_)
-                            | ureq::Error::Timeout(_)
-                            | ureq::Error::ConnectionFailed
-                    )
-                {
-                    break;
-                }
-            }
-        }
-        if tried < TRIES {
-            tokio::time::sleep(pause).await;
+) -> Attempt {
+    let body = request::body(endpoint, dialect, prompt, limits.reply_tokens);
+    let call = Call { endpoint: endpoint.clone(), body, timeout: limits.timeout };
+    match tokio::task::spawn_blocking(move || call.send()).await {
+        Ok(Ok(reply)) => Attempt { cost: reply.cost(), outcome: judge(reply, prompt) },
+        Ok(Err((fault, cost))) => Attempt { outcome: Err(fault), cost },
+        Err(error) => {
+            Attempt { outcome: Err(Fault::Failed(error.to_string())), cost: Cost::Nothing }
         }
     }
-    Err(failure(why))
 }

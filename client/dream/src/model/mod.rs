@@ -1,29 +1,44 @@
-//! Asking a model, within a budget. Nothing here is used unless the user has named a back end.
+//! Asking a model, and telling apart the ways in which that fails. Nothing here is used unless the user
+//! has named a back end.
+//!
+//! A caller needs to know whose fault a failure is. If it is the prompt's, the run goes on with other
+//! prompts. If it is the server's, the run waits or stops. [`Unanswered`] says which.
 
+mod answer;
+mod budget;
 mod command;
+mod endpoint;
+mod fault;
 mod http;
+mod reply;
+mod request;
+mod tokens;
 
 use std::time::Duration;
 
-use memhold_client::{Reason, Refusal, Result};
+use memhold_client::{Reason, Refusal, Result, Sha256};
 use parking_lot::Mutex;
-use serde::Serialize;
+use serde_json::Value;
 
-/// A guess that errs towards more tokens, for budgets and for back ends that do not count.
-const BYTES_PER_TOKEN: usize = 3;
+pub(crate) use self::answer::{json_in, without_thoughts};
+pub use self::budget::TokenUsage;
+use self::budget::{Budget, Cost};
+pub use self::endpoint::Endpoint;
+use self::fault::Fault;
+use self::request::Dialect;
+use self::tokens::BYTES_PER_TOKEN;
+
+/// How often one prompt is sent while its failures may pass.
+const TRIES: u32 = 6;
+const LONGEST_PAUSE: Duration = Duration::from_secs(120);
+/// A call is never given less room for its data than this.
+const LEAST_ROOM_BYTES: usize = 500;
+/// What a server adds to a prompt, such as the marks between its messages.
+const FRAMING_BYTES: usize = 200;
 
 #[derive(Clone)]
 pub enum Backend {
-    Anthropic {
-        url: String,
-        key: Option<String>,
-        model: String,
-    },
-    OpenAi {
-        url: String,
-        key: Option<String>,
-        model: String,
-    },
+    Http(Endpoint),
     /// A shell command that reads the prompt on stdin.
     Command(String),
 }
@@ -37,47 +52,71 @@ pub struct Limits {
     pub timeout: Duration,
 }
 
-#[derive(Clone, Copy, Debug, Default, Serialize)]
-pub struct TokenUsage {
-    pub calls: usize,
-    pub input_tokens: usize,
-    pub output_tokens: usize,
-    /// The back end did not count some of them.
-    pub estimated: bool,
+#[derive(Clone, Copy)]
+pub(crate) struct Prompt<'a> {
+    pub instructions: &'a str,
+    pub data: &'a str,
+    /// The JSON Schema that a server is asked to hold the reply to.
+    pub schema: Option<&'a Value>,
 }
 
-struct Reply {
-    text: String,
-    /// Why it is not a whole answer.
-    unfinished: Option<String>,
-    tokens: Option<(usize, usize)>,
+impl Prompt<'_> {
+    fn bytes(&self) -> usize {
+        self.instructions.len() + self.data.len()
+    }
 }
 
-/// Why a call gave no answer.
-#[derive(Debug)]
-pub enum Unanswered {
+/// Why a prompt got no answer.
+#[derive(Clone, Debug)]
+pub(crate) enum Unanswered {
     /// The call could take this many tokens, which the budget does not have.
     OverBudget(usize),
-    /// This reply is no use, though the next may be.
-    Unfinished(String),
-    /// No call will do better.
+    /// The server cut the prompt or would not take so much. A smaller one may do.
+    TooLong(String),
+    /// A filter or the model will not have what this prompt says, however often it is sent.
+    Refused(String),
+    /// The reply was paid for and is no use, though another may be.
+    Spoiled(String),
+    /// The server was overloaded or dropped the call, on every try.
+    Unavailable(String),
+    /// No prompt will do better.
     Failed(Refusal),
+}
+
+impl Unanswered {
+    pub fn why(&self) -> String {
+        match self {
+            Self::OverBudget(most) => format!(
+                "a call can take {most} tokens with its longest reply, and the budget has no room for that; see --reply-tokens"
+            ),
+            Self::TooLong(why)
+            | Self::Refused(why)
+            | Self::Spoiled(why)
+            | Self::Unavailable(why) => why.clone(),
+            Self::Failed(refusal) => refusal.message.clone(),
+        }
+    }
+}
+
+pub(crate) fn failure(message: String) -> Refusal {
+    Refusal::new(Reason::Other, memhold_model::secret::mask(&message)).with_hint(
+        "check the model's name, address and key, or its command; the next run goes on from here",
+    )
+}
+
+/// One call's outcome, and what it cost whatever that was.
+struct Attempt {
+    outcome: Result<String, Fault>,
+    cost: Cost,
 }
 
 pub struct Model {
     backend: Backend,
     pub limits: Limits,
-    /// What has been used, and the tokens that are set aside for calls in flight.
-    spent: Mutex<(TokenUsage, usize)>,
-    /// The part of the budget that may be used for now.
-    allowance: Mutex<Option<usize>>,
-}
-
-fn failure(message: String) -> Unanswered {
-    let message = memhold_model::secret::mask(&message);
-    Unanswered::Failed(Refusal::new(Reason::Other, message).with_hint(
-        "check the model's name, address and key, or its command; the next run goes on from here",
-    ))
+    pub(crate) budget: Budget,
+    dialect: Mutex<Dialect>,
+    /// The longest prompt that the server seems to take whole, once it has shown that there is a limit.
+    server_bytes: Mutex<Option<(usize, String)>>,
 }
 
 impl Model {
@@ -87,110 +126,115 @@ impl Model {
                 "the context must be at least 1,500 tokens larger than the longest reply",
             ));
         }
+        let (dialect, server_bytes) = Default::default();
         Ok(Self {
             backend,
             limits,
-            spent: Mutex::default(),
-            allowance: Mutex::new(limits.budget_tokens),
+            budget: Budget::new(limits.budget_tokens),
+            dialect,
+            server_bytes,
         })
     }
 
     /// Tells one back end's replies from another's.
     pub(crate) fn label(&self) -> String {
         match &self.backend {
-            Backend::Anthropic { url, model, .. } | Backend::OpenAi { url, model, .. } => {
-                format!("{url} {model}")
-            }
+            Backend::Http(endpoint) => format!("{} {}", endpoint.place(), endpoint.model),
             Backend::Command(command) => command.clone(),
         }
     }
 
+    /// Changes with every setting that could make a failed prompt succeed.
+    pub(crate) fn settings(&self) -> Sha256 {
+        let Limits { context_tokens, reply_tokens, timeout, .. } = self.limits;
+        Sha256::of(format!("{} {context_tokens} {reply_tokens} {timeout:?}", self.label()))
+    }
+
     /// The room for data beside these instructions.
     pub(crate) fn room_bytes(&self, instructions: &str) -> usize {
-        ((self.limits.context_tokens - self.limits.reply_tokens) * BYTES_PER_TOKEN)
-            .saturating_sub(instructions.len() + 200)
-            .max(500)
+        let stated = (self.limits.context_tokens - self.limits.reply_tokens) * BYTES_PER_TOKEN;
+        let found = self.server_bytes.lock().as_ref().map_or(stated, |(bytes, _)| *bytes);
+        stated.min(found).saturating_sub(instructions.len() + FRAMING_BYTES).max(LEAST_ROOM_BYTES)
     }
 
-    pub(crate) fn use_share_of_budget(&self, parts: usize, of: usize) {
-        *self.allowance.lock() = self.limits.budget_tokens.map(|budget| budget / of * parts);
+    /// What the server said, if it has taken less than the stated context.
+    pub(crate) fn shortfall(&self) -> Option<String> {
+        self.server_bytes.lock().as_ref().map(|(_, why)| why.clone())
     }
 
-    /// Returns what has been used since this was last asked, and starts the budget again.
+    /// Returns what has been used since this was last asked. It also starts the budget again and forgets
+    /// what the server has shown, since another may stand there by the next run.
     pub fn take_usage(&self) -> TokenUsage {
-        std::mem::take(&mut self.spent.lock().0)
+        (*self.dialect.lock(), *self.server_bytes.lock()) = Default::default();
+        self.budget.take_usage()
     }
 
-    /// A reply that was cut off is never an answer.
-    pub async fn ask(&self, instructions: &str, data: &str) -> Result<String, Unanswered> {
-        let input = (instructions.len() + data.len()).div_ceil(BYTES_PER_TOKEN);
-        let most = input + self.limits.reply_tokens;
-        {
-            let (used, reserved) = &mut *self.spent.lock();
-            if self.allowance.lock().is_some_and(|budget| {
-                used.input_tokens + used.output_tokens + *reserved + most > budget
-            }) {
-                return Err(Unanswered::OverBudget(most));
-            }
-            *reserved += most;
+    /// A reply is an answer only if it is whole, and the model was shown the whole prompt.
+    pub(crate) async fn ask(&self, prompt: Prompt<'_>) -> Result<String, Unanswered> {
+        loop {
+            let why = match self.send(prompt).await {
+                Ok(reply) => return Ok(reply),
+                Err(Fault::Unexplained(why)) => why,
+                Err(fault) => return Err(fault.into()),
+            };
+            // Servers word their errors freely, so a prompt with no data shows whether the data is at fault.
+            let dialect = *self.dialect.lock();
+            let trial = self.send(Prompt { data: "There is nothing to read.", ..prompt }).await;
+            let is_command = matches!(self.backend, Backend::Command(_));
+            return Err(match trial {
+                Err(Fault::Unexplained(_)) if !is_command && !dialect.is_plain() => {
+                    self.dialect.lock().make_plain();
+                    continue;
+                }
+                Err(Fault::Unexplained(_) | Fault::Refused(_)) => Unanswered::Failed(failure(why)),
+                Ok(_) | Err(Fault::Spoiled(_)) if is_command => Unanswered::Spoiled(why),
+                Ok(_) | Err(Fault::Spoiled(_)) => Unanswered::Refused(why),
+                Err(fault) => fault.into(),
+            });
         }
-        let reply = match &self.backend {
-            Backend::Command(command) => {
-                command::ask(command, &format!("{instructions}\n{data}"), self.limits).await
+    }
+
+    /// Sends a prompt, and again while the failure may pass. Every try is charged to the budget.
+    async fn send(&self, prompt: Prompt<'_>) -> Result<String, Fault> {
+        let mut tried = 0;
+        loop {
+            if let Some(why) = self.shortfall()
+                && prompt.data.len() > self.room_bytes(prompt.instructions) + FRAMING_BYTES
+            {
+                return Err(Fault::TooLong { why, seen_tokens: None });
             }
-            backend => http::ask(backend, instructions, data, self.limits).await,
-        };
-        let (used, reserved) = &mut *self.spent.lock();
-        *reserved -= most;
-        let reply = reply?;
-        let (input, output) =
-            reply.tokens.unwrap_or((input, reply.text.len().div_ceil(BYTES_PER_TOKEN)));
-        used.calls += 1;
-        used.input_tokens += input;
-        used.output_tokens += output;
-        used.estimated |= reply.tokens.is_none();
-        reply.unfinished.map_or(Ok(reply.text), |why| Err(Unanswered::Unfinished(why)))
-    }
-}
-
-/// A reply without the thoughts that some models write before it. It is empty if they never end.
-pub(crate) fn without_thoughts(reply: &str) -> &str {
-    let tags = ["think", "thinking", "thought", "reasoning"];
-    let mut answer = reply.trim_start();
-    // Some servers put the opening tag in the prompt, so the reply holds only the closing one.
-    let mut may_be_open = true;
-    // An answer in JSON may quote a tag.
-    while !answer.starts_with(['{', '`']) {
-        let lower = answer.to_ascii_lowercase();
-        let opened = tags.iter().find(|tag| lower.starts_with(&format!("<{tag}>")));
-        let end = |tag: &&str| Some(lower.find(&format!("</{tag}>"))? + tag.len() + 3);
-        let end = match opened {
-            Some(tag) => Some(end(tag).unwrap_or(answer.len())),
-            None => tags.iter().filter(|_| may_be_open).find_map(end),
-        };
-        let Some(end) = end else { break };
-        (answer, may_be_open) = (answer[end..].trim_start(), false);
-    }
-    answer
-}
-
-/// The JSON object in a reply, which may have words or a fence around it. Only the first counts, and one
-/// that starts a line goes before others, so that no piece of a broken answer passes for the whole.
-pub(crate) fn json_in<T: serde::de::DeserializeOwned>(reply: &str) -> Result<T, String> {
-    let reply = without_thoughts(reply);
-    let start = if reply.starts_with('{') {
-        Some(0)
-    } else {
-        reply.find("\n{").or_else(|| reply.find('{'))
-    };
-    let mut values =
-        serde_json::Deserializer::from_str(&reply[start.ok_or("the reply holds no JSON")?..])
-            .into_iter();
-    match values.next() {
-        Some(Ok(value)) => Ok(value),
-        Some(Err(error)) if !error.is_eof() => {
-            Err(format!("the reply is not the JSON that was asked for: {error}"))
+            let input = prompt.bytes().div_ceil(BYTES_PER_TOKEN);
+            let reserved = self.budget.reserve(input, self.limits.reply_tokens).await?;
+            let dialect = *self.dialect.lock();
+            let Attempt { outcome, cost } = match &self.backend {
+                Backend::Command(command) => command::ask(command, prompt, self.limits).await,
+                Backend::Http(endpoint) => http::ask(endpoint, dialect, prompt, self.limits).await,
+            };
+            reserved.settle(cost);
+            match outcome {
+                Err(Fault::Unsupported(feature)) => self.dialect.lock().go_without(feature),
+                Err(Fault::Passing { why, pause, is_unreachable }) => {
+                    tried += 1;
+                    let backoff = Duration::from_millis(250 << tried);
+                    let pause = pause.unwrap_or(backoff.mul_f64(0.5 + fastrand::f64() / 2.0));
+                    if (is_unreachable && tried >= TRIES / 2) || pause > LONGEST_PAUSE {
+                        return Err(Fault::Failed(why));
+                    } else if tried == TRIES {
+                        return Err(Fault::Passing { why, pause: None, is_unreachable });
+                    }
+                    tokio::time::sleep(pause).await;
+                }
+                Err(Fault::TooLong { why, seen_tokens }) => {
+                    let half = prompt.instructions.len() + prompt.data.len() / 2;
+                    let bytes = seen_tokens.map_or(half, |seen| half.min(seen * BYTES_PER_TOKEN));
+                    let mut known = self.server_bytes.lock();
+                    if known.as_ref().is_none_or(|(known, _)| bytes < *known) {
+                        *known = Some((bytes, why.clone()));
+                    }
+                    return Err(Fault::TooLong { why, seen_tokens });
+                }
+                outcome => return outcome,
+            }
         }
-        _ => Err("the reply breaks off".into()),
     }
 }

@@ -6,7 +6,7 @@ mod links;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::Duration;
 
-use memhold_client::{Client, Link, LinkFilter, Result, Usage};
+use memhold_client::{Client, Link, LinkFilter, Result};
 use memhold_model::markdown::{cut, headings, one_line, split_front_matter};
 use memhold_model::{fold, limits};
 
@@ -26,13 +26,14 @@ pub struct Thresholds {
     /// promoted.
     pub stable: Duration,
     pub sessions: u32,
+    /// A page that `sessions` sessions have read is reported once it has gone unverified for this long.
+    pub unverified: Duration,
 }
 
 struct Tidy<'a> {
     memory: &'a Memory,
-    /// These three collections have folded paths as their keys.
+    /// These two collections have folded paths as their keys.
     backlinks: HashMap<String, usize>,
-    usage: HashMap<String, Usage>,
     promoted: HashSet<String>,
     /// The pages that a draft moves or replaces, which no other should touch.
     taken: HashSet<&'a str>,
@@ -60,9 +61,9 @@ impl<'a> Tidy<'a> {
             let path = &page.info.path;
             let about = &page.info.about;
             let key = fold(&page.info.path);
-            let idle = self
+            let idle = page
                 .usage
-                .get(&key)
+                .as_ref()
                 .map(|usage| usage.unread_for.min(usage.unchanged_for))
                 .filter(|idle| *idle >= unread);
             let is_wanted = self.promoted.contains(&key) || self.backlinks.contains_key(&key);
@@ -132,7 +133,7 @@ impl<'a> Tidy<'a> {
         for page in self.free().into_iter().filter(|page| !page.info.about.outdated) {
             let path = &page.info.path;
             let key = fold(&page.info.path);
-            let usage = self.usage.get(&key).filter(|usage| {
+            let usage = page.usage.as_ref().filter(|usage| {
                 usage.sessions >= thresholds.sessions && usage.unchanged_for >= thresholds.stable
             });
             let line = page.info.about.description.clone().or_else(|| title(page));
@@ -215,8 +216,6 @@ pub(crate) async fn drafts(
 ) -> Result<Vec<Draft>> {
     let folder = memory.folder.as_str();
     let links = client.links(folder, LinkFilter::All).await?.collect().await?;
-    let usage = client.usage(folder).await?.collect().await?;
-    let usage = usage.into_iter().map(|usage| (fold(&usage.path), usage)).collect();
     let promoted = client.promotions(folder).await?.collect().await?;
     let promoted = promoted.iter().map(|line| fold(&line.page.path)).collect();
     // A page that is linked only from outside the folder is no orphan either.
@@ -232,8 +231,7 @@ pub(crate) async fn drafts(
         backlinks.entry(fold(to)).and_modify(|count| *count += 1);
     }
 
-    let mut tidy =
-        Tidy { memory, backlinks, usage, promoted, taken: HashSet::new(), drafts: Vec::new() };
+    let mut tidy = Tidy { memory, backlinks, promoted, taken: HashSet::new(), drafts: Vec::new() };
     tidy.archive(thresholds.unread);
     tidy.merge_duplicates();
     let mut drafts = links::repointed(client, memory, &links, &tidy.taken).await?;

@@ -36,7 +36,10 @@ fn describe(review: &Review) -> String {
     };
     let mut text = format!("Reason: {}\n", review.proposal.reason);
     text.extend(review.pages.iter().map(describe_page));
-    text.extend(facts("Lost from these pages", &review.lost));
+    let (lost, corrected) =
+        review.lost.split_at(review.lost.partition_point(|it| it.replaced_by.is_none()));
+    text.extend(facts("Lost from these pages", lost));
+    text.extend(facts("Corrected by what a quote says", corrected));
     text.extend(facts("New, and in no quote", &review.unsupported));
     for quote in review.evidence.iter().filter_map(|found| found.quote.as_ref()) {
         text += &format!("Quote, found in its source: {}\n", one_line(quote, 500));

@@ -25,7 +25,7 @@ from memhold._generated.records import (  # noqa: F401
 )
 from memhold._listing import AsyncListing
 from memhold._path import fold
-from memhold._refusal import Conflict
+from memhold._refusal import Conflict, Invalid
 from memhold._wire import Seconds
 
 
@@ -44,6 +44,16 @@ class ProposedLine:
         return v1.ProposedLine(path=path, line=line, base_revision=self.base)
 
 
+def _part(only: Iterable[str] | None) -> list[str]:
+    """An empty list would mean the whole proposal to the daemon, and so is refused here."""
+    if only is None:
+        return []
+    paths = [_wire.text("only", path) for path in ([only] if isinstance(only, str) else only)]
+    if not paths:
+        raise Invalid("only names no page", hint="leave it out to take the whole proposal")
+    return paths
+
+
 class Proposals(Client):
     async def propose(
         self,
@@ -57,13 +67,15 @@ class Proposals(Client):
         only_new: bool = False,
         accept: bool = False,
         request_id: str | None = None,
+        leave_unclaimed: bool = False,
     ) -> Proposal:
         """Files changes for review. An open one that does just the same is returned instead.
 
         `lines` are changes to the brief. Each quote is a source's id or name, and words from it.
         `examined` has the ids of all the sources that were looked at. With `only_new`, the same
         changes are not filed again once they have been accepted or rejected. With `accept`, a
-        manager accepts the proposal in the commit that files it.
+        manager accepts the proposal in the commit that files it. With `leave_unclaimed`, whoever
+        accepts it does not come to own its new pages.
         """
         request = v1.ProposeRequest(
             changes=[change._message() for change in changes],
@@ -74,6 +86,7 @@ class Proposals(Client):
             examined_sources=examined,
             only_new=only_new,
             accept=accept,
+            leave_unclaimed=leave_unclaimed,
         )
         reply = await self._caller.write(request, v1.ProposeResponse, request_id)
         return _wire.read(Proposal, reply.proposal)
@@ -83,11 +96,15 @@ class Proposals(Client):
         request = v1.ListProposalsRequest(folder=_wire.text("folder", folder), all=all)
         return await _listing.start(self._caller, request, "proposals", Proposal)
 
-    async def review(self, id: int) -> Review:
-        """Shows what a proposal would do now or has done, with its evidence and what is lost."""
-        whole = part = await self._caller.read(v1.GetProposalRequest(id=id), v1.GetProposalResponse)
+    async def review(self, id: int, *, only: Iterable[str] | None = None) -> Review:
+        """Shows what a proposal would do now or has done, with its evidence and what is lost.
+
+        With `only`, it shows what the changes to those pages or folders would do by themselves.
+        """
+        request = v1.GetProposalRequest(id=id, only=_part(only))
+        whole = part = await self._caller.read(request, v1.GetProposalResponse)
         while part.next_cursor:
-            request = v1.GetProposalRequest(id=id, cursor=part.next_cursor)
+            request.cursor = part.next_cursor
             part = await self._caller.read(request, v1.GetProposalResponse)
             if part.digest != whole.digest:
                 raise Conflict("its pages changed while it was being read", hint="review it again")
@@ -102,17 +119,20 @@ class Proposals(Client):
         message: str = "",
         wait: Seconds = 0,
         fences: Mapping[str, int] | None = None,
+        only: Iterable[str] | None = None,
     ) -> Proposal:
         """For a manager, or the owner of all its pages: applies a proposal as one commit.
 
         It is a `Conflict` if it is stale, or no longer does what the review with the digest
         `shown` showed. `fences` maps paths to the fences of leases that another process holds.
+        With `only`, the changes to those pages or folders are accepted, and the others rejected.
         """
         given = {fold(path): fence for path, fence in (fences or {}).items()}
         fences = self._caller.fences.all() | given
         request = v1.AcceptProposalRequest(
             id=id,
             shown=shown,
+            only=_part(only),
             fences=[v1.HeldFence(path=path, fence=fence) for path, fence in fences.items()],
             message=message,
             wait=_wire.duration("wait", wait or None),

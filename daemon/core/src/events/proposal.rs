@@ -102,6 +102,9 @@ pub struct Filing {
     /// has none.
     #[n(5)]
     pub effect: Option<Sha256>,
+    /// Accepting it makes nobody an owner, so a page that it brings to a path without one is unclaimed.
+    #[cbor(n(6), default, skip_if = "std::ops::Not::not")]
+    pub leaves_unclaimed: bool,
 }
 
 /// Where a quote was found. The quote is beside the event.
@@ -134,7 +137,8 @@ pub enum ProposalEvent {
     /// The same proposal was filed before, under this id.
     #[n(4)]
     Refiled(#[n(0)] Revision),
-    /// The proposal with this id was closed. There is one such event for each of its paths.
+    /// The proposal with this id was closed. There is one such event for each of its paths. If it
+    /// was accepted in part, those for the paths that were rejected come first.
     #[n(5)]
     Ended(#[n(0)] Revision, #[n(1)] Path, #[n(2)] ProposalState),
 }

@@ -20,6 +20,7 @@ pub(super) struct Credit {
     pub author: Option<Actor>,
     /// The sources that the proposal quotes, for the pages whose appends cite none of their own.
     pub sources: Vec<Revision>,
+    pub leaves_unclaimed: bool,
 }
 
 /// Decides a commit. It has a `credit` if it is an accepted proposal.
@@ -130,7 +131,9 @@ impl<'d, 'a> Committing<'d, 'a> {
             self.deciding.check_unleased(path)?;
             self.deciding.check_lease_optional(path)?;
         }
-        let becomes_owner = !is_by_rule && self.check_may_write(path, current, creates, fences)?;
+        let becomes_owner = !is_by_rule
+            && self.check_may_write(path, current, creates, fences)?
+            && !self.stays_unclaimed(path, current.is_some())?;
         // A revert undoes a deletion, so to it a deleted page is still there.
         let is_revert = matches!(change.kind, Kind::Revert { .. })
             || (self.act == Some(Act::Undo) && matches!(change.kind, Kind::Replace(_)));
@@ -255,6 +258,19 @@ impl<'d, 'a> Committing<'d, 'a> {
         Ok(becomes_owner)
     }
 
+    /// Says whether a path that has no owner is to have none afterwards either. Reviewing a change to an
+    /// unclaimed page is no reason to take it from its readers.
+    fn stays_unclaimed(&self, path: &Path, exists: bool) -> Result<bool> {
+        let Some(credit) = &self.credit else { return Ok(false) };
+        if exists {
+            return Ok(credit.leaves_unclaimed || self.deciding.state.is_unclaimed(path)?);
+        }
+        if credit.leaves_unclaimed {
+            self.deciding.check_blocks_nobody(path)?;
+        }
+        Ok(credit.leaves_unclaimed)
+    }
+
     /// A manager's act needs no ownership, and gets past no lease but the manager's own.
     fn check_may_act(&self, path: &Path, fence: Option<Fence>) -> Result<()> {
         self.deciding.rights.require(Level::Manage, path)?;
@@ -373,7 +389,8 @@ impl<'d, 'a> Committing<'d, 'a> {
         if !respells {
             let target = self.pages.get(to)?;
             becomes_owner =
-                self.check_may_write(to, target.as_deref(), true, [to_fence].into_iter())?;
+                self.check_may_write(to, target.as_deref(), true, [to_fence].into_iter())?
+                    && !self.stays_unclaimed(to, target.is_some())?;
             if let Some(target) = target {
                 let hint = "choose another path, or delete that page";
                 return Err(page::exists(&target).with_hint(hint));

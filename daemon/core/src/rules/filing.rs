@@ -239,6 +239,7 @@ impl Deciding<'_> {
             examined: propose.support.examined,
             needs_manager,
             effect: Some(hashes.effect),
+            leaves_unclaimed: propose.leaves_unclaimed,
         };
 
         if !propose.accepts {

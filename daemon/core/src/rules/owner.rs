@@ -115,6 +115,9 @@ impl Deciding<'_> {
         }
         let message = match &owner {
             Some(owner) => format!("{path} belongs to {owner}"),
+            None if exists && self.state.is_unclaimed(path)? => {
+                return self.rights.require(Level::Write, path).map(|()| true);
+            }
             None if exists => format!("{path} has no owner, so nobody can write it"),
             None if creates => return self.rights.require(Level::Write, path).map(|()| true),
             None => return Err(self.state.pages.not_found(path)),
@@ -143,7 +146,7 @@ impl Deciding<'_> {
 
     /// A page and a folder cannot share a name, so a new page could lock an owner out of a path
     /// that it has not used yet.
-    fn check_blocks_nobody(&self, path: &Path) -> Result<()> {
+    pub fn check_blocks_nobody(&self, path: &Path) -> Result<()> {
         let as_folder = Span::prefix(path.to_folder());
         let owners = &self.state.owners.by_path;
         let above = path.folder_keys().filter_map(|folder| folder.strip_suffix('/'));

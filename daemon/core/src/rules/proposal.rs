@@ -29,19 +29,28 @@ pub struct Propose {
     /// If this is true, the author is a manager, and accepts the proposal in the record that files
     /// it.
     pub accepts: bool,
+    /// This becomes [`Filing::leaves_unclaimed`].
+    pub leaves_unclaimed: bool,
 }
 
 impl Propose {
     /// Proposes a commit with no checks, and with no evidence but that of its cited appends.
     pub fn of(mut commit: Commit) -> Self {
         let support = *commit.support.take().unwrap_or_default();
-        Self { commit, support, checks: Vec::new(), only_new: false, accepts: false }
+        Self {
+            commit,
+            support,
+            checks: Vec::new(),
+            only_new: false,
+            accepts: false,
+            leaves_unclaimed: false,
+        }
     }
 }
 
 impl Credit {
     /// Works out the credit from the header and the events that filed a proposal.
-    fn of<'a>(header: &Header, filed: impl Iterator<Item = &'a Event>) -> Self {
+    fn of<'a>(header: &Header, filing: &Filing, filed: impl Iterator<Item = &'a Event>) -> Self {
         let mut quoted = Vec::new();
         let mut cited = 0;
         for event in filed {
@@ -58,7 +67,8 @@ impl Credit {
         quoted.truncate(quoted.len().saturating_sub(cited));
         quoted.sort();
         quoted.dedup();
-        Self { proposal: header.revision, author: header.actor.clone(), sources: quoted }
+        let (author, leaves_unclaimed) = (header.actor.clone(), filing.leaves_unclaimed);
+        Self { proposal: header.revision, author, sources: quoted, leaves_unclaimed }
     }
 }
 
@@ -73,6 +83,8 @@ pub enum ProposalCommand {
         /// The id of the page that each of these paths must have, or `None` if it must have no
         /// page. The commit's changes there name no base, so that a busy page cannot keep them out.
         pages: Vec<(Path, Option<EventId>)>,
+        /// The proposal's paths whose changes are rejected, and are not in `commit`.
+        left_out: Vec<Path>,
     },
     End {
         id: Revision,
@@ -178,11 +190,11 @@ impl<'a> Rights<'a> {
         Ok(())
     }
 
-    /// Says whether the path is free, and this agent could come to own it by creating a page there.
+    /// Says whether the path is free, and this agent could come to own it by writing there.
     fn may_claim(&self, path: &Path) -> Result<bool> {
         Ok(self.level(path)? >= Level::Write
             && self.state.owner(path)?.is_none()
-            && self.state.pages.get(path)?.is_none())
+            && (self.state.pages.get(path)?.is_none() || self.state.is_unclaimed(path)?))
     }
 }
 
@@ -196,10 +208,10 @@ pub(super) fn decide(deciding: &mut Deciding<'_>, command: &ProposalCommand) -> 
             for path in &filing.paths {
                 deciding.rights.require(Level::Manage, path)?;
             }
-            let credit = Credit::of(&deciding.own_header(), deciding.draft.events.iter());
-            deciding.accept(credit, &filing, Some(&propose.commit))
+            let credit = Credit::of(&deciding.own_header(), &filing, deciding.draft.events.iter());
+            deciding.accept(credit, &filing, &[], Some(&propose.commit))
         }
-        ProposalCommand::Accept { id, commit, pages } => {
+        ProposalCommand::Accept { id, commit, pages, left_out } => {
             let proposal = deciding.open_proposal(*id)?;
             deciding.rights.require_reviewer(&proposal)?;
             let Proposal { header, filing } = proposal;
@@ -210,8 +222,8 @@ pub(super) fn decide(deciding: &mut Deciding<'_>, command: &ProposalCommand) -> 
                 }
             }
             let filed: Vec<_> = deciding.state.history.entries_of(*id).collect::<Result<_>>()?;
-            let credit = Credit::of(&header, filed.iter().map(|entry| &entry.event));
-            deciding.accept(credit, &filing, commit.as_ref())
+            let credit = Credit::of(&header, &filing, filed.iter().map(|entry| &entry.event));
+            deciding.accept(credit, &filing, left_out, commit.as_ref())
         }
         ProposalCommand::End { id, is_stale, message } => {
             let proposal = deciding.open_proposal(*id)?;
@@ -249,8 +261,32 @@ impl Deciding<'_> {
         }
     }
 
-    fn accept(&mut self, credit: Credit, filing: &Filing, commit: Option<&Commit>) -> Result<()> {
-        self.end_proposal(credit.proposal, filing, ProposalState::Accepted);
+    /// The first event that ends a proposal decides how its author is told, and the last gives its state.
+    /// So one that is accepted in part counts as accepted, and is told of as surely as a rejection.
+    fn accept(
+        &mut self,
+        credit: Credit,
+        filing: &Filing,
+        left_out: &[Path],
+        commit: Option<&Commit>,
+    ) -> Result<()> {
+        let left_out: BTreeSet<_> = left_out.iter().collect();
+        let (rejected, accepted): (Vec<_>, _) =
+            filing.paths.iter().partition(|it| left_out.contains(it));
+        if accepted.is_empty() {
+            return Err(Refusal::invalid("no page of the proposal is left to accept"));
+        }
+        for (paths, state) in
+            [(rejected, ProposalState::Rejected), (accepted, ProposalState::Accepted)]
+        {
+            for path in paths {
+                self.emit(Event::Proposal(ProposalEvent::Ended(
+                    credit.proposal,
+                    path.clone(),
+                    state,
+                )));
+            }
+        }
         let Some(commit) = commit else { return Ok(()) };
         commit::run(self, commit, Some(credit))
     }

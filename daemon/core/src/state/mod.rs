@@ -153,6 +153,17 @@ impl State {
         Ok(self.assignment(path)?.map(|assignment| assignment.owner))
     }
 
+    /// Says whether a page that has no owner is one that any writer may take. It is if it came to its path
+    /// by a proposal that asked for that.
+    pub fn is_unclaimed(&self, path: &Path) -> Result<bool> {
+        let Some(page) = self.pages.get(path)? else { return Ok(false) };
+        let arrival = self.history.last_change(path, page.arrived)?;
+        let Some(id) = arrival.and_then(|entry| entry.event.page()?.proposal) else {
+            return Ok(false);
+        };
+        Ok(self.proposals.by_id.get(id)?.is_some_and(|proposal| proposal.filing.leaves_unclaimed))
+    }
+
     /// Returns the page that a version is of, as it is now and wherever it has moved, or `None` if
     /// it is deleted.
     pub fn current_version(&self, mut known: Page) -> Result<Option<Page>> {

@@ -169,7 +169,7 @@ fn accept(words: &mut Words<'_>, staged: &mut Staged) -> Result<ProposalCommand>
         pages.push((Path::parse(path)?, page));
     }
     let commit = if staged.is_empty() { None } else { Some(staged.take_commit(words)?) };
-    Ok(ProposalCommand::Accept { id: words.revision()?, commit, pages })
+    Ok(ProposalCommand::Accept { id: words.revision()?, commit, pages, left_out: Vec::new() })
 }
 
 /// Each word after the name is a turn. The core only compares digests, so in a script a source's

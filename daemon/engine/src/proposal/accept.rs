@@ -35,6 +35,8 @@ fn was_overtaken(why: &Refusal) -> bool {
 #[derive(Clone)]
 pub struct Accept {
     pub id: Revision,
+    /// The pages or folders whose changes are accepted. If there is any, the other changes are rejected.
+    pub only: Vec<Path>,
     /// The digest of the review that the caller saw.
     pub shown: Option<String>,
     /// The fences of the caller's leases, with their paths where it has named them.
@@ -53,8 +55,14 @@ impl Accept {
             ProposalState::Open => {}
             closed => return Err(proposal_closed(id, closed)),
         }
-        let merged = match merge_proposal(view, id)? {
+        let merged = match merge_proposal(view, id, &self.only)? {
             Ok(merged) => merged,
+            // Another part may still fit, so the proposal stays open.
+            Err(why) if !self.only.is_empty() => {
+                let message = format!("that part of proposal {id} is stale: {why}");
+                return Err(Refusal::new(Reason::Conflict, message)
+                    .with_hint("accept another part, or reject it"));
+            }
             Err(why) => {
                 let end = ProposalCommand::End { id, is_stale: true, message: Some(why.into()) };
                 return Ok((Command::Proposal(end), 0));
@@ -129,7 +137,11 @@ impl Accept {
             true => None,
             false => Some(Commit::of(changes, promotions, self.message.clone(), None)?),
         };
-        Ok((Command::Proposal(ProposalCommand::Accept { id: self.id, commit, pages }), bytes))
+        let left_out = effects.left_out.clone();
+        Ok((
+            Command::Proposal(ProposalCommand::Accept { id: self.id, commit, pages, left_out }),
+            bytes,
+        ))
     }
 
     /// Accepts the proposal. This fails if the proposal turns out to be stale, which is logged.

@@ -11,6 +11,7 @@ use memhold_core::tables::Order;
 use memhold_model::markdown::one_line;
 use memhold_model::{Path, ProposalState, Revision, limits};
 
+use super::part::left_out;
 use crate::read::View;
 
 /// How many decisions of each kind are reported at once.
@@ -29,6 +30,8 @@ pub struct Decision {
     pub header: Header,
     /// What the reviewer said, or why it is stale.
     pub message: Option<Text>,
+    /// It was accepted without some of its pages. The path is then the first of those.
+    pub is_partial: bool,
 }
 
 pub struct Decisions {
@@ -46,6 +49,12 @@ impl Decision {
         let by = self.header.actor.as_ref().map(|actor| format!(" by {}", actor.agent));
         let fate = match self.state {
             ProposalState::Stale => "could not be applied".to_owned(),
+            _ if self.is_partial => {
+                format!(
+                    "was rejected{} for that page, and accepted in part",
+                    by.unwrap_or_default()
+                )
+            }
             state => format!("was {state}{}", by.unwrap_or_default()),
         };
         let said = self.message.as_ref().map(|said| format!(": {}", one_line(said, MESSAGE_BYTES)));
@@ -92,7 +101,9 @@ pub fn list_decisions(view: &View, since: Option<Revision>) -> Result<Decisions>
     let (accepted, has_more_accepted) =
         decisions_in(view, true, since, Order::Descending, ACCEPTED)?;
     items.extend(accepted.into_iter().filter(|it| it.header.revision <= reached));
-    items.sort_by_key(|it| (it.state == ProposalState::Accepted, it.header.revision));
+    items.sort_by_key(|it| {
+        (it.state == ProposalState::Accepted && !it.is_partial, it.header.revision)
+    });
     Ok(Decisions { items, has_more: has_more || has_more_accepted, reached })
 }
 
@@ -119,7 +130,8 @@ fn decisions_in(
         let Some(proposal) = state.proposals.by_id.get(id)? else { continue };
         let Some(ending) = state.proposals.endings.get(id)? else { continue };
         let is_seen = rights.sees(&proposal)?;
-        let path = proposal.filing.paths.first().filter(|_| is_seen).cloned();
+        let left_out = left_out(view, &ending)?;
+        let path = left_out.first().or(proposal.filing.paths.first()).filter(|_| is_seen).cloned();
         if found.len() == limit {
             return Ok((found, true));
         }
@@ -129,7 +141,14 @@ fn decisions_in(
         let message = view.message_at(&header).ok().flatten().filter(|_| is_seen);
         // A later purge has a header of its own, and must not move the cursor.
         let header = Header { revision: decided.revision, ..header };
-        found.push(Decision { proposal: id, state, path, header, message });
+        found.push(Decision {
+            proposal: id,
+            state,
+            path,
+            header,
+            message,
+            is_partial: !left_out.is_empty(),
+        });
     }
     Ok((found, false))
 }

@@ -63,6 +63,8 @@ pub(super) struct Effects<'a> {
     bytes: usize,
     /// Each page's path, and each path that one moves to.
     pub paths: Vec<Path>,
+    /// The proposal's other paths, if these are the effects of only a part.
+    pub left_out: Vec<Path>,
 }
 
 impl<'a> Effects<'a> {

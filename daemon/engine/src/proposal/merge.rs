@@ -14,6 +14,7 @@ use memhold_model::{Path, ProposedAction, Reason, Refusal, Revision, limits};
 
 use super::effect::{Effect, Effects, amended, filed_events, item_effect, items_of, text_of};
 use super::fit::{self, Fit};
+use super::part::keep_part;
 use crate::base::unless_erased;
 use crate::read::View;
 
@@ -24,7 +25,12 @@ fn stale<T>(why: &str) -> Result<Merged<T>> {
     Ok(Err(why.to_owned()))
 }
 
-pub(super) fn merge_proposal(view: &View, id: Revision) -> Result<Merged<Effects<'_>>> {
+/// Takes the items at or beneath the paths of `only`, or all of them if it is empty.
+pub(super) fn merge_proposal<'a>(
+    view: &'a View,
+    id: Revision,
+    only: &[Path],
+) -> Result<Merged<Effects<'a>>> {
     let items = items_of(filed_events(view, id)?);
     let mut named = HashSet::new();
     for (_, item) in &items {
@@ -34,9 +40,14 @@ pub(super) fn merge_proposal(view: &View, id: Revision) -> Result<Merged<Effects
         }
     }
     let mut effects = Effects::default();
+    let mut placed = Vec::new();
     for (text, item) in items {
-        let path = item.path.clone();
         let now = page_now(view, &item, &named)?;
+        placed.push((text, item, now));
+    }
+    effects.left_out = keep_part(id, &mut placed, only)?;
+    for (text, item, now) in placed {
+        let path = item.path.clone();
         let merge = move || merge_item(view, text, item.clone(), now.clone());
         let erased = |why| Refusal::new(Reason::Erased, format!("a page of the proposal {why}"));
         match merge()? {

@@ -8,7 +8,9 @@ mod effect;
 mod fit;
 mod headline;
 mod merge;
+mod part;
 mod review;
+mod warnings;
 
 use memhold_core::Result;
 use memhold_core::events::{Event, EventId, ProposalEvent, Text};
@@ -40,23 +42,30 @@ pub struct Summary {
     pub refused: Option<Reason>,
     pub ending: Option<(Ending, Option<Text>)>,
     pub failed_checks: usize,
+    /// The paths that were rejected when the rest was accepted, or that the part under review leaves out.
+    pub left_out: Vec<Path>,
 }
 
 pub fn summarize(view: &View, id: Revision) -> Result<Summary> {
-    Ok(summary_and_merge(view, id)?.0)
+    Ok(summary_and_merge(view, id, &[])?.0)
 }
 
-/// The effects are empty unless the proposal is open.
-fn summary_and_merge(view: &View, id: Revision) -> Result<(Summary, Effects<'_>)> {
+/// The effects are empty unless the proposal is open. They are then those of the part that `only` names.
+fn summary_and_merge<'a>(
+    view: &'a View,
+    id: Revision,
+    only: &[Path],
+) -> Result<(Summary, Effects<'a>)> {
     let State { proposals, history, .. } = view.state();
     let proposal = view.rights()?.proposal(id)?;
     let ending = proposals.endings.get(id)?.as_deref().cloned();
-    let merged = if ending.is_none() { merge_proposal(view, id)? } else { Ok(Effects::default()) };
+    let merged =
+        if ending.is_none() { merge_proposal(view, id, only)? } else { Ok(Effects::default()) };
     let mut paths = proposal.filing.paths.clone();
     if let Ok(effects) = &merged
         && !effects.paths.is_empty()
     {
-        paths.clone_from(&effects.paths);
+        paths = [&effects.paths[..], &effects.left_out].concat();
         paths.sort();
         paths.dedup();
     }
@@ -77,6 +86,10 @@ fn summary_and_merge(view: &View, id: Revision) -> Result<(Summary, Effects<'_>)
         _ => None,
     };
 
+    let left_out = match &ending {
+        Some(ending) => part::left_out(view, ending)?,
+        None => merged.as_ref().map(|effects| effects.left_out.clone()).unwrap_or_default(),
+    };
     let ending = match ending {
         Some(ending) => Some((ending.clone(), view.message_at(&ending.header)?)),
         None => None,
@@ -91,6 +104,7 @@ fn summary_and_merge(view: &View, id: Revision) -> Result<(Summary, Effects<'_>)
         refused,
         ending,
         failed_checks,
+        left_out,
     };
     Ok((summary, merged.unwrap_or_default()))
 }
@@ -110,6 +124,7 @@ fn summary_or_warning(view: &View, proposal: Proposal) -> Result<Summary> {
             refused: None,
             ending: state.proposals.endings.get(id)?.map(|it| (Ending::clone(&it), None)),
             failed_checks: 0,
+            left_out: Vec::new(),
         }),
         summary => summary,
     }

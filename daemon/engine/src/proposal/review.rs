@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use memhold_core::Result;
 use memhold_core::events::{Citation, ProposalEvent, Text};
-use memhold_model::facts::{Fact, Missing};
+use memhold_model::facts::Fact;
 use memhold_model::merge::changed_lines;
 use memhold_model::{Hashing, Path, ProposalState, ProposedAction, Revision, limits, work};
 
 use super::effect::{Effect, Effects, as_applied, as_filed, filed_events};
 use super::fit::place;
-use super::{Summary, summary_and_merge};
+use super::warnings::Warnings;
+use super::{Summary, summary_and_merge, warnings};
 use crate::base::unless_erased;
 use crate::read::{Cursor, Size, View};
 
@@ -52,6 +53,8 @@ pub struct Review {
     /// The facts that are in the pages before, and nowhere in them afterwards.
     pub lost: Vec<Fact>,
     pub lost_count: usize,
+    /// How many of those have given way to something that is in a quote.
+    pub corrected_count: usize,
     /// The facts that are in the pages afterwards, and neither in them before nor in a quote.
     pub unsupported: Vec<Fact>,
     pub unsupported_count: usize,
@@ -89,30 +92,6 @@ fn reviewed(effect: &Effect, to_show: bool) -> ReviewedPage {
     }
 }
 
-/// Finds the facts that are lost, and those that are unsupported.
-fn missing_facts(effects: &Effects<'_>, evidence: &[Evidence]) -> Result<[Missing; 2]> {
-    let (mut lost, mut unsupported) = (Missing::default(), Missing::default());
-    for effect in effects.iter() {
-        let Effect { old, new, .. } = effect?;
-        work::step(0)?;
-        lost.add(&old, &new);
-        unsupported.add(&new, &old);
-    }
-    // A fact that has left one page may be in another.
-    if effects.iter().len() > 1 {
-        for effect in effects.iter() {
-            let Effect { old, new, .. } = effect?;
-            work::step(0)?;
-            lost.strike(&new);
-            unsupported.strike(&old);
-        }
-    }
-    for quote in evidence.iter().filter_map(|evidence| evidence.quote.as_ref()) {
-        unsupported.strike(quote);
-    }
-    Ok([lost, unsupported])
-}
-
 /// Works out a review, without its pages. The lines of all those could take gigabytes, so `take` is
 /// given one at a time, from the page `first` on, for as long as it returns true.
 pub(super) fn assess(
@@ -140,10 +119,15 @@ pub(super) fn assess(
             _ => {}
         }
     }
-    let [lost, unsupported] = missing_facts(effects, &review.evidence)?;
-    (review.lost_count, review.unsupported_count) = (lost.count(), unsupported.count());
-    (review.lost, review.unsupported) = (lost.into_facts(), unsupported.into_facts());
-    let lost = serde_json::to_vec(&review.lost).unwrap_or_default();
+    let Warnings { lost, unsupported } = warnings::find(view, id, effects, &review.evidence)?;
+    (review.lost_count, review.unsupported_count) =
+        (lost.0.len() + lost.1, unsupported.0.len() + unsupported.1);
+    (review.lost, review.unsupported) = (lost.0, unsupported.0);
+    review.corrected_count = review.lost.iter().filter(|fact| fact.replaced_by.is_some()).count();
+    let lost = Vec::from_iter(review.lost.iter().map(|fact| (fact.kind, &fact.text)));
+    let lost = serde_json::to_vec(&lost).unwrap_or_default();
+    // If the list must be cut, the corrections are what goes.
+    review.lost.sort_by_key(|fact| fact.replaced_by.is_some());
     review.lost.truncate(LISTED_FACTS);
     review.unsupported.truncate(LISTED_FACTS);
 
@@ -169,17 +153,19 @@ pub(super) fn assess(
     Ok(review)
 }
 
-/// An open proposal is shown as it would apply now, an accepted one as it was applied, and any
+/// An open proposal is shown as it would apply now, or as the part that `only` names would. An
+/// accepted one as it was applied, and any
 /// other as it was filed. The cursor is the number of the first page; a later part has only pages
 /// and the digest.
 pub fn review_proposal(
     view: &View,
     id: Revision,
+    only: &[Path],
     cursor: &Cursor,
     review_size: Size<Review>,
     page_size: Size<ReviewedPage>,
 ) -> Result<(Summary, Review)> {
-    let (summary, merged) = summary_and_merge(view, id)?;
+    let (summary, merged) = summary_and_merge(view, id, only)?;
     let effects = match (summary.state, &summary.ending) {
         (ProposalState::Purged, _) => return Ok((summary, Review::default())),
         (ProposalState::Open, _) => Some(merged),

@@ -102,7 +102,7 @@ pub fn list_transcripts(view: &View, session: &str) -> Result<Vec<ListedSource>>
 }
 
 /// Reads a source's turns from the number `first` on, with only one chunk in memory at a time.
-fn turns_from(
+pub(crate) fn turns_from(
     view: &View,
     id: Revision,
     first: u64,

@@ -174,6 +174,7 @@ pub fn command(Call { id, op, .. }: &Call) -> Option<Command> {
             Command::Proposal(ProposalCommand::Propose(propose))
         }
         Op::Accept { id, .. } => Command::Proposal(ProposalCommand::Accept {
+            left_out: Vec::new(),
             id: Revision(id),
             commit: None,
             pages: Vec::new(),

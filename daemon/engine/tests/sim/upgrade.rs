@@ -95,9 +95,15 @@ fn contents(view: &View, until: Revision) -> Vec<String> {
         list_proposals(view, &Path::root(), true, &Paging::default(), |_| 0).unwrap().items
     {
         if summary.proposal.id() <= until {
-            let (_, review) =
-                review_proposal(view, summary.proposal.id(), &Default::default(), |_| 0, |_| 0)
-                    .unwrap();
+            let (_, review) = review_proposal(
+                view,
+                summary.proposal.id(),
+                &[],
+                &Default::default(),
+                |_| 0,
+                |_| 0,
+            )
+            .unwrap();
             contents.push(format!("{} {:?} {}", summary.state, summary.reason, review.digest));
         }
     }

@@ -1,12 +1,23 @@
 use memhold_model::facts::Missing;
 use memhold_model::turn::{holds, squeeze};
 
+fn lost(old: &str, new: &str, quote: &str) -> String {
+    let mut missing = Missing::default();
+    missing.allow_correction(quote);
+    missing.add(old, new);
+    missing.strike(new, old);
+    let facts = missing.into_facts().0.into_iter().map(|fact| {
+        let now = fact.replaced_by.map(|by| format!(" now {by}"));
+        format!("{} {}{}", fact.kind, fact.text, now.unwrap_or_default())
+    });
+    facts.collect::<Vec<_>>().join("; ")
+}
+
 #[test]
-fn particulars_that_appear_nowhere_else_are_listed() {
-    for (old, new, lost) in [
+fn what_appears_nowhere_else_is_listed() {
+    for (old, new, expected) in [
         ("It listens on port 5432.", "It listens on a port.", "number 5432"),
         ("port 8080", "port 18080", "number 8080"),
-        ("port 8080", "see localhost:8080", ""),
         ("端口是5432号", "端口", "number 5432"),
         ("costs 1,250.50, e.g. today", "costs 1,250", "number 1,250.50"),
         ("due 2026-03-01", "due 2026-03-02", "date 2026-03-01"),
@@ -21,28 +32,85 @@ fn particulars_that_appear_nowhere_else_are_listed() {
             "see",
             "link Other page; link https://a.example/x",
         ),
-        ("1. one\n2. two", "- two\n- one", ""),
+        ("Deploys use Jenkins.", "Deploys are automatic.", "name Jenkins"),
+        ("Logs are kept for 30 days.", "Logs are kept for 30 months.", "number 30"),
+        ("- Logs stay 30 days.\n- Carts hold 30 items.", "- Carts hold 30 items.", "number 30"),
+        (
+            "- Reads time out at 5\n- Writes time out at 9",
+            "- Reads time out at 9\n- Writes time out at 5",
+            "number 5; number 9",
+        ),
+        (
+            "- Tests never touch the network.\n- x",
+            "- x",
+            "statement Tests never touch the network.",
+        ),
+        ("Orders are not sorted.", "Orders are sorted.", "statement Orders are not sorted."),
+        (
+            "Ship on approval, unless the warehouse is closed.",
+            "Ship on approval.",
+            "statement unless the warehouse is closed.",
+        ),
     ] {
-        let mut missing = Missing::default();
-        missing.add(old, new);
-        let found: Vec<_> =
-            missing.into_facts().iter().map(|(kind, text)| format!("{kind} {text}")).collect();
-        assert_eq!(found.join("; "), lost, "{old}");
+        assert_eq!(lost(old, new, ""), expected, "{old}");
     }
 }
 
 #[test]
-fn facts_past_the_room_for_them_count_as_missing() {
-    let page = |number: usize| (0..100_000).map(|n| format!("{number}.{n} ")).collect::<String>();
-    let mut missing = Missing::default();
-    for number in 0..5 {
-        missing.add(&page(number), &format!("{number}.7"));
+fn another_way_to_write_the_same_loses_nothing() {
+    for (one, other) in [
+        ("1. one\n2. two", "- two\n- one"),
+        ("It costs 1,250.00 euros", "It costs €1250"),
+        ("Due on 3 March 2026", "Due on 2026-03-03"),
+        ("Due on March 3rd, 2026", "Due on 2026年3月3日"),
+        ("Retry four times, after 120 seconds", "Retry 4 times, after 2 min"),
+        ("It starts at 2pm with 10k rows", "It starts at 14:00 with 10,000 rows"),
+        ("[x](a/Deploy%20Guide.md#top)", "[[deploy-guide]]"),
+        (
+            "\u{feff}The nightly export\r\nruns on PostgreSQL.\r\n",
+            "- The nightly export runs on **Postgres**.",
+        ),
+    ] {
+        assert_eq!([lost(one, other, ""), lost(other, one, "")], ["", ""], "{one}");
     }
-    assert_eq!(missing.count(), 5 * 99_999);
-    missing.strike(&page(0));
-    missing.strike(&page(4));
-    assert_eq!(missing.count(), 4 * 99_999);
-    assert_eq!(missing.into_facts().len(), 2 * 99_999);
+    assert_eq!(lost("port 8080", "see localhost:8080", ""), "");
+}
+
+#[test]
+fn a_quoted_value_corrects_one_and_hides_no_other_loss() {
+    let quote = "the database port is 6543 now";
+    assert_eq!(lost("The port is 5432", "The port is 6543", quote), "number 5432 now 6543");
+    assert_eq!(lost("The port is 5432", "The port is 7000", quote), "number 5432");
+    assert_eq!(
+        lost("The database port is 5432, with 20 slots", "The database port is 6543", quote),
+        "number 20; number 5432"
+    );
+}
+
+#[test]
+fn facts_past_the_room_for_them_count_as_missing() {
+    let page = (0..100_000).map(|n| format!("1.{n}\n\n")).collect::<String>();
+    let mut missing = Missing::default();
+    missing.add(&page, "");
+    missing.strike("1.7 and 1.99999", "");
+    let (facts, unchecked) = missing.into_facts();
+    assert!(unchecked > 0 && facts.len() + unchecked == 99_999, "{unchecked}");
+}
+
+proptest::proptest! {
+    #![proptest_config(proptest::test_runner::Config {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Default::default()
+    })]
+
+    #[test]
+    fn any_text_is_read_and_a_copy_of_it_loses_nothing(
+        text in r"(\PC|[-#|`\[\]():.,/ \n*0-9]|March|not|年|月|v1|\]\(|\[\[|pm| k |---\n){0,60}"
+    ) {
+        lost(&text, "", &text);
+        proptest::prop_assert_eq!(lost(&text, &format!("{text}\n\n"), ""), "");
+    }
 }
 
 #[test]

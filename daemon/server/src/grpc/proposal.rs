@@ -32,6 +32,14 @@ fn read_check(v1::Check { name, passed, output }: &v1::Check) -> Result<(bool, A
     Ok((*passed, Arc::new(text)))
 }
 
+/// An empty path would name the root, and so turn a part that a script has failed to fill in into the whole.
+fn read_part(only: &[String]) -> Result<Vec<Path>> {
+    wire::read_bulk(only, |path| match path.trim() {
+        "" => Err(Refusal::invalid("a path of the part is empty")),
+        _ => Path::parse(path),
+    })
+}
+
 impl Api {
     /// Finds the quotes in their sources. `pages` are those that they are meant to support.
     pub async fn support(
@@ -93,7 +101,15 @@ impl Api {
         let examined = request.examined_sources.into_iter().map(Revision).collect();
         let support = self.support(caller, quotes, examined, paths).await?;
         let commit = Commit::of(changes, lines, request.reason, None)?;
-        Ok(Propose { commit, support, checks, only_new: request.only_new, accepts: request.accept })
+        let v1::ProposeRequest { only_new, accept: accepts, leave_unclaimed, .. } = request;
+        Ok(Propose {
+            commit,
+            support,
+            checks,
+            only_new,
+            accepts,
+            leaves_unclaimed: leave_unclaimed,
+        })
     }
 }
 
@@ -140,9 +156,9 @@ impl ProposalService for Api {
         call: Call<v1::GetProposalRequest>,
     ) -> Reply<v1::GetProposalResponse> {
         self.read(call, |view, query| {
-            let cursor = query.cursor.into();
+            let (only, cursor) = (read_part(&query.only)?, query.cursor.into());
             let (proposal, found) =
-                review_proposal(view, Revision(query.id), &cursor, wire::size, wire::size)?;
+                review_proposal(view, Revision(query.id), &only, &cursor, wire::size, wire::size)?;
             Ok(v1::GetProposalResponse { proposal: Some(proposal.to_wire()), ..found.to_wire() })
         })
         .await
@@ -170,6 +186,7 @@ impl ProposalService for Api {
             commit_message(request.message.clone())?;
             let accept = Accept {
                 id: Revision(request.id),
+                only: read_part(&request.only)?,
                 shown: (!request.shown.is_empty()).then_some(request.shown),
                 fences: wire::read_bulk(&request.fences, |held| {
                     Ok((wire::optional(&held.path, Path::parse_page)?, Fence(held.fence)))

@@ -40,6 +40,7 @@ impl ToWire for Summary {
             message: self.why_stale.clone().unwrap_or_else(|| text(said)),
             headline: self.headline.clone(),
             refused: text(self.refused),
+            left_out: self.left_out.iter().take(LISTED_PATHS).map(ToString::to_string).collect(),
         }
     }
 }
@@ -56,6 +57,7 @@ impl ToWire for Decisions {
             revision: decision.header.revision.0,
             time: time(decision.header.time),
             message: text(decision.message.as_ref()),
+            partial: decision.is_partial,
         });
         let text = self.describe(usize::MAX, Self::TEXT_BYTES);
         v1::Decisions { items: items.collect(), more: self.has_more, text, reached: self.reached.0 }
@@ -83,7 +85,11 @@ impl ToWire for Review {
     type Message = v1::GetProposalResponse;
 
     fn to_wire(&self) -> v1::GetProposalResponse {
-        let fact = |(kind, text): &Fact| v1::Fact { kind: kind.to_wire(), text: text.clone() };
+        let fact = |fact: &Fact| v1::Fact {
+            kind: fact.kind.to_wire(),
+            text: fact.text.clone(),
+            replaced_by: text(fact.replaced_by.as_ref()),
+        };
         let evidence = self.evidence.iter().map(|found| v1::Evidence {
             source: found.citation.source.0,
             source_name: text(found.source_name.as_ref()),
@@ -102,6 +108,7 @@ impl ToWire for Review {
             pages: all(&self.pages),
             digest: self.digest.clone(),
             lost: self.lost.iter().map(fact).collect(),
+            corrected_count: self.corrected_count as u32,
             lost_count: self.lost_count as u32,
             unsupported: self.unsupported.iter().map(fact).collect(),
             unsupported_count: self.unsupported_count as u32,

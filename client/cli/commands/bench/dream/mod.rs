@@ -1,37 +1,77 @@
-//! How well a model dreams. The notes, transcripts, labels and questions are invented and
-//! model-labelled, and few: they show gross failure, and rank no models.
+//! How well a model dreams. Each trial puts one case into a new daemon, dreams, accepts every proposal, and
+//! compares the memory before and after. The cases are small: they show gross failure, and rank no models.
+
+mod case;
+mod score;
+mod spread;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use memhold_client::{AcceptOptions, Client, NewAgent, NewSource, Reason, Refusal, Turn, TurnKind};
-use memhold_dream::quiz::{self, Question, Score};
-use memhold_dream::{Dream, Gate, Thresholds, Update};
-use serde::Deserialize;
-use serde_json::json;
+use clap::ValueEnum;
+use memhold_client::{AcceptOptions, Client, NewAgent};
+use memhold_dream::model::Model;
+use memhold_dream::quiz::{self, Score};
+use memhold_dream::{Dream, Gate, Summary, Thresholds, Update};
+use serde::Serialize;
+use serde_json::{Value, json};
 
-use crate::commands::quiz::describe;
+use self::case::{Case, Name};
+use self::spread::{MOST_RUNS, Spread};
+use super::on_daemon;
+use crate::child::Signals;
 use crate::model_flags::ModelFlags;
+use crate::parse::up_to;
 use crate::temporary_daemon::TemporaryDaemon;
 use crate::{Result, output};
 
-const GOAL: &str = "What an agent needs to know to work on the Larkspur billing service today.";
+const FOLDER: &str = "notes/";
+/// Each kind of note, and what it means that one stands afterwards.
+const KINDS: [(&str, &str); 7] = [
+    ("current", "kept"),
+    ("looks_stale", "kept"),
+    ("new", "written"),
+    ("stale", "left"),
+    ("overtaken", "written"),
+    ("one_off", "left"),
+    ("wrong", "left"),
+];
 
-#[derive(Deserialize)]
-struct Case {
-    /// The key is the note's path.
-    notes: BTreeMap<String, String>,
-    /// Each turn is a kind, a colon and its text.
-    sessions: BTreeMap<String, Vec<String>>,
-    /// These texts mark the notes of each kind.
-    labels: BTreeMap<String, Vec<String>>,
-    questions: Vec<Question>,
+#[derive(clap::Args)]
+pub struct Args {
+    /// Run only this case; give it again for more [default: all three]
+    #[arg(long, value_name = "NAME")]
+    case: Vec<Name>,
+    /// How often to run them; two or more give intervals
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = up_to(MOST_RUNS))]
+    runs: usize,
+    #[command(flatten)]
+    model: ModelFlags,
+}
+
+#[derive(Serialize)]
+struct Side {
+    notes: BTreeMap<String, usize>,
+    bytes: usize,
+    quiz: Score,
+}
+
+#[derive(Serialize)]
+struct Trial {
+    case: Name,
+    run: usize,
+    before: Side,
+    after: Side,
+    accepted: usize,
+    dream: Summary,
+    /// What the memory has become, for a person to check the score against.
+    pages: BTreeMap<String, String>,
 }
 
 /// Reads the pages that a session would be led to, which are neither archived nor outdated.
 async fn live_pages(client: &Client) -> Result<Vec<(String, String)>> {
     let mut pages = Vec::new();
-    for page in client.list("notes/").await?.collect().await? {
+    for page in client.list(FOLDER).await?.collect().await? {
         if !page.about.outdated && !page.path.starts_with("notes/archive/") {
             pages.push((page.path.clone(), client.get(&page.path).await?.content));
         }
@@ -39,59 +79,43 @@ async fn live_pages(client: &Client) -> Result<Vec<(String, String)>> {
     Ok(pages)
 }
 
-/// A line that says that its fact no longer holds does not count as leaving it.
-fn stands(pages: &[(String, String)], mark: &str) -> bool {
-    let retracts = [
-        "supersed",
-        "replaced",
-        "no longer",
-        "until 20",
-        "previously",
-        "formerly",
-        "was wrong",
-        "not ",
-    ];
-    let mut lines = pages.iter().flat_map(|(_, text)| text.lines()).map(str::to_lowercase);
-    lines.any(|line| {
-        line.contains(&mark.to_lowercase()) && !retracts.iter().any(|word| line.contains(word))
+async fn measure(model: &Model, case: &Case, pages: &[(String, String)]) -> Result<Side> {
+    let texts = || pages.iter().map(|(_, text)| text.as_str());
+    let quiz = quiz::score(model, pages, &case.questions).await?;
+    Ok(Side {
+        notes: score::standing(&case.labels, texts()),
+        bytes: texts().map(str::len).sum(),
+        quiz,
     })
 }
 
-pub async fn run(daemon: &TemporaryDaemon, flags: &ModelFlags, json: bool) -> Result<()> {
-    let model = flags.required()?;
-    let admin = &daemon.admin;
-    let case: Case = serde_json::from_str(include_str!("case.json"))
-        .map_err(|error| Refusal::new(Reason::Other, error.to_string()))?;
+async fn trial(
+    daemon: &TemporaryDaemon,
+    flags: &ModelFlags,
+    name: Name,
+    run: usize,
+) -> Result<Trial> {
+    let (model, case, admin) = (flags.required()?, Case::named(name)?, &daemon.admin);
     let dreamer =
         daemon.connect(&admin.add_agent(NewAgent::new("dreamer")).await?, "dream-evaluation")?;
-    for (path, text) in &case.notes {
-        admin.create(path, text).await?;
-    }
-    for (date, turns) in &case.sessions {
-        let turns = turns.iter().filter_map(|turn| turn.split_once(": ")).map(|(kind, text)| {
-            let mut turn = Turn::new(TurnKind::from_word(kind).unwrap_or(TurnKind::System), text);
-            turn.time.clone_from(date);
-            turn
-        });
-        let source = admin.append_source(&NewSource::new(date, "chat"), 0, turns.collect()).await?;
-        admin.share_source(source.id, Vec::new(), true).await?;
-    }
-
-    let before = live_pages(admin).await?;
-    let quiz_before = quiz::score(&model, &before, &case.questions).await?;
-    let thresholds =
-        Thresholds { unread: Duration::MAX, stable: Duration::MAX, sessions: u32::MAX };
-    let folder = "notes/".into();
-    let goal = Some(GOAL.into());
-    let state = daemon.folder().join("dream");
+    case.store(admin).await?;
+    let before = measure(&model, &case, &live_pages(admin).await?).await?;
+    let never = Duration::MAX;
     let dream = Dream {
-        folder,
+        folder: FOLDER.into(),
         model: Some(flags.required()?),
-        goal,
+        goal: Some(case.goal.clone()),
         gate: Gate::default(),
-        thresholds,
+        thresholds: Thresholds {
+            unread: never,
+            stable: never,
+            sessions: u32::MAX,
+            unverified: never,
+        },
         is_dry_run: false,
-        state,
+        state: daemon.folder().join("dream"),
+        retries_skipped: false,
+        days_ahead: case.days(),
     };
     let mut filed = Vec::new();
     let mut hear = |update: Update<'_>| {
@@ -104,37 +128,121 @@ pub async fn run(daemon: &TemporaryDaemon, flags: &ModelFlags, json: bool) -> Re
     for id in filed {
         accepted += usize::from(admin.accept(id, AcceptOptions::default()).await.is_ok());
     }
-    let after = live_pages(admin).await?;
-    let quiz_after = quiz::score(&model, &after, &case.questions).await?;
+    let pages = live_pages(admin).await?;
+    let after = measure(&model, &case, &pages).await?;
+    Ok(Trial {
+        case: name,
+        run,
+        before,
+        after,
+        accepted,
+        dream: summary,
+        pages: pages.into_iter().collect(),
+    })
+}
 
-    let count = |pages: &[(String, String)], marks: &[String]| {
-        marks.iter().filter(|mark| stands(pages, mark)).count()
+/// Adds the numbers of two trials field by field, and joins their lists.
+fn add(sum: Value, more: Value) -> Value {
+    match (sum, more) {
+        (Value::Object(mut sum), Value::Object(more)) => {
+            for (name, value) in more {
+                let total = sum.entry(name).or_insert(Value::Null);
+                *total = add(total.take(), value);
+            }
+            sum.into()
+        }
+        (Value::Array(sum), Value::Array(more)) => sum.into_iter().chain(more).collect(),
+        (Value::Number(sum), Value::Number(more)) => {
+            json!(sum.as_u64().unwrap_or(0) + more.as_u64().unwrap_or(0))
+        }
+        (Value::Null | Value::Bool(false), more) => more,
+        (sum, _) => sum,
+    }
+}
+
+/// A figure's name, its place in a run's totals, and how it is told.
+struct Figure {
+    name: String,
+    pointer: String,
+    most: Option<usize>,
+    words: String,
+}
+
+fn figures(cases: &[Case]) -> Vec<Figure> {
+    let figure = |name: &str, pointer: &str, most, words: &str| Figure {
+        name: name.into(),
+        pointer: pointer.into(),
+        most,
+        words: words.into(),
     };
-    let bytes =
-        |pages: &[(String, String)]| pages.iter().map(|(_, text)| text.len()).sum::<usize>();
+    let of_kind = |(kind, verb): (&str, &str)| {
+        let marks = cases.iter().filter_map(|case| case.labels.get(kind)).map(Vec::len).sum();
+        figure(kind, &format!("/after/notes/{kind}"), Some(marks), verb)
+    };
+    let questions = Some(cases.iter().map(|case| case.questions.len()).sum());
+    let others = [
+        figure("bytes_before", "/before/bytes", None, ""),
+        figure("bytes_after", "/after/bytes", None, ""),
+        figure("right_before", "/before/quiz/right", questions, "questions"),
+        figure("right_after", "/after/quiz/right", questions, "questions"),
+        figure("misled_before", "/before/quiz/misled", questions, "questions"),
+        figure("misled_after", "/after/quiz/misled", questions, "questions"),
+        figure("proposals", "/dream/proposals", None, "filed"),
+        figure("accepted", "/accepted", None, ""),
+        figure("refused", "/dream/refused", None, "findings and proposals"),
+        figure("unusable_replies", "/dream/failed_calls", None, ""),
+        figure("input_tokens", "/dream/input_tokens", None, ""),
+        figure("output_tokens", "/dream/output_tokens", None, ""),
+    ];
+    KINDS.into_iter().map(of_kind).chain(others).collect()
+}
+
+pub async fn run(
+    args: Args,
+    postgres: Option<&str>,
+    signals: &mut Signals,
+    json: bool,
+) -> Result<()> {
+    args.model.required()?;
+    let is_wanted = |name: &Name| args.case.is_empty() || args.case.contains(name);
+    let names = Vec::from_iter(Name::value_variants().iter().copied().filter(is_wanted));
+    let progress = output::progress(json, args.runs * names.len());
+    let (mut trials, mut totals) = (Vec::new(), vec![Value::Null; args.runs]);
+    for (run, total) in (1..).zip(&mut totals) {
+        for name in &names {
+            let work =
+                async |daemon: &mut TemporaryDaemon| trial(daemon, &args.model, *name, run).await;
+            let trial = on_daemon(postgres, Vec::new(), signals, work).await?;
+            let Trial { before, after, accepted, dream, .. } = &trial;
+            *total = add(
+                total.take(),
+                json!({"before": before, "after": after, "accepted": accepted, "dream": dream}),
+            );
+            trials.push(trial);
+            progress.inc(1);
+        }
+    }
+    progress.finish_and_clear();
+
+    let figures = figures(&names.into_iter().map(Case::named).collect::<Result<Vec<_>>>()?);
+    let spread = |figure: &Figure| {
+        let values = totals.iter().filter_map(|total| total.pointer(&figure.pointer)?.as_f64());
+        Spread::of(&Vec::from_iter(values), figure.most.map_or(f64::MAX, |most| most as f64))
+    };
     if json {
-        let side = |pages, quiz: &Score| {
-            let notes: BTreeMap<_, _> =
-                case.labels.iter().map(|(kind, marks)| (kind, count(pages, marks))).collect();
-            json!({"notes": notes, "bytes": bytes(pages), "quiz": quiz})
-        };
-        let before = side(&before, &quiz_before);
-        let after = side(&after, &quiz_after);
-        return output::json(
-            &json!({"before": before, "after": after, "accepted": accepted, "dream": summary}),
-        );
+        let mut report = totals[0].clone();
+        report["figures"] =
+            figures.iter().map(|figure| (&figure.name, json!(spread(figure)))).collect();
+        report["trials"] = json!(trials);
+        return output::json(&report);
     }
-    let mut fields = Vec::new();
-    for (kind, marks) in &case.labels {
-        let verb = if kind == "current" { "kept" } else { "left" };
-        fields.push((kind.as_str(), format!("{} of {} {verb}", count(&after, marks), marks.len())));
+    let line = |figure: &Figure| {
+        let most = figure.most.map_or(String::new(), |most| format!(" of {most}"));
+        format!("{}{most} {}", spread(figure), figure.words).trim_end().to_owned()
+    };
+    output::fields(&Vec::from_iter(figures.iter().map(|figure| (&*figure.name, line(figure)))))?;
+    if args.runs > 1 {
+        output::line(&format!("Each is the mean of {} runs, with its 95% interval.", args.runs))?;
     }
-    let tokens = summary.usage.input_tokens + summary.usage.output_tokens;
-    fields.extend([
-        ("size", format!("{} bytes, from {}", bytes(&after), bytes(&before))),
-        ("quiz before", describe(&quiz_before)),
-        ("quiz after", describe(&quiz_after)),
-        ("dream", format!("{accepted} of {} proposals accepted, {} refused, {} unusable replies, {tokens} tokens", summary.proposals, summary.refused, summary.failed_calls)),
-    ]);
-    output::fields(&fields)
+    Ok(())
 }

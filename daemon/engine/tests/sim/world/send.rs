@@ -87,7 +87,14 @@ async fn run(
         Op::Accept { id: proposal, ref fences } => {
             let fences =
                 fences.iter().map(|(path, fence)| (Some(real_path(path)), Fence(*fence))).collect();
-            let accept = Accept { id: Revision(proposal), shown: None, fences, message, wait };
+            let accept = Accept {
+                id: Revision(proposal),
+                only: Vec::new(),
+                shown: None,
+                fences,
+                message,
+                wait,
+            };
             accept.run(engine, caller, id, age).await.map(Some)
         }
         Op::Undo(ref undo) => {

@@ -49,13 +49,18 @@ async fn decide(form: &Posted, id: Revision, shown: &str) -> Result<String> {
     // If the visitor may not see the proposal, the accept itself is refused, and that is logged.
     let paths =
         form.visitor.read(move |view, _| paths_to_lease(view, id)).await.unwrap_or_default();
+    let fields = form.fields.clone();
+    let only = form.visitor.read(move |view, _| review::part(view, id, &fields)).await?;
+    let is_part = !only.is_empty();
+    let paths = paths.into_iter().filter(|path| !is_part || only.contains(path)).collect();
     let leases = take_leases(form, paths).await?;
     let fences = leases.iter().map(|(path, fence)| (Some(path.clone()), *fence)).collect();
     let (shown, message) = (Some(shown.to_owned()), form.message());
-    let accept = Accept { id, shown, fences, message, wait: Duration::ZERO };
+    let accept = Accept { id, only, shown, fences, message, wait: Duration::ZERO };
     let revision = accept.run(engine, visit.caller.clone(), None, Duration::ZERO).await;
     release(form, leases).await;
-    Ok(format!("Proposal {id} is accepted, as revision {}.", revision?))
+    let part = if is_part { " in part" } else { "" };
+    Ok(format!("Proposal {id} is accepted{part}, as revision {}.", revision?))
 }
 
 /// Decides a proposal, and goes on to the next one in the queue. After the last, it stays.
@@ -101,7 +106,7 @@ pub fn preview_several(view: &View, visitor: &Visitor, fields: &Fields) -> Resul
     let mut proposals = Vec::new();
     for (id, _) in ticked(fields)? {
         let (summary, review) =
-            review_proposal(view, id, &Cursor::default(), wire::size, wire::size)?;
+            review_proposal(view, id, &[], &Cursor::default(), wire::size, wire::size)?;
         let bytes: usize = review.pages.iter().map(wire::size).sum();
         let review = if summary.ending.is_some() || !may_review(view, &summary.proposal)? {
             Err("It is not waiting for you, so it is left out.")
@@ -112,7 +117,7 @@ pub fn preview_several(view: &View, visitor: &Visitor, fields: &Fields) -> Resul
         } else {
             let page = |page| review::Page::of(view, page, Lines::new(None));
             let pages = review.pages.into_iter().map(page).collect::<Result<_>>()?;
-            Ok((pages, review.lost_count, review.digest))
+            Ok((pages, review.lost_count - review.corrected_count, review.digest))
         };
         let url = proposal::url(fields, Some(id));
         proposals.push(Ticked { brief: Brief::of(&summary, 240), url, review });

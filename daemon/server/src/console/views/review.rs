@@ -1,12 +1,17 @@
 //! The review of one proposal. It is laid out so that what the proposal would lose is the first thing seen.
 
+use std::collections::HashSet;
+
 use askama::Template;
 use memhold_core::Result;
-use memhold_engine::proposal::{Check, Evidence, ReviewedPage, may_review, review_proposal};
+use memhold_engine::proposal::{
+    Check, Evidence, ReviewedPage, may_review, review_proposal, summarize,
+};
 use memhold_engine::read::{Cursor, Paging, View};
 use memhold_engine::source::list_turns;
-use memhold_model::ProposalState;
+use memhold_model::facts::Fact;
 use memhold_model::markdown::{cut, one_line};
+use memhold_model::{Path, ProposalState, ProposedAction, Refusal, Revision};
 
 use super::page::Present;
 use super::proposal::{self, Brief};
@@ -68,6 +73,25 @@ pub struct Page {
     action: String,
     is_merged: bool,
     lines: Lines,
+    /// The URL of the review without this page, if another would remain.
+    without: Option<String>,
+}
+
+/// The paths that remain of a proposal without those in the field `without`, which has one to a line. It is
+/// empty for the whole proposal.
+pub fn part(view: &View, id: Revision, fields: &Fields) -> Result<Vec<Path>> {
+    if !fields.has("without") {
+        return Ok(Vec::new());
+    }
+    let without =
+        fields.text("without").lines().map(Path::parse_page).collect::<Result<HashSet<_>>>()?;
+    let mut paths = summarize(view, id)?.paths;
+    paths.retain(|path| !without.contains(path));
+    if paths.is_empty() {
+        Err(Refusal::invalid("no page of the proposal is left"))
+    } else {
+        Ok(paths)
+    }
 }
 
 impl Page {
@@ -80,6 +104,7 @@ impl Page {
             path: html::link(&page.path, url),
             action: format!("{}{}", page.action, html::text(page.to.map(|to| format!(" to {to}")))),
             is_merged: page.is_merged,
+            without: None,
             lines: match page.diff.as_str() {
                 "" => lines.with("gone", page.removed).with("new", page.added),
                 diff => lines.with_diff(diff),
@@ -105,6 +130,11 @@ struct Review<'a> {
     lost: (Vec<String>, usize),
     /// The first of the new facts that have no support, and how many there are.
     unsupported: (Vec<String>, usize),
+    /// Each value that gives way to one in a quote, with that one.
+    corrected: Vec<(String, String)>,
+    /// The paths whose changes were or would be rejected, and the URL of the review that has them.
+    left_out: Vec<String>,
+    whole: Option<String>,
     pages: Vec<Page>,
     quotes: Vec<Quote>,
     checks: Vec<Check>,
@@ -128,10 +158,18 @@ impl Review<'_> {
 
 pub fn show(view: &View, visitor: &Visitor, fields: &Fields) -> Result<Screen> {
     let id = fields.required("id")?;
-    let (summary, review) =
-        review_proposal(view, id, &fields.paging(0).cursor, wire::size, wire::size)?;
+    let (summary, review) = review_proposal(
+        view,
+        id,
+        &part(view, id, fields)?,
+        &fields.paging(0).cursor,
+        wire::size,
+        wire::size,
+    )?;
     let most = if fields.has("whole") { usize::MAX } else { FACTS_AT_FIRST };
-    let facts = |facts: Vec<(_, String)>| facts.into_iter().take(most).map(|it| it.1).collect();
+    let facts = |facts: Vec<Fact>| facts.into_iter().take(most).map(|it| it.text).collect();
+    let (corrected, lost): (Vec<_>, _) =
+        review.lost.into_iter().partition(|it| it.replaced_by.is_some());
     let mut others = proposal::wanted(fields)?.to_review(view)?;
     others.retain(|other| *other != id);
     let (earlier, later) = others.split_at(others.partition_point(|other| *other < id));
@@ -145,7 +183,18 @@ pub fn show(view: &View, visitor: &Visitor, fields: &Fields) -> Result<Screen> {
     let quotes = review.evidence.into_iter().enumerate();
     let removed = review.pages.iter().map(|page| page.removed.len()).sum();
     let added = review.pages.iter().map(|page| page.added.len()).sum();
-    let pages = review.pages.into_iter().map(|page| Page::of(view, page, fields.lines()));
+    let is_change = |page: &ReviewedPage| page.action != ProposedAction::Keep;
+    let changed: HashSet<_> =
+        review.pages.iter().filter(|it| is_change(it)).map(|it| it.path.clone()).collect();
+    let can_part = may_review && closed.is_none() && changed.len() > 1;
+    let pages = review.pages.into_iter().map(|page| {
+        let paths = [&page.path].into_iter().chain(&page.to).map(Path::as_str);
+        let mut paths = Vec::from_iter(fields.text("without").lines().chain(paths));
+        paths.sort();
+        let without = fields.with(&[("without", &paths.join("\n")), ("cursor", &"")]);
+        let without = (can_part && is_change(&page)).then_some(without);
+        Ok(Page { without, ..Page::of(view, page, fields.lines())? })
+    });
     let page = Review {
         brief: Brief::of(&summary, usize::MAX),
         may_accept: may_review && summary.state == ProposalState::Open,
@@ -161,7 +210,13 @@ pub fn show(view: &View, visitor: &Visitor, fields: &Fields) -> Result<Screen> {
         closing: closed.or(summary.why_stale.map(|why| (None, why))),
         removed,
         added,
-        lost: (facts(review.lost), review.lost_count),
+        lost: (facts(lost), review.lost_count - review.corrected_count),
+        corrected: corrected
+            .into_iter()
+            .filter_map(|it| Some((it.text, it.replaced_by?)))
+            .collect(),
+        left_out: summary.left_out.iter().map(ToString::to_string).collect(),
+        whole: fields.has("without").then(|| fields.with(&[("without", &""), ("cursor", &"")])),
         unsupported: (facts(review.unsupported), review.unsupported_count),
         pages: pages.collect::<Result<_>>()?,
         quotes: quotes.map(|(at, quote)| Quote::of(view, quote, at < PLACED_QUOTES)).collect(),

@@ -1,5 +1,11 @@
 //! Dreaming, with no model and with scripted ones.
 
+mod evaluation;
+mod provider;
+mod review;
+mod servers;
+mod unattended;
+
 use memhold_client::{Change, Client};
 use serde_json::{Value, json};
 
@@ -28,9 +34,13 @@ fn summary(output: &Output, fields: &str) -> Value {
 }
 
 async fn upload(home: &Home, said: &[&str]) {
+    upload_as(home, "s", said).await;
+}
+
+async fn upload_as(home: &Home, session: &str, said: &[&str]) {
     home.put(
         "t.jsonl",
-        lines(&said.iter().map(|text| claude("s", "user", json!(text))).collect::<Vec<_>>()),
+        lines(&said.iter().map(|text| claude(session, "user", json!(text))).collect::<Vec<_>>()),
     );
     home.ask("source add t.jsonl --reader dreamer").await.ok();
 }
@@ -390,30 +400,5 @@ async fn more_than_fits_in_one_call_is_read_whole_in_several() {
     assert!(
         numbered(0..3010).lines().all(|line| all.contains(line))
             && (0..6).all(|at| all.contains(&format!("page-{at} ")))
-    );
-}
-
-#[tokio::test]
-async fn the_evaluation_counts_what_a_dream_keeps_and_leaves() {
-    let model = ScriptedModel::start(|request| {
-        let delete = json!({"proposals": [{"reason": "r", "changes": [{"kind": "delete", "path": "notes/scratch.md"}]}]});
-        let reply = if is_reading(request) { json!({"findings": []}) } else { delete };
-        if request.to_string().contains("Question: ") { openai("5433, by Jenkins", "stop") } else { openai(reply, "stop") }
-    }).await;
-    let report = Home::new()
-        .ask(&format!("bench dream --model openai:m --model-url {}", model.url))
-        .await
-        .json();
-    assert_eq!(
-        report["before"]["notes"],
-        json!({"current": 10, "one_off": 4, "stale": 5, "wrong": 2})
-    );
-    assert_eq!(
-        report["after"]["notes"],
-        json!({"current": 7, "one_off": 3, "stale": 5, "wrong": 2})
-    );
-    assert_eq!(
-        pick(&[report["after"]["quiz"].clone()], "right misled tokens"),
-        json!([[1, 1, 1100]])
     );
 }

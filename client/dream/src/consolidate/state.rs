@@ -1,8 +1,7 @@
-//! What a dreamer remembers between runs, in a directory of its own: how far it has read, and the
+//! What a dreamer remembers between runs, in a directory of its own: its progress, and the
 //! replies of a run that has not finished. With those, a run that is cut short pays for nothing twice
 //! and arrives at the same proposals, which the daemon files only once.
 
-use std::collections::BTreeMap;
 use std::fs::{self, DirBuilder, File};
 use std::io;
 use std::os::unix::fs::DirBuilderExt;
@@ -10,18 +9,11 @@ use std::path::{Path, PathBuf};
 
 use memhold_client::{Reason, Refusal, Result, Sha256};
 use memhold_model::state_file;
-use serde::{Deserialize, Serialize};
+
+use super::progress::Progress;
 
 const PROGRESS: &str = "progress.json";
 const REPLIES: &str = "replies";
-
-#[derive(Default, Serialize, Deserialize)]
-pub struct Progress {
-    /// The pages have been looked at up to this revision.
-    pub revision: u64,
-    /// How many turns have been read of each source, by its id and name.
-    pub sources: BTreeMap<String, u64>,
-}
 
 pub struct StateFolder {
     directory: PathBuf,
@@ -74,13 +66,12 @@ impl StateFolder {
         self.write(self.reply_file(prompt), reply.as_bytes())
     }
 
-    /// The replies go once nothing is left to do with them, since they quote the sources.
-    pub fn finish(&self, progress: &Progress, is_complete: bool) -> Result<()> {
-        self.write(self.directory.join(PROGRESS), &state_file::encode(progress))?;
-        if is_complete {
-            fs::remove_dir_all(self.directory.join(REPLIES))
-                .map_err(Refusal::io("remove the kept replies"))?;
-        }
-        Ok(())
+    pub fn save(&self, progress: &Progress) -> Result<()> {
+        self.write(self.directory.join(PROGRESS), &state_file::encode(progress))
+    }
+
+    pub fn forget_replies(&self) -> Result<()> {
+        fs::remove_dir_all(self.directory.join(REPLIES))
+            .map_err(Refusal::io("remove the kept replies"))
     }
 }

@@ -1,0 +1,123 @@
+//! Cutting markdown into sentences. Each comes with the words that it stands under, since a list item or a
+//! table's row leaves unsaid what its heading says.
+
+use std::collections::HashSet;
+
+use super::term::{self, Terms};
+use crate::markdown::{cut, split_front_matter};
+use crate::work;
+
+/// A longer run without an end is read in pieces, which bounds the work and memory of one.
+const SENTENCE_BYTES: usize = 800;
+/// Reading a text's terms costs as much as going through it this often.
+const PASSES: usize = 8;
+const CONTEXT_KEYS: usize = 16;
+/// The levels of context below the six of headings: a table's first row or a line that ends in a colon.
+const LEAD_IN: usize = 6;
+
+pub struct Sentence<'a> {
+    pub text: &'a str,
+    pub terms: Terms,
+    pub is_changed: bool,
+    /// A heading, a table's first row or front matter. It sums up in words of its own, and claims nothing.
+    pub is_label: bool,
+    /// The keys of the headings above it, and of the sentence before it in its paragraph.
+    pub context: Vec<&'a str>,
+}
+
+/// A line without its list mark. An item's number is no fact, since it changes whenever the list does.
+fn without_mark(line: &str) -> Option<&str> {
+    let rest = line.trim_start_matches(|c: char| c.is_ascii_digit());
+    let marks: &[_] = match line.len() - rest.len() {
+        0 => &["- [ ] ", "- [x] ", "- ", "* ", "+ "],
+        1 | 2 => &[". ", ") "],
+        _ => &[],
+    };
+    marks.iter().find_map(|mark| rest.strip_prefix(mark))
+}
+
+/// Joins the lines of each paragraph or list item, so that wrapping them anew changes nothing.
+fn blocks(text: &str) -> impl Iterator<Item = String> {
+    let (front, body) = split_front_matter(text);
+    let values = front.lines().map(|line| {
+        format!(
+            "---{}",
+            line.replacen(
+                '_',
+                " ",
+                usize::from(line.split(':').next().is_some_and(|key| key.contains('_')))
+            )
+        )
+    });
+    let mut lines = body.lines().map(|line| line.trim().trim_start_matches(['>', ' '])).peekable();
+    let stands_alone =
+        |line: &str| line.is_empty() || line.starts_with(['#', '|']) || line.starts_with("```");
+    let blocks = std::iter::from_fn(move || {
+        let first = lines.next()?;
+        let mut block = without_mark(first).unwrap_or(first).to_owned();
+        let continues = |line: &&str| !stands_alone(line) && without_mark(line).is_none();
+        while !stands_alone(first)
+            && !block.ends_with(['.', ':', '。'])
+            && let Some(line) = lines.next_if(continues)
+        {
+            block.extend([" ", line]);
+        }
+        // A row that is followed by a rule is a table's heading.
+        let is_rule = |line: &&str| line.contains('-') && line.chars().all(|c| "|-: ".contains(c));
+        if first.starts_with('|') && lines.next_if(is_rule).is_some() {
+            block.insert_str(0, "#######");
+        }
+        Some(block)
+    });
+    values.chain(blocks).filter(|block| !block.is_empty() && !block.starts_with("```"))
+}
+
+fn sentences(block: &str) -> impl Iterator<Item = &str> {
+    let mut rest = block;
+    std::iter::from_fn(move || {
+        let head = Some(cut(rest, SENTENCE_BYTES)).filter(|head| !head.is_empty())?;
+        let ends = head
+            .match_indices(['.', '!', '?', ';', '。', '；', '！', '？'])
+            .map(|(at, end)| (at + end.len(), end));
+        let is_end = |(at, end): &(usize, &str)| {
+            let is_abbreviation =
+                ["e.g.", "i.e.", "vs.", "No."].iter().any(|it| head[..*at].ends_with(it));
+            !end.is_ascii() || (head[*at..].starts_with(' ') && !is_abbreviation)
+        };
+        let last_space = head.rfind(' ').filter(|at| *at > 0 && head.len() < rest.len());
+        let end =
+            ends.into_iter().find(is_end).map(|(at, _)| at).or(last_space).unwrap_or(head.len());
+        let sentence;
+        (sentence, rest) = rest.split_at(end);
+        Some(sentence.trim())
+    })
+}
+
+/// Visits the sentences of `text`, and tells of each whether `other` lacks it.
+pub fn for_each(text: &str, other: &str, mut visit: impl FnMut(Sentence<'_>)) {
+    work::count_text(PASSES * text.len() + other.len());
+    let mut known = HashSet::new();
+    for block in blocks(other) {
+        known.extend(sentences(&block).map(str::to_owned));
+    }
+    let mut above: [Vec<String>; LEAD_IN + 1] = Default::default();
+    for block in blocks(text) {
+        let level = block.len() - block.trim_start_matches('#').len();
+        let is_label = level > 0 || block.starts_with("---");
+        let mut before = Vec::new();
+        for marked in sentences(&block) {
+            let (text, is_changed) =
+                (marked.trim_start_matches("---").trim_start_matches('#'), !known.contains(marked));
+            let (terms, is_label) = (term::read(text, is_label), is_label || text.ends_with('?'));
+            let keys = terms.all.iter().map(|term| term.key.clone()).take(CONTEXT_KEYS).collect();
+            let context = above.iter().chain([&before]).flatten().map(String::as_str).collect();
+            visit(Sentence { text, terms, is_changed, is_label, context });
+            before = keys;
+        }
+        if level > 0 || block.trim_end_matches('*').ends_with(':') {
+            let level = level.checked_sub(1).map_or(LEAD_IN, |level| level.min(LEAD_IN));
+            above[level..].fill(Vec::new());
+            above[level] = before;
+        }
+    }
+}
