@@ -27,7 +27,7 @@ pub struct ModelFlags {
     /// The longest reply
     #[arg(long, value_name = "N", default_value_t = 8_000, value_parser = parse::up_to(1_000_000))]
     reply_tokens: usize,
-    /// Make no call that could take a run past this many tokens
+    /// Make no call that could take a run past this many tokens; each dream and each quiz is a run
     #[arg(long, value_name = "TOKENS")]
     budget: Option<usize>,
     /// How many calls are in flight

@@ -92,7 +92,10 @@ def test_a_stale_proposal_is_left_out_of_several_and_links_to_no_other_page(cons
 
 def test_a_page_is_left_out_and_the_rest_shows_what_it_loses(console, admin, ann, ben):
     base = ann.create("wiki/old.md", "- The port is 5432\n").revision
-    moved = [Change.create("wiki/new.md", "- The port is 5432\n"), Change.delete("wiki/old.md", base=base)]
+    moved = [
+        Change.create("wiki/new.md", "- The port is 5432\n"),
+        Change.delete("wiki/old.md", base=base),
+    ]
     filed = ben.propose([*moved, Change.create("wiki/third.md", "x")], reason="Tidy")
     console.goto(f"/proposal?id={filed.id}")
     lost = console.locator(".card", has_text="Lost").locator("strong")

@@ -75,6 +75,8 @@ def test_part_of_a_proposal_is_reviewed_and_accepted(admin, ann, ben):
         admin.accept(filed.id, only=[])
     review = admin.review(filed.id, only="wiki/b.md")
     assert [page.path for page in review.pages] == ["wiki/b.md"]
-    assert admin.accept(filed.id, only=["wiki/b.md"], shown=review.digest).left_out == ("wiki/a.md",)
+    assert admin.accept(filed.id, only=["wiki/b.md"], shown=review.digest).left_out == (
+        "wiki/a.md",
+    )
     assert [(page.path, page.owner) for page in ann.list("wiki/")] == [("wiki/b.md", None)]
     assert [(it.path, it.partial) for it in ben.decisions().items] == [("wiki/a.md", True)]

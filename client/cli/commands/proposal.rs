@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use anstyle::{AnsiColor, Style};
 use memhold_client::{
-    AcceptOptions, Client, Fact, Fence, Proposal, ProposalState, ProposedPage, Review,
+    AcceptOptions, Client, Fact, Fence, Proposal, ProposalState, ProposedAction, ProposedPage,
+    Review,
 };
 use memhold_model::markdown::one_line;
 
@@ -175,6 +176,14 @@ fn show(review: &Review, only: &[String]) -> Result<()> {
         ("closed", format!("by {agent}, at revision {}", or_dash(proposal.revision)))
     }));
     fields.extend(proposal.message.clone().map(|message| ("message", message)));
+    if proposal.leaves_unclaimed
+        && review.pages.iter().any(|it| it.action == Some(ProposedAction::Create))
+    {
+        fields.push((
+            "new pages",
+            "go to their folder's owner, or else to the first agent that changes them".into(),
+        ));
+    }
     if !proposal.left_out.is_empty() {
         fields.push(("left out", proposal.left_out.join(", ")));
     }

@@ -12,6 +12,7 @@ use serde::Serialize;
 
 use crate::draft::Draft;
 use crate::memory::Memory;
+use crate::model::without_keys;
 use crate::patterns::Patterns;
 
 pub const OUTPUT_BYTES: usize = 8 << 10;
@@ -76,6 +77,7 @@ async fn run(
         return checked(false, "it did not finish in time".into());
     };
     let output = memhold_model::secret::mask(&String::from_utf8_lossy(&std::fs::read(log)?));
+    let output = without_keys(&output);
     // The verdict is mostly at the end.
     checked(
         status?.success(),

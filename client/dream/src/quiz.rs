@@ -66,7 +66,8 @@ pub async fn score(
             Ok(answer) => Ok(one_line(without_thoughts(&answer), 2000)),
             Err(Unanswered::Spoiled(_) | Unanswered::Refused(_)) => Ok(String::new()),
             Err(Unanswered::OverBudget(_)) => {
-                Err(Refusal::new(Reason::TooLarge, "the token budget is spent"))
+                Err(Refusal::new(Reason::TooLarge, "the token budget is spent")
+                    .with_hint("raise --budget"))
             }
             Err(Unanswered::TooLong(why) | Unanswered::Unavailable(why)) => Err(failure(why)),
             Err(Unanswered::Failed(why)) => Err(why),

@@ -9,7 +9,7 @@ import type { Options } from "./client.js";
 import type * as v1 from "./generated.js";
 import type { Listing } from "./listing.js";
 import { Pages } from "./pages.js";
-import { Conflict, Invalid, Exists, NotFound } from "./refusal.js";
+import { Conflict, Exists, Invalid, NotFound } from "./refusal.js";
 import { object, only, text } from "./wire.js";
 
 /** The daemon would take an empty `only` for the whole proposal, so that is refused here. */

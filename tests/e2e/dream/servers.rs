@@ -255,12 +255,77 @@ async fn thoughts_that_use_up_the_reply_name_the_flag_and_are_not_paid_for_for_e
             );
             assert_eq!(
                 summary(&output, "skipped")[0].as_array().unwrap().len(),
-                usize::from(night >= 3)
+                if night >= 3 { 2 } else { 0 }
             );
         }
         assert_eq!(dreamer.take_prompts().iter().filter(|it| it.contains(SAID)).count(), 3);
         assert_clean(&dreamer.run("--reply-tokens 16000").await);
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_turn_that_always_fails_is_parted_from_its_neighbours_on_later_nights() {
+    let daemon = set_up().await;
+    let turns = Vec::from_iter(
+        (0..12).map(|at| if at == 5 { "POISON".into() } else { format!("turn-{at}.") }),
+    );
+    upload_as(&daemon, "risky", &Vec::from_iter(turns.iter().map(String::as_str))).await;
+    let failures: [fn(&Value) -> Reply; 2] = [
+        |request| Answer { stop: Stop::Length, ..Answer::new(request, "{") }.to(request),
+        |request| error(request, "500 Oops\r\nretry-after: 0", "api_error", "Internal error"),
+    ];
+    for (server, failure) in SERVERS.into_iter().zip(failures.into_iter().cycle()) {
+        let script = move |request: &Value| {
+            if prompt(request).contains("POISON") { failure(request) } else { sound(request) }
+        };
+        let dreamer = Dreamer::new(&daemon, server, script).await;
+        for _ in 0..3 {
+            assert_eq!(dreamer.run("").await.code, 1);
+        }
+        let read: String =
+            dreamer.take_prompts().into_iter().filter(|it| !it.contains("POISON")).collect();
+        assert!(
+            turns.iter().all(|turn| read.matches(turn).count() == usize::from(turn != "POISON")),
+            "{read}"
+        );
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_key_that_a_reply_or_a_gate_repeats_is_neither_printed_nor_stored() {
+    const KEY: &str = "gateway-key-of-no-known-form";
+    let daemon = set_up().await;
+    let dreamer = Dreamer::new(&daemon, SERVERS[0], |request| {
+        let mut text = sound_text(request);
+        if is_reading(request) {
+            text["findings"].as_array_mut().unwrap().push(json!({"note": KEY, "quote": KEY}));
+        }
+        // This stream also lacks its type.
+        Reply::Whole("200 OK".into(), Answer::new(request, text).events(request).concat())
+    });
+    let dreamer = dreamer.await;
+    let mut command = dreamer.command(&format!("--model-url {} --gate env", dreamer.server.url));
+    command.env("OPENAI_API_KEY", KEY);
+    let output = Output::of(command, "").await;
+    assert_clean(&output);
+    let id = daemon.ask("proposal ls").await.json()["id"].clone();
+    let shown = daemon.ask(&format!("proposal show {id}")).await.ok();
+    assert!(shown.contains("OPENAI_API_KEY=[key]") && !output.stdout.contains(KEY), "{shown}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_budget_holds_for_text_that_takes_many_tokens() {
+    let daemon = set_up().await;
+    let hashes: String = (0..600_u32)
+        .map(|at| format!("{}\n", memhold_client::Sha256::of(at.to_be_bytes())))
+        .collect();
+    upload_as(&daemon, "dense", &[&hashes]).await;
+    let dreamer = Dreamer::new(&daemon, SERVERS[0], |request| {
+        let input_tokens = prompt(request).len() * 10 / 17;
+        Answer { input_tokens, ..Answer::new(request, sound_text(request)) }.to(request)
+    });
+    let output = dreamer.await.run("--budget 24000 --reply-tokens 1000").await;
+    assert!(summary(&output, "input_tokens")[0].as_u64().unwrap() <= 24_000, "{output:?}");
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -57,6 +57,12 @@ async fn the_model_is_told_dates_owners_witnesses_and_passages_of_pages_that_do_
     ] {
         assert!(all.contains(told), "{told}: {all}");
     }
+    // The long page stays listed, and is shown whole once it fits.
+    let again = dreamer.run("--context-tokens 6000 --reply-tokens 1000").await;
+    assert!(summary(&again, "skipped").to_string().contains("the page n/long.md"));
+    assert!(dreamer.take_prompts().is_empty());
+    assert_eq!(summary(&dreamer.run("").await, "skipped"), json!([[]]));
+    assert!(dreamer.take_prompts()[0].contains("Paragraph 899"));
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -126,6 +132,22 @@ async fn a_finding_that_waits_is_dropped_when_its_source_is_purged() {
         state.values().all(|file| !String::from_utf8_lossy(file).contains(SAID))
             && !state.is_empty()
     );
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_part_that_was_skipped_for_its_replies_is_tried_again_after_a_week() {
+    let daemon = set_up().await;
+    let dreamer =
+        Dreamer::new(&daemon, SERVERS[0], |request| Answer::new(request, "No.").to(request)).await;
+    while dreamer.run("").await.code != 0 {}
+    let file = format!("state-{}/progress.json", dreamer.server.url.rsplit(':').next().unwrap());
+    let mut progress: Value = serde_json::from_str(&daemon.read(&file).unwrap()).unwrap();
+    let time = &mut progress["unread"][0]["setback"]["time"];
+    *time = json!(time.as_i64().unwrap() - 8 * 86_400);
+    daemon.put(&file, progress.to_string());
+    for calls in [1, 0] {
+        assert_eq!(summary(&dreamer.run("").await, "calls"), json!([calls]));
+    }
 }
 
 #[tokio::test(flavor = "multi_thread")]

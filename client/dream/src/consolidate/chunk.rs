@@ -148,12 +148,13 @@ impl<'a> Chunks<'a> {
         Ok(None)
     }
 
-    /// The last chunk may have no pieces, and then only says that the stretch has been gone through.
-    pub async fn next(&mut self, mut room: usize) -> Result<Chunk> {
-        let mut pieces = Vec::new();
+    /// A chunk takes turns for as long as they fit in `aim`, and a first one of up to `room`. The last chunk
+    /// may have no pieces, and then only says that the stretch has been gone through.
+    pub async fn next(&mut self, aim: usize, room: usize) -> Result<Chunk> {
+        let (mut pieces, mut bytes) = (Vec::new(), 0);
         while let Some(mut piece) = self.next_piece().await? {
-            if piece.bytes() <= room {
-                room -= piece.bytes();
+            bytes += piece.bytes();
+            if bytes <= if pieces.is_empty() { room } else { aim } {
                 pieces.push(piece);
                 continue;
             }

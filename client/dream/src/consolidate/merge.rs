@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use super::batch::{Batch, Lead, Subject};
 use super::change::Shown;
-use super::progress::{DuePage, Finding, is_given_up};
+use super::progress::{DuePage, Finding, Setback, is_given_up};
 use super::{Asker, Consolidation, WRAP_BYTES, ask_in_parts, schema, wrap};
 use crate::draft::Draft;
 use crate::dream::Update;
@@ -24,6 +24,8 @@ const TASK: &str = include_str!("../../prompts/merge.md");
 const RELATED_PAGES: u32 = 5;
 const RELATED_BYTES: u32 = 2000;
 const SEARCHES_AT_ONCE: usize = 8;
+/// What has failed is tried again in batches of half the size, down to this.
+const SMALLEST_BATCH_BYTES: usize = 4000;
 const LISTED_NAMES: usize = 5000;
 
 #[derive(Deserialize)]
@@ -192,7 +194,11 @@ impl Consolidation<'_, '_> {
     /// Each finding goes with the page that a search finds best for it.
     fn whole_batch<'a>(&self, pages: &[&'a Page], leads: &'a [Lead<'a>]) -> Batch<'a> {
         let subject = |page: &&'a Page| {
-            let is_due = self.progress.pages.contains_key(&page.info.path);
+            let is_due = self
+                .progress
+                .pages
+                .get(&page.info.path)
+                .is_some_and(|it| !is_given_up(&it.setback));
             (Some(&*page.info.path), Subject { page: Some(page), is_due, ..Subject::default() })
         };
         let mut subjects: BTreeMap<_, _> = pages.iter().map(subject).collect();
@@ -214,12 +220,13 @@ impl Consolidation<'_, '_> {
             ([], [lead]) => lead.finding.describe(),
             _ => "merging findings into pages".into(),
         };
-        if self.set_back(&what, None, why).is_none() {
+        if self.set_back(&what, None, why, 0).is_none() {
             return;
         }
         let settings = self.asker.model.settings();
-        let set_back =
-            |it: &mut Option<_>| *it = Some(super::Setback::after(it.as_ref(), why, settings));
+        let set_back = |it: &mut Option<_>| {
+            *it = Some(Setback::after(it.as_ref(), why, batch.bytes(), settings))
+        };
         for lead in leads {
             set_back(&mut self.progress.findings[lead.index].setback);
         }
@@ -227,6 +234,22 @@ impl Consolidation<'_, '_> {
             let due = DuePage { revision: page.info.revision.0, setback: None };
             set_back(&mut self.progress.pages.entry(page.info.path.clone()).or_insert(due).setback);
         }
+    }
+
+    fn skip_too_long(&mut self, page: &Page) {
+        let why = "it does not fit in the model's context, so the model sees only passages of it";
+        self.run.refuse(
+            &page.info.path,
+            &Refusal::new(Reason::TooLarge, why).with_hint("split the page"),
+        );
+        let setback = Setback::after(
+            None,
+            &Unanswered::TooLong(why.into()),
+            usize::MAX,
+            self.asker.model.settings(),
+        );
+        let due = DuePage { revision: page.info.revision.0, setback: Some(setback.given_up()) };
+        self.progress.pages.insert(page.info.path.clone(), due);
     }
 
     /// Returns whether there was room to file them all.
@@ -243,9 +266,9 @@ impl Consolidation<'_, '_> {
     pub(super) async fn merge_findings(&mut self) -> Result<()> {
         self.note_pages().await?;
         let (memory, due) = (self.run.memory, &self.progress.pages);
-        let is_skipped =
-            |page: &Page| due.get(&page.info.path).is_some_and(|it| is_given_up(&it.setback));
-        let pages = memory.live().filter(|page| !is_skipped(page)).collect();
+        let setback = |page: &Page| due.get(&page.info.path)?.setback.as_ref();
+        let pages =
+            memory.live().filter(|page| !setback(page).is_some_and(|it| it.is_refusal)).collect();
         let merger =
             Merger { asker: self.asker, memory, pages, waiting: self.run.waiting.describe() };
         let leads = merger.leads(self.run.client, &self.progress.findings).await?;
@@ -257,25 +280,15 @@ impl Consolidation<'_, '_> {
         }
         self.run.examined.extend(leads.iter().map(|lead| lead.finding.source));
 
-        // What has spoiled a reply is cut smaller each time, since a shorter reply may be whole.
         let setbacks =
             leads.iter().map(|it| &it.finding.setback).chain(due.values().map(|it| &it.setback));
-        let tries = setbacks.flatten().filter(|it| !it.is_given_up()).map(|it| it.paid_tries).max();
+        let failed = setbacks.flatten().filter(|it| !it.is_given_up()).map(|it| it.bytes).min();
         let room = merger.room_bytes();
-        let smaller_room = (room >> tries.unwrap_or(0)).max(room.min(8000));
-        let mut batches = self.whole_batch(&merger.pages, &leads).fitted(smaller_room);
-        for too_long in
-            batches.extract_if(.., |batch| batch.bytes() > room && batch.leads().is_empty())
-        {
-            for page in too_long.pages() {
-                let why = Refusal::new(Reason::TooLarge, "it does not fit in the model's context");
-                self.run.refuse(
-                    &page.info.path,
-                    &why.with_hint("the model sees passages of it, beside findings"),
-                );
-                self.progress.pages.remove(&page.info.path);
-            }
-        }
+        let aim = failed.map_or(room, |bytes| (bytes / 2).max(SMALLEST_BATCH_BYTES).min(room));
+        let mut batches = self.whole_batch(&merger.pages, &leads).fitted(aim);
+        let too_long =
+            batches.extract_if(.., |batch| batch.bytes() > room && batch.leads().is_empty());
+        too_long.for_each(|batch| batch.pages().for_each(|page| self.skip_too_long(page)));
 
         let (count, has_stopped) = (batches.len() as u64, Cell::new(false));
         let batches = stream::iter(batches).take_while(|_| std::future::ready(!has_stopped.get()));

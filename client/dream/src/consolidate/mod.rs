@@ -148,15 +148,14 @@ impl Consolidation<'_, '_> {
         what: &str,
         earlier: Option<&Setback>,
         why: &Unanswered,
+        bytes: usize,
     ) -> Option<Setback> {
         if matches!(why, Unanswered::Failed(_) | Unanswered::OverBudget(_)) {
             return earlier.cloned();
         }
-        let setback = Setback::after(earlier, why, self.asker.model.settings());
+        let setback = Setback::after(earlier, why, bytes, self.asker.model.settings());
         let hint = match setback.is_given_up() {
-            true => {
-                "it is skipped from now on, unless you give --retry-skipped or change the model's settings"
-            }
+            true => "later runs skip it; see --retry-skipped",
             false => "the next run tries it again",
         };
         self.run.summary.failed_calls += 1;

@@ -13,25 +13,38 @@ use crate::model::Unanswered;
 
 /// After this many replies that were paid for and were no use, a part is skipped.
 const PAID_TRIES: u32 = 3;
+/// A part that is skipped for its replies gets one more try after this long, as the server may have mended.
+const REST_SECONDS: i64 = 7 * 86_400;
 
 /// Why something has not been answered yet.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Setback {
     why: String,
+    /// What it says was refused, so it must not be sent even beside something else.
+    pub is_refusal: bool,
     pub paid_tries: u32,
-    /// A hash of the model's settings at the time.
+    /// How much was sent with it. The next try sends less, since the fault may be a neighbour's.
+    pub bytes: usize,
+    /// A hash of the model's settings, and the seconds since the epoch.
     settings: String,
+    time: i64,
 }
 
 impl Setback {
-    pub fn after(earlier: Option<&Self>, why: &Unanswered, settings: Sha256) -> Self {
+    pub fn after(earlier: Option<&Self>, why: &Unanswered, bytes: usize, settings: Sha256) -> Self {
         let earlier = earlier.map_or(0, |earlier| earlier.paid_tries);
         let paid_tries = match why {
             Unanswered::Refused(_) => PAID_TRIES,
             Unanswered::Unavailable(_) => earlier,
             _ => earlier + 1,
         };
-        Self { why: why.why(), paid_tries, settings: settings.to_string() }
+        let (is_refusal, time) =
+            (matches!(why, Unanswered::Refused(_)), jiff::Timestamp::now().as_second());
+        Self { why: why.why(), is_refusal, paid_tries, bytes, settings: settings.to_string(), time }
+    }
+
+    pub fn given_up(self) -> Self {
+        Self { paid_tries: PAID_TRIES, ..self }
     }
 
     pub fn is_given_up(&self) -> bool {
@@ -144,6 +157,11 @@ impl Progress {
         let pages = self.pages.values_mut().map(|it| &mut it.setback);
         for setback in unread.chain(findings).chain(pages) {
             setback.take_if(|setback| is_outdated(setback));
+            let has_rested =
+                |it: &&mut Setback| jiff::Timestamp::now().as_second() - it.time > REST_SECONDS;
+            if let Some(setback) = setback.as_mut().filter(has_rested).filter(|it| !it.is_refusal) {
+                setback.paid_tries = setback.paid_tries.min(PAID_TRIES - 1);
+            }
         }
     }
 

@@ -22,6 +22,8 @@ const QUOTE_BYTES: usize = 2000;
 const SKIPPED_BYTES: usize = 8000;
 /// A server that cannot take a piece of this size can take nothing.
 const SHORTEST_BYTES: usize = 400;
+/// When a stretch is tried again in smaller chunks, a turn of this size still stays whole.
+const UNCUT_BYTES: usize = 2000;
 
 #[derive(Deserialize)]
 struct Answer {
@@ -86,11 +88,10 @@ impl Asker<'_> {
         ask_in_parts(chunk, ask, split).await
     }
 
-    /// A stretch that has spoiled a reply is cut smaller each time, since a shorter reply may be whole.
     async fn next_chunk(self, chunks: &mut Chunks<'_>) -> Result<Chunk, (Unread, Refusal)> {
-        let tries = chunks.rest.setback.as_ref().map_or(0, |setback| setback.paid_tries);
         let room = self.room_bytes(TASK);
-        let next = chunks.next((room >> tries).max(room.min(SKIPPED_BYTES))).await;
+        let aim = chunks.rest.setback.as_ref().map_or(room, |setback| room.min(setback.bytes / 4));
+        let next = chunks.next(aim, aim.max(UNCUT_BYTES).min(room)).await;
         next.map_err(|why| {
             let rest = chunks.rest.clone();
             chunks.rest.from = rest.to;
@@ -129,9 +130,9 @@ impl Consolidation<'_, '_> {
             match outcome {
                 Ok(reported) => self.take_findings(&chunk, &reported),
                 Err(why) => {
-                    let stretch = chunk.stretch;
+                    let (bytes, stretch) = (chunk.show().len(), chunk.stretch);
                     let setback =
-                        self.set_back(&stretch.describe(), stretch.setback.as_ref(), &why);
+                        self.set_back(&stretch.describe(), stretch.setback.as_ref(), &why, bytes);
                     self.progress.unread.push(Unread { setback, ..stretch });
                 }
             }
@@ -171,7 +172,8 @@ impl Consolidation<'_, '_> {
                 Err((_, why)) if why.stops_everything() => drop(self.failure.get_or_insert(why)),
                 Err((rest, why)) => {
                     let why = Unanswered::Unavailable(why.message.clone());
-                    let setback = self.set_back(&rest.describe(), rest.setback.as_ref(), &why);
+                    let setback =
+                        self.set_back(&rest.describe(), rest.setback.as_ref(), &why, usize::MAX);
                     self.progress.unread[at].setback = setback;
                 }
             }

@@ -9,7 +9,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::budget::Cost;
 use super::fault::Fault;
-use super::{Attempt, Limits, Prompt};
+use super::{Attempt, Limits, Prompt, without_keys};
 
 const OUTPUT_BYTES: u64 = 8 << 20;
 
@@ -43,7 +43,7 @@ pub(super) async fn ask(command: &str, prompt: Prompt<'_>, limits: Limits) -> At
             (Err(Fault::Failed(format!("cannot run the model's command: {error}"))), Cost::Nothing)
         }
         Ok(Ok((status, out, err))) => {
-            let said = one_line(&secret::mask(&String::from_utf8_lossy(&err)), 500);
+            let said = one_line(&without_keys(&secret::mask(&String::from_utf8_lossy(&err))), 500);
             let outcome = match status.success() {
                 true => Ok(String::from_utf8_lossy(&out).into_owned()),
                 false => Err(Fault::Unexplained(format!(

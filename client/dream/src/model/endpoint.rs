@@ -23,7 +23,8 @@ pub struct Endpoint {
     pub(super) model: String,
     pub(super) url: Uri,
     pub(super) headers: Vec<(HeaderName, HeaderValue)>,
-    keys: Vec<String>,
+    /// The values in the URL's query, any of which may be a key.
+    queried: Vec<String>,
     pub(super) agent: ureq::Agent,
 }
 
@@ -31,6 +32,24 @@ pub struct Endpoint {
 fn variable(names: &[&str]) -> Option<String> {
     let values = names.iter().filter_map(|name| std::env::var(name).ok());
     values.map(|value| value.trim().to_owned()).find(|value| !value.is_empty())
+}
+
+/// A very short key is a placeholder, and may be part of any word.
+fn without(text: &str, keys: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    let keys = keys.into_iter().filter(|key| key.as_ref().len() >= 8);
+    keys.fold(text.to_owned(), |text, key| text.replace(key.as_ref(), "[key]"))
+}
+
+/// Takes the keys that the environment holds out of a text. Servers and commands repeat them, and a gateway's
+/// key has no form by which it could be known.
+pub(crate) fn without_keys(text: &str) -> String {
+    let names =
+        ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "AZURE_OPENAI_API_KEY", "OPENAI_API_KEY"];
+    let text = without(text, names.into_iter().filter_map(|name| variable(&[name])));
+    let headers = variable(&["ANTHROPIC_CUSTOM_HEADERS"]).unwrap_or_default();
+    // A header may also hold a plain word, such as a team's name, that pages use.
+    let values = headers.lines().filter_map(|line| line.split_once(':')?.1.split(' ').next_back());
+    without(&text, values.filter(|value| value.len() >= 16))
 }
 
 /// The URL of the API's one call. A query stays at the end, and a base that already names the call is
@@ -86,10 +105,10 @@ fn agent(url: &Uri) -> Result<ureq::Agent> {
     Ok(config.build().new_agent())
 }
 
-/// The keys, and all the headers that an API's variables ask for.
-fn credentials(api: Api, url: &Uri) -> (Vec<String>, Vec<(String, String)>) {
+/// Whether there is a key, and all the headers that an API's variables ask for.
+fn credentials(api: Api, url: &Uri) -> (bool, Vec<(String, String)>) {
     let bearer = |key: &String| format!("Bearer {key}");
-    let (keys, named) = match api {
+    let (has_key, named) = match api {
         Api::Anthropic => {
             let (key, token) =
                 (variable(&["ANTHROPIC_API_KEY"]), variable(&["ANTHROPIC_AUTH_TOKEN"]));
@@ -98,7 +117,7 @@ fn credentials(api: Api, url: &Uri) -> (Vec<String>, Vec<(String, String)>) {
                 ("authorization", token.as_ref().map(bearer)),
                 ("anthropic-version", Some("2023-06-01".into())),
             ];
-            ([key, token], named)
+            (key.or(token).is_some(), named)
         }
         Api::OpenAi => {
             let is_azure = url.query().is_some_and(|query| query.contains("api-version="));
@@ -110,7 +129,7 @@ fn credentials(api: Api, url: &Uri) -> (Vec<String>, Vec<(String, String)>) {
                 ("openai-organization", variable(&["OPENAI_ORG_ID"])),
                 ("openai-project", variable(&["OPENAI_PROJECT_ID"])),
             ];
-            ([key, None], named)
+            (key.is_some(), named)
         }
     };
     let mut headers: Vec<_> =
@@ -122,7 +141,7 @@ fn credentials(api: Api, url: &Uri) -> (Vec<String>, Vec<(String, String)>) {
         headers.retain(|(other, _)| !other.eq_ignore_ascii_case(name.trim()));
         headers.push((name.trim().to_owned(), value.trim().to_owned()));
     }
-    (keys.into_iter().flatten().collect(), headers)
+    (has_key, headers)
 }
 
 impl Endpoint {
@@ -150,8 +169,8 @@ impl Endpoint {
         };
         let base = base.map(|base| base.trim().to_owned()).or_else(|| variable(url_variables));
         let url = call_url(api, base.as_deref().unwrap_or(public))?;
-        let (keys, headers) = credentials(api, &url);
-        if keys.is_empty() && base.is_none() {
+        let (has_key, headers) = credentials(api, &url);
+        if !has_key && base.is_none() {
             return Err(Refusal::invalid(format!("{key_variable} is not set"))
                 .with_hint("set it, or name your own server with --model-url"));
         }
@@ -163,7 +182,11 @@ impl Endpoint {
             })
         };
         let headers = headers.into_iter().map(header).collect::<Result<_>>()?;
-        Ok(Self { api, model: model.to_owned(), agent: agent(&url)?, url, headers, keys })
+        let pairs =
+            url.query().unwrap_or_default().split('&').filter_map(|pair| pair.split_once('='));
+        let queried =
+            pairs.filter(|(name, _)| *name != "api-version").map(|(_, it)| it.to_owned()).collect();
+        Ok(Self { api, model: model.to_owned(), agent: agent(&url)?, url, headers, queried })
     }
 
     /// The URL for messages. It has neither the query nor a password, since either may be a secret.
@@ -173,10 +196,7 @@ impl Endpoint {
         format!("{}://{host}{}", self.url.scheme_str().unwrap_or_default(), self.url.path())
     }
 
-    /// Some servers repeat the key in an error. A very short one is a placeholder, and may be part of any
-    /// word.
-    pub(super) fn without_keys(&self, text: &str) -> String {
-        let keys = self.keys.iter().filter(|key| key.len() >= 8);
-        keys.fold(memhold_model::secret::mask(text), |text, key| text.replace(key, "[key]"))
+    pub(super) fn without_keys(&self, error: &str) -> String {
+        without(&without_keys(&memhold_model::secret::mask(error)), &self.queried)
     }
 }

@@ -1,6 +1,6 @@
 //! One call to Anthropic's Messages API, or to OpenAI's chat completions as many servers speak them.
 
-use std::io::{BufRead, BufReader, ErrorKind};
+use std::io::{BufRead, BufReader, ErrorKind, Read};
 use std::time::Duration;
 
 use memhold_model::markdown::one_line;
@@ -99,10 +99,16 @@ impl Call {
         let mut reply = Reply::default();
         let mut response = self.post().map_err(|error| self.broken(error, &reply))?;
         let (status, advice) = (response.status().as_u16(), advice(response.headers()));
-        let is_stream = status == 200 && response.body().mime_type() == Some("text/event-stream");
-        let body = response.body_mut().with_config().limit(BODY_BYTES);
-        if is_stream {
-            let read = self.read_events(BufReader::new(body.reader()), &mut reply);
+        let is_typed_stream = response.body().mime_type() == Some("text/event-stream");
+        let mut body = BufReader::new(response.body_mut().with_config().limit(BODY_BYTES).reader());
+        // Not every server gives a stream its type, so the first byte tells it from a document.
+        let first = body
+            .fill_buf()
+            .map_err(|error| self.broken(error.into(), &reply))?
+            .trim_ascii_start()
+            .first();
+        if status == 200 && (is_typed_stream || first.is_some_and(|byte| b"de:".contains(byte))) {
+            let read = self.read_events(body, &mut reply);
             let unended = || std::io::Error::other("its stream ended early").into();
             if reply.error.is_none() {
                 let ended =
@@ -110,10 +116,9 @@ impl Call {
                 ended.map_err(|error| self.broken(error, &reply))?;
             }
         } else {
-            let said = body
-                .lossy_utf8(true)
-                .read_to_string()
-                .map_err(|error| self.broken(error, &reply))?;
+            let mut said = Vec::new();
+            body.read_to_end(&mut said).map_err(|error| self.broken(error.into(), &reply))?;
+            let said = String::from_utf8_lossy(&said);
             let parsed = serde_json::from_str(&said);
             parsed.iter().for_each(|document| reply.add(self.endpoint.api, document));
             if status != 200 {

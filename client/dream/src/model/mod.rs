@@ -24,6 +24,7 @@ pub(crate) use self::answer::{json_in, without_thoughts};
 pub use self::budget::TokenUsage;
 use self::budget::{Budget, Cost};
 pub use self::endpoint::Endpoint;
+pub(crate) use self::endpoint::without_keys;
 use self::fault::Fault;
 use self::request::Dialect;
 use self::tokens::BYTES_PER_TOKEN;
@@ -100,7 +101,7 @@ impl Unanswered {
 
 pub(crate) fn failure(message: String) -> Refusal {
     Refusal::new(Reason::Other, memhold_model::secret::mask(&message)).with_hint(
-        "check the model's name, address and key, or its command; the next run goes on from here",
+        "if this lasts, check the model's name, address and key, or its command; the next run goes on from here",
     )
 }
 
@@ -173,7 +174,7 @@ impl Model {
     pub(crate) async fn ask(&self, prompt: Prompt<'_>) -> Result<String, Unanswered> {
         loop {
             let why = match self.send(prompt).await {
-                Ok(reply) => return Ok(reply),
+                Ok(reply) => return Ok(without_keys(&reply)),
                 Err(Fault::Unexplained(why)) => why,
                 Err(fault) => return Err(fault.into()),
             };
@@ -203,7 +204,7 @@ impl Model {
             {
                 return Err(Fault::TooLong { why, seen_tokens: None });
             }
-            let input = prompt.bytes().div_ceil(BYTES_PER_TOKEN);
+            let input = tokens::most_tokens(prompt);
             let reserved = self.budget.reserve(input, self.limits.reply_tokens).await?;
             let dialect = *self.dialect.lock();
             let Attempt { outcome, cost } = match &self.backend {

@@ -10,6 +10,14 @@ const MOST_BYTES_PER_TOKEN: usize = 6;
 /// No server has so small a context, so a lower count is a placeholder or leaves out what was cached.
 const LEAST_REAL_COUNT: usize = 250;
 
+/// What a call reserves for its prompt. Hashes and other runs with digits take about twice the usual.
+pub(super) fn most_tokens(prompt: Prompt<'_>) -> usize {
+    let words = prompt.data.split(|c: char| !c.is_ascii_alphanumeric());
+    let dense: usize =
+        words.filter(|word| word.contains(|c: char| c.is_ascii_digit())).map(str::len).sum();
+    (prompt.bytes() + dense).div_ceil(BYTES_PER_TOKEN)
+}
+
 /// A guess that errs towards fewer tokens. Padding can pack more tightly than any text, so the words bound
 /// it too.
 fn least_tokens(text: &str) -> usize {

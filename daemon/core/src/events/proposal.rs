@@ -102,7 +102,8 @@ pub struct Filing {
     /// has none.
     #[n(5)]
     pub effect: Option<Sha256>,
-    /// Accepting it makes nobody an owner, so a page that it brings to a path without one is unclaimed.
+    /// Accepting it does not make the reviewer an owner. At a path without one, a new page is unclaimed, and
+    /// a moved one keeps its owner.
     #[cbor(n(6), default, skip_if = "std::ops::Not::not")]
     pub leaves_unclaimed: bool,
 }

@@ -385,12 +385,16 @@ impl<'d, 'a> Committing<'d, 'a> {
         to_fence: Option<Fence>,
     ) -> Result<()> {
         let respells = *to == page.path;
-        let mut becomes_owner = false;
+        let (mut becomes_owner, mut keeper) = (false, None);
         if !respells {
             let target = self.pages.get(to)?;
-            becomes_owner =
-                self.check_may_write(to, target.as_deref(), true, [to_fence].into_iter())?
-                    && !self.stays_unclaimed(to, target.is_some())?;
+            let is_free =
+                self.check_may_write(to, target.as_deref(), true, [to_fence].into_iter())?;
+            becomes_owner = is_free && !self.stays_unclaimed(to, target.is_some())?;
+            // Tidying must not take a page from its owner.
+            if is_free && !becomes_owner {
+                keeper = self.deciding.state.owner(&page.path)?;
+            }
             if let Some(target) = target {
                 let hint = "choose another path, or delete that page";
                 return Err(page::exists(&target).with_hint(hint));
@@ -404,6 +408,9 @@ impl<'d, 'a> Committing<'d, 'a> {
         }
         self.pages.remove(&page.path);
         let path = self.deciding.prepare_path(&self.pages, to, becomes_owner)?;
+        if let Some(owner) = keeper {
+            self.deciding.assign(path.clone(), &owner)?;
+        }
         if path.as_str() == page.path.as_str() {
             self.pages.put(&path, page.clone());
             self.deciding.emit(Event::Unchanged(page.clone()));

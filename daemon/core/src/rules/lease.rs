@@ -54,6 +54,10 @@ pub(super) fn decide(deciding: &mut Deciding<'_>, command: &LeaseCommand) -> Res
             let becomes_owner = deciding.check_owner(path, page.is_some(), true)?;
             deciding.check_unleased(path)?;
             let path = match page {
+                Some(page) if becomes_owner => {
+                    deciding.assign(page.path.clone(), deciding.me())?;
+                    page.path.clone()
+                }
                 Some(page) => page.path.clone(),
                 None => deciding.prepare_path(pages, path, becomes_owner)?,
             };

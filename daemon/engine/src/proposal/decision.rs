@@ -49,12 +49,10 @@ impl Decision {
         let by = self.header.actor.as_ref().map(|actor| format!(" by {}", actor.agent));
         let fate = match self.state {
             ProposalState::Stale => "could not be applied".to_owned(),
-            _ if self.is_partial => {
-                format!(
-                    "was rejected{} for that page, and accepted in part",
-                    by.unwrap_or_default()
-                )
-            }
+            _ if self.is_partial => format!(
+                "was accepted only in part{}, and not for that page",
+                by.unwrap_or_default()
+            ),
             state => format!("was {state}{}", by.unwrap_or_default()),
         };
         let said = self.message.as_ref().map(|said| format!(": {}", one_line(said, MESSAGE_BYTES)));

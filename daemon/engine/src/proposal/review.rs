@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use memhold_core::Result;
 use memhold_core::events::{Citation, ProposalEvent, Text};
+use memhold_core::rules::proposal_closed;
 use memhold_model::facts::Fact;
 use memhold_model::merge::changed_lines;
 use memhold_model::{Hashing, Path, ProposalState, ProposedAction, Revision, limits, work};
@@ -166,6 +167,9 @@ pub fn review_proposal(
     page_size: Size<ReviewedPage>,
 ) -> Result<(Summary, Review)> {
     let (summary, merged) = summary_and_merge(view, id, only)?;
+    if summary.ending.is_some() && !only.is_empty() {
+        return Err(proposal_closed(id, summary.state).with_hint("show it whole"));
+    }
     let effects = match (summary.state, &summary.ending) {
         (ProposalState::Purged, _) => return Ok((summary, Review::default())),
         (ProposalState::Open, _) => Some(merged),

@@ -7,7 +7,7 @@
 use std::collections::HashSet;
 
 use super::sentence::Sentence;
-use super::term::Term;
+use super::term::{Term, is_ideograph};
 use super::vocabulary::{self, Poles};
 use super::{Fact, FactKind};
 use crate::markdown::cut;
@@ -59,6 +59,7 @@ pub struct Claim {
     reworded: usize,
     /// A whole sentence is about the same thing, and not only a heading.
     has_match: bool,
+    has_sibling: bool,
     /// The terms for which a candidate that says just the same otherwise has other words, or none.
     altered: Mask,
     /// A candidate has all its terms with two facts in each other's places, and one has them otherwise.
@@ -92,7 +93,9 @@ fn class(kind: Option<FactKind>) -> Option<FactKind> {
 fn differs_in_one_stretch(one: &str, other: &str) -> bool {
     let words = |text: &str| {
         let words = text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
-        Vec::from_iter(words.map(str::to_lowercase))
+        Vec::from_iter(
+            words.flat_map(|word| word.split_inclusive(is_ideograph)).map(str::to_lowercase),
+        )
     };
     let (one, other) = (words(one), words(other));
     let start = one.iter().zip(&other).take_while(|(one, other)| one == other).count();
@@ -166,7 +169,7 @@ impl Claim {
             .enumerate();
         let moved = Vec::from_iter(pairs.filter(|(_, (own, other))| own.term.key != other.key));
         matches!(moved[..], [(first, (a, b)), (last, (c, d))]
-            if last > first + 1 && a.term.key == d.key && c.term.key == b.key && b.kind.is_some() && b.kind == d.kind)
+            if last > first + 1 && a.term.key == d.key && c.term.key == b.key && b.kind.or(d.kind).is_some())
     }
 
     fn sought(&self) -> impl Iterator<Item = (Mask, &Term)> + Clone {
@@ -201,7 +204,12 @@ impl Claim {
             Role::Changed => shared >= 2.min(all) || others.is_empty() || shares_telling_fact(),
             Role::Unchanged => 5 * shared >= 3 * all || (others.is_empty() && own.count_ones() > 2),
         };
-        if !is_related {
+        // A line that stays and differs in just its label, as the next row of a table does, is no duplicate.
+        let lacks_label = self.sought().any(|(bit, term)| term.is_label && held & bit == 0);
+        let is_sibling =
+            pair.role == Role::Unchanged && lacks_label && others.iter().any(|it| it.is_label);
+        self.has_sibling |= is_sibling && 2 * shared >= all;
+        if !is_related || is_sibling {
             return;
         }
         let (is_close, terms) = (4 * shared >= 3 * all, &candidate.terms);
@@ -335,10 +343,13 @@ impl Claim {
                 || self.poles & self.poles_opposed & !self.poles_found != 0;
         let is_altered =
             self.altered & !self.covered != 0 || (self.is_swapped && !self.is_repeated);
-        if is_reversed || self.is_lacking(None) {
+        if is_reversed || (self.has_sibling && !self.has_match) || self.is_lacking(None) {
             return Some(&self.text);
         }
-        let clause = self.sought().map(|(_, term)| term.clause).find(|clause| self.is_lacking(Some(*clause)));
+        let clause = self
+            .sought()
+            .map(|(_, term)| term.clause)
+            .find(|clause| self.is_lacking(Some(*clause)));
         clause.map(|clause| self.clause(clause)).or(is_altered.then_some(&self.text))
     }
 

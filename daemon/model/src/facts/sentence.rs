@@ -36,6 +36,20 @@ fn without_mark(line: &str) -> Option<&str> {
     marks.iter().find_map(|mark| rest.strip_prefix(mark))
 }
 
+/// Text that is struck out says nothing, and a wide digit is a digit.
+fn as_meant(block: String) -> String {
+    let is_wide = |c: char| ('０'..='９').contains(&c);
+    let marks = block.matches("~~").count();
+    let block = if marks > 0 && marks.is_multiple_of(2) {
+        block.split("~~").step_by(2).collect()
+    } else {
+        block
+    };
+    let narrow =
+        |c: char| if is_wide(c) { char::from(b'0' + (c as u32 - '０' as u32) as u8) } else { c };
+    if block.contains(is_wide) { block.chars().map(narrow).collect() } else { block }
+}
+
 /// Joins the lines of each paragraph or list item, so that wrapping them anew changes nothing.
 fn blocks(text: &str) -> impl Iterator<Item = String> {
     let (front, body) = split_front_matter(text);
@@ -69,7 +83,9 @@ fn blocks(text: &str) -> impl Iterator<Item = String> {
         }
         Some(block)
     });
-    values.chain(blocks).filter(|block| !block.is_empty() && !block.starts_with("```"))
+    values
+        .chain(blocks.map(as_meant))
+        .filter(|block| !block.is_empty() && !block.starts_with("```"))
 }
 
 fn sentences(block: &str) -> impl Iterator<Item = &str> {

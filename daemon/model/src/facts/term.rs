@@ -10,6 +10,7 @@ use rust_stemmers::{Algorithm, Stemmer};
 use super::value::{self, Value};
 use super::{FactKind, vocabulary};
 use crate::fold;
+use crate::markdown::cut;
 
 /// A word's key is the start of its stem, which also joins `deploy` with `deployment`.
 const KEY_CHARACTERS: usize = 6;
@@ -78,7 +79,7 @@ pub struct Terms {
     pub poles: vocabulary::Poles,
 }
 
-fn is_ideograph(c: char) -> bool {
+pub fn is_ideograph(c: char) -> bool {
     c.is_alphanumeric() && ('\u{2e80}'..'\u{ff00}').contains(&c)
 }
 
@@ -271,6 +272,8 @@ impl Reader<'_> {
         } else if !token.contains(char::is_alphanumeric) {
             self.terms.implied.extend(vocabulary::unit(token).map(word_key));
             self.is_at_start |= token == "|";
+            let rest = &self.sentence[self.offset(token)..];
+            self.terms.poles |= vocabulary::pole(token) | vocabulary::pole(cut(rest, 2));
             if [",", "(", ")", "—", "|", "，", "（"].contains(&token) {
                 self.terms.clause_starts.push(self.offset(token) + token.len());
             }

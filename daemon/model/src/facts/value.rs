@@ -116,6 +116,9 @@ pub fn amount(tokens: &[&str]) -> Option<Value> {
         }
         None => return None,
     };
+    if unsigned.len() < first.len() {
+        key.insert(0, '-');
+    }
     let (mut length, mut implied) = (1, Vec::new());
     // Some people part thousands with a space.
     if first.len() <= 3 && is_digits(first) && next.len() == 3 && is_digits(next) {

@@ -37,7 +37,7 @@ const CONJUNCTIONS: &str =
     "although and because but except or otherwise since so unless until when whereas which while";
 
 /// Each word is followed by its opposite. Most are fillers, yet exchanging the two reverses a sentence.
-const OPPOSITES: [&str; 16] = [
+const OPPOSITES: [&str; 22] = [
     "before",
     "after",
     "above",
@@ -54,6 +54,12 @@ const OPPOSITES: [&str; 16] = [
     "excluding",
     "maximum",
     "minimum",
+    "<",
+    ">",
+    "==",
+    "!=",
+    "✅",
+    "❌",
 ];
 
 /// A set of words that have an opposite, with a bit for each.

@@ -45,10 +45,24 @@ fn what_appears_nowhere_else_is_listed() {
             "- x",
             "statement Tests never touch the network.",
         ),
+        ("Keep it at -20 degrees.", "Keep it at 20 degrees.", "number -20"),
+        ("Needs python >= 3.10", "Needs python <= 3.10", "statement Needs python >= 3.10"),
+        (
+            "| dev | 5432 | no |\n| test | 5432 | no |",
+            "| test | 5432 | no |",
+            "statement dev | 5432 | no",
+        ),
+        ("数据库由张伟负责。", "数据库由李娜负责。", "statement 数据库由张伟负责。"),
+        (
+            "Billing reports to Sales.",
+            "Sales reports to Billing.",
+            "statement Billing reports to Sales.",
+        ),
+        ("We use Jenkins.", "~~We use Jenkins.~~", "name Jenkins"),
         ("Orders are not sorted.", "Orders are sorted.", "statement Orders are not sorted."),
         (
-            "Ship on approval, unless the warehouse is closed.",
-            "Ship on approval.",
+            "Ship orders on approval, unless the warehouse is closed.",
+            "Ship orders on approval.",
             "statement unless the warehouse is closed.",
         ),
     ] {
@@ -61,6 +75,7 @@ fn another_way_to_write_the_same_loses_nothing() {
     for (one, other) in [
         ("1. one\n2. two", "- two\n- one"),
         ("It costs 1,250.00 euros", "It costs €1250"),
+        ("端口是５４３２", "端口是5432"),
         ("Due on 3 March 2026", "Due on 2026-03-03"),
         ("Due on March 3rd, 2026", "Due on 2026年3月3日"),
         ("Retry four times, after 120 seconds", "Retry 4 times, after 2 min"),

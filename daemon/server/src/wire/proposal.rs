@@ -40,6 +40,7 @@ impl ToWire for Summary {
             message: self.why_stale.clone().unwrap_or_else(|| text(said)),
             headline: self.headline.clone(),
             refused: text(self.refused),
+            leaves_unclaimed: filing.leaves_unclaimed,
             left_out: self.left_out.iter().take(LISTED_PATHS).map(ToString::to_string).collect(),
         }
     }

@@ -193,6 +193,8 @@ fn figures(cases: &[Case]) -> Vec<Figure> {
         figure("unusable_replies", "/dream/failed_calls", None, ""),
         figure("input_tokens", "/dream/input_tokens", None, ""),
         figure("output_tokens", "/dream/output_tokens", None, ""),
+        figure("quiz_tokens_before", "/before/quiz/tokens", None, ""),
+        figure("quiz_tokens_after", "/after/quiz/tokens", None, ""),
     ];
     KINDS.into_iter().map(of_kind).chain(others).collect()
 }

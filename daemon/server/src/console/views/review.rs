@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use askama::Template;
 use memhold_core::Result;
 use memhold_engine::proposal::{
-    Check, Evidence, ReviewedPage, may_review, review_proposal, summarize,
+    Check, Evidence, ReviewedPage, Summary, may_review, review_proposal, summarize,
 };
 use memhold_engine::read::{Cursor, Paging, View};
 use memhold_engine::source::list_turns;
@@ -78,14 +78,16 @@ pub struct Page {
 }
 
 /// The paths that remain of a proposal without those in the field `without`, which has one to a line. It is
-/// empty for the whole proposal.
+/// empty for the whole proposal, and for one that is closed.
 pub fn part(view: &View, id: Revision, fields: &Fields) -> Result<Vec<Path>> {
     if !fields.has("without") {
         return Ok(Vec::new());
     }
     let without =
         fields.text("without").lines().map(Path::parse_page).collect::<Result<HashSet<_>>>()?;
-    let mut paths = summarize(view, id)?.paths;
+    let Summary { mut paths, ending: None, .. } = summarize(view, id)? else {
+        return Ok(Vec::new());
+    };
     paths.retain(|path| !without.contains(path));
     if paths.is_empty() {
         Err(Refusal::invalid("no page of the proposal is left"))
@@ -124,6 +126,7 @@ struct Review<'a> {
     /// Who can decide it, if the visitor cannot.
     reviewers: Option<&'static str>,
     is_as_filed: bool,
+    leaves_unclaimed: bool,
     removed: usize,
     added: usize,
     /// The first of the facts that would be lost, and how many there are.
@@ -186,6 +189,9 @@ pub fn show(view: &View, visitor: &Visitor, fields: &Fields) -> Result<Screen> {
     let is_change = |page: &ReviewedPage| page.action != ProposedAction::Keep;
     let changed: HashSet<_> =
         review.pages.iter().filter(|it| is_change(it)).map(|it| it.path.clone()).collect();
+    let is_new = |page: &ReviewedPage| page.action == ProposedAction::Create;
+    let leaves_unclaimed =
+        summary.proposal.filing.leaves_unclaimed && review.pages.iter().any(is_new);
     let can_part = may_review && closed.is_none() && changed.len() > 1;
     let pages = review.pages.into_iter().map(|page| {
         let paths = [&page.path].into_iter().chain(&page.to).map(Path::as_str);
@@ -206,6 +212,7 @@ pub fn show(view: &View, visitor: &Visitor, fields: &Fields) -> Result<Screen> {
             true => Some("a manager of all its pages"),
             false => Some("a manager of all its pages, or the owner of them all"),
         },
+        leaves_unclaimed,
         is_as_filed: review.is_as_filed,
         closing: closed.or(summary.why_stale.map(|why| (None, why))),
         removed,
