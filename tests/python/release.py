@@ -69,7 +69,7 @@ def write_store(folder, scratch):
     folder.mkdir(parents=True, exist_ok=True)
     daemon = Story(scratch / "files").daemon
     write_answers(daemon, folder / "files.jsonl")
-    daemon.cli("backup", folder / "store.backup")
+    daemon.cli("backup", "--replace", folder / "store.backup")
     daemon.stop()
 
     def anonymous(member):

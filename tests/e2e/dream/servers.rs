@@ -178,7 +178,8 @@ async fn what_a_server_cuts_or_cannot_take_is_sent_again_in_smaller_parts() {
         assert!(summary(&output, "warnings").to_string().contains("--context-tokens"));
         let (mut read, mut all) =
             (read.lock().unwrap().clone(), Vec::from_iter(texts.iter().flat_map(|it| it.lines())));
-        (read.sort(), all.sort());
+        read.sort();
+        all.sort();
         assert!(read == all, "{} lines of {}", read.len(), all.len());
     }
 }

@@ -359,7 +359,8 @@ async fn five_hundred_transcripts_are_each_read_once_or_named_whatever_the_serve
         daemon.ask("proposal ls").await.lines().iter().map(|it| it["headline"].to_string()),
     );
     let count = filed.len();
-    (filed.sort(), filed.dedup());
+    filed.sort();
+    filed.dedup();
     println!(
         "{} of {} parts read, {} things skipped, {count} proposals",
         read.len(),
