@@ -123,7 +123,7 @@ export class Commits extends Pages {
 
   /** Shows what a proposal would do now or has done, with its evidence and what is lost. `only` picks a part. */
   async review(id: number, options?: Options<"GetProposal", "id" | "cursor">): Promise<v1.GetProposalResponse> {
-    const asked = { ...wholeOrPart(object(options)), id };
+    const asked = { ...wholeOrPart({ ...object(options) }), id };
     const whole = await this.call("GetProposal", asked);
     while (whole.nextCursor) {
       const { digest, pages, nextCursor } = await this.call("GetProposal", { ...asked, cursor: whole.nextCursor });
@@ -137,7 +137,7 @@ export class Commits extends Pages {
   /** For a manager, or the owner of all its pages: applies a proposal. Give the review's `digest` as `shown`. */
   async accept(id: number, options?: Options<"AcceptProposal", "id" | "fences">): Promise<v1.Proposal> {
     const fences = [...this.caller.fences.values()];
-    return (await this.call("AcceptProposal", { ...wholeOrPart(object(options)), id, fences })).proposal;
+    return (await this.call("AcceptProposal", { ...wholeOrPart({ ...object(options) }), id, fences })).proposal;
   }
 
   /** Closes a proposal. For its author, this withdraws it. */

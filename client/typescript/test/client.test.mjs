@@ -131,6 +131,11 @@ test("agents, owners and proposals", async (t) => {
   const other = await ben.propose([Change.edit("wiki/a.md", "1", "2")], "it moved");
   equal((await (await ann.proposals()).collect())[0].id, other.id);
   equal((await ann.reject(other.id)).state, "rejected");
+  const both = await ben.propose([Change.edit("wiki/a.md", "1", "3"), Change.create("wiki/b.md", "b")], "two");
+  await refused(admin.accept(both.id, { only: [] }), "INVALID");
+  const part = { only: ["wiki/a.md"] };
+  const shown = (await admin.review(both.id, part)).digest;
+  deepEqual((await admin.accept(both.id, { ...part, shown })).leftOut, ["wiki/b.md"]);
   equal((await admin.assign("wiki/a.md", "ben", { expectedOwner: "ann" })).owner, "ben");
   await admin.setGrants("ann", { "wiki/": null, "/": "none" }, { beneath: "keep" });
   await refused(ann.get("wiki/a.md"), "FORBIDDEN");
