@@ -108,4 +108,4 @@ def test_a_page_is_left_out_and_the_rest_shows_what_it_loses(console, admin, ann
     press(console, "Accept this part")
     says(console, "accepted in part")
     assert list(admin.list("wiki/")) == []
-    assert admin.review(filed.id).left_out == ("wiki/new.md", "wiki/third.md")
+    assert admin.review(filed.id).proposal.left_out == ("wiki/new.md", "wiki/third.md")

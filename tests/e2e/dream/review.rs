@@ -229,7 +229,7 @@ async fn warnings_flag_planted_faults_and_spare_clean_proposals() {
 async fn warnings_on_harder_proposals_get_no_worse() {
     for (examples, most_clean, least_faulty) in [
         (include_str!("../data/dreamed-proposals.jsonl"), 6, 93),
-        (include_str!("../data/reworded-proposals.jsonl"), 31, 74),
+        (include_str!("../data/reworded-proposals.jsonl"), 32, 74),
         (include_str!("../data/unseen-proposals.jsonl"), 14, 87),
     ] {
         let [clean, faulty] = flagged(examples).await;

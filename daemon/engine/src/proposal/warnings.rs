@@ -44,6 +44,19 @@ fn links_only_in(text: &str, other: &str) -> Vec<Link> {
     links(text).into_iter().filter(|link| known.insert(link.target.clone())).collect()
 }
 
+fn is_line(effect: &Effect) -> bool {
+    matches!(effect.action, ProposedAction::Promote | ProposedAction::Demote)
+}
+
+/// A promoted line sums up its page in words of its own, as a heading does, and is compared as one.
+fn to_compare(effect: Effect) -> Effect {
+    let as_heading = |line: &str| format!("# {line}").into();
+    match is_line(&effect) {
+        true => Effect { old: as_heading(&effect.old), new: as_heading(&effect.new), ..effect },
+        false => effect,
+    }
+}
+
 impl Check<'_> {
     /// Text may give way to a link to the page that has it, and an index may repeat what its pages say.
     fn search_page(&mut self, path: Path) -> Result<()> {
@@ -148,23 +161,21 @@ pub(super) fn find(
     let quotes = || evidence.iter().filter_map(|evidence| evidence.quote.as_ref());
     quotes().for_each(|quote| check.lost.allow_correction(quote));
     for effect in effects.iter() {
-        let Effect { old, new, .. } = effect?;
+        let Effect { old, new, .. } = to_compare(effect?);
         work::step(0)?;
         check.lost.add(&old, &new);
         check.unsupported.add(&new, &old);
     }
     // A fact that has left one page may be in another, so the search starts only now.
     for effect in effects.iter() {
-        let effect = effect?;
+        let effect = to_compare(effect?);
         work::step(0)?;
         check.lost.strike(&effect.new, &effect.old);
         check.unsupported.strike(&effect.old, &effect.new);
         check.follow_links(&effect)?;
-        let is_line = matches!(effect.action, ProposedAction::Promote | ProposedAction::Demote);
-        if let Some(page) = effect.base.filter(|_| is_line)
-            && let Some(text) = unless_erased(view.text(&page))?
+        if let Some(page) = effect.base.as_ref().filter(|_| is_line(&effect))
+            && let Some(text) = unless_erased(view.text(page))?
         {
-            // A promoted line only sums up its page.
             check.lost.vouch(&text);
             check.unsupported.vouch(&text);
         }

@@ -69,7 +69,12 @@ fn blocks(text: &str) -> impl Iterator<Item = String> {
     let blocks = std::iter::from_fn(move || {
         let first = lines.next()?;
         let mut block = without_mark(first).unwrap_or(first).to_owned();
-        let continues = |line: &&str| !stands_alone(line) && without_mark(line).is_none();
+        // Notes often have a sentence to a line and no full stop, so a capital starts a new one.
+        let continues = |line: &&str| {
+            !stands_alone(line)
+                && without_mark(line).is_none()
+                && !line.starts_with(char::is_uppercase)
+        };
         while !stands_alone(first)
             && !block.ends_with(['.', ':', '。'])
             && let Some(line) = lines.next_if(continues)

@@ -75,6 +75,7 @@ fn another_way_to_write_the_same_loses_nothing() {
     for (one, other) in [
         ("1. one\n2. two", "- two\n- one"),
         ("It costs 1,250.00 euros", "It costs €1250"),
+        ("Deploys are slow\nLogs are large", "Logs are large\nDeploys are slow"),
         ("端口是５４３２", "端口是5432"),
         ("Due on 3 March 2026", "Due on 2026-03-03"),
         ("Due on March 3rd, 2026", "Due on 2026年3月3日"),

@@ -161,7 +161,7 @@ impl Review<'_> {
 
 pub fn show(view: &View, visitor: &Visitor, fields: &Fields) -> Result<Screen> {
     let id = fields.required("id")?;
-    let (summary, review) = review_proposal(
+    let (summary, mut review) = review_proposal(
         view,
         id,
         &part(view, id, fields)?,
@@ -169,6 +169,9 @@ pub fn show(view: &View, visitor: &Visitor, fields: &Fields) -> Result<Screen> {
         wire::size,
         wire::size,
     )?;
+    // A part that is stale comes as the whole was filed.
+    let is_left_out = |path: &Path| fields.text("without").lines().any(|it| it == path.as_str());
+    review.pages.retain(|page| summary.ending.is_some() || !is_left_out(&page.path));
     let most = if fields.has("whole") { usize::MAX } else { FACTS_AT_FIRST };
     let facts = |facts: Vec<Fact>| facts.into_iter().take(most).map(|it| it.text).collect();
     let (corrected, lost): (Vec<_>, _) =
