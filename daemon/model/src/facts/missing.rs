@@ -77,10 +77,7 @@ impl Missing {
         if text == other {
             return;
         }
-        sentence::for_each(text, other, |sentence| {
-            if !sentence.is_changed {
-                return;
-            }
+        sentence::for_each_changed(text, other, |sentence| {
             let mut keys = HashSet::new();
             let terms =
                 Vec::from_iter(sentence.terms.all.iter().filter(|term| keys.insert(&term.key)));

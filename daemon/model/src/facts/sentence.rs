@@ -114,25 +114,47 @@ fn sentences(block: &str) -> impl Iterator<Item = &str> {
     })
 }
 
-/// Visits the sentences of `text`, and tells of each whether `other` lacks it.
-pub fn for_each(text: &str, other: &str, mut visit: impl FnMut(Sentence<'_>)) {
-    work::count_text(PASSES * text.len() + other.len());
+fn known_sentences(text: &str) -> HashSet<String> {
     let mut known = HashSet::new();
-    for block in blocks(other) {
+    for block in blocks(text) {
         known.extend(sentences(&block).map(str::to_owned));
     }
+    known
+}
+
+fn read<'a>(block: &str, marked: &'a str, is_changed: bool) -> Sentence<'a> {
+    work::count_text(PASSES * marked.len());
+    let is_heading = block.starts_with('#') || block.starts_with("---");
+    let text = marked.trim_start_matches("---").trim_start_matches('#');
+    let (terms, is_label) = (term::read(text, is_heading), is_heading || text.ends_with('?'));
+    Sentence { text, terms, is_changed, is_label, context: Vec::new() }
+}
+
+/// Visits the sentences of `text` that `other` lacks, without their context.
+pub fn for_each_changed(text: &str, other: &str, mut visit: impl FnMut(Sentence<'_>)) {
+    work::count_text(text.len() + other.len());
+    let known = known_sentences(other);
+    for block in blocks(text) {
+        sentences(&block)
+            .filter(|it| !known.contains(*it))
+            .for_each(|it| visit(read(&block, it, true)));
+    }
+}
+
+/// Visits the sentences of `text`, and tells of each whether `other` lacks it.
+pub fn for_each(text: &str, other: &str, mut visit: impl FnMut(Sentence<'_>)) {
+    work::count_text(text.len() + other.len());
+    let known = known_sentences(other);
     let mut above: [Vec<String>; LEAD_IN + 1] = Default::default();
     for block in blocks(text) {
         let level = block.len() - block.trim_start_matches('#').len();
-        let is_label = level > 0 || block.starts_with("---");
         let mut before = Vec::new();
         for marked in sentences(&block) {
-            let (text, is_changed) =
-                (marked.trim_start_matches("---").trim_start_matches('#'), !known.contains(marked));
-            let (terms, is_label) = (term::read(text, is_label), is_label || text.ends_with('?'));
-            let keys = terms.all.iter().map(|term| term.key.clone()).take(CONTEXT_KEYS).collect();
+            let sentence = read(&block, marked, !known.contains(marked));
+            let keys =
+                sentence.terms.all.iter().map(|term| term.key.clone()).take(CONTEXT_KEYS).collect();
             let context = above.iter().chain([&before]).flatten().map(String::as_str).collect();
-            visit(Sentence { text, terms, is_changed, is_label, context });
+            visit(Sentence { context, ..sentence });
             before = keys;
         }
         if level > 0 || block.trim_end_matches('*').ends_with(':') {

@@ -1,7 +1,7 @@
 //! The closed classes of words that reading a sentence needs. They are mostly English. In another language
 //! more words count as telling, so a rewording there is flagged more readily.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::LazyLock;
 
 const FILLERS: &str = "a about above actually after again all along already also always am an and another any anyone anything \
@@ -107,7 +107,8 @@ pub fn is_german(word: &str) -> bool {
 }
 
 pub fn is_retraction(word: &str) -> bool {
-    RETRACTIONS.split(' ').any(|known| known == word)
+    static ALL: LazyLock<HashSet<&str>> = LazyLock::new(|| set(RETRACTIONS));
+    ALL.contains(word)
 }
 
 pub fn is_conjunction(word: &str) -> bool {
@@ -117,7 +118,8 @@ pub fn is_conjunction(word: &str) -> bool {
 
 /// This one takes the word as it is written.
 pub fn is_common_abbreviation(word: &str) -> bool {
-    ABBREVIATIONS.split(' ').any(|known| known == word)
+    static ALL: LazyLock<HashSet<&str>> = LazyLock::new(|| set(ABBREVIATIONS));
+    ALL.contains(word)
 }
 
 /// The span of time in a word such as `weekly`.
@@ -167,11 +169,14 @@ pub fn unit(word: &str) -> Option<&'static str> {
 
 /// `one` is left out, since it is more often a pronoun.
 pub fn number(word: &str) -> Option<u32> {
-    let small = "zero - two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen \
-        sixteen seventeen eighteen nineteen";
-    let tens = "twenty thirty forty fifty sixty seventy eighty ninety";
-    let place = |words: &str| words.split(' ').position(|known| known == word).map(|at| at as u32);
-    place(small).or(place(tens).map(|at| 20 + 10 * at)).or((word == "twice").then_some(2))
+    static ALL: LazyLock<HashMap<&str, u32>> = LazyLock::new(|| {
+        let small = "two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen \
+            seventeen eighteen nineteen";
+        let tens = "twenty thirty forty fifty sixty seventy eighty ninety";
+        let counted = small.split(' ').zip(2..).chain(tens.split(' ').zip((20..).step_by(10)));
+        counted.chain([("zero", 0), ("twice", 2)]).collect()
+    });
+    ALL.get(word).copied()
 }
 
 /// The number of zeros that a word or a suffix adds to a number. It is as written, since `m` is no million.
@@ -188,17 +193,21 @@ pub fn magnitude(word: &str) -> Option<i32> {
 
 /// The word is as written, and may be shortened to three letters or more.
 pub fn month(word: &str) -> Option<u32> {
-    let english =
-        "January February March April May June July August September October November December";
-    let others = [
-        "Januar Februar März April Mai Juni Juli August September Oktober November Dezember",
-        "janvier février mars avril mai juin juillet août septembre octobre novembre décembre",
-        "enero febrero marzo abril mayo junio julio agosto septiembre octubre noviembre diciembre",
-    ];
-    let place = english.split(' ').position(|month| word.len() >= 3 && month.starts_with(word));
-    let place = place
-        .or_else(|| others.iter().find_map(|all| all.split(' ').position(|month| month == word)));
-    place.map(|at| at as u32 + 1)
+    static ALL: LazyLock<HashMap<&str, u32>> = LazyLock::new(|| {
+        let english =
+            "January February March April May June July August September October November December";
+        let others = [
+            "Januar Februar März April Mai Juni Juli August September Oktober November Dezember",
+            "janvier février mars avril mai juin juillet août septembre octobre novembre décembre",
+            "enero febrero marzo abril mayo junio julio agosto septiembre octubre noviembre diciembre",
+        ];
+        let starts = |(name, number): (&'static str, u32)| {
+            (3..=name.len()).map(move |end| (&name[..end], number))
+        };
+        let others = others.into_iter().flat_map(|all| all.split(' ').zip(1..));
+        english.split(' ').zip(1..).flat_map(starts).chain(others).collect()
+    });
+    ALL.get(word).copied()
 }
 
 /// The full name of a day of the week, for a word that is written as for [`month`].
