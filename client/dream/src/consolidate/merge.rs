@@ -223,10 +223,9 @@ impl Consolidation<'_, '_> {
         if self.set_back(&what, None, why, 0).is_none() {
             return;
         }
-        let settings = self.asker.model.settings();
-        let set_back = |it: &mut Option<_>| {
-            *it = Some(Setback::after(it.as_ref(), why, batch.bytes(), settings))
-        };
+        let (bytes, settings) = (batch.bytes(), self.asker.model.settings());
+        let set_back =
+            |it: &mut Option<_>| *it = Some(Setback::after(it.as_ref(), why, bytes, settings));
         for lead in leads {
             set_back(&mut self.progress.findings[lead.index].setback);
         }
