@@ -233,7 +233,7 @@ pub(super) fn decide(deciding: &mut Deciding<'_>, command: &ProposalCommand) -> 
                 Err(_) if !is_stale && proposal.is_by(deciding.me()) => ProposalState::Withdrawn,
                 Err(why) => return Err(why),
             };
-            deciding.end_proposal(*id, &proposal.filing, state);
+            deciding.end_proposal(*id, &proposal.filing.paths, state);
             deciding.set_message(message);
             Ok(())
         }
@@ -255,8 +255,8 @@ impl Deciding<'_> {
         }
     }
 
-    pub fn end_proposal(&mut self, id: Revision, filing: &Filing, state: ProposalState) {
-        for path in &filing.paths {
+    pub fn end_proposal(&mut self, id: Revision, paths: &[Path], state: ProposalState) {
+        for path in paths {
             self.emit(Event::Proposal(ProposalEvent::Ended(id, path.clone(), state)));
         }
     }
@@ -272,21 +272,12 @@ impl Deciding<'_> {
     ) -> Result<()> {
         let left_out: BTreeSet<_> = left_out.iter().collect();
         let (rejected, accepted): (Vec<_>, _) =
-            filing.paths.iter().partition(|it| left_out.contains(it));
+            filing.paths.iter().cloned().partition(|it| left_out.contains(it));
         if accepted.is_empty() {
             return Err(Refusal::invalid("no page of the proposal is left to accept"));
         }
-        for (paths, state) in
-            [(rejected, ProposalState::Rejected), (accepted, ProposalState::Accepted)]
-        {
-            for path in paths {
-                self.emit(Event::Proposal(ProposalEvent::Ended(
-                    credit.proposal,
-                    path.clone(),
-                    state,
-                )));
-            }
-        }
+        self.end_proposal(credit.proposal, &rejected, ProposalState::Rejected);
+        self.end_proposal(credit.proposal, &accepted, ProposalState::Accepted);
         let Some(commit) = commit else { return Ok(()) };
         commit::run(self, commit, Some(credit))
     }

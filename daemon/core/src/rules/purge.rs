@@ -36,7 +36,7 @@ pub(super) fn decide(deciding: &mut Deciding<'_>, target: &PurgeTarget) -> Resul
         }
         PurgeTarget::Proposal(id) => {
             let proposal = deciding.rights.proposal(*id)?;
-            deciding.end_proposal(*id, &proposal.filing, ProposalState::Purged);
+            deciding.end_proposal(*id, &proposal.filing.paths, ProposalState::Purged);
         }
     }
     Ok(())
@@ -84,7 +84,7 @@ fn purge_pages(deciding: &mut Deciding<'_>, path: &Path) -> Result<()> {
     }
     for id in proposals.into_iter().filter(|id| !state.erasures.is_purged(*id)) {
         if let Some(proposal) = state.proposals.by_id.get(id)? {
-            deciding.end_proposal(id, &proposal.filing, ProposalState::Purged);
+            deciding.end_proposal(id, &proposal.filing.paths, ProposalState::Purged);
         }
     }
     if !deciding.draft.events.is_empty() {
