@@ -84,8 +84,9 @@ impl Path {
 
     pub(crate) fn checked(text: &str) -> Self {
         let spelling: Arc<str> = text.into();
-        let folded = fold(text);
-        let key = if folded == text { spelling.clone() } else { folded.into() };
+        let is_plain = text.is_ascii() && !text.bytes().any(|byte| byte.is_ascii_uppercase());
+        let folded = (!is_plain).then(|| fold(text)).filter(|folded| folded != text);
+        let key = folded.map_or_else(|| spelling.clone(), Arc::from);
         Self { spelling, key }
     }
 

@@ -7,6 +7,7 @@
 //! The core scans every write, so the work is linear in the text. Clients mask what they print or
 //! upload.
 
+mod finder;
 mod password;
 mod placeholder;
 mod private_key;
@@ -16,8 +17,7 @@ use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use aho_corasick::{AhoCorasick, AhoCorasickKind, Input, MatchKind};
-
+use self::finder::Finder;
 use self::shapes::{AtMarker, Shape};
 use crate::{Reason, Refusal};
 
@@ -28,7 +28,7 @@ const REACH_BYTES: usize = 512;
 
 /// Finds the markers of some shapes in one pass.
 struct Scanner {
-    finder: AhoCorasick,
+    finder: Finder,
     /// The shape of each of the finder's patterns.
     shapes: Vec<&'static Shape>,
 }
@@ -44,13 +44,7 @@ impl Scanner {
     fn of(shapes: impl Iterator<Item = &'static Shape>) -> Self {
         let each = shapes.flat_map(|shape| shape.markers.iter().map(move |it| (*it, shape)));
         let (markers, shapes): (Vec<_>, _) = each.unzip();
-        #[allow(clippy::expect_used, reason = "it fails only on billions of patterns")]
-        let finder = AhoCorasick::builder()
-            .match_kind(MatchKind::LeftmostLongest)
-            .kind(Some(AhoCorasickKind::DFA))
-            .build(markers)
-            .expect("a few short patterns");
-        Self { finder, shapes }
+        Self { finder: Finder::new(&markers), shapes }
     }
 
     /// Returns the keys whose markers lie within these bytes, in order. They do not overlap.
@@ -59,7 +53,7 @@ impl Scanner {
         let mut last_end = 0;
         std::iter::from_fn(move || {
             while at < within.end {
-                let marker = self.finder.find(Input::new(text).span(at..within.end))?;
+                let marker = self.finder.find(text, at..within.end)?;
                 let shape = self.shapes[marker.pattern().as_usize()];
                 match shape.read(text.as_bytes(), marker.range()) {
                     AtMarker::Nothing => at = marker.start() + 1,
