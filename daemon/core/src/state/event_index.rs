@@ -5,9 +5,11 @@
 //! session's stretches are single revisions, since an undo must find all its events among a fleet's
 //! writes.
 
+use std::sync::Arc;
+
 use memhold_model::{AgentName, EventKind, Revision, Session};
 
-use super::history::{Entries, History, Window};
+use super::history::{Entries, Entry, History, Window};
 use crate::events::{Event, Header};
 use crate::tables::{Key, Order, Result, Rows, Span, merge};
 
@@ -42,6 +44,10 @@ impl<'a> IndexTerm<'a> {
         terms.into_iter().flatten()
     }
 
+    fn of_entry(Entry { header, event, .. }: &'a Entry) -> impl Iterator<Item = Self> {
+        Self::all_of(header, event).chain(Self::of_author(event))
+    }
+
     /// Returns how many revisions one of this term's stretches has.
     fn revisions(self) -> u64 {
         if let Self::Session(_) = self { 1 } else { 256 }
@@ -63,17 +69,20 @@ impl<'a> IndexTerm<'a> {
 }
 
 impl History {
-    pub(super) fn add_terms(&mut self, header: &Header, events: &[Event]) {
-        let mut recent = Vec::with_capacity(8);
-        for event in events.iter().filter(|event| !event.is_hidden()) {
-            for term in IndexTerm::all_of(header, event).chain(IndexTerm::of_author(event)) {
-                // A record's events mostly repeat their terms, and skipping those spares writes.
-                if !recent.iter().rev().take(8).any(|known| *known == term) {
-                    self.index.put(term.key(header.revision), term.start(header.revision));
-                    recent.push(term);
-                }
+    pub(super) fn add_terms(&mut self, entry: Arc<Entry>) {
+        let revision = entry.header.revision;
+        let last = self.indexed.take();
+        for term in IndexTerm::of_entry(&entry) {
+            // An event mostly repeats the terms of the one before, and skipping those spares writes.
+            let is_known = last.as_ref().is_some_and(|last| {
+                term.start(last.header.revision) == term.start(revision)
+                    && IndexTerm::of_entry(last).any(|known| known == term)
+            });
+            if !is_known {
+                self.index.put(term.key(revision), term.start(revision));
             }
         }
+        self.indexed = Some(entry);
     }
 
     /// Returns each session label, from the last in the alphabet to the first, with the revision at which

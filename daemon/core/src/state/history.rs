@@ -89,7 +89,7 @@ tables! {
         /// over no leases or refusals.
         by_path: AppendOnly<((Path, bool), EventId), EventId> = "events_by_path",
         /// The event index, which `event_index.rs` explains.
-        pub(super) index: Layered<((u8, String), Revision), Revision> = "marks",
+        pub(super) index: AppendOnly<((u8, String), Revision), Revision> = "marks",
         /// Each record that entered another ten-minute period of the wall clock.
         periods: Layered<(u64, Revision), Revision> = "periods",
         jump: Resident<(), LastJump> = "jump",
@@ -98,6 +98,8 @@ tables! {
         /// The revision and the time of the last record.
         pub(super) revision: Revision,
         pub(super) time: Timestamp,
+        /// The last event whose terms were added to the event index.
+        pub(super) indexed: Option<Arc<Entry>>,
         /// The last revisions that the stored rows and the frozen rows reach.
         pub(super) stored: Revision,
         pub(super) frozen: Revision,
@@ -119,12 +121,15 @@ impl History {
                     self.by_path.put(((path, event.page().is_some()), id), id);
                 }
             }
-            self.events.put(id, Entry { header: header.clone(), index, event: event.clone() });
+            let entry = Arc::new(Entry { header: header.clone(), index, event: event.clone() });
+            self.events.put(id, entry.clone());
+            if !event.is_hidden() {
+                self.add_terms(entry);
+            }
         }
         if period(header.time) != period(self.time) || self.revision.0 == 0 {
             self.periods.put((period(header.time), header.revision), header.revision);
         }
-        self.add_terms(header, &record.events);
         (self.revision, self.time) = (header.revision, header.time);
     }
 

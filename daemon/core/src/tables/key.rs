@@ -10,9 +10,13 @@
 use std::sync::Arc;
 
 use memhold_model::{AgentName, Path, Revision, Sha256};
+use smallvec::SmallVec;
 
 /// A key as a table stores it.
 pub type KeyBytes = Arc<[u8]>;
+
+/// Each write makes several keys of parts, so the usual ones take no memory of their own.
+type Joined = SmallVec<[u8; 96]>;
 
 /// A value by which a table with keys of type `K` can be searched.
 pub trait Key<K> {
@@ -86,9 +90,13 @@ impl<K, T: Key<K> + ?Sized> Key<K> for &T {
 
 /// Returns the bytes of a pair whose first part is `first`, and whose second is encoded as
 /// `second`.
-pub(super) fn join<K, T: Key<K>>(first: &T, second: &[u8]) -> Vec<u8> {
-    let end: &[u8] = if T::IS_TEXT { &[0] } else { &[] };
-    [first.encode().as_ref(), end, second].concat()
+pub(super) fn join<K, T: Key<K>>(first: &T, second: &[u8]) -> Joined {
+    let mut joined = Joined::from_slice(first.encode().as_ref());
+    if T::IS_TEXT {
+        joined.push(0);
+    }
+    joined.extend_from_slice(second);
+    joined
 }
 
 /// Returns the path with which a key of several parts begins, spelled as its key is.

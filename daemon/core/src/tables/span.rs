@@ -94,7 +94,7 @@ impl<K> Span<K> {
 impl<K, L> Span<(K, L)> {
     /// Spans every pair that has this first part.
     pub fn under(first: impl Key<K>) -> Self {
-        Self::starting_with(join(&first, &[]))
+        Self::starting_with(join(&first, &[]).into_vec())
     }
 }
 
