@@ -17,18 +17,11 @@ use super::{LONG, Postgres};
 use crate::log::{Error, Trouble};
 use crate::shared::statements::{Beat, Claim, DaemonRow, Found, HeadRow};
 
+/// The function that this calls is defined in `heartbeat.sql`. The guard has no column in it, and so
+/// is evaluated first.
 const HEARTBEAT: &str = concat!(
-    "WITH own AS (
-        INSERT INTO memhold.daemons SELECT $1, $2, $3, $4, $5, now(), $6, $7, $11 WHERE ",
-    guarded!(),
-    "   ON CONFLICT (log, id) DO UPDATE
-        SET beat = $5, seen = now(), revision = $6, scrubbed = $7, report = $11),
-     receipts AS (INSERT INTO memhold.receipts (log, count, body) SELECT $1, $8, $9 WHERE $8 > 0)
-     SELECT logs.*, (SELECT hash FROM memhold.batches WHERE log = $1 AND sequence = $10) AS seen_hash,
-        other.id AS daemon, folder, address, beat, other.revision AS applied, scrubbed, report,
-        (extract(epoch FROM now() - seen) * 1000)::bigint AS silent_ms
-     FROM memhold.logs LEFT JOIN memhold.daemons other ON other.log = $1 AND other.id <> $2
-     WHERE logs.log = $1"
+    "SELECT * FROM memhold.beat($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11) WHERE ",
+    guarded!()
 );
 
 /// Ends any daemon's statement that holds the head row while it waits for the rest of its request.
@@ -114,10 +107,10 @@ pub(super) async fn beat(
         (&(own.beat as i64), Type::INT8),
         (&(own.revision.0 as i64), Type::INT8),
         (&(own.scrubbed.0 as i64), Type::INT8),
+        (&own.report, Type::BYTEA),
         (&receipts.0, Type::INT4),
         (&receipts.1, Type::BYTEA),
         (&(sequence as i64), Type::INT8),
-        (&own.report, Type::BYTEA),
     ];
     let rows = pool.run(*timeout, HEARTBEAT, parameters).await?;
     let Some(first) = rows.first() else { return Ok(None) };

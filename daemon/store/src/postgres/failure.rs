@@ -30,7 +30,7 @@ const HINTS: &[(&str, &str)] = &[
     ),
     ("28000", "check the user in the URL or PGUSER, and that its role may log in"),
     ("3D000", "create the database, or check its name in the URL or PGDATABASE"),
-    ("must be owner", "start a daemon once as the role that owns the tables, which adds a column"),
+    ("must be owner", "start a daemon once as the role that owns the tables, which completes them"),
     ("42501", "the role needs CREATE on the database, or else to own the schema memhold"),
     ("53300", "raise max_connections, or put PgBouncer between; a daemon opens up to 10"),
     ("53100", "make room on PostgreSQL's disk"),

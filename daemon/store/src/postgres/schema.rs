@@ -18,6 +18,7 @@ use crate::log::{Error, FORMAT, Head, LogId};
 use crate::shared::statements::{HeadRow, LogState};
 
 const VERSION: i32 = 1;
+const SCHEMA: &str = concat!(include_str!("schema.sql"), include_str!("heartbeat.sql"));
 pub(super) const SHORT: Duration = Duration::from_secs(10);
 
 pub(super) fn number(row: &Row, column: &str) -> Result<u64, Error> {
@@ -77,16 +78,20 @@ pub(super) async fn find(pool: &Pool, name: &str) -> Result<Option<HeadRow>, Err
     row.iter().try_for_each(HeadRow::check_format).map(|()| row)
 }
 
-/// Adds the column that the tables of format 1 lack. The schema keeps its version, because the daemons
-/// of that format go on working with it.
+/// Adds the column and the function that the schema of format 1 lacks. It keeps its version, because
+/// the daemons of that format go on working with it.
 pub(super) async fn complete(pool: &Pool) -> Result<(), Error> {
-    match pool.run(SHORT, "SELECT report FROM memhold.daemons LIMIT 0", &[]).await {
-        Err(Failure::Refused(SqlState::UNDEFINED_COLUMN, _)) => {}
+    match pool.run(SHORT, "SELECT 'memhold.beat'::regproc::text", &[]).await {
+        Err(Failure::Refused(SqlState::UNDEFINED_FUNCTION, _)) => {}
         found => return Ok(found.map(drop)?),
     }
-    // Every heartbeat waits behind this while it waits for its lock.
-    let script = "SET LOCAL lock_timeout = '500ms';
-                  ALTER TABLE memhold.daemons ADD COLUMN IF NOT EXISTS report bytea";
+    // Every heartbeat waits behind this while it waits for its lock, which also keeps two daemons from
+    // making the function at once.
+    let script = concat!(
+        "SET LOCAL lock_timeout = '500ms';
+         ALTER TABLE memhold.daemons ADD COLUMN IF NOT EXISTS report bytea;\n",
+        include_str!("heartbeat.sql")
+    );
     Ok(pool.script(SHORT, script).await?)
 }
 
@@ -98,7 +103,7 @@ pub(super) async fn create(
     state: &str,
 ) -> Result<HeadRow, Error> {
     if !exists(pool).await?
-        && let Err(failure) = pool.script(LONG, include_str!("schema.sql")).await
+        && let Err(failure) = pool.script(LONG, SCHEMA).await
         && (matches!(failure, Failure::Unknown(_)) || !exists(pool).await?)
     {
         return Err(failure.into());
