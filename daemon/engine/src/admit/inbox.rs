@@ -7,13 +7,13 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use memhold_core::rules::Request;
 use memhold_core::schedule::{Answer, Job, RetentionRound, Ticket};
 use memhold_core::tables::StoredRows;
 use memhold_model::{Refusal, Revision, limits};
-use parking_lot::{Condvar, Mutex};
+use parking_lot::{Condvar, Mutex, MutexGuard};
 use tokio::sync::oneshot;
 
 use super::account::Account;
@@ -118,6 +118,17 @@ struct Contents {
     /// A heartbeat has found something, or the inbox has closed.
     has_news: bool,
     closed: bool,
+}
+
+impl Contents {
+    fn is_empty(&self) -> bool {
+        self.jobs.is_empty()
+            && self.reports.is_empty()
+            && self.erased.is_empty()
+            && self.round.is_none()
+            && !self.has_news
+            && self.returned.is_empty()
+    }
 }
 
 #[derive(Default)]
@@ -234,16 +245,15 @@ impl Inbox {
         self.arrival.wait_while(&mut self.contents.lock(), |contents| contents.reports.is_empty());
     }
 
-    /// Returns when there is something to collect, or after `timeout`.
-    pub fn wait(&self, timeout: Option<Duration>) {
+    /// Returns when there is something to collect, or after `timeout`. For up to `awake` it does not
+    /// sleep, though it lets any other thread run.
+    pub fn wait(&self, timeout: Option<Duration>, awake: Duration) {
+        let awake_until = Instant::now() + timeout.map_or(awake, |timeout| timeout.min(awake));
         let mut contents = self.contents.lock();
-        if contents.jobs.is_empty()
-            && contents.reports.is_empty()
-            && contents.erased.is_empty()
-            && contents.round.is_none()
-            && !contents.has_news
-            && contents.returned.is_empty()
-        {
+        while contents.is_empty() && Instant::now() < awake_until {
+            MutexGuard::unlocked(&mut contents, std::thread::yield_now);
+        }
+        if contents.is_empty() {
             match timeout {
                 Some(timeout) => drop(self.arrival.wait_for(&mut contents, timeout)),
                 None => self.arrival.wait(&mut contents),

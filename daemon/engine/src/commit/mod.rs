@@ -16,7 +16,7 @@ mod replica;
 mod space;
 mod turns;
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use memhold_core::schedule::{Jump, Queues, Torn};
 use memhold_model::Sha256;
@@ -30,6 +30,10 @@ use self::leader::Leading;
 pub(crate) use self::replica::Replica;
 pub(crate) use self::space::Space;
 use crate::base::Error;
+
+/// While requests follow their answers closely, the committer stays awake this long for the next.
+/// Waking a core that has gone to sleep would add a third to a lone writer's wait on a fast disk.
+const AWAKE: Duration = Duration::from_micros(120);
 
 /// Whether the log took a batch, and if not, whether it may have.
 type Appended = Result<(), AppendError>;
@@ -139,8 +143,11 @@ impl Committer {
     /// Serves until the inbox is closed and empty. It then seals the log and has a last checkpoint
     /// written.
     pub(crate) fn run(mut self) -> Result<(), Error> {
+        let mut awake = Duration::ZERO;
         while !self.replica.is_closed || self.has_requests() {
-            self.replica.inbox.wait(self.idle_for());
+            let began = Instant::now();
+            self.replica.inbox.wait(self.idle_for(), awake);
+            awake = if began.elapsed() < 2 * AWAKE { AWAKE } else { Duration::ZERO };
             self.step()?;
         }
         if let Role::Leader(leading) = &mut self.role

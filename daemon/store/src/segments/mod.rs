@@ -12,9 +12,9 @@ mod survey;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
-use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, LazyLock};
 
 use memhold_core::events::EventId;
 use memhold_core::schedule::Torn;
@@ -34,6 +34,7 @@ const DIR: &str = "log";
 /// How many zeros are written ahead of the log's end. A sync that grows a file must also commit the
 /// file system's journal, which can double its cost.
 const ROOM_BYTES: u64 = 1 << 20;
+static ZEROS: LazyLock<Vec<u8>> = LazyLock::new(|| vec![0; ROOM_BYTES as usize]);
 /// No zeros are written ahead of a batch this large, since writing twice would cost more.
 const LARGE_BATCH_BYTES: usize = 128 << 10;
 
@@ -273,7 +274,7 @@ impl Log for SegmentLog {
         if end > writer.zeroed && writer.buffer.len() < LARGE_BATCH_BYTES {
             let room = self.segment_bytes.saturating_sub(end).min(ROOM_BYTES);
             // The batch does not need the zeros, so on a full disk it goes on without them.
-            let _ = writer.file.write_at(end, &vec![0; room as usize]);
+            let _ = writer.file.write_at(end, &ZEROS[..room as usize]);
             writer.zeroed = end + room;
         }
         writer.file.sync().map_err(AppendError::Unknown)?;

@@ -12,6 +12,7 @@ use std::{fmt, io};
 use parking_lot::{Mutex, RwLock};
 use redb::{BackendError, StorageBackend};
 
+use super::give_way::give_way;
 use crate::disk::{DiskFile, overlay};
 
 /// The log shares the disk, and its syncs wait behind these writes. So a checkpoint is synced each
@@ -94,6 +95,7 @@ impl StorageBackend for Backend {
 
     fn write(&self, offset: u64, data: &[u8]) -> Result<(), BackendError> {
         self.change(|file| file.write_at(offset, data))?;
+        give_way();
         let unsynced = self.0.unsynced.fetch_add(data.len(), Relaxed) + data.len();
         if unsynced < UNSYNCED_BYTES { Ok(()) } else { self.sync_data() }
     }

@@ -4,6 +4,7 @@
 //! doubt are rebuilt.
 
 mod backend;
+mod give_way;
 
 use std::io;
 use std::ops::Bound;
@@ -17,6 +18,7 @@ use minicbor::{Decode, Encode};
 use redb::{Database, ReadOnlyTable, ReadableDatabase, ReadableTable, TableDefinition};
 
 use self::backend::Backend;
+use self::give_way::give_way;
 use crate::disk::{Disk, note_high_water};
 use crate::log::{Error, Head};
 
@@ -33,6 +35,8 @@ const META: &str = "meta";
 const META_KEY: &[u8] = &State::SCHEMA.to_be_bytes();
 /// The least number of forgotten request ids that one write clears away.
 const SWEEP_ROWS: usize = 1024;
+/// This many rows are stored between two looks at the clock.
+const ROWS_TOGETHER: usize = 16;
 
 type Bytes = &'static [u8];
 type Failure = Box<dyn std::error::Error>;
@@ -231,9 +235,15 @@ fn write(database: &Database, state: &State, head: Head) -> Result<(), Failure> 
 
 /// Writes the rows to a table, and returns how many there were.
 fn store(table: &mut redb::Table<'_, Bytes, Bytes>, rows: Frozen<'_>) -> Result<usize, Failure> {
-    let mut count = 0;
+    let mut count = 0_usize;
     let mut buffer = Vec::new();
-    let mut rows = rows.inspect(|_| count += 1).peekable();
+    let counted = rows.inspect(|_| {
+        count += 1;
+        if count.is_multiple_of(ROWS_TOGETHER) {
+            give_way();
+        }
+    });
+    let mut rows = counted.peekable();
     while let Some((key, row)) = rows.next() {
         let Some(row) = row else {
             table.remove(&*key)?;
