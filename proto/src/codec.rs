@@ -13,7 +13,7 @@ use tonic::Status;
 use tonic::codec::{Codec, DecodeBuf, Decoder};
 use tonic_prost::{ProstCodec, ProstEncoder};
 
-use crate::v1::CommitStreamRequest;
+use crate::v1::{CommitEachRequest, CommitStreamRequest};
 
 /// This is far more than any list in a valid request or reply has.
 const FIELDS: usize = 100_000;
@@ -51,8 +51,9 @@ impl<U: Message + Default + 'static> Decoder for BoundedDecoder<U> {
 
 /// Decodes a whole message, unless it has too many items.
 pub fn decode<U: Message + Default + 'static>(bytes: &[u8]) -> Result<U, Status> {
-    // Only this request has a list of messages below its top level.
-    let depth = usize::from(TypeId::of::<U>() == TypeId::of::<CommitStreamRequest>());
+    // Only these requests have a list of messages below their top level.
+    let nested = [TypeId::of::<CommitStreamRequest>(), TypeId::of::<CommitEachRequest>()];
+    let depth = usize::from(nested.contains(&TypeId::of::<U>()));
     if bytes.len() > 2 * FIELDS && count_fields(bytes, depth) > FIELDS {
         return Err(Status::out_of_range(format!("the message has over {FIELDS} items")));
     }

@@ -79,6 +79,17 @@ async fn isolation_times_every_call_beside_neighbours_that_really_work() {
     assert!(retries["done"] == 0 && retries["refused"]["LEASE_LOST"].is_u64(), "{retries}");
 }
 
+#[tokio::test]
+async fn the_neighbours_that_share_calls_really_work() {
+    for name in ["shared-gets", "shared-commits", "shared-watches"] {
+        let line = format!("bench isolation --seconds 1.5 --neighbour {name}");
+        let row = Home::new().ask(&line).await.json();
+        let noise = &row["noise"][name];
+        assert!(row["failure"].is_null() && noise["done"].as_u64().unwrap() > 0, "{row}");
+        assert!(noise["refused"].as_object().unwrap().keys().all(|it| it == "BUSY"), "{row}");
+    }
+}
+
 #[cfg(target_os = "linux")]
 #[tokio::test]
 async fn isolation_reports_the_death_of_its_daemon_and_fails() {

@@ -61,6 +61,8 @@ fn request(method: &str, caller: &str, ids: Ids) -> (Needs, Vec<u8>) {
         "GetStatus" => ask!(Needs::Token, GetStatusRequest),
         "CreateSignIn" => ask!(Needs::Token, CreateSignInRequest),
         "GetPage" => ask!(read, GetPageRequest, path: page),
+        "GetPages" => ask!(read, GetPagesRequest, paths: [page.to_owned()]),
+        "GetLastChanges" => ask!(Needs::ReadToSee, GetLastChangesRequest, paths: [page.to_owned()]),
         "GetExcerpt" => {
             ask!(read, GetExcerptRequest, path: page, part: v1::get_excerpt_request::Part::Outline(true))
         }
@@ -77,10 +79,17 @@ fn request(method: &str, caller: &str, ids: Ids) -> (Needs, Vec<u8>) {
         "ListWork" => ask!(Needs::ReadToSee, ListWorkRequest),
         "CountWork" => ask!(Needs::ReadToSee, CountWorkRequest),
         "Watch" => ask!(Needs::ReadToSee, WatchRequest, since: 0),
+        "WatchStream" => {
+            let watch = v1::WatchRequest { path: String::new(), since: Some(0) };
+            ask!(Needs::ReadToSee, WatchStreamRequest, open: watch)
+        }
         "ListAgents" => ask!(Needs::Token, ListAgentsRequest),
         "Commit" => ask!(write, CommitRequest, changes: changes),
         "CommitStream" => {
             ask!(write, CommitStreamRequest, commit: v1::CommitRequest { changes, ..Default::default() })
+        }
+        "CommitEach" => {
+            ask!(write, CommitEachRequest, commits: [v1::CommitRequest { changes, ..Default::default() }])
         }
         "AcquireLease" => ask!(write, AcquireLeaseRequest, path: own),
         "Claim" => ask!(write, ClaimRequest, folder: "f"),
@@ -181,19 +190,38 @@ async fn call(
     path: &str,
     request: Vec<u8>,
 ) -> Result<Vec<u8>, String> {
-    if is_json && !path.ends_with("CommitStream") {
-        return call_with_json(daemon, token, path, request).await;
+    if is_json && !path.ends_with("Stream") {
+        return unless_refused(path, call_with_json(daemon, token, path, request).await?);
     }
     let reply = Raw::new(daemon, token).await.call(path, request).await;
-    let reply = reply.map_err(|status| status.get_details_error_info().unwrap().reason)?;
-    match v1::CommitStreamResponse::decode(&*reply).ok().and_then(|reply| reply.outcome) {
-        Some(v1::commit_stream_response::Outcome::Refusal(refusal))
-            if path.ends_with("CommitStream") =>
-        {
-            Err(refusal.reason)
-        }
-        _ => Ok(reply),
+    unless_refused(path, reply.map_err(|status| status.get_details_error_info().unwrap().reason)?)
+}
+
+/// Finds the refusal that a call of several requests has inside its reply.
+fn unless_refused(path: &str, reply: Vec<u8>) -> Result<Vec<u8>, String> {
+    use v1::{commit_outcome, commit_stream_response, page_outcome};
+    macro_rules! refusal {
+        ($kind:ident, $outcome:expr) => {
+            if let Some($kind::Outcome::Refusal(refusal)) = $outcome.outcome {
+                return Err(refusal.reason);
+            }
+        };
     }
+    let bytes = &*reply;
+    match path.rsplit('/').next().unwrap() {
+        "CommitStream" => {
+            refusal!(commit_stream_response, v1::CommitStreamResponse::decode(bytes).unwrap())
+        }
+        "CommitEach" => refusal!(
+            commit_outcome,
+            v1::CommitEachResponse::decode(bytes).unwrap().outcomes.remove(0)
+        ),
+        "GetPages" => {
+            refusal!(page_outcome, v1::GetPagesResponse::decode(bytes).unwrap().outcomes.remove(0))
+        }
+        _ => {}
+    }
+    Ok(reply)
 }
 
 #[tokio::test]

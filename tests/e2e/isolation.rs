@@ -89,6 +89,11 @@ async fn appends_to_a_long_page_all_land_in_order_beside_accepts() {
     }
 }
 
+/// A session of its own, whose gets share no call with another's.
+fn apart(client: &Client, number: usize) -> Client {
+    client.with_session(&number.to_string()).unwrap()
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn unread_replies_stay_within_the_budget_and_all_come_once_they_are_read() {
     let daemon = Daemon::on_files_with(&["--memory", "256MiB"]).await;
@@ -107,7 +112,9 @@ async fn unread_replies_stay_within_the_budget_and_all_come_once_they_are_read()
             reader.grep("x", Default::default()).await.unwrap().collect().await.unwrap().len()
                 * 1000
         }
-        _ => reader.get("big.md").await.unwrap().content.len(),
+        // Those of one session share calls, and the others have one each.
+        1 if number < 200 => reader.get("big.md").await.unwrap().content.len(),
+        _ => apart(&reader, number).get("big.md").await.unwrap().content.len(),
     };
     let gathered = stream::iter(0..600).map(read).buffer_unordered(600).collect::<Vec<_>>();
     let meanwhile = async {
@@ -135,7 +142,8 @@ async fn each_connection_of_a_flooding_agent_gets_its_turn_though_one_is_stalled
     let stalled = stalled.token(token.clone()).build().unwrap().with_retry_for(seconds(100));
     stalled.status().await.unwrap();
     let flood = async |client: Client, calls: usize| {
-        let gets = stream::iter(0..calls).map(|_| client.get("a.md")).buffer_unordered(calls);
+        let get = async |number| apart(&client, number).get("a.md").await;
+        let gets = stream::iter(0..calls).map(get).buffer_unordered(calls);
         gets.map(|page| page.unwrap().content.len()).collect::<Vec<_>>().await
     };
 

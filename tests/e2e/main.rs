@@ -52,6 +52,7 @@ mod search;
 mod search_isolation;
 mod secrets;
 mod settings;
+mod sharing;
 mod sources;
 mod table;
 mod teams;

@@ -1,4 +1,4 @@
-"""A loopback relay to the daemon, which can lose its replies, or die of a request."""
+"""A loopback relay to the daemon, which counts calls, and can lose replies or die of one."""
 
 import socket
 import threading
@@ -11,6 +11,7 @@ class Proxy:
         self.loses_replies = False
         self.loses_replies_after = None
         self.dies_of, self.has_died = None, False
+        self.calls = 0
         self._sockets = []
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.address = f"127.0.0.1:{self._listener.getsockname()[1]}"
@@ -51,8 +52,15 @@ class Proxy:
             threading.Thread(target=self._pump, args=arguments, daemon=True).start()
 
     def _pump(self, source, sink, is_reply):
+        unread, at = b"", len(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n")
         with suppress(OSError):
             while data := source.recv(65536):
+                # A frame has nine bytes before its payload, and one of type 1 starts a call.
+                unread += data
+                while not is_reply and at + 9 <= len(unread):
+                    self.calls += unread[at + 3] == 1
+                    at += 9 + int.from_bytes(unread[at : at + 3], "big")
+                unread, at = (b"", 0) if is_reply else (unread[at:], max(at - len(unread), 0))
                 if self.loses_replies_after and self.loses_replies_after in data:
                     self.loses_replies, self.loses_replies_after = True, None
                 if self.dies_of and self.dies_of in data:

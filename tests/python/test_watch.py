@@ -85,7 +85,7 @@ def test_replies_start_no_threads(admin, monkeypatch):
     assert started == []
 
 
-def test_a_slow_reader_is_only_one_reply_ahead(admin, monkeypatch):
+def test_a_slow_follower_of_the_log_is_only_one_reply_ahead(admin, monkeypatch):
     read, receive = [], _stream._receive
 
     class Counted:
@@ -98,18 +98,18 @@ def test_a_slow_reader_is_only_one_reply_ahead(admin, monkeypatch):
 
     with admin.watch() as other:
         monkeypatch.setattr(_stream, "_receive", lambda call, asked: receive(Counted(call), asked))
-        with admin.watch() as slow:
+        with admin.follow_events(kinds=["create"]) as slow:
             for number in range(20):
                 admin.create(f"{number}.md", "")
                 next(other)
-            # These are the reply that opened the watch, and the one that waits for its reader.
+            # These are the reply that opened the stream, and the one that waits for its reader.
             assert len(read) == 2
             assert [next(slow).path for _ in range(20)] == [f"{it}.md" for it in range(20)]
 
 
-def test_its_thread_ends_when_it_is_closed_or_dropped(admin):
+def test_their_thread_ends_when_the_watches_are_closed_or_dropped(admin):
     before, closed, dropped = readers(), admin.watch(), admin.watch()
-    assert len(readers() - before) == 2
+    assert len(readers() - before) == 1
     closed.close()
     del dropped
     admin.create("a.md", "")

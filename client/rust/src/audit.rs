@@ -9,6 +9,7 @@ use tonic::Streaming;
 
 use crate::connection::Service;
 use crate::listing::list;
+use crate::retry::Replies;
 use crate::{Client, Event, Listing, Order, Result, wire};
 
 /// A point in the log.
@@ -96,7 +97,7 @@ impl Follow {
             let request = &self.request;
             let open = |service: Service| async move {
                 let mut stub = AuditServiceClient::new(service.channel());
-                Ok(stub.follow_events(request.clone()).await?.into_inner())
+                stub.follow_events(request.clone()).await?.into_inner().with_first().await
             };
             let reply = self.client.next_reply(&mut self.stream, open).await?;
             self.request.cursor = reply.cursor;

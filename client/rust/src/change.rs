@@ -1,5 +1,5 @@
 //! The calls that change pages, and the builders of their changes. Every change states what it
-//! assumes. Commits share the stream in `pipeline`, unless they could hold it up.
+//! assumes. Commits share the stream in `shared/commits.rs`, unless they could hold it up.
 
 use std::time::{Duration, Instant};
 
@@ -164,7 +164,7 @@ impl Client {
         let reply = if wait.is_zero() && !request.changes.iter().any(cites) {
             self.write(id, wait, |service, request_id| {
                 let request = v1::CommitRequest { request_id, ..request.clone() };
-                self.pipeline.commit(service, request)
+                self.shared.commits.commit(service, request)
             })
             .await?
         } else {

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use memhold_model::{AgentName, Fence, Path, Reason, Refusal, Session, Token};
 
 use crate::connection::{self, Connection, Identity, Trust};
-use crate::pipeline::Pipeline;
+use crate::shared::Shared;
 use crate::{Profile, Result};
 
 /// One agent's way to a daemon. Clones share a connection, and can be used from many tasks.
@@ -17,7 +17,7 @@ use crate::{Profile, Result};
 pub struct Client {
     pub(crate) connection: Arc<Connection>,
     pub(crate) identity: Arc<Identity>,
-    pub(crate) pipeline: Arc<Pipeline>,
+    pub(crate) shared: Arc<Shared>,
     pub(crate) retry_for: Duration,
     pub(crate) deadline: Option<Instant>,
     pub(crate) inherited: Vec<(Path, Fence)>,
@@ -143,7 +143,7 @@ impl Builder {
         Ok(Client {
             connection: Arc::new(connection),
             identity: Arc::new(Identity::new(act_as, Session::parse(&self.session)?)?),
-            pipeline: Arc::default(),
+            shared: Arc::default(),
             retry_for: self.retry_for.unwrap_or(Ok(Client::DEFAULT_RETRY))?,
             deadline: None,
             inherited: self.inherited.into_iter().collect(),
@@ -190,7 +190,7 @@ impl Client {
     /// Returns the same agent on the same connection, under another session label.
     pub fn with_session(&self, label: &str) -> Result<Self> {
         let identity = Identity::new(self.identity.act_as.clone(), Session::parse(label)?)?;
-        Ok(Self { identity: Arc::new(identity), pipeline: Arc::default(), ..self.clone() })
+        Ok(Self { identity: Arc::new(identity), shared: Arc::default(), ..self.clone() })
     }
 
     /// A client whose calls keep trying for this long after their first failure, and not the usual

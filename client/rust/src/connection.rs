@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use hyper_util::rt::TokioIo;
@@ -56,6 +56,8 @@ pub(crate) struct Transport {
     pub url: Uri,
     /// Whether the client knows other daemons that it could turn to.
     pub has_others: bool,
+    /// Whether the daemon has turned out to be too old for gets and watches to share calls.
+    pub lacks_sharing: AtomicBool,
     channel: Channel,
     authorization: AsciiMetadataValue,
 }
@@ -185,6 +187,7 @@ impl Connection {
                     let transport = Arc::new(Transport {
                         url: url.clone(),
                         has_others,
+                        lacks_sharing: false.into(),
                         channel,
                         authorization,
                     });

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use memhold_model::Revision;
+use memhold_model::{Revision, limits};
 use memhold_proto::record::read::non_empty;
 use memhold_proto::v1::get_excerpt_request::Part;
 use memhold_proto::v1::{self, page_service_client::PageServiceClient};
@@ -46,7 +46,13 @@ impl PagePart {
     }
 }
 
+fn whole_page(reply: v1::GetPageResponse) -> Result<Page> {
+    wire::required(reply.page.as_ref())?;
+    Ok(reply.into())
+}
+
 impl Client {
+    /// Reads a page as it is now. Gets that are made at the same time share calls.
     pub async fn get(&self, path: &str) -> Result<Page> {
         self.get_at(path, None).await
     }
@@ -54,10 +60,31 @@ impl Client {
     /// Reads what stood at the path at a revision or, if nothing did, the version that today's page
     /// had then under an earlier path.
     pub async fn get_at(&self, path: &str, at: impl Into<Option<Revision>>) -> Result<Page> {
-        let request = v1::GetPageRequest { path: path.to_owned(), at: at.into().map(|at| at.0) };
-        let reply = call!(self, read PageServiceClient::get_page(request))?;
-        wire::required(reply.page.as_ref())?;
-        Ok(reply.into())
+        let Some(at) = at.into() else {
+            return whole_page(self.read(|service| self.shared.gets.get(service, path)).await?);
+        };
+        let request = v1::GetPageRequest { path: path.to_owned(), at: Some(at.0) };
+        whole_page(call!(self, read PageServiceClient::get_page(request))?)
+    }
+
+    /// Reads any number of pages as of one revision: the given one, or else the latest. There is an
+    /// outcome for each path, in order, so a page that is missing or forbidden fails no other.
+    pub async fn get_each(
+        &self,
+        paths: impl IntoIterator<Item = impl Into<String>>,
+        at: impl Into<Option<Revision>>,
+    ) -> Result<Vec<Result<Page>>> {
+        let paths = Vec::from_iter(paths.into_iter().map(Into::into));
+        let mut request = v1::GetPagesRequest { paths: Vec::new(), at: at.into().map(|at| at.0) };
+        let mut pages = Vec::new();
+        while pages.len() < paths.len() {
+            request.paths = paths[pages.len()..].iter().take(limits::BULK_PATHS).cloned().collect();
+            let reply = call!(self, read PageServiceClient::get_pages(request))?;
+            wire::required(reply.outcomes.first())?;
+            pages.extend(reply.outcomes.into_iter().map(|it| whole_page(wire::page(it)?)));
+            request.at = Some(reply.revision);
+        }
+        Ok(pages)
     }
 
     /// Reads a part of a page, as it is or as it was at a revision.
@@ -161,6 +188,18 @@ impl Client {
         };
         let mut reply = call!(self, read PageServiceClient::list_history(request))?;
         Ok(reply.events.pop().map(Event::from))
+    }
+
+    /// Does as [`Self::last_change`] for up to 1,000 pages in one call, and leaves out the messages.
+    /// A page that never was, or that the caller may not read, has none.
+    pub async fn last_changes(
+        &self,
+        paths: impl IntoIterator<Item = impl Into<String>>,
+    ) -> Result<Vec<Option<Event>>> {
+        let request =
+            v1::GetLastChangesRequest { paths: paths.into_iter().map(Into::into).collect() };
+        let reply = call!(self, read PageServiceClient::get_last_changes(request))?;
+        Ok(reply.changes.into_iter().map(|change| change.event.map(Event::from)).collect())
     }
 
     /// Says which version brought each line of a page, at a revision or now.

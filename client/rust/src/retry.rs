@@ -106,6 +106,27 @@ impl From<Status> for Failed {
     }
 }
 
+/// A stream of replies, which gives `None` if it ends without an error.
+pub(crate) trait Replies: Sized {
+    type Reply;
+
+    fn next(&mut self) -> impl Future<Output = Result<Option<Self::Reply>, Failed>> + Send;
+
+    /// Waits for the first reply, which shows that the daemon has taken the request.
+    async fn with_first(mut self) -> Result<(Self, Self::Reply), Failed> {
+        let reply = self.next().await?.ok_or(Status::unavailable("the stream ended"))?;
+        Ok((self, reply))
+    }
+}
+
+impl<R> Replies for Streaming<R> {
+    type Reply = R;
+
+    async fn next(&mut self) -> Result<Option<R>, Failed> {
+        Ok(self.message().await?)
+    }
+}
+
 impl Client {
     /// Makes a call that is safe to repeat.
     pub(crate) async fn read<T, F>(&self, call: impl Fn(Service) -> F) -> Result<T>
@@ -257,34 +278,26 @@ impl Client {
 
     /// The next reply of a stream that sends progress marks, which `open` opens again if need be.
     /// Dropping the future loses no reply.
-    pub(crate) async fn next_reply<R, F>(
+    pub(crate) async fn next_reply<S: Replies, F>(
         &self,
-        stream: &mut Option<Streaming<R>>,
+        stream: &mut Option<S>,
         open: impl Fn(Service) -> F,
-    ) -> Result<R>
+    ) -> Result<S::Reply>
     where
-        F: Future<Output = Result<Streaming<R>, Status>>,
+        F: Future<Output = Result<(S, S::Reply), Failed>>,
     {
         let silence = limits::PROGRESS_INTERVAL * SILENT_MARKS;
         // However the stream ends, opening it again gives the daemon's final word.
         if let Some(stream) = stream
             && !self.is_out_of_time()
             && let Ok(Ok(Some(reply))) =
-                tokio::time::timeout(self.within_deadline(silence), stream.message()).await
+                tokio::time::timeout(self.within_deadline(silence), stream.next()).await
         {
             return Ok(reply);
         }
         *stream = None;
-        let first_reply = |service| {
-            let opening = open(service);
-            async {
-                let mut opened = opening.await?;
-                let reply =
-                    opened.message().await?.ok_or(Status::unavailable("the stream ended"))?;
-                Ok((opened, reply))
-            }
-        };
-        let (opened, reply) = self.read_within(silence, first_reply).await?;
+        // The future is boxed, since it is large and every reply would otherwise carry it.
+        let (opened, reply) = Box::pin(self.read_within(silence, open)).await?;
         *stream = Some(opened);
         Ok(reply)
     }

@@ -4,6 +4,8 @@
 use std::time::Duration;
 
 use memhold_model::{Reason, Refusal};
+use memhold_proto::record::read;
+use memhold_proto::v1::{self, page_outcome::Outcome};
 
 use crate::Result;
 
@@ -15,6 +17,14 @@ pub fn duration(span: Duration) -> Option<prost_types::Duration> {
 /// Unwraps a field that the daemon always sends.
 pub fn required<T>(field: Option<T>) -> Result<T> {
     field.ok_or_else(|| Refusal::new(Reason::OutcomeUnknown, "the daemon's reply is incomplete"))
+}
+
+/// The page that a get of several found, or why it did not.
+pub fn page(v1::PageOutcome { outcome }: v1::PageOutcome) -> Result<v1::GetPageResponse> {
+    match required(outcome)? {
+        Outcome::Found(found) => Ok(found),
+        Outcome::Refusal(why) => Err(read::refusal(why)),
+    }
 }
 
 /// The record of a message that the daemon always sends.

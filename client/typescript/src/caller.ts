@@ -21,10 +21,10 @@ import {
   Unauthenticated,
   Unavailable,
 } from "./refusal.js";
-import { decode, encode, method, type Reply, type Request } from "./wire.js";
+import { type Sender, send, TRY_MS } from "./send.js";
+import { canShare, sendShared } from "./shared-calls.js";
+import { encode, type Reply, type Request } from "./wire.js";
 
-/** One try may take this long, on top of any wait that the call asks for. */
-const TRY_MS = 60_000;
 /** A try that lasts this long had a live daemon, since pings give up a silent one sooner. */
 const SERVED_MS = 20_000;
 /** The pause stays short, because after a restart a lease may have only a second to be renewed. */
@@ -35,12 +35,9 @@ const ABOUT_ONE_TRY: unknown[] = [Refusal, Unavailable, Busy, Unauthenticated, S
 const CASUALTY_HINT = "see those daemons' output before you send it again, since it may be what stopped them";
 
 /** A connection, with what one client adds to its calls. */
-export interface Caller {
+export interface Caller extends Sender {
   readonly connection: Connection;
-  readonly session: string | undefined;
-  readonly actAs: string | undefined;
   readonly retryForMs: number;
-  readonly signal?: AbortSignal | undefined;
   /** The fences of the leases that the client writes under, by folded path. */
   readonly fences: ReadonlyMap<string, { path: string; fence: number }>;
 }
@@ -146,36 +143,6 @@ class Tries {
   }
 }
 
-/** Starts a call on a line, and yields its replies. */
-export async function* replies<Name extends keyof Calls>(
-  caller: Caller,
-  { channel, token }: Line,
-  name: Name,
-  body: Uint8Array,
-  silenceMs: number,
-): AsyncGenerator<Reply<Name>, void> {
-  const headers: Record<string, string> = {
-    ":path": `/${method(name).parent.typeName}/${name}`,
-    authorization: `Bearer ${token}`,
-  };
-  if (caller.session) headers["memhold-session"] = encodeURIComponent(caller.session);
-  if (caller.actAs) headers["memhold-as"] = encodeURIComponent(caller.actAs);
-  for await (const reply of channel.call(headers, body, silenceMs, caller.signal)) yield decode(name, reply);
-}
-
-async function send<Name extends keyof Calls>(
-  caller: Caller,
-  line: Line,
-  name: Name,
-  body: Uint8Array,
-  timeoutMs: number,
-): Promise<Reply<Name>> {
-  let answer: Reply<Name> | undefined;
-  for await (const reply of replies(caller, line, name, body, timeoutMs)) answer = reply;
-  if (!answer) throw new OutcomeUnknown("the call was cut off: its reply was dropped");
-  return answer;
-}
-
 /** Retries an attempt that is safe to repeat, so its outcome is never unknown. */
 export async function repeat<T>(caller: Caller, attempt: (line: Line) => Promise<T>): Promise<T> {
   try {
@@ -195,7 +162,8 @@ export async function read<Name extends keyof Calls>(
   timeoutMs = TRY_MS,
 ): Promise<Reply<Name>> {
   const body = encode(name, request);
-  return repeat(caller, (line) => send(caller, line, name, body, timeoutMs));
+  const tryOnce = canShare(name, request, body) ? sendShared : send;
+  return repeat(caller, (line) => tryOnce(caller, line, name, body, timeoutMs));
 }
 
 export async function write<Name extends keyof Calls>(
@@ -213,11 +181,12 @@ export async function write<Name extends keyof Calls>(
     });
   }
   const tries = new Tries(caller);
+  const tryOnce = canShare(name, request, body) ? sendShared : send;
   const attempt = (line: Line) => {
     // Protobuf merges messages that are joined, so a retry need not read the caller's objects again.
     const { ageMs } = tries;
     const aged = ageMs ? Buffer.concat([body, encode(name, { requestId: { ageMs } } as Request<Name>)]) : body;
-    return send(caller, line, name, aged, TRY_MS + waitMs);
+    return tryOnce(caller, line, name, aged, TRY_MS + waitMs);
   };
   try {
     return await tries.run(attempt, waitMs);

@@ -8,6 +8,7 @@
 
 import { once } from "node:events";
 import http2, { type ClientHttp2Session, type IncomingHttpHeaders } from "node:http2";
+import { Readable } from "node:stream";
 import { OutcomeUnknown, Unavailable } from "./refusal.js";
 import { failure } from "./status.js";
 
@@ -23,6 +24,13 @@ const PREFIX_BYTES = 5;
 const STREAM_WINDOW_BYTES = 1 << 20;
 /** This is large enough that unread watches cannot hold up the other calls. */
 const CONNECTION_WINDOW_BYTES = 1 << 30;
+
+/** Returns a message with its prefix. */
+export function framed(message: Uint8Array): Buffer {
+  const prefix = Buffer.alloc(PREFIX_BYTES);
+  prefix.writeUInt32BE(message.length, 1);
+  return Buffer.concat([prefix, message]);
+}
 
 /** Calls `late` after a time, unless input that came meanwhile cancels it. So a busy event loop is not taken for silence. */
 export function whenSilent(ms: number, late: () => void): () => void {
@@ -120,12 +128,12 @@ export class Channel {
   }
 
   /**
-   * Sends a request, and yields its replies as they are asked for. The call is cut off by `signal`, or if a reply
+   * Sends a request, or a stream of framed ones, and yields its replies as they are asked for. The call is cut off by `signal`, or if a reply
    * takes longer than `silenceMs`.
    */
   async *call(
     headers: Record<string, string>,
-    request: Uint8Array,
+    request: Uint8Array | Readable,
     silenceMs: number,
     signal?: AbortSignal,
   ): AsyncGenerator<Uint8Array, void> {
@@ -147,9 +155,8 @@ export class Channel {
     stream.once("close", () => this.#count(-1));
     signal?.addEventListener("abort", abort);
     this.#count(1);
-    const prefix = Buffer.alloc(PREFIX_BYTES);
-    prefix.writeUInt32BE(request.length, 1);
-    stream.end(Buffer.concat([prefix, request]));
+    if (request instanceof Readable) request.pipe(stream);
+    else stream.end(framed(request));
     try {
       let [parts, size, wanted]: [Buffer[], number, number] = [[], 0, PREFIX_BYTES];
       for await (const part of stream.iterator({ destroyOnReturn: false }) as AsyncIterable<Buffer>) {

@@ -6,8 +6,12 @@
 import { Client, type Options } from "./client.js";
 import type * as v1 from "./generated.js";
 import type { Listing } from "./listing.js";
-import { NotFound } from "./refusal.js";
-import { object, text } from "./wire.js";
+import { NotFound, type Refusal } from "./refusal.js";
+import { refusalOf } from "./status.js";
+import { object, only, text, wrongType } from "./wire.js";
+
+/** One call reads at most this many pages. */
+const PATHS = 1000;
 
 /** One version of a page, with its text. */
 export interface Page extends v1.Page {
@@ -29,6 +33,25 @@ export class Pages extends Client {
       if (why instanceof NotFound) return undefined;
       throw why;
     }
+  }
+
+  /**
+   * Reads any number of pages as of one revision: `at`, or else the latest. There is an outcome for each path, in order.
+   * The refusal of a page that is missing or forbidden is returned, not thrown.
+   */
+  async getEach(paths: readonly string[], options: Options<"GetPages", "paths"> = {}): Promise<(Page | Refusal)[]> {
+    if (!Array.isArray(paths)) throw wrongType("paths", "an array", paths);
+    const wanted = [...paths];
+    const pages: (Page | Refusal)[] = [];
+    let { at } = only(options, ["at"]);
+    while (pages.length < wanted.length) {
+      const reply = await this.call("GetPages", { paths: wanted.slice(pages.length, pages.length + PATHS), at });
+      for (const { found, refusal } of reply.outcomes) {
+        pages.push(found ? { ...found.page, content: found.content } : refusalOf(refusal as v1.Refusal));
+      }
+      at = reply.revision;
+    }
+    return pages;
   }
 
   /** Reads some `lines` of a page, a `section` or its `outline`. */

@@ -4,13 +4,11 @@
  * @module
  */
 
-import { type Caller, eitherSignal, repeat, replies } from "./caller.js";
+import { type Caller, eitherSignal, repeat } from "./caller.js";
 import type * as v1 from "./generated.js";
 import { Unavailable } from "./refusal.js";
+import { watchReplies } from "./shared-watches.js";
 import { encode } from "./wire.js";
-
-/** A stream that misses four progress marks is taken for dead. */
-const SILENCE_MS = 20_000;
 
 /**
  * Page events in order, once and without gaps. It resumes by itself after a broken connection or a restart, for as long as
@@ -44,9 +42,10 @@ export class Watch implements AsyncIterable<v1.Event>, Disposable {
   }
 
   async #open(): Promise<void> {
-    const body = encode("Watch", this.#request);
+    // A request that is wrong fails here, and not after a connection has been made.
+    encode("Watch", this.#request);
     await repeat(this.#caller, async (line) => {
-      const stream = replies(this.#caller, line, "Watch", body, SILENCE_MS);
+      const stream = watchReplies(this.#caller, line, this.#request);
       await this.#take(stream);
       this.#stream = stream;
     });

@@ -58,4 +58,4 @@ pub use memhold_search::{Embedder, Link, Query, Snapshot};
 pub use open::{Config, open};
 pub use running::{ByHand, Parts, Running};
 pub use search::SearchIndex;
-pub use watch::{AuditStream, Watch};
+pub use watch::{AuditStream, Outlet, Watch};

@@ -33,7 +33,7 @@ pub struct ByHand(pub(crate) Engine);
 impl ByHand {
     /// Runs the workers' next task, or wakes the next watches. Returns whether there was any.
     pub fn step(&self) -> bool {
-        self.0.0.reads.workers.step() || self.0.0.watches.wake_some()
+        self.0.0.reads.workers.step() || self.0.0.watches.wake_some() > 0
     }
 
     /// Gives the view that a worker would.

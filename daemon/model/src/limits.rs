@@ -171,6 +171,10 @@ pub const UNSENT_BYTES: usize = 96 * MIB;
 pub const UNSENT_BYTES_PER_AGENT: usize = 16 * MIB;
 /// This bounds the unanswered commits on one commit stream.
 pub const STREAM_COMMITS: usize = 1024;
+/// This bounds the commits of one `CommitEach`. They may have `COMMIT_CHANGES` between them.
+pub const CALL_COMMITS: usize = 128;
+/// A client puts up to this many concurrent gets in one call, which the daemon can answer at once.
+pub const SHARED_GETS: usize = 32;
 /// These bound the open calls and streams, in all and for one agent, at the default.
 pub const CALLS: usize = 32_768;
 pub const CALLS_PER_AGENT: usize = 5120;

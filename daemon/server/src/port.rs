@@ -94,7 +94,7 @@ pub async fn serve(engine: Engine, port: Port) -> Result<(), Error> {
                     room.keep(standing);
                     payer.note_agent(&agent);
                 }
-                payer.charge_call();
+                payer.charge_calls(1);
             }
             request
         }

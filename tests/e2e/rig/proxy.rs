@@ -1,4 +1,4 @@
-//! A loopback proxy in front of a test's daemon, which loses replies and cuts connections.
+//! A loopback proxy in front of a test's daemon, which counts calls, loses replies and cuts connections.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -16,6 +16,7 @@ struct Controls {
     /// How many more bytes of replies pass before a cut. 0 is no cut.
     cut_after: AtomicUsize,
     connections: AtomicUsize,
+    calls: AtomicUsize,
 }
 
 pub struct Proxy {
@@ -62,6 +63,10 @@ impl Proxy {
     pub fn connections(&self) -> usize {
         self.controls.connections.load(SeqCst)
     }
+
+    pub fn calls(&self) -> usize {
+        self.controls.calls.load(SeqCst)
+    }
 }
 
 async fn relay(
@@ -99,8 +104,23 @@ async fn relay(
             }
         }
     };
+    let requests = async {
+        let (mut unread, mut at) = (Vec::new(), b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n".len());
+        let mut buffer = vec![0; 1 << 16];
+        while let count @ 1.. = from_client.read(&mut buffer).await? {
+            // A frame has nine bytes before its payload, and one of type 1 starts a call.
+            unread.extend(&buffer[..count]);
+            while let Some(head) = unread.get(at..at + 9) {
+                controls.calls.fetch_add(usize::from(head[3] == 1), SeqCst);
+                at += 9 + u32::from_be_bytes([0, head[0], head[1], head[2]]) as usize;
+            }
+            at -= unread.drain(..at.min(unread.len())).len();
+            to_daemon.write_all(&buffer[..count]).await?;
+        }
+        Ok(())
+    };
     tokio::select! {
         ended = replies => ended,
-        ended = tokio::io::copy(&mut from_client, &mut to_daemon) => ended.map(drop),
+        ended = requests => ended,
     }
 }

@@ -2,7 +2,6 @@
 
 use std::collections::VecDeque;
 
-use futures_util::future::join_all;
 use memhold_client::{Client, EventKind, Revision};
 use memhold_model::{fold, markdown::one_line};
 use memhold_proto::v1::PageSeen;
@@ -10,8 +9,8 @@ use parking_lot::Mutex;
 
 use crate::reply;
 
-/// Each remembered page is looked up after every call, so a call's cost does not grow with the
-/// store's traffic.
+/// The remembered pages are looked up together after every call, so a call's cost does not grow with
+/// the store's traffic.
 const PAGES: usize = 32;
 const NOTICE_BYTES: usize = 1500;
 
@@ -40,10 +39,14 @@ impl SeenPages {
     /// Names the pages that have changed. Each is mentioned once for each read.
     pub async fn notice(&self, client: &Client) -> Option<String> {
         let pages = self.0.lock().clone();
-        let lookups = join_all(pages.iter().map(|(path, _)| client.last_change(path))).await;
+        if pages.is_empty() {
+            return None;
+        }
+        let paths = Vec::from_iter(pages.iter().map(|(path, _)| path.clone()));
+        let lookups = client.last_changes(paths).await.ok()?;
         let mut lines = Vec::new();
         for (page, last) in pages.iter().zip(lookups) {
-            let Some(last) = last.ok().flatten() else { continue };
+            let Some(last) = last else { continue };
             // The page is looked for again, since another call may just have read or written it.
             let mut known = self.0.lock();
             let at = known.iter().position(|known| known == page);

@@ -257,6 +257,7 @@ class Memory(Client):
     join.__func__.__doc__ = AsyncMemory.join.__doc__  # type: ignore[attr-defined]
 
     get = _blocking(AsyncMemory.get)
+    get_each = _blocking(AsyncMemory.get_each)
     list = _listing(AsyncMemory.list)
     history = _listing(AsyncMemory.history)
     blame = _blocking(AsyncMemory.blame)

@@ -20,9 +20,9 @@ from urllib.parse import quote
 import grpc
 from google.protobuf.message import Message
 
-from memhold import _casualties, _wire
+from memhold import _casualties, _shared_calls, _wire
 from memhold._casualties import Casualties
-from memhold._connection import LATE, Channel, Connection, is_connection_lost
+from memhold._connection import LATE, TRY_SECONDS, Channel, Connection, is_connection_lost
 from memhold._deadline import time_left
 from memhold._fences import Fences
 from memhold._io_mode import Headers, IoMode
@@ -40,8 +40,6 @@ from memhold._refusal import (
 T = TypeVar("T")
 M = TypeVar("M", bound=Message)
 
-# One try may take this long, on top of any wait that the call asks for.
-_TRY_SECONDS = 60
 # A try that lasts this long had a live daemon, since pings give up a silent one sooner.
 _SERVED_SECONDS = 20
 # No retry starts this close to a deadline. It would only be cut short, and turn a plain refusal
@@ -101,7 +99,7 @@ class Write(InDoubt):
         request.request_id.id = request_id or f"{time.time_ns():016x}{secrets.token_hex(10)}"
         self._request = request
         self.wait: float = request.wait.ToNanoseconds() / 1e9 if hasattr(request, "wait") else 0
-        self.timeout = _TRY_SECONDS + self.wait
+        self.timeout = TRY_SECONDS + self.wait
         self.size: int = request.ByteSize()
         if self.size > _REQUEST_BYTES - 1024:
             message = f"the request has {self.size} bytes, more than gRPC carries"
@@ -143,7 +141,7 @@ class Caller:
         given = [(name, quote(value, safe="")) for name, value in labels.items() if value]
         return (("authorization", channel.authorization), *given)
 
-    async def read(self, request: Message, reply: type[M], timeout: float = _TRY_SECONDS) -> M:
+    async def read(self, request: Message, reply: type[M], timeout: float = TRY_SECONDS) -> M:
         """Makes a call that is safe to repeat."""
         return await self.repeat(lambda channel: self.send(channel, request, reply, timeout))
 
@@ -168,16 +166,28 @@ class Caller:
             raise write.outcome(why) from None
 
     async def send(
-        self, channel: Channel, request: Message, reply: type[M], timeout: float = _TRY_SECONDS
+        self, channel: Channel, request: Message, reply: type[M], timeout: float = TRY_SECONDS
     ) -> M:
-        """Makes one try."""
+        """Makes one try, in a call that it shares if others of its kind are under way."""
+        headers, timeout = self.headers(channel), min(timeout, time_left())
         method = _wire.METHODS[request.DESCRIPTOR.name]
-        body, headers = request.SerializeToString(), self.headers(channel)
-        timeout = min(timeout, time_left())
-        answer = await self.io_mode.call(channel.grpc_channel, method, body, headers, timeout)
-        if answer is None:
-            raise OutcomeUnknown("the call was cut off: its reply was dropped")
-        return reply.FromString(answer)
+
+        async def alone(call: Callable[..., Awaitable[bytes | None]]) -> M:
+            body, left = request.SerializeToString(), min(timeout, time_left())
+            if (answer := await call(channel.grpc_channel, method, body, headers, left)) is None:
+                raise OutcomeUnknown("the call was cut off: its reply was dropped")
+            return reply.FromString(answer)
+
+        if (kind := _shared_calls.kind_of(request)) is None:
+            return await alone(self.io_mode.call)
+        calls, shared = channel.shared_calls, None
+        calls.under_way[kind].add(id(request))
+        try:
+            if len(calls.under_way[kind]) > 1:
+                shared = await calls.share(kind, request, headers, self.io_mode, timeout)
+            return shared if isinstance(shared, reply) else await alone(self.io_mode.quick_call)
+        finally:
+            calls.under_way[kind].discard(id(request))
 
     async def retry(
         self,
@@ -203,7 +213,7 @@ class Caller:
                 if channel is None:
                     # The daemon was already away while the client waited to connect.
                     backoff.failing_since = backoff.failing_since or began
-                elif wait and _SERVED_SECONDS <= time.monotonic() - began < _TRY_SECONDS + wait:
+                elif wait and _SERVED_SECONDS <= time.monotonic() - began < TRY_SECONDS + wait:
                     # A call that waited long for its turn was being served, so the outage is new.
                     backoff.failing_since = None
                     casualties.forget_all_but_the_last()

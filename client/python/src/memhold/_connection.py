@@ -19,8 +19,12 @@ from memhold._deadline import time_left
 from memhold._io_mode import IoMode
 from memhold._refusal import OutcomeUnknown, Refusal, Unavailable, from_metadata
 from memhold._route import Address, Route
+from memhold._shared_calls import SharedCalls
+from memhold._shared_watches import SharedWatches
 
 LATE = "the daemon did not answer in time"
+# One try may take this long, on top of any wait that the call asks for.
+TRY_SECONDS = 60
 _FORK_PAUSE_SECONDS = 0.1
 _OPTIONS = (
     # Only `Caller` tries again, since a retry must state its age.
@@ -74,6 +78,12 @@ class Channel:
     """The client knows other daemons that it could turn to."""
     has_answered: bool = False
     is_closed: bool = False
+    shared_calls: SharedCalls = field(init=False)
+    shared_watches: SharedWatches = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.shared_calls = SharedCalls(self.grpc_channel, TRY_SECONDS)
+        self.shared_watches = SharedWatches(self.grpc_channel)
 
     def close(self) -> None:
         self.is_closed = True

@@ -22,7 +22,8 @@ from memhold._deadline import time_left
 from memhold._generated import v1
 from memhold._generated.records import Event
 from memhold._refusal import Unavailable
-from memhold._stream import Stream
+from memhold._shared_watches import SharedWatch
+from memhold._stream import Stream, next_reply
 from memhold._wire import Seconds
 
 if TYPE_CHECKING:
@@ -35,7 +36,7 @@ _SILENCE_SECONDS = 20
 class Feed(ABC):
     def __init__(self, caller: Caller, request: Message) -> None:
         self._caller, self._request = caller, request
-        self._stream: Stream | None = None
+        self._stream: Stream | SharedWatch | None = None
         self._ready: deque[Event] = deque()
         self._is_closed = False
 
@@ -87,9 +88,11 @@ class Feed(ABC):
                 return
 
     async def _open(self, channel: Channel) -> None:
-        stream = Stream.open(self._caller, channel, self._request)
+        await self._begin(Stream.open(self._caller, channel, self._request))
+
+    async def _begin(self, stream: Stream | SharedWatch) -> None:
         try:
-            if (body := await stream.next(_SILENCE_SECONDS)) is None:
+            if (body := await next_reply(stream, self._caller.io_mode, _SILENCE_SECONDS)) is None:
                 raise Unavailable("the stream ended")
             self._take(body)
             self._stream = stream

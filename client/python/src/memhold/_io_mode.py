@@ -8,6 +8,7 @@ run it to its end without an event loop.
 import asyncio
 import concurrent.futures
 import contextlib
+import functools
 import math
 import time
 from collections.abc import Callable, Coroutine
@@ -15,6 +16,7 @@ from typing import Any, Protocol, TypeVar
 
 import grpc
 
+from memhold import _call_threads
 from memhold._deadline import time_left
 
 T = TypeVar("T")
@@ -28,6 +30,9 @@ _LARGE_BYTES = 64 << 10
 
 
 class IoMode(Protocol):
+    def scheduler(self) -> object:
+        """Returns the event loop that runs the calling task, or `None` for a thread."""
+
     async def sleep(self, seconds: float) -> None: ...
 
     async def run(self, work: Callable[[], T]) -> T:
@@ -44,12 +49,20 @@ class IoMode(Protocol):
         It raises gRPC's error, or `grpc.FutureTimeoutError` if gRPC overruns the timeout.
         """
 
+    async def quick_call(
+        self, channel: grpc.Channel, method: str, body: bytes, headers: Headers, timeout: float
+    ) -> bytes | None:
+        """Does as `call`, for a small request that the daemon need not be told to give up."""
+
 
 def _unary(channel: grpc.Channel, method: str) -> "grpc.UnaryUnaryMultiCallable[bytes, bytes]":
     return channel.unary_unary(method)
 
 
 class BlockingIo:
+    def scheduler(self) -> object:
+        return None
+
     async def sleep(self, seconds: float) -> None:
         time.sleep(seconds)
 
@@ -71,9 +84,14 @@ class BlockingIo:
         finally:
             future.cancel()
 
+    quick_call = call
+
 
 class AsyncIo:
     """It uses an ordinary channel's futures, as a `grpc.aio` channel is tied to one event loop."""
+
+    def scheduler(self) -> object:
+        return asyncio.get_running_loop()
 
     async def sleep(self, seconds: float) -> None:
         await asyncio.sleep(seconds)
@@ -106,6 +124,19 @@ class AsyncIo:
             return future.result(0)
         finally:
             # If the task was cancelled, this takes its call out of any queue for a lease.
+            future.cancel()
+
+    async def quick_call(
+        self, channel: grpc.Channel, method: str, body: bytes, headers: Headers, timeout: float
+    ) -> bytes:
+        call = functools.partial(_unary(channel, method), body, timeout=timeout, metadata=headers)
+        future = _call_threads.submit(call)
+        try:
+            await self.wait(future, timeout + _GRACE_SECONDS)
+            if not future.done():
+                raise grpc.FutureTimeoutError
+            return future.result()
+        finally:
             future.cancel()
 
 

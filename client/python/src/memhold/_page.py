@@ -4,6 +4,8 @@
 sends apart. It inherits every field of the generated `PageInfo`.
 """
 
+import builtins
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from memhold import _listing, _wire
@@ -13,7 +15,11 @@ from memhold._generated import v1
 # Pickles from release 0.1 look here for the records that this module does not use.
 from memhold._generated.records import About, Event, Excerpt, Heading, PageInfo, Row  # noqa: F401
 from memhold._listing import AsyncListing
+from memhold._refusal import Refusal, from_message
 from memhold._wire import Moment
+
+# One call reads at most this many pages.
+_PATHS = 1000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,12 +29,35 @@ class Page(PageInfo):
     content: str
 
 
+def _page_or_refusal(outcome: v1.PageOutcome) -> Page | Refusal:
+    if outcome.HasField("refusal"):
+        return from_message(outcome.refusal)
+    return _wire.read(Page, outcome.found.page, content=outcome.found.content)
+
+
 class Pages(Client):
     async def get(self, path: str, *, at: int | None = None) -> Page:
         """Reads a page as it is now, or as it was at a revision."""
         request = v1.GetPageRequest(path=_wire.text("path", path), at=at)
         reply = await self._caller.read(request, v1.GetPageResponse)
         return _wire.read(Page, reply.page, content=reply.content)
+
+    async def get_each(
+        self, paths: Iterable[str], *, at: int | None = None
+    ) -> builtins.list[Page | Refusal]:
+        """Reads any number of pages as of one revision: `at`, or else the latest.
+
+        There is an outcome for each path, in order. The refusal of a page that is missing or
+        forbidden is returned, not raised.
+        """
+        wanted = _wire.several("paths", paths)
+        pages: builtins.list[Page | Refusal] = []
+        while len(pages) < len(wanted):
+            request = v1.GetPagesRequest(paths=wanted[len(pages) : len(pages) + _PATHS], at=at)
+            reply = await self._caller.read(request, v1.GetPagesResponse)
+            pages.extend(map(_page_or_refusal, reply.outcomes))
+            at = reply.revision
+        return pages
 
     async def excerpt(
         self,

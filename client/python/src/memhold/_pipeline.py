@@ -21,7 +21,7 @@ from memhold._commit import Commit
 from memhold._connection import Channel
 from memhold._generated import v1
 from memhold._generated.records import Committed
-from memhold._refusal import Busy, OutcomeUnknown, Refusal, TooLarge, Unavailable, from_metadata
+from memhold._refusal import Busy, OutcomeUnknown, Refusal, TooLarge, Unavailable, from_message
 from memhold._stream import Stream
 
 # These keep what is unanswered well within what the daemon lets one agent queue.
@@ -96,11 +96,11 @@ class _Pipeline:
 
     def _settle(self, answer: v1.CommitStreamResponse, sent: tuple[float, float]) -> Refusal | None:
         """Records a commit's outcome, or else returns the reason why it must be tried again."""
-        write, refusal = self._unsettled[answer.tag], answer.refusal
+        write = self._unsettled[answer.tag]
         if answer.HasField("committed"):
             self._outcomes[answer.tag] = _wire.read(Committed, answer.committed)
         else:
-            why = from_metadata(refusal.reason, refusal.message, refusal.metadata)
+            why = from_message(answer.refusal)
             if isinstance(why, OutcomeUnknown):
                 write.since = write.since or sent
             if isinstance(why, Unavailable | OutcomeUnknown | Busy):

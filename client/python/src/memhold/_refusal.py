@@ -7,6 +7,8 @@ itself turns down. Every class but `OutcomeUnknown` means that no page changed.
 from collections.abc import Mapping
 from typing import Any, ClassVar, Literal
 
+from memhold._generated import v1
+
 
 class Refusal(Exception):
     """A failed call: what stands in the way, whether anything was saved, and what to do next.
@@ -150,6 +152,11 @@ class OutcomeUnknown(Refusal, reason="OUTCOME_UNKNOWN"):
 
     request_id: str | None = None
     """Sending the same change with this id, within ten minutes, settles it."""
+
+
+def from_message(refusal: v1.Refusal) -> Refusal:
+    """Makes the exception for a refusal that came inside a reply."""
+    return from_metadata(refusal.reason, refusal.message, refusal.metadata)
 
 
 def from_metadata(reason: str, message: str, metadata: Mapping[str, str]) -> Refusal:

@@ -1,4 +1,4 @@
-"""Reads the replies of a call that has many, for watches, the audit log, backups and pipelines.
+"""Reads the replies of a call that has many, for the audit log, backups and pipelines.
 
 gRPC can only block for a reply, so each stream has one thread that does. That thread reads a reply
 only when it is asked to, so a slow reader holds the daemon back and nothing piles up here.
@@ -17,7 +17,9 @@ from memhold import _wire
 from memhold._caller import Caller
 from memhold._connection import LATE, Channel
 from memhold._deadline import time_left
+from memhold._io_mode import IoMode
 from memhold._refusal import Unavailable
+from memhold._shared_watches import SharedWatch
 
 Reply = Future[bytes | None]
 
@@ -61,14 +63,18 @@ class Stream:
             self.reply.set_exception(Unavailable("the connection was closed"))
 
     async def next(self, timeout: float) -> bytes | None:
-        """Waits for the reply, and asks for the one after it."""
-        await self._io_mode.wait(self.reply, min(timeout, time_left()))
-        if not self.reply.done():
-            raise Unavailable(LATE)
-        if (body := self.reply.result()) is not None:
-            self.ask()
-        return body
+        return await next_reply(self, self._io_mode, timeout)
 
     def cancel(self) -> None:
         self._call.cancel()
         self._end_thread()
+
+
+async def next_reply(stream: Stream | SharedWatch, io_mode: IoMode, timeout: float) -> bytes | None:
+    """Waits for a stream's reply, and asks for the one after it."""
+    await io_mode.wait(stream.reply, min(timeout, time_left()))
+    if not stream.reply.done():
+        raise Unavailable(LATE)
+    if (body := stream.reply.result()) is not None:
+        stream.ask()
+    return body

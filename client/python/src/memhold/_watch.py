@@ -5,8 +5,11 @@ A watch is a `Feed` whose cursor is a revision, and whose replies hold whole com
 
 from collections.abc import Iterable
 
+import grpc
+
 from memhold import _wire
 from memhold._client import Client
+from memhold._connection import Channel
 from memhold._feed import Feed
 from memhold._generated import v1
 from memhold._generated.records import Event
@@ -37,6 +40,18 @@ class AsyncWatch(Feed):
         while self._ready and (not events or self._ready[0].revision == events[0].revision):
             events.append(self._ready.popleft())
         return events
+
+    async def _open(self, channel: Channel) -> None:
+        watches = channel.shared_watches
+        if shared := watches.open(self._request, self._caller.headers(channel)):
+            try:
+                await self._begin(shared)
+                return
+            except grpc.RpcError as error:
+                if error.code() != grpc.StatusCode.UNIMPLEMENTED:
+                    raise
+                watches.is_unknown_to_daemon = True
+        await super()._open(channel)
 
     def _advance(self, body: bytes) -> Iterable[v1.Event]:
         reply = v1.WatchResponse.FromString(body)

@@ -21,9 +21,9 @@ use crate::admit::{Account, Admission, Lane, Pending};
 use crate::base::{Published, unknown};
 use crate::cluster::Membership;
 use crate::prepare::Kind;
-use crate::read::{Cursor, Filter, OwnedPage, Reads, View};
+use crate::read::{Cursor, Filter, PageAndText, Reads, View};
 use crate::search::{Places, SearchIndex};
-use crate::watch::{AuditStream, Stream, Watch, WatchHub};
+use crate::watch::{AuditStream, Outlet, Stream, Watch, WatchHub};
 
 /// A clone is cheap, and reaches the same daemon.
 #[derive(Clone)]
@@ -131,8 +131,18 @@ impl Engine {
         caller: &Caller,
         path: Path,
         at: Option<Revision>,
-    ) -> Result<(OwnedPage, String)> {
+    ) -> Result<PageAndText> {
         self.0.reads.get(caller, path, at).await
+    }
+
+    /// Does as [`Self::get`] for as many pages as fit in a reply, and gives their one revision too.
+    pub async fn get_each(
+        &self,
+        caller: &Caller,
+        paths: Vec<Result<Path>>,
+        at: Option<Revision>,
+    ) -> Result<(Vec<Result<PageAndText>>, Revision)> {
+        self.0.reads.get_each(caller, paths, at).await
     }
 
     /// Gives the search index, once that has all that has been acknowledged where the caller may
@@ -178,9 +188,16 @@ impl Engine {
         self.0.watches.run().await;
     }
 
-    /// Watches the pages in a scope, from after `since` or else from now.
-    pub fn watch(&self, caller: Caller, scope: Path, since: Option<Revision>) -> Result<Watch> {
-        Watch::new(self.stream(caller), self.0.watches.clone(), scope, since)
+    /// Watches the pages in a scope, from after `since` or else from now. Watches whose replies
+    /// travel together have the same `outlet`.
+    pub fn watch(
+        &self,
+        caller: Caller,
+        scope: Path,
+        since: Option<Revision>,
+        outlet: Outlet,
+    ) -> Result<Watch> {
+        Watch::new(self.stream(caller), self.0.watches.clone(), scope, since, outlet)
     }
 
     /// Follows the audit log from a cursor, or from the filter's start if that is empty.

@@ -46,7 +46,7 @@ pub use self::fleet::{
 pub use self::follow::list_deleted;
 pub(crate) use self::glance::Glance;
 pub use self::links::{Direction, Resolved, link_resolver, list_links, list_orphans};
-pub use self::page::OwnedPage;
+pub use self::page::{OwnedPage, PageAndText};
 pub(crate) use self::paging::keep;
 pub use self::paging::{Paging, Part, Size};
 pub use self::pool::{count_work, get_work, list_pools, list_work, work_message};

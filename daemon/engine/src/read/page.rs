@@ -9,7 +9,7 @@ use memhold_core::Result;
 use memhold_core::events::{EventId, Header, Page, Text};
 use memhold_core::state::Window;
 use memhold_core::tables::{Folded, Order, Span};
-use memhold_model::{AgentName, Path, ReadBy, Reason, Refusal, Revision, limits};
+use memhold_model::{AgentName, Path, ReadBy, Reason, Refusal, Revision, limits, work};
 
 use super::cursor::Cursor;
 use super::event::VisibleEvent;
@@ -21,6 +21,20 @@ use crate::base::AHEAD_PAGES;
 pub struct OwnedPage {
     pub page: Page,
     pub owner: Option<AgentName>,
+}
+
+pub type PageAndText = (OwnedPage, String);
+
+/// Returns more than the bytes that a page, or the refusal to read it, takes in a reply.
+fn reply_bytes(found: &Result<OwnedPage>) -> usize {
+    const FIELD_BYTES: usize = 512;
+    FIELD_BYTES
+        + match found {
+            Ok(OwnedPage { page, .. }) => page.path.as_str().len() + page.content.size as usize,
+            Err(why) => {
+                why.message.len() + why.hint.len() + why.path.as_ref().map_or(0, String::len)
+            }
+        }
 }
 
 impl View {
@@ -73,6 +87,56 @@ impl View {
         let text = self.text(page)?;
         self.leave_receipt(page.id, page.revision, ReadBy::Get);
         Ok(text)
+    }
+
+    /// Adds a version's text for a get, and caches it for the next.
+    pub(super) fn with_text(&self, found: OwnedPage) -> Result<PageAndText> {
+        let text = self.shown_text(&found.page)?;
+        self.reads.texts.keep(found.page.content.text, text.clone());
+        Ok((found, String::clone(&text)))
+    }
+
+    /// Reads as many of these pages as fit in a reply. Only a failure that is worth a retry of the
+    /// whole call is returned as its error.
+    pub(super) fn each_with_text(
+        &self,
+        paths: Vec<Result<Path>>,
+        at: Option<Revision>,
+    ) -> Result<Vec<Result<PageAndText>>> {
+        self.rights()?;
+        let (mut pages, mut bytes) = (Vec::new(), 0);
+        for path in paths {
+            work::step(1)?;
+            let found = path.and_then(|path| self.page(&path, at));
+            bytes += reply_bytes(&found);
+            if bytes > limits::REPLY_BYTES && !pages.is_empty() {
+                break;
+            }
+            pages.push(found);
+        }
+        self.reads.texts.read_ahead(pages.iter().flatten().map(|found| &found.page.content));
+        let mut outcomes = Vec::new();
+        for found in pages {
+            work::step(1)?;
+            match found.and_then(|found| self.with_text(found)) {
+                Err(why) if why.reason == Reason::Unavailable => return Err(why),
+                Err(why) if why.reason == Reason::Damaged => {
+                    self.reads.metrics.refused(&why);
+                    outcomes.push(Err(why));
+                }
+                outcome => outcomes.push(outcome),
+            }
+        }
+        Ok(outcomes)
+    }
+
+    /// The last entry of a page's history, without its message, if the caller may see one.
+    pub fn last_change(&self, path: &Path) -> Result<Option<VisibleEvent>> {
+        match self.version(path, None) {
+            Ok(shown) => Ok(Some(VisibleEvent { message: None, ..shown })),
+            Err(why) if matches!(why.reason, Reason::NotFound | Reason::Forbidden) => Ok(None),
+            Err(why) => Err(why),
+        }
     }
 
     /// The pages of a span that the caller may read, ordered by path.

@@ -3,15 +3,18 @@
 //! A watch that waits is in one of three places. It is *idle* if it has had all of its scope's events.
 //! It is *behind* if its next events must first be read from the history. It is *due* if they are at
 //! hand. The due ones are woken a few at a time, by agents in turn, so thousands of watches cannot
-//! hold up other calls. Under load each is woken less often, and then sends more at once.
+//! hold up other calls. Those that share a stream are woken together. Where many streams watch one
+//! scope, each rests after a reply, and then sends more at once.
 //!
 //! Each agent has at most one scan of the history running. Every watch that is behind, whoever's it
 //! is, can use what that has read.
 
-use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
+use std::collections::{BTreeSet, VecDeque};
 use std::mem::take;
 use std::sync::Arc;
+use std::time::Duration;
 
+use foldhash::{HashMap, HashSet};
 use memhold_core::Result;
 use memhold_core::events::{Event, Record};
 use memhold_core::state::Entry;
@@ -21,6 +24,7 @@ use tokio::sync::Notify;
 use tokio::task::yield_now;
 use tokio::time::{Instant, MissedTickBehavior, interval_at};
 
+use super::outlet::{Outlet, Pace};
 use super::recent::{Recent, scope_key};
 use super::stretch::Stretch;
 use crate::admit::Account;
@@ -31,10 +35,11 @@ use crate::read::Scope;
 /// A watch's reply takes no new commit past this many events, which with the largest commit on
 /// top still fits in a message.
 const REPLY_EVENTS: usize = 256;
-/// The watches that are woken together have about this many events to send. A reply counts as
-/// `REPLY_WEIGHT` more than it holds.
+/// The watches that are woken together have about this many events to send. A message counts as
+/// `MESSAGE_WEIGHT` more than it holds, and each watch's reply in it as `REPLY_WEIGHT` more.
 const WAKE_EVENTS: usize = 1024;
-const REPLY_WEIGHT: usize = 48;
+const MESSAGE_WEIGHT: usize = 44;
+const REPLY_WEIGHT: usize = 4;
 /// The hub keeps one recent event for each time that the memory budget has this much, and one
 /// stretch of history for each time that it has the other.
 const BYTES_PER_EVENT: u64 = 64 << 10;
@@ -52,6 +57,7 @@ enum Place {
 struct Watcher {
     account: Arc<Account>,
     key: Arc<str>,
+    outlet: Outlet,
     /// It has been given every event up to here.
     cursor: Revision,
     place: Place,
@@ -83,6 +89,7 @@ struct Watchers {
     due: HashMap<u64, VecDeque<u64>>,
     /// The accounts that are in `due`, in the order of their turns.
     turns: VecDeque<u64>,
+    pace: Pace,
     is_closed: bool,
 }
 
@@ -191,6 +198,8 @@ pub(super) struct News {
     pub entries: Vec<Arc<Entry>>,
     pub through: Revision,
     pub owes_mark: bool,
+    /// How long the watch is to let events gather once it has sent these.
+    pub rest: Duration,
 }
 
 /// Takes whole commits until there are enough for a reply. Returns the revision that they reach, if
@@ -246,10 +255,15 @@ impl WatchHub {
         let mut marks = interval_at(Instant::now() + period, period);
         marks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         while !self.watchers.lock().is_closed {
-            let has_woken = self.wake_some();
-            // The woken watches, and all other calls that are ready, run before any more are woken.
-            let more =
-                async { if has_woken { yield_now().await } else { self.news.notified().await } };
+            let (began, messages) = (Instant::now(), self.wake_some());
+            let more = async {
+                if messages == 0 {
+                    return self.news.notified().await;
+                }
+                // The woken watches, and all other calls that are ready, run before any more are woken.
+                yield_now().await;
+                self.watchers.lock().pace.note(messages, began.elapsed());
+            };
             tokio::select! {
                 biased;
                 _ = marks.tick() => self.ask_for_marks(),
@@ -266,39 +280,51 @@ impl WatchHub {
         watchers.wakes_all = true;
     }
 
-    /// Wakes the next few watches that are due. Returns whether there were any.
-    pub fn wake_some(&self) -> bool {
+    /// Wakes the next few watches that are due. Returns how many messages they will send.
+    pub fn wake_some(&self) -> u32 {
         let watchers = &mut *self.watchers.lock();
         if take(&mut watchers.wakes_all) {
             watchers.make_all_due();
         }
         for key in take(&mut watchers.fresh) {
             let idle = watchers.recent.feeds.get_mut(&key).map(|feed| take(&mut feed.idle));
+            let mut idle = Vec::from_iter(idle.unwrap_or_default());
             // In the order in which they were opened, the watches of one connection come together.
-            for id in BTreeSet::from_iter(idle.unwrap_or_default()) {
+            idle.sort_unstable();
+            for id in idle {
                 watchers.make_due(id);
             }
         }
-        let mut weight = 0;
+        let (mut weight, mut messages) = (0, 0);
         while weight < WAKE_EVENTS
             && let Some(account) = watchers.turns.pop_front()
         {
             let Some(due) = watchers.due.get_mut(&account) else { continue };
-            let id = due.pop_front();
+            let mut outlet = None;
+            while let Some(id) = due.pop_front() {
+                let Some(watcher) = watchers.by_id.get_mut(&id) else { continue };
+                let is_first = outlet.is_none();
+                if !is_first && (outlet != Some(watcher.outlet) || weight >= WAKE_EVENTS) {
+                    due.push_front(id);
+                    break;
+                }
+                outlet = Some(watcher.outlet);
+                let feed =
+                    watchers.recent.feeds.get(&watcher.key).filter(|it| it.since <= watcher.cursor);
+                let events = feed.map_or(REPLY_EVENTS, |feed| feed.after(watcher.cursor).len());
+                messages += u32::from(is_first);
+                weight += usize::from(is_first) * MESSAGE_WEIGHT;
+                weight += REPLY_WEIGHT + events.min(REPLY_EVENTS);
+                watcher.place = Place::Running;
+                watcher.wake.notify_one();
+            }
             if due.is_empty() {
                 watchers.due.remove(&account);
             } else {
                 watchers.turns.push_back(account);
             }
-            let Some(watcher) = id.and_then(|id| watchers.by_id.get_mut(&id)) else { continue };
-            let feed =
-                watchers.recent.feeds.get(&watcher.key).filter(|it| it.since <= watcher.cursor);
-            let events = feed.map_or(REPLY_EVENTS, |feed| feed.after(watcher.cursor).len());
-            weight += REPLY_WEIGHT + events.min(REPLY_EVENTS);
-            watcher.place = Place::Running;
-            watcher.wake.notify_one();
         }
-        weight > 0
+        messages
     }
 
     /// Has a worker read the next stretch that an account's watches need, and then the next, until
@@ -358,14 +384,28 @@ pub(super) struct Subscription {
 
 impl Subscription {
     /// `cursor` must be one of this store's, and no later than its published revision.
-    pub fn new(hub: Arc<WatchHub>, account: Arc<Account>, scope: &Scope, cursor: Revision) -> Self {
+    pub fn new(
+        hub: Arc<WatchHub>,
+        account: Arc<Account>,
+        scope: &Scope,
+        cursor: Revision,
+        outlet: Outlet,
+    ) -> Self {
         let (key, wake) = (Arc::<str>::from(scope_key(&scope.path)), Arc::<Notify>::default());
         let mut watchers = hub.watchers.lock();
-        watchers.recent.subscribe(key.clone());
+        watchers.recent.subscribe(key.clone(), outlet);
         watchers.last_id += 1;
         let (id, place, failure) = (watchers.last_id, Place::Running, None);
-        let watcher =
-            Watcher { account, key, cursor, place, owes_mark: true, failure, wake: wake.clone() };
+        let watcher = Watcher {
+            account,
+            key,
+            outlet,
+            cursor,
+            place,
+            owes_mark: true,
+            failure,
+            wake: wake.clone(),
+        };
         watchers.by_id.insert(id, watcher);
         drop(watchers);
         Self { hub, id, wake }
@@ -402,9 +442,13 @@ impl Subscription {
             return Err(failure);
         }
         let (cursor, mut entries) = (watcher.cursor, Vec::new());
+        let mut rest = Duration::ZERO;
         if has_room && cursor >= feed.since {
             let reached = take_commits(feed.after(cursor), &mut entries);
             watcher.cursor = reached.unwrap_or(cursor.max(watchers.recent.through));
+            if reached.is_none() && !entries.is_empty() {
+                rest = watchers.pace.rest(&feed.outlets);
+            }
         } else if has_room
             && let Some(stretch) = watchers.stretches.iter().find(|it| it.follows(cursor))
         {
@@ -413,7 +457,7 @@ impl Subscription {
             let reached = take_commits(stretch.after(cursor).filter(is_within), &mut entries);
             watcher.cursor = reached.unwrap_or(stretch.through);
         }
-        Ok(News { entries, through: watcher.cursor, owes_mark: take(&mut watcher.owes_mark) })
+        Ok(News { entries, through: watcher.cursor, owes_mark: take(&mut watcher.owes_mark), rest })
     }
 }
 
@@ -422,7 +466,7 @@ impl Drop for Subscription {
         let mut watchers = self.hub.watchers.lock();
         watchers.unlist(self.id);
         if let Some(watcher) = watchers.by_id.remove(&self.id) {
-            watchers.recent.unsubscribe(&watcher.key);
+            watchers.recent.unsubscribe(&watcher.key, watcher.outlet);
         }
         if watchers.by_id.is_empty() {
             watchers.stretches.clear();

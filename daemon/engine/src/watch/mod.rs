@@ -6,6 +6,7 @@
 
 mod audit;
 mod hub;
+mod outlet;
 mod pages;
 mod recent;
 mod stretch;
@@ -17,6 +18,7 @@ use memhold_core::rules::Caller;
 
 pub use self::audit::AuditStream;
 pub(crate) use self::hub::WatchHub;
+pub use self::outlet::Outlet;
 pub use self::pages::Watch;
 use crate::cluster::Membership;
 use crate::read::{Glance, Reads};

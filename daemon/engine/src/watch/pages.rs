@@ -5,16 +5,19 @@
 //! thing as too far behind. A cursor is refused, with `RESYNC`, only if it is not from this store's
 //! history, or is from before a restore.
 
+use std::mem::take;
 use std::sync::Arc;
+use std::time::Duration;
 
 use memhold_core::Result;
 use memhold_core::rules::Rights;
 use memhold_core::state::Entry;
 use memhold_model::{Path, Revision, limits};
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use super::Stream;
 use super::hub::{News, Subscription, WatchHub};
+use super::outlet::Outlet;
 use crate::admit::{Account, Lane, Part};
 use crate::read::{Scope, VisibleEvent};
 
@@ -26,6 +29,8 @@ pub struct Watch {
     account: Arc<Account>,
     subscription: Subscription,
     scope: Scope,
+    /// How long it lets events gather before its next reply.
+    rest: Duration,
 }
 
 impl Watch {
@@ -34,20 +39,24 @@ impl Watch {
         hub: Arc<WatchHub>,
         path: Path,
         since: Option<Revision>,
+        outlet: Outlet,
     ) -> Result<Self> {
         let glance = stream.glance()?;
         let cursor = since.unwrap_or(glance.revision());
         glance.check_cursor(cursor)?;
         let account = stream.reads.accounts.of(&stream.caller.actor.agent, Lane::Ordinary);
         let scope = Scope::new(path);
-        let subscription = Subscription::new(hub, account.clone(), &scope, cursor);
+        let subscription = Subscription::new(hub, account.clone(), &scope, cursor, outlet);
         drop(glance);
-        Ok(Self { stream, account, subscription, scope })
+        Ok(Self { stream, account, subscription, scope, rest: Duration::ZERO })
     }
 
     /// Gives whole commits, or none as a progress mark, and the revision up to which all has been
     /// given.
     pub async fn next(&mut self) -> Result<(Vec<VisibleEvent>, Revision)> {
+        if !self.rest.is_zero() {
+            sleep(take(&mut self.rest)).await;
+        }
         loop {
             self.subscription.turn().await;
             let (mut has_room, mut _room) = (self.account.has_room(Part::Unsent, 0), None);
@@ -58,7 +67,7 @@ impl Watch {
             }
             // A progress mark from a daemon that is cut off would keep its reader from trying another.
             self.stream.membership.check_in_touch()?;
-            let News { entries, through, owes_mark } =
+            let News { entries, through, owes_mark, rest } =
                 self.subscription.take(&self.scope, has_room)?;
             // The rights are taken second, so that they are no older than the events.
             let glance = self.stream.glance()?;
@@ -68,6 +77,7 @@ impl Watch {
                 events.extend(self.show(entry, rights)?);
             }
             if owes_mark || !events.is_empty() {
+                self.rest = rest;
                 return Ok((events, through));
             }
         }

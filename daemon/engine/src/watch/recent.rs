@@ -3,12 +3,15 @@
 //! All scopes together keep only so many events, and the oldest batch makes way. A scope with no
 //! events loses none, so a watch of a quiet folder never falls behind, however busy the store is.
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::VecDeque;
 use std::sync::Arc;
 
+use foldhash::{HashMap, HashSet};
 use memhold_core::events::{Event, Record};
 use memhold_core::state::Entry;
 use memhold_model::{Path, Revision};
+
+use super::outlet::{Outlet, Outlets};
 
 /// The name under which a scope is kept. It is the same for a page and for a folder of that name.
 pub(super) fn scope_key(path: &Path) -> &str {
@@ -28,7 +31,7 @@ pub(super) struct Feed {
     pub entries: VecDeque<Arc<Entry>>,
     /// The watches that have had all of it, and wait for more.
     pub idle: HashSet<u64>,
-    watches: usize,
+    pub outlets: Outlets,
 }
 
 impl Feed {
@@ -54,15 +57,17 @@ pub(super) struct Recent {
 }
 
 impl Recent {
-    pub fn subscribe(&mut self, key: Arc<str>) {
-        let (since, entries, idle) = (self.through, VecDeque::new(), HashSet::new());
-        self.feeds.entry(key).or_insert(Feed { since, entries, idle, watches: 0 }).watches += 1;
+    pub fn subscribe(&mut self, key: Arc<str>, outlet: Outlet) {
+        let (entries, idle, outlets) = Default::default();
+        let new = Feed { since: self.through, entries, idle, outlets };
+        self.feeds.entry(key).or_insert(new).outlets.add(outlet);
     }
 
-    pub fn unsubscribe(&mut self, key: &str) {
-        match self.feeds.get_mut(key) {
-            Some(feed) if feed.watches > 1 => feed.watches -= 1,
-            _ => drop(self.feeds.remove(key)),
+    pub fn unsubscribe(&mut self, key: &str, outlet: Outlet) {
+        let Some(feed) = self.feeds.get_mut(key) else { return };
+        feed.outlets.remove(outlet);
+        if feed.outlets.is_empty() {
+            self.feeds.remove(key);
         }
     }
 
@@ -74,7 +79,7 @@ impl Recent {
         most: usize,
     ) -> HashSet<Arc<str>> {
         self.through = through;
-        let mut added = Added { through, scopes: HashSet::new(), events: 0 };
+        let mut added = Added { through, scopes: HashSet::default(), events: 0 };
         let is_watched = !self.feeds.is_empty();
         for record in records.iter().filter(|_| is_watched) {
             for (index, event) in (0..).zip(&record.events) {

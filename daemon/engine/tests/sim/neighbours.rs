@@ -16,7 +16,7 @@ use memhold_core::rules::{
 };
 use memhold_core::schedule::Answer;
 use memhold_engine::read::get_agent;
-use memhold_engine::{Parts, Pending, Watch};
+use memhold_engine::{Outlet, Parts, Pending, Watch};
 use memhold_model::{AgentName, Fence, Path, Reason, Revision, Sha256, limits};
 
 use crate::command::real_path;
@@ -253,7 +253,12 @@ impl Neighbours {
             6 => {
                 for _ in 0..200 {
                     let mut watch = engine
-                        .watch(caller.clone(), real_path("agents/"), Some(Revision(0)))
+                        .watch(
+                            caller.clone(),
+                            real_path("agents/"),
+                            Some(Revision(0)),
+                            Outlet::unique(),
+                        )
                         .unwrap();
                     self.forget(async move { drop(watch.next().await) });
                 }
@@ -407,7 +412,11 @@ impl Neighbours {
 fn live(seed: u64) -> Checked<usize> {
     let mut world = Neighbours::new(seed)?;
     let quiet = world.caller("quiet");
-    let mut watch = world.parts.engine.watch(quiet, real_path("agents/quiet/"), None).unwrap();
+    let mut watch = world
+        .parts
+        .engine
+        .watch(quiet, real_path("agents/quiet/"), None, Outlet::unique())
+        .unwrap();
     for _ in 0..ROUNDS {
         for _ in 0..world.random.usize(1..5) {
             world.make_noise();

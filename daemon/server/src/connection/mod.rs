@@ -31,7 +31,8 @@ pub use self::contact::Contact;
 pub use self::room::Room;
 use self::room::{Place, Standing};
 pub use self::tls::{Tls, TlsError, TlsFiles};
-use self::turns::{Payer, READ_BYTES, Reader, Turns};
+pub use self::turns::Payer;
+use self::turns::{READ_BYTES, Reader, Turns};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// After this many new connections, the other tasks run.

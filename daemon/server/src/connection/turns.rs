@@ -162,8 +162,8 @@ impl Payer {
         self.own.get_or_init(|| self.turns.tab_of(agent));
     }
 
-    pub fn charge_call(&self) {
-        self.tab().lock().spent += CALL_BYTES;
+    pub fn charge_calls(&self, calls: usize) {
+        self.tab().lock().spent += calls * CALL_BYTES;
     }
 
     /// Waits for one of the agent's places at the barrier.

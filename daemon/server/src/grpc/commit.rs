@@ -1,6 +1,6 @@
-//! Reads commits from the wire and submits them, one to a call or many on a stream.
+//! Reads commits from the wire and submits them, one to a call, several to a call or many on a stream.
 //!
-//! `page.rs` calls this for its two commit methods, and `proposal.rs` reads its changes the same
+//! `page.rs` calls this for its commit methods, and `proposal.rs` reads its changes the same
 //! way.
 
 use std::mem::take;
@@ -19,7 +19,7 @@ use memhold_engine::{Edits, Lane, Part, Pending};
 use memhold_model::markdown::Section;
 use memhold_model::{Base, Fence, Path, Reason, Refusal, Revision, limits};
 use memhold_proto::v1::commit_stream_response::Outcome;
-use memhold_proto::v1::{self, change};
+use memhold_proto::v1::{self, change, commit_outcome};
 use prost::Message;
 use tonic::Status;
 
@@ -104,6 +104,37 @@ impl Api {
             *source = Some(found.source);
         }
         Ok(Some(support))
+    }
+
+    /// Queues all the commits, and then waits for their answers. It fails only before it has queued any.
+    pub async fn commit_all(
+        &self,
+        caller: Caller,
+        commits: Vec<v1::CommitRequest>,
+    ) -> Result<v1::CommitEachResponse> {
+        let changes = || commits.iter().flat_map(|commit| &commit.changes);
+        limits::check("the call", commits.len(), limits::CALL_COMMITS, "commits")?;
+        limits::check("the call", changes().count(), limits::COMMIT_CHANGES, "changes")?;
+        // While one waited to be queued, those behind it would count against no budget.
+        if commits.iter().any(|commit| commit.wait.is_some_and(|wait| wait != Default::default()))
+            || changes().any(|change| quote_in(change).is_some())
+        {
+            let why = "a commit that waits for a lease or cites a source would hold up the others";
+            return Err(Refusal::invalid(why).with_hint("send it with Commit"));
+        }
+        let mut queued = Vec::new();
+        for commit in commits {
+            queued.push(self.submit_commit(caller.clone(), commit, None).await);
+        }
+        let mut outcomes = Vec::new();
+        for pending in queued {
+            let outcome = match async { pending?.await }.await {
+                Ok(record) => commit_outcome::Outcome::Committed(committed(&record)),
+                Err(why) => commit_outcome::Outcome::Refusal(refusal::message(&why)),
+            };
+            outcomes.push(v1::CommitOutcome { outcome: Some(outcome) });
+        }
+        Ok(v1::CommitEachResponse { outcomes })
     }
 
     /// Decodes and queues one commit of a stream, on a worker if it is large. Returns its tag, and the

@@ -27,12 +27,18 @@ use super::messages::{Framed, Messages};
 use crate::connect::Form;
 use crate::wire::{PREFIX_BYTES, framed, refusal, unsent};
 
-/// The one method whose client sends a stream of messages.
-const COMMIT_STREAM: &str = "/memhold.v1.PageService/CommitStream";
+/// The methods whose clients send a stream of messages.
+const CLIENT_STREAMS: [&str; 2] = ["/memhold.v1.PageService/CommitStream", WATCH_STREAM];
+pub const WATCH_STREAM: &str = "/memhold.v1.WatchService/WatchStream";
 const ENCODING: &str = "grpc-encoding";
 
-/// The messages of a commit stream. Its method finds them among the request's extensions.
-pub type Streamed = Arc<Mutex<Option<Messages>>>;
+type Streamed = Arc<Mutex<Option<Messages>>>;
+
+/// Takes the messages of a client's stream from among its request's extensions.
+pub fn streamed(extensions: &http::Extensions) -> Result<Messages, Status> {
+    let messages = extensions.get::<Streamed>().and_then(|it| it.lock().take());
+    messages.ok_or_else(|| Status::internal("the stream was not metered"))
+}
 
 /// The size of a reply that is yet to be encoded. A method leaves it among the reply's extensions.
 #[derive(Clone, Copy)]
@@ -81,8 +87,9 @@ where
             self.1.account(caller, if is_control { Lane::Control } else { Lane::Ordinary });
         let open = account.take(Part::Calls, 1).map_err(refusal::status)?;
         let form = head.extensions.get::<Form>().cloned();
-        let most_bytes =
-            if caller.is_some() { limits::WIRE_MESSAGE_BYTES } else { limits::SMALL_BYTES };
+        // A request to open a watch is never large, and is decoded where it is served.
+        let is_small = caller.is_none() || head.uri.path() == WATCH_STREAM;
+        let most_bytes = if is_small { limits::SMALL_BYTES } else { limits::WIRE_MESSAGE_BYTES };
         let most_bytes = form.as_ref().map_or(most_bytes, |form| form.most_bytes(most_bytes));
         let mut messages = Messages::new(body, account.clone(), most_bytes);
         // The service gets its messages unpacked. It refuses any other encoding.
@@ -92,7 +99,7 @@ where
 
         let Ok(reply) = if caller.is_none() && form.is_none() {
             self.0.call(Request::from_parts(head, passed_on(messages))).await
-        } else if head.uri.path() == COMMIT_STREAM {
+        } else if CLIENT_STREAMS.contains(&head.uri.path()) {
             head.extensions.insert(Streamed::new(Some(messages).into()));
             self.0.call(Request::from_parts(head, Body::empty())).await
         } else {

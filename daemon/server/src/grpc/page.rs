@@ -1,20 +1,31 @@
 //! `PageService` reads, lists and changes pages, and gives their history. `commit.rs` does the work
-//! of its two commit methods.
+//! of its commit methods.
 
 use memhold_core::tables::Order;
-use memhold_engine::read::{Wanted, blame_page, described_pages, list_changes, read_excerpt};
+use memhold_engine::read::{
+    PageAndText, Wanted, blame_page, described_pages, list_changes, read_excerpt,
+};
 use memhold_model::markdown::Lines;
-use memhold_model::{Path, Revision};
+use memhold_model::{Path, Revision, limits};
 use memhold_proto::v1;
 use memhold_proto::v1::get_excerpt_request::Part;
+use memhold_proto::v1::page_outcome::Outcome;
 use memhold_proto::v1::page_service_server::PageService;
-use tonic::{Status, Streaming};
+use tonic::Streaming;
 
 use super::audit::read_moment;
 use super::call::{Call, Replies, Reply, answer, answer_with_stream};
-use super::meter::Streamed;
+use super::meter::streamed;
 use super::{Api, commit};
-use crate::wire::{self, ToWire};
+use crate::connection::Arrival;
+use crate::wire::{self, ToWire, refusal};
+
+/// Reading this many pages where the call is served takes about as long as the call itself.
+const PAGES_PER_CALL: usize = 8;
+
+fn page_reply((found, content): PageAndText) -> v1::GetPageResponse {
+    v1::GetPageResponse { page: Some(found.to_wire()), content }
+}
 
 pub fn order(newest_first: bool) -> Order {
     if newest_first { Order::Descending } else { Order::Ascending }
@@ -25,8 +36,27 @@ impl PageService for Api {
     async fn get_page(&self, call: Call<v1::GetPageRequest>) -> Reply<v1::GetPageResponse> {
         answer(call, async |caller, query| {
             let path = Path::parse_page(&query.path)?;
-            let (found, content) = self.engine.get(&caller, path, query.at.map(Revision)).await?;
-            Ok(v1::GetPageResponse { page: Some(found.to_wire()), content })
+            self.engine.get(&caller, path, query.at.map(Revision)).await.map(page_reply)
+        })
+        .await
+    }
+
+    async fn get_pages(&self, call: Call<v1::GetPagesRequest>) -> Reply<v1::GetPagesResponse> {
+        if let Some(Arrival { payer, .. }) = call.extensions().get() {
+            let pages = call.get_ref().paths.len().min(limits::SHARED_GETS);
+            payer.charge_calls(pages / PAGES_PER_CALL);
+        }
+        answer(call, async |caller, query| {
+            let paths = wire::read_bulk(&query.paths, |path| Ok(Path::parse_page(path)))?;
+            let (pages, revision) =
+                self.engine.get_each(&caller, paths, query.at.map(Revision)).await?;
+            let outcomes = pages.into_iter().map(|page| v1::PageOutcome {
+                outcome: Some(match page {
+                    Ok(page) => Outcome::Found(page_reply(page)),
+                    Err(why) => Outcome::Refusal(refusal::message(&why)),
+                }),
+            });
+            Ok(v1::GetPagesResponse { outcomes: outcomes.collect(), revision: revision.0 })
         })
         .await
     }
@@ -71,14 +101,20 @@ impl PageService for Api {
         .await
     }
 
+    async fn commit_each(
+        &self,
+        call: Call<v1::CommitEachRequest>,
+    ) -> Reply<v1::CommitEachResponse> {
+        answer(call, |caller, request| self.commit_all(caller, request.commits)).await
+    }
+
     type CommitStreamStream = Replies<v1::CommitStreamResponse>;
 
     async fn commit_stream(
         &self,
         call: Call<Streaming<v1::CommitStreamRequest>>,
     ) -> Reply<Self::CommitStreamStream> {
-        let messages = call.extensions().get::<Streamed>().and_then(|it| it.lock().take());
-        let messages = messages.ok_or_else(|| Status::internal("the stream was not metered"))?;
+        let messages = streamed(call.extensions())?;
         answer_with_stream(call, async |caller, _| Ok(self.pipeline(caller, messages))).await
     }
 
@@ -94,6 +130,20 @@ impl PageService for Api {
                 view.history(&path, order(query.newest_first), until, &paging, wire::size)?;
             let (events, next_cursor) = wire::list(part);
             Ok(v1::ListHistoryResponse { events, next_cursor })
+        })
+        .await
+    }
+
+    async fn get_last_changes(
+        &self,
+        call: Call<v1::GetLastChangesRequest>,
+    ) -> Reply<v1::GetLastChangesResponse> {
+        self.read(call, |view, query| {
+            let changes = wire::read_bulk(&query.paths, |path| {
+                let last = view.last_change(&Path::parse_page(path)?)?;
+                Ok(v1::LastChange { event: last.as_ref().map(ToWire::to_wire) })
+            })?;
+            Ok(v1::GetLastChangesResponse { changes })
         })
         .await
     }

@@ -9,7 +9,7 @@ use std::task::Poll;
 use std::time::Duration;
 
 use memhold_core::rules::Request;
-use memhold_engine::Engine;
+use memhold_engine::{Engine, Outlet};
 use memhold_model::{Path, Reason, Refusal, Revision, Sha256};
 
 use super::Cluster;
@@ -52,7 +52,7 @@ async fn watch(
 ) -> Result<(), Refusal> {
     engine.membership().barrier().await?;
     let (caller, since) = (engine.authenticate(Sha256::of(token), None, None)?, seen.borrow().1);
-    let mut watch = engine.watch(caller, Path::root(), Some(Revision(since)))?;
+    let mut watch = engine.watch(caller, Path::root(), Some(Revision(since)), Outlet::unique())?;
     loop {
         let (events, through) = watch.next().await?;
         let pages = events.iter().filter_map(|shown| shown.entry.event.page()).map(|it| &it.page);

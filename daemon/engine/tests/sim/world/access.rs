@@ -1,6 +1,7 @@
 //! Reading as some agent, which must be shown all that the model lets it read, and nothing else.
 
 use memhold_core::tables::Order;
+use memhold_engine::Outlet;
 use memhold_engine::read::Paging;
 use memhold_engine::source::list_sources;
 use memhold_model::{Reason, Refusal, Revision};
@@ -72,8 +73,14 @@ impl World {
         let (running, history) = (self.running(), &self.model.history);
         let since = history.iter().rev().nth(WATCHED).and_then(|it| it.revision).unwrap_or(0);
         let caller = running.caller(token).unwrap();
-        let watch =
-            |since| running.engine.watch(caller.clone(), real_path("/"), Some(Revision(since)));
+        let watch = |since| {
+            running.engine.watch(
+                caller.clone(),
+                real_path("/"),
+                Some(Revision(since)),
+                Outlet::unique(),
+            )
+        };
         // The store has been restored since.
         if watch(since).is_err_and(|why| why.reason == Reason::Resync) {
             return Ok(());

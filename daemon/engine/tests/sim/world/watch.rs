@@ -1,7 +1,7 @@
 //! A watcher that is resumed after each batch. From it the model learns its versions' revisions.
 
 use memhold_core::events::{How, PageEvent};
-use memhold_engine::Watch;
+use memhold_engine::{Outlet, Watch};
 use memhold_model::{Reason, Revision, Sha256};
 
 use super::send::block_on;
@@ -13,7 +13,7 @@ const WHOLE: &str = "watches_are_whole";
 impl World {
     fn watch(&mut self) -> Result<Watch, memhold_model::Refusal> {
         let (caller, since) = (self.caller("admin").unwrap(), Revision(self.seen.cursor));
-        self.running().engine.watch(caller, real_path("/"), Some(since))
+        self.running().engine.watch(caller, real_path("/"), Some(since), Outlet::unique())
     }
 
     pub(super) fn check_jump(&mut self) -> Checked {
