@@ -8,19 +8,25 @@ use futures_util::{Stream, TryStreamExt};
 use memhold_client::{Change, Client, Revision, Token};
 use memhold_proto::v1::page_service_client::PageServiceClient;
 use memhold_proto::v1::page_service_server::{PageService, PageServiceServer};
-use memhold_proto::v1::{self, change, commit_stream_response::Outcome};
+use memhold_proto::v1::{self, change, commit_stream_response::Outcome, page_outcome};
 use rustix::process::Signal;
 use tonic::transport::Channel;
 use tonic::{Request, Response, Status, Streaming};
 
-use crate::Work;
 use crate::load::{self, Measured, Store, Tried};
 use crate::server::{self, Server};
+use crate::work::Work;
 
 type Reply<T> = Result<Response<T>, Status>;
 
 /// Holds the text that every read gets.
 struct Nothing(String);
+
+impl Nothing {
+    fn page(&self) -> v1::GetPageResponse {
+        v1::GetPageResponse { page: Some(v1::Page::default()), content: self.0.clone() }
+    }
+}
 
 fn committed(request: v1::CommitRequest) -> v1::CommitResponse {
     let revision = match request.changes.first().and_then(|change| change.base.as_ref()) {
@@ -33,7 +39,17 @@ fn committed(request: v1::CommitRequest) -> v1::CommitResponse {
 #[tonic::async_trait]
 impl PageService for Nothing {
     async fn get_page(&self, _: Request<v1::GetPageRequest>) -> Reply<v1::GetPageResponse> {
-        Ok(Response::new(v1::GetPageResponse { content: self.0.clone(), ..Default::default() }))
+        Ok(Response::new(self.page()))
+    }
+
+    async fn get_pages(
+        &self,
+        request: Request<v1::GetPagesRequest>,
+    ) -> Reply<v1::GetPagesResponse> {
+        let found =
+            |_| v1::PageOutcome { outcome: Some(page_outcome::Outcome::Found(self.page())) };
+        let outcomes = request.get_ref().paths.iter().map(found).collect();
+        Ok(Response::new(v1::GetPagesResponse { outcomes, revision: 1 }))
     }
 
     async fn commit(&self, request: Request<v1::CommitRequest>) -> Reply<v1::CommitResponse> {
@@ -78,6 +94,20 @@ impl PageService for Nothing {
         Err(Status::unimplemented("not measured"))
     }
 
+    async fn commit_each(
+        &self,
+        _: Request<v1::CommitEachRequest>,
+    ) -> Reply<v1::CommitEachResponse> {
+        Err(Status::unimplemented("not measured"))
+    }
+
+    async fn get_last_changes(
+        &self,
+        _: Request<v1::GetLastChangesRequest>,
+    ) -> Reply<v1::GetLastChangesResponse> {
+        Err(Status::unimplemented("not measured"))
+    }
+
     async fn blame(&self, _: Request<v1::BlameRequest>) -> Reply<v1::BlameResponse> {
         Err(Status::unimplemented("not measured"))
     }
@@ -89,16 +119,16 @@ pub async fn serve(port: u16) -> Tried<()> {
     Ok(server.add_service(service).serve(([127, 0, 0, 1], port).into()).await?)
 }
 
-/// Unary calls go through the bare generated client, and the stream through memhold's.
+/// Calls of their own go through the bare generated client, and shared ones through memhold's.
 #[derive(Clone)]
 struct Ceiling {
     bare: PageServiceClient<Channel>,
-    pipeline: Option<Client>,
+    sharing: Option<Client>,
 }
 
 impl Store for Ceiling {
     async fn write(&mut self, path: &str, content: String, base: Option<u64>) -> Tried<u64> {
-        if let Some(client) = &self.pipeline {
+        if let Some(client) = &self.sharing {
             let change = Change::replace(path, content, Revision(base.unwrap_or(0)));
             return Ok(client.commit(change).await?.revision.0);
         }
@@ -113,6 +143,9 @@ impl Store for Ceiling {
     }
 
     async fn read(&mut self, path: &str) -> Tried<usize> {
+        if let Some(client) = &self.sharing {
+            return Ok(client.get(path).await?.content.len());
+        }
         let request = v1::GetPageRequest { path: path.into(), ..Default::default() };
         Ok(self.bare.get_page(request).await?.into_inner().content.len())
     }
@@ -125,9 +158,9 @@ pub async fn run(work: Work, connections: usize, span: Duration) -> Tried<Measur
     let url = format!("http://127.0.0.1:{port}");
     let connect = async || {
         let client = Client::builder().address(&url).token(Token::generate()?).build()?;
-        let pipeline = matches!(work, Work::Write { is_unary: false, .. }).then_some(client);
+        let sharing = (!work.is_apart).then_some(client);
         let channel = tonic::transport::Endpoint::new(url.clone())?.connect().await?;
-        Ok(Ceiling { bare: PageServiceClient::new(channel), pipeline })
+        Ok(Ceiling { bare: PageServiceClient::new(channel), sharing })
     };
     work.on(&server.connect(connections, connect).await?, span).await
 }

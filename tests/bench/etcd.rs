@@ -16,8 +16,9 @@ use tonic::{Request, Streaming};
 use tonic_prost::ProstCodec;
 
 use crate::load::{self, Measured, Store, Tried, Watcher};
+use crate::python;
 use crate::server::{self, Server};
-use crate::{WATCHED_WRITES_PER_SECOND, WATCHERS, Work};
+use crate::work::{Kind, WATCHED_WRITES_PER_SECOND, Work};
 
 macro_rules! messages {
     ($($name:ident { $($field:ident: $type:ty = ($($how:tt)*),)* })*) => {$(
@@ -57,8 +58,18 @@ messages! {
 
 const MOD_REVISION: i32 = 2;
 
-pub fn program() -> Tried<PathBuf> {
+fn program() -> Tried<PathBuf> {
     server::find(&["etcd"], Vec::new())
+}
+
+pub fn version() -> Tried<String> {
+    let version = server::version(&program()?)?;
+    let is_old = version.contains(": 3.4.");
+    Ok(if is_old {
+        format!("{version}, an old release; a later one may be faster")
+    } else {
+        version
+    })
 }
 
 #[derive(Clone)]
@@ -140,13 +151,17 @@ pub async fn run(work: Work, connections: usize, span: Duration) -> Tried<Measur
         let mut etcd = Etcd(Grpc::new(Endpoint::new(clients.clone())?.connect().await?));
         etcd.read("ready").await.map(|_| etcd)
     };
+    if work.is_in_python {
+        server.connect(1, connect).await?;
+        return python::run(("etcd", &clients, &[]), work, connections, span);
+    }
     let stores = server.connect(connections, connect).await?;
-    if work != Work::Watch {
+    if work.kind != Kind::Watch {
         return work.on(&stores, span).await;
     }
     let mut watchers = Vec::new();
     for (at, store) in stores.into_iter().enumerate() {
-        watchers.push(store.watch((at..WATCHERS).step_by(connections).len()).await?);
+        watchers.push(store.watch((at..work.workers).step_by(connections).len()).await?);
     }
     load::fan_out(connect().await?, watchers, WATCHED_WRITES_PER_SECOND, span).await
 }

@@ -7,9 +7,11 @@ mod etcd;
 mod load;
 mod memhold;
 mod postgres;
+mod python;
 mod report;
 mod server;
 mod valkey;
+mod work;
 
 use std::time::Duration;
 
@@ -17,18 +19,17 @@ use clap::Parser;
 
 use self::load::{Measured, Tried};
 use self::report::Runs;
+use self::work::{Kind, WORKS, Work};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// How long each client set-up is tried, to pick the best.
 const TRIAL: Duration = Duration::from_secs(1);
-const WATCHERS: usize = 1000;
-const WATCHED_WRITES_PER_SECOND: u32 = 100;
 
 #[derive(Parser)]
 struct Args {
-    /// Run only the works whose names contain one of these
+    /// Run only the works with these names
     works: Vec<String>,
     /// The length of each run
     #[arg(long, default_value_t = 10.0)]
@@ -44,45 +45,6 @@ struct Args {
     bench: bool,
     #[arg(long, hide = true)]
     serve_nothing: Option<u16>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Work {
-    Write { writers: usize, bytes: usize, is_unary: bool },
-    Read { readers: usize, bytes: usize },
-    Watch,
-}
-
-const WORKS: [(&str, Work); 6] = [
-    ("write-1k", Work::Write { writers: 64, bytes: 1024, is_unary: false }),
-    ("write-8k", Work::Write { writers: 64, bytes: 8192, is_unary: false }),
-    ("write-unary", Work::Write { writers: 64, bytes: 1024, is_unary: true }),
-    ("write-alone", Work::Write { writers: 1, bytes: 1024, is_unary: false }),
-    ("read", Work::Read { readers: 64, bytes: 1024 }),
-    ("watch", Work::Watch),
-];
-
-impl Work {
-    fn workers(self) -> usize {
-        match self {
-            Self::Write { writers: workers, .. } | Self::Read { readers: workers, .. } => workers,
-            Self::Watch => WATCHERS,
-        }
-    }
-
-    /// Writes or reads.
-    async fn on(self, stores: &[impl load::Store], span: Duration) -> Tried<Measured> {
-        match self {
-            Self::Write { writers, bytes, .. } => load::writes(stores, writers, bytes, span).await,
-            Self::Read { readers, bytes } => load::reads(stores, readers, bytes, span).await,
-            Self::Watch => Err("it has no watch".into()),
-        }
-    }
-
-    /// Higher is better.
-    fn score(self, measured: &Measured) -> f64 {
-        if self == Self::Watch { 1.0 / measured.p99_us as f64 } else { measured.per_second as f64 }
-    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -113,7 +75,7 @@ impl System {
     fn version(self) -> Tried<String> {
         match self {
             Self::Memhold | Self::MemholdOnPostgres => server::version(memhold::PROGRAM.as_ref()),
-            Self::Etcd => server::version(&etcd::program()?),
+            Self::Etcd => etcd::version(),
             Self::Postgres => server::version(&postgres::program("postgres")?),
             Self::Valkey => server::version(&valkey::program()?),
             Self::Ceiling => Ok("the tonic that memhold is built with".into()),
@@ -121,17 +83,20 @@ impl System {
     }
 
     fn does(self, work: Work) -> bool {
-        let is_for_grpc = matches!(work, Work::Watch | Work::Write { is_unary: true, .. });
+        let is_aged = !work.warm_up.is_zero();
         match self {
-            Self::Memhold | Self::MemholdOnPostgres | Self::Etcd => true,
-            Self::Postgres | Self::Valkey => !is_for_grpc,
-            Self::Ceiling => work != Work::Watch,
+            Self::Memhold => true,
+            Self::MemholdOnPostgres => !is_aged && !work.is_in_python,
+            Self::Etcd => !is_aged,
+            Self::Postgres | Self::Valkey => !is_aged && work.kind != Kind::Watch,
+            Self::Ceiling => !is_aged && work.kind != Kind::Watch && !work.is_in_python,
         }
     }
 
     /// On a new server with an empty store.
     async fn run(self, work: Work, connections: usize, span: Duration) -> Tried<Measured> {
         let measured = match self {
+            Self::Memhold if work.is_in_python => memhold::run_python(work, connections, span),
             Self::Memhold => memhold::run(work, connections, span, ""),
             Self::MemholdOnPostgres => postgres::run_under(work, connections, span).await,
             Self::Etcd => etcd::run(work, connections, span).await,
@@ -146,9 +111,12 @@ impl System {
 
     /// The number of connections on which it does the work best.
     async fn set_up(self, work: Work, span: Duration) -> Tried<usize> {
-        let choices = [1, 4, 16, 64].into_iter().filter(|count| *count <= work.workers());
+        let choices = work.connections();
+        if let [only] = choices[..] {
+            return Ok(only);
+        }
         let mut best = (1, 0.0);
-        for connections in choices.filter(|_| work.workers() > 1) {
+        for connections in choices {
             let score = work.score(&self.run(work, connections, span.min(TRIAL)).await?);
             best = if score > best.1 { (connections, score) } else { best };
         }
@@ -163,11 +131,13 @@ async fn main() -> Tried<()> {
         return ceiling::serve(port).await;
     }
     let span = Duration::try_from_secs_f64(args.seconds)?;
-    let is_wanted =
-        |name: &str| args.works.is_empty() || args.works.iter().any(|w| name.contains(w));
-    if !WORKS.iter().any(|(name, _)| is_wanted(name)) {
-        return Err(format!("the works are {}", WORKS.map(|(name, _)| name).join(", ")).into());
+    let names = WORKS.map(|work| work.name);
+    if let Some(unknown) = args.works.iter().find(|name| !names.contains(&name.as_str())) {
+        return Err(format!("there is no work {unknown}, only {}", names.join(", ")).into());
     }
+    let is_wanted =
+        |work: &Work| args.works.is_empty() || args.works.iter().any(|it| it == work.name);
+    let mut works = Vec::from_iter(WORKS.into_iter().filter(is_wanted));
 
     println!(
         "{} cores; medians of {} runs of {span:?}\n",
@@ -184,19 +154,23 @@ async fn main() -> Tried<()> {
             version.unwrap_or_else(|why| format!("MISSING, {why}"))
         );
     }
-    for (name, work) in WORKS.into_iter().filter(|(name, _)| is_wanted(name)) {
+    if works.iter().any(|work| work.is_in_python) {
+        let versions = python::versions().inspect_err(|_| works.retain(|work| !work.is_in_python));
+        println!("- Python: {}", versions.unwrap_or_else(|why| format!("MISSING, {why}")));
+    }
+    for work in works.into_iter().filter(|work| systems.first().is_some_and(|it| it.does(*work))) {
         let mut all = Vec::new();
         for &system in systems.iter().filter(|system| system.does(work)) {
             let connections = system.set_up(work, span).await?;
             all.push(Runs { system, connections, runs: Vec::new() });
         }
         // Taking turns spreads the machine's moods over all of them.
-        for _ in 0..args.rounds {
+        for _ in 0..if work.warm_up.is_zero() { args.rounds } else { 1 } {
             for each in &mut all {
                 each.runs.push(each.system.run(work, each.connections, span).await?);
             }
         }
-        report::print(name, &all);
+        report::print(work.name, &all);
     }
     Ok(())
 }

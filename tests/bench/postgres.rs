@@ -9,9 +9,10 @@ use std::time::Duration;
 use rustix::process::Signal;
 use tokio_postgres::{Client, NoTls, Statement};
 
-use crate::Work;
 use crate::load::{Measured, Store, Tried};
+use crate::python;
 use crate::server::{self, Server};
+use crate::work::Work;
 
 const NOBODY: u32 = 65534;
 const TABLES: &str = "
@@ -87,16 +88,23 @@ pub async fn run_under(work: Work, connections: usize, span: Duration) -> Tried<
 
 pub async fn run(work: Work, connections: usize, span: Duration) -> Tried<Measured> {
     let (mut server, address) = start()?;
+    let [create, replace] = [CREATE, REPLACE]
+        .map(|change| format!("WITH new AS ({change} RETURNING *) INSERT INTO history TABLE new"));
     let connect = async || {
         let (client, connection) = tokio_postgres::connect(&address, NoTls).await?;
         tokio::spawn(connection);
         client.batch_execute(TABLES).await?;
-        let with_history = async |change: &str| {
-            let both = format!("WITH new AS ({change} RETURNING *) INSERT INTO history TABLE new");
-            client.prepare(&both).await
-        };
-        let (create, replace) = (with_history(CREATE).await?, with_history(REPLACE).await?);
+        let (create, replace) = (client.prepare(&create).await?, client.prepare(&replace).await?);
         Ok(Postgres { create, replace, read: client.prepare(READ).await?, client: client.into() })
     };
+    if work.is_in_python {
+        server.connect(1, connect).await?;
+        return python::run(
+            ("postgres", &address, &[&create, &replace, READ]),
+            work,
+            connections,
+            span,
+        );
+    }
     work.on(&server.connect(connections, connect).await?, span).await
 }

@@ -7,9 +7,10 @@ use std::time::Duration;
 use redis::aio::MultiplexedConnection;
 use rustix::process::Signal;
 
-use crate::Work;
 use crate::load::{Measured, Store, Tried};
+use crate::python;
 use crate::server::{self, Server};
+use crate::work::Work;
 
 const SCRIPT: &str = "
     if tonumber(redis.call('HGET', KEYS[1], 'revision') or 0) ~= tonumber(ARGV[1]) then
@@ -61,5 +62,10 @@ pub async fn run(work: Work, connections: usize, span: Duration) -> Tried<Measur
             redis::cmd("SCRIPT").arg("LOAD").arg(SCRIPT).query_async(&mut connection).await?;
         Ok(Valkey { connection, script })
     };
+    if work.is_in_python {
+        server.connect(1, connect).await?;
+        let url = format!("valkey://127.0.0.1:{port}");
+        return python::run(("valkey", &url, &[SCRIPT]), work, connections, span);
+    }
     work.on(&server.connect(connections, connect).await?, span).await
 }

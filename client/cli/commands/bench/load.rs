@@ -7,6 +7,7 @@
 use std::sync::{Arc, LazyLock, OnceLock};
 use std::time::{Duration, Instant};
 
+use futures_util::future::try_join_all;
 use hdrhistogram::Histogram;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -16,6 +17,8 @@ pub type Failure = Box<dyn std::error::Error + Send + Sync>;
 pub type Tried<T> = Result<T, Failure>;
 
 const PAGES_PER_WORKER: usize = 16;
+/// At full speed, a long warm-up would fill the disk.
+const WARM_UP_PAUSE: Duration = Duration::from_millis(50);
 pub const LARGEST_TEXT: usize = 1 << 20;
 /// Peers send a page's text with its event, so a watched page is small.
 const WATCHED_BYTES: usize = 64;
@@ -182,9 +185,15 @@ pub async fn writes(
     stores: &[impl Store],
     writers: usize,
     bytes: usize,
+    warm_up: Duration,
     span: Duration,
 ) -> Tried<Measured> {
-    drive(lay_out(stores, writers, bytes).await?, span).await
+    let (mut writers, started) = (lay_out(stores, writers, bytes).await?, Instant::now());
+    while started.elapsed() < warm_up {
+        try_join_all(writers.iter_mut().map(Worker::step)).await?;
+        tokio::time::sleep(WARM_UP_PAUSE).await;
+    }
+    drive(writers, span).await
 }
 
 pub async fn reads(

@@ -56,12 +56,15 @@ enum OnOneDaemon {
         /// Have each writer, in a session of its own, append short lines to one page
         #[arg(long, conflicts_with_all = ["bytes", "agents"])]
         one_page: bool,
+        /// First write slowly for this long, so as to measure a daemon that has been up for a while
+        #[arg(long, value_name = "N", value_parser = seconds, conflicts_with = "one_page")]
+        warm_up: Option<Duration>,
         #[command(flatten)]
         size: Size,
         #[command(flatten)]
         run: Run,
     },
-    /// Get pages, a call for each
+    /// Get pages, each reader cycling over 16 of its own
     Read {
         /// How many reads are in flight
         #[arg(long, value_name = "N", default_value_t = 64, value_parser = up_to(1024))]
@@ -189,9 +192,10 @@ async fn measure(daemon: &mut TemporaryDaemon, work: OnOneDaemon, json: bool) ->
             let owner = agent::add_all(daemon, 1, unary).await?.remove(0);
             (load::drive(agent::Appender::sessions(&owner, writers)?, run.seconds).await, "appends")
         }
-        OnOneDaemon::Write { writers, unary, one_page: false, size, run } => {
+        OnOneDaemon::Write { writers, unary, one_page: false, warm_up, size, run } => {
             let agents = agent::add_all(daemon, run.agents.min(writers), unary).await?;
-            (load::writes(&agents, writers, size.bytes, run.seconds).await, "writes")
+            let warm_up = warm_up.unwrap_or_default();
+            (load::writes(&agents, writers, size.bytes, warm_up, run.seconds).await, "writes")
         }
         OnOneDaemon::Read { readers, size, run } => {
             let agents = agent::add_all(daemon, run.agents.min(readers), false).await?;

@@ -8,7 +8,9 @@ use std::time::Duration;
 use clap::ValueEnum;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use memhold_client::{Change, Client, Commit, LeaseOptions, Level, NewAgent, Token};
-use memhold_model::limits::{CALLS_PER_AGENT, COMMIT_CHANGES, LEASE_TTL_MAX};
+use memhold_model::limits::{
+    BULK_PATHS, CALL_COMMITS, CALLS_PER_AGENT, COMMIT_CHANGES, LEASE_TTL_MAX, SHARED_GETS,
+};
 use memhold_proto::v1::agent_service_client::AgentServiceClient;
 use memhold_proto::v1::change::{Base, Kind};
 use memhold_proto::v1::lease_service_client::LeaseServiceClient;
@@ -50,6 +52,9 @@ pub enum Neighbour {
     GetFloodSpread,
     WriteFlood,
     Watchers,
+    SharedGets,
+    SharedCommits,
+    SharedWatches,
     All,
 }
 
@@ -187,6 +192,15 @@ impl Neighbour {
                 Calls::new(2000, move |raw, _| watch(raw, tally.clone())),
                 Calls::new(16, small_write).paced(0, 200),
             ],
+            Self::SharedGets => {
+                put(load::text(0, 2048)).await?;
+                vec![Calls::new(1000, get_many)]
+            }
+            Self::SharedCommits => vec![Calls::new(32, commit_many).paced(1500, 8)],
+            Self::SharedWatches => vec![
+                Calls::new(2, move |raw, _| watch_many(raw, tally.clone())),
+                Calls::new(16, small_write).paced(0, 200),
+            ],
         })
     }
 }
@@ -307,4 +321,40 @@ async fn stay_idle(address: String, tally: SharedTally) -> Answer {
 async fn small_write(raw: Raw, turn: u64) -> Answer {
     let change = raw.append(&format!("{}.md", turn % 1024), "", &load::text(turn, 16));
     raw.commit(vec![change]).await.map(drop)
+}
+
+/// Mostly asks for as much as is read without a worker, and at times for as much as a call may.
+async fn get_many(raw: Raw, turn: u64) -> Answer {
+    let pages = if turn.is_multiple_of(16) { BULK_PATHS } else { SHARED_GETS };
+    let request = v1::GetPagesRequest { paths: vec![raw.path(PAGE); pages], at: None };
+    PageServiceClient::new(raw.service).get_pages(request).await.map(drop)
+}
+
+async fn commit_many(raw: Raw, turn: u64) -> Answer {
+    let commit = |number| v1::CommitRequest {
+        changes: vec![raw.append(&format!("{number}.md"), "", &load::text(turn, 16))],
+        ..Default::default()
+    };
+    let request = v1::CommitEachRequest { commits: (0..CALL_COMMITS).map(commit).collect() };
+    PageServiceClient::new(raw.service).commit_each(request).await.map(drop)
+}
+
+/// Keeps 1,000 watches on one stream, and without a pause opens and closes one more.
+async fn watch_many(raw: Raw, tally: SharedTally) -> Answer {
+    let watch = v1::WatchRequest { path: raw.folder, since: None };
+    let open = move |tag| v1::WatchStreamRequest { tag, open: Some(watch.clone()) };
+    let requests = (0..).flat_map(move |tag| {
+        let close = (tag >= 1000).then_some(v1::WatchStreamRequest { tag, open: None });
+        [open(tag)].into_iter().chain(close)
+    });
+    let mut stub = WatchServiceClient::new(raw.service);
+    let mut messages = stub.watch_stream(stream::iter(requests)).await?.into_inner();
+    while let Some(message) = messages.message().await? {
+        for tagged in message.replies {
+            if let Some(v1::tagged_reply::Outcome::Reply(reply)) = tagged.outcome {
+                tally.lock().received += (tagged.tags.len() * reply.events.len()) as u64;
+            }
+        }
+    }
+    Ok(())
 }
