@@ -14,6 +14,8 @@ import sys
 import tarfile
 import tempfile
 import urllib.request
+from contextlib import closing
+from http.client import HTTPConnection
 from pathlib import Path
 
 import memhold
@@ -21,6 +23,7 @@ import memhold.anthropic
 import memhold.langgraph
 import memhold.tools
 import postgres
+import typescript
 from rig import BINARY, ROOT, Child, Daemon
 from story import Story
 
@@ -123,7 +126,32 @@ def python_names():
                     yield " ".join([f"{title}.{method}".rstrip("."), *parameters])
 
 
+def typescript_names():
+    """Names each export, with the methods of a class or of what builds changes."""
+    script = """
+        for (const module of ["memhold", "memhold/ai"]) {
+          for (const [name, value] of Object.entries(await import(module))) {
+            const members = new Set(Object.keys(value));
+            for (let at = value.prototype; at && ![Object, Error].includes(at.constructor); ) {
+              for (const member of Object.getOwnPropertyNames(at)) members.add(member);
+              at = Object.getPrototypeOf(at);
+            }
+            const shown = [...members].filter((it) => !process.argv.includes(it));
+            console.log(`typescript ${module}.${name}`, ...shown.sort());
+          }
+        }"""
+    package = typescript.built()
+    sources = "".join(file.read_text() for file in package.glob("src/*.ts"))
+    internal = re.findall(r"(?:@internal \*/|protected)\s+(?:\w+ )*(\w+)", sources)
+    command = ["node", "--input-type=module", "--eval", script, "constructor", *internal]
+    return subprocess.check_output(command, cwd=package, text=True).splitlines()
+
+
 def served_names(daemon):
+    for route in ["/healthz", "/readyz", "/metrics", "/mcp"]:
+        with closing(HTTPConnection("127.0.0.1", daemon.port)) as connection:
+            connection.request("GET", route)
+            yield f"route {route} {connection.getresponse().status}"
     with urllib.request.urlopen(f"{daemon.address}/metrics") as reply:
         yield from (f"metric {it}" for it in re.findall(r"# TYPE (\w+)", reply.read().decode()))
     hello = {"protocolVersion": "2025-06-18", "capabilities": {}}
@@ -140,7 +168,7 @@ def served_names(daemon):
 
 def names(daemon):
     """Each line is a command, tool or the like, and then its flags, arguments or fields."""
-    return {*command_names(), *python_names(), *served_names(daemon)}
+    return {*command_names(), *python_names(), *typescript_names(), *served_names(daemon)}
 
 
 def lacking(lines, others):
