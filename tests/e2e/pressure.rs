@@ -101,7 +101,8 @@ async fn a_burst_of_as_many_calls_as_are_allowed_is_served() {
     admin.create("a", "").await.unwrap();
     daemon.send_signal(Signal::STOP);
     let mut burst = stream::iter(0..limits::CALLS_PER_AGENT - 1)
-        .map(|_| admin.get("a"))
+        // The gets of one session would share calls.
+        .map(async |number| admin.with_session(&number.to_string())?.get("a").await)
         .buffer_unordered(limits::CALLS_PER_AGENT);
     // Each turn lets the connection's task send some more.
     for _ in 0..limits::CALLS_PER_AGENT {

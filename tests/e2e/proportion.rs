@@ -17,9 +17,11 @@ use crate::protocol::services;
 use crate::rig::{Daemon, Raw, reason_of};
 
 /// The RPCs that have no row, and why.
-const UNMEASURED: [(&str, &str); 4] = [
+const UNMEASURED: [(&str, &str); 6] = [
     ("Backup", "its job is the whole log, which it copies once in bounded parts"),
     ("Watch", "its work comes after the call, and one shared scan does it for all watches"),
+    ("WatchStream", "each of its watches is a Watch"),
+    ("CommitEach", "each of its commits is a Commit, which has rows"),
     ("FollowEvents", "it streams the replies of ListEvents, which has rows"),
     ("CommitStream", "each of its messages is a Commit, which has rows"),
 ];
@@ -256,6 +258,8 @@ async fn hidden_rows(store: &mut Store, size: usize) {
         call!("CreateSignIn", CreateSignInRequest),
         call!("GetPage", GetPageRequest, path: "z/a"),
         call!("GetExcerpt", GetExcerptRequest, path: "z/a", part: v1::get_excerpt_request::Part::Outline(true)),
+        call!("GetPages", GetPagesRequest, paths: vec!["z/a".to_owned(); 100]),
+        call!("GetLastChanges", GetLastChangesRequest, paths: ["z/a".to_owned()]),
         call!("ListTools", ListToolsRequest),
         call!("CallTool", CallToolRequest, name: "memory_search", arguments: [("query".into(), "word".into())]),
         call!("Trace", TraceRequest, path: "z/a"),
@@ -382,6 +386,11 @@ async fn versions(store: &mut Store, size: usize) {
         (Linear, call!("PreviewUndo", PreviewUndoRequest, selection: by("bob"))),
         (Flat, call!("ListHistory", ListHistoryRequest, path: "p", limit: 10_u32)),
         (Flat, call!("GetPage", GetPageRequest, path: "p", at: first.revision)),
+        (Flat, call!("GetLastChanges", GetLastChangesRequest, paths: ["p".to_owned()])),
+        (
+            Linear,
+            call!("GetPages", GetPagesRequest, paths: vec!["p".to_owned(); size / 10], at: first.revision),
+        ),
         (Linear, call!("ApplyUndo", ApplyUndoRequest, selection: by("bob"))),
     ];
     store.measure(&ann, table).await;

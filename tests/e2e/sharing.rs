@@ -170,13 +170,14 @@ async fn commits_that_share_a_call_stand_alone_keep_their_order_and_take_effect_
     refused(admin.get("w/b").await, Reason::NotFound);
 }
 
+/// In a cluster this would count only the leader's.
 async fn open_calls(admin: &Client, agent: &str) -> u64 {
     admin.agent(agent).await.unwrap().load.unwrap().calls.into()
 }
 
 #[tokio::test]
 async fn watches_share_a_stream_and_begin_and_end_each_by_itself() {
-    let daemon = Daemon::start().await;
+    let daemon = Daemon::on_files().await;
     let admin = daemon.admin();
     let token = admin.add_agent(NewAgent::new("ann")).await.unwrap();
     let proxy = Proxy::start(&daemon).await;
@@ -206,7 +207,7 @@ async fn watches_share_a_stream_and_begin_and_end_each_by_itself() {
 
 #[tokio::test]
 async fn a_watch_that_is_not_read_holds_up_no_other_on_its_stream_and_misses_nothing() {
-    let daemon = Daemon::start().await;
+    let daemon = Daemon::on_files().await;
     let (admin, ann) = (daemon.admin(), daemon.writer("ann").await);
     let mut unread = ann.watch("/", None).await.unwrap();
     let mut read = ann.watch("/", None).await.unwrap();

@@ -1,12 +1,13 @@
 """Every call of the protocol gets a real daemon's answer through each client's public methods."""
 
+import asyncio
 import inspect
 from collections.abc import Iterator
 
 import grpc
 import pytest
 
-from memhold import AsyncMemory, Change, Memory, Turn, Undo, _connection
+from memhold import AsyncMemory, Change, Memory, TooLarge, Turn, Undo, _connection
 from memhold._generated import v1
 from rig import wait_until
 
@@ -150,6 +151,22 @@ async def repairs(memory, folder):
     assert (await memory.backup(folder / "store.backup")).revision >= purges[0].revision
 
 
+async def several(memory, recorder):
+    async def append():
+        if isinstance(memory.target, Memory):
+            return await asyncio.to_thread(memory.target.append, "c.md", "x")
+        return await memory.append("c.md", "x")
+
+    while "/memhold.v1.PageService/CommitEach" not in recorder.methods:
+        await asyncio.gather(*(append() for _ in range(32)))
+    page, missing = await memory.get_each(["c.md", "none.md"])
+    last, never = await memory.last_changes(["c.md", "none.md"])
+    assert (last.revision, missing.reason, never) == (page.revision, "NOT_FOUND", None)
+    # A watch that could end the shared stream has one of its own.
+    with pytest.raises(TooLarge):
+        await memory.watch("x" * 20_000)
+
+
 @pytest.mark.filterwarnings("ignore:MEMHOLD_DATA is set")
 @pytest.mark.parametrize("client", [Memory, AsyncMemory])
 async def test_every_call_of_the_protocol_is_made(client, daemon, monkeypatch, tmp_path):
@@ -164,4 +181,5 @@ async def test_every_call_of_the_protocol_is_made(client, daemon, monkeypatch, t
     await leases(memory, recorder)
     await proposals(memory)
     await repairs(memory, tmp_path)
+    await several(memory, recorder)
     assert METHODS - recorder.methods == set()

@@ -156,6 +156,10 @@ async fn three_released_daemons_are_upgraded_under_load() {
     let leader = cluster.leader(0).await;
     for node in [leader + 1, leader + 2, leader] {
         load.progress(500).await;
+        // A released daemon knows no shared gets, so there each takes a call of its own.
+        let reader = cluster.at(node);
+        let (one, two, three) = tokio::join!(reader.get("0"), reader.get("1"), reader.get("0"));
+        assert_eq!([one, two, three].map(|page| page.unwrap().info.path), ["0", "1", "0"]);
         assert_eq!(server.sql("SELECT format FROM memhold.logs").await, ["1"]);
         cluster[node].stop().await;
         load.progress_of_each().await;

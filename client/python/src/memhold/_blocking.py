@@ -260,6 +260,7 @@ class Memory(Client):
     get_each = _blocking(AsyncMemory.get_each)
     list = _listing(AsyncMemory.list)
     history = _listing(AsyncMemory.history)
+    last_changes = _blocking(AsyncMemory.last_changes)
     blame = _blocking(AsyncMemory.blame)
     links = _listing(AsyncMemory.links)
     orphans = _listing(AsyncMemory.orphans)

@@ -113,6 +113,15 @@ class Pages(Client):
         )
         return await _listing.start(self._caller, request, "events", Event)
 
+    async def last_changes(self, paths: Iterable[str]) -> builtins.list[Event | None]:
+        """Gives the last entry of each of up to 1,000 pages' histories, without its message.
+
+        A page that never was, or that the caller may not read, has none. This is no read of them.
+        """
+        request = v1.GetLastChangesRequest(paths=_wire.several("paths", paths))
+        changes = (await self._caller.read(request, v1.GetLastChangesResponse)).changes
+        return [_wire.read(Event, it.event) if it.HasField("event") else None for it in changes]
+
     async def list(self, folder: str = "", *, bare: bool = False) -> AsyncListing[PageInfo]:
         """Lists the pages below a folder, by path. `bare` is quicker, and leaves `about` empty."""
         request = v1.ListPagesRequest(folder=_wire.text("folder", folder), bare=bare)
