@@ -1,4 +1,4 @@
-"""The manual's Python, run as it is written. A page's blocks run in order, as one program."""
+"""The manual's links, and its Python as it is written. A page's blocks run as one program."""
 
 import re
 import sys
@@ -31,3 +31,26 @@ def test_the_snippets_run(page, daemon, model, monkeypatch):
         padding = "\n" * text.count("\n", 0, block.start(1))
         exec(compile(padding + block[1], page, "exec"), names)
     assert not any(result.get("is_error") for result in model.results())
+
+
+def prose(page):
+    return re.sub(r"(?ms)^```.*?^```", "", page.read_text())
+
+
+def anchors(page):
+    titles = re.findall(r"(?m)^#+ (.*)", prose(page))
+    return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
+
+
+def test_every_link_leads_somewhere_and_the_readme_lists_every_page():
+    dead, listed = [], set()
+    for page in [*PAGES, ROOT / "CONTRIBUTING.md"]:
+        text = re.sub(r"`[^`\n]*`", "", prose(page))
+        for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", text):
+            target = (page.parent / file).resolve() if file else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                dead.append(f"{page.name}: {file}#{anchor}")
+            if page == ROOT / "README.md":
+                listed.add(target)
+    assert dead == []
+    assert set(ROOT.glob("docs/*.md")) <= listed
