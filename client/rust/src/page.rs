@@ -120,7 +120,7 @@ impl Client {
         Ok((wire::records(reply.pages), non_empty(reply.next_cursor)))
     }
 
-    /// [`Self::list`] without each page's [`About`], which is quicker.
+    /// [`Self::list`] without each page's [`About`](crate::About), which is quicker.
     pub async fn list_bare(&self, folder: &str) -> Result<Listing<PageInfo>> {
         self.list_pages(folder, true).await
     }
