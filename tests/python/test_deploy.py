@@ -44,7 +44,6 @@ def test_the_alerts_use_only_series_that_a_fresh_daemon_has(file, daemon, daemon
     served = series(daemons[0])
     # The rules tell the two kinds of log apart by the first of these.
     only_there = {"memhold_postgres_up", "memhold_follower_lag_revisions"}
-    only_there |= {"memhold_leader_reachable", "memhold_differing_settings"}
     assert served.keys() ^ series(daemon).keys() == only_there
     assert "\nmemhold_leader 1\n" in fetch(f"{daemon.address}/metrics")
     used = list(selectors((deployed.DEPLOY / file).read_text()))

@@ -210,7 +210,6 @@ OTHERWISE = [
     ("size_cap", "rm", None),
     # These take a lease by themselves.
     ("lease_required", "mcp mcp_accept import sync memory_tool langgraph function_tool", None),
-    ("lease_required", "console_revert console_accept", None),
     # A manager's act needs none.
     ("lease_required", "undo console_undo propose_accept", None),
 ]

@@ -121,11 +121,6 @@ impl Membership {
     pub(crate) fn register_metrics(&self, registry: &mut Registry) {
         let flag = |is: bool| ConstGauge::new(i64::from(is));
         registry.register("leader", "1 if this daemon decides the changes", flag(self.leads()));
-        if self.identity().is_none() {
-            return;
-        }
-        let is_up = self.check_in_touch().is_ok();
-        registry.register("postgres_up", "1 while PostgreSQL confirms its writes", flag(is_up));
         let is_reached = flag(self.check_reaches_leader().is_ok());
         registry.register(
             "leader_reachable",
@@ -140,6 +135,11 @@ impl Membership {
             "Its settings that are not as the leader's",
             differing,
         );
+        if self.identity().is_none() {
+            return;
+        }
+        let is_up = self.check_in_touch().is_ok();
+        registry.register("postgres_up", "1 while PostgreSQL confirms its writes", flag(is_up));
         let lags = Family::<[(&str, String); 1], Gauge>::default();
         for peer in peers.into_iter().filter(|peer| peer.is_live && !peer.is_leader) {
             lags.get_or_create(&[("daemon", peer.address)]).set(peer.lag as i64);

@@ -19,10 +19,11 @@ pub fn requires_lease(view: &View, path: &Path) -> Result<bool> {
     Ok(get_folder(view, path)?.effective.require_leases == Some(true))
 }
 
-/// Takes a lease on each path, or on none if one is refused.
+/// Takes a lease on each path, or on none if one is refused. It takes none unless the form asks, as
+/// the console's own do, because a script that posts without a lease has always been refused.
 pub async fn take_leases(form: &Posted, paths: Vec<Path>) -> Result<Vec<(Path, Fence)>> {
     let (mut leases, terms) = (Vec::new(), Terms::new(None, None)?);
-    for path in paths {
+    for path in paths.into_iter().filter(|_| form.fields.has("take_leases")) {
         match form.submit(Command::Lease(LeaseCommand::Acquire { path: path.clone(), terms })).await
         {
             Ok(record) => leases.push((path, Fence(record.header.revision.0))),
