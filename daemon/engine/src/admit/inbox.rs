@@ -7,13 +7,13 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use memhold_core::rules::Request;
 use memhold_core::schedule::{Answer, Job, RetentionRound, Ticket};
 use memhold_core::tables::StoredRows;
 use memhold_model::{Refusal, Revision, limits};
-use parking_lot::{Condvar, Mutex, MutexGuard};
+use parking_lot::{Condvar, Mutex};
 use tokio::sync::oneshot;
 
 use super::account::Account;
@@ -245,14 +245,13 @@ impl Inbox {
         self.arrival.wait_while(&mut self.contents.lock(), |contents| contents.reports.is_empty());
     }
 
-    /// Returns when there is something to collect, or after `timeout`. For up to `awake` it does not
-    /// sleep, though it lets any other thread run.
-    pub fn wait(&self, timeout: Option<Duration>, awake: Duration) {
-        let awake_until = Instant::now() + timeout.map_or(awake, |timeout| timeout.min(awake));
+    pub fn is_empty(&self) -> bool {
+        self.contents.lock().is_empty()
+    }
+
+    /// Returns when there is something to collect, or after `timeout`.
+    pub fn wait(&self, timeout: Option<Duration>) {
         let mut contents = self.contents.lock();
-        while contents.is_empty() && Instant::now() < awake_until {
-            MutexGuard::unlocked(&mut contents, std::thread::yield_now);
-        }
         if contents.is_empty() {
             match timeout {
                 Some(timeout) => drop(self.arrival.wait_for(&mut contents, timeout)),

@@ -15,8 +15,9 @@ mod leader;
 mod replica;
 mod space;
 mod turns;
+mod waiting;
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use memhold_core::schedule::{Jump, Queues, Torn};
 use memhold_model::Sha256;
@@ -29,11 +30,8 @@ pub(crate) use self::checkpointer::checkpoints;
 use self::leader::Leading;
 pub(crate) use self::replica::Replica;
 pub(crate) use self::space::Space;
+use self::waiting::Waiting;
 use crate::base::Error;
-
-/// While requests follow their answers closely, the committer stays awake this long for the next.
-/// Waking a core that has gone to sleep would add a third to a lone writer's wait on a fast disk.
-const AWAKE: Duration = Duration::from_micros(120);
 
 /// Whether the log took a batch, and if not, whether it may have.
 type Appended = Result<(), AppendError>;
@@ -143,11 +141,9 @@ impl Committer {
     /// Serves until the inbox is closed and empty. It then seals the log and has a last checkpoint
     /// written.
     pub(crate) fn run(mut self) -> Result<(), Error> {
-        let mut awake = Duration::ZERO;
+        let mut waiting = Waiting::new();
         while !self.replica.is_closed || self.has_requests() {
-            let began = Instant::now();
-            self.replica.inbox.wait(self.idle_for(), awake);
-            awake = if began.elapsed() < 2 * AWAKE { AWAKE } else { Duration::ZERO };
+            waiting.wait(&self.replica.inbox, self.idle_for());
             self.step()?;
         }
         if let Role::Leader(leading) = &mut self.role
