@@ -89,6 +89,12 @@ async fn a_get_of_many_pages_shows_one_revision() {
     admin.commit(both()).await.unwrap();
     let then = admin.get_each(["w/0"], first).await.unwrap().remove(0).unwrap();
     assert_eq!(then.revision, first);
+    // A page that has moved since is where it was, and only there.
+    let base = admin.get("w/1").await.unwrap().revision;
+    admin.apply(Change::move_to("w/1", "w/moved", base)).await.unwrap();
+    let mut then = admin.get_each(["w/1", "w/moved"], first).await.unwrap();
+    refused(then.remove(1), Reason::NotFound);
+    assert_eq!(then.remove(0).unwrap().revision, base);
     assert!(admin.get_each([""; 0], None).await.unwrap().is_empty());
 }
 

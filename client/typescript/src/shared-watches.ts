@@ -19,7 +19,7 @@ import { encode, type Request } from "./wire.js";
 /** A stream that misses four progress marks is taken for dead. */
 const SILENCE_MS = 20_000;
 /** A watch is closed when it has this many events unread. A reply counts as one more than it has. */
-const UNREAD_EVENTS = 2048;
+const UNREAD_EVENTS = 512;
 /** A huge path would end the stream, and so the other watches. */
 const REQUEST_BYTES = 8 << 10;
 
@@ -116,10 +116,9 @@ class Stream {
       const inbox = this.#inboxes.get(tag)?.inbox;
       if (refusal) this.#end(tag, refusalOf(refusal));
       if (!inbox || !reply) continue;
-      const isFull = inbox.unreadEvents >= UNREAD_EVENTS;
+      if (inbox.unreadEvents >= UNREAD_EVENTS) this.#close(tag);
       // Each watch gets events of its own, since its reader may change them.
-      inbox.put(at === 0 ? reply : structuredClone(reply));
-      if (isFull) this.#close(tag);
+      else inbox.put(at === 0 ? reply : structuredClone(reply));
     }
   }
 }

@@ -83,7 +83,8 @@ pub struct Settings {
     #[arg(long, value_name = "FILE", env = "MEMHOLD_PEER_CA_FILE")]
     #[arg(value_parser = optional(PathBufValueParser::new()), default_value = "", hide_default_value = true)]
     pub peer_ca_file: Setting<PathBuf>,
-    /// With --postgres: how long the leader, or PostgreSQL, may be silent [default: 2s]
+    /// With --postgres: how long the leader, or PostgreSQL, may be silent, from 500ms to 10m
+    /// [default: 2s]
     #[arg(long, value_name = "DURATION", env = "MEMHOLD_FAILOVER_AFTER")]
     #[arg(value_parser = optional(failover), default_value = "", hide_default_value = true)]
     pub failover_after: Setting<Duration>,

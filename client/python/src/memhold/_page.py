@@ -116,7 +116,8 @@ class Pages(Client):
     async def last_changes(self, paths: Iterable[str]) -> builtins.list[Event | None]:
         """Gives the last entry of each of up to 1,000 pages' histories, without its message.
 
-        A page that never was, or that the caller may not read, has none. This is no read of them.
+        A page that never was, or that the caller may not read, has none. Unlike `get`, this does
+        not count as reading the pages.
         """
         request = v1.GetLastChangesRequest(paths=_wire.several("paths", paths))
         changes = (await self._caller.read(request, v1.GetLastChangesResponse)).changes

@@ -128,12 +128,11 @@ class _Stream:
             return
         body = tagged.reply.SerializeToString()
         for tag in tagged.tags:
-            if inbox := self._inboxes.get(tag):
-                is_full = inbox.unread_bytes >= _UNREAD_BYTES
+            if (inbox := self._inboxes.get(tag)) and inbox.unread_bytes < _UNREAD_BYTES:
                 inbox.put(body)
-                if is_full:
-                    self._end_watch(tag, None)
-                    self.requests.put(v1.WatchStreamRequest(tag=tag))
+            elif inbox:
+                self._end_watch(tag, None)
+                self.requests.put(v1.WatchStreamRequest(tag=tag))
 
 
 class SharedWatch:

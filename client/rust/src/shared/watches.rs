@@ -57,9 +57,9 @@ impl Inboxes {
                 let reply = Arc::new(reply);
                 for tag in tags {
                     let Some(inbox) = self.by_tag.get(&tag) else { continue };
-                    let unread = inbox.unread_bytes.fetch_add(bytes, Relaxed);
-                    let _ = inbox.deliveries.send(Ok((reply.clone(), bytes)));
-                    if unread >= UNREAD_BYTES {
+                    if inbox.unread_bytes.fetch_add(bytes, Relaxed) < UNREAD_BYTES {
+                        let _ = inbox.deliveries.send(Ok((reply.clone(), bytes)));
+                    } else {
                         self.close(tag);
                     }
                 }

@@ -25,6 +25,15 @@ pub struct OwnedPage {
 
 pub type PageAndText = (OwnedPage, String);
 
+fn no_version(path: &Path, why: String) -> Refusal {
+    let refusal = Refusal::new(Reason::NotFound, why).with_path(path);
+    refusal.with_hint("pick a revision from the page's history")
+}
+
+fn not_there(path: &Path, at: Revision) -> Refusal {
+    no_version(path, format!("there was no page at {path} at revision {at}"))
+}
+
 /// Returns more than the bytes that a page, or the refusal to read it, takes in a reply.
 fn reply_bytes(found: &Result<OwnedPage>) -> usize {
     const FIELD_BYTES: usize = 512;
@@ -49,13 +58,10 @@ impl View {
             let page = state.pages.get(path)?.ok_or_else(|| state.pages.not_found(path))?;
             return self.owned(Page::clone(&page));
         };
-        let missing = |why: String| {
-            let refusal = Refusal::new(Reason::NotFound, why).with_path(path);
-            Err(refusal.with_hint("pick a revision from the page's history"))
-        };
         if !state.history.has_revision(at)? {
             let latest = state.revision();
-            return missing(format!("this store has no revision {at}; its latest is {latest}"));
+            let why = format!("this store has no revision {at}; its latest is {latest}");
+            return Err(no_version(path, why));
         }
         if let Some(page) = state.history.page_at(path, at)? {
             return self.owned(page);
@@ -64,7 +70,7 @@ impl View {
             Some(page) if page.path != *path && self.came_from(path, &page, at)? => {
                 self.owned(page)
             }
-            _ => missing(format!("there was no page at {path} at revision {at}")),
+            _ => Err(not_there(path, at)),
         }
     }
 
@@ -96,6 +102,14 @@ impl View {
         Ok((found, String::clone(&text)))
     }
 
+    /// Does as [`Self::page`], but follows no move. So reads at one revision show each page once.
+    fn page_at_path(&self, path: &Path, at: Option<Revision>) -> Result<OwnedPage> {
+        match (self.page(path, at)?, at) {
+            (found, Some(at)) if found.page.path != *path => Err(not_there(path, at)),
+            (found, _) => Ok(found),
+        }
+    }
+
     /// Reads as many of these pages as fit in a reply. Only a failure that is worth a retry of the
     /// whole call is returned as its error.
     pub(super) fn each_with_text(
@@ -107,7 +121,7 @@ impl View {
         let (mut pages, mut bytes) = (Vec::new(), 0);
         for path in paths {
             work::step(1)?;
-            let found = path.and_then(|path| self.page(&path, at));
+            let found = path.and_then(|path| self.page_at_path(&path, at));
             bytes += reply_bytes(&found);
             if bytes > limits::REPLY_BYTES && !pages.is_empty() {
                 break;
