@@ -5,6 +5,7 @@
  *
  * - `memory`, `pool`, `commits`, `pages` and `client` each add the calls on one subject.
  * - `caller` sends a request and tries it again. `wire` turns objects into messages, and back.
+ * - `shared-calls` and `shared-watches` let requests share a call. `send` makes one.
  * - `connection` and `route` find a daemon, and `channel` speaks gRPC to it.
  * - `generated` holds the messages' types, which `generate.mjs` makes from the protocol.
  * @module

@@ -11,6 +11,7 @@ A call goes down through these modules, and imports point the same way:
 - `_caller` sends a request and tries it again. `_wire` turns the reply into a record.
   `_stream` reads the replies of a call that has many.
 - `_connection` and `_route` find a daemon and keep a channel to it.
+- `_shared_calls` and `_shared_watches` let the requests on one channel share calls.
 - `_generated` holds the messages and the records, which `generate.py` makes from the protocol.
 """
 
