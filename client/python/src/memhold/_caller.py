@@ -174,9 +174,8 @@ class Caller:
 
         async def alone(call: Callable[..., Awaitable[bytes | None]]) -> M:
             body, left = request.SerializeToString(), min(timeout, time_left())
-            if (answer := await call(channel.grpc_channel, method, body, headers, left)) is None:
-                raise OutcomeUnknown("the call was cut off: its reply was dropped")
-            return reply.FromString(answer)
+            answer = await call(channel.grpc_channel, method, body, headers, left)
+            return _wire.decode(reply, answer)
 
         if (kind := _shared_calls.kind_of(request)) is None:
             return await alone(self.io_mode.call)

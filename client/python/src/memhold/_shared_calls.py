@@ -18,7 +18,7 @@ from google.protobuf.message import Message
 from memhold import _wire
 from memhold._generated import v1
 from memhold._io_mode import Headers, IoMode
-from memhold._refusal import OutcomeUnknown, from_message
+from memhold._refusal import from_message
 
 # With these, a shared call stays well within the daemon's limits.
 _REQUESTS = 32
@@ -150,6 +150,5 @@ class SharedCalls:
                 raise
             self._unknown_to_daemon.add(kind)
             return []
-        if body is None:
-            raise OutcomeUnknown("the call was cut off: its reply was dropped")
-        return kind.reply.FromString(body).outcomes
+        reply: v1.GetPagesResponse | v1.CommitEachResponse = _wire.decode(kind.reply, body)
+        return reply.outcomes

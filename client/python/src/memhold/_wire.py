@@ -17,9 +17,10 @@ from google.protobuf.descriptor import Descriptor, EnumDescriptor, FieldDescript
 from google.protobuf.message import Message
 
 from memhold._generated import v1
-from memhold._refusal import Invalid
+from memhold._refusal import Invalid, OutcomeUnknown
 
 R = TypeVar("R")
+M = TypeVar("M", bound=Message)
 Seconds = float | timedelta
 Moment = int | datetime | timedelta
 """A point in the log: a revision, a time, or an age."""
@@ -98,6 +99,13 @@ def enum(name: str, word: str | None) -> str | None:
     if word is not None and word not in names:
         raise Invalid(f"{word!r} is not one of {', '.join(names)}")
     return None if word is None else str(names[word])
+
+
+def decode(reply: type[M], body: bytes | None) -> M:
+    """Parses a call's reply, which is `None` if the channel closed before it came."""
+    if body is None:
+        raise OutcomeUnknown("the call was cut off: its reply was dropped")
+    return reply.FromString(body)
 
 
 def read(record: type[R], message: Message, **others: object) -> R:
