@@ -1,4 +1,4 @@
-# From the repository's root: docker build --file deploy/Dockerfile --tag memhold:0.1.0 .
+# From the repository's root: docker build --file deploy/Dockerfile --tag memhold:0.1.1 .
 
 FROM rust:1.95-bookworm AS build
 WORKDIR /src

@@ -17,7 +17,7 @@ x-settings: &settings
 
 x-daemon: &daemon
   <<: *service
-  image: memhold:0.1.0
+  image: memhold:0.1.1
   pull_policy: never
   # Whichever daemon is first gives the new log the token in its folder.
   entrypoint:

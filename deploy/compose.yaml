@@ -3,7 +3,7 @@ name: memhold
 
 services:
   memhold:
-    image: memhold:0.1.0
+    image: memhold:0.1.1
     pull_policy: build
     build:
       context: ..

@@ -18,7 +18,7 @@ spec:
       type: RuntimeDefault
   containers:
     - name: shell
-      image: memhold:0.1.0
+      image: memhold:0.1.1
       command: [sleep, infinity]
       securityContext:
         allowPrivilegeEscalation: false

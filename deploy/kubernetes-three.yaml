@@ -80,7 +80,7 @@ spec:
               app.kubernetes.io/name: memhold
       containers:
         - name: memhold
-          image: memhold:0.1.0
+          image: memhold:0.1.1
           # Whichever daemon is first gives the new log the token in its folder.
           command:
             - sh

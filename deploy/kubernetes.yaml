@@ -59,7 +59,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: memhold
-          image: memhold:0.1.0
+          image: memhold:0.1.1
           env:
             - name: MEMHOLD_TLS_CERT
               value: /etc/memhold/tls/tls.crt

@@ -148,7 +148,7 @@ def test_every_released_name_is_still_there(daemon):
 
 
 def test_pickles_from_the_first_release_load():
-    """Release 0.1 wrote the file, with one object of each public class that can be pickled.
+    """Release 0.1.0 wrote the file, with one object of each public class that can be pickled.
 
     A pickle names the private module that held its class, so that module has to keep the name.
     """

@@ -16,7 +16,7 @@ use crate::{Context, Error, Result};
 /// How many projects with one name can be told apart.
 const MOST_WITH_ONE_NAME: usize = 200;
 
-/// Release 0.1 saved only the project's path and the token.
+/// Release 0.1.0 saved only the project's path and the token.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 struct SavedAgent {
     project: String,

@@ -65,7 +65,8 @@ async fn is_committed(file: &Path) -> bool {
 impl ClaudeCode {
     pub async fn read(folder: &Path, data: &Path) -> Result<Self> {
         let repository = Repository::of(folder);
-        // The main worktree's settings hold in the others. Release 0.1 wrote them wherever it was run.
+        // The main worktree's settings hold in the others. Release 0.1.0 wrote them wherever
+        // it was run.
         let has_main = repository.git_folder.as_ref() != Some(&repository.main);
         let is_set_up_here =
             !launch::words_in_hooks(&JsonFile::read(folder.join(SETTINGS))?.fields).is_empty();

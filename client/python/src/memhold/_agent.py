@@ -12,7 +12,7 @@ from memhold._client import Client
 from memhold._connection import Channel
 from memhold._generated import v1
 
-# Pickles from release 0.1 look here for the records that this module does not use.
+# Pickles from release 0.1.0 look here for the records that this module does not use.
 from memhold._generated.records import Agent, Daemon, Grant, Retirement, Status  # noqa: F401
 from memhold._listing import AsyncListing
 from memhold._owner import Beneath

@@ -1,4 +1,4 @@
-"""Keeps pickles from release 0.1 loading, since they look for `Event` in this module."""
+"""Keeps pickles from release 0.1.0 loading, since they look for `Event` in this module."""
 
 from memhold._generated.records import Event
 

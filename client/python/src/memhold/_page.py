@@ -12,7 +12,7 @@ from memhold import _listing, _wire
 from memhold._client import Client
 from memhold._generated import v1
 
-# Pickles from release 0.1 look here for the records that this module does not use.
+# Pickles from release 0.1.0 look here for the records that this module does not use.
 from memhold._generated.records import About, Event, Excerpt, Heading, PageInfo, Row  # noqa: F401
 from memhold._listing import AsyncListing
 from memhold._refusal import Refusal, from_message

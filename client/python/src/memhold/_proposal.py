@@ -12,7 +12,7 @@ from memhold._change import Change
 from memhold._client import Client
 from memhold._generated import v1
 
-# Pickles from release 0.1 look here for the records that this module does not use.
+# Pickles from release 0.1.0 look here for the records that this module does not use.
 from memhold._generated.records import (  # noqa: F401
     Check,
     Decision,
