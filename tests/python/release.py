@@ -2,12 +2,14 @@
 
 python release.py names     adds the public names that are new
 python release.py store N   makes the fixtures of a format that is not released yet
+python release.py classes   notes where a pickle of this version looks for each public class
 """
 
 import dataclasses
 import importlib
 import inspect
 import json
+import pickle
 import re
 import subprocess
 import sys
@@ -185,11 +187,23 @@ def write_names(scratch):
     file.write_text("".join(f"{line}\n" for line in sorted([*kept, *now])))
 
 
+def version():
+    return subprocess.check_output([BINARY, "--version"], text=True).split()[-1]
+
+
+def write_classes():
+    classes = {name: getattr(memhold, name) for name in memhold.__all__}
+    classes = {name: it for name, it in classes.items() if inspect.isclass(it)}
+    (RELEASED / f"classes-{version()}.pickle").write_bytes(pickle.dumps(classes, protocol=0))
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         match sys.argv[1:]:
             case ["names"]:
                 write_names(Path(scratch))
+            case ["classes"]:
+                write_classes()
             case ["store", number]:
                 write_store(UNRELEASED / f"format-{number}", Path(scratch))
             case _:

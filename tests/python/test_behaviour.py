@@ -171,6 +171,8 @@ def test_a_profile_is_all_that_a_member_needs_and_a_strange_certificate_is_refus
     daemon, profile = Daemon(tmp_path / "data", "--tls-auto"), tmp_path / "profile.json"
     try:
         daemon.cli("join", daemon.cli("invite", "ann")[0]["code"], MEMHOLD_PROFILE=str(profile))
+        # Members keep this file over an upgrade, so these are released names.
+        assert {*json.loads(profile.read_text())} >= {"agent", "addresses", "authority", "token"}
         profile.write_bytes(b"\xef\xbb\xbf" + profile.read_bytes().replace(b"\n", b"\r\n"))
         client(daemon, data="", profile=profile)("append", path="agents/ann/a.md", text="x")
         assert daemon.cli("history", "agents/ann/a.md")[0]["agent"] == "ann"

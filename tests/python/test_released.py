@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import pickle
+import re
 import subprocess
 import tarfile
 from concurrent.futures import ThreadPoolExecutor
@@ -14,8 +15,8 @@ import memhold
 import postgres
 from memhold import Memory, NotFound, NotOwner, _wire
 from memhold._generated import v1
-from release import NOT_IN_A_BACKUP, RELEASED, UNRELEASED, answer, lacking, names
-from rig import BINARY, Daemon
+from release import NOT_IN_A_BACKUP, RELEASED, UNRELEASED, answer, lacking, names, version
+from rig import BINARY, ROOT, Daemon
 from story import ADMIN_TOKEN, ANN_TOKEN
 
 STORES = sorted([*RELEASED.glob("format-*"), *UNRELEASED.glob("format-*")], key=lambda it: it.name)
@@ -164,3 +165,26 @@ def test_pickles_from_the_first_release_load():
     assert by_name["Change"] == memhold.Change.replace("a.md", "text", base=7).fence(3)
     assert (by_name["Conflict"].message, by_name["Conflict"].hint) == ("message", "hint")
     assert repr(by_name["Memory"]) == repr(Memory("127.0.0.1:7411"))
+
+
+def test_pickles_from_later_releases_find_their_classes():
+    files = list(RELEASED.glob("classes-*.pickle"))
+    assert files
+    for file in files:
+        for name, it in pickle.loads(file.read_bytes()).items():
+            assert it is getattr(memhold, name)
+
+
+@pytest.mark.parametrize(
+    ("files", "pattern"),
+    [
+        ("client/python/pyproject.toml", r'(?m)^version = "(.*)"'),
+        ("client/typescript/package.json", r'"version": "(.*)"'),
+        ("client/plugin/memhold/.claude-plugin/plugin.json", r'"version": "(.*)"'),
+        ("deploy/*", r"\bmemhold:(\d+\.\d+\.\d+)"),
+        ("docs/*.md", r"\bmemhold[:-](\d+\.\d+\.\d+)"),
+    ],
+)
+def test_every_package_and_image_has_the_binarys_version(files, pattern):
+    texts = [file.read_text() for file in ROOT.glob(files) if file.is_file()]
+    assert set(re.findall(pattern, "\n".join(texts))) == {version()}

@@ -212,3 +212,20 @@ pub async fn identify(context: &Context, folder: &Path) -> Result<(Context, Clie
     let client = context.client()?;
     Ok((context, client))
 }
+
+#[cfg(test)]
+mod tests {
+    use memhold_model::state_file;
+    use serde_json::{Value, from_slice};
+
+    use super::*;
+
+    #[test]
+    fn every_field_of_a_released_file_is_read() {
+        let file = std::fs::read("tests/released/client-files/agent.json").unwrap();
+        let read: SavedAgent = state_file::decode("agent.json", &file).unwrap().unwrap();
+        let [now, then] =
+            [state_file::encode(&read), file].map(|it| from_slice::<Value>(&it).unwrap());
+        assert_json_diff::assert_json_include!(actual: now, expected: then);
+    }
+}

@@ -75,3 +75,19 @@ impl StateFolder {
             .map_err(Refusal::io("remove the kept replies"))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, from_slice};
+
+    use super::*;
+
+    #[test]
+    fn every_field_of_a_released_file_is_read() {
+        let file = std::fs::read("../../tests/released/client-files/progress.json").unwrap();
+        let read: Progress = state_file::decode("progress.json", &file).unwrap().unwrap();
+        let [now, then] =
+            [state_file::encode(&read), file].map(|it| from_slice::<Value>(&it).unwrap());
+        assert_json_diff::assert_json_include!(actual: now, expected: then);
+    }
+}

@@ -307,3 +307,20 @@ impl Journal {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, from_slice};
+
+    use super::*;
+
+    #[test]
+    fn every_field_of_a_released_journal_is_read() {
+        let journal = std::fs::read("../../tests/released/client-files/journal.jsonl").unwrap();
+        for line in journal.split_inclusive(|byte| *byte == b'\n') {
+            let entry: Entry = state_file::decode(FILE, line).unwrap().unwrap();
+            let [now, then] = [&entry.line(), line].map(|it| from_slice::<Value>(it).unwrap());
+            assert_json_diff::assert_json_include!(actual: now, expected: then);
+        }
+    }
+}
