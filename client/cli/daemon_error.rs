@@ -9,7 +9,7 @@ use crate::Error;
 fn in_store(error: &StoreError) -> Option<(Reason, &'static str)> {
     Some(match error {
         StoreError::Damaged(_) | StoreError::Halted(Halt::Unreadable(_)) => {
-            (Reason::Damaged, "nothing was changed; `memhold verify` says what can be saved")
+            (Reason::Damaged, "the log was left as it is; `memhold verify` says what can be saved")
         }
         StoreError::Unreachable(trouble) => (Reason::Unavailable, trouble.hint),
         StoreError::Halted(Halt::Forked { .. }) => (

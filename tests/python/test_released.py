@@ -86,6 +86,14 @@ def test_a_data_folder(released, left_out, tmp_path):
     check(tmp_path / "data", recorded(released / "files.jsonl"))
 
 
+def test_verify_finds_the_first_releases_folder_whole_before_its_upgrade(tmp_path):
+    with tarfile.open(RELEASED / "format-1/data.tar.xz") as archive:
+        archive.extractall(tmp_path)
+    said = subprocess.check_output([BINARY, "verify", "--data", tmp_path / "data"], text=True)
+    assert "The log is whole" in said
+    assert "another release's" in said
+
+
 @FORMATS
 def test_a_backup(released, tmp_path):
     restore = ["restore", released / "store.backup", "--keep-tokens", "--data", tmp_path / "data"]

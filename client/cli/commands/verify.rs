@@ -107,7 +107,8 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
                 .then(|| "state.redb was not checked, since a daemon is using it.".into()),
         ),
         TablesReport::Missing => {
-            ("missing", Some("state.redb is missing; the next start rebuilds it.".into()))
+            let note = "state.redb is missing, or is another release's; a start rebuilds it.";
+            ("missing", Some(note.into()))
         }
         TablesReport::Damaged(why) => ("damaged", Some(format!("Damaged: {why}."))),
     };
