@@ -1,5 +1,6 @@
 import os
 import secrets
+import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -16,6 +17,11 @@ from scripted_model import ScriptedModel
 
 CLEAN_UP_SECONDS = 200
 LAST_DEADLINE = pytest.StashKey()
+
+# A script's background job ignores Ctrl-C, and so would the programs that tests send it to. They do
+# not inherit a handler.
+if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+    signal.signal(signal.SIGINT, lambda *_: None)
 
 
 @pytest.hookimpl(tryfirst=True)
